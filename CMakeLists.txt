@@ -1,0 +1,19 @@
+cmake_minimum_required(VERSION 3.25)
+project(Crowfly VERSION 0.1.0 LANGUAGES CXX)
+
+option(CROWFLY_TESTS "Build the tests" OFF)
+option(CROWFLY_WERROR "Treat warnings as errors" OFF)
+set(CROWFLY_SANITIZE "" CACHE STRING "Value for -fsanitize=")
+
+include(GNUInstallDirs)
+include(cmake/Compiler.cmake)
+include(cmake/Dependencies.cmake)
+
+add_subdirectory(layout)
+add_subdirectory(sdk)
+add_subdirectory(gateway)
+
+if(CROWFLY_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace crowfly::fabric {
+
+enum class Transport { rdma, tcp, block };
+
+// One path to a namespace.
+struct Address {
+  Transport transport = Transport::tcp;
+  std::string host;  // A name or an IP address, without brackets.
+  uint16_t port = 0;
+  std::string nqn;
+  uint32_t nsid = 0;
+  std::string file;  // For `block` alone.
+  std::string jbof;  // From ?jbof=NAME; empty if the URL has none.
+
+  // Takes nvme+rdma://HOST:PORT/NQN/NSID, nvme+tcp://HOST:PORT/NQN/NSID or file:///PATH, each with an optional
+  // ?jbof=NAME. Throws Error.
+  static Address parse(std::string_view url);
+
+  // The URL in its normal form, without ?jbof=. ASCII only.
+  std::string url() const;
+};
+
+}  // namespace crowfly::fabric

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "sdk/fabric/address.h"
+
+namespace crowfly::fabric {
+
+// The message names the address, the cause and, where there is one, the remedy.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// Read from the target, never assumed.
+struct Limits {
+  uint64_t capacity_bytes = 0;
+  uint32_t block_bytes = 0;         // Divides 4096.
+  uint32_t max_transfer_bytes = 0;  // A multiple of 4096.
+  uint32_t depth = 0;               // Commands that may be in flight.
+};
+
+// What a fence needs to know about a writer. Empty for `block`.
+struct Controller {
+  std::string host_nqn;
+  uint16_t id = 0;
+};
+
+enum class Opcode { read, write, flush };
+
+struct Command {
+  Opcode opcode = Opcode::read;
+  uint64_t offset_bytes = 0;  // A multiple of block_bytes.
+  // Whole blocks, at any alignment in memory; empty for a flush. A write only reads it, so it may be read-only memory.
+  std::span<std::byte> data;
+  void* tag = nullptr;
+};
+
+enum class Outcome {
+  done,
+  failed,    // The target answered with an error. The command is over.
+  no_space,  // As `failed`, because what backs a thin device is full.
+  unknown,   // The queue broke first. A write may yet land.
+};
+
+struct Completion {
+  void* tag = nullptr;
+  Outcome outcome = Outcome::done;
+  std::string cause;  // Empty when done.
+};
+
+// One controller with one I/O queue, or one open file. One thread at a time may use it, though not always the same
+// thread. A queue never reconnects: once broken it stays so, because a writer is fenced by its controller.
+//
+// From the moment that a command's completion is returned, or the queue is destroyed, nothing touches its buffer.
+class Queue {
+ public:
+  virtual ~Queue() = default;
+
+  virtual const Limits& limits() const = 0;
+  virtual const Controller& controller() const = 0;
+
+  // Requires fewer than limits().depth commands in flight. The command may not start until the next poll().
+  // Every command gets exactly one completion, on a broken queue too.
+  virtual void submit(const Command& command) = 0;
+
+  // Sends, receives, keeps the controller alive and enforces timeouts, without blocking. Appends what has completed.
+  // Call it after submitting, and whenever descriptor() is readable.
+  virtual void poll(std::vector<Completion>& completions) = 0;
+
+  // Readable (level-triggered) when poll() has work to do, timers included. The same for the queue's whole life.
+  virtual int descriptor() const = 0;
+
+  // Why the queue broke; empty while it is whole. The poll() that breaks it completes every command in flight.
+  virtual const std::string& failure() const = 0;
+};
+
+struct ConnectOptions {
+  std::string host_nqn;  // Empty for a random one.
+  uint32_t depth = 32;   // Lowered to what the target allows.
+  std::chrono::milliseconds connect_timeout{5'000};
+  std::chrono::milliseconds command_timeout{30'000};  // A command that takes longer breaks the queue.
+  std::chrono::milliseconds keep_alive_timeout{30'000};
+};
+
+// Blocks for at most about connect_timeout. Throws Error.
+std::unique_ptr<Queue> connect(const Address& address, const ConnectOptions& options = {});
+
+// Runs one command on an otherwise idle queue and waits for it, splitting it to fit max_transfer_bytes. Throws Error.
+void run(Queue& queue, const Command& command);
+
+}  // namespace crowfly::fabric
