@@ -1,0 +1,3 @@
+crowfly_library(crowfly_layout
+  SOURCES checksum.cpp crc.cpp label.cpp layout.cpp messages.cpp placement.cpp plan.cpp stored_form.cpp text.cpp
+  PRIVATE Boost::headers OpenSSL::Crypto PkgConfig::isal fmt::fmt nlohmann_json::nlohmann_json)

@@ -1,0 +1,289 @@
+#include "layout/messages.h"
+
+#include "layout/json_fields.h"
+
+namespace crowfly::layout {
+namespace {
+
+// Raw bytes, as base64. Absent when empty.
+template <class Io>
+void binary_field(Io& io, const char* name, std::string& raw) {
+  std::string text = to_base64(raw);
+  io.optional(name, text);
+  if constexpr (Io::kReading) {
+    const auto decoded = from_base64(text);
+    if (!decoded) throw FormatError(std::string("\"") + name + "\" must be base64");
+    raw = *decoded;
+  }
+}
+
+// A field that later releases use to change what the others mean, and that this one must find absent or "none".
+template <class Io>
+void none_field(Io& io, const char* name) {
+  std::string value;
+  io.optional(name, value);
+  if (!value.empty() && value != "none") throw UnsupportedError(std::string("this ") + name + " needs a later release");
+}
+
+// Measures a document before any of it is built, so that a small input cannot cost much memory or stack.
+class JsonGauge : public nlohmann::json_sax<Json> {
+ public:
+  explicit JsonGauge(size_t bytes) : values_left_(bytes / kLeastBytesPerValue + kFreeValues) {}
+
+  bool null() override { return count(); }
+  bool boolean(bool) override { return count(); }
+  bool number_integer(number_integer_t) override { return count(); }
+  bool number_unsigned(number_unsigned_t) override { return count(); }
+  bool number_float(number_float_t, const string_t&) override { return count(); }
+  bool string(string_t&) override { return count(); }
+  bool binary(binary_t&) override { return count(); }
+  bool key(string_t&) override { return true; }
+  bool start_object(size_t) override { return descend(); }
+  bool start_array(size_t) override { return descend(); }
+  bool end_object() override { return --depth_ >= 0; }
+  bool end_array() override { return --depth_ >= 0; }
+  bool parse_error(size_t position, const std::string&, const Json::exception&) override {
+    throw FormatError("not valid JSON at byte " + std::to_string(position));
+  }
+
+ private:
+  // Large messages are made of named fields, which take more than this.
+  static constexpr size_t kLeastBytesPerValue = 10;
+  static constexpr size_t kFreeValues = 20'000;
+
+  bool count() {
+    if (values_left_-- == 0) throw FormatError("the JSON has too many values");
+    return true;
+  }
+  bool descend() {
+    if (++depth_ > kMaxJsonDepth) throw FormatError("the JSON is nested more than 16 deep");
+    return count();
+  }
+
+  size_t values_left_;
+  int depth_ = 0;
+};
+
+}  // namespace
+
+void fields(auto& io, ClusterState& cluster) {
+  io.required("cluster", cluster.id);
+  io.required("epoch", cluster.epoch);
+}
+
+void fields(auto& io, BlobVersion& blob) {
+  io.required("blob", blob.id);
+  io.required("generation", blob.generation);
+}
+
+template <class Io>
+void fields(Io& io, Shard& shard) {
+  io.required("device", shard.extent.device);
+  io.required("first_block", shard.extent.first_block);
+  io.required("blocks", shard.extent.blocks);
+  std::string packed = pack_checksums(shard.checksums);
+  binary_field(io, "crc32c", packed);
+  if constexpr (Io::kReading) shard.checksums = unpack_checksums(packed);
+  binary_field(io, "table_sha256", shard.table_digest);
+}
+
+void fields(auto& io, Segment& segment) {
+  none_field(io, "redundancy");
+  io.required("offset", segment.offset);
+  io.required("bytes", segment.bytes);
+  io.required("stripe_unit", segment.stripe_unit_bytes);
+  io.required("chunk", segment.chunk_bytes);
+  io.required("shards", segment.shards);
+}
+
+void fields(auto& io, Piece& piece) {
+  none_field(io, "cipher");
+  io.required("object_offset", piece.object_offset);
+  io.required("length", piece.length);
+  fields(io, piece.blob);
+  io.required("blob_offset", piece.blob_offset);
+  io.required("segments", piece.segments);
+}
+
+template <class Io>
+void fields(Io& io, LayoutReply& reply) {
+  using Form = LayoutReply::Form;
+  uint32_t version = 1;
+  io.required("version", version);
+  if (version != 1) throw UnsupportedError("layout version " + std::to_string(version) + " needs a later release");
+  fields(io, reply.cluster);
+  io.required("bucket_id", reply.bucket_id);
+  io.required("row", reply.row);
+  io.required("stamp", reply.stamp);
+  io.required("feed", reply.feed);
+  io.required("lease_ms", reply.lease);
+  io.required("size", reply.layout.size);
+  bool in_body = reply.form == Form::in_body;
+  bool unchanged = reply.form == Form::unchanged;
+  io.optional("in_body", in_body);
+  io.optional("unchanged", unchanged);
+  if (!in_body && !unchanged) io.required("pieces", reply.layout.pieces);
+  if constexpr (Io::kReading) {
+    if (in_body) reply.form = Form::in_body;
+    if (unchanged) reply.form = Form::unchanged;
+    validate(reply.layout);
+  }
+}
+
+void fields(auto& io, Device& device) {
+  io.required("id", device.id);
+  io.required("jbof", device.jbof);
+  io.required("blocks", device.blocks);
+  io.required("paths", device.paths);
+  io.optional("host_nqn", device.host_nqn);
+}
+
+void fields(auto& io, DeviceList& list) {
+  fields(io, list.cluster);
+  io.required("devices", list.devices);
+}
+
+void fields(auto& io, RenewRequest& request) {
+  io.required("bucket", request.bucket);
+  io.required("bucket_id", request.bucket_id);
+  io.required("since", request.since);
+}
+
+void fields(auto& io, RenewReply& reply) {
+  fields(io, reply.cluster);
+  io.required("lease_ms", reply.lease);
+  io.required("feed", reply.feed);
+  io.required("drop", reply.drop);
+  io.required("changed", reply.changed);
+}
+
+void fields(auto& io, HoldRequest& request) {
+  io.required("bucket", request.bucket);
+  io.required("key", request.key);
+  io.required("blobs", request.blobs);
+}
+
+void fields(auto& io, HoldReply& reply) { io.required("lease_ms", reply.lease); }
+
+void fields(auto& io, ReserveRequest& request) {
+  io.required("bucket", request.bucket);
+  io.required("key", request.key);
+  io.optional("upload_id", request.upload_id);
+  io.optional("part_number", request.part_number);
+  io.required("bytes", request.bytes);
+}
+
+void fields(auto& io, Controller& controller) {
+  io.required("device", controller.device);
+  io.required("path", controller.path);
+  io.required("host_nqn", controller.host_nqn);
+  io.required("id", controller.id);
+}
+
+void fields(auto& io, ExtendRequest& request) {
+  io.required("blob", request.blob);
+  io.optional("bytes", request.bytes);
+  io.optional("controllers", request.controllers);
+}
+
+template <class Io>
+void fields(Io& io, Grant& grant) {
+  none_field(io, "cipher");
+  fields(io, grant.cluster);
+  io.required("blob", grant.blob);
+  io.required("lease_ms", grant.lease);
+  io.required("segments", grant.segments);
+  if constexpr (Io::kReading) validate(grant.segments, Stage::reserved);
+}
+
+template <class Io>
+void fields(Io& io, Checksum& checksum) {
+  std::string algorithm(name(checksum.algorithm));
+  io.required("algorithm", algorithm);
+  binary_field(io, "value", checksum.digest);
+  if constexpr (Io::kReading) {
+    const auto known = s3_algorithm(algorithm);
+    if (!known || digest_bytes(*known) != checksum.digest.size()) throw FormatError("the checksum is not one of S3's");
+    checksum.algorithm = *known;
+  }
+}
+
+template <class Io>
+void fields(Io& io, CommitRequest& request) {
+  none_field(io, "cipher");
+  io.required("blob", request.blob);
+  io.required("segments", request.segments);
+  io.required("checksum", request.checksum);
+  io.optional("headers", request.headers);
+  if constexpr (Io::kReading) {
+    validate(request.segments, Stage::written);
+    if (!request.segments.empty() && request.segments[0].offset != 0) throw FormatError("a blob must start at 0");
+  }
+}
+
+void fields(auto& io, CommitReply& reply) { io.required("etag", reply.etag); }
+
+void fields(auto& io, ReleaseRequest& request) {
+  io.required("blob", request.blob);
+  io.required("in_doubt", request.in_doubt);
+}
+
+void fields(auto& io, DeviceStatus& status) {
+  fields(io, status.device);
+  io.required("reachable", status.reachable);
+  io.optional("trouble", status.trouble);
+  io.required("free_bytes", status.free_bytes);
+  io.required("reserved_bytes", status.reserved_bytes);
+  io.required("live_bytes", status.live_bytes);
+  io.required("retired_bytes", status.retired_bytes);
+  io.required("quarantined_bytes", status.quarantined_bytes);
+}
+
+void fields(auto& io, Status& status) {
+  io.required("release", status.release);
+  fields(io, status.cluster);
+  io.required("lease_ms", status.lease);
+  io.required("redundancy", status.redundancy);
+  io.required("buckets", status.buckets);
+  io.required("objects", status.objects);
+  io.required("object_bytes", status.object_bytes);
+  io.required("requests", status.requests);
+  io.required("payload_bytes", status.payload_bytes);
+  io.required("devices", status.devices);
+}
+
+template <class Message>
+std::string encode(const Message& message) try {
+  return JsonWriter::write(message).dump(-1, ' ', /*ensure_ascii=*/true);
+} catch (const Json::type_error&) {
+  throw FormatError("a key or header is not valid UTF-8");
+}
+
+template <class Message>
+Message decode(std::string_view json) {
+  JsonGauge gauge(json.size());
+  Json::sax_parse(json, &gauge);
+  Message message;
+  JsonReader::read(Json::parse(json), "the message", message);
+  return message;
+}
+
+#define CROWFLY_MESSAGE(Message)               \
+  template std::string encode(const Message&); \
+  template Message decode<Message>(std::string_view)  // NOLINT(bugprone-macro-parentheses): a type
+
+CROWFLY_MESSAGE(DeviceList);
+CROWFLY_MESSAGE(LayoutReply);
+CROWFLY_MESSAGE(RenewRequest);
+CROWFLY_MESSAGE(RenewReply);
+CROWFLY_MESSAGE(HoldRequest);
+CROWFLY_MESSAGE(HoldReply);
+CROWFLY_MESSAGE(ReserveRequest);
+CROWFLY_MESSAGE(ExtendRequest);
+CROWFLY_MESSAGE(Grant);
+CROWFLY_MESSAGE(CommitRequest);
+CROWFLY_MESSAGE(CommitReply);
+CROWFLY_MESSAGE(ReleaseRequest);
+CROWFLY_MESSAGE(Status);
+
+}  // namespace crowfly::layout

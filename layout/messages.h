@@ -1,0 +1,174 @@
+#pragma once
+
+// The layout protocol's messages. docs/protocol.md says what each means.
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "layout/checksum.h"
+#include "layout/layout.h"
+
+namespace crowfly::layout {
+
+inline constexpr std::string_view kProtocolVersion = "1";
+inline constexpr std::string_view kRoutePrefix = "/_crowfly/v1/";
+inline constexpr std::string_view kLayoutHeader = "x-crowfly-layout";
+inline constexpr std::string_view kHaveHeader = "x-crowfly-have";
+inline constexpr std::string_view kDeclinedHeader = "x-crowfly-declined";
+inline constexpr size_t kMaxLayoutHeaderBytes = 4096;
+inline constexpr size_t kMaxRequestBytes = 8 << 20;
+inline constexpr size_t kMaxReplyBytes = 32 << 20;
+inline constexpr int kMaxJsonDepth = 16;
+
+// Which cluster, and which start of its gateway. A device list is good while this stays the same.
+struct ClusterState {
+  ClusterId id;
+  uint64_t epoch = 0;
+
+  bool operator==(const ClusterState&) const = default;
+};
+
+struct Device {
+  DeviceId id{};
+  std::string jbof;
+  uint64_t blocks = 0;
+  std::vector<std::string> paths;  // Target URLs, best first.
+  std::string host_nqn;            // If not empty, the name under which this client must connect.
+
+  bool operator==(const Device&) const = default;
+};
+
+// The reply to GET devices.
+struct DeviceList {
+  ClusterState cluster;
+  std::vector<Device> devices;
+};
+
+// The value of the response header x-crowfly-layout, and the body where that says `in_body`.
+struct LayoutReply {
+  enum class Form { layout, in_body, unchanged };
+
+  Form form = Form::layout;
+  ClusterState cluster;
+  BucketId bucket_id{};
+  RowId row{};
+  std::string stamp;  // Changes with the row or the generation of any of its blobs. Sent back as x-crowfly-have.
+  uint64_t feed = 0;
+  std::chrono::milliseconds lease{};
+  Layout layout;  // The size always; pieces in Form::layout alone.
+};
+
+// POST renew.
+struct RenewRequest {
+  std::string bucket;
+  BucketId bucket_id{};
+  uint64_t since = 0;
+};
+struct RenewReply {
+  ClusterState cluster;
+  std::chrono::milliseconds lease{};
+  uint64_t feed = 0;
+  bool drop = false;  // Nothing is renewed.
+  std::vector<RowId> changed;
+};
+
+// POST hold.
+struct HoldRequest {
+  std::string bucket;
+  std::string key;
+  std::vector<BlobVersion> blobs;
+};
+struct HoldReply {
+  std::chrono::milliseconds lease{};
+};
+
+// POST reserve, answered by a Grant.
+struct ReserveRequest {
+  std::string bucket;
+  std::string key;
+  std::string upload_id;  // With part_number, for a part of a multipart upload.
+  uint32_t part_number = 0;
+  uint64_t bytes = 0;
+};
+
+// A controller that a writer will use.
+struct Controller {
+  DeviceId device{};
+  std::string path;
+  std::string host_nqn;
+  uint16_t id = 0;
+
+  bool operator==(const Controller&) const = default;
+};
+
+// POST extend, answered by a Grant: renews a reservation, adds `bytes` to it, and records controllers.
+struct ExtendRequest {
+  BlobId blob;
+  uint64_t bytes = 0;
+  std::vector<Controller> controllers;
+};
+
+struct Grant {
+  ClusterState cluster;
+  BlobId blob;
+  std::chrono::milliseconds lease{};
+  std::vector<Segment> segments;  // The new ones only; whole chunks, following on from those granted before.
+};
+
+// POST commit.
+struct CommitRequest {
+  BlobId blob;
+  std::vector<Segment> segments;
+  Checksum checksum;                           // Of all the bytes.
+  std::map<std::string, std::string> headers;  // What a PUT would carry: metadata and conditions.
+};
+struct CommitReply {
+  std::string etag;  // With its quotes.
+};
+
+// POST release, answered by 204: ends a reservation without a commit.
+struct ReleaseRequest {
+  BlobId blob;
+  std::vector<DeviceId> in_doubt;  // Where a write may yet land.
+};
+
+struct DeviceStatus {
+  Device device;
+  bool reachable = false;
+  std::string trouble;  // Why it is not.
+  uint64_t free_bytes = 0;
+  uint64_t reserved_bytes = 0;
+  uint64_t live_bytes = 0;
+  uint64_t retired_bytes = 0;
+  uint64_t quarantined_bytes = 0;
+};
+
+// The reply to GET status.
+struct Status {
+  std::string release;
+  ClusterState cluster;
+  std::chrono::milliseconds lease{};
+  std::string redundancy;
+  uint64_t buckets = 0;
+  uint64_t objects = 0;
+  uint64_t object_bytes = 0;
+  uint64_t requests = 0;       // Since the gateway started.
+  uint64_t payload_bytes = 0;  // Object bytes that crossed the gateway since it started.
+  std::vector<DeviceStatus> devices;
+};
+
+// Compact JSON in ASCII, for each message above. Throws FormatError if a string is not UTF-8.
+template <class Message>
+std::string encode(const Message& message);
+
+// Ignores fields that it does not know. Any layout or segments in the result are valid.
+// Throws FormatError, or UnsupportedError for a version, cipher or redundancy that this release cannot read.
+template <class Message>
+Message decode(std::string_view json);
+
+}  // namespace crowfly::layout

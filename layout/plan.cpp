@@ -1,0 +1,53 @@
+#include "layout/plan.h"
+
+#include <algorithm>
+#include <cassert>
+
+namespace crowfly::layout {
+
+void plan(const Segment& segment, uint64_t offset, uint64_t length, uint64_t buffer_offset,
+          std::vector<Transfer>& transfers) {
+  assert(segment.offset <= offset && offset + length <= segment.end());
+  const uint64_t unit = segment.stripe_unit_bytes;
+  const uint64_t chunk = segment.chunk_bytes;
+  for (uint64_t at = offset - segment.offset; length > 0;) {
+    const size_t shard = at / unit % segment.shards.size();
+    const uint64_t in_shard = at / unit / segment.shards.size() * unit + at % unit;
+    const uint64_t run = std::min({length, unit - at % unit, kMaxTransferBytes});
+    const uint64_t skipped = in_shard % chunk;
+    const uint64_t to_shard_end = segment.shard_bytes(shard) - (in_shard - skipped);
+
+    Transfer transfer{&segment, shard, in_shard - skipped, 0, skipped, 0, buffer_offset};
+    if (skipped == 0 && run == to_shard_end && run % kBlockBytes == 0) {
+      transfer.bytes = transfer.wanted = run;
+    } else if (skipped == 0 && run >= chunk) {
+      transfer.bytes = transfer.wanted = run / chunk * chunk;
+    } else {
+      transfer.bytes = std::min(chunk, to_shard_end);
+      transfer.wanted = std::min(run, transfer.bytes - skipped);
+    }
+    transfers.push_back(transfer);
+    at += transfer.wanted;
+    buffer_offset += transfer.wanted;
+    length -= transfer.wanted;
+  }
+}
+
+std::vector<Transfer> plan(const Layout& layout, uint64_t offset, uint64_t length) {
+  assert(layout.covers(offset, length));
+  std::vector<Transfer> transfers;
+  uint64_t planned = 0;
+  for (const Piece& piece : touching(layout.pieces, offset, length)) {
+    uint64_t in_blob = piece.blob_offset + (offset + planned - piece.object_offset);
+    const uint64_t end = std::min(in_blob + (length - planned), piece.blob_offset + piece.length);
+    for (const Segment& segment : touching(piece.segments, in_blob, end - in_blob)) {
+      const uint64_t bytes = std::min(end, segment.end()) - in_blob;
+      plan(segment, in_blob, bytes, planned, transfers);
+      in_blob += bytes;
+      planned += bytes;
+    }
+  }
+  return transfers;
+}
+
+}  // namespace crowfly::layout
