@@ -1,1 +1,2 @@
 add_subdirectory(fabric)
+add_subdirectory(sigv4)

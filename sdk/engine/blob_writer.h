@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "layout/layout.h"
+#include "sdk/engine/channel.h"
+#include "sdk/engine/error.h"
+
+namespace crowfly::engine {
+
+// Writes one blob into reserved segments, and computes its checksums. One thread at a time may call it, and no call
+// blocks. It must outlive every call in flight. After any error the blob is lost: wait for the rest, and give it up.
+class BlobWriter {
+ public:
+  BlobWriter();
+  ~BlobWriter();
+
+  // Requires a valid reserved segment that starts at capacity(), which is whole chunks, and for each of its shards a
+  // channel to that device.
+  void add_segment(layout::Segment segment, std::vector<std::shared_ptr<Channel>> channels);
+  uint64_t capacity() const;
+
+  // Writes may be in flight together and in any order, but each byte is written once. Requires a range within
+  // capacity() that starts on a chunk boundary, and ends on one unless it ends the blob.
+  void write(uint64_t offset, std::span<const std::byte> bytes, Done done);
+
+  // Ends the blob at `size`, writes its checksum tables, and flushes every channel. Requires that the writes of all its
+  // bytes have succeeded.
+  void finish(uint64_t size, Done done);
+
+  // These three require that finish() has succeeded.
+  std::vector<layout::Segment> segments() const;
+  const std::vector<layout::Extent>& unused() const { return unused_; }  // Reserved, but not needed.
+  uint32_t crc32c() const;                                               // Of all the bytes.
+
+  // Where a write's outcome is unknown. Requires that nothing is in flight.
+  std::vector<layout::DeviceId> devices_in_doubt() const;
+
+ private:
+  struct OpenSegment;
+  void flush(Done done);
+
+  std::vector<std::unique_ptr<OpenSegment>> segments_;
+  std::vector<layout::Extent> unused_;
+};
+
+}  // namespace crowfly::engine

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "layout/messages.h"
+
+namespace crowfly::engine {
+
+class Worker;
+
+// One controller of one device, kept open while this lives. It is never replaced by a reconnect, since a writer may
+// use only the controllers that it has recorded. Any number of writers, on any threads, may share it.
+class Channel {
+ public:
+  Channel(Worker& worker, layout::Controller controller) : worker_(worker), controller_(std::move(controller)) {}
+
+  const layout::Controller& controller() const { return controller_; }
+  bool broken() const { return broken_; }
+
+  // Closes the controller, as a writer must when its lease has ended. What is in flight on it fails, for every writer.
+  void close();
+
+ private:
+  friend class Link;
+  friend class BlobWriter;
+
+  Worker& worker_;
+  const layout::Controller controller_;
+  std::atomic<bool> broken_ = false;
+};
+
+}  // namespace crowfly::engine

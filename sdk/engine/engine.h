@@ -1,0 +1,79 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "layout/lease.h"
+#include "layout/messages.h"
+#include "sdk/engine/error.h"
+#include "sdk/fabric/queue.h"
+
+namespace crowfly::engine {
+
+class Channel;
+class Worker;
+class TableCache;
+struct Counters;
+
+// CLOCK_BOOTTIME, which leases are timed on.
+layout::Instant boot_time();
+
+struct Options {
+  size_t threads = 2;
+  fabric::ConnectOptions connect;
+  size_t max_controllers = 128;                     // Those that a Channel keeps open are not counted.
+  std::chrono::milliseconds idle_timeout{60'000};   // An unused controller closes after this.
+  std::chrono::milliseconds reconnect_wait{5'000};  // How long reads wait for a device whose connection just broke.
+
+  // Told, on any thread, each time that a device is reached by another path than its first, and why.
+  std::function<void(layout::DeviceId, const std::string& reason)> on_path_fallback;
+  std::function<std::unique_ptr<fabric::Queue>(const fabric::Address&, const fabric::ConnectOptions&)> connector =
+      fabric::connect;
+};
+
+// Bytes that crossed each transport, padding and checksum tables included.
+struct Traffic {
+  uint64_t rdma_bytes = 0;
+  uint64_t tcp_bytes = 0;
+  uint64_t block_bytes = 0;
+};
+
+// Moves and verifies bytes, on threads of its own. It knows nothing of leases: its callers check those.
+// Any thread may call it, and no call blocks. Every Channel must be gone before it is destroyed; reads that are still
+// in flight then end as Fault::cancelled.
+class Engine {
+ public:
+  explicit Engine(Options options);
+  ~Engine();
+
+  // Devices are connected on first use, and their labels checked. A device whose entry changed is connected afresh,
+  // which breaks its channels.
+  void set_devices(const layout::DeviceList& list);
+
+  // Fills `buffer` with verified bytes of the object from `offset` on; after an error its contents are undefined.
+  // Requires a valid layout that covers the range.
+  void read(std::shared_ptr<const layout::Layout> layout, uint64_t offset, std::span<std::byte> buffer, Done done);
+
+  // A controller to write through (see blob_writer.h). Exactly one of the callback's arguments is set; it is called as
+  // a Done is.
+  void open_channel(layout::DeviceId device, std::function<void(std::shared_ptr<Channel>, std::exception_ptr)> opened);
+
+  Traffic traffic() const;
+
+ private:
+  Worker& next_worker();
+
+  Options options_;
+  std::unique_ptr<Counters> counters_;
+  std::unique_ptr<TableCache> tables_;
+  std::vector<std::unique_ptr<Worker>> workers_;
+  std::atomic<size_t> turn_ = 0;
+};
+
+}  // namespace crowfly::engine

@@ -1,0 +1,67 @@
+#pragma once
+
+// AWS Signature Version 4 as S3 uses it: paths are encoded once and never normalised.
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace crowfly::sigv4 {
+
+inline constexpr std::string_view kAlgorithm = "AWS4-HMAC-SHA256";
+inline constexpr std::string_view kUnsignedPayload = "UNSIGNED-PAYLOAD";
+inline constexpr std::string_view kEmptyPayload = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
+
+using Fields = std::vector<std::pair<std::string, std::string>>;
+
+std::string sha256_hex(std::string_view bytes);
+std::string hmac_sha256(std::string_view key, std::string_view message);  // Raw bytes.
+
+// Percent-encodes all but the unreserved characters; a path keeps its slashes too.
+std::string encode_component(std::string_view text);
+std::string encode_path(std::string_view path);
+
+// Encoded and sorted. Also a valid query to send.
+std::string canonical_query(const Fields& query);
+
+struct Request {
+  std::string_view method;
+  std::string encoded_path;
+  std::string canonical_query;
+  Fields headers;  // The signed ones: names in lower case and in order; a name may repeat.
+  std::string_view payload_hash;
+};
+
+std::string canonical_request(const Request& request);
+std::string signed_header_names(const Fields& headers);
+
+struct Scope {
+  std::string date;  // 20261225
+  std::string region;
+  std::string service = "s3";
+
+  std::string text() const { return date + '/' + region + '/' + service + "/aws4_request"; }
+  bool operator==(const Scope&) const = default;
+};
+
+// A secret's key for one scope, worth keeping: making it costs more than signing does. `time` is like 20261225T120000Z.
+class Signer {
+ public:
+  Signer(std::string_view secret_key, const Scope& scope);
+
+  std::string sign_request(std::string_view time, std::string_view canonical_request) const;
+  std::string sign_chunk(std::string_view time, std::string_view previous, std::string_view chunk_sha256_hex) const;
+  std::string sign_trailer(std::string_view time, std::string_view previous, std::string_view trailer) const;
+
+  // The value of the Authorization header.
+  std::string authorization(std::string_view access_key, std::string_view time, const Request& request) const;
+
+ private:
+  std::string sign(std::string_view kind, std::string_view time, std::string_view subject) const;
+
+  std::string scope_;
+  std::string key_;
+};
+
+}  // namespace crowfly::sigv4
