@@ -12,6 +12,8 @@
 
 namespace crowfly::engine {
 
+struct Io;
+
 // Writes one blob into reserved segments, and computes its checksums. One thread at a time may call it, and no call
 // blocks. It must outlive every call in flight. After any error the blob is lost: wait for the rest, and give it up.
 class BlobWriter {
@@ -42,7 +44,7 @@ class BlobWriter {
 
  private:
   struct OpenSegment;
-  void flush(Done done);
+  static void run(std::vector<Io> ios, Done done);
 
   std::vector<std::unique_ptr<OpenSegment>> segments_;
   std::vector<layout::Extent> unused_;

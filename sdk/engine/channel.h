@@ -11,7 +11,7 @@ class Worker;
 
 // One controller of one device, kept open while this lives. It is never replaced by a reconnect, since a writer may
 // use only the controllers that it has recorded. Any number of writers, on any threads, may share it.
-class Channel {
+class Channel : public std::enable_shared_from_this<Channel> {
  public:
   Channel(Worker& worker, layout::Controller controller) : worker_(worker), controller_(std::move(controller)) {}
 

@@ -19,7 +19,6 @@ namespace crowfly::engine {
 class Channel;
 class Worker;
 class TableCache;
-struct Counters;
 
 // CLOCK_BOOTTIME, which leases are timed on.
 layout::Instant boot_time();
@@ -27,7 +26,7 @@ layout::Instant boot_time();
 struct Options {
   size_t threads = 2;
   fabric::ConnectOptions connect;
-  size_t max_controllers = 128;                     // Those that a Channel keeps open are not counted.
+  size_t max_controllers = 128;                     // Past this, idle ones close to make room. Channels' do not count.
   std::chrono::milliseconds idle_timeout{60'000};   // An unused controller closes after this.
   std::chrono::milliseconds reconnect_wait{5'000};  // How long reads wait for a device whose connection just broke.
 
@@ -67,10 +66,7 @@ class Engine {
   Traffic traffic() const;
 
  private:
-  Worker& next_worker();
-
   Options options_;
-  std::unique_ptr<Counters> counters_;
   std::unique_ptr<TableCache> tables_;
   std::vector<std::unique_ptr<Worker>> workers_;
   std::atomic<size_t> turn_ = 0;

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "layout/label.h"
+#include "layout/messages.h"
+#include "sdk/engine/engine.h"
+#include "sdk/fabric/queue.h"
+
+namespace crowfly::engine {
+
+// Blocks. Nothing if the block holds no label. Throws fabric::Error, or layout::UnsupportedError.
+std::optional<layout::Label> read_label(fabric::Queue& queue, uint64_t block);
+
+struct Connection {
+  std::unique_ptr<fabric::Queue> queue;
+  std::string path;
+  fabric::Transport transport = fabric::Transport::tcp;
+};
+
+// Blocks, trying each path in turn until one leads to the device's label. Throws Error.
+Connection dial(const layout::ClusterId& cluster, const layout::Device& device, const Options& options);
+
+}  // namespace crowfly::engine

@@ -1,0 +1,57 @@
+#include "sdk/engine/engine.h"
+
+#include <cassert>
+#include <ctime>
+
+#include "sdk/engine/read_job.h"
+#include "sdk/engine/table_cache.h"
+#include "sdk/engine/worker.h"
+
+namespace crowfly::engine {
+
+layout::Instant boot_time() {
+  timespec now{};
+  clock_gettime(CLOCK_BOOTTIME, &now);
+  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
+}
+
+Engine::Engine(Options options) : options_(std::move(options)), tables_(std::make_unique<TableCache>()) {
+  assert(options_.threads > 0);
+  for (size_t i = 0; i < options_.threads; ++i) workers_.push_back(std::make_unique<Worker>(options_));
+}
+
+Engine::~Engine() = default;
+
+void Engine::set_devices(const layout::DeviceList& list) {
+  for (const auto& worker : workers_) worker->post([&worker = *worker, list] { worker.set_devices(list); });
+}
+
+void Engine::read(std::shared_ptr<const layout::Layout> layout, uint64_t offset, std::span<std::byte> buffer,
+                  Done done) {
+  if (buffer.empty()) return done(nullptr);
+  start_read(std::move(layout), offset, buffer, workers_, turn_++, *tables_, std::move(done));
+}
+
+void Engine::open_channel(layout::DeviceId device,
+                          std::function<void(std::shared_ptr<Channel>, std::exception_ptr)> opened) {
+  // Always the same worker for a device, so that its writers share one controller, and their Flushes.
+  Worker& worker = *workers_[number(device) % workers_.size()];
+  worker.post([&worker, device, opened = std::move(opened)] { worker.open_channel(device, opened); });
+}
+
+Traffic Engine::traffic() const {
+  Traffic total;
+  for (const auto& worker : workers_) {
+    total.rdma_bytes += worker->bytes_moved(fabric::Transport::rdma);
+    total.tcp_bytes += worker->bytes_moved(fabric::Transport::tcp);
+    total.block_bytes += worker->bytes_moved(fabric::Transport::block);
+  }
+  return total;
+}
+
+void Channel::close() {
+  broken_ = true;
+  worker_.post([channel = shared_from_this()] { channel->worker_.close_channel(*channel); });
+}
+
+}  // namespace crowfly::engine

@@ -1,0 +1,220 @@
+#include "sdk/engine/link.h"
+
+#include <algorithm>
+#include <random>
+#include <utility>
+
+#include "sdk/engine/worker.h"
+
+namespace crowfly::engine {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr milliseconds kFirstBackoff{50};
+constexpr milliseconds kLongestBackoff{1'000};
+constexpr int kMaxInterruptions = 2;
+
+milliseconds jittered(milliseconds delay) {
+  thread_local std::minstd_rand random(std::random_device{}());
+  return milliseconds(std::uniform_int_distribution<int64_t>(delay.count() / 2, delay.count())(random));
+}
+
+}  // namespace
+
+Link::Link(Worker& worker, const layout::ClusterId& cluster, layout::Device device)
+    : worker_(worker), cluster_(cluster), device_(std::move(device)) {}
+
+Link::~Link() {
+  if (dialler_.joinable()) dialler_.join();
+}
+
+std::exception_ptr Link::error(Fault fault, const std::string& cause) const {
+  return std::make_exception_ptr(Error(fault, device_.id, cause));
+}
+
+void Link::retarget(const layout::ClusterId& cluster, const layout::Device& device) {
+  if (cluster == cluster_ && device == device_) return;
+  cluster_ = cluster;
+  device_ = device;
+  ++revision_;
+  next_dial_ = {};
+  disconnect("the gateway changed the paths to it");
+  worker_.schedule(*this);
+}
+
+void Link::enqueue(Io io) {
+  if (io.channel && io.channel->broken()) {
+    return io.done(error(Fault::unreachable, "the connection to " + io.channel->controller().path + " broke"));
+  }
+  if (io.opcode == fabric::Opcode::flush) {
+    flushes_waiting_.push_back(std::move(io.done));
+  } else {
+    const uint64_t first = io.offset_bytes / layout::kBlockBytes;
+    const uint64_t end = first + io.data.size() / layout::kBlockBytes;
+    if (first < layout::kLabelAreaBlocks || end + layout::kLabelAreaBlocks > device_.blocks) {
+      return io.done(error(Fault::out_of_bounds, "a layout names blocks " + std::to_string(first) + " to " +
+                                                     std::to_string(end - 1) + ", which are not between its labels"));
+    }
+    waiting_.push_back({std::move(io)});
+    waiting_.back().self = std::prev(waiting_.end());
+  }
+  worker_.schedule(*this);
+}
+
+void Link::open_channel(Opened opened) {
+  openers_.push_back(std::move(opened));
+  worker_.schedule(*this);
+}
+
+void Link::close_channel(const Channel& channel) {
+  if (channel_.lock().get() == &channel) disconnect("a writer closed the controller");
+}
+
+void Link::cancel_all() {
+  disconnect("the engine is stopping");
+  fail_waiting(error(Fault::cancelled, "the engine is stopping"));
+}
+
+void Link::advance() {
+  if (!connection_.queue) {
+    if ((!waiting_.empty() || !openers_.empty()) && !dialler_.joinable()) start_dialling();
+    return;
+  }
+  submit();
+  completions_.clear();
+  connection_.queue->poll(completions_);
+  if (!completions_.empty()) last_used_ = Clock::now();
+  for (const fabric::Completion& completion : completions_) complete(completion);
+  if (const std::string failure = connection_.queue->failure(); !failure.empty()) return disconnect(failure);
+
+  if (!openers_.empty()) {
+    auto channel = channel_.lock();
+    if (!channel) {
+      const fabric::Controller& controller = connection_.queue->controller();
+      channel_ = channel = std::make_shared<Channel>(
+          worker_, layout::Controller{device_.id, connection_.path, controller.host_nqn, controller.id});
+    }
+    if (channel->broken()) return disconnect("a writer closed the controller");
+    last_used_ = Clock::now();
+    for (const Opened& opened : std::exchange(openers_, {})) opened(channel, nullptr);
+  }
+  if (!completions_.empty() && !is_idle()) worker_.schedule(*this);
+}
+
+void Link::submit() {
+  fabric::Queue& queue = *connection_.queue;
+  const fabric::Limits& limits = queue.limits();
+  if (flushing_.empty() && !flushes_waiting_.empty() && commands_in_flight_ < limits.depth) {
+    flushing_.swap(flushes_waiting_);
+    queue.submit({.opcode = fabric::Opcode::flush});
+    ++commands_in_flight_;
+  }
+  for (; commands_in_flight_ < limits.depth; ++commands_in_flight_) {
+    if (active_.empty() || active_.back().sent_bytes == active_.back().io.data.size()) {
+      if (waiting_.empty()) return;
+      active_.splice(active_.end(), waiting_, waiting_.begin());
+      if (active_.back().io.before_sending) active_.back().io.before_sending();
+    }
+    Entry& entry = active_.back();
+    const size_t bytes = std::min<size_t>(entry.io.data.size() - entry.sent_bytes, limits.max_transfer_bytes);
+    queue.submit({entry.io.opcode, entry.io.offset_bytes + entry.sent_bytes,
+                  entry.io.data.subspan(entry.sent_bytes, bytes), &entry});
+    entry.sent_bytes += bytes;
+    ++entry.commands_in_flight;
+  }
+}
+
+void Link::complete(const fabric::Completion& completion) {
+  if (completion.outcome == fabric::Outcome::unknown) return;  // The queue broke; disconnect() settles it.
+  --commands_in_flight_;
+  std::exception_ptr failure;
+  if (completion.outcome != fabric::Outcome::done) {
+    failure = error(completion.outcome == fabric::Outcome::no_space ? Fault::no_space : Fault::device_error,
+                    completion.cause);
+  }
+  if (completion.tag == nullptr) {
+    if (failure) {
+      // It may have lost any writer's completed writes, and the next Flush would not say so.
+      if (const auto channel = channel_.lock()) channel->close();
+      for (Done& done : std::exchange(flushes_waiting_, {})) flushing_.push_back(std::move(done));
+    }
+    for (const Done& done : std::exchange(flushing_, {})) done(failure);
+    return;
+  }
+  Entry& entry = *static_cast<Entry*>(completion.tag);
+  if (failure) entry.error = failure;
+  if (--entry.commands_in_flight > 0 || entry.sent_bytes < entry.io.data.size()) return;
+  if (!entry.error) worker_.count(connection_.transport, entry.io.data.size());
+  const Entry ended = std::move(entry);
+  active_.erase(ended.self);
+  ended.io.done(ended.error);
+}
+
+void Link::disconnect(const std::string& cause) {
+  if (!connection_.queue) return;
+  worker_.unwatch(connection_.queue->descriptor());
+  connection_.queue.reset();
+  commands_in_flight_ = 0;
+  if (const auto channel = std::exchange(channel_, {}).lock()) channel->broken_ = true;
+  patient_until_ = Clock::now() + worker_.options().reconnect_wait;
+
+  for (Entry& entry : active_) {
+    if (entry.io.in_doubt != nullptr && entry.commands_in_flight > 0) *entry.io.in_doubt = true;
+    entry.sent_bytes = entry.commands_in_flight = 0;
+    entry.error = nullptr;
+    ++entry.interruptions;
+  }
+  // Reads start again on the next controller. Writes may not.
+  waiting_.splice(waiting_.begin(), active_);
+  std::vector<Done> lost = std::exchange(flushing_, {});
+  for (Done& done : std::exchange(flushes_waiting_, {})) lost.push_back(std::move(done));
+  waiting_.remove_if([&lost](Entry& entry) {
+    const bool is_lost = entry.io.channel || entry.interruptions > kMaxInterruptions;
+    if (is_lost) lost.push_back(std::move(entry.io.done));
+    return is_lost;
+  });
+  for (const Done& done : lost) done(error(Fault::unreachable, cause));
+  worker_.schedule(*this);
+}
+
+void Link::start_dialling() {
+  if (Clock::now() < next_dial_) return worker_.schedule_all_at(next_dial_);
+  worker_.make_room_for_a_controller();
+  dialler_ = std::thread([this, cluster = cluster_, device = device_, revision = revision_] {
+    auto connection = std::make_shared<Connection>();
+    std::exception_ptr failure;
+    try {
+      *connection = dial(cluster, device, worker_.options());
+    } catch (const Error&) {
+      failure = std::current_exception();
+    }
+    worker_.post([this, connection = std::move(connection), failure = std::move(failure), revision] {
+      dialled(std::move(*connection), failure, revision);
+    });
+  });
+}
+
+void Link::dialled(Connection connection, const std::exception_ptr& failure, uint64_t revision) {
+  dialler_.join();
+  worker_.schedule(*this);
+  if (revision != revision_) return;
+  const auto now = Clock::now();
+  if (failure) {
+    backoff_ = std::clamp(backoff_ * 2, kFirstBackoff, kLongestBackoff);
+    next_dial_ = now + jittered(backoff_);
+    if (now >= patient_until_) fail_waiting(failure);
+    return;
+  }
+  backoff_ = {};
+  last_used_ = now;
+  connection_ = std::move(connection);
+  worker_.watch(connection_.queue->descriptor(), *this);
+}
+
+void Link::fail_waiting(const std::exception_ptr& failure) {
+  for (const Entry& entry : std::exchange(waiting_, {})) entry.io.done(failure);
+  for (const Opened& opened : std::exchange(openers_, {})) opened(nullptr, failure);
+}
+
+}  // namespace crowfly::engine

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <functional>
+#include <list>
+#include <memory>
+#include <thread>
+#include <vector>
+
+#include "sdk/engine/channel.h"
+#include "sdk/engine/dial.h"
+
+namespace crowfly::engine {
+
+using Clock = std::chrono::steady_clock;
+
+// A read, write or flush of any length.
+struct Io {
+  fabric::Opcode opcode = fabric::Opcode::read;
+  uint64_t offset_bytes = 0;
+  std::span<std::byte> data;
+  Done done;
+
+  // For writes and flushes: the one controller that may carry it.
+  std::shared_ptr<Channel> channel;
+  // For writes.
+  std::shared_ptr<void> storage;  // Owns `data`, where that is a copy.
+  std::function<void()> before_sending;
+  std::atomic<bool>* in_doubt = nullptr;  // Set if it may land after `done`.
+};
+
+// One worker's way to one device: it connects, reconnects, and feeds the queue. Only that worker's thread uses it.
+class Link {
+ public:
+  using Opened = std::function<void(std::shared_ptr<Channel>, std::exception_ptr)>;
+
+  Link(Worker& worker, const layout::ClusterId& cluster, layout::Device device);
+  ~Link();
+
+  void retarget(const layout::ClusterId& cluster, const layout::Device& device);
+  void enqueue(Io io);
+  void open_channel(Opened opened);
+  void close_channel(const Channel& channel);
+  void cancel_all();
+
+  // Does whatever can be done without waiting.
+  void advance();
+
+  // Open, though no channel keeps it so.
+  bool is_closable() const { return connection_.queue && channel_.expired(); }
+  bool is_idle() const { return waiting_.empty() && active_.empty() && flushes_waiting_.empty() && flushing_.empty(); }
+  Clock::time_point last_used() const { return last_used_; }
+  void disconnect(const std::string& cause);
+
+ private:
+  struct Entry {
+    Io io;
+    std::list<Entry>::iterator self;
+    size_t sent_bytes = 0;
+    size_t commands_in_flight = 0;
+    int interruptions = 0;
+    std::exception_ptr error;
+  };
+
+  void start_dialling();
+  void dialled(Connection connection, const std::exception_ptr& error, uint64_t revision);
+  void submit();
+  void complete(const fabric::Completion& completion);
+  void fail_waiting(const std::exception_ptr& error);
+  std::exception_ptr error(Fault fault, const std::string& cause) const;
+
+  Worker& worker_;
+  layout::ClusterId cluster_;
+  layout::Device device_;
+  uint64_t revision_ = 0;  // Of the two above.
+
+  Connection connection_;
+  std::weak_ptr<Channel> channel_;
+  std::thread dialler_;
+  Clock::time_point next_dial_;
+  std::chrono::milliseconds backoff_{0};
+  Clock::time_point patient_until_;  // Failed dials fail nothing before this.
+  Clock::time_point last_used_;
+
+  std::vector<Opened> openers_;
+  std::list<Entry> waiting_;
+  std::list<Entry> active_;  // Only the last can have bytes still to send.
+  // One Flush serves all who asked before it was sent.
+  std::vector<Done> flushes_waiting_;
+  std::vector<Done> flushing_;
+  uint32_t commands_in_flight_ = 0;
+  std::vector<fabric::Completion> completions_;
+};
+
+}  // namespace crowfly::engine

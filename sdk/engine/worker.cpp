@@ -1,0 +1,156 @@
+#include "sdk/engine/worker.h"
+
+#include <pthread.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <system_error>
+#include <utility>
+
+namespace crowfly::engine {
+namespace {
+
+int checked(int result) {
+  if (result < 0) throw std::system_error(errno, std::generic_category(), "the engine cannot wait for events");
+  return result;
+}
+
+}  // namespace
+
+Worker::Descriptor::Descriptor(int number) : number_(checked(number)) {}
+Worker::Descriptor::~Descriptor() { close(number_); }
+
+Worker::Worker(const Options& options)
+    : options_(options), epoll_(epoll_create1(EPOLL_CLOEXEC)), doorbell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+  // Edge-triggered, so the doorbell never needs to be read.
+  epoll_event event{.events = EPOLLIN | EPOLLET};
+  checked(epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, doorbell_.get(), &event));
+  thread_ = std::thread([this] { run(); });
+  pthread_setname_np(thread_.native_handle(), "crowfly-engine");
+}
+
+Worker::~Worker() {
+  post([this] { stopping_ = true; });
+  thread_.join();
+}
+
+void Worker::post(std::function<void()> task) {
+  std::unique_lock lock(mutex_);
+  inbox_.push_back(std::move(task));
+  const bool wake = std::exchange(asleep_, false);
+  lock.unlock();
+  if (wake) eventfd_write(doorbell_.get(), 1);
+}
+
+void Worker::run() {
+  std::vector<std::function<void()>> tasks;
+  std::vector<Link*> due;
+  while (!stopping_) {
+    wait();
+    {
+      const std::lock_guard lock(mutex_);
+      asleep_ = false;
+      tasks.swap(inbox_);
+    }
+    for (const auto& task : tasks) task();
+    tasks.clear();
+    if (Clock::now() >= next_timer_) run_timers();
+    due.swap(scheduled_);
+    for (Link* link : due) link->advance();
+    due.clear();
+  }
+  for (const auto& [id, link] : links_) link->cancel_all();
+}
+
+void Worker::wait() {
+  int timeout_ms = 0;
+  if (scheduled_.empty()) {
+    const std::lock_guard lock(mutex_);
+    asleep_ = inbox_.empty();
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(next_timer_ - Clock::now());
+    if (asleep_) timeout_ms = static_cast<int>(std::clamp<int64_t>(left.count(), 0, INT32_MAX));
+  }
+  std::array<epoll_event, 64> events;
+  const int count = epoll_wait(epoll_.get(), events.data(), events.size(), timeout_ms);
+  for (int i = 0; i < count; ++i) {
+    if (events[i].data.ptr != nullptr) schedule(*static_cast<Link*>(events[i].data.ptr));
+  }
+}
+
+void Worker::run_timers() {
+  next_timer_ = Clock::time_point::max();
+  const auto now = Clock::now();
+  for (const auto& [id, link] : links_) {
+    if (link->is_closable() && link->is_idle() && now - link->last_used() >= options_.idle_timeout) {
+      link->disconnect("it was idle");
+    }
+    schedule(*link);
+  }
+  schedule_all_at(now + options_.idle_timeout / 4);
+}
+
+void Worker::schedule(Link& link) {
+  if (std::find(scheduled_.begin(), scheduled_.end(), &link) == scheduled_.end()) scheduled_.push_back(&link);
+}
+
+void Worker::watch(int descriptor, Link& link) {
+  epoll_event event{.events = EPOLLIN, .data = {.ptr = &link}};
+  if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, descriptor, &event) != 0) {
+    link.disconnect("the engine cannot wait for it: " + std::generic_category().message(errno));
+    link.cancel_all();
+  }
+  schedule_all_at(Clock::now() + options_.idle_timeout / 4);
+}
+
+void Worker::unwatch(int descriptor) { epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, descriptor, nullptr); }
+
+void Worker::make_room_for_a_controller() {
+  std::vector<Link*> idle;
+  size_t open = 0;
+  for (const auto& [id, link] : links_) {
+    if (!link->is_closable()) continue;
+    ++open;
+    if (link->is_idle()) idle.push_back(link.get());
+  }
+  std::sort(idle.begin(), idle.end(), [](const Link* a, const Link* b) { return a->last_used() < b->last_used(); });
+  for (Link* link : idle) {
+    if (open-- < std::max<size_t>(1, options_.max_controllers / options_.threads)) break;
+    link->disconnect("too many controllers are open");
+  }
+}
+
+void Worker::set_devices(const layout::DeviceList& list) {
+  std::map<layout::DeviceId, layout::Device> devices;
+  for (const auto& [id, link] : links_) devices[id] = {.id = id};  // One that is no longer listed has no paths.
+  for (const layout::Device& device : list.devices) devices[device.id] = device;
+  for (const auto& [id, device] : devices) {
+    auto& link = links_[id];
+    if (link) {
+      link->retarget(list.cluster.id, device);
+    } else {
+      link = std::make_unique<Link>(*this, list.cluster.id, device);
+    }
+  }
+}
+
+std::exception_ptr Worker::refusal(layout::DeviceId device) const {
+  if (stopping_) return std::make_exception_ptr(Error(Fault::cancelled, device, "the engine is stopping"));
+  if (links_.contains(device)) return nullptr;
+  return std::make_exception_ptr(Error(Fault::unknown_device, device, "it is not in the gateway's device list"));
+}
+
+void Worker::enqueue(layout::DeviceId device, Io io) {
+  if (const auto error = refusal(device)) return io.done(error);
+  links_[device]->enqueue(std::move(io));
+}
+
+void Worker::open_channel(layout::DeviceId device, Link::Opened opened) {
+  if (const auto error = refusal(device)) return opened(nullptr, error);
+  links_[device]->open_channel(std::move(opened));
+}
+
+void Worker::close_channel(const Channel& channel) { links_.at(channel.controller().device)->close_channel(channel); }
+
+}  // namespace crowfly::engine

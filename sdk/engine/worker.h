@@ -1,0 +1,74 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "sdk/engine/engine.h"
+#include "sdk/engine/link.h"
+
+namespace crowfly::engine {
+
+// An engine thread, with a link of its own to each device. But for post() and bytes_moved(), only that thread calls it.
+class Worker {
+ public:
+  explicit Worker(const Options& options);
+  ~Worker();
+
+  void post(std::function<void()> task);
+  uint64_t bytes_moved(fabric::Transport transport) const { return bytes_moved_[static_cast<size_t>(transport)]; }
+
+  void set_devices(const layout::DeviceList& list);
+  void enqueue(layout::DeviceId device, Io io);
+  void open_channel(layout::DeviceId device, Link::Opened opened);
+  void close_channel(const Channel& channel);
+
+  // What links need of it.
+  const Options& options() const { return options_; }
+  void schedule(Link& link);
+  void schedule_all_at(Clock::time_point time) { next_timer_ = std::min(next_timer_, time); }
+  void watch(int descriptor, Link& link);
+  void unwatch(int descriptor);
+  void make_room_for_a_controller();
+  void count(fabric::Transport transport, uint64_t bytes) { bytes_moved_[static_cast<size_t>(transport)] += bytes; }
+
+ private:
+  class Descriptor {
+   public:
+    explicit Descriptor(int number);
+    Descriptor(const Descriptor&) = delete;
+    Descriptor& operator=(const Descriptor&) = delete;
+    ~Descriptor();
+    int get() const { return number_; }
+
+   private:
+    int number_;
+  };
+
+  void run();
+  void wait();
+  void run_timers();
+  std::exception_ptr refusal(layout::DeviceId device) const;
+
+  const Options& options_;
+  Descriptor epoll_;
+  Descriptor doorbell_;
+  std::array<std::atomic<uint64_t>, 3> bytes_moved_{};
+
+  std::mutex mutex_;
+  std::vector<std::function<void()>> inbox_;
+  bool asleep_ = false;
+
+  bool stopping_ = false;
+  std::map<layout::DeviceId, std::unique_ptr<Link>> links_;
+  std::vector<Link*> scheduled_;
+  Clock::time_point next_timer_ = Clock::time_point::max();
+  std::thread thread_;
+};
+
+}  // namespace crowfly::engine
