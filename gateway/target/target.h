@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -24,8 +25,14 @@ struct Options {
   uint16_t port = 0;  // 0 picks a free one.
   std::vector<Subsystem> subsystems;
   uint64_t rate_bytes_per_second = 0;  // 0 for no limit.
-  // What a host may do. Called from any thread. If empty, every host may write.
+  // What a host may do, asked once for each new controller. Called from any thread. If empty, every host may write.
   std::function<Access(std::string_view host_nqn)> admit;
+  // Each has a thread, and a controller takes at least two. One too many is closed at once.
+  uint32_t max_connections = 1024;
+  // From accepting a connection to its successful Connect command.
+  std::chrono::milliseconds handshake_timeout{10'000};
+  // Told why a connection was refused or dropped, or a sync failed. Called from any thread. May be empty.
+  std::function<void(std::string_view message)> report;
 };
 
 // A software NVMe/TCP target. It serves on threads of its own from construction to destruction.

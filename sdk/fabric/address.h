@@ -26,4 +26,7 @@ struct Address {
   std::string url() const;
 };
 
+// Throws Error unless the name fits an NQN field. Its form is not checked: Linux targets accept any name.
+void check_nqn(std::string_view nqn);
+
 }  // namespace crowfly::fabric

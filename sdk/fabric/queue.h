@@ -38,7 +38,8 @@ enum class Opcode { read, write, flush };
 struct Command {
   Opcode opcode = Opcode::read;
   uint64_t offset_bytes = 0;  // A multiple of block_bytes.
-  // Whole blocks, at any alignment in memory; empty for a flush. A write only reads it, so it may be read-only memory.
+  // Whole blocks, from one to max_transfer_bytes, at any alignment in memory; empty for a flush. A write only reads it,
+  // so it may be read-only memory.
   std::span<std::byte> data;
   void* tag = nullptr;
 };
@@ -86,7 +87,9 @@ struct ConnectOptions {
   std::string host_nqn;  // Empty for a random one.
   uint32_t depth = 32;   // Lowered to what the target allows.
   std::chrono::milliseconds connect_timeout{5'000};
-  std::chrono::milliseconds command_timeout{30'000};  // A command that takes longer breaks the queue.
+  // A command that takes longer breaks the queue. Time in which the queue is not polled hardly counts. `block` has no
+  // timeout, because a buffer cannot be taken back from a system call.
+  std::chrono::milliseconds command_timeout{30'000};
   std::chrono::milliseconds keep_alive_timeout{30'000};
 };
 

@@ -1,0 +1,55 @@
+#include "sdk/fabric/block/device_file.h"
+
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "sdk/fabric/queue.h"
+
+namespace crowfly::fabric {
+namespace {
+
+template <class Byte, class Call>
+int transfer_all(Call call, int file, uint64_t offset, std::span<Byte> data) {
+  while (!data.empty()) {
+    const ssize_t moved = call(file, data.data(), data.size(), static_cast<off_t>(offset));
+    if (moved < 0 && errno == EINTR) continue;
+    if (moved <= 0) return moved == 0 ? ENODATA : errno;
+    data = data.subspan(moved);
+    offset += moved;
+  }
+  return 0;
+}
+
+Descriptor open_for_update(const std::string& path) {
+  const std::string what = "cannot open " + path;
+  return {open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOCTTY), what};
+}
+
+}  // namespace
+
+DeviceFile::DeviceFile(const std::string& path) : file_(open_for_update(path)) {
+  struct stat status{};
+  if (fstat(file_.get(), &status) != 0) throw_system_error("cannot examine the file");
+  if (S_ISREG(status.st_mode)) {
+    size_bytes_ = status.st_size;
+  } else if (!S_ISBLK(status.st_mode)) {
+    throw Error(path + " is neither a regular file nor a block device");
+  } else if (ioctl(file_.get(), BLKGETSIZE64, &size_bytes_) != 0 || ioctl(file_.get(), BLKSSZGET, &block_bytes_) != 0) {
+    throw_system_error("cannot read the device's size");
+  }
+}
+
+int DeviceFile::read(uint64_t offset, std::span<std::byte> data) const {
+  return transfer_all(pread, file_.get(), offset, data);
+}
+
+int DeviceFile::write(uint64_t offset, std::span<const std::byte> data) const {
+  return transfer_all(pwrite, file_.get(), offset, data);
+}
+
+int DeviceFile::sync() const { return fdatasync(file_.get()) == 0 ? 0 : errno; }
+
+}  // namespace crowfly::fabric

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "sdk/fabric/os/descriptor.h"
+
+namespace crowfly::fabric {
+
+// A regular file or block device, open for reading and writing through the page cache. Any thread may use it.
+class DeviceFile {
+ public:
+  // Throws Error.
+  explicit DeviceFile(const std::string& path);
+
+  int descriptor() const { return file_.get(); }
+  uint64_t size_bytes() const { return size_bytes_; }
+  // A device's logical block size; 4096 for a file.
+  uint32_t block_bytes() const { return block_bytes_; }
+
+  // Each returns 0, or an errno value. Reading past the end of a file that has shrunk is ENODATA.
+  int read(uint64_t offset, std::span<std::byte> data) const;
+  int write(uint64_t offset, std::span<const std::byte> data) const;
+  int sync() const;
+
+ private:
+  Descriptor file_;
+  uint64_t size_bytes_ = 0;
+  uint32_t block_bytes_ = 4096;
+};
+
+inline bool means_no_space(int code) { return code == ENOSPC || code == EDQUOT; }
+
+}  // namespace crowfly::fabric

@@ -1,0 +1,199 @@
+#include "sdk/fabric/nvme/handshake.h"
+
+#include <fmt/format.h>
+#include <poll.h>
+#include <sys/random.h>
+
+#include <algorithm>
+#include <thread>
+
+namespace crowfly::fabric {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr uint32_t kExtentBlockBytes = 4096;
+
+using Uuid = std::array<uint8_t, 16>;
+
+Uuid random_uuid() {
+  Uuid uuid{};
+  if (getentropy(uuid.data(), uuid.size()) != 0) throw_system_error("cannot get random bytes");
+  uuid[6] = (uuid[6] & 0x0F) | 0x40;
+  uuid[8] = (uuid[8] & 0x3F) | 0x80;
+  return uuid;
+}
+
+std::string nqn_of(const Uuid& uuid) {
+  const auto hex = [&](size_t from, size_t count) {
+    return fmt::join(uuid.data() + from, uuid.data() + from + count, "");
+  };
+  return fmt::format("nqn.2014-08.org.nvmexpress:uuid:{:02x}-{:02x}-{:02x}-{:02x}-{:02x}", hex(0, 4), hex(4, 2),
+                     hex(6, 2), hex(8, 2), hex(10, 6));
+}
+
+class Handshake {
+ public:
+  Handshake(const Address& address, const ConnectOptions& options, LinkConnector connector, PollSet& set)
+      : address_(address),
+        options_(options),
+        connector_(connector),
+        set_(set),
+        deadline_(Clock::now() + options.connect_timeout) {}
+
+  Association run() {
+    const Uuid host_id = random_uuid();
+    result_.controller.host_nqn = options_.host_nqn.empty() ? nqn_of(host_id) : options_.host_nqn;
+    check_nqn(address_.nqn);
+    check_nqn(result_.controller.host_nqn);
+    std::ranges::copy(host_id, identity_.hostid);
+    std::ranges::copy(address_.nqn, identity_.subsysnqn);
+    std::ranges::copy(result_.controller.host_nqn, identity_.hostnqn);
+    identity_.cntlid = nvme::kAnyController;
+
+    const Endpoint endpoint = open_admin_link();
+    identity_.cntlid = result_.controller.id = connect_queue(*result_.admin, 0) & 0xFFFF;
+    const uint64_t capabilities = ask("reading the capabilities", nvme::get_property_command(NVME_REG_CAP));
+    enable();
+    ask("identifying the controller", nvme::identify_command(NVME_IDENTIFY_CNS_CTRL, 0), nvme::bytes_of(controller_));
+    ask("identifying namespace " + std::to_string(address_.nsid),
+        nvme::identify_command(NVME_IDENTIFY_CNS_NS, address_.nsid), nvme::bytes_of(namespace_));
+    read_format();
+    ask("asking for an I/O queue", {.opcode = nvme_admin_set_features, .dword10 = NVME_FEAT_FID_NUM_QUEUES});
+    open_io_link(endpoint, capabilities);
+    connect_queue(*result_.io, 1);
+    return std::move(result_);
+  }
+
+ private:
+  // Tries each of the host's addresses, with an equal share of the time that is left.
+  Endpoint open_admin_link() {
+    const std::vector<Endpoint> endpoints = resolve(address_.host, address_.port, deadline_);
+    for (size_t index = 0;; ++index) {
+      const auto now = Clock::now();
+      const auto share = (deadline_ - now) / static_cast<int>(endpoints.size() - index);
+      try {
+        result_.admin =
+            connector_({.endpoint = endpoints[index], .entries = nvme::kAdminEntries, .deadline = now + share}, set_);
+        return endpoints[index];
+      } catch (const Error&) {
+        if (index + 1 == endpoints.size()) throw;
+      }
+    }
+  }
+
+  void open_io_link(const Endpoint& endpoint, uint64_t capabilities) {
+    uint32_t depth = std::min({options_.depth, kMaxEntries - 1, static_cast<uint32_t>(capabilities & 0xFFFF)});
+    if (controller_.maxcmd != 0) depth = std::min<uint32_t>(depth, controller_.maxcmd);
+    if (depth == 0) throw Error("the target's I/O queues have no room for a command");
+    const uint64_t capsule_bytes = std::max(uint64_t{controller_.ioccsz} * 16, sizeof(nvme::Capsule));
+    const uint64_t in_capsule_bytes = controller_.icdoff == 0 ? capsule_bytes - sizeof(nvme::Capsule) : 0;
+    result_.io =
+        connector_({.endpoint = endpoint,
+                    .queue_id = 1,
+                    .controller_id = result_.controller.id,
+                    .entries = depth + 1,
+                    .in_capsule_bytes = static_cast<uint32_t>(std::min<uint64_t>(in_capsule_bytes, UINT32_MAX)),
+                    .deadline = deadline_},
+                   set_);
+    result_.limits.depth = result_.io->entries() - 1;
+
+    // The largest transfer is a power of two of the smallest page. Zero means no limit.
+    const uint32_t shift = 12 + (capabilities >> 48 & 0xF) + controller_.mdts;
+    const uint32_t target_bytes = controller_.mdts == 0 || shift > 31 ? UINT32_MAX : 1U << shift;
+    result_.limits.max_transfer_bytes = std::min(target_bytes, result_.io->max_transfer_bytes());
+  }
+
+  uint64_t connect_queue(Link& link, uint16_t queue_id) {
+    const auto keep_alive_ms = queue_id == 0 ? std::min<int64_t>(options_.keep_alive_timeout.count(), UINT32_MAX) : 0;
+    const nvme::Response response = exchange(
+        link, "Connect", nvme::connect_command(queue_id, link.entries(), keep_alive_ms), nvme::bytes_of(identity_));
+    const nvme::Status status = response.status();
+    if (status == nvme::specific_status(NVME_SC_CONNECT_INVALID_HOST)) {
+      throw Error("the target does not admit host " + result_.controller.host_nqn + "; add it to the allowed hosts");
+    }
+    if (status == nvme::specific_status(NVME_SC_CONNECT_INVALID_PARAM) &&
+        static_cast<uint32_t>(response.result) == nvme::kBadSubsystemNqn) {
+      throw Error("the target has no subsystem " + address_.nqn + " on this port; check the NQN");
+    }
+    if (status != 0) throw Error("the target refused Connect: " + nvme::describe(status, true));
+    constexpr uint64_t kAuthenticationRequired = 3 << 17;
+    if ((response.result & kAuthenticationRequired) != 0) {
+      throw Error("the target requires in-band authentication, which this host does not support");
+    }
+    return response.result;
+  }
+
+  void enable() {
+    ask("enabling the controller", nvme::set_property_command(NVME_REG_CC, nvme::kEnabledConfiguration));
+    for (;;) {
+      const uint64_t status = ask("waiting for the controller", nvme::get_property_command(NVME_REG_CSTS));
+      if (NVME_CSTS_CFS(status) != 0) throw Error("the controller reports a fatal error");
+      if (NVME_CSTS_RDY(status) != 0) return;
+      if (Clock::now() >= deadline_) throw Error("timed out waiting for the controller to become ready");
+      std::this_thread::sleep_for(2ms);
+    }
+  }
+
+  void read_format() {
+    if (namespace_.nsze == 0) {
+      throw Error(fmt::format("the subsystem has no active namespace {}; check the id, and enable it", address_.nsid));
+    }
+    const unsigned high_bits = namespace_.nlbaf >= 16 ? namespace_.flbas >> 5 & 3 : 0;
+    const nvme_lbaf& format = namespace_.lbaf[high_bits << 4 | (namespace_.flbas & 0xF)];
+    if (format.ms != 0 || (namespace_.dps & NVME_NS_DPS_PI_MASK) != 0) {
+      throw Error("the namespace's blocks carry metadata or protection information; format it without them");
+    }
+    if (format.ds < 9 || format.ds > std::countr_zero(kExtentBlockBytes)) {
+      throw Error(fmt::format("the namespace has blocks of 2^{} bytes; format it with 512 to 4096", format.ds));
+    }
+    if (namespace_.nsze > UINT64_MAX >> format.ds) throw Error("the namespace reports an impossible size");
+    result_.limits.block_bytes = 1U << format.ds;
+    result_.limits.capacity_bytes = namespace_.nsze << format.ds;
+  }
+
+  uint64_t ask(const std::string& step, const nvme::Capsule& capsule, std::span<std::byte> data = {}) {
+    const nvme::Response response = exchange(*result_.admin, step, capsule, data);
+    if (response.status() != 0) throw Error(step + " failed: " + nvme::describe(response.status()));
+    return response.result;
+  }
+
+  nvme::Response exchange(Link& link, const std::string& step, const nvme::Capsule& capsule,
+                          std::span<std::byte> data) {
+    std::vector<Reply> replies;
+    link.send(capsule, data);
+    for (;;) {
+      try {
+        link.poll(replies);
+        if (&link != result_.admin.get()) result_.admin->poll(replies);
+      } catch (const Error& error) {
+        // A target may hang up right after a refusal, which says more than the hang-up does.
+        if (replies.empty() || replies.front().response.status() == 0) throw Error(step + " failed: " + error.what());
+      }
+      if (!replies.empty()) break;
+      if (Clock::now() >= deadline_) throw Error(step + " timed out");
+      wait_for(set_.descriptor(), POLLIN, deadline_);
+    }
+    if (!replies.front().refusal.empty()) throw Error(step + " failed: " + replies.front().refusal);
+    return replies.front().response;
+  }
+
+  const Address& address_;
+  const ConnectOptions& options_;
+  LinkConnector connector_;
+  PollSet& set_;
+  Clock::time_point deadline_;
+  // The commands' buffers come before the links, to outlive them when a step fails.
+  nvmf_connect_data identity_{};
+  nvme_id_ctrl controller_{};
+  nvme_id_ns namespace_{};
+  Association result_;
+};
+
+}  // namespace
+
+Association associate(const Address& address, const ConnectOptions& options, LinkConnector connector, PollSet& set) {
+  return Handshake(address, options, connector, set).run();
+}
+
+}  // namespace crowfly::fabric

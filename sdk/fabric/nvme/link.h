@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "sdk/fabric/nvme/wire.h"
+#include "sdk/fabric/os/descriptor.h"
+#include "sdk/fabric/os/socket.h"
+#include "sdk/fabric/queue.h"
+
+namespace crowfly::fabric {
+
+// The low bits of a command id are a slot below the link's depth. The rest tell a slot's uses apart.
+constexpr uint32_t kMaxEntries = 1024;
+constexpr uint32_t slot_of(uint16_t command_id) { return command_id % kMaxEntries; }
+
+struct Reply {
+  nvme::Response response;
+  std::string refusal;  // If not empty, why the command could not be sent; of the response only the id is set.
+};
+
+// The transport seam: one connection, which carries one NVMe queue. From its destruction on, no buffer is touched.
+class Link {
+ public:
+  virtual ~Link() = default;
+
+  // The queue's size as the transport agreed it. One command fewer may be in flight.
+  virtual uint32_t entries() const = 0;
+  virtual uint32_t max_transfer_bytes() const = 0;
+
+  // Queues a command, whose data descriptor the link fills in. Does no I/O.
+  virtual void send(const nvme::Capsule& capsule, std::span<std::byte> data) = 0;
+
+  // Makes progress without blocking, and appends replies, only ever to commands in flight. Throws Error if the link
+  // broke; what it appended before that still counts.
+  virtual void poll(std::vector<Reply>& replies) = 0;
+};
+
+struct LinkRequest {
+  Endpoint endpoint;
+  uint16_t queue_id = 0;
+  uint16_t controller_id = nvme::kAnyController;
+  uint32_t entries = 0;
+  uint32_t in_capsule_bytes = 0;  // What the target takes inside a write's capsule.
+  Clock::time_point deadline;
+};
+
+// Connects a link, which keeps the set readable while its poll() has work. Throws Error.
+using LinkConnector = std::unique_ptr<Link> (*)(const LinkRequest& request, PollSet& set);
+
+// The slot of the command that a target names. Throws Error if no such command is in flight.
+template <class Slot>
+Slot& slot_in_flight(std::vector<Slot>& slots, uint16_t command_id) {
+  const uint32_t index = slot_of(command_id);
+  if (index >= slots.size() || !slots[index].in_flight || slots[index].id != command_id) {
+    throw Error("the target named command id " + std::to_string(command_id) + ", which is not in flight");
+  }
+  return slots[index];
+}
+
+}  // namespace crowfly::fabric

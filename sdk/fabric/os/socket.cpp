@@ -1,0 +1,93 @@
+#include "sdk/fabric/os/socket.h"
+
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+
+#include <cstring>
+#include <future>
+#include <memory>
+
+#include "sdk/fabric/os/thread.h"
+#include "sdk/fabric/queue.h"
+
+namespace crowfly::fabric {
+namespace {
+
+struct Lookup {
+  int status = 0;
+  std::vector<Endpoint> endpoints;
+};
+
+Lookup look_up(const std::string& host, uint16_t port, int flags) {
+  const addrinfo hints{.ai_flags = flags | AI_NUMERICSERV, .ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
+  addrinfo* list = nullptr;
+  Lookup lookup{.status = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &list)};
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(list, freeaddrinfo);
+  for (const addrinfo* entry = list; entry != nullptr; entry = entry->ai_next) {
+    Endpoint& endpoint = lookup.endpoints.emplace_back(Endpoint{.length = entry->ai_addrlen});
+    std::memcpy(&endpoint.storage, entry->ai_addr, entry->ai_addrlen);
+  }
+  return lookup;
+}
+
+Descriptor open_socket(const Endpoint& endpoint) {
+  return {socket(endpoint.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), "cannot make a socket"};
+}
+
+void enable(int socket, int level, int option) {
+  const int on = 1;
+  if (setsockopt(socket, level, option, &on, sizeof on) != 0) throw_system_error("cannot set a socket option");
+}
+
+}  // namespace
+
+std::vector<Endpoint> resolve(const std::string& host, uint16_t port, Clock::time_point deadline) {
+  Lookup lookup = look_up(host, port, AI_NUMERICHOST);
+  if (lookup.status == 0) return lookup.endpoints;
+
+  // The resolver takes no deadline, so it runs on a thread that can be left behind.
+  const auto promise = std::make_shared<std::promise<Lookup>>();
+  std::future<Lookup> answer = promise->get_future();
+  start_thread("crowfly-resolve", [promise, host, port] { promise->set_value(look_up(host, port, 0)); }).detach();
+  if (answer.wait_until(deadline) != std::future_status::ready) throw Error("timed out resolving " + host);
+  lookup = answer.get();
+  if (lookup.status != 0) throw Error("cannot resolve " + host + ": " + gai_strerror(lookup.status));
+  return lookup.endpoints;
+}
+
+Descriptor connect_tcp(Endpoint endpoint, Clock::time_point deadline) {
+  Descriptor socket = open_socket(endpoint);
+  send_without_delay(socket.get());
+  int code = ::connect(socket.get(), endpoint.address(), endpoint.length) == 0 ? 0 : errno;
+  if (code == EINPROGRESS) {
+    socklen_t size = sizeof code;
+    if (!wait_for(socket.get(), POLLOUT, deadline)) throw Error("timed out connecting; check the address and route");
+    getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &code, &size);
+  }
+  if (code == ECONNREFUSED) throw Error("connection refused; check that the target is running and listens there");
+  if (code != 0) throw_system_error("cannot connect", code);
+  return socket;
+}
+
+Descriptor listen_tcp(Endpoint endpoint) {
+  Descriptor socket = open_socket(endpoint);
+  enable(socket.get(), SOL_SOCKET, SO_REUSEADDR);
+  if (bind(socket.get(), endpoint.address(), endpoint.length) != 0) throw_system_error("cannot bind");
+  if (listen(socket.get(), SOMAXCONN) != 0) throw_system_error("cannot listen");
+  return socket;
+}
+
+uint16_t local_port(int socket) {
+  Endpoint own{.length = sizeof own.storage};
+  if (getsockname(socket, own.address(), &own.length) != 0) throw_system_error("cannot read a socket's address");
+  static_assert(offsetof(sockaddr_in, sin_port) == offsetof(sockaddr_in6, sin6_port));
+  sockaddr_in head{};
+  std::memcpy(&head, &own.storage, sizeof head);
+  return ntohs(head.sin_port);
+}
+
+void send_without_delay(int socket) { enable(socket, IPPROTO_TCP, TCP_NODELAY); }
+
+}  // namespace crowfly::fabric

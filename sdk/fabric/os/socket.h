@@ -1,0 +1,32 @@
+#pragma once
+
+#include <sys/socket.h>
+
+#include <string>
+#include <vector>
+
+#include "sdk/fabric/os/descriptor.h"
+
+namespace crowfly::fabric {
+
+struct Endpoint {
+  sockaddr_storage storage{};
+  socklen_t length = 0;
+
+  sockaddr* address() { return reinterpret_cast<sockaddr*>(&storage); }
+};
+
+// At least one endpoint, the preferred first. Throws Error.
+std::vector<Endpoint> resolve(const std::string& host, uint16_t port, Clock::time_point deadline);
+
+// A non-blocking socket that sends without delay. Throws Error.
+Descriptor connect_tcp(Endpoint endpoint, Clock::time_point deadline);
+
+// A non-blocking socket. Throws Error.
+Descriptor listen_tcp(Endpoint endpoint);
+
+uint16_t local_port(int socket);
+
+void send_without_delay(int socket);
+
+}  // namespace crowfly::fabric

@@ -1,0 +1,50 @@
+#include "sdk/fabric/queue.h"
+
+#include <poll.h>
+
+#include <algorithm>
+#include <system_error>
+
+#include "sdk/fabric/block/block_queue.h"
+#include "sdk/fabric/command_rules.h"
+#include "sdk/fabric/nvme/controller_queue.h"
+#include "sdk/fabric/os/descriptor.h"
+#include "sdk/fabric/tcp/tcp_link.h"
+
+namespace crowfly::fabric {
+namespace {
+
+void run_whole(Queue& queue, const Command& command) {
+  if (!is_well_formed(command, queue.limits())) throw Error("a " + describe(command) + " is not in whole blocks");
+  std::vector<Completion> completions;
+  queue.submit(command);
+  for (queue.poll(completions); completions.empty(); queue.poll(completions)) {
+    wait_for(queue.descriptor(), POLLIN, Clock::time_point::max());
+  }
+  if (completions.front().outcome != Outcome::done) throw Error(completions.front().cause);
+}
+
+}  // namespace
+
+std::unique_ptr<Queue> connect(const Address& address, const ConnectOptions& options) {
+  try {
+    if (options.depth == 0) throw Error("the queue's depth must be at least 1");
+    if (address.transport == Transport::block) return open_block_queue(address, options);
+    if (address.transport == Transport::rdma) throw Error("this build has no RDMA transport");
+    return connect_controller(address, options, connect_tcp_link);
+  } catch (const std::runtime_error& error) {
+    throw Error(address.url() + ": " + error.what());
+  }
+}
+
+void run(Queue& queue, const Command& command) {
+  if (command.opcode == Opcode::flush) return run_whole(queue, command);
+  const size_t step = queue.limits().max_transfer_bytes;
+  for (size_t at = 0; at < command.data.size(); at += step) {
+    run_whole(queue, {.opcode = command.opcode,
+                      .offset_bytes = command.offset_bytes + at,
+                      .data = command.data.subspan(at, std::min(step, command.data.size() - at))});
+  }
+}
+
+}  // namespace crowfly::fabric
