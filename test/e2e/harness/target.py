@@ -1,0 +1,25 @@
+import re
+
+from harness.process import Server, clean_environment, program
+
+
+class Target(Server):
+    """A crowfly-target on a file of its own. It keeps its port when started again."""
+
+    def __init__(self, folder, *flags, size="256MiB", block_size=4096):
+        super().__init__(folder)
+        self.file = folder / "device.img"
+        self.nqn = f"nqn.2026-12.test:{folder.name}"
+        self.flags = ["--file", self.file, "--nqn", self.nqn, "--size", size, "--block-size", block_size, *flags]
+        self.port = 0
+        self.url = None
+
+    def start(self):
+        command = [program("crowfly-target"), "--listen", f"127.0.0.1:{self.port}", *self.flags]
+        ready = re.search(r"nvme\+tcp://[^/]+:(\d+)/\S+", self.launch(command, clean_environment(self.folder)))
+        self.url, self.port = ready[0], int(ready[1])
+        return self
+
+
+def target_flags(targets):
+    return [word for target in targets for word in ("--target", target.url)]
