@@ -3,6 +3,7 @@ crowfly_library(crowfly_fabric
           block/block_queue.cpp block/device_file.cpp block/lane.cpp
           nvme/controller_queue.cpp nvme/handshake.cpp nvme/wire.cpp
           os/descriptor.cpp os/socket.cpp os/thread.cpp
+          rdma/connection.cpp rdma/pinner.cpp rdma/rdma_link.cpp
           tcp/tcp_link.cpp tcp/outbox.cpp
   PUBLIC Threads::Threads
   PRIVATE Boost::url fmt::fmt PkgConfig::nvme PkgConfig::verbs)

@@ -3,12 +3,12 @@
 #include <poll.h>
 
 #include <algorithm>
-#include <system_error>
 
 #include "sdk/fabric/block/block_queue.h"
 #include "sdk/fabric/command_rules.h"
 #include "sdk/fabric/nvme/controller_queue.h"
 #include "sdk/fabric/os/descriptor.h"
+#include "sdk/fabric/rdma/rdma_link.h"
 #include "sdk/fabric/tcp/tcp_link.h"
 
 namespace crowfly::fabric {
@@ -30,8 +30,8 @@ std::unique_ptr<Queue> connect(const Address& address, const ConnectOptions& opt
   try {
     if (options.depth == 0) throw Error("the queue's depth must be at least 1");
     if (address.transport == Transport::block) return open_block_queue(address, options);
-    if (address.transport == Transport::rdma) throw Error("this build has no RDMA transport");
-    return connect_controller(address, options, connect_tcp_link);
+    const LinkConnector connector = address.transport == Transport::rdma ? connect_rdma_link : connect_tcp_link;
+    return connect_controller(address, options, connector);
   } catch (const std::runtime_error& error) {
     throw Error(address.url() + ": " + error.what());
   }

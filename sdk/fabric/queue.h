@@ -25,6 +25,7 @@ struct Limits {
   uint32_t block_bytes = 0;         // Divides 4096.
   uint32_t max_transfer_bytes = 0;  // A multiple of 4096.
   uint32_t depth = 0;               // Commands that may be in flight.
+  std::string advice;               // If not empty, what slows this queue down and the remedy. Worth logging once.
 };
 
 // What a fence needs to know about a writer. Empty for `block`.

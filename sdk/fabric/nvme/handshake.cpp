@@ -97,6 +97,7 @@ class Handshake {
                     .deadline = deadline_},
                    set_);
     result_.limits.depth = result_.io->entries() - 1;
+    result_.limits.advice = result_.io->advice();
 
     // The largest transfer is a power of two of the smallest page. Zero means no limit.
     const uint32_t shift = 12 + (capabilities >> 48 & 0xF) + controller_.mdts;

@@ -29,6 +29,7 @@ class Link {
   // The queue's size as the transport agreed it. One command fewer may be in flight.
   virtual uint32_t entries() const = 0;
   virtual uint32_t max_transfer_bytes() const = 0;
+  virtual std::string advice() const { return {}; }
 
   // Queues a command, whose data descriptor the link fills in. Does no I/O.
   virtual void send(const nvme::Capsule& capsule, std::span<std::byte> data) = 0;

@@ -88,7 +88,7 @@ void check_conformance(const fabric::Address& address, const std::filesystem::pa
   auto queue = fabric::connect(address, {.depth = 16, .connect_timeout = std::chrono::seconds(30)});
   const fabric::Limits limits = queue->limits();
   // Two paths to one namespace write different bytes, so that neither passes on what the other left.
-  const uint64_t seed = address.port;
+  const uint64_t seed = std::hash<std::string>()(address.url());
 
   SECTION("limits come from the device") {
     CHECK(limits.capacity_bytes == static_cast<uint64_t>(std::ifstream(backing, std::ios::ate).tellg()));

@@ -5,3 +5,8 @@ crowfly_library(crowfly_fabric_conformance
 crowfly_test(fabric
   SOURCES ${CMAKE_CURRENT_LIST_DIR}/queue_test.cpp
   LIBRARIES crowfly_fabric_conformance)
+
+# Not for ctest: test/guest/fabric runs it, in the guest.
+add_executable(fabric-guest-test
+  ${CMAKE_CURRENT_LIST_DIR}/kernel_target_test.cpp ${CMAKE_CURRENT_LIST_DIR}/real_disk_test.cpp)
+target_link_libraries(fabric-guest-test PRIVATE crowfly_test_main crowfly_fabric_conformance)

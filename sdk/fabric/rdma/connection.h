@@ -1,0 +1,50 @@
+#pragma once
+
+#include <span>
+
+#include "sdk/fabric/nvme/link.h"
+#include "sdk/fabric/rdma/verbs.h"
+
+namespace crowfly::fabric::rdma {
+
+// A Reliable Connection with one completion queue. Every call throws Error, and only the first two block.
+class Connection {
+ public:
+  // Finds the route and makes the queue pair, so that receives can be posted before establish().
+  explicit Connection(const LinkRequest& request);
+
+  // Returns the queue size that the target granted, at most the one asked for.
+  uint32_t establish(const LinkRequest& request);
+
+  ibv_pd* domain() const { return domain_.get(); }
+  void post_send(uint64_t work_id, ibv_sge message);
+  void post_receive(uint64_t work_id, ibv_sge room);
+
+  // Makes completion_descriptor() quiet until the next completion. Follow it with take_completions() until none is
+  // left.
+  void rearm();
+  std::span<const ibv_wc> take_completions(std::span<ibv_wc> room);
+  int completion_descriptor() const { return completion_channel_->fd; }
+
+  void check_still_connected();
+  int event_descriptor() const { return event_channel_->fd; }
+
+  // From its return, the device touches no buffer on this connection's behalf.
+  void close() { queue_pair_.reset(); }
+
+ private:
+  using Event = Owned<rdma_cm_event, rdma_ack_cm_event>;
+
+  static void end_queue_pair(rdma_cm_id* id);
+  Event next_event();
+  Event await(rdma_cm_event_type expected, Clock::time_point deadline);
+
+  Owned<rdma_event_channel, rdma_destroy_event_channel> event_channel_;
+  Owned<rdma_cm_id, rdma_destroy_id> id_;
+  Owned<ibv_pd, ibv_dealloc_pd> domain_;  // Its own, so that no other target can use its keys.
+  Owned<ibv_comp_channel, ibv_destroy_comp_channel> completion_channel_;
+  Owned<ibv_cq, ibv_destroy_cq> completion_queue_;
+  Owned<rdma_cm_id, end_queue_pair> queue_pair_;
+};
+
+}  // namespace crowfly::fabric::rdma

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "sdk/fabric/nvme/link.h"
+
+namespace crowfly::fabric {
+
+// The LinkConnector for NVMe/RDMA.
+std::unique_ptr<Link> connect_rdma_link(const LinkRequest& request, PollSet& set);
+
+}  // namespace crowfly::fabric

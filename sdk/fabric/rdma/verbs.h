@@ -1,0 +1,46 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <rdma/rdma_cma.h>
+
+#include <cerrno>
+#include <memory>
+#include <string>
+
+#include "sdk/fabric/os/descriptor.h"
+#include "sdk/fabric/queue.h"
+
+namespace crowfly::fabric::rdma {
+
+template <auto release>
+struct Releaser {
+  template <class Object>
+  void operator()(Object* object) const {
+    release(object);
+  }
+};
+
+template <class Object, auto release>
+using Owned = std::unique_ptr<Object, Releaser<release>>;
+
+using Region = Owned<ibv_mr, ibv_dereg_mr>;
+
+constexpr const char* kMemlockRemedy =
+    "raise the limit on locked memory (ulimit -l, LimitMEMLOCK= for systemd, --ulimit memlock=-1 for Docker)";
+
+inline bool means_memlock(int code) { return code == ENOMEM || code == EPERM; }
+
+[[noreturn]] inline void throw_verbs_error(const std::string& what, int code) {
+  if (means_memlock(code)) throw Error(what + ": too little memory may be locked; " + kMemlockRemedy);
+  throw_system_error(what, code);
+}
+
+// Passes on what a verb made, or throws Error.
+template <class Object>
+Object* made(Object* object, const char* what) {
+  const int code = errno;
+  if (object == nullptr) throw_verbs_error(what, code);
+  return object;
+}
+
+}  // namespace crowfly::fabric::rdma
