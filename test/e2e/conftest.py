@@ -10,7 +10,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness.gateway import Gateway  # noqa: E402
 from harness.objects import Bucket  # noqa: E402
-from harness.target import Target  # noqa: E402
+from harness.target import Target, target_flags  # noqa: E402
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -78,3 +78,14 @@ def start_gateway(own):
 def start_target(own):
     """start_target(size="64MiB", block_size=512) gives the test a crowfly-target of its own."""
     return lambda *flags, **options: own(Target, *flags, **options).start()
+
+
+@pytest.fixture
+def start_cluster(start_gateway, start_target):
+    """start_cluster("--lease", "1s") gives a bucket on a gateway with three targets, and the targets."""
+
+    def start(*flags, block_sizes=(4096, 512, 4096), size="128MiB"):
+        targets = [start_target(size=size, block_size=block_size) for block_size in block_sizes]
+        return Bucket(start_gateway(*target_flags(targets), *flags)), targets
+
+    return start

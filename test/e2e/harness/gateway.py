@@ -54,7 +54,7 @@ class Gateway(Server):
             self.access_key = self.variables["CROWFLY_ROOT_ACCESS_KEY"]
             self.secret_key = self.variables["CROWFLY_ROOT_SECRET_KEY"]
         else:
-            stored = dict(line.split("=", 1) for line in (self.data / "root-key").read_text().split())
+            stored = dict(line.split("=", 1) for line in (self.data / "root-key").read_text("utf-8-sig").split())
             self.access_key, self.secret_key = stored["AWS_ACCESS_KEY_ID"], stored["AWS_SECRET_ACCESS_KEY"]
         self.__dict__.pop("s3", None)  # Its connections were to the earlier process.
         return self

@@ -1,0 +1,154 @@
+import pytest
+
+from harness import wire
+from harness.objects import ALGORITHMS, KIB, MIB, Bucket, assert_same, checksum, random_bytes
+from harness.wire import SIGNED_CHUNKS, SIGNED_CHUNKS_AND_TRAILER, UNSIGNED_CHUNKS_AND_TRAILER
+
+WITH_TRAILER = [SIGNED_CHUNKS_AND_TRAILER, UNSIGNED_CHUNKS_AND_TRAILER]
+SIGNED = [SIGNED_CHUNKS, SIGNED_CHUNKS_AND_TRAILER]
+FORMS = [SIGNED_CHUNKS, *WITH_TRAILER]
+CHUNKS = [random_bytes(64 * KIB), random_bytes(8 * KIB), b"\r\n0\r\n\r\n"]
+DATA = b"".join(CHUNKS)
+
+
+def prepare(bucket, form, chunks=CHUNKS, algorithm="CRC32", trailer=None, trailer_end="\r\n", headers=None):
+    """Returns a PUT that has no body yet, and the frames for one."""
+    data, name = b"".join(chunks), f"x-amz-checksum-{algorithm.lower()}"
+    usual = {
+        "x-amz-content-sha256": form,
+        "content-encoding": "aws-chunked",
+        "x-amz-decoded-content-length": len(data),
+        "x-amz-trailer": name if form in WITH_TRAILER else None,
+    }
+    if trailer is None and form in WITH_TRAILER:
+        trailer = f"{name}:{checksum(algorithm, data)}"
+    request = bucket.signed("PUT", "key", headers=usual | (headers or {}))
+    return request, request.aws_chunks(chunks, trailer, trailer_end)
+
+
+def send(bucket, request, frames):
+    return bucket.gateway.send(request.set_body(b"".join(frames)))
+
+
+@pytest.fixture
+def guarded(bucket):
+    """A bucket whose object the test must leave as it is."""
+    bucket.put("key", b"old")
+    yield bucket
+    assert bucket.get("key") == b"old"
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("chunks", [[], CHUNKS, [random_bytes(3 * MIB)]], ids=["empty", "several", "one large"])
+def test_the_decoded_bytes_are_stored(either_gateway, form, chunks):
+    bucket = Bucket(either_gateway)
+    assert send(bucket, *prepare(bucket, form, chunks)).status == 200
+    reply = bucket.request("GET", "key")
+    assert_same(reply.body, b"".join(chunks))
+    assert "content-encoding" not in reply.headers
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_frames_may_be_split_anywhere_by_http_chunks(bucket, form):
+    request, frames = prepare(
+        bucket, form, [b"short"], headers={"content-length": None, "transfer-encoding": "chunked"}
+    )
+    request.body = wire.http_chunks([bytes([byte]) for byte in b"".join(frames)])
+    with bucket.gateway.connect() as connection:
+        assert connection.exchange(request).status == 200
+        assert connection.exchange(bucket.signed("GET", "key")).body == b"short"
+
+
+@pytest.mark.parametrize("form", WITH_TRAILER)
+@pytest.mark.parametrize("trailer_end", ["\r\n", "\n\r\n"])
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_a_trailers_checksum_is_kept(bucket, form, trailer_end, algorithm):
+    assert send(bucket, *prepare(bucket, form, algorithm=algorithm, trailer_end=trailer_end)).status == 200
+    assert bucket.head("key", ChecksumMode="ENABLED")[f"Checksum{algorithm}"] == checksum(algorithm, DATA)
+
+
+def test_another_content_encoding_is_kept(bucket):
+    assert send(bucket, *prepare(bucket, SIGNED_CHUNKS, headers={"content-encoding": "aws-chunked,gzip"})).status == 200
+    assert bucket.head("key")["ContentEncoding"] == "gzip"
+
+
+def with_other_digit(frame, marker):
+    at = frame.index(marker) + len(marker)
+    return frame[:at] + (b"1" if frame[at : at + 1] == b"0" else b"0") + frame[at + 1 :]
+
+
+@pytest.mark.parametrize("form", SIGNED)
+@pytest.mark.parametrize("index", [0, 2, 3], ids=["first", "last", "closing"])
+def test_each_chunks_signature_is_checked(guarded, form, index):
+    request, frames = prepare(guarded, form)
+    frames[index] = with_other_digit(frames[index], b"chunk-signature=")
+    assert send(guarded, request, frames).error == (403, "SignatureDoesNotMatch")
+
+
+@pytest.mark.parametrize("form", SIGNED)
+def test_signed_chunks_cannot_be_changed_or_swapped(guarded, form):
+    request, frames = prepare(guarded, form)
+    for changed in ([with_other_digit(frames[0], b"\r\n"), *frames[1:]], [frames[1], frames[0], *frames[2:]]):
+        assert send(guarded, request, changed).error == (403, "SignatureDoesNotMatch")
+
+
+def test_signed_chunks_cannot_go_without_signatures(guarded):
+    request, _ = prepare(guarded, SIGNED_CHUNKS)
+    assert send(guarded, request, [wire.http_chunks(CHUNKS)]).status in (400, 403)
+
+
+def test_the_trailers_signature_is_checked(guarded):
+    request, (*frames, trailer) = prepare(guarded, SIGNED_CHUNKS_AND_TRAILER)
+    wrong = with_other_digit(trailer, b"x-amz-trailer-signature:")
+    assert send(guarded, request, [*frames, wrong]).error == (403, "SignatureDoesNotMatch")
+    assert send(guarded, request, [*frames, trailer.split(b"x-amz-trailer-sig")[0], b"\r\n"]).status in (400, 403)
+
+
+@pytest.mark.parametrize("form", WITH_TRAILER)
+def test_a_wrong_checksum_in_the_trailer_is_refused(guarded, form):
+    trailer = f"x-amz-checksum-crc32:{checksum('CRC32', b'other')}"
+    assert send(guarded, *prepare(guarded, form, trailer=trailer)).error == (400, "BadDigest")
+
+
+@pytest.mark.parametrize(
+    "trailer",
+    ["", f"x-amz-checksum-sha1:{checksum('SHA1', DATA)}", "no colon", "a:" + "b" * 50000],
+    ids=["none", "another", "malformed", "endless"],
+)
+def test_a_trailer_other_than_the_declared_one_is_refused(guarded, trailer):
+    assert send(guarded, *prepare(guarded, UNSIGNED_CHUNKS_AND_TRAILER, trailer=trailer)).status == 400
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("declared", [0, len(DATA) - 1, len(DATA) + 1])
+def test_the_decoded_length_must_be_the_declared_one(guarded, form, declared):
+    reply = send(guarded, *prepare(guarded, form, headers={"x-amz-decoded-content-length": declared}))
+    assert reply.error == (400, "IncompleteBody")
+
+
+def test_the_decoded_length_must_be_declared(guarded):
+    reply = send(guarded, *prepare(guarded, SIGNED_CHUNKS, headers={"x-amz-decoded-content-length": None}))
+    assert reply.error == (411, "MissingContentLength")
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_body_without_its_closing_chunk_is_refused(guarded, form):
+    request, frames = prepare(guarded, form)
+    assert send(guarded, request, frames[:-2]).error == (400, "IncompleteBody")
+
+
+@pytest.mark.parametrize(
+    "first_frame",
+    [
+        b"zz\r\ndata\r\n",
+        b"-4\r\ndata\r\n",
+        b"\r\ndata\r\n",
+        b"10000000000000004\r\ndata\r\n",
+        b"4\r\ndataXX",
+        b"0" * 50000,
+    ],
+    ids=["not hex", "negative", "no size", "overflowing", "no line end", "endless size"],
+)
+def test_a_malformed_frame_is_refused(guarded, first_frame):
+    request, frames = prepare(guarded, UNSIGNED_CHUNKS_AND_TRAILER, [b"data"])
+    assert send(guarded, request, [first_frame, *frames[1:]]).status == 400

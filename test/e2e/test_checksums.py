@@ -1,0 +1,110 @@
+import pytest
+
+from harness.objects import ALGORITHMS, MIB, Bucket, Upload, assert_same, checksum, digest, random_bytes, refused
+
+DATA = random_bytes(200_001)
+PARTS = [random_bytes(5 * MIB + 1), random_bytes(1000)]
+WHOLE = b"".join(PARTS)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_a_checksum_is_kept_and_served_on_request(either_gateway, algorithm):
+    """boto3 sends it in a header over HTTP, and in a trailer over HTTPS."""
+    bucket, field, value = Bucket(either_gateway), f"Checksum{algorithm}", checksum(algorithm, DATA)
+    assert bucket.put("key", DATA, ChecksumAlgorithm=algorithm)[field] == value
+    reply = bucket.get_object(Key="key", ChecksumMode="ENABLED")
+    assert (reply[field], reply["ChecksumType"], reply.get("ContentEncoding")) == (value, "FULL_OBJECT", None)
+    assert_same(reply["Body"].read(), DATA)
+    assert field not in bucket.head("key")
+    assert field not in bucket.get_object(Key="key", ChecksumMode="ENABLED", Range="bytes=0-9")
+
+
+@pytest.mark.parametrize("algorithm", ["MD5", *ALGORITHMS])
+@pytest.mark.parametrize("size", [0, 10, 3 * MIB])
+def test_a_wrong_checksum_leaves_the_old_object(bucket, algorithm, size):
+    bucket.put("key", b"old")
+    header = "content-md5" if algorithm == "MD5" else f"x-amz-checksum-{algorithm.lower()}"
+    reply = bucket.request("PUT", "key", body=random_bytes(size), headers={header: checksum(algorithm, b"other")})
+    assert reply.error == (400, "BadDigest")
+    assert bucket.get("key") == b"old"
+
+
+@pytest.mark.parametrize(
+    ("headers", "code"),
+    [
+        ({"content-md5": "not base64"}, "InvalidDigest"),
+        ({"content-md5": checksum("SHA1", b"new")}, "InvalidDigest"),
+        ({"x-amz-checksum-crc32": "not base64"}, "InvalidRequest"),
+        ({"x-amz-checksum-crc32": checksum("SHA1", b"new")}, "InvalidRequest"),
+        ({f"x-amz-checksum-{name}": checksum(name.upper(), b"new") for name in ("crc32", "sha1")}, "InvalidRequest"),
+        ({"x-amz-sdk-checksum-algorithm": "CRC32"}, "InvalidRequest"),
+        ({"x-amz-content-sha256": digest("SHA256", b"other").hex()}, "XAmzContentSHA256Mismatch"),
+        ({"x-amz-content-sha256": "not a digest"}, "InvalidArgument"),
+        ({"content-md5": checksum("MD5", b"other"), "x-amz-checksum-crc32": checksum("CRC32", b"new")}, "BadDigest"),
+    ],
+    ids=str,
+)
+def test_a_bad_digest_header_is_refused(bucket, headers, code):
+    assert bucket.request("PUT", "key", body=b"new", headers=headers).error == (400, code)
+    assert bucket.keys() == []
+
+
+@pytest.mark.parametrize("algorithm", ["CRC32", "CRC32C", "SHA1", "SHA256"])
+def test_a_composite_checksum_is_that_of_the_parts_checksums(bucket, algorithm):
+    field = f"Checksum{algorithm}"
+    value = checksum(algorithm, b"".join(digest(algorithm, part) for part in PARTS)) + "-2"
+    assert bucket.put_parts("key", PARTS, ChecksumAlgorithm=algorithm)[field] == value
+    head = bucket.head("key", ChecksumMode="ENABLED")
+    assert (head[field], head["ChecksumType"]) == (value, "COMPOSITE")
+    assert_same(bucket.get("key", PartNumber=2, ChecksumMode="ENABLED"), PARTS[1])
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {"ChecksumAlgorithm": "CRC64NVME"},
+        {"ChecksumAlgorithm": "CRC32", "ChecksumType": "FULL_OBJECT"},
+        {"ChecksumAlgorithm": "CRC32C", "ChecksumType": "FULL_OBJECT"},
+    ],
+    ids=lambda asked: asked["ChecksumAlgorithm"],
+)
+def test_a_full_object_checksum_is_that_of_all_the_bytes(bucket, asked):
+    algorithm = asked["ChecksumAlgorithm"]
+    field, upload = f"Checksum{algorithm}", Upload(bucket, "key", **asked)
+    parts = [upload.put(number, part) for number, part in enumerate(PARTS, 1)]
+    listed = bucket.list_parts(**upload.names)["Parts"]
+    assert [part[field] for part in listed] == [checksum(algorithm, part) for part in PARTS]
+    with refused(400, "BadDigest"):
+        upload.complete(parts, ChecksumType="FULL_OBJECT", **{field: checksum(algorithm, b"other")})
+    with refused(400, "InvalidRequest"):
+        upload.complete(parts, MpuObjectSize=len(WHOLE) + 1)
+    upload.complete(parts, ChecksumType="FULL_OBJECT", MpuObjectSize=len(WHOLE), **{field: checksum(algorithm, WHOLE)})
+    reply = bucket.get_object(Key="key", ChecksumMode="ENABLED")
+    assert (reply[field], reply["ChecksumType"]) == (checksum(algorithm, WHOLE), "FULL_OBJECT")
+    assert_same(reply["Body"].read(), WHOLE)
+
+
+@pytest.mark.parametrize(("algorithm", "kind"), [("SHA256", "FULL_OBJECT"), ("CRC64NVME", "COMPOSITE")])
+def test_an_algorithm_with_a_type_that_it_cannot_have_is_refused(bucket, algorithm, kind):
+    with refused(400, "InvalidRequest"):
+        Upload(bucket, "key", ChecksumAlgorithm=algorithm, ChecksumType=kind)
+
+
+def test_a_parts_checksum_must_be_the_uploads(bucket):
+    upload = Upload(bucket, "key", ChecksumAlgorithm="SHA256")
+    with refused(400, "InvalidRequest"):
+        bucket.upload_part(PartNumber=1, Body=b"data", ChecksumAlgorithm="CRC32", **upload.names)
+    with refused(400, "BadDigest"):
+        bucket.upload_part(PartNumber=1, Body=b"data", ChecksumSHA256=checksum("SHA256", b"other"), **upload.names)
+    with refused(400, "InvalidPart"):
+        upload.complete([upload.put(1, b"data") | {"ChecksumSHA256": checksum("SHA256", b"other")}])
+
+
+def test_a_copied_part_gets_the_uploads_checksum(bucket):
+    bucket.put("source", DATA)
+    upload = Upload(bucket, "key", ChecksumAlgorithm="CRC64NVME")
+    source = {"CopySource": f"{bucket.name}/source", "CopySourceRange": "bytes=5-99999"}
+    result = bucket.upload_part_copy(PartNumber=1, **source, **upload.names)["CopyPartResult"]
+    assert result["ChecksumCRC64NVME"] == checksum("CRC64NVME", DATA[5:100000])
+    upload.complete([{"PartNumber": 1, "ETag": result["ETag"]}])
+    assert bucket.head("key", ChecksumMode="ENABLED")["ChecksumCRC64NVME"] == result["ChecksumCRC64NVME"]
