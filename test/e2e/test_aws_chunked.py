@@ -1,3 +1,5 @@
+from datetime import datetime
+
 import pytest
 
 from harness import wire
@@ -152,3 +154,20 @@ def test_a_body_without_its_closing_chunk_is_refused(guarded, form):
 def test_a_malformed_frame_is_refused(guarded, first_frame):
     request, frames = prepare(guarded, UNSIGNED_CHUNKS_AND_TRAILER, [b"data"])
     assert send(guarded, request, [first_frame, *frames[1:]]).status == 400
+
+
+def test_these_tests_sign_as_awss_documented_example_does():
+    """No client that the tests have sends signed chunks, so this is what ties their signer to AWS's."""
+    headers = {
+        "content-encoding": "aws-chunked",
+        "x-amz-content-sha256": SIGNED_CHUNKS_AND_TRAILER,
+        "x-amz-decoded-content-length": 66560,
+        "x-amz-storage-class": "REDUCED_REDUNDANCY",
+        "x-amz-trailer": "x-amz-checksum-crc32c",
+    }
+    path, time = "/examplebucket/chunkObject.txt", datetime(2013, 5, 24)
+    request = wire.Request("https://s3.amazonaws.com", "PUT", path, headers=headers, time=time)
+    request.sign("AKIAIOSFODNN7EXAMPLE", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY")
+    assert request.signature == "106e2a8a18243abcf37539882f36619c00e2dfc72633413f02d3b74544bfeb8e"
+    frames = request.aws_chunks([b"a" * 65536, b"a" * 1024], "x-amz-checksum-crc32c:sOO8/Q==")
+    assert frames[-1].endswith(b":d81f82fc3505edab99d459891051a732e8730629a2e4a59689829ca17fe2e435\r\n\r\n")
