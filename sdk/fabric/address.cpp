@@ -17,6 +17,13 @@ namespace urls = boost::urls;
 
 constexpr uint32_t kAllNamespaces = 0xFFFFFFFF;
 
+template <class Number>
+Number number_or_zero(std::string_view text) {
+  Number number = 0;
+  const char* end = text.data() + text.size();
+  return std::from_chars(text.data(), end, number).ptr == end ? number : 0;
+}
+
 std::string parse_jbof(const urls::url_view_base& url) {
   std::string jbof;
   for (const auto& parameter : url.params()) {
@@ -38,9 +45,11 @@ Address parse_file(const urls::url& url) {
 }
 
 Address parse_network(const urls::url& url, Transport transport) {
-  Address address{.transport = transport, .host = url.host_address(), .port = url.port_number()};
+  Address address{.transport = transport, .host = url.host_address()};
   if (url.has_userinfo()) throw Error("it may not have a user name or password");
   if (address.host.empty() || address.host.find('\0') != std::string::npos) throw Error("it has no valid host");
+  // Boost 1.81's own port_number() wraps some numbers that are too large.
+  address.port = number_or_zero<uint16_t>(std::string(url.port()));
   if (address.port == 0) throw Error("it needs a port from 1 to 65535, usually 4420");
 
   const std::string path = url.path();
@@ -48,9 +57,8 @@ Address parse_network(const urls::url& url, Transport transport) {
   if (slash == std::string::npos || slash == 0) throw Error("its path must be /NQN/NSID");
   address.nqn = path.substr(1, slash - 1);
   check_nqn(address.nqn);
-  const char* end = path.data() + path.size();
-  const auto number = std::from_chars(path.data() + slash + 1, end, address.nsid);
-  if (number.ec != std::errc() || number.ptr != end || address.nsid == 0 || address.nsid == kAllNamespaces) {
+  address.nsid = number_or_zero<uint32_t>(path.substr(slash + 1));
+  if (address.nsid == 0 || address.nsid == kAllNamespaces) {
     throw Error("it must end in a namespace id from 1 to 4294967294");
   }
   return address;

@@ -3,7 +3,8 @@ crowfly_library(crowfly_fabric_conformance
   PUBLIC crowfly_fabric crowfly_target Catch2::Catch2)
 
 crowfly_test(fabric
-  SOURCES ${CMAKE_CURRENT_LIST_DIR}/queue_test.cpp
+  SOURCES ${CMAKE_CURRENT_LIST_DIR}/address_test.cpp ${CMAKE_CURRENT_LIST_DIR}/handshake_test.cpp
+          ${CMAKE_CURRENT_LIST_DIR}/queue_test.cpp ${CMAKE_CURRENT_LIST_DIR}/tcp_link_test.cpp
   LIBRARIES crowfly_fabric_conformance)
 
 # Not for ctest: test/guest/fabric runs it, in the guest.
