@@ -18,7 +18,7 @@ namespace urls = boost::urls;
 constexpr uint32_t kAllNamespaces = 0xFFFFFFFF;
 
 template <class Number>
-Number number_or_zero(std::string_view text) {
+Number number_or_zero(const std::string& text) {
   Number number = 0;
   const char* end = text.data() + text.size();
   return std::from_chars(text.data(), end, number).ptr == end ? number : 0;

@@ -32,8 +32,21 @@ Lookup look_up(const std::string& host, uint16_t port, int flags) {
   return lookup;
 }
 
+bool is_loopback(const Endpoint& endpoint) {
+  if (endpoint.storage.ss_family == AF_INET6) {
+    return IN6_IS_ADDR_LOOPBACK(&reinterpret_cast<const sockaddr_in6*>(&endpoint.storage)->sin6_addr);
+  }
+  return ntohl(reinterpret_cast<const sockaddr_in*>(&endpoint.storage)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+}
+
 Descriptor open_socket(const Endpoint& endpoint) {
-  return {socket(endpoint.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), "cannot make a socket"};
+  Descriptor made(socket(endpoint.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
+                  "cannot make a socket");
+  // Loopback has no congestion to control, and where BBR is the default its pacing timers take a quarter of the
+  // reader's core. Every kernel has Reno, which does not pace. Were it refused, only speed would be lost.
+  constexpr std::string_view kUnpaced = "reno";
+  if (is_loopback(endpoint)) setsockopt(made.get(), IPPROTO_TCP, TCP_CONGESTION, kUnpaced.data(), kUnpaced.size());
+  return made;
 }
 
 void enable(int socket, int level, int option) {

@@ -21,7 +21,7 @@ class RdmaLink final : public Link {
       : messages_(request.entries),
         connection_(request),
         message_region_(made(ibv_reg_mr(connection_.domain(), messages_.data(), std::span(messages_).size_bytes(),
-                                        IBV_ACCESS_LOCAL_WRITE),
+                                        unsigned{IBV_ACCESS_LOCAL_WRITE}),
                              "cannot register a queue's messages")),
         pinner_(connection_.domain()),
         completion_watch_(set, connection_.completion_descriptor()),
