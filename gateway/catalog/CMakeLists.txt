@@ -1,0 +1,15 @@
+file(GLOB migrations CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/schema/*.sql)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${migrations})
+set(literals "")
+foreach(migration IN LISTS migrations)
+  file(READ ${migration} sql)
+  string(APPEND literals "R\"sql(${sql})sql\",\n")
+endforeach()
+file(CONFIGURE OUTPUT migrations.inc CONTENT "@literals@" @ONLY)
+
+crowfly_library(crowfly_catalog
+  SOURCES blobs.cpp buckets.cpp cluster.cpp columns.cpp database.cpp extents.cpp listing.cpp objects.cpp records.cpp
+          reservations.cpp rows.cpp sqlite.cpp uploads.cpp
+  PUBLIC crowfly_layout
+  PRIVATE SQLite::SQLite3 OpenSSL::Crypto fmt::fmt Threads::Threads)
+target_include_directories(crowfly_catalog PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "gateway/async/future.h"
+#include "gateway/catalog/records.h"
+
+namespace crowfly::gateway {
+
+class Database;
+
+// The map from keys to blocks, and of all space. Each call is one whole operation: it happens entirely or not at all,
+// and a change is durable before its future is ready. No call blocks. Refusals are thrown as Error.
+//
+// It keeps these true:
+//  1. The extents of a device, each in one state, partition it between its labels.
+//  2. A blob's reference count is the number of pieces that name it, and never rises from zero.
+//  3. Blocks go from live to free only by way of a retirement, whose ticket is never reused.
+//  4. Blocks that a recorded controller may still write go to quarantine, never to free.
+//  5. Whatever changes what a key resolves to appends the old row to the feed.
+class Catalog {
+ public:
+  // Creates or migrates the file. Throws std::runtime_error.
+  Catalog(const std::filesystem::path& file, size_t reader_threads);
+  ~Catalog();
+
+  // The cluster.
+  Future<ClusterRecord> cluster();
+  // Raises the epoch, raises the longest lease to at least `lease`, and ends the arenas of earlier gateways.
+  // Requires the lock on every device that those wrote through `block`.
+  Future<> start_epoch(std::chrono::milliseconds lease);
+  Future<> set_longest_lease(std::chrono::milliseconds lease);
+  Future<layout::DeviceId> new_device_id();
+  Future<> record_device(DeviceRecord device);  // A new one's space is all free.
+  Future<layout::Status> usage();               // Counts and space; the rest is left for the caller.
+
+  // Buckets.
+  Future<bool> create_bucket(std::string name);  // False if it exists.
+  Future<Bucket> find_bucket(std::string name);
+  Future<std::vector<Bucket>> list_buckets(std::string prefix, std::string after, size_t limit);
+  Future<> delete_bucket(std::string name);
+
+  // Objects.
+  Future<Resolved> resolve(std::string bucket, std::string key, Selection selection, bool with_layout);
+  Future<Listing<ListedObject>> list_objects(ListQuery query);
+  // Refuses now what commit() would refuse now. Returns the checksum algorithm that a part must have, if any.
+  Future<std::optional<layout::Algorithm>> check_write(Destination destination, WriteCondition condition,
+                                                       uint64_t bytes);
+  Future<Summary> commit(Commit commit);
+  Future<> delete_objects(std::string bucket, std::vector<std::string> keys);
+
+  // Multipart uploads.
+  Future<std::string> create_upload(std::string bucket, Upload upload);  // Returns its id.
+  Future<Listing<Upload>> list_uploads(ListQuery query);
+  Future<PartList> list_parts(Destination upload, uint32_t after, size_t limit);
+  // Fails if any of the parts has been replaced.
+  Future<Summary> complete_upload(Destination upload, std::vector<Part> parts, Summary summary,
+                                  WriteCondition condition);
+  Future<> abort_upload(Destination upload);
+
+  // Readers' leases. The replies' `lease` and `cluster` are left for the caller, here and below.
+  Future<layout::RenewReply> changes(layout::RenewRequest request);
+  Future<> hold(std::vector<layout::BlobVersion> blobs);
+
+  // Clients' reservations. `rotation` chooses the device to start on.
+  Future<layout::Grant> reserve(std::string access_key, layout::ReserveRequest request, uint64_t rotation);
+  Future<layout::Grant> extend(std::string access_key, layout::ExtendRequest request, uint64_t rotation);
+  // The reservation says where the commit's NewBlob goes. Returns the ETag, which on a retry is the first one.
+  Future<std::string> commit_reservation(std::string access_key, Commit commit);
+  Future<> release(std::string access_key, layout::ReleaseRequest request);
+
+  // Arenas: a gateway's own reservations, each on one device. A file, which a lock fences, has no controller.
+  Future<ReservationId> open_arena(std::optional<layout::Controller> controller);
+  // Frees `unused`, then reserves about `blocks`, in extents of `least_blocks` or more; failing that, the longest.
+  Future<std::vector<layout::Extent>> refill_arena(ReservationId arena, layout::DeviceId device,
+                                                   std::vector<layout::Extent> unused, uint64_t least_blocks,
+                                                   uint64_t blocks);
+  Future<> free_from_arena(ReservationId arena, std::vector<layout::Extent> unused);
+  Future<> close_arena(ReservationId arena, bool in_doubt);
+
+  // Sweeping.
+  Future<Survey> survey();
+  Future<bool> reclaim(uint64_t last_ticket);            // A bounded batch; true if there may be more.
+  Future<bool> expire(Survey::Reservation reservation);  // False if it has been renewed or ended since.
+  Future<bool> forget_old_records();                     // A bounded batch; true if there may be more.
+
+ private:
+  std::unique_ptr<Database> database_;
+};
+
+}  // namespace crowfly::gateway

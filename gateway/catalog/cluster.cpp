@@ -1,0 +1,99 @@
+#include "gateway/catalog/catalog.h"
+#include "gateway/catalog/database.h"
+#include "gateway/catalog/extents.h"
+#include "gateway/catalog/steps.h"
+#include "layout/label.h"
+
+namespace crowfly::gateway {
+
+Catalog::Catalog(const std::filesystem::path& file, size_t reader_threads) try
+    : database_(std::make_unique<Database>(file, reader_threads)) {
+} catch (const std::runtime_error& error) {
+  throw std::runtime_error("cannot open the catalog " + file.string() + ": " + error.what());
+}
+
+Catalog::~Catalog() = default;
+
+Future<ClusterRecord> Catalog::cluster() {
+  return database_->read([](sql::Connection& db) {
+    auto row = db.query("SELECT id, epoch, longest_lease_ms FROM cluster");
+    row.next();
+    ClusterRecord cluster{{row.id<layout::ClusterId>(0), row.number(1)}, std::chrono::milliseconds(row.number(2))};
+    for (auto device = db.query("SELECT id, jbof, blocks, last_path FROM devices ORDER BY id"); device.next();) {
+      cluster.devices.push_back(
+          {device.number<layout::DeviceId>(0), device.string(1), device.number(2), device.string(3)});
+    }
+    return cluster;
+  });
+}
+
+Future<> Catalog::start_epoch(std::chrono::milliseconds lease) {
+  return database_->write([lease](sql::Connection& db) {
+    db.run("UPDATE cluster SET epoch = epoch + 1, longest_lease_ms = max(longest_lease_ms, ?)", lease.count());
+    std::vector<ReservationId> arenas;
+    for (auto row =
+             db.query("SELECT id FROM reservations WHERE quarantined = 0 AND ended_at IS NULL AND bucket IS NULL");
+         row.next();) {
+      arenas.push_back(row.id<ReservationId>(0));
+    }
+    for (const ReservationId& arena : arenas) {
+      steps::end_reservation(db, arena, steps::devices_with_controllers(db, arena));
+    }
+  });
+}
+
+Future<> Catalog::set_longest_lease(std::chrono::milliseconds lease) {
+  return database_->write(
+      [lease](sql::Connection& db) { db.run("UPDATE cluster SET longest_lease_ms = ?", lease.count()); });
+}
+
+Future<layout::DeviceId> Catalog::new_device_id() {
+  return database_->write([](sql::Connection& db) {
+    db.run("UPDATE cluster SET last_device = last_device + 1");
+    return static_cast<layout::DeviceId>(db.number("SELECT last_device FROM cluster"));
+  });
+}
+
+Future<> Catalog::record_device(DeviceRecord device) {
+  return database_->write([device = std::move(device)](sql::Connection& db) {
+    if (db.run("UPDATE devices SET jbof = ?, last_path = ? WHERE id = ?", device.jbof, device.last_path, device.id)) {
+      return;
+    }
+    db.run("INSERT INTO devices (id, jbof, blocks, last_path) VALUES (?, ?, ?, ?)", device.id, device.jbof,
+           device.blocks, device.last_path);
+    extents::add_free_device(db, device.id, device.blocks);
+  });
+}
+
+Future<layout::Status> Catalog::usage() {
+  return database_->read([](sql::Connection& db) {
+    layout::Status status;
+    auto totals = db.query("SELECT count(*), sum(objects), sum(bytes) FROM buckets");
+    totals.next();
+    status.buckets = totals.number(0);
+    status.objects = totals.number(1);
+    status.object_bytes = totals.number(2);
+    // Live space is what is left, so that this does not scan the objects' extents.
+    auto row = db.query(
+        "SELECT id, blocks,"
+        " (SELECT sum(blocks) FROM extents INDEXED BY free_extents WHERE state = 'free' AND device = d.id),"
+        " (SELECT sum(blocks) FROM extents INDEXED BY reserved_extents WHERE state = 'reserved' AND device = d.id),"
+        " (SELECT sum(blocks) FROM extents INDEXED BY retired_extents WHERE state = 'retired' AND device = d.id),"
+        " (SELECT sum(blocks) FROM extents INDEXED BY quarantined_extents"
+        "  WHERE state = 'quarantined' AND device = d.id) "
+        "FROM devices d ORDER BY id");
+    while (row.next()) {
+      layout::DeviceStatus& device = status.devices.emplace_back();
+      device.device.id = row.number<layout::DeviceId>(0);
+      device.free_bytes = row.number(2) * layout::kBlockBytes;
+      device.reserved_bytes = row.number(3) * layout::kBlockBytes;
+      device.retired_bytes = row.number(4) * layout::kBlockBytes;
+      device.quarantined_bytes = row.number(5) * layout::kBlockBytes;
+      device.live_bytes = (row.number(1) - 2 * layout::kLabelAreaBlocks) * layout::kBlockBytes - device.free_bytes -
+                          device.reserved_bytes - device.retired_bytes - device.quarantined_bytes;
+    }
+    return status;
+  });
+}
+
+}  // namespace crowfly::gateway

@@ -1,0 +1,28 @@
+#pragma once
+
+// The forms of the catalog's composite columns (docs/formats.md).
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "gateway/catalog/records.h"
+#include "gateway/catalog/sqlite.h"
+
+namespace crowfly::gateway {
+
+std::string encode_attributes(const Fields& attributes);
+Fields decode_attributes(std::string_view stored);
+
+std::string encode_checksum(const std::optional<ObjectChecksum>& checksum);
+std::optional<ObjectChecksum> decode_checksum(std::string_view stored);
+
+WallTime time_at(const sql::Query& row, int column);
+
+// From the columns size, etag, modified_at, checksum.
+Summary summary_at(const sql::Query& row, int first_column);
+
+// From the columns key, id, initiated_at, algorithm, composite. It has no attributes.
+Upload upload_at(const sql::Query& row);
+
+}  // namespace crowfly::gateway

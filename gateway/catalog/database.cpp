@@ -1,0 +1,121 @@
+#include "gateway/catalog/database.h"
+
+#include <pthread.h>
+
+#include "gateway/error.h"
+
+namespace crowfly::gateway {
+namespace {
+
+constexpr size_t kReadsPerSnapshot = 16;
+constexpr size_t kWritesPerCommit = 512;
+constexpr uint64_t kApplicationId = 0x43524F57;  // "CROW"
+
+constexpr const char* kMigrations[] = {
+#include "migrations.inc"
+};
+
+void migrate(sql::Connection& db) {
+  const uint64_t version = db.number("PRAGMA user_version");
+  if (db.number("PRAGMA application_id") != kApplicationId && db.number("SELECT count(*) FROM sqlite_schema") > 0) {
+    throw std::runtime_error("it is a database, but not a Crowfly catalog");
+  }
+  if (version > std::size(kMigrations)) {
+    throw std::runtime_error("it has format " + std::to_string(version) + ", which needs a later release of Crowfly");
+  }
+  for (size_t next = version; next < std::size(kMigrations); ++next) {
+    db.run_script(std::string("BEGIN IMMEDIATE;") + kMigrations[next] + "PRAGMA application_id = " +
+                  std::to_string(kApplicationId) + "; PRAGMA user_version = " + std::to_string(next + 1) + "; COMMIT");
+  }
+}
+
+// A rollback that fails leaves the transaction open, so the next BEGIN fails too, and comes back here.
+void abandon_transaction(sql::Connection& db) try {
+  if (db.in_transaction()) db.run("ROLLBACK");
+} catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+}
+
+}  // namespace
+
+Database::Database(const std::filesystem::path& file, size_t reader_threads)
+    : writer_(file, sql::Connection::Role::writer) {
+  migrate(writer_);
+  for (size_t i = 0; i < reader_threads; ++i) readers_.emplace_back(file, sql::Connection::Role::reader);
+  for (sql::Connection& reader : readers_) {
+    threads_.emplace_back([this, &reader] {
+      pthread_setname_np(pthread_self(), "catalog-read");
+      for (Batch batch; !(batch = reads_.take(kReadsPerSnapshot)).empty();) run_reads(reader, batch);
+    });
+  }
+  threads_.emplace_back([this] {
+    pthread_setname_np(pthread_self(), "catalog-write");
+    for (Batch batch; !(batch = writes_.take(kWritesPerCommit)).empty();) run_writes(writer_, batch);
+  });
+}
+
+Database::~Database() {
+  reads_.close();
+  writes_.close();
+  for (std::thread& thread : threads_) thread.join();
+}
+
+void Database::run_reads(sql::Connection& db, Batch& batch) {
+  for (const auto& job : batch) {
+    try {
+      if (!db.in_transaction()) db.run("BEGIN");
+      job->run(db);
+    } catch (...) {
+      job->fail(std::current_exception());
+    }
+    job->deliver();
+  }
+  abandon_transaction(db);
+}
+
+void Database::run_writes(sql::Connection& db, Batch& batch) {
+  try {
+    db.run("BEGIN IMMEDIATE");
+    for (const auto& job : batch) {
+      db.run("SAVEPOINT job");
+      try {
+        job->run(db);
+      } catch (...) {
+        if (!db.in_transaction()) throw;  // SQLite rolled everything back, as it may when a disk fails or fills.
+        job->fail(std::current_exception());
+        db.run("ROLLBACK TO job");
+      }
+      db.run("RELEASE job");
+    }
+    db.run("COMMIT");
+  } catch (...) {
+    for (const auto& job : batch) job->fail(std::current_exception());
+    abandon_transaction(db);
+  }
+  for (const auto& job : batch) job->deliver();
+  db.checkpoint_if_due();
+}
+
+void Database::Queue::push(std::unique_ptr<Job> job) {
+  std::unique_lock lock(mutex_);
+  jobs_.push_back(std::move(job));
+  const bool was_empty = jobs_.size() == 1;
+  lock.unlock();
+  if (was_empty) pushed_.notify_one();
+}
+
+Database::Batch Database::Queue::take(size_t most) {
+  std::unique_lock lock(mutex_);
+  pushed_.wait(lock, [this] { return closed_ || !jobs_.empty(); });
+  Batch batch;
+  for (; !jobs_.empty() && batch.size() < most; jobs_.pop_front()) batch.push_back(std::move(jobs_.front()));
+  if (!jobs_.empty()) pushed_.notify_one();
+  return batch;
+}
+
+void Database::Queue::close() {
+  const std::lock_guard lock(mutex_);
+  closed_ = true;
+  pushed_.notify_all();
+}
+
+}  // namespace crowfly::gateway

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <thread>
+#include <type_traits>
+#include <vector>
+
+#include "gateway/async/future.h"
+#include "gateway/catalog/sqlite.h"
+
+namespace crowfly::gateway {
+
+// Runs functions of a sql::Connection& on threads of its own. One thread does every write and checkpoint, and commits
+// all that queued up during the last sync together. The queues are as long as there are callers waiting.
+class Database {
+ public:
+  Database(const std::filesystem::path& file, size_t reader_threads);
+  ~Database();
+
+  // Sees one snapshot, taken after this call.
+  template <class Work>
+  auto read(Work work) {
+    return submit(reads_, std::move(work));
+  }
+
+  // Is undone if it throws.
+  template <class Work>
+  auto write(Work work) {
+    return submit(writes_, std::move(work));
+  }
+
+ private:
+  struct Job {
+    virtual ~Job() = default;
+    virtual void run(sql::Connection& connection) = 0;
+    virtual void fail(std::exception_ptr error) = 0;
+    virtual void deliver() = 0;
+  };
+  using Batch = std::vector<std::unique_ptr<Job>>;
+
+  template <class Work, class Value>
+  struct JobOf : Job {
+    JobOf(Work given, const Future<Value>& future) : work(std::move(given)), promise(future.promise()) {}
+    void run(sql::Connection& connection) override {
+      if constexpr (std::is_void_v<Value>) {
+        work(connection);
+      } else {
+        promise.outcome().return_value(work(connection));
+      }
+    }
+    void fail(std::exception_ptr error) override { promise.outcome().fail(std::move(error)); }
+    void deliver() override { promise.deliver(); }
+
+    Work work;
+    typename Future<Value>::Promise promise;
+  };
+
+  class Queue {
+   public:
+    void push(std::unique_ptr<Job> job);
+    Batch take(size_t most);  // Waits. Empty once closed and drained.
+    void close();
+
+   private:
+    std::mutex mutex_;
+    std::condition_variable pushed_;
+    std::deque<std::unique_ptr<Job>> jobs_;
+    bool closed_ = false;
+  };
+
+  template <class Work, class Value = std::invoke_result_t<Work&, sql::Connection&>>
+  static Future<Value> submit(Queue& queue, Work work) {
+    Future<Value> future;
+    queue.push(std::make_unique<JobOf<Work, Value>>(std::move(work), future));
+    return future;
+  }
+
+  static void run_reads(sql::Connection& connection, Batch& batch);
+  static void run_writes(sql::Connection& connection, Batch& batch);
+
+  sql::Connection writer_;  // Closed last, since only it may checkpoint.
+  std::deque<sql::Connection> readers_;
+  Queue reads_;
+  Queue writes_;
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace crowfly::gateway

@@ -1,0 +1,37 @@
+#pragma once
+
+// The only code that changes the extents table, so that it always partitions each device.
+
+#include <string_view>
+#include <vector>
+
+#include "gateway/catalog/records.h"
+#include "gateway/catalog/sqlite.h"
+
+namespace crowfly::gateway::extents {
+
+struct Holder {
+  std::string_view state;
+  std::string_view owner;
+};
+
+inline constexpr Holder kFree{"free", ""};
+inline Holder reserved(const ReservationId& id) { return {"reserved", id.raw()}; }
+inline Holder quarantined(const ReservationId& id) { return {"quarantined", id.raw()}; }
+inline Holder live(const layout::BlobId& id) { return {"live", id.raw()}; }
+inline Holder retired(const layout::BlobId& id) { return {"retired", id.raw()}; }
+
+void add_free_device(sql::Connection& db, layout::DeviceId device, uint64_t device_blocks);
+
+// False, with nothing changed, unless one extent of `from` contains all of the blocks.
+[[nodiscard]] bool try_move(sql::Connection& db, const layout::Extent& extent, Holder from, Holder to);
+// For blocks that the catalog's own records say are `from`'s.
+void move(sql::Connection& db, const layout::Extent& extent, Holder from, Holder to);
+
+// Free extents of `least_blocks` or more, shortest first, up to `blocks` in all. Failing that, the longest one alone.
+std::vector<layout::Extent> find_free(sql::Connection& db, layout::DeviceId device, uint64_t least_blocks,
+                                      uint64_t blocks);
+
+std::vector<layout::Extent> reserved_by(sql::Connection& db, const ReservationId& reservation);
+
+}  // namespace crowfly::gateway::extents

@@ -1,0 +1,71 @@
+#include <algorithm>
+
+#include "gateway/catalog/catalog.h"
+#include "gateway/catalog/columns.h"
+#include "gateway/catalog/database.h"
+#include "gateway/catalog/steps.h"
+
+namespace crowfly::gateway {
+namespace {
+
+// Scans an index from `from`, and seeks past each common prefix rather than reading the keys beneath it.
+// `seek(key)` starts a query, in key order, whose first column is the key.
+template <class Entry, class Seek, class Read>
+Listing<Entry> walk(const ListQuery& query, std::string from, Seek seek, Read read) {
+  Listing<Entry> listing;
+  from = std::max(from, query.prefix);
+  for (bool seeking = query.limit > 0; std::exchange(seeking, false);) {
+    for (auto row = seek(from); !seeking && row.next();) {
+      std::string_view key = row.view(0);
+      if (!key.starts_with(query.prefix)) break;
+      const size_t delimiter = query.delimiter.empty() ? key.npos : key.find(query.delimiter, query.prefix.size());
+      if (delimiter != key.npos) {
+        key = key.substr(0, delimiter + query.delimiter.size());
+        from.assign(key).push_back('\xFF');  // Which UTF-8 never has.
+        seeking = true;
+        if (key <= query.after) continue;
+      }
+      if (listing.entries.size() + listing.prefixes.size() == query.limit) {
+        listing.truncated = true;
+        return listing;
+      }
+      listing.last = key;
+      if (seeking) {
+        listing.prefixes.emplace_back(key);
+      } else {
+        listing.entries.push_back(read(row));
+      }
+    }
+  }
+  return listing;
+}
+
+}  // namespace
+
+Future<Listing<ListedObject>> Catalog::list_objects(ListQuery query) {
+  return database_->read([query = std::move(query)](sql::Connection& db) {
+    const layout::BucketId bucket = steps::bucket_id(db, query.bucket);
+    const auto seek = [&](const std::string& from) {
+      return db.query(
+          "SELECT key, size, etag, modified_at, checksum FROM objects WHERE bucket = ? AND key >= ? ORDER BY key",
+          bucket, sql::Bytes{from});
+    };
+    const auto read = [](const sql::Query& row) { return ListedObject{row.string(0), summary_at(row, 1)}; };
+    return walk<ListedObject>(query, query.after + '\0', seek, read);
+  });
+}
+
+Future<Listing<Upload>> Catalog::list_uploads(ListQuery query) {
+  return database_->read([query = std::move(query)](sql::Connection& db) {
+    const layout::BucketId bucket = steps::bucket_id(db, query.bucket);
+    const auto seek = [&](const std::string& from) {
+      return db.query(
+          "SELECT key, id, initiated_at, algorithm, composite FROM uploads WHERE bucket = ? AND (key, id) > (?, ?) "
+          "ORDER BY key, id",
+          bucket, sql::Bytes{from}, from == query.after ? query.after_upload_id : std::string());
+    };
+    return walk<Upload>(query, query.after_upload_id.empty() ? query.after + '\0' : query.after, seek, upload_at);
+  });
+}
+
+}  // namespace crowfly::gateway

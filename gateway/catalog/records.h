@@ -1,0 +1,190 @@
+#pragma once
+
+// What goes into and comes out of the catalog. ETags here have no quotes.
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "gateway/error.h"
+#include "layout/checksum.h"
+#include "layout/layout.h"
+#include "layout/messages.h"
+
+namespace crowfly::gateway {
+
+using WallTime = std::chrono::sys_time<std::chrono::milliseconds>;
+WallTime wall_time();
+
+// Six bytes of time, so that new rows gather at the end of an index, then ten random ones.
+layout::BlobId new_blob_id();
+
+// A client's reservation has the id of the blob that it will become.
+using ReservationId = layout::BlobId;
+
+struct Bucket {
+  layout::BucketId id{};
+  std::string name;
+  WallTime created_at;
+};
+
+struct ObjectChecksum {
+  layout::Checksum value;
+  uint32_t composite_parts = 0;  // If not 0, `value` is the checksum of so many parts' checksums.
+};
+
+// What S3 says of some bytes: an object's, or a part's.
+struct Summary {
+  uint64_t size = 0;
+  std::string etag;
+  std::optional<ObjectChecksum> checksum;
+  WallTime modified_at;  // Set by the catalog.
+};
+
+struct Object {
+  layout::RowId row{};
+  Summary summary;
+  uint32_t parts = 0;     // 0 unless it came from a multipart upload,
+  std::string upload_id;  // this one.
+  Fields attributes;      // Headers to serve it with: names in lower case.
+};
+
+struct Span {
+  uint64_t offset = 0;
+  uint64_t length = 0;
+};
+
+// Which of an object's bytes a request is about.
+struct Selection {
+  enum class Kind { all, range, suffix, part };
+
+  Kind kind = Kind::all;
+  uint64_t first = 0;  // A range's first byte, a suffix's length, or a part's number.
+  uint64_t last = UINT64_MAX;
+};
+
+struct Resolved {
+  layout::BucketId bucket{};
+  uint64_t feed = 0;
+  Object object;
+  std::optional<Span> span;  // Nothing if the selection lies outside the object.
+  std::optional<ObjectChecksum> span_checksum;
+  layout::Layout layout;  // Covers exactly `span`, if it was asked for.
+};
+
+// An object, or with an upload id one of its parts.
+struct Destination {
+  std::string bucket;
+  std::string key;
+  std::string upload_id;
+  uint32_t part_number = 0;
+};
+
+struct WriteCondition {
+  bool must_be_absent = false;
+  std::optional<std::vector<std::string>> etag_in;  // "*" stands for any.
+};
+
+bool etag_is_in(const std::string& etag, const std::vector<std::string>& list);
+Error precondition_failed(const std::string& header);
+Error pool_is_full(uint64_t bytes);
+
+// Written and flushed, in extents that belong to `reservations`.
+struct NewBlob {
+  layout::BlobId id;
+  std::vector<layout::Segment> segments;
+  std::vector<ReservationId> reservations;
+};
+
+// Another object's bytes, from `offset`, which are shared and not moved.
+struct SharedBytes {
+  layout::RowId row{};
+  uint64_t offset = 0;
+  uint32_t parts = 0;  // For a copy of the whole, which keeps its parts.
+};
+
+struct Commit {
+  Destination destination;
+  std::variant<NewBlob, SharedBytes> content;
+  Summary summary;
+  Fields attributes;
+  WriteCondition condition;
+};
+
+// The row that a commit would share was replaced or deleted first.
+class SourceChanged : public Error {
+ public:
+  SourceChanged() : Error(Code::service_unavailable, "The source keeps changing during the copy; try again.") {}
+};
+
+struct Upload {
+  std::string key;
+  std::string id;
+  WallTime initiated_at;
+  std::optional<layout::Algorithm> algorithm;
+  bool composite = false;
+  Fields attributes;
+};
+
+struct Part {
+  uint32_t number = 0;
+  layout::RowId row{};
+  Summary summary;
+};
+
+struct PartList {
+  Upload upload;
+  std::vector<Part> parts;
+  bool truncated = false;
+};
+
+struct ListQuery {
+  std::string bucket;
+  std::string prefix;
+  std::string delimiter;
+  std::string after;
+  std::string after_upload_id;  // If set, the uploads of the key `after` that follow it are listed too.
+  size_t limit = 0;
+};
+
+struct ListedObject {
+  std::string key;
+  Summary summary;
+};
+
+template <class Entry>
+struct Listing {
+  std::vector<Entry> entries;
+  std::vector<std::string> prefixes;
+  bool truncated = false;
+  std::string last;  // The last key or prefix.
+};
+
+struct DeviceRecord {
+  layout::DeviceId id{};
+  std::string jbof;
+  uint64_t blocks = 0;
+  std::string last_path;
+};
+
+struct ClusterRecord {
+  layout::ClusterState state;
+  std::chrono::milliseconds longest_lease{};
+  std::vector<DeviceRecord> devices;
+};
+
+// What the sweeper times.
+struct Survey {
+  struct Reservation {
+    ReservationId id;
+    uint64_t renewals = 0;
+  };
+
+  uint64_t last_ticket = 0;
+  std::vector<Reservation> reservations;  // Clients' live ones.
+};
+
+}  // namespace crowfly::gateway

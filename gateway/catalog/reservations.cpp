@@ -1,0 +1,231 @@
+#include <algorithm>
+
+#include "gateway/catalog/catalog.h"
+#include "gateway/catalog/database.h"
+#include "gateway/catalog/extents.h"
+#include "gateway/catalog/steps.h"
+#include "layout/placement.h"
+
+namespace crowfly::gateway {
+namespace {
+
+using layout::DeviceId;
+using layout::Extent;
+
+constexpr std::chrono::hours kResultsKept{1};
+constexpr uint64_t kChangesKept = 100'000;
+constexpr int kRecordsPerSweep = 2'000;
+constexpr uint64_t kMaxControllers = 4'096;
+
+struct ClientReservation {
+  Destination destination;  // Its bucket is empty if that has been deleted.
+  uint64_t bytes = 0;
+  uint64_t shards = 0;
+  bool ended = false;
+  std::optional<std::string> etag;
+};
+
+std::optional<ClientReservation> find(sql::Connection& db, const ReservationId& id, const std::string& access_key) {
+  auto row = db.query(
+      "SELECT (SELECT name FROM buckets WHERE id = r.bucket), key, upload, part_number, bytes, shards, ended_at, etag "
+      "FROM reservations r WHERE id = ? AND access_key = ? AND bucket IS NOT NULL",
+      id, access_key);
+  if (!row.next()) return std::nullopt;
+  return ClientReservation{{row.string(0), row.string(1), row.string(2), row.number<uint32_t>(3)},
+                           row.number(4),
+                           row.number(5),
+                           !row.is_null(6),
+                           row.is_null(7) ? std::nullopt : std::optional(row.string(7))};
+}
+
+Error reservation_ended() {
+  return {Code::reservation_ended, "The reservation was released, or went a whole lease unrenewed; reserve anew."};
+}
+
+void record_controller(sql::Connection& db, const ReservationId& id, const layout::Controller& controller) {
+  db.run("INSERT OR IGNORE INTO controllers (reservation, device, path, host_nqn, id) VALUES (?, ?, ?, ?, ?)", id,
+         controller.device, controller.path, controller.host_nqn, controller.id);
+}
+
+// Renews a reservation, and adds segments for `bytes` to those that it has.
+layout::Grant grow(sql::Connection& db, const ReservationId& id, ClientReservation reservation, uint64_t bytes,
+                   uint64_t rotation) {
+  if (bytes > layout::kMaxBlobBytes - reservation.bytes) {
+    throw Error(Code::entity_too_large, "One write is at most 1 TiB; use a multipart upload.");
+  }
+  std::vector<DeviceId> devices;
+  for (auto row = db.query("SELECT id FROM devices ORDER BY id"); row.next();) {
+    devices.push_back(row.number<DeviceId>(0));
+  }
+  layout::Grant grant{.blob = id};
+  for (const uint64_t end = reservation.bytes + layout::round_up(bytes, layout::kChunkBytes);
+       reservation.bytes < end;) {
+    const auto demand = layout::segment_demand(end - reservation.bytes, devices.size());
+    std::vector<Extent> offers;
+    for (size_t tried = 0; tried < devices.size() && offers.size() < demand.shards; ++tried) {
+      const DeviceId device = devices[rotation++ % devices.size()];
+      for (const Extent& extent : extents::find_free(db, device, demand.blocks_each, demand.blocks_each)) {
+        offers.push_back(extent);
+      }
+    }
+    auto segment = layout::fit_segment(std::move(offers), reservation.bytes, end - reservation.bytes).segment;
+    if (!segment || (reservation.shards += segment->shards.size()) > layout::kMaxBlobShards) throw pool_is_full(bytes);
+    for (const layout::Shard& shard : segment->shards) {
+      extents::move(db, shard.extent, extents::kFree, extents::reserved(id));
+    }
+    reservation.bytes = segment->end();
+    grant.segments.push_back(std::move(*segment));
+  }
+  db.run("UPDATE reservations SET bytes = ?, shards = ?, renewals = renewals + 1 WHERE id = ?", reservation.bytes,
+         reservation.shards, id);
+  return grant;
+}
+
+void free_reserved(sql::Connection& db, const ReservationId& id, const std::vector<Extent>& unused) {
+  for (const Extent& extent : unused) extents::move(db, extent, extents::reserved(id), extents::kFree);
+}
+
+}  // namespace
+
+std::set<DeviceId> steps::devices_with_controllers(sql::Connection& db, const ReservationId& reservation) {
+  std::set<DeviceId> devices;
+  for (auto row = db.query("SELECT device FROM controllers WHERE reservation = ?", reservation); row.next();) {
+    devices.insert(row.number<DeviceId>(0));
+  }
+  return devices;
+}
+
+void steps::end_reservation(sql::Connection& db, const ReservationId& reservation, const std::set<DeviceId>& in_doubt) {
+  bool quarantined = false;
+  for (const Extent& extent : extents::reserved_by(db, reservation)) {
+    const bool doubtful = in_doubt.contains(extent.device);
+    extents::move(db, extent, extents::reserved(reservation),
+                  doubtful ? extents::quarantined(reservation) : extents::kFree);
+    quarantined |= doubtful;
+  }
+  // Quarantined space keeps its controllers, which a fence must find gone.
+  if (!quarantined) db.run("DELETE FROM controllers WHERE reservation = ?", reservation);
+  db.run("UPDATE reservations SET ended_at = ?, quarantined = ? WHERE id = ?", wall_time(), quarantined, reservation);
+}
+
+Future<layout::Grant> Catalog::reserve(std::string access_key, layout::ReserveRequest request, uint64_t rotation) {
+  return database_->write([=, access_key = std::move(access_key), request = std::move(request)](sql::Connection& db) {
+    steps::check_destination(db, {request.bucket, request.key, request.upload_id, request.part_number}, {});
+    const ReservationId id = new_blob_id();
+    db.run("INSERT INTO reservations (id, access_key, bucket, key, upload, part_number) VALUES (?, ?, ?, ?, ?, ?)", id,
+           access_key, steps::bucket_id(db, request.bucket), sql::Bytes{request.key}, request.upload_id,
+           request.part_number);
+    return grow(db, id, {}, request.bytes, rotation);
+  });
+}
+
+Future<layout::Grant> Catalog::extend(std::string access_key, layout::ExtendRequest request, uint64_t rotation) {
+  return database_->write([=, access_key = std::move(access_key), request = std::move(request)](sql::Connection& db) {
+    const auto reservation = find(db, request.blob, access_key);
+    if (!reservation || reservation->ended) throw reservation_ended();
+    for (const layout::Controller& controller : request.controllers) record_controller(db, request.blob, controller);
+    if (db.number("SELECT count(*) FROM controllers WHERE reservation = ?", request.blob) > kMaxControllers) {
+      throw Error(Code::invalid_request, "A reservation can record at most 4,096 controllers.");
+    }
+    return grow(db, request.blob, *reservation, request.bytes, rotation);
+  });
+}
+
+Future<std::string> Catalog::commit_reservation(std::string access_key, Commit commit) {
+  return database_->write(
+      [access_key = std::move(access_key), commit = std::move(commit)](sql::Connection& db) mutable {
+        auto& blob = std::get<NewBlob>(commit.content);
+        const auto reservation = find(db, blob.id, access_key);
+        if (!reservation) {
+          throw Error(Code::outcome_unknown, "There is no record of this reservation; results are kept for an hour.");
+        }
+        if (reservation->etag) return *reservation->etag;
+        if (reservation->ended) throw reservation_ended();
+        const auto recorded = steps::devices_with_controllers(db, blob.id);
+        for (const layout::Segment& segment : blob.segments) {
+          for (const layout::Shard& shard : segment.shards) {
+            if (recorded.contains(shard.extent.device)) continue;
+            throw Error(Code::invalid_layout, "The reservation has no controller recorded for device " +
+                                                  std::to_string(number(shard.extent.device)) + ".");
+          }
+        }
+        blob.reservations = {blob.id};
+        commit.destination = reservation->destination;
+        std::string etag = steps::commit(db, commit).etag;
+        steps::end_reservation(db, blob.id, {});
+        db.run("UPDATE reservations SET etag = ? WHERE id = ?", etag, blob.id);
+        return etag;
+      });
+}
+
+Future<> Catalog::release(std::string access_key, layout::ReleaseRequest request) {
+  return database_->write([access_key = std::move(access_key), request = std::move(request)](sql::Connection& db) {
+    const auto reservation = find(db, request.blob, access_key);
+    if (!reservation || reservation->ended) return;
+    steps::end_reservation(db, request.blob, {request.in_doubt.begin(), request.in_doubt.end()});
+  });
+}
+
+Future<ReservationId> Catalog::open_arena(std::optional<layout::Controller> controller) {
+  return database_->write([controller = std::move(controller)](sql::Connection& db) {
+    const ReservationId id = new_blob_id();
+    db.run("INSERT INTO reservations (id) VALUES (?)", id);
+    if (controller) record_controller(db, id, *controller);
+    return id;
+  });
+}
+
+Future<std::vector<Extent>> Catalog::refill_arena(ReservationId arena, DeviceId device, std::vector<Extent> unused,
+                                                  uint64_t least_blocks, uint64_t blocks) {
+  return database_->write([=, unused = std::move(unused)](sql::Connection& db) {
+    free_reserved(db, arena, unused);
+    auto found = extents::find_free(db, device, least_blocks, blocks);
+    for (const Extent& extent : found) extents::move(db, extent, extents::kFree, extents::reserved(arena));
+    return found;
+  });
+}
+
+Future<> Catalog::free_from_arena(ReservationId arena, std::vector<Extent> unused) {
+  return database_->write(
+      [arena, unused = std::move(unused)](sql::Connection& db) { free_reserved(db, arena, unused); });
+}
+
+Future<> Catalog::close_arena(ReservationId arena, bool in_doubt) {
+  return database_->write([arena, in_doubt](sql::Connection& db) {
+    steps::end_reservation(db, arena, in_doubt ? steps::devices_with_controllers(db, arena) : std::set<DeviceId>());
+  });
+}
+
+Future<Survey> Catalog::survey() {
+  return database_->read([](sql::Connection& db) {
+    Survey survey{db.number("SELECT last_ticket FROM cluster")};
+    auto row = db.query(
+        "SELECT id, renewals FROM reservations WHERE quarantined = 0 AND ended_at IS NULL AND bucket IS NOT NULL");
+    while (row.next()) survey.reservations.push_back({row.id<ReservationId>(0), row.number(1)});
+    return survey;
+  });
+}
+
+Future<bool> Catalog::expire(Survey::Reservation reservation) {
+  return database_->write([reservation](sql::Connection& db) {
+    const bool unrenewed = db.number("SELECT 1 FROM reservations WHERE id = ? AND renewals = ? AND ended_at IS NULL",
+                                     reservation.id, reservation.renewals) != 0;
+    if (unrenewed) steps::end_reservation(db, reservation.id, steps::devices_with_controllers(db, reservation.id));
+    return unrenewed;
+  });
+}
+
+Future<bool> Catalog::forget_old_records() {
+  return database_->write([](sql::Connection& db) {
+    const int results = db.run(
+        "DELETE FROM reservations WHERE id IN "
+        "(SELECT id FROM reservations WHERE quarantined = 0 AND ended_at < ? LIMIT ?)",
+        wall_time() - kResultsKept, kRecordsPerSweep);
+    db.run("UPDATE cluster SET feed_floor = min(feed - ?1, feed_floor + ?2) WHERE feed - ?1 > feed_floor", kChangesKept,
+           kRecordsPerSweep);
+    const int changes = db.run("DELETE FROM feed WHERE number <= (SELECT feed_floor FROM cluster)");
+    return std::max(results, changes) == kRecordsPerSweep;
+  });
+}
+
+}  // namespace crowfly::gateway

@@ -1,0 +1,97 @@
+#include "gateway/catalog/sqlite.h"
+
+#include <sqlite3.h>
+
+#include "gateway/error.h"
+
+namespace crowfly::gateway::sql {
+namespace {
+
+constexpr int kBusyTimeoutMs = 5'000;
+constexpr int kCheckpointPages = 4'000;
+constexpr int kMaxLogPages = 16'000;
+
+void check(sqlite3* handle, int result) {
+  if (result == SQLITE_OK) return;
+  if (result == SQLITE_FULL) throw Error(Code::insufficient_storage, "The disk that holds the catalog is full.");
+  throw Error(Code::internal_error, std::string("The catalog failed: ") + sqlite3_errmsg(handle));
+}
+
+}  // namespace
+
+Query::~Query() { sqlite3_reset(statement_); }
+
+bool Query::next() {
+  const int result = sqlite3_step(statement_);
+  if (result != SQLITE_ROW && result != SQLITE_DONE) check(sqlite3_db_handle(statement_), result);
+  return result == SQLITE_ROW;
+}
+
+bool Query::is_null(int column) const { return sqlite3_column_type(statement_, column) == SQLITE_NULL; }
+int64_t Query::integer(int column) const { return sqlite3_column_int64(statement_, column); }
+
+std::string_view Query::view(int column) const {
+  const auto* data = static_cast<const char*>(sqlite3_column_blob(statement_, column));
+  return {data, static_cast<size_t>(sqlite3_column_bytes(statement_, column))};
+}
+
+void Query::bind_integer(int index, int64_t value) {
+  check(sqlite3_db_handle(statement_), sqlite3_bind_int64(statement_, index, value));
+}
+
+void Query::bind_string(int index, std::string_view value, bool is_text) {
+  const char* data = value.empty() ? "" : value.data();  // A null pointer would bind NULL.
+  check(sqlite3_db_handle(statement_),
+        is_text ? sqlite3_bind_text64(statement_, index, data, value.size(), SQLITE_TRANSIENT, SQLITE_UTF8)
+                : sqlite3_bind_blob64(statement_, index, data, value.size(), SQLITE_TRANSIENT));
+}
+
+Connection::Connection(const std::filesystem::path& file, Role role) : handle_(nullptr, sqlite3_close_v2) {
+  // Counting allocations takes a lock that all connections share.
+  [[maybe_unused]] static const int kConfigured = sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+  const int access = role == Role::writer ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY;
+  sqlite3* handle = nullptr;
+  const int result = sqlite3_open_v2(file.c_str(), &handle, access | SQLITE_OPEN_NOMUTEX, nullptr);
+  handle_.reset(handle);
+  check(handle, result);
+  sqlite3_busy_timeout(handle, kBusyTimeoutMs);
+  run_script("PRAGMA temp_store = MEMORY; PRAGMA cache_size = -8192");
+  if (role == Role::reader) return;
+  run_script("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF");
+  const auto note_log_size = [](void* pages, sqlite3*, const char*, int now) {
+    *static_cast<int*>(pages) = now;
+    return SQLITE_OK;
+  };
+  sqlite3_wal_hook(handle, note_log_size, &log_pages_);
+}
+
+Connection::~Connection() = default;
+
+sqlite3_stmt* Connection::prepared(const char* text) {
+  auto found = statements_.find(text);
+  if (found == statements_.end()) {
+    sqlite3_stmt* statement = nullptr;
+    check(handle_.get(), sqlite3_prepare_v3(handle_.get(), text, -1, SQLITE_PREPARE_PERSISTENT, &statement, nullptr));
+    found = statements_.try_emplace(text, statement, sqlite3_finalize).first;
+  }
+  return found->second.get();
+}
+
+int Connection::changes() const { return sqlite3_changes(handle_.get()); }
+bool Connection::in_transaction() const { return sqlite3_get_autocommit(handle_.get()) == 0; }
+
+void Connection::run_script(const std::string& text) {
+  check(handle_.get(), sqlite3_exec(handle_.get(), text.c_str(), nullptr, nullptr, nullptr));
+}
+
+void Connection::checkpoint_if_due() {
+  if (log_pages_ < checkpointed_pages_) checkpointed_pages_ = 0;
+  if (log_pages_ - checkpointed_pages_ < kCheckpointPages) return;
+  // Readers that overlap without end keep a passive checkpoint from ever rewinding the log; then wait for them.
+  // One that fails loses nothing, and is tried again.
+  const int mode = log_pages_ < kMaxLogPages ? SQLITE_CHECKPOINT_PASSIVE : SQLITE_CHECKPOINT_RESTART;
+  sqlite3_wal_checkpoint_v2(handle_.get(), nullptr, mode, nullptr, nullptr);
+  checkpointed_pages_ = log_pages_;
+}
+
+}  // namespace crowfly::gateway::sql

@@ -1,0 +1,109 @@
+#include <fmt/core.h>
+
+#include "gateway/catalog/catalog.h"
+#include "gateway/catalog/columns.h"
+#include "gateway/catalog/database.h"
+#include "gateway/catalog/steps.h"
+
+namespace crowfly::gateway {
+
+Upload steps::find_upload(sql::Connection& db, layout::BucketId bucket, const Destination& destination) {
+  auto row = db.query(
+      "SELECT key, id, initiated_at, algorithm, composite, attributes FROM uploads "
+      "WHERE bucket = ? AND key = ? AND id = ?",
+      bucket, sql::Bytes{destination.key}, destination.upload_id);
+  if (!row.next()) {
+    throw Error(Code::no_such_upload, "The specified upload does not exist; it may have been aborted or completed.",
+                {{"UploadId", destination.upload_id}});
+  }
+  Upload upload = upload_at(row);
+  upload.attributes = decode_attributes(row.view(5));
+  return upload;
+}
+
+void steps::put_part(sql::Connection& db, const Upload& upload, const Part& part) {
+  const Summary& summary = part.summary;
+  if (upload.algorithm && (!summary.checksum || summary.checksum->value.algorithm != *upload.algorithm)) {
+    throw Error(Code::invalid_request,
+                "The upload was created with " + std::string(name(*upload.algorithm)) + ", so each part needs one.");
+  }
+  if (const uint64_t old = db.number("SELECT row FROM parts WHERE upload = ? AND number = ?", upload.id, part.number)) {
+    drop_row(db, layout::RowId{old});
+  }
+  db.run("REPLACE INTO parts (upload, number, row, size, etag, modified_at, checksum) VALUES (?, ?, ?, ?, ?, ?, ?)",
+         upload.id, part.number, part.row, summary.size, summary.etag, summary.modified_at,
+         sql::Bytes{encode_checksum(summary.checksum)});
+}
+
+void steps::drop_upload(sql::Connection& db, layout::BucketId bucket, const std::string& key, const std::string& id) {
+  for (auto part = db.query("SELECT row FROM parts WHERE upload = ?", id); part.next();) {
+    drop_row(db, part.number<layout::RowId>(0));
+  }
+  db.run("DELETE FROM parts WHERE upload = ?", id);
+  db.run("DELETE FROM uploads WHERE bucket = ? AND key = ? AND id = ?", bucket, sql::Bytes{key}, id);
+}
+
+Future<std::string> Catalog::create_upload(std::string bucket, Upload upload) {
+  return database_->write([bucket = std::move(bucket), upload = std::move(upload)](sql::Connection& db) {
+    // The row number makes ids sort in the order that the uploads began, which is how S3 lists them.
+    std::string id = fmt::format("{:016x}{}", number(steps::new_row(db)), new_blob_id().hex());
+    db.run(
+        "INSERT INTO uploads (bucket, key, id, initiated_at, algorithm, composite, attributes) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?)",
+        steps::bucket_id(db, bucket), sql::Bytes{upload.key}, id, wall_time(),
+        upload.algorithm.value_or(layout::Algorithm{}), upload.composite,
+        sql::Bytes{encode_attributes(upload.attributes)});
+    return id;
+  });
+}
+
+Future<PartList> Catalog::list_parts(Destination upload, uint32_t after, size_t limit) {
+  return database_->read([upload = std::move(upload), after, limit](sql::Connection& db) {
+    PartList list{steps::find_upload(db, steps::bucket_id(db, upload.bucket), upload)};
+    auto row = db.query(
+        "SELECT number, row, size, etag, modified_at, checksum FROM parts WHERE upload = ? AND number > ? "
+        "ORDER BY number",
+        upload.upload_id, after);
+    while (row.next()) {
+      list.truncated = list.parts.size() == limit;
+      if (list.truncated) break;
+      list.parts.push_back({row.number<uint32_t>(0), row.number<layout::RowId>(1), summary_at(row, 2)});
+    }
+    return list;
+  });
+}
+
+Future<Summary> Catalog::complete_upload(Destination upload, std::vector<Part> parts, Summary summary,
+                                         WriteCondition condition) {
+  return database_->write([upload = std::move(upload), parts = std::move(parts), summary = std::move(summary),
+                           condition = std::move(condition)](sql::Connection& db) {
+    const layout::BucketId bucket = steps::bucket_id(db, upload.bucket);
+    Object object{steps::new_row(db), summary, 0, upload.upload_id, steps::find_upload(db, bucket, upload).attributes};
+    object.summary.modified_at = wall_time();
+    uint64_t offset = 0;
+    for (const Part& part : parts) {
+      if (db.run("DELETE FROM parts WHERE upload = ? AND number = ? AND row = ?", upload.upload_id, part.number,
+                 part.row) == 0) {
+        throw Error(Code::invalid_part, "Part " + std::to_string(part.number) + " was uploaded again meanwhile.");
+      }
+      db.run("UPDATE pieces SET row = ?, object_end = object_end + ? WHERE row = ?", object.row, offset, part.row);
+      db.run(
+          "INSERT INTO object_parts (row, position, number, object_offset, size, checksum) VALUES (?, ?, ?, ?, ?, ?)",
+          object.row, ++object.parts, part.number, offset, part.summary.size,
+          sql::Bytes{encode_checksum(part.summary.checksum)});
+      offset += part.summary.size;
+    }
+    steps::drop_upload(db, bucket, upload.key, upload.upload_id);
+    steps::put_object(db, bucket, upload.key, object, condition);
+    return object.summary;
+  });
+}
+
+Future<> Catalog::abort_upload(Destination upload) {
+  return database_->write([upload = std::move(upload)](sql::Connection& db) {
+    const layout::BucketId bucket = steps::bucket_id(db, upload.bucket);
+    steps::drop_upload(db, bucket, upload.key, steps::find_upload(db, bucket, upload).id);
+  });
+}
+
+}  // namespace crowfly::gateway
