@@ -1,0 +1,230 @@
+#include "gateway/space/arenas.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "layout/placement.h"
+
+namespace crowfly::gateway {
+namespace {
+
+// A crash sends an arena to quarantine, and clients cannot use its space, so it is a small share of the device.
+constexpr uint64_t kMaxRefillBlocks = (256 << 20) / layout::kBlockBytes;
+constexpr uint64_t kArenasPerDevice = 32;
+
+}  // namespace
+
+Future<std::shared_ptr<engine::Channel>> open_channel(engine::Engine& engine, layout::DeviceId device) {
+  Future<std::shared_ptr<engine::Channel>> future;
+  engine.open_channel(device, [promise = future.promise()](auto channel, std::exception_ptr error) mutable {
+    promise.outcome().return_value(std::move(channel));
+    promise.outcome().fail(std::move(error));
+    promise.deliver();
+  });
+  return future;
+}
+
+Arenas::Arenas(Catalog& catalog, engine::Engine& engine, const std::vector<layout::Device>& devices)
+    : catalog_(catalog), engine_(engine) {
+  for (const layout::Device& device : devices) {
+    slots_.push_back({device.id, std::min(kMaxRefillBlocks, device.blocks / kArenasPerDevice)});
+  }
+}
+
+Task<Placement> Arenas::place(uint64_t blob_offset, uint64_t bytes) {
+  std::vector<Slot*> candidates;
+  std::exception_ptr trouble;
+  {
+    const std::lock_guard lock(mutex_);
+    for (Slot& slot : slots_) {
+      if (slot.down) trouble = slot.down;
+      if (!slot.down) candidates.push_back(&slot);
+    }
+    if (candidates.empty()) {
+      for (Slot& slot : slots_) candidates.push_back(&slot);
+    }
+  }
+  const layout::SegmentDemand demand = layout::segment_demand(bytes, candidates.size());
+  const size_t first = rotation_++;
+  std::vector<Offer> offers;
+  std::vector<layout::Extent> extents;
+  size_t ample = 0;
+  for (size_t tried = 0; tried < candidates.size() && ample < demand.shards; ++tried) {
+    try {
+      Offer offered = co_await offer(*candidates[(first + tried) % candidates.size()], demand.blocks_each);
+      if (!offered.arena) continue;
+      if (offered.extent.blocks == demand.blocks_each) ++ample;
+      extents.push_back(offered.extent);
+      offers.push_back(std::move(offered));
+    } catch (const std::runtime_error&) {
+      trouble = std::current_exception();
+    }
+  }
+
+  const auto arena_of = [&offers](const layout::Extent& extent) {
+    return std::find_if(offers.begin(), offers.end(),
+                        [&](const Offer& one) { return one.extent.device == extent.device; })
+        ->arena;
+  };
+  layout::Fit fit = layout::fit_segment(std::move(extents), blob_offset, bytes);
+  for (const layout::Extent& extent : fit.unused) put_back({extent, arena_of(extent)});
+  if (!fit.segment && trouble) std::rethrow_exception(trouble);
+  if (!fit.segment) throw pool_is_full(bytes);
+  Placement placement{std::move(*fit.segment)};
+  for (const layout::Shard& shard : placement.segment.shards) placement.arenas.push_back(arena_of(shard.extent));
+  co_return placement;
+}
+
+Task<Arenas::Offer> Arenas::offer(Slot& slot, uint64_t blocks) {
+  std::unique_lock lock(mutex_);
+  while (slot.busy) {
+    Future<> turn;
+    slot.waiters.push_back(turn.promise());
+    lock.unlock();
+    co_await turn;
+    lock.lock();
+    if (slot.down) std::rethrow_exception(slot.down);
+  }
+  if (slot.arena && slot.arena->channel->broken()) set_aside(slot);
+  if (slot.arena && slot.free.lower_bound(blocks) != slot.free.end()) co_return carve(slot, blocks);
+
+  slot.busy = true;
+  const bool is_open = slot.arena != nullptr;
+  lock.unlock();
+  std::exception_ptr error;
+  try {
+    if (!is_open) co_await open(slot);
+    co_await refill(slot, blocks);
+  } catch (...) {
+    error = std::current_exception();
+  }
+  lock.lock();
+  end_turn(slot);
+  if (error) std::rethrow_exception(error);
+  co_return carve(slot, blocks);
+}
+
+Task<> Arenas::open(Slot& slot) {
+  auto arena = std::make_shared<Arena>();
+  try {
+    arena->channel = co_await open_channel(engine_, slot.device);
+  } catch (const engine::Error& error) {
+    const std::lock_guard lock(mutex_);
+    if (!slot.down) spdlog::warn("new objects will avoid {}", error.what());
+    slot.down = std::current_exception();
+    throw;
+  }
+  std::optional<layout::Controller> controller;
+  if (!arena->channel->controller().host_nqn.empty()) controller = arena->channel->controller();
+  arena->id = co_await catalog_.open_arena(controller);
+  const std::lock_guard lock(mutex_);
+  slot.arena = std::move(arena);
+  if (std::exchange(slot.down, nullptr)) spdlog::info("device {} is back", number(slot.device));
+}
+
+Task<> Arenas::refill(Slot& slot, uint64_t least_blocks) {
+  std::vector<layout::Extent> extents;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [blocks, first] : std::exchange(slot.free, {})) extents.push_back({slot.device, first, blocks});
+  }
+  std::exception_ptr error;
+  try {
+    auto refilled = catalog_.refill_arena(slot.arena->id, slot.device, extents, least_blocks,
+                                          std::max(least_blocks, slot.refill_blocks));
+    extents = co_await refilled;
+  } catch (...) {
+    error = std::current_exception();  // The old extents are still the arena's.
+  }
+  const std::lock_guard lock(mutex_);
+  for (const layout::Extent& extent : extents) slot.free.emplace(extent.blocks, extent.first_block);
+  if (error) std::rethrow_exception(error);
+}
+
+// The best fit, or else the longest that there is.
+Arenas::Offer Arenas::carve(Slot& slot, uint64_t blocks) {
+  if (slot.free.empty()) return {};
+  auto found = slot.free.lower_bound(blocks);
+  if (found == slot.free.end()) --found;
+  const auto [length, first] = *found;
+  slot.free.erase(found);
+  if (length > blocks) slot.free.emplace(length - blocks, first + blocks);
+  return {{slot.device, first, std::min(length, blocks)}, slot.arena};
+}
+
+void Arenas::put_back(const Offer& offer) {
+  const std::lock_guard lock(mutex_);
+  for (Slot& slot : slots_) {
+    if (slot.arena == offer.arena) slot.free.emplace(offer.extent.blocks, offer.extent.first_block);
+  }
+}
+
+void Arenas::set_aside(Slot& slot) {
+  set_aside_.push_back(std::exchange(slot.arena, nullptr));
+  slot.free.clear();
+}
+
+void Arenas::end_turn(Slot& slot) {
+  slot.busy = false;
+  for (auto& waiter : std::exchange(slot.waiters, {})) waiter.deliver();
+}
+
+Task<> Arenas::give_back(std::shared_ptr<Arena> arena, std::vector<layout::Extent> extents) {
+  if (arena->in_doubt || extents.empty()) co_return;
+  try {
+    co_await catalog_.free_from_arena(arena->id, std::move(extents));
+  } catch (const Error& error) {
+    spdlog::warn("an abandoned upload's space stays reserved until the next start: {}", error.what());
+  }
+}
+
+Task<> Arenas::tend() {
+  std::vector<Slot*> down;
+  {
+    const std::lock_guard lock(mutex_);
+    for (Slot& slot : slots_) {
+      if (!slot.busy && slot.arena && slot.arena->channel->broken()) set_aside(slot);
+      if (slot.down) down.push_back(&slot);
+    }
+  }
+  co_await close_unused();
+  for (Slot* slot : down) {
+    try {
+      const Offer offered = co_await offer(*slot, 1);
+      if (offered.arena) put_back(offered);
+    } catch (const engine::Error& error) {
+      spdlog::debug("still down: {}", error.what());
+    }
+  }
+}
+
+Task<> Arenas::close_all() {
+  {
+    const std::lock_guard lock(mutex_);
+    for (Slot& slot : slots_) {
+      if (slot.arena) set_aside(slot);
+    }
+  }
+  co_await close_unused();
+}
+
+Task<> Arenas::close_unused() {
+  std::vector<std::shared_ptr<Arena>> unused;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const auto& arena : set_aside_) {
+      if (arena.use_count() == 1) unused.push_back(arena);
+    }
+  }
+  for (const auto& arena : unused) {
+    if (arena->in_doubt) {
+      spdlog::warn("a write to device {} has an unknown outcome, so its arena is quarantined", number(arena->device()));
+    }
+    co_await catalog_.close_arena(arena->id, arena->in_doubt);
+    const std::lock_guard lock(mutex_);
+    std::erase(set_aside_, arena);
+  }
+}
+
+}  // namespace crowfly::gateway

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "gateway/catalog/catalog.h"
+#include "sdk/engine/channel.h"
+#include "sdk/engine/engine.h"
+
+namespace crowfly::gateway {
+
+// The gateway's reservation on one device, and the one controller that writes into it. It is closed once that
+// controller has broken and no upload holds it.
+struct Arena {
+  ReservationId id;
+  std::shared_ptr<engine::Channel> channel;
+  std::atomic<bool> in_doubt = false;  // A write into it may yet land.
+
+  layout::DeviceId device() const { return channel->controller().device; }
+};
+
+struct Placement {
+  layout::Segment segment;
+  std::vector<std::shared_ptr<Arena>> arenas;  // One for each shard.
+};
+
+// Space for the gateway's own writes. It is reserved in bulk and carved in memory, so that most writes cost the
+// catalog their commit alone. Any thread may call it.
+class Arenas {
+ public:
+  Arenas(Catalog& catalog, engine::Engine& engine, const std::vector<layout::Device>& devices);
+
+  // A blob's next segment: all of `bytes`, or whole chunks of them. Devices that are down or full are passed over.
+  Task<Placement> place(uint64_t blob_offset, uint64_t bytes);
+
+  // Frees extents that were placed but will not be committed. Requires that no write into them is in flight.
+  Task<> give_back(std::shared_ptr<Arena> arena, std::vector<layout::Extent> extents);
+
+  // Closes the arenas of broken controllers, and tries again the devices that were down.
+  Task<> tend();
+  Task<> close_all();  // Requires that no upload is left.
+
+ private:
+  struct Slot {
+    layout::DeviceId device{};
+    uint64_t refill_blocks = 0;
+    std::shared_ptr<Arena> arena;
+    std::multimap<uint64_t, uint64_t> free;  // Length to first block.
+    bool busy = false;                       // One coroutine is opening or refilling the arena.
+    std::vector<Future<>::Promise> waiters;
+    std::exception_ptr down;  // Why it could not be opened.
+  };
+  struct Offer {
+    layout::Extent extent;
+    std::shared_ptr<Arena> arena;  // Null if the device is full.
+  };
+
+  Task<Offer> offer(Slot& slot, uint64_t blocks);
+  Task<> open(Slot& slot);
+  Task<> refill(Slot& slot, uint64_t least_blocks);
+  Task<> close_unused();
+  void put_back(const Offer& offer);
+
+  // These require the mutex.
+  static Offer carve(Slot& slot, uint64_t blocks);
+  void set_aside(Slot& slot);
+  static void end_turn(Slot& slot);
+
+  Catalog& catalog_;
+  engine::Engine& engine_;
+  std::atomic<size_t> rotation_ = 0;
+  std::mutex mutex_;
+  std::deque<Slot> slots_;
+  std::vector<std::shared_ptr<Arena>> set_aside_;
+};
+
+// The engine's open_channel as a future.
+Future<std::shared_ptr<engine::Channel>> open_channel(engine::Engine& engine, layout::DeviceId device);
+
+}  // namespace crowfly::gateway

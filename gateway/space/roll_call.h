@@ -1,0 +1,22 @@
+#pragma once
+
+#include <chrono>
+#include <vector>
+
+#include "gateway/catalog/catalog.h"
+#include "sdk/fabric/queue.h"
+
+namespace crowfly::gateway {
+
+struct RollCallOptions {
+  std::vector<fabric::Address> targets;
+  fabric::ConnectOptions connect;
+  std::chrono::milliseconds lease{};
+  bool overwrite_devices = false;
+};
+
+// Matches the targets' labels with the catalog, then starts a new epoch in both and labels blank devices. If they do
+// not match it throws std::runtime_error, having changed nothing. It blocks. Requires the lock on each file target.
+layout::DeviceList roll_call(Catalog& catalog, const RollCallOptions& options);
+
+}  // namespace crowfly::gateway

@@ -1,0 +1,47 @@
+#include "gateway/space/sweeper.h"
+
+#include <spdlog/spdlog.h>
+
+namespace crowfly::gateway {
+namespace {
+
+// So that a mass deletion holds up neither the other chores nor a shutdown.
+constexpr int kBatchesPerSweep = 50;
+
+}  // namespace
+
+Sweeper::Sweeper(Catalog& catalog, Clock clock, std::chrono::milliseconds lease,
+                 std::chrono::milliseconds longest_lease)
+    : catalog_(catalog), clock_(std::move(clock)), lease_(lease), earlier_leases_end_(clock_() + longest_lease) {}
+
+Task<> Sweeper::sweep() {
+  const Survey survey = co_await catalog_.survey();
+  const layout::Instant now = clock_();
+  if (survey.last_ticket > last_ticket_) tickets_.push_back({now, last_ticket_ = survey.last_ticket});
+  std::map<ReservationId, Sighting> reservations;
+  for (const auto& [id, renewals] : survey.reservations) {
+    const auto seen = reservations_.find(id);
+    const bool unchanged = seen != reservations_.end() && seen->second.number == renewals;
+    reservations[id] = {unchanged ? seen->second.at : now, renewals};
+  }
+  reservations_ = std::move(reservations);
+
+  if (now < earlier_leases_end_) co_return;
+  if (!lease_recorded_) co_await catalog_.set_longest_lease(lease_);
+  lease_recorded_ = true;
+
+  for (const auto& [id, seen] : reservations_) {
+    if (now < seen.at + lease_) continue;
+    const Survey::Reservation lapsed{id, seen.number};
+    const bool ended = co_await catalog_.expire(lapsed);
+    if (ended) spdlog::warn("reservation {} lapsed; any space that its writer could reach is quarantined", id.hex());
+  }
+  for (int batch = 0; batch < kBatchesPerSweep && !tickets_.empty() && now >= tickets_.front().at + lease_; ++batch) {
+    const bool more = co_await catalog_.reclaim(tickets_.front().number);
+    if (!more) tickets_.pop_front();
+  }
+  bool more = true;
+  for (int batch = 0; batch < kBatchesPerSweep && more; ++batch) more = co_await catalog_.forget_old_records();
+}
+
+}  // namespace crowfly::gateway

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <chrono>
+#include <deque>
+#include <functional>
+#include <map>
+
+#include "gateway/catalog/catalog.h"
+#include "layout/lease.h"
+
+namespace crowfly::gateway {
+
+using Clock = std::function<layout::Instant()>;
+
+// Frees retired space and ends lapsed reservations. It acts only on what it has itself seen unchanged for a whole
+// lease, on its own clock, so neither restarts nor the wall clock can make it act early.
+class Sweeper {
+ public:
+  // `longest_lease` is the longest that an earlier gateway may have granted.
+  Sweeper(Catalog& catalog, Clock clock, std::chrono::milliseconds lease, std::chrono::milliseconds longest_lease);
+
+  Task<> sweep();
+
+ private:
+  struct Sighting {
+    layout::Instant at;
+    uint64_t number;  // The latest ticket, or a reservation's renewals.
+  };
+
+  Catalog& catalog_;
+  const Clock clock_;
+  const std::chrono::milliseconds lease_;
+  const layout::Instant earlier_leases_end_;
+  bool lease_recorded_ = false;
+  std::deque<Sighting> tickets_;
+  uint64_t last_ticket_ = 0;
+  std::map<ReservationId, Sighting> reservations_;
+};
+
+}  // namespace crowfly::gateway

@@ -1,0 +1,3 @@
+crowfly_library(crowfly_store
+  SOURCES blob_upload.cpp buffers.cpp copy.cpp multipart.cpp read_leases.cpp store.cpp
+  PUBLIC crowfly_space)

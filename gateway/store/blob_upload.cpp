@@ -1,0 +1,88 @@
+#include "gateway/store/blob_upload.h"
+
+#include <algorithm>
+#include <map>
+
+namespace crowfly::gateway {
+namespace {
+
+// Segments then double, so that a client holds space in proportion to what it has sent, not to what it has promised.
+constexpr uint64_t kFirstSegmentBytes = 32 << 20;
+
+}  // namespace
+
+Task<> BlobUpload::receive(Source& source) {
+  const uint64_t size = source.size();
+  for (uint64_t offset = 0; offset < size;) {
+    while (!writes_.empty() &&
+           (writes_.size() >= window_ || writes_.front().done.await_ready() || !buffers_.plentiful())) {
+      co_await finish_oldest();
+    }
+    Write write{buffers_.take(size - offset)};
+    const std::span<std::byte> bytes = write.buffer.bytes;
+    co_await source.fill(bytes);
+    while (writer_.capacity() < offset + bytes.size()) co_await extend(size);
+    writer_.write(offset, bytes, write.done.when_done());
+    writes_.push_back(std::move(write));
+    offset += bytes.size();
+  }
+}
+
+Task<> BlobUpload::extend(uint64_t size) {
+  const uint64_t placed = writer_.capacity();
+  if (shards_ + layout::kMaxSegmentShards > layout::kMaxBlobShards) throw pool_is_full(size - placed);
+  Placement placement = co_await arenas_.place(placed, std::min(size - placed, std::max(placed, kFirstSegmentBytes)));
+  std::vector<std::shared_ptr<engine::Channel>> channels;
+  channels.reserve(placement.arenas.size());
+  for (const auto& arena : placement.arenas) channels.push_back(arena->channel);
+  shards_ += channels.size();
+  writer_.add_segment(placement.segment, std::move(channels));
+  placements_.push_back(std::move(placement));
+}
+
+Task<> BlobUpload::finish_oldest() {
+  Write write = std::move(writes_.front());
+  writes_.pop_front();
+  co_await write.done;
+}
+
+Task<NewBlob> BlobUpload::flush() {
+  while (!writes_.empty()) co_await finish_oldest();
+  Future<> flushed;
+  writer_.finish(writer_.capacity(), flushed.when_done());
+  co_await flushed;
+  NewBlob blob{new_blob_id(), writer_.segments()};
+  for (const Placement& placement : placements_) {
+    for (const auto& arena : placement.arenas) {
+      if (std::find(blob.reservations.begin(), blob.reservations.end(), arena->id) == blob.reservations.end()) {
+        blob.reservations.push_back(arena->id);
+      }
+    }
+  }
+  co_return blob;
+}
+
+Task<> BlobUpload::abandon() {
+  while (!writes_.empty()) {
+    try {
+      co_await finish_oldest();
+    } catch (const engine::Error&) {  // NOLINT(bugprone-empty-catch): the caller has the first error
+    }
+  }
+  const auto in_doubt = writer_.devices_in_doubt();
+  std::map<std::shared_ptr<Arena>, std::vector<layout::Extent>> extents;
+  for (const Placement& placement : placements_) {
+    for (size_t shard = 0; shard < placement.arenas.size(); ++shard) {
+      extents[placement.arenas[shard]].push_back(placement.segment.shards[shard].extent);
+    }
+  }
+  for (auto& [arena, placed] : extents) {
+    // Only a controller that broke can have left a write in doubt.
+    if (arena->channel->broken() && std::find(in_doubt.begin(), in_doubt.end(), arena->device()) != in_doubt.end()) {
+      arena->in_doubt = true;
+    }
+  }
+  for (auto& held : extents) co_await arenas_.give_back(held.first, std::move(held.second));
+}
+
+}  // namespace crowfly::gateway

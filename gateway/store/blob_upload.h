@@ -1,0 +1,41 @@
+#pragma once
+
+#include <deque>
+#include <vector>
+
+#include "gateway/space/arenas.h"
+#include "gateway/store/buffers.h"
+#include "gateway/store/streams.h"
+#include "sdk/engine/blob_writer.h"
+
+namespace crowfly::gateway {
+
+// One blob on its way from a Source to the devices. Unless the blob is committed, abandon() must be awaited.
+class BlobUpload {
+ public:
+  // `window` is how many buffers may be in flight.
+  BlobUpload(Arenas& arenas, Buffers& buffers, size_t window) : arenas_(arenas), buffers_(buffers), window_(window) {}
+
+  Task<> receive(Source& source);
+  Task<NewBlob> flush();
+  Task<> abandon();
+
+ private:
+  struct Write {
+    Buffers::Buffer buffer;
+    Future<> done;
+  };
+
+  Task<> extend(uint64_t size);
+  Task<> finish_oldest();
+
+  Arenas& arenas_;
+  Buffers& buffers_;
+  const size_t window_;
+  engine::BlobWriter writer_;
+  std::vector<Placement> placements_;
+  size_t shards_ = 0;
+  std::deque<Write> writes_;
+};
+
+}  // namespace crowfly::gateway

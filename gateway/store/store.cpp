@@ -1,0 +1,81 @@
+#include "gateway/store/store.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "gateway/store/blob_upload.h"
+
+namespace crowfly::gateway {
+
+Store::Store(Catalog& catalog, engine::Engine& engine, Arenas& arenas, ReadLeases& leases, Buffers& buffers,
+             size_t devices)
+    : catalog_(catalog),
+      engine_(engine),
+      arenas_(arenas),
+      leases_(leases),
+      buffers_(buffers),
+      window_(std::clamp<size_t>(2 * devices, 3, 32)) {}
+
+Task<std::shared_ptr<Snapshot>> Store::open(std::string bucket, std::string key, Selection selection,
+                                            bool with_layout) {
+  auto snapshot = std::make_shared<Snapshot>();
+  snapshot->leased_at = leases_.now();
+  snapshot->resolved = co_await catalog_.resolve(std::move(bucket), std::move(key), selection, with_layout);
+  co_return snapshot;
+}
+
+Task<> Store::read(std::shared_ptr<Snapshot> snapshot, Sink& sink) {
+  struct Read {
+    Buffers::Buffer buffer;
+    Future<> done;
+  };
+  const std::shared_ptr<const layout::Layout> layout(snapshot, &snapshot->resolved.layout);
+  const Span span = *snapshot->resolved.span;
+  const uint64_t end = span.offset + span.length;
+  if (span.length > layout::kChunkBytes) leases_.keep(snapshot);
+
+  std::deque<Read> reads;
+  for (uint64_t next = span.offset; next < end || !reads.empty(); reads.pop_front()) {
+    while (next < end && (reads.empty() || (reads.size() < window_ && buffers_.plentiful()))) {
+      Read read{buffers_.take(end - next)};
+      std::span<std::byte>& bytes = read.buffer.bytes;
+      // Ending on a chunk boundary spares the next read from fetching that chunk again.
+      if (next + bytes.size() < end) bytes = bytes.first(bytes.size() - next % layout::kChunkBytes);
+      // The callback keeps the memory, since the client may go away first.
+      engine_.read(layout, next, bytes,
+                   [memory = read.buffer.memory, done = read.done.when_done()](std::exception_ptr error) mutable {
+                     memory.reset();
+                     done(std::move(error));
+                   });
+      next += bytes.size();
+      reads.push_back(std::move(read));
+    }
+    std::exception_ptr error;
+    try {
+      co_await reads.front().done;
+    } catch (const engine::Error&) {
+      error = std::current_exception();
+    }
+    if (!leases_.is_current(*snapshot)) co_await leases_.hold(*snapshot);
+    if (error) std::rethrow_exception(error);
+    co_await sink.write(reads.front().buffer.bytes);
+  }
+}
+
+Task<Summary> Store::put(Destination destination, Source& source, Fields attributes, WriteCondition condition) {
+  Commit commit{std::move(destination), {}, {}, std::move(attributes), std::move(condition)};
+  BlobUpload upload(arenas_, buffers_, window_);
+  std::exception_ptr error;
+  try {
+    co_await upload.receive(source);
+    commit.summary = co_await source.finish();
+    commit.content = co_await upload.flush();
+    co_return co_await catalog_.commit(std::move(commit));
+  } catch (...) {
+    error = std::current_exception();
+  }
+  co_await upload.abandon();
+  std::rethrow_exception(error);
+}
+
+}  // namespace crowfly::gateway

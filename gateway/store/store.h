@@ -1,0 +1,78 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "gateway/catalog/catalog.h"
+#include "gateway/space/arenas.h"
+#include "gateway/store/buffers.h"
+#include "gateway/store/read_leases.h"
+#include "gateway/store/streams.h"
+#include "sdk/engine/engine.h"
+
+namespace crowfly::gateway {
+
+inline constexpr uint64_t kMaxUploadBytes = uint64_t{5} << 30;  // Of one PUT or part through the gateway.
+inline constexpr uint32_t kMaxParts = 10'000;
+
+struct CopyRequest {
+  std::string source_bucket;
+  std::string source_key;
+  Selection selection;
+  std::function<void(const Resolved&)> check_source;  // Throws to refuse.
+  Destination destination;
+  WriteCondition condition;
+  std::optional<Fields> attributes;            // Nothing keeps the source's.
+  std::optional<layout::Algorithm> algorithm;  // Likewise.
+};
+
+struct CompleteRequest {
+  struct ListedPart {
+    uint32_t number = 0;
+    std::string etag;
+    std::vector<layout::Checksum> checksums;
+  };
+
+  Destination upload;
+  std::vector<ListedPart> parts;
+  WriteCondition condition;
+  // What the client says of the whole object.
+  std::optional<uint64_t> size;
+  std::optional<ObjectChecksum> checksum;
+  std::optional<bool> composite;
+};
+
+// The operations on objects that take more than one call to the catalog. Any thread may call it, and no call blocks.
+// Refusals are thrown as Error, and faults of devices as engine::Error.
+class Store {
+ public:
+  Store(Catalog& catalog, engine::Engine& engine, Arenas& arenas, ReadLeases& leases, Buffers& buffers, size_t devices);
+
+  Task<std::shared_ptr<Snapshot>> open(std::string bucket, std::string key, Selection selection, bool with_layout);
+
+  // Gives the sink the snapshot's span, each byte verified and read under a lease. Requires its layout.
+  Task<> read(std::shared_ptr<Snapshot> snapshot, Sink& sink);
+
+  // An object or a part. Nothing is visible until all is durable.
+  Task<Summary> put(Destination destination, Source& source, Fields attributes, WriteCondition condition);
+
+  // To an object or a part. It shares the source's blocks, and reads them only for a digest that is not yet known.
+  Task<Summary> copy(CopyRequest request);
+
+  Task<Summary> complete_upload(CompleteRequest request);
+
+ private:
+  Task<Summary> summarise(std::shared_ptr<Snapshot> source, const CopyRequest& request);
+
+  Catalog& catalog_;
+  engine::Engine& engine_;
+  Arenas& arenas_;
+  ReadLeases& leases_;
+  Buffers& buffers_;
+  const size_t window_;
+};
+
+}  // namespace crowfly::gateway

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "gateway/async/task.h"
+#include "gateway/catalog/records.h"
+
+namespace crowfly::gateway {
+
+// Where an upload's bytes come from.
+class Source {
+ public:
+  virtual ~Source() = default;
+  virtual uint64_t size() const = 0;
+  virtual Task<> fill(std::span<std::byte> buffer) = 0;  // All of it, or throws.
+  // After the last byte. Throws unless they were what the sender said.
+  virtual Task<Summary> finish() = 0;
+};
+
+// Where a download's bytes go.
+class Sink {
+ public:
+  virtual ~Sink() = default;
+  virtual Task<> write(std::span<const std::byte> bytes) = 0;
+};
+
+}  // namespace crowfly::gateway
