@@ -1,0 +1,195 @@
+#include "gateway/auth/authenticate.h"
+
+#include <openssl/crypto.h>
+
+#include <algorithm>
+
+namespace crowfly::gateway::auth {
+namespace {
+
+using std::chrono::seconds;
+
+constexpr std::chrono::minutes kMaxSkew{15};
+constexpr seconds kLongestExpiry = std::chrono::days(7);
+
+// What a request says of its own signature.
+struct Claim {
+  Signature signature;
+  Code malformed;
+  std::string credential;
+};
+
+Claim claim_in_header(std::string_view authorization, const Fields& headers, http::Seconds now) {
+  Claim claim{.malformed = Code::authorization_header_malformed};
+  if (authorization.starts_with("AWS ")) {
+    throw Error(Code::invalid_request,
+                "The authorization mechanism you have provided is not supported. Please use AWS4-HMAC-SHA256.");
+  }
+  if (authorization.substr(0, authorization.find(' ')) != sigv4::kAlgorithm) {
+    throw Error(Code::invalid_argument, "Unsupported Authorization Type; use AWS4-HMAC-SHA256.");
+  }
+  for (const std::string_view part : http::split_list(authorization.substr(sigv4::kAlgorithm.size()), ',')) {
+    const std::string_view value = part.substr(part.find('=') + 1);
+    if (part.starts_with("Credential=")) claim.credential = value;
+    if (part.starts_with("SignedHeaders=")) claim.signature.signed_headers = value;
+    if (part.starts_with("Signature=")) claim.signature.value = value;
+  }
+  if (claim.credential.empty() || claim.signature.signed_headers.empty() || claim.signature.value.empty()) {
+    throw Error(claim.malformed, "The Authorization header needs Credential, SignedHeaders and Signature.");
+  }
+
+  const auto amz_date = find(headers, "x-amz-date");
+  const std::string_view date = amz_date ? *amz_date : find(headers, "date").value_or("");
+  auto time = http::parse_basic_date(date);
+  claim.signature.time = date;
+  if (!time && (time = http::parse_http_date(date))) claim.signature.time = http::basic_date(*time);
+  if (!time) throw Error(Code::access_denied, "AWS authentication requires a valid Date or x-amz-date header");
+  if (std::chrono::abs(*time - now) > kMaxSkew) {
+    throw Error(Code::request_time_too_skewed, "The request's time is more than 15 minutes from the gateway's.",
+                {{"RequestTime", claim.signature.time}, {"ServerTime", http::iso_date(now)}});
+  }
+
+  const auto payload_hash = find(headers, "x-amz-content-sha256");
+  if (!payload_hash)
+    throw Error(Code::invalid_request, "Missing required header for this request: x-amz-content-sha256");
+  claim.signature.payload_hash = *payload_hash;
+  return claim;
+}
+
+Claim claim_in_query(const Fields& query, const Fields& headers, http::Seconds now) {
+  Claim claim{{.presigned = true}, Code::authorization_query_parameters_error};
+  const auto parameter = [&](const std::string& name) {
+    const auto value = find(query, name);
+    if (!value) throw Error(claim.malformed, "A presigned URL needs the parameter " + name + ".");
+    return *value;
+  };
+  if (parameter("X-Amz-Algorithm") != sigv4::kAlgorithm) {
+    throw Error(claim.malformed, "X-Amz-Algorithm must be AWS4-HMAC-SHA256.");
+  }
+  claim.credential = parameter("X-Amz-Credential");
+  claim.signature.signed_headers = parameter("X-Amz-SignedHeaders");
+  claim.signature.value = parameter("X-Amz-Signature");
+  claim.signature.time = parameter("X-Amz-Date");
+  const auto time = http::parse_basic_date(claim.signature.time);
+  if (!time) throw Error(claim.malformed, "X-Amz-Date must be like 20261225T120000Z.");
+  const auto expires = http::parse_number(parameter("X-Amz-Expires"));
+  if (!expires || *expires > static_cast<uint64_t>(kLongestExpiry.count())) {
+    throw Error(claim.malformed, "X-Amz-Expires must be a number of seconds, at most a week's: 604800.");
+  }
+  if (now + kMaxSkew < *time) throw Error(Code::access_denied, "Request is not valid yet");
+  if (now > *time + seconds(*expires)) throw Error(Code::access_denied, "Request has expired");
+
+  const auto in_header =
+      claim.signature.covers("x-amz-content-sha256") ? find(headers, "x-amz-content-sha256") : std::nullopt;
+  claim.signature.payload_hash =
+      find(query, "X-Amz-Content-Sha256").value_or(in_header.value_or(sigv4::kUnsignedPayload));
+  return claim;
+}
+
+// Sets the access key, and returns the scope. Any region will do.
+sigv4::Scope parse_credential(Claim& claim) {
+  const auto parts = http::split_list(claim.credential, '/');
+  if (parts.size() != 5 || parts[3] != "s3" || parts[4] != "aws4_request") {
+    throw Error(claim.malformed, "The credential must be KEY/DATE/REGION/s3/aws4_request.");
+  }
+  if (parts[1] != claim.signature.time.substr(0, claim.signature.time.find('T'))) {
+    throw Error(claim.malformed, "The credential's date is not the request's.");
+  }
+  claim.signature.access_key = parts[0];
+  return {std::string(parts[1]), std::string(parts[2])};
+}
+
+std::shared_ptr<const sigv4::Signer> signer_for(const std::string& secret, const sigv4::Scope& scope) {
+  thread_local struct {
+    std::string secret;
+    sigv4::Scope scope;
+    std::shared_ptr<const sigv4::Signer> signer;
+  } last;
+  if (!last.signer || last.scope != scope || last.secret != secret) {
+    last = {secret, scope, std::make_shared<sigv4::Signer>(secret, scope)};
+  }
+  return last.signer;
+}
+
+Fields signed_fields(const Claim& claim, const Fields& headers) {
+  auto names = http::split_list(claim.signature.signed_headers, ';');
+  std::sort(names.begin(), names.end());
+  const auto is_signed = [&names](std::string_view name) {
+    return std::binary_search(names.begin(), names.end(), name);
+  };
+  if (!is_signed("host")) throw Error(claim.malformed, "The Host header must be signed.");
+  Fields fields;
+  for (const auto& header : headers) {
+    if (is_signed(header.first)) {
+      fields.push_back(header);
+    } else if (header.first.starts_with("x-amz-") && header.first != "x-amz-content-sha256") {
+      throw Error(Code::access_denied, "There were headers present in the request which were not signed",
+                  {{"HeadersNotSigned", header.first}});
+    }
+  }
+  // A proxy that answers 100 Continue itself takes this one away.
+  if (is_signed("expect") && !find(fields, "expect")) fields.emplace_back("expect", "100-continue");
+  std::stable_sort(fields.begin(), fields.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
+  return fields;
+}
+
+}  // namespace
+
+bool Signature::covers(std::string_view header) const {
+  const auto names = http::split_list(signed_headers, ';');
+  return std::find(names.begin(), names.end(), header) != names.end();
+}
+
+bool same_signature(std::string_view given, std::string_view right) {
+  return given.size() == right.size() && CRYPTO_memcmp(given.data(), right.data(), right.size()) == 0;
+}
+
+void check_access_key(std::string_view given, const AccessKey& key) {
+  if (given == key.id) return;
+  throw Error(Code::invalid_access_key_id, "The AWS Access Key Id you provided does not exist in our records.",
+              {{"AWSAccessKeyId", std::string(given)}});
+}
+
+Error wrong_signature(Fields details) {
+  return {Code::signature_does_not_match,
+          "The request signature we calculated does not match the signature you provided. Check your key and signing "
+          "method.",
+          std::move(details)};
+}
+
+Signature authenticate(const http::Request& request, const http::Target& target, const AccessKey& key,
+                       http::Seconds now) {
+  const auto authorization = find(request.headers, "authorization");
+  const bool in_query = find(target.query, "X-Amz-Algorithm") || find(target.query, "X-Amz-Signature");
+  const bool is_v2 = find(target.query, "Signature").has_value();
+  const int ways = int{authorization.has_value()} + int{in_query} + int{is_v2};
+  if (ways == 0) throw Error(Code::access_denied, "Access Denied: the request is not signed.");
+  if (ways > 1) throw Error(Code::invalid_argument, "Only one auth mechanism allowed.");
+  if (is_v2) return authenticate_v2(request, target, key, now);
+
+  Claim claim = in_query ? claim_in_query(target.query, request.headers, now)
+                         : claim_in_header(*authorization, request.headers, now);
+  const sigv4::Scope scope = parse_credential(claim);
+  Signature& signature = claim.signature;
+  check_access_key(signature.access_key, key);
+  signature.signer = signer_for(key.secret, scope);
+
+  Fields query = target.query;
+  std::erase_if(query, [](const auto& parameter) { return parameter.first == "X-Amz-Signature"; });
+  sigv4::Request signed_request{request.method, sigv4::encode_path(target.path), sigv4::canonical_query(query),
+                                signed_fields(claim, request.headers), signature.payload_hash};
+  const auto matches = [&] {
+    return same_signature(signature.value,
+                          signature.signer->sign_request(signature.time, sigv4::canonical_request(signed_request)));
+  };
+  if (matches()) return signature;
+  const std::string expected = sigv4::canonical_request(signed_request);
+  // Some signers take the URL as they send it, which pins it down just as well.
+  signed_request.encoded_path = target.raw_path;
+  if (matches()) return signature;
+  if (!in_query) signed_request.canonical_query = target.raw_query;
+  if (matches()) return signature;
+  throw wrong_signature({{"AWSAccessKeyId", signature.access_key}, {"CanonicalRequest", expected}});
+}
+
+}  // namespace crowfly::gateway::auth

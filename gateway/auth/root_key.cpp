@@ -1,0 +1,84 @@
+#include "gateway/auth/root_key.h"
+
+#include <openssl/rand.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <boost/algorithm/hex.hpp>
+#include <cstdio>
+#include <fstream>
+#include <memory>
+#include <system_error>
+
+namespace crowfly::gateway::auth {
+namespace {
+
+constexpr std::string_view kIdField = "AWS_ACCESS_KEY_ID=";
+constexpr std::string_view kSecretField = "AWS_SECRET_ACCESS_KEY=";
+constexpr size_t kLeastSecretLength = 8;
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+// The folder's own entry becomes durable when the catalog is created beside it.
+void create(const std::filesystem::path& path) {
+  const std::string text = std::string(kIdField) + "CF" + boost::algorithm::hex(random_bytes(9)) + '\n' +
+                           std::string(kSecretField) + boost::algorithm::hex_lower(random_bytes(20)) + '\n';
+  std::string draft = path.string() + ".XXXXXX";
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(fdopen(mkstemp(draft.data()), "w"), fclose);  // Mode 0600.
+  if (!file || fputs(text.c_str(), file.get()) < 0 || fflush(file.get()) != 0 || fsync(fileno(file.get())) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot write " + path.string());
+  }
+  std::filesystem::rename(draft, path);
+}
+
+AccessKey read(const std::filesystem::path& path) {
+  AccessKey key;
+  std::ifstream file(path);
+  if (!file) throw std::system_error(errno, std::generic_category(), "cannot read " + path.string());
+  for (std::string word; file >> word;) {
+    if (const size_t at = word.find(kIdField); at != word.npos) key.id = word.substr(at + kIdField.size());
+    if (const size_t at = word.find(kSecretField); at != word.npos) key.secret = word.substr(at + kSecretField.size());
+  }
+  if (key.id.empty() || key.secret.empty()) {
+    throw std::runtime_error(path.string() +
+                             " must have the lines AWS_ACCESS_KEY_ID=... and AWS_SECRET_ACCESS_KEY=...; "
+                             "remove it to have a new key made");
+  }
+  return key;
+}
+
+}  // namespace
+
+std::string random_bytes(size_t count) {
+  std::string bytes(count, '\0');
+  if (RAND_bytes(reinterpret_cast<unsigned char*>(bytes.data()), static_cast<int>(count)) != 1) {
+    throw std::runtime_error("OpenSSL has no random bytes to give");
+  }
+  return bytes;
+}
+
+AccessKey load_root_key(const std::filesystem::path& data_folder) {
+  AccessKey key{variable("CROWFLY_ROOT_ACCESS_KEY"), variable("CROWFLY_ROOT_SECRET_KEY")};
+  if (key.id.empty() != key.secret.empty()) {
+    throw std::runtime_error("set both of CROWFLY_ROOT_ACCESS_KEY and CROWFLY_ROOT_SECRET_KEY, or neither");
+  }
+  if (key.id.empty()) {
+    const auto path = data_folder / "root-key";
+    if (!std::filesystem::exists(path)) create(path);
+    key = read(path);
+  }
+  const auto breaks_a_header = [](char letter) {
+    return letter <= ' ' || letter > '~' || letter == ',' || letter == '/';
+  };
+  if (std::any_of(key.id.begin(), key.id.end(), breaks_a_header)) {
+    throw std::runtime_error("the root access key must be printable ASCII, without spaces, commas or slashes");
+  }
+  if (key.secret.size() < kLeastSecretLength)
+    throw std::runtime_error("the root secret key must be 8 characters or more");
+  return key;
+}
+
+}  // namespace crowfly::gateway::auth

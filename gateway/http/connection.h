@@ -1,0 +1,35 @@
+#pragma once
+
+#include <boost/asio/ip/tcp.hpp>
+#include <chrono>
+#include <memory>
+
+#include "gateway/http/server.h"
+
+namespace boost::asio::ssl {
+class context;
+}
+
+namespace crowfly::gateway::http {
+
+// One client's connection, on one thread.
+class Connection {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  // `tls` may be null.
+  static std::unique_ptr<Connection> make(boost::asio::ip::tcp::socket socket, boost::asio::ssl::context* tls,
+                                          const ServerOptions& options, Handler& handler);
+  virtual ~Connection() = default;
+
+  // Until the connection ends. If the server is full, it only says so.
+  virtual Task<> serve(bool server_is_full) = 0;
+
+  // One timer a thread calls this for all its connections, which costs less than arming one for each read and write.
+  virtual void check_deadline(Clock::time_point now) = 0;
+
+  virtual void finish_request_and_close() = 0;
+  virtual void cut() = 0;
+};
+
+}  // namespace crowfly::gateway::http

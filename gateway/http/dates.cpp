@@ -1,0 +1,52 @@
+#include "gateway/http/dates.h"
+
+#include <array>
+#include <ctime>
+
+namespace crowfly::gateway::http {
+namespace {
+
+// The gateway never calls setlocale, so the names of days and months are HTTP's.
+std::string format(Seconds time, const char* pattern) {
+  const std::time_t seconds = time.time_since_epoch().count();
+  std::tm fields{};
+  gmtime_r(&seconds, &fields);
+  std::array<char, 64> text;
+  return {text.data(), std::strftime(text.data(), text.size(), pattern, &fields)};
+}
+
+std::optional<Seconds> parse(const std::string& text, const char* pattern) {
+  std::tm fields{};
+  if (strptime(text.c_str(), pattern, &fields) != text.c_str() + text.size()) return std::nullopt;
+  const long offset = fields.tm_gmtoff;
+  return Seconds(std::chrono::seconds(timegm(&fields) - offset));
+}
+
+}  // namespace
+
+Seconds now() { return std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now()); }
+
+std::string http_date(Seconds time) { return format(time, "%a, %d %b %Y %H:%M:%S GMT"); }
+std::string iso_date(Seconds time) { return format(time, "%Y-%m-%dT%H:%M:%S.000Z"); }
+std::string basic_date(Seconds time) { return format(time, "%Y%m%dT%H%M%SZ"); }
+
+const std::string& http_date_now() {
+  thread_local Seconds formatted_at;
+  thread_local std::string text;
+  if (const Seconds time = now(); time != formatted_at) text = http_date(formatted_at = time);
+  return text;
+}
+
+std::optional<Seconds> parse_http_date(std::string_view text) {
+  for (const char* pattern :
+       {"%a, %d %b %Y %H:%M:%S GMT", "%a, %d %b %Y %H:%M:%S %z", "%a, %d-%b-%y %H:%M:%S GMT", "%a %b %d %H:%M:%S %Y"}) {
+    if (const auto time = parse(std::string(text), pattern)) return time;
+  }
+  return std::nullopt;
+}
+
+std::optional<Seconds> parse_basic_date(std::string_view text) {
+  return text.size() == sizeof "20261225T120000Z" - 1 ? parse(std::string(text), "%Y%m%dT%H%M%SZ") : std::nullopt;
+}
+
+}  // namespace crowfly::gateway::http

@@ -1,0 +1,190 @@
+#include "gateway/http/server.h"
+
+#include <netinet/tcp.h>
+#include <pthread.h>
+#include <spdlog/spdlog.h>
+
+#include <atomic>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/ssl/context.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <list>
+#include <thread>
+
+#include "gateway/async/future.h"
+#include "gateway/http/connection.h"
+
+namespace crowfly::gateway::http {
+namespace {
+
+namespace asio = boost::asio;
+using asio::ip::tcp;
+using Clock = Connection::Clock;
+
+constexpr std::chrono::milliseconds kTick{200};
+constexpr size_t kMaxBeingRefused = 256;
+// Without it the kernel takes megabytes at once, and a slow reader looks stalled while it works through them.
+constexpr int kUnsentBytes = 256 << 10;
+
+// An event loop and the connections on it.
+class NetworkThread : public Executor, public std::enable_shared_from_this<NetworkThread> {
+ public:
+  asio::io_context& context() { return context_; }
+  void post(std::function<void()> work) override { asio::post(context_, std::move(work)); }
+
+  void start() {
+    tick();
+    thread_ = std::thread([this] {
+      pthread_setname_np(pthread_self(), "network");
+      Executor::current() = shared_from_this();
+      context_.run();
+    });
+  }
+
+  Detached serve(std::unique_ptr<Connection> connection, bool server_is_full, std::atomic<size_t>& count) {
+    const auto entry = connections_.insert(connections_.end(), connection.get());
+    try {
+      co_await connection->serve(server_is_full);
+    } catch (const std::exception& error) {
+      spdlog::error("a connection was dropped: {}", error.what());
+    }
+    connections_.erase(entry);
+    --count;
+    if (cut_at_ && connections_.empty()) context_.stop();
+  }
+
+  void begin_drain(Clock::time_point cut_at) {
+    cut_at_ = cut_at;
+    for (Connection* connection : connections_) connection->finish_request_and_close();
+    if (connections_.empty()) context_.stop();
+  }
+
+  void join() { thread_.join(); }
+
+ private:
+  void tick() {
+    const auto now = Clock::now();
+    for (Connection* connection : connections_) {
+      connection->check_deadline(now);
+      if (cut_at_ && now >= *cut_at_) connection->cut();
+    }
+    timer_.expires_after(kTick);
+    timer_.async_wait([this](const boost::system::error_code&) { tick(); });
+  }
+
+  asio::io_context context_{1};
+  asio::steady_timer timer_{context_};
+  std::list<Connection*> connections_;
+  std::optional<Clock::time_point> cut_at_;
+  std::thread thread_;
+};
+
+std::unique_ptr<asio::ssl::context> load_tls(const ServerOptions& options) try {
+  if (options.tls_certificate_file.empty()) return nullptr;
+  auto tls = std::make_unique<asio::ssl::context>(asio::ssl::context::tls_server);
+  SSL_CTX_set_min_proto_version(tls->native_handle(), TLS1_2_VERSION);
+  tls->use_certificate_chain_file(options.tls_certificate_file);
+  tls->use_private_key_file(options.tls_key_file, asio::ssl::context::pem);
+  if (SSL_CTX_check_private_key(tls->native_handle()) != 1) throw std::runtime_error("the key is another's");
+  return tls;
+} catch (const std::runtime_error& error) {
+  throw std::runtime_error(fmt::format("cannot use {} and {} for TLS ({}). Give a PEM certificate chain and its key",
+                                       options.tls_certificate_file, options.tls_key_file, error.what()));
+}
+
+tcp::acceptor listen_on(asio::io_context& context, const Endpoint& endpoint) try {
+  const auto found = tcp::resolver(context).resolve(endpoint.host, std::to_string(endpoint.port));
+  return {context, found.begin()->endpoint()};
+} catch (const boost::system::system_error& error) {
+  throw std::runtime_error(
+      fmt::format("cannot listen on {}: {}. Choose another address or port", endpoint.text(), error.code().message()));
+}
+
+std::vector<std::shared_ptr<NetworkThread>> make_threads(size_t count) {
+  std::vector<std::shared_ptr<NetworkThread>> threads(count);
+  for (auto& thread : threads) thread = std::make_shared<NetworkThread>();
+  return threads;
+}
+
+}  // namespace
+
+class Server::Threads {
+ public:
+  explicit Threads(ServerOptions options)
+      : options_(std::move(options)),
+        tls_(load_tls(options_)),
+        threads_(make_threads(options_.threads)),
+        acceptor_(listen_on(threads_[0]->context(), options_.listen)),
+        pause_(threads_[0]->context()),
+        url_((tls_ ? "https://" : "http://") +
+             Endpoint{options_.listen.host, acceptor_.local_endpoint().port()}.text()) {}
+
+  const std::string& url() const { return url_; }
+
+  void start(Handler& handler) {
+    handler_ = &handler;
+    accept();
+    for (const auto& thread : threads_) thread->start();
+  }
+
+  void drain() {
+    if (handler_ == nullptr || std::exchange(drained_, true)) return;
+    // From the accepting thread, so that it follows every connection that has been handed out.
+    threads_[0]->post([this, cut_at = Clock::now() + options_.drain_timeout] {
+      acceptor_.close();
+      for (const auto& thread : threads_) thread->post([&thread, cut_at] { thread->begin_drain(cut_at); });
+    });
+    for (const auto& thread : threads_) thread->join();
+  }
+
+ private:
+  void accept() {
+    NetworkThread& thread = *threads_[turn_++ % threads_.size()];
+    acceptor_.async_accept(thread.context(),
+                           [this, &thread](const boost::system::error_code& error, tcp::socket socket) {
+                             if (!acceptor_.is_open()) return;
+                             if (!error) {
+                               admit(thread, std::move(socket));
+                               return accept();
+                             }
+                             spdlog::warn("cannot accept a connection: {}", error.message());
+                             pause_.expires_after(kTick);
+                             pause_.async_wait([this](const boost::system::error_code&) { accept(); });
+                           });
+  }
+
+  void admit(NetworkThread& thread, tcp::socket socket) {
+    const bool is_full = served_ >= options_.max_connections;
+    if (is_full && being_refused_ >= kMaxBeingRefused) return;
+    std::atomic<size_t>& count = is_full ? being_refused_ : served_;
+    ++count;
+    boost::system::error_code ignored;
+    socket.set_option(tcp::no_delay(true), ignored);
+    setsockopt(socket.native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &kUnsentBytes, sizeof kUnsentBytes);
+    asio::post(thread.context(), [this, &thread, &count, is_full, socket = std::move(socket)]() mutable {
+      thread.serve(Connection::make(std::move(socket), tls_.get(), options_, *handler_), is_full, count);
+    });
+  }
+
+  const ServerOptions options_;
+  const std::unique_ptr<asio::ssl::context> tls_;
+  const std::vector<std::shared_ptr<NetworkThread>> threads_;
+  tcp::acceptor acceptor_;
+  asio::steady_timer pause_;
+  const std::string url_;
+  Handler* handler_ = nullptr;
+  size_t turn_ = 0;
+  bool drained_ = false;
+  std::atomic<size_t> served_ = 0;
+  std::atomic<size_t> being_refused_ = 0;
+};
+
+Server::Server(ServerOptions options) : threads_(std::make_unique<Threads>(std::move(options))) {}
+Server::~Server() { drain(); }
+
+std::string Server::url() const { return threads_->url(); }
+void Server::start(Handler& handler) { threads_->start(handler); }
+void Server::drain() { threads_->drain(); }
+
+}  // namespace crowfly::gateway::http

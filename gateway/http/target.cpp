@@ -1,0 +1,74 @@
+#include "gateway/http/target.h"
+
+#include <algorithm>
+#include <boost/locale/encoding_utf.hpp>
+#include <boost/url/authority_view.hpp>
+#include <boost/url/pct_string_view.hpp>
+
+#include "gateway/http/server.h"
+
+namespace crowfly::gateway::http {
+namespace {
+
+// Piece by piece, because S3 takes characters such as `|` and `[` that a strict URL parser would not.
+std::string decode(std::string_view encoded, bool plus_is_space) {
+  if (const auto valid = boost::urls::make_pct_string_view(encoded)) {
+    boost::urls::encoding_opts options;
+    options.space_as_plus = plus_is_space;
+    if (std::string text = valid->decode(options); is_text(text)) return text;
+  }
+  throw Error(Code::invalid_uri, "The URL must be percent-encoded UTF-8, without NUL.");
+}
+
+}  // namespace
+
+Target Target::parse(std::string_view text) {
+  for (const std::string_view scheme : {"http://", "https://"}) {
+    if (text.starts_with(scheme)) text.remove_prefix(std::min(text.size(), text.find('/', scheme.size())));
+  }
+  if (!text.starts_with('/')) throw Error(Code::invalid_uri, "The path must start with a slash.");
+  const size_t mark = std::min(text.size(), text.find('?'));
+  Target target{text.substr(0, mark), text.substr(std::min(text.size(), mark + 1))};
+  target.path = decode(target.raw_path, false);
+  for (const std::string_view parameter : split_list(target.raw_query, '&')) {
+    const size_t equals = std::min(parameter.size(), parameter.find('='));
+    target.query.emplace_back(decode(parameter.substr(0, equals), true),
+                              decode(parameter.substr(std::min(parameter.size(), equals + 1)), true));
+  }
+  return target;
+}
+
+std::string as_text(std::string_view bytes) {
+  return boost::locale::conv::utf_to_utf<char>(bytes.data(), bytes.data() + bytes.size());
+}
+
+bool is_text(std::string_view bytes) {
+  if (std::all_of(bytes.begin(), bytes.end(), [](unsigned char byte) { return byte > 0 && byte < 0x80; })) return true;
+  return bytes.find('\0') == bytes.npos && as_text(bytes) == bytes;
+}
+
+std::vector<std::string_view> split_list(std::string_view text, char separator) {
+  std::vector<std::string_view> items;
+  while (!text.empty()) {
+    std::string_view item = text.substr(0, text.find(separator));
+    text.remove_prefix(std::min(text.size(), item.size() + 1));
+    item.remove_prefix(std::min(item.size(), item.find_first_not_of(" \t")));
+    if (!item.empty()) items.push_back(item.substr(0, item.find_last_not_of(" \t") + 1));
+  }
+  return items;
+}
+
+Endpoint Endpoint::parse(std::string_view text) {
+  const auto authority = boost::urls::parse_authority(text);
+  const auto port = authority ? parse_number(std::string(authority->port())) : std::nullopt;
+  if (!port || *port > UINT16_MAX || authority->has_userinfo() || authority->host_address().empty()) {
+    throw std::invalid_argument('"' + std::string(text) + "\" is not HOST:PORT, such as 127.0.0.1:9000 or [::1]:9000");
+  }
+  return {authority->host_address(), static_cast<uint16_t>(*port)};
+}
+
+std::string Endpoint::text() const {
+  return (host.find(':') == host.npos ? host : '[' + host + ']') + ':' + std::to_string(port);
+}
+
+}  // namespace crowfly::gateway::http
