@@ -10,6 +10,12 @@ class FormatError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// Well formed, but its numbers do not add up.
+class GeometryError : public FormatError {
+ public:
+  using FormatError::FormatError;
+};
+
 // Well formed, but using something that only a later release knows.
 class UnsupportedError : public FormatError {
  public:

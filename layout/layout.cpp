@@ -12,7 +12,7 @@ constexpr size_t kTableDigestBytes = 32;
 constexpr uint64_t kMaxDeviceBlocks = uint64_t{1} << 48;
 
 void require(bool sound, const char* otherwise) {
-  if (!sound) throw FormatError(otherwise);
+  if (!sound) throw GeometryError(otherwise);
 }
 
 void validate_shard(const Segment& segment, size_t index, Stage stage) {

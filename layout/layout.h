@@ -95,7 +95,7 @@ std::vector<uint32_t> unpack_checksums(std::string_view packed);
 
 enum class Stage { reserved, written };
 
-// These throw FormatError unless the geometry is sound: then no plan made from it leaves the extents that it names.
+// These throw GeometryError unless the geometry is sound: then no plan made from it leaves the extents that it names.
 void validate(std::span<const Segment> segments, Stage stage);
 void validate(const Layout& layout);
 

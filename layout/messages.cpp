@@ -217,7 +217,7 @@ void fields(Io& io, CommitRequest& request) {
   io.optional("headers", request.headers);
   if constexpr (Io::kReading) {
     validate(request.segments, Stage::written);
-    if (!request.segments.empty() && request.segments[0].offset != 0) throw FormatError("a blob must start at 0");
+    if (!request.segments.empty() && request.segments[0].offset != 0) throw GeometryError("a blob must start at 0");
   }
 }
 

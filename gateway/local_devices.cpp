@@ -1,0 +1,77 @@
+#include "gateway/local_devices.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "gateway/async/loop.h"
+
+namespace crowfly::gateway {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr uint64_t kMaxDefaultBytes = uint64_t{8} << 40;  // Under the largest file of any common file system.
+
+// The catalog must still be able to grow, to record deletions, when the device is full.
+uint64_t default_size(const fs::path& folder) {
+  return std::min<uint64_t>(fs::space(folder).available / 10 * 9, kMaxDefaultBytes);
+}
+
+fabric::Address embedded_device(const Settings& settings, Catalog& catalog) {
+  const fs::path file = fs::absolute(settings.data / "device.img");
+  if (!fs::exists(file)) {
+    const auto devices = Loop::wait_for([&] { return catalog.cluster(); }).devices;
+    if (!devices.empty()) {
+      throw std::runtime_error(
+          fmt::format("device {} is missing. It was last at {}. Bring it back, or give its URL with --target",
+                      number(devices[0].id), devices[0].last_path));
+    }
+    target::create_sparse_file(file, settings.embedded_bytes.value_or(default_size(settings.data)));
+  }
+  return {.transport = fabric::Transport::block, .file = file};
+}
+
+target::Access to_target(auth::DirectAccess access) {
+  if (access == auth::DirectAccess::none) return target::Access::none;
+  return access == auth::DirectAccess::write ? target::Access::write : target::Access::read;
+}
+
+}  // namespace
+
+LocalDevices::LocalDevices(const Settings& settings, Catalog& catalog)
+    : listen_(settings.embedded_listen), targets_(settings.targets) {
+  if (targets_.empty()) targets_.push_back(embedded_device(settings, catalog));
+  for (const fabric::Address& address : targets_) {
+    if (address.transport == fabric::Transport::block) locks_.emplace_back(address.file);
+  }
+}
+
+layout::DeviceList LocalDevices::export_to_clients(layout::DeviceList list, const auth::HostNames& host_names) {
+  target::Options options{listen_.host, listen_.port};
+  std::vector<layout::Device*> exported;
+  for (layout::Device& device : list.devices) {
+    std::string file;
+    std::erase_if(device.paths, [&file](const std::string& path) {
+      const auto address = fabric::Address::parse(path);
+      if (address.transport == fabric::Transport::block) file = address.file;
+      return address.transport == fabric::Transport::block;
+    });
+    if (!device.paths.empty()) continue;
+    options.subsystems.push_back({fmt::format("nqn.2026-01.io.crowfly:embedded:{}", number(device.id)), file});
+    exported.push_back(&device);
+  }
+  if (exported.empty()) return list;
+
+  options.admit = [&host_names](std::string_view nqn) { return to_target(host_names.admit(nqn)); };
+  options.report = [](std::string_view message) { spdlog::warn("embedded target: {}", message); };
+  target_.emplace(options);
+  for (size_t i = 0; i < exported.size(); ++i) {
+    const fabric::Address address{fabric::Transport::tcp, listen_.host, target_->port(), options.subsystems[i].nqn, 1};
+    exported[i]->paths = {address.url()};
+    exported[i]->host_nqn = "signed";
+  }
+  return list;
+}
+
+}  // namespace crowfly::gateway

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <vector>
+
+#include "gateway/auth/host_names.h"
+#include "gateway/catalog/catalog.h"
+#include "gateway/settings.h"
+#include "gateway/target/locked_file.h"
+#include "gateway/target/target.h"
+
+namespace crowfly::gateway {
+
+// The devices that are files on the gateway's machine: the embedded one, or file:// targets. The gateway uses them
+// through `block`, holds their locks, and exports them to clients from a target of its own.
+class LocalDevices {
+ public:
+  // Makes the embedded device, if there are no targets and the catalog has never had a device.
+  LocalDevices(const Settings& settings, Catalog& catalog);
+
+  const std::vector<fabric::Address>& targets() const { return targets_; }
+
+  // Starts the embedded target, and returns the list with its URLs in place of the files'.
+  layout::DeviceList export_to_clients(layout::DeviceList list, const auth::HostNames& host_names);
+
+ private:
+  http::Endpoint listen_;
+  std::vector<fabric::Address> targets_;
+  std::deque<target::LockedFile> locks_;
+  std::optional<target::Target> target_;
+};
+
+}  // namespace crowfly::gateway

@@ -1,0 +1,124 @@
+// crowfly-gateway: puts the parts together, serves until a signal comes, and takes them apart in order.
+
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "gateway/async/loop.h"
+#include "gateway/local_devices.h"
+#include "gateway/s3/service.h"
+#include "gateway/settings.h"
+#include "gateway/space/chore.h"
+#include "gateway/space/roll_call.h"
+
+namespace crowfly::gateway {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr size_t kBufferBytes = 96 << 20;
+
+// Before any thread starts, so that all of them inherit the mask.
+sigset_t prepare_process(const Settings& settings) {
+  sigset_t stop_signals;
+  sigemptyset(&stop_signals);
+  sigaddset(&stop_signals, SIGTERM);
+  sigaddset(&stop_signals, SIGINT);
+  pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
+  umask(S_IRWXG | S_IRWXO);
+  if (rlimit descriptors{}; getrlimit(RLIMIT_NOFILE, &descriptors) == 0) {
+    descriptors.rlim_cur = descriptors.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &descriptors);
+  }
+  spdlog::set_default_logger(spdlog::stderr_logger_mt("gateway"));
+  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l %v", spdlog::pattern_time_type::utc);
+  spdlog::set_level(spdlog::level::from_str(settings.log_level));
+  return stop_signals;
+}
+
+std::unique_ptr<target::LockedFile> lock_data_folder(const std::filesystem::path& folder) try {
+  std::filesystem::create_directories(folder);
+  return std::make_unique<target::LockedFile>(folder);
+} catch (const std::filesystem::filesystem_error& error) {
+  throw std::runtime_error(fmt::format("cannot make the data folder {}: {}", folder.string(), error.code().message()));
+} catch (const std::runtime_error& error) {
+  throw std::runtime_error(fmt::format("another gateway may be using the data folder: {}", error.what()));
+}
+
+engine::Options engine_options(const Settings& settings) {
+  engine::Options options{.threads = std::max<size_t>(1, settings.server.threads / 2)};
+  options.connect.host_nqn = settings.host_nqn;
+  options.connect.depth = 64;
+  options.connect.command_timeout = settings.device_timeout;
+  options.on_path_fallback = [](layout::DeviceId device, const std::string& reason) {
+    spdlog::warn("device {} is reached by another path than its first: {}", number(device), reason);
+  };
+  return options;
+}
+
+void serve(const Settings& settings) {
+  const sigset_t stop_signals = prepare_process(settings);
+  const auto folder_lock = lock_data_folder(settings.data);
+  const auth::AccessKey root_key = auth::load_root_key(settings.data);
+  // Bound before anything is stored, so that a port in use changes nothing.
+  http::Server server(settings.server);
+  std::optional<http::Server> metrics_server;
+  if (settings.metrics_listen)
+    metrics_server.emplace(http::ServerOptions{.listen = *settings.metrics_listen, .max_connections = 32});
+
+  const engine::Options options = engine_options(settings);
+  Catalog catalog(settings.data / "catalog.db", std::min<size_t>(settings.server.threads, 8));
+  const auth::HostNames host_names;
+  LocalDevices local(settings, catalog);
+  const layout::DeviceList devices =
+      roll_call(catalog, {local.targets(), options.connect, settings.lease, settings.overwrite_devices});
+  spdlog::info("cluster {}, epoch {}: {} device(s), with one copy of each object", devices.cluster.id.hex(),
+               devices.cluster.epoch, devices.devices.size());
+
+  Buffers buffers(kBufferBytes);
+  engine::Engine engine(options);
+  engine.set_devices(devices);
+  Arenas arenas(catalog, engine, devices.devices);
+  ReadLeases leases(catalog, engine::boot_time, settings.lease);
+  Sweeper sweeper(catalog, engine::boot_time, settings.lease,
+                  Loop::wait_for([&] { return catalog.cluster(); }).longest_lease);
+  Store store(catalog, engine, arenas, leases, buffers, devices.devices.size());
+  Metrics metrics;
+  s3::Service service({catalog, store, engine, metrics, host_names, root_key, settings.region, settings.lease,
+                       local.export_to_clients(devices, host_names)});
+  {
+    const auto pause = std::min<std::chrono::milliseconds>(settings.lease / 10, 1s);
+    const Chore sweeping("sweeping", pause, [&] { return sweeper.sweep(); });
+    const Chore holding("holding", pause, [&] { return leases.hold_kept(); });
+    const Chore tending("tending arenas", pause, [&] { return arenas.tend(); });
+    server.start(service);
+    if (metrics_server) metrics_server->start(metrics);
+    const std::string ready = "crowfly-gateway: serving " + server.url() +
+                              (metrics_server ? ", metrics at " + metrics_server->url() + "/metrics" : "");
+    std::puts(ready.c_str());
+    std::fflush(stdout);
+
+    int signal = 0;
+    sigwait(&stop_signals, &signal);
+    spdlog::info("stopping once the requests in progress have finished");
+    server.drain();
+    metrics_server.reset();
+  }
+  Loop::wait_for([&] { return arenas.close_all(); });
+}
+
+}  // namespace
+}  // namespace crowfly::gateway
+
+int main(int argc, char** argv) try {
+  if (const auto settings = crowfly::gateway::read_settings(argc, argv)) crowfly::gateway::serve(*settings);
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "crowfly-gateway: %s\n", error.what());
+  return 1;
+}

@@ -1,0 +1,15 @@
+#pragma once
+
+// The headers that an object is stored and served with.
+
+#include "gateway/error.h"
+
+namespace crowfly::gateway::s3 {
+
+// Picks them from a request's. Throws Error.
+Fields attributes_in(const Fields& headers);
+
+// With what a request's response-* parameters put in their place. Throws Error.
+void add_attributes(Fields& headers, const Fields& attributes, const Fields& query);
+
+}  // namespace crowfly::gateway::s3

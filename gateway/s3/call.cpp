@@ -1,0 +1,41 @@
+#include "gateway/s3/call.h"
+
+namespace crowfly::gateway::s3 {
+namespace {
+
+constexpr size_t kMaxKeyBytes = 1024;
+
+}  // namespace
+
+std::optional<uint64_t> Call::number(std::string_view name, uint64_t least, uint64_t most) const {
+  const auto given = parameter(name);
+  if (!given) return std::nullopt;
+  const auto value = http::parse_number(*given);
+  if (value && *value >= least && *value <= most) return value;
+  throw invalid_argument(
+      name, *given,
+      std::string(name) + " must be an integer from " + std::to_string(least) + " to " + std::to_string(most) + ".");
+}
+
+void Call::respond(http::Response response, std::optional<uint64_t> length) {
+  status = response.status;
+  response.headers.emplace_back("x-amz-request-id", request_id);
+  exchange.respond(std::move(response), length);
+}
+
+Error invalid_argument(std::string_view name, std::string_view value, const std::string& message) {
+  return {
+      Code::invalid_argument, message, {{"ArgumentName", std::string(name)}, {"ArgumentValue", std::string(value)}}};
+}
+
+Error not_implemented(const std::string& what) {
+  return {Code::not_implemented, "Crowfly does not implement " + what + "."};
+}
+
+void check_key(const std::string& key) {
+  if (key.size() > kMaxKeyBytes) throw Error(Code::key_too_long, "Your key is too long: the limit is 1,024 bytes.");
+  if (key.empty() || !http::is_text(key))
+    throw Error(Code::invalid_argument, "A key must be UTF-8 without NUL, and not empty.");
+}
+
+}  // namespace crowfly::gateway::s3

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "gateway/admin/metrics.h"
+#include "gateway/auth/authenticate.h"
+#include "gateway/auth/host_names.h"
+#include "gateway/store/store.h"
+
+namespace crowfly::gateway::s3 {
+
+// What operations work with.
+struct Services {
+  Catalog& catalog;
+  Store& store;
+  engine::Engine& engine;
+  Metrics& metrics;
+  const auth::HostNames& host_names;
+  auth::AccessKey root_key;
+  std::string region;
+  std::chrono::milliseconds lease;
+  layout::DeviceList devices;  // As clients reach them. One that needs a signed host NQN has a `host_nqn`, to replace.
+};
+
+// One request, parsed and authenticated.
+struct Call {
+  Services& services;
+  http::Exchange& exchange;
+  std::string request_id;
+
+  std::string bucket;
+  std::string key;
+  Fields query;
+  Fields headers;  // One for each name, with those that a presigned URL carries in its query.
+  auth::Signature signature;
+  int status = 0;
+
+  std::optional<std::string_view> header(std::string_view name) const { return find(headers, name); }
+  std::optional<std::string_view> parameter(std::string_view name) const { return find(query, name); }
+  std::string text(std::string_view name) const { return std::string(parameter(name).value_or("")); }
+
+  // Throws unless the parameter is absent, or a number from `least` to `most`.
+  std::optional<uint64_t> number(std::string_view name, uint64_t least, uint64_t most) const;
+
+  void respond(http::Response response, std::optional<uint64_t> length = std::nullopt);
+};
+
+inline std::string quoted(const std::string& etag) { return '"' + etag + '"'; }
+inline http::Seconds seconds_of(WallTime time) { return std::chrono::floor<std::chrono::seconds>(time); }
+
+Error invalid_argument(std::string_view name, std::string_view value, const std::string& message);
+Error not_implemented(const std::string& what);
+
+// Throws unless it could be an object's key.
+void check_key(const std::string& key);
+
+}  // namespace crowfly::gateway::s3

@@ -1,0 +1,130 @@
+// The layout protocol's own routes (docs/protocol.md).
+
+#include <boost/algorithm/string/case_conv.hpp>
+
+#include "gateway/admin/status.h"
+#include "gateway/s3/attributes.h"
+#include "gateway/s3/conditions.h"
+#include "gateway/s3/operations.h"
+#include "gateway/s3/payload.h"
+#include "gateway/s3/routes.h"
+
+namespace crowfly::gateway::s3 {
+namespace {
+
+constexpr size_t kMaxControllerNameBytes = 1024;
+
+template <class Message>
+Task<Message> receive(Call& call) {
+  Payload payload(call);
+  const std::string body = co_await read_text(payload, layout::kMaxRequestBytes);
+  try {
+    co_return layout::decode<Message>(body);
+  } catch (const layout::GeometryError& error) {
+    throw Error(Code::invalid_layout, std::string("The layout is not valid: ") + error.what() + ".");
+  } catch (const layout::UnsupportedError& error) {
+    throw Error(Code::not_implemented, std::string("The message cannot be used: ") + error.what() + ".");
+  } catch (const layout::FormatError& error) {
+    throw Error(Code::malformed_json, std::string("The message is not valid: ") + error.what() + ".");
+  }
+}
+
+template <class Message>
+void respond(Call& call, Message message) {
+  if constexpr (requires { message.lease; }) message.lease = call.services.lease;
+  if constexpr (requires { message.cluster; }) message.cluster = call.services.devices.cluster;
+  call.respond({200, {{"Content-Type", "application/json"}, {"Cache-Control", "no-store"}}, encode(message)});
+}
+
+uint64_t next_rotation() {
+  static std::atomic<uint64_t> rotation = 0;
+  return rotation++;
+}
+
+Commit commit_of(layout::CommitRequest request) {
+  Fields headers;
+  for (auto& [name, value] : request.headers)
+    headers.emplace_back(boost::algorithm::to_lower_copy(name), std::move(value));
+  check_commit_headers(headers);
+  size_t shards = 0;
+  for (const layout::Segment& segment : request.segments) shards += segment.shards.size();
+  if (shards > layout::kMaxBlobShards) throw Error(Code::invalid_layout, "A blob has at most 32,768 shards.");
+
+  const uint64_t size = request.segments.empty() ? 0 : request.segments.back().end();
+  // Shaped like a multipart upload's, which tools know not to take for an MD5.
+  const std::string etag =
+      layout::to_hex(layout::checksum(layout::Algorithm::md5, layout::bytes_of(request.blob.raw())).digest) + "-1";
+  return {{},
+          NewBlob{request.blob, std::move(request.segments)},
+          {size, etag, ObjectChecksum{request.checksum}},
+          attributes_in(headers),
+          write_condition_in(headers)};
+}
+
+}  // namespace
+
+Task<> list_devices(Call& call) {
+  layout::DeviceList list = call.services.devices;
+  for (layout::Device& device : list.devices) {
+    if (device.host_nqn.empty()) continue;
+    device.host_nqn = call.services.host_names.issue(call.signature.access_key, auth::DirectAccess::write);
+  }
+  co_return respond(call, std::move(list));
+}
+
+Task<> renew(Call& call) {
+  auto request = co_await receive<layout::RenewRequest>(call);
+  auto reply = co_await call.services.catalog.changes(std::move(request));
+  respond(call, std::move(reply));
+}
+
+Task<> hold(Call& call) {
+  auto request = co_await receive<layout::HoldRequest>(call);
+  co_await call.services.catalog.hold(std::move(request.blobs));
+  respond(call, layout::HoldReply{});
+}
+
+Task<> reserve(Call& call) {
+  auto request = co_await receive<layout::ReserveRequest>(call);
+  check_key(request.key);
+  if (request.upload_id.empty() != (request.part_number == 0) || request.part_number > kMaxParts) {
+    throw Error(Code::invalid_argument, "A part needs both an upload_id and a part_number from 1 to 10,000.");
+  }
+  auto grant = co_await call.services.catalog.reserve(call.signature.access_key, std::move(request), next_rotation());
+  respond(call, std::move(grant));
+}
+
+Task<> extend(Call& call) {
+  auto request = co_await receive<layout::ExtendRequest>(call);
+  for (const layout::Controller& controller : request.controllers) {
+    if (controller.path.size() + controller.host_nqn.size() <= kMaxControllerNameBytes) continue;
+    throw Error(Code::invalid_argument, "A controller's path and host_nqn are together at most 1,024 bytes.");
+  }
+  const uint64_t rotation = request.bytes > 0 ? next_rotation() : 0;
+  auto grant = co_await call.services.catalog.extend(call.signature.access_key, std::move(request), rotation);
+  respond(call, std::move(grant));
+}
+
+Task<> commit(Call& call) {
+  auto request = co_await receive<layout::CommitRequest>(call);
+  Commit written = commit_of(std::move(request));
+  const std::string etag =
+      co_await call.services.catalog.commit_reservation(call.signature.access_key, std::move(written));
+  respond(call, layout::CommitReply{quoted(etag)});
+}
+
+Task<> release(Call& call) {
+  auto request = co_await receive<layout::ReleaseRequest>(call);
+  co_await call.services.catalog.release(call.signature.access_key, std::move(request));
+  call.respond({204});
+}
+
+Task<> status(Call& call) {
+  Services& services = call.services;
+  auto gathered =
+      co_await gather_status(services.catalog, services.engine, services.metrics, services.devices, services.lease);
+  for (layout::DeviceStatus& device : gathered.devices) device.device.host_nqn.clear();
+  respond(call, std::move(gathered));
+}
+
+}  // namespace crowfly::gateway::s3

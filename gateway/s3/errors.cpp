@@ -1,0 +1,113 @@
+#include "gateway/s3/errors.h"
+
+#include "gateway/s3/xml.h"
+#include "sdk/engine/error.h"
+
+namespace crowfly::gateway::s3 {
+namespace {
+
+struct OnTheWire {
+  Code code;
+  int status;
+  std::string_view name;
+};
+
+constexpr OnTheWire kErrors[] = {
+    {Code::access_denied, 403, "AccessDenied"},
+    {Code::authorization_header_malformed, 400, "AuthorizationHeaderMalformed"},
+    {Code::authorization_query_parameters_error, 400, "AuthorizationQueryParametersError"},
+    {Code::bad_digest, 400, "BadDigest"},
+    {Code::bad_request, 400, "BadRequest"},
+    {Code::bucket_already_owned_by_you, 409, "BucketAlreadyOwnedByYou"},
+    {Code::bucket_not_empty, 409, "BucketNotEmpty"},
+    {Code::content_sha256_mismatch, 400, "XAmzContentSHA256Mismatch"},
+    {Code::entity_too_large, 400, "EntityTooLarge"},
+    {Code::entity_too_small, 400, "EntityTooSmall"},
+    {Code::header_section_too_large, 400, "RequestHeaderSectionTooLarge"},
+    {Code::incomplete_body, 400, "IncompleteBody"},
+    {Code::insufficient_storage, 507, "InsufficientStorage"},
+    {Code::internal_error, 500, "InternalError"},
+    {Code::invalid_access_key_id, 403, "InvalidAccessKeyId"},
+    {Code::invalid_argument, 400, "InvalidArgument"},
+    {Code::invalid_bucket_name, 400, "InvalidBucketName"},
+    {Code::invalid_digest, 400, "InvalidDigest"},
+    {Code::invalid_layout, 400, "InvalidLayout"},
+    {Code::invalid_part, 400, "InvalidPart"},
+    {Code::invalid_part_number, 416, "InvalidPartNumber"},
+    {Code::invalid_part_order, 400, "InvalidPartOrder"},
+    {Code::invalid_range, 416, "InvalidRange"},
+    {Code::invalid_request, 400, "InvalidRequest"},
+    {Code::invalid_token, 400, "InvalidToken"},
+    {Code::invalid_uri, 400, "InvalidURI"},
+    {Code::key_too_long, 400, "KeyTooLongError"},
+    {Code::layout_expired, 410, "LayoutExpired"},
+    {Code::malformed_json, 400, "MalformedJSON"},
+    {Code::malformed_trailer, 400, "MalformedTrailerError"},
+    {Code::malformed_xml, 400, "MalformedXML"},
+    {Code::max_message_length_exceeded, 400, "MaxMessageLengthExceeded"},
+    {Code::metadata_too_large, 400, "MetadataTooLarge"},
+    {Code::method_not_allowed, 405, "MethodNotAllowed"},
+    {Code::missing_content_length, 411, "MissingContentLength"},
+    {Code::no_such_bucket, 404, "NoSuchBucket"},
+    {Code::no_such_key, 404, "NoSuchKey"},
+    {Code::no_such_upload, 404, "NoSuchUpload"},
+    {Code::not_implemented, 501, "NotImplemented"},
+    {Code::outcome_unknown, 410, "OutcomeUnknown"},
+    {Code::precondition_failed, 412, "PreconditionFailed"},
+    {Code::request_time_too_skewed, 403, "RequestTimeTooSkewed"},
+    {Code::request_timeout, 400, "RequestTimeout"},
+    {Code::reservation_ended, 410, "ReservationEnded"},
+    {Code::service_unavailable, 503, "ServiceUnavailable"},
+    {Code::signature_does_not_match, 403, "SignatureDoesNotMatch"},
+    {Code::slow_down, 503, "SlowDown"},
+};
+
+constexpr bool has_each_code_in_order() {
+  for (size_t i = 0; i < std::size(kErrors); ++i) {
+    if (kErrors[i].code != static_cast<Code>(i)) return false;
+  }
+  return kErrors[std::size(kErrors) - 1].code == Code::slow_down;
+}
+static_assert(has_each_code_in_order());
+
+Code code_of(engine::Fault fault) {
+  switch (fault) {
+    case engine::Fault::unreachable:
+    case engine::Fault::wrong_device:
+    case engine::Fault::cancelled:
+      return Code::service_unavailable;
+    case engine::Fault::no_space:
+      return Code::insufficient_storage;
+    default:
+      return Code::internal_error;
+  }
+}
+
+}  // namespace
+
+Error to_error(const std::exception_ptr& exception) try {
+  std::rethrow_exception(exception);
+} catch (const Error& error) {
+  return error;
+} catch (const engine::Error& error) {
+  return {code_of(error.fault()), error.what()};
+} catch (const std::exception& error) {
+  return {Code::internal_error, error.what()};
+}
+
+http::Response error_response(const Error& error, const std::string& resource, const std::string& request_id) {
+  XmlReply reply("Error", /*in_s3_namespace=*/false);
+  reply.add("Code", kErrors[static_cast<size_t>(error.code())].name);
+  reply.add("Message", http::as_text(error.what()));
+  for (const auto& [name, value] : error.details()) reply.add(name.c_str(), http::as_text(value));
+  reply.add("Resource", resource);
+  reply.add("RequestId", request_id);
+  http::Response response = reply.response();
+  response.status = kErrors[static_cast<size_t>(error.code())].status;
+  if (const auto size = find(error.details(), "ActualObjectSize")) {
+    response.headers.emplace_back("Content-Range", "bytes */" + std::string(*size));
+  }
+  return response;
+}
+
+}  // namespace crowfly::gateway::s3

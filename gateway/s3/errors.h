@@ -1,0 +1,15 @@
+#pragma once
+
+#include <exception>
+#include <string>
+
+#include "gateway/http/exchange.h"
+
+namespace crowfly::gateway::s3 {
+
+// What a client is told of any layer's exception.
+Error to_error(const std::exception_ptr& exception);
+
+http::Response error_response(const Error& error, const std::string& resource, const std::string& request_id);
+
+}  // namespace crowfly::gateway::s3

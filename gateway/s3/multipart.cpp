@@ -1,0 +1,158 @@
+#include <algorithm>
+
+#include "gateway/s3/attributes.h"
+#include "gateway/s3/checksums.h"
+#include "gateway/s3/conditions.h"
+#include "gateway/s3/operations.h"
+#include "gateway/s3/payload.h"
+#include "gateway/s3/xml.h"
+
+namespace crowfly::gateway::s3 {
+namespace {
+
+constexpr uint64_t kMaxPartsListed = 1'000;
+
+void choose_checksum(const Fields& headers, Upload& upload) {
+  upload.algorithm = algorithm_named_in(headers, "x-amz-checksum-algorithm");
+  const auto composite = composite_in(headers);
+  if (!upload.algorithm) {
+    if (composite) throw Error(Code::invalid_request, "x-amz-checksum-type needs x-amz-checksum-algorithm.");
+    return;
+  }
+  const bool is_crc64 = upload.algorithm == layout::Algorithm::crc64nvme;
+  upload.composite = composite.value_or(!is_crc64);
+  if (upload.composite ? is_crc64 : !is_crc(*upload.algorithm)) {
+    throw Error(Code::invalid_request, "The " + std::string(checksum_type(upload.composite)) +
+                                           " checksum type cannot be used with " +
+                                           std::string(name(*upload.algorithm)) + ".");
+  }
+}
+
+CompleteRequest::ListedPart parse_part(pugi::xml_node element) {
+  constexpr std::string_view kChecksum = "Checksum";
+  CompleteRequest::ListedPart part;
+  std::optional<uint64_t> number;
+  for (const pugi::xml_node field : element) {
+    const std::string_view name = name_of(field);
+    if (name.empty()) continue;
+    const std::string text = text_of(field);
+    const auto words = http::split_list(text, '\n');
+    const std::string_view value = words.size() == 1 ? words[0] : "";
+    if (name == "PartNumber") number = http::parse_number(value);
+    if (name == "ETag") part.etag = unquoted(value);
+    if (name.starts_with(kChecksum) && !value.empty()) {
+      const auto algorithm = layout::s3_algorithm(name.substr(kChecksum.size()));
+      if (!algorithm) throw not_implemented(std::string(name));
+      part.checksums.push_back({*algorithm, layout::from_base64(value).value_or("")});
+    }
+  }
+  if (!number || part.etag.empty()) throw malformed_xml("each Part needs a PartNumber and an ETag");
+  if (*number == 0 || *number > kMaxParts) {
+    throw invalid_argument("PartNumber", std::to_string(*number), "A part number is from 1 to 10,000.");
+  }
+  part.number = *number;
+  return part;
+}
+
+std::vector<CompleteRequest::ListedPart> parse_parts(const std::string& body) {
+  const XmlRequest request(body, "CompleteMultipartUpload");
+  std::vector<CompleteRequest::ListedPart> parts;
+  for (const pugi::xml_node element : request.root()) {
+    if (name_of(element) == "Part") {
+      parts.push_back(parse_part(element));
+    } else if (!name_of(element).empty()) {
+      throw malformed_xml("it has an unexpected " + std::string(name_of(element)));
+    }
+  }
+  if (parts.empty() || parts.size() > kMaxParts) throw malformed_xml("it must list 1 to 10,000 parts");
+  return parts;
+}
+
+}  // namespace
+
+Destination upload_of(const Call& call) {
+  Destination upload{call.bucket, call.key, call.text("uploadId")};
+  if (upload.upload_id.empty()) throw Error(Code::no_such_upload, "The upload id is empty.");
+  if (call.exchange.request().method != "PUT") return upload;
+  const auto part = call.number("partNumber", 1, kMaxParts);
+  if (!part) throw invalid_argument("partNumber", "", "A part needs a partNumber.");
+  upload.part_number = *part;
+  return upload;
+}
+
+void describe_upload(XmlElement& element, const Upload& upload) {
+  element.add_owner("Initiator");
+  element.add_owner("Owner");
+  element.add("StorageClass", "STANDARD");
+  if (!upload.algorithm) return;
+  element.add("ChecksumAlgorithm", name(*upload.algorithm));
+  element.add("ChecksumType", checksum_type(upload.composite));
+}
+
+Task<> create_multipart_upload(Call& call) {
+  Upload upload{.key = call.key, .attributes = attributes_in(call.headers)};
+  choose_checksum(call.headers, upload);
+  const std::string id = co_await call.services.catalog.create_upload(call.bucket, upload);
+  XmlReply reply("InitiateMultipartUploadResult");
+  reply.add("Bucket", call.bucket);
+  reply.add("Key", call.key);
+  reply.add("UploadId", id);
+  http::Response response = reply.response();
+  if (upload.algorithm) {
+    response.headers.emplace_back("x-amz-checksum-algorithm", name(*upload.algorithm));
+    response.headers.emplace_back("x-amz-checksum-type", checksum_type(upload.composite));
+  }
+  call.respond(std::move(response));
+}
+
+Task<> complete_multipart_upload(Call& call) {
+  CompleteRequest request{
+      upload_of(call), {}, write_condition_in(call.headers), {}, checksum_in(call.headers), composite_in(call.headers)};
+  if (const auto size = call.header("x-amz-mp-object-size"); size && !(request.size = http::parse_number(*size))) {
+    throw invalid_argument("x-amz-mp-object-size", *size, "x-amz-mp-object-size must be a number of bytes.");
+  }
+  Payload payload(call, /*checksum_headers_apply=*/false);
+  const std::string body = co_await read_text(payload, kMaxXmlBytes);
+  request.parts = parse_parts(body);
+  const Summary summary = co_await call.services.store.complete_upload(std::move(request));
+  XmlReply reply("CompleteMultipartUploadResult");
+  reply.add("Location", sigv4::encode_path('/' + call.bucket + '/' + call.key));
+  reply.add("Bucket", call.bucket);
+  reply.add("Key", call.key);
+  reply.add("ETag", quoted(summary.etag));
+  add_checksum(reply, summary.checksum, /*with_type=*/true);
+  call.respond(reply.response());
+}
+
+Task<> abort_multipart_upload(Call& call) {
+  const Destination upload = upload_of(call);
+  co_await call.services.catalog.abort_upload(upload);
+  call.respond({204});
+}
+
+Task<> list_parts(Call& call) {
+  const Destination upload = upload_of(call);
+  const uint64_t after = call.number("part-number-marker", 0, INT32_MAX).value_or(0);
+  const uint64_t limit = std::min(kMaxPartsListed, call.number("max-parts", 0, INT32_MAX).value_or(kMaxPartsListed));
+  const PartList list = co_await call.services.catalog.list_parts(upload, after, limit);
+  XmlReply reply("ListPartsResult");
+  reply.add("Bucket", call.bucket);
+  reply.add("Key", call.key);
+  reply.add("UploadId", upload.upload_id);
+  describe_upload(reply, list.upload);
+  reply.add_number("PartNumberMarker", after);
+  reply.add_number("NextPartNumberMarker", list.parts.empty() ? after : list.parts.back().number);
+  reply.add_number("MaxParts", limit);
+  reply.add_flag("IsTruncated", list.truncated);
+  for (const Part& part : list.parts) {
+    XmlElement entry = reply.add("Part");
+    entry.add_number("PartNumber", part.number);
+    entry.add("LastModified", http::iso_date(seconds_of(part.summary.modified_at)));
+    entry.add("ETag", quoted(part.summary.etag));
+    entry.add_number("Size", part.summary.size);
+    if (list.upload.algorithm) add_checksum(entry, part.summary.checksum, /*with_type=*/false);
+  }
+  call.respond(reply.response());
+}
+
+}  // namespace crowfly::gateway::s3

@@ -1,0 +1,58 @@
+#pragma once
+
+// A file for each family. routes.cpp says which requests reach them.
+
+#include "gateway/s3/call.h"
+
+namespace crowfly::gateway::s3 {
+
+class XmlElement;
+
+// buckets.cpp
+Task<> list_buckets(Call& call);
+Task<> create_bucket(Call& call);
+Task<> head_bucket(Call& call);
+Task<> get_bucket_location(Call& call);
+Task<> delete_bucket(Call& call);
+
+// reading.cpp
+Task<> get_object(Call& call);  // And HEAD.
+Task<> get_object_tagging(Call& call);
+
+// writing.cpp
+Task<> put_object(Call& call);
+Task<> upload_part(Call& call);
+
+// copy.cpp
+Task<> copy_object(Call& call);
+Task<> upload_part_copy(Call& call);
+
+// deletion.cpp
+Task<> delete_object(Call& call);
+Task<> delete_objects(Call& call);
+
+// listing.cpp
+Task<> list_objects(Call& call);
+Task<> list_objects_v2(Call& call);
+Task<> list_multipart_uploads(Call& call);
+
+// multipart.cpp
+Task<> create_multipart_upload(Call& call);
+Task<> complete_multipart_upload(Call& call);
+Task<> abort_multipart_upload(Call& call);
+Task<> list_parts(Call& call);
+// The upload that a request names, with its part if it names one.
+Destination upload_of(const Call& call);
+void describe_upload(XmlElement& element, const Upload& upload);
+
+// direct.cpp
+Task<> list_devices(Call& call);
+Task<> renew(Call& call);
+Task<> hold(Call& call);
+Task<> reserve(Call& call);
+Task<> extend(Call& call);
+Task<> commit(Call& call);
+Task<> release(Call& call);
+Task<> status(Call& call);
+
+}  // namespace crowfly::gateway::s3

@@ -1,0 +1,168 @@
+#include <algorithm>
+
+#include "gateway/s3/attributes.h"
+#include "gateway/s3/checksums.h"
+#include "gateway/s3/conditions.h"
+#include "gateway/s3/operations.h"
+#include "gateway/s3/xml.h"
+
+namespace crowfly::gateway::s3 {
+namespace {
+
+using Kind = Selection::Kind;
+
+constexpr size_t kMaxLayoutShards = 100'000;
+
+class ResponseBody : public Sink {
+ public:
+  explicit ResponseBody(Call& call) : call_(call) {}
+
+  Task<> write(std::span<const std::byte> bytes) override {
+    call_.services.metrics.count_payload_out(bytes.size());
+    return call_.exchange.write(bytes);
+  }
+
+ private:
+  Call& call_;
+};
+
+Selection selection_of(const Call& call) {
+  const auto range = call.header("range");
+  if (const auto part = call.number("partNumber", 1, kMaxParts)) {
+    if (range) throw Error(Code::invalid_request, "Cannot specify both Range header and partNumber query parameter");
+    return {Kind::part, *part};
+  }
+  return range ? parse_range(*range).value_or(Selection{}) : Selection{};
+}
+
+Error outside_the_object(const Call& call, const Selection& selection, const Object& object) {
+  if (selection.kind == Kind::part) {
+    return {Code::invalid_part_number,
+            "The requested partnumber is not satisfiable",
+            {{"PartNumberRequested", std::to_string(selection.first)},
+             {"ActualPartCount", std::to_string(std::max(object.parts, 1U))}}};
+  }
+  return {Code::invalid_range,
+          "The requested range is not satisfiable",
+          {{"RangeRequested", std::string(call.header("range").value_or(""))},
+           {"ActualObjectSize", std::to_string(object.summary.size)}}};
+}
+
+Fields headers_of(const Call& call, const Selection& selection, const Resolved& resolved) {
+  const Object& object = resolved.object;
+  Fields headers;
+  headers.reserve(12);
+  headers.emplace_back("ETag", quoted(object.summary.etag));
+  headers.emplace_back("Last-Modified", http::http_date(seconds_of(object.summary.modified_at)));
+  headers.emplace_back("Accept-Ranges", "bytes");
+  add_attributes(headers, object.attributes, call.query);
+  if (selection.kind == Kind::part && object.parts > 0) {
+    headers.emplace_back("x-amz-mp-parts-count", std::to_string(object.parts));
+  }
+  if (call.header("x-amz-checksum-mode") == "ENABLED" && resolved.span_checksum) {
+    add_checksum(headers, resolved.span_checksum, false);
+    const auto& whole = object.summary.checksum;
+    if (whole) headers.emplace_back("x-amz-checksum-type", checksum_type(whole->composite_parts > 0));
+  }
+  return headers;
+}
+
+// Why a request that asks for a layout gets none. Empty if it gets one.
+std::string_view layout_refusal(const Call& call, std::string_view versions, const layout::Layout& layout) {
+  const auto offered = http::split_list(versions, ',');
+  if (std::count(offered.begin(), offered.end(), layout::kProtocolVersion) == 0) return "no common protocol version";
+  if (call.signature.presigned && !call.signature.covers(layout::kLayoutHeader)) return "the header is not signed";
+  size_t shards = 0;
+  for (const layout::Piece& piece : layout.pieces) {
+    for (const layout::Segment& segment : piece.segments) shards += segment.shards.size();
+  }
+  return shards > kMaxLayoutShards ? "the layout is too large; ask for ranges" : "";
+}
+
+void respond_with_layout(Call& call, Resolved& resolved, Fields headers, bool is_head) {
+  using Form = layout::LayoutReply::Form;
+  const layout::ClusterState& cluster = call.services.devices.cluster;
+  layout::LayoutReply reply{Form::layout,
+                            cluster,
+                            resolved.bucket,
+                            resolved.object.row,
+                            cluster.id.hex().substr(0, 8) + '.' + std::to_string(number(resolved.object.row)),
+                            resolved.feed,
+                            call.services.lease,
+                            std::move(resolved.layout)};
+  if (call.header(layout::kHaveHeader) == reply.stamp) reply.form = Form::unchanged;
+  std::string header = encode(reply);
+  std::string body;
+  if (header.size() > layout::kMaxLayoutHeaderBytes) {
+    reply.form = Form::in_body;
+    body = std::exchange(header, encode(reply));
+  }
+  // The object's own Cache-Control is still its metadata, but must not let a proxy keep a lease.
+  for (auto& [name, value] : headers) {
+    if (name == "Cache-Control") name = "x-crowfly-cache-control";
+  }
+  headers.emplace_back("Cache-Control", "no-store");
+  headers.emplace_back(layout::kLayoutHeader, std::move(header));
+  call.respond({200, std::move(headers), std::move(body)},
+               is_head ? std::optional(resolved.span->length) : std::nullopt);
+}
+
+}  // namespace
+
+Task<> get_object(Call& call) {
+  Store& store = call.services.store;
+  const bool is_head = call.exchange.request().method == "HEAD";
+  const auto layout_versions = call.header(layout::kLayoutHeader);
+  const bool with_layout = !is_head || layout_versions;
+  Selection selection = selection_of(call);
+  auto snapshot = co_await store.open(call.bucket, call.key, selection, with_layout);
+  const auto if_range = call.header("if-range");
+  if (if_range && call.header("range") && !if_range_holds(*if_range, snapshot->resolved.object.summary)) {
+    selection = {};
+    snapshot = co_await store.open(call.bucket, call.key, selection, with_layout);
+  }
+
+  Resolved& resolved = snapshot->resolved;
+  http::Response response{200, headers_of(call, selection, resolved)};
+  if (check_read_conditions(call.headers, "", resolved.object.summary)) {
+    // A client would check the empty body against the object's checksum.
+    std::erase_if(response.headers, [](const auto& one) { return one.first.starts_with("x-amz-checksum-"); });
+    response.status = 304;
+    co_return call.respond(std::move(response));
+  }
+  if (!resolved.span) throw outside_the_object(call, selection, resolved.object);
+
+  if (layout_versions) {
+    const std::string_view refusal = layout_refusal(call, *layout_versions, resolved.layout);
+    if (refusal.empty()) co_return respond_with_layout(call, resolved, std::move(response.headers), is_head);
+    response.headers.emplace_back(layout::kDeclinedHeader, refusal);
+  }
+
+  const auto [offset, length] = *resolved.span;
+  if (selection.kind != Kind::all && length > 0) {
+    response.status = 206;
+    response.headers.emplace_back("Content-Range", "bytes " + std::to_string(offset) + '-' +
+                                                       std::to_string(offset + length - 1) + '/' +
+                                                       std::to_string(resolved.object.summary.size));
+  }
+  call.respond(std::move(response), length);
+  if (is_head) co_return;
+  ResponseBody body(call);
+  try {
+    co_await store.read(snapshot, body);
+  } catch (const Error& error) {
+    if (error.code() != Code::layout_expired) throw;
+    throw Error(Code::service_unavailable, error.what());  // Which an S3 client knows to retry.
+  }
+}
+
+// Nothing can set tags, so there are none. The aws cli asks before each large copy.
+Task<> get_object_tagging(Call& call) {
+  const Selection all;
+  co_await call.services.catalog.resolve(call.bucket, call.key, all, /*with_layout=*/false);
+  XmlReply reply("Tagging");
+  reply.add("TagSet");
+  call.respond(reply.response());
+}
+
+}  // namespace crowfly::gateway::s3

@@ -1,0 +1,177 @@
+#include "gateway/s3/routes.h"
+
+#include <algorithm>
+
+#include "gateway/s3/operations.h"
+
+namespace crowfly::gateway::s3 {
+namespace {
+
+Names operator+(Names first, const Names& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+bool has(const Names& names, std::string_view name) {
+  return std::any_of(names.begin(), names.end(), [name](std::string_view one) {
+    return one.ends_with('*') ? name.starts_with(one.substr(0, one.size() - 1)) : name == one;
+  });
+}
+
+const Names kMetadata{"x-amz-meta-*"};
+const Names kWriteConditions{"if-match", "if-none-match"};
+const Names kReadHeaders{"range", "if-*", "x-amz-checksum-mode"};
+const Names kChecksums{"x-amz-checksum-crc32", "x-amz-checksum-crc32c", "x-amz-checksum-crc64nvme",
+                       "x-amz-checksum-sha1",  "x-amz-checksum-sha256", "x-amz-sdk-checksum-algorithm"};
+const Names kBody = kChecksums + Names{"x-amz-decoded-content-length", "x-amz-trailer", "x-amz-checksum-algorithm"};
+const Names kCopySource{"x-amz-copy-source", "x-amz-copy-source-if-match", "x-amz-copy-source-if-none-match",
+                        "x-amz-copy-source-if-modified-since", "x-amz-copy-source-if-unmodified-since"};
+const Names kListing{"prefix", "delimiter", "encoding-type"};
+
+// Where several match, the first wins.
+const std::vector<Route> kRoutes{
+    {"ListBuckets",
+     "GET",
+     Scope::service,
+     "",
+     list_buckets,
+     {"prefix", "max-buckets", "continuation-token", "bucket-region"}},
+
+    {"GetBucketLocation", "GET", Scope::bucket, "location", get_bucket_location},
+    {"ListMultipartUploads", "GET", Scope::bucket, "uploads", list_multipart_uploads,
+     kListing + Names{"key-marker", "upload-id-marker", "max-uploads"}},
+    {"ListObjectsV2", "GET", Scope::bucket, "list-type", list_objects_v2,
+     kListing + Names{"continuation-token", "start-after", "fetch-owner", "max-keys"}},
+    {"ListObjects", "GET", Scope::bucket, "", list_objects, kListing + Names{"marker", "max-keys"}},
+    {"HeadBucket", "HEAD", Scope::bucket, "", head_bucket},
+    {"CreateBucket", "PUT", Scope::bucket, "", create_bucket, {}, kBody},
+    {"DeleteBucket", "DELETE", Scope::bucket, "", delete_bucket},
+    {"DeleteObjects", "POST", Scope::bucket, "delete", delete_objects, {}, kBody},
+
+    {"ListParts", "GET", Scope::object, "uploadId", list_parts, {"max-parts", "part-number-marker"}},
+    {"GetObjectTagging", "GET", Scope::object, "tagging", get_object_tagging},
+    {"GetObject", "GET", Scope::object, "", get_object, {"partNumber", "response-*"}, kReadHeaders},
+    {"HeadObject", "HEAD", Scope::object, "", get_object, {"partNumber", "response-*"}, kReadHeaders},
+    {"UploadPartCopy",
+     "PUT",
+     Scope::object,
+     "uploadId",
+     upload_part_copy,
+     {"partNumber"},
+     kCopySource + Names{"x-amz-copy-source-range"}},
+    {"UploadPart", "PUT", Scope::object, "uploadId", upload_part, {"partNumber"}, kBody},
+    {"CopyObject",
+     "PUT",
+     Scope::object,
+     "",
+     copy_object,
+     {},
+     kCopySource + kMetadata + kWriteConditions + Names{"x-amz-metadata-directive", "x-amz-checksum-algorithm"}},
+    {"PutObject", "PUT", Scope::object, "", put_object, {}, kBody + kMetadata + kWriteConditions},
+    {"CreateMultipartUpload",
+     "POST",
+     Scope::object,
+     "uploads",
+     create_multipart_upload,
+     {},
+     kMetadata + Names{"x-amz-checksum-algorithm", "x-amz-checksum-type"}},
+    {"CompleteMultipartUpload",
+     "POST",
+     Scope::object,
+     "uploadId",
+     complete_multipart_upload,
+     {},
+     kChecksums + kWriteConditions +
+         Names{"x-amz-checksum-type", "x-amz-mp-object-size", "x-amz-decoded-content-length"}},
+    {"AbortMultipartUpload", "DELETE", Scope::object, "uploadId", abort_multipart_upload},
+    {"DeleteObject", "DELETE", Scope::object, "", delete_object},
+
+    {"ListDevices", "GET", Scope::crowfly, "v1/devices", list_devices},
+    {"Status", "GET", Scope::crowfly, "v1/status", status},
+    {"Renew", "POST", Scope::crowfly, "v1/renew", renew, {}, kBody},
+    {"Hold", "POST", Scope::crowfly, "v1/hold", hold, {}, kBody},
+    {"Reserve", "POST", Scope::crowfly, "v1/reserve", reserve, {}, kBody},
+    {"Extend", "POST", Scope::crowfly, "v1/extend", extend, {}, kBody},
+    {"Commit", "POST", Scope::crowfly, "v1/commit", commit, {}, kBody},
+    {"Release", "POST", Scope::crowfly, "v1/release", release, {}, kBody},
+};
+
+Scope scope_of(const Call& call) {
+  if (call.bucket == "_crowfly") return Scope::crowfly;
+  if (!call.key.empty()) return Scope::object;
+  return call.bucket.empty() ? Scope::service : Scope::bucket;
+}
+
+// Headers that ask for nothing, or for what Crowfly does anyway.
+bool is_harmless(std::string_view name, std::string_view value) {
+  static const Names kAnyValue{"x-amz-date",
+                               "x-amz-content-sha256",
+                               "x-amz-user-agent",
+                               "x-amz-api-version",
+                               "x-amz-request-payer",
+                               "x-amz-te",
+                               "x-amz-tagging-directive",
+                               "x-amz-optional-object-attributes"};
+  static const std::vector<std::pair<std::string_view, std::string_view>> kDefaults{
+      {"x-amz-acl", "private"},
+      {"x-amz-acl", "bucket-owner-full-control"},
+      {"x-amz-storage-class", "STANDARD"},
+      {"x-amz-tagging", ""},
+      {"x-amz-bucket-object-lock-enabled", "false"},
+      {"x-amz-bypass-governance-retention", "false"},
+      {"x-amz-object-ownership", "BucketOwnerEnforced"}};
+  return has(kAnyValue, name) ||
+         std::find(kDefaults.begin(), kDefaults.end(), std::pair(name, value)) != kDefaults.end();
+}
+
+void check_headers(const Names& honoured, const Fields& headers, bool only_reads) {
+  static const Names kOfWrites{"if-match", "if-none-match", "if-modified-since", "if-unmodified-since",
+                               "content-range"};
+  for (const auto& [name, value] : headers) {
+    const bool is_meaningful = name.starts_with("x-amz-") || (!only_reads && has(kOfWrites, name));
+    if (!is_meaningful || has(honoured, name) || is_harmless(name, value)) continue;
+    if (name == "x-amz-security-token")
+      throw Error(Code::invalid_token, "Crowfly issues no session tokens; send none.");
+    throw Error(Code::not_implemented, "A header you provided implies functionality that is not implemented: " + name,
+                {{"Header", name}});
+  }
+}
+
+}  // namespace
+
+const Route& find_route(std::string_view method, const Call& call) {
+  const Scope scope = scope_of(call);
+  const bool is_copy = call.header("x-amz-copy-source").has_value();
+  for (const Route& route : kRoutes) {
+    if (route.scope != scope || route.method != method) continue;
+    if (!is_copy && has(route.headers, "x-amz-copy-source")) continue;
+    if (scope == Scope::crowfly ? route.selector == call.key
+                                : route.selector.empty() || call.parameter(route.selector)) {
+      return route;
+    }
+  }
+  const bool s3_has_it =
+      method == "POST" && (scope == Scope::bucket || (scope == Scope::object && !call.query.empty()));
+  if (s3_has_it || method == "OPTIONS" || scope == Scope::crowfly) throw not_implemented("this operation");
+  throw Error(Code::method_not_allowed, "The specified method is not allowed against this resource.",
+              {{"Method", std::string(method)}});
+}
+
+void check_route(const Route& route, const Call& call) {
+  // S3 ignores parameters that start with x-. Of those, the x-amz- ones are checked as headers.
+  static const Names kAnywhere{"x-*", "X-*", "AWSAccessKeyId", "Signature", "Expires", "content-type", "content-md5"};
+  for (const auto& [name, value] : call.query) {
+    if (name != route.selector && !has(route.parameters, name) && !has(kAnywhere, name)) {
+      throw not_implemented("the subresource or parameter \"" + name + "\" here");
+    }
+  }
+  check_headers(route.headers, call.headers, route.method == "GET" || route.method == "HEAD");
+  if (route.scope == Scope::object) check_key(call.key);
+  if (route.scope == Scope::crowfly && call.signature.presigned) {
+    throw Error(Code::access_denied, "Crowfly's own routes cannot be presigned.");
+  }
+}
+
+void check_commit_headers(const Fields& headers) { check_headers(kMetadata + kWriteConditions, headers, false); }
+
+}  // namespace crowfly::gateway::s3

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "gateway/s3/call.h"
+
+namespace crowfly::gateway::s3 {
+
+enum class Scope { service, bucket, object, crowfly };
+
+// A name that ends in * stands for all that start so.
+using Names = std::vector<std::string_view>;
+
+struct Route {
+  std::string_view name;
+  std::string_view method;
+  Scope scope;
+  // The query parameter that selects it, if one does. In Scope::crowfly, the path.
+  std::string_view selector;
+  Task<> (*operation)(Call&);
+  Names parameters;
+  Names headers;  // Of those that change what a request means.
+};
+
+// Each route lists all that it honours, so a request with anything more is refused rather than half obeyed, or taken
+// for another. Throws Error.
+const Route& find_route(std::string_view method, const Call& call);
+void check_route(const Route& route, const Call& call);
+
+// The same check, for the headers that a direct write's commit carries.
+void check_commit_headers(const Fields& headers);
+
+}  // namespace crowfly::gateway::s3

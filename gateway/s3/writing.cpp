@@ -1,0 +1,63 @@
+#include "gateway/s3/attributes.h"
+#include "gateway/s3/checksums.h"
+#include "gateway/s3/conditions.h"
+#include "gateway/s3/operations.h"
+#include "gateway/s3/payload.h"
+
+namespace crowfly::gateway::s3 {
+namespace {
+
+// A body that is this small, and already on its way, costs less to take than a look at the catalog first.
+constexpr uint64_t kMaxUncheckedBytes = 64 << 10;
+
+class RequestBody : public Source {
+ public:
+  RequestBody(Payload& payload, Metrics& metrics) : payload_(payload), metrics_(metrics) {}
+
+  uint64_t size() const override { return *payload_.size(); }
+  Task<Summary> finish() override { return payload_.finish(); }
+  Task<> fill(std::span<std::byte> buffer) override {
+    while (!buffer.empty()) {
+      const size_t bytes = co_await payload_.read(buffer);
+      metrics_.count_payload_in(bytes);
+      buffer = buffer.subspan(bytes);
+    }
+  }
+
+ private:
+  Payload& payload_;
+  Metrics& metrics_;
+};
+
+Task<> receive(Call& call, Destination destination, Fields attributes) {
+  const bool is_part = !destination.upload_id.empty();
+  const WriteCondition condition = write_condition_in(call.headers);
+  Payload payload(call);
+  if (!payload.size()) throw Error(Code::missing_content_length, "You must provide the Content-Length HTTP header.");
+  const uint64_t size = *payload.size();
+  if (size > kMaxUploadBytes) {
+    throw Error(Code::entity_too_large, "One PUT or part is at most 5 GiB; use a multipart upload.",
+                {{"ProposedSize", std::to_string(size)}, {"MaxSizeAllowed", std::to_string(kMaxUploadBytes)}});
+  }
+  std::optional<layout::Algorithm> required;
+  if (is_part || size > kMaxUncheckedBytes || call.exchange.request().expects_continue) {
+    required = co_await call.services.catalog.check_write(destination, condition, size);
+  }
+  payload.compute_for_storage(required);
+
+  RequestBody body(payload, call.services.metrics);
+  const Summary summary =
+      co_await call.services.store.put(std::move(destination), body, std::move(attributes), condition);
+  http::Response response{200, {{"ETag", quoted(summary.etag)}}};
+  // Some clients list a part with any checksum that they are given, so a part reports only one that was asked for.
+  if (!is_part || required || payload.has_checksum()) add_checksum(response.headers, summary.checksum, !is_part);
+  call.respond(std::move(response));
+}
+
+}  // namespace
+
+Task<> put_object(Call& call) { return receive(call, {call.bucket, call.key}, attributes_in(call.headers)); }
+
+Task<> upload_part(Call& call) { return receive(call, upload_of(call), {}); }
+
+}  // namespace crowfly::gateway::s3

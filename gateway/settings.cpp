@@ -1,0 +1,238 @@
+#include "gateway/settings.h"
+
+#include <fmt/core.h>
+#include <sched.h>
+#include <toml++/toml.h>
+
+#include <CLI/CLI.hpp>
+#include <boost/algorithm/string.hpp>
+#include <functional>
+
+#include "gateway/http/target.h"
+
+namespace crowfly::gateway {
+namespace {
+
+using std::chrono::milliseconds;
+
+enum class Shape { one, list, flag };
+
+struct Setting {
+  std::string name;
+  std::string value_name;
+  std::string help;
+  std::function<void(const std::string&)> apply;  // Throws to refuse.
+  Shape shape = Shape::one;
+};
+
+// A setting's values, and where they came from.
+struct Given {
+  std::vector<std::string> values;
+  std::string origin;
+};
+
+uint64_t with_unit(std::string text, const CLI::Validator& units, const char* form) try {
+  if (text.find('-') == text.npos && units(text).empty()) return std::stoull(text);
+  throw std::invalid_argument(form);
+} catch (const CLI::Error&) {
+  throw std::invalid_argument(form);
+}
+
+milliseconds duration(const std::string& text, milliseconds least) {
+  constexpr uint64_t kLongestMs = 24 * 3'600'000;
+  const CLI::AsNumberWithUnit units(
+      std::map<std::string, uint64_t>{{"ms", 1}, {"s", 1'000}, {"m", 60'000}, {"h", 3'600'000}},
+      CLI::AsNumberWithUnit::UNIT_REQUIRED);
+  const uint64_t given = with_unit(text, units, "give a whole number and a unit, such as 500ms, 30s or 5m");
+  if (given < static_cast<uint64_t>(least.count()) || given > kLongestMs) {
+    throw std::invalid_argument(fmt::format("it must be from {}ms to 24h", least.count()));
+  }
+  return milliseconds(given);
+}
+
+size_t count(const std::string& text, size_t most) {
+  const auto number = http::parse_number(text);
+  if (!number || *number == 0 || *number > most)
+    throw std::invalid_argument(fmt::format("give a number from 1 to {}", most));
+  return *number;
+}
+
+const std::string& one_of(const std::string& text, const std::vector<std::string>& choices) {
+  if (std::count(choices.begin(), choices.end(), text) > 0) return text;
+  throw std::invalid_argument("give one of " + boost::algorithm::join(choices, ", "));
+}
+
+void check_redundancy(const std::string& text) {
+  if (text.starts_with("copies:") || text.starts_with("ec:")) {
+    throw std::invalid_argument("this release keeps one copy of each object; give auto or none");
+  }
+  one_of(text, {"auto", "none"});
+}
+
+size_t usable_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+std::vector<Setting> describe(Settings& to) {
+  using Text = const std::string&;
+  constexpr milliseconds kLeastTimeout{100};
+  return {
+      {"data", "DIR", "The folder for the catalog, the root key and the embedded device. Required.",
+       [&](Text text) { to.data = text; }},
+      {"listen", "HOST:PORT", "Where to serve S3 (127.0.0.1:9000). Port 0 picks a free one.",
+       [&](Text text) { to.server.listen = http::Endpoint::parse(text); }},
+      {"metrics-listen", "HOST:PORT", "Where to serve Prometheus's /metrics (nowhere).",
+       [&](Text text) { to.metrics_listen = http::Endpoint::parse(text); }},
+      {"target", "URL",
+       "A path to a device; repeat it for each. nvme+rdma://HOST:PORT/NQN/NSID, nvme+tcp://... or file:///PATH.",
+       [&](Text text) { to.targets.push_back(fabric::Address::parse(text)); }, Shape::list},
+      {"overwrite-devices", "", "Label targets that hold other data, which destroys it.",
+       [&](Text text) { to.overwrite_devices = one_of(text, {"true", "false", "1", "0"}) == "true" || text == "1"; },
+       Shape::flag},
+      {"redundancy", "auto|none", "Both keep one copy of each object.", check_redundancy},
+      {"host-nqn", "NQN", "The gateway's name, for targets with allow lists (random).",
+       [&](Text text) { to.host_nqn = text; }},
+      {"embedded-size", "SIZE", "The embedded device's size when it is first made (the free space in DIR).",
+       [&](Text text) {
+         to.embedded_bytes = with_unit(text, CLI::AsSizeValue(true), "give a whole number and a unit, such as 4GiB");
+         if (*to.embedded_bytes < (4 << 20)) throw std::invalid_argument("it must be at least 4MiB");
+       }},
+      {"embedded-listen", "HOST:PORT", "Where clients reach the embedded device and file targets (127.0.0.1:0).",
+       [&](Text text) {
+         to.embedded_listen = http::Endpoint::parse(text);
+         if (to.embedded_listen.host == "0.0.0.0" || to.embedded_listen.host == "::") {
+           throw std::invalid_argument("clients are told this address, so give one that they can connect to");
+         }
+       }},
+      {"tls-cert", "FILE", "Serve HTTPS with this PEM certificate chain.",
+       [&](Text text) { to.server.tls_certificate_file = text; }},
+      {"tls-key", "FILE", "The certificate's PEM key.", [&](Text text) { to.server.tls_key_file = text; }},
+      {"region", "NAME", "The region that buckets report (us-east-1).", [&](Text text) { to.region = text; }},
+      {"lease", "TIME", "How long a layout or reservation is good for, and so how long freed space waits (30s).",
+       [&](Text text) { to.lease = duration(text, std::chrono::seconds(1)); }},
+      {"threads", "N", "Network threads (one for each core, up to 16).",
+       [&](Text text) { to.server.threads = count(text, 256); }},
+      {"max-connections", "N", "Connections past this get 503 SlowDown (1024).",
+       [&](Text text) { to.server.max_connections = count(text, 1'000'000); }},
+      {"idle-timeout", "TIME", "Close a connection that has no request for this long (60s).",
+       [&, kLeastTimeout](Text text) { to.server.idle_timeout = duration(text, kLeastTimeout); }},
+      {"stall-timeout", "TIME", "How long a request's head may take, and a body may fall behind 1 KiB a second (20s).",
+       [&, kLeastTimeout](Text text) { to.server.stall_timeout = duration(text, kLeastTimeout); }},
+      {"drain-timeout", "TIME", "How long requests in progress have to finish after SIGTERM (30s).",
+       [&](Text text) { to.server.drain_timeout = duration(text, milliseconds(0)); }},
+      {"device-timeout", "TIME", "How long an NVMe command may take before its connection is given up (30s).",
+       [&, kLeastTimeout](Text text) { to.device_timeout = duration(text, kLeastTimeout); }},
+      {"log-level", "LEVEL", "debug, which logs each request, info, warn or error (info).",
+       [&](Text text) { to.log_level = one_of(text, {"debug", "info", "warn", "error"}); }},
+  };
+}
+
+std::string variable_of(const std::string& name) {
+  return "CROWFLY_" + boost::algorithm::replace_all_copy(boost::algorithm::to_upper_copy(name), "-", "_");
+}
+
+std::optional<Given> from_environment(const std::string& name, Shape shape) {
+  Given given{{}, variable_of(name)};
+  const char* value = std::getenv(given.origin.c_str());
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  if (shape != Shape::list) given.values.emplace_back(value);
+  if (shape == Shape::list) {
+    for (const std::string_view item : http::split_list(value, ',')) given.values.emplace_back(item);
+  }
+  return given;
+}
+
+std::string scalar_text(const toml::node& node, const std::string& origin) {
+  if (node.is_string()) return *node.value<std::string>();
+  if (node.is_integer()) return std::to_string(*node.value<int64_t>());
+  if (node.is_boolean()) return *node.value<bool>() ? "true" : "false";
+  throw std::runtime_error(origin + " takes a string in quotes, a whole number, or true or false");
+}
+
+std::map<std::string, Given> from_file(const std::string& path, const std::vector<Setting>& known) try {
+  if (std::filesystem::is_directory(path)) throw std::runtime_error(path + " is a folder, not a config file");
+  std::map<std::string, Given> found;
+  const toml::table table = toml::parse_file(path);
+  for (const auto& [key, node] : table) {
+    const std::string name(key.str());
+    Given& given = found[name];
+    given.origin = fmt::format("{}, line {}: {}", path, key.source().begin.line, name);
+    const auto setting = std::find_if(known.begin(), known.end(), [&](const Setting& one) { return one.name == name; });
+    if (setting == known.end())
+      throw std::runtime_error(given.origin + " is not a setting; the keys are the flags' names");
+    if (node.is_array() && setting->shape == Shape::list) {
+      for (const toml::node& item : *node.as_array()) given.values.push_back(scalar_text(item, given.origin));
+    } else {
+      given.values.push_back(scalar_text(node, given.origin));
+    }
+  }
+  return found;
+} catch (const toml::parse_error& error) {
+  if (!error.source().begin) throw std::runtime_error(fmt::format("cannot read the config file {}", path));
+  throw std::runtime_error(fmt::format("{}, line {}: {}", path, error.source().begin.line, error.description()));
+}
+
+void apply(const Setting& setting, const Given& given) {
+  for (const std::string& value : given.values) {
+    try {
+      setting.apply(value);
+    } catch (const std::exception& error) {
+      throw std::runtime_error(fmt::format("{} cannot be \"{}\": {}", given.origin, value, error.what()));
+    }
+  }
+}
+
+void declare(CLI::App& app, const Setting& setting) {
+  const std::string flag = "--" + setting.name;
+  if (setting.shape == Shape::flag) {
+    app.add_flag(flag, setting.help);
+    return;
+  }
+  CLI::Option* option = app.add_option(flag)->description(setting.help)->type_name(setting.value_name);
+  option->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+}
+
+}  // namespace
+
+std::optional<Settings> read_settings(int argc, char** argv) {
+  Settings settings;
+  settings.server.threads = std::min<size_t>(usable_cores(), 16);
+  const std::vector<Setting> known = describe(settings);
+
+  CLI::App app("Serves S3, and keeps objects as block extents on NVMe-oF targets.", "crowfly-gateway");
+  app.set_version_flag("--version", CROWFLY_VERSION);
+  for (const Setting& setting : known) declare(app, setting);
+  std::string config;
+  app.add_option("--config", config, "A TOML file whose keys are the flags' names.")
+      ->type_name("FILE")
+      ->envname("CROWFLY_CONFIG");
+  app.footer(
+      "Defaults are in brackets. Each flag has a variable, such as CROWFLY_METRICS_LISTEN; a flag wins over its\n"
+      "variable, and that over the config file. With no --target, objects go in a sparse file in DIR.\n"
+      "The root key is CROWFLY_ROOT_ACCESS_KEY and CROWFLY_ROOT_SECRET_KEY, or else is made in DIR/root-key.");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& shown) {
+    app.exit(shown);
+    return std::nullopt;
+  } catch (const CLI::Error& error) {
+    throw std::runtime_error(std::string(error.what()) + "; see --help");
+  }
+
+  auto in_file = config.empty() ? std::map<std::string, Given>() : from_file(config, known);
+  for (const Setting& setting : known) {
+    const std::string flag = "--" + setting.name;
+    const Given on_command_line{app.get_option(flag)->results(), flag};
+    apply(setting, on_command_line.values.empty()
+                       ? from_environment(setting.name, setting.shape).value_or(in_file[setting.name])
+                       : on_command_line);
+  }
+  if (settings.data.empty()) throw std::runtime_error("give --data DIR, the folder to keep the catalog in; see --help");
+  if (settings.server.tls_certificate_file.empty() != settings.server.tls_key_file.empty()) {
+    throw std::runtime_error("give both of --tls-cert and --tls-key, or neither");
+  }
+  return settings;
+}
+
+}  // namespace crowfly::gateway

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "gateway/http/server.h"
+#include "sdk/fabric/address.h"
+
+namespace crowfly::gateway {
+
+// docs/configuration.md describes each.
+struct Settings {
+  std::filesystem::path data;
+  http::ServerOptions server{{"127.0.0.1", 9000}};
+  std::optional<http::Endpoint> metrics_listen;
+  std::vector<fabric::Address> targets;
+  bool overwrite_devices = false;
+  std::optional<uint64_t> embedded_bytes;
+  http::Endpoint embedded_listen{"127.0.0.1", 0};
+  std::string host_nqn;
+  std::string region = "us-east-1";
+  std::chrono::milliseconds lease{30'000};
+  std::chrono::milliseconds device_timeout{30'000};
+  std::string log_level = "info";
+};
+
+// From flags, else CROWFLY_* variables, else a config file. Nothing if it has only printed help or the version.
+// Throws std::runtime_error, naming where the bad value came from.
+std::optional<Settings> read_settings(int argc, char** argv);
+
+}  // namespace crowfly::gateway
