@@ -12,6 +12,7 @@ include(cmake/Dependencies.cmake)
 add_subdirectory(layout)
 add_subdirectory(sdk)
 add_subdirectory(gateway)
+include(cmake/Install.cmake)
 
 if(CROWFLY_TESTS)
   enable_testing()

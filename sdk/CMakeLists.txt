@@ -1,3 +1,6 @@
 add_subdirectory(fabric)
 add_subdirectory(sigv4)
 add_subdirectory(engine)
+add_subdirectory(client)
+add_subdirectory(cli)
+add_subdirectory(examples)

@@ -1,0 +1,59 @@
+#pragma once
+
+// The subcommands. Each throws when it cannot go on, and tells the console of failures that it goes on from.
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "crowfly/client.h"
+#include "sdk/cli/console.h"
+
+namespace crowfly::cli {
+
+// The command line asks for something that makes no sense.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+struct CopyOptions {
+  std::string source;
+  std::string destination;
+  bool recursive = false;
+  unsigned jobs = 4;
+  Attributes attributes;
+  std::optional<uint64_t> size;  // Of standard input.
+};
+void copy(const Client& client, Console& console, const CopyOptions& options);
+
+struct CatOptions {
+  std::vector<std::string> urls;
+  uint64_t offset = 0;
+  std::optional<uint64_t> length;
+};
+void cat(const Client& client, const CatOptions& options);
+
+void list(const Client& client, Console& console, const std::string& url, bool recursive);
+void remove(const Client& client, Console& console, const std::string& url, bool recursive);
+void make_bucket(const Client& client, Console& console, const std::string& url);
+void remove_bucket(const Client& client, Console& console, const std::string& url, bool force);
+
+void show_layout(const Client& client, Console& console, const std::string& url);
+void show_status(const Client& client, Console& console);
+
+struct BenchOptions {
+  std::string work;  // "get", "put" or "list".
+  std::string url;
+  std::optional<uint64_t> size;
+  std::optional<unsigned> concurrency;
+  std::optional<unsigned> objects;
+  std::chrono::milliseconds duration{10'000};
+  bool existing = false;
+};
+void bench(const Client& client, Console& console, const BenchOptions& options);
+
+}  // namespace crowfly::cli

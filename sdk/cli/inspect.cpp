@@ -1,0 +1,69 @@
+#include <fmt/core.h>
+
+#include "sdk/cli/commands.h"
+#include "sdk/cli/format.h"
+#include "sdk/cli/location.h"
+
+namespace crowfly::cli {
+namespace {
+
+using Rows = std::vector<std::vector<std::string>>;
+
+void append(std::vector<std::string>& lines, const Rows& rows) {
+  for (std::string& line : table(rows)) lines.push_back(std::move(line));
+}
+
+}  // namespace
+
+void show_layout(const Client& client, Console& console, const std::string& url) {
+  const Location object = Location::parse_object(url);
+  const ObjectLayout layout = client.layout({object.bucket, object.key});
+  Rows rows{{"OFFSET", "LENGTH", "SHARD", "DEVICE", "SUBSYSTEM", "NAMESPACE", "BLOCKS", "ADDRESS"}};
+  std::vector<Record> extents;
+  for (const Extent& extent : layout.extents) {
+    const std::string address = extent.path.substr(0, extent.path.find('/', extent.path.find("//") + 2));
+    rows.push_back({std::to_string(extent.object_offset), std::to_string(extent.length),
+                    fmt::format("{}/{}", extent.shard + 1, extent.shards), std::to_string(extent.device),
+                    extent.subsystem, std::to_string(extent.namespace_id),
+                    fmt::format("{}-{}", extent.first_block, extent.first_block + extent.blocks - 1), address});
+    Record& record = extents.emplace_back();
+    record.count("object_offset", extent.object_offset).count("length", extent.length);
+    record.count("shard", extent.shard).count("shards", extent.shards);
+    record.count("device", extent.device).text("jbof", extent.jbof).text("subsystem", extent.subsystem);
+    record.count("namespace", extent.namespace_id).text("path", extent.path);
+    record.count("first_block", extent.first_block).count("blocks", extent.blocks);
+  }
+  std::vector<std::string> lines{fmt::format("{}: {} bytes in {} extent{} of 4 KiB blocks", url, layout.size,
+                                             extents.size(), extents.size() == 1 ? "" : "s")};
+  if (!extents.empty()) append(lines, rows);
+  Record record;
+  record.count("size", layout.size).text("etag", layout.etag).records("extents", extents);
+  console.answer(lines, record.record("layout", Record::parse(layout.json)));
+}
+
+void show_status(const Client& client, Console& console) {
+  const ClusterStatus status = client.status();
+  std::vector<std::string> lines{fmt::format("cluster     {}, epoch {}", status.cluster, status.epoch),
+                                 fmt::format("gateway     release {}, lease {:g} s", status.release,
+                                             std::chrono::duration<double>(status.lease).count()),
+                                 fmt::format("redundancy  {}", status.redundancy),
+                                 fmt::format("stored      buckets {}, objects {}, {}", status.buckets, status.objects,
+                                             size_text(status.object_bytes)),
+                                 fmt::format("served      requests {}, {} of object bytes through the gateway",
+                                             status.requests, size_text(status.payload_bytes)),
+                                 ""};
+  Rows rows{{"DEVICE", "JBOF", "STATE", "FREE", "RESERVED", "LIVE", "RETIRED", "QUARANTINED", "PATH"}};
+  for (const DeviceStatus& device : status.devices) {
+    rows.push_back({std::to_string(device.id), device.jbof, device.reachable ? "up" : "down",
+                    size_text(device.free_bytes), size_text(device.reserved_bytes), size_text(device.live_bytes),
+                    size_text(device.retired_bytes), size_text(device.quarantined_bytes),
+                    device.paths.empty() ? "" : device.paths.front()});
+  }
+  append(lines, rows);
+  for (const DeviceStatus& device : status.devices) {
+    if (!device.trouble.empty()) lines.push_back(fmt::format("device {} is down: {}", device.id, device.trouble));
+  }
+  console.answer(lines, Record::parse(status.json));
+}
+
+}  // namespace crowfly::cli

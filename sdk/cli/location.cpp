@@ -1,0 +1,51 @@
+#include "sdk/cli/location.h"
+
+#include "sdk/cli/commands.h"
+
+namespace crowfly::cli {
+
+Location Location::parse(const std::string& url) {
+  const std::string rest = is_url(url) ? url.substr(std::string_view("s3://").size()) : "";
+  const size_t slash = rest.find('/');
+  Location location{rest.substr(0, slash), slash == std::string::npos ? "" : rest.substr(slash + 1)};
+  if (location.bucket.empty()) throw UsageError(url + " is not of the form s3://BUCKET or s3://BUCKET/KEY");
+  return location;
+}
+
+Location Location::parse_object(const std::string& url) {
+  Location location = parse(url);
+  if (location.key.empty()) throw UsageError(url + " names a bucket, not an object");
+  return location;
+}
+
+Location Location::parse_bucket(const std::string& url) {
+  Location location = parse(url);
+  if (!location.key.empty()) throw UsageError(url + " names an object, not a bucket");
+  return location;
+}
+
+void for_each_page(const Client& client, ListRequest request, const std::function<void(const ListResult&)>& visit) {
+  do {
+    ListResult page = client.list_objects(request);
+    const auto check = [&request](const std::string& key) {
+      if (!key.starts_with(request.prefix)) {
+        throw Error(ErrorKind::protocol, "the server listed " + key + ", which does not start with " + request.prefix);
+      }
+    };
+    for (const ListedObject& object : page.objects) check(object.key);
+    for (const std::string& prefix : page.common_prefixes) check(prefix);
+    visit(page);
+    request.continuation_token = std::move(page.next_continuation_token);
+  } while (!request.continuation_token.empty());
+}
+
+void delete_beneath(const Client& client, const Location& prefix,
+                    const std::function<void(const DeleteObjectsRequest&, const DeleteObjectsResult&)>& tell) {
+  for_each_page(client, {.bucket = prefix.bucket, .prefix = prefix.key}, [&](const ListResult& page) {
+    DeleteObjectsRequest request{.bucket = prefix.bucket};
+    for (const ListedObject& object : page.objects) request.keys.push_back(object.key);
+    tell(request, client.delete_objects(request));
+  });
+}
+
+}  // namespace crowfly::cli

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <stop_token>
+#include <string>
+
+#include "crowfly/client.h"
+
+namespace crowfly::cli {
+
+// s3://BUCKET/KEY. As in the aws cli, the key is taken as it is, not percent-decoded.
+struct Location {
+  std::string bucket;
+  std::string key;
+
+  static bool is_url(const std::string& text) { return text.starts_with("s3://"); }
+  // These throw UsageError.
+  static Location parse(const std::string& url);
+  static Location parse_object(const std::string& url);
+  static Location parse_bucket(const std::string& url);
+
+  std::string url() const { return "s3://" + bucket + '/' + key; }
+  // With a key that is empty or ends in a slash.
+  Location as_folder() const { return {bucket, key.empty() || key.ends_with('/') ? key : key + '/'}; }
+  Location with(const std::string& name) const { return {bucket, key + name}; }
+};
+
+// Throws Error if the server lists a key that does not start with the prefix.
+void for_each_page(const Client& client, ListRequest request, const std::function<void(const ListResult&)>& visit);
+
+// Deletes all that starts with the prefix, a page at a time, and tells what became of each page.
+void delete_beneath(const Client& client, const Location& prefix,
+                    const std::function<void(const DeleteObjectsRequest&, const DeleteObjectsResult&)>& tell);
+
+}  // namespace crowfly::cli

@@ -1,0 +1,248 @@
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <map>
+
+#include "sdk/cli/commands.h"
+#include "sdk/cli/interrupt.h"
+
+namespace crowfly::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kBadUsage = 2;
+
+constexpr const char* kCommonHelp = R"(Options for every command, before or after its name:
+  --endpoint-url URL   The server; by default AWS_ENDPOINT_URL
+  --profile NAME       A profile of ~/.aws/credentials and ~/.aws/config
+  --region NAME        By default AWS_REGION, or us-east-1
+  --ca-bundle FILE     The authorities to trust for HTTPS; by default AWS_CA_BUNDLE
+  --path PATH          How bytes travel: auto (the default), direct (or fail), or gateway
+  --consistency LEVEL  strong (the default), or cached: reads may be one lease stale
+  --host-nqn NQN       This host's name, for targets with an allow list
+  --json               One JSON object on each line; errors go to standard error
+  -q, --quiet          No progress, and no line for each file
+  -v, --verbose        Show each retry
+
+Keys come from AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or the profile.)";
+
+constexpr const char* kCopyHelp = R"(Examples:
+  crowfly cp model.bin s3://models/          A key that ends in / gets the file's name
+  crowfly cp s3://models/model.bin .         So does a folder
+  crowfly cp -r data s3://sets/data          All that data holds
+  tar c data | crowfly cp - s3://sets/a.tar  - is standard input or output)";
+
+constexpr const char* kBenchHelp =
+    R"(It works in a new folder of an existing bucket, and deletes that folder. Any failed request fails the run.
+
+Examples:
+  crowfly bench get s3://scratch --size 32MiB --path direct
+  crowfly bench put s3://scratch --size 4KiB --concurrency 32 --duration 5s)";
+
+struct CommonOptions {
+  std::string endpoint;
+  std::string profile;
+  std::string region;
+  std::string ca_bundle;
+  std::string host_nqn;
+  std::string path = "auto";
+  std::string consistency = "strong";
+  Console::Options console;
+  bool verbose = false;
+};
+
+// Takes 4KiB for 4,096 bytes and 4kB for 4,000. CLI11 alone would read a negative number as a huge one.
+CLI::Validator byte_count() {
+  return {[](std::string& text) {
+            return text.find('-') != std::string::npos ? "must not be negative" : CLI::AsSizeValue(true)(text);
+          },
+          ""};
+}
+
+Config configure(const CommonOptions& options, Console& console) {
+  Config config = Config::from_environment(options.profile);
+  if (!options.endpoint.empty()) config.endpoint = options.endpoint;
+  if (!options.region.empty()) config.region = options.region;
+  if (!options.ca_bundle.empty()) config.ca_bundle = options.ca_bundle;
+  config.host_nqn = options.host_nqn;
+  if (options.path != "auto") config.path = options.path == "direct" ? Path::direct : Path::gateway;
+  if (options.consistency == "cached") config.consistency = Consistency::cached;
+  config.log = [&console, verbose = options.verbose](LogLevel level, std::string_view message) {
+    if (verbose || level != LogLevel::debug) console.warn(message);
+  };
+  return config;
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "crowfly " + std::string(version()));
+    app_.require_subcommand(0, 1)->fallthrough()->footer(kCommonHelp);
+    define_common();
+    define_copy();
+    define_small_commands();
+    define_bench();
+  }
+
+  int run(int argc, char** argv) {
+    std::string misuse;
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      misuse = error.what();
+    }
+    Console console(common_.console);
+    try {
+      if (!misuse.empty()) throw UsageError(misuse);
+      if (!chosen_) throw UsageError("give a command: cp, cat, ls, rm, mb, rb, layout, bench or admin status");
+      chosen_(Client(configure(common_, console)), console);
+    } catch (const UsageError& error) {
+      console.fail(UsageError(std::string(error.what()) + " (see --help)"));
+      return kBadUsage;
+    } catch (const OutputClosed&) {
+      return 128 + SIGPIPE;
+    } catch (const std::exception& error) {
+      console.fail(error);
+    }
+    return console.failed() ? kFailure : 0;
+  }
+
+ private:
+  using Action = std::function<void(const Client&, Console&)>;
+
+  CLI::App* add(CLI::App& parent, const char* name, const char* purpose, Action action) {
+    return parent.add_subcommand(name, purpose)->callback([this, action = std::move(action)] { chosen_ = action; });
+  }
+
+  // They are in no group, because the footer lists them in every command's help.
+  void define_common() {
+    app_.add_option("--endpoint-url", common_.endpoint)->group("");
+    app_.add_option("--profile", common_.profile)->group("");
+    app_.add_option("--region", common_.region)->group("");
+    app_.add_option("--ca-bundle", common_.ca_bundle)->group("");
+    app_.add_option("--host-nqn", common_.host_nqn)->group("");
+    app_.add_option("--path", common_.path)->group("")->check(CLI::IsMember({"auto", "direct", "gateway"}));
+    app_.add_option("--consistency", common_.consistency)->group("")->check(CLI::IsMember({"strong", "cached"}));
+    app_.add_flag("--json", common_.console.json)->group("");
+    app_.add_flag("-q,--quiet", common_.console.quiet)->group("");
+    app_.add_flag("-v,--verbose", common_.verbose)->group("");
+  }
+
+  void define_copy() {
+    CLI::App* cp = add(app_, "cp", "Copy files to, from or within S3", [this](const Client& client, Console& console) {
+      for (const std::string& pair : metadata_) {
+        const size_t equals = pair.find('=');
+        if (equals == 0 || equals == std::string::npos) throw UsageError("--metadata takes NAME=VALUE, not " + pair);
+        copy_.attributes.metadata[pair.substr(0, equals)] = pair.substr(equals + 1);
+      }
+      copy(client, console, copy_);
+    });
+    cp->footer(std::string(kCopyHelp) + "\n\n" + kCommonHelp);
+    cp->add_option("source", copy_.source, "A file, a folder, s3://BUCKET/KEY, or -")->required();
+    cp->add_option("destination", copy_.destination, "The same")->required();
+    cp->add_flag("-r,--recursive", copy_.recursive, "Copy all that a folder holds");
+    cp->add_option("-j,--jobs", copy_.jobs, "Files at once")->check(CLI::Range(1, 256))->capture_default_str();
+    cp->add_option("--content-type", copy_.attributes.content_type, "Stored with each object");
+    cp->add_option("--metadata", metadata_, "Stored with each object; may be repeated")
+        ->type_name("NAME=VALUE")
+        ->allow_extra_args(false);
+    cp->add_option("--size", copy_.size, "The exact length of standard input; any other is then an error")
+        ->type_name("BYTES")
+        ->transform(byte_count());
+  }
+
+  void define_small_commands() {
+    CLI::App* command = add(app_, "cat", "Write objects to standard output",
+                            [this](const Client& client, Console&) { cat(client, cat_); });
+    command->add_option("url", cat_.urls, "s3://BUCKET/KEY")->required();
+    command->add_option("--offset", cat_.offset, "Start here")->type_name("BYTES")->transform(byte_count());
+    command->add_option("--length", cat_.length, "At most so many")->type_name("BYTES")->transform(byte_count());
+
+    command = add(app_, "ls", "List buckets, or the keys that start with a prefix",
+                  [this](const Client& client, Console& console) { list(client, console, url_, all_); });
+    command->add_option("url", url_, "s3://BUCKET/PREFIX");
+    command->add_flag("-r,--recursive", all_, "Do not stop at slashes");
+
+    command = add(app_, "rm", "Delete an object, or a folder of them",
+                  [this](const Client& client, Console& console) { remove(client, console, url_, all_); });
+    command->add_option("url", url_, "s3://BUCKET/KEY")->required();
+    command->add_flag("-r,--recursive", all_, "Delete every key that starts with KEY/");
+
+    command = add(app_, "mb", "Make a bucket",
+                  [this](const Client& client, Console& console) { make_bucket(client, console, url_); });
+    command->add_option("url", url_, "s3://BUCKET")->required();
+
+    command = add(app_, "rb", "Remove an empty bucket",
+                  [this](const Client& client, Console& console) { remove_bucket(client, console, url_, all_); });
+    command->add_option("url", url_, "s3://BUCKET")->required();
+    command->add_flag("--force", all_, "Delete its objects first");
+
+    command = add(app_, "layout", "Show the subsystems, namespaces and blocks where an object lies",
+                  [this](const Client& client, Console& console) { show_layout(client, console, url_); });
+    command->add_option("url", url_, "s3://BUCKET/KEY")->required();
+
+    add(*app_.add_subcommand("admin", "Look after a cluster"), "status",
+        "Show the cluster, its devices and their space", show_status);
+  }
+
+  void define_bench() {
+    CLI::App* command = add(app_, "bench", "Measure any S3 endpoint", [this](const Client& client, Console& console) {
+      bench_.duration = std::chrono::milliseconds(static_cast<int64_t>(bench_seconds_ * 1000));
+      bench(client, console, bench_);
+    });
+    command->footer(std::string(kBenchHelp) + "\n\n" + kCommonHelp);
+    command->add_option("work", bench_.work, "What to measure")
+        ->required()
+        ->check(CLI::IsMember({"get", "put", "list"}));
+    command->add_option("url", bench_.url, "s3://BUCKET or s3://BUCKET/FOLDER")->required();
+    CLI::Option* size =
+        command->add_option("-s,--size", bench_.size, "Of each object, such as 4KiB (32MiB; 1 for list)")
+            ->type_name("BYTES")
+            ->transform(byte_count());
+    command->add_option("-c,--concurrency", bench_.concurrency, "Requests at once (4; 1 for list)")
+        ->check(CLI::Range(1, 1024));
+    const std::map<std::string, double> time_units{{"ms", 0.001}, {"s", 1}, {"m", 60}, {"h", 3600}};
+    command->add_option("-d,--duration", bench_seconds_, "Such as 500ms or 2m (10s)")
+        ->type_name("TIME")
+        ->transform(CLI::AsNumberWithUnit(time_units).description(""))
+        ->check(CLI::Range(0.001, 86'400.0).description(""));
+    CLI::Option* objects =
+        command
+            ->add_option("--objects", bench_.objects,
+                         "Keys to use (get: one for each request at once; list: 10000; put: always new ones)")
+            ->check(CLI::Range(1, 10'000'000).description(""));
+    command->add_flag("--existing", bench_.existing, "Use the keys that start with the URL; make and delete nothing")
+        ->excludes(size, objects);
+  }
+
+  CLI::App app_{"S3 commands whose bytes go straight to and from the devices, where they can.", "crowfly"};
+  Action chosen_;
+  CommonOptions common_;
+  CopyOptions copy_;
+  std::vector<std::string> metadata_;
+  CatOptions cat_;
+  BenchOptions bench_;
+  double bench_seconds_ = 10;
+  std::string url_;
+  bool all_ = false;
+};
+
+}  // namespace
+}  // namespace crowfly::cli
+
+int main(int argc, char** argv) try {
+  // A closed pipe or a file size limit must unwind the stack, or a temporary file would stay.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  const int status = crowfly::cli::CommandLine().run(argc, argv);
+  // A shell stops its loop only if the command dies of the signal.
+  if (const int number = crowfly::cli::Interrupt::signal_number(); number != 0) {
+    std::signal(number, SIG_DFL);
+    std::raise(number);
+  }
+  return status;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "crowfly: %s\n", error.what());
+  return 1;
+}

@@ -1,0 +1,107 @@
+#include "crowfly/client.h"
+
+#include "sdk/client/context.h"
+#include "sdk/client/s3/operations.h"
+#include "sdk/client/transfer/changing_key.h"
+#include "sdk/client/transfer/download.h"
+#include "sdk/client/transfer/files.h"
+#include "sdk/client/transfer/open_object.h"
+#include "sdk/client/transfer/put.h"
+#include "sdk/client/transfer/stream_upload.h"
+
+namespace crowfly {
+
+namespace s3 = client::s3;
+
+std::string_view version() noexcept { return CROWFLY_VERSION; }
+
+Client::Client(Config config) : context_(std::make_shared<client::Context>(std::move(config))) {}
+Client::Client(std::shared_ptr<client::Context> context) noexcept : context_(std::move(context)) {}
+
+std::vector<Bucket> Client::list_buckets() const { return s3::list_buckets(context_->service); }
+
+void Client::create_bucket(const BucketRequest& request) const {
+  s3::create_bucket(context_->service, request, context_->config.region);
+}
+
+void Client::delete_bucket(const BucketRequest& request) const { s3::delete_bucket(context_->service, request); }
+
+ListResult Client::list_objects(const ListRequest& request) const {
+  return s3::list_objects(context_->service, request);
+}
+
+ObjectInfo Client::head_object(const ObjectRequest& request) const {
+  return s3::head_object(context_->service, request);
+}
+
+void Client::delete_object(const ObjectRequest& request) const {
+  const client::ChangingKey changing(*context_, request.bucket, request.key);
+  s3::delete_object(context_->service, request);
+}
+
+DeleteObjectsResult Client::delete_objects(const DeleteObjectsRequest& request) const {
+  std::list<client::ChangingKey> changing;
+  for (const std::string& key : request.keys) changing.emplace_back(*context_, request.bucket, key);
+  return s3::delete_objects(context_->service, request);
+}
+
+CopyResult Client::copy_object(const CopyRequest& request) const {
+  const client::ChangingKey changing(*context_, request.bucket, request.key);
+  return s3::copy_object(context_->service, request);
+}
+
+GetResult Client::get_object(const GetRequest& request, std::span<std::byte> buffer) const {
+  return client::download(*context_, request, buffer);
+}
+
+GetResult Client::get_object(const GetRequest& request, const Sink& sink) const {
+  return client::download(*context_, request, sink);
+}
+
+PutResult Client::put_object(const PutRequest& request, std::span<const std::byte> bytes) const {
+  return client::put_buffer(*context_, request, bytes);
+}
+
+PutResult Client::put_object(const PutRequest& request, const Source& source) const {
+  return client::pump(source, std::make_unique<client::StreamUpload>(context_, request), request.size);
+}
+
+PutResult Client::upload_file(const PutRequest& request, const std::filesystem::path& file) const {
+  return client::upload_file(context_, request, file);
+}
+
+GetResult Client::download_file(const GetRequest& request, const std::filesystem::path& file) const {
+  return client::download_file(*context_, request, file);
+}
+
+GetResult Client::download_beneath(const GetRequest& request, const std::filesystem::path& folder,
+                                   std::string_view name) const {
+  return client::download_beneath(*context_, request, folder, name);
+}
+
+Reader Client::open(const ObjectRequest& request) const {
+  return Reader(std::make_shared<client::OpenObject>(context_, request));
+}
+
+Writer Client::open_writer(const PutRequest& request) const {
+  return Writer(std::make_shared<client::StreamUpload>(context_, request));
+}
+
+MultipartUpload Client::create_multipart_upload(const CreateUploadRequest& request) const {
+  return s3::create_multipart_upload(context_->service, request);
+}
+
+Part Client::upload_part(const UploadPartRequest& request, std::span<const std::byte> bytes) const {
+  return client::put_part(*context_, request, bytes);
+}
+
+CompleteUploadResult Client::complete_multipart_upload(const CompleteUploadRequest& request) const {
+  const client::ChangingKey changing(*context_, request.upload.bucket, request.upload.key);
+  return s3::complete_multipart_upload(context_->service, request);
+}
+
+void Client::abort_multipart_upload(const MultipartUpload& upload) const {
+  s3::abort_multipart_upload(context_->service, upload);
+}
+
+}  // namespace crowfly

@@ -1,0 +1,44 @@
+#include "sdk/client/context.h"
+
+#include "sdk/client/s3/operations.h"
+
+namespace crowfly::client {
+namespace {
+
+constexpr size_t kMaxEngineThreads = 256;
+
+Config checked(Config config) {
+  const auto require = [](bool sound, const char* otherwise) {
+    if (!sound) throw Error(ErrorKind::invalid_argument, otherwise);
+  };
+  Endpoint::parse(config.endpoint);
+  require(
+      config.credentials_provider || (!config.credentials.access_key.empty() && !config.credentials.secret_key.empty()),
+      "no credentials are configured: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE to a profile "
+      "that has both keys");
+  require(!config.region.empty(), "the region is empty");
+  require(config.connect_timeout.count() > 0 && config.stall_timeout.count() > 0 && config.device_timeout.count() > 0,
+          "every timeout must be positive");
+  require(config.max_attempts > 0, "max_attempts must be at least 1");
+  require(config.part_bytes >= s3::kMinPartBytes && config.part_bytes <= s3::kMaxPartBytes,
+          "part_bytes must be from 5 MiB to 5 GiB");
+  require(config.min_direct_write_bytes <= s3::kMaxPartBytes, "min_direct_write_bytes must be at most 5 GiB");
+  require(config.engine_threads > 0 && config.engine_threads <= kMaxEngineThreads,
+          "engine_threads must be from 1 to 256");
+  return config;
+}
+
+}  // namespace
+
+Context::Context(Config settings, Surroundings surroundings)
+    : config(checked(std::move(settings))),
+      clock(surroundings.clock ? std::move(surroundings.clock) : std::make_shared<Clock>()),
+      http(surroundings.http ? std::move(surroundings.http) : make_http(Endpoint::parse(config.endpoint), config)),
+      journal(config.log),
+      service(config, Endpoint::parse(config.endpoint), *http, *clock, journal),
+      fallbacks(config.path, *clock, journal),
+      devices(config, service, fallbacks),
+      snapshots(config, service, devices, *clock, surroundings.tend_in_background),
+      reservations(service, *clock, surroundings.tend_in_background) {}
+
+}  // namespace crowfly::client

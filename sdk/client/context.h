@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+
+#include "crowfly/config.h"
+#include "sdk/client/direct/reservations.h"
+#include "sdk/client/direct/snapshots.h"
+#include "sdk/client/task_pool.h"
+
+namespace crowfly::client {
+
+// A client's way to the world, which tests replace.
+struct Surroundings {
+  std::shared_ptr<Http> http;    // Null for the configured endpoint.
+  std::shared_ptr<Clock> clock;  // Null for the system's.
+  bool tend_in_background = true;
+};
+
+// The parts of one client, each after those that it uses.
+struct Context {
+  // Throws Error if the configuration is not valid.
+  explicit Context(Config settings, Surroundings surroundings = {});
+
+  const Config config;
+  const std::shared_ptr<Clock> clock;
+  const std::shared_ptr<Http> http;
+  Journal journal;
+  Service service;
+  Fallbacks fallbacks;
+  Devices devices;
+  Snapshots snapshots;
+  Reservations reservations;
+  TaskPool tasks;
+  // Anything larger is written as a multipart upload.
+  uint64_t max_blob_bytes = layout::kMaxBlobBytes;
+};
+
+}  // namespace crowfly::client

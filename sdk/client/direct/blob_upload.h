@@ -1,0 +1,62 @@
+#pragma once
+
+#include <deque>
+#include <future>
+#include <vector>
+
+#include "sdk/client/transfer/upload.h"
+#include "sdk/engine/blob_writer.h"
+
+namespace crowfly::client {
+
+struct PartOf {
+  std::string upload_id;  // Empty for a whole object.
+  unsigned part_number = 0;
+};
+
+// One blob: reserve, record controllers, write, flush, commit; or else release.
+class BlobUpload : public Upload {
+ public:
+  // Reserves, and connects to the devices. Throws Detour if the direct path is closed.
+  static std::unique_ptr<BlobUpload> open(Context& context, const PutRequest& request, const PartOf& part);
+  ~BlobUpload() override;
+
+  void write(std::span<const std::byte> bytes) override;
+  uint64_t released(uint64_t wanted) override;
+  PutResult commit() override;
+  Part commit_part();
+
+ private:
+  struct Write {
+    uint64_t offset = 0;
+    std::vector<std::byte> copy;  // Empty if the bytes are the caller's.
+    std::future<void> done;
+  };
+
+  BlobUpload(Context& context, const PutRequest& request, PartOf part);
+
+  void reserve(uint64_t bytes);
+  void grow(uint64_t needed);
+  void adopt(layout::Grant grant);
+  void connect(const DeviceSet& devices);
+  void send(std::span<const std::byte> bytes, std::vector<std::byte> copy = {});
+  void send_tail();
+  void await(std::future<void> done);
+  void await_oldest();
+
+  Context& context_;
+  const PutRequest request_;
+  const PartOf part_;
+  const Effort effort_;
+  const std::string subject_;
+  std::shared_ptr<Reservation> reservation_;
+  DeviceSet devices_;
+  engine::BlobWriter writer_;
+  uint64_t sent_ = 0;
+  std::vector<std::byte> tail_;  // Bytes after `sent_` that do not yet make a whole unit.
+  std::deque<Write> in_flight_;
+  layout::Checksum checksum_;
+  bool committed_ = false;
+};
+
+}  // namespace crowfly::client

@@ -1,0 +1,62 @@
+#include "sdk/client/direct/block_read.h"
+
+namespace crowfly::client {
+
+BlockRead::BlockRead(Context& context, SnapshotPtr snapshot, uint64_t offset, std::span<std::byte> buffer)
+    : context_(context), snapshot_(std::move(snapshot)), offset_(offset), buffer_(buffer) {
+  start();
+}
+
+BlockRead::~BlockRead() {
+  if (outcome_.valid()) outcome_.wait();
+}
+
+void BlockRead::start() {
+  devices_ = context_.devices.list({});
+  const auto promise = std::make_shared<std::promise<Outcome>>();
+  outcome_ = promise->get_future();
+  context_.devices.engine().read({snapshot_, &snapshot_->reply.layout}, offset_, buffer_,
+                                 [promise, &clock = *context_.clock](const std::exception_ptr& error) {
+                                   promise->set_value({error, clock.now()});
+                                 });
+}
+
+void BlockRead::settle(const Effort& effort) {
+  for (bool first_try = true;; first_try = false) {
+    const Outcome outcome = outcome_.get();
+    // Before any error is looked at: a checksum that fails after the blocks were reused is no sign of damage.
+    context_.snapshots.cover(snapshot_, outcome.completed_at, effort);
+    if (context_.devices.list(effort)->cluster.id != snapshot_->reply.cluster.id) {
+      context_.snapshots.forget(snapshot_->bucket, snapshot_->key);
+      throw Error(ErrorKind::expired,
+                  object_url(snapshot_->bucket, snapshot_->key) + ": the endpoint now serves another cluster",
+                  "LayoutExpired");
+    }
+    if (!outcome.error) {
+      context_.journal.direct_read_bytes += buffer_.size();
+      return;
+    }
+    try {
+      std::rethrow_exception(outcome.error);
+    } catch (const engine::Error& error) {
+      const std::string message = object_url(snapshot_->bucket, snapshot_->key) + ": " + error.what();
+      switch (error.fault()) {
+        case engine::Fault::corrupt:
+          throw Error(ErrorKind::corrupt, message);
+        case engine::Fault::out_of_bounds:
+          throw Error(ErrorKind::protocol, message);
+        case engine::Fault::unreachable:
+        case engine::Fault::wrong_device:
+        case engine::Fault::unknown_device:
+          // A gateway that has restarted serves its embedded device on another port.
+          if (first_try && context_.devices.changed_since(devices_, effort)) break;
+          throw Detour(Detour::Reason::no_fabric, error.what());
+        default:
+          throw Error(ErrorKind::device, message);
+      }
+    }
+    start();
+  }
+}
+
+}  // namespace crowfly::client

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <future>
+#include <memory>
+#include <span>
+
+#include "sdk/client/context.h"
+
+namespace crowfly::client {
+
+// A range of a snapshot on its way from the devices. Destroying it waits until nothing touches the buffer.
+class BlockRead {
+ public:
+  // Starts the read. Requires a range within the object.
+  BlockRead(Context& context, SnapshotPtr snapshot, uint64_t offset, std::span<std::byte> buffer);
+  BlockRead(const BlockRead&) = delete;
+  BlockRead& operator=(const BlockRead&) = delete;
+  ~BlockRead();
+
+  // Returns once the buffer holds verified bytes that a lease covers. Throws Error, or Detour if a device is out of
+  // reach. At most once.
+  void settle(const Effort& effort);
+
+  uint64_t offset() const { return offset_; }
+  std::span<std::byte> buffer() const { return buffer_; }
+
+ private:
+  struct Outcome {
+    std::exception_ptr error;
+    layout::Instant completed_at;
+  };
+
+  void start();
+
+  Context& context_;
+  const SnapshotPtr snapshot_;
+  const uint64_t offset_;
+  const std::span<std::byte> buffer_;
+  std::shared_ptr<const layout::DeviceList> devices_;  // As they were when it started.
+  std::future<Outcome> outcome_;
+};
+
+}  // namespace crowfly::client

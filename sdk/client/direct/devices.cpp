@@ -1,0 +1,127 @@
+#include "sdk/client/direct/devices.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "sdk/client/direct/protocol.h"
+
+namespace crowfly::client {
+namespace {
+
+// Paths in their normal form, without those that this release cannot use. A server never gets to name a local file.
+std::vector<std::string> fabric_paths(const std::vector<std::string>& paths) {
+  std::vector<std::string> usable;
+  for (const std::string& path : paths) {
+    try {
+      const auto address = fabric::Address::parse(path);
+      if (address.transport != fabric::Transport::block) usable.push_back(address.url());
+    } catch (const fabric::Error&) {
+      continue;
+    }
+  }
+  return usable;
+}
+
+// Host NQNs are left out: a gateway may sign a new one for each request, and taking it would break every channel.
+bool is_same(const layout::DeviceList& a, const layout::DeviceList& b) {
+  return a.cluster == b.cluster &&
+         std::ranges::equal(a.devices, b.devices, [](const layout::Device& left, const layout::Device& right) {
+           return left.id == right.id && left.blocks == right.blocks && left.paths == right.paths;
+         });
+}
+
+}  // namespace
+
+void add_devices(DeviceSet& devices, std::span<const layout::Segment> segments) {
+  for (const layout::Segment& segment : segments) {
+    for (const layout::Shard& shard : segment.shards) devices.insert(shard.extent.device);
+  }
+}
+
+Devices::Devices(const Config& config, Service& service, Fallbacks& fallbacks) : service_(service) {
+  options_.threads = config.engine_threads;
+  options_.connect.host_nqn = config.host_nqn;
+  options_.connect.connect_timeout = config.connect_timeout;
+  options_.connect.command_timeout = config.device_timeout;
+  options_.on_path_fallback = [&fallbacks](layout::DeviceId device, const std::string& reason) {
+    fallbacks.note_next_path(fmt::format("device {}: {}", number(device), reason));
+  };
+  options_.connector = [this](const fabric::Address& address, const fabric::ConnectOptions& options) {
+    auto queue = fabric::connect(address, options);
+    const std::lock_guard lock(mutex_);
+    if (const auto found = device_at_.find(address.url()); found != device_at_.end()) {
+      reached_by_[found->second] = address.transport;
+    }
+    return queue;
+  };
+}
+
+std::shared_ptr<const layout::DeviceList> Devices::current() const {
+  const std::lock_guard lock(mutex_);
+  return list_;
+}
+
+std::shared_ptr<const layout::DeviceList> Devices::list(const Effort& effort) {
+  if (auto known = current()) return known;
+  replace(nullptr, effort);
+  return current();
+}
+
+void Devices::observe(const layout::ClusterState& cluster, const DeviceSet& named, const Effort& effort) {
+  const auto known = current();
+  const auto is_listed = [&known](layout::DeviceId id) {
+    return std::ranges::find(known->devices, id, &layout::Device::id) != known->devices.end();
+  };
+  if (!known || known->cluster != cluster || !std::ranges::all_of(named, is_listed)) replace(known, effort);
+}
+
+bool Devices::changed_since(const std::shared_ptr<const layout::DeviceList>& known, const Effort& effort) {
+  if (current() == known) replace(known, effort);
+  return current() != known;
+}
+
+void Devices::replace(const std::shared_ptr<const layout::DeviceList>& stale, const Effort& effort) {
+  auto fresh = decode_reply<layout::DeviceList>(get_route(service_, "devices", effort));
+  for (layout::Device& device : fresh.devices) device.paths = fabric_paths(device.paths);
+
+  const std::lock_guard lock(mutex_);
+  if (list_ && is_same(*list_, fresh)) return;
+  // Of two fetches at once, the later list may arrive first.
+  if (list_ != stale && list_->cluster.id == fresh.cluster.id && list_->cluster.epoch > fresh.cluster.epoch) return;
+  list_ = std::make_shared<layout::DeviceList>(std::move(fresh));
+  device_at_.clear();
+  for (const layout::Device& device : list_->devices) {
+    for (const std::string& path : device.paths) device_at_[path] = device.id;
+  }
+  if (engine_) engine_->set_devices(*list_);
+}
+
+engine::Engine& Devices::engine() {
+  const std::lock_guard lock(mutex_);
+  if (!engine_) {
+    engine_ = std::make_unique<engine::Engine>(options_);
+    if (list_) engine_->set_devices(*list_);
+  }
+  return *engine_;
+}
+
+engine::Traffic Devices::traffic() const {
+  const std::lock_guard lock(mutex_);
+  return engine_ ? engine_->traffic() : engine::Traffic{};
+}
+
+Route Devices::route(const DeviceSet& used) const {
+  const std::lock_guard lock(mutex_);
+  std::set<fabric::Transport> transports;
+  for (const auto& [device, transport] : reached_by_) {
+    if (used.empty() || used.contains(device)) transports.insert(transport);
+  }
+  // An empty object needs no connection, and goes by the one that would have been tried.
+  if (transports.empty() && list_ && !list_->devices.empty() && !list_->devices[0].paths.empty()) {
+    transports.insert(fabric::Address::parse(list_->devices[0].paths[0]).transport);
+  }
+  return {Path::direct, transports == std::set{fabric::Transport::rdma} ? "rdma" : "tcp"};
+}
+
+}  // namespace crowfly::client

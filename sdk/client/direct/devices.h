@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+
+#include "sdk/client/direct/fallbacks.h"
+#include "sdk/client/s3/service.h"
+#include "sdk/engine/engine.h"
+
+namespace crowfly::client {
+
+using DeviceSet = std::set<layout::DeviceId>;
+
+// The gateway's device list, and the engine that goes by it. Any thread may call it. Whatever may fetch the list throws
+// Detour if the server is not Crowfly or denies it.
+class Devices {
+ public:
+  Devices(const Config& config, Service& service, Fallbacks& fallbacks);
+
+  // Fetches the list on first use.
+  std::shared_ptr<const layout::DeviceList> list(const Effort& effort);
+  // Fetches it again if a reply had another cluster or epoch, or named a device that is not in it.
+  void observe(const layout::ClusterState& cluster, const DeviceSet& named, const Effort& effort);
+  // After a device could not be reached by the list `known`: whether there is another list now.
+  bool changed_since(const std::shared_ptr<const layout::DeviceList>& known, const Effort& effort);
+
+  engine::Engine& engine();  // Its threads start on first use.
+  engine::Traffic traffic() const;
+  Route route(const DeviceSet& used) const;
+
+ private:
+  std::shared_ptr<const layout::DeviceList> current() const;
+  void replace(const std::shared_ptr<const layout::DeviceList>& stale, const Effort& effort);
+
+  Service& service_;
+  engine::Options options_;
+  mutable std::mutex mutex_;
+  std::shared_ptr<const layout::DeviceList> list_;
+  std::map<std::string, layout::DeviceId> device_at_;         // By path.
+  std::map<layout::DeviceId, fabric::Transport> reached_by_;  // At its latest connection.
+  std::unique_ptr<engine::Engine> engine_;                    // Last, since its threads use the rest.
+};
+
+void add_devices(DeviceSet& devices, std::span<const layout::Segment> segments);
+
+}  // namespace crowfly::client

@@ -1,0 +1,63 @@
+#include "sdk/client/direct/fallbacks.h"
+
+#include <fmt/core.h>
+
+namespace crowfly::client {
+namespace {
+
+using Reason = Detour::Reason;
+
+constexpr std::chrono::seconds kRememberedFor{60};
+
+const char* name(Reason reason) {
+  constexpr std::array kNames{"not_crowfly", "no_permission", "no_fabric", "declined"};
+  return kNames.at(static_cast<size_t>(reason));
+}
+
+}  // namespace
+
+Error Detour::as_error() const {
+  return {ErrorKind::no_direct_path, fmt::format("no direct path ({}): {}", name(reason_), what())};
+}
+
+bool Fallbacks::try_direct(Direction direction) {
+  if (path_ != Path::automatic) return path_ == Path::direct;
+  const std::lock_guard lock(mutex_);
+  const std::optional<Closure>& closure = closures_.at(static_cast<size_t>(direction));
+  if (!closure || clock_.now() >= closure->until) return true;
+  ++counts_[name(closure->reason)].count;
+  return false;
+}
+
+void Fallbacks::take(Direction direction, const Detour& detour) {
+  if (path_ == Path::direct) throw detour.as_error();
+  count(name(detour.reason()), detour.what(), "using plain S3");
+  // A gateway declines one object, not the client.
+  if (detour.reason() == Reason::declined) return;
+  const std::lock_guard lock(mutex_);
+  const Closure closure{detour.reason(), clock_.now() + kRememberedFor};
+  closures_.at(static_cast<size_t>(direction)) = closure;
+  // A key that may not write may still read.
+  if (detour.reason() != Reason::no_permission) closures_.fill(closure);
+}
+
+void Fallbacks::note_next_path(const std::string& detail) { count("next_path", detail, "using a slower path"); }
+
+void Fallbacks::count(const std::string& reason, const std::string& detail, const char* consequence) {
+  std::unique_lock lock(mutex_);
+  Fallback& entry = counts_[reason];
+  entry = {reason, detail, entry.count + 1};
+  if (entry.count > 1) return;
+  lock.unlock();
+  journal_.log(LogLevel::warning, fmt::format("{} ({}): {}", consequence, reason, detail));
+}
+
+std::vector<Fallback> Fallbacks::list() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<Fallback> all;
+  all.reserve(counts_.size());
+  for (const auto& [reason, entry] : counts_) all.push_back(entry);
+  return all;
+}
+
+}  // namespace crowfly::client

@@ -1,0 +1,30 @@
+#include "sdk/client/direct/protocol.h"
+
+namespace crowfly::client {
+
+std::string post_json(Service& service, std::string_view route, const std::string& json, const std::string& subject,
+                      const Effort& effort, Effect effect) {
+  Call call{.method = "POST", .path = std::string(layout::kRoutePrefix).append(route), .subject = subject};
+  call.headers["content-type"] = "application/json";
+  call.body = layout::bytes_of(json);
+  call.effect = effect;
+  call.effort = effort;
+  return service.call(std::move(call)).body;
+}
+
+std::string get_route(Service& service, std::string_view route, const Effort& effort) {
+  const std::string url = service.endpoint().url();
+  Call call{.method = "GET", .path = std::string(layout::kRoutePrefix).append(route), .subject = url};
+  call.effort = effort;
+  HttpReply reply = service.ask(call);
+  // A proxy may put its own name in Server, so a reply of the right shape counts too.
+  const bool is_crowfly = reply.header("server") == "Crowfly" || (reply.ok() && reply.body.starts_with('{') &&
+                                                                  reply.body.find("\"cluster\"") != std::string::npos);
+  if (!is_crowfly) throw Detour(Detour::Reason::not_crowfly, url + " is not a Crowfly gateway");
+  if (reply.ok()) return std::move(reply.body);
+  const Error error = refusal(url, reply);
+  if (error.code() == "AccessDenied") throw Detour(Detour::Reason::no_permission, error.what());
+  throw Error(error);
+}
+
+}  // namespace crowfly::client

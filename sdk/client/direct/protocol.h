@@ -1,0 +1,43 @@
+#pragma once
+
+// The layout protocol's routes, as calls.
+
+#include <string>
+#include <string_view>
+
+#include "layout/messages.h"
+#include "sdk/client/direct/fallbacks.h"
+#include "sdk/client/s3/service.h"
+
+namespace crowfly::client {
+
+// Throws Error, or Detour for what only a later release can read.
+template <class Message>
+Message decode_reply(std::string_view json) try {
+  return layout::decode<Message>(json);
+} catch (const layout::UnsupportedError& error) {
+  throw Detour(Detour::Reason::declined, error.what());
+} catch (const layout::FormatError& error) {
+  throw Error(ErrorKind::protocol, std::string("the gateway's reply is not valid: ") + error.what());
+}
+
+// Returns the reply's body.
+std::string post_json(Service& service, std::string_view route, const std::string& json, const std::string& subject,
+                      const Effort& effort, Effect effect);
+
+template <class Message>
+std::string post(Service& service, std::string_view route, const Message& message, const std::string& subject,
+                 const Effort& effort, Effect effect = Effect::none) {
+  std::string json;
+  try {
+    json = layout::encode(message);
+  } catch (const layout::FormatError& error) {
+    throw Error(ErrorKind::invalid_argument, subject + ": " + error.what());
+  }
+  return post_json(service, route, json, subject, effort, effect);
+}
+
+// The body of a GET. Throws Detour if the server is not Crowfly, or denies this key the route.
+std::string get_route(Service& service, std::string_view route, const Effort& effort);
+
+}  // namespace crowfly::client

@@ -1,0 +1,145 @@
+#include "sdk/client/direct/reservations.h"
+
+#include <fmt/core.h>
+
+#include "sdk/client/direct/protocol.h"
+
+namespace crowfly::client {
+
+Reservation::Reservation(Service& service, const Clock& clock, std::string subject, const layout::BlobId& blob,
+                         const layout::Lease& lease)
+    : service_(service), clock_(clock), subject_(std::move(subject)), blob_(blob), lease_(lease) {}
+
+layout::Lease Reservation::lease() const {
+  const std::lock_guard lock(mutex_);
+  return lease_;
+}
+
+layout::Grant Reservation::extend(layout::ExtendRequest request, const Effort& effort, Effect effect) try {
+  request.blob = blob_;
+  const layout::Instant asked_at = clock_.now();
+  auto grant = decode_reply<layout::Grant>(post(service_, "extend", request, subject_, effort, effect));
+  const std::lock_guard lock(mutex_);
+  if (asked_at > lease_.asked_at) lease_ = {asked_at, grant.lease};
+  return grant;
+} catch (const Error& error) {
+  if (error.kind() == ErrorKind::expired) lapse("the gateway has ended it");
+  throw;
+}
+
+layout::Grant Reservation::grow(uint64_t bytes, const Effort& effort) try {
+  return extend({.bytes = bytes}, effort, Effect::unrepeatable);
+} catch (const Error& error) {
+  // Only the reservation's size is in doubt. The object is surely not written.
+  if (error.kind() != ErrorKind::outcome_unknown) throw;
+  throw_if_stopped(effort.stop);
+  throw Error(ErrorKind::network, subject_ + ": a request for more space got no answer; nothing was stored");
+}
+
+void Reservation::record(const std::vector<std::shared_ptr<engine::Channel>>& channels, const Effort& effort) {
+  layout::ExtendRequest request;
+  for (const auto& channel : channels) request.controllers.push_back(channel->controller());
+  extend(std::move(request), effort, Effect::none);
+  const std::lock_guard lock(mutex_);
+  for (const auto& channel : channels) channels_[channel->controller().device] = channel;
+}
+
+std::shared_ptr<engine::Channel> Reservation::channel(layout::DeviceId device) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = channels_.find(device);
+  return found == channels_.end() ? nullptr : found->second;
+}
+
+// A renewal that succeeds late is as good as one on time: the gateway grants none once it has ended the reservation.
+void Reservation::renew(const Effort& effort) {
+  std::string cause = "the gateway took too long to renew it";
+  try {
+    extend({}, effort, Effect::none);
+  } catch (const std::exception& error) {
+    if (effort.stop.stop_requested()) return;
+    cause = error.what();
+  }
+  if (!lease().holds(clock_.now())) lapse(cause);
+}
+
+void Reservation::lapse(const std::string& cause) {
+  const std::lock_guard lock(mutex_);
+  if (lapsed_) return;
+  lapsed_.emplace(ErrorKind::expired,
+                  fmt::format("{}: the reservation's lease ran out, so nothing was stored: {}", subject_, cause),
+                  "ReservationEnded");
+  for (const auto& [device, channel] : channels_) channel->close();
+}
+
+void Reservation::require_lease(const Effort& effort) {
+  std::unique_lock lock(mutex_);
+  if (!lapsed_ && !lease_.holds(clock_.now())) {
+    lock.unlock();
+    renew(effort);
+    throw_if_stopped(effort.stop);
+    lock.lock();
+  }
+  if (lapsed_) throw Error(*lapsed_);
+}
+
+void Reservation::tend(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  if (lapsed_ || !lease_.due_for_renewal(clock_.now())) return;
+  const Effort effort{stop, 1, lease_.duration / 2};
+  lock.unlock();
+  renew(effort);
+}
+
+void Reservation::end_writes(const std::vector<layout::DeviceId>& in_doubt) {
+  const std::lock_guard lock(mutex_);
+  for (const layout::DeviceId device : in_doubt) {
+    if (const auto found = channels_.find(device); found != channels_.end()) found->second->close();
+  }
+  channels_.clear();
+}
+
+void Reservation::release(const std::vector<layout::DeviceId>& in_doubt) noexcept {
+  try {
+    end_writes(in_doubt);
+    post(service_, "release", layout::ReleaseRequest{blob_, in_doubt}, subject_, brief_effort());
+  } catch (const std::exception& error) {
+    service_.journal().log(
+        LogLevel::warning,
+        std::string("could not release a reservation, whose space the gateway will quarantine: ") + error.what());
+  }
+}
+
+Reservations::Reservations(Service& service, const Clock& clock, bool background)
+    : service_(service),
+      clock_(clock),
+      keeper_(background ? Keeper::Tend([this](const std::stop_token& stop) { return tend(stop); }) : nullptr) {}
+
+std::pair<std::shared_ptr<Reservation>, layout::Grant> Reservations::reserve(const layout::ReserveRequest& request,
+                                                                             const Effort& effort) try {
+  const std::string subject = object_url(request.bucket, request.key);
+  const layout::Instant asked_at = clock_.now();
+  // Safe to retry: a reservation whose grant was lost has no controller, so its space is free again after a lease.
+  auto grant = decode_reply<layout::Grant>(post(service_, "reserve", request, subject, effort));
+  auto reservation =
+      std::make_shared<Reservation>(service_, clock_, subject, grant.blob, layout::Lease{asked_at, grant.lease});
+  const std::lock_guard lock(mutex_);
+  live_.push_back(reservation);
+  keeper_.wake(grant.lease);
+  return {std::move(reservation), std::move(grant)};
+} catch (const Error& error) {
+  if (error.code() == "AccessDenied") throw Detour(Detour::Reason::no_permission, error.what());
+  throw;
+}
+
+bool Reservations::tend(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  live_.remove_if([](const std::weak_ptr<Reservation>& entry) { return entry.expired(); });
+  const auto live = live_;
+  lock.unlock();
+  for (const auto& entry : live) {
+    if (const auto reservation = entry.lock()) reservation->tend(stop);
+  }
+  return !live.empty();
+}
+
+}  // namespace crowfly::client

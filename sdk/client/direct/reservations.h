@@ -1,0 +1,77 @@
+#pragma once
+
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "layout/lease.h"
+#include "sdk/client/keeper.h"
+#include "sdk/client/s3/service.h"
+#include "sdk/engine/channel.h"
+
+namespace crowfly::client {
+
+// A reservation's lease, and the controllers recorded with it. Its writer and the keeper may call it at once.
+class Reservation {
+ public:
+  Reservation(Service& service, const Clock& clock, std::string subject, const layout::BlobId& blob,
+              const layout::Lease& lease);
+
+  const layout::BlobId& blob() const { return blob_; }
+  layout::Lease lease() const;
+
+  // Asks for more space. If the reply is lost, so is the reservation.
+  layout::Grant grow(uint64_t bytes, const Effort& effort);
+  // Returns once the gateway knows the channels' controllers.
+  void record(const std::vector<std::shared_ptr<engine::Channel>>& channels, const Effort& effort);
+  std::shared_ptr<engine::Channel> channel(layout::DeviceId device) const;  // Null if none is recorded.
+
+  // Throws Error, with the channels closed, unless the lease holds or can be renewed.
+  void require_lease(const Effort& effort);
+  // Renews the lease if that is due, and closes the channels if it has run out. Does not throw.
+  void tend(const std::stop_token& stop);
+
+  // Requires that nothing is in flight. From then on, the end of the lease closes no channel, as others share them.
+  void end_writes(const std::vector<layout::DeviceId>& in_doubt);
+  void release(const std::vector<layout::DeviceId>& in_doubt) noexcept;
+
+ private:
+  layout::Grant extend(layout::ExtendRequest request, const Effort& effort, Effect effect);
+  void renew(const Effort& effort);
+  void lapse(const std::string& cause);
+
+  Service& service_;
+  const Clock& clock_;
+  const std::string subject_;
+  const layout::BlobId blob_;
+  mutable std::mutex mutex_;
+  layout::Lease lease_;
+  std::map<layout::DeviceId, std::shared_ptr<engine::Channel>> channels_;
+  std::optional<Error> lapsed_;
+};
+
+// Keeps alive every reservation that someone still holds. Any thread may call it.
+class Reservations {
+ public:
+  // Without `background`, leases are tended only when the owner calls tend().
+  Reservations(Service& service, const Clock& clock, bool background);
+
+  // Throws Detour if this key may not write directly.
+  std::pair<std::shared_ptr<Reservation>, layout::Grant> reserve(const layout::ReserveRequest& request,
+                                                                 const Effort& effort);
+  // False if there is none left.
+  bool tend(const std::stop_token& stop);
+
+ private:
+  Service& service_;
+  const Clock& clock_;
+  std::mutex mutex_;
+  std::list<std::weak_ptr<Reservation>> live_;
+  Keeper keeper_;  // Last, since its thread uses the rest.
+};
+
+}  // namespace crowfly::client

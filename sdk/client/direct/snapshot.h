@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "crowfly/requests.h"
+#include "layout/lease.h"
+#include "layout/messages.h"
+#include "sdk/client/direct/devices.h"
+
+namespace crowfly::client {
+
+// Where one version of an object lies.
+struct Snapshot {
+  std::string bucket;
+  std::string key;
+  ObjectInfo info;
+  layout::LayoutReply reply;  // As it first came, with all its pieces.
+  DeviceSet devices;
+
+  // Only these change, and only under the lock of the Snapshots that made it.
+  layout::Lease lease;
+  uint64_t feed = 0;
+  bool superseded = false;  // The key may mean something else now, so only holds extend the lease.
+  bool lost = false;        // A hold was refused, as every later one would be.
+};
+
+using SnapshotPtr = std::shared_ptr<Snapshot>;
+
+}  // namespace crowfly::client

@@ -1,0 +1,231 @@
+#include "sdk/client/direct/snapshots.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "sdk/client/direct/protocol.h"
+#include "sdk/client/s3/fields.h"
+
+namespace crowfly::client {
+namespace {
+
+using Form = layout::LayoutReply::Form;
+
+void grant(Snapshot& snapshot, const layout::Lease& lease, uint64_t feed) {
+  if (lease.asked_at + lease.duration > snapshot.lease.asked_at + snapshot.lease.duration) snapshot.lease = lease;
+  snapshot.feed = std::max(snapshot.feed, feed);
+}
+
+// Rows and buckets are numbered afresh in each cluster.
+bool is_of_bucket(const layout::LayoutReply& a, const layout::LayoutReply& b) {
+  return a.cluster.id == b.cluster.id && a.bucket_id == b.bucket_id;
+}
+
+HttpReply ask_for_layout(Service& service, const ObjectRequest& request, const SnapshotPtr& known,
+                         const Effort& effort) {
+  Call call = Call::on_object("GET", request.bucket, request.key);
+  add_headers(call.headers, request.conditions);
+  call.headers["x-amz-checksum-mode"] = "ENABLED";
+  call.headers.emplace(layout::kLayoutHeader, layout::kProtocolVersion);
+  if (known) call.headers.emplace(layout::kHaveHeader, known->reply.stamp);
+  call.effort = effort;
+  call.handler.choose = [](const HttpReply& head) {
+    return head.header(layout::kLayoutHeader).empty() ? BodyUse::skip : BodyUse::keep;
+  };
+  HttpReply reply = service.call(std::move(call));
+  if (reply.header(layout::kLayoutHeader).empty()) {
+    const std::string_view reason = reply.header(layout::kDeclinedHeader);
+    if (reason.empty()) throw Detour(Detour::Reason::not_crowfly, service.endpoint().url() + " gives no layouts");
+    throw Detour(Detour::Reason::declined, fmt::format("{}: {}", object_url(request.bucket, request.key), reason));
+  }
+  return reply;
+}
+
+SnapshotPtr make_snapshot(const ObjectRequest& request, HttpReply reply, layout::LayoutReply message) {
+  if (message.form != Form::layout || !message.layout.covers(0, message.layout.size)) {
+    throw Error(ErrorKind::protocol, object_url(request.bucket, request.key) + ": the layout leaves out some bytes");
+  }
+  // These describe the layout's reply, not the object.
+  for (const std::string_view name : {layout::kLayoutHeader, std::string_view("cache-control")}) {
+    reply.headers.erase(std::string(name));
+  }
+  reply.headers["content-length"] = std::to_string(message.layout.size);
+  auto snapshot = std::make_shared<Snapshot>();
+  snapshot->bucket = request.bucket;
+  snapshot->key = request.key;
+  snapshot->info = object_info(reply, message.layout.size);
+  for (const layout::Piece& piece : message.layout.pieces) add_devices(snapshot->devices, piece.segments);
+  snapshot->feed = message.feed;
+  snapshot->reply = std::move(message);
+  return snapshot;
+}
+
+}  // namespace
+
+Snapshots::Pin::Pin(Snapshots& owner, const SnapshotPtr& snapshot) : owner_(owner) {
+  const std::lock_guard lock(owner_.mutex_);
+  owner_.keeper_.wake(snapshot->lease.duration);
+  entry_ = owner_.pinned_.insert(owner_.pinned_.end(), snapshot);
+}
+
+Snapshots::Pin::~Pin() {
+  const std::lock_guard lock(owner_.mutex_);
+  owner_.pinned_.erase(entry_);
+}
+
+Snapshots::Snapshots(const Config& config, Service& service, Devices& devices, const Clock& clock, bool background)
+    : consistency_(config.consistency),
+      service_(service),
+      devices_(devices),
+      clock_(clock),
+      cache_(config.layout_cache_bytes),
+      keeper_(background ? Keeper::Tend([this](const std::stop_token& stop) { return tend(stop); }) : nullptr) {}
+
+Snapshots::Standing Snapshots::standing(const Snapshot& snapshot) const {
+  const std::lock_guard lock(mutex_);
+  return {snapshot.lease, snapshot.feed, snapshot.superseded};
+}
+
+SnapshotPtr Snapshots::cached(const std::string& bucket, const std::string& key) {
+  const std::lock_guard lock(mutex_);
+  return cache_.find(bucket, key);
+}
+
+void Snapshots::forget(const std::string& bucket, const std::string& key) {
+  const std::lock_guard lock(mutex_);
+  cache_.remove(bucket, key);
+}
+
+SnapshotPtr Snapshots::resolve(const ObjectRequest& request, const SnapshotPtr& known, const Effort& effort) {
+  const bool conditional = !request.conditions.if_match.empty() || !request.conditions.if_none_match.empty();
+  if (known && consistency_ == Consistency::cached && !conditional) {
+    if (!standing(*known).lease.holds(clock_.now())) renew(*known, effort);
+    if (const Standing now = standing(*known); !now.superseded && now.lease.holds(clock_.now())) {
+      ++service_.journal().layouts_reused;
+      return known;
+    }
+  }
+  return fetch(request, known, effort);
+}
+
+SnapshotPtr Snapshots::fetch(const ObjectRequest& request, const SnapshotPtr& known, const Effort& effort) {
+  // First, so that a server with no layouts for this client is not asked for a body that nobody would read.
+  devices_.list(effort);
+  const layout::Instant asked_at = clock_.now();
+  HttpReply reply;
+  try {
+    reply = ask_for_layout(service_, request, known, effort);
+  } catch (const Error& error) {
+    if (error.http_status() == 404 || error.http_status() == 412) forget(request.bucket, request.key);
+    throw;
+  }
+  auto message = decode_reply<layout::LayoutReply>(reply.header(layout::kLayoutHeader));
+  if (message.form == Form::in_body) message = decode_reply<layout::LayoutReply>(reply.body);
+  const layout::Lease lease{asked_at, message.lease};
+
+  if (known && message.form == Form::unchanged) {
+    if (!is_of_bucket(message, known->reply)) return fetch(request, nullptr, effort);
+    devices_.observe(message.cluster, known->devices, effort);
+    ++service_.journal().layouts_reused;
+    const std::lock_guard lock(mutex_);
+    grant(*known, lease, message.feed);
+    return known;
+  }
+  SnapshotPtr snapshot = make_snapshot(request, std::move(reply), std::move(message));
+  snapshot->lease = lease;
+  devices_.observe(snapshot->reply.cluster, snapshot->devices, effort);
+  ++service_.journal().layouts_fetched;
+  const std::lock_guard lock(mutex_);
+  cache_.add(snapshot);
+  return snapshot;
+}
+
+void Snapshots::cover(const SnapshotPtr& snapshot, layout::Instant time, const Effort& effort) {
+  if (standing(*snapshot).lease.holds(time)) return;
+  extend(*snapshot, effort);
+  if (!standing(*snapshot).lease.holds(time)) {
+    throw Error(ErrorKind::protocol, object_url(snapshot->bucket, snapshot->key) + ": the gateway granted no lease");
+  }
+}
+
+bool Snapshots::tend(const std::stop_token& stop) {
+  std::vector<SnapshotPtr> due;
+  {
+    const std::lock_guard lock(mutex_);
+    if (pinned_.empty()) return false;
+    std::ranges::copy_if(pinned_, std::back_inserter(due), [now = clock_.now()](const SnapshotPtr& snapshot) {
+      return !snapshot->lost && snapshot->lease.due_for_renewal(now);
+    });
+    // The oldest first, so that one renewal serves all of its bucket.
+    std::ranges::sort(due, {}, &Snapshot::feed);
+  }
+  for (const SnapshotPtr& snapshot : due) {
+    const layout::Lease lease = standing(*snapshot).lease;
+    if (!lease.due_for_renewal(clock_.now())) continue;
+    try {
+      extend(*snapshot, {stop, 1, lease.duration});
+    } catch (const std::exception& error) {
+      service_.journal().log(LogLevel::debug, fmt::format("could not renew a lease: {}", error.what()));
+    }
+  }
+  return true;
+}
+
+void Snapshots::extend(Snapshot& snapshot, const Effort& effort) {
+  if (!standing(snapshot).superseded) renew(snapshot, effort);
+  if (standing(snapshot).superseded) hold(snapshot, effort);
+}
+
+void Snapshots::renew(Snapshot& snapshot, const Effort& effort) {
+  const layout::RenewRequest request{snapshot.bucket, snapshot.reply.bucket_id, standing(snapshot).feed};
+  const layout::Instant asked_at = clock_.now();
+  layout::RenewReply reply{.drop = true};
+  try {
+    reply = decode_reply<layout::RenewReply>(post(service_, "renew", request, "s3://" + snapshot.bucket, effort));
+    devices_.observe(reply.cluster, {}, effort);
+  } catch (const Error& error) {
+    if (error.code() != "NoSuchBucket") throw;
+  }
+  ++service_.journal().renewals;
+  std::ranges::sort(reply.changed);
+  const bool other_cluster = reply.cluster.id != snapshot.reply.cluster.id;
+
+  const auto apply = [&](Snapshot& other) {
+    if (other.superseded || !is_of_bucket(other.reply, snapshot.reply)) return;
+    // After a drop, the feed may still reach back to those that were fetched later.
+    if (other_cluster || (reply.drop && other.feed <= request.since) ||
+        std::ranges::binary_search(reply.changed, other.reply.row)) {
+      other.superseded = true;
+    } else if (!reply.drop && other.feed >= request.since) {
+      grant(other, {asked_at, reply.lease}, reply.feed);
+    }
+  };
+  const std::lock_guard lock(mutex_);
+  snapshot.superseded |= reply.drop;
+  apply(snapshot);
+  for (const SnapshotPtr& other : pinned_) apply(*other);
+  for (const SnapshotPtr& other : cache_.all()) apply(*other);
+  cache_.remove_superseded();
+}
+
+void Snapshots::hold(Snapshot& snapshot, const Effort& effort) {
+  const std::string subject = object_url(snapshot.bucket, snapshot.key);
+  const layout::HoldRequest request{snapshot.bucket, snapshot.key, snapshot.reply.layout.blobs()};
+  const layout::Instant asked_at = clock_.now();
+  try {
+    const auto reply = decode_reply<layout::HoldReply>(post(service_, "hold", request, subject, effort));
+    ++service_.journal().holds;
+    const std::lock_guard lock(mutex_);
+    grant(snapshot, {asked_at, reply.lease}, 0);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::expired && error.code() != "NoSuchBucket") throw;
+    const std::lock_guard lock(mutex_);
+    snapshot.lost = true;
+    throw Error(ErrorKind::expired,
+                subject + ": the version being read was replaced or deleted, and its lease has run out; open it again",
+                "LayoutExpired", error.http_status());
+  }
+}
+
+}  // namespace crowfly::client

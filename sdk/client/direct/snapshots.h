@@ -1,0 +1,72 @@
+#pragma once
+
+#include <list>
+#include <mutex>
+
+#include "sdk/client/direct/layout_cache.h"
+#include "sdk/client/keeper.h"
+
+namespace crowfly::client {
+
+// Fetches layouts, caches them, and keeps their leases. Any thread may call it.
+//
+// 1. A lease is timed from before the request that granted it was sent.
+// 2. A later lease proves that no block was reused meanwhile, so it covers every earlier read too.
+// 3. The feed renews only snapshots of its cluster and bucket whose number it reaches back to.
+// 4. A superseded snapshot is never found by key again, and never renewed by the feed.
+class Snapshots {
+ public:
+  // Keeps a snapshot's lease from running out. It must not outlive the Snapshots.
+  class Pin {
+   public:
+    Pin(Snapshots& owner, const SnapshotPtr& snapshot);
+    Pin(const Pin&) = delete;
+    Pin& operator=(const Pin&) = delete;
+    ~Pin();
+
+   private:
+    Snapshots& owner_;
+    std::list<SnapshotPtr>::iterator entry_;
+  };
+
+  // Without `background`, leases are tended only when the owner calls tend().
+  Snapshots(const Config& config, Service& service, Devices& devices, const Clock& clock, bool background);
+
+  // What the key meant when it was last asked for, or null.
+  SnapshotPtr cached(const std::string& bucket, const std::string& key);
+  // What the key means, as surely as the configured consistency asks: `known`, which is from cached(), if that still
+  // stands. Throws Detour if the server gives no layout.
+  SnapshotPtr resolve(const ObjectRequest& request, const SnapshotPtr& known, const Effort& effort);
+  // Asks the gateway, whatever the consistency.
+  SnapshotPtr fetch(const ObjectRequest& request, const SnapshotPtr& known, const Effort& effort);
+  // This client may have changed what the key means.
+  void forget(const std::string& bucket, const std::string& key);
+
+  // Returns once it is sure that none of the snapshot's blocks had been reused by `time`. Throws Error otherwise.
+  void cover(const SnapshotPtr& snapshot, layout::Instant time, const Effort& effort);
+  // Extends the pinned snapshots' leases that are due. False if nothing is pinned.
+  bool tend(const std::stop_token& stop);
+
+ private:
+  struct Standing {
+    layout::Lease lease;
+    uint64_t feed;
+    bool superseded;
+  };
+
+  Standing standing(const Snapshot& snapshot) const;
+  void extend(Snapshot& snapshot, const Effort& effort);
+  void renew(Snapshot& snapshot, const Effort& effort);
+  void hold(Snapshot& snapshot, const Effort& effort);
+
+  const Consistency consistency_;
+  Service& service_;
+  Devices& devices_;
+  const Clock& clock_;
+  mutable std::mutex mutex_;
+  LayoutCache cache_;
+  std::list<SnapshotPtr> pinned_;
+  Keeper keeper_;  // Last, since its thread uses the rest.
+};
+
+}  // namespace crowfly::client

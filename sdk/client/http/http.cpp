@@ -1,0 +1,209 @@
+#include "sdk/client/http/http.h"
+
+#include <fmt/core.h>
+
+#include <boost/algorithm/string/case_conv.hpp>
+#include <boost/beast/http/basic_parser.hpp>
+#include <cstring>
+#include <limits>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "crowfly/error.h"
+#include "layout/messages.h"
+#include "sdk/client/http/stream.h"
+
+namespace crowfly::client {
+namespace {
+
+namespace beast = boost::beast;
+namespace http = beast::http;
+using Stage = HttpFailure::Stage;
+
+constexpr size_t kInboxBytes = 256 << 10;
+constexpr uint32_t kMaxHeadBytes = 64 << 10;
+constexpr size_t kMaxJoinedBodyBytes = 16 << 10;  // Up to this, a body shares its head's packet.
+constexpr size_t kMaxIdleConnections = 64;
+constexpr int kMaxInterimReplies = 8;
+// Under servers' own idle limits, so that few requests meet a connection as it closes.
+constexpr std::chrono::seconds kMaxIdleTime{15};
+
+class ReplyParser : public http::basic_parser<false> {
+ public:
+  explicit ReplyParser(bool to_head_request) {
+    header_limit(kMaxHeadBytes);
+    body_limit(std::numeric_limits<uint64_t>::max());
+    skip(to_head_request);
+  }
+
+  HttpReply reply;
+  std::string_view arrived;  // The body bytes of the last put(), which is not eager and so gives one run.
+
+ private:
+  using Text = beast::string_view;
+  using Code = beast::error_code;
+
+  void on_request_impl(http::verb, Text, Text, int, Code&) override {}
+  void on_response_impl(int status, Text, int, Code&) override { reply.status = status; }
+  void on_field_impl(http::field, Text name, Text value, Code&) override {
+    std::string& joined = reply.headers[boost::to_lower_copy(std::string(name), std::locale::classic())];
+    joined.append(joined.empty() ? "" : ",").append(value.data(), value.size());
+  }
+  void on_header_impl(Code&) override {}
+  void on_body_init_impl(const boost::optional<uint64_t>&, Code&) override {}
+  size_t on_body_impl(Text body, Code&) override {
+    arrived = {body.data(), body.size()};
+    return body.size();
+  }
+  void on_chunk_header_impl(uint64_t, Text, Code&) override {}
+  size_t on_chunk_body_impl(uint64_t, Text body, Code& code) override { return on_body_impl(body, code); }
+  void on_finish_impl(Code&) override {}
+};
+
+class Connection {
+ public:
+  Connection(const Endpoint& endpoint, const Trust* trust, const Patience& patience)
+      : stream_(endpoint, trust, patience), inbox_(std::make_unique_for_overwrite<std::byte[]>(kInboxBytes)) {}
+
+  HttpReply exchange(const HttpRequest& request) {
+    const Patience patience{request.stall_timeout, request.stop};
+    reusable_ = false;
+    try {
+      send(request, patience);
+    } catch (const HttpFailure& failure) {
+      if (std::optional<HttpReply> refusal = early_refusal(request)) return *std::move(refusal);
+      throw HttpFailure(Stage::unsent, failure.what());
+    }
+    return receive(request, patience);
+  }
+
+  bool ended_cleanly() const { return reusable_; }
+  bool is_fresh() const { return fabric::Clock::now() - idle_since_ < kMaxIdleTime && stream_.is_quiet(); }
+
+ private:
+  void send(const HttpRequest& request, const Patience& patience) {
+    std::string head = fmt::format("{} {} HTTP/1.1\r\n", request.method, request.target);
+    for (const auto& [name, value] : request.headers) head.append(name).append(": ").append(value).append("\r\n");
+    if (request.method == "PUT" || request.method == "POST") {
+      head += fmt::format("content-length: {}\r\n", request.body.size());
+    }
+    head += "\r\n";
+    const bool joined = request.body.size() <= kMaxJoinedBodyBytes;
+    if (joined) head += layout::chars_of(request.body);
+    stream_.write(layout::bytes_of(head), patience);
+    if (!joined) stream_.write(request.body, patience);
+  }
+
+  // A server that refuses a request may say why, and close, before the body is through.
+  std::optional<HttpReply> early_refusal(const HttpRequest& request) try {
+    HttpReply reply = receive({.method = request.method}, {std::chrono::milliseconds(100), request.stop});
+    reusable_ = false;
+    if (reply.ok()) return std::nullopt;
+    return reply;
+  } catch (const HttpFailure&) {
+    return std::nullopt;
+  }
+
+  HttpReply receive(const HttpRequest& request, const Patience& patience) {
+    for (int interim = 0; interim <= kMaxInterimReplies; ++interim) {
+      ReplyParser parser(request.method == "HEAD");
+      while (!parser.is_header_done()) advance(parser, patience);
+      if (parser.reply.status / 100 == 1) continue;
+
+      const BodyHandler* handler = request.handler;
+      const bool handled = parser.reply.ok() && handler != nullptr && handler->choose;
+      const BodyUse use = handled ? handler->choose(parser.reply) : BodyUse::keep;
+      while (use != BodyUse::skip && !parser.is_done()) {
+        advance(parser, patience);
+        if (parser.arrived.empty()) continue;
+        if (use == BodyUse::stream) {
+          handler->sink(layout::bytes_of(parser.arrived));
+        } else if (parser.reply.body.append(parser.arrived).size() > layout::kMaxReplyBytes) {
+          throw Error(ErrorKind::protocol, "the server's reply is longer than 32 MiB");
+        }
+      }
+      reusable_ = parser.is_done() && parser.keep_alive() && start_ == end_;
+      idle_since_ = fabric::Clock::now();
+      return std::move(parser.reply);
+    }
+    throw HttpFailure(Stage::sent, "the server sends only interim replies");
+  }
+
+  // Takes the parser one step on, reading as much as that needs.
+  void advance(ReplyParser& parser, const Patience& patience) {
+    parser.arrived = {};
+    beast::error_code code = http::error::need_more;
+    while (true) {
+      if (start_ < end_) start_ += parser.put(boost::asio::const_buffer(&inbox_[start_], end_ - start_), code);
+      if (code != http::error::need_more) break;
+      if (read_more(patience)) continue;
+      if (parser.is_header_done()) parser.put_eof(code);
+      if (code) throw HttpFailure(Stage::sent, "the connection closed before the reply was complete");
+      return;
+    }
+    if (code) throw HttpFailure(Stage::sent, "the reply is not valid HTTP: " + code.message());
+  }
+
+  bool read_more(const Patience& patience) {
+    std::memmove(inbox_.get(), inbox_.get() + start_, end_ - start_);
+    end_ -= std::exchange(start_, 0);
+    if (end_ == kInboxBytes) throw HttpFailure(Stage::sent, "the reply is not valid HTTP: a line is too long");
+    const size_t count = stream_.read_some({&inbox_[end_], kInboxBytes - end_}, patience);
+    end_ += count;
+    return count > 0;
+  }
+
+  Stream stream_;
+  std::unique_ptr<std::byte[]> inbox_;
+  size_t start_ = 0;
+  size_t end_ = 0;
+  bool reusable_ = false;
+  fabric::Clock::time_point idle_since_;
+};
+
+class Pool : public Http {
+ public:
+  Pool(Endpoint endpoint, const Config& config)
+      : endpoint_(std::move(endpoint)),
+        trust_(endpoint_.tls ? std::make_unique<Trust>(config.ca_bundle) : nullptr),
+        connect_timeout_(config.connect_timeout) {}
+
+  HttpReply send(const HttpRequest& request) override {
+    std::unique_ptr<Connection> connection = take_idle();
+    if (!connection) {
+      const Patience patience{std::min(connect_timeout_, request.stall_timeout), request.stop};
+      connection = std::make_unique<Connection>(endpoint_, trust_.get(), patience);
+    }
+    HttpReply reply = connection->exchange(request);
+    const std::lock_guard lock(mutex_);
+    if (connection->ended_cleanly() && idle_.size() < kMaxIdleConnections) idle_.push_back(std::move(connection));
+    return reply;
+  }
+
+ private:
+  std::unique_ptr<Connection> take_idle() {
+    while (true) {
+      std::unique_lock lock(mutex_);
+      if (idle_.empty()) return nullptr;
+      std::unique_ptr<Connection> connection = std::move(idle_.back());
+      idle_.pop_back();
+      lock.unlock();
+      if (connection->is_fresh()) return connection;
+    }
+  }
+
+  const Endpoint endpoint_;
+  const std::unique_ptr<Trust> trust_;
+  const std::chrono::milliseconds connect_timeout_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Connection>> idle_;
+};
+
+}  // namespace
+
+std::unique_ptr<Http> make_http(const Endpoint& endpoint, const Config& config) {
+  return std::make_unique<Pool>(endpoint, config);
+}
+
+}  // namespace crowfly::client

@@ -1,0 +1,184 @@
+#include "sdk/client/http/stream.h"
+
+#include <fmt/core.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <openssl/x509v3.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <system_error>
+
+#include "crowfly/error.h"
+#include "sdk/client/http/http.h"
+#include "sdk/fabric/os/socket.h"
+#include "sdk/fabric/queue.h"
+
+namespace crowfly::client {
+namespace {
+
+using Stage = HttpFailure::Stage;
+
+constexpr std::chrono::milliseconds kStopCheckInterval{100};
+
+std::string tls_cause() {
+  const unsigned long code = ERR_peek_error();
+  ERR_clear_error();
+  if (ERR_SYSTEM_ERROR(code)) return std::generic_category().message(ERR_GET_REASON(code));
+  const char* reason = ERR_reason_error_string(code);
+  return reason == nullptr ? "TLS failed" : reason;
+}
+
+bool would_block() { return errno == EAGAIN || errno == EINTR; }
+
+[[noreturn]] void throw_errno() { throw HttpFailure(Stage::sent, std::generic_category().message(errno)); }
+
+// OpenSSL's own socket BIO writes with write(2), whose SIGPIPE would end the caller's program.
+const BIO_METHOD* quiet_writer() {
+  static const BIO_METHOD* const kMethod = [] {
+    BIO_METHOD* method = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "socket without SIGPIPE");
+    BIO_meth_set_write(method, [](BIO* bio, const char* bytes, int count) {
+      const int socket = static_cast<const fabric::Descriptor*>(BIO_get_data(bio))->get();
+      const auto sent = static_cast<int>(send(socket, bytes, count, MSG_NOSIGNAL));
+      BIO_clear_retry_flags(bio);
+      if (sent < 0 && would_block()) BIO_set_retry_write(bio);
+      return sent;
+    });
+    BIO_meth_set_ctrl(method, [](BIO*, int command, long, void*) -> long { return command == BIO_CTRL_FLUSH; });
+    return method;
+  }();
+  return kMethod;
+}
+
+fabric::Descriptor connect(const Endpoint& endpoint, std::chrono::milliseconds timeout) try {
+  const auto addresses = fabric::resolve(endpoint.host, endpoint.port, fabric::Clock::now() + timeout);
+  for (size_t i = 0; i + 1 < addresses.size(); ++i) {
+    try {
+      return fabric::connect_tcp(addresses[i], fabric::Clock::now() + timeout);
+    } catch (const fabric::Error&) {
+      continue;
+    }
+  }
+  return fabric::connect_tcp(addresses.back(), fabric::Clock::now() + timeout);
+} catch (const fabric::Error& error) {
+  throw HttpFailure(Stage::unsent, error.what());
+}
+
+}  // namespace
+
+Trust::Trust(const std::string& ca_bundle) : context_(SSL_CTX_new(TLS_client_method()), SSL_CTX_free) {
+  if (!context_) throw Error(ErrorKind::network, "cannot start TLS: " + tls_cause());
+  SSL_CTX_set_min_proto_version(get(), TLS1_2_VERSION);
+  SSL_CTX_set_verify(get(), SSL_VERIFY_PEER, nullptr);
+  SSL_CTX_set_mode(get(), SSL_MODE_ENABLE_PARTIAL_WRITE);
+  const int loaded =
+      ca_bundle.empty() ? SSL_CTX_set_default_verify_paths(get()) : SSL_CTX_load_verify_file(get(), ca_bundle.c_str());
+  if (loaded != 1) {
+    throw Error(ErrorKind::invalid_argument, fmt::format("cannot use the CA bundle {}: {}", ca_bundle, tls_cause()));
+  }
+}
+
+Stream::Stream(const Endpoint& endpoint, const Trust* trust, const Patience& patience)
+    : socket_(connect(endpoint, patience.timeout)), tls_(nullptr, SSL_free) {
+  if (trust != nullptr) start_tls(endpoint, *trust, patience);
+}
+
+Stream::~Stream() = default;
+
+void Stream::start_tls(const Endpoint& endpoint, const Trust& trust, const Patience& patience) {
+  tls_.reset(SSL_new(trust.get()));
+  BIO* writer = tls_ ? BIO_new(quiet_writer()) : nullptr;
+  if (writer == nullptr) throw HttpFailure(Stage::unsent, tls_cause());
+  BIO_set_data(writer, &socket_);
+  BIO_set_init(writer, 1);
+  SSL_set_bio(tls_.get(), BIO_new_socket(socket_.get(), BIO_NOCLOSE), writer);
+
+  const char* host = endpoint.host.c_str();
+  SSL_set_hostflags(tls_.get(), X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+  const bool is_address = X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls_.get()), host) == 1;
+  if (!is_address && (SSL_set1_host(tls_.get(), host) != 1 || SSL_set_tlsext_host_name(tls_.get(), host) != 1)) {
+    throw HttpFailure(Stage::untrusted, "TLS cannot check this host name");
+  }
+  try {
+    ERR_clear_error();
+    for (int result = 0; (result = SSL_connect(tls_.get())) != 1;) {
+      if (!wait_for_tls(result, patience)) throw HttpFailure(Stage::unsent, "the server closed the connection");
+    }
+  } catch (const HttpFailure& failure) {
+    if (const long verdict = SSL_get_verify_result(tls_.get()); verdict != X509_V_OK) {
+      throw HttpFailure(Stage::untrusted,
+                        fmt::format("its certificate is not trusted: {}; it must name this host, and AWS_CA_BUNDLE "
+                                    "must hold a private authority",
+                                    X509_verify_cert_error_string(verdict)));
+    }
+    throw HttpFailure(Stage::unsent, fmt::format("no TLS handshake: {}", failure.what()));
+  }
+}
+
+void Stream::wait(short events, const Patience& patience) const {
+  // Counted in turns, so that time for which this process was stopped is not held against the server.
+  for (auto left = patience.timeout; left.count() > 0; left -= kStopCheckInterval) {
+    if (patience.stop.stop_requested()) throw HttpFailure(Stage::sent, "cancelled");
+    if (fabric::wait_for(socket_.get(), events, fabric::Clock::now() + std::min(left, kStopCheckInterval))) return;
+  }
+  throw HttpFailure(Stage::sent, fmt::format("timed out after {} ms of silence", patience.timeout.count()));
+}
+
+bool Stream::wait_for_tls(int result, const Patience& patience) const {
+  switch (SSL_get_error(tls_.get(), result)) {
+    case SSL_ERROR_WANT_READ:
+      wait(POLLIN, patience);
+      return true;
+    case SSL_ERROR_WANT_WRITE:
+      wait(POLLOUT, patience);
+      return true;
+    case SSL_ERROR_ZERO_RETURN:
+      return false;
+    case SSL_ERROR_SYSCALL:
+      throw_errno();
+    default:
+      throw HttpFailure(Stage::sent, tls_cause());
+  }
+}
+
+void Stream::write(std::span<const std::byte> bytes, const Patience& patience) {
+  while (!bytes.empty()) {
+    size_t sent = 0;
+    if (tls_) {
+      ERR_clear_error();
+      const int result = SSL_write_ex(tls_.get(), bytes.data(), bytes.size(), &sent);
+      if (result != 1 && !wait_for_tls(result, patience)) {
+        throw HttpFailure(Stage::sent, "the server closed the connection");
+      }
+    } else if (const ssize_t result = send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL); result >= 0) {
+      sent = result;
+    } else {
+      if (!would_block()) throw_errno();
+      wait(POLLOUT, patience);
+    }
+    bytes = bytes.subspan(sent);
+  }
+}
+
+size_t Stream::read_some(std::span<std::byte> room, const Patience& patience) {
+  while (true) {
+    if (tls_) {
+      ERR_clear_error();
+      size_t count = 0;
+      const int result = SSL_read_ex(tls_.get(), room.data(), room.size(), &count);
+      if (result == 1 || !wait_for_tls(result, patience)) return count;
+    } else {
+      if (const ssize_t count = recv(socket_.get(), room.data(), room.size(), 0); count >= 0) return count;
+      if (!would_block()) throw_errno();
+      wait(POLLIN, patience);
+    }
+  }
+}
+
+bool Stream::is_quiet() const {
+  pollfd entry{socket_.get(), POLLIN, 0};
+  return poll(&entry, 1, 0) == 0;
+}
+
+}  // namespace crowfly::client

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <stop_token>
+#include <string>
+
+#include "sdk/client/http/endpoint.h"
+#include "sdk/fabric/os/descriptor.h"
+
+struct ssl_st;
+struct ssl_ctx_st;
+
+namespace crowfly::client {
+
+// The authorities that a server's certificate must lead to.
+class Trust {
+ public:
+  explicit Trust(const std::string& ca_bundle);  // Empty for the system's. Throws Error.
+  ssl_ctx_st* get() const { return context_.get(); }
+
+ private:
+  std::unique_ptr<ssl_ctx_st, void (*)(ssl_ctx_st*)> context_;
+};
+
+struct Patience {
+  std::chrono::milliseconds timeout;  // For each wait.
+  std::stop_token stop;
+};
+
+// A TCP connection, with TLS if there is a Trust. Its calls block, and throw HttpFailure.
+class Stream {
+ public:
+  Stream(const Endpoint& endpoint, const Trust* trust, const Patience& patience);
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  ~Stream();
+
+  void write(std::span<const std::byte> bytes, const Patience& patience);
+  size_t read_some(std::span<std::byte> room, const Patience& patience);  // 0 at the end.
+
+  // Whether the peer has said nothing, not even goodbye, since the last read.
+  bool is_quiet() const;
+
+ private:
+  void start_tls(const Endpoint& endpoint, const Trust& trust, const Patience& patience);
+  void wait(short events, const Patience& patience) const;
+  // Waits for what a TLS call that returned `result` needs. False if the peer has closed.
+  bool wait_for_tls(int result, const Patience& patience) const;
+
+  fabric::Descriptor socket_;
+  std::unique_ptr<ssl_st, void (*)(ssl_st*)> tls_;
+};
+
+}  // namespace crowfly::client

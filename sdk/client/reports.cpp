@@ -1,0 +1,94 @@
+#include <algorithm>
+
+#include "crowfly/client.h"
+#include "sdk/client/context.h"
+#include "sdk/client/direct/protocol.h"
+
+namespace crowfly {
+namespace {
+
+void describe_device(Extent& extent, const layout::DeviceList& list) {
+  const auto device = std::ranges::find(list.devices, layout::DeviceId{extent.device}, &layout::Device::id);
+  if (device == list.devices.end()) return;
+  extent.jbof = device->jbof;
+  if (device->paths.empty()) return;
+  extent.path = device->paths.front();
+  const auto address = fabric::Address::parse(extent.path);
+  extent.subsystem = address.nqn;
+  extent.namespace_id = address.nsid;
+}
+
+}  // namespace
+
+ObjectLayout Client::layout(const ObjectRequest& request) const try {
+  client::check_names(request.bucket, request.key);
+  const client::SnapshotPtr snapshot = context_->snapshots.fetch(request, nullptr, {});
+  const auto devices = context_->devices.list({});
+  ObjectLayout report{
+      .size = snapshot->info.size, .etag = snapshot->info.etag, .json = layout::encode(snapshot->reply)};
+  for (const layout::Piece& piece : snapshot->reply.layout.pieces) {
+    for (const layout::Segment& segment : layout::touching(piece.segments, piece.blob_offset, piece.length)) {
+      const uint64_t start = std::max(segment.offset, piece.blob_offset);
+      Extent extent{.object_offset = piece.object_offset + (start - piece.blob_offset),
+                    .length = std::min(segment.end(), piece.blob_offset + piece.length) - start,
+                    .shards = static_cast<unsigned>(segment.shards.size())};
+      for (const layout::Shard& shard : segment.shards) {
+        Extent& added = report.extents.emplace_back(extent);
+        added.device = number(shard.extent.device);
+        added.first_block = shard.extent.first_block;
+        added.blocks = shard.extent.blocks;
+        describe_device(added, *devices);
+        ++extent.shard;
+      }
+    }
+  }
+  return report;
+} catch (const client::Detour& detour) {
+  throw detour.as_error();
+}
+
+ClusterStatus Client::status() const try {
+  std::string json = client::get_route(context_->service, "status", {});
+  const auto status = client::decode_reply<layout::Status>(json);
+  ClusterStatus report{status.release,
+                       status.cluster.id.hex(),
+                       status.cluster.epoch,
+                       status.lease,
+                       status.redundancy,
+                       status.buckets,
+                       status.objects,
+                       status.object_bytes,
+                       status.requests,
+                       status.payload_bytes,
+                       {},
+                       std::move(json)};
+  for (const layout::DeviceStatus& entry : status.devices) {
+    report.devices.push_back({number(entry.device.id), entry.device.jbof, entry.device.paths, entry.reachable,
+                              entry.trouble, entry.free_bytes, entry.reserved_bytes, entry.live_bytes,
+                              entry.retired_bytes, entry.quarantined_bytes});
+  }
+  return report;
+} catch (const client::Detour& detour) {
+  if (detour.reason() != client::Detour::Reason::no_permission) throw Error(ErrorKind::protocol, detour.what());
+  throw Error(ErrorKind::service, detour.what(), "AccessDenied", 403);
+}
+
+Stats Client::stats() const {
+  const client::Journal& journal = context_->journal;
+  const engine::Traffic traffic = context_->devices.traffic();
+  return {.direct_read_bytes = journal.direct_read_bytes,
+          .direct_write_bytes = journal.direct_write_bytes,
+          .gateway_read_bytes = journal.gateway_read_bytes,
+          .gateway_write_bytes = journal.gateway_write_bytes,
+          .rdma_bytes = traffic.rdma_bytes,
+          .tcp_bytes = traffic.tcp_bytes,
+          .requests = journal.requests,
+          .retries = journal.retries,
+          .layouts_fetched = journal.layouts_fetched,
+          .layouts_reused = journal.layouts_reused,
+          .renewals = journal.renewals,
+          .holds = journal.holds,
+          .fallbacks = context_->fallbacks.list()};
+}
+
+}  // namespace crowfly

@@ -1,0 +1,88 @@
+#include <fmt/core.h>
+
+#include "layout/text.h"
+#include "sdk/client/s3/fields.h"
+#include "sdk/client/s3/operations.h"
+#include "sdk/client/s3/xml.h"
+
+namespace crowfly::client::s3 {
+namespace {
+
+Call upload_call(std::string_view method, const MultipartUpload& upload) {
+  Call call = Call::on_object(method, upload.bucket, upload.key);
+  // Some servers would take the request for one on the object itself.
+  if (upload.upload_id.empty()) throw Error(ErrorKind::invalid_argument, call.subject + ": the upload id is empty");
+  call.query = {{"uploadId", upload.upload_id}};
+  return call;
+}
+
+}  // namespace
+
+MultipartUpload create_multipart_upload(Service& service, const CreateUploadRequest& request) {
+  Call call = Call::on_object("POST", request.bucket, request.key);
+  call.query = {{"uploads", ""}};
+  add_headers(call.headers, request.attributes);
+  call.headers["x-amz-checksum-algorithm"] = "CRC32C";
+  call.headers["x-amz-checksum-type"] = "FULL_OBJECT";
+  call.effort.stop = request.stop;
+  const XmlReply reply(service.call(std::move(call)).body, "InitiateMultipartUploadResult");
+  return {request.bucket, request.key, reply->child_value("UploadId")};
+}
+
+Part upload_part(Service& service, const UploadPartRequest& request, std::span<const std::byte> bytes) {
+  Part part{.part_number = request.part_number, .checksum_crc32c = crc32c_base64(bytes)};
+  Call call = upload_call("PUT", request.upload);
+  call.query.emplace_back("partNumber", std::to_string(request.part_number));
+  call.headers.emplace(kCrc32cHeader, part.checksum_crc32c);
+  call.body = bytes;
+  call.sign_body = false;
+  call.effort.stop = request.stop;
+  part.etag = service.call(std::move(call)).header("etag");
+  service.journal().gateway_write_bytes += bytes.size();
+  return part;
+}
+
+CompleteUploadResult complete_multipart_upload(Service& service, const CompleteUploadRequest& request) {
+  XmlRequest xml("CompleteMultipartUpload");
+  for (const Part& part : request.parts) {
+    pugi::xml_node node = xml->append_child("Part");
+    node.append_child("PartNumber").text() = part.part_number;
+    node.append_child("ETag").text() = part.etag.c_str();
+    if (!part.checksum_crc32c.empty()) node.append_child("ChecksumCRC32C").text() = part.checksum_crc32c.c_str();
+  }
+  const std::string body = xml.text();
+
+  Call call = upload_call("POST", request.upload);
+  add_headers(call.headers, request.conditions);
+  call.body = layout::bytes_of(body);
+  call.may_fail_in_body = true;
+  call.effect = Effect::change;
+  call.effort.stop = request.stop;
+  return {XmlReply(service.call(std::move(call)).body, "CompleteMultipartUploadResult")->child_value("ETag")};
+}
+
+void abort_multipart_upload(Service& service, const MultipartUpload& upload, const Effort& effort) {
+  Call call = upload_call("DELETE", upload);
+  call.effect = Effect::change;
+  call.effort = effort;
+  service.call(std::move(call));
+}
+
+OwnedUpload::~OwnedUpload() {
+  if (completed_) return;
+  try {
+    abort_multipart_upload(service_, upload_, brief_effort());
+  } catch (const std::exception& error) {
+    service_.journal().log(LogLevel::warning, fmt::format("could not abort the multipart upload {}, which may keep "
+                                                          "its space until it is aborted: {}",
+                                                          upload_.upload_id, error.what()));
+  }
+}
+
+std::string OwnedUpload::complete(std::vector<Part> parts, const Conditions& conditions, const std::stop_token& stop) {
+  std::string etag = complete_multipart_upload(service_, {upload_, std::move(parts), conditions, stop}).etag;
+  completed_ = true;
+  return etag;
+}
+
+}  // namespace crowfly::client::s3

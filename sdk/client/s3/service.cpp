@@ -1,0 +1,185 @@
+#include "sdk/client/s3/service.h"
+
+#include <fmt/chrono.h>
+
+#include <algorithm>
+#include <pugixml.hpp>
+#include <random>
+
+#include "layout/text.h"
+
+namespace crowfly::client {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr milliseconds kFirstBackoff{100};
+constexpr milliseconds kLongestBackoff{5'000};
+
+milliseconds backoff(unsigned failures) {
+  thread_local std::minstd_rand random(std::random_device{}());
+  const milliseconds longest = std::min(kLongestBackoff, kFirstBackoff * (1 << std::min(failures - 1, 16U)));
+  return milliseconds(std::uniform_int_distribution<int64_t>(longest.count() / 2, longest.count())(random));
+}
+
+bool is_error_document(const std::string& body) {
+  pugi::xml_document document;
+  return document.load_buffer(body.data(), body.size()) && !document.child("Error").empty();
+}
+
+std::string code_of_status(int status) {
+  static const std::map<int, std::string> kCodes{{304, "NotModified"},        {400, "BadRequest"},
+                                                 {403, "Forbidden"},          {404, "NotFound"},
+                                                 {412, "PreconditionFailed"}, {416, "InvalidRange"}};
+  const auto found = kCodes.find(status);
+  return found == kCodes.end() ? fmt::format("Http{}", status) : found->second;
+}
+
+// The server, or a proxy, cannot tell how far the request got.
+bool leaves_doubt(int status) { return status == 500 || status == 502 || status == 504; }
+
+bool is_passing(const Error& error) {
+  return leaves_doubt(error.http_status()) || error.http_status() == 503 || error.http_status() == 429 ||
+         error.code() == "RequestTimeout";
+}
+
+void check_bucket(const std::string& bucket) {
+  if (bucket.empty() || bucket == "." || bucket == ".." || bucket.find('/') != std::string::npos) {
+    throw Error(ErrorKind::invalid_argument, "\"" + bucket + "\" is not a bucket's name");
+  }
+}
+
+}  // namespace
+
+void check_names(const std::string& bucket, const std::string& key) {
+  check_bucket(bucket);
+  if (key.empty()) throw Error(ErrorKind::invalid_argument, "s3://" + bucket + ": the key is empty");
+}
+
+void check_headers(const Headers& headers) {
+  constexpr std::string_view kNameLetters = "abcdefghijklmnopqrstuvwxyz0123456789!#$%&'*+-.^_`|~";
+  const auto is_control = [](unsigned char letter) { return (letter < ' ' && letter != '\t') || letter == 0x7F; };
+  for (const auto& [name, value] : headers) {
+    if (name.find_first_not_of(kNameLetters) != std::string::npos || std::ranges::any_of(value, is_control)) {
+      throw Error(ErrorKind::invalid_argument, "the header " + name + " has a character that HTTP does not allow");
+    }
+  }
+}
+
+std::string object_url(const std::string& bucket, const std::string& key) { return "s3://" + bucket + '/' + key; }
+
+Call Call::on_bucket(std::string_view method, const std::string& bucket) {
+  check_bucket(bucket);
+  return {.method = method, .path = '/' + sigv4::encode_component(bucket), .subject = "s3://" + bucket};
+}
+
+Call Call::on_object(std::string_view method, const std::string& bucket, const std::string& key) {
+  check_names(bucket, key);
+  Call call = on_bucket(method, bucket);
+  call.path += '/' + sigv4::encode_path(key);
+  call.subject = object_url(bucket, key);
+  return call;
+}
+
+Error refusal(const std::string& subject, const HttpReply& reply) {
+  pugi::xml_document document;
+  document.load_buffer(reply.body.data(), reply.body.size());
+  std::string code = document.child("Error").child_value("Code");
+  std::string message = document.child("Error").child_value("Message");
+  if (code.empty()) code = code_of_status(reply.status);
+  if (message.empty()) message = fmt::format("the server answered {}", reply.status);
+
+  ErrorKind kind = ErrorKind::service;
+  if (code == "LayoutExpired" || code == "ReservationEnded") kind = ErrorKind::expired;
+  if (code == "OutcomeUnknown") kind = ErrorKind::outcome_unknown;
+  return {kind, fmt::format("{}: {}: {}", subject, code, message), code, reply.status};
+}
+
+Service::Service(const Config& config, Endpoint endpoint, Http& http, Clock& clock, Journal& journal)
+    : config_(config), endpoint_(std::move(endpoint)), http_(http), clock_(clock), journal_(journal) {}
+
+HttpReply Service::call(Call call) {
+  HttpReply reply = ask(call);
+  if (!reply.ok()) throw refusal(call.subject, reply);
+  return reply;
+}
+
+HttpReply Service::ask(Call& call) {
+  const unsigned attempts = call.effort.attempts > 0 ? call.effort.attempts : config_.max_attempts;
+  const std::stop_token& stop = call.effort.stop;
+  throw_if_stopped(stop);
+  bool in_doubt = false;
+  for (unsigned failures = 1;; ++failures) {
+    HttpReply reply;
+    std::optional<Error> error;
+    bool worth_retrying = false;
+    const HttpRequest request = sign(call);
+    ++journal_.requests;
+    try {
+      reply = http_.send(request);
+      if (reply.ok() && call.may_fail_in_body && is_error_document(reply.body)) reply.status = 500;
+      if (reply.ok()) return reply;
+      error = refusal(call.subject, reply);
+      in_doubt |= leaves_doubt(reply.status);
+      worth_retrying = is_passing(*error);
+    } catch (const HttpFailure& failure) {
+      error.emplace(ErrorKind::network, fmt::format("{}: {}: {}", call.subject, endpoint_.url(), failure.what()));
+      in_doubt |= failure.stage() == HttpFailure::Stage::sent;
+      worth_retrying = failure.stage() != HttpFailure::Stage::untrusted;
+    }
+
+    if (worth_retrying && call.resume && call.resume(call.headers)) failures = 1;
+    if (worth_retrying && failures < attempts && !(in_doubt && call.effect == Effect::unrepeatable)) {
+      clock_.sleep(backoff(failures), stop);
+      if (!stop.stop_requested()) {
+        ++journal_.retries;
+        journal_.log(LogLevel::debug, fmt::format("trying again: {}", error->what()));
+        continue;
+      }
+    }
+    if (in_doubt && call.effect != Effect::none) {
+      throw Error(ErrorKind::outcome_unknown,
+                  fmt::format("{}; the change may or may not have been made", error->what()), {}, reply.status);
+    }
+    throw_if_stopped(stop);
+    if (reply.status == 0) throw Error(*error);
+    return reply;
+  }
+}
+
+HttpRequest Service::sign(const Call& call) {
+  const Credentials keys = config_.credentials_provider ? config_.credentials_provider() : config_.credentials;
+  const std::string time = fmt::format("{:%Y%m%dT%H%M%SZ}", fmt::gmtime(std::time(nullptr)));
+  const std::string payload_hash = !call.sign_body     ? std::string(sigv4::kUnsignedPayload)
+                                   : call.body.empty() ? std::string(sigv4::kEmptyPayload)
+                                                       : sigv4::sha256_hex(layout::chars_of(call.body));
+  HttpRequest request{call.method, call.path, call.headers, call.body, &call.handler};
+  request.stall_timeout = call.effort.stall_timeout.count() > 0
+                              ? std::min(call.effort.stall_timeout, config_.stall_timeout)
+                              : config_.stall_timeout;
+  request.stop = call.effort.stop;
+  request.headers["host"] = endpoint_.authority;
+  request.headers["x-amz-date"] = time;
+  request.headers["x-amz-content-sha256"] = payload_hash;
+  if (!keys.session_token.empty()) request.headers["x-amz-security-token"] = keys.session_token;
+
+  const sigv4::Request signed_part{call.method, call.path, sigv4::canonical_query(call.query),
+                                   sigv4::Fields(request.headers.begin(), request.headers.end()), payload_hash};
+  if (!signed_part.canonical_query.empty()) request.target += '?' + signed_part.canonical_query;
+  request.headers["authorization"] =
+      signer_for(keys.secret_key, time.substr(0, 8))->authorization(keys.access_key, time, signed_part);
+  request.headers["user-agent"] = "crowfly/" CROWFLY_VERSION;
+  check_headers(request.headers);
+  return request;
+}
+
+std::shared_ptr<const sigv4::Signer> Service::signer_for(const std::string& secret_key, const std::string& date) {
+  const std::lock_guard lock(mutex_);
+  if (!signer_ || signer_made_from_.first != secret_key || signer_made_from_.second != date) {
+    signer_ = std::make_shared<sigv4::Signer>(secret_key, sigv4::Scope{date, config_.region});
+    signer_made_from_ = {secret_key, date};
+  }
+  return signer_;
+}
+
+}  // namespace crowfly::client

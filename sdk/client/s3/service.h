@@ -1,0 +1,95 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "crowfly/config.h"
+#include "crowfly/error.h"
+#include "sdk/client/clock.h"
+#include "sdk/client/http/http.h"
+#include "sdk/client/journal.h"
+#include "sdk/sigv4/sigv4.h"
+
+namespace crowfly::client {
+
+// What an attempt that got no answer may have done.
+enum class Effect {
+  none,          // Nothing that matters.
+  change,        // Something that is safe to repeat; but unless a repeat succeeds, the outcome is unknown.
+  unrepeatable,  // Something that must not happen twice.
+};
+
+// How hard to try. Zeroes stand for the configured values.
+struct Effort {
+  std::stop_token stop;
+  unsigned attempts = 0;
+  std::chrono::milliseconds stall_timeout{};
+};
+
+// For giving up what a failed or cancelled call had begun, which must not keep its caller long.
+inline Effort brief_effort() { return {.attempts = 2, .stall_timeout = std::chrono::seconds(5)}; }
+
+struct Call {
+  // These throw as check_names() does.
+  static Call on_bucket(std::string_view method, const std::string& bucket);
+  static Call on_object(std::string_view method, const std::string& bucket, const std::string& key);
+
+  std::string_view method;
+  std::string path;     // Encoded.
+  std::string subject;  // What errors are about.
+  sigv4::Fields query;
+  Headers headers;
+  std::span<const std::byte> body;
+  bool sign_body = true;          // Object bytes are covered by a signed checksum instead.
+  bool may_fail_in_body = false;  // S3 answers some calls with 200 and then an error.
+  Effect effect = Effect::none;
+  Effort effort;
+  BodyHandler handler;
+  // Called before each retry, to change the headers. True if the last attempt got somewhere, and so does not count.
+  std::function<bool(Headers&)> resume;
+};
+
+// Signs requests, retries them, and turns refusals into errors. Any number of threads may call it at once.
+class Service {
+ public:
+  Service(const Config& config, Endpoint endpoint, Http& http, Clock& clock, Journal& journal);
+
+  // Returns only a success.
+  HttpReply call(Call call);
+  // Returns a refusal too, unless the outcome is unknown.
+  HttpReply ask(Call& call);
+
+  const Endpoint& endpoint() const { return endpoint_; }
+  Journal& journal() const { return journal_; }
+
+ private:
+  HttpRequest sign(const Call& call);
+  std::shared_ptr<const sigv4::Signer> signer_for(const std::string& secret_key, const std::string& date);
+
+  const Config& config_;
+  const Endpoint endpoint_;
+  Http& http_;
+  Clock& clock_;
+  Journal& journal_;
+
+  std::mutex mutex_;
+  std::shared_ptr<const sigv4::Signer> signer_;
+  std::pair<std::string, std::string> signer_made_from_;
+};
+
+// The error that a reply stands for.
+Error refusal(const std::string& subject, const HttpReply& reply);
+
+// Throws Error for a bucket or key, such as an empty one, that would address something else.
+void check_names(const std::string& bucket, const std::string& key);
+// Throws Error for a name or value that HTTP cannot carry.
+void check_headers(const Headers& headers);
+
+std::string object_url(const std::string& bucket, const std::string& key);
+
+}  // namespace crowfly::client

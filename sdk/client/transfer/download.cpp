@@ -1,0 +1,195 @@
+#include "sdk/client/transfer/download.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+#include <deque>
+
+#include "sdk/client/direct/block_read.h"
+#include "sdk/client/s3/operations.h"
+
+namespace crowfly::client {
+namespace {
+
+constexpr uint64_t kWindowBytes = 4 << 20;
+constexpr size_t kWindowsInFlight = 6;
+
+// Where a download's bytes go, a sink or else a buffer, and how far it has got.
+class Delivery {
+ public:
+  Delivery(const GetRequest& request, const Sink* sink, std::span<std::byte> buffer)
+      : request_(request), sink_(sink), buffer_(buffer) {}
+
+  bool has_buffer() const { return sink_ == nullptr; }
+  std::span<std::byte> buffer() const { return buffer_; }
+  uint64_t done() const { return done_; }
+  bool has_room_for(uint64_t bytes) const { return !has_buffer() || bytes <= buffer_.size() - done_; }
+
+  void expect(std::optional<uint64_t> further_bytes) {
+    if (!further_bytes) return;
+    require_room(*further_bytes);
+    total_ = done_ + *further_bytes;
+  }
+
+  // Bytes that are already in their place in the buffer are not copied.
+  void deliver(std::span<const std::byte> bytes) {
+    require_room(bytes.size());
+    if (!has_buffer()) {
+      (*sink_)(bytes);
+    } else if (bytes.data() != &buffer_[done_]) {
+      std::memcpy(&buffer_[done_], bytes.data(), bytes.size());
+    }
+    done_ += bytes.size();
+    if (request_.progress) request_.progress(done_, total_);
+  }
+
+ private:
+  void require_room(uint64_t bytes) const {
+    if (has_room_for(bytes)) return;
+    throw Error(ErrorKind::invalid_argument,
+                fmt::format("{}: a buffer of {} bytes is too short for {}", object_url(request_.bucket, request_.key),
+                            buffer_.size(), done_ + bytes));
+  }
+
+  const GetRequest& request_;
+  const Sink* sink_;
+  std::span<std::byte> buffer_;
+  uint64_t done_ = 0;
+  std::optional<uint64_t> total_;
+};
+
+// How many bytes a request asks of an object; nothing if its range starts past the end.
+std::optional<uint64_t> length_asked(const GetRequest& request, uint64_t size) {
+  if (request.offset == 0 && !request.length) return size;
+  if (request.offset >= size) return std::nullopt;
+  return std::min(request.length.value_or(size), size - request.offset);
+}
+
+// Reads a range of one snapshot, some windows ahead of what has been delivered.
+class ReadAhead {
+ public:
+  ReadAhead(Context& context, SnapshotPtr snapshot, uint64_t offset, uint64_t length, Delivery& delivery)
+      : context_(context),
+        snapshot_(std::move(snapshot)),
+        pin_(context.snapshots, snapshot_),
+        delivery_(delivery),
+        start_(offset),
+        end_(offset + length),
+        next_(offset) {
+    fill();
+  }
+
+  void deliver_all(const Effort& effort) {
+    for (; !reads_.empty(); reads_.pop_front(), fill()) {
+      throw_if_stopped(effort.stop);
+      reads_.front().settle(effort);
+      delivery_.deliver(reads_.front().buffer());
+    }
+  }
+
+ private:
+  void fill() {
+    while (next_ < end_ && reads_.size() < kWindowsInFlight) {
+      // Windows end on multiples of their size, so that they seldom split a chunk.
+      const uint64_t bytes = std::min(end_ - next_, kWindowBytes - next_ % kWindowBytes);
+      reads_.emplace_back(context_, snapshot_, next_, room(bytes));
+      next_ += bytes;
+    }
+  }
+
+  std::span<std::byte> room(uint64_t bytes) {
+    if (delivery_.has_buffer()) return delivery_.buffer().subspan(next_ - start_, bytes);
+    auto& window = windows_.at(next_ / kWindowBytes % kWindowsInFlight);
+    if (!window) window = std::make_unique_for_overwrite<std::byte[]>(std::min(kWindowBytes, end_ - next_));
+    return {window.get(), bytes};
+  }
+
+  Context& context_;
+  const SnapshotPtr snapshot_;
+  const Snapshots::Pin pin_;
+  Delivery& delivery_;
+  const uint64_t start_;
+  const uint64_t end_;
+  uint64_t next_;
+  std::array<std::unique_ptr<std::byte[]>, kWindowsInFlight> windows_;
+  std::deque<BlockRead> reads_;  // After the windows, so that they end first.
+};
+
+// Sets `snapshot` as soon as the version is settled.
+void read_direct(Context& context, const GetRequest& request, Delivery& delivery, SnapshotPtr& snapshot) {
+  const Effort effort{request.stop};
+  std::optional<ReadAhead> reads;
+  // Most cached layouts still stand, so their blocks are read while the gateway is asked.
+  const SnapshotPtr known = context.snapshots.cached(request.bucket, request.key);
+  if (known && request.conditions.if_none_match.empty()) {
+    const auto length = length_asked(request, known->info.size);
+    if (length && delivery.has_room_for(*length)) reads.emplace(context, known, request.offset, *length, delivery);
+  }
+  snapshot = context.snapshots.resolve({request.bucket, request.key, request.conditions}, known, effort);
+  if (snapshot != known) reads.reset();
+
+  const auto length = length_asked(request, snapshot->info.size);
+  if (!length) {
+    throw Error(ErrorKind::service,
+                fmt::format("{}: InvalidRange: the range starts at {}, but the object has {} bytes",
+                            object_url(request.bucket, request.key), request.offset, snapshot->info.size),
+                "InvalidRange", 416);
+  }
+  delivery.expect(length);
+  if (!reads) reads.emplace(context, snapshot, request.offset, *length, delivery);
+  reads->deliver_all(effort);
+}
+
+GetResult read_plain(Context& context, const GetRequest& request, Delivery& delivery) {
+  return s3::get_object(
+      context.service, request, [&delivery](std::optional<uint64_t> length) { delivery.expect(length); },
+      [&delivery](std::span<const std::byte> bytes) { delivery.deliver(bytes); });
+}
+
+GetResult read(Context& context, const GetRequest& request, Delivery delivery) {
+  check_names(request.bucket, request.key);
+  if (request.length == uint64_t{0}) {
+    throw Error(ErrorKind::invalid_argument, object_url(request.bucket, request.key) + ": the range is empty");
+  }
+  SnapshotPtr snapshot;
+  if (context.fallbacks.try_direct(Direction::read)) {
+    try {
+      read_direct(context, request, delivery, snapshot);
+      return {snapshot->info, delivery.done(), context.devices.route(snapshot->devices)};
+    } catch (const Detour& detour) {
+      context.fallbacks.take(Direction::read, detour);
+    }
+  }
+  if (delivery.done() == 0) return read_plain(context, request, delivery);
+
+  GetRequest rest = request;
+  rest.offset += delivery.done();
+  rest.length = *length_asked(request, snapshot->info.size) - delivery.done();
+  rest.conditions = same_version(snapshot->info);
+  read_plain(context, rest, delivery);
+  return {snapshot->info, delivery.done(), {}};
+}
+
+}  // namespace
+
+GetResult download(Context& context, const GetRequest& request, std::span<std::byte> buffer) {
+  return read(context, request, Delivery(request, nullptr, buffer));
+}
+
+GetResult download(Context& context, const GetRequest& request, const Sink& sink) {
+  return read(context, request, Delivery(request, &sink, {}));
+}
+
+GetResult download_plain(Context& context, const GetRequest& request, std::span<std::byte> buffer) {
+  Delivery delivery(request, nullptr, buffer);
+  return read_plain(context, request, delivery);
+}
+
+Conditions same_version(const ObjectInfo& info) {
+  if (info.etag.empty())
+    throw Error(ErrorKind::protocol, "the server gave no ETag to tell the object's versions apart");
+  return {.if_match = info.etag};
+}
+
+}  // namespace crowfly::client

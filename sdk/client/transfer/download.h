@@ -1,0 +1,20 @@
+#pragma once
+
+#include <span>
+
+#include "crowfly/requests.h"
+#include "sdk/client/context.h"
+
+namespace crowfly::client {
+
+// Reads by key, on whichever path is open. Client::get_object says what they promise.
+GetResult download(Context& context, const GetRequest& request, std::span<std::byte> buffer);
+GetResult download(Context& context, const GetRequest& request, const Sink& sink);
+
+// By plain S3 alone.
+GetResult download_plain(Context& context, const GetRequest& request, std::span<std::byte> buffer);
+
+// What keeps a plain read on the version that `info` describes. Throws Error if nothing can.
+Conditions same_version(const ObjectInfo& info);
+
+}  // namespace crowfly::client

@@ -1,0 +1,99 @@
+#include "sdk/client/transfer/open_object.h"
+
+#include <fmt/core.h>
+
+#include <deque>
+
+#include "sdk/client/direct/block_read.h"
+#include "sdk/client/s3/operations.h"
+#include "sdk/client/transfer/download.h"
+
+namespace crowfly::client {
+
+class OpenObject::Batch : public Operation {
+ public:
+  explicit Batch(std::shared_ptr<OpenObject> object) : object_(std::move(object)), context_(*object_->context_) {}
+
+  ~Batch() override {
+    abandoned_.request_stop();
+    for (const std::future<void>& read : plain_) {
+      if (read.valid()) read.wait();
+    }
+  }
+
+  void start_direct(const ReadRange& range) {
+    direct_.emplace_back(context_, object_->snapshot_, range.offset, range.buffer);
+  }
+
+  void start_plain(const ReadRange& range) {
+    GetRequest request{object_->bucket_, object_->key_, range.offset, range.buffer.size(),
+                       same_version(object_->info_)};
+    request.stop = abandoned_.get_token();
+    std::future<void>& read = plain_.emplace_back();
+    read = context_.tasks.submit([&context = context_, request = std::move(request), buffer = range.buffer] {
+      if (download_plain(context, request, buffer).bytes != buffer.size()) {
+        throw Error(ErrorKind::protocol, object_url(request.bucket, request.key) + ": the server sent too few bytes");
+      }
+    });
+  }
+
+  void finish() override {
+    bool fell_back = false;
+    for (BlockRead& read : direct_) {
+      try {
+        read.settle({});
+      } catch (const Detour& detour) {
+        if (!std::exchange(fell_back, true)) context_.fallbacks.take(Direction::read, detour);
+        start_plain({read.offset(), read.buffer()});
+      }
+    }
+    for (std::future<void>& read : plain_) read.get();
+  }
+
+ private:
+  const std::shared_ptr<OpenObject> object_;
+  Context& context_;
+  std::stop_source abandoned_;
+  std::deque<BlockRead> direct_;
+  std::vector<std::future<void>> plain_;
+};
+
+OpenObject::OpenObject(std::shared_ptr<Context> context, const ObjectRequest& request)
+    : context_(std::move(context)), bucket_(request.bucket), key_(request.key) {
+  check_names(bucket_, key_);
+  if (context_->fallbacks.try_direct(Direction::read)) {
+    try {
+      snapshot_ = context_->snapshots.resolve(request, context_->snapshots.cached(bucket_, key_), {});
+      pin_.emplace(context_->snapshots, snapshot_);
+    } catch (const Detour& detour) {
+      context_->fallbacks.take(Direction::read, detour);
+    }
+  }
+  try {
+    info_ = snapshot_ ? snapshot_->info : s3::head_object(context_->service, request);
+  } catch (const Error& error) {
+    // The same code on both paths, though a HEAD's refusal names none.
+    if (error.code() != "NotFound") throw;
+    throw Error(ErrorKind::service, object_url(bucket_, key_) + ": NoSuchKey: there is no such key, or no such bucket",
+                "NoSuchKey", error.http_status());
+  }
+}
+
+std::unique_ptr<Operation> OpenObject::read(std::span<const ReadRange> ranges) {
+  for (const ReadRange& range : ranges) {
+    if (range.offset > info_.size || range.buffer.size() > info_.size - range.offset) {
+      throw Error(ErrorKind::invalid_argument,
+                  fmt::format("{}: {} bytes at {} are not within its {}", object_url(bucket_, key_),
+                              range.buffer.size(), range.offset, info_.size));
+    }
+  }
+  const bool direct = snapshot_ && context_->fallbacks.try_direct(Direction::read);
+  auto batch = std::make_unique<Batch>(shared_from_this());
+  for (const ReadRange& range : ranges) {
+    if (range.buffer.empty()) continue;
+    direct ? batch->start_direct(range) : batch->start_plain(range);
+  }
+  return batch;
+}
+
+}  // namespace crowfly::client

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "crowfly/streams.h"
+#include "sdk/client/context.h"
+#include "sdk/client/transfer/operation.h"
+
+namespace crowfly::client {
+
+// What a Reader stands for.
+class OpenObject : public std::enable_shared_from_this<OpenObject> {
+ public:
+  OpenObject(std::shared_ptr<Context> context, const ObjectRequest& request);
+
+  const ObjectInfo& info() const { return info_; }
+  std::unique_ptr<Operation> read(std::span<const ReadRange> ranges);
+
+ private:
+  class Batch;
+
+  const std::shared_ptr<Context> context_;
+  const std::string bucket_;
+  const std::string key_;
+  ObjectInfo info_;
+  SnapshotPtr snapshot_;  // Null on plain S3.
+  std::optional<Snapshots::Pin> pin_;
+};
+
+}  // namespace crowfly::client

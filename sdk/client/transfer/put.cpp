@@ -1,0 +1,155 @@
+#include "sdk/client/transfer/put.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <deque>
+
+#include "sdk/client/direct/blob_upload.h"
+#include "sdk/client/s3/fields.h"
+#include "sdk/client/s3/operations.h"
+#include "sdk/client/transfer/changing_key.h"
+
+namespace crowfly::client {
+namespace {
+
+constexpr int kDirectAttempts = 2;
+constexpr uint64_t kMaxSinglePutBytes = 64 << 20;  // Of a buffer, which then needs no copy.
+constexpr uint64_t kSliceBytes = 4 << 20;
+constexpr uint64_t kPumpBufferBytes = 1 << 20;
+constexpr size_t kPumpBuffers = 24;
+
+// Nothing if plain S3 must take over.
+template <class Attempt>
+auto try_direct(Context& context, uint64_t bytes, const Attempt& attempt) -> std::optional<decltype(attempt())> {
+  if (!tries_direct(context, bytes)) return std::nullopt;
+  for (int attempts = 1;; ++attempts) {
+    try {
+      return attempt();
+    } catch (const Detour& detour) {
+      context.fallbacks.take(Direction::write, detour);
+      return std::nullopt;
+    } catch (const Error& error) {
+      // After these two, nothing was committed.
+      const bool device_failed = error.code() == "DeviceError";
+      if (!device_failed && error.kind() != ErrorKind::expired) throw;
+      if (attempts < kDirectAttempts) {
+        context.journal.log(LogLevel::info, fmt::format("starting an upload again: {}", error.what()));
+        continue;
+      }
+      if (!device_failed) throw;
+      context.fallbacks.take(Direction::write, Detour(Detour::Reason::no_fabric, error.what()));
+      return std::nullopt;
+    }
+  }
+}
+
+PutResult write_all(const PutRequest& request, std::span<const std::byte> bytes,
+                    const std::unique_ptr<Upload>& upload) {
+  for (uint64_t done = 0; done < bytes.size();) {
+    const auto slice = bytes.subspan(done, std::min(kSliceBytes, bytes.size() - done));
+    upload->write(slice);
+    done += slice.size();
+    if (request.progress) request.progress(done, bytes.size());
+  }
+  return upload->commit();
+}
+
+}  // namespace
+
+void check_put(const PutRequest& request) {
+  check_names(request.bucket, request.key);
+  Headers headers;
+  add_headers(headers, request.attributes);
+  add_headers(headers, request.conditions);
+  check_headers(headers);
+  if (request.size.value_or(0) > layout::kMaxObjectBytes) {
+    throw Error(ErrorKind::invalid_argument, object_url(request.bucket, request.key) + ": an object is at most 5 TiB");
+  }
+}
+
+Error wrong_size(const PutRequest& request, uint64_t bytes) {
+  return {ErrorKind::invalid_argument, fmt::format("{}: its size was given as {} bytes, but {} were written",
+                                                   object_url(request.bucket, request.key), *request.size, bytes)};
+}
+
+bool is_small(const Context& context, uint64_t bytes) {
+  return context.config.path == Path::automatic && bytes < context.config.min_direct_write_bytes;
+}
+
+bool tries_direct(Context& context, uint64_t bytes) {
+  return !is_small(context, bytes) && context.fallbacks.try_direct(Direction::write);
+}
+
+PutResult put_buffer(Context& context, PutRequest request, std::span<const std::byte> bytes) {
+  if (request.size && *request.size != bytes.size()) throw wrong_size(request, bytes.size());
+  request.size = bytes.size();
+  check_put(request);
+  const ChangingKey changing(context, request.bucket, request.key);
+  const auto direct = [&] { return write_all(request, bytes, open_direct_upload(context, request)); };
+  if (auto result = try_direct(context, bytes.size(), direct)) return *std::move(result);
+  if (bytes.size() > kMaxSinglePutBytes) return write_all(request, bytes, open_plain_upload(context, request));
+  PutResult result{s3::put_object(context.service, request, bytes), bytes.size()};
+  if (request.progress) request.progress(bytes.size(), bytes.size());
+  return result;
+}
+
+Part put_part(Context& context, const UploadPartRequest& request, std::span<const std::byte> bytes) {
+  const PutRequest whole{
+      .bucket = request.upload.bucket, .key = request.upload.key, .size = bytes.size(), .stop = request.stop};
+  check_put(whole);
+  // Without these, a reservation would be for the object itself.
+  if (request.upload.upload_id.empty() || request.part_number < 1 || request.part_number > s3::kMaxParts) {
+    throw Error(ErrorKind::invalid_argument,
+                object_url(whole.bucket, whole.key) + ": a part needs an upload id, and a number from 1 to 10,000");
+  }
+  const auto direct = [&] {
+    const auto upload = BlobUpload::open(context, whole, {request.upload.upload_id, request.part_number});
+    upload->write(bytes);
+    return upload->commit_part();
+  };
+  if (auto part = try_direct(context, bytes.size(), direct)) return *std::move(part);
+  return s3::upload_part(context.service, request, bytes);
+}
+
+PutResult put_replayable(Context& context, const PutRequest& request, const std::function<Source()>& from_start) {
+  check_put(request);
+  const ChangingKey changing(context, request.bucket, request.key);
+  const auto direct = [&] { return pump(from_start(), open_direct_upload(context, request), request.size); };
+  if (auto result = try_direct(context, *request.size, direct)) return *std::move(result);
+  return pump(from_start(), open_plain_upload(context, request), request.size);
+}
+
+PutResult pump(const Source& source, std::unique_ptr<Upload> upload, std::optional<uint64_t> size) {
+  struct Buffer {
+    std::unique_ptr<std::byte[]> bytes;
+    uint64_t end = 0;  // In the object, of what it holds.
+  };
+  // One byte more than a short source has, so that its end is seen without another buffer.
+  const size_t buffer_bytes = std::min(kPumpBufferBytes - 1, size.value_or(kPumpBufferBytes)) + 1;
+  std::deque<Buffer> buffers;
+  const std::unique_ptr<Upload> ended_first = std::move(upload);
+
+  uint64_t written = 0;
+  for (size_t filled = buffer_bytes; filled == buffer_bytes;) {
+    const uint64_t released = ended_first->released(buffers.size() == kPumpBuffers ? buffers.front().end : 0);
+    if (!buffers.empty() && buffers.front().end <= released) {
+      buffers.push_back(std::move(buffers.front()));
+      buffers.pop_front();
+    } else {
+      buffers.push_back({std::make_unique_for_overwrite<std::byte[]>(buffer_bytes)});
+    }
+    const std::span room(buffers.back().bytes.get(), buffer_bytes);
+    for (filled = 0; filled < room.size();) {
+      const size_t count = source(room.subspan(filled));
+      if (count == 0) break;
+      if (count > room.size() - filled) throw Error(ErrorKind::invalid_argument, "a source filled more than its room");
+      filled += count;
+    }
+    buffers.back().end = written += filled;
+    ended_first->write(room.first(filled));
+  }
+  return ended_first->commit();
+}
+
+}  // namespace crowfly::client

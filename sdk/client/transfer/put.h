@@ -1,0 +1,28 @@
+#pragma once
+
+// Uploads of bytes that can be sent again: if the direct path breaks they reserve anew, and then fall back.
+
+#include <functional>
+#include <span>
+
+#include "sdk/client/transfer/upload.h"
+
+namespace crowfly::client {
+
+PutResult put_buffer(Context& context, PutRequest request, std::span<const std::byte> bytes);
+Part put_part(Context& context, const UploadPartRequest& request, std::span<const std::byte> bytes);
+// `from_start` gives a source of exactly request.size bytes, each time that it is called.
+PutResult put_replayable(Context& context, const PutRequest& request, const std::function<Source()>& from_start);
+
+// Writes all of a source through a few buffers of its own, and commits. It ends the upload before they are gone.
+PutResult pump(const Source& source, std::unique_ptr<Upload> upload, std::optional<uint64_t> size);
+
+// Throws Error for what either path would refuse, before any byte is sent.
+void check_put(const PutRequest& request);
+Error wrong_size(const PutRequest& request, uint64_t bytes);
+
+// Whether so many bytes go faster as a plain PUT, and may.
+bool is_small(const Context& context, uint64_t bytes);
+bool tries_direct(Context& context, uint64_t bytes);
+
+}  // namespace crowfly::client

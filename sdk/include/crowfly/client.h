@@ -1,0 +1,88 @@
+#pragma once
+
+// The Crowfly SDK: S3 calls whose bytes go straight between this process and the devices.
+//
+//   crowfly::Client s3(crowfly::Config::from_environment());
+//   s3.download_file({.bucket = "models", .key = "model.safetensors"}, "model.safetensors");
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "crowfly/config.h"
+#include "crowfly/error.h"
+#include "crowfly/reports.h"
+#include "crowfly/requests.h"
+#include "crowfly/streams.h"
+
+namespace crowfly {
+
+namespace client {
+struct Context;
+}
+
+std::string_view version() noexcept;
+
+// Connections, caches and threads for one endpoint, which may be any S3 server. Make one and share it: any number of
+// threads may call it at once, and copies are the same client. The child of a fork must neither use nor destroy it.
+//
+// Calls block, retry where that is safe, and throw Error. Once one has returned or thrown, nothing touches its buffers.
+class Client {
+ public:
+  // Checks the configuration; it connects on first use.
+  explicit Client(Config config);
+  explicit Client(std::shared_ptr<client::Context> context) noexcept;
+
+  std::vector<Bucket> list_buckets() const;
+  void create_bucket(const BucketRequest& request) const;
+  void delete_bucket(const BucketRequest& request) const;
+  ListResult list_objects(const ListRequest& request) const;  // One page.
+
+  // A HEAD's refusal has no body, so a missing key or bucket has the code NotFound.
+  ObjectInfo head_object(const ObjectRequest& request) const;
+  void delete_object(const ObjectRequest& request) const;
+  DeleteObjectsResult delete_objects(const DeleteObjectsRequest& request) const;
+  CopyResult copy_object(const CopyRequest& request) const;  // On the server, whatever the size.
+
+  // Fills the start of `buffer`; one that is too short is ErrorKind::invalid_argument. The rest of it, and all of it
+  // after an error, is undefined.
+  GetResult get_object(const GetRequest& request, std::span<std::byte> buffer) const;
+  // Gives the bytes in order, each once. On plain S3 their checksum is known to match only when this returns.
+  GetResult get_object(const GetRequest& request, const Sink& sink) const;
+
+  // `bytes` must not change during the call.
+  PutResult put_object(const PutRequest& request, std::span<const std::byte> bytes) const;
+  // Commits when the source ends, and not if it throws.
+  PutResult put_object(const PutRequest& request, const Source& source) const;
+
+  // A file whose size changes meanwhile is an error. A pipe or device is read to its end.
+  PutResult upload_file(const PutRequest& request, const std::filesystem::path& file) const;
+  // Replaces `file`, or what it links to, only when the download is complete. A pipe or device is written as it is.
+  GetResult download_file(const GetRequest& request, const std::filesystem::path& file) const;
+  // For a `name` made from a key: makes the folders that it needs, and writes nowhere but beneath `folder`. It refuses
+  // a name with an empty, "." or ".." part, and one that leads to or through a symbolic link.
+  GetResult download_beneath(const GetRequest& request, const std::filesystem::path& folder,
+                             std::string_view name) const;
+
+  Reader open(const ObjectRequest& request) const;
+  Writer open_writer(const PutRequest& request) const;  // Sends nothing yet.
+
+  MultipartUpload create_multipart_upload(const CreateUploadRequest& request) const;
+  Part upload_part(const UploadPartRequest& request, std::span<const std::byte> bytes) const;
+  CompleteUploadResult complete_multipart_upload(const CompleteUploadRequest& request) const;
+  void abort_multipart_upload(const MultipartUpload& upload) const;
+
+  // These two need a Crowfly gateway, but no way to its devices. The blocks named are not kept from reuse.
+  ObjectLayout layout(const ObjectRequest& request) const;
+  ClusterStatus status() const;
+
+  Stats stats() const;
+
+ private:
+  std::shared_ptr<client::Context> context_;
+};
+
+}  // namespace crowfly

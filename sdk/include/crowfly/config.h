@@ -1,0 +1,64 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+
+namespace crowfly {
+
+// How an object's bytes travel.
+enum class Path {
+  automatic,  // Direct where that works and pays; otherwise plain S3, counted in Client::stats().
+  direct,     // NVMe commands between this process and the devices. Needing plain S3 is an error.
+  gateway,    // Plain S3.
+};
+
+// What a read by key promises. A Reader is a snapshot either way.
+enum class Consistency {
+  strong,  // As S3: it sees every write that ended before it began.
+  cached,  // It may miss other clients' writes of the last lease, and mostly needs no request.
+};
+
+enum class LogLevel { debug, info, warning };
+
+struct Credentials {
+  std::string access_key;
+  std::string secret_key;
+  std::string session_token;
+};
+
+struct Config {
+  // Reads the AWS_* variables and the shared credentials and config files (see docs/sdk.md). It uses no network, and
+  // leaves empty what it does not find. A `profile` named here outranks AWS_PROFILE and the keys in the environment.
+  // Throws Error if a file is unreadable or malformed, or the profile is in neither.
+  static Config from_environment(const std::string& profile = {});
+
+  std::string endpoint;  // http://HOST[:PORT] or https://HOST[:PORT]. There is no default.
+  std::string region = "us-east-1";
+  Credentials credentials;
+  // If set, it replaces `credentials`. Called for each request, from any thread and from several at once.
+  std::function<Credentials()> credentials_provider;
+  std::string ca_bundle;  // A PEM file of the authorities to trust, in place of the system's.
+
+  Path path = Path::automatic;
+  Consistency consistency = Consistency::strong;
+
+  std::chrono::milliseconds connect_timeout{5'000};  // For the endpoint, and for each path to a device.
+  std::chrono::milliseconds stall_timeout{60'000};   // The longest that the endpoint may stay silent.
+  std::chrono::milliseconds device_timeout{30'000};  // The longest that one NVMe command may take.
+  unsigned max_attempts = 5;                         // For each request.
+
+  uint64_t min_direct_write_bytes = 1 << 20;  // Under Path::automatic, anything smaller goes as one plain PUT.
+  uint64_t part_bytes = 8 << 20;              // Of plain multipart uploads, from 5 MiB to 5 GiB.
+  size_t layout_cache_bytes = 32 << 20;
+  size_t engine_threads = 2;  // They move and verify the direct path's bytes.
+  std::string host_nqn;       // For targets with an allow list. Empty for a random one.
+
+  // Called from any thread, one call at a time. It must not call the client. Messages may hold any text of a key.
+  std::function<void(LogLevel, std::string_view message)> log;
+};
+
+}  // namespace crowfly

@@ -1,0 +1,90 @@
+#pragma once
+
+// What a client can tell about an object's place, the cluster, and itself.
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace crowfly {
+
+// One shard. The shards of a segment share its bytes, a stripe unit to each in turn (see docs/protocol.md).
+struct Extent {
+  uint64_t object_offset = 0;  // Where the object's bytes in this segment start.
+  uint64_t length = 0;         // How many of them the segment has.
+  unsigned shard = 0;          // From 0.
+  unsigned shards = 0;
+  uint32_t device = 0;
+  std::string jbof;
+  std::string subsystem;  // Its NQN.
+  uint32_t namespace_id = 0;
+  std::string path;          // The device's preferred URL.
+  uint64_t first_block = 0;  // Blocks are 4,096 bytes.
+  uint64_t blocks = 0;
+};
+
+struct ObjectLayout {
+  uint64_t size = 0;
+  std::string etag;
+  std::vector<Extent> extents;
+  std::string json;  // The protocol's message.
+};
+
+struct DeviceStatus {
+  uint32_t id = 0;
+  std::string jbof;
+  std::vector<std::string> paths;
+  bool reachable = false;  // From the gateway.
+  std::string trouble;     // Why it is not.
+  uint64_t free_bytes = 0;
+  uint64_t reserved_bytes = 0;
+  uint64_t live_bytes = 0;
+  uint64_t retired_bytes = 0;
+  uint64_t quarantined_bytes = 0;
+};
+
+struct ClusterStatus {
+  std::string release;
+  std::string cluster;
+  uint64_t epoch = 0;
+  std::chrono::milliseconds lease{};
+  std::string redundancy;
+  uint64_t buckets = 0;
+  uint64_t objects = 0;
+  uint64_t object_bytes = 0;
+  uint64_t requests = 0;       // Since the gateway started.
+  uint64_t payload_bytes = 0;  // Object bytes that crossed the gateway since it started.
+  std::vector<DeviceStatus> devices;
+  std::string json;  // The protocol's message, with any fields that this release does not know.
+};
+
+struct Fallback {
+  // To plain S3, counted by calls: "not_crowfly", "no_permission", "no_fabric" or "declined".
+  // To a device's next path, as from RDMA to TCP, counted by connections: "next_path".
+  std::string reason;
+  std::string detail;  // Of the latest.
+  uint64_t count = 0;
+};
+
+// Totals since the client was made.
+struct Stats {
+  // Object bytes.
+  uint64_t direct_read_bytes = 0;
+  uint64_t direct_write_bytes = 0;
+  uint64_t gateway_read_bytes = 0;
+  uint64_t gateway_write_bytes = 0;
+  // What the direct path moved on each transport, with padding and checksum tables.
+  uint64_t rdma_bytes = 0;
+  uint64_t tcp_bytes = 0;
+
+  uint64_t requests = 0;  // To the endpoint, with retries.
+  uint64_t retries = 0;
+  uint64_t layouts_fetched = 0;
+  uint64_t layouts_reused = 0;
+  uint64_t renewals = 0;
+  uint64_t holds = 0;
+  std::vector<Fallback> fallbacks;
+};
+
+}  // namespace crowfly

@@ -1,0 +1,198 @@
+#pragma once
+
+// What the calls of Client take and return. Name the fields that you set, as in {.bucket = "models", .key = "a.bin"}:
+// later releases add fields at the end, with defaults that change nothing.
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "crowfly/config.h"
+
+namespace crowfly {
+
+// All three are called on the thread that made the call, and may throw to end it.
+using Sink = std::function<void(std::span<const std::byte> bytes)>;  // Takes the next bytes.
+using Source = std::function<size_t(std::span<std::byte> room)>;     // Fills some of `room`; 0 means the end.
+// `done` starts again from 0 if an upload has to.
+using Progress = std::function<void(uint64_t done, std::optional<uint64_t> total)>;
+
+using Time = std::chrono::system_clock::time_point;
+
+// What is stored with an object. Empty fields are not sent.
+struct Attributes {
+  std::string content_type{};
+  std::string cache_control{};
+  std::string content_disposition{};
+  std::string content_encoding{};
+  std::string content_language{};
+  std::string expires{};
+  std::map<std::string, std::string> metadata{};  // Names without x-amz-meta-; they come back in lower case.
+};
+
+// ETags with their quotes, or "*". One that fails is the error PreconditionFailed, or NotModified for a read.
+struct Conditions {
+  std::string if_match{};
+  std::string if_none_match{};
+};
+
+struct ObjectInfo {
+  uint64_t size = 0;  // Of the whole object.
+  std::string etag;   // With its quotes.
+  Time last_modified;
+  Attributes attributes;
+  std::map<std::string, std::string> headers;  // All of the reply's, with names in lower case.
+};
+
+// The way that a transfer went.
+struct Route {
+  Path path = Path::gateway;  // Path::direct if no byte crossed the gateway; never Path::automatic.
+  std::string transport;      // If direct: "rdma", or "tcp" if any device was reached by that.
+};
+
+struct BucketRequest {
+  std::string bucket{};
+};
+
+struct Bucket {
+  std::string name;
+  Time created;
+};
+
+struct ObjectRequest {
+  std::string bucket{};
+  std::string key{};
+  Conditions conditions{};
+};
+
+struct GetRequest {
+  std::string bucket{};
+  std::string key{};
+  // As in S3, a range may end past the object, but one that starts past it is the error InvalidRange.
+  uint64_t offset = 0;
+  std::optional<uint64_t> length{};  // Not 0. To the end, if absent.
+  Conditions conditions{};
+  Progress progress{};
+  std::stop_token stop{};
+};
+
+struct GetResult {
+  ObjectInfo info;
+  uint64_t bytes = 0;  // Those delivered.
+  Route route;
+};
+
+struct PutRequest {
+  std::string bucket{};
+  std::string key{};
+  Attributes attributes{};
+  Conditions conditions{};
+  // A stream's length, if it is known; any other length is then an error. Needed for a stream of over 1 TiB.
+  std::optional<uint64_t> size{};
+  Progress progress{};
+  std::stop_token stop{};
+};
+
+struct PutResult {
+  std::string etag;
+  uint64_t bytes = 0;
+  Route route;
+};
+
+struct CopyRequest {
+  std::string source_bucket{};
+  std::string source_key{};
+  std::string bucket{};
+  std::string key{};
+  std::optional<Attributes> attributes{};  // The source's, if absent.
+  Conditions source_conditions{};
+  Conditions conditions{};
+  std::stop_token stop{};
+};
+
+struct CopyResult {
+  std::string etag;
+};
+
+struct DeleteObjectsRequest {
+  std::string bucket{};
+  std::vector<std::string> keys{};  // Any number; they go 1,000 to a request.
+};
+
+struct DeleteObjectsResult {
+  struct Failure {
+    std::string key;
+    std::string code;
+    std::string message;
+  };
+  std::vector<Failure> failures;  // Every other key is gone.
+};
+
+struct ListRequest {
+  std::string bucket{};
+  std::string prefix{};
+  std::string delimiter{};
+  std::string start_after{};
+  std::string continuation_token{};
+  unsigned max_keys = 1000;
+  std::stop_token stop{};
+};
+
+struct ListedObject {
+  std::string key;
+  uint64_t size = 0;
+  std::string etag;
+  Time last_modified;
+};
+
+struct ListResult {
+  std::vector<ListedObject> objects;
+  std::vector<std::string> common_prefixes;
+  std::string next_continuation_token;  // Empty on the last page.
+};
+
+struct CreateUploadRequest {
+  std::string bucket{};
+  std::string key{};
+  Attributes attributes{};
+  std::stop_token stop{};
+};
+
+struct MultipartUpload {
+  std::string bucket{};
+  std::string key{};
+  std::string upload_id{};
+};
+
+struct UploadPartRequest {
+  MultipartUpload upload{};  // Its checksum algorithm must be CRC32C, as create_multipart_upload makes it, or none.
+  unsigned part_number = 0;  // From 1 to 10,000.
+  std::stop_token stop{};
+};
+
+struct Part {
+  unsigned part_number = 0;
+  std::string etag{};
+  std::string checksum_crc32c{};  // In base64.
+  Route route{};
+};
+
+struct CompleteUploadRequest {
+  MultipartUpload upload{};
+  std::vector<Part> parts{};  // In order.
+  Conditions conditions{};
+  std::stop_token stop{};
+};
+
+struct CompleteUploadResult {
+  std::string etag;
+};
+
+}  // namespace crowfly

@@ -1,0 +1,87 @@
+#pragma once
+
+// Reads and writes on the caller's own buffers. Each of these keeps alive what it needs of its Client.
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "crowfly/requests.h"
+
+namespace crowfly {
+
+namespace client {
+class OpenObject;
+class Operation;
+class StreamUpload;
+}  // namespace client
+
+// A read or write in flight. Its buffers must stay valid, and untouched, until wait() has returned or thrown, or this
+// has been destroyed or assigned to: those wait too, and drop any error. After that nothing touches the buffers.
+class [[nodiscard]] Pending {
+ public:
+  Pending() noexcept;
+  explicit Pending(std::unique_ptr<client::Operation> operation) noexcept;
+  Pending(Pending&& other) noexcept;
+  Pending& operator=(Pending&& other) noexcept;
+  ~Pending();
+
+  // A read's bytes count only once this has returned; if it throws, they are undefined. Later calls do nothing.
+  void wait();
+
+ private:
+  std::unique_ptr<client::Operation> operation_;
+};
+
+struct ReadRange {
+  uint64_t offset = 0;
+  std::span<std::byte> buffer{};  // Filled whole. Any alignment will do.
+};
+
+// One version of an object. On the direct path it stays readable for up to an hour after the key is overwritten or
+// deleted, while this process runs and reaches the gateway; else reads fail as ErrorKind::expired. On plain S3 they
+// fail at once, as PreconditionFailed or NoSuchKey. No read ever gives another version's bytes.
+//
+// Any number of threads may use one Reader at once. Copies share it.
+class Reader {
+ public:
+  explicit Reader(std::shared_ptr<client::OpenObject> object) noexcept;
+
+  const ObjectInfo& info() const;
+
+  // A range that is not wholly inside the object is ErrorKind::invalid_argument.
+  void read(uint64_t offset, std::span<std::byte> buffer) const;
+  // Starts all the reads. The buffers must not overlap; `ranges` itself need not outlive the call.
+  Pending read_async(std::span<const ReadRange> ranges) const;
+
+ private:
+  std::shared_ptr<client::OpenObject> object_;
+};
+
+// An object of any length, written in order. Nothing is visible until commit(), and nothing else ever commits. It may
+// stay idle for any time. After an error the object is lost, and every later call throws.
+//
+// One thread at a time may use a Writer and its Pendings. One that was moved from may only be destroyed or assigned to.
+class Writer {
+ public:
+  explicit Writer(std::shared_ptr<client::StreamUpload> upload) noexcept;
+  Writer(Writer&& other) noexcept;
+  Writer& operator=(Writer&& other) noexcept;
+  ~Writer();  // As abort().
+
+  // Returns when `bytes` may be reused.
+  void write(std::span<const std::byte> bytes);
+  // Returns at once while under 32 MiB are in flight. On the direct path, whole MiBs of the object are not copied.
+  Pending write_async(std::span<const std::byte> bytes);
+
+  // Waits for every write, then makes the object durable and visible.
+  PutResult commit();
+  // Waits for what is in flight and gives the space back. After commit() it does nothing.
+  void abort() noexcept;
+
+ private:
+  std::shared_ptr<client::StreamUpload> upload_;
+};
+
+}  // namespace crowfly
