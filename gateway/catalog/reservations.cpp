@@ -31,10 +31,8 @@ std::optional<ClientReservation> find(sql::Connection& db, const ReservationId& 
       "FROM reservations r WHERE id = ? AND access_key = ? AND bucket IS NOT NULL",
       id, access_key);
   if (!row.next()) return std::nullopt;
-  return ClientReservation{{row.string(0), row.string(1), row.string(2), row.number<uint32_t>(3)},
-                           row.number(4),
-                           row.number(5),
-                           !row.is_null(6),
+  return ClientReservation{Destination{row.string(0), row.string(1), row.string(2), row.number<uint32_t>(3)},
+                           row.number(4), row.number(5), !row.is_null(6),
                            row.is_null(7) ? std::nullopt : std::optional(row.string(7))};
 }
 

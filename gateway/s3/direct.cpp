@@ -54,11 +54,9 @@ Commit commit_of(layout::CommitRequest request) {
   // Shaped like a multipart upload's, which tools know not to take for an MD5.
   const std::string etag =
       layout::to_hex(layout::checksum(layout::Algorithm::md5, layout::bytes_of(request.blob.raw())).digest) + "-1";
-  return {{},
-          NewBlob{request.blob, std::move(request.segments)},
-          {size, etag, ObjectChecksum{request.checksum}},
-          attributes_in(headers),
-          write_condition_in(headers)};
+  // Each part has its type's name: GCC 12 destroys one in bare braces twice if a later one throws.
+  return {Destination{}, NewBlob{request.blob, std::move(request.segments)},
+          Summary{size, etag, ObjectChecksum{request.checksum}}, attributes_in(headers), write_condition_in(headers)};
 }
 
 }  // namespace
