@@ -1,6 +1,7 @@
 """Writing by the layout protocol."""
 
 import copy
+from email.header import decode_header
 
 import pytest
 
@@ -105,14 +106,20 @@ def test_a_refused_commit_leaves_the_reservation_live(bucket, direct):
     for headers, error in [
         ({"if-none-match": "*"}, (412, "PreconditionFailed")),
         ({"x-amz-meta-a": "x" * 2048}, (400, "MetadataTooLarge")),
+        ({"x-amz-meta-a\r\nx-added": "1"}, (400, "InvalidArgument")),
+        ({"content-type": "a\r\nx-added: 1"}, (400, "InvalidArgument")),
         ({"x-amz-server-side-encryption": "AES256"}, (501, "NotImplemented")),
     ]:
         assert direct.call("commit", **message, headers=headers).error == error
-    for headers in ({"x-amz-meta-a": "1\r\nx-added: 1"}, {"x-amz-meta-a\r\nx-added": "1"}):
-        assert direct.call("commit", **message, headers=headers).status == 400
     assert bucket.get("key") == b"old"
     assert direct.call("commit", **message, headers={"if-match": bucket.head("key")["ETag"]}).status == 200
     assert bucket.get("key") == b"new"
+
+
+def test_a_line_break_in_metadata_comes_back_encoded(bucket, direct):
+    direct.put("key", b"data", **{"x-amz-meta-a": "1\r\nx-added: 1"})
+    headers = bucket.request("HEAD", "key").headers
+    assert "x-added" not in headers and decode_header(headers["x-amz-meta-a"]) == [(b"1\r\nx-added: 1", "utf-8")]
 
 
 def test_a_commit_may_name_only_the_reservations_own_blocks(striped):
