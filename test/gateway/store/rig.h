@@ -1,0 +1,171 @@
+#pragma once
+
+#include <map>
+
+#include "gateway/async/loop.h"
+#include "gateway/catalog/sqlite.h"
+#include "gateway/store/store.h"
+#include "layout/stored_form.h"
+#include "test/support/bytes.h"
+#include "test/support/catch.h"
+#include "test/support/memory_devices.h"
+#include "test/support/scratch_folder.h"
+
+namespace crowfly::gateway {
+
+using namespace std::chrono_literals;
+
+template <class Start>
+auto wait(Start start) {
+  return Loop::wait_for(start);
+}
+
+template <class Action>
+std::optional<Code> refusal_of(Action action) try {
+  action();
+  return std::nullopt;
+} catch (const Error& error) {
+  return error.code();
+}
+
+inline std::string random_text(size_t size, uint64_t seed) {
+  return std::string(layout::chars_of(test::random_bytes(size, seed)));
+}
+
+struct TextSource : Source {
+  explicit TextSource(std::string_view given) : text(given) {}
+  uint64_t size() const override { return text.size(); }
+  Task<> fill(std::span<std::byte> buffer) override {
+    if (sent + buffer.size() > cut_at) throw Error(Code::incomplete_body, "cut");
+    sent += text.copy(reinterpret_cast<char*>(buffer.data()), buffer.size(), sent);
+    co_return;
+  }
+  Task<Summary> finish() override { co_return Summary{text.size(), "etag"}; }
+
+  std::string_view text;
+  size_t sent = 0;
+  size_t cut_at = SIZE_MAX;
+};
+
+struct TextSink : Sink {
+  Task<> write(std::span<const std::byte> bytes) override {
+    text.append(layout::chars_of(bytes));
+    co_return;
+  }
+
+  std::string text;
+};
+
+// The real store, catalog and engine, on devices in memory and a clock that the test moves.
+struct Rig {
+  static constexpr uint32_t kDevices = 3;
+  static constexpr uint64_t kDeviceBytes = 10 << 20;
+  static constexpr uint64_t kPoolBlocks =
+      kDevices * (kDeviceBytes / layout::kBlockBytes - 2 * layout::kLabelAreaBlocks);
+
+  // What a gateway has in memory.
+  struct Running {
+    Running(Rig& rig, std::chrono::milliseconds lease)
+        : engine(rig.devices.engine_options()),
+          arenas(rig.catalog, engine, rig.devices.list.devices),
+          leases(
+              rig.catalog, [&rig] { return rig.now; }, lease),
+          sweeper(
+              rig.catalog, [&rig] { return rig.now; }, lease,
+              wait([&] { return rig.catalog.cluster(); }).longest_lease),
+          store(rig.catalog, engine, arenas, leases, buffers, kDevices) {
+      engine.set_devices(rig.devices.list);
+    }
+
+    Buffers buffers{20 << 20};
+    engine::Engine engine;
+    Arenas arenas;
+    ReadLeases leases;
+    Sweeper sweeper;
+    Store store;
+  };
+
+  test::ScratchFolder folder;
+  test::MemoryDevices devices{kDevices, kDeviceBytes};
+  Catalog catalog{folder.path() / "catalog.db", 1};
+  layout::Instant now{};
+  std::optional<Running> running;
+
+  Rig() {
+    for (const layout::Device& device : devices.list.devices) {
+      wait([&] { return catalog.record_device({device.id, device.jbof, device.blocks}); });
+    }
+    wait([&] { return catalog.create_bucket("bucket"); });
+    start();
+  }
+
+  // As after a crash, if one is running.
+  void start(std::chrono::milliseconds lease = 30s) {
+    running.reset();
+    wait([&] { return catalog.start_epoch(lease); });
+    running.emplace(*this, lease);
+  }
+
+  void put(const std::string& key, const std::string& text, size_t cut_at = SIZE_MAX) {
+    TextSource source(text);
+    source.cut_at = cut_at;
+    wait([&] { return running->store.put({"bucket", key}, source, {}, {}); });
+  }
+  void remove(const std::string& key) {
+    wait([&] { return catalog.delete_objects("bucket", {key}); });
+  }
+  std::shared_ptr<Snapshot> open(const std::string& key, Selection selection = {}) {
+    return wait([&] { return running->store.open("bucket", key, selection, true); });
+  }
+  // Compared here, so that a failure does not print megabytes.
+  bool holds(const std::shared_ptr<Snapshot>& snapshot, std::string_view text) {
+    TextSink sink;
+    wait([&] { return running->store.read(snapshot, sink); });
+    return sink.text == text;
+  }
+  void sweep_after(std::chrono::milliseconds time) {
+    now += time;
+    wait([&] { return running->sweeper.sweep(); });
+  }
+
+  // Blocks by state, having checked the catalog's invariants against each other.
+  std::map<std::string, uint64_t> audit() const {
+    sql::Connection db(folder.path() / "catalog.db", sql::Connection::Role::reader);
+    std::map<std::string, uint64_t> blocks;
+    for (const layout::Device& device : devices.list.devices) {
+      uint64_t next = layout::kLabelAreaBlocks;
+      std::string previous;
+      for (auto row = db.query("SELECT first_block, blocks, state FROM extents WHERE device = ? ORDER BY 1", device.id);
+           row.next();) {
+        REQUIRE(row.number(0) == next);
+        REQUIRE((std::exchange(previous, row.string(2)) != "free" || row.view(2) != "free"));
+        next += row.number(1);
+        blocks[row.string(2)] += row.number(1);
+      }
+      REQUIRE(next == device.blocks - layout::kLabelAreaBlocks);
+    }
+    std::map<std::string, uint64_t> placed;
+    for (auto row = db.query(
+             "SELECT 'live', id, placement FROM blobs UNION ALL SELECT 'retired', blob, placement FROM retirements");
+         row.next();) {
+      for (const layout::Segment& segment : layout::decode_placement(row.view(2))) {
+        for (const auto& [extent, checksums, digest] : segment.shards) {
+          REQUIRE(
+              extent.blocks ==
+              db.number("SELECT blocks FROM extents WHERE device = ? AND first_block = ? AND state = ? AND owner = ?",
+                        extent.device, extent.first_block, row.view(0), sql::Bytes{row.view(1)}));
+          placed[row.string(0)] += extent.blocks;
+        }
+      }
+    }
+    REQUIRE(placed["live"] == blocks["live"]);
+    REQUIRE(placed["retired"] == blocks["retired"]);
+    REQUIRE(db.number("SELECT count(*) FROM blobs WHERE refs != (SELECT count(*) FROM pieces WHERE blob = id)") == 0);
+    REQUIRE(db.number(
+                "SELECT count(*) FROM pieces WHERE row NOT IN (SELECT row FROM objects UNION SELECT row FROM parts)") ==
+            0);
+    return blocks;
+  }
+};
+
+}  // namespace crowfly::gateway

@@ -1,0 +1,253 @@
+#include "sdk/engine/engine.h"
+
+#include <future>
+
+#include "layout/crc.h"
+#include "layout/placement.h"
+#include "sdk/engine/blob_writer.h"
+#include "test/support/bytes.h"
+#include "test/support/catch.h"
+#include "test/support/memory_devices.h"
+
+using namespace crowfly;
+using namespace std::chrono_literals;
+using engine::Fault;
+using layout::DeviceId;
+using test::MemoryDevice;
+
+namespace {
+
+using Bytes = std::vector<std::byte>;
+using Result = std::optional<Fault>;
+
+template <class Start>
+Result wait_for(Start start) {
+  const auto ended = std::make_shared<std::promise<Result>>();
+  start([ended](const std::exception_ptr& error) {
+    try {
+      if (error) std::rethrow_exception(error);
+      ended->set_value(std::nullopt);
+    } catch (const engine::Error& failure) {
+      ended->set_value(failure.fault());
+    }
+  });
+  return ended->get_future().get();
+}
+
+struct Rig {
+  test::MemoryDevices devices{3, 12 << 20};
+  std::optional<engine::Engine> engine;
+  std::optional<engine::BlobWriter> writer;
+  std::shared_ptr<layout::Layout> layout;
+
+  Rig() { restart(devices.engine_options()); }
+
+  void restart(const engine::Options& options) {
+    writer.reset();
+    engine.emplace(options);
+    engine->set_devices(devices.list);
+  }
+
+  std::shared_ptr<engine::Channel> channel(DeviceId device) {
+    std::shared_ptr<engine::Channel> opened;
+    REQUIRE(!wait_for([&](const engine::Done& done) {
+      engine->open_channel(device, [&opened, done](auto channel, const std::exception_ptr& error) {
+        opened = std::move(channel);
+        done(error);
+      });
+    }));
+    return opened;
+  }
+
+  // Segments of `segment_bytes`, striped over all devices, for at least `bytes`.
+  void reserve(uint64_t bytes, uint64_t segment_bytes = 8 << 20) {
+    writer.emplace();
+    for (uint64_t first = layout::kLabelAreaBlocks; writer->capacity() < bytes;) {
+      const auto demand = layout::segment_demand(segment_bytes, 3);
+      std::vector<layout::Extent> offers;
+      for (uint32_t n = 1; n <= demand.shards; ++n) offers.push_back({DeviceId{n}, first, demand.blocks_each});
+      first += demand.blocks_each;
+      const layout::Segment segment = *layout::fit_segment(offers, writer->capacity(), segment_bytes).segment;
+      std::vector<std::shared_ptr<engine::Channel>> channels;
+      channels.reserve(segment.shards.size());
+      for (const layout::Shard& shard : segment.shards) channels.push_back(channel(shard.extent.device));
+      writer->add_segment(segment, channels);
+    }
+  }
+
+  Result write(const Bytes& bytes) {
+    if (const Result failed = wait_for([&](const engine::Done& done) { writer->write(0, bytes, done); })) return failed;
+    if (const Result failed = wait_for([&](const engine::Done& done) { writer->finish(bytes.size(), done); }))
+      return failed;
+    layout =
+        std::make_shared<layout::Layout>(layout::Layout{bytes.size(), {{0, bytes.size(), {}, 0, writer->segments()}}});
+    validate(*layout);
+    return std::nullopt;
+  }
+
+  Bytes store(size_t size) {
+    Bytes bytes = test::random_bytes(size, size);
+    reserve(size);
+    REQUIRE(!write(bytes));
+    writer.reset();
+    return bytes;
+  }
+
+  // On success it has checked the bytes, and that none beyond the buffer was touched.
+  Result read(const Bytes& object, uint64_t offset, uint64_t length) {
+    Bytes buffer(length + 2, std::byte{0x5A});
+    const auto into = std::span(buffer).subspan(1, length);
+    const Result failed = wait_for([&](const engine::Done& done) { engine->read(layout, offset, into, done); });
+    REQUIRE((buffer.front() == std::byte{0x5A} && buffer.back() == std::byte{0x5A}));
+    if (!failed)
+      REQUIRE(layout::chars_of(into).compare(layout::chars_of(std::span(object).subspan(offset, length))) == 0);
+    return failed;
+  }
+  Result read(const Bytes& object) { return read(object, 0, object.size()); }
+
+  int open_connections() {
+    int open = 0;
+    for (uint32_t n = 1; n <= 3; ++n) open += devices.with(n, [](MemoryDevice& one) { return one.open_connections; });
+    return open;
+  }
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(Rig, "a finished blob outlasts a power cut, and any range of it reads back") {
+  const uint64_t seed = GENERATE(range(0, 20));
+  CAPTURE(seed);
+  std::mt19937_64 random(seed);
+  restart(devices.engine_options(std::array{16U << 10, 128U << 10, 1U << 20}[seed % 3]));
+  const Bytes bytes = test::random_bytes(1 + random() % (7 << 20 >> seed % 4 * 4), seed);
+  reserve(bytes.size(), (1 + random() % 80) * layout::kChunkBytes);
+  REQUIRE(!write(bytes));
+  CHECK(writer->crc32c() == layout::crc32c(bytes));
+  devices.lose_power();
+  REQUIRE(!read(bytes));
+  for (int round = 0; round < 10; ++round) {
+    const uint64_t offset = random() % bytes.size();
+    REQUIRE(!read(bytes, offset, random() % (bytes.size() - offset + 1)));
+  }
+}
+
+TEST_CASE_METHOD(Rig, "a flipped bit in the data or its table is an error") {
+  const Bytes bytes = store((5 << 20) + 1);
+  const layout::Extent extent = layout->pieces[0].segments[0].shards[0].extent;
+  const uint64_t block = extent.first_block + std::array<uint64_t, 3>{0, 300, extent.blocks - 1}[GENERATE(0, 1, 2)];
+  devices.with(number(extent.device),
+               [&](MemoryDevice& one) { one.bytes[block * layout::kBlockBytes] ^= std::byte{1}; });
+  CHECK(read(bytes) == Fault::corrupt);
+  CHECK(!read(bytes, 1 << 20, 2 << 20));  // On the other devices.
+}
+
+TEST_CASE_METHOD(Rig, "a read goes on over a new connection, wherever the old one broke") {
+  const Bytes bytes = store(7 << 20);
+  restart(devices.engine_options(256 << 10));
+  REQUIRE(!read(bytes));
+  REQUIRE(!read(bytes));  // So that both threads are connected.
+  for (int command = 0; command < 12; ++command) {
+    devices.fail_after(1, command);
+    REQUIRE(!read(bytes));
+    REQUIRE(devices.with(1, [](MemoryDevice& one) { return one.commands_until_fault; }) < 0);
+  }
+}
+
+TEST_CASE_METHOD(Rig, "a write never moves to a new connection, and leaves its device in doubt") {
+  const Bytes bytes = test::random_bytes(7 << 20, 1);
+  const int command = GENERATE(0, 1, 2, 3);  // Two of data, the table, and the Flush.
+  reserve(bytes.size());
+  const auto before = channel(DeviceId{2});
+  devices.fail_after(2, command);
+  CHECK(write(bytes) == Fault::unreachable);
+  CHECK(writer->devices_in_doubt() == (command < 3 ? std::vector{DeviceId{2}} : std::vector<DeviceId>{}));
+  CHECK(before->broken());
+  CHECK(devices.with(2, [](MemoryDevice& one) { return one.connections; }) == 1);
+  CHECK(channel(DeviceId{2})->controller().id != before->controller().id);
+}
+
+TEST_CASE_METHOD(Rig, "a write that the device refuses is not in doubt") {
+  reserve(1);
+  devices.fail_after(1, 0, fabric::Outcome::no_space);
+  CHECK(write(Bytes(1)) == Fault::no_space);
+  CHECK(writer->devices_in_doubt().empty());
+}
+
+TEST_CASE_METHOD(Rig, "after a failed Flush, no writer on that controller can finish") {
+  reserve(1);
+  const auto shared = channel(DeviceId{1});
+  devices.fail_after(1, 1, fabric::Outcome::failed);
+  CHECK(write(Bytes(1)) == Fault::device_error);
+  CHECK(shared->broken());
+}
+
+TEST_CASE_METHOD(Rig, "a closed channel carries no more writes") {
+  reserve(1);
+  channel(DeviceId{1})->close();
+  CHECK(write(Bytes(1, std::byte{7})) == Fault::unreachable);
+  CHECK(devices.with(1, [](MemoryDevice& one) { return one.bytes == one.flushed; }));
+  CHECK(test::eventually([&] { return devices.with(1, [](MemoryDevice& one) { return one.open_connections == 0; }); }));
+}
+
+TEST_CASE_METHOD(Rig, "a layout cannot reach a label area or an unlisted device") {
+  const Bytes bytes = store(8192);
+  layout::Extent& extent = layout->pieces[0].segments[0].shards[0].extent;
+  for (const uint64_t first : {0UL, 255UL, devices.list.devices[0].blocks - 257, 1UL << 40}) {
+    extent.first_block = first;
+    CHECK(read(bytes) == Fault::out_of_bounds);
+  }
+  extent = {DeviceId{9}, 256, 2};
+  CHECK(read(bytes) == Fault::unknown_device);
+}
+
+TEST_CASE_METHOD(Rig, "a path is used only if it leads to the device's label") {
+  const Bytes bytes = store(100);
+  std::string reason;
+  engine::Options options = devices.engine_options();
+  options.on_path_fallback = [&reason](DeviceId, const std::string& why) { reason = why; };
+
+  devices.list.devices[0].paths = {devices.url(2)};
+  restart(options);
+  CHECK(read(bytes) == Fault::wrong_device);
+
+  devices.list.devices[0].paths.push_back(devices.url(1));
+  devices.with(1, [](MemoryDevice& one) { one.bytes[0] = std::byte{0}; });  // The label at the end will do.
+  engine->set_devices(devices.list);
+  CHECK(!read(bytes));
+  CHECK_THAT(reason, has_text("labelled as device 2"));
+
+  devices.list.cluster.id.bytes[0] = 1;
+  engine->set_devices(devices.list);
+  CHECK(read(bytes) == Fault::wrong_device);
+}
+
+TEST_CASE_METHOD(Rig, "a device that is down is an error, until it is back") {
+  const Bytes bytes = store(100);
+  devices.with(1, [](MemoryDevice& one) { one.reachable = false; });
+  CHECK(read(bytes) == Fault::unreachable);
+  devices.with(1, [](MemoryDevice& one) { one.reachable = true; });
+  CHECK(!read(bytes));
+}
+
+TEST_CASE_METHOD(Rig, "controllers close when idle, unless a channel holds them") {
+  const Bytes bytes = store(3 << 20);
+  engine::Options options = devices.engine_options();
+  options.idle_timeout = 20ms;
+  restart(options);
+  auto held = channel(DeviceId{1});
+  REQUIRE(!read(bytes));
+  CHECK(test::eventually([&] { return open_connections() == 1; }));
+  CHECK(!held->broken());
+  held.reset();
+  CHECK(test::eventually([&] { return open_connections() == 0; }));
+}
+
+TEST_CASE_METHOD(Rig, "idle controllers make way for new ones past the cap") {
+  const Bytes bytes = store(3 << 20);
+  engine::Options options = devices.engine_options();
+  options.threads = 1;
+  options.max_controllers = 2;
+  restart(options);
+  for (uint64_t unit = 0; unit < 3; ++unit) REQUIRE(!read(bytes, unit << 20, 10));
+  CHECK(open_connections() == 2);
+}
