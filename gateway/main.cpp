@@ -58,6 +58,7 @@ engine::Options engine_options(const Settings& settings) {
   options.on_path_fallback = [](layout::DeviceId device, const std::string& reason) {
     spdlog::warn("device {} is reached by another path than its first: {}", number(device), reason);
   };
+  options.on_advice = [](const std::string& advice) { spdlog::warn("{}", advice); };
   return options;
 }
 

@@ -15,6 +15,11 @@ std::string mismatch(fabric::Queue& queue, const layout::ClusterId& cluster, con
   return {};
 }
 
+void pass_on_advice(const std::string& advice, const Options& options) {
+  static std::atomic<bool> given = false;
+  if (!advice.empty() && options.on_advice && !given.exchange(true)) options.on_advice(advice);
+}
+
 }  // namespace
 
 std::optional<layout::Label> read_label(fabric::Queue& queue, uint64_t block) {
@@ -36,6 +41,7 @@ Connection dial(const layout::ClusterId& cluster, const layout::Device& device, 
       cause = mismatch(*queue, cluster, device);
       if (cause.empty()) {
         if (!causes.empty() && options.on_path_fallback) options.on_path_fallback(device.id, causes);
+        pass_on_advice(queue->limits().advice, options);
         return {std::move(queue), path, address.transport};
       }
       fault = Fault::wrong_device;

@@ -32,6 +32,8 @@ struct Options {
 
   // Told, on any thread, each time that a device is reached by another path than its first, and why.
   std::function<void(layout::DeviceId, const std::string& reason)> on_path_fallback;
+  // Told, on any thread and once in a process, of a setting of this machine that is holding the fabric back.
+  std::function<void(const std::string& advice)> on_advice;
   std::function<std::unique_ptr<fabric::Queue>(const fabric::Address&, const fabric::ConnectOptions&)> connector =
       fabric::connect;
 };
