@@ -9,7 +9,9 @@
 namespace crowfly::gateway {
 namespace {
 
-// A crash sends an arena to quarantine, and clients cannot use its space, so it is a small share of the device.
+// A crash sends an arena to quarantine, and clients cannot use its space. So it is a small share of the device, and
+// doubles up to that with use: a gateway that keeps crashing loses about as much as it wrote, not the whole pool.
+constexpr uint64_t kFirstRefillBlocks = 16;
 constexpr uint64_t kMaxRefillBlocks = (256 << 20) / layout::kBlockBytes;
 constexpr uint64_t kArenasPerDevice = 32;
 
@@ -120,6 +122,7 @@ Task<> Arenas::open(Slot& slot) {
   arena->id = co_await catalog_.open_arena(controller);
   const std::lock_guard lock(mutex_);
   slot.arena = std::move(arena);
+  slot.refill_blocks = kFirstRefillBlocks;
   if (std::exchange(slot.down, nullptr)) spdlog::info("device {} is back", number(slot.device));
 }
 
@@ -134,6 +137,7 @@ Task<> Arenas::refill(Slot& slot, uint64_t least_blocks) {
     auto refilled = catalog_.refill_arena(slot.arena->id, slot.device, extents, least_blocks,
                                           std::max(least_blocks, slot.refill_blocks));
     extents = co_await refilled;
+    slot.refill_blocks = std::min(2 * slot.refill_blocks, slot.max_refill_blocks);
   } catch (...) {
     error = std::current_exception();  // The old extents are still the arena's.
   }

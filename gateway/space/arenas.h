@@ -47,6 +47,7 @@ class Arenas {
  private:
   struct Slot {
     layout::DeviceId device{};
+    uint64_t max_refill_blocks = 0;
     uint64_t refill_blocks = 0;
     std::shared_ptr<Arena> arena;
     std::multimap<uint64_t, uint64_t> free;  // Length to first block.

@@ -94,6 +94,6 @@ TEST_CASE_METHOD(Rig, "a crashed gateway's arena is quarantined, and a stopped o
   start();
   auto blocks = audit();
   CHECK(blocks["reserved"] == 0);
-  CHECK((blocks["quarantined"] > 0) == crashed);
+  CHECK(blocks["quarantined"] == (crashed ? 15 : 0));  // An arena starts small, so a crash loop cannot eat the pool.
   CHECK(holds(open("key"), "text"));
 }
