@@ -71,6 +71,7 @@ class BeastConnection : public Connection, public Exchange {
   beast::flat_buffer input_;
   bool idle_ = false;
   bool keep_alive_ = true;
+  bool disconnected_ = false;
 
   std::optional<beast::http::request_parser<beast::http::buffer_body>> parser_;
   Request request_;
@@ -113,6 +114,7 @@ Task<bool> BeastConnection::serve_one(bool server_is_full) {
   }
   socket_.set_patience(options_.stall_timeout, true);
   if (!refused) co_await handler_.serve(*this);
+  if (disconnected_) co_return false;
   if (!response_started_) co_await write(bytes_of(response_.body));
   if (unsent_bytes_ > 0) co_return false;
   response_ = {};
@@ -277,7 +279,8 @@ Task<> BeastConnection::write(std::span<const std::byte> bytes) {
 Task<> BeastConnection::send(std::span<const std::byte> head, std::span<const std::byte> body) {
   while (!head.empty() || !body.empty()) {
     const auto result = co_await socket_.write(head, body);
-    if (result.failed) throw Disconnected(result.timed_out ? "the client reads too slowly" : "the client went away");
+    disconnected_ = result.failed;
+    if (disconnected_) throw Disconnected(result.timed_out ? "the client reads too slowly" : "the client went away");
     const size_t of_head = std::min(result.bytes, head.size());
     head = head.subspan(of_head);
     body = body.subspan(result.bytes - of_head);
