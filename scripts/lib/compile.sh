@@ -16,8 +16,8 @@ job_count() {
 
 # configure PRESET [cmake options]
 configure() {
-  local launcher
-  launcher=$(command -v ccache || true)
+  local launcher=
+  if command -v ccache >/dev/null; then launcher=ccache; fi
   cmake -S "${root:?}" --preset "$@" -DCMAKE_CXX_COMPILER_LAUNCHER="$launcher" --log-level=WARNING >/dev/null
 }
 

@@ -146,7 +146,10 @@ def test_a_presigned_url_does_only_what_was_signed(gateway, bucket, version):
 def test_a_presigned_url_lasts_as_long_as_it_says(gateway, bucket, version, expires_s, error):
     bucket.put("key", b"data")
     then = ago(hours=1)
-    with mock.patch("botocore.crt.auth.get_current_datetime", lambda: then), mock.patch("time.time", then.timestamp):
+    with (
+        mock.patch("botocore.crt.auth.get_current_datetime", lambda **_: then),
+        mock.patch("time.time", then.timestamp),
+    ):
         url = presign(bucket, version, "get_object", expires_s=expires_s)
     assert fetch(gateway, "GET", url).error == error
 
