@@ -12,4 +12,4 @@ install(EXPORT Crowfly NAMESPACE Crowfly:: FILE CrowflyConfig.cmake DESTINATION 
 write_basic_package_version_file(CrowflyConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/CrowflyConfigVersion.cmake DESTINATION ${package_folder} COMPONENT sdk)
 
-install(TARGETS crowfly crowfly-target RUNTIME COMPONENT programs)
+install(TARGETS crowfly crowfly-target crowfly-gateway RUNTIME COMPONENT programs)

@@ -26,12 +26,16 @@ bool ends_all(const Error& error) {
          error.code() == "InvalidAccessKeyId" || error.code() == "SignatureDoesNotMatch";
 }
 
+// Ctrl-C ends the other side of a pipe too, and the stop token may come after that end, which is not the object's.
+void throw_if_interrupted() {
+  if (Interrupt::signal_number() != 0) throw Error(ErrorKind::cancelled, "cancelled");
+}
+
 size_t read_input(std::span<std::byte> room) {
   while (true) {
     const ssize_t count = read(STDIN_FILENO, room.data(), room.size());
     const int problem = errno;
-    // Ctrl-C ends the other side of a pipe too, and what that had written is not the whole object.
-    if (Interrupt::signal_number() != 0) throw Error(ErrorKind::cancelled, "cancelled");
+    throw_if_interrupted();
     if (count >= 0) return count;
     if (problem != EINTR) throw Error(ErrorKind::file, "standard input: " + std::generic_category().message(problem));
   }
@@ -150,6 +154,7 @@ class Copy {
 
   Progress progress() {
     return [this, before = std::make_shared<uint64_t>(0)](uint64_t done, std::optional<uint64_t> total) {
+      throw_if_interrupted();
       console_.advance(static_cast<int64_t>(done - *before), options_.recursive ? std::nullopt : total);
       *before = done;
     };

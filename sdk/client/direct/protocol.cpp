@@ -20,7 +20,7 @@ std::string get_route(Service& service, std::string_view route, const Effort& ef
   // A proxy may put its own name in Server, so a reply of the right shape counts too.
   const bool is_crowfly = reply.header("server") == "Crowfly" || (reply.ok() && reply.body.starts_with('{') &&
                                                                   reply.body.find("\"cluster\"") != std::string::npos);
-  if (!is_crowfly) throw Detour(Detour::Reason::not_crowfly, url + " is not a Crowfly gateway");
+  if (!is_crowfly) throw Detour(Detour::Reason::not_crowfly, url + " does not answer as a Crowfly gateway");
   if (reply.ok()) return std::move(reply.body);
   const Error error = refusal(url, reply);
   if (error.code() == "AccessDenied") throw Detour(Detour::Reason::no_permission, error.what());

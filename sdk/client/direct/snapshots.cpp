@@ -47,9 +47,9 @@ SnapshotPtr make_snapshot(const ObjectRequest& request, HttpReply reply, layout:
     throw Error(ErrorKind::protocol, object_url(request.bucket, request.key) + ": the layout leaves out some bytes");
   }
   // These describe the layout's reply, not the object.
-  for (const std::string_view name : {layout::kLayoutHeader, std::string_view("cache-control")}) {
-    reply.headers.erase(std::string(name));
-  }
+  reply.headers.erase(std::string(layout::kLayoutHeader));
+  reply.headers.erase("cache-control");
+  if (const auto own = reply.headers.extract("x-crowfly-cache-control")) reply.headers["cache-control"] = own.mapped();
   reply.headers["content-length"] = std::to_string(message.layout.size);
   auto snapshot = std::make_shared<Snapshot>();
   snapshot->bucket = request.bucket;

@@ -5,6 +5,14 @@
 #include "crowfly/error.h"
 
 namespace crowfly::client {
+namespace {
+
+// Boost 1.81 wraps some ports of over 65535 around.
+bool has_valid_port(const boost::urls::url_view& url) {
+  return !url.has_port() || (url.port_number() != 0 && std::to_string(url.port_number()) == url.port());
+}
+
+}  // namespace
 
 Endpoint Endpoint::parse(const std::string& url) {
   if (url.empty()) {
@@ -18,7 +26,7 @@ Endpoint Endpoint::parse(const std::string& url) {
     throw Error(ErrorKind::invalid_argument, "the endpoint must not hold a user name or password");
   }
   if (!parsed || (parsed->scheme_id() != scheme::http && parsed->scheme_id() != scheme::https) ||
-      parsed->encoded_host().empty() || (parsed->has_port() && parsed->port_number() == 0) ||
+      parsed->encoded_host().empty() || !has_valid_port(*parsed) ||
       (!parsed->encoded_path().empty() && parsed->encoded_path() != "/") || parsed->has_query() ||
       parsed->has_fragment()) {
     throw Error(ErrorKind::invalid_argument,

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <deque>
+#include <utility>
 
 #include "sdk/client/direct/block_read.h"
 #include "sdk/client/s3/operations.h"
@@ -10,9 +11,20 @@
 
 namespace crowfly::client {
 
+namespace {
+
+// Each may need two chunks of the engine's memory for its ragged ends.
+constexpr size_t kMaxRangesInFlight = 256;
+
+}  // namespace
+
 class OpenObject::Batch : public Operation {
  public:
-  explicit Batch(std::shared_ptr<OpenObject> object) : object_(std::move(object)), context_(*object_->context_) {}
+  Batch(std::shared_ptr<OpenObject> object, std::span<const ReadRange> ranges, bool direct)
+      : object_(std::move(object)),
+        context_(*object_->context_),
+        waiting_(ranges.begin(), ranges.end()),
+        is_direct_(direct) {}
 
   ~Batch() override {
     abandoned_.request_stop();
@@ -21,10 +33,32 @@ class OpenObject::Batch : public Operation {
     }
   }
 
-  void start_direct(const ReadRange& range) {
-    direct_.emplace_back(context_, object_->snapshot_, range.offset, range.buffer);
+  void start_more() {
+    for (; !waiting_.empty() && direct_.size() + plain_.size() < kMaxRangesInFlight; waiting_.pop_front()) {
+      const ReadRange& range = waiting_.front();
+      if (range.buffer.empty()) continue;
+      if (is_direct_) {
+        direct_.emplace_back(context_, object_->snapshot_, range.offset, range.buffer);
+      } else {
+        start_plain(range);
+      }
+    }
   }
 
+  void finish() override {
+    for (; !direct_.empty(); direct_.pop_front(), start_more()) {
+      BlockRead& read = direct_.front();
+      try {
+        read.settle({});
+      } catch (const Detour& detour) {
+        if (std::exchange(is_direct_, false)) context_.fallbacks.take(Direction::read, detour);
+        start_plain({read.offset(), read.buffer()});
+      }
+    }
+    for (; !plain_.empty(); plain_.pop_front(), start_more()) plain_.front().get();
+  }
+
+ private:
   void start_plain(const ReadRange& range) {
     GetRequest request{object_->bucket_, object_->key_, range.offset, range.buffer.size(),
                        same_version(object_->info_)};
@@ -37,25 +71,13 @@ class OpenObject::Batch : public Operation {
     });
   }
 
-  void finish() override {
-    bool fell_back = false;
-    for (BlockRead& read : direct_) {
-      try {
-        read.settle({});
-      } catch (const Detour& detour) {
-        if (!std::exchange(fell_back, true)) context_.fallbacks.take(Direction::read, detour);
-        start_plain({read.offset(), read.buffer()});
-      }
-    }
-    for (std::future<void>& read : plain_) read.get();
-  }
-
- private:
   const std::shared_ptr<OpenObject> object_;
   Context& context_;
+  std::deque<ReadRange> waiting_;
+  bool is_direct_;
   std::stop_source abandoned_;
   std::deque<BlockRead> direct_;
-  std::vector<std::future<void>> plain_;
+  std::deque<std::future<void>> plain_;
 };
 
 OpenObject::OpenObject(std::shared_ptr<Context> context, const ObjectRequest& request)
@@ -88,11 +110,8 @@ std::unique_ptr<Operation> OpenObject::read(std::span<const ReadRange> ranges) {
     }
   }
   const bool direct = snapshot_ && context_->fallbacks.try_direct(Direction::read);
-  auto batch = std::make_unique<Batch>(shared_from_this());
-  for (const ReadRange& range : ranges) {
-    if (range.buffer.empty()) continue;
-    direct ? batch->start_direct(range) : batch->start_plain(range);
-  }
+  auto batch = std::make_unique<Batch>(shared_from_this(), ranges, direct);
+  batch->start_more();
   return batch;
 }
 

@@ -89,9 +89,8 @@ PutResult put_buffer(Context& context, PutRequest request, std::span<const std::
   const auto direct = [&] { return write_all(request, bytes, open_direct_upload(context, request)); };
   if (auto result = try_direct(context, bytes.size(), direct)) return *std::move(result);
   if (bytes.size() > kMaxSinglePutBytes) return write_all(request, bytes, open_plain_upload(context, request));
-  PutResult result{s3::put_object(context.service, request, bytes), bytes.size()};
   if (request.progress) request.progress(bytes.size(), bytes.size());
-  return result;
+  return {s3::put_object(context.service, request, bytes), bytes.size()};
 }
 
 Part put_part(Context& context, const UploadPartRequest& request, std::span<const std::byte> bytes) {

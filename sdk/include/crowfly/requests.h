@@ -21,7 +21,7 @@ namespace crowfly {
 // All three are called on the thread that made the call, and may throw to end it.
 using Sink = std::function<void(std::span<const std::byte> bytes)>;  // Takes the next bytes.
 using Source = std::function<size_t(std::span<std::byte> room)>;     // Fills some of `room`; 0 means the end.
-// `done` starts again from 0 if an upload has to.
+// An upload's `done` counts bytes taken, not yet durable, and starts again from 0 if the upload has to.
 using Progress = std::function<void(uint64_t done, std::optional<uint64_t> total)>;
 
 using Time = std::chrono::system_clock::time_point;

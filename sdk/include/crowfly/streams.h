@@ -52,7 +52,7 @@ class Reader {
 
   // A range that is not wholly inside the object is ErrorKind::invalid_argument.
   void read(uint64_t offset, std::span<std::byte> buffer) const;
-  // Starts all the reads. The buffers must not overlap; `ranges` itself need not outlive the call.
+  // Starts the first 256 reads; wait() starts any others. The buffers must not overlap. `ranges` itself is copied.
   Pending read_async(std::span<const ReadRange> ranges) const;
 
  private:
