@@ -8,6 +8,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
+from harness.command import Command  # noqa: E402
 from harness.gateway import Gateway  # noqa: E402
 from harness.objects import Bucket  # noqa: E402
 from harness.target import Target, target_flags  # noqa: E402
@@ -89,3 +90,15 @@ def start_cluster(start_gateway, start_target):
         return Bucket(start_gateway(*target_flags(targets), *flags)), targets
 
     return start
+
+
+@pytest.fixture
+def work(tmp_path):
+    """An empty folder for the crowfly command to run in."""
+    (tmp_path / "work").mkdir()
+    return tmp_path / "work"
+
+
+@pytest.fixture
+def crowfly(gateway, work):
+    return Command(gateway, work)

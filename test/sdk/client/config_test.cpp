@@ -1,0 +1,97 @@
+#include <unistd.h>
+
+#include <fstream>
+
+#include "test/sdk/client/driven.h"
+#include "test/support/scratch_folder.h"
+
+namespace crowfly::test {
+namespace {
+
+// A home folder of its own, and no AWS_* variables. Nothing else in this program reads either.
+struct Home {
+  Home() {
+    std::vector<std::string> names;
+    for (char** entry = environ; *entry != nullptr; ++entry) {
+      const std::string_view text = *entry;
+      if (text.starts_with("AWS_")) names.emplace_back(text.substr(0, text.find('=')));
+    }
+    for (const std::string& name : names) unsetenv(name.c_str());
+    setenv("HOME", folder.path().c_str(), 1);
+    std::filesystem::create_directory(folder.path() / ".aws");
+  }
+
+  void write(const char* name, const std::string& text) const { std::ofstream(folder.path() / ".aws" / name) << text; }
+
+  ScratchFolder folder;
+};
+
+TEST_CASE("with nothing configured there is no endpoint, and making a client says so") {
+  const Home home;
+  Config config = Config::from_environment();
+  CHECK_THROWS_WITH(Client(config), has_text("AWS_ENDPOINT_URL"));
+  config.endpoint = "http://127.0.0.1:1";
+  CHECK_THROWS_WITH(Client(config), has_text("AWS_ACCESS_KEY_ID"));
+}
+
+TEST_CASE("profiles are read as people save them, and variables outrank them") {
+  const Home home;
+  home.write("credentials",
+             "\xEF\xBB\xBF[lab]\r\n# A comment\r\nAWS_ACCESS_KEY_ID = a\r\naws_secret_access_key=s=/\r\n");
+  home.write("config",
+             "[default]\nregion = other\n[profile  lab] ; A comment\ns3 =\n  region = nested\nregion = eu-1\n"
+             "endpoint_url = http://127.0.0.1:1\nca_bundle = ~/ca.pem");
+  setenv("AWS_PROFILE", "lab", 1);
+  Config config = Config::from_environment();
+  CHECK(config.credentials.access_key == "a");
+  CHECK(config.credentials.secret_key == "s=/");
+  CHECK(config.region == "eu-1");
+  CHECK(config.endpoint == "http://127.0.0.1:1");
+  CHECK(config.ca_bundle == home.folder.path() / "ca.pem");
+
+  setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:2", 1);
+  setenv("AWS_DEFAULT_REGION", "eu-2", 1);
+  setenv("AWS_ACCESS_KEY_ID", "b", 1);
+  config = Config::from_environment();
+  CHECK(config.endpoint == "http://127.0.0.1:2");
+  CHECK(config.region == "eu-2");
+  CHECK(config.credentials.access_key == "b");
+  CHECK(config.credentials.secret_key.empty());
+  CHECK(Config::from_environment("lab").credentials.access_key == "a");
+
+  setenv("AWS_ENDPOINT_URL_S3", "http://127.0.0.1:3", 1);
+  setenv("AWS_REGION", "eu-3", 1);
+  CHECK(Config::from_environment().endpoint == "http://127.0.0.1:3");
+  CHECK(Config::from_environment().region == "eu-3");
+}
+
+TEST_CASE("a services section gives S3's endpoint") {
+  const Home home;
+  home.write(
+      "config",
+      "[default]\nservices = mine\nendpoint_url = http://127.0.0.1:1\n"
+      "[services mine]\nsts =\n  endpoint_url = http://127.0.0.1:3\ns3 =\n  endpoint_url = http://127.0.0.1:2\n");
+  CHECK(Config::from_environment().endpoint == "http://127.0.0.1:2");
+}
+
+TEST_CASE("a missing profile or a malformed file is named, without its secrets") {
+  const Home home;
+  CHECK_THROWS_WITH(Config::from_environment("absent"), has_text("profile absent"));
+  home.write("credentials", "[default]\nhunter2\n");
+  CHECK_THROWS_WITH(Config::from_environment(), has_text("credentials, line 2") && !has_text("hunter2"));
+}
+
+TEST_CASE("an endpoint is a scheme, a host and perhaps a port") {
+  CHECK(client::Endpoint::parse("https://gateway.test:443/").authority == "gateway.test");
+  const auto bracketed = client::Endpoint::parse("http://[::1]:9000");
+  CHECK(bracketed.host == "::1");
+  CHECK(bracketed.authority == "[::1]:9000");
+  for (const char* bad : {"127.0.0.1:9000", "ftp://a.test", "http://", "http://a.test/b", "http://a.test:99999",
+                          "http://a.test?b", "http://u:p@a.test", "http://a b"}) {
+    CAPTURE(bad);
+    CHECK(code_of([&] { client::Endpoint::parse(bad); }) == "InvalidArgument");
+  }
+}
+
+}  // namespace
+}  // namespace crowfly::test

@@ -1,0 +1,131 @@
+#include "test/sdk/client/gateway_process.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <thread>
+
+#include "sdk/fabric/os/descriptor.h"
+
+namespace crowfly::test {
+namespace {
+
+constexpr const char* kAccessKey = "TESTACCESSKEY0000000";
+constexpr const char* kSecretKey = "a-secret-for-tests-on-loopback";
+
+std::vector<char*> pointers(std::vector<std::string>& words) {
+  std::vector<char*> all;
+  all.reserve(words.size() + 1);
+  for (std::string& word : words) all.push_back(word.data());
+  all.push_back(nullptr);
+  return all;
+}
+
+}  // namespace
+
+HttpReply Tap::send(const HttpRequest& request) {
+  if (unplugged) throw HttpFailure(HttpFailure::Stage::unsent, "unplugged");
+  const std::string route = request.target.substr(request.target.rfind('/') + 1);
+  HttpReply reply = real_->send(request);
+  std::unique_lock lock(mutex_);
+  ++counts_[route];
+  const auto action = actions_.extract(route);
+  lock.unlock();
+  if (action) action.mapped()(reply);
+  return reply;
+}
+
+int Tap::count(const std::string& route) const {
+  const std::lock_guard lock(mutex_);
+  return counts_.contains(route) ? counts_.at(route) : 0;
+}
+
+void Tap::after_next(const std::string& route, std::function<void(HttpReply&)> action) {
+  const std::lock_guard lock(mutex_);
+  actions_.emplace(route, std::move(action));
+}
+
+void Tap::lose_next_reply(const std::string& route) {
+  after_next(route, [](HttpReply&) { throw HttpFailure(HttpFailure::Stage::sent, "the reply was lost"); });
+}
+
+GatewayProcess::GatewayProcess(std::string lease, std::string size) : lease_(std::move(lease)), size_(std::move(size)) {
+  start();
+  client(Path::gateway).create_bucket({"bucket"});
+}
+
+GatewayProcess::~GatewayProcess() { stop(); }
+
+void GatewayProcess::restart() {
+  stop();
+  start();
+}
+
+void GatewayProcess::start() {
+  std::vector<std::string> arguments{CROWFLY_GATEWAY, "--data",      folder_.path(), "--listen",
+                                     address_,        "--lease",     lease_,         "--embedded-size",
+                                     size_,           "--log-level", "error"};
+  std::vector<std::string> variables{std::string("CROWFLY_ROOT_ACCESS_KEY=") + kAccessKey,
+                                     std::string("CROWFLY_ROOT_SECRET_KEY=") + kSecretKey};
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (std::string_view(*entry).find("SAN_OPTIONS=") != std::string_view::npos) variables.emplace_back(*entry);
+  }
+  const std::vector<char*> argv = pointers(arguments);
+  const std::vector<char*> envp = pointers(variables);
+  std::array<int, 2> ends{};
+  REQUIRE(pipe2(ends.data(), O_CLOEXEC) == 0);
+  const fabric::Descriptor output(ends[0], "pipe");
+  {
+    const fabric::Descriptor childs_end(ends[1], "pipe");
+    process_ = fork();
+    if (process_ == 0) {
+      prctl(PR_SET_PDEATHSIG, SIGKILL);
+      dup2(childs_end.get(), STDOUT_FILENO);
+      execve(argv[0], argv.data(), envp.data());
+      _exit(127);
+    }
+  }
+  REQUIRE(process_ > 0);
+  std::string line;
+  for (char letter = 0; read(output.get(), &letter, 1) == 1 && letter != '\n';) line += letter;
+  REQUIRE_THAT(line, has_text("serving http://"));
+  address_ = line.substr(line.find("//") + 2);
+}
+
+void GatewayProcess::stop() {
+  if (process_ <= 0) return;
+  kill(process_, SIGTERM);
+  int status = -1;
+  waitpid(std::exchange(process_, -1), &status, 0);
+  CHECK(status == 0);
+}
+
+Tapped GatewayProcess::connect(Config config, client::Surroundings surroundings) const {
+  config.endpoint = "http://" + address_;
+  config.credentials = {kAccessKey, kSecretKey};
+  const auto tap = std::make_shared<Tap>(config);
+  surroundings.http = tap;
+  const auto context = std::make_shared<client::Context>(std::move(config), std::move(surroundings));
+  return {tap, context, Client(context)};
+}
+
+void wait_until(const std::function<bool()>& condition) {
+  const auto deadline = std::chrono::steady_clock::now() + 60s;
+  while (!condition()) {
+    if (std::chrono::steady_clock::now() > deadline) FAIL("gave up waiting");
+    std::this_thread::sleep_for(20ms);
+  }
+}
+
+bool same(std::span<const std::byte> a, std::span<const std::byte> b) {
+  return layout::chars_of(a) == layout::chars_of(b);
+}
+
+bool holds(const Client& s3, const std::string& key, std::span<const std::byte> bytes) {
+  return text_of(s3, {"bucket", key}) == layout::chars_of(bytes);
+}
+
+}  // namespace crowfly::test
