@@ -1,0 +1,92 @@
+"""The loads that are put on a server. Each returns one figure, or raises Failure if any request failed."""
+
+import http.client
+import json
+import os
+from contextlib import closing
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from botocore.auth import S3SigV4QueryAuth
+from botocore.awsrequest import AWSRequest
+from botocore.credentials import Credentials
+
+from servers import ACCESS_KEY, BUCKET, SECRET_KEY, Failure, Server, run
+
+OBJECT_BYTES = {"large": 32 << 20, "small": 4 << 10}
+LARGE_CONNECTIONS = 4
+SMALL_CONNECTIONS = 32
+LISTED_KEYS = 5000
+WRK_THREADS = 2
+
+
+def presigned(server: Server, method: str, key: str) -> str:
+    request = AWSRequest(method, f"{server.url}/{BUCKET}/{key}")
+    S3SigV4QueryAuth(Credentials(ACCESS_KEY, SECRET_KEY), "s3", "us-east-1").add_auth(request)
+    return str(request.url)
+
+
+def exchange(server: Server, method: str, key: str, body: bytes | None = None) -> bytes:
+    url = urlsplit(presigned(server, method, key))
+    with closing(http.client.HTTPConnection(url.netloc, timeout=120)) as connection:
+        connection.request(method, f"{url.path}?{url.query}", body)
+        reply = connection.getresponse()
+        if reply.status != 200:
+            raise Failure(f"{server.name}: {method} {key} got {reply.status}: {reply.read(500)!r}")
+        return reply.read()
+
+
+def store_object(server: Server, key: str) -> None:
+    """Reading it back warms it, and would find a redirect, which wrk takes for a success."""
+    data = os.urandom(OBJECT_BYTES[key])
+    exchange(server, "PUT", key, data)
+    if exchange(server, "GET", key) != data:
+        raise Failure(f"{server.name}: other bytes came back for {key}")
+
+
+def store_listed_keys(server: Server, scratch: Path) -> None:
+    folder = scratch / "listed"
+    if not folder.exists():
+        folder.mkdir()
+        for number in range(LISTED_KEYS):
+            (folder / f"{number:09}").write_bytes(b"x")
+    server.crowfly("cp", "--recursive", "--jobs", "32", "--path", "gateway", folder, f"s3://{BUCKET}/listed")
+
+
+def wrk(server: Server, key: str, connections: int, seconds: int) -> dict[str, float]:
+    flags = [f"--threads={WRK_THREADS}", f"--connections={connections}", f"--duration={seconds}s", "--timeout=60s"]
+    output = run(["wrk", *flags, "--script", Path(__file__).with_name("summary.lua"), presigned(server, "GET", key)])
+    summary: dict[str, float] = json.loads(output.splitlines()[-1])
+    if summary["bad_statuses"] or summary["socket_errors"] or not summary["requests"]:
+        raise Failure(f"{server.name}: not every GET succeeded: {summary}")
+    return summary
+
+
+def bench(server: Server, work: str, prefix: str, seconds: int, *flags: str) -> dict[str, float]:
+    output = server.crowfly("bench", work, f"s3://{BUCKET}/{prefix}", f"--duration={seconds}s", "--json", *flags)
+    result: dict[str, float] = json.loads(output)
+    return result
+
+
+def direct_read(server: Server, seconds: int) -> float:
+    flags = ["--existing", "--path=direct", f"--concurrency={LARGE_CONNECTIONS}"]
+    return bench(server, "get", "large", seconds, *flags)["bytes_per_second"] / 1e6
+
+
+def large_get(server: Server, seconds: int) -> float:
+    summary = wrk(server, "large", LARGE_CONNECTIONS, seconds)
+    return summary["bytes"] / summary["seconds"] / 1e6
+
+
+def small_get(server: Server, seconds: int) -> float:
+    summary = wrk(server, "small", SMALL_CONNECTIONS, seconds)
+    return summary["requests"] / summary["seconds"]
+
+
+def small_put(server: Server, seconds: int) -> float:
+    flags = ["--path=gateway", f"--size={OBJECT_BYTES['small']}", f"--concurrency={SMALL_CONNECTIONS}"]
+    return bench(server, "put", "put", seconds, *flags)["operations_per_second"]
+
+
+def listing(server: Server, seconds: int) -> float:
+    return bench(server, "list", "listed/", seconds, "--existing", "--concurrency=1")["keys_per_second"]

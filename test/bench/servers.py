@@ -1,0 +1,139 @@
+"""The servers under test, as child processes on loopback."""
+
+import os
+import random
+import re
+import secrets
+import socket
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = Path(os.environ.get("CROWFLY_BIN") or ROOT / "build/bin").resolve()
+PEERS = {"minio": "MinIO", "seaweedfs": "SeaweedFS", "garage": "Garage"}
+BUCKET = "bench"
+# In the shape that Garage insists on.
+ACCESS_KEY = "GK" + secrets.token_hex(12)
+SECRET_KEY = secrets.token_hex(32)
+START_PATIENCE_S = 90
+STOP_PATIENCE_S = 3
+
+Words = Sequence[str | Path]
+
+
+class Failure(Exception):
+    """There is no figure to trust."""
+
+
+def run(command: Words, environment: dict[str, str] | None = None) -> str:
+    """Returns the command's output."""
+    done = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    if done.returncode != 0:
+        raise Failure(f"{Path(command[0]).name} ended with {done.returncode}: {done.stderr.strip() or done.stdout}")
+    return done.stdout
+
+
+@dataclass(frozen=True)
+class Server:
+    name: str
+    url: str
+    pid: int
+
+    def crowfly(self, *arguments: str | Path, wrapper: Words = ()) -> str:
+        environment = {
+            "AWS_ENDPOINT_URL": self.url,
+            "AWS_ACCESS_KEY_ID": ACCESS_KEY,
+            "AWS_SECRET_ACCESS_KEY": SECRET_KEY,
+            "AWS_CONFIG_FILE": os.devnull,
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        }
+        try:
+            return run([*wrapper, BIN / "crowfly", *arguments], environment)
+        except Failure as failure:
+            raise Failure(f"{self.name}: {failure}") from None
+
+
+@contextmanager
+def child(command: Words, log: Path, variables: dict[str, str]) -> Iterator[subprocess.Popen[bytes]]:
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("AWS_", "CROWFLY_"))}
+    with log.open("wb") as output:
+        process = subprocess.Popen(
+            command, env=inherited | variables, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+        )
+    try:
+        yield process
+    finally:
+        process.terminate()
+        try:
+            process.wait(STOP_PATIENCE_S)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()
+
+
+def while_starting(process: subprocess.Popen[bytes], log: Path) -> Iterator[None]:
+    """Turns of a loop that waits for a server. It raises Failure rather than end."""
+    deadline = time.monotonic() + START_PATIENCE_S
+    while process.poll() is None and time.monotonic() < deadline:
+        yield
+        time.sleep(0.1)
+    raise Failure(f"{log.stem} did not start:\n{log.read_text(errors='replace')[-2000:]}")
+
+
+def announced(pattern: str, process: subprocess.Popen[bytes], log: Path) -> str:
+    matches = (re.search(pattern, log.read_text(errors="replace")) for _ in while_starting(process, log))
+    return next(match[1] for match in matches if match)
+
+
+@contextmanager
+def crowfly(folder: Path, device_bytes: int, *, separate_target: bool = False) -> Iterator[Server]:
+    folder.mkdir()
+    with ExitStack() as processes:
+        device = ["--embedded-size", str(device_bytes)]
+        if separate_target:
+            log = folder / "crowfly-target.log"
+            flags = ["--size", str(device_bytes), "--listen", "127.0.0.1:0", "--nqn", "nqn.2026-12.test:bench"]
+            command: Words = [BIN / "crowfly-target", "--file", folder / "target.img", *flags]
+            target = processes.enter_context(child(command, log, {}))
+            device = ["--target", announced(r"(nvme\+tcp://\S+)\s", target, log)]
+        log = folder / "crowfly-gateway.log"
+        keys = {"CROWFLY_ROOT_ACCESS_KEY": ACCESS_KEY, "CROWFLY_ROOT_SECRET_KEY": SECRET_KEY}
+        command = [BIN / "crowfly-gateway", "--data", folder / "data", "--listen", "127.0.0.1:0", *device]
+        gateway = processes.enter_context(child(command, log, keys))
+        server = Server("Crowfly", announced(r"crowfly-gateway: serving (http://\S+)\s", gateway, log), gateway.pid)
+        server.crowfly("mb", f"s3://{BUCKET}")
+        yield server
+
+
+def free_peer_port() -> int:
+    """One whose neighbours, which s3-peer takes too, are free, and below the ports that clients get."""
+    for port in random.sample(range(10000, 20000, 4), 100):
+        try:
+            for taken in (port + near + far for near in range(4) for far in (0, 10000)):
+                socket.create_server(("127.0.0.1", taken)).close()
+        except OSError:
+            continue
+        return port
+    raise Failure("found no free ports for a peer")
+
+
+@contextmanager
+def peer(kind: str, folder: Path) -> Iterator[Server]:
+    run([ROOT / "scripts/s3-peer", "install"])
+    folder.mkdir()
+    port, log = free_peer_port(), folder / f"{kind}.log"
+    keys = {"PEER_ACCESS_KEY": ACCESS_KEY, "PEER_SECRET_KEY": SECRET_KEY}
+    with child([ROOT / "scripts/s3-peer", kind, folder, str(port)], log, keys) as process:
+        server = Server(PEERS[kind], f"http://127.0.0.1:{port}", process.pid)
+        for _ in while_starting(process, log):
+            try:
+                server.crowfly("mb", f"s3://{BUCKET}")
+            except Failure as failure:
+                if "BucketAlready" not in str(failure):
+                    continue
+            break
+        yield server
