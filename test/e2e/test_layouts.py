@@ -3,6 +3,7 @@
 import json
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from jsonschema import Draft202012Validator, ValidationError
@@ -126,6 +127,21 @@ def test_a_renewal_names_the_rows_of_its_bucket_that_changed(gateway, bucket, di
     renewal = direct.renew(layouts[0])
     assert (sorted(renewal["changed"]), renewal["drop"]) == (sorted(layout["row"] for layout in layouts[:-1]), False)
     assert direct.renew(layouts[0] | {"feed": renewal["feed"]})["changed"] == []
+
+
+def test_a_renewal_lists_at_most_ten_thousand_rows(bucket, direct):
+    bucket.put("key", b"")
+    layout, replace = direct.layout("key"), bytes(bucket.signed("PUT", "key"))
+
+    def replace_many(count):
+        with bucket.gateway.connect() as connection:
+            return {connection.exchange(replace).status for _ in range(count)}
+
+    with ThreadPoolExecutor(20) as pool:
+        assert list(pool.map(replace_many, [500] * 20)) == [{200}] * 20
+    assert len(direct.renew(layout)["changed"]) == 10_000
+    replace_many(1)
+    assert direct.renew(layout)["drop"]
 
 
 def test_a_bucket_made_again_renews_nothing_of_the_old_one(gateway, bucket, direct):
