@@ -16,7 +16,7 @@ constexpr std::chrono::milliseconds kProgressInterval{100};
 // Returns errno, or 0.
 int write_all(int descriptor, std::span<const std::byte> bytes, const std::stop_token& stop) {
   while (!bytes.empty()) {
-    if (stop.stop_requested()) throw Error(ErrorKind::cancelled, "cancelled");
+    if (stop.stop_requested()) return ECANCELED;
     const ssize_t count = write(descriptor, bytes.data(), bytes.size());
     if (count < 0 && errno != EINTR) return errno;
     if (count > 0) bytes = bytes.subspan(count);
@@ -30,6 +30,7 @@ void write_error(std::string_view text) { write_all(STDERR_FILENO, std::as_bytes
 
 void write_output(std::span<const std::byte> bytes, const std::stop_token& stop) {
   const int problem = write_all(STDOUT_FILENO, bytes, stop);
+  if (problem == ECANCELED) throw Error(ErrorKind::cancelled, "cancelled");
   if (problem == EPIPE) throw OutputClosed();
   if (problem != 0) throw Error(ErrorKind::file, "standard output: " + std::generic_category().message(problem));
 }

@@ -8,7 +8,7 @@ import socket
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -130,10 +130,10 @@ def peer(kind: str, folder: Path) -> Iterator[Server]:
     with child([ROOT / "scripts/s3-peer", kind, folder, str(port)], log, keys) as process:
         server = Server(PEERS[kind], f"http://127.0.0.1:{port}", process.pid)
         for _ in while_starting(process, log):
-            try:
+            with suppress(Failure):
                 server.crowfly("mb", f"s3://{BUCKET}")
-            except Failure as failure:
-                if "BucketAlready" not in str(failure):
-                    continue
-            break
+            # SeaweedFS makes buckets some time before it can store bytes.
+            with suppress(Failure):
+                server.crowfly("cp", __file__, f"s3://{BUCKET}/ready")
+                break
         yield server
