@@ -57,7 +57,7 @@ size_t count(const std::string& text, size_t most) {
   return *number;
 }
 
-const std::string& one_of(const std::string& text, const std::vector<std::string>& choices) {
+std::string one_of(const std::string& text, const std::vector<std::string>& choices) {
   if (std::count(choices.begin(), choices.end(), text) > 0) return text;
   throw std::invalid_argument("give one of " + boost::algorithm::join(choices, ", "));
 }

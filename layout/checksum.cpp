@@ -1,8 +1,8 @@
 #include "layout/checksum.h"
 
 #include <openssl/evp.h>
-#include <strings.h>
 
+#include <boost/algorithm/string/predicate.hpp>
 #include <cassert>
 #include <stdexcept>
 
@@ -53,8 +53,7 @@ bool is_crc(Algorithm algorithm) { return algorithm <= Algorithm::crc64nvme; }
 
 std::optional<Algorithm> s3_algorithm(std::string_view text) {
   for (const Algorithm algorithm : kS3Algorithms) {
-    const std::string_view known = name(algorithm);
-    if (known.size() == text.size() && strncasecmp(known.data(), text.data(), text.size()) == 0) return algorithm;
+    if (boost::algorithm::iequals(name(algorithm), text, std::locale::classic())) return algorithm;
   }
   return std::nullopt;
 }

@@ -20,14 +20,14 @@ class Loop : public Executor {
 
   // Calls `start`, which returns a Task or a Future, and runs this thread until that ends.
   template <class Start>
-  static auto wait_for(Start start) {
+  static auto wait_for(const Start& start) {
     if (!Executor::current()) Executor::current() = std::make_shared<Loop>();
     auto& loop = dynamic_cast<Loop&>(*Executor::current());
     auto awaitable = start();
     Outcome<decltype(awaitable.await_resume())> outcome;
     bool ended = false;
     await_into(awaitable, outcome, ended);
-    while (!ended) loop.take()();
+    while (!ended) loop.take()();  // NOLINT(bugprone-infinite-loop): the coroutine sets it
     return outcome.take();
   }
 

@@ -42,7 +42,10 @@ Claim claim_in_header(std::string_view authorization, const Fields& headers, htt
   const std::string_view date = amz_date ? *amz_date : find(headers, "date").value_or("");
   auto time = http::parse_basic_date(date);
   claim.signature.time = date;
-  if (!time && (time = http::parse_http_date(date))) claim.signature.time = http::basic_date(*time);
+  if (!time) {
+    time = http::parse_http_date(date);
+    if (time) claim.signature.time = http::basic_date(*time);
+  }
   if (!time) throw Error(Code::access_denied, "AWS authentication requires a valid Date or x-amz-date header");
   if (std::chrono::abs(*time - now) > kMaxSkew) {
     throw Error(Code::request_time_too_skewed, "The request's time is more than 15 minutes from the gateway's.",

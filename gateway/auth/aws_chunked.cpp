@@ -30,7 +30,8 @@ size_t ChunkDecoder::decode(std::span<std::byte> buffer) {
       if (decoded != at) std::memmove(&buffer[decoded], data.data(), data.size());
       decoded += data.size();
       at += data.size();
-      if ((data_left_ -= data.size()) == 0) state_ = State::data_end;
+      data_left_ -= data.size();
+      if (data_left_ == 0) state_ = State::data_end;
       continue;
     }
     line_.push_back(static_cast<char>(buffer[at++]));

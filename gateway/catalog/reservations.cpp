@@ -67,7 +67,8 @@ layout::Grant grow(sql::Connection& db, const ReservationId& id, ClientReservati
       }
     }
     auto segment = layout::fit_segment(std::move(offers), reservation.bytes, end - reservation.bytes).segment;
-    if (!segment || (reservation.shards += segment->shards.size()) > layout::kMaxBlobShards) throw pool_is_full(bytes);
+    if (segment) reservation.shards += segment->shards.size();
+    if (!segment || reservation.shards > layout::kMaxBlobShards) throw pool_is_full(bytes);
     for (const layout::Shard& shard : segment->shards) {
       extents::move(db, shard.extent, extents::kFree, extents::reserved(id));
     }

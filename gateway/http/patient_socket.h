@@ -8,6 +8,7 @@
 #include <coroutine>
 #include <optional>
 #include <span>
+#include <tuple>
 
 namespace crowfly::gateway::http {
 
@@ -80,10 +81,10 @@ class PatientSocket {
   }
 
   void check_deadline(Clock::time_point now) {
-    if (waiter_ && now - started_ >= patience_) socket_.cancel(ignored_);
+    if (waiter_ && now - started_ >= patience_) std::ignore = socket_.cancel(ignored_);
   }
-  void stop_sending() { socket_.shutdown(boost::asio::socket_base::shutdown_send, ignored_); }
-  void cut() { socket_.shutdown(boost::asio::socket_base::shutdown_both, ignored_); }
+  void stop_sending() { std::ignore = socket_.shutdown(boost::asio::socket_base::shutdown_send, ignored_); }
+  void cut() { std::ignore = socket_.shutdown(boost::asio::socket_base::shutdown_both, ignored_); }
 
  private:
   static constexpr std::chrono::nanoseconds kEarnedPerByte{1'000'000'000 / 1024};

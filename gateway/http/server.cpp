@@ -160,7 +160,7 @@ class Server::Threads {
     std::atomic<size_t>& count = is_full ? being_refused_ : served_;
     ++count;
     boost::system::error_code ignored;
-    socket.set_option(tcp::no_delay(true), ignored);
+    std::ignore = socket.set_option(tcp::no_delay(true), ignored);
     setsockopt(socket.native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &kUnsentBytes, sizeof kUnsentBytes);
     asio::post(thread.context(), [this, &thread, &count, is_full, socket = std::move(socket)]() mutable {
       thread.serve(Connection::make(std::move(socket), tls_.get(), options_, *handler_), is_full, count);
@@ -181,7 +181,7 @@ class Server::Threads {
 };
 
 Server::Server(ServerOptions options) : threads_(std::make_unique<Threads>(std::move(options))) {}
-Server::~Server() { drain(); }
+Server::~Server() { drain(); }  // NOLINT(bugprone-exception-escape): threads that cannot be joined must not run on
 
 std::string Server::url() const { return threads_->url(); }
 void Server::start(Handler& handler) { threads_->start(handler); }

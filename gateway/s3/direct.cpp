@@ -30,7 +30,7 @@ Task<Message> receive(Call& call) {
 }
 
 template <class Message>
-void respond(Call& call, Message message) {
+void respond(Call& call, Message&& message) {
   if constexpr (requires { message.lease; }) message.lease = call.services.lease;
   if constexpr (requires { message.cluster; }) message.cluster = call.services.devices.cluster;
   call.respond({200, {{"Content-Type", "application/json"}, {"Cache-Control", "no-store"}}, encode(message)});

@@ -108,7 +108,9 @@ Task<> create_multipart_upload(Call& call) {
 Task<> complete_multipart_upload(Call& call) {
   CompleteRequest request{
       upload_of(call), {}, write_condition_in(call.headers), {}, checksum_in(call.headers), composite_in(call.headers)};
-  if (const auto size = call.header("x-amz-mp-object-size"); size && !(request.size = http::parse_number(*size))) {
+  const auto size = call.header("x-amz-mp-object-size");
+  if (size) request.size = http::parse_number(*size);
+  if (size && !request.size) {
     throw invalid_argument("x-amz-mp-object-size", *size, "x-amz-mp-object-size must be a number of bytes.");
   }
   Payload payload(call, /*checksum_headers_apply=*/false);

@@ -22,9 +22,8 @@ files_in() {
 lint_clang_format() { source_files '*.cpp' '*.h' | xargs -0 clang-format-19 --dry-run --Werror; }
 
 lint_clang_tidy() {
-  # The compile commands are GCC's, and name warnings that Clang does not have.
   source_files '*.cpp' |
-    xargs -0 -n 1 -P "$(job_count)" clang-tidy-19 -p build --quiet --extra-arg=-Wno-unknown-warning-option 2>&1 |
+    xargs -0 -n 1 -P "$(job_count)" clang-tidy-19 -p build --quiet 2>&1 |
     sed -E '/^[0-9]+ warnings? generated\.$/d'
 }
 

@@ -114,6 +114,7 @@ TEST_CASE("a fitted segment and what is left over are exactly the offers") {
     const SegmentDemand demand = segment_demand(bytes, 1 + model.random() % 6);
     const bool ample = round % 2 == 0;
     std::vector<Extent> offers;
+    offers.reserve(demand.shards);
     for (size_t i = 0; i < demand.shards; ++i) {
       offers.push_back({DeviceId(i), 1'000, ample ? demand.blocks_each : 1 + model.random() % demand.blocks_each});
     }

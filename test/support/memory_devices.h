@@ -66,7 +66,9 @@ class MemoryQueue : public fabric::Queue {
  private:
   fabric::Outcome run(const fabric::Command& command) {
     const std::lock_guard lock(device_.mutex);
-    if (failure_.empty() && device_.commands_until_fault >= 0 && device_.commands_until_fault-- == 0) {
+    const bool is_counting = failure_.empty() && device_.commands_until_fault >= 0;
+    if (is_counting) --device_.commands_until_fault;
+    if (is_counting && device_.commands_until_fault < 0) {
       if (device_.fault != fabric::Outcome::unknown) return device_.fault;
       failure_ = "the connection was reset";
     }
