@@ -28,7 +28,7 @@ Buffers::Buffer Buffers::take(uint64_t bytes) {
     const auto memory = std::make_shared_for_overwrite<std::byte[]>(size);
     return {memory, {memory.get(), size}};
   }
-  if (idle_.empty()) idle_.push_back(std::make_unique_for_overwrite<std::byte[]>(kLargeBytes));
+  if (idle_.empty()) idle_.push_back(engine::aligned_bytes(kLargeBytes));
   std::byte* memory = idle_.back().release();  // The last one used is the likeliest to be in cache.
   idle_.pop_back();
   --available_;

@@ -6,6 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "sdk/engine/aligned_bytes.h"
+
 namespace crowfly::gateway {
 
 // Memory for bytes on their way through the gateway. Nobody ever waits for it: when the large buffers are all in use,
@@ -26,7 +28,7 @@ class Buffers {
 
  private:
   mutable std::mutex mutex_;
-  std::vector<std::unique_ptr<std::byte[]>> idle_;
+  std::vector<engine::AlignedBytes> idle_;
   size_t available_;
 };
 

@@ -12,6 +12,7 @@
 #include "sdk/cli/jobs.h"
 #include "sdk/cli/latencies.h"
 #include "sdk/cli/location.h"
+#include "sdk/engine/aligned_bytes.h"
 
 namespace crowfly::cli {
 namespace {
@@ -117,10 +118,12 @@ class Bench {
   }
 
   Step get_step() {
-    return [this, buffer = std::vector<std::byte>(size_), checked = options_.existing](Tally& tally) mutable {
+    const std::shared_ptr<std::byte[]> memory = engine::aligned_bytes(size_);
+    return [this, memory, checked = options_.existing](Tally& tally) mutable {
+      const std::span buffer(memory.get(), size_);
       const ListedObject& object = objects_[turn_++ % objects_.size()];
       const GetResult result = client_.get_object({.bucket = place_.bucket, .key = object.key, .stop = stop_}, buffer);
-      if (result.bytes != object.size || (!std::exchange(checked, true) && buffer != payload_)) {
+      if (result.bytes != object.size || (!std::exchange(checked, true) && !std::ranges::equal(buffer, payload_))) {
         throw Error(ErrorKind::corrupt, Location{place_.bucket, object.key}.url() + ": other bytes came back");
       }
       tally.bytes += result.bytes;

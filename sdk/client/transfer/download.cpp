@@ -8,6 +8,7 @@
 
 #include "sdk/client/direct/block_read.h"
 #include "sdk/client/s3/operations.h"
+#include "sdk/engine/aligned_bytes.h"
 
 namespace crowfly::client {
 namespace {
@@ -101,7 +102,7 @@ class ReadAhead {
   std::span<std::byte> room(uint64_t bytes) {
     if (delivery_.has_buffer()) return delivery_.buffer().subspan(next_ - start_, bytes);
     auto& window = windows_.at(next_ / kWindowBytes % kWindowsInFlight);
-    if (!window) window = std::make_unique_for_overwrite<std::byte[]>(std::min(kWindowBytes, end_ - next_));
+    if (!window) window = engine::aligned_bytes(std::min(kWindowBytes, end_ - next_));
     return {window.get(), bytes};
   }
 
@@ -112,7 +113,7 @@ class ReadAhead {
   const uint64_t start_;
   const uint64_t end_;
   uint64_t next_;
-  std::array<std::unique_ptr<std::byte[]>, kWindowsInFlight> windows_;
+  std::array<engine::AlignedBytes, kWindowsInFlight> windows_;
   std::deque<BlockRead> reads_;  // After the windows, so that they end first.
 };
 
