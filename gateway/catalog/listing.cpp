@@ -13,6 +13,7 @@ namespace {
 template <class Entry, class Seek, class Read>
 Listing<Entry> walk(const ListQuery& query, std::string from, Seek seek, Read read) {
   Listing<Entry> listing;
+  listing.entries.reserve(query.limit);
   from = std::max(from, query.prefix);
   for (bool seeking = query.limit > 0; std::exchange(seeking, false);) {
     for (auto row = seek(from); !seeking && row.next();) {

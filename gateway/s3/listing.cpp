@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 
 #include "gateway/s3/checksums.h"
 #include "gateway/s3/operations.h"
@@ -8,6 +9,7 @@ namespace crowfly::gateway::s3 {
 namespace {
 
 constexpr uint64_t kMaxPage = 1'000;
+constexpr size_t kUsualEntryBytes = 400;
 
 // What the three listings have in common.
 class ListingReply : public XmlReply {
@@ -42,23 +44,25 @@ class ListingReply : public XmlReply {
     for (const std::string& prefix : prefixes) add_key(add("CommonPrefixes"), "Prefix", prefix);
   }
 
+  // The key is the only text here that a user chose.
   void add_objects(const Listing<ListedObject>& listing, bool with_owner) {
-    http::Seconds formatted = http::Seconds::min();
-    std::string date;
+    const std::string owner = with_owner ? rendered_owner() : "";
+    std::map<http::Seconds, std::string> dates;  // Neighbours were often written together.
+    std::string& out = rendered_tail_;
+    out.reserve(listing.entries.size() * (kUsualEntryBytes + owner.size()));
     for (const auto& [key, summary] : listing.entries) {
-      if (seconds_of(summary.modified_at) != formatted)
-        date = http::iso_date(formatted = seconds_of(summary.modified_at));
-      XmlElement entry = add("Contents");
-      add_key(entry, "Key", key);
-      entry.add("LastModified", date);
-      entry.add("ETag", quoted(summary.etag));
+      std::string& date = dates[seconds_of(summary.modified_at)];
+      if (date.empty()) date = http::iso_date(seconds_of(summary.modified_at));
+      out.append("<Contents><Key>").append(url_encoded_ ? sigv4::encode_path(key) : xml_escaped(key));
+      out.append("</Key><LastModified>").append(date);
+      out.append("</LastModified><ETag>\"").append(summary.etag).append("\"</ETag>");
       if (summary.checksum) {
-        entry.add("ChecksumAlgorithm", name(summary.checksum->value.algorithm));
-        entry.add("ChecksumType", checksum_type(summary.checksum->composite_parts > 0));
+        out.append("<ChecksumAlgorithm>").append(name(summary.checksum->value.algorithm));
+        out.append("</ChecksumAlgorithm><ChecksumType>").append(checksum_type(summary.checksum->composite_parts > 0));
+        out.append("</ChecksumType>");
       }
-      entry.add_number("Size", summary.size);
-      if (with_owner) entry.add_owner("Owner");
-      entry.add("StorageClass", "STANDARD");
+      out.append("<Size>").append(std::to_string(summary.size)).append("</Size>").append(owner);
+      out.append("<StorageClass>STANDARD</StorageClass></Contents>");
     }
     add_prefixes(listing.prefixes);
   }

@@ -20,8 +20,15 @@ struct TextWriter : pugi::xml_writer {
     text.append(rest);
   }
 
-  std::string text = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n";
+  std::string text;
 };
+
+std::string rendered(pugi::xml_node node, std::string before = {}) {
+  TextWriter writer;
+  writer.text = std::move(before);
+  node.print(writer, "", pugi::format_raw);
+  return std::move(writer.text);
+}
 
 struct DepthCheck : pugi::xml_tree_walker {
   bool for_each(pugi::xml_node& node) override { return node.type() != pugi::node_element || depth() < kMaxDepth; }
@@ -55,9 +62,22 @@ XmlReply::XmlReply(const char* root, bool in_s3_namespace) : XmlElement({}) {
 }
 
 http::Response XmlReply::response() const {
-  TextWriter writer;
-  node_.print(writer, "", pugi::format_raw);
-  return {200, {{"Content-Type", "application/xml"}}, std::move(writer.text)};
+  std::string text = rendered(node_, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n");
+  if (!rendered_tail_.empty()) text.insert(text.rfind("</"), rendered_tail_);
+  return {200, {{"Content-Type", "application/xml"}}, std::move(text)};
+}
+
+std::string xml_escaped(const std::string& text) {
+  pugi::xml_document document;
+  pugi::xml_node node = document.append_child(pugi::node_pcdata);
+  node.set_value(text.data(), text.size());
+  return rendered(node);
+}
+
+std::string rendered_owner() {
+  pugi::xml_document document;
+  XmlElement(document).add_owner("Owner");
+  return rendered(document);
 }
 
 XmlRequest::XmlRequest(const std::string& text, std::string_view root_name) {

@@ -32,9 +32,17 @@ class XmlReply : public XmlElement {
   explicit XmlReply(const char* root, bool in_s3_namespace = true);
   http::Response response() const;
 
+ protected:
+  // XML that goes at the end of the root, for a long list that would be slow to build as a tree.
+  std::string rendered_tail_;
+
  private:
   pugi::xml_document document_;
 };
+
+// As an element's content.
+std::string xml_escaped(const std::string& text);
+std::string rendered_owner();
 
 // A request's body. Faults are thrown as Error.
 class XmlRequest {
