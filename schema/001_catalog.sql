@@ -25,7 +25,9 @@ CREATE TABLE extents (
   device INTEGER NOT NULL,
   first_block INTEGER NOT NULL,
   blocks INTEGER NOT NULL CHECK (blocks > 0),
-  state TEXT NOT NULL CHECK (state IN ('free', 'reserved', 'live', 'retired', 'quarantined')),
+  -- Not IN (...), for which SQLite would build a table at every write.
+  state TEXT NOT NULL
+    CHECK (state = 'free' OR state = 'reserved' OR state = 'live' OR state = 'retired' OR state = 'quarantined'),
   owner BLOB NOT NULL,  -- empty if free; a blob if live or retired; otherwise a reservation
   PRIMARY KEY (device, first_block)
 ) STRICT, WITHOUT ROWID;
