@@ -47,6 +47,7 @@ Devices::Devices(const Config& config, Service& service, Fallbacks& fallbacks) :
   options_.on_path_fallback = [&fallbacks](layout::DeviceId device, const std::string& reason) {
     fallbacks.note_next_path(fmt::format("device {}: {}", number(device), reason));
   };
+  options_.on_advice = [this](const std::string& advice) { service_.journal().log(LogLevel::warning, advice); };
   options_.connector = [this](const fabric::Address& address, const fabric::ConnectOptions& options) {
     auto queue = fabric::connect(address, options);
     const std::lock_guard lock(mutex_);
