@@ -110,13 +110,17 @@ bool is_harmless(std::string_view name, std::string_view value) {
                                "x-amz-api-version",
                                "x-amz-request-payer",
                                "x-amz-te",
-                               "x-amz-tagging-directive",
                                "x-amz-optional-object-attributes"};
   static const std::vector<std::pair<std::string_view, std::string_view>> kDefaults{
       {"x-amz-acl", "private"},
       {"x-amz-acl", "bucket-owner-full-control"},
       {"x-amz-storage-class", "STANDARD"},
       {"x-amz-tagging", ""},
+      // No object has tags or annotations, so it is all one whether a copy takes them along.
+      {"x-amz-tagging-directive", "COPY"},
+      {"x-amz-tagging-directive", "REPLACE"},
+      {"x-amz-object-annotation-directive", "COPY"},
+      {"x-amz-object-annotation-directive", "EXCLUDE"},
       {"x-amz-bucket-object-lock-enabled", "false"},
       {"x-amz-bypass-governance-retention", "false"},
       {"x-amz-object-ownership", "BucketOwnerEnforced"}};
@@ -126,7 +130,7 @@ bool is_harmless(std::string_view name, std::string_view value) {
 
 void check_headers(const Names& honoured, const Fields& headers, bool only_reads) {
   static const Names kOfWrites{"if-match", "if-none-match", "if-modified-since", "if-unmodified-since",
-                               "content-range"};
+                               "range",    "content-range"};
   for (const auto& [name, value] : headers) {
     const bool is_meaningful = name.starts_with("x-amz-") || (!only_reads && has(kOfWrites, name));
     if (!is_meaningful || has(honoured, name) || is_harmless(name, value)) continue;

@@ -70,6 +70,14 @@ def test_the_cli_streams_moves_and_presigns(aws, either_gateway):
         assert_same(reply.read(), LARGE)
 
 
+def test_the_cli_copies_small_objects_between_keys(aws, bucket):
+    bucket.put("from/small", b"data", Metadata={"a": "1"})
+    aws("s3", "cp", bucket.uri("from/small"), bucket.uri("bare"), "--copy-props", "none")
+    aws("s3", "mv", "--recursive", bucket.uri("from/"), bucket.uri("to/"))
+    assert bucket.keys() == ["bare", "to/small"]
+    assert (bucket.get("to/small"), bucket.head("to/small")["Metadata"]) == (b"data", {"a": "1"})
+
+
 @pytest.mark.parametrize("cli", [CURRENT])
 def test_the_current_cli_stores_its_default_checksum_and_others(aws, either_gateway, tmp_path):
     bucket, file = Bucket(either_gateway), tmp_path / "file"

@@ -90,6 +90,13 @@ def test_a_header_of_a_write(untouched, name):
     assert untouched.request("POST", "key", query={"uploads": ""}, headers=header).error == NOT_IMPLEMENTED
 
 
+@pytest.mark.parametrize(
+    "header", [{"range": "bytes=0-1"}, {"content-range": "bytes 0-1/3"}, {"x-amz-tagging-directive": "OTHER"}], ids=str
+)
+def test_a_header_that_a_put_cannot_honour(untouched, header):
+    assert untouched.request("PUT", "key", body=b"ne", headers=header).error == NOT_IMPLEMENTED
+
+
 def test_a_customers_key_for_a_read_or_a_part(bucket):
     bucket.put("key", b"old")
     header = {"x-amz-server-side-encryption-customer-algorithm": "AES256"}
