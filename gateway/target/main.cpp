@@ -1,7 +1,6 @@
 // crowfly-target: serves one file or block device over NVMe/TCP.
 
 #include <fmt/core.h>
-#include <sys/resource.h>
 
 #include <CLI/CLI.hpp>
 #include <charconv>
@@ -12,6 +11,7 @@
 #include "gateway/target/target.h"
 #include "sdk/fabric/address.h"
 #include "sdk/fabric/block/device_file.h"
+#include "sdk/fabric/os/process.h"
 
 namespace {
 
@@ -127,22 +127,8 @@ void grow_to_size(const Flags& flags) {
   }
 }
 
-// The usual soft limit of 1,024 descriptors is less than the target's connections need.
-void raise_descriptor_limit() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 void serve(const Flags& flags) {
-  sigset_t stop_signals;
-  sigemptyset(&stop_signals);
-  sigaddset(&stop_signals, SIGTERM);
-  sigaddset(&stop_signals, SIGINT);
-  pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
-  raise_descriptor_limit();
-
+  const sigset_t stop_signals = fabric::prepare_server_process();
   fabric::Address address = parse_address(flags);
   create_if_missing(flags);
   const target::LockedFile lock(flags.file);

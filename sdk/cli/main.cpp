@@ -4,6 +4,7 @@
 
 #include "sdk/cli/commands.h"
 #include "sdk/cli/interrupt.h"
+#include "sdk/fabric/os/process.h"
 
 namespace crowfly::cli {
 namespace {
@@ -232,6 +233,7 @@ class CommandLine {
 }  // namespace crowfly::cli
 
 int main(int argc, char** argv) try {
+  crowfly::fabric::occupy_standard_descriptors();
   // A closed pipe or a file size limit must unwind the stack, or a temporary file would stay.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);

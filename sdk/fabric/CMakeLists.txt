@@ -2,7 +2,7 @@ crowfly_library(crowfly_fabric
   SOURCES address.cpp queue.cpp
           block/block_queue.cpp block/device_file.cpp block/lane.cpp
           nvme/controller_queue.cpp nvme/handshake.cpp nvme/wire.cpp
-          os/descriptor.cpp os/socket.cpp os/thread.cpp
+          os/descriptor.cpp os/process.cpp os/socket.cpp os/thread.cpp
           rdma/connection.cpp rdma/pinner.cpp rdma/rdma_link.cpp
           tcp/tcp_link.cpp tcp/outbox.cpp
   PUBLIC Threads::Threads

@@ -1,5 +1,6 @@
 """The crowfly command under signals, pauses and lost devices."""
 
+import os
 import signal
 
 import pytest
@@ -175,3 +176,10 @@ def test_a_gateway_that_is_down_is_named(crowfly, bucket):
     errors = crowfly.fails("cp", "-", bucket.uri("k"), feed=b"x")
     assert bucket.gateway.url in errors
     assert "refused" in errors
+
+
+def test_a_closed_standard_output_is_an_error_and_not_a_socket(crowfly, bucket):
+    bucket.put("k", b"data")
+    with crowfly.start("cat", bucket.uri("k"), preexec_fn=lambda: os.close(1)) as child:
+        assert b"Bad file descriptor" in child.communicate(timeout=PATIENCE_S)[1]
+    assert child.returncode == 1
