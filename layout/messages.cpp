@@ -52,7 +52,7 @@ class JsonGauge : public nlohmann::json_sax<Json> {
   static constexpr size_t kFreeValues = 20'000;
 
   bool count() {
-    if (values_left_-- == 0) throw FormatError("the JSON has too many values");
+    if (values_left_-- == 0) throw FormatError("the JSON has too many values: over 20,000 and one for each 10 bytes");
     return true;
   }
   bool descend() {

@@ -175,3 +175,20 @@ def test_stalled_uploads_do_not_hold_up_other_clients(start_gateway):
             stack.enter_context(bucket.gateway.connect()).send(request.head() + b"x")
         bucket.put("key", b"data")
         assert bucket.get("key") == b"data"
+
+
+def test_large_documents_share_64_mib_and_small_ones_still_pass(start_gateway):
+    bucket = Bucket(start_gateway())
+    body = b"<Delete><Object><Key>k</Key></Object></Delete>"
+
+    def deletion(size):
+        padded = body.ljust(size)
+        return bucket.signed("POST", query={"delete": ""}, body=padded, headers={"content-md5": checksum("MD5", padded)})
+
+    with ExitStack() as held:
+        connections = [held.enter_context(bucket.gateway.connect()) for _ in range(17)]
+        for connection in connections:
+            connection.send(bytes(deletion(4 * MIB))[:-1])
+        wait_until(lambda: bucket.gateway.metric("crowfly_gateway_requests_total", status="503"), "one is refused")
+        assert bucket.gateway.send(deletion(KIB)).status == 200
+    wait_until(lambda: bucket.gateway.send(deletion(4 * MIB)).status == 200, "the memory is free again")
