@@ -81,7 +81,7 @@ void serve(const Settings& settings) {
                   Loop::wait_for([&] { return catalog.cluster(); }).longest_lease);
   Store store(catalog, engine, arenas, leases, buffers, devices.devices.size());
   Metrics metrics;
-  s3::Service service({catalog, store, engine, metrics, host_names, root_key, settings.region, settings.lease,
+  s3::Service service({catalog, store, arenas, engine, metrics, host_names, root_key, settings.region, settings.lease,
                        local.export_to_clients(devices, host_names)});
   {
     const auto pause = std::min<std::chrono::milliseconds>(settings.lease / 10, 1s);

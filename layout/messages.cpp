@@ -171,6 +171,7 @@ void fields(auto& io, ReserveRequest& request) {
   io.optional("upload_id", request.upload_id);
   io.optional("part_number", request.part_number);
   io.required("bytes", request.bytes);
+  io.optional("expected_bytes", request.expected_bytes);
 }
 
 void fields(auto& io, Controller& controller) {
@@ -183,6 +184,7 @@ void fields(auto& io, Controller& controller) {
 void fields(auto& io, ExtendRequest& request) {
   io.required("blob", request.blob);
   io.optional("bytes", request.bytes);
+  io.optional("offset", request.offset);
   io.optional("controllers", request.controllers);
 }
 

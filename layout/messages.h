@@ -94,6 +94,7 @@ struct ReserveRequest {
   std::string upload_id;  // With part_number, for a part of a multipart upload.
   uint32_t part_number = 0;
   uint64_t bytes = 0;
+  uint64_t expected_bytes = 0;  // In the end, if that is known, so that what cannot fit is refused at once.
 };
 
 // A controller that a writer will use.
@@ -111,6 +112,7 @@ struct ExtendRequest {
   BlobId blob;
   uint64_t bytes = 0;
   std::vector<Controller> controllers;
+  uint64_t offset = 0;  // Where the last grant ended. With it, asking for bytes is safe to retry.
 };
 
 struct Grant {

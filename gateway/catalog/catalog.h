@@ -65,9 +65,9 @@ class Catalog {
   Future<layout::RenewReply> changes(layout::RenewRequest request);
   Future<> hold(std::vector<layout::BlobVersion> blobs);
 
-  // Clients' reservations. `rotation` chooses the device to start on.
-  Future<layout::Grant> reserve(std::string access_key, layout::ReserveRequest request, uint64_t rotation);
-  Future<layout::Grant> extend(std::string access_key, layout::ExtendRequest request, uint64_t rotation);
+  // Clients' reservations.
+  Future<layout::Grant> reserve(std::string access_key, layout::ReserveRequest request, DeviceChoice choice);
+  Future<layout::Grant> extend(std::string access_key, layout::ExtendRequest request, DeviceChoice choice);
   // The reservation says where the commit's NewBlob goes. Returns the ETag, which on a retry is the first one.
   Future<std::string> commit_reservation(std::string access_key, Commit commit);
   Future<> release(std::string access_key, layout::ReleaseRequest request);

@@ -10,8 +10,6 @@ namespace crowfly::gateway {
 namespace {
 
 constexpr size_t kMaxChangesReported = 10'000;
-// Below this, finding out that the pool is full costs less than adding up its free space.
-constexpr uint64_t kLeastBytesChecked = 32 << 20;
 
 Error no_such_key(const std::string& key) {
   return {Code::no_such_key, "The specified key does not exist.", {{"Key", key}}};
@@ -151,11 +149,7 @@ Future<std::optional<layout::Algorithm>> Catalog::check_write(Destination destin
   return database_->read(
       [destination = std::move(destination), condition = std::move(condition), bytes](sql::Connection& db) {
         const auto algorithm = steps::check_destination(db, destination, condition);
-        if (bytes >= kLeastBytesChecked &&
-            bytes / layout::kBlockBytes > db.number("SELECT sum(blocks) FROM extents WHERE state = 'free'") +
-                                              db.number("SELECT sum(blocks) FROM extents WHERE state = 'reserved'")) {
-          throw pool_is_full(bytes);
-        }
+        steps::check_room(db, bytes);
         return algorithm;
       });
 }

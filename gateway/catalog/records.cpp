@@ -30,9 +30,12 @@ Error precondition_failed(const std::string& header) {
 }
 
 Error pool_is_full(uint64_t bytes) {
-  return {Code::insufficient_storage,
-          "The pool is full: it has no room for " + std::to_string(bytes) +
-              " more bytes. Delete objects, whose space is free one lease later, or add a --target."};
+  return {
+      Code::insufficient_storage,
+      "The pool is full: it has no room for " + std::to_string(bytes) +
+          " more bytes. Add a --target, or delete objects, whose space is free one lease later. `crowfly admin status` "
+          "shows where the space is: quarantined space is not reused, and free gaps of under 64 KiB take only objects "
+          "that fit in one."};
 }
 
 }  // namespace crowfly::gateway

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -161,6 +162,12 @@ struct Listing {
   std::vector<std::string> prefixes;
   bool truncated = false;
   std::string last;  // The last key or prefix.
+};
+
+// Where a client's next segments go.
+struct DeviceChoice {
+  uint64_t rotation = 0;               // Chooses the device to start on.
+  std::set<layout::DeviceId> avoided;  // Unless that is all of them.
 };
 
 struct DeviceRecord {

@@ -47,7 +47,7 @@ void record_controller(sql::Connection& db, const ReservationId& id, const layou
 
 // Renews a reservation, and adds segments for `bytes` to those that it has.
 layout::Grant grow(sql::Connection& db, const ReservationId& id, ClientReservation reservation, uint64_t bytes,
-                   uint64_t rotation) {
+                   DeviceChoice choice) {
   if (bytes > layout::kMaxBlobBytes - reservation.bytes) {
     throw Error(Code::entity_too_large, "One write is at most 1 TiB; use a multipart upload.");
   }
@@ -55,13 +55,15 @@ layout::Grant grow(sql::Connection& db, const ReservationId& id, ClientReservati
   for (auto row = db.query("SELECT id FROM devices ORDER BY id"); row.next();) {
     devices.push_back(row.number<DeviceId>(0));
   }
+  if (choice.avoided.size() < devices.size())
+    std::erase_if(devices, [&](DeviceId one) { return choice.avoided.contains(one); });
   layout::Grant grant{.blob = id};
   for (const uint64_t end = reservation.bytes + layout::round_up(bytes, layout::kChunkBytes);
        reservation.bytes < end;) {
     const auto demand = layout::segment_demand(end - reservation.bytes, devices.size());
     std::vector<Extent> offers;
     for (size_t tried = 0; tried < devices.size() && offers.size() < demand.shards; ++tried) {
-      const DeviceId device = devices[rotation++ % devices.size()];
+      const DeviceId device = devices[choice.rotation++ % devices.size()];
       for (const Extent& extent : extents::find_free(db, device, demand.blocks_each, demand.blocks_each)) {
         offers.push_back(extent);
       }
@@ -107,26 +109,43 @@ void steps::end_reservation(sql::Connection& db, const ReservationId& reservatio
   db.run("UPDATE reservations SET ended_at = ?, quarantined = ? WHERE id = ?", wall_time(), quarantined, reservation);
 }
 
-Future<layout::Grant> Catalog::reserve(std::string access_key, layout::ReserveRequest request, uint64_t rotation) {
-  return database_->write([=, access_key = std::move(access_key), request = std::move(request)](sql::Connection& db) {
+void steps::check_room(sql::Connection& db, uint64_t bytes) {
+  // Below this, finding out that the pool is full costs less than adding up its free space.
+  constexpr uint64_t kLeastBytesChecked = 32 << 20;
+  if (bytes < kLeastBytesChecked) return;
+  const uint64_t blocks = db.number("SELECT sum(blocks) FROM extents WHERE state = 'free'") +
+                          db.number("SELECT sum(blocks) FROM extents WHERE state = 'reserved'");
+  if (bytes / layout::kBlockBytes > blocks) throw pool_is_full(bytes);
+}
+
+Future<layout::Grant> Catalog::reserve(std::string access_key, layout::ReserveRequest request, DeviceChoice choice) {
+  return database_->write([access_key = std::move(access_key), request = std::move(request),
+                           choice = std::move(choice)](sql::Connection& db) {
+    steps::check_room(db, request.expected_bytes);
     steps::check_destination(db, {request.bucket, request.key, request.upload_id, request.part_number}, {});
     const ReservationId id = new_blob_id();
     db.run("INSERT INTO reservations (id, access_key, bucket, key, upload, part_number) VALUES (?, ?, ?, ?, ?, ?)", id,
            access_key, steps::bucket_id(db, request.bucket), sql::Bytes{request.key}, request.upload_id,
            request.part_number);
-    return grow(db, id, {}, request.bytes, rotation);
+    return grow(db, id, {}, request.bytes, choice);
   });
 }
 
-Future<layout::Grant> Catalog::extend(std::string access_key, layout::ExtendRequest request, uint64_t rotation) {
-  return database_->write([=, access_key = std::move(access_key), request = std::move(request)](sql::Connection& db) {
-    const auto reservation = find(db, request.blob, access_key);
+Future<layout::Grant> Catalog::extend(std::string access_key, layout::ExtendRequest request, DeviceChoice choice) {
+  return database_->write([access_key = std::move(access_key), request = std::move(request),
+                           choice = std::move(choice)](sql::Connection& db) {
+    auto reservation = find(db, request.blob, access_key);
     if (!reservation || reservation->ended) throw reservation_ended();
+    if (request.offset > reservation->bytes || request.offset % layout::kChunkBytes != 0) {
+      throw Error(Code::invalid_argument, "The offset is not where a grant ended.");
+    }
+    // A grant that was lost stays reserved, and unused, until the reservation ends.
+    if (request.offset > 0) reservation->bytes = request.offset;
     for (const layout::Controller& controller : request.controllers) record_controller(db, request.blob, controller);
     if (db.number("SELECT count(*) FROM controllers WHERE reservation = ?", request.blob) > kMaxControllers) {
       throw Error(Code::invalid_request, "A reservation can record at most 4,096 controllers.");
     }
-    return grow(db, request.blob, *reservation, request.bytes, rotation);
+    return grow(db, request.blob, *reservation, request.bytes, choice);
   });
 }
 

@@ -38,6 +38,7 @@ void put_part(sql::Connection& db, const Upload& upload, const Part& part);
 void drop_upload(sql::Connection& db, layout::BucketId bucket, const std::string& key, const std::string& id);
 
 // reservations.cpp
+void check_room(sql::Connection& db, uint64_t bytes);  // Throws if they surely will not fit.
 std::set<layout::DeviceId> devices_with_controllers(sql::Connection& db, const ReservationId& reservation);
 void end_reservation(sql::Connection& db, const ReservationId& reservation, const std::set<layout::DeviceId>& in_doubt);
 

@@ -15,6 +15,7 @@ namespace crowfly::gateway::s3 {
 struct Services {
   Catalog& catalog;
   Store& store;
+  Arenas& arenas;
   engine::Engine& engine;
   Metrics& metrics;
   const auth::HostNames& host_names;

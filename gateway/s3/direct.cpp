@@ -36,9 +36,9 @@ void respond(Call& call, Message&& message) {
   call.respond({200, {{"Content-Type", "application/json"}, {"Cache-Control", "no-store"}}, encode(message)});
 }
 
-uint64_t next_rotation() {
+DeviceChoice choose_devices(Call& call) {
   static std::atomic<uint64_t> rotation = 0;
-  return rotation++;
+  return {rotation++, call.services.arenas.lost_devices()};
 }
 
 Commit commit_of(layout::CommitRequest request) {
@@ -88,7 +88,8 @@ Task<> reserve(Call& call) {
   if (request.upload_id.empty() != (request.part_number == 0) || request.part_number > kMaxParts) {
     throw Error(Code::invalid_argument, "A part needs both an upload_id and a part_number from 1 to 10,000.");
   }
-  auto grant = co_await call.services.catalog.reserve(call.signature.access_key, std::move(request), next_rotation());
+  const DeviceChoice choice = choose_devices(call);
+  auto grant = co_await call.services.catalog.reserve(call.signature.access_key, std::move(request), choice);
   respond(call, std::move(grant));
 }
 
@@ -98,8 +99,8 @@ Task<> extend(Call& call) {
     if (controller.path.size() + controller.host_nqn.size() <= kMaxControllerNameBytes) continue;
     throw Error(Code::invalid_argument, "A controller's path and host_nqn are together at most 1,024 bytes.");
   }
-  const uint64_t rotation = request.bytes > 0 ? next_rotation() : 0;
-  auto grant = co_await call.services.catalog.extend(call.signature.access_key, std::move(request), rotation);
+  const DeviceChoice choice = request.bytes > 0 ? choose_devices(call) : DeviceChoice();
+  auto grant = co_await call.services.catalog.extend(call.signature.access_key, std::move(request), choice);
   respond(call, std::move(grant));
 }
 

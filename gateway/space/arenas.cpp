@@ -123,6 +123,7 @@ Task<> Arenas::open(Slot& slot) {
   const std::lock_guard lock(mutex_);
   slot.arena = std::move(arena);
   slot.refill_blocks = kFirstRefillBlocks;
+  slot.lost = false;
   if (std::exchange(slot.down, nullptr)) spdlog::info("device {} is back", number(slot.device));
 }
 
@@ -167,6 +168,7 @@ void Arenas::put_back(const Offer& offer) {
 void Arenas::set_aside(Slot& slot) {
   set_aside_.push_back(std::exchange(slot.arena, nullptr));
   slot.free.clear();
+  slot.lost = true;
 }
 
 void Arenas::end_turn(Slot& slot) {
@@ -183,23 +185,35 @@ Task<> Arenas::give_back(std::shared_ptr<Arena> arena, std::vector<layout::Exten
   }
 }
 
+std::set<layout::DeviceId> Arenas::lost_devices() {
+  const std::lock_guard lock(mutex_);
+  std::set<layout::DeviceId> lost;
+  for (const Slot& slot : slots_) {
+    if (slot.lost || slot.down || (slot.arena && slot.arena->channel->broken())) lost.insert(slot.device);
+  }
+  return lost;
+}
+
 Task<> Arenas::tend() {
-  std::vector<Slot*> down;
   {
     const std::lock_guard lock(mutex_);
     for (Slot& slot : slots_) {
       if (!slot.busy && slot.arena && slot.arena->channel->broken()) set_aside(slot);
-      if (slot.down) down.push_back(&slot);
     }
   }
   co_await close_unused();
-  for (Slot* slot : down) {
-    try {
-      const Offer offered = co_await offer(*slot, 1);
-      if (offered.arena) put_back(offered);
-    } catch (const engine::Error& error) {
-      spdlog::debug("still down: {}", error.what());
+  for (Slot& slot : slots_) {
+    {
+      const std::lock_guard lock(mutex_);
+      if (slot.arena || std::exchange(slot.busy, true)) continue;
     }
+    try {
+      co_await open(slot);
+    } catch (const std::exception& error) {
+      spdlog::debug("cannot open an arena: {}", error.what());
+    }
+    const std::lock_guard lock(mutex_);
+    end_turn(slot);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <vector>
 
 #include "gateway/catalog/catalog.h"
@@ -40,7 +41,11 @@ class Arenas {
   // Frees extents that were placed but will not be committed. Requires that no write into them is in flight.
   Task<> give_back(std::shared_ptr<Arena> arena, std::vector<layout::Extent> extents);
 
-  // Closes the arenas of broken controllers, and tries again the devices that were down.
+  // Those whose controller has broken, or could not be opened, and is not yet replaced.
+  std::set<layout::DeviceId> lost_devices();
+
+  // Closes the arenas of broken controllers, and opens one on each device that has none. So a device's loss is noticed
+  // even when only clients write.
   Task<> tend();
   Task<> close_all();  // Requires that no upload is left.
 
@@ -53,6 +58,7 @@ class Arenas {
     std::multimap<uint64_t, uint64_t> free;  // Length to first block.
     bool busy = false;                       // One coroutine is opening or refilling the arena.
     std::vector<Future<>::Promise> waiters;
+    bool lost = false;
     std::exception_ptr down;  // Why it could not be opened.
   };
   struct Offer {

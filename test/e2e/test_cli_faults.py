@@ -183,3 +183,30 @@ def test_a_closed_standard_output_is_an_error_and_not_a_socket(crowfly, bucket):
     with crowfly.start("cat", bucket.uri("k"), preexec_fn=lambda: os.close(1)) as child:
         assert b"Bad file descriptor" in child.communicate(timeout=PATIENCE_S)[1]
     assert child.returncode == 1
+
+
+def test_a_killed_writer_loses_what_it_was_writing_and_not_all_that_it_announced(start_gateway, work):
+    bucket = Bucket(start_gateway("--lease", "1s", "--embedded-size", "256MiB"))
+    crowfly = Command(bucket.gateway, work)
+    with crowfly.start("cp", "-", bucket.uri("k"), "--size", "200MiB") as child:
+        feed(child, DATA[: 4 * MIB])
+    wait_until(lambda: bucket.gateway.space("quarantined"), "its space is quarantined")
+    assert bucket.gateway.space("quarantined") < 33 * MIB
+    assert "pool is full" in crowfly.fails("cp", "-", bucket.uri("k"), "--size", "240MiB", feed=DATA[: 2 * MIB])
+
+
+def test_direct_writes_pass_over_a_target_that_is_down_until_it_is_back(start_cluster, work):
+    bucket, targets = start_cluster("--lease", "1s")
+    crowfly = Command(bucket.gateway, work)
+    (work / "file").write_bytes(DATA[: 6 * MIB])
+
+    def paths_written():
+        crowfly("cp", "--path", "direct", "file", bucket.uri("k"))
+        return {extent["path"] for extent in crowfly.json("layout", bucket.uri("k"))[0]["extents"]}
+
+    targets[0].kill()
+    wait_until(lambda: not bucket.gateway.status()["devices"][0]["reachable"], "the gateway has noticed")
+    assert paths_written() == {target.url for target in targets[1:]}
+    assert_same(bucket.get("k"), DATA[: 6 * MIB])
+    targets[0].start()
+    wait_until(lambda: len(paths_written()) == 3, "it is used again")

@@ -38,7 +38,7 @@ std::unique_ptr<BlobUpload> BlobUpload::open(Context& context, const PutRequest&
   // Apart from construction, so that the destructor releases a reservation whose devices cannot be reached.
   std::unique_ptr<BlobUpload> upload(new BlobUpload(context, request, part));
   try {
-    upload->reserve(request.size.value_or(kLeastStepBytes));
+    upload->reserve(std::min(kLeastStepBytes, request.size.value_or(kLeastStepBytes)));
   } catch (const Error& error) {
     if (request.size || !is_full(error)) throw;
     upload->reserve(kUnitBytes);
@@ -56,23 +56,25 @@ BlobUpload::~BlobUpload() {
 void BlobUpload::reserve(uint64_t bytes) {
   layout::Grant grant;
   std::tie(reservation_, grant) = context_.reservations.reserve(
-      {request_.bucket, request_.key, part_.upload_id, part_.part_number, bytes}, effort_);
+      {request_.bucket, request_.key, part_.upload_id, part_.part_number, bytes, request_.size.value_or(0)}, effort_);
   adopt(std::move(grant));
 }
 
-// Steps grow with the stream, which keeps its shards few. In a pool that is nearly full they shrink to what is needed.
+// A writer that is killed has all that it reserved quarantined, so it reserves in steps even when it knows the size.
+// Steps grow with the blob, which keeps its shards few. In a pool that is nearly full they shrink to what is needed.
 void BlobUpload::grow(uint64_t needed) try {
   const uint64_t capacity = writer_.capacity();
   if (capacity + needed > context_.max_blob_bytes) {
     throw Error(ErrorKind::invalid_argument, subject_ + ": a stream of over 1 TiB must state its size");
   }
-  const uint64_t step = std::clamp(layout::round_up(std::max(kLeastStepBytes, capacity / 4), kUnitBytes), needed,
-                                   context_.max_blob_bytes - capacity);
+  const uint64_t end = std::max(capacity + needed, request_.size.value_or(context_.max_blob_bytes));
+  const uint64_t step =
+      std::clamp(layout::round_up(std::max(kLeastStepBytes, capacity / 4), kUnitBytes), needed, end - capacity);
   try {
-    adopt(reservation_->grow(step, effort_));
+    adopt(reservation_->grow(capacity, step, effort_));
   } catch (const Error& error) {
     if (!is_full(error)) throw;
-    adopt(reservation_->grow(needed, effort_));
+    adopt(reservation_->grow(capacity, needed, effort_));
   }
   if (writer_.capacity() < capacity + needed) {
     throw Error(ErrorKind::protocol, subject_ + ": the gateway granted too little space");

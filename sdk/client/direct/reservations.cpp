@@ -15,10 +15,10 @@ layout::Lease Reservation::lease() const {
   return lease_;
 }
 
-layout::Grant Reservation::extend(layout::ExtendRequest request, const Effort& effort, Effect effect) try {
+layout::Grant Reservation::extend(layout::ExtendRequest request, const Effort& effort) try {
   request.blob = blob_;
   const layout::Instant asked_at = clock_.now();
-  auto grant = decode_reply<layout::Grant>(post(service_, "extend", request, subject_, effort, effect));
+  auto grant = decode_reply<layout::Grant>(post(service_, "extend", request, subject_, effort));
   const std::lock_guard lock(mutex_);
   if (asked_at > lease_.asked_at) lease_ = {asked_at, grant.lease};
   return grant;
@@ -27,19 +27,14 @@ layout::Grant Reservation::extend(layout::ExtendRequest request, const Effort& e
   throw;
 }
 
-layout::Grant Reservation::grow(uint64_t bytes, const Effort& effort) try {
-  return extend({.bytes = bytes}, effort, Effect::unrepeatable);
-} catch (const Error& error) {
-  // Only the reservation's size is in doubt. The object is surely not written.
-  if (error.kind() != ErrorKind::outcome_unknown) throw;
-  throw_if_stopped(effort.stop);
-  throw Error(ErrorKind::network, subject_ + ": a request for more space got no answer; nothing was stored");
+layout::Grant Reservation::grow(uint64_t offset, uint64_t bytes, const Effort& effort) {
+  return extend({.bytes = bytes, .offset = offset}, effort);
 }
 
 void Reservation::record(const std::vector<std::shared_ptr<engine::Channel>>& channels, const Effort& effort) {
   layout::ExtendRequest request;
   for (const auto& channel : channels) request.controllers.push_back(channel->controller());
-  extend(std::move(request), effort, Effect::none);
+  extend(std::move(request), effort);
   const std::lock_guard lock(mutex_);
   for (const auto& channel : channels) channels_[channel->controller().device] = channel;
 }
@@ -54,7 +49,7 @@ std::shared_ptr<engine::Channel> Reservation::channel(layout::DeviceId device) c
 void Reservation::renew(const Effort& effort) {
   std::string cause = "the gateway took too long to renew it";
   try {
-    extend({}, effort, Effect::none);
+    extend({}, effort);
   } catch (const std::exception& error) {
     if (effort.stop.stop_requested()) return;
     cause = error.what();

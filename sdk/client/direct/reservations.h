@@ -24,8 +24,8 @@ class Reservation {
   const layout::BlobId& blob() const { return blob_; }
   layout::Lease lease() const;
 
-  // Asks for more space. If the reply is lost, so is the reservation.
-  layout::Grant grow(uint64_t bytes, const Effort& effort);
+  // Asks for more space, from where the last grant ended.
+  layout::Grant grow(uint64_t offset, uint64_t bytes, const Effort& effort);
   // Returns once the gateway knows the channels' controllers.
   void record(const std::vector<std::shared_ptr<engine::Channel>>& channels, const Effort& effort);
   std::shared_ptr<engine::Channel> channel(layout::DeviceId device) const;  // Null if none is recorded.
@@ -40,7 +40,7 @@ class Reservation {
   void release(const std::vector<layout::DeviceId>& in_doubt) noexcept;
 
  private:
-  layout::Grant extend(layout::ExtendRequest request, const Effort& effort, Effect effect);
+  layout::Grant extend(layout::ExtendRequest request, const Effort& effort);
   void renew(const Effort& effort);
   void lapse(const std::string& cause);
 

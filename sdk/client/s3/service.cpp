@@ -129,7 +129,7 @@ HttpReply Service::ask(Call& call) {
     }
 
     if (worth_retrying && call.resume && call.resume(call.headers)) failures = 1;
-    if (worth_retrying && failures < attempts && !(in_doubt && call.effect == Effect::unrepeatable)) {
+    if (worth_retrying && failures < attempts) {
       clock_.sleep(backoff(failures), stop);
       if (!stop.stop_requested()) {
         ++journal_.retries;

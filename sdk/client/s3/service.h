@@ -19,9 +19,8 @@ namespace crowfly::client {
 
 // What an attempt that got no answer may have done.
 enum class Effect {
-  none,          // Nothing that matters.
-  change,        // Something that is safe to repeat; but unless a repeat succeeds, the outcome is unknown.
-  unrepeatable,  // Something that must not happen twice.
+  none,    // Nothing that matters.
+  change,  // Something that is safe to repeat; but unless a repeat succeeds, the outcome is unknown.
 };
 
 // How hard to try. Zeroes stand for the configured values.

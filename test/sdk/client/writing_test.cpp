@@ -130,15 +130,18 @@ TEST_CASE("a commit whose reply is lost is asked for again, and nothing is writt
   CHECK(holds(client.s3, "k", bytes));
 }
 
-TEST_CASE("a request for more space whose reply is lost is not repeated") {
+TEST_CASE("a request for more space whose reply is lost is repeated, and the lost grant is freed") {
   const GatewayProcess gateway;
   const Tapped client = gateway.connect({.path = Path::direct}, {.tend_in_background = false});
+  const Bytes bytes = random_bytes(41 * kMiB, 1);
   Writer writer = client.s3.open_writer({"bucket", "k"});
-  writer.write(Bytes(kMiB));
+  writer.write(std::span(bytes).first(kMiB));
   client.tap->lose_next_reply("extend");
-  CHECK(code_of([&] { writer.write(Bytes(40 * kMiB)); }) == "NetworkError");
-  CHECK(client.tap->count("extend") == 2);
-  check_nothing_left(gateway);
+  writer.write(std::span(bytes).subspan(kMiB));
+  writer.commit();
+  CHECK(client.tap->count("extend") == 3);
+  CHECK(holds(client.s3, "k", bytes));
+  CHECK(gateway.space().reserved_bytes == 0);
 }
 
 TEST_CASE("nothing is written through a controller that the gateway has not recorded") {
