@@ -3,6 +3,7 @@
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
@@ -12,6 +13,7 @@
 #include "gateway/s3/service.h"
 #include "gateway/settings.h"
 #include "gateway/space/chore.h"
+#include "gateway/space/epoch_keeper.h"
 #include "gateway/space/roll_call.h"
 #include "sdk/fabric/os/process.h"
 
@@ -80,6 +82,11 @@ void serve(const Settings& settings) {
   Sweeper sweeper(catalog, engine::boot_time, settings.lease,
                   Loop::wait_for([&] { return catalog.cluster(); }).longest_lease);
   Store store(catalog, engine, arenas, leases, buffers, devices.devices.size());
+  std::string takeover;
+  EpochKeeper epochs(catalog, devices, options.connect, [&takeover](const std::string& evidence) {
+    takeover = evidence;
+    kill(getpid(), SIGTERM);
+  });
   Metrics metrics;
   s3::Service service({catalog, store, arenas, engine, metrics, host_names, root_key, settings.region, settings.lease,
                        local.export_to_clients(devices, host_names)});
@@ -88,6 +95,8 @@ void serve(const Settings& settings) {
     const Chore sweeping("sweeping", pause, [&] { return sweeper.sweep(); });
     const Chore holding("holding", pause, [&] { return leases.hold_kept(); });
     const Chore tending("tending arenas", pause, [&] { return arenas.tend(); });
+    const Chore labelling("raising the epoch", std::min<std::chrono::milliseconds>(settings.lease, 30s),
+                          [&] { return epochs.tend(); });
     server.start(service);
     if (metrics_server) metrics_server->start(metrics);
     const std::string ready = "crowfly-gateway: serving " + server.url() +
@@ -102,6 +111,11 @@ void serve(const Settings& settings) {
     metrics_server.reset();
   }
   Loop::wait_for([&] { return arenas.close_all(); });
+  Loop::wait_for([&] { return epochs.tend(); });
+  if (!takeover.empty()) {
+    throw std::runtime_error("stopped, because another gateway has started on a copy of the data folder: " + takeover +
+                             ". Two gateways would overwrite each other's objects");
+  }
 }
 
 }  // namespace

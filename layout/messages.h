@@ -25,7 +25,7 @@ inline constexpr size_t kMaxRequestBytes = 8 << 20;
 inline constexpr size_t kMaxReplyBytes = 32 << 20;
 inline constexpr int kMaxJsonDepth = 16;
 
-// Which cluster, and which start of its gateway. A device list is good while this stays the same.
+// Which cluster, and the epoch at which its gateway started. A device list is good while this stays the same.
 struct ClusterState {
   ClusterId id;
   uint64_t epoch = 0;

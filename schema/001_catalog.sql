@@ -17,7 +17,8 @@ CREATE TABLE devices (
   pool INTEGER NOT NULL DEFAULT 0,
   jbof TEXT NOT NULL,
   blocks INTEGER NOT NULL,
-  last_path TEXT NOT NULL
+  last_path TEXT NOT NULL,
+  labelled_epoch INTEGER NOT NULL DEFAULT 0  -- its labels have at least this
 ) STRICT;
 
 -- Partitions each device between its labels.

@@ -32,6 +32,8 @@ class Catalog {
   // Raises the epoch, raises the longest lease to at least `lease`, and ends the arenas of earlier gateways.
   // Requires the lock on every device that those wrote through `block`.
   Future<> start_epoch(std::chrono::milliseconds lease);
+  Future<uint64_t> raise_epoch();
+  Future<> record_label(layout::DeviceId device, uint64_t epoch);
   Future<> set_longest_lease(std::chrono::milliseconds lease);
   Future<layout::DeviceId> new_device_id();
   Future<> record_device(DeviceRecord device);  // A new one's space is all free.

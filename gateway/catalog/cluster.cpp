@@ -16,12 +16,14 @@ Catalog::~Catalog() = default;
 
 Future<ClusterRecord> Catalog::cluster() {
   return database_->read([](sql::Connection& db) {
-    auto row = db.query("SELECT id, epoch, longest_lease_ms FROM cluster");
+    auto row = db.query("SELECT id, epoch, longest_lease_ms, last_row + last_ticket FROM cluster");
     row.next();
-    ClusterRecord cluster{{row.id<layout::ClusterId>(0), row.number(1)}, std::chrono::milliseconds(row.number(2))};
-    for (auto device = db.query("SELECT id, jbof, blocks, last_path FROM devices ORDER BY id"); device.next();) {
+    ClusterRecord cluster{
+        {row.id<layout::ClusterId>(0), row.number(1)}, std::chrono::milliseconds(row.number(2)), row.number(3)};
+    for (auto device = db.query("SELECT id, jbof, blocks, last_path, labelled_epoch FROM devices ORDER BY id");
+         device.next();) {
       cluster.devices.push_back(
-          {device.number<layout::DeviceId>(0), device.string(1), device.number(2), device.string(3)});
+          {device.number<layout::DeviceId>(0), device.string(1), device.number(2), device.string(3), device.number(4)});
     }
     return cluster;
   });
@@ -40,6 +42,18 @@ Future<> Catalog::start_epoch(std::chrono::milliseconds lease) {
       steps::end_reservation(db, arena, steps::devices_with_controllers(db, arena));
     }
   });
+}
+
+Future<uint64_t> Catalog::raise_epoch() {
+  return database_->write([](sql::Connection& db) {
+    db.run("UPDATE cluster SET epoch = epoch + 1");
+    return db.number("SELECT epoch FROM cluster");
+  });
+}
+
+Future<> Catalog::record_label(layout::DeviceId device, uint64_t epoch) {
+  return database_->write(
+      [=](sql::Connection& db) { db.run("UPDATE devices SET labelled_epoch = ? WHERE id = ?", epoch, device); });
 }
 
 Future<> Catalog::set_longest_lease(std::chrono::milliseconds lease) {

@@ -175,11 +175,13 @@ struct DeviceRecord {
   std::string jbof;
   uint64_t blocks = 0;
   std::string last_path;
+  uint64_t labelled_epoch = 0;
 };
 
 struct ClusterRecord {
   layout::ClusterState state;
   std::chrono::milliseconds longest_lease{};
+  uint64_t changes = 0;  // Rises whenever blocks are committed or retired.
   std::vector<DeviceRecord> devices;
 };
 

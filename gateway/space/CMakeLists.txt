@@ -1,4 +1,4 @@
 crowfly_library(crowfly_space
-  SOURCES arenas.cpp chore.cpp roll_call.cpp sweeper.cpp
+  SOURCES arenas.cpp chore.cpp epoch_keeper.cpp labelled_target.cpp roll_call.cpp sweeper.cpp
   PUBLIC crowfly_catalog crowfly_engine
   PRIVATE spdlog::spdlog)

@@ -6,7 +6,7 @@
 #include <map>
 
 #include "gateway/async/loop.h"
-#include "sdk/engine/dial.h"
+#include "gateway/space/labelled_target.h"
 
 namespace crowfly::gateway {
 namespace {
@@ -14,54 +14,10 @@ namespace {
 using layout::kBlockBytes;
 using layout::Label;
 
-constexpr uint64_t kLeastDeviceBlocks = (4 << 20) / kBlockBytes;
-
 template <class... Values>
 [[noreturn]] void refuse(fmt::format_string<Values...> format, Values&&... values) {
   throw std::runtime_error(fmt::format(format, std::forward<Values>(values)...));
 }
-
-// One --target, connected for as long as it takes to look at it.
-class Target {
- public:
-  Target(const fabric::Address& address, const fabric::ConnectOptions& options)
-      : url_(address.url()), queue_(fabric::connect(address, options)) {
-    if (blocks() < kLeastDeviceBlocks) refuse("{} is too small: a device needs at least 4 MiB", url_);
-  }
-
-  const std::string& url() const { return url_; }
-  uint64_t blocks() const { return queue_->limits().capacity_bytes / kBlockBytes; }
-
-  std::optional<Label> label() try {
-    const auto first = engine::read_label(*queue_, 0);
-    return first ? first : engine::read_label(*queue_, blocks() - 1);
-  } catch (const layout::UnsupportedError& error) {
-    refuse("{}: {}", url_, error.what());
-  }
-
-  // Partition tables, file systems and RAID members all leave marks near one end or the other.
-  bool is_blank() {
-    std::vector<std::byte> area(layout::kLabelAreaBlocks * kBlockBytes);
-    for (const uint64_t first : {uint64_t{0}, blocks() - layout::kLabelAreaBlocks}) {
-      fabric::run(*queue_, {fabric::Opcode::read, first * kBlockBytes, area});
-      if (std::any_of(area.begin(), area.end(), [](std::byte byte) { return byte != std::byte{0}; })) return false;
-    }
-    return true;
-  }
-
-  // One at a time, so that a power cut leaves at least one whole.
-  void write_labels(const Label& label) {
-    layout::LabelBlock block = layout::encode_label(label);
-    for (const uint64_t at : {uint64_t{0}, label.blocks - 1}) {
-      fabric::run(*queue_, {fabric::Opcode::write, at * kBlockBytes, block});
-      fabric::run(*queue_, {fabric::Opcode::flush});
-    }
-  }
-
- private:
-  std::string url_;
-  std::unique_ptr<fabric::Queue> queue_;
-};
 
 // The catalog's record of the device that a label names, if it has one.
 const DeviceRecord* record_of(const ClusterRecord& cluster, const std::optional<Label>& label) {
@@ -74,7 +30,7 @@ const DeviceRecord* record_of(const ClusterRecord& cluster, const std::optional<
 void check_targets(const ClusterRecord& cluster, const RollCallOptions& options) {
   std::vector<const DeviceRecord*> reached;
   for (const fabric::Address& address : options.targets) {
-    Target target(address, options.connect);
+    LabelledTarget target(address, options.connect);
     const auto label = target.label();
     const bool ours = label && label->cluster == cluster.state.id;
     if (ours && label->epoch > cluster.state.epoch) {
@@ -87,6 +43,12 @@ void check_targets(const ClusterRecord& cluster, const RollCallOptions& options)
       if (target.blocks() < record->blocks) {
         refuse("{} is smaller than when it was labelled: {} bytes, not {}. Restore its size", target.url(),
                target.blocks() * kBlockBytes, record->blocks * kBlockBytes);
+      }
+      if (label->epoch < record->labelled_epoch && !options.overwrite_devices) {
+        refuse(
+            "{} is an old copy of device {}: it is labelled with epoch {}, not {}. Bring back the current one, or pass "
+            "--overwrite-devices to accept that later objects on it are lost",
+            target.url(), number(record->id), label->epoch, record->labelled_epoch);
       }
       reached.push_back(record);
     } else if (ours || options.overwrite_devices) {
@@ -130,7 +92,7 @@ layout::DeviceList roll_call(Catalog& catalog, const RollCallOptions& options) {
                         [](const auto& address) { return address.transport == fabric::Transport::rdma; });
   std::map<layout::DeviceId, layout::Device> devices;
   for (const fabric::Address& address : addresses) {
-    Target target(address, options.connect);
+    LabelledTarget target(address, options.connect);
     const auto label = target.label();  // Afresh: it may just have been written through another path.
     const DeviceRecord* known = record_of(cluster, label);
     if (known != nullptr && devices.contains(known->id)) {
@@ -154,7 +116,11 @@ layout::DeviceList roll_call(Catalog& catalog, const RollCallOptions& options) {
   }
 
   layout::DeviceList list{cluster.state};
-  for (auto& [id, device] : devices) list.devices.push_back(std::move(device));
+  // Only now, so that after a refusal for a duplicate either of the two will do.
+  for (auto& entry : devices) {
+    Loop::wait_for([&] { return catalog.record_label(entry.first, cluster.state.epoch); });
+    list.devices.push_back(std::move(entry.second));
+  }
   return list;
 }
 

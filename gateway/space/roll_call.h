@@ -16,7 +16,8 @@ struct RollCallOptions {
 };
 
 // Matches the targets' labels with the catalog, then starts a new epoch in both and labels blank devices. If they do
-// not match it throws std::runtime_error, having changed nothing. It blocks. Requires the lock on each file target.
+// not match it throws std::runtime_error, having changed at most the epoch. It blocks. Requires the lock on each file
+// target.
 layout::DeviceList roll_call(Catalog& catalog, const RollCallOptions& options);
 
 }  // namespace crowfly::gateway

@@ -7,7 +7,7 @@ import pytest
 from harness.direct import BLOCK, DirectClient, shards_of
 from harness.gateway import Gateway
 from harness.objects import KIB, MIB, Bucket, assert_same, etag_of, random_bytes
-from harness.process import StartRefused
+from harness.process import PATIENCE_S, StartRefused, wait_until
 from harness.target import Target, target_flags
 
 DATA = random_bytes(6 * MIB + 1)
@@ -22,6 +22,11 @@ def refusal(gateway):
 
 def fingerprint(path):
     return etag_of(path.read_bytes())
+
+
+def label_epoch(target):
+    with target.file.open("rb") as device:
+        return int.from_bytes(device.read(40)[32:], "little")
 
 
 def test_an_unreachable_target_is_named(own, start_target):
@@ -160,3 +165,41 @@ def test_a_second_gateway_on_the_same_folder_is_refused(own, start_gateway):
     assert str(first.data) in refusal(own(Gateway, data=first.data))
     bucket.put("key", b"data")
     assert (bucket.get("key"), first.status()["epoch"]) == (b"data", epoch)
+
+
+@pytest.mark.parametrize("end", ["stop", "kill"])
+def test_a_copy_of_a_running_gateways_catalog_is_refused_once_it_has_missed_a_write(start_cluster, end):
+    bucket, targets = start_cluster("--lease", "1h" if end == "stop" else "1s", size=SMALL)
+    gateway = bucket.gateway
+    old = shutil.copytree(gateway.data, gateway.folder / "old")
+    bucket.put("key", DATA)
+    if end == "kill":
+        wait_until(lambda: label_epoch(targets[0]) > gateway.status()["epoch"], "the epoch has risen")
+    getattr(gateway, end)()
+    current, gateway.data = gateway.data, old
+    assert "stale" in refusal(gateway)
+    gateway.data = current
+    gateway.start()
+    assert_same(bucket.get("key"), DATA)
+
+
+def test_a_gateway_stops_when_another_takes_its_devices(own, start_cluster):
+    bucket, targets = start_cluster("--lease", "1s", size=SMALL)
+    first = bucket.gateway
+    own(Gateway, *target_flags(targets), data=shutil.copytree(first.data, first.folder / "copy")).start()
+    assert first.process.wait(PATIENCE_S) == 1
+
+
+def test_an_old_copy_of_a_device_is_refused_unless_its_loss_is_accepted(start_gateway):
+    gateway = start_gateway("--embedded-size", SMALL)
+    bucket = Bucket(gateway)
+    bucket.put("early", b"data")
+    old = gateway.device_file.read_bytes()
+    bucket.put("late", DATA)
+    gateway.stop()
+    gateway.device_file.write_bytes(old)
+    assert "old copy of device 1" in refusal(gateway)
+    assert gateway.device_file.read_bytes() == old
+    gateway.flags.append("--overwrite-devices")
+    gateway.start()
+    assert (bucket.get("early"), bucket.request("GET", "late").status) == (b"data", 500)

@@ -1,0 +1,71 @@
+#include "gateway/space/epoch_keeper.h"
+
+#include <spdlog/spdlog.h>
+
+#include <future>
+
+#include "gateway/async/loop.h"
+#include "gateway/space/labelled_target.h"
+
+namespace crowfly::gateway {
+
+EpochKeeper::EpochKeeper(Catalog& catalog, layout::DeviceList devices, fabric::ConnectOptions connect,
+                         std::function<void(const std::string&)> taken_over)
+    : catalog_(catalog),
+      devices_(std::move(devices)),
+      connect_(std::move(connect)),
+      taken_over_(std::move(taken_over)),
+      changes_(Loop::wait_for([&] { return catalog.cluster(); }).changes) {}
+
+Task<> EpochKeeper::tend() {
+  const ClusterRecord cluster = co_await catalog_.cluster();
+  auto epochs = visit_labels(std::nullopt);
+  for (size_t i = 0; i < epochs.size(); ++i) {
+    if (epochs[i] <= cluster.state.epoch) continue;
+    co_return taken_over_(fmt::format("device {} is labelled with epoch {}, and this catalog is at {}",
+                                      number(devices_.devices[i].id), *epochs[i], cluster.state.epoch));
+  }
+  if (cluster.changes == changes_) co_return;
+
+  const uint64_t epoch = co_await catalog_.raise_epoch();
+  epochs = visit_labels(epoch);
+  for (size_t i = 0; i < epochs.size(); ++i) {
+    if (!epochs[i]) continue;
+    changes_ = cluster.changes;
+    co_await catalog_.record_label(devices_.devices[i].id, epoch);
+  }
+}
+
+// All at once, so that devices that are down cost one timeout between them.
+std::vector<std::optional<uint64_t>> EpochKeeper::visit_labels(std::optional<uint64_t> new_epoch) const {
+  std::vector<std::future<std::optional<uint64_t>>> visits;
+  visits.reserve(devices_.devices.size());
+  for (const layout::Device& device : devices_.devices) {
+    visits.push_back(std::async(std::launch::async, [&] { return visit_label(device, new_epoch); }));
+  }
+  std::vector<std::optional<uint64_t>> epochs;
+  epochs.reserve(visits.size());
+  for (auto& visit : visits) epochs.push_back(visit.get());
+  return epochs;
+}
+
+std::optional<uint64_t> EpochKeeper::visit_label(const layout::Device& device,
+                                                 std::optional<uint64_t> new_epoch) const {
+  for (const std::string& path : device.paths) {
+    try {
+      LabelledTarget target(fabric::Address::parse(path), connect_);
+      auto label = target.label();
+      if (!label || label->cluster != devices_.cluster.id || label->device != device.id) continue;
+      if (new_epoch > label->epoch) {
+        label->epoch = *new_epoch;
+        target.write_labels(*label);
+      }
+      return label->epoch;
+    } catch (const std::runtime_error& error) {
+      spdlog::debug("cannot visit the label of device {}: {}", number(device.id), error.what());
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace crowfly::gateway
