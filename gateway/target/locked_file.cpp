@@ -39,6 +39,8 @@ LockedFile::LockedFile(const std::filesystem::path& path)
   if (code == EWOULDBLOCK) {
     throw std::runtime_error(path.string() + " is in use by another process; stop that one, or choose another path");
   }
+  if (code == ENOENT)
+    throw std::runtime_error(path.string() + " does not exist; check the path, or make the file first");
   throw_system_error("cannot lock " + path.string(), code);
 }
 

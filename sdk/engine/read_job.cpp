@@ -97,8 +97,10 @@ class Lane : public std::enable_shared_from_this<Lane> {
   }
 
   std::exception_ptr corrupt(const std::string& what, uint64_t block) const {
-    return std::make_exception_ptr(
-        Error(Fault::corrupt, device(), what + " at block " + std::to_string(block) + " does not match its checksum"));
+    return std::make_exception_ptr(Error(Fault::corrupt, device(),
+                                         what + " at block " + std::to_string(block) +
+                                             " does not match its checksum; the stored bytes are damaged, so check the "
+                                             "drive and upload the object again"));
   }
 
   const std::shared_ptr<Job> job_;

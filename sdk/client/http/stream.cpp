@@ -112,7 +112,7 @@ void Stream::start_tls(const Endpoint& endpoint, const Trust& trust, const Patie
                                     "must hold a private authority",
                                     X509_verify_cert_error_string(verdict)));
     }
-    throw HttpFailure(Stage::unsent, fmt::format("no TLS handshake: {}", failure.what()));
+    throw HttpFailure(Stage::unsent, fmt::format("no TLS handshake: {}; does the server speak https?", failure.what()));
   }
 }
 
