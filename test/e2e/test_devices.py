@@ -7,7 +7,7 @@ import pytest
 from harness.direct import BLOCK, DirectClient, shards_of
 from harness.gateway import Gateway
 from harness.objects import KIB, MIB, Bucket, assert_same, etag_of, random_bytes
-from harness.process import PATIENCE_S, StartRefused, wait_until
+from harness.process import StartRefused, wait_until
 from harness.target import Target, target_flags
 
 DATA = random_bytes(6 * MIB + 1)
@@ -187,7 +187,8 @@ def test_a_gateway_stops_when_another_takes_its_devices(own, start_cluster):
     bucket, targets = start_cluster("--lease", "1s", size=SMALL)
     first = bucket.gateway
     own(Gateway, *target_flags(targets), data=shutil.copytree(first.data, first.folder / "copy")).start()
-    assert first.process.wait(PATIENCE_S) == 1
+    assert first.wait() == 1
+    assert "another gateway" in first.log()
 
 
 def test_an_old_copy_of_a_device_is_refused_unless_its_loss_is_accepted(start_gateway):

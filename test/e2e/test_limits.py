@@ -183,7 +183,9 @@ def test_large_documents_share_64_mib_and_small_ones_still_pass(start_gateway):
 
     def deletion(size):
         padded = body.ljust(size)
-        return bucket.signed("POST", query={"delete": ""}, body=padded, headers={"content-md5": checksum("MD5", padded)})
+        return bucket.signed(
+            "POST", query={"delete": ""}, body=padded, headers={"content-md5": checksum("MD5", padded)}
+        )
 
     with ExitStack() as held:
         connections = [held.enter_context(bucket.gateway.connect()) for _ in range(17)]
