@@ -70,7 +70,8 @@ def test_the_cli_streams_moves_and_presigns(aws, either_gateway):
         assert_same(reply.read(), LARGE)
 
 
-def test_the_cli_copies_small_objects_between_keys(aws, bucket):
+def test_the_cli_copies_small_objects_between_keys(aws, either_gateway):
+    bucket = Bucket(either_gateway)
     bucket.put("from/small", b"data", Metadata={"a": "1"})
     aws("s3", "cp", bucket.uri("from/small"), bucket.uri("bare"), "--copy-props", "none")
     aws("s3", "mv", "--recursive", bucket.uri("from/"), bucket.uri("to/"))

@@ -181,7 +181,7 @@ TEST_CASE("a file or folder has one lock holder at a time") {
     CHECK_THROWS_WITH(target::LockedFile(path), has_text("in use by another process"));
   }
   CHECK_NOTHROW(target::LockedFile(path));
-  CHECK_THROWS_WITH(target::LockedFile(served.folder.path() / "missing"), has_text("No such file"));
+  CHECK_THROWS_WITH(target::LockedFile(served.folder.path() / "missing"), has_text("does not exist"));
 }
 
 }  // namespace crowfly::test
