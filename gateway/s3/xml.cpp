@@ -76,8 +76,8 @@ std::string xml_escaped(const std::string& text) {
 
 std::string rendered_owner() {
   pugi::xml_document document;
-  XmlElement(document).add_owner("Owner");
-  return rendered(document);
+  XmlElement(document.root()).add_owner("Owner");
+  return rendered(document.root());
 }
 
 XmlRequest::XmlRequest(const std::string& text, std::string_view root_name) {
