@@ -11,7 +11,9 @@ using Fields = std::vector<std::pair<std::string, std::string>>;
 
 // Why a request is refused. s3/errors.cpp has the status and the name on the wire for each.
 enum class Code {
+  access_control_list_not_supported,
   access_denied,
+  access_forbidden,
   authorization_header_malformed,
   authorization_query_parameters_error,
   bad_digest,
@@ -22,24 +24,32 @@ enum class Code {
   entity_too_large,
   entity_too_small,
   header_section_too_large,
+  illegal_versioning_configuration,
   incomplete_body,
   insufficient_storage,
   internal_error,
   invalid_access_key_id,
   invalid_argument,
+  invalid_bucket_acl_with_object_ownership,
   invalid_bucket_name,
+  invalid_bucket_state,
   invalid_digest,
   invalid_layout,
   invalid_part,
   invalid_part_number,
   invalid_part_order,
+  invalid_policy_document,
   invalid_range,
   invalid_request,
+  invalid_retention_period,
+  invalid_storage_class,
+  invalid_tag,
   invalid_token,
   invalid_uri,
   key_too_long,
   layout_expired,
   malformed_json,
+  malformed_post_request,
   malformed_trailer,
   malformed_xml,
   max_message_length_exceeded,
@@ -47,10 +57,19 @@ enum class Code {
   method_not_allowed,
   missing_content_length,
   no_such_bucket,
+  no_such_bucket_policy,
+  no_such_cors_configuration,
   no_such_key,
+  no_such_lifecycle_configuration,
+  no_such_object_lock_configuration,
+  no_such_public_access_block_configuration,
+  no_such_tag_set,
   no_such_upload,
+  no_such_version,
   not_implemented,
+  object_lock_configuration_not_found,
   outcome_unknown,
+  ownership_controls_not_found,
   precondition_failed,
   request_time_too_skewed,
   request_timeout,
@@ -68,10 +87,17 @@ class Error : public std::runtime_error {
 
   Code code() const { return code_; }
   const Fields& details() const { return details_; }
+  const Fields& headers() const { return headers_; }  // For the response.
+
+  Error with_headers(Fields headers) && {
+    headers_ = std::move(headers);
+    return std::move(*this);
+  }
 
  private:
   Code code_;
   Fields details_;
+  Fields headers_;
 };
 
 }  // namespace crowfly::gateway

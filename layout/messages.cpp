@@ -223,7 +223,10 @@ void fields(Io& io, CommitRequest& request) {
   }
 }
 
-void fields(auto& io, CommitReply& reply) { io.required("etag", reply.etag); }
+void fields(auto& io, CommitReply& reply) {
+  io.required("etag", reply.etag);
+  io.optional("version_id", reply.version_id);
+}
 
 void fields(auto& io, ReleaseRequest& request) {
   io.required("blob", request.blob);

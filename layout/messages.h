@@ -130,7 +130,8 @@ struct CommitRequest {
   std::map<std::string, std::string> headers;  // What a PUT would carry: metadata and conditions.
 };
 struct CommitReply {
-  std::string etag;  // With its quotes.
+  std::string etag;        // With its quotes.
+  std::string version_id;  // Empty unless the bucket has versions.
 };
 
 // POST release, answered by 204: ends a reservation without a commit.

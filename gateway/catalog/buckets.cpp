@@ -52,8 +52,36 @@ Future<> Catalog::delete_bucket(std::string name) {
       uploads.emplace_back(row.view(0), row.view(1));
     }
     for (const auto& [key, id] : uploads) steps::drop_upload(db, bucket, key, id);
+    db.run("DELETE FROM bucket_settings WHERE bucket = ?", bucket);
     db.run("DELETE FROM buckets WHERE id = ?", bucket);
   });
+}
+
+std::optional<std::string> steps::get_setting(sql::Connection& db, layout::BucketId bucket, std::string_view name) {
+  auto row = db.query("SELECT value FROM bucket_settings WHERE bucket = ? AND name = ?", bucket, name);
+  return row.next() ? std::optional(row.string(0)) : std::nullopt;
+}
+
+void steps::put_setting(sql::Connection& db, layout::BucketId bucket, std::string_view name,
+                        const std::optional<std::string>& value) {
+  if (value) {
+    db.run("REPLACE INTO bucket_settings (bucket, name, value) VALUES (?, ?, ?)", bucket, name, sql::Bytes{*value});
+  } else {
+    db.run("DELETE FROM bucket_settings WHERE bucket = ? AND name = ?", bucket, name);
+  }
+}
+
+Future<std::optional<std::string>> Catalog::get_setting(std::string bucket, std::string name) {
+  return database_->read([bucket = std::move(bucket), name = std::move(name)](sql::Connection& db) {
+    return steps::get_setting(db, steps::bucket_id(db, bucket), name);
+  });
+}
+
+Future<> Catalog::put_setting(std::string bucket, std::string name, std::optional<std::string> value) {
+  return database_->write(
+      [bucket = std::move(bucket), name = std::move(name), value = std::move(value)](sql::Connection& db) {
+        steps::put_setting(db, steps::bucket_id(db, bucket), name, value);
+      });
 }
 
 }  // namespace crowfly::gateway

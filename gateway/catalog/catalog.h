@@ -44,6 +44,9 @@ class Catalog {
   Future<Bucket> find_bucket(std::string name);
   Future<std::vector<Bucket>> list_buckets(std::string prefix, std::string after, size_t limit);
   Future<> delete_bucket(std::string name);
+  // Small documents that the catalog keeps for a bucket, and does not read. Putting nothing removes one.
+  Future<std::optional<std::string>> get_setting(std::string bucket, std::string name);
+  Future<> put_setting(std::string bucket, std::string name, std::optional<std::string> value);
 
   // Objects.
   Future<Resolved> resolve(std::string bucket, std::string key, Selection selection, bool with_layout);

@@ -13,6 +13,9 @@ namespace crowfly::gateway::steps {
 // buckets.cpp
 layout::BucketId bucket_id(sql::Connection& db, const std::string& name);
 Error no_such_bucket(const std::string& name);
+std::optional<std::string> get_setting(sql::Connection& db, layout::BucketId bucket, std::string_view name);
+void put_setting(sql::Connection& db, layout::BucketId bucket, std::string_view name,
+                 const std::optional<std::string>& value);
 
 // blobs.cpp
 void add_blob(sql::Connection& db, const NewBlob& blob);  // With one reference.

@@ -1,6 +1,6 @@
 #pragma once
 
-// A file for each family. routes.cpp says which requests reach them.
+// A file for each family. route_table.cpp says which requests reach them.
 
 #include "gateway/s3/call.h"
 

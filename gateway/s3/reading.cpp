@@ -42,10 +42,10 @@ Error outside_the_object(const Call& call, const Selection& selection, const Obj
             {{"PartNumberRequested", std::to_string(selection.first)},
              {"ActualPartCount", std::to_string(std::max(object.parts, 1U))}}};
   }
-  return {Code::invalid_range,
-          "The requested range is not satisfiable",
-          {{"RangeRequested", std::string(call.header("range").value_or(""))},
-           {"ActualObjectSize", std::to_string(object.summary.size)}}};
+  const std::string size = std::to_string(object.summary.size);
+  return Error(Code::invalid_range, "The requested range is not satisfiable",
+               {{"RangeRequested", std::string(call.header("range").value_or(""))}, {"ActualObjectSize", size}})
+      .with_headers({{"Content-Range", "bytes */" + size}});
 }
 
 Fields headers_of(const Call& call, const Selection& selection, const Resolved& resolved) {

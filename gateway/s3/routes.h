@@ -23,6 +23,9 @@ struct Route {
   Names headers;  // Of those that change what a request means.
 };
 
+extern const std::vector<Route> kRoutes;  // Where several match, the first wins.
+extern const Names kCommitHeaders;
+
 // Each route lists all that it honours, so a request with anything more is refused rather than half obeyed, or taken
 // for another. Throws Error.
 const Route& find_route(std::string_view method, const Call& call);
