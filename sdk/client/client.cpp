@@ -30,24 +30,50 @@ ListResult Client::list_objects(const ListRequest& request) const {
   return s3::list_objects(context_->service, request);
 }
 
+ListVersionsResult Client::list_object_versions(const ListVersionsRequest& request) const {
+  return s3::list_object_versions(context_->service, request);
+}
+
 ObjectInfo Client::head_object(const ObjectRequest& request) const {
   return s3::head_object(context_->service, request);
 }
 
-void Client::delete_object(const ObjectRequest& request) const {
+void Client::delete_object(const ObjectRequest& request) const { delete_object(request, {}); }
+
+DeleteResult Client::delete_object(const ObjectRequest& request, const DeleteOptions& options) const {
   const client::ChangingKey changing(*context_, request.bucket, request.key);
-  s3::delete_object(context_->service, request);
+  return s3::delete_object(context_->service, request, options);
 }
 
 DeleteObjectsResult Client::delete_objects(const DeleteObjectsRequest& request) const {
   std::list<client::ChangingKey> changing;
   for (const std::string& key : request.keys) changing.emplace_back(*context_, request.bucket, key);
+  for (const ObjectToDelete& object : request.objects) changing.emplace_back(*context_, request.bucket, object.key);
   return s3::delete_objects(context_->service, request);
 }
 
 CopyResult Client::copy_object(const CopyRequest& request) const {
   const client::ChangingKey changing(*context_, request.bucket, request.key);
   return s3::copy_object(context_->service, request);
+}
+
+Tags Client::get_object_tagging(const GetTaggingRequest& request) const {
+  return s3::get_object_tagging(context_->service, request);
+}
+
+void Client::put_object_tagging(const PutTaggingRequest& request) const {
+  const client::ChangingKey changing(*context_, request.bucket, request.key);
+  s3::put_object_tagging(context_->service, request);
+}
+
+void Client::put_object_retention(const RetentionRequest& request) const {
+  const client::ChangingKey changing(*context_, request.bucket, request.key);
+  s3::put_object_retention(context_->service, request);
+}
+
+void Client::put_object_legal_hold(const LegalHoldRequest& request) const {
+  const client::ChangingKey changing(*context_, request.bucket, request.key);
+  s3::put_object_legal_hold(context_->service, request);
 }
 
 GetResult Client::get_object(const GetRequest& request, std::span<std::byte> buffer) const {

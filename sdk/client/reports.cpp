@@ -24,8 +24,10 @@ ObjectLayout Client::layout(const ObjectRequest& request) const try {
   client::check_names(request.bucket, request.key);
   const client::SnapshotPtr snapshot = context_->snapshots.fetch(request, nullptr, {});
   const auto devices = context_->devices.list({});
-  ObjectLayout report{
-      .size = snapshot->info.size, .etag = snapshot->info.etag, .json = layout::encode(snapshot->reply)};
+  ObjectLayout report{.size = snapshot->info.size,
+                      .etag = snapshot->info.etag,
+                      .json = layout::encode(snapshot->reply),
+                      .version_id = snapshot->info.version_id};
   for (const layout::Piece& piece : snapshot->reply.layout.pieces) {
     for (const layout::Segment& segment : layout::touching(piece.segments, piece.blob_offset, piece.length)) {
       const uint64_t start = std::max(segment.offset, piece.blob_offset);

@@ -191,12 +191,12 @@ PutResult BlobUpload::commit() {
 
   checksum_ = layout::Checksum::of_crc(layout::Algorithm::crc32c, writer_.crc32c());
   layout::CommitRequest message{reservation_->blob(), writer_.segments(), checksum_};
-  add_headers(message.headers, request_.attributes);
-  add_headers(message.headers, request_.conditions);
+  add_headers(message.headers, request_);
   const std::string reply = post(context_.service, "commit", message, subject_, effort_, Effect::change);
   committed_ = true;
   context_.journal.direct_write_bytes += sent_;
-  return {decode_reply<layout::CommitReply>(reply).etag, sent_, context_.devices.route(devices_)};
+  const auto stored = decode_reply<layout::CommitReply>(reply);
+  return {stored.etag, sent_, context_.devices.route(devices_), stored.version_id};
 }
 
 Part BlobUpload::commit_part() {

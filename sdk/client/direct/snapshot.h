@@ -14,6 +14,7 @@ namespace crowfly::client {
 struct Snapshot {
   std::string bucket;
   std::string key;
+  std::string version_id;  // As it was asked for: empty for whichever was current.
   ObjectInfo info;
   layout::LayoutReply reply;  // As it first came, with all its pieces.
   DeviceSet devices;
@@ -21,7 +22,7 @@ struct Snapshot {
   // Only these change, and only under the lock of the Snapshots that made it.
   layout::Lease lease;
   uint64_t feed = 0;
-  bool superseded = false;  // The key may mean something else now, so only holds extend the lease.
+  bool superseded = false;  // Its name may mean something else now, so only holds extend the lease.
   bool lost = false;        // A hold was refused, as every later one would be.
 };
 

@@ -24,7 +24,7 @@ bool is_of_bucket(const layout::LayoutReply& a, const layout::LayoutReply& b) {
 
 HttpReply ask_for_layout(Service& service, const ObjectRequest& request, const SnapshotPtr& known,
                          const Effort& effort) {
-  Call call = Call::on_object("GET", request.bucket, request.key);
+  Call call = Call::on_object("GET", request.bucket, request.key, request.version_id);
   add_headers(call.headers, request.conditions);
   call.headers["x-amz-checksum-mode"] = "ENABLED";
   call.headers.emplace(layout::kLayoutHeader, layout::kProtocolVersion);
@@ -39,7 +39,21 @@ HttpReply ask_for_layout(Service& service, const ObjectRequest& request, const S
     if (reason.empty()) throw Detour(Detour::Reason::not_crowfly, service.endpoint().url() + " gives no layouts");
     throw Detour(Detour::Reason::declined, fmt::format("{}: {}", object_url(request.bucket, request.key), reason));
   }
+  check_version(object_url(request.bucket, request.key), request.version_id, reply.header(kVersionHeader));
   return reply;
+}
+
+// A row keeps its stamp while its tags, its lock or its expiry change.
+bool describes_alike(const Headers& a, const Headers& b) {
+  const auto is_within = [](const Headers& some, const Headers& all) {
+    return std::ranges::all_of(some, [&all](const auto& header) {
+      const std::string& name = header.first;
+      if (!name.starts_with("x-amz-") || name == "x-amz-request-id" || name == "x-amz-id-2") return true;
+      const auto found = all.find(name);
+      return found != all.end() && found->second == header.second;
+    });
+  };
+  return is_within(a, b) && is_within(b, a);
 }
 
 SnapshotPtr make_snapshot(const ObjectRequest& request, HttpReply reply, layout::LayoutReply message) {
@@ -54,6 +68,7 @@ SnapshotPtr make_snapshot(const ObjectRequest& request, HttpReply reply, layout:
   auto snapshot = std::make_shared<Snapshot>();
   snapshot->bucket = request.bucket;
   snapshot->key = request.key;
+  snapshot->version_id = request.version_id;
   snapshot->info = object_info(reply, message.layout.size);
   for (const layout::Piece& piece : message.layout.pieces) add_devices(snapshot->devices, piece.segments);
   snapshot->feed = message.feed;
@@ -87,9 +102,9 @@ Snapshots::Standing Snapshots::standing(const Snapshot& snapshot) const {
   return {snapshot.lease, snapshot.feed, snapshot.superseded};
 }
 
-SnapshotPtr Snapshots::cached(const std::string& bucket, const std::string& key) {
+SnapshotPtr Snapshots::cached(const std::string& bucket, const std::string& key, const std::string& version_id) {
   const std::lock_guard lock(mutex_);
-  return cache_.find(bucket, key);
+  return cache_.find(bucket, key, version_id);
 }
 
 void Snapshots::forget(const std::string& bucket, const std::string& key) {
@@ -126,11 +141,15 @@ SnapshotPtr Snapshots::fetch(const ObjectRequest& request, const SnapshotPtr& kn
 
   if (known && message.form == Form::unchanged) {
     if (!is_of_bucket(message, known->reply)) return fetch(request, nullptr, effort);
-    devices_.observe(message.cluster, known->devices, effort);
-    ++service_.journal().layouts_reused;
-    const std::lock_guard lock(mutex_);
-    grant(*known, lease, message.feed);
-    return known;
+    if (describes_alike(reply.headers, known->info.headers)) {
+      devices_.observe(message.cluster, known->devices, effort);
+      ++service_.journal().layouts_reused;
+      const std::lock_guard lock(mutex_);
+      grant(*known, lease, message.feed);
+      return known;
+    }
+    message.form = Form::layout;
+    message.layout = known->reply.layout;
   }
   SnapshotPtr snapshot = make_snapshot(request, std::move(reply), std::move(message));
   snapshot->lease = lease;

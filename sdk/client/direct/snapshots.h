@@ -13,7 +13,9 @@ namespace crowfly::client {
 // 1. A lease is timed from before the request that granted it was sent.
 // 2. A later lease proves that no block was reused meanwhile, so it covers every earlier read too.
 // 3. The feed renews only snapshots of its cluster and bucket whose number it reaches back to.
-// 4. A superseded snapshot is never found by key again, and never renewed by the feed.
+// 4. A superseded snapshot is never found by name again, and never renewed by the feed. Its row may live on as an old
+//    version, and holds on it then succeed for as long as it does.
+// 5. A snapshot is found only by the name that it was asked for by: a key, or a key and a version id.
 class Snapshots {
  public:
   // Keeps a snapshot's lease from running out. It must not outlive the Snapshots.
@@ -32,14 +34,14 @@ class Snapshots {
   // Without `background`, leases are tended only when the owner calls tend().
   Snapshots(const Config& config, Service& service, Devices& devices, const Clock& clock, bool background);
 
-  // What the key meant when it was last asked for, or null.
-  SnapshotPtr cached(const std::string& bucket, const std::string& key);
-  // What the key means, as surely as the configured consistency asks: `known`, which is from cached(), if that still
+  // What the name meant when it was last asked for, or null.
+  SnapshotPtr cached(const std::string& bucket, const std::string& key, const std::string& version_id = {});
+  // What the name means, as surely as the configured consistency asks: `known`, which is from cached(), if that still
   // stands. Throws Detour if the server gives no layout.
   SnapshotPtr resolve(const ObjectRequest& request, const SnapshotPtr& known, const Effort& effort);
   // Asks the gateway, whatever the consistency.
   SnapshotPtr fetch(const ObjectRequest& request, const SnapshotPtr& known, const Effort& effort);
-  // This client may have changed what the key means.
+  // This client may have changed what the key means, or any of its versions.
   void forget(const std::string& bucket, const std::string& key);
 
   // Returns once it is sure that none of the snapshot's blocks had been reused by `time`. Throws Error otherwise.

@@ -16,6 +16,41 @@ std::string url_decode(const char* text) {
   return encoded->decode(options);
 }
 
+Call listing_call(const std::string& bucket, unsigned max_keys, const sigv4::Fields& unless_empty,
+                  const std::stop_token& stop) {
+  Call call = Call::on_bucket("GET", bucket);
+  // XML cannot carry every key as it is.
+  call.query = {{"encoding-type", "url"}, {"max-keys", std::to_string(max_keys)}};
+  for (const auto& field : unless_empty) {
+    if (!field.second.empty()) call.query.push_back(field);
+  }
+  call.effort.stop = stop;
+  return call;
+}
+
+// Decodes a page's keys and prefixes, if the server encoded them.
+class ListedNames {
+ public:
+  explicit ListedNames(const XmlReply& page) : encoded_(std::string_view(page->child_value("EncodingType")) == "url") {}
+  std::string operator()(const char* text) const { return encoded_ ? url_decode(text) : text; }
+
+ private:
+  const bool encoded_;
+};
+
+std::vector<std::string> common_prefixes(const XmlReply& page) {
+  const ListedNames name(page);
+  std::vector<std::string> prefixes;
+  for (const pugi::xml_node prefix : page->children("CommonPrefixes")) {
+    prefixes.push_back(name(prefix.child_value("Prefix")));
+  }
+  return prefixes;
+}
+
+Error dead_end(const std::string& bucket) {
+  return {ErrorKind::protocol, "s3://" + bucket + ": the listing is cut short with no way to go on"};
+}
+
 }  // namespace
 
 std::vector<Bucket> list_buckets(Service& service) {
@@ -48,33 +83,54 @@ void delete_bucket(Service& service, const BucketRequest& request) {
 }
 
 ListResult list_objects(Service& service, const ListRequest& request) {
-  Call call = Call::on_bucket("GET", request.bucket);
-  // XML cannot carry every key as it is.
-  call.query = {{"list-type", "2"}, {"encoding-type", "url"}, {"max-keys", std::to_string(request.max_keys)}};
-  const auto add = [&call](const char* name, const std::string& value) {
-    if (!value.empty()) call.query.emplace_back(name, value);
-  };
-  add("prefix", request.prefix);
-  add("delimiter", request.delimiter);
-  add("start-after", request.start_after);
-  add("continuation-token", request.continuation_token);
-  call.effort.stop = request.stop;
-
+  const sigv4::Fields fields{{"list-type", "2"},
+                             {"prefix", request.prefix},
+                             {"delimiter", request.delimiter},
+                             {"start-after", request.start_after},
+                             {"continuation-token", request.continuation_token}};
+  Call call = listing_call(request.bucket, request.max_keys, fields, request.stop);
   const XmlReply reply(service.call(std::move(call)).body, "ListBucketResult");
-  const bool encoded = std::string_view(reply->child_value("EncodingType")) == "url";
-  const auto name = [encoded](const char* text) { return encoded ? url_decode(text) : text; };
+  const ListedNames name(reply);
   ListResult page;
   for (const pugi::xml_node object : reply->children("Contents")) {
     page.objects.push_back({name(object.child_value("Key")), parse_number(object.child_value("Size")),
                             object.child_value("ETag"), parse_iso_time(object.child_value("LastModified"))});
   }
-  for (const pugi::xml_node prefix : reply->children("CommonPrefixes")) {
-    page.common_prefixes.push_back(name(prefix.child_value("Prefix")));
-  }
+  page.common_prefixes = common_prefixes(reply);
   if (reply->child("IsTruncated").text().as_bool() && request.max_keys > 0) {
     page.next_continuation_token = reply->child_value("NextContinuationToken");
     if (page.next_continuation_token.empty() || page.next_continuation_token == request.continuation_token) {
-      throw Error(ErrorKind::protocol, "s3://" + request.bucket + ": the listing is cut short with no way to go on");
+      throw dead_end(request.bucket);
+    }
+  }
+  return page;
+}
+
+ListVersionsResult list_object_versions(Service& service, const ListVersionsRequest& request) {
+  const sigv4::Fields fields{{"prefix", request.prefix},
+                             {"delimiter", request.delimiter},
+                             {"key-marker", request.key_marker},
+                             {"version-id-marker", request.version_id_marker}};
+  Call call = listing_call(request.bucket, request.max_keys, fields, request.stop);
+  call.query.emplace_back("versions", "");
+  const XmlReply reply(service.call(std::move(call)).body, "ListVersionsResult");
+  const ListedNames name(reply);
+  ListVersionsResult page;
+  for (const pugi::xml_node entry : reply->children()) {
+    const bool is_marker = std::string_view(entry.name()) == "DeleteMarker";
+    if (!is_marker && std::string_view(entry.name()) != "Version") continue;
+    page.versions.push_back({name(entry.child_value("Key")), entry.child_value("VersionId"),
+                             entry.child("IsLatest").text().as_bool(), is_marker,
+                             is_marker ? 0 : parse_number(entry.child_value("Size")), entry.child_value("ETag"),
+                             parse_iso_time(entry.child_value("LastModified"))});
+  }
+  page.common_prefixes = common_prefixes(reply);
+  if (reply->child("IsTruncated").text().as_bool() && request.max_keys > 0) {
+    page.next_key_marker = name(reply->child_value("NextKeyMarker"));
+    page.next_version_id_marker = reply->child_value("NextVersionIdMarker");
+    if (page.next_key_marker.empty() ||
+        (page.next_key_marker == request.key_marker && page.next_version_id_marker == request.version_id_marker)) {
+      throw dead_end(request.bucket);
     }
   }
   return page;

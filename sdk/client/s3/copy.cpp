@@ -11,11 +11,12 @@ namespace {
 
 constexpr uint64_t kCopyPartBytes = 1 << 30;
 
-Call copy_call(const CopyRequest& request, const Conditions& source_conditions) {
-  const Call source = Call::on_object("GET", request.source_bucket, request.source_key);
+Call copy_call(const CopyRequest& request, const Conditions& source_conditions, const std::string& version_id) {
+  const Call source = Call::on_object("GET", request.source_bucket, request.source_key, version_id);
   Call call = Call::on_object("PUT", request.bucket, request.key);
   call.subject = source.subject + " to " + call.subject;
-  call.headers["x-amz-copy-source"] = source.path;
+  call.headers["x-amz-copy-source"] =
+      source.query.empty() ? source.path : source.path + '?' + sigv4::canonical_query(source.query);
   add_headers(call.headers, source_conditions, "x-amz-copy-source-");
   call.may_fail_in_body = true;
   call.effort.stop = request.stop;
@@ -23,30 +24,44 @@ Call copy_call(const CopyRequest& request, const Conditions& source_conditions) 
 }
 
 CopyResult copy_whole(Service& service, const CopyRequest& request) {
-  Call call = copy_call(request, request.source_conditions);
+  Call call = copy_call(request, request.source_conditions, request.source_version_id);
   add_headers(call.headers, request.conditions);
   if (request.attributes) {
     call.headers["x-amz-metadata-directive"] = "REPLACE";
     add_headers(call.headers, *request.attributes);
   }
+  if (request.tags) {
+    call.headers["x-amz-tagging-directive"] = "REPLACE";
+    add_headers(call.headers, *request.tags);
+  }
+  add_headers(call.headers, request.lock);
   call.effect = Effect::change;
-  return {XmlReply(service.call(std::move(call)).body, "CopyObjectResult")->child_value("ETag")};
+  const HttpReply reply = service.call(std::move(call));
+  return {XmlReply(reply.body, "CopyObjectResult")->child_value("ETag"), std::string(reply.header(kVersionHeader)),
+          std::string(reply.header("x-amz-copy-source-version-id"))};
 }
 
 CopyResult copy_in_parts(Service& service, const CopyRequest& request, const ObjectInfo& source) {
-  OwnedUpload upload(service,
-                     {request.bucket, request.key, request.attributes.value_or(source.attributes), request.stop});
+  CreateUploadRequest create{request.bucket, request.key, request.attributes.value_or(source.attributes), request.stop};
+  create.lock = request.lock;
+  if (request.tags) {
+    create.tags = *request.tags;
+  } else if (source.tag_count > 0) {
+    create.tags = get_object_tagging(service, {request.source_bucket, request.source_key, source.version_id});
+  }
+  OwnedUpload upload(service, create);
   std::vector<Part> parts;
   for (uint64_t at = 0; at < source.size; at += kCopyPartBytes) {
     const auto number = static_cast<unsigned>(parts.size() + 1);
-    Call call = copy_call(request, {.if_match = source.etag});
+    Call call = copy_call(request, {.if_match = source.etag}, source.version_id);
     call.query = {{"partNumber", std::to_string(number)}, {"uploadId", upload.get().upload_id}};
     call.headers["x-amz-copy-source-range"] =
         fmt::format("bytes={}-{}", at, std::min(at + kCopyPartBytes, source.size) - 1);
     const XmlReply reply(service.call(std::move(call)).body, "CopyPartResult");
     parts.push_back({number, reply->child_value("ETag"), reply->child_value("ChecksumCRC32C")});
   }
-  return {upload.complete(std::move(parts), request.conditions, request.stop)};
+  const CompleteUploadResult whole = upload.complete(std::move(parts), request.conditions, request.stop);
+  return {whole.etag, whole.version_id, source.version_id};
 }
 
 }  // namespace
@@ -55,8 +70,15 @@ CopyResult copy_object(Service& service, const CopyRequest& request) try {
   return copy_whole(service, request);
 } catch (const Error& error) {
   if (error.code() != "InvalidRequest" && error.code() != "EntityTooLarge") throw;
-  const ObjectInfo source =
-      head_object(service, {request.source_bucket, request.source_key, request.source_conditions});
+  ObjectInfo source;
+  try {
+    source = head_object(
+        service, {request.source_bucket, request.source_key, request.source_conditions, request.source_version_id});
+  } catch (const Error& of_head) {
+    // The source is a delete marker, as the first refusal says.
+    if (of_head.http_status() == 405) throw Error(error);
+    throw;
+  }
   if (source.size <= kMaxPartBytes) throw;
   return copy_in_parts(service, request, source);
 }

@@ -1,5 +1,7 @@
 #include "sdk/client/s3/fields.h"
 
+#include <fmt/chrono.h>
+
 #include <array>
 #include <boost/algorithm/string/case_conv.hpp>
 #include <charconv>
@@ -9,11 +11,15 @@
 #include "crowfly/error.h"
 #include "layout/checksum.h"
 #include "layout/text.h"
+#include "sdk/sigv4/sigv4.h"
 
 namespace crowfly::client {
 namespace {
 
 constexpr std::string_view kMetadataPrefix = "x-amz-meta-";
+constexpr const char* kLockModeHeader = "x-amz-object-lock-mode";
+constexpr const char* kRetainUntilHeader = "x-amz-object-lock-retain-until-date";
+constexpr const char* kLegalHoldHeader = "x-amz-object-lock-legal-hold";
 
 constexpr std::array<std::pair<const char*, std::string Attributes::*>, 6> kAttributeHeaders{{
     {"content-type", &Attributes::content_type},
@@ -33,6 +39,27 @@ Time parse_time(const char* text, const char* format) {
   return std::chrono::system_clock::from_time_t(timegm(&parts));
 }
 
+// To the millisecond, so that a date which is read and sent back shortens no retention.
+Time parse_retain_until(const std::string& text) {
+  const Time seconds = parse_iso_time(text.c_str());
+  if (seconds == Time{}) return Time::max();
+  double fraction = 0;
+  const size_t point = text.find('.');
+  if (point != std::string::npos) {
+    std::from_chars(&text[point], text.data() + text.size(), fraction, std::chars_format::fixed);
+  }
+  return seconds + std::chrono::round<std::chrono::milliseconds>(std::chrono::duration<double>(fraction));
+}
+
+ObjectLock lock_in(const HttpReply& reply) {
+  ObjectLock lock{.legal_hold = reply.header(kLegalHoldHeader) == "ON"};
+  if (const std::string_view mode = reply.header(kLockModeHeader); !mode.empty()) {
+    lock.mode = mode == "GOVERNANCE" ? LockMode::governance : LockMode::compliance;
+    lock.retain_until = parse_retain_until(std::string(reply.header(kRetainUntilHeader)));
+  }
+  return lock;
+}
+
 }  // namespace
 
 void add_headers(Headers& headers, const Attributes& attributes) {
@@ -49,6 +76,40 @@ void add_headers(Headers& headers, const Conditions& conditions, const std::stri
   if (!conditions.if_none_match.empty()) headers[prefix + "if-none-match"] = conditions.if_none_match;
 }
 
+void add_headers(Headers& headers, const Tags& tags) {
+  if (!tags.empty()) headers["x-amz-tagging"] = sigv4::canonical_query({tags.begin(), tags.end()});
+}
+
+void add_headers(Headers& headers, const ObjectLock& lock) {
+  if (RetentionText retention = retention_text(lock.mode, lock.retain_until); !retention.mode.empty()) {
+    headers[kLockModeHeader] = std::move(retention.mode);
+    headers[kRetainUntilHeader] = std::move(retention.retain_until);
+  }
+  if (lock.legal_hold) headers[kLegalHoldHeader] = "ON";
+}
+
+void add_headers(Headers& headers, const PutRequest& request) {
+  add_headers(headers, request.attributes);
+  add_headers(headers, request.conditions);
+  add_headers(headers, request.tags);
+  add_headers(headers, request.lock);
+}
+
+void add_content_md5(Headers& headers, std::span<const std::byte> body) {
+  headers["content-md5"] = layout::to_base64(layout::checksum(layout::Algorithm::md5, body).digest);
+}
+
+RetentionText retention_text(LockMode mode, Time retain_until) {
+  if ((mode == LockMode::none) != (retain_until == Time{})) {
+    throw Error(ErrorKind::invalid_argument, "a retention needs both a mode and a retain_until date, or neither");
+  }
+  if (mode == LockMode::none) return {};
+  const auto until = std::chrono::floor<std::chrono::milliseconds>(retain_until.time_since_epoch());
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(until);
+  return {mode == LockMode::governance ? "GOVERNANCE" : "COMPLIANCE",
+          fmt::format("{:%Y-%m-%dT%H:%M:%S}.{:03}Z", fmt::gmtime(seconds.count()), (until - seconds).count())};
+}
+
 ObjectInfo object_info(const HttpReply& reply, uint64_t size) {
   ObjectInfo info{.size = size, .etag = std::string(reply.header("etag")), .headers = reply.headers};
   info.last_modified = parse_time(std::string(reply.header("last-modified")).c_str(), "%a, %d %b %Y %H:%M:%S");
@@ -56,7 +117,18 @@ ObjectInfo object_info(const HttpReply& reply, uint64_t size) {
   for (const auto& [name, value] : reply.headers) {
     if (name.starts_with(kMetadataPrefix)) info.attributes.metadata[name.substr(kMetadataPrefix.size())] = value;
   }
+  info.version_id = reply.header(kVersionHeader);
+  if (const std::string_view count = reply.header("x-amz-tagging-count"); !count.empty()) {
+    info.tag_count = static_cast<unsigned>(parse_number(count));
+  }
+  info.lock = lock_in(reply);
   return info;
+}
+
+void check_version(const std::string& subject, const std::string& version_id, std::string_view replied) {
+  // A bucket that never had versioning names no version.
+  if (version_id.empty() || version_id == (replied.empty() ? "null" : replied)) return;
+  throw Error(ErrorKind::protocol, subject + ": the server answered with another version than " + version_id);
 }
 
 std::string crc32c_base64(std::span<const std::byte> bytes) {
@@ -67,7 +139,7 @@ uint64_t parse_number(std::string_view text) {
   uint64_t number = 0;
   const auto [end, problem] = std::from_chars(text.data(), text.data() + text.size(), number);
   if (problem != std::errc() || end != text.data() + text.size()) {
-    throw Error(ErrorKind::protocol, "the server sent \"" + std::string(text.substr(0, 40)) + "\" for a size");
+    throw Error(ErrorKind::protocol, "the server sent \"" + std::string(text.substr(0, 40)) + "\" for a number");
   }
   return number;
 }

@@ -13,11 +13,28 @@
 namespace crowfly::client {
 
 inline constexpr std::string_view kCrc32cHeader = "x-amz-checksum-crc32c";
+inline constexpr std::string_view kVersionHeader = "x-amz-version-id";
+inline constexpr std::string_view kBypassHeader = "x-amz-bypass-governance-retention";
 
 void add_headers(Headers& headers, const Attributes& attributes);
 void add_headers(Headers& headers, const Conditions& conditions, const std::string& prefix = {});
+void add_headers(Headers& headers, const Tags& tags);
+void add_headers(Headers& headers, const ObjectLock& lock);
+void add_headers(Headers& headers, const PutRequest& request);  // All four.
+// For a request whose body is XML.
+void add_content_md5(Headers& headers, std::span<const std::byte> body);
+
+// A retention in S3's words; both are empty for none.
+struct RetentionText {
+  std::string mode;
+  std::string retain_until;
+};
+// Throws Error for a mode without a date, or a date without a mode.
+RetentionText retention_text(LockMode mode, Time retain_until);
 
 ObjectInfo object_info(const HttpReply& reply, uint64_t size);
+// Throws Error if a version was asked for and the reply is of another, as it is from a server that knows no versions.
+void check_version(const std::string& subject, const std::string& version_id, std::string_view replied);
 
 std::string crc32c_base64(std::span<const std::byte> bytes);
 

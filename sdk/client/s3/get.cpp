@@ -29,8 +29,8 @@ std::optional<layout::Checksum> whole_checksum(const HttpReply& reply) {
 // One GET, over as many replies as it takes.
 class Get {
  public:
-  Get(Service& service, const GetRequest& request, const std::function<void(std::optional<uint64_t>)>& begin,
-      const Sink& sink)
+  Get(Service& service, const GetRequest& request, const ObjectInfo* settled,
+      const std::function<void(std::optional<uint64_t>)>& begin, const Sink& sink)
       : service_(service),
         request_(request),
         begin_(begin),
@@ -38,18 +38,30 @@ class Get {
         end_(request.offset < kNoEnd && request.length.value_or(kNoEnd) < kNoEnd - request.offset
                  ? request.offset + *request.length
                  : kNoEnd),
-        ranged_(request.offset > 0 || request.length) {}
+        ranged_(request.offset > 0 || request.length),
+        conditions_(request.conditions),
+        version_id_(request.version_id) {
+    if (settled == nullptr) return;
+    if (settled->etag.empty()) fail(ErrorKind::protocol, "the server gave no ETag to tell the object's versions apart");
+    settle_on(*settled);
+  }
 
   GetResult run() {
     Call call = Call::on_object("GET", request_.bucket, request_.key);
-    add_headers(call.headers, request_.conditions);
     call.headers["x-amz-checksum-mode"] = "ENABLED";
-    if (ranged_) call.headers["range"] = range();
     call.effort.stop = request_.stop;
     call.handler = {[this](const HttpReply& head) { return accept(head); },
                     [this](std::span<const std::byte> bytes) { take(bytes); }};
-    call.resume = [this](Headers& headers) { return resume(headers); };
-    service_.call(std::move(call));
+    call.resume = [this](Call& again) { return resume(again); };
+    aim(call);
+    HttpReply reply = service_.ask(call);
+    // Reading by version id is a permission of its own, which a caller who named no version may lack.
+    if (reply.status == 403 && request_.version_id.empty() && !call.query.empty()) {
+      names_version_ = false;
+      aim(call);
+      reply = service_.ask(call);
+    }
+    if (!reply.ok()) throw refusal(call.subject, reply);
 
     if (end_ == kNoEnd) result_.info.size = end_ = position();
     if (position() != end_) fail(ErrorKind::protocol, "the server sent fewer bytes than it said");
@@ -64,6 +76,20 @@ class Get {
 
   std::string range() const {
     return end_ == kNoEnd ? fmt::format("bytes={}-", position()) : fmt::format("bytes={}-{}", position(), end_ - 1);
+  }
+
+  // The id tells apart versions that have one ETag, and the ETag those that had the id "null" in turn.
+  void settle_on(const ObjectInfo& info) {
+    if (!info.etag.empty()) conditions_ = {.if_match = info.etag};
+    if (!info.version_id.empty()) version_id_ = info.version_id;
+  }
+
+  // At what is still to come.
+  void aim(Call& call) const {
+    call.query.clear();
+    if (names_version_ && !version_id_.empty()) call.query.emplace_back("versionId", version_id_);
+    add_headers(call.headers, conditions_);
+    if (ranged_ || result_.bytes > 0) call.headers["range"] = range();
   }
 
   [[noreturn]] void fail(ErrorKind kind, const std::string& cause) const {
@@ -89,7 +115,8 @@ class Get {
 
   BodyUse accept(const HttpReply& head) {
     const std::optional<uint64_t> size = size_in(head);
-    const std::string& wanted = request_.conditions.if_match;
+    check_version(object_url(request_.bucket, request_.key), version_id_, head.header(kVersionHeader));
+    const std::string& wanted = conditions_.if_match;
     if (wanted.starts_with('"') && wanted.find(',') == std::string::npos && head.header("etag") != wanted) {
       fail(ErrorKind::protocol, "the server ignored If-Match, and sent another version");
     }
@@ -101,6 +128,7 @@ class Get {
     }
     if (size && *size < position()) fail(ErrorKind::protocol, "the server sent a range past the object's end");
     result_.info = object_info(head, size.value_or(0));
+    settle_on(result_.info);
     if (size) end_ = std::min(end_, *size);
     if (!ranged_) expected_ = whole_checksum(head);
     if (expected_) hasher_.emplace(expected_->algorithm);
@@ -117,11 +145,9 @@ class Get {
     sink_(bytes);
   }
 
-  bool resume(Headers& headers) {
-    if (!result_.info.etag.empty()) headers["if-match"] = result_.info.etag;
-    if (result_.bytes == std::exchange(bytes_at_last_resume_, result_.bytes)) return false;
-    headers["range"] = range();
-    return true;
+  bool resume(Call& call) {
+    aim(call);
+    return result_.bytes != std::exchange(bytes_at_last_resume_, result_.bytes);
   }
 
   Service& service_;
@@ -130,6 +156,9 @@ class Get {
   const Sink& sink_;
   uint64_t end_;
   const bool ranged_;
+  Conditions conditions_;
+  std::string version_id_;
+  bool names_version_ = true;
   bool started_ = false;
   uint64_t bytes_at_last_resume_ = 0;
   std::optional<layout::Checksum> expected_;
@@ -139,9 +168,9 @@ class Get {
 
 }  // namespace
 
-GetResult get_object(Service& service, const GetRequest& request,
+GetResult get_object(Service& service, const GetRequest& request, const ObjectInfo* settled,
                      const std::function<void(std::optional<uint64_t>)>& begin, const Sink& sink) {
-  return Get(service, request, begin, sink).run();
+  return Get(service, request, settled, begin, sink).run();
 }
 
 }  // namespace crowfly::client::s3

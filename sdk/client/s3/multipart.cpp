@@ -22,6 +22,8 @@ MultipartUpload create_multipart_upload(Service& service, const CreateUploadRequ
   Call call = Call::on_object("POST", request.bucket, request.key);
   call.query = {{"uploads", ""}};
   add_headers(call.headers, request.attributes);
+  add_headers(call.headers, request.tags);
+  add_headers(call.headers, request.lock);
   call.headers["x-amz-checksum-algorithm"] = "CRC32C";
   call.headers["x-amz-checksum-type"] = "FULL_OBJECT";
   call.effort.stop = request.stop;
@@ -58,7 +60,9 @@ CompleteUploadResult complete_multipart_upload(Service& service, const CompleteU
   call.may_fail_in_body = true;
   call.effect = Effect::change;
   call.effort.stop = request.stop;
-  return {XmlReply(service.call(std::move(call)).body, "CompleteMultipartUploadResult")->child_value("ETag")};
+  const HttpReply reply = service.call(std::move(call));
+  return {XmlReply(reply.body, "CompleteMultipartUploadResult")->child_value("ETag"),
+          std::string(reply.header(kVersionHeader))};
 }
 
 void abort_multipart_upload(Service& service, const MultipartUpload& upload, const Effort& effort) {
@@ -79,10 +83,11 @@ OwnedUpload::~OwnedUpload() {
   }
 }
 
-std::string OwnedUpload::complete(std::vector<Part> parts, const Conditions& conditions, const std::stop_token& stop) {
-  std::string etag = complete_multipart_upload(service_, {upload_, std::move(parts), conditions, stop}).etag;
+CompleteUploadResult OwnedUpload::complete(std::vector<Part> parts, const Conditions& conditions,
+                                           const std::stop_token& stop) {
+  CompleteUploadResult result = complete_multipart_upload(service_, {upload_, std::move(parts), conditions, stop});
   completed_ = true;
-  return etag;
+  return result;
 }
 
 }  // namespace crowfly::client::s3

@@ -73,11 +73,16 @@ Call Call::on_bucket(std::string_view method, const std::string& bucket) {
   return {.method = method, .path = '/' + sigv4::encode_component(bucket), .subject = "s3://" + bucket};
 }
 
-Call Call::on_object(std::string_view method, const std::string& bucket, const std::string& key) {
+Call Call::on_object(std::string_view method, const std::string& bucket, const std::string& key,
+                     const std::string& version_id) {
   check_names(bucket, key);
   Call call = on_bucket(method, bucket);
   call.path += '/' + sigv4::encode_path(key);
   call.subject = object_url(bucket, key);
+  if (!version_id.empty()) {
+    call.query.emplace_back("versionId", version_id);
+    call.subject += " (version " + version_id + ')';
+  }
   return call;
 }
 
@@ -128,7 +133,7 @@ HttpReply Service::ask(Call& call) {
       worth_retrying = failure.stage() != HttpFailure::Stage::untrusted;
     }
 
-    if (worth_retrying && call.resume && call.resume(call.headers)) failures = 1;
+    if (worth_retrying && call.resume && call.resume(call)) failures = 1;
     if (worth_retrying && failures < attempts) {
       clock_.sleep(backoff(failures), stop);
       if (!stop.stop_requested()) {

@@ -36,7 +36,8 @@ inline Effort brief_effort() { return {.attempts = 2, .stall_timeout = std::chro
 struct Call {
   // These throw as check_names() does.
   static Call on_bucket(std::string_view method, const std::string& bucket);
-  static Call on_object(std::string_view method, const std::string& bucket, const std::string& key);
+  static Call on_object(std::string_view method, const std::string& bucket, const std::string& key,
+                        const std::string& version_id = {});
 
   std::string_view method;
   std::string path;     // Encoded.
@@ -49,8 +50,8 @@ struct Call {
   Effect effect = Effect::none;
   Effort effort;
   BodyHandler handler;
-  // Called before each retry, to change the headers. True if the last attempt got somewhere, and so does not count.
-  std::function<bool(Headers&)> resume;
+  // Called before each retry, to change the call. True if the last attempt got somewhere, and so does not count.
+  std::function<bool(Call&)> resume;
 };
 
 // Signs requests, retries them, and turns refusals into errors. Any number of threads may call it at once.

@@ -6,7 +6,7 @@
 
 namespace crowfly::client {
 
-// Drops a key's cached layout when a call that may have changed the key ends, so that a client reads its own writes.
+// Drops a key's cached layouts when a call that may have changed the key ends, so that a client reads its own writes.
 class ChangingKey {
  public:
   // The names must outlive it.

@@ -10,9 +10,7 @@ namespace {
 class BlobSeries : public Upload {
  public:
   BlobSeries(Context& context, const PutRequest& request)
-      : context_(context),
-        request_(request),
-        upload_(context.service, {request.bucket, request.key, request.attributes, request.stop}) {
+      : context_(context), request_(request), upload_(context.service, request) {
     open_part();
   }
 
@@ -37,7 +35,8 @@ class BlobSeries : public Upload {
 
   PutResult commit() override {
     parts_.push_back(part_->commit_part());
-    return {upload_.complete(parts_, request_.conditions, request_.stop), written_, parts_.back().route};
+    const CompleteUploadResult whole = upload_.complete(parts_, request_.conditions, request_.stop);
+    return {whole.etag, written_, parts_.back().route, whole.version_id};
   }
 
  private:

@@ -122,12 +122,13 @@ void read_direct(Context& context, const GetRequest& request, Delivery& delivery
   const Effort effort{request.stop};
   std::optional<ReadAhead> reads;
   // Most cached layouts still stand, so their blocks are read while the gateway is asked.
-  const SnapshotPtr known = context.snapshots.cached(request.bucket, request.key);
+  const SnapshotPtr known = context.snapshots.cached(request.bucket, request.key, request.version_id);
   if (known && request.conditions.if_none_match.empty()) {
     const auto length = length_asked(request, known->info.size);
     if (length && delivery.has_room_for(*length)) reads.emplace(context, known, request.offset, *length, delivery);
   }
-  snapshot = context.snapshots.resolve({request.bucket, request.key, request.conditions}, known, effort);
+  snapshot =
+      context.snapshots.resolve({request.bucket, request.key, request.conditions, request.version_id}, known, effort);
   if (snapshot != known) reads.reset();
 
   const auto length = length_asked(request, snapshot->info.size);
@@ -142,9 +143,9 @@ void read_direct(Context& context, const GetRequest& request, Delivery& delivery
   reads->deliver_all(effort);
 }
 
-GetResult read_plain(Context& context, const GetRequest& request, Delivery& delivery) {
+GetResult read_plain(Context& context, const GetRequest& request, const ObjectInfo* settled, Delivery& delivery) {
   return s3::get_object(
-      context.service, request, [&delivery](std::optional<uint64_t> length) { delivery.expect(length); },
+      context.service, request, settled, [&delivery](std::optional<uint64_t> length) { delivery.expect(length); },
       [&delivery](std::span<const std::byte> bytes) { delivery.deliver(bytes); });
 }
 
@@ -162,13 +163,12 @@ GetResult read(Context& context, const GetRequest& request, Delivery delivery) {
       context.fallbacks.take(Direction::read, detour);
     }
   }
-  if (delivery.done() == 0) return read_plain(context, request, delivery);
+  if (delivery.done() == 0) return read_plain(context, request, nullptr, delivery);
 
   GetRequest rest = request;
   rest.offset += delivery.done();
   rest.length = *length_asked(request, snapshot->info.size) - delivery.done();
-  rest.conditions = same_version(snapshot->info);
-  read_plain(context, rest, delivery);
+  read_plain(context, rest, &snapshot->info, delivery);
   return {snapshot->info, delivery.done(), {}};
 }
 
@@ -182,15 +182,10 @@ GetResult download(Context& context, const GetRequest& request, const Sink& sink
   return read(context, request, Delivery(request, &sink, {}));
 }
 
-GetResult download_plain(Context& context, const GetRequest& request, std::span<std::byte> buffer) {
+GetResult download_plain(Context& context, const GetRequest& request, const ObjectInfo& settled,
+                         std::span<std::byte> buffer) {
   Delivery delivery(request, nullptr, buffer);
-  return read_plain(context, request, delivery);
-}
-
-Conditions same_version(const ObjectInfo& info) {
-  if (info.etag.empty())
-    throw Error(ErrorKind::protocol, "the server gave no ETag to tell the object's versions apart");
-  return {.if_match = info.etag};
+  return read_plain(context, request, &settled, delivery);
 }
 
 }  // namespace crowfly::client

@@ -11,10 +11,8 @@ namespace crowfly::client {
 GetResult download(Context& context, const GetRequest& request, std::span<std::byte> buffer);
 GetResult download(Context& context, const GetRequest& request, const Sink& sink);
 
-// By plain S3 alone.
-GetResult download_plain(Context& context, const GetRequest& request, std::span<std::byte> buffer);
-
-// What keeps a plain read on the version that `info` describes. Throws Error if nothing can.
-Conditions same_version(const ObjectInfo& info);
+// By plain S3 alone, and of no version but the one that `settled` describes.
+GetResult download_plain(Context& context, const GetRequest& request, const ObjectInfo& settled,
+                         std::span<std::byte> buffer);
 
 }  // namespace crowfly::client

@@ -60,12 +60,13 @@ class OpenObject::Batch : public Operation {
 
  private:
   void start_plain(const ReadRange& range) {
-    GetRequest request{object_->bucket_, object_->key_, range.offset, range.buffer.size(),
-                       same_version(object_->info_)};
+    GetRequest request{object_->bucket_, object_->key_, range.offset, range.buffer.size()};
+    request.version_id = object_->version_id_;
     request.stop = abandoned_.get_token();
     std::future<void>& read = plain_.emplace_back();
-    read = context_.tasks.submit([&context = context_, request = std::move(request), buffer = range.buffer] {
-      if (download_plain(context, request, buffer).bytes != buffer.size()) {
+    read = context_.tasks.submit([&context = context_, &info = object_->info_, request = std::move(request),
+                                  buffer = range.buffer] {
+      if (download_plain(context, request, info, buffer).bytes != buffer.size()) {
         throw Error(ErrorKind::protocol, object_url(request.bucket, request.key) + ": the server sent too few bytes");
       }
     });
@@ -81,11 +82,11 @@ class OpenObject::Batch : public Operation {
 };
 
 OpenObject::OpenObject(std::shared_ptr<Context> context, const ObjectRequest& request)
-    : context_(std::move(context)), bucket_(request.bucket), key_(request.key) {
+    : context_(std::move(context)), bucket_(request.bucket), key_(request.key), version_id_(request.version_id) {
   check_names(bucket_, key_);
   if (context_->fallbacks.try_direct(Direction::read)) {
     try {
-      snapshot_ = context_->snapshots.resolve(request, context_->snapshots.cached(bucket_, key_), {});
+      snapshot_ = context_->snapshots.resolve(request, context_->snapshots.cached(bucket_, key_, version_id_), {});
       pin_.emplace(context_->snapshots, snapshot_);
     } catch (const Detour& detour) {
       context_->fallbacks.take(Direction::read, detour);
@@ -96,8 +97,11 @@ OpenObject::OpenObject(std::shared_ptr<Context> context, const ObjectRequest& re
   } catch (const Error& error) {
     // The same code on both paths, though a HEAD's refusal names none.
     if (error.code() != "NotFound") throw;
-    throw Error(ErrorKind::service, object_url(bucket_, key_) + ": NoSuchKey: there is no such key, or no such bucket",
-                "NoSuchKey", error.http_status());
+    const auto [code, missing] =
+        version_id_.empty() ? std::pair("NoSuchKey", "key") : std::pair("NoSuchVersion", "version");
+    throw Error(ErrorKind::service,
+                fmt::format("{}: {}: there is no such {}, or no such bucket", object_url(bucket_, key_), code, missing),
+                code, error.http_status());
   }
 }
 

@@ -38,10 +38,11 @@ class PlainUpload : public Upload {
   uint64_t released(uint64_t) override { return written_; }
 
   PutResult commit() override {
-    if (!upload_) return {s3::put_object(context_.service, request_, filling_), written_};
+    if (!upload_) return s3::put_object(context_.service, request_, filling_);
     send_part();
     while (!in_flight_.empty()) await_oldest();
-    return {upload_->complete({parts_.begin(), parts_.end()}, request_.conditions, request_.stop), written_};
+    const auto whole = upload_->complete({parts_.begin(), parts_.end()}, request_.conditions, request_.stop);
+    return {whole.etag, written_, Route{}, whole.version_id};
   }
 
  private:
@@ -58,10 +59,7 @@ class PlainUpload : public Upload {
   }
 
   void send_part() {
-    if (!upload_) {
-      upload_.emplace(context_.service,
-                      CreateUploadRequest{request_.bucket, request_.key, request_.attributes, request_.stop});
-    }
+    if (!upload_) upload_.emplace(context_.service, request_);
     std::vector<std::byte> spare;
     while (!in_flight_.empty() && (in_flight_.size() + 1) * part_bytes() > kMaxBytesInFlight) spare = await_oldest();
     spare.clear();

@@ -60,8 +60,7 @@ PutResult write_all(const PutRequest& request, std::span<const std::byte> bytes,
 void check_put(const PutRequest& request) {
   check_names(request.bucket, request.key);
   Headers headers;
-  add_headers(headers, request.attributes);
-  add_headers(headers, request.conditions);
+  add_headers(headers, request);
   check_headers(headers);
   if (request.size.value_or(0) > layout::kMaxObjectBytes) {
     throw Error(ErrorKind::invalid_argument, object_url(request.bucket, request.key) + ": an object is at most 5 TiB");
@@ -90,7 +89,7 @@ PutResult put_buffer(Context& context, PutRequest request, std::span<const std::
   if (auto result = try_direct(context, bytes.size(), direct)) return *std::move(result);
   if (bytes.size() > kMaxSinglePutBytes) return write_all(request, bytes, open_plain_upload(context, request));
   if (request.progress) request.progress(bytes.size(), bytes.size());
-  return {s3::put_object(context.service, request, bytes), bytes.size()};
+  return s3::put_object(context.service, request, bytes);
 }
 
 Part put_part(Context& context, const UploadPartRequest& request, std::span<const std::byte> bytes) {

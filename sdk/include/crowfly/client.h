@@ -39,13 +39,21 @@ class Client {
   std::vector<Bucket> list_buckets() const;
   void create_bucket(const BucketRequest& request) const;
   void delete_bucket(const BucketRequest& request) const;
-  ListResult list_objects(const ListRequest& request) const;  // One page.
+  ListResult list_objects(const ListRequest& request) const;                          // One page.
+  ListVersionsResult list_object_versions(const ListVersionsRequest& request) const;  // One page.
 
   // A HEAD's refusal has no body, so a missing key or bucket has the code NotFound.
   ObjectInfo head_object(const ObjectRequest& request) const;
+  // With a version id these delete that version for good. Without, a bucket with versioning gains a delete marker.
   void delete_object(const ObjectRequest& request) const;
+  DeleteResult delete_object(const ObjectRequest& request, const DeleteOptions& options) const;
   DeleteObjectsResult delete_objects(const DeleteObjectsRequest& request) const;
   CopyResult copy_object(const CopyRequest& request) const;  // On the server, whatever the size.
+
+  Tags get_object_tagging(const GetTaggingRequest& request) const;
+  void put_object_tagging(const PutTaggingRequest& request) const;
+  void put_object_retention(const RetentionRequest& request) const;
+  void put_object_legal_hold(const LegalHoldRequest& request) const;
 
   // Fills the start of `buffer`; one that is too short is ErrorKind::invalid_argument. The rest of it, and all of it
   // after an error, is undefined.

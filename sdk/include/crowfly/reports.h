@@ -29,6 +29,7 @@ struct ObjectLayout {
   std::string etag;
   std::vector<Extent> extents;
   std::string json;  // The protocol's message.
+  std::string version_id{};
 };
 
 struct DeviceStatus {

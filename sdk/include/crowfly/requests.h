@@ -2,6 +2,9 @@
 
 // What the calls of Client take and return. Name the fields that you set, as in {.bucket = "models", .key = "a.bin"}:
 // later releases add fields at the end, with defaults that change nothing.
+//
+// A version id is opaque, or "null" for the one version of a key that was written while versioning was off. In a
+// request an empty one means the current version; in a result, that the server named none.
 
 #include <chrono>
 #include <cstddef>
@@ -43,12 +46,30 @@ struct Conditions {
   std::string if_none_match{};
 };
 
+using Tags = std::map<std::string, std::string>;
+
+enum class LockMode {
+  none,
+  governance,  // A request with bypass_governance may shorten or ignore it.
+  compliance,  // Nothing may.
+};
+
+// What keeps a version from being deleted, in a bucket that has object lock.
+struct ObjectLock {
+  LockMode mode = LockMode::none;  // In a write, none stands for the bucket's default.
+  Time retain_until{};             // With a mode, and only then. A date past the year 2200 is read as Time::max().
+  bool legal_hold = false;
+};
+
 struct ObjectInfo {
   uint64_t size = 0;  // Of the whole object.
   std::string etag;   // With its quotes.
   Time last_modified;
   Attributes attributes;
   std::map<std::string, std::string> headers;  // All of the reply's, with names in lower case.
+  std::string version_id{};
+  unsigned tag_count = 0;
+  ObjectLock lock{};
 };
 
 // The way that a transfer went.
@@ -70,6 +91,7 @@ struct ObjectRequest {
   std::string bucket{};
   std::string key{};
   Conditions conditions{};
+  std::string version_id{};
 };
 
 struct GetRequest {
@@ -81,6 +103,7 @@ struct GetRequest {
   Conditions conditions{};
   Progress progress{};
   std::stop_token stop{};
+  std::string version_id{};
 };
 
 struct GetResult {
@@ -98,12 +121,15 @@ struct PutRequest {
   std::optional<uint64_t> size{};
   Progress progress{};
   std::stop_token stop{};
+  Tags tags{};
+  ObjectLock lock{};
 };
 
 struct PutResult {
   std::string etag;
   uint64_t bytes = 0;
   Route route;
+  std::string version_id{};
 };
 
 struct CopyRequest {
@@ -115,15 +141,37 @@ struct CopyRequest {
   Conditions source_conditions{};
   Conditions conditions{};
   std::stop_token stop{};
+  std::string source_version_id{};
+  std::optional<Tags> tags{};  // The source's, if absent.
+  ObjectLock lock{};           // Never the source's.
 };
 
 struct CopyResult {
   std::string etag;
+  std::string version_id{};
+  std::string source_version_id{};
+};
+
+struct DeleteOptions {
+  bool bypass_governance = false;
+};
+
+struct DeleteResult {
+  std::string version_id;      // Of the version that was deleted, or of the delete marker that was made.
+  bool delete_marker = false;  // Whether that id is a delete marker's.
+};
+
+struct ObjectToDelete {
+  std::string key{};
+  std::string version_id{};
+  std::string if_match{};
 };
 
 struct DeleteObjectsRequest {
   std::string bucket{};
-  std::vector<std::string> keys{};  // Any number; they go 1,000 to a request.
+  std::vector<std::string> keys{};        // Any number; they go 1,000 to a request.
+  std::vector<ObjectToDelete> objects{};  // More, each of which may name a version or a condition.
+  bool bypass_governance = false;
 };
 
 struct DeleteObjectsResult {
@@ -131,8 +179,15 @@ struct DeleteObjectsResult {
     std::string key;
     std::string code;
     std::string message;
+    std::string version_id{};
   };
-  std::vector<Failure> failures;  // Every other key is gone.
+  struct Deleted {
+    std::string key;
+    std::string version_id;  // As in DeleteResult.
+    bool delete_marker = false;
+  };
+  std::vector<Failure> failures;   // Every other key is gone.
+  std::vector<Deleted> deleted{};  // In no set order.
 };
 
 struct ListRequest {
@@ -158,11 +213,69 @@ struct ListResult {
   std::string next_continuation_token;  // Empty on the last page.
 };
 
+struct ListVersionsRequest {
+  std::string bucket{};
+  std::string prefix{};
+  std::string delimiter{};
+  std::string key_marker{};
+  std::string version_id_marker{};
+  unsigned max_keys = 1000;
+  std::stop_token stop{};
+};
+
+struct ListedVersion {
+  std::string key;
+  std::string version_id;
+  bool is_latest = false;
+  bool delete_marker = false;  // Which has no size or ETag.
+  uint64_t size = 0;
+  std::string etag;
+  Time last_modified;
+};
+
+struct ListVersionsResult {
+  std::vector<ListedVersion> versions;  // By key, and each key's newest first.
+  std::vector<std::string> common_prefixes;
+  std::string next_key_marker;  // Empty on the last page.
+  std::string next_version_id_marker;
+};
+
+struct GetTaggingRequest {
+  std::string bucket{};
+  std::string key{};
+  std::string version_id{};
+};
+
+struct PutTaggingRequest {
+  std::string bucket{};
+  std::string key{};
+  std::string version_id{};
+  Tags tags{};  // In place of all that it has.
+};
+
+struct RetentionRequest {
+  std::string bucket{};
+  std::string key{};
+  std::string version_id{};
+  LockMode mode = LockMode::none;  // None, with no date, removes the retention.
+  Time retain_until{};
+  bool bypass_governance = false;
+};
+
+struct LegalHoldRequest {
+  std::string bucket{};
+  std::string key{};
+  std::string version_id{};
+  bool on = true;
+};
+
 struct CreateUploadRequest {
   std::string bucket{};
   std::string key{};
   Attributes attributes{};
   std::stop_token stop{};
+  Tags tags{};
+  ObjectLock lock{};
 };
 
 struct MultipartUpload {
@@ -193,6 +306,7 @@ struct CompleteUploadRequest {
 
 struct CompleteUploadResult {
   std::string etag;
+  std::string version_id{};
 };
 
 }  // namespace crowfly

@@ -39,9 +39,10 @@ struct ReadRange {
   std::span<std::byte> buffer{};  // Filled whole. Any alignment will do.
 };
 
-// One version of an object. On the direct path it stays readable for up to an hour after the key is overwritten or
-// deleted, while this process runs and reaches the gateway; else reads fail as ErrorKind::expired. On plain S3 they
-// fail at once, as PreconditionFailed or NoSuchKey. No read ever gives another version's bytes.
+// One version of an object. If it has a version id it is readable while the bucket keeps it, whatever the key comes to
+// mean. On the direct path it stays readable for up to an hour after it is overwritten or deleted, while this process
+// runs and reaches the gateway; else reads fail as ErrorKind::expired. On plain S3 they fail at once, as
+// PreconditionFailed, NoSuchKey or NoSuchVersion. No read ever gives another version's bytes.
 //
 // Any number of threads may use one Reader at once. Copies share it.
 class Reader {

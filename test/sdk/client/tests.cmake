@@ -1,6 +1,7 @@
 crowfly_test(client
   SOURCES ${CMAKE_CURRENT_LIST_DIR}/config_test.cpp ${CMAKE_CURRENT_LIST_DIR}/fallbacks_test.cpp
           ${CMAKE_CURRENT_LIST_DIR}/service_test.cpp ${CMAKE_CURRENT_LIST_DIR}/snapshots_test.cpp
+          ${CMAKE_CURRENT_LIST_DIR}/version_requests_test.cpp
   LIBRARIES crowfly_client)
 
 crowfly_test(client-gateway
@@ -9,3 +10,7 @@ crowfly_test(client-gateway
   LIBRARIES crowfly_client)
 target_compile_definitions(client-gateway-test PRIVATE CROWFLY_GATEWAY="$<TARGET_FILE:crowfly-gateway>")
 add_dependencies(client-gateway-test crowfly-gateway)
+
+# For test/e2e/test_model.py.
+add_executable(crowfly-sdk-driver ${CMAKE_CURRENT_LIST_DIR}/sdk_driver.cpp)
+target_link_libraries(crowfly-sdk-driver PRIVATE Crowfly::crowfly nlohmann_json::nlohmann_json)
