@@ -74,17 +74,29 @@ class Bench {
 
   void clean_up() {
     if (!made_objects_) return;
-    delete_beneath(client_, place_, [this](const DeleteObjectsRequest&, const DeleteObjectsResult& result) {
-      for (const auto& failure : result.failures) {
-        console_.fail(
-            Error(ErrorKind::service, "could not delete " + failure.key + ": " + failure.message, failure.code));
-      }
+    bool has_versions = false;
+    delete_beneath(client_, place_, [&](const DeleteObjectsRequest&, const DeleteObjectsResult& result) {
+      has_versions |= std::ranges::any_of(result.deleted, &DeleteObjectsResult::Deleted::delete_marker);
+      tell_failures(result);
+    });
+    if (!has_versions) return;
+    for_each_version_page(client_, {place_.bucket, place_.key}, [this](const ListVersionsResult& page) {
+      DeleteObjectsRequest request{.bucket = place_.bucket};
+      for (const ListedVersion& version : page.versions) request.objects.push_back({version.key, version.version_id});
+      tell_failures(client_.delete_objects(request));
     });
   }
 
   std::string url() const { return place_.url(); }
 
  private:
+  void tell_failures(const DeleteObjectsResult& result) {
+    for (const auto& failure : result.failures) {
+      console_.fail(
+          Error(ErrorKind::service, "could not delete " + failure.key + ": " + failure.message, failure.code));
+    }
+  }
+
   void check_memory() const {
     if (size_ > kMaxBufferBytes / (options_.work == "get" ? concurrency_ + 1 : 1)) {
       throw UsageError("the buffers would take over 16 GiB; use smaller objects, or less concurrency");

@@ -27,6 +27,7 @@ struct CopyOptions {
   unsigned jobs = 4;
   Attributes attributes;
   std::optional<uint64_t> size;  // Of standard input.
+  std::string version_id;        // Of the source.
 };
 void copy(const Client& client, Console& console, const CopyOptions& options);
 
@@ -34,15 +35,25 @@ struct CatOptions {
   std::vector<std::string> urls;
   uint64_t offset = 0;
   std::optional<uint64_t> length;
+  std::string version_id;
 };
 void cat(const Client& client, const CatOptions& options);
 
 void list(const Client& client, Console& console, const std::string& url, bool recursive);
-void remove(const Client& client, Console& console, const std::string& url, bool recursive);
+void list_versions(const Client& client, Console& console, const std::string& url, bool recursive);
+
+struct RemoveOptions {
+  std::string url;
+  bool recursive = false;
+  std::string version_id;
+  bool bypass_governance = false;
+};
+void remove(const Client& client, Console& console, const RemoveOptions& options);
+
 void make_bucket(const Client& client, Console& console, const std::string& url);
 void remove_bucket(const Client& client, Console& console, const std::string& url, bool force);
 
-void show_layout(const Client& client, Console& console, const std::string& url);
+void show_layout(const Client& client, Console& console, const std::string& url, const std::string& version_id);
 void show_status(const Client& client, Console& console);
 
 struct BenchOptions {

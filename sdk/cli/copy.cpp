@@ -19,6 +19,10 @@ bool is_standard_output(const std::string& name) { return name == "-" || name ==
 
 std::string last_part(const std::string& key) { return key.substr(key.rfind('/') + 1); }
 
+PutResult as_moved(const GetResult& result) {
+  return {result.info.etag, result.bytes, result.route, result.info.version_id};
+}
+
 // An error that the next file would meet too.
 bool ends_all(const Error& error) {
   return error.kind() == ErrorKind::cancelled || error.kind() == ErrorKind::network ||
@@ -70,7 +74,7 @@ class Copy {
     }
     const auto started = Clock::now();
     const GetResult result = client_.download_file(get_request(from), destination);
-    report("download", from.url(), destination, {result.info.etag, result.bytes, result.route}, started);
+    report("download", from.url(), destination, as_moved(result), started);
   }
 
   void tree() {
@@ -161,7 +165,11 @@ class Copy {
   }
 
   GetRequest get_request(const Location& from) {
-    return {.bucket = from.bucket, .key = from.key, .progress = progress(), .stop = interrupt_.token()};
+    return {.bucket = from.bucket,
+            .key = from.key,
+            .progress = progress(),
+            .stop = interrupt_.token(),
+            .version_id = options_.version_id};
   }
 
   void upload(const std::string& file, const Location& to) {
@@ -174,8 +182,7 @@ class Copy {
   void download_beneath(const Location& from, const std::string& name) {
     const auto started = Clock::now();
     const GetResult result = client_.download_beneath(get_request(from), options_.destination, name);
-    report("download", from.url(), fs::path(options_.destination) / name,
-           {result.info.etag, result.bytes, result.route}, started);
+    report("download", from.url(), fs::path(options_.destination) / name, as_moved(result), started);
   }
 
   void download_to_output(const Location& from) {
@@ -185,7 +192,7 @@ class Copy {
     if (isatty(STDOUT_FILENO) == 1) request.progress = nullptr;
     const GetResult result =
         client_.get_object(request, [&](std::span<const std::byte> bytes) { write_output(bytes, request.stop); });
-    report("download", from.url(), "-", {result.info.etag, result.bytes, result.route}, started);
+    report("download", from.url(), "-", as_moved(result), started);
   }
 
   void copy_on_server(const Location& from, const Location& to) {
@@ -193,8 +200,10 @@ class Copy {
     const Attributes& given = options_.attributes;
     if (!given.content_type.empty() || !given.metadata.empty()) request.attributes = given;
     request.stop = interrupt_.token();
+    request.source_version_id = options_.version_id;
     const CopyResult result = client_.copy_object(request);
     Record record = describe("copy", from.url(), to.url(), result.etag);
+    record.text_if_any("version_id", result.version_id).text_if_any("source_version_id", result.source_version_id);
     console_.report(fmt::format("copy: {} to {} (on the server)", from.url(), to.url()),
                     record.text("path", "gateway"));
   }
@@ -208,6 +217,7 @@ class Copy {
     const double seconds = std::chrono::duration<double>(Clock::now() - started).count();
     const bool direct = moved.route.path == Path::direct;
     Record record = describe(action, from, to, moved.etag);
+    record.text_if_any("version_id", moved.version_id);
     record.count("bytes", moved.bytes).real("seconds", seconds).text("path", direct ? "direct" : "gateway");
     if (direct) record.text("transport", moved.route.transport);
     console_.report(fmt::format("{}: {} to {} ({} in {:.2f} s, {})", action, from, to, size_text(moved.bytes), seconds,
@@ -232,6 +242,9 @@ void copy(const Client& client, Console& console, const CopyOptions& options) {
     }
   }
   if (options.size && options.source != "-") throw UsageError("--size goes only with standard input");
+  if (!options.version_id.empty() && !Location::is_url(options.source)) {
+    throw UsageError("--version-id goes only with a source in S3");
+  }
   Copy copying(client, console, options);
   options.recursive ? copying.tree() : copying.one();
 }

@@ -15,9 +15,9 @@ void append(std::vector<std::string>& lines, const Rows& rows) {
 
 }  // namespace
 
-void show_layout(const Client& client, Console& console, const std::string& url) {
+void show_layout(const Client& client, Console& console, const std::string& url, const std::string& version_id) {
   const Location object = Location::parse_object(url);
-  const ObjectLayout layout = client.layout({object.bucket, object.key});
+  const ObjectLayout layout = client.layout({.bucket = object.bucket, .key = object.key, .version_id = version_id});
   Rows rows{{"OFFSET", "LENGTH", "SHARD", "DEVICE", "SUBSYSTEM", "NAMESPACE", "BLOCKS", "ADDRESS"}};
   std::vector<Record> extents;
   for (const Extent& extent : layout.extents) {
@@ -37,7 +37,8 @@ void show_layout(const Client& client, Console& console, const std::string& url)
                                              extents.size(), extents.size() == 1 ? "" : "s")};
   if (!extents.empty()) append(lines, rows);
   Record record;
-  record.count("size", layout.size).text("etag", layout.etag).records("extents", extents);
+  record.count("size", layout.size).text("etag", layout.etag).text_if_any("version_id", layout.version_id);
+  record.records("extents", extents);
   console.answer(lines, record.record("layout", Record::parse(layout.json)));
 }
 

@@ -3,6 +3,15 @@
 #include "sdk/cli/commands.h"
 
 namespace crowfly::cli {
+namespace {
+
+void check_listed(const std::string& key, const std::string& prefix) {
+  if (!key.starts_with(prefix)) {
+    throw Error(ErrorKind::protocol, "the server listed " + key + ", which does not start with " + prefix);
+  }
+}
+
+}  // namespace
 
 Location Location::parse(const std::string& url) {
   const std::string rest = is_url(url) ? url.substr(std::string_view("s3://").size()) : "";
@@ -27,16 +36,23 @@ Location Location::parse_bucket(const std::string& url) {
 void for_each_page(const Client& client, ListRequest request, const std::function<void(const ListResult&)>& visit) {
   do {
     ListResult page = client.list_objects(request);
-    const auto check = [&request](const std::string& key) {
-      if (!key.starts_with(request.prefix)) {
-        throw Error(ErrorKind::protocol, "the server listed " + key + ", which does not start with " + request.prefix);
-      }
-    };
-    for (const ListedObject& object : page.objects) check(object.key);
-    for (const std::string& prefix : page.common_prefixes) check(prefix);
+    for (const ListedObject& object : page.objects) check_listed(object.key, request.prefix);
+    for (const std::string& prefix : page.common_prefixes) check_listed(prefix, request.prefix);
     visit(page);
     request.continuation_token = std::move(page.next_continuation_token);
   } while (!request.continuation_token.empty());
+}
+
+void for_each_version_page(const Client& client, ListVersionsRequest request,
+                           const std::function<void(const ListVersionsResult&)>& visit) {
+  do {
+    ListVersionsResult page = client.list_object_versions(request);
+    for (const ListedVersion& version : page.versions) check_listed(version.key, request.prefix);
+    for (const std::string& prefix : page.common_prefixes) check_listed(prefix, request.prefix);
+    visit(page);
+    request.key_marker = std::move(page.next_key_marker);
+    request.version_id_marker = std::move(page.next_version_id_marker);
+  } while (!request.key_marker.empty());
 }
 
 void delete_beneath(const Client& client, const Location& prefix,

@@ -25,8 +25,10 @@ struct Location {
   Location with(const std::string& name) const { return {bucket, key + name}; }
 };
 
-// Throws Error if the server lists a key that does not start with the prefix.
+// These throw Error if the server lists a key that does not start with the prefix.
 void for_each_page(const Client& client, ListRequest request, const std::function<void(const ListResult&)>& visit);
+void for_each_version_page(const Client& client, ListVersionsRequest request,
+                           const std::function<void(const ListVersionsResult&)>& visit);
 
 // Deletes all that starts with the prefix, a page at a time, and tells what became of each page.
 void delete_beneath(const Client& client, const Location& prefix,

@@ -59,6 +59,13 @@ CLI::Validator byte_count() {
           ""};
 }
 
+CLI::Option* add_version_option(CLI::App& command, std::string& version_id, const char* purpose) {
+  // An empty one, as from a shell variable that is not set, would stand for the current version.
+  return command.add_option("--version-id", version_id, purpose)->type_name("ID")->check([](const std::string& text) {
+    return std::string(text.empty() ? "must not be empty" : "");
+  });
+}
+
 Config configure(const CommonOptions& options, Console& console) {
   Config config = Config::from_environment(options.profile);
   if (!options.endpoint.empty()) config.endpoint = options.endpoint;
@@ -142,7 +149,8 @@ class CommandLine {
     cp->footer(std::string(kCopyHelp) + "\n\n" + kCommonHelp);
     cp->add_option("source", copy_.source, "A file, a folder, s3://BUCKET/KEY, or -")->required();
     cp->add_option("destination", copy_.destination, "The same")->required();
-    cp->add_flag("-r,--recursive", copy_.recursive, "Copy all that a folder holds");
+    CLI::Option* recursive = cp->add_flag("-r,--recursive", copy_.recursive, "Copy all that a folder holds");
+    add_version_option(*cp, copy_.version_id, "Copy this version of the source")->excludes(recursive);
     cp->add_option("-j,--jobs", copy_.jobs, "Files at once")->check(CLI::Range(1, 256))->capture_default_str();
     cp->add_option("--content-type", copy_.attributes.content_type, "Stored with each object");
     cp->add_option("--metadata", metadata_, "Stored with each object; may be repeated")
@@ -159,16 +167,27 @@ class CommandLine {
     command->add_option("url", cat_.urls, "s3://BUCKET/KEY")->required();
     command->add_option("--offset", cat_.offset, "Start here")->type_name("BYTES")->transform(byte_count());
     command->add_option("--length", cat_.length, "At most so many")->type_name("BYTES")->transform(byte_count());
+    add_version_option(*command, cat_.version_id, "Write this version");
 
     command = add(app_, "ls", "List buckets, or the keys that start with a prefix",
-                  [this](const Client& client, Console& console) { list(client, console, url_, all_); });
+                  [this](const Client& client, Console& console) {
+                    (versions_ ? list_versions : list)(client, console, url_, all_);
+                  });
     command->add_option("url", url_, "s3://BUCKET/PREFIX");
     command->add_flag("-r,--recursive", all_, "Do not stop at slashes");
+    command->add_flag("--versions", versions_, "List every version and delete marker");
 
     command = add(app_, "rm", "Delete an object, or a folder of them",
-                  [this](const Client& client, Console& console) { remove(client, console, url_, all_); });
-    command->add_option("url", url_, "s3://BUCKET/KEY")->required();
-    command->add_flag("-r,--recursive", all_, "Delete every key that starts with KEY/");
+                  [this](const Client& client, Console& console) { remove(client, console, remove_); });
+    command->add_option("url", remove_.url, "s3://BUCKET/KEY")->required();
+    CLI::Option* recursive =
+        command->add_flag("-r,--recursive", remove_.recursive, "Delete every key that starts with KEY/");
+    CLI::Option* version =
+        add_version_option(*command, remove_.version_id, "Delete this version or delete marker for good")
+            ->excludes(recursive);
+    command
+        ->add_flag("--bypass-governance-retention", remove_.bypass_governance, "Though it is locked in governance mode")
+        ->needs(version);
 
     command = add(app_, "mb", "Make a bucket",
                   [this](const Client& client, Console& console) { make_bucket(client, console, url_); });
@@ -180,7 +199,8 @@ class CommandLine {
     command->add_flag("--force", all_, "Delete its objects first");
 
     command = add(app_, "layout", "Show the subsystems, namespaces and blocks where an object lies",
-                  [this](const Client& client, Console& console) { show_layout(client, console, url_); });
+                  [this](const Client& client, Console& console) { show_layout(client, console, url_, version_id_); });
+    add_version_option(*command, version_id_, "Show this version");
     command->add_option("url", url_, "s3://BUCKET/KEY")->required();
 
     add(*app_.add_subcommand("admin", "Look after a cluster"), "status",
@@ -223,10 +243,13 @@ class CommandLine {
   CopyOptions copy_;
   std::vector<std::string> metadata_;
   CatOptions cat_;
+  RemoveOptions remove_;
   BenchOptions bench_;
   double bench_seconds_ = 10;
   std::string url_;
+  std::string version_id_;
   bool all_ = false;
+  bool versions_ = false;
 };
 
 }  // namespace

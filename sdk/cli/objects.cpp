@@ -20,6 +20,19 @@ void report(Console& console, const char* action, const std::string& url) {
   console.report(fmt::format("{}: {}", action, url), Record().text("action", action).text("url", url));
 }
 
+// Names are shown from the last slash on, as the aws cli shows them.
+size_t shown_from(const Location& place, bool recursive) { return recursive ? 0 : place.key.rfind('/') + 1; }
+
+void show_prefixes(Console& console, const std::vector<std::string>& prefixes, size_t from) {
+  for (const std::string& prefix : prefixes) {
+    console.answer({fmt::format("{:>30} {}", "PRE", prefix.substr(from))}, Record().text("prefix", prefix));
+  }
+}
+
+Error nothing_listed(const std::string& url) {
+  return {ErrorKind::service, url + ": no key starts with this", "NoSuchKey"};
+}
+
 void remove_all(const Client& client, Console& console, const Location& prefix) {
   delete_beneath(client, prefix, [&](const DeleteObjectsRequest& request, const DeleteObjectsResult& result) {
     std::set<std::string> kept;
@@ -38,9 +51,14 @@ void remove_all(const Client& client, Console& console, const Location& prefix) 
 }  // namespace
 
 void cat(const Client& client, const CatOptions& options) {
+  if (!options.version_id.empty() && options.urls.size() > 1) throw UsageError("--version-id goes with one object");
   for (const std::string& url : options.urls) {
     const Location object = Location::parse_object(url);
-    client.get_object({object.bucket, object.key, options.offset, options.length},
+    client.get_object({.bucket = object.bucket,
+                       .key = object.key,
+                       .offset = options.offset,
+                       .length = options.length,
+                       .version_id = options.version_id},
                       [](std::span<const std::byte> bytes) { write_output(bytes); });
   }
 }
@@ -48,30 +66,54 @@ void cat(const Client& client, const CatOptions& options) {
 void list(const Client& client, Console& console, const std::string& url, bool recursive) {
   if (url.empty() || url == "s3://") return list_buckets(client, console);
   const Location place = Location::parse(url);
-  // Names are shown from the last slash on, as the aws cli shows them.
-  const size_t shown_from = recursive ? 0 : place.key.rfind('/') + 1;
+  const size_t from = shown_from(place, recursive);
   bool found = false;
   for_each_page(client, {place.bucket, place.key, recursive ? "" : "/"}, [&](const ListResult& page) {
     found |= !page.objects.empty() || !page.common_prefixes.empty();
-    for (const std::string& prefix : page.common_prefixes) {
-      console.answer({fmt::format("{:>30} {}", "PRE", prefix.substr(shown_from))}, Record().text("prefix", prefix));
-    }
+    show_prefixes(console, page.common_prefixes, from);
     for (const ListedObject& object : page.objects) {
       Record record;
       record.text("key", object.key).count("size", object.size).text("etag", object.etag);
       console.answer(
-          {fmt::format("{} {:>10} {}", local_time(object.last_modified), object.size, object.key.substr(shown_from))},
+          {fmt::format("{} {:>10} {}", local_time(object.last_modified), object.size, object.key.substr(from))},
           record.text("last_modified", iso_time(object.last_modified)));
     }
   });
-  if (!found && !place.key.empty()) throw Error(ErrorKind::service, url + ": no key starts with this", "NoSuchKey");
+  if (!found && !place.key.empty()) throw nothing_listed(url);
 }
 
-void remove(const Client& client, Console& console, const std::string& url, bool recursive) {
-  if (recursive) return remove_all(client, console, Location::parse(url).as_folder());
-  const Location object = Location::parse_object(url);
-  client.delete_object({object.bucket, object.key});
-  report(console, "delete", url);
+void list_versions(const Client& client, Console& console, const std::string& url, bool recursive) {
+  if (url.empty() || url == "s3://") throw UsageError("--versions needs s3://BUCKET or s3://BUCKET/PREFIX");
+  const Location place = Location::parse(url);
+  const size_t from = shown_from(place, recursive);
+  bool found = false;
+  for_each_version_page(client, {place.bucket, place.key, recursive ? "" : "/"}, [&](const ListVersionsResult& page) {
+    found |= !page.versions.empty() || !page.common_prefixes.empty();
+    show_prefixes(console, page.common_prefixes, from);
+    for (const ListedVersion& version : page.versions) {
+      Record record;
+      record.text("key", version.key).text("version_id", version.version_id);
+      record.flag("is_latest", version.is_latest).flag("delete_marker", version.delete_marker);
+      if (!version.delete_marker) record.count("size", version.size).text("etag", version.etag);
+      console.answer({fmt::format("{} {:>10} {} {:<6} {}", local_time(version.last_modified),
+                                  version.delete_marker ? "DELETED" : std::to_string(version.size), version.version_id,
+                                  version.is_latest ? "latest" : "old", version.key.substr(from))},
+                     record.text("last_modified", iso_time(version.last_modified)));
+    }
+  });
+  if (!found && !place.key.empty()) throw nothing_listed(url);
+}
+
+void remove(const Client& client, Console& console, const RemoveOptions& options) {
+  if (options.recursive) return remove_all(client, console, Location::parse(options.url).as_folder());
+  const Location object = Location::parse_object(options.url);
+  const DeleteResult result = client.delete_object(
+      {.bucket = object.bucket, .key = object.key, .version_id = options.version_id}, {options.bypass_governance});
+  Record record;
+  record.text("action", "delete").text("url", options.url).text_if_any("version_id", result.version_id);
+  if (result.delete_marker) record.flag("delete_marker", true);
+  const std::string which = options.version_id.empty() ? "" : " (version " + options.version_id + ')';
+  console.report("delete: " + options.url + which, record);
 }
 
 void make_bucket(const Client& client, Console& console, const std::string& url) {

@@ -11,6 +11,10 @@ namespace crowfly::cli {
 class Record {
  public:
   Record& text(std::string_view name, std::string_view value);
+  Record& text_if_any(std::string_view name, std::string_view value) {
+    return value.empty() ? *this : text(name, value);
+  }
+  Record& flag(std::string_view name, bool value) { return add(name, value ? "true" : "false"); }
   Record& count(std::string_view name, uint64_t value);
   Record& real(std::string_view name, double value);
   Record& record(std::string_view name, const Record& value);
