@@ -1,9 +1,10 @@
+import socket
 from datetime import datetime
 
 import pytest
 
 from harness import wire
-from harness.objects import ALGORITHMS, KIB, MIB, Bucket, assert_same, checksum, random_bytes
+from harness.objects import ALGORITHMS, KIB, MIB, Bucket, Upload, assert_same, checksum, etag_of, random_bytes
 from harness.wire import SIGNED_CHUNKS, SIGNED_CHUNKS_AND_TRAILER, UNSIGNED_CHUNKS_AND_TRAILER
 
 WITH_TRAILER = [SIGNED_CHUNKS_AND_TRAILER, UNSIGNED_CHUNKS_AND_TRAILER]
@@ -13,7 +14,7 @@ CHUNKS = [random_bytes(64 * KIB), random_bytes(8 * KIB), b"\r\n0\r\n\r\n"]
 DATA = b"".join(CHUNKS)
 
 
-def prepare(bucket, form, chunks=CHUNKS, algorithm="CRC32", trailer=None, trailer_end="\r\n", headers=None):
+def prepare(bucket, form, chunks=CHUNKS, algorithm="CRC32", trailer=None, trailer_end="\r\n", headers=None, query=None):
     """Returns a PUT that has no body yet, and the frames for one."""
     data, name = b"".join(chunks), f"x-amz-checksum-{algorithm.lower()}"
     usual = {
@@ -24,7 +25,7 @@ def prepare(bucket, form, chunks=CHUNKS, algorithm="CRC32", trailer=None, traile
     }
     if trailer is None and form in WITH_TRAILER:
         trailer = f"{name}:{checksum(algorithm, data)}"
-    request = bucket.signed("PUT", "key", headers=usual | (headers or {}))
+    request = bucket.signed("PUT", "key", query=query, headers=usual | (headers or {}))
     return request, request.aws_chunks(chunks, trailer, trailer_end)
 
 
@@ -72,6 +73,52 @@ def test_a_trailers_checksum_is_kept(bucket, form, trailer_end, algorithm):
 def test_another_content_encoding_is_kept(bucket):
     assert send(bucket, *prepare(bucket, SIGNED_CHUNKS, headers={"content-encoding": "aws-chunked,gzip"})).status == 200
     assert bucket.head("key")["ContentEncoding"] == "gzip"
+
+
+@pytest.mark.parametrize(
+    ("sent", "kept"), [(None, None), ("gzip", "gzip"), ("gzip, aws-chunked", "gzip"), ("aws-chunked, br", "br")]
+)
+def test_the_framing_is_known_by_its_digest_header_and_never_stored(bucket, sent, kept):
+    assert send(bucket, *prepare(bucket, SIGNED_CHUNKS, headers={"content-encoding": sent})).status == 200
+    reply = bucket.request("GET", "key")
+    assert (reply.headers.get("content-encoding"), reply.body) == (kept, DATA)
+
+
+def test_a_body_that_only_looks_framed_is_stored_as_it_is(bucket):
+    body = wire.http_chunks([b"data"])
+    assert bucket.request("PUT", "key", body=body, headers={"x-amz-content-sha256": wire.UNSIGNED}).status == 200
+    assert bucket.get("key") == body
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_part_is_decoded_like_an_object(bucket, form):
+    upload = Upload(bucket, "key")
+    request, frames = prepare(bucket, form, query={"uploadId": upload.id, "partNumber": 1})
+    assert send(bucket, request, frames).headers["etag"] == etag_of(DATA)
+    upload.complete([{"PartNumber": 1, "ETag": etag_of(DATA)}])
+    assert_same(bucket.get("key"), DATA)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_content_md5_is_that_of_the_decoded_bytes(bucket, form):
+    assert send(bucket, *prepare(bucket, form, headers={"content-md5": checksum("MD5", b"")})).error[1] == "BadDigest"
+    assert send(bucket, *prepare(bucket, form, headers={"content-md5": checksum("MD5", DATA)})).status == 200
+
+
+def test_a_trailers_name_may_be_in_any_case(bucket):
+    trailer, headers = f"X-Amz-Checksum-Crc32:{checksum('CRC32', DATA)}", {"x-amz-trailer": "X-Amz-Checksum-Crc32"}
+    assert send(bucket, *prepare(bucket, UNSIGNED_CHUNKS_AND_TRAILER, trailer=trailer, headers=headers)).status == 200
+    assert bucket.head("key", ChecksumMode="ENABLED")["ChecksumCRC32"] == checksum("CRC32", DATA)
+
+
+@pytest.mark.parametrize("form", WITH_TRAILER)
+def test_a_connection_that_closes_before_the_trailer_publishes_nothing(guarded, form):
+    request, frames = prepare(guarded, form)
+    request.set_body(b"".join(frames))
+    with guarded.gateway.connect() as connection:
+        connection.send(request.head() + b"".join(frames[:-1]))
+        connection.socket.shutdown(socket.SHUT_WR)
+        assert not connection.read_bytes(1 << 16).startswith(b"HTTP/1.1 2")
 
 
 def with_other_digit(frame, marker):

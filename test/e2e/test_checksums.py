@@ -108,3 +108,81 @@ def test_a_copied_part_gets_the_uploads_checksum(bucket):
     assert result["ChecksumCRC64NVME"] == checksum("CRC64NVME", DATA[5:100000])
     upload.complete([{"PartNumber": 1, "ETag": result["ETag"]}])
     assert bucket.head("key", ChecksumMode="ENABLED")["ChecksumCRC64NVME"] == result["ChecksumCRC64NVME"]
+
+
+def test_an_object_sent_with_no_checksum_gets_crc64nvme(bucket):
+    assert bucket.request("PUT", "key", body=DATA).status == 200
+    assert bucket.head("key", ChecksumMode="ENABLED")["ChecksumCRC64NVME"] == checksum("CRC64NVME", DATA)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_an_empty_object_has_a_checksum(bucket, algorithm):
+    bucket.put("key", b"", ChecksumAlgorithm=algorithm)
+    assert bucket.head("key", ChecksumMode="ENABLED")[f"Checksum{algorithm}"] == checksum(algorithm, b"")
+
+
+@pytest.mark.parametrize(("algorithm", "kind"), [("SHA256", "COMPOSITE"), ("CRC64NVME", "FULL_OBJECT")])
+def test_each_step_of_an_upload_names_its_checksum(bucket, algorithm, kind):
+    created = bucket.create_multipart_upload(Key="other", ChecksumAlgorithm=algorithm)
+    upload = Upload(bucket, "key", ChecksumAlgorithm=algorithm)
+    parts = [upload.put(1, DATA)]
+    for reply in (created, bucket.list_parts(**upload.names), bucket.list_multipart_uploads()["Uploads"][0]):
+        assert (reply["ChecksumAlgorithm"], reply["ChecksumType"]) == (algorithm, kind)
+
+    first, repeated = upload.complete(parts), upload.complete(parts)
+    field, head = f"Checksum{algorithm}", bucket.head("key", ChecksumMode="ENABLED")
+    assert [(reply[field], reply["ChecksumType"]) for reply in (first, repeated)] == [(head[field], kind)] * 2
+    (entry,) = bucket.list_objects_v2()["Contents"]
+    assert (entry["ChecksumAlgorithm"], entry["ChecksumType"]) == ([algorithm], kind)
+
+
+def test_the_parts_of_a_full_object_checksum_need_send_none(bucket):
+    upload = Upload(bucket, "key", ChecksumAlgorithm="CRC32", ChecksumType="FULL_OBJECT")
+    reply = bucket.request("PUT", "key", query={"uploadId": upload.id, "partNumber": 1}, body=DATA)
+    assert upload.complete([{"PartNumber": 1, "ETag": reply.headers["etag"]}])["ChecksumCRC32"] == checksum(
+        "CRC32", DATA
+    )
+
+
+def test_a_full_object_checksum_leaves_out_the_parts_that_are_not_listed(bucket):
+    upload = Upload(bucket, "key", ChecksumAlgorithm="CRC64NVME")
+    upload.put(3, b"replaced")
+    first, _, last = upload.put(1, PARTS[0]), upload.put(2, b"not listed"), upload.put(3, PARTS[1])
+    assert upload.complete([first, last])["ChecksumCRC64NVME"] == checksum("CRC64NVME", WHOLE)
+
+
+def test_a_composite_checksum_is_checked_at_completion(bucket):
+    upload = Upload(bucket, "key", ChecksumAlgorithm="SHA256")
+    part, value = upload.put(1, DATA), checksum("SHA256", digest("SHA256", DATA))
+    with refused(400, "BadDigest"):
+        upload.complete([part], ChecksumSHA256=checksum("SHA256", DATA) + "-1")
+    with refused(400, "InvalidRequest"):
+        upload.complete([{"PartNumber": 1, "ETag": part["ETag"]}])
+    assert upload.complete([part], ChecksumSHA256=f"{value}-1")["ChecksumSHA256"] == f"{value}-1"
+
+
+def test_a_completion_cannot_change_the_checksums_type(bucket):
+    upload = Upload(bucket, "key", ChecksumAlgorithm="CRC32")
+    with refused(400, "BadDigest"):
+        upload.complete([upload.put(1, DATA)], ChecksumType="FULL_OBJECT", ChecksumCRC32=checksum("CRC32", DATA))
+    assert bucket.keys() == []
+
+
+def test_a_part_of_a_composite_object_is_served_with_its_own_checksum(bucket):
+    bucket.put_parts("key", PARTS, ChecksumAlgorithm="SHA256")
+    assert bucket.head("key", PartNumber=2, ChecksumMode="ENABLED")["ChecksumSHA256"] == checksum("SHA256", PARTS[1])
+
+
+def test_a_part_is_never_served_with_the_checksum_of_the_whole(bucket):
+    bucket.put_parts("key", PARTS, ChecksumAlgorithm="CRC64NVME")
+    reply = bucket.get_object(Key="key", PartNumber=2, ChecksumMode="ENABLED")
+    assert reply.get("ChecksumCRC64NVME") in (None, checksum("CRC64NVME", PARTS[1]))
+    assert_same(reply["Body"].read(), PARTS[1])
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_delete_objects_takes_any_checksum_in_place_of_content_md5(either_gateway, algorithm):
+    bucket = Bucket(either_gateway)
+    bucket.put("key", b"data")
+    bucket.delete_objects(Delete={"Objects": [{"Key": "key"}]}, ChecksumAlgorithm=algorithm)
+    assert bucket.keys() == []

@@ -1,6 +1,8 @@
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from botocore.exceptions import ClientError
 
 from harness.objects import Upload, checksum, etag_of, refused
 
@@ -51,6 +53,29 @@ def test_a_copy_obeys_the_conditions_on_its_source(bucket, conditions, status):
 def test_a_date_that_cannot_be_read_is_no_condition(bucket):
     bucket.put("key", b"old")
     assert bucket.request("GET", "key", headers={"if-unmodified-since": "yesterday"}).body == b"old"
+
+
+def test_not_modified_has_the_headers_that_a_cache_needs_and_no_body(bucket):
+    bucket.put("key", b"old", CacheControl="max-age=60", Expires=FUTURE)
+    with bucket.gateway.connect() as connection:
+        reply = connection.exchange(bucket.signed("GET", "key", headers={"if-none-match": ETAG}))
+        whole = connection.exchange(bucket.signed("GET", "key"))
+    assert (reply.status, whole.body) == (304, b"old")
+    for name in ("etag", "last-modified", "cache-control", "expires"):
+        assert reply.headers.get(name) == whole.headers[name], name
+
+
+@pytest.mark.parametrize(
+    ("conditions", "status"), [({"if-match": OTHER}, 412), ({"if-none-match": ETAG}, 304), ({"if-match": ETAG}, 416)]
+)
+def test_conditions_come_before_the_range(bucket, conditions, status):
+    bucket.put("key", b"old")
+    assert bucket.request("GET", "key", headers=conditions | {"range": "bytes=3-"}).status == status
+
+
+@pytest.mark.parametrize("conditions", [{"if-match": ETAG}, {"if-none-match": "*"}, {"if-unmodified-since": PAST}])
+def test_a_missing_key_comes_before_the_conditions_of_a_read(bucket, conditions):
+    assert bucket.request("GET", "key", headers=conditions).error == (404, "NoSuchKey")
 
 
 @pytest.fixture(params=["put", "copy", "complete"])
@@ -105,6 +130,33 @@ def test_one_of_twenty_racing_writers_wins(bucket, condition):
         statuses = list(pool.map(finish, connections, requests))
     assert statuses.count(200) == 1 and set(statuses) <= {200, 409, 412}
     assert bucket.get("key") == requests[statuses.index(200)].body
+
+
+def test_one_of_twenty_racing_puts_copies_and_completions_wins(bucket):
+    def writer(number):
+        data = b"writer %d" % number
+        if number % 3 == 0:
+            return lambda: bucket.put("key", data, IfNoneMatch="*")
+        if number % 3 == 1:
+            bucket.put(f"source{number}", data)
+            return lambda: bucket.copy_object(Key="key", CopySource=f"{bucket.name}/source{number}", IfNoneMatch="*")
+        upload = Upload(bucket, "key")
+        parts = [upload.put(1, data)]
+        return lambda: upload.complete(parts, IfNoneMatch="*")
+
+    writers, start = [writer(number) for number in range(20)], threading.Barrier(20)
+
+    def race(write):
+        start.wait()
+        try:
+            return write()["ResponseMetadata"]["HTTPStatusCode"]
+        except ClientError as error:
+            return error.response["ResponseMetadata"]["HTTPStatusCode"]
+
+    with ThreadPoolExecutor(20) as pool:
+        statuses = list(pool.map(race, writers))
+    assert statuses.count(200) == 1 and set(statuses) <= {200, 409, 412}
+    assert bucket.get("key") == b"writer %d" % statuses.index(200)
 
 
 def test_a_delete_whose_condition_fails_deletes_nothing(bucket):

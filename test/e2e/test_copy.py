@@ -1,6 +1,8 @@
+from datetime import UTC, datetime, timedelta
+
 import pytest
 
-from harness.objects import MIB, Bucket, assert_same, checksum, etag_of, random_bytes, refused
+from harness.objects import MIB, Bucket, Upload, assert_same, checksum, etag_of, random_bytes, refused
 from harness.process import wait_until
 
 
@@ -69,3 +71,63 @@ def test_a_copy_shares_blocks_and_outlives_its_source(start_gateway):
     assert_same(bucket.get("copy"), data)
     bucket.delete_object(Key="copy")
     wait_until(lambda: gateway.space("live") + gateway.space("retired") == 0, "the blocks are free")
+
+
+@pytest.mark.parametrize("as_part", [False, True], ids=["object", "part"])
+def test_a_copy_source_is_decoded_once_with_a_plus_for_a_space(bucket, as_part):
+    """Go's clients, such as s5cmd, encode it as they would a query."""
+    spellings = {"a+b": "a b", "a%20b": "a b", "a%2Bb": "a+b", "a%2520b": "a%20b", "a%2Fb": "a/b", "a//b": "a//b"}
+    spellings["a%3FversionId%3D1"] = "a?versionId=1"
+    for key in spellings.values():
+        bucket.put(key, key.encode())
+    query = {"uploadId": Upload(bucket, "copy").id, "partNumber": 1} if as_part else {}
+    for start in (f"{bucket.name}/", f"/{bucket.name}/", f"{bucket.name}%2F", f"%2F{bucket.name}%2F"):
+        for spelling, key in spellings.items():
+            reply = bucket.request("PUT", "copy", query=query, headers={"x-amz-copy-source": start + spelling})
+            assert reply.texts("ETag") == [etag_of(key.encode())], (start + spelling, reply)
+
+
+def test_replacing_metadata_drops_the_old_headers_and_keeps_the_checksum(bucket):
+    bucket.put("key", b"data", CacheControl="no-cache", ContentType="text/csv", ChecksumAlgorithm="SHA1")
+    bucket.copy_object(Key="key", CopySource=f"{bucket.name}/key", MetadataDirective="REPLACE", ContentLanguage="cy")
+    head = bucket.head("key", ChecksumMode="ENABLED")
+    assert (head.get("CacheControl"), head["ContentType"], head["ContentLanguage"]) == (
+        None,
+        "binary/octet-stream",
+        "cy",
+    )
+    assert (head["ETag"], head["ChecksumSHA1"]) == (etag_of(b"data"), checksum("SHA1", b"data"))
+
+
+def test_a_copy_onto_itself_may_change_only_the_checksum(bucket):
+    bucket.put("key", b"data", Metadata={"a": "1"})
+    bucket.copy_object(Key="key", CopySource=f"{bucket.name}/key", ChecksumAlgorithm="SHA256")
+    head = bucket.head("key", ChecksumMode="ENABLED")
+    assert (head["ChecksumSHA256"], head["Metadata"]) == (checksum("SHA256", b"data"), {"a": "1"})
+
+
+def test_a_copy_and_its_source_change_apart(gateway, bucket):
+    other = Bucket(gateway)
+    bucket.put("key", b"data", Metadata={"a": "1"})
+    other.copy_object(Key="key", CopySource=f"{bucket.name}/key")
+    bucket.copy_object(Key="key", CopySource=f"{bucket.name}/key", MetadataDirective="REPLACE", Metadata={"a": "2"})
+    bucket.put("key", b"newer")
+    assert (other.get("key"), other.head("key")["Metadata"]) == (b"data", {"a": "1"})
+
+
+def test_a_copy_is_dated_when_it_is_made(bucket):
+    bucket.put("source", b"")
+    made = bucket.head("source")["LastModified"]
+    wait_until(lambda: datetime.now(UTC) > made + timedelta(seconds=1), "the next second has begun")
+    result = bucket.copy_object(Key="copy", CopySource=f"{bucket.name}/source")["CopyObjectResult"]
+    assert result["LastModified"] == bucket.head("copy")["LastModified"] > made
+
+
+def test_a_copy_onto_itself_keeps_its_blocks(start_gateway):
+    gateway = start_gateway("--lease", "1s")
+    bucket, parts = Bucket(gateway), [random_bytes(5 * MIB), b"tail"]
+    bucket.put_parts("key", parts)
+    live = gateway.space("live")
+    bucket.copy_object(Key="key", CopySource=f"{bucket.name}/key", MetadataDirective="REPLACE")
+    assert (gateway.space("live"), gateway.space("retired")) == (live, 0)
+    assert_same(bucket.get("key"), b"".join(parts))

@@ -1,9 +1,10 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import unquote_plus
 
 import pytest
 
-from harness.objects import Bucket, etag_of
+from harness.objects import Bucket, Upload, etag_of
 
 
 def fill(bucket, keys):
@@ -107,3 +108,51 @@ def test_without_url_encoding_keys_are_escaped_as_xml(bucket):
 )
 def test_a_bad_parameter_is_refused(bucket, query):
     assert bucket.request("GET", query={"list-type": 2} | query).error == (400, "InvalidArgument")
+
+
+@pytest.mark.parametrize(("version", "start"), [({}, "Marker"), ({"list-type": 2}, "StartAfter")], ids=["1", "2"])
+def test_url_encoding_covers_every_name_in_a_listing(bucket, version, start):
+    fill(bucket, ["é+%41 0", "é+%41 a+", "é+%41 b&+c", "é+%41 z"])
+    query = {"prefix": "é+%41", "delimiter": "&+", "max-keys": 2, "encoding-type": "url"}
+    reply = bucket.request("GET", query=query | version | {"start-after" if version else "marker": "é+%41 0"})
+    expected = {"Key": ["é+%41 a+"], "Prefix": ["é+%41", "é+%41 b&+"], "Delimiter": ["&+"], start: ["é+%41 0"]}
+    expected |= {} if version else {"NextMarker": ["é+%41 b&+"]}
+    assert {name: sorted(map(unquote_plus, reply.texts(name))) for name in expected} == expected
+    assert reply.body.isascii() and reply.text("EncodingType") == "url"
+
+
+def test_a_listing_leaves_out_what_was_not_asked_for(bucket):
+    bucket.put("a%2Fb", b"")
+    reply = bucket.request("GET", query={"list-type": 2, "delimiter": ""})
+    assert (reply.text("Key"), reply.text("Prefix"), reply.text("MaxKeys")) == ("a%2Fb", "", "1000")
+    for name in ("EncodingType", "Delimiter", "CommonPrefixes", "StartAfter", "NextContinuationToken"):
+        assert reply.texts(name) == []
+
+
+def test_a_prefix_is_plain_text(bucket):
+    keys = ["A/1", "a%/1", "a*/1", "a/1", "a?/1", "a[b]/1", "a_/1", "ab/1"]
+    fill(bucket, keys)
+    for key in keys:
+        assert entries_of(bucket.list_objects_v2(Prefix=key[:-1])) == [(key, False)]
+
+
+def test_a_folder_marker_is_a_prefix_from_above_and_a_key_from_inside(bucket):
+    fill(bucket, ["dir", "dir/", "dir//", "dir/x", "only/"])
+    assert entries_of(bucket.list_objects_v2(Delimiter="/")) == [("dir", False), ("dir/", True), ("only/", True)]
+    inside = bucket.list_objects_v2(Delimiter="/", Prefix="dir/")
+    assert entries_of(inside) == [("dir/", False), ("dir//", True), ("dir/x", False)]
+
+
+def test_a_prefix_lasts_only_while_an_object_is_under_it(bucket):
+    bucket.put("deleted/deep/key", b"")
+    bucket.delete_object(Key="deleted/deep/key")
+    Upload(bucket, "unfinished/key").put(1, b"data")
+    assert bucket.list_objects_v2(Delimiter="/")["KeyCount"] == 0
+
+
+def test_a_token_wins_over_start_after_and_outlives_its_key(bucket):
+    fill(bucket, "abcde")
+    token = bucket.list_objects_v2(MaxKeys=2)["NextContinuationToken"]
+    bucket.delete_objects(Delete={"Objects": [{"Key": "b"}, {"Key": "c"}]})
+    page = bucket.list_objects_v2(ContinuationToken=token, StartAfter="d")
+    assert (entries_of(page), page["ContinuationToken"]) == ([("d", False), ("e", False)], token)

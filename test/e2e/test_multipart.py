@@ -1,8 +1,19 @@
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import unquote_plus
 
 import pytest
 
-from harness.objects import MIB, Bucket, Upload, assert_same, etag_of, multipart_etag_of, random_bytes, refused
+from harness.objects import (
+    MIB,
+    Bucket,
+    Upload,
+    assert_same,
+    checksum,
+    etag_of,
+    multipart_etag_of,
+    random_bytes,
+    refused,
+)
 from harness.process import wait_until
 
 PARTS = [random_bytes(5 * MIB + 3), random_bytes(5 * MIB), b"the last part may be short"]
@@ -206,3 +217,87 @@ def test_parts_that_no_object_uses_give_their_space_back(start_gateway):
     completed.complete([completed.put(1, b"one block")])
     wait_until(lambda: gateway.space("retired") == 0, "the retired blocks are free")
     assert gateway.space("live") == 4096
+
+
+def test_two_uploads_of_a_key_keep_their_parts_apart(bucket):
+    bucket.put("key", b"old")
+    aborted, completed = Upload(bucket, "key", Metadata={"a": "1"}), Upload(bucket, "key")
+    part = completed.put(1, b"completed")
+    aborted.put(1, b"aborted")
+    bucket.abort_multipart_upload(**aborted.names)
+    assert bucket.get("key") == b"old"
+    bucket.delete_object(Key="key")
+    completed.complete([part])
+    assert (bucket.get("key"), bucket.head("key")["Metadata"]) == (b"completed", {})
+
+
+def test_a_part_that_fails_leaves_the_one_before_it(bucket):
+    upload = Upload(bucket, "key")
+    part = upload.put(1, b"good")
+    with refused(400, "BadDigest"):
+        bucket.upload_part(PartNumber=1, Body=b"bad", ContentMD5=checksum("MD5", b"other"), **upload.names)
+    upload.complete([part])
+    assert bucket.get("key") == b"good"
+
+
+def test_aborting_after_completion_leaves_the_object(bucket):
+    upload = Upload(bucket, "key")
+    upload.complete([upload.put(1, b"data")])
+    assert bucket.request("DELETE", "key", query={"uploadId": upload.id}).error in [(204, None), (404, "NoSuchUpload")]
+    assert bucket.get("key") == b"data"
+
+
+def test_an_empty_upload_id_does_not_make_an_abort_a_delete(bucket):
+    bucket.put("key", b"data")
+    assert bucket.request("DELETE", "key", query={"uploadId": ""}).status in (400, 404)
+    assert bucket.get("key") == b"data"
+
+
+def test_a_completion_reads_xml_as_each_sdk_writes_it(bucket):
+    upload = Upload(bucket, "key")
+    digits = upload.put(1, b"data")["ETag"].strip('"')
+    body = f"""<?xml version="1.0" encoding="UTF-8"?>
+        <CompleteMultipartUpload xmlns="http://s3.amazonaws.com/doc/2006-03-01/">
+          <Part><ETag>&#34;{digits}&quot;</ETag><PartNumber>1</PartNumber></Part>
+        </CompleteMultipartUpload>"""
+    headers = {"content-type": "application/x-www-form-urlencoded"}
+    assert (
+        bucket.request("POST", "key", query={"uploadId": upload.id}, headers=headers, body=body.encode()).status == 200
+    )
+    assert (bucket.get("key"), bucket.head("key")["ContentType"]) == (b"data", "binary/octet-stream")
+
+
+def test_a_listing_of_uploads_encodes_its_names_on_request(bucket):
+    for key in ("é+%41/a+", "é+%41/b"):
+        Upload(bucket, key)
+    query = {"uploads": "", "prefix": "é+", "key-marker": "é+", "max-uploads": 1, "encoding-type": "url"}
+    reply = bucket.request("GET", query=query)
+    expected = {"Key": "é+%41/a+", "NextKeyMarker": "é+%41/a+", "KeyMarker": "é+", "Prefix": "é+"}
+    assert {name: unquote_plus(reply.text(name)) for name in expected} == expected
+
+
+@pytest.mark.parametrize("number", [0, -1, 10001, "one"])
+def test_a_read_of_a_part_number_out_of_range_is_refused(bucket, number):
+    bucket.put("key", b"data")
+    assert bucket.request("GET", "key", query={"partNumber": number}).error == (400, "InvalidArgument")
+
+
+def test_a_copied_part_has_the_md5_of_its_range_and_obeys_its_conditions(bucket):
+    bucket.put("source", b"0123456789")
+    asked = {"PartNumber": 1, "CopySource": f"{bucket.name}/source", **Upload(bucket, "key").names}
+    for first, last in [(0, 0), (9, 9), (0, 9)]:
+        reply = bucket.upload_part_copy(CopySourceRange=f"bytes={first}-{last}", **asked)
+        assert reply["CopyPartResult"]["ETag"] == etag_of(b"0123456789"[first : last + 1])
+    with refused(412, "PreconditionFailed"):
+        bucket.upload_part_copy(CopySourceIfMatch=etag_of(b"other"), **asked)
+
+
+def test_a_part_may_be_copied_from_an_empty_object_or_the_one_it_will_replace(bucket):
+    bucket.put("key", PARTS[0])
+    bucket.put("empty", b"")
+    upload, entries = Upload(bucket, "key"), []
+    for number, key in enumerate(["key", "key", "empty"], 1):
+        reply = bucket.upload_part_copy(PartNumber=number, CopySource=f"{bucket.name}/{key}", **upload.names)
+        entries.append({"PartNumber": number, "ETag": reply["CopyPartResult"]["ETag"]})
+    upload.complete(entries)
+    assert_same(bucket.get("key"), PARTS[0] * 2)

@@ -1,12 +1,12 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from email.header import decode_header, make_header
 from email.utils import parsedate_to_datetime
 
 import pytest
 
-from harness.objects import KIB, MIB, Bucket, assert_same, checksum, etag_of, random_bytes, refused
+from harness.objects import KIB, MIB, Bucket, Upload, assert_same, checksum, etag_of, random_bytes, refused
 
 AWKWARD_KEYS = [
     *["a b", "a+b", "100%", "%41", "A", "é", "e\u0301", "日本", "😀", "a//b", "a/b", "./a", "a", "a/../b", "b", "/a"],
@@ -128,6 +128,71 @@ def test_metadata_outside_ascii_comes_back_in_rfc_2047_form(bucket):
     assert bucket.request("PUT", "key", headers={"x-amz-meta-place": "Zürich 日本"}).status == 200
     value = bucket.request("HEAD", "key").headers["x-amz-meta-place"]
     assert value.isascii() and str(make_header(decode_header(value))) == "Zürich 日本"
+
+
+def test_metadata_sent_twice_is_joined_by_a_comma(bucket):
+    request = bucket.signed("PUT", "key", headers={"x-amz-meta-colour": "red,blue"})
+    assert bucket.gateway.send(bytes(request).replace(b"red,blue", b"red\r\nX-Amz-Meta-Colour: blue")).status == 200
+    assert bucket.head("key")["Metadata"] == {"colour": "red,blue"}
+
+
+def test_metadata_in_rfc_2047_form_is_not_encoded_again_by_a_put_or_a_copy(bucket):
+    bucket.put("key", b"", Metadata={"place": "=?UTF-8?B?WsO8cmljaA==?="})
+    bucket.copy_object(Key="copy", CopySource=f"{bucket.name}/key")
+    for key in ("key", "copy"):
+        assert str(make_header(decode_header(bucket.head(key)["Metadata"]["place"]))) == "Zürich"
+
+
+def test_metadata_never_becomes_a_header_of_its_own_name(bucket):
+    metadata = {"content-type": "a/b", "etag": "1", "x-amz-meta-a": "2", "content-length": "9"}
+    bucket.put("key", b"data", Metadata=metadata, ContentType="text/csv")
+    head = bucket.head("key")
+    assert (head["Metadata"], head["ContentType"], head["ETag"]) == (metadata, "text/csv", etag_of(b"data"))
+
+
+def test_a_body_is_never_decoded_or_parsed_for_its_headers(bucket):
+    headers = {"content-encoding": "gzip", "content-type": "application/x-www-form-urlencoded", "expires": "0"}
+    assert bucket.request("PUT", "key", body=b"acl=&a=%zz", headers=headers).status == 200
+    reply = bucket.request("GET", "key", headers={"accept-encoding": "identity"})
+    assert (reply.body, {name: reply.headers.get(name) for name in headers}) == (b"acl=&a=%zz", headers)
+
+
+def test_a_key_is_not_found_by_its_folder_or_its_marker(bucket):
+    bucket.put("implied/x", b"x")
+    bucket.put("marked/", b"a marker may have a body")
+    bucket.put("plain", b"")
+    for key in ("implied", "implied/", "marked", "plain/", "plain/x"):
+        assert bucket.request("GET", key).error == (404, "NoSuchKey")
+        assert bucket.request("DELETE", key).status == 204
+    assert (bucket.keys(), bucket.get("marked/")) == (["implied/x", "marked/", "plain"], b"a marker may have a body")
+
+
+@pytest.mark.parametrize(
+    ("key", "headers", "status"),
+    [("missing", {}, 404), ("key", {"if-match": '"0"'}, 412), ("key", {"range": "bytes=4-"}, 416)],
+)
+def test_an_error_on_head_has_no_body(bucket, key, headers, status):
+    bucket.put("key", b"data")
+    with bucket.gateway.connect() as connection:
+        assert connection.exchange(bucket.signed("HEAD", key, headers=headers)).status == status
+        assert connection.exchange(bucket.signed("GET", "key")).body == b"data"
+
+
+def test_every_date_in_xml_is_iso_8601_in_utc(start_gateway):
+    bucket = Bucket(start_gateway(variables={"TZ": "XYZ-9"}))
+    bucket.put("source", b"data")
+    upload, source = {"uploadId": Upload(bucket, "key").id}, {"x-amz-copy-source": f"{bucket.name}/source"}
+    dates = [
+        bucket.gateway.request("GET", "/").text("CreationDate"),
+        bucket.request("GET").text("LastModified"),
+        bucket.request("GET", query={"uploads": ""}).text("Initiated"),
+        bucket.request("PUT", "copy", headers=source).text("LastModified"),
+        bucket.request("PUT", "key", query=upload | {"partNumber": 1}, headers=source).text("LastModified"),
+        bucket.request("GET", "key", query=upload).text("LastModified"),
+    ]
+    for date in dates:
+        assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z", date)
+        assert abs(datetime.fromisoformat(date) - datetime.now(UTC)) < timedelta(hours=1)
 
 
 def test_xml_and_headers_give_the_same_instant(bucket):
