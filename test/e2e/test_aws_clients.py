@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
+from harness.clients import CURRENT_AWS
 from harness.objects import MIB, Bucket, assert_same, checksum, random_bytes
 
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "crowfly"
-CURRENT = pytest.param(CACHE / "awscli/bin/aws", id="conda-forge", marks=pytest.mark.current_cli)
+CURRENT = pytest.param(CURRENT_AWS, id="conda-forge", marks=pytest.mark.current_cli)
 DEBIAN = pytest.param("/usr/bin/aws", id="debian")
 LARGE = random_bytes(17 * MIB + 5)
 

@@ -267,6 +267,13 @@ def test_a_completion_reads_xml_as_each_sdk_writes_it(bucket):
     assert (bucket.get("key"), bucket.head("key")["ContentType"]) == (b"data", "binary/octet-stream")
 
 
+def test_a_key_marker_alone_starts_after_all_of_that_keys_uploads(bucket):
+    for key in "aac":
+        Upload(bucket, key)
+    for marker in "ab":
+        assert [entry["Key"] for entry in bucket.list_multipart_uploads(KeyMarker=marker)["Uploads"]] == ["c"]
+
+
 def test_a_listing_of_uploads_encodes_its_names_on_request(bucket):
     for key in ("é+%41/a+", "é+%41/b"):
         Upload(bucket, key)
