@@ -15,6 +15,7 @@
 #include "gateway/space/chore.h"
 #include "gateway/space/epoch_keeper.h"
 #include "gateway/space/roll_call.h"
+#include "gateway/store/lifecycle_runner.h"
 #include "sdk/fabric/os/process.h"
 
 namespace crowfly::gateway {
@@ -82,6 +83,7 @@ void serve(const Settings& settings) {
   Sweeper sweeper(catalog, engine::boot_time, settings.lease,
                   Loop::wait_for([&] { return catalog.cluster(); }).longest_lease);
   Store store(catalog, engine, arenas, leases, buffers, devices.devices.size());
+  LifecycleRunner lifecycle(catalog, engine::boot_time);
   std::string takeover;
   EpochKeeper epochs(catalog, devices, options.connect, [&takeover](const std::string& evidence) {
     takeover = evidence;
@@ -95,6 +97,7 @@ void serve(const Settings& settings) {
     const Chore sweeping("sweeping", pause, [&] { return sweeper.sweep(); });
     const Chore holding("holding", pause, [&] { return leases.hold_kept(); });
     const Chore tending("tending arenas", pause, [&] { return arenas.tend(); });
+    const Chore expiring("running lifecycle rules", pause, [&] { return lifecycle.tend(wall_time()); });
     const Chore labelling("raising the epoch", std::min<std::chrono::milliseconds>(settings.lease, 30s),
                           [&] { return epochs.tend(); });
     server.start(service);

@@ -4,10 +4,23 @@
 #include "gateway/catalog/steps.h"
 
 namespace crowfly::gateway {
+namespace {
 
-Error steps::no_such_bucket(const std::string& name) {
+Error no_such_bucket(const std::string& name) {
   return {Code::no_such_bucket, "The specified bucket does not exist", {{"BucketName", name}}};
 }
+
+Bucket bucket_at(const sql::Query& row) {
+  return {row.number<layout::BucketId>(0),
+          row.string(1),
+          time_at(row, 2),
+          row.number<Versioning>(3),
+          row.number<bool>(4),
+          decode_default_retention(row.view(5)),
+          row.number<bool>(6)};
+}
+
+}  // namespace
 
 layout::BucketId steps::bucket_id(sql::Connection& db, const std::string& name) {
   const uint64_t id = db.number("SELECT id FROM buckets WHERE name = ?", name);
@@ -15,27 +28,40 @@ layout::BucketId steps::bucket_id(sql::Connection& db, const std::string& name) 
   return layout::BucketId{id};
 }
 
-Future<bool> Catalog::create_bucket(std::string name) {
-  return database_->write([name = std::move(name)](sql::Connection& db) {
-    return db.run("INSERT INTO buckets (name, created_at) VALUES (?, ?) ON CONFLICT DO NOTHING", name, wall_time()) > 0;
+Bucket steps::find_bucket(sql::Connection& db, const std::string& name) {
+  auto row = db.query(
+      "SELECT id, name, created_at, versioning, object_lock, default_retention, has_lifecycle FROM buckets "
+      "WHERE name = ?",
+      name);
+  if (!row.next()) throw no_such_bucket(name);
+  return bucket_at(row);
+}
+
+Future<bool> Catalog::create_bucket(std::string name, bool object_lock, Fields settings) {
+  return database_->write([name = std::move(name), object_lock, settings = std::move(settings)](sql::Connection& db) {
+    if (db.run("INSERT INTO buckets (name, created_at, versioning, object_lock) VALUES (?, ?, ?, ?) "
+               "ON CONFLICT DO NOTHING",
+               name, wall_time(), object_lock ? Versioning::enabled : Versioning::never, object_lock) == 0) {
+      return false;
+    }
+    for (const auto& [setting, value] : settings) steps::put_setting(db, steps::bucket_id(db, name), setting, value);
+    return true;
   });
 }
 
 Future<Bucket> Catalog::find_bucket(std::string name) {
-  return database_->read([name = std::move(name)](sql::Connection& db) {
-    auto row = db.query("SELECT id, created_at FROM buckets WHERE name = ?", name);
-    if (!row.next()) throw steps::no_such_bucket(name);
-    return Bucket{row.number<layout::BucketId>(0), name, time_at(row, 1)};
-  });
+  return database_->read([name = std::move(name)](sql::Connection& db) { return steps::find_bucket(db, name); });
 }
 
 Future<std::vector<Bucket>> Catalog::list_buckets(std::string prefix, std::string after, size_t limit) {
   return database_->read([prefix = std::move(prefix), after = std::move(after), limit](sql::Connection& db) {
     std::vector<Bucket> buckets;
-    auto row =
-        db.query("SELECT id, name, created_at FROM buckets WHERE name >= ? AND name > ? ORDER BY name", prefix, after);
+    auto row = db.query(
+        "SELECT id, name, created_at, versioning, object_lock, default_retention, has_lifecycle FROM buckets "
+        "WHERE name >= ? AND name > ? ORDER BY name",
+        prefix, after);
     while (buckets.size() < limit && row.next() && row.view(1).starts_with(prefix)) {
-      buckets.push_back({row.number<layout::BucketId>(0), row.string(1), time_at(row, 2)});
+      buckets.push_back(bucket_at(row));
     }
     return buckets;
   });
@@ -47,6 +73,11 @@ Future<> Catalog::delete_bucket(std::string name) {
     if (db.number("SELECT 1 FROM objects WHERE bucket = ? LIMIT 1", bucket) != 0) {
       throw Error(Code::bucket_not_empty, "The bucket you tried to delete is not empty", {{"BucketName", name}});
     }
+    if (db.number("SELECT 1 FROM history WHERE bucket = ? LIMIT 1", bucket) != 0) {
+      throw Error(Code::bucket_not_empty,
+                  "The bucket you tried to delete is not empty. You must delete all versions in the bucket.",
+                  {{"BucketName", name}});
+    }
     Fields uploads;
     for (auto row = db.query("SELECT key, id FROM uploads WHERE bucket = ?", bucket); row.next();) {
       uploads.emplace_back(row.view(0), row.view(1));
@@ -55,33 +86,6 @@ Future<> Catalog::delete_bucket(std::string name) {
     db.run("DELETE FROM bucket_settings WHERE bucket = ?", bucket);
     db.run("DELETE FROM buckets WHERE id = ?", bucket);
   });
-}
-
-std::optional<std::string> steps::get_setting(sql::Connection& db, layout::BucketId bucket, std::string_view name) {
-  auto row = db.query("SELECT value FROM bucket_settings WHERE bucket = ? AND name = ?", bucket, name);
-  return row.next() ? std::optional(row.string(0)) : std::nullopt;
-}
-
-void steps::put_setting(sql::Connection& db, layout::BucketId bucket, std::string_view name,
-                        const std::optional<std::string>& value) {
-  if (value) {
-    db.run("REPLACE INTO bucket_settings (bucket, name, value) VALUES (?, ?, ?)", bucket, name, sql::Bytes{*value});
-  } else {
-    db.run("DELETE FROM bucket_settings WHERE bucket = ? AND name = ?", bucket, name);
-  }
-}
-
-Future<std::optional<std::string>> Catalog::get_setting(std::string bucket, std::string name) {
-  return database_->read([bucket = std::move(bucket), name = std::move(name)](sql::Connection& db) {
-    return steps::get_setting(db, steps::bucket_id(db, bucket), name);
-  });
-}
-
-Future<> Catalog::put_setting(std::string bucket, std::string name, std::optional<std::string> value) {
-  return database_->write(
-      [bucket = std::move(bucket), name = std::move(name), value = std::move(value)](sql::Connection& db) {
-        steps::put_setting(db, steps::bucket_id(db, bucket), name, value);
-      });
 }
 
 }  // namespace crowfly::gateway

@@ -20,7 +20,8 @@ class Database;
 //  2. A blob's reference count is the number of pieces that name it, and never rises from zero.
 //  3. Blocks go from live to free only by way of a retirement, whose ticket is never reused.
 //  4. Blocks that a recorded controller may still write go to quarantine, never to free.
-//  5. Whatever changes what a key resolves to appends the old row to the feed.
+//  5. Whatever changes what a key or a version resolves to appends the old row to the feed.
+//  6. No version is deleted while its lock forbids that.
 class Catalog {
  public:
   // Creates or migrates the file. Throws std::runtime_error.
@@ -40,30 +41,47 @@ class Catalog {
   Future<layout::Status> usage();               // Counts and space; the rest is left for the caller.
 
   // Buckets.
-  Future<bool> create_bucket(std::string name);  // False if it exists.
+  Future<bool> create_bucket(std::string name, bool object_lock = false, Fields settings = {});  // False if it exists.
   Future<Bucket> find_bucket(std::string name);
   Future<std::vector<Bucket>> list_buckets(std::string prefix, std::string after, size_t limit);
   Future<> delete_bucket(std::string name);
   // Small documents that the catalog keeps for a bucket, and does not read. Putting nothing removes one.
   Future<std::optional<std::string>> get_setting(std::string bucket, std::string name);
   Future<> put_setting(std::string bucket, std::string name, std::optional<std::string> value);
+  Future<> set_versioning(std::string bucket, Versioning versioning);
+  Future<> set_object_lock(std::string bucket, std::optional<DefaultRetention> retention);  // For good.
+  Future<LifecycleRules> lifecycle(std::string bucket);
+  Future<> set_lifecycle(std::string bucket, LifecycleRules rules);
 
   // Objects.
-  Future<Resolved> resolve(std::string bucket, std::string key, Selection selection, bool with_layout);
+  Future<Resolved> resolve(ObjectName name, Selection selection, bool with_layout);
+  Future<ObjectParts> object_parts(ObjectName name, uint32_t after, size_t limit);
   Future<Listing<ListedObject>> list_objects(ListQuery query);
+  Future<Listing<ListedVersion>> list_versions(ListQuery query);
   // Refuses now what commit() would refuse now. Returns the checksum algorithm that a part must have, if any.
-  Future<std::optional<layout::Algorithm>> check_write(Destination destination, WriteCondition condition,
+  Future<std::optional<layout::Algorithm>> check_write(Destination destination, WriteCondition condition, Lock lock,
                                                        uint64_t bytes);
-  Future<Summary> commit(Commit commit);
-  Future<> delete_objects(std::string bucket, std::vector<std::string> keys);
+  Future<Stored> commit(Commit commit);
+  // One that is refused does not stop the others.
+  Future<std::vector<Deleted>> delete_objects(std::string bucket, std::vector<Deletion> deletions,
+                                              bool bypass_governance);
+  // Each returns the version that it changed, as a reply shows it.
+  Future<std::optional<VersionId>> set_tags(ObjectName name, Fields tags);
+  Future<std::optional<VersionId>> set_retention(ObjectName name, std::optional<Retention> retention,
+                                                 bool bypass_governance);
+  Future<std::optional<VersionId>> set_legal_hold(ObjectName name, bool is_on);
+
+  // A bounded batch of the lifecycle rules' work. The survey only counts what is due, and so spares the writer.
+  Future<LifecycleProgress> survey_lifecycle(LifecycleCursor from, WallTime now);
+  Future<LifecycleProgress> apply_lifecycle(LifecycleCursor from, WallTime now);
 
   // Multipart uploads.
-  Future<std::string> create_upload(std::string bucket, Upload upload);  // Returns its id.
+  Future<Upload> create_upload(std::string bucket, Upload upload);  // Returns it with its id.
   Future<Listing<Upload>> list_uploads(ListQuery query);
   Future<PartList> list_parts(Destination upload, uint32_t after, size_t limit);
   // Fails if any of the parts has been replaced.
-  Future<Summary> complete_upload(Destination upload, std::vector<Part> parts, Summary summary,
-                                  WriteCondition condition);
+  Future<Stored> complete_upload(Destination upload, std::vector<Part> parts, Summary summary,
+                                 WriteCondition condition);
   Future<> abort_upload(Destination upload);
 
   // Readers' leases. The replies' `lease` and `cluster` are left for the caller, here and below.
@@ -73,8 +91,8 @@ class Catalog {
   // Clients' reservations.
   Future<layout::Grant> reserve(std::string access_key, layout::ReserveRequest request, DeviceChoice choice);
   Future<layout::Grant> extend(std::string access_key, layout::ExtendRequest request, DeviceChoice choice);
-  // The reservation says where the commit's NewBlob goes. Returns the ETag, which on a retry is the first one.
-  Future<std::string> commit_reservation(std::string access_key, Commit commit);
+  // The reservation says where the commit's NewBlob goes. Returns the ETag and version, on a retry the first ones.
+  Future<std::pair<std::string, VersionId>> commit_reservation(std::string access_key, Commit commit);
   Future<> release(std::string access_key, layout::ReleaseRequest request);
 
   // Arenas: a gateway's own reservations, each on one device. A file, which a lock fences, has no controller.

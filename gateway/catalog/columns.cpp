@@ -3,23 +3,128 @@
 #include "layout/binary.h"
 
 namespace crowfly::gateway {
+namespace {
 
-std::string encode_attributes(const Fields& attributes) {
+// 0 for nothing, or else one more than the number.
+template <class Number>
+void write_optional(layout::BinaryWriter& out, const std::optional<Number>& value) {
+  out.number(value ? static_cast<uint64_t>(*value) + 1 : 0);
+}
+
+template <class Number>
+std::optional<Number> read_optional(layout::BinaryReader& in) {
+  const uint64_t stored = in.number();
+  return stored == 0 ? std::nullopt : std::optional(static_cast<Number>(stored - 1));
+}
+
+WallTime read_time(layout::BinaryReader& in) {
+  return WallTime(std::chrono::milliseconds(static_cast<int64_t>(in.number())));
+}
+
+RetentionMode read_mode(layout::BinaryReader& in) {
+  return static_cast<RetentionMode>(in.number(static_cast<uint64_t>(RetentionMode::compliance)));
+}
+
+}  // namespace
+
+std::string encode_fields(const Fields& fields) {
   layout::BinaryWriter out;
-  for (const auto& [name, value] : attributes) {
+  for (const auto& [name, value] : fields) {
     out.string(name);
     out.string(value);
   }
   return out.take();
 }
 
-Fields decode_attributes(std::string_view stored) {
-  Fields attributes;
+Fields decode_fields(std::string_view stored) {
+  Fields fields;
   for (layout::BinaryReader in(stored); !in.at_end();) {
     const std::string_view name = in.string();
-    attributes.emplace_back(name, in.string());
+    fields.emplace_back(name, in.string());
   }
-  return attributes;
+  return fields;
+}
+
+std::string encode_lock(const Lock& lock) {
+  if (!lock.is_set()) return {};
+  layout::BinaryWriter out;
+  write_optional(out, lock.legal_hold);
+  out.number(lock.retention ? static_cast<uint64_t>(lock.retention->mode) : 0);
+  if (lock.retention) out.number(lock.retention->until.time_since_epoch().count());
+  return out.take();
+}
+
+Lock decode_lock(std::string_view stored) {
+  Lock lock;
+  if (stored.empty()) return lock;
+  layout::BinaryReader in(stored);
+  lock.legal_hold = read_optional<bool>(in);
+  if (const RetentionMode mode = read_mode(in); static_cast<int>(mode) != 0) lock.retention = {mode, read_time(in)};
+  return lock;
+}
+
+std::string encode_default_retention(const std::optional<DefaultRetention>& retention) {
+  if (!retention) return {};
+  layout::BinaryWriter out;
+  out.number(static_cast<uint64_t>(retention->mode));
+  out.number(retention->days);
+  out.number(retention->years);
+  return out.take();
+}
+
+std::optional<DefaultRetention> decode_default_retention(std::string_view stored) {
+  if (stored.empty()) return std::nullopt;
+  layout::BinaryReader in(stored);
+  DefaultRetention retention{read_mode(in)};
+  retention.days = in.number(UINT32_MAX);
+  retention.years = in.number(UINT32_MAX);
+  return retention;
+}
+
+std::string encode_lifecycle(const LifecycleRules& rules) {
+  layout::BinaryWriter all;
+  for (const LifecycleRule& rule : rules) {
+    layout::BinaryWriter out;
+    out.string(rule.id);
+    out.number(rule.enabled ? 1 : 0);
+    out.number(rule.has_filter ? 1 : 0);
+    out.number(rule.prefix ? 1 : 0);
+    if (rule.prefix) out.string(*rule.prefix);
+    out.string(encode_fields(rule.tags));
+    write_optional(out, rule.larger_than);
+    write_optional(out, rule.smaller_than);
+    out.number(rule.expiry_days);
+    out.number(rule.expiry_date ? 1 : 0);
+    if (rule.expiry_date) out.number(rule.expiry_date->time_since_epoch().count());
+    write_optional(out, rule.removes_lone_markers);
+    out.number(rule.noncurrent_days);
+    out.number(rule.noncurrent_kept);
+    out.number(rule.upload_days);
+    all.string(out.take());
+  }
+  return all.take();
+}
+
+LifecycleRules decode_lifecycle(std::string_view stored) {
+  LifecycleRules rules;
+  for (layout::BinaryReader all(stored); !all.at_end();) {
+    layout::BinaryReader in(all.string());
+    LifecycleRule& rule = rules.emplace_back();
+    rule.id = in.string();
+    rule.enabled = in.number(1) == 1;
+    rule.has_filter = in.number(1) == 1;
+    if (in.number(1) == 1) rule.prefix = in.string();
+    rule.tags = decode_fields(in.string());
+    rule.larger_than = read_optional<uint64_t>(in);
+    rule.smaller_than = read_optional<uint64_t>(in);
+    rule.expiry_days = in.number(UINT32_MAX);
+    if (in.number(1) == 1) rule.expiry_date = read_time(in);
+    rule.removes_lone_markers = read_optional<bool>(in);
+    rule.noncurrent_days = in.number(UINT32_MAX);
+    rule.noncurrent_kept = in.number(UINT32_MAX);
+    rule.upload_days = in.number(UINT32_MAX);
+  }
+  return rules;
 }
 
 std::string encode_checksum(const std::optional<ObjectChecksum>& checksum) {
@@ -48,6 +153,11 @@ WallTime time_at(const sql::Query& row, int column) {
 Summary summary_at(const sql::Query& row, int first_column) {
   return {row.number(first_column), row.string(first_column + 1), decode_checksum(row.view(first_column + 3)),
           time_at(row, first_column + 2)};
+}
+
+Metadata metadata_at(const sql::Query& row, int first_column) {
+  return {decode_fields(row.view(first_column)), decode_fields(row.view(first_column + 1)),
+          decode_lock(row.view(first_column + 2))};
 }
 
 Upload upload_at(const sql::Query& row) {

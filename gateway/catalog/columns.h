@@ -11,8 +11,17 @@
 
 namespace crowfly::gateway {
 
-std::string encode_attributes(const Fields& attributes);
-Fields decode_attributes(std::string_view stored);
+std::string encode_fields(const Fields& fields);
+Fields decode_fields(std::string_view stored);
+
+std::string encode_lock(const Lock& lock);
+Lock decode_lock(std::string_view stored);
+
+std::string encode_default_retention(const std::optional<DefaultRetention>& retention);
+std::optional<DefaultRetention> decode_default_retention(std::string_view stored);
+
+std::string encode_lifecycle(const LifecycleRules& rules);
+LifecycleRules decode_lifecycle(std::string_view stored);
 
 std::string encode_checksum(const std::optional<ObjectChecksum>& checksum);
 std::optional<ObjectChecksum> decode_checksum(std::string_view stored);
@@ -22,7 +31,10 @@ WallTime time_at(const sql::Query& row, int column);
 // From the columns size, etag, modified_at, checksum.
 Summary summary_at(const sql::Query& row, int first_column);
 
-// From the columns key, id, initiated_at, algorithm, composite. It has no attributes.
+// From the columns attributes, tags, lock.
+Metadata metadata_at(const sql::Query& row, int first_column);
+
+// From the columns key, id, initiated_at, algorithm, composite. It has no metadata.
 Upload upload_at(const sql::Query& row);
 
 }  // namespace crowfly::gateway

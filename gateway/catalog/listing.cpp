@@ -56,6 +56,37 @@ Future<Listing<ListedObject>> Catalog::list_objects(ListQuery query) {
   });
 }
 
+Future<Listing<ListedVersion>> Catalog::list_versions(ListQuery query) {
+  return database_->read([query = std::move(query)](sql::Connection& db) {
+    const layout::BucketId bucket = steps::bucket_id(db, query.bucket);
+    // A version's id gives its place even once it is deleted. A null version's does not, so its key starts afresh.
+    auto before_row = static_cast<uint64_t>(query.after_version.value_or(kNullVersion));
+    if (query.after_version == kNullVersion) {
+      const auto null = steps::find_version(db, bucket, query.after, kNullVersion);
+      before_row = null ? number(null->object.row) : INT64_MAX;
+    }
+    const auto seek = [&](const std::string& from) {
+      return db.query(
+          "SELECT key, size, etag, modified_at, checksum, version, row FROM objects "
+          "WHERE bucket = ?1 AND key >= ?2 AND (key > ?2 OR row < ?3) UNION ALL "
+          "SELECT key, size, etag, modified_at, checksum, version, row FROM history "
+          "WHERE bucket = ?1 AND key = ?2 AND row < ?3 UNION ALL "
+          "SELECT key, size, etag, modified_at, checksum, version, row FROM history "
+          "WHERE bucket = ?1 AND key > ?2 ORDER BY key, row DESC",
+          bucket, sql::Bytes{from}, from == query.after ? before_row : INT64_MAX);
+    };
+    const auto newest = query.after_version ? steps::find_version(db, bucket, query.after, std::nullopt) : std::nullopt;
+    std::string previous_key = newest && number(newest->object.row) >= before_row ? query.after : "";
+    const auto read = [&](const sql::Query& row) {
+      const bool is_latest = row.view(0) != previous_key;
+      previous_key = row.view(0);
+      return ListedVersion{ListedObject{previous_key, summary_at(row, 1)}, row.number<VersionId>(5), is_latest,
+                           row.view(2).empty()};
+    };
+    return walk<ListedVersion>(query, query.after_version ? query.after : query.after + '\0', seek, read);
+  });
+}
+
 Future<Listing<Upload>> Catalog::list_uploads(ListQuery query) {
   return database_->read([query = std::move(query)](sql::Connection& db) {
     const layout::BucketId bucket = steps::bucket_id(db, query.bucket);

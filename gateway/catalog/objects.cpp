@@ -9,38 +9,28 @@
 namespace crowfly::gateway {
 namespace {
 
-constexpr size_t kMaxChangesReported = 10'000;
-
-Error no_such_key(const std::string& key) {
-  return {Code::no_such_key, "The specified key does not exist.", {{"Key", key}}};
-}
-
-struct Current {
-  layout::RowId row;
-  uint64_t size;
-  std::string etag;
-};
-
-std::optional<Current> find_current(sql::Connection& db, layout::BucketId bucket, const std::string& key) {
-  auto row = db.query("SELECT row, size, etag FROM objects WHERE bucket = ? AND key = ? AND version = 0", bucket,
-                      sql::Bytes{key});
-  if (!row.next()) return std::nullopt;
-  return Current{row.number<layout::RowId>(0), row.number(1), row.string(2)};
-}
-
-void check_condition(const WriteCondition& condition, const std::string& key, const std::optional<Current>& current) {
+void check_allowed(const Bucket& bucket, const std::string& key, const std::optional<steps::Version>& current,
+                   const WriteCondition& condition, const Lock& lock) {
+  if (lock.is_set() && !bucket.has_object_lock) throw bucket_has_no_lock();
   if (condition.must_be_absent && current) throw precondition_failed("If-None-Match");
   if (!condition.etag_in) return;
   if (!current) throw no_such_key(key);
-  if (!etag_is_in(current->etag, *condition.etag_in)) throw precondition_failed("If-Match");
+  if (!etag_is_in(current->object.summary.etag, *condition.etag_in)) throw precondition_failed("If-Match");
 }
 
-void remove_object(sql::Connection& db, layout::BucketId bucket, const std::string& key, const Current& current) {
-  db.run("DELETE FROM objects WHERE bucket = ? AND key = ? AND version = 0", bucket, sql::Bytes{key});
-  db.run("UPDATE buckets SET objects = objects - 1, bytes = bytes - ? WHERE id = ?", current.size, bucket);
-  db.run("UPDATE cluster SET feed = feed + 1");
-  db.run("INSERT INTO feed (number, bucket, row) VALUES ((SELECT feed FROM cluster), ?, ?)", bucket, current.row);
-  steps::drop_row(db, current.row);
+std::optional<Expiry> expiry_of(sql::Connection& db, const Bucket& bucket, const std::string& key,
+                                const Object& object) {
+  return object_expiry(steps::lifecycle_of(db, bucket), key, object.summary.size, object.metadata.tags,
+                       object.summary.modified_at);
+}
+
+Resolved find_object(sql::Connection& db, const ObjectName& name) {
+  Resolved resolved{steps::find_bucket(db, name.bucket), db.number("SELECT feed FROM cluster")};
+  steps::Version version = steps::require_version(db, resolved.bucket.id, name);
+  if (!version.in_history) resolved.expiry = expiry_of(db, resolved.bucket, name.key, version.object);
+  resolved.object = std::move(version.object);
+  resolved.layout.size = resolved.object.summary.size;
+  return resolved;
 }
 
 void select_span(sql::Connection& db, const Selection& selection, Resolved& resolved) {
@@ -87,100 +77,80 @@ layout::Layout load_layout(sql::Connection& db, const Object& object, Span span)
 
 }  // namespace
 
-void steps::put_object(sql::Connection& db, layout::BucketId bucket, const std::string& key, const Object& object,
-                       const WriteCondition& condition) {
-  const auto current = find_current(db, bucket, key);
-  check_condition(condition, key, current);
-  if (current) remove_object(db, bucket, key, *current);
-  const Summary& summary = object.summary;
-  db.run(
-      "INSERT INTO objects (bucket, key, row, size, etag, modified_at, checksum, parts, upload, attributes) "
-      "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-      bucket, sql::Bytes{key}, object.row, summary.size, summary.etag, summary.modified_at,
-      sql::Bytes{encode_checksum(summary.checksum)}, object.parts, object.upload_id,
-      sql::Bytes{encode_attributes(object.attributes)});
-  db.run("UPDATE buckets SET objects = objects + 1, bytes = bytes + ? WHERE id = ?", summary.size, bucket);
+Stored steps::put_object(sql::Connection& db, const Bucket& bucket, const std::string& key, Object object,
+                         const WriteCondition& condition) {
+  const auto current = find_current(db, bucket.id, key);
+  Lock& lock = object.metadata.lock;
+  check_allowed(bucket, key, current, condition, lock);
+  if (!lock.retention && bucket.default_retention) {
+    lock.retention = bucket.default_retention->starting(object.summary.modified_at);
+  }
+  const VersionId version = add_version(db, bucket, key, object, current);
+  return {object.summary, version, expiry_of(db, bucket, key, object)};
 }
 
-Summary steps::commit(sql::Connection& db, const Commit& commit) {
+Stored steps::commit(sql::Connection& db, const Commit& commit) {
   const Destination& destination = commit.destination;
-  const layout::BucketId bucket = bucket_id(db, destination.bucket);
+  const Bucket bucket = find_bucket(db, destination.bucket);
   // The new references come before the old ones go, for a copy onto itself.
-  Object object{store_content(db, commit), commit.summary};
+  Object object{store_content(db, commit), kNullVersion, commit.summary};
   object.summary.modified_at = wall_time();
-  if (destination.upload_id.empty()) {
-    if (const auto* source = std::get_if<SharedBytes>(&commit.content)) object.parts = source->parts;
-    object.attributes = commit.attributes;
-    put_object(db, bucket, destination.key, object, commit.condition);
-  } else {
-    put_part(db, find_upload(db, bucket, destination), {destination.part_number, object.row, object.summary});
+  if (!destination.upload_id.empty()) {
+    put_part(db, find_upload(db, bucket.id, destination), {destination.part_number, object.row, object.summary});
+    return {object.summary};
   }
-  return object.summary;
+  if (const auto* source = std::get_if<SharedBytes>(&commit.content)) object.parts = source->parts;
+  object.metadata = commit.metadata;
+  return put_object(db, bucket, destination.key, std::move(object), commit.condition);
 }
 
 std::optional<layout::Algorithm> steps::check_destination(sql::Connection& db, const Destination& destination,
-                                                          const WriteCondition& condition) {
-  const layout::BucketId bucket = bucket_id(db, destination.bucket);
-  if (!destination.upload_id.empty()) return find_upload(db, bucket, destination).algorithm;
-  check_condition(condition, destination.key, find_current(db, bucket, destination.key));
+                                                          const WriteCondition& condition, const Lock& lock) {
+  const Bucket bucket = find_bucket(db, destination.bucket);
+  if (!destination.upload_id.empty()) return find_upload(db, bucket.id, destination).algorithm;
+  check_allowed(bucket, destination.key, find_current(db, bucket.id, destination.key), condition, lock);
   return std::nullopt;
 }
 
-Future<Resolved> Catalog::resolve(std::string bucket, std::string key, Selection selection, bool with_layout) {
-  return database_->read([=, bucket = std::move(bucket), key = std::move(key)](sql::Connection& db) {
-    auto row = db.query(
-        "SELECT b.id, feed, row, size, etag, modified_at, checksum, parts, upload, attributes "
-        "FROM cluster, buckets b LEFT JOIN objects ON bucket = b.id AND key = ? AND version = 0 WHERE name = ?",
-        sql::Bytes{key}, bucket);
-    if (!row.next()) throw steps::no_such_bucket(bucket);
-    if (row.is_null(2)) throw no_such_key(key);
-    Resolved resolved{row.number<layout::BucketId>(0), row.number(1)};
-    resolved.object = {row.number<layout::RowId>(2), summary_at(row, 3), row.number<uint32_t>(7), row.string(8),
-                       decode_attributes(row.view(9))};
-    resolved.layout.size = resolved.object.summary.size;
+Future<Resolved> Catalog::resolve(ObjectName name, Selection selection, bool with_layout) {
+  return database_->read([=, name = std::move(name)](sql::Connection& db) {
+    Resolved resolved = find_object(db, name);
     select_span(db, selection, resolved);
     if (with_layout && resolved.span) resolved.layout = load_layout(db, resolved.object, *resolved.span);
     return resolved;
   });
 }
 
+Future<ObjectParts> Catalog::object_parts(ObjectName name, uint32_t after, size_t limit) {
+  return database_->read([=, name = std::move(name)](sql::Connection& db) {
+    ObjectParts found{find_object(db, name)};
+    auto row =
+        db.query("SELECT number, size, checksum FROM object_parts WHERE row = ? AND number > ? ORDER BY position",
+                 found.resolved.object.row, after);
+    while (row.next()) {
+      found.truncated = found.parts.size() == limit;
+      if (found.truncated) break;
+      Part& part = found.parts.emplace_back();
+      part.number = row.number<uint32_t>(0);
+      part.summary.size = row.number(1);
+      part.summary.checksum = decode_checksum(row.view(2));
+    }
+    return found;
+  });
+}
+
 Future<std::optional<layout::Algorithm>> Catalog::check_write(Destination destination, WriteCondition condition,
-                                                              uint64_t bytes) {
+                                                              Lock lock, uint64_t bytes) {
   return database_->read(
-      [destination = std::move(destination), condition = std::move(condition), bytes](sql::Connection& db) {
-        const auto algorithm = steps::check_destination(db, destination, condition);
+      [destination = std::move(destination), condition = std::move(condition), lock, bytes](sql::Connection& db) {
+        const auto algorithm = steps::check_destination(db, destination, condition, lock);
         steps::check_room(db, bytes);
         return algorithm;
       });
 }
 
-Future<Summary> Catalog::commit(Commit commit) {
+Future<Stored> Catalog::commit(Commit commit) {
   return database_->write([commit = std::move(commit)](sql::Connection& db) { return steps::commit(db, commit); });
-}
-
-Future<> Catalog::delete_objects(std::string bucket, std::vector<std::string> keys) {
-  return database_->write([bucket = std::move(bucket), keys = std::move(keys)](sql::Connection& db) {
-    const layout::BucketId id = steps::bucket_id(db, bucket);
-    for (const std::string& key : keys) {
-      if (const auto current = find_current(db, id, key)) remove_object(db, id, key, *current);
-    }
-  });
-}
-
-Future<layout::RenewReply> Catalog::changes(layout::RenewRequest request) {
-  return database_->read([request = std::move(request)](sql::Connection& db) {
-    layout::RenewReply reply;
-    reply.feed = db.number("SELECT feed FROM cluster");
-    reply.drop = db.number("SELECT id FROM buckets WHERE name = ?", request.bucket) != number(request.bucket_id) ||
-                 request.since < db.number("SELECT feed_floor FROM cluster") || request.since > reply.feed;
-    auto row = db.query("SELECT row FROM feed WHERE number > ? AND bucket = ?", request.since, request.bucket_id);
-    while (!reply.drop && row.next()) {
-      reply.changed.push_back(row.number<layout::RowId>(0));
-      reply.drop = reply.changed.size() > kMaxChangesReported;
-    }
-    if (reply.drop) reply.changed.clear();
-    return reply;
-  });
 }
 
 }  // namespace crowfly::gateway

@@ -1,8 +1,10 @@
 #include "gateway/catalog/records.h"
 
+#include <fmt/core.h>
 #include <openssl/rand.h>
 
 #include <algorithm>
+#include <charconv>
 
 namespace crowfly::gateway {
 
@@ -17,6 +19,31 @@ layout::BlobId new_blob_id() {
   const uint64_t now = wall_time().time_since_epoch().count();
   for (size_t i = 0; i < kTimeBytes; ++i) id.bytes[i] = static_cast<char>(now >> (8 * (kTimeBytes - 1 - i)));
   return id;
+}
+
+std::string to_text(VersionId version) {
+  return version == kNullVersion ? "null" : fmt::format("{:016x}", static_cast<uint64_t>(version));
+}
+
+std::optional<VersionId> version_from_text(std::string_view text) {
+  uint64_t row = 0;
+  std::from_chars(text.data(), text.data() + text.size(), row, 16);
+  return text == to_text(VersionId{row}) ? std::optional(VersionId{row}) : std::nullopt;
+}
+
+FoundDeleteMarker::FoundDeleteMarker(const ObjectName& name, const Object& marker)
+    : Error(name.version ? Error(Code::method_not_allowed, "The version is a delete marker, and can only be deleted.",
+                                 {{"ResourceType", "DeleteMarker"}})
+                         : no_such_key(name.key)),
+      version(marker.version),
+      modified_at(marker.summary.modified_at) {}
+
+Error no_such_key(const std::string& key) {
+  return {Code::no_such_key, "The specified key does not exist.", {{"Key", key}}};
+}
+
+Error no_such_version(const std::string& key, const std::string& version) {
+  return {Code::no_such_version, "The specified version does not exist.", {{"Key", key}, {"VersionId", version}}};
 }
 
 bool etag_is_in(const std::string& etag, const std::vector<std::string>& list) {

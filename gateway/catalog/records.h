@@ -10,6 +10,8 @@
 #include <variant>
 #include <vector>
 
+#include "gateway/catalog/lifecycle_rules.h"
+#include "gateway/catalog/lock.h"
 #include "gateway/error.h"
 #include "layout/checksum.h"
 #include "layout/layout.h"
@@ -17,7 +19,6 @@
 
 namespace crowfly::gateway {
 
-using WallTime = std::chrono::sys_time<std::chrono::milliseconds>;
 WallTime wall_time();
 
 // Six bytes of time, so that new rows gather at the end of an index, then ten random ones.
@@ -26,10 +27,35 @@ layout::BlobId new_blob_id();
 // A client's reservation has the id of the blob that it will become.
 using ReservationId = layout::BlobId;
 
+// A version's row, but for S3's null version.
+enum class VersionId : uint64_t {};
+inline constexpr VersionId kNullVersion{0};
+
+std::string to_text(VersionId version);
+std::optional<VersionId> version_from_text(std::string_view text);
+
+// Stored by number.
+enum class Versioning { never = 0, enabled = 1, suspended = 2 };
+
 struct Bucket {
   layout::BucketId id{};
   std::string name;
   WallTime created_at;
+  Versioning versioning{};
+  bool has_object_lock = false;
+  std::optional<DefaultRetention> default_retention;
+  bool has_lifecycle = false;
+
+  // Replies name no version until the bucket has had versioning.
+  std::optional<VersionId> shown(VersionId version) const {
+    return versioning == Versioning::never ? std::nullopt : std::optional(version);
+  }
+};
+
+struct ObjectName {
+  std::string bucket;
+  std::string key;
+  std::optional<VersionId> version;  // Nothing for the current one.
 };
 
 struct ObjectChecksum {
@@ -45,12 +71,48 @@ struct Summary {
   WallTime modified_at;  // Set by the catalog.
 };
 
+// What a writer says of an object.
+struct Metadata {
+  Fields attributes;  // Headers to serve it with: names in lower case.
+  Fields tags;
+  Lock lock;
+};
+
 struct Object {
   layout::RowId row{};
+  VersionId version{};
   Summary summary;
   uint32_t parts = 0;     // 0 unless it came from a multipart upload,
   std::string upload_id;  // this one.
-  Fields attributes;      // Headers to serve it with: names in lower case.
+  Metadata metadata;
+};
+
+// What a write made.
+struct Stored {
+  Summary summary;
+  VersionId version{};
+  std::optional<Expiry> expiry;
+};
+
+// A key's current version, or the version that was named, is a delete marker.
+class FoundDeleteMarker : public Error {
+ public:
+  FoundDeleteMarker(const ObjectName& name, const Object& marker);
+
+  VersionId version;
+  WallTime modified_at;
+};
+
+struct Deletion {
+  std::string key;
+  std::optional<VersionId> version;
+  std::optional<std::vector<std::string>> etag_in;  // Of the current version, whichever is named.
+};
+
+struct Deleted {
+  std::optional<VersionId> version;  // That was named, or else of the delete marker that was made.
+  bool is_marker = false;
+  std::optional<Error> refusal;
 };
 
 struct Span {
@@ -68,9 +130,10 @@ struct Selection {
 };
 
 struct Resolved {
-  layout::BucketId bucket{};
+  Bucket bucket;
   uint64_t feed = 0;
   Object object;
+  std::optional<Expiry> expiry;
   std::optional<Span> span;  // Nothing if the selection lies outside the object.
   std::optional<ObjectChecksum> span_checksum;
   layout::Layout layout;  // Covers exactly `span`, if it was asked for.
@@ -90,6 +153,8 @@ struct WriteCondition {
 };
 
 bool etag_is_in(const std::string& etag, const std::vector<std::string>& list);
+Error no_such_key(const std::string& key);
+Error no_such_version(const std::string& key, const std::string& version);
 Error precondition_failed(const std::string& header);
 Error pool_is_full(uint64_t bytes);
 
@@ -111,7 +176,7 @@ struct Commit {
   Destination destination;
   std::variant<NewBlob, SharedBytes> content;
   Summary summary;
-  Fields attributes;
+  Metadata metadata;
   WriteCondition condition;
 };
 
@@ -127,7 +192,8 @@ struct Upload {
   WallTime initiated_at;
   std::optional<layout::Algorithm> algorithm;
   bool composite = false;
-  Fields attributes;
+  Metadata metadata;
+  std::optional<Expiry> expiry;  // When a lifecycle rule will abort it. Not in listings.
 };
 
 struct Part {
@@ -142,12 +208,20 @@ struct PartList {
   bool truncated = false;
 };
 
+// Of a finished object. The parts have only their numbers, sizes and checksums.
+struct ObjectParts {
+  Resolved resolved;
+  std::vector<Part> parts;
+  bool truncated = false;
+};
+
 struct ListQuery {
   std::string bucket;
   std::string prefix;
   std::string delimiter;
   std::string after;
-  std::string after_upload_id;  // If set, the uploads of the key `after` that follow it are listed too.
+  std::string after_upload_id;             // If set, the uploads of the key `after` that follow it are listed too.
+  std::optional<VersionId> after_version;  // Likewise its older versions.
   size_t limit = 0;
 };
 
@@ -156,12 +230,35 @@ struct ListedObject {
   Summary summary;
 };
 
+struct ListedVersion {
+  ListedObject object;
+  VersionId version{};
+  bool is_latest = false;
+  bool is_marker = false;
+};
+
 template <class Entry>
 struct Listing {
   std::vector<Entry> entries;
   std::vector<std::string> prefixes;
   bool truncated = false;
   std::string last;  // The last key or prefix.
+};
+
+// The next thing that a pass of the lifecycle rules will look at. A new one is at the start.
+struct LifecycleCursor {
+  enum class Stage { objects, history, uploads };
+
+  layout::BucketId bucket{};
+  Stage stage{};
+  std::string key;
+  int64_t row = INT64_MAX;
+  std::string upload_id;
+};
+
+struct LifecycleProgress {
+  std::optional<LifecycleCursor> next;  // Nothing at the pass's end.
+  size_t due = 0;
 };
 
 // Where a client's next segments go.

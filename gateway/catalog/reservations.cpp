@@ -23,17 +23,21 @@ struct ClientReservation {
   uint64_t shards = 0;
   bool ended = false;
   std::optional<std::string> etag;
+  VersionId version{};
 };
 
 std::optional<ClientReservation> find(sql::Connection& db, const ReservationId& id, const std::string& access_key) {
   auto row = db.query(
-      "SELECT (SELECT name FROM buckets WHERE id = r.bucket), key, upload, part_number, bytes, shards, ended_at, etag "
-      "FROM reservations r WHERE id = ? AND access_key = ? AND bucket IS NOT NULL",
+      "SELECT (SELECT name FROM buckets WHERE id = r.bucket), key, upload, part_number, bytes, shards, ended_at, etag, "
+      "version FROM reservations r WHERE id = ? AND access_key = ? AND bucket IS NOT NULL",
       id, access_key);
   if (!row.next()) return std::nullopt;
   return ClientReservation{Destination{row.string(0), row.string(1), row.string(2), row.number<uint32_t>(3)},
-                           row.number(4), row.number(5), !row.is_null(6),
-                           row.is_null(7) ? std::nullopt : std::optional(row.string(7))};
+                           row.number(4),
+                           row.number(5),
+                           !row.is_null(6),
+                           row.is_null(7) ? std::nullopt : std::optional(row.string(7)),
+                           row.number<VersionId>(8)};
 }
 
 Error reservation_ended() {
@@ -122,7 +126,7 @@ Future<layout::Grant> Catalog::reserve(std::string access_key, layout::ReserveRe
   return database_->write([access_key = std::move(access_key), request = std::move(request),
                            choice = std::move(choice)](sql::Connection& db) {
     steps::check_room(db, request.expected_bytes);
-    steps::check_destination(db, {request.bucket, request.key, request.upload_id, request.part_number}, {});
+    steps::check_destination(db, {request.bucket, request.key, request.upload_id, request.part_number}, {}, {});
     const ReservationId id = new_blob_id();
     db.run("INSERT INTO reservations (id, access_key, bucket, key, upload, part_number) VALUES (?, ?, ?, ?, ?, ?)", id,
            access_key, steps::bucket_id(db, request.bucket), sql::Bytes{request.key}, request.upload_id,
@@ -149,31 +153,31 @@ Future<layout::Grant> Catalog::extend(std::string access_key, layout::ExtendRequ
   });
 }
 
-Future<std::string> Catalog::commit_reservation(std::string access_key, Commit commit) {
-  return database_->write(
-      [access_key = std::move(access_key), commit = std::move(commit)](sql::Connection& db) mutable {
-        auto& blob = std::get<NewBlob>(commit.content);
-        const auto reservation = find(db, blob.id, access_key);
-        if (!reservation) {
-          throw Error(Code::outcome_unknown, "There is no record of this reservation; results are kept for an hour.");
-        }
-        if (reservation->etag) return *reservation->etag;
-        if (reservation->ended) throw reservation_ended();
-        const auto recorded = steps::devices_with_controllers(db, blob.id);
-        for (const layout::Segment& segment : blob.segments) {
-          for (const layout::Shard& shard : segment.shards) {
-            if (recorded.contains(shard.extent.device)) continue;
-            throw Error(Code::invalid_layout, "The reservation has no controller recorded for device " +
-                                                  std::to_string(number(shard.extent.device)) + ".");
-          }
-        }
-        blob.reservations = {blob.id};
-        commit.destination = reservation->destination;
-        std::string etag = steps::commit(db, commit).etag;
-        steps::end_reservation(db, blob.id, {});
-        db.run("UPDATE reservations SET etag = ? WHERE id = ?", etag, blob.id);
-        return etag;
-      });
+Future<std::pair<std::string, VersionId>> Catalog::commit_reservation(std::string access_key, Commit commit) {
+  return database_->write([access_key = std::move(access_key),
+                           commit = std::move(commit)](sql::Connection& db) mutable {
+    auto& blob = std::get<NewBlob>(commit.content);
+    const auto reservation = find(db, blob.id, access_key);
+    if (!reservation) {
+      throw Error(Code::outcome_unknown, "There is no record of this reservation; results are kept for an hour.");
+    }
+    if (reservation->etag) return std::pair(*reservation->etag, reservation->version);
+    if (reservation->ended) throw reservation_ended();
+    const auto recorded = steps::devices_with_controllers(db, blob.id);
+    for (const layout::Segment& segment : blob.segments) {
+      for (const layout::Shard& shard : segment.shards) {
+        if (recorded.contains(shard.extent.device)) continue;
+        throw Error(Code::invalid_layout, "The reservation has no controller recorded for device " +
+                                              std::to_string(number(shard.extent.device)) + ".");
+      }
+    }
+    blob.reservations = {blob.id};
+    commit.destination = reservation->destination;
+    const Stored stored = steps::commit(db, commit);
+    steps::end_reservation(db, blob.id, {});
+    db.run("UPDATE reservations SET etag = ?, version = ? WHERE id = ?", stored.summary.etag, stored.version, blob.id);
+    return std::pair(stored.summary.etag, stored.version);
+  });
 }
 
 Future<> Catalog::release(std::string access_key, layout::ReleaseRequest request) {

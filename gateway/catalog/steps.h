@@ -12,7 +12,10 @@ namespace crowfly::gateway::steps {
 
 // buckets.cpp
 layout::BucketId bucket_id(sql::Connection& db, const std::string& name);
-Error no_such_bucket(const std::string& name);
+Bucket find_bucket(sql::Connection& db, const std::string& name);
+
+// bucket_settings.cpp
+LifecycleRules lifecycle_of(sql::Connection& db, const Bucket& bucket);
 std::optional<std::string> get_setting(sql::Connection& db, layout::BucketId bucket, std::string_view name);
 void put_setting(sql::Connection& db, layout::BucketId bucket, std::string_view name,
                  const std::optional<std::string>& value);
@@ -27,13 +30,37 @@ layout::RowId new_row(sql::Connection& db);
 layout::RowId store_content(sql::Connection& db, const Commit& commit);
 void drop_row(sql::Connection& db, layout::RowId row);
 
+// feed.cpp
+void add_to_feed(sql::Connection& db, layout::BucketId bucket, layout::RowId row);
+
+// versions.cpp
+struct Version {
+  Object object;
+  bool in_history = false;
+
+  bool is_marker() const { return object.summary.etag.empty(); }
+};
+std::optional<Version> find_current(sql::Connection& db, layout::BucketId bucket,
+                                    const std::string& key);  // No marker.
+// With no id, the newest. It may be a delete marker.
+std::optional<Version> find_version(sql::Connection& db, layout::BucketId bucket, const std::string& key,
+                                    std::optional<VersionId> id);
+Version require_version(sql::Connection& db, layout::BucketId bucket, const ObjectName& name);  // Or throws.
+VersionId add_version(sql::Connection& db, const Bucket& bucket, const std::string& key, const Object& object,
+                      const std::optional<Version>& current);
+// Returns the delete marker, if the bucket's versioning calls for one.
+std::optional<VersionId> delete_current(sql::Connection& db, const Bucket& bucket, const std::string& key,
+                                        WallTime now);
+// Whatever its lock says.
+void delete_version(sql::Connection& db, layout::BucketId bucket, const std::string& key, const Version& version);
+
 // objects.cpp
-Summary commit(sql::Connection& db, const Commit& commit);
+Stored commit(sql::Connection& db, const Commit& commit);
 // Returns the checksum algorithm that a part must have, if any.
 std::optional<layout::Algorithm> check_destination(sql::Connection& db, const Destination& destination,
-                                                   const WriteCondition& condition);
-void put_object(sql::Connection& db, layout::BucketId bucket, const std::string& key, const Object& object,
-                const WriteCondition& condition);
+                                                   const WriteCondition& condition, const Lock& lock);
+Stored put_object(sql::Connection& db, const Bucket& bucket, const std::string& key, Object object,
+                  const WriteCondition& condition);
 
 // uploads.cpp
 Upload find_upload(sql::Connection& db, layout::BucketId bucket, const Destination& destination);

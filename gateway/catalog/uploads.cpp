@@ -9,7 +9,7 @@ namespace crowfly::gateway {
 
 Upload steps::find_upload(sql::Connection& db, layout::BucketId bucket, const Destination& destination) {
   auto row = db.query(
-      "SELECT key, id, initiated_at, algorithm, composite, attributes FROM uploads "
+      "SELECT key, id, initiated_at, algorithm, composite, attributes, tags, lock FROM uploads "
       "WHERE bucket = ? AND key = ? AND id = ?",
       bucket, sql::Bytes{destination.key}, destination.upload_id);
   if (!row.next()) {
@@ -17,7 +17,7 @@ Upload steps::find_upload(sql::Connection& db, layout::BucketId bucket, const De
                 {{"UploadId", destination.upload_id}});
   }
   Upload upload = upload_at(row);
-  upload.attributes = decode_attributes(row.view(5));
+  upload.metadata = metadata_at(row, 5);
   return upload;
 }
 
@@ -43,23 +43,30 @@ void steps::drop_upload(sql::Connection& db, layout::BucketId bucket, const std:
   db.run("DELETE FROM uploads WHERE bucket = ? AND key = ? AND id = ?", bucket, sql::Bytes{key}, id);
 }
 
-Future<std::string> Catalog::create_upload(std::string bucket, Upload upload) {
-  return database_->write([bucket = std::move(bucket), upload = std::move(upload)](sql::Connection& db) {
+Future<Upload> Catalog::create_upload(std::string bucket, Upload upload) {
+  return database_->write([name = std::move(bucket), upload = std::move(upload)](sql::Connection& db) mutable {
+    const Bucket found = steps::find_bucket(db, name);
+    const auto& [attributes, tags, lock] = upload.metadata;
+    if (lock.is_set() && !found.has_object_lock) throw bucket_has_no_lock();
     // The row number makes ids sort in the order that the uploads began, which is how S3 lists them.
-    std::string id = fmt::format("{:016x}{}", number(steps::new_row(db)), new_blob_id().hex());
+    upload.id = fmt::format("{:016x}{}", number(steps::new_row(db)), new_blob_id().hex());
+    upload.initiated_at = wall_time();
+    upload.expiry = upload_expiry(steps::lifecycle_of(db, found), upload.key, upload.initiated_at);
     db.run(
-        "INSERT INTO uploads (bucket, key, id, initiated_at, algorithm, composite, attributes) "
-        "VALUES (?, ?, ?, ?, ?, ?, ?)",
-        steps::bucket_id(db, bucket), sql::Bytes{upload.key}, id, wall_time(),
-        upload.algorithm.value_or(layout::Algorithm{}), upload.composite,
-        sql::Bytes{encode_attributes(upload.attributes)});
-    return id;
+        "INSERT INTO uploads (bucket, key, id, initiated_at, algorithm, composite, attributes, tags, lock) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        found.id, sql::Bytes{upload.key}, upload.id, upload.initiated_at,
+        upload.algorithm.value_or(layout::Algorithm{}), upload.composite, sql::Bytes{encode_fields(attributes)},
+        sql::Bytes{encode_fields(tags)}, sql::Bytes{encode_lock(lock)});
+    return upload;
   });
 }
 
 Future<PartList> Catalog::list_parts(Destination upload, uint32_t after, size_t limit) {
   return database_->read([upload = std::move(upload), after, limit](sql::Connection& db) {
-    PartList list{steps::find_upload(db, steps::bucket_id(db, upload.bucket), upload)};
+    const Bucket bucket = steps::find_bucket(db, upload.bucket);
+    PartList list{steps::find_upload(db, bucket.id, upload)};
+    list.upload.expiry = upload_expiry(steps::lifecycle_of(db, bucket), upload.key, list.upload.initiated_at);
     auto row = db.query(
         "SELECT number, row, size, etag, modified_at, checksum FROM parts WHERE upload = ? AND number > ? "
         "ORDER BY number",
@@ -73,12 +80,17 @@ Future<PartList> Catalog::list_parts(Destination upload, uint32_t after, size_t 
   });
 }
 
-Future<Summary> Catalog::complete_upload(Destination upload, std::vector<Part> parts, Summary summary,
-                                         WriteCondition condition) {
+Future<Stored> Catalog::complete_upload(Destination upload, std::vector<Part> parts, Summary summary,
+                                        WriteCondition condition) {
   return database_->write([upload = std::move(upload), parts = std::move(parts), summary = std::move(summary),
                            condition = std::move(condition)](sql::Connection& db) {
-    const layout::BucketId bucket = steps::bucket_id(db, upload.bucket);
-    Object object{steps::new_row(db), summary, 0, upload.upload_id, steps::find_upload(db, bucket, upload).attributes};
+    const Bucket bucket = steps::find_bucket(db, upload.bucket);
+    Object object{steps::new_row(db),
+                  kNullVersion,
+                  summary,
+                  0,
+                  upload.upload_id,
+                  steps::find_upload(db, bucket.id, upload).metadata};
     object.summary.modified_at = wall_time();
     uint64_t offset = 0;
     for (const Part& part : parts) {
@@ -93,9 +105,8 @@ Future<Summary> Catalog::complete_upload(Destination upload, std::vector<Part> p
           sql::Bytes{encode_checksum(part.summary.checksum)});
       offset += part.summary.size;
     }
-    steps::drop_upload(db, bucket, upload.key, upload.upload_id);
-    steps::put_object(db, bucket, upload.key, object, condition);
-    return object.summary;
+    steps::drop_upload(db, bucket.id, upload.key, upload.upload_id);
+    return steps::put_object(db, bucket, upload.key, std::move(object), condition);
   });
 }
 

@@ -18,6 +18,9 @@ std::string format(Seconds time, const char* pattern) {
 std::optional<Seconds> parse(const std::string& text, const char* pattern) {
   std::tm fields{};
   if (strptime(text.c_str(), pattern, &fields) != text.c_str() + text.size()) return std::nullopt;
+  // timegm would carry the 31st of February into March, and strptime allows a second leap second.
+  const auto date = std::chrono::year(fields.tm_year + 1900) / (fields.tm_mon + 1) / fields.tm_mday;
+  if (!date.ok() || fields.tm_sec > 60) return std::nullopt;
   const long offset = fields.tm_gmtoff;
   return Seconds(std::chrono::seconds(timegm(&fields) - offset));
 }
@@ -27,8 +30,12 @@ std::optional<Seconds> parse(const std::string& text, const char* pattern) {
 Seconds now() { return std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now()); }
 
 std::string http_date(Seconds time) { return format(time, "%a, %d %b %Y %H:%M:%S GMT"); }
-std::string iso_date(Seconds time) { return format(time, "%Y-%m-%dT%H:%M:%S.000Z"); }
 std::string basic_date(Seconds time) { return format(time, "%Y%m%dT%H%M%SZ"); }
+
+std::string iso_date(Milliseconds time) {
+  const Seconds whole = std::chrono::floor<std::chrono::seconds>(time);
+  return format(whole, "%Y-%m-%dT%H:%M:%S.") + std::to_string(1000 + (time - whole).count()).substr(1) + 'Z';
+}
 
 const std::string& http_date_now() {
   thread_local Seconds formatted_at;
@@ -46,7 +53,21 @@ std::optional<Seconds> parse_http_date(std::string_view text) {
 }
 
 std::optional<Seconds> parse_basic_date(std::string_view text) {
-  return text.size() == sizeof "20261225T120000Z" - 1 ? parse(std::string(text), "%Y%m%dT%H%M%SZ") : std::nullopt;
+  // strptime also takes blanks, and numbers without their leading zeroes.
+  const auto time = parse(std::string(text), "%Y%m%dT%H%M%SZ");
+  return time && text.size() == sizeof "20261225T120000Z" - 1 && basic_date(*time) == text ? time : std::nullopt;
+}
+
+std::optional<Milliseconds> parse_iso_date(std::string_view text) {
+  std::string whole(text);
+  std::string fraction;
+  if (const size_t point = whole.find('.'); point == sizeof "2026-12-25T12:00:00" - 1) {
+    fraction = whole.substr(point + 1, whole.find_first_not_of("0123456789", point + 1) - point - 1);
+    whole.erase(point, fraction.size() + 1);
+  }
+  fraction.resize(3, '0');
+  const auto time = parse(whole, "%Y-%m-%dT%H:%M:%S%z");
+  return time ? std::optional(*time + std::chrono::milliseconds(std::stoi(fraction))) : std::nullopt;
 }
 
 }  // namespace crowfly::gateway::http

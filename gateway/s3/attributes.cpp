@@ -4,6 +4,8 @@
 #include <boost/algorithm/string/predicate.hpp>
 
 #include "gateway/s3/call.h"
+#include "gateway/s3/locks.h"
+#include "gateway/s3/tags.h"
 
 namespace crowfly::gateway::s3 {
 namespace {
@@ -78,6 +80,8 @@ Fields attributes_in(const Fields& headers) {
   }
   return attributes;
 }
+
+Metadata metadata_in(const Fields& headers) { return {attributes_in(headers), tags_in(headers), lock_in(headers)}; }
 
 void add_attributes(Fields& headers, const Fields& attributes, const Fields& query) {
   constexpr std::string_view kOverridePrefix = "response-";

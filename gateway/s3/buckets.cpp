@@ -1,7 +1,9 @@
 #include <arpa/inet.h>
 
+#include "gateway/s3/conditions.h"
 #include "gateway/s3/operations.h"
 #include "gateway/s3/payload.h"
+#include "gateway/s3/tags.h"
 #include "gateway/s3/xml.h"
 
 namespace crowfly::gateway::s3 {
@@ -20,13 +22,21 @@ bool is_bucket_name(const std::string& name) {
          name.find("-.") == name.npos && inet_pton(AF_INET, name.c_str(), &address) != 1;
 }
 
-// A cluster is in one place, and clients name their own default region unasked, so any will do.
-void check_configuration(const std::string& body) {
+// Returns the settings that the bucket starts with. A cluster is in one place, and clients name their own default
+// region unasked, so any location will do.
+Fields parse_configuration(const std::string& body) {
+  Fields settings;
+  if (body.empty()) return settings;
   const XmlRequest request(body, "CreateBucketConfiguration");
   for (const pugi::xml_node setting : request.root()) {
     const std::string name(name_of(setting));
-    if (!name.empty() && name != "LocationConstraint") throw not_implemented("a bucket's " + name);
+    if (name == "Tags") {
+      settings.push_back(bucket_tags_setting(setting));
+    } else if (!name.empty() && name != "LocationConstraint") {
+      throw not_implemented("a bucket's " + name);
+    }
   }
+  return settings;
 }
 
 }  // namespace
@@ -63,9 +73,11 @@ Task<> create_bucket(Call& call) {
   }
   Payload payload(call);
   const std::string body = co_await read_text(payload, kMaxXmlBytes);
-  if (!body.empty()) check_configuration(body);
-  const bool created = co_await call.services.catalog.create_bucket(call.bucket);
-  if (!created && call.services.region != kClassicRegion) {
+  const Fields settings = parse_configuration(body);
+  const bool object_lock = flag_in(call.headers, "x-amz-bucket-object-lock-enabled");
+  const bool created = co_await call.services.catalog.create_bucket(call.bucket, object_lock, settings);
+  // A 200 must not let anyone believe in a lock that the bucket lacks.
+  if (!created && (call.services.region != kClassicRegion || object_lock || !settings.empty())) {
     throw Error(Code::bucket_already_owned_by_you, "The bucket exists, and you own it.", {{"BucketName", call.bucket}});
   }
   call.respond({200, {{"Location", '/' + call.bucket}}});

@@ -1,5 +1,7 @@
 #include "gateway/s3/conditions.h"
 
+#include <boost/algorithm/string/predicate.hpp>
+
 #include "gateway/s3/call.h"
 
 namespace crowfly::gateway::s3 {
@@ -31,6 +33,13 @@ std::optional<uint64_t> position(std::string_view digits) {
 std::string unquoted(std::string_view etag) {
   const bool is_quoted = etag.size() >= 2 && etag.front() == '"' && etag.back() == '"';
   return std::string(is_quoted ? etag.substr(1, etag.size() - 2) : etag);
+}
+
+bool flag_in(const Fields& headers, std::string_view name) {
+  const std::string_view value = find(headers, name).value_or("false");
+  if (boost::algorithm::iequals(value, "true")) return true;
+  if (boost::algorithm::iequals(value, "false")) return false;
+  throw invalid_argument(name, value, std::string(name) + " must be true or false.");
 }
 
 WriteCondition write_condition_in(const Fields& headers) {

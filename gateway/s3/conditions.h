@@ -12,6 +12,8 @@ namespace crowfly::gateway::s3 {
 
 std::string unquoted(std::string_view etag);
 
+bool flag_in(const Fields& headers, std::string_view name);  // False if it is absent.
+
 WriteCondition write_condition_in(const Fields& headers);
 
 // Throws if If-Match or If-Unmodified-Since fails. Returns the header that says "not modified", if one does.

@@ -1,7 +1,12 @@
+#include <boost/algorithm/string/replace.hpp>
+
 #include "gateway/s3/attributes.h"
 #include "gateway/s3/checksums.h"
 #include "gateway/s3/conditions.h"
+#include "gateway/s3/locks.h"
 #include "gateway/s3/operations.h"
+#include "gateway/s3/tags.h"
+#include "gateway/s3/versions.h"
 #include "gateway/s3/xml.h"
 
 namespace crowfly::gateway::s3 {
@@ -12,34 +17,57 @@ CopyRequest copy_request(const Call& call, Destination destination) {
   const auto malformed = [&given] {
     return invalid_argument("x-amz-copy-source", given, "The copy source must be bucket/key, percent-encoded.");
   };
-  const std::string url = given.starts_with('/') ? given : '/' + given;
+  // Here, unlike in a request's own path, S3 reads a plus sign as a space.
+  const std::string url = boost::algorithm::replace_all_copy(given.starts_with('/') ? given : '/' + given, "+", "%20");
   http::Target source;
   try {
     source = http::Target::parse(url);
   } catch (const Error&) {
     throw malformed();
   }
-  if (find(source.query, "versionId")) throw not_implemented("versions");
+  const auto version = find(source.query, "versionId");
   const size_t slash = source.path.find('/', 1);
-  if (slash == source.path.npos || slash + 1 == source.path.size() || url.find('?') != url.npos) throw malformed();
+  if (slash == source.path.npos || slash + 1 == source.path.size()) throw malformed();
+  if (url.find('?') != url.npos && (!version || source.query.size() > 1)) throw malformed();
 
-  CopyRequest request{source.path.substr(1, slash - 1), source.path.substr(slash + 1)};
+  CopyRequest request;
+  request.source = {source.path.substr(1, slash - 1), source.path.substr(slash + 1)};
+  if (version) request.source.version = parse_version("versionId", *version);
   request.destination = std::move(destination);
-  request.check_source = [&call](const Resolved& resolved) {
-    const auto unmet = check_read_conditions(call.headers, "x-amz-copy-source-", resolved.object.summary);
-    if (unmet) throw precondition_failed(*unmet);
-  };
   return request;
+}
+
+bool replaces(const Call& call, const std::string& header) {
+  const std::string_view directive = call.header(header).value_or("COPY");
+  if (directive == "COPY" || directive == "REPLACE") return directive == "REPLACE";
+  throw invalid_argument(header, directive, header + " must be COPY or REPLACE.");
 }
 
 Task<> copy(Call& call, CopyRequest request) {
   const bool to_part = !request.destination.upload_id.empty();
-  const Summary summary = co_await call.services.store.copy(std::move(request));
+  std::optional<VersionId> source_version;
+  request.check_source = [&call, &source_version](const Resolved& resolved) {
+    const auto unmet = check_read_conditions(call.headers, "x-amz-copy-source-", resolved.object.summary);
+    if (unmet) throw precondition_failed(*unmet);
+    source_version = resolved.bucket.shown(resolved.object.version);
+  };
+  Stored stored;
+  try {
+    stored = co_await call.services.store.copy(std::move(request));
+  } catch (const FoundDeleteMarker& found) {
+    // Without the marker's headers, which would seem to be the destination's.
+    if (found.code() == Code::no_such_key) throw Error(found.code(), found.what(), found.details());
+    throw Error(Code::invalid_request, "The source of a copy may not refer to a delete marker by version id.");
+  }
+  const Summary& summary = stored.summary;
   XmlReply reply(to_part ? "CopyPartResult" : "CopyObjectResult");
   reply.add("LastModified", http::iso_date(seconds_of(summary.modified_at)));
   reply.add("ETag", quoted(summary.etag));
   add_checksum(reply, summary.checksum, !to_part);
-  call.respond(reply.response());
+  http::Response response = reply.response();
+  add_stored(response.headers, stored);
+  add_version(response.headers, source_version, "x-amz-copy-source-version-id");
+  call.respond(std::move(response));
 }
 
 }  // namespace
@@ -48,14 +76,12 @@ Task<> copy_object(Call& call) {
   CopyRequest request = copy_request(call, {call.bucket, call.key});
   request.condition = write_condition_in(call.headers);
   request.algorithm = algorithm_named_in(call.headers, "x-amz-checksum-algorithm");
-  const std::string_view directive = call.header("x-amz-metadata-directive").value_or("COPY");
-  if (directive == "REPLACE") {
-    request.attributes = attributes_in(call.headers);
-  } else if (directive != "COPY") {
-    throw invalid_argument("x-amz-metadata-directive", directive, "The metadata directive must be COPY or REPLACE.");
-  }
-  const bool changes_something = request.attributes || request.algorithm || call.header("x-amz-storage-class");
-  if (request.source_bucket == call.bucket && request.source_key == call.key && !changes_something) {
+  request.lock = lock_in(call.headers);
+  if (replaces(call, "x-amz-metadata-directive")) request.attributes = attributes_in(call.headers);
+  if (replaces(call, "x-amz-tagging-directive")) request.tags = tags_in(call.headers);
+  const bool changes_something =
+      request.attributes || request.algorithm || request.source.version || call.header("x-amz-storage-class");
+  if (request.source.bucket == call.bucket && request.source.key == call.key && !changes_something) {
     throw Error(Code::invalid_request,
                 "This copy request is illegal because it is trying to copy an object to itself without changing the "
                 "object's metadata.");

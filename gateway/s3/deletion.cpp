@@ -1,6 +1,10 @@
+#include "gateway/s3/conditions.h"
+#include "gateway/s3/errors.h"
+#include "gateway/s3/locks.h"
 #include "gateway/s3/operations.h"
 #include "gateway/s3/payload.h"
-#include "gateway/s3/xml.h"
+#include "gateway/s3/versions.h"
+#include "gateway/s3/xml_fields.h"
 
 namespace crowfly::gateway::s3 {
 namespace {
@@ -8,64 +12,86 @@ namespace {
 constexpr size_t kMaxKeys = 1'000;
 
 struct Deletions {
-  std::vector<std::string> keys;
+  std::vector<Deletion> objects;
+  Fields unknown_versions;  // Keys, with ids that no version could have.
   bool quiet = false;
 };
 
-std::string key_in(pugi::xml_node object) {
-  std::optional<std::string> key;
-  for (const pugi::xml_node field : object) {
-    const std::string name(name_of(field));
-    if (name == "Key" && !key) {
-      key = text_of(field);
-    } else if (name == "VersionId" || name == "ETag" || name == "LastModifiedTime" || name == "Size") {
-      throw not_implemented("deleting by " + name);
-    } else if (!name.empty()) {
-      throw malformed_xml("an Object has an unexpected " + name);
-    }
+void read_object(pugi::xml_node element, Deletions& deletions) {
+  const XmlFields fields(element, {"Key", "VersionId", "ETag", "LastModifiedTime", "Size"});
+  if (fields.has("LastModifiedTime") || fields.has("Size")) throw not_implemented("deleting by time or size");
+  Deletion deletion{text_of(fields.required("Key"))};
+  if (deletion.key.empty()) throw malformed_xml("an Object's Key is empty");
+  check_key(deletion.key);
+  if (const auto etag = fields.word("ETag")) deletion.etag_in = {unquoted(*etag)};
+  const auto version = fields.word("VersionId");
+  if (version) deletion.version = version_from_text(*version);
+  if (version && !deletion.version) {
+    deletions.unknown_versions.emplace_back(std::move(deletion.key), *version);
+  } else {
+    deletions.objects.push_back(std::move(deletion));
   }
-  if (!key || key->empty()) throw malformed_xml("an Object has no Key");
-  check_key(*key);
-  return *key;
 }
 
 Deletions parse_deletions(const std::string& body) {
   const XmlRequest request(body, "Delete");
+  const XmlFields fields(request.root(), {"Quiet"}, {"Object"});
+  const auto objects = fields.all("Object");
+  if (objects.empty() || objects.size() > kMaxKeys) throw malformed_xml("it must name 1 to 1,000 objects");
   Deletions deletions;
-  for (const pugi::xml_node element : request.root()) {
-    const std::string name(name_of(element));
-    if (name == "Object") {
-      deletions.keys.push_back(key_in(element));
-    } else if (name == "Quiet") {
-      deletions.quiet = element.text().as_bool();
-    } else if (!name.empty()) {
-      throw malformed_xml("Delete has an unexpected " + name);
-    }
-  }
-  if (deletions.keys.empty() || deletions.keys.size() > kMaxKeys)
-    throw malformed_xml("it must name 1 to 1,000 objects");
+  deletions.quiet = fields.has("Quiet") && fields.required("Quiet").text().as_bool();
+  for (const pugi::xml_node object : objects) read_object(object, deletions);
   return deletions;
+}
+
+void add_refusal(XmlElement element, const std::string& key, const std::string& version, const Error& error) {
+  element.add("Key", key);
+  if (!version.empty()) element.add("VersionId", version);
+  element.add("Code", name_of(error.code()));
+  element.add("Message", error.what());
+}
+
+void add_result(XmlReply& reply, const Deletion& asked, const Deleted& result, bool quiet) {
+  const std::string version = asked.version ? to_text(*asked.version) : "";
+  if (result.refusal) return add_refusal(reply.add("Error"), asked.key, version, *result.refusal);
+  if (quiet) return;
+  XmlElement element = reply.add("Deleted");
+  element.add("Key", asked.key);
+  if (asked.version) element.add("VersionId", version);
+  if (!result.is_marker) return;
+  element.add_flag("DeleteMarker", true);
+  element.add("DeleteMarkerVersionId", to_text(*result.version));
 }
 
 }  // namespace
 
 Task<> delete_object(Call& call) {
-  const std::vector<std::string> keys{call.key};
-  co_await call.services.catalog.delete_objects(call.bucket, keys);
-  call.respond({204});
+  std::vector<Deletion> one(1);
+  one[0].key = call.key;
+  one[0].version = object_named(call).version;
+  one[0].etag_in = write_condition_in(call.headers).etag_in;
+  const auto results = co_await call.services.catalog.delete_objects(call.bucket, one, bypasses_governance(call));
+  const Deleted& deleted = results.front();
+  if (deleted.refusal) throw Error(*deleted.refusal);
+  http::Response response{204};
+  add_version(response.headers, deleted.version);
+  if (deleted.is_marker) response.headers.emplace_back("x-amz-delete-marker", "true");
+  call.respond(std::move(response));
 }
 
 Task<> delete_objects(Call& call) {
+  const bool bypass = bypasses_governance(call);
   Payload payload(call);
   if (!payload.has_checksum() && !call.header("content-md5")) {
     throw Error(Code::invalid_request, "Missing required header for this request: Content-MD5 or x-amz-checksum-*");
   }
   const std::string body = co_await read_text(payload, kMaxXmlBytes);
   const Deletions deletions = parse_deletions(body);
-  co_await call.services.catalog.delete_objects(call.bucket, deletions.keys);
+  const auto results = co_await call.services.catalog.delete_objects(call.bucket, deletions.objects, bypass);
   XmlReply reply("DeleteResult");
-  if (!deletions.quiet) {
-    for (const std::string& key : deletions.keys) reply.add("Deleted").add("Key", key);
+  for (size_t i = 0; i < results.size(); ++i) add_result(reply, deletions.objects[i], results[i], deletions.quiet);
+  for (const auto& [key, version] : deletions.unknown_versions) {
+    add_refusal(reply.add("Error"), key, version, no_such_version(key, version));
   }
   call.respond(reply.response());
 }

@@ -56,7 +56,7 @@ Commit commit_of(layout::CommitRequest request) {
       layout::to_hex(layout::checksum(layout::Algorithm::md5, layout::bytes_of(request.blob.raw())).digest) + "-1";
   // Each part has its type's name: GCC 12 destroys one in bare braces twice if a later one throws.
   return {Destination{}, NewBlob{request.blob, std::move(request.segments)},
-          Summary{size, etag, ObjectChecksum{request.checksum}}, attributes_in(headers), write_condition_in(headers)};
+          Summary{size, etag, ObjectChecksum{request.checksum}}, metadata_in(headers), write_condition_in(headers)};
 }
 
 }  // namespace
@@ -107,9 +107,10 @@ Task<> extend(Call& call) {
 Task<> commit(Call& call) {
   auto request = co_await receive<layout::CommitRequest>(call);
   Commit written = commit_of(std::move(request));
-  const std::string etag =
+  const auto committed =
       co_await call.services.catalog.commit_reservation(call.signature.access_key, std::move(written));
-  respond(call, layout::CommitReply{quoted(etag)});
+  const auto& [etag, version] = committed;
+  respond(call, layout::CommitReply{quoted(etag), version == kNullVersion ? "" : to_text(version)});
 }
 
 Task<> release(Call& call) {

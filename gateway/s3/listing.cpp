@@ -3,6 +3,7 @@
 
 #include "gateway/s3/checksums.h"
 #include "gateway/s3/operations.h"
+#include "gateway/s3/versions.h"
 #include "gateway/s3/xml.h"
 
 namespace crowfly::gateway::s3 {
@@ -11,7 +12,7 @@ namespace {
 constexpr uint64_t kMaxPage = 1'000;
 constexpr size_t kUsualEntryBytes = 400;
 
-// What the three listings have in common.
+// What the listings have in common.
 class ListingReply : public XmlReply {
  public:
   ListingReply(const Call& call, const char* root, std::string_view page_parameter)
@@ -44,25 +45,25 @@ class ListingReply : public XmlReply {
     for (const std::string& prefix : prefixes) add_key(add("CommonPrefixes"), "Prefix", prefix);
   }
 
-  // The key is the only text here that a user chose.
   void add_objects(const Listing<ListedObject>& listing, bool with_owner) {
     const std::string owner = with_owner ? rendered_owner() : "";
-    std::map<http::Seconds, std::string> dates;  // Neighbours were often written together.
-    std::string& out = rendered_tail_;
-    out.reserve(listing.entries.size() * (kUsualEntryBytes + owner.size()));
-    for (const auto& [key, summary] : listing.entries) {
-      std::string& date = dates[seconds_of(summary.modified_at)];
-      if (date.empty()) date = http::iso_date(seconds_of(summary.modified_at));
-      out.append("<Contents><Key>").append(url_encoded_ ? sigv4::encode_path(key) : xml_escaped(key));
-      out.append("</Key><LastModified>").append(date);
-      out.append("</LastModified><ETag>\"").append(summary.etag).append("\"</ETag>");
-      if (summary.checksum) {
-        out.append("<ChecksumAlgorithm>").append(name(summary.checksum->value.algorithm));
-        out.append("</ChecksumAlgorithm><ChecksumType>").append(checksum_type(summary.checksum->composite_parts > 0));
-        out.append("</ChecksumType>");
-      }
-      out.append("<Size>").append(std::to_string(summary.size)).append("</Size>").append(owner);
-      out.append("<StorageClass>STANDARD</StorageClass></Contents>");
+    rendered_tail_.reserve(listing.entries.size() * (kUsualEntryBytes + owner.size()));
+    for (const ListedObject& object : listing.entries) {
+      rendered_tail_.append("<Contents>");
+      render(object, owner, /*is_marker=*/false);
+      rendered_tail_.append("</Contents>");
+    }
+    add_prefixes(listing.prefixes);
+  }
+
+  void add_versions(const Listing<ListedVersion>& listing) {
+    const std::string owner = rendered_owner();
+    for (const ListedVersion& entry : listing.entries) {
+      rendered_tail_.append(entry.is_marker ? "<DeleteMarker>" : "<Version>");
+      render(entry.object, owner, entry.is_marker);
+      rendered_tail_.append("<VersionId>").append(to_text(entry.version)).append("</VersionId><IsLatest>");
+      rendered_tail_.append(entry.is_latest ? "true" : "false").append("</IsLatest>");
+      rendered_tail_.append(entry.is_marker ? "</DeleteMarker>" : "</Version>");
     }
     add_prefixes(listing.prefixes);
   }
@@ -70,7 +71,26 @@ class ListingReply : public XmlReply {
   ListQuery query;
 
  private:
+  // The key is the only text here that a user chose.
+  void render(const ListedObject& object, const std::string& owner, bool is_marker) {
+    const auto& [key, summary] = object;
+    std::string& date = dates_[seconds_of(summary.modified_at)];
+    if (date.empty()) date = http::iso_date(seconds_of(summary.modified_at));
+    std::string& out = rendered_tail_;
+    out.append("<Key>").append(url_encoded_ ? sigv4::encode_path(key) : xml_escaped(key));
+    out.append("</Key><LastModified>").append(date).append("</LastModified>").append(owner);
+    if (is_marker) return;
+    out.append("<ETag>\"").append(summary.etag).append("\"</ETag>");
+    if (summary.checksum) {
+      out.append("<ChecksumAlgorithm>").append(name(summary.checksum->value.algorithm));
+      out.append("</ChecksumAlgorithm><ChecksumType>").append(checksum_type(summary.checksum->composite_parts > 0));
+      out.append("</ChecksumType>");
+    }
+    out.append("<Size>").append(std::to_string(summary.size)).append("</Size><StorageClass>STANDARD</StorageClass>");
+  }
+
   bool url_encoded_;
+  std::map<http::Seconds, std::string> dates_;  // Neighbours were often written together.
 };
 
 }  // namespace
@@ -104,6 +124,27 @@ Task<> list_objects_v2(Call& call) {
   if (token) reply.add("ContinuationToken", *token);
   if (listing.truncated) reply.add("NextContinuationToken", layout::to_hex(listing.last));
   reply.add_objects(listing, call.parameter("fetch-owner") == "true");
+  call.respond(reply.response());
+}
+
+Task<> list_object_versions(Call& call) {
+  ListingReply reply(call, "ListVersionsResult", "max-keys");
+  reply.query.after = call.text("key-marker");
+  const std::string marker = call.text("version-id-marker");
+  if (!marker.empty() && reply.query.after.empty()) {
+    throw invalid_argument("version-id-marker", marker,
+                           "A version-id marker cannot be specified without a key marker.");
+  }
+  if (!marker.empty()) reply.query.after_version = parse_version("version-id-marker", marker);
+  const auto listing = co_await call.services.catalog.list_versions(reply.query);
+  reply.add_query("Name", "MaxKeys", listing.truncated);
+  reply.add_key("KeyMarker", reply.query.after);
+  reply.add("VersionIdMarker", marker);
+  if (listing.truncated) reply.add_key("NextKeyMarker", listing.last);
+  if (listing.truncated && !listing.entries.empty() && listing.entries.back().object.key == listing.last) {
+    reply.add("NextVersionIdMarker", to_text(listing.entries.back().version));
+  }
+  reply.add_versions(listing);
   call.respond(reply.response());
 }
 

@@ -5,6 +5,7 @@
 #include "gateway/s3/conditions.h"
 #include "gateway/s3/operations.h"
 #include "gateway/s3/payload.h"
+#include "gateway/s3/versions.h"
 #include "gateway/s3/xml.h"
 
 namespace crowfly::gateway::s3 {
@@ -68,6 +69,15 @@ std::vector<CompleteRequest::ListedPart> parse_parts(const std::string& body) {
   return parts;
 }
 
+http::Response response_about(const Upload& upload, const XmlReply& reply) {
+  http::Response response = reply.response();
+  if (upload.expiry) {
+    response.headers.emplace_back("x-amz-abort-date", http::http_date(seconds_of(upload.expiry->at)));
+    response.headers.emplace_back("x-amz-abort-rule-id", sigv4::encode_path(upload.expiry->rule));
+  }
+  return response;
+}
+
 }  // namespace
 
 Destination upload_of(const Call& call) {
@@ -90,14 +100,14 @@ void describe_upload(XmlElement& element, const Upload& upload) {
 }
 
 Task<> create_multipart_upload(Call& call) {
-  Upload upload{.key = call.key, .attributes = attributes_in(call.headers)};
+  Upload upload{.key = call.key, .metadata = metadata_in(call.headers)};
   choose_checksum(call.headers, upload);
-  const std::string id = co_await call.services.catalog.create_upload(call.bucket, upload);
+  upload = co_await call.services.catalog.create_upload(call.bucket, upload);
   XmlReply reply("InitiateMultipartUploadResult");
   reply.add("Bucket", call.bucket);
   reply.add("Key", call.key);
-  reply.add("UploadId", id);
-  http::Response response = reply.response();
+  reply.add("UploadId", upload.id);
+  http::Response response = response_about(upload, reply);
   if (upload.algorithm) {
     response.headers.emplace_back("x-amz-checksum-algorithm", name(*upload.algorithm));
     response.headers.emplace_back("x-amz-checksum-type", checksum_type(upload.composite));
@@ -116,14 +126,16 @@ Task<> complete_multipart_upload(Call& call) {
   Payload payload(call, /*checksum_headers_apply=*/false);
   const std::string body = co_await read_text(payload, kMaxXmlBytes);
   request.parts = parse_parts(body);
-  const Summary summary = co_await call.services.store.complete_upload(std::move(request));
+  const Stored stored = co_await call.services.store.complete_upload(std::move(request));
   XmlReply reply("CompleteMultipartUploadResult");
   reply.add("Location", sigv4::encode_path('/' + call.bucket + '/' + call.key));
   reply.add("Bucket", call.bucket);
   reply.add("Key", call.key);
-  reply.add("ETag", quoted(summary.etag));
-  add_checksum(reply, summary.checksum, /*with_type=*/true);
-  call.respond(reply.response());
+  reply.add("ETag", quoted(stored.summary.etag));
+  add_checksum(reply, stored.summary.checksum, /*with_type=*/true);
+  http::Response response = reply.response();
+  add_stored(response.headers, stored);
+  call.respond(std::move(response));
 }
 
 Task<> abort_multipart_upload(Call& call) {
@@ -154,7 +166,7 @@ Task<> list_parts(Call& call) {
     entry.add_number("Size", part.summary.size);
     if (list.upload.algorithm) add_checksum(entry, part.summary.checksum, /*with_type=*/false);
   }
-  call.respond(reply.response());
+  call.respond(response_about(list.upload, reply));
 }
 
 }  // namespace crowfly::gateway::s3

@@ -17,7 +17,10 @@ Task<> delete_bucket(Call& call);
 
 // reading.cpp
 Task<> get_object(Call& call);  // And HEAD.
-Task<> get_object_tagging(Call& call);
+
+// inspection.cpp
+Task<> get_object_attributes(Call& call);
+Task<> list_object_annotations(Call& call);
 
 // writing.cpp
 Task<> put_object(Call& call);
@@ -34,6 +37,7 @@ Task<> delete_objects(Call& call);
 // listing.cpp
 Task<> list_objects(Call& call);
 Task<> list_objects_v2(Call& call);
+Task<> list_object_versions(Call& call);
 Task<> list_multipart_uploads(Call& call);
 
 // multipart.cpp
@@ -44,6 +48,31 @@ Task<> list_parts(Call& call);
 // The upload that a request names, with its part if it names one.
 Destination upload_of(const Call& call);
 void describe_upload(XmlElement& element, const Upload& upload);
+
+// versions.cpp
+Task<> get_bucket_versioning(Call& call);
+Task<> put_bucket_versioning(Call& call);
+
+// locks.cpp
+Task<> get_object_lock_configuration(Call& call);
+Task<> put_object_lock_configuration(Call& call);
+Task<> get_object_retention(Call& call);
+Task<> put_object_retention(Call& call);
+Task<> get_object_legal_hold(Call& call);
+Task<> put_object_legal_hold(Call& call);
+
+// tags.cpp
+Task<> get_object_tagging(Call& call);
+Task<> put_object_tagging(Call& call);
+Task<> delete_object_tagging(Call& call);
+Task<> get_bucket_tagging(Call& call);
+Task<> put_bucket_tagging(Call& call);
+Task<> delete_bucket_tagging(Call& call);
+
+// lifecycle.cpp
+Task<> get_bucket_lifecycle(Call& call);
+Task<> put_bucket_lifecycle(Call& call);
+Task<> delete_bucket_lifecycle(Call& call);
 
 // direct.cpp
 Task<> list_devices(Call& call);

@@ -3,8 +3,9 @@
 #include "gateway/s3/attributes.h"
 #include "gateway/s3/checksums.h"
 #include "gateway/s3/conditions.h"
+#include "gateway/s3/locks.h"
 #include "gateway/s3/operations.h"
-#include "gateway/s3/xml.h"
+#include "gateway/s3/versions.h"
 
 namespace crowfly::gateway::s3 {
 namespace {
@@ -55,7 +56,12 @@ Fields headers_of(const Call& call, const Selection& selection, const Resolved& 
   headers.emplace_back("ETag", quoted(object.summary.etag));
   headers.emplace_back("Last-Modified", http::http_date(seconds_of(object.summary.modified_at)));
   headers.emplace_back("Accept-Ranges", "bytes");
-  add_attributes(headers, object.attributes, call.query);
+  add_attributes(headers, object.metadata.attributes, call.query);
+  add_version(headers, resolved.bucket.shown(object.version));
+  add_expiry(headers, resolved.expiry);
+  add_lock(headers, object.metadata.lock);
+  if (const size_t tags = object.metadata.tags.size())
+    headers.emplace_back("x-amz-tagging-count", std::to_string(tags));
   if (selection.kind == Kind::part && object.parts > 0) {
     headers.emplace_back("x-amz-mp-parts-count", std::to_string(object.parts));
   }
@@ -84,7 +90,7 @@ void respond_with_layout(Call& call, Resolved& resolved, Fields headers, bool is
   const layout::ClusterState& cluster = call.services.devices.cluster;
   layout::LayoutReply reply{Form::layout,
                             cluster,
-                            resolved.bucket,
+                            resolved.bucket.id,
                             resolved.object.row,
                             cluster.id.hex().substr(0, 8) + '.' + std::to_string(number(resolved.object.row)),
                             resolved.feed,
@@ -114,12 +120,13 @@ Task<> get_object(Call& call) {
   const bool is_head = call.exchange.request().method == "HEAD";
   const auto layout_versions = call.header(layout::kLayoutHeader);
   const bool with_layout = !is_head || layout_versions;
+  const ObjectName name = object_named(call);
   Selection selection = selection_of(call);
-  auto snapshot = co_await store.open(call.bucket, call.key, selection, with_layout);
+  auto snapshot = co_await store.open(name, selection, with_layout);
   const auto if_range = call.header("if-range");
   if (if_range && call.header("range") && !if_range_holds(*if_range, snapshot->resolved.object.summary)) {
     selection = {};
-    snapshot = co_await store.open(call.bucket, call.key, selection, with_layout);
+    snapshot = co_await store.open(name, selection, with_layout);
   }
 
   Resolved& resolved = snapshot->resolved;
@@ -154,15 +161,6 @@ Task<> get_object(Call& call) {
     if (error.code() != Code::layout_expired) throw;
     throw Error(Code::service_unavailable, error.what());  // Which an S3 client knows to retry.
   }
-}
-
-// Nothing can set tags, so there are none. The aws cli asks before each large copy.
-Task<> get_object_tagging(Call& call) {
-  const Selection all;
-  co_await call.services.catalog.resolve(call.bucket, call.key, all, /*with_layout=*/false);
-  XmlReply reply("Tagging");
-  reply.add("TagSet");
-  call.respond(reply.response());
 }
 
 }  // namespace crowfly::gateway::s3

@@ -11,7 +11,10 @@ Names operator+(Names first, const Names& second) {
   return first;
 }
 
-const Names kMetadata{"x-amz-meta-*"};
+const Names kMetadata{"x-amz-meta-*", "x-amz-tagging", "x-amz-object-lock-mode", "x-amz-object-lock-retain-until-date",
+                      "x-amz-object-lock-legal-hold"};
+const Names kVersion{"versionId"};
+const Names kBypass{"x-amz-bypass-governance-retention"};
 const Names kWriteConditions{"if-match", "if-none-match"};
 const Names kReadHeaders{"range", "if-*", "x-amz-checksum-mode"};
 const Names kChecksums{"x-amz-checksum-crc32", "x-amz-checksum-crc32c", "x-amz-checksum-crc64nvme",
@@ -34,20 +37,48 @@ const std::vector<Route> kRoutes{
      {"prefix", "max-buckets", "continuation-token", "bucket-region"}},
 
     {"GetBucketLocation", "GET", Scope::bucket, "location", get_bucket_location},
+    {"GetBucketVersioning", "GET", Scope::bucket, "versioning", get_bucket_versioning},
+    {"PutBucketVersioning", "PUT", Scope::bucket, "versioning", put_bucket_versioning, {}, kBody},
+    {"GetObjectLockConfiguration", "GET", Scope::bucket, "object-lock", get_object_lock_configuration},
+    {"PutObjectLockConfiguration", "PUT", Scope::bucket, "object-lock", put_object_lock_configuration, {}, kBody},
+    {"GetBucketTagging", "GET", Scope::bucket, "tagging", get_bucket_tagging},
+    {"PutBucketTagging", "PUT", Scope::bucket, "tagging", put_bucket_tagging, {}, kBody},
+    {"DeleteBucketTagging", "DELETE", Scope::bucket, "tagging", delete_bucket_tagging},
+    {"GetBucketLifecycleConfiguration", "GET", Scope::bucket, "lifecycle", get_bucket_lifecycle},
+    {"PutBucketLifecycleConfiguration",
+     "PUT",
+     Scope::bucket,
+     "lifecycle",
+     put_bucket_lifecycle,
+     {},
+     kBody + Names{"x-amz-transition-default-minimum-object-size"}},
+    {"DeleteBucketLifecycle", "DELETE", Scope::bucket, "lifecycle", delete_bucket_lifecycle},
+    {"ListObjectVersions", "GET", Scope::bucket, "versions", list_object_versions,
+     kListing + Names{"key-marker", "version-id-marker", "max-keys"}},
     {"ListMultipartUploads", "GET", Scope::bucket, "uploads", list_multipart_uploads,
      kListing + Names{"key-marker", "upload-id-marker", "max-uploads"}},
     {"ListObjectsV2", "GET", Scope::bucket, "list-type", list_objects_v2,
      kListing + Names{"continuation-token", "start-after", "fetch-owner", "max-keys"}},
     {"ListObjects", "GET", Scope::bucket, "", list_objects, kListing + Names{"marker", "max-keys"}},
     {"HeadBucket", "HEAD", Scope::bucket, "", head_bucket},
-    {"CreateBucket", "PUT", Scope::bucket, "", create_bucket, {}, kBody},
+    {"CreateBucket", "PUT", Scope::bucket, "", create_bucket, {}, kBody + Names{"x-amz-bucket-object-lock-enabled"}},
     {"DeleteBucket", "DELETE", Scope::bucket, "", delete_bucket},
-    {"DeleteObjects", "POST", Scope::bucket, "delete", delete_objects, {}, kBody},
+    {"DeleteObjects", "POST", Scope::bucket, "delete", delete_objects, {}, kBody + kBypass},
 
     {"ListParts", "GET", Scope::object, "uploadId", list_parts, {"max-parts", "part-number-marker"}},
-    {"GetObjectTagging", "GET", Scope::object, "tagging", get_object_tagging},
-    {"GetObject", "GET", Scope::object, "", get_object, {"partNumber", "response-*"}, kReadHeaders},
-    {"HeadObject", "HEAD", Scope::object, "", get_object, {"partNumber", "response-*"}, kReadHeaders},
+    {"GetObjectTagging", "GET", Scope::object, "tagging", get_object_tagging, kVersion},
+    {"PutObjectTagging", "PUT", Scope::object, "tagging", put_object_tagging, kVersion, kBody},
+    {"DeleteObjectTagging", "DELETE", Scope::object, "tagging", delete_object_tagging, kVersion},
+    {"GetObjectRetention", "GET", Scope::object, "retention", get_object_retention, kVersion},
+    {"PutObjectRetention", "PUT", Scope::object, "retention", put_object_retention, kVersion, kBody + kBypass},
+    {"GetObjectLegalHold", "GET", Scope::object, "legal-hold", get_object_legal_hold, kVersion},
+    {"PutObjectLegalHold", "PUT", Scope::object, "legal-hold", put_object_legal_hold, kVersion, kBody},
+    {"GetObjectAttributes", "GET", Scope::object, "attributes", get_object_attributes, kVersion,
+     Names{"x-amz-object-attributes", "x-amz-max-parts", "x-amz-part-number-marker"}},
+    {"ListObjectAnnotations", "GET", Scope::object, "annotation", list_object_annotations,
+     kVersion + Names{"max-annotation-results", "annotation-prefix"}},
+    {"GetObject", "GET", Scope::object, "", get_object, {"versionId", "partNumber", "response-*"}, kReadHeaders},
+    {"HeadObject", "HEAD", Scope::object, "", get_object, {"versionId", "partNumber", "response-*"}, kReadHeaders},
     {"UploadPartCopy",
      "PUT",
      Scope::object,
@@ -62,7 +93,8 @@ const std::vector<Route> kRoutes{
      "",
      copy_object,
      {},
-     kCopySource + kMetadata + kWriteConditions + Names{"x-amz-metadata-directive", "x-amz-checksum-algorithm"}},
+     kCopySource + kMetadata + kWriteConditions +
+         Names{"x-amz-metadata-directive", "x-amz-tagging-directive", "x-amz-checksum-algorithm"}},
     {"PutObject", "PUT", Scope::object, "", put_object, {}, kBody + kMetadata + kWriteConditions},
     {"CreateMultipartUpload",
      "POST",
@@ -80,7 +112,7 @@ const std::vector<Route> kRoutes{
      kChecksums + kWriteConditions +
          Names{"x-amz-checksum-type", "x-amz-mp-object-size", "x-amz-decoded-content-length"}},
     {"AbortMultipartUpload", "DELETE", Scope::object, "uploadId", abort_multipart_upload},
-    {"DeleteObject", "DELETE", Scope::object, "", delete_object},
+    {"DeleteObject", "DELETE", Scope::object, "", delete_object, kVersion, kBypass + Names{"if-match"}},
 
     {"ListDevices", "GET", Scope::crowfly, "v1/devices", list_devices},
     {"Status", "GET", Scope::crowfly, "v1/status", status},

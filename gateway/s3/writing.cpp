@@ -3,6 +3,7 @@
 #include "gateway/s3/conditions.h"
 #include "gateway/s3/operations.h"
 #include "gateway/s3/payload.h"
+#include "gateway/s3/versions.h"
 
 namespace crowfly::gateway::s3 {
 namespace {
@@ -29,7 +30,7 @@ class RequestBody : public Source {
   Metrics& metrics_;
 };
 
-Task<> receive(Call& call, Destination destination, Fields attributes) {
+Task<> receive(Call& call, Destination destination, Metadata metadata) {
   const bool is_part = !destination.upload_id.empty();
   const WriteCondition condition = write_condition_in(call.headers);
   Payload payload(call);
@@ -39,24 +40,27 @@ Task<> receive(Call& call, Destination destination, Fields attributes) {
     throw Error(Code::entity_too_large, "One PUT or part is at most 5 GiB; use a multipart upload.",
                 {{"ProposedSize", std::to_string(size)}, {"MaxSizeAllowed", std::to_string(kMaxUploadBytes)}});
   }
+  if (metadata.lock.is_set() && !payload.has_checksum() && !call.header("content-md5")) {
+    throw Error(Code::invalid_request, "A PUT with Object Lock parameters needs Content-MD5 or x-amz-checksum-*.");
+  }
   std::optional<layout::Algorithm> required;
   if (is_part || size > kMaxUncheckedBytes || call.exchange.request().expects_continue) {
-    required = co_await call.services.catalog.check_write(destination, condition, size);
+    required = co_await call.services.catalog.check_write(destination, condition, metadata.lock, size);
   }
   payload.compute_for_storage(required);
 
   RequestBody body(payload, call.services.metrics);
-  const Summary summary =
-      co_await call.services.store.put(std::move(destination), body, std::move(attributes), condition);
-  http::Response response{200, {{"ETag", quoted(summary.etag)}}};
+  const Stored stored = co_await call.services.store.put(std::move(destination), body, std::move(metadata), condition);
+  http::Response response{200, {{"ETag", quoted(stored.summary.etag)}}};
+  add_stored(response.headers, stored);
   // Some clients list a part with any checksum that they are given, so a part reports only one that was asked for.
-  if (!is_part || required || payload.has_checksum()) add_checksum(response.headers, summary.checksum, !is_part);
+  if (!is_part || required || payload.has_checksum()) add_checksum(response.headers, stored.summary.checksum, !is_part);
   call.respond(std::move(response));
 }
 
 }  // namespace
 
-Task<> put_object(Call& call) { return receive(call, {call.bucket, call.key}, attributes_in(call.headers)); }
+Task<> put_object(Call& call) { return receive(call, {call.bucket, call.key}, metadata_in(call.headers)); }
 
 Task<> upload_part(Call& call) { return receive(call, upload_of(call), {}); }
 

@@ -1,3 +1,4 @@
 crowfly_library(crowfly_store
-  SOURCES blob_upload.cpp buffers.cpp copy.cpp multipart.cpp read_leases.cpp store.cpp
-  PUBLIC crowfly_space)
+  SOURCES blob_upload.cpp buffers.cpp copy.cpp lifecycle_runner.cpp multipart.cpp read_leases.cpp store.cpp
+  PUBLIC crowfly_space
+  PRIVATE spdlog::spdlog)

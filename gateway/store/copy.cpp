@@ -37,13 +37,13 @@ Task<Summary> Store::summarise(std::shared_ptr<Snapshot> source, const CopyReque
   co_return summary;
 }
 
-Task<Summary> Store::copy(CopyRequest request) {
+Task<Stored> Store::copy(CopyRequest request) {
   const bool to_part = !request.destination.upload_id.empty();
-  const auto algorithm = co_await catalog_.check_write(request.destination, request.condition, 0);
+  const auto algorithm = co_await catalog_.check_write(request.destination, request.condition, request.lock, 0);
   if (to_part) request.algorithm = algorithm;
 
   for (int attempt = 1;; ++attempt) {
-    const auto source = co_await open(request.source_bucket, request.source_key, request.selection,
+    const auto source = co_await open(request.source, request.selection,
                                       /*with_layout=*/to_part || request.algorithm);
     const Resolved& resolved = source->resolved;
     request.check_source(resolved);
@@ -57,8 +57,9 @@ Task<Summary> Store::copy(CopyRequest request) {
     }
     Commit commit{request.destination,
                   SharedBytes{resolved.object.row, resolved.span->offset, to_part ? 0 : resolved.object.parts},
-                  {},
-                  request.attributes.value_or(resolved.object.attributes),
+                  Summary{},
+                  Metadata{request.attributes.value_or(resolved.object.metadata.attributes),
+                           request.tags.value_or(resolved.object.metadata.tags), request.lock},
                   request.condition};
     commit.summary = co_await summarise(source, request);
     try {

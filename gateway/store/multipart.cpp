@@ -77,7 +77,7 @@ void check_claims(const CompleteRequest& request, const Upload& upload, const Su
                 "x-amz-mp-object-size is not the size of the listed parts, " + std::to_string(summary.size) + ".");
   }
   if (request.composite && *request.composite != upload.composite) {
-    throw Error(Code::invalid_request, "x-amz-checksum-type is not the one that the upload was created with.");
+    throw Error(Code::bad_digest, "x-amz-checksum-type is not the one that the upload was created with.");
   }
   if (!request.checksum) return;
   const std::string algorithm(name(request.checksum->value.algorithm));
@@ -93,7 +93,7 @@ void check_claims(const CompleteRequest& request, const Upload& upload, const Su
 
 }  // namespace
 
-Task<Summary> Store::complete_upload(CompleteRequest request) {
+Task<Stored> Store::complete_upload(CompleteRequest request) {
   Summary summary{.etag = joined_etag(request.parts)};
   std::exception_ptr gone;
   try {
@@ -110,9 +110,10 @@ Task<Summary> Store::complete_upload(CompleteRequest request) {
   // A client that lost the reply sends the same request again.
   try {
     const Selection all;
-    const Resolved now = co_await catalog_.resolve(request.upload.bucket, request.upload.key, all, false);
+    const ObjectName name{request.upload.bucket, request.upload.key};
+    const Resolved now = co_await catalog_.resolve(name, all, false);
     if (now.object.upload_id == request.upload.upload_id && now.object.summary.etag == summary.etag) {
-      co_return now.object.summary;
+      co_return Stored{now.object.summary, now.object.version, now.expiry};
     }
   } catch (const Error& error) {
     if (error.code() != Code::no_such_key) throw;

@@ -16,11 +16,10 @@ Store::Store(Catalog& catalog, engine::Engine& engine, Arenas& arenas, ReadLease
       buffers_(buffers),
       window_(std::clamp<size_t>(2 * devices, 3, 32)) {}
 
-Task<std::shared_ptr<Snapshot>> Store::open(std::string bucket, std::string key, Selection selection,
-                                            bool with_layout) {
+Task<std::shared_ptr<Snapshot>> Store::open(ObjectName name, Selection selection, bool with_layout) {
   auto snapshot = std::make_shared<Snapshot>();
   snapshot->leased_at = leases_.now();
-  snapshot->resolved = co_await catalog_.resolve(std::move(bucket), std::move(key), selection, with_layout);
+  snapshot->resolved = co_await catalog_.resolve(std::move(name), selection, with_layout);
   co_return snapshot;
 }
 
@@ -62,8 +61,8 @@ Task<> Store::read(std::shared_ptr<Snapshot> snapshot, Sink& sink) {
   }
 }
 
-Task<Summary> Store::put(Destination destination, Source& source, Fields attributes, WriteCondition condition) {
-  Commit commit{std::move(destination), {}, {}, std::move(attributes), std::move(condition)};
+Task<Stored> Store::put(Destination destination, Source& source, Metadata metadata, WriteCondition condition) {
+  Commit commit{std::move(destination), {}, {}, std::move(metadata), std::move(condition)};
   BlobUpload upload(arenas_, buffers_, window_);
   std::exception_ptr error;
   try {

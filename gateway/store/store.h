@@ -19,14 +19,15 @@ inline constexpr uint64_t kMaxUploadBytes = uint64_t{5} << 30;  // Of one PUT or
 inline constexpr uint32_t kMaxParts = 10'000;
 
 struct CopyRequest {
-  std::string source_bucket;
-  std::string source_key;
+  ObjectName source;
   Selection selection;
   std::function<void(const Resolved&)> check_source;  // Throws to refuse.
   Destination destination;
   WriteCondition condition;
   std::optional<Fields> attributes;            // Nothing keeps the source's.
-  std::optional<layout::Algorithm> algorithm;  // Likewise.
+  std::optional<Fields> tags;                  // Likewise,
+  std::optional<layout::Algorithm> algorithm;  // and likewise.
+  Lock lock;                                   // The source's is never kept.
 };
 
 struct CompleteRequest {
@@ -51,18 +52,18 @@ class Store {
  public:
   Store(Catalog& catalog, engine::Engine& engine, Arenas& arenas, ReadLeases& leases, Buffers& buffers, size_t devices);
 
-  Task<std::shared_ptr<Snapshot>> open(std::string bucket, std::string key, Selection selection, bool with_layout);
+  Task<std::shared_ptr<Snapshot>> open(ObjectName name, Selection selection, bool with_layout);
 
   // Gives the sink the snapshot's span, each byte verified and read under a lease. Requires its layout.
   Task<> read(std::shared_ptr<Snapshot> snapshot, Sink& sink);
 
   // An object or a part. Nothing is visible until all is durable.
-  Task<Summary> put(Destination destination, Source& source, Fields attributes, WriteCondition condition);
+  Task<Stored> put(Destination destination, Source& source, Metadata metadata, WriteCondition condition);
 
   // To an object or a part. It shares the source's blocks, and reads them only for a digest that is not yet known.
-  Task<Summary> copy(CopyRequest request);
+  Task<Stored> copy(CopyRequest request);
 
-  Task<Summary> complete_upload(CompleteRequest request);
+  Task<Stored> complete_upload(CompleteRequest request);
 
  private:
   Task<Summary> summarise(std::shared_ptr<Snapshot> source, const CopyRequest& request);

@@ -106,7 +106,8 @@ TEST_CASE_METHOD(Rig, "the feed names replaced rows, and says drop where it cann
 
 TEST_CASE_METHOD(Rig, "a copy cannot revive the bytes of an object that was deleted first") {
   put("source", "text");
-  const CopyRequest request{"bucket", "source", {}, [&](const Resolved&) { remove("source"); }, {"bucket", "copy"}};
+  const CopyRequest request{
+      ObjectName{"bucket", "source"}, {}, [&](const Resolved&) { remove("source"); }, {"bucket", "copy"}};
   CHECK(refusal_of([&] { wait([&] { return running->store.copy(request); }); }) == Code::no_such_key);
   CHECK(audit()["live"] == 0);
 }

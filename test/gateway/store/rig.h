@@ -112,10 +112,10 @@ struct Rig {
     wait([&] { return running->store.put({"bucket", key}, source, {}, {}); });
   }
   void remove(const std::string& key) {
-    wait([&] { return catalog.delete_objects("bucket", {key}); });
+    wait([&] { return catalog.delete_objects("bucket", {{key}}, false); });
   }
   std::shared_ptr<Snapshot> open(const std::string& key, Selection selection = {}) {
-    return wait([&] { return running->store.open("bucket", key, selection, true); });
+    return wait([&] { return running->store.open({"bucket", key}, selection, true); });
   }
   // Compared here, so that a failure does not print megabytes.
   bool holds(const std::shared_ptr<Snapshot>& snapshot, std::string_view text) {
@@ -161,9 +161,8 @@ struct Rig {
     REQUIRE(placed["live"] == blocks["live"]);
     REQUIRE(placed["retired"] == blocks["retired"]);
     REQUIRE(db.number("SELECT count(*) FROM blobs WHERE refs != (SELECT count(*) FROM pieces WHERE blob = id)") == 0);
-    REQUIRE(db.number(
-                "SELECT count(*) FROM pieces WHERE row NOT IN (SELECT row FROM objects UNION SELECT row FROM parts)") ==
-            0);
+    REQUIRE(db.number("SELECT count(*) FROM pieces WHERE row NOT IN (SELECT row FROM objects UNION SELECT row FROM "
+                      "history UNION SELECT row FROM parts)") == 0);
     return blocks;
   }
 };

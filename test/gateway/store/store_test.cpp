@@ -24,7 +24,7 @@ TEST_CASE_METHOD(Rig, "random work in a tight pool agrees with a map, through po
       remove(key);
       model.erase(key);
     } else if (choice < 13 && model.contains(key)) {
-      const CopyRequest request{"bucket", key, {}, [](const Resolved&) {}, {"bucket", any_key()}};
+      const CopyRequest request{ObjectName{"bucket", key}, {}, [](const Resolved&) {}, {"bucket", any_key()}};
       wait([&] { return running->store.copy(request); });
       model[request.destination.key] = model[key];
     } else if (choice < 15) {

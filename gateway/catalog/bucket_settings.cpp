@@ -1,0 +1,80 @@
+#include "gateway/catalog/catalog.h"
+#include "gateway/catalog/columns.h"
+#include "gateway/catalog/database.h"
+#include "gateway/catalog/steps.h"
+
+namespace crowfly::gateway {
+namespace {
+
+constexpr std::string_view kLifecycle = "lifecycle";
+
+}  // namespace
+
+std::optional<std::string> steps::get_setting(sql::Connection& db, layout::BucketId bucket, std::string_view name) {
+  auto row = db.query("SELECT value FROM bucket_settings WHERE bucket = ? AND name = ?", bucket, name);
+  return row.next() ? std::optional(row.string(0)) : std::nullopt;
+}
+
+void steps::put_setting(sql::Connection& db, layout::BucketId bucket, std::string_view name,
+                        const std::optional<std::string>& value) {
+  if (value) {
+    db.run("REPLACE INTO bucket_settings (bucket, name, value) VALUES (?, ?, ?)", bucket, name, sql::Bytes{*value});
+  } else {
+    db.run("DELETE FROM bucket_settings WHERE bucket = ? AND name = ?", bucket, name);
+  }
+}
+
+Future<std::optional<std::string>> Catalog::get_setting(std::string bucket, std::string name) {
+  return database_->read([bucket = std::move(bucket), name = std::move(name)](sql::Connection& db) {
+    return steps::get_setting(db, steps::bucket_id(db, bucket), name);
+  });
+}
+
+Future<> Catalog::put_setting(std::string bucket, std::string name, std::optional<std::string> value) {
+  return database_->write(
+      [bucket = std::move(bucket), name = std::move(name), value = std::move(value)](sql::Connection& db) {
+        steps::put_setting(db, steps::bucket_id(db, bucket), name, value);
+      });
+}
+
+Future<> Catalog::set_versioning(std::string bucket, Versioning versioning) {
+  return database_->write([name = std::move(bucket), versioning](sql::Connection& db) {
+    const Bucket found = steps::find_bucket(db, name);
+    if (found.has_object_lock && versioning != Versioning::enabled) {
+      throw Error(Code::invalid_bucket_state, "The bucket has object lock, so its versioning cannot be suspended.");
+    }
+    db.run("UPDATE buckets SET versioning = ? WHERE id = ?", versioning, found.id);
+  });
+}
+
+Future<> Catalog::set_object_lock(std::string bucket, std::optional<DefaultRetention> retention) {
+  return database_->write([name = std::move(bucket), retention](sql::Connection& db) {
+    const Bucket found = steps::find_bucket(db, name);
+    if (found.versioning != Versioning::enabled) {
+      throw Error(Code::invalid_bucket_state, "Versioning must be enabled on the bucket before object lock can be.");
+    }
+    db.run("UPDATE buckets SET object_lock = 1, default_retention = ? WHERE id = ?",
+           sql::Bytes{encode_default_retention(retention)}, found.id);
+  });
+}
+
+LifecycleRules steps::lifecycle_of(sql::Connection& db, const Bucket& bucket) {
+  if (!bucket.has_lifecycle) return {};
+  return decode_lifecycle(get_setting(db, bucket.id, kLifecycle).value());
+}
+
+Future<LifecycleRules> Catalog::lifecycle(std::string bucket) {
+  return database_->read([name = std::move(bucket)](sql::Connection& db) {
+    return steps::lifecycle_of(db, steps::find_bucket(db, name));
+  });
+}
+
+Future<> Catalog::set_lifecycle(std::string bucket, LifecycleRules rules) {
+  return database_->write([name = std::move(bucket), rules = std::move(rules)](sql::Connection& db) {
+    const layout::BucketId id = steps::bucket_id(db, name);
+    steps::put_setting(db, id, kLifecycle, rules.empty() ? std::nullopt : std::optional(encode_lifecycle(rules)));
+    db.run("UPDATE buckets SET has_lifecycle = ? WHERE id = ?", !rules.empty(), id);
+  });
+}
+
+}  // namespace crowfly::gateway

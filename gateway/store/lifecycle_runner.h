@@ -1,0 +1,26 @@
+#pragma once
+
+#include "gateway/async/task.h"
+#include "gateway/catalog/catalog.h"
+#include "gateway/space/sweeper.h"
+
+namespace crowfly::gateway {
+
+// Carries out buckets' lifecycle rules, in passes over the keys that they cover. A restart begins a new pass.
+class LifecycleRunner {
+ public:
+  LifecycleRunner(Catalog& catalog, Clock clock) : catalog_(catalog), clock_(std::move(clock)) {}
+
+  // A bounded share of a pass, or nothing while it rests between two. For one caller at a time.
+  Task<> tend(WallTime now);
+
+ private:
+  Catalog& catalog_;
+  const Clock clock_;
+  LifecycleCursor cursor_;
+  layout::Instant searching_{};
+  layout::Instant rests_until_{};
+  size_t removed_ = 0;
+};
+
+}  // namespace crowfly::gateway
