@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <boost/locale/encoding_utf.hpp>
 #include <boost/url/authority_view.hpp>
+#include <boost/url/grammar/ci_string.hpp>
+#include <boost/url/parse.hpp>
 #include <boost/url/pct_string_view.hpp>
 
 #include "gateway/http/server.h"
@@ -47,13 +49,33 @@ bool is_text(std::string_view bytes) {
   return bytes.find('\0') == bytes.npos && as_text(bytes) == bytes;
 }
 
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) letter = boost::urls::grammar::to_lower(letter);
+  return lower;
+}
+
+std::string_view trimmed(std::string_view text) {
+  text.remove_prefix(std::min(text.size(), text.find_first_not_of(" \t")));
+  return text.substr(0, text.find_last_not_of(" \t") + 1);
+}
+
+std::optional<std::string> with_query(std::string_view url, const std::string& encoded_query) {
+  const auto parsed = boost::urls::parse_uri(url);
+  if (!parsed || parsed->encoded_host().empty() ||
+      (parsed->scheme_id() != boost::urls::scheme::http && parsed->scheme_id() != boost::urls::scheme::https)) {
+    return std::nullopt;
+  }
+  return std::string(url).insert(std::min(url.size(), url.find('#')),
+                                 (parsed->has_query() ? '&' : '?') + encoded_query);
+}
+
 std::vector<std::string_view> split_list(std::string_view text, char separator) {
   std::vector<std::string_view> items;
   while (!text.empty()) {
-    std::string_view item = text.substr(0, text.find(separator));
+    const std::string_view item = text.substr(0, text.find(separator));
     text.remove_prefix(std::min(text.size(), item.size() + 1));
-    item.remove_prefix(std::min(item.size(), item.find_first_not_of(" \t")));
-    if (!item.empty()) items.push_back(item.substr(0, item.find_last_not_of(" \t") + 1));
+    if (const std::string_view kept = trimmed(item); !kept.empty()) items.push_back(kept);
   }
   return items;
 }

@@ -27,6 +27,12 @@ bool is_text(std::string_view bytes);
 // With whatever is not UTF-8 left out.
 std::string as_text(std::string_view bytes);
 
+std::string lower_case(std::string_view text);    // Of ASCII's letters.
+std::string_view trimmed(std::string_view text);  // Of spaces and tabs.
+
+// With these at the end of its query. Nothing unless it is an http or https URL.
+std::optional<std::string> with_query(std::string_view url, const std::string& encoded_query);
+
 // Each trimmed of blanks; empty ones are left out.
 std::vector<std::string_view> split_list(std::string_view text, char separator);
 

@@ -1,6 +1,5 @@
 #include "gateway/s3/errors.h"
 
-#include "gateway/s3/call.h"
 #include "gateway/s3/xml.h"
 #include "sdk/engine/error.h"
 
@@ -24,6 +23,7 @@ constexpr OnTheWire kErrors[] = {
     {Code::bucket_already_owned_by_you, 409, "BucketAlreadyOwnedByYou"},
     {Code::bucket_not_empty, 409, "BucketNotEmpty"},
     {Code::content_sha256_mismatch, 400, "XAmzContentSHA256Mismatch"},
+    {Code::encryption_configuration_not_found, 404, "ServerSideEncryptionConfigurationNotFoundError"},
     {Code::entity_too_large, 400, "EntityTooLarge"},
     {Code::entity_too_small, 400, "EntityTooSmall"},
     {Code::header_section_too_large, 400, "RequestHeaderSectionTooLarge"},
@@ -51,11 +51,13 @@ constexpr OnTheWire kErrors[] = {
     {Code::invalid_uri, 400, "InvalidURI"},
     {Code::key_too_long, 400, "KeyTooLongError"},
     {Code::layout_expired, 410, "LayoutExpired"},
+    {Code::malformed_acl, 400, "MalformedACLError"},
     {Code::malformed_json, 400, "MalformedJSON"},
     {Code::malformed_post_request, 400, "MalformedPOSTRequest"},
     {Code::malformed_trailer, 400, "MalformedTrailerError"},
     {Code::malformed_xml, 400, "MalformedXML"},
     {Code::max_message_length_exceeded, 400, "MaxMessageLengthExceeded"},
+    {Code::max_post_pre_data_length_exceeded, 400, "MaxPostPreDataLengthExceededError"},
     {Code::metadata_too_large, 400, "MetadataTooLarge"},
     {Code::method_not_allowed, 405, "MethodNotAllowed"},
     {Code::missing_content_length, 411, "MissingContentLength"},
@@ -69,11 +71,13 @@ constexpr OnTheWire kErrors[] = {
     {Code::no_such_tag_set, 404, "NoSuchTagSet"},
     {Code::no_such_upload, 404, "NoSuchUpload"},
     {Code::no_such_version, 404, "NoSuchVersion"},
+    {Code::no_such_website_configuration, 404, "NoSuchWebsiteConfiguration"},
     {Code::not_implemented, 501, "NotImplemented"},
     {Code::object_lock_configuration_not_found, 404, "ObjectLockConfigurationNotFoundError"},
     {Code::outcome_unknown, 410, "OutcomeUnknown"},
     {Code::ownership_controls_not_found, 404, "OwnershipControlsNotFoundError"},
     {Code::precondition_failed, 412, "PreconditionFailed"},
+    {Code::replication_configuration_not_found, 404, "ReplicationConfigurationNotFoundError"},
     {Code::request_time_too_skewed, 403, "RequestTimeTooSkewed"},
     {Code::request_timeout, 400, "RequestTimeout"},
     {Code::reservation_ended, 410, "ReservationEnded"},
@@ -107,13 +111,6 @@ Code code_of(engine::Fault fault) {
 
 Error to_error(const std::exception_ptr& exception) try {
   std::rethrow_exception(exception);
-} catch (const FoundDeleteMarker& found) {
-  Fields headers{{"x-amz-delete-marker", "true"}, {"x-amz-version-id", to_text(found.version)}};
-  if (found.code() == Code::method_not_allowed) {
-    headers.emplace_back("Allow", "DELETE");
-    headers.emplace_back("Last-Modified", http::http_date(seconds_of(found.modified_at)));
-  }
-  return Error(found.code(), found.what(), found.details()).with_headers(std::move(headers));
 } catch (const Error& error) {
   return error;
 } catch (const engine::Error& error) {
@@ -122,11 +119,9 @@ Error to_error(const std::exception_ptr& exception) try {
   return {Code::internal_error, error.what()};
 }
 
-std::string_view name_of(Code code) { return kErrors[static_cast<size_t>(code)].name; }
-
 http::Response error_response(const Error& error, const std::string& resource, const std::string& request_id) {
   XmlReply reply("Error", /*in_s3_namespace=*/false);
-  reply.add("Code", name_of(error.code()));
+  reply.add("Code", kErrors[static_cast<size_t>(error.code())].name);
   reply.add("Message", http::as_text(error.what()));
   for (const auto& [name, value] : error.details()) reply.add(name.c_str(), http::as_text(value));
   reply.add("Resource", resource);
