@@ -10,7 +10,7 @@ import pytest
 
 from harness.clients import CONDA, PYPI, Client
 from harness.command import Command
-from harness.objects import random_bytes
+from harness.objects import assert_same, random_bytes
 from harness.tree import FILES, LARGE, assert_bucket_holds, assert_folder_holds, write_files
 
 PROGRAMS = Path(__file__).with_name("programs")
@@ -37,10 +37,14 @@ def test_s3fs_uses_a_bucket_as_a_file_system(client, bucket, tree, work, tmp_pat
     assert_the_direct_path_reads(bucket, "moved/", tmp_path / "direct")
 
 
-def test_pyarrow_keeps_a_partitioned_data_set(client, bucket):
+def test_pyarrow_keeps_a_partitioned_data_set(client, bucket, work):
     client(Client, PYPI / "python")(PROGRAMS / "with_pyarrow.py", bucket.name)
+    largest = "a data set/city=Z%C3%BCrich/year=2025/part-0.parquet"
     assert len([key for key in bucket.keys() if key.endswith(".parquet")]) == 9
-    assert bucket.head("a data set/city=Z%C3%BCrich/year=2025/part-0.parquet", PartNumber=1)["PartsCount"] > 1
+    assert bucket.head(largest, PartNumber=1)["PartsCount"] > 1
+    assert_same(
+        Command(bucket.gateway, work).run("cat", "--path", "direct", bucket.uri(largest))[0], bucket.get(largest)
+    )
 
 
 def safetensors(shapes):

@@ -1,9 +1,10 @@
 import json
 
+from harness.command import Command
 from harness.tree import EMPTY_FOLDERS, FILES, LARGE, assert_folder_holds, empty_folders_in, write_files
 
 
-def test_restic_backs_up_prunes_checks_and_restores(restic, bucket, tree, work):
+def test_restic_backs_up_prunes_checks_and_restores(restic, bucket, tree, work, tmp_path):
     restic.environment["RESTIC_REPOSITORY"] = f"s3:{bucket.gateway.url}/{bucket.name}/a repository"
     restic.folder = tree
     restic("init")
@@ -23,3 +24,8 @@ def test_restic_backs_up_prunes_checks_and_restores(restic, bucket, tree, work):
     restic("restore", "latest", "--target", work)
     assert_folder_holds(work, FILES | changes)
     assert empty_folders_in(work) == EMPTY_FOLDERS
+
+    Command(bucket.gateway, tmp_path)("cp", "--path", "direct", "-r", bucket.uri("a repository"), "copy")
+    assert "no errors were found" in restic(
+        "check", "--no-lock", "--read-data", RESTIC_REPOSITORY=str(tmp_path / "copy")
+    )
