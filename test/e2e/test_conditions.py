@@ -161,8 +161,8 @@ def test_one_of_twenty_racing_puts_copies_and_completions_wins(bucket):
 
 def test_a_delete_whose_condition_fails_deletes_nothing(bucket):
     bucket.put("key", b"old")
-    assert bucket.request("DELETE", "key", headers={"if-match": OTHER}).status in (412, 501)
+    assert bucket.request("DELETE", "key", headers={"if-match": OTHER}).error == (412, "PreconditionFailed")
     body = f"<Delete><Object><Key>key</Key><ETag>{OTHER}</ETag></Object></Delete>".encode()
     reply = bucket.request("POST", query={"delete": ""}, body=body, headers={"content-md5": checksum("MD5", body)})
-    assert reply.text("Code") in ("PreconditionFailed", "NotImplemented")
+    assert reply.text("Code") == "PreconditionFailed"
     assert bucket.get("key") == b"old"
