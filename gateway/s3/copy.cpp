@@ -18,13 +18,14 @@ CopyRequest copy_request(const Call& call, Destination destination) {
     return invalid_argument("x-amz-copy-source", given, "The copy source must be bucket/key, percent-encoded.");
   };
   // Here, unlike in a request's own path, S3 reads a plus sign as a space.
-  const std::string url = boost::algorithm::replace_all_copy(given.starts_with('/') ? given : '/' + given, "+", "%20");
+  const std::string url = boost::algorithm::replace_all_copy('/' + given, "+", "%20");
   http::Target source;
   try {
     source = http::Target::parse(url);
   } catch (const Error&) {
     throw malformed();
   }
+  if (source.path.starts_with("//")) source.path.erase(0, 1);  // A leading slash is optional, and may be encoded.
   const auto version = find(source.query, "versionId");
   const size_t slash = source.path.find('/', 1);
   if (slash == source.path.npos || slash + 1 == source.path.size()) throw malformed();

@@ -1,0 +1,78 @@
+"""Data folders that earlier releases wrote open whole.
+
+To add one: CROWFLY_BIN=THAT_RELEASE/build/bin python test_upgrade.py NEW_FOLDER released/NAME.tar.gz
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness.direct import DirectClient
+from harness.gateway import Gateway
+from harness.objects import MIB, Bucket, Upload, checksum, multipart_etag_of
+from harness.process import wait_until
+from harness.versions import set_versioning, versions_in
+
+ARCHIVES = Path(__file__).with_name("released")
+KEY = {"CROWFLY_ROOT_ACCESS_KEY": "UPGRADETEST", "CROWFLY_ROOT_SECRET_KEY": "not-a-secret-of-anything"}
+FLAGS = ["--embedded-size", "64MiB", "--lease", "1s"]
+PARTS = [b"0123456789abcdefghi" * (5 * MIB // 19 + 1), b"the end"]
+OBJECTS = {
+    "copy": b"".join(PARTS),
+    "direct": b"straight to the blocks " * 100_000,
+    "empty": b"",
+    "parts": b"".join(PARTS),
+    "plain/é +%": b"plain",
+}
+
+
+def fill(bucket):
+    bucket.put("empty", b"")
+    bucket.put("plain/é +%", b"replaced")
+    bucket.put("plain/é +%", b"plain", ContentType="text/plain", Metadata={"a": "b"}, ChecksumAlgorithm="SHA256")
+    bucket.put_parts("parts", PARTS, ChecksumAlgorithm="CRC32")
+    bucket.copy_object(Key="copy", CopySource=f"{bucket.name}/parts")
+    DirectClient(bucket).put("direct", OBJECTS["direct"])
+    Upload(bucket, "unfinished", Metadata={"begun": "before"}).put(1, b"one part")
+
+
+@pytest.mark.parametrize("archive", ["catalog-1.tar.gz"])
+def test_all_that_a_release_stored_is_there_and_can_be_built_on(own, tmp_path, archive):
+    subprocess.run(["tar", "-xf", ARCHIVES / archive, "--no-same-owner", "-C", tmp_path], check=True)
+    gateway = own(Gateway, *FLAGS, variables=KEY, data=tmp_path / "data").start()
+    bucket = Bucket(gateway, "stored")
+    direct = DirectClient(bucket)
+    assert versions_in(bucket) == [(key, "null", False, True) for key in OBJECTS]
+    for key, data in OBJECTS.items():
+        assert bucket.get(key, ChecksumMode="ENABLED") == data == direct.read(direct.layout(key))
+    head = bucket.head("plain/é +%", ChecksumMode="ENABLED")
+    assert (head["ContentType"], head["Metadata"]) == ("text/plain", {"a": "b"})
+    assert head["ChecksumSHA256"] == checksum("SHA256", b"plain")
+    assert (bucket.head("copy")["ETag"], bucket.get("copy", PartNumber=2)) == (multipart_etag_of(PARTS), PARTS[1])
+
+    set_versioning(bucket, "Enabled")
+    [upload] = bucket.list_multipart_uploads()["Uploads"]
+    names = {"Key": "unfinished", "UploadId": upload["UploadId"]}
+    [part] = bucket.list_parts(**names)["Parts"]
+    bucket.complete_multipart_upload(**names, MultipartUpload={"Parts": [{"PartNumber": 1, "ETag": part["ETag"]}]})
+    assert (bucket.get("unfinished"), bucket.head("unfinished")["Metadata"]) == (b"one part", {"begun": "before"})
+    bucket.put("parts", b"newer")
+    gateway.restart()
+    assert bucket.get("parts", VersionId="null") == OBJECTS["parts"]
+
+    for key, version, *_ in versions_in(bucket):
+        bucket.delete_object(Key=key, VersionId=version)
+    wait_until(lambda: gateway.space("live") + gateway.space("retired") == 0, "the space to come back")
+    gateway.assert_extents_partition_devices()
+
+
+if __name__ == "__main__":
+    writer = Gateway(Path(sys.argv[1]), *FLAGS, variables=KEY).start()
+    try:
+        fill(Bucket(writer, "stored"))
+    finally:
+        writer.stop()
+    pack = ["tar", "--sparse", "--owner=0", "--group=0", "--numeric-owner", "-czf", sys.argv[2]]
+    subprocess.run([*pack, "-C", writer.data.parent, "data"], check=True)
