@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "layout/placement.h"
+
 namespace crowfly::gateway {
 namespace {
 
@@ -12,19 +14,20 @@ constexpr uint64_t kFirstSegmentBytes = 32 << 20;
 }  // namespace
 
 Task<> BlobUpload::receive(Source& source) {
-  const uint64_t size = source.size();
-  for (uint64_t offset = 0; offset < size;) {
+  while (received_ < source.size()) {
     while (!writes_.empty() &&
            (writes_.size() >= window_ || writes_.front().done.await_ready() || !buffers_.plentiful())) {
       co_await finish_oldest();
     }
-    Write write{buffers_.take(size - offset)};
-    const std::span<std::byte> bytes = write.buffer.bytes;
+    Write write{buffers_.take(source.size() - received_)};
+    std::span<std::byte> bytes = write.buffer.bytes;
     co_await source.fill(bytes);
-    while (writer_.capacity() < offset + bytes.size()) co_await extend(size);
-    writer_.write(offset, bytes, write.done.when_done());
+    bytes = bytes.first(std::min<uint64_t>(bytes.size(), source.size() - received_));
+    if (bytes.empty()) break;
+    while (writer_.capacity() < received_ + bytes.size()) co_await extend(source.size());
+    writer_.write(received_, bytes, write.done.when_done());
     writes_.push_back(std::move(write));
-    offset += bytes.size();
+    received_ += bytes.size();
   }
 }
 
@@ -49,8 +52,9 @@ Task<> BlobUpload::finish_oldest() {
 Task<NewBlob> BlobUpload::flush() {
   while (!writes_.empty()) co_await finish_oldest();
   Future<> flushed;
-  writer_.finish(writer_.capacity(), flushed.when_done());
+  writer_.finish(received_, flushed.when_done());
   co_await flushed;
+  if (!placements_.empty() && placements_.back().segment.end() > received_) co_await give_back_tail();
   NewBlob blob{new_blob_id(), writer_.segments()};
   for (const Placement& placement : placements_) {
     for (const auto& arena : placement.arenas) {
@@ -60,6 +64,19 @@ Task<NewBlob> BlobUpload::flush() {
     }
   }
   co_return blob;
+}
+
+// A segment is placed only for bytes that have come, so the last alone can be too long.
+Task<> BlobUpload::give_back_tail() {
+  Placement& last = placements_.back();
+  const std::vector<std::shared_ptr<Arena>> arenas = last.arenas;
+  const std::vector<layout::Extent> unused = layout::shorten(last.segment, received_ - last.segment.offset);
+  last.arenas.resize(last.segment.shards.size());
+  for (const auto& arena : arenas) {
+    std::vector<layout::Extent> extents = unused;
+    std::erase_if(extents, [&arena](const layout::Extent& extent) { return extent.device != arena->device(); });
+    co_await arenas_.give_back(arena, std::move(extents));
+  }
 }
 
 Task<> BlobUpload::abandon() {

@@ -28,6 +28,7 @@ class BlobUpload {
 
   Task<> extend(uint64_t size);
   Task<> finish_oldest();
+  Task<> give_back_tail();
 
   Arenas& arenas_;
   Buffers& buffers_;
@@ -35,6 +36,7 @@ class BlobUpload {
   engine::BlobWriter writer_;
   std::vector<Placement> placements_;
   size_t shards_ = 0;
+  uint64_t received_ = 0;
   std::deque<Write> writes_;
 };
 

@@ -12,8 +12,10 @@ namespace crowfly::gateway {
 class Source {
  public:
   virtual ~Source() = default;
+  // A source that does not know its size gives the most that it may be, and lowers that in the fill() that finds its
+  // end.
   virtual uint64_t size() const = 0;
-  virtual Task<> fill(std::span<std::byte> buffer) = 0;  // All of it, or throws.
+  virtual Task<> fill(std::span<std::byte> buffer) = 0;  // All of it that lies within size(), or throws.
   // After the last byte. Throws unless they were what the sender said.
   virtual Task<Summary> finish() = 0;
 };
