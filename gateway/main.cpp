@@ -91,7 +91,7 @@ void serve(const Settings& settings) {
   });
   Metrics metrics;
   s3::Service service({catalog, store, arenas, engine, metrics, host_names, root_key, settings.region, settings.lease,
-                       local.export_to_clients(devices, host_names)});
+                       local.export_to_clients(devices, host_names), settings.domains});
   {
     const auto pause = std::min<std::chrono::milliseconds>(settings.lease / 10, 1s);
     const Chore sweeping("sweeping", pause, [&] { return sweeper.sweep(); });

@@ -8,6 +8,7 @@
 #include <boost/algorithm/string.hpp>
 #include <functional>
 
+#include "gateway/http/domains.h"
 #include "gateway/http/target.h"
 
 namespace crowfly::gateway {
@@ -108,6 +109,8 @@ std::vector<Setting> describe(Settings& to) {
       {"tls-cert", "FILE", "Serve HTTPS with this PEM certificate chain.",
        [&](Text text) { to.server.tls_certificate_file = text; }},
       {"tls-key", "FILE", "The certificate's PEM key.", [&](Text text) { to.server.tls_key_file = text; }},
+      {"domain", "NAME", "Serve each bucket at BUCKET.NAME too; repeat it for each name (none).",
+       [&](Text text) { to.domains.push_back(http::parse_domain(text)); }, Shape::list},
       {"region", "NAME", "The region that buckets report (us-east-1).", [&](Text text) { to.region = text; }},
       {"lease", "TIME", "How long a layout or reservation is good for, and so how long freed space waits (30s).",
        [&](Text text) { to.lease = duration(text, std::chrono::seconds(1)); }},

@@ -21,6 +21,7 @@ struct Settings {
   std::optional<uint64_t> embedded_bytes;
   http::Endpoint embedded_listen{"127.0.0.1", 0};
   std::string host_nqn;
+  std::vector<std::string> domains;
   std::string region = "us-east-1";
   std::chrono::milliseconds lease{30'000};
   std::chrono::milliseconds device_timeout{30'000};

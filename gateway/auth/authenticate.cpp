@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "gateway/auth/steps.h"
+
 namespace crowfly::gateway::auth {
 namespace {
 
@@ -21,10 +23,6 @@ struct Claim {
 
 Claim claim_in_header(std::string_view authorization, const Fields& headers, http::Seconds now) {
   Claim claim{.malformed = Code::authorization_header_malformed};
-  if (authorization.starts_with("AWS ")) {
-    throw Error(Code::invalid_request,
-                "The authorization mechanism you have provided is not supported. Please use AWS4-HMAC-SHA256.");
-  }
   if (authorization.substr(0, authorization.find(' ')) != sigv4::kAlgorithm) {
     throw Error(Code::invalid_argument, "Unsupported Authorization Type; use AWS4-HMAC-SHA256.");
   }
@@ -38,19 +36,7 @@ Claim claim_in_header(std::string_view authorization, const Fields& headers, htt
     throw Error(claim.malformed, "The Authorization header needs Credential, SignedHeaders and Signature.");
   }
 
-  const auto amz_date = find(headers, "x-amz-date");
-  const std::string_view date = amz_date ? *amz_date : find(headers, "date").value_or("");
-  auto time = http::parse_basic_date(date);
-  claim.signature.time = date;
-  if (!time) {
-    time = http::parse_http_date(date);
-    if (time) claim.signature.time = http::basic_date(*time);
-  }
-  if (!time) throw Error(Code::access_denied, "AWS authentication requires a valid Date or x-amz-date header");
-  if (std::chrono::abs(*time - now) > kMaxSkew) {
-    throw Error(Code::request_time_too_skewed, "The request's time is more than 15 minutes from the gateway's.",
-                {{"RequestTime", claim.signature.time}, {"ServerTime", http::iso_date(now)}});
-  }
+  claim.signature.time = check_request_time(headers, now);
 
   const auto payload_hash = find(headers, "x-amz-content-sha256");
   if (!payload_hash)
@@ -80,7 +66,7 @@ Claim claim_in_query(const Fields& query, const Fields& headers, http::Seconds n
     throw Error(claim.malformed, "X-Amz-Expires must be a number of seconds, at most a week's: 604800.");
   }
   if (now + kMaxSkew < *time) throw Error(Code::access_denied, "Request is not valid yet");
-  if (now > *time + seconds(*expires)) throw Error(Code::access_denied, "Request has expired");
+  check_expiry(*time + seconds(*expires), now);
 
   const auto in_header =
       claim.signature.covers("x-amz-content-sha256") ? find(headers, "x-amz-content-sha256") : std::nullopt;
@@ -147,6 +133,28 @@ bool same_signature(std::string_view given, std::string_view right) {
   return given.size() == right.size() && CRYPTO_memcmp(given.data(), right.data(), right.size()) == 0;
 }
 
+std::string check_request_time(const Fields& headers, http::Seconds now) {
+  const std::string_view date = find(headers, "x-amz-date").value_or(find(headers, "date").value_or(""));
+  const auto basic = http::parse_basic_date(date);
+  const auto time = basic ? basic : http::parse_http_date(date);
+  if (!time || *time < http::Seconds()) {
+    throw Error(Code::access_denied, "AWS authentication requires a valid Date or x-amz-date header");
+  }
+  if (std::chrono::abs(*time - now) > kMaxSkew) {
+    throw Error(Code::request_time_too_skewed, "The request's time is more than 15 minutes from the gateway's.",
+                {{"RequestTime", std::string(date)},
+                 {"ServerTime", http::iso_date(now)},
+                 {"MaxAllowedSkewMilliseconds", std::to_string(std::chrono::milliseconds(kMaxSkew).count())}});
+  }
+  return basic ? std::string(date) : http::basic_date(*time);
+}
+
+void check_expiry(http::Seconds expires_at, http::Seconds now) {
+  if (now < expires_at) return;
+  throw Error(Code::access_denied, "Request has expired",
+              {{"Expires", http::iso_date(expires_at)}, {"ServerTime", http::iso_date(now)}});
+}
+
 void check_access_key(std::string_view given, const AccessKey& key) {
   if (given == key.id) return;
   throw Error(Code::invalid_access_key_id, "The AWS Access Key Id you provided does not exist in our records.",
@@ -160,18 +168,18 @@ Error wrong_signature(Fields details) {
           std::move(details)};
 }
 
-Signature authenticate(const http::Request& request, const http::Target& target, const AccessKey& key,
-                       http::Seconds now) {
-  const auto authorization = find(request.headers, "authorization");
+Signature authenticate(const http::Request& request, const http::Target& target, std::string_view bucket_in_host,
+                       const AccessKey& key, http::Seconds now) {
+  const std::string_view authorization = find(request.headers, "authorization").value_or("");
   const bool in_query = find(target.query, "X-Amz-Algorithm") || find(target.query, "X-Amz-Signature");
   const bool is_v2 = find(target.query, "Signature").has_value();
-  const int ways = int{authorization.has_value()} + int{in_query} + int{is_v2};
+  const int ways = int{!authorization.empty()} + int{in_query} + int{is_v2};
   if (ways == 0) throw Error(Code::access_denied, "Access Denied: the request is not signed.");
   if (ways > 1) throw Error(Code::invalid_argument, "Only one auth mechanism allowed.");
-  if (is_v2) return authenticate_v2(request, target, key, now);
+  if (is_v2 || authorization.starts_with("AWS ")) return authenticate_v2(request, target, bucket_in_host, key, now);
 
   Claim claim = in_query ? claim_in_query(target.query, request.headers, now)
-                         : claim_in_header(*authorization, request.headers, now);
+                         : claim_in_header(authorization, request.headers, now);
   const sigv4::Scope scope = parse_credential(claim);
   Signature& signature = claim.signature;
   check_access_key(signature.access_key, key);
@@ -193,6 +201,47 @@ Signature authenticate(const http::Request& request, const http::Target& target,
   if (!in_query) signed_request.canonical_query = target.raw_query;
   if (matches()) return signature;
   throw wrong_signature({{"AWSAccessKeyId", signature.access_key}, {"CanonicalRequest", expected}});
+}
+
+Signature authenticate_form(const Fields& fields, const AccessKey& key) {
+  const auto field = [&fields](const std::string& name) {
+    if (const auto value = find(fields, http::lower_case(name))) return std::string(*value);
+    throw Error(Code::invalid_argument,
+                "Bucket POST must contain a field named '" + name + "'. If it is specified, put it before the file.",
+                {{"ArgumentName", name}});
+  };
+  const bool is_v4 =
+      find(fields, "x-amz-algorithm") || find(fields, "x-amz-credential") || find(fields, "x-amz-signature");
+  const bool is_v2 = find(fields, "awsaccesskeyid") || find(fields, "signature");
+  if (!is_v4 && !is_v2) throw Error(Code::access_denied, "Access Denied: the form is not signed.");
+
+  const std::string policy = field("policy");
+  Claim claim{.malformed = Code::invalid_argument};
+  Signature& signature = claim.signature;
+  std::string right;
+  if (is_v4) {
+    if (field("X-Amz-Algorithm") != sigv4::kAlgorithm) {
+      throw Error(claim.malformed, "X-Amz-Algorithm must be AWS4-HMAC-SHA256.");
+    }
+    claim.credential = field("X-Amz-Credential");
+    signature.value = field("X-Amz-Signature");
+    signature.time = field("X-Amz-Date");
+    if (!http::parse_basic_date(signature.time))
+      throw Error(claim.malformed, "X-Amz-Date must be like 20261225T120000Z.");
+    signature.signer = signer_for(key.secret, parse_credential(claim));
+    right = signature.signer->sign_policy(policy);
+  } else {
+    signature.access_key = field("AWSAccessKeyId");
+    signature.value = field("Signature");
+    right = sign_v2(key.secret, policy);
+  }
+  check_access_key(signature.access_key, key);
+  if (!same_signature(signature.value, right)) {
+    throw wrong_signature({{"AWSAccessKeyId", signature.access_key}, {"StringToSign", policy}});
+  }
+  signature.presigned = true;
+  signature.payload_hash = sigv4::kUnsignedPayload;
+  return signature;
 }
 
 }  // namespace crowfly::gateway::auth

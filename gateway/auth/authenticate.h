@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "gateway/auth/root_key.h"
 #include "gateway/http/dates.h"
@@ -23,21 +24,21 @@ struct Signature {
   std::string time;
   std::string value;
 
+  // Version 2 signs only some of the query. These are the rest.
+  std::vector<std::string> unsigned_parameters;
+
   bool covers(std::string_view header) const;
 };
 
-// Checks a request's signature, in its header or its query. Throws Error.
-Signature authenticate(const http::Request& request, const http::Target& target, const AccessKey& key,
-                       http::Seconds now);
+// Checks a request's signature, of Version 4 or 2, in its header or its query. `bucket_in_host` is empty for a
+// path-style request. Throws Error, as do those below.
+Signature authenticate(const http::Request& request, const http::Target& target, std::string_view bucket_in_host,
+                       const AccessKey& key, http::Seconds now);
 
-// The same for a URL presigned with Signature Version 2, as boto3 still makes by default.
-Signature authenticate_v2(const http::Request& request, const http::Target& target, const AccessKey& key,
-                          http::Seconds now);
+// Checks the signature of a browser form's policy, and nothing that the policy says. Names are in lower case.
+Signature authenticate_form(const Fields& fields, const AccessKey& key);
 
 // Takes the same time wherever they differ.
 bool same_signature(std::string_view given, std::string_view right);
-
-void check_access_key(std::string_view given, const AccessKey& key);
-Error wrong_signature(Fields details = {});
 
 }  // namespace crowfly::gateway::auth

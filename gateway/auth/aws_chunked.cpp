@@ -4,6 +4,7 @@
 #include <boost/algorithm/string/case_conv.hpp>
 #include <cstring>
 
+#include "gateway/auth/steps.h"
 #include "layout/text.h"
 
 namespace crowfly::gateway::auth {

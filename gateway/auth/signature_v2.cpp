@@ -2,80 +2,136 @@
 #include <openssl/hmac.h>
 
 #include <algorithm>
-#include <boost/algorithm/string/case_conv.hpp>
 #include <map>
 
-#include "gateway/auth/authenticate.h"
+#include "gateway/auth/steps.h"
 #include "layout/text.h"
 
 namespace crowfly::gateway::auth {
 namespace {
 
-// Version 2 leaves other parameters unsigned. Any of those that chooses an operation must be refused with it.
-bool is_signed_parameter(std::string_view name) {
-  static constexpr std::string_view kNames[] = {
+// Version 2 signs only the parameters that it lists. Some signers' lists, botocore's among them, lack the later ones.
+enum class Vintage { early, late };
+
+bool is_signed_parameter(std::string_view name, Vintage vintage) {
+  static constexpr std::string_view kEarly[] = {
       "accelerate",  "acl",      "analytics",   "cors",           "delete",       "inventory",
       "lifecycle",   "location", "logging",     "metrics",        "notification", "object-lock",
       "partNumber",  "policy",   "replication", "requestPayment", "restore",      "select",
       "select-type", "tagging",  "torrent",     "uploadId",       "uploads",      "versionId",
       "versioning",  "versions", "website"};
-  return name.starts_with("response-") || std::find(std::begin(kNames), std::end(kNames), name) != std::end(kNames);
+  static constexpr std::string_view kLate[] = {"attributes",   "encryption",        "legal-hold", "ownershipControls",
+                                               "policyStatus", "publicAccessBlock", "retention"};
+  return name.starts_with("response-") || std::ranges::count(kEarly, name) > 0 ||
+         (vintage == Vintage::late && std::ranges::count(kLate, name) > 0);
 }
 
-std::string signed_headers(const http::Request& request, const http::Target& target, std::string_view expires) {
+// What a request says of its own signature, and each way that signers write the line for its time.
+struct Claim {
+  std::string_view access_key;
+  std::string_view signature;
+  std::vector<std::string_view> times;
+};
+
+Claim claim_in_header(std::string_view credential, const Fields& headers, http::Seconds now) {
+  const size_t colon = credential.rfind(':');
+  if (colon == credential.npos || colon == 0 || colon + 1 == credential.size()) {
+    throw Error(Code::invalid_argument, "AWS authorization header is invalid. Expected AwsAccessKeyId:signature",
+                {{"ArgumentName", "Authorization"}});
+  }
+  check_request_time(headers, now);
+  Claim claim{credential.substr(0, colon), credential.substr(colon + 1)};
+  // AWS says that x-amz-date leaves the line empty. botocore fills it all the same.
+  if (find(headers, "x-amz-date")) claim.times.emplace_back();
+  if (const auto date = find(headers, "date")) claim.times.push_back(*date);
+  return claim;
+}
+
+Claim claim_in_query(const Fields& query, http::Seconds now) {
+  const auto access_key = find(query, "AWSAccessKeyId");
+  const std::string_view expires = find(query, "Expires").value_or("");
+  const auto expires_at = http::parse_number(expires);
+  if (!access_key || !expires_at) {
+    throw Error(Code::access_denied, "A presigned URL needs the parameters Signature, Expires and AWSAccessKeyId.");
+  }
+  check_expiry(http::Seconds(std::chrono::seconds(std::min<uint64_t>(*expires_at, INT64_MAX))), now);
+  return {*access_key, *find(query, "Signature"), {expires}};
+}
+
+std::string signed_headers(const http::Request& request, const http::Target& target, std::string_view time) {
   std::map<std::string, std::string> fields;
   for (const auto& [name, value] : request.headers) fields[name].append(fields[name].empty() ? "" : ",").append(value);
   // The signer copies the headers that it signed into the query, where they stand in for any that are not sent.
-  for (const auto& [name, value] : target.query) fields.try_emplace(boost::algorithm::to_lower_copy(name), value);
+  for (const auto& [name, value] : target.query) fields.try_emplace(http::lower_case(name), value);
   std::string text = request.method + '\n' + fields["content-md5"] + '\n' + fields["content-type"] + '\n';
-  text.append(expires).append("\n");
+  text.append(time).append("\n");
   for (const auto& [name, value] : fields) {
     if (name.starts_with("x-amz-")) text.append(name).append(":").append(value).append("\n");
   }
   return text;
 }
 
-std::string signed_query(Fields query) {
+// Always with the bucket first. Signers end one that names a bucket alone with a slash, or not.
+std::vector<std::string> signed_paths(const http::Target& target, std::string_view bucket_in_host) {
+  std::string path = bucket_in_host.empty() ? "" : '/' + std::string(bucket_in_host);
+  path += target.raw_path;
+  if (path.rfind('/') == 0 && path.size() > 1) return {path, path + '/'};
+  return {path};
+}
+
+std::string signed_query(Fields query, Vintage vintage) {
   std::stable_sort(query.begin(), query.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
   std::string text;
   for (const auto& [name, value] : query) {
-    if (!is_signed_parameter(name)) continue;
+    if (!is_signed_parameter(name, vintage)) continue;
     text.append(text.empty() ? "?" : "&").append(name).append(value.empty() ? "" : "=").append(value);
   }
   return text;
 }
 
-std::string sign(const std::string& secret, const std::string& text) {
+Vintage verify(const Claim& claim, const http::Request& request, const http::Target& target,
+               std::string_view bucket_in_host, const AccessKey& key) {
+  check_access_key(claim.access_key, key);
+  std::string expected;
+  for (const Vintage vintage : {Vintage::late, Vintage::early}) {
+    for (const std::string_view time : claim.times) {
+      for (const std::string& path : signed_paths(target, bucket_in_host)) {
+        const std::string text = signed_headers(request, target, time) + path + signed_query(target.query, vintage);
+        if (same_signature(claim.signature, sign_v2(key.secret, text))) return vintage;
+        if (expected.empty()) expected = text;
+      }
+    }
+  }
+  throw wrong_signature({{"AWSAccessKeyId", key.id}, {"StringToSign", expected}});
+}
+
+}  // namespace
+
+std::string sign_v2(const std::string& secret, const std::string& text) {
   std::string digest(20, '\0');
   HMAC(EVP_sha1(), secret.data(), static_cast<int>(secret.size()), reinterpret_cast<const unsigned char*>(text.data()),
        text.size(), reinterpret_cast<unsigned char*>(digest.data()), nullptr);
   return layout::to_base64(digest);
 }
 
-}  // namespace
+Signature authenticate_v2(const http::Request& request, const http::Target& target, std::string_view bucket_in_host,
+                          const AccessKey& key, http::Seconds now) {
+  const std::string_view authorization = find(request.headers, "authorization").value_or("");
+  const bool presigned = authorization.empty();
+  const Claim claim = presigned ? claim_in_query(target.query, now)
+                                : claim_in_header(authorization.substr(sizeof "AWS"), request.headers, now);
+  const Vintage vintage = verify(claim, request, target, bucket_in_host, key);
 
-Signature authenticate_v2(const http::Request& request, const http::Target& target, const AccessKey& key,
-                          http::Seconds now) {
-  const auto access_key = find(target.query, "AWSAccessKeyId");
-  const std::string_view expires = find(target.query, "Expires").value_or("");
-  const auto expires_at = http::parse_number(expires);
-  if (!access_key || !expires_at) {
-    throw Error(Code::access_denied, "A presigned URL needs the parameters Signature, Expires and AWSAccessKeyId.");
+  Signature signature{.access_key = key.id, .presigned = presigned};
+  const auto payload_hash = presigned ? std::nullopt : find(request.headers, "x-amz-content-sha256");
+  signature.payload_hash = payload_hash.value_or(sigv4::kUnsignedPayload);
+  if (signature.payload_hash.starts_with("STREAMING-AWS4-")) {
+    throw Error(Code::invalid_request, "A body in signed chunks needs a request signed with AWS4-HMAC-SHA256.");
   }
-  if (*expires_at < static_cast<uint64_t>(now.time_since_epoch().count())) {
-    throw Error(Code::access_denied, "Request has expired");
+  for (const auto& [name, value] : target.query) {
+    if (!is_signed_parameter(name, vintage)) signature.unsigned_parameters.push_back(name);
   }
-  check_access_key(*access_key, key);
-
-  const std::string before = signed_headers(request, target, expires).append(target.raw_path);
-  const std::string after = signed_query(target.query);
-  const std::string_view given = *find(target.query, "Signature");
-  const bool names_bucket_alone = target.raw_path.rfind('/') == 0;  // Which signers end with a slash.
-  if (!same_signature(given, sign(key.secret, before + after)) &&
-      !(names_bucket_alone && same_signature(given, sign(key.secret, before + '/' + after)))) {
-    throw wrong_signature({{"AWSAccessKeyId", key.id}, {"StringToSign", before + after}});
-  }
-  return {.access_key = key.id, .presigned = true, .payload_hash = std::string(sigv4::kUnsignedPayload)};
+  return signature;
 }
 
 }  // namespace crowfly::gateway::auth

@@ -168,6 +168,7 @@ void BeastConnection::take_head() {
   const auto& head = parser_->get();
   request_.method = head.method_string();
   request_.target = head.target();
+  request_.over_tls = socket_.uses_tls();
   request_.headers.reserve(16);
   for (const auto& field : head) {
     std::string name(field.name_string());

@@ -29,6 +29,7 @@ struct Request {
   std::optional<uint64_t> content_length;
   bool chunked = false;
   bool expects_continue = false;
+  bool over_tls = false;
 };
 
 struct Response {

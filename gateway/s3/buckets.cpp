@@ -85,7 +85,7 @@ Task<> create_bucket(Call& call) {
 
 Task<> head_bucket(Call& call) {
   co_await call.services.catalog.find_bucket(call.bucket);
-  call.respond({200, {{"x-amz-bucket-region", call.services.region}}});
+  call.respond({200});
 }
 
 Task<> get_bucket_location(Call& call) {

@@ -1,5 +1,7 @@
 #include "gateway/s3/call.h"
 
+#include <algorithm>
+
 namespace crowfly::gateway::s3 {
 namespace {
 
@@ -17,10 +19,33 @@ std::optional<uint64_t> Call::number(std::string_view name, uint64_t least, uint
       std::string(name) + " must be an integer from " + std::to_string(least) + " to " + std::to_string(most) + ".");
 }
 
+std::string Call::object_url() const {
+  const http::Request& request = exchange.request();
+  const std::string path = sigv4::encode_path((bucket_is_in_host ? "" : '/' + bucket) + '/' + key);
+  const std::string host = http::as_text(find(request.headers, "host").value_or(""));
+  return host.empty() ? path : (request.over_tls ? "https://" : "http://") + host + path;
+}
+
 void Call::respond(http::Response response, std::optional<uint64_t> length) {
   status = response.status;
   response.headers.emplace_back("x-amz-request-id", request_id);
+  response.headers.insert(response.headers.end(), reply_headers.begin(), reply_headers.end());
   exchange.respond(std::move(response), length);
+}
+
+Fields merged(const Fields& headers) {
+  Fields fields;
+  fields.reserve(headers.size());
+  for (const auto& header : headers) {
+    const auto same =
+        std::find_if(fields.begin(), fields.end(), [&](const auto& one) { return one.first == header.first; });
+    if (same == fields.end()) {
+      fields.push_back(header);
+    } else {
+      same->second.append(",").append(header.second);
+    }
+  }
+  return fields;
 }
 
 Error invalid_argument(std::string_view name, std::string_view value, const std::string& message) {

@@ -11,6 +11,10 @@
 
 namespace crowfly::gateway::s3 {
 
+// The one account that there is: its canonical id, and its number.
+inline constexpr std::string_view kOwnerId = "0000000000000000000000000000000000000000000000000000000000000001";
+inline constexpr std::string_view kAccountId = "000000000001";
+
 // What operations work with.
 struct Services {
   Catalog& catalog;
@@ -23,6 +27,7 @@ struct Services {
   std::string region;
   std::chrono::milliseconds lease;
   layout::DeviceList devices;  // As clients reach them. One that needs a signed host NQN has a `host_nqn`, to replace.
+  std::vector<std::string> domains;
 };
 
 // One request, parsed and authenticated.
@@ -36,6 +41,8 @@ struct Call {
   Fields query;
   Fields headers;  // One for each name, with those that a presigned URL carries in its query.
   auth::Signature signature;
+  bool bucket_is_in_host = false;
+  Fields reply_headers;  // For whatever the reply turns out to be.
   int status = 0;
 
   std::optional<std::string_view> header(std::string_view name) const { return find(headers, name); }
@@ -45,11 +52,17 @@ struct Call {
   // Throws unless the parameter is absent, or a number from `least` to `most`.
   std::optional<uint64_t> number(std::string_view name, uint64_t least, uint64_t most) const;
 
+  // Of `key`, by the scheme, host and style of addressing that the request came with.
+  std::string object_url() const;
+
   void respond(http::Response response, std::optional<uint64_t> length = std::nullopt);
 };
 
 inline std::string quoted(const std::string& etag) { return '"' + etag + '"'; }
 inline http::Seconds seconds_of(WallTime time) { return std::chrono::floor<std::chrono::seconds>(time); }
+
+// One for each name: HTTP gives a repeated header the meaning of one with a list.
+Fields merged(const Fields& headers);
 
 Error invalid_argument(std::string_view name, std::string_view value, const std::string& message);
 Error not_implemented(const std::string& what);

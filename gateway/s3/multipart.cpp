@@ -128,7 +128,7 @@ Task<> complete_multipart_upload(Call& call) {
   request.parts = parse_parts(body);
   const Stored stored = co_await call.services.store.complete_upload(std::move(request));
   XmlReply reply("CompleteMultipartUploadResult");
-  reply.add("Location", sigv4::encode_path('/' + call.bucket + '/' + call.key));
+  reply.add("Location", call.object_url());
   reply.add("Bucket", call.bucket);
   reply.add("Key", call.key);
   reply.add("ETag", quoted(stored.summary.etag));

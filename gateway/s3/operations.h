@@ -74,6 +74,42 @@ Task<> get_bucket_lifecycle(Call& call);
 Task<> put_bucket_lifecycle(Call& call);
 Task<> delete_bucket_lifecycle(Call& call);
 
+// post_object.cpp
+Task<> post_object(Call& call);
+
+// cors.cpp
+Task<> get_bucket_cors(Call& call);
+Task<> put_bucket_cors(Call& call);
+Task<> delete_bucket_cors(Call& call);
+Task<> preflight(Call& call);
+// To the reply of any other request that has an Origin.
+Task<> add_cors_headers(Call& call);
+
+// acl.cpp
+Task<> get_bucket_acl(Call& call);
+Task<> put_bucket_acl(Call& call);
+Task<> get_object_acl(Call& call);
+Task<> put_object_acl(Call& call);
+
+// ownership.cpp
+Task<> get_bucket_ownership_controls(Call& call);
+Task<> put_bucket_ownership_controls(Call& call);
+Task<> delete_bucket_ownership_controls(Call& call);
+Task<> get_public_access_block(Call& call);
+Task<> put_public_access_block(Call& call);
+Task<> delete_public_access_block(Call& call);
+
+// unconfigured.cpp
+Task<> get_bucket_policy(Call& call);  // And its status.
+Task<> get_bucket_encryption(Call& call);
+Task<> get_bucket_website(Call& call);
+Task<> get_bucket_replication(Call& call);
+Task<> get_bucket_logging(Call& call);
+Task<> get_bucket_notification(Call& call);
+Task<> get_bucket_accelerate(Call& call);
+Task<> get_bucket_request_payment(Call& call);
+Task<> delete_absent_configuration(Call& call);
+
 // direct.cpp
 Task<> list_devices(Call& call);
 Task<> renew(Call& call);

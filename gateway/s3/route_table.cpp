@@ -22,11 +22,14 @@ const Names kChecksums{"x-amz-checksum-crc32", "x-amz-checksum-crc32c", "x-amz-c
 const Names kBody = kChecksums + Names{"x-amz-decoded-content-length", "x-amz-trailer", "x-amz-checksum-algorithm"};
 const Names kCopySource{"x-amz-copy-source", "x-amz-copy-source-if-match", "x-amz-copy-source-if-none-match",
                         "x-amz-copy-source-if-modified-since", "x-amz-copy-source-if-unmodified-since"};
+const Names kAcl{"x-amz-acl", "x-amz-grant-*"};
 const Names kListing{"prefix", "delimiter", "encoding-type"};
 
 }  // namespace
 
 const Names kCommitHeaders = kMetadata + kWriteConditions;
+
+const Names kFormHeaders = kCommitHeaders + kChecksums + Names{"x-amz-checksum-algorithm"};
 
 const std::vector<Route> kRoutes{
     {"ListBuckets",
@@ -35,6 +38,37 @@ const std::vector<Route> kRoutes{
      "",
      list_buckets,
      {"prefix", "max-buckets", "continuation-token", "bucket-region"}},
+
+    {"GetBucketCors", "GET", Scope::bucket, "cors", get_bucket_cors},
+    {"PutBucketCors", "PUT", Scope::bucket, "cors", put_bucket_cors, {}, kBody},
+    {"DeleteBucketCors", "DELETE", Scope::bucket, "cors", delete_bucket_cors},
+    {"Preflight", "OPTIONS", Scope::bucket, "", preflight, {}, {}, Proof::none},
+    {"Preflight", "OPTIONS", Scope::object, "", preflight, {}, {}, Proof::none},
+
+    {"GetBucketAcl", "GET", Scope::bucket, "acl", get_bucket_acl},
+    {"PutBucketAcl", "PUT", Scope::bucket, "acl", put_bucket_acl, {}, kBody + kAcl},
+    {"GetObjectAcl", "GET", Scope::object, "acl", get_object_acl, kVersion},
+    {"PutObjectAcl", "PUT", Scope::object, "acl", put_object_acl, kVersion, kBody + kAcl},
+    {"GetBucketOwnershipControls", "GET", Scope::bucket, "ownershipControls", get_bucket_ownership_controls},
+    {"PutBucketOwnershipControls", "PUT", Scope::bucket, "ownershipControls", put_bucket_ownership_controls, {}, kBody},
+    {"DeleteBucketOwnershipControls", "DELETE", Scope::bucket, "ownershipControls", delete_bucket_ownership_controls},
+    {"GetPublicAccessBlock", "GET", Scope::bucket, "publicAccessBlock", get_public_access_block},
+    {"PutPublicAccessBlock", "PUT", Scope::bucket, "publicAccessBlock", put_public_access_block, {}, kBody},
+    {"DeletePublicAccessBlock", "DELETE", Scope::bucket, "publicAccessBlock", delete_public_access_block},
+
+    {"GetBucketPolicy", "GET", Scope::bucket, "policy", get_bucket_policy},
+    {"GetBucketPolicyStatus", "GET", Scope::bucket, "policyStatus", get_bucket_policy},
+    {"GetBucketEncryption", "GET", Scope::bucket, "encryption", get_bucket_encryption},
+    {"GetBucketWebsite", "GET", Scope::bucket, "website", get_bucket_website},
+    {"GetBucketReplication", "GET", Scope::bucket, "replication", get_bucket_replication},
+    {"GetBucketLogging", "GET", Scope::bucket, "logging", get_bucket_logging},
+    {"GetBucketNotificationConfiguration", "GET", Scope::bucket, "notification", get_bucket_notification},
+    {"GetBucketAccelerateConfiguration", "GET", Scope::bucket, "accelerate", get_bucket_accelerate},
+    {"GetBucketRequestPayment", "GET", Scope::bucket, "requestPayment", get_bucket_request_payment},
+    {"DeleteBucketPolicy", "DELETE", Scope::bucket, "policy", delete_absent_configuration},
+    {"DeleteBucketEncryption", "DELETE", Scope::bucket, "encryption", delete_absent_configuration},
+    {"DeleteBucketWebsite", "DELETE", Scope::bucket, "website", delete_absent_configuration},
+    {"DeleteBucketReplication", "DELETE", Scope::bucket, "replication", delete_absent_configuration},
 
     {"GetBucketLocation", "GET", Scope::bucket, "location", get_bucket_location},
     {"GetBucketVersioning", "GET", Scope::bucket, "versioning", get_bucket_versioning},
@@ -113,6 +147,8 @@ const std::vector<Route> kRoutes{
          Names{"x-amz-checksum-type", "x-amz-mp-object-size", "x-amz-decoded-content-length"}},
     {"AbortMultipartUpload", "DELETE", Scope::object, "uploadId", abort_multipart_upload},
     {"DeleteObject", "DELETE", Scope::object, "", delete_object, kVersion, kBypass + Names{"if-match"}},
+
+    {"PostObject", "POST", Scope::bucket, "", post_object, {}, {}, Proof::form_policy},
 
     {"ListDevices", "GET", Scope::crowfly, "v1/devices", list_devices},
     {"Status", "GET", Scope::crowfly, "v1/status", status},

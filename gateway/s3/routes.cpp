@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "gateway/s3/acl.h"
+
 namespace crowfly::gateway::s3 {
 namespace {
 
@@ -9,12 +11,6 @@ bool has(const Names& names, std::string_view name) {
   return std::any_of(names.begin(), names.end(), [name](std::string_view one) {
     return one.ends_with('*') ? name.starts_with(one.substr(0, one.size() - 1)) : name == one;
   });
-}
-
-Scope scope_of(const Call& call) {
-  if (call.bucket == "_crowfly") return Scope::crowfly;
-  if (!call.key.empty()) return Scope::object;
-  return call.bucket.empty() ? Scope::service : Scope::bucket;
 }
 
 // Headers that ask for nothing, or for what Crowfly does anyway.
@@ -27,52 +23,85 @@ bool is_harmless(std::string_view name, std::string_view value) {
                                "x-amz-te",
                                "x-amz-optional-object-attributes"};
   static const std::vector<std::pair<std::string_view, std::string_view>> kDefaults{
-      {"x-amz-acl", "private"},
-      {"x-amz-acl", "bucket-owner-full-control"},
       {"x-amz-storage-class", "STANDARD"},
       // No object has annotations, so it is all one whether a copy takes them along.
       {"x-amz-object-annotation-directive", "COPY"},
       {"x-amz-object-annotation-directive", "EXCLUDE"},
-      {"x-amz-bypass-governance-retention", "false"},
-      {"x-amz-object-ownership", "BucketOwnerEnforced"}};
+      {"x-amz-bypass-governance-retention", "false"}};
   return has(kAnyValue, name) ||
          std::find(kDefaults.begin(), kDefaults.end(), std::pair(name, value)) != kDefaults.end();
 }
 
-void check_headers(const Names& honoured, const Fields& headers, bool only_reads) {
+// Clients can learn only the canonical id, so that does as well as the account's number.
+void check_expected_owner(const std::string& name, std::string_view value) {
+  if (value == kAccountId || value == kOwnerId) return;
+  throw Error(Code::access_denied, "Access Denied: the bucket's owner is not the account in " + name + ".");
+}
+
+void check_headers(const Names& honoured, const Fields& headers, Scope scope, bool only_reads) {
   static const Names kOfWrites{"if-match", "if-none-match", "if-modified-since", "if-unmodified-since",
                                "range",    "content-range"};
   for (const auto& [name, value] : headers) {
     const bool is_meaningful = name.starts_with("x-amz-") || (!only_reads && has(kOfWrites, name));
     if (!is_meaningful || has(honoured, name) || is_harmless(name, value)) continue;
-    if (name == "x-amz-security-token")
+    if (is_acl_header(name)) {
+      check_acl_header(name, value, scope == Scope::bucket);
+    } else if (name == "x-amz-expected-bucket-owner" || name == "x-amz-source-expected-bucket-owner") {
+      check_expected_owner(name, value);
+    } else if (name == "x-amz-security-token") {
       throw Error(Code::invalid_token, "Crowfly issues no session tokens; send none.");
-    throw Error(Code::not_implemented, "A header you provided implies functionality that is not implemented: " + name,
-                {{"Header", name}});
+    } else {
+      throw Error(Code::not_implemented, "A header you provided implies functionality that is not implemented: " + name,
+                  {{"Header", name}});
+    }
   }
+}
+
+// Whoever holds a SigV2 URL can add the parameters that it leaves unsigned. They may choose another operation only if
+// that tells no more than the URL does anyway: a listing's other form, or what an object's headers say.
+void check_selector_is_signed(const Route& route, const auth::Signature& signature) {
+  if (!signature.presigned || std::ranges::count(signature.unsigned_parameters, route.selector) == 0) return;
+  if (route.selector.empty() || route.selector == "list-type") return;
+  if (route.method == "GET" && route.scope == Scope::object) return;
+  throw Error(Code::access_denied, "The URL's signature does not cover \"" + std::string(route.selector) +
+                                       "\"; presign it with AWS4-HMAC-SHA256.");
 }
 
 }  // namespace
 
-const Route& find_route(std::string_view method, const Call& call) {
+Scope scope_of(const Call& call) {
+  if (call.bucket == "_crowfly" && !call.bucket_is_in_host) return Scope::crowfly;
+  if (!call.key.empty()) return Scope::object;
+  return call.bucket.empty() ? Scope::service : Scope::bucket;
+}
+
+const Route* find_route(std::string_view method, const Call& call) {
   const Scope scope = scope_of(call);
   const bool is_copy = call.header("x-amz-copy-source").has_value();
   for (const Route& route : kRoutes) {
     if (route.scope != scope || route.method != method) continue;
-    if (!is_copy && has(route.headers, "x-amz-copy-source")) continue;
-    if (scope == Scope::crowfly ? route.selector == call.key
-                                : route.selector.empty() || call.parameter(route.selector)) {
-      return route;
+    if (scope == Scope::crowfly ? route.selector != call.key
+                                : !route.selector.empty() && !call.parameter(route.selector)) {
+      continue;
     }
+    if (is_copy || !has(route.headers, "x-amz-copy-source")) return &route;
   }
-  const bool s3_has_it =
-      method == "POST" && (scope == Scope::bucket || (scope == Scope::object && !call.query.empty()));
-  if (s3_has_it || method == "OPTIONS" || scope == Scope::crowfly) throw not_implemented("this operation");
-  throw Error(Code::method_not_allowed, "The specified method is not allowed against this resource.",
-              {{"Method", std::string(method)}});
+  return nullptr;
+}
+
+Error no_route(std::string_view method, const Call& call) {
+  const Scope scope = scope_of(call);
+  const bool s3_may_have_it = method == "POST" && scope == Scope::object && !call.query.empty();
+  if (s3_may_have_it || scope == Scope::crowfly) return not_implemented("this operation");
+  return {Code::method_not_allowed,
+          "The specified method is not allowed against this resource.",
+          {{"Method", std::string(method)}}};
 }
 
 void check_route(const Route& route, const Call& call) {
+  // A preflight has the URL of the request that it asks about, and changes nothing.
+  if (route.proof == Proof::none) return;
+  check_selector_is_signed(route, call.signature);
   // S3 ignores parameters that start with x-. Of those, the x-amz- ones are checked as headers.
   static const Names kAnywhere{"x-*", "X-*", "AWSAccessKeyId", "Signature", "Expires", "content-type", "content-md5"};
   for (const auto& [name, value] : call.query) {
@@ -80,13 +109,15 @@ void check_route(const Route& route, const Call& call) {
       throw not_implemented("the subresource or parameter \"" + name + "\" here");
     }
   }
-  check_headers(route.headers, call.headers, route.method == "GET" || route.method == "HEAD");
+  check_headers(route.headers, call.headers, route.scope, route.method == "GET" || route.method == "HEAD");
   if (route.scope == Scope::object) check_key(call.key);
-  if (route.scope == Scope::crowfly && call.signature.presigned) {
-    throw Error(Code::access_denied, "Crowfly's own routes cannot be presigned.");
+  if (route.scope == Scope::crowfly && (call.signature.presigned || !call.signature.signer)) {
+    throw Error(Code::access_denied, "Crowfly's own routes take only AWS4-HMAC-SHA256, and cannot be presigned.");
   }
 }
 
-void check_commit_headers(const Fields& headers) { check_headers(kCommitHeaders, headers, false); }
+void check_commit_headers(const Fields& headers) { check_headers(kCommitHeaders, headers, Scope::object, false); }
+
+void check_form_headers(const Fields& headers) { check_headers(kFormHeaders, headers, Scope::object, false); }
 
 }  // namespace crowfly::gateway::s3

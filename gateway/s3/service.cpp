@@ -3,34 +3,20 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <boost/algorithm/string/case_conv.hpp>
 #include <boost/algorithm/string/predicate.hpp>
 #include <random>
 
+#include "gateway/http/domains.h"
 #include "gateway/s3/checksums.h"
 #include "gateway/s3/errors.h"
+#include "gateway/s3/operations.h"
 #include "gateway/s3/routes.h"
 
 namespace crowfly::gateway::s3 {
 namespace {
 
 constexpr size_t kMaxFields = 500;
-
-// HTTP gives a repeated header the meaning of one with a list.
-Fields merged(const Fields& headers) {
-  Fields fields;
-  fields.reserve(headers.size());
-  for (const auto& header : headers) {
-    const auto same =
-        std::find_if(fields.begin(), fields.end(), [&](const auto& one) { return one.first == header.first; });
-    if (same == fields.end()) {
-      fields.push_back(header);
-    } else {
-      same->second.append(",").append(header.second);
-    }
-  }
-  return fields;
-}
+constexpr std::string_view kRegionHeader = "x-amz-bucket-region";
 
 // A presigned URL carries in its query the headers that whoever uses it could not know to send.
 void add_headers_in_query(Call& call) {
@@ -38,7 +24,7 @@ void add_headers_in_query(Call& call) {
                                                          "x-amz-signature", "x-amz-signedheaders"};
   for (const auto& [given, value] : call.query) {
     if (!boost::algorithm::istarts_with(given, "x-amz-") && given != "content-type" && given != "content-md5") continue;
-    const std::string name = boost::algorithm::to_lower_copy(given);
+    const std::string name = http::lower_case(given);
     if (std::count(std::begin(kOfTheSignature), std::end(kOfTheSignature), name) > 0) continue;
     // SDKs presign a PUT before there is a body, and so put in the checksum of none.
     if (name == "x-amz-sdk-checksum-algorithm" || is_checksum_of_nothing(name, value)) continue;
@@ -51,18 +37,39 @@ void add_headers_in_query(Call& call) {
   }
 }
 
-void parse_and_authenticate(Call& call, http::Target target) {
+// `path` is as it would be in a path-style request.
+void parse(Call& call, const http::Target& target, std::string& path) {
   const http::Request& request = call.exchange.request();
+  path = target.path;
   if (request.headers.size() + target.query.size() > kMaxFields) {
     throw Error(Code::header_section_too_large, "A request has at most 500 headers and parameters.");
   }
-  call.signature = auth::authenticate(request, target, call.services.root_key, http::now());
-  const size_t slash = std::min(target.path.size(), target.path.find('/', 1));
-  call.bucket = target.path.substr(1, slash - 1);
-  call.key = target.path.substr(std::min(target.path.size(), slash + 1));
-  call.query = std::move(target.query);
+  call.query = target.query;
   call.headers = merged(request.headers);
+  call.bucket = http::subdomain_in(call.header("host").value_or(""), call.services.domains);
+  call.bucket_is_in_host = !call.bucket.empty();
+  if (call.bucket_is_in_host) {
+    if (!http::is_text(call.bucket)) throw Error(Code::invalid_bucket_name, "The Host header must be UTF-8.");
+    call.key = path.substr(1);
+    path.insert(0, '/' + call.bucket);
+  } else {
+    const size_t slash = std::min(path.size(), path.find('/', 1));
+    call.bucket = path.substr(1, slash - 1);
+    call.key = path.substr(std::min(path.size(), slash + 1));
+  }
+}
+
+const Route& admit(Call& call, const http::Target& target) {
+  const http::Request& request = call.exchange.request();
   add_headers_in_query(call);
+  const Route* route = find_route(request.method, call);
+  if (route == nullptr || route->proof == Proof::signature) {
+    const std::string_view bucket_in_host = call.bucket_is_in_host ? call.bucket : std::string_view();
+    call.signature = auth::authenticate(request, target, bucket_in_host, call.services.root_key, http::now());
+  }
+  if (route == nullptr) throw no_route(request.method, call);
+  check_route(*route, call);
+  return *route;
 }
 
 }  // namespace
@@ -78,15 +85,18 @@ Task<> Service::serve(http::Exchange& exchange) {
   std::string_view operation = "Unknown";
   std::string path;
   try {
-    http::Target target = http::Target::parse(request.target);
-    path = target.path;
-    if (path == "/_crowfly/health" && (request.method == "GET" || request.method == "HEAD")) {
+    const http::Target target = http::Target::parse(request.target);
+    parse(call, target, path);
+    const Scope scope = scope_of(call);
+    const bool only_reads = request.method == "GET" || request.method == "HEAD";
+    if (scope == Scope::crowfly && call.key == "health" && only_reads) {
       operation = "Health";
       call.respond({200, {{"Content-Type", "text/plain"}}, "ok\n"});
     } else {
-      parse_and_authenticate(call, std::move(target));
-      const Route& route = find_route(request.method, call);
-      check_route(route, call);
+      // Clients look for a bucket's region with a request that they expect to be refused, so these come first.
+      if (scope == Scope::bucket && only_reads) call.reply_headers.emplace_back(kRegionHeader, services_.region);
+      if (call.header("origin") && request.method != "OPTIONS") co_await add_cors_headers(call);
+      const Route& route = admit(call, target);
       operation = route.name;
       co_await route.operation(call);
     }
@@ -99,6 +109,8 @@ Task<> Service::serve(http::Exchange& exchange) {
     if (is_our_fault || exchange.has_started_response()) {
       spdlog::warn("{} {} {}: {}", call.request_id, operation, sigv4::encode_path(path), error.what());
     }
+    // With any other error, they would take it for a redirection.
+    if (response.status != 403) std::erase_if(call.reply_headers, [](auto& one) { return one.first == kRegionHeader; });
     call.status = response.status;
     if (!exchange.has_started_response()) call.respond(std::move(response));
   }

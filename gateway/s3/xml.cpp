@@ -2,13 +2,12 @@
 
 #include <algorithm>
 
+#include "gateway/s3/call.h"
+
 namespace crowfly::gateway::s3 {
 namespace {
 
 constexpr int kMaxDepth = 16;
-
-// The one account that there is.
-constexpr std::string_view kOwnerId = "0000000000000000000000000000000000000000000000000000000000000001";
 
 struct TextWriter : pugi::xml_writer {
   // pugixml leaves a carriage return as it is, and a reader would take that for a line feed.
@@ -50,10 +49,11 @@ bool has_bad_character_reference(std::string_view text) {
 
 }  // namespace
 
-void XmlElement::add_owner(const char* name) {
+XmlElement XmlElement::add_owner(const char* name) {
   XmlElement owner = add(name);
   owner.add("ID", kOwnerId);
   owner.add("DisplayName", "root");
+  return owner;
 }
 
 XmlReply::XmlReply(const char* root, bool in_s3_namespace) : XmlElement({}) {

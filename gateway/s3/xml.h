@@ -20,7 +20,8 @@ class XmlElement {
   }
   void add_number(const char* name, uint64_t number) { add(name, std::to_string(number)); }
   void add_flag(const char* name, bool flag) { add(name, flag ? "true" : "false"); }
-  void add_owner(const char* name);
+  XmlElement add_owner(const char* name);
+  void set_attribute(const char* name, const char* value) { node_.append_attribute(name) = value; }
   void set_text(const std::string& text) { node_.text() = text.c_str(); }
 
  protected:

@@ -118,6 +118,10 @@ std::string Signer::sign_trailer(std::string_view time, std::string_view previou
   return sign("-TRAILER", time, std::string(previous).append("\n").append(sha256_hex(trailer)));
 }
 
+std::string Signer::sign_policy(std::string_view base64_policy) const {
+  return boost::algorithm::hex_lower(hmac_sha256(key_, base64_policy));
+}
+
 std::string Signer::authorization(std::string_view access_key, std::string_view time, const Request& request) const {
   return std::string(kAlgorithm) + " Credential=" + std::string(access_key) + '/' + scope_ +
          ", SignedHeaders=" + signed_header_names(request.headers) +

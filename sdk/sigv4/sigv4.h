@@ -53,6 +53,7 @@ class Signer {
   std::string sign_request(std::string_view time, std::string_view canonical_request) const;
   std::string sign_chunk(std::string_view time, std::string_view previous, std::string_view chunk_sha256_hex) const;
   std::string sign_trailer(std::string_view time, std::string_view previous, std::string_view trailer) const;
+  std::string sign_policy(std::string_view base64_policy) const;  // Of a browser's form.
 
   // The value of the Authorization header.
   std::string authorization(std::string_view access_key, std::string_view time, const Request& request) const;

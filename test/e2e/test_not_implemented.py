@@ -2,31 +2,29 @@
 
 import pytest
 
-from harness.objects import Upload, checksum
+from harness.objects import Upload
 
 NOT_IMPLEMENTED = (501, "NotImplemented")
 BUCKET_SUBRESOURCES = [
-    *["abac", "accelerate", "acl", "analytics", "cors", "encryption", "intelligent-tiering", "inventory", "lifecycle"],
-    *["logging", "metadataConfiguration", "metadataTable", "metrics", "notification", "object-lock", "policy"],
-    *["ownershipControls", "policyStatus", "publicAccessBlock", "replication", "requestPayment", "session", "tagging"],
-    *["versioning", "versions", "website", "not-yet-invented"],
+    *["abac", "analytics", "intelligent-tiering", "inventory", "metadataConfiguration", "metadataTable", "metrics"],
+    *["session", "not-yet-invented"],
 ]
-OBJECT_SUBRESOURCES = [
-    *["acl", "attributes", "encryption", "legal-hold", "renameObject", "restore", "retention", "select", "tagging"],
-    *["torrent", "not-yet-invented"],
+ONLY_READ = [
+    "accelerate",
+    "encryption",
+    "logging",
+    "notification",
+    "policy",
+    "replication",
+    "requestPayment",
+    "website",
 ]
+OBJECT_SUBRESOURCES = ["encryption", "renameObject", "restore", "select", "torrent", "not-yet-invented"]
 WRITE_HEADERS = {
-    "x-amz-acl": "public-read",
-    "x-amz-grant-read": 'id="someone"',
-    "x-amz-grant-full-control": 'id="someone"',
-    "x-amz-tagging": "a=b",
     "x-amz-storage-class": "GLACIER",
     "x-amz-server-side-encryption": "AES256",
     "x-amz-server-side-encryption-aws-kms-key-id": "key",
     "x-amz-server-side-encryption-customer-algorithm": "AES256",
-    "x-amz-object-lock-mode": "COMPLIANCE",
-    "x-amz-object-lock-retain-until-date": "2040-01-01T00:00:00Z",
-    "x-amz-object-lock-legal-hold": "ON",
     "x-amz-website-redirect-location": "/other",
     "x-amz-write-offset-bytes": "3",
     "x-amz-not-yet-invented": "1",
@@ -51,9 +49,14 @@ def test_a_subresource_of_a_bucket(gateway, bucket, name):
     assert gateway.request("HEAD", "/never-made").status == 404
 
 
+@pytest.mark.parametrize("name", ONLY_READ)
+def test_a_configuration_that_can_only_be_read(untouched, name):
+    assert untouched.request("PUT", query={name: ""}, body=b"<Configuration/>").error == NOT_IMPLEMENTED
+
+
 @pytest.mark.parametrize("name", OBJECT_SUBRESOURCES)
 def test_a_subresource_of_an_object(untouched, name):
-    for method in ("PUT", "POST", "DELETE") if name == "tagging" else ("GET", "PUT", "POST", "DELETE"):
+    for method in ("GET", "PUT", "POST", "DELETE"):
         assert untouched.request(method, "key", query={name: ""}).error == NOT_IMPLEMENTED, method
 
 
@@ -68,16 +71,6 @@ def test_a_subresource_of_an_object(untouched, name):
 )
 def test_a_subresource_that_is_built_for_another_method(untouched, method, key, name):
     assert untouched.request(method, key, query={name: "1"}).status in (400, 405, 501)
-
-
-def test_a_version_of_an_object(untouched):
-    for method in ("GET", "DELETE"):
-        assert untouched.request(method, "key", query={"versionId": "3HL4kqtJ"}).error == NOT_IMPLEMENTED
-    headers = {"x-amz-copy-source": f"{untouched.name}/key?versionId=3HL4kqtJ"}
-    assert untouched.request("PUT", "copy", headers=headers).error == NOT_IMPLEMENTED
-    body = b"<Delete><Object><Key>key</Key><VersionId>3HL4kqtJ</VersionId></Object></Delete>"
-    reply = untouched.request("POST", query={"delete": ""}, body=body, headers={"content-md5": checksum("MD5", body)})
-    assert reply.text("Code") == "NotImplemented"
 
 
 @pytest.mark.parametrize("name", WRITE_HEADERS)
@@ -103,20 +96,6 @@ def test_a_customers_key_for_a_read_or_a_part(bucket):
     assert bucket.request("GET", "key", headers=header).error == NOT_IMPLEMENTED
     query = {"uploadId": Upload(bucket, "key").id, "partNumber": 1}
     assert bucket.request("PUT", "key", query=query, body=b"new", headers=header).error == NOT_IMPLEMENTED
-
-
-@pytest.mark.parametrize(
-    "header", [{"x-amz-bucket-object-lock-enabled": "true"}, {"x-amz-acl": "public-read"}], ids=str
-)
-def test_a_header_of_a_new_bucket(gateway, header):
-    assert gateway.request("PUT", "/never-made", headers=header).error == NOT_IMPLEMENTED
-    assert gateway.request("HEAD", "/never-made").status == 404
-
-
-def test_a_form_upload(untouched):
-    body = b'--x\r\nContent-Disposition: form-data; name="key"\r\n\r\nkey\r\n--x--\r\n'
-    reply = untouched.request("POST", body=body, headers={"content-type": "multipart/form-data; boundary=x"})
-    assert reply.error == NOT_IMPLEMENTED
 
 
 def test_another_method(untouched):

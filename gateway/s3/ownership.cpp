@@ -1,0 +1,92 @@
+// A bucket's ownership controls and public access block. A new bucket has both, so each is stored only once it has been
+// changed, and as an empty document once it has been deleted.
+
+#include "gateway/s3/acl.h"
+#include "gateway/s3/operations.h"
+#include "gateway/s3/payload.h"
+#include "gateway/s3/xml_fields.h"
+
+namespace crowfly::gateway::s3 {
+namespace {
+
+constexpr const char* kOwnershipSetting = "ownership-controls";
+constexpr const char* kBlockSetting = "public-access-block";
+constexpr const char* kBlockRoot = "PublicAccessBlockConfiguration";
+constexpr const char* kBlockFlags[] = {"BlockPublicAcls", "IgnorePublicAcls", "BlockPublicPolicy",
+                                       "RestrictPublicBuckets"};
+
+void check_ownership_controls(const std::string& body) {
+  const XmlRequest request(body, "OwnershipControls");
+  const XmlFields rule(XmlFields(request.root(), {"Rule"}).required("Rule"), {"ObjectOwnership"});
+  if (!check_object_ownership(rule.word("ObjectOwnership").value_or(""))) {
+    throw malformed_xml("there is no such ObjectOwnership");
+  }
+}
+
+// With every flag, those left out being false.
+std::string whole_block(const std::string& body) {
+  const XmlRequest request(body, kBlockRoot);
+  const XmlFields given(request.root(), {kBlockFlags[0], kBlockFlags[1], kBlockFlags[2], kBlockFlags[3]});
+  XmlReply reply(kBlockRoot);
+  for (const char* flag : kBlockFlags) {
+    const std::string value = http::lower_case(given.word(flag).value_or("false"));
+    if (value != "true" && value != "false") throw malformed_xml(std::string(flag) + " must be true or false");
+    reply.add(flag, value);
+  }
+  return reply.response().body;
+}
+
+Task<> mark_deleted(Call& call, const char* setting) {
+  const std::optional<std::string> empty = "";
+  co_await call.services.catalog.put_setting(call.bucket, setting, empty);
+  call.respond({204});
+}
+
+}  // namespace
+
+Task<> get_bucket_ownership_controls(Call& call) {
+  const auto stored = co_await call.services.catalog.get_setting(call.bucket, kOwnershipSetting);
+  if (stored && stored->empty()) {
+    throw Error(Code::ownership_controls_not_found, "The bucket ownership controls were not found",
+                {{"BucketName", call.bucket}});
+  }
+  XmlReply reply("OwnershipControls");
+  reply.add("Rule").add("ObjectOwnership", "BucketOwnerEnforced");
+  call.respond(reply.response());
+}
+
+Task<> put_bucket_ownership_controls(Call& call) {
+  Payload payload(call);
+  const std::string body = co_await read_text(payload, kMaxXmlBytes);
+  check_ownership_controls(body);
+  const std::optional<std::string> as_when_new;
+  co_await call.services.catalog.put_setting(call.bucket, kOwnershipSetting, as_when_new);
+  call.respond({200});
+}
+
+Task<> delete_bucket_ownership_controls(Call& call) { return mark_deleted(call, kOwnershipSetting); }
+
+Task<> get_public_access_block(Call& call) {
+  const auto stored = co_await call.services.catalog.get_setting(call.bucket, kBlockSetting);
+  if (stored && stored->empty()) {
+    throw Error(Code::no_such_public_access_block_configuration, "The public access block configuration was not found",
+                {{"BucketName", call.bucket}});
+  }
+  XmlReply when_new(kBlockRoot);
+  for (const char* flag : kBlockFlags) when_new.add_flag(flag, true);
+  http::Response response = when_new.response();
+  if (stored) response.body = *stored;
+  call.respond(std::move(response));
+}
+
+Task<> put_public_access_block(Call& call) {
+  Payload payload(call);
+  const std::string body = co_await read_text(payload, kMaxXmlBytes);
+  const std::optional<std::string> block = whole_block(body);
+  co_await call.services.catalog.put_setting(call.bucket, kBlockSetting, block);
+  call.respond({200});
+}
+
+Task<> delete_public_access_block(Call& call) { return mark_deleted(call, kBlockSetting); }
+
+}  // namespace crowfly::gateway::s3
