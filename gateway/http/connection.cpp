@@ -240,7 +240,9 @@ Task<> BeastConnection::receive_buffered(size_t bytes) {
 
 std::string BeastConnection::render_head() {
   const int status = response_.status;
-  if (has_unread_body()) keep_alive_ = false;
+  // What follows a body that was found wrong may be the rest of it, under too short a Content-Length.
+  const bool may_be_out_of_step = status == 400 && request_.content_length > 0U && input_.size() > 0;
+  if (has_unread_body() || may_be_out_of_step) keep_alive_ = false;
   std::string head;
   head.reserve(512);
   // Some clients that wait for 100 Continue misread whatever comes in its place on a connection that they reuse.

@@ -201,3 +201,11 @@ def test_the_wrong_protocol_for_a_port_harms_no_other_client(gateway, tls_gatewa
     with pytest.raises((ssl.SSLError, ConnectionError)):
         wire.Connection(gateway.host, gateway.port, ssl.create_default_context())
     assert [server.request("GET", "/").status for server in (gateway, tls_gateway)] == [200, 200]
+
+
+def test_a_body_longer_than_its_content_length_is_not_taken_for_the_next_request(gateway, bucket):
+    request = bucket.signed("PUT", "key", body=b"data", headers={"content-length": 3})
+    with gateway.connect() as connection:
+        reply = connection.exchange(request)
+        assert (reply.error, reply.headers["connection"]) == ((400, "XAmzContentSHA256Mismatch"), "close")
+    assert bucket.keys() == []
