@@ -1,5 +1,6 @@
 #include "gateway/s3/errors.h"
 
+#include "gateway/s3/call.h"
 #include "gateway/s3/xml.h"
 #include "sdk/engine/error.h"
 
@@ -111,6 +112,13 @@ Code code_of(engine::Fault fault) {
 
 Error to_error(const std::exception_ptr& exception) try {
   std::rethrow_exception(exception);
+} catch (const FoundDeleteMarker& found) {
+  Fields headers{{"x-amz-delete-marker", "true"}, {"x-amz-version-id", to_text(found.version)}};
+  if (found.code() == Code::method_not_allowed) {
+    headers.emplace_back("Allow", "DELETE");
+    headers.emplace_back("Last-Modified", http::http_date(seconds_of(found.modified_at)));
+  }
+  return Error(found.code(), found.what(), found.details()).with_headers(std::move(headers));
 } catch (const Error& error) {
   return error;
 } catch (const engine::Error& error) {
@@ -119,9 +127,11 @@ Error to_error(const std::exception_ptr& exception) try {
   return {Code::internal_error, error.what()};
 }
 
+std::string_view name_of(Code code) { return kErrors[static_cast<size_t>(code)].name; }
+
 http::Response error_response(const Error& error, const std::string& resource, const std::string& request_id) {
   XmlReply reply("Error", /*in_s3_namespace=*/false);
-  reply.add("Code", kErrors[static_cast<size_t>(error.code())].name);
+  reply.add("Code", name_of(error.code()));
   reply.add("Message", http::as_text(error.what()));
   for (const auto& [name, value] : error.details()) reply.add(name.c_str(), http::as_text(value));
   reply.add("Resource", resource);
