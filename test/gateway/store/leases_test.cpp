@@ -88,20 +88,20 @@ TEST_CASE_METHOD(Rig, "the feed names replaced rows, and says drop where it cann
   const auto changes = [&](layout::BucketId bucket, uint64_t since) {
     return wait([&] { return catalog.changes({"bucket", bucket, since}); });
   };
-  const auto reply = changes(before.bucket, before.feed);
+  const auto reply = changes(before.bucket.id, before.feed);
   CHECK(!reply.drop);
   CHECK(reply.changed == std::vector{before.object.row});
-  CHECK(changes(before.bucket, reply.feed).changed.empty());
-  CHECK(changes(before.bucket, reply.feed + 1).drop);
+  CHECK(changes(before.bucket.id, reply.feed).changed.empty());
+  CHECK(changes(before.bucket.id, reply.feed + 1).drop);
   CHECK(changes(layout::BucketId{99}, reply.feed).drop);
 
   // More changes than the feed keeps, all in another bucket.
   sql::Connection(folder.path() / "catalog.db", sql::Connection::Role::writer)
       .run("UPDATE cluster SET feed = feed + 100000");
-  CHECK(changes(before.bucket, before.feed).changed.size() == 1);
+  CHECK(changes(before.bucket.id, before.feed).changed.size() == 1);
   sweep_after(30s);
-  CHECK(changes(before.bucket, before.feed).drop);
-  CHECK(!changes(before.bucket, reply.feed).drop);
+  CHECK(changes(before.bucket.id, before.feed).drop);
+  CHECK(!changes(before.bucket.id, reply.feed).drop);
 }
 
 TEST_CASE_METHOD(Rig, "a copy cannot revive the bytes of an object that was deleted first") {
