@@ -75,8 +75,8 @@ CopyResult copy_object(Service& service, const CopyRequest& request) try {
     source = head_object(
         service, {request.source_bucket, request.source_key, request.source_conditions, request.source_version_id});
   } catch (const Error& of_head) {
-    // The source is a delete marker, as the first refusal says.
-    if (of_head.http_status() == 405) throw Error(error);
+    // Then the copy was not refused for its size, and its own error says more.
+    if (of_head.kind() == ErrorKind::service) throw Error(error);
     throw;
   }
   if (source.size <= kMaxPartBytes) throw;
