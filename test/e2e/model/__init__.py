@@ -1,0 +1,1 @@
+"""Random operations on the gateway and on a model of S3, whose answers must agree."""
