@@ -357,3 +357,12 @@ def test_a_form_that_is_cut_off_gives_its_space_back(start_gateway):
     )
     assert bucket.keys() == []
     assert submit(gateway, url_of(bucket), body).status == 204
+
+
+def test_space_placed_for_a_file_that_ends_sooner_is_given_back(start_gateway):
+    bucket = Bucket(start_gateway("--embedded-size", "64MiB"))
+    fields, data = presigned(bucket, key="${filename}"), random_bytes(2 * MIB + 1)
+    for number in range(20):
+        assert post_in_chunks(bucket, form(fields, data, filename=number), MIB).status == 204
+    for key in bucket.keys():
+        assert_same(bucket.get(key), data)

@@ -33,7 +33,7 @@ def test_a_request_that_will_be_refused_is_not_asked_for_its_body(gateway, bucke
         (gateway.signed("PUT", "/no-such-bucket/key", **put), (404, "NoSuchBucket")),
         (bucket.signed("PUT", "key", **put).sign(gateway.access_key, "wrong"), (403, "SignatureDoesNotMatch")),
         (bucket.signed("PUT", "key", query={"partNumber": 1, "uploadId": "x"}, **put), (404, "NoSuchUpload")),
-        (bucket.signed("PUT", "key", query={"tagging": ""}, **put), (501, "NotImplemented")),
+        (bucket.signed("PUT", "key", query={"not-yet-invented": ""}, **put), (501, "NotImplemented")),
         (bucket.signed("PUT", "key", body=b"x", headers=EXPECT | {"if-none-match": "*"}), (412, "PreconditionFailed")),
     ]:
         assert gateway.send(request.head()).error == error
