@@ -34,11 +34,13 @@ class BinaryReader {
     uint64_t value = 0;
     for (unsigned shift = 0; shift < 64; shift += 7) {
       const auto byte = static_cast<unsigned char>(take(1)[0]);
+      // No writer ends a number with a needless zero, or gives it more than 64 bits.
+      if ((shift > 0 && byte == 0) || (shift == 63 && byte > 1)) break;
       value |= uint64_t{byte & 0x7FU} << shift;
       if (byte < 0x80 && value <= most) return value;
       if (byte < 0x80) break;
     }
-    throw FormatError("a stored number is out of range");
+    throw FormatError("a stored number is malformed or out of range");
   }
   std::string_view string() { return take(number()); }
   bool at_end() const { return in_.empty(); }

@@ -1,6 +1,7 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <random>
 
+#include "layout/binary.h"
 #include "layout/label.h"
 #include "layout/messages.h"
 #include "layout/plan.h"
@@ -55,6 +56,17 @@ TEST_CASE("a stored placement that is cut short, or from a later release, is ref
   }
   stored[0] = 2;
   CHECK_THROWS_AS(decode_placement(stored), UnsupportedError);
+}
+
+TEST_CASE("a stored number is read only in the form in which it is written") {
+  const auto read = [](const std::string& hex) { return BinaryReader(*from_hex(hex)).number(); };
+  CHECK(read("00") == 0);
+  CHECK(read("8001") == 128);
+  CHECK(read("ffffffffffffffffff01") == UINT64_MAX);
+  for (const char* hex : {"8000", "818000", "81808080808080808002", "ffffffffffffffffff7f", "8080808080808080808001"}) {
+    CAPTURE(hex);
+    CHECK_THROWS_AS(read(hex), FormatError);
+  }
 }
 
 TEST_CASE("the stored form of a label does not change, and any flipped bit voids it") {
