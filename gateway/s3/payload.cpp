@@ -89,7 +89,11 @@ void Payload::read_digest_headers(bool has_trailer) {
     checksum_.emplace(given->value.algorithm);
   }
   if (const auto trailer = call_.header("x-amz-trailer")) {
-    const auto algorithm = algorithm_of_header(boost::algorithm::to_lower_copy(std::string(*trailer)));
+    const std::string header = boost::algorithm::to_lower_copy(std::string(*trailer));
+    const auto algorithm = algorithm_of_header(header);
+    if (!algorithm && header.starts_with("x-amz-checksum-")) {
+      throw not_implemented(header + "; use CRC32, CRC32C, CRC64NVME, SHA1 or SHA256");
+    }
     if (!algorithm || !has_trailer || checksum_) {
       throw Error(Code::invalid_request,
                   "x-amz-trailer must name the request's one checksum, and needs a STREAMING-...-TRAILER body.");
@@ -124,9 +128,10 @@ Task<size_t> Payload::read(std::span<std::byte> buffer) {
   }
   received_ += bytes;
   if (size_ && (received_ > *size_ || (bytes == 0 && received_ < *size_))) throw wrong_length();
-  for (auto* hasher : {&sha256_, &md5_, &checksum_}) {
+  for (auto* hasher : {&md5_, &checksum_}) {
     if (*hasher) (*hasher)->update(buffer.first(bytes));
   }
+  if (sha256_ && !checksum_is_sha256()) sha256_->update(buffer.first(bytes));
   co_return bytes;
 }
 
@@ -143,11 +148,13 @@ Task<Summary> Payload::finish() {
   co_await read(rest);  // Any framing that is left; it throws at more than that.
   if (decoder_) take_trailer(decoder_->finish());
 
-  if (sha256_ && sha256_->finish().digest != layout::from_hex(call_.signature.payload_hash)) {
+  Summary summary{received_};
+  if (checksum_) summary.checksum = ObjectChecksum{checksum_->finish()};
+  if (sha256_ && (checksum_is_sha256() ? summary.checksum->value : sha256_->finish()).digest !=
+                     layout::from_hex(call_.signature.payload_hash)) {
     throw Error(Code::content_sha256_mismatch,
                 "The provided 'x-amz-content-sha256' header does not match what was computed.");
   }
-  Summary summary{received_};
   if (md5_) {
     const std::string md5 = md5_->finish().digest;
     if (expected_md5_ && md5 != *expected_md5_) {
@@ -155,12 +162,9 @@ Task<Summary> Payload::finish() {
     }
     summary.etag = layout::to_hex(md5);
   }
-  if (checksum_) {
-    summary.checksum = ObjectChecksum{checksum_->finish()};
-    if (expected_checksum_ && summary.checksum->value != *expected_checksum_) {
-      throw Error(Code::bad_digest, "The " + std::string(name(checksum_->algorithm())) +
-                                        " you specified did not match the calculated checksum.");
-    }
+  if (expected_checksum_ && summary.checksum->value != *expected_checksum_) {
+    throw Error(Code::bad_digest, "The " + std::string(name(checksum_->algorithm())) +
+                                      " you specified did not match the calculated checksum.");
   }
   co_return summary;
 }

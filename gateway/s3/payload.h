@@ -29,6 +29,8 @@ class Payload {
  private:
   void read_digest_headers(bool has_trailer);
   void take_trailer(const Fields& trailer);
+  // Then one pass serves the signature too.
+  bool checksum_is_sha256() const { return checksum_ && checksum_->algorithm() == layout::Algorithm::sha256; }
 
   Call& call_;
   std::optional<uint64_t> size_;

@@ -186,3 +186,56 @@ def test_delete_objects_takes_any_checksum_in_place_of_content_md5(either_gatewa
     bucket.put("key", b"data")
     bucket.delete_objects(Delete={"Objects": [{"Key": "key"}]}, ChecksumAlgorithm=algorithm)
     assert bucket.keys() == []
+
+
+def test_a_sha256_checksum_and_the_signed_hash_are_each_checked(bucket):
+    """One pass over the body serves both."""
+
+    def put(signed, checked):
+        headers = {
+            "x-amz-content-sha256": digest("SHA256", signed).hex(),
+            "x-amz-checksum-sha256": checksum("SHA256", checked),
+        }
+        return bucket.request("PUT", "key", body=DATA, headers=headers)
+
+    assert put(b"other", DATA).error == (400, "XAmzContentSHA256Mismatch")
+    assert put(b"", DATA).error == (400, "XAmzContentSHA256Mismatch")
+    assert put(DATA, b"other").error == (400, "BadDigest")
+    assert bucket.keys() == []
+    assert put(DATA, DATA).status == 200
+
+
+@pytest.mark.parametrize("algorithm", ["MD5", "SHA512", "XXHASH64", "XXHASH3", "XXHASH128"])
+def test_an_algorithm_that_crowfly_lacks_is_refused_and_nothing_is_stored(either_gateway, algorithm):
+    bucket, field = Bucket(either_gateway), f"Checksum{algorithm}"
+    bucket.put("source", b"data")
+    upload = Upload(bucket, "key")
+    part = upload.put(1, b"data")
+    header = f"x-amz-checksum-{algorithm.lower()}"
+    in_trailer = {
+        "x-amz-content-sha256": "STREAMING-UNSIGNED-PAYLOAD-TRAILER",
+        "x-amz-decoded-content-length": 1,
+        "x-amz-trailer": header,
+    }
+    reply = bucket.request("PUT", "key", body=f"1\r\na\r\n0\r\n{header}:AAAA\r\n\r\n".encode(), headers=in_trailer)
+    assert reply.error == (501, "NotImplemented")
+    assert header.encode() in reply.body
+    for given in (
+        lambda: bucket.put("key", b"data", **{field: "AAAA"}),
+        lambda: bucket.upload_part(PartNumber=2, Body=b"data", **upload.names, **{field: "AAAA"}),
+        lambda: upload.complete([part], **{field: "AAAA"}),
+        lambda: upload.complete([part | {field: "AAAA"}]),
+    ):
+        with refused(501, "NotImplemented") as caught:
+            given()
+        assert algorithm in str(caught.value).upper()
+    for named in (
+        lambda: Upload(bucket, "other", ChecksumAlgorithm=algorithm),
+        lambda: bucket.copy_object(Key="key", CopySource=f"{bucket.name}/source", ChecksumAlgorithm=algorithm),
+    ):
+        with refused(400, "InvalidRequest") as caught:
+            named()
+        assert "must be CRC32, CRC32C, CRC64NVME, SHA1 or SHA256" in str(caught.value)
+    assert bucket.keys() == ["source"]
+    assert [entry["Key"] for entry in bucket.list_multipart_uploads()["Uploads"]] == ["key"]
+    assert len(bucket.list_parts(**upload.names)["Parts"]) == 1
