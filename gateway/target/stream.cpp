@@ -8,16 +8,12 @@
 #include <array>
 #include <cassert>
 
-#include "sdk/fabric/os/socket.h"
-
 namespace crowfly::target {
 
 constexpr size_t kInputBytes = 16 << 10;
 constexpr size_t kOutputBytes = 64 << 10;
 
-Stream::Stream(fabric::Descriptor socket) : socket_(std::move(socket)), input_(kInputBytes) {
-  fabric::send_without_delay(socket_.get());
-}
+Stream::Stream(fabric::Descriptor socket) : socket_(std::move(socket)), input_(kInputBytes) {}
 
 void Stream::get(std::span<std::byte> bytes) {
   const size_t buffered = std::min(bytes.size(), unread_.size());

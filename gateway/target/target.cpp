@@ -106,6 +106,7 @@ class Target::Server {
       if (served_.size() >= options_.max_connections) {
         return report_refusal(fmt::format("the limit of {} is reached", options_.max_connections));
       }
+      fabric::send_without_delay(socket.get());
       served_.emplace_back(std::move(socket), *this);
       is_refusing_ = false;
     } catch (const std::exception& error) {

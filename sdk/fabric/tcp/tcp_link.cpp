@@ -59,8 +59,8 @@ InitializePdu initialize(int socket, Clock::time_point deadline) {
 
 class TcpLink final : public Link {
  public:
-  TcpLink(const LinkRequest& request, PollSet& set)
-      : socket_(connect_tcp(request.endpoint, request.deadline)),
+  TcpLink(Descriptor socket, const LinkRequest& request, PollSet& set)
+      : socket_(std::move(socket)),
         agreed_(initialize(socket_.get(), request.deadline)),
         in_capsule_bytes_(request.in_capsule_bytes),
         watch_(set, socket_.get()),
@@ -243,7 +243,11 @@ class TcpLink final : public Link {
 }  // namespace
 
 std::unique_ptr<Link> connect_tcp_link(const LinkRequest& request, PollSet& set) {
-  return std::make_unique<TcpLink>(request, set);
+  return open_tcp_link(connect_tcp(request.endpoint, request.deadline), request, set);
+}
+
+std::unique_ptr<Link> open_tcp_link(Descriptor socket, const LinkRequest& request, PollSet& set) {
+  return std::make_unique<TcpLink>(std::move(socket), request, set);
 }
 
 }  // namespace crowfly::fabric

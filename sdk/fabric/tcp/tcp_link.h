@@ -7,4 +7,7 @@ namespace crowfly::fabric {
 // The LinkConnector for NVMe/TCP.
 std::unique_ptr<Link> connect_tcp_link(const LinkRequest& request, PollSet& set);
 
+// The same over a non-blocking socket that is already connected.
+std::unique_ptr<Link> open_tcp_link(Descriptor socket, const LinkRequest& request, PollSet& set);
+
 }  // namespace crowfly::fabric
