@@ -2,12 +2,20 @@ cmake_minimum_required(VERSION 3.25)
 project(Crowfly VERSION 0.1.0 LANGUAGES CXX)
 
 option(CROWFLY_TESTS "Build the tests" OFF)
+option(CROWFLY_FUZZ "Build the fuzzers, with Clang, and nothing that they do not need" OFF)
 option(CROWFLY_WERROR "Treat warnings as errors" OFF)
 set(CROWFLY_SANITIZE "" CACHE STRING "Value for -fsanitize=")
 
 include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
+
+if(CROWFLY_FUZZ)
+  add_subdirectory(layout)
+  add_subdirectory(sdk/sigv4)
+  add_subdirectory(test/fuzz)
+  return()
+endif()
 
 add_subdirectory(layout)
 add_subdirectory(sdk)
@@ -17,4 +25,5 @@ include(cmake/Install.cmake)
 if(CROWFLY_TESTS)
   enable_testing()
   add_subdirectory(test)
+  add_subdirectory(test/fuzz EXCLUDE_FROM_ALL)  # For clang-tidy, which needs compile commands.
 endif()

@@ -23,6 +23,13 @@ if(CROWFLY_SANITIZE)
   add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized> $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
   add_link_options(-fsanitize=${CROWFLY_SANITIZE})
 endif()
+if(CROWFLY_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link -ffunction-sections -fdata-sections)
+  # The library's own checks see an index past the end of a view or a string, which AddressSanitizer may not.
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  # Clang objects to libstdc++ 12's own use of a deprecated function, in stable_sort.
+  add_compile_options(-Wno-deprecated-declarations)
+endif()
 
 # One folder of the project: crowfly_library(name SOURCES ... [PUBLIC deps...] [PRIVATE deps...]).
 function(crowfly_library name)

@@ -1,0 +1,32 @@
+# The parsers, without the servers, transports and catalog that share their libraries and take minutes to compile.
+set(parsers
+  gateway/auth/authenticate.cpp gateway/auth/aws_chunked.cpp gateway/auth/signature_v2.cpp
+  gateway/catalog/records.cpp gateway/http/dates.cpp gateway/http/form_parser.cpp gateway/http/target.cpp
+  gateway/s3/call.cpp gateway/s3/conditions.cpp gateway/s3/form_policy.cpp
+  gateway/target/admin_commands.cpp gateway/target/connection.cpp gateway/target/controllers.cpp
+  gateway/target/pacer.cpp gateway/target/stream.cpp gateway/target/volume.cpp
+  sdk/fabric/address.cpp sdk/fabric/block/device_file.cpp sdk/fabric/nvme/handshake.cpp sdk/fabric/nvme/wire.cpp
+  sdk/fabric/os/descriptor.cpp sdk/fabric/os/socket.cpp sdk/fabric/os/thread.cpp
+  sdk/fabric/tcp/outbox.cpp sdk/fabric/tcp/tcp_link.cpp)
+list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)
+if(NOT CROWFLY_FUZZ)
+  set(parsers)  # A second compile command would have clang-tidy check each twice.
+endif()
+crowfly_library(crowfly_fuzz
+  SOURCES fuzzer.cpp plans.cpp ${parsers}
+  PUBLIC crowfly_layout crowfly_sigv4 Boost::url fmt::fmt OpenSSL::Crypto PkgConfig::nvme Threads::Threads)
+target_compile_definitions(crowfly_fuzz PRIVATE CROWFLY_VERSION="${PROJECT_VERSION}")
+
+file(GLOB fuzzers CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_fuzzer.cpp)
+foreach(source IN LISTS fuzzers)
+  string(REPLACE _fuzzer.cpp "" name ${source})
+  add_executable(fuzz-${name} ${source})
+  target_link_libraries(fuzz-${name} PRIVATE crowfly_fuzz)
+  # Unused functions go, and with them their calls to what was left out.
+  target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer LINKER:--gc-sections)
+endforeach()
+
+# Counting the branches of the checks would slow the search, and steer it away from the parsers.
+if(CROWFLY_FUZZ)
+  set_source_files_properties(fuzzer.cpp plans.cpp ${fuzzers} PROPERTIES COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
+endif()

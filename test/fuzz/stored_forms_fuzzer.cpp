@@ -1,0 +1,73 @@
+// Placements as the catalog stores them, and devices' labels.
+
+#include <cstring>
+
+#include "layout/crc.h"
+#include "layout/label.h"
+#include "layout/stored_form.h"
+#include "test/fuzz/fuzzer.h"
+#include "test/fuzz/plans.h"
+
+namespace crowfly::fuzz {
+namespace {
+
+using namespace layout;
+
+enum class Kind : uint8_t { placement, label, label_with_right_crc };
+
+bool run_placement(std::string_view stored, uint32_t seed) {
+  std::vector<Segment> segments;
+  try {
+    segments = decode_placement(stored);
+  } catch (const FormatError&) {
+    return false;
+  }
+  require(encode_placement(segments) == stored, "a placement has one stored form, so no stored bit is ignored");
+  check_blob(segments, seed);
+  return true;
+}
+
+bool run_label(LabelBlock block, bool mend_crc) try {
+  constexpr size_t kCrcAt = 8;
+  constexpr size_t kVersionAt = 12;
+  constexpr size_t kFieldsEnd = 52;
+  const uint32_t crc = crc32c(std::span(block).subspan(kVersionAt));
+  if (mend_crc) std::memcpy(&block[kCrcAt], &crc, sizeof crc);
+  const std::optional<Label> label = decode_label(block);
+  if (!label) return false;
+  require(std::memcmp(&block[kCrcAt], &crc, sizeof crc) == 0, "a label's CRC is right");
+  const LabelBlock again = encode_label(*label);
+  require(
+      decode_label(again) == label && std::memcmp(&again[kVersionAt], &block[kVersionAt], kFieldsEnd - kVersionAt) == 0,
+      "a label survives being written again");
+  return true;
+} catch (const UnsupportedError&) {
+  return false;
+}
+
+}  // namespace
+
+bool run(std::string_view bytes) {
+  Input input(bytes);
+  const auto kind = input.take<Kind>();
+  if (kind != Kind::label && kind != Kind::label_with_right_crc) {
+    const auto seed = input.take<uint32_t>();
+    return run_placement(input.rest(), seed);
+  }
+  return run_label(input.take<LabelBlock>(), kind == Kind::label_with_right_crc);
+}
+
+Strings seeds() {
+  const std::string label = raw(encode_label({{}, DeviceId{3}, 5, 1'024})).substr(0, 64);
+  Strings all{raw(Kind::label) + label, raw(Kind::label_with_right_crc) + label};
+  const std::string head = raw(Kind::placement) + raw(uint32_t{1});
+  all.push_back(head + encode_placement(sample_segments()));
+  for (const Segment& segment : sample_segments()) all.push_back(head + encode_placement({&segment, 1}));
+  return all;
+}
+
+Strings dictionary() {
+  return {"\x80\x02", "\x80\x80\x01", "\x80\x80\x40", "\x80\x80\x80\x20", std::string(9, '\xff') + '\x01'};
+}
+
+}  // namespace crowfly::fuzz
