@@ -10,6 +10,8 @@ constexpr uint64_t kNoCipher = 0;
 constexpr uint64_t kNoRedundancy = 0;
 constexpr uint64_t kInlineChecksums = 0;
 constexpr uint64_t kTableDigest = 1;
+// Only what fits the field. Any tighter limit belongs in validate(), or a commit could store what cannot be read.
+constexpr uint64_t kMaxFieldBlocks = UINT32_MAX / kBlockBytes;
 
 void expect(uint64_t stored, uint64_t known, const char* what) {
   if (stored != known) throw UnsupportedError(std::string("a blob's ") + what + " needs a later release of Crowfly");
@@ -48,8 +50,8 @@ std::vector<Segment> decode_placement(std::string_view stored) {
   for (Segment& segment : segments) {
     segment.offset = offset;
     segment.bytes = in.number(kMaxBlobBytes);
-    segment.stripe_unit_bytes = in.number(kMaxShardBlocks) * kBlockBytes;
-    segment.chunk_bytes = in.number(kMaxShardBlocks) * kBlockBytes;
+    segment.stripe_unit_bytes = in.number(kMaxFieldBlocks) * kBlockBytes;
+    segment.chunk_bytes = in.number(kMaxFieldBlocks) * kBlockBytes;
     expect(in.number(), kNoRedundancy, "redundancy");
     segment.shards.resize(in.number(kMaxSegmentShards));
     for (Shard& shard : segment.shards) {

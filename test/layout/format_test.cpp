@@ -58,6 +58,16 @@ TEST_CASE("a stored placement that is cut short, or from a later release, is ref
   CHECK_THROWS_AS(decode_placement(stored), UnsupportedError);
 }
 
+TEST_CASE("a placement at the limits of what validates can be read back") {
+  std::vector<Segment> segments{kSegments[1]};
+  segments[0].offset = 0;
+  segments[0].stripe_unit_bytes = GENERATE(64U << 20, 65U << 20, 4095U << 20);
+  segments[0].chunk_bytes = GENERATE(8U << 10, 1U << 20);
+  segments[0].shards[0].extent = {DeviceId{UINT32_MAX}, (uint64_t{1} << 48) - 1, kMaxShardBlocks};
+  validate(segments, Stage::written);
+  CHECK(decode_placement(encode_placement(segments)) == segments);
+}
+
 TEST_CASE("a stored number is read only in the form in which it is written") {
   const auto read = [](const std::string& hex) { return BinaryReader(*from_hex(hex)).number(); };
   CHECK(read("00") == 0);
