@@ -124,16 +124,15 @@ Strings seeds() {
   const std::string v4 = "x-amz-content-sha256:UNSIGNED-PAYLOAD\nauthorization:AWS4-HMAC-SHA256 Credential=" + scope +
                          ", SignedHeaders=date;expect;host;x-amz-date;x-amz-meta-a, Signature=$";
   const std::string date = "date:Fri, 25 Dec 2026 00:00:00 GMT\n";
+  const Strings heads{
+      "PUT /b/caf%C3%A9%2B?uploadId=a+b&partNumber=1\nhost:h\nx-amz-meta-a:1  2\nx-amz-date:20261225T000000Z\n" + v4,
+      "GET http://h/b?acl\nhost:h\n" + date + v4,
+      "GET /b/k?X-Amz-Algorithm=AWS4-HMAC-SHA256&X-Amz-Credential=" + scope +
+          "&X-Amz-Date=20261225T000000Z&X-Amz-Expires=60&X-Amz-SignedHeaders=host&X-Amz-Signature=$\nhost:h",
+      std::string("GET /b/k?AWSAccessKeyId=KEY&Expires=1798156900&Signature=$&versionId=1&x-amz-meta-a=1\nhost:h"),
+      "PUT /b?retention\ncontent-type:a/b\nx-amz-meta-a:1\n" + date + "authorization:AWS KEY:$"};
   Strings all;
-  for (const std::string& head : {
-           "PUT /b/caf%C3%A9%2B?uploadId=a+b&partNumber=1\nhost:h\nx-amz-meta-a:1  2\nx-amz-date:20261225T000000Z\n" +
-               v4,
-           "GET http://h/b?acl\nhost:h\n" + date + v4,
-           "GET /b/k?X-Amz-Algorithm=AWS4-HMAC-SHA256&X-Amz-Credential=" + scope +
-               "&X-Amz-Date=20261225T000000Z&X-Amz-Expires=60&X-Amz-SignedHeaders=host&X-Amz-Signature=$\nhost:h",
-           std::string("GET /b/k?AWSAccessKeyId=KEY&Expires=1798156900&Signature=$&versionId=1&x-amz-meta-a=1\nhost:h"),
-           "PUT /b?retention\ncontent-type:a/b\nx-amz-meta-a:1\n" + date + "authorization:AWS KEY:$",
-       }) {
+  for (const std::string& head : heads) {
     for (const char virtual_host : {'\0', '\1'}) all.push_back(virtual_host + raw(Edit{.at = 9}) + head);
   }
   return all;
