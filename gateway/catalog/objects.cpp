@@ -12,7 +12,9 @@ namespace {
 void check_allowed(const Bucket& bucket, const std::string& key, const std::optional<steps::Version>& current,
                    const WriteCondition& condition, const Lock& lock) {
   if (lock.is_set() && !bucket.has_object_lock) throw bucket_has_no_lock();
-  if (condition.must_be_absent && current) throw precondition_failed("If-None-Match");
+  if (current && etag_is_in(current->object.summary.etag, condition.etag_not_in)) {
+    throw precondition_failed("If-None-Match");
+  }
   if (!condition.etag_in) return;
   if (!current) throw no_such_key(key);
   if (!etag_is_in(current->object.summary.etag, *condition.etag_in)) throw precondition_failed("If-Match");

@@ -148,8 +148,9 @@ struct Destination {
 };
 
 struct WriteCondition {
-  bool must_be_absent = false;
-  std::optional<std::vector<std::string>> etag_in;  // "*" stands for any.
+  // Each is about the current version. "*" stands for any.
+  std::vector<std::string> etag_not_in;
+  std::optional<std::vector<std::string>> etag_in;
 };
 
 bool etag_is_in(const std::string& etag, const std::vector<std::string>& list);

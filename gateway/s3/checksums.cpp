@@ -11,7 +11,7 @@ std::string text_of(const ObjectChecksum& checksum) {
 }
 
 Error invalid_value(layout::Algorithm algorithm) {
-  return {Code::invalid_request, "Value for " + std::string(header_name(algorithm)) + " is invalid."};
+  return {Code::bad_digest, "Value for " + std::string(header_name(algorithm)) + " is invalid."};
 }
 
 }  // namespace

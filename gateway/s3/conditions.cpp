@@ -45,8 +45,8 @@ bool flag_in(const Fields& headers, std::string_view name) {
 WriteCondition write_condition_in(const Fields& headers) {
   WriteCondition condition;
   if (const auto none_match = find(headers, "if-none-match")) {
-    if (*none_match != "*") throw not_implemented("an If-None-Match other than * on a write");
-    condition.must_be_absent = true;
+    condition.etag_not_in = etags_in(*none_match, true);
+    if (condition.etag_not_in.empty()) throw invalid_argument("If-None-Match", "", "It must be * or a list of ETags.");
   }
   if (const auto match = find(headers, "if-match")) condition.etag_in = etags_in(*match, false);
   return condition;

@@ -37,6 +37,7 @@ constexpr OnTheWire kErrors[] = {
     {Code::invalid_bucket_acl_with_object_ownership, 400, "InvalidBucketAclWithObjectOwnership"},
     {Code::invalid_bucket_name, 400, "InvalidBucketName"},
     {Code::invalid_bucket_state, 409, "InvalidBucketState"},
+    {Code::invalid_copy_range, 400, "InvalidRange"},
     {Code::invalid_digest, 400, "InvalidDigest"},
     {Code::invalid_layout, 400, "InvalidLayout"},
     {Code::invalid_part, 400, "InvalidPart"},

@@ -28,12 +28,6 @@ std::vector<Part> choose_parts(const std::vector<ListedPart>& listed, const Part
       if (next->summary.checksum && next->summary.checksum->value == checksum) continue;
       throw Error(Code::invalid_part, "A listed part was uploaded with another checksum.", details_of(wanted));
     }
-    if (uploaded.upload.composite && wanted.checksums.empty()) {
-      throw Error(Code::invalid_request,
-                  "The upload was created with " + std::string(name(*uploaded.upload.algorithm)) +
-                      ", so each part must be listed with its checksum.",
-                  details_of(wanted));
-    }
     chosen.push_back(*next);
   }
   for (size_t i = 0; i + 1 < chosen.size(); ++i) {

@@ -34,8 +34,8 @@ def test_a_wrong_checksum_leaves_the_old_object(bucket, algorithm, size):
     [
         ({"content-md5": "not base64"}, "InvalidDigest"),
         ({"content-md5": checksum("SHA1", b"new")}, "InvalidDigest"),
-        ({"x-amz-checksum-crc32": "not base64"}, "InvalidRequest"),
-        ({"x-amz-checksum-crc32": checksum("SHA1", b"new")}, "InvalidRequest"),
+        ({"x-amz-checksum-crc32": "not base64"}, "BadDigest"),
+        ({"x-amz-checksum-crc32": checksum("SHA1", b"new")}, "BadDigest"),
         ({f"x-amz-checksum-{name}": checksum(name.upper(), b"new") for name in ("crc32", "sha1")}, "InvalidRequest"),
         ({"x-amz-sdk-checksum-algorithm": "CRC32"}, "InvalidRequest"),
         ({"x-amz-content-sha256": digest("SHA256", b"other").hex()}, "XAmzContentSHA256Mismatch"),
@@ -156,9 +156,8 @@ def test_a_composite_checksum_is_checked_at_completion(bucket):
     part, value = upload.put(1, DATA), checksum("SHA256", digest("SHA256", DATA))
     with refused(400, "BadDigest"):
         upload.complete([part], ChecksumSHA256=checksum("SHA256", DATA) + "-1")
-    with refused(400, "InvalidRequest"):
-        upload.complete([{"PartNumber": 1, "ETag": part["ETag"]}])
-    assert upload.complete([part], ChecksumSHA256=f"{value}-1")["ChecksumSHA256"] == f"{value}-1"
+    bare = {"PartNumber": 1, "ETag": part["ETag"]}
+    assert upload.complete([bare], ChecksumSHA256=f"{value}-1")["ChecksumSHA256"] == f"{value}-1"
 
 
 def test_a_completion_cannot_change_the_checksums_type(bucket):

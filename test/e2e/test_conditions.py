@@ -166,3 +166,13 @@ def test_a_delete_whose_condition_fails_deletes_nothing(bucket):
     reply = bucket.request("POST", query={"delete": ""}, body=body, headers={"content-md5": checksum("MD5", body)})
     assert reply.text("Code") == "PreconditionFailed"
     assert bucket.get("key") == b"old"
+
+
+def test_a_write_can_refuse_to_replace_certain_etags(bucket):
+    bucket.put("key", b"old", IfNoneMatch=ETAG)
+    with refused(412, "PreconditionFailed"):
+        bucket.put("key", b"new", IfNoneMatch=f"{OTHER}, {ETAG}")
+    with refused(400, "InvalidArgument"):
+        bucket.put("key", b"new", IfNoneMatch=",")
+    bucket.put("key", b"new", IfNoneMatch=OTHER)
+    assert bucket.get("key") == b"new"
