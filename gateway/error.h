@@ -44,7 +44,6 @@ enum class Code {
   invalid_range,
   invalid_request,
   invalid_retention_period,
-  invalid_storage_class,
   invalid_tag,
   invalid_token,
   invalid_uri,

@@ -22,7 +22,7 @@ Error acls_are_disabled() { return {Code::access_control_list_not_supported, "Th
 bool is_owner_full_control(std::string_view name, std::string_view value) {
   if (name == "x-amz-acl") {
     if (std::ranges::count(kCanned, value) == 0) throw invalid_argument(name, value, "There is no such canned ACL.");
-    return value == "bucket-owner-full-control";
+    return value == "bucket-owner-full-control" || value == "private";  // The writer is the bucket's owner.
   }
   std::string grantee(value);
   std::erase(grantee, '"');
@@ -98,7 +98,7 @@ void check_acl_header(std::string_view name, std::string_view value, bool is_of_
     if (!check_object_ownership(value)) throw invalid_argument(name, value, "There is no such object ownership.");
     return;
   }
-  if (is_owner_full_control(name, value) || (name == "x-amz-acl" && value == "private")) return;
+  if (is_owner_full_control(name, value)) return;
   if (!is_of_bucket) throw acls_are_disabled();
   throw Error(Code::invalid_bucket_acl_with_object_ownership,
               "Bucket cannot have ACLs set with ObjectOwnership's BucketOwnerEnforced setting");

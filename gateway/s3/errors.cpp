@@ -47,7 +47,6 @@ constexpr OnTheWire kErrors[] = {
     {Code::invalid_range, 416, "InvalidRange"},
     {Code::invalid_request, 400, "InvalidRequest"},
     {Code::invalid_retention_period, 400, "InvalidRetentionPeriod"},
-    {Code::invalid_storage_class, 400, "InvalidStorageClass"},
     {Code::invalid_tag, 400, "InvalidTag"},
     {Code::invalid_token, 400, "InvalidToken"},
     {Code::invalid_uri, 400, "InvalidURI"},

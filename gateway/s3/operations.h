@@ -108,7 +108,6 @@ Task<> get_bucket_logging(Call& call);
 Task<> get_bucket_notification(Call& call);
 Task<> get_bucket_accelerate(Call& call);
 Task<> get_bucket_request_payment(Call& call);
-Task<> delete_absent_configuration(Call& call);
 
 // direct.cpp
 Task<> list_devices(Call& call);

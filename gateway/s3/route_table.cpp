@@ -65,10 +65,6 @@ const std::vector<Route> kRoutes{
     {"GetBucketNotificationConfiguration", "GET", Scope::bucket, "notification", get_bucket_notification},
     {"GetBucketAccelerateConfiguration", "GET", Scope::bucket, "accelerate", get_bucket_accelerate},
     {"GetBucketRequestPayment", "GET", Scope::bucket, "requestPayment", get_bucket_request_payment},
-    {"DeleteBucketPolicy", "DELETE", Scope::bucket, "policy", delete_absent_configuration},
-    {"DeleteBucketEncryption", "DELETE", Scope::bucket, "encryption", delete_absent_configuration},
-    {"DeleteBucketWebsite", "DELETE", Scope::bucket, "website", delete_absent_configuration},
-    {"DeleteBucketReplication", "DELETE", Scope::bucket, "replication", delete_absent_configuration},
 
     {"GetBucketLocation", "GET", Scope::bucket, "location", get_bucket_location},
     {"GetBucketVersioning", "GET", Scope::bucket, "versioning", get_bucket_versioning},

@@ -24,6 +24,10 @@ bool is_harmless(std::string_view name, std::string_view value) {
                                "x-amz-optional-object-attributes"};
   static const std::vector<std::pair<std::string_view, std::string_view>> kDefaults{
       {"x-amz-storage-class", "STANDARD"},
+      {"x-amz-tagging", ""},
+      {"x-amz-tagging-directive", "COPY"},
+      {"x-amz-tagging-directive", "REPLACE"},
+      {"x-amz-bucket-object-lock-enabled", "false"},
       // No object has annotations, so it is all one whether a copy takes them along.
       {"x-amz-object-annotation-directive", "COPY"},
       {"x-amz-object-annotation-directive", "EXCLUDE"},

@@ -50,9 +50,4 @@ Task<> get_bucket_request_payment(Call& call) {
   call.respond(reply.response());
 }
 
-Task<> delete_absent_configuration(Call& call) {
-  co_await call.services.catalog.find_bucket(call.bucket);
-  call.respond({204});
-}
-
 }  // namespace crowfly::gateway::s3

@@ -43,7 +43,7 @@ def test_each_version_has_the_acl(bucket):
         bucket.get_object_acl(**version)
 
 
-@pytest.mark.parametrize("acl", [{"ACL": "private"}, *OTHER_ACLS], ids=str)
+@pytest.mark.parametrize("acl", OTHER_ACLS, ids=str)
 def test_an_acl_cannot_be_set(bucket, acl):
     bucket.put("key", b"data")
     with refused(*NO_ACLS):
@@ -59,6 +59,9 @@ def test_an_object_takes_back_the_acl_that_it_has(bucket):
     policy = {"Owner": acl["Owner"], "Grants": acl["Grants"]}
     bucket.put_object_acl(Key="key", AccessControlPolicy=policy)
     bucket.put_object_acl(Key="key", ACL="bucket-owner-full-control")
+    bucket.put_object_acl(Key="key", ACL="private")
+    with refused(*NO_ACLS):
+        bucket.put_bucket_acl(ACL="private")
     everyone = {"Type": "Group", "URI": "http://acs.amazonaws.com/groups/global/AllUsers"}
     for change in (
         {"Grants": [*acl["Grants"], {"Grantee": everyone, "Permission": "READ"}]},
@@ -181,8 +184,6 @@ def test_a_request_for_another_owners_bucket_is_denied(bucket):
     ],
 )
 def test_a_configuration_that_cannot_be_set_is_not_found(bucket, name, code):
-    if name != "policy_status":
-        assert getattr(bucket, f"delete_bucket_{name}")()["ResponseMetadata"]["HTTPStatusCode"] == 204
     with refused(404, code):
         getattr(bucket, f"get_bucket_{name}")()
 

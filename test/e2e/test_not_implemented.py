@@ -52,6 +52,7 @@ def test_a_subresource_of_a_bucket(gateway, bucket, name):
 @pytest.mark.parametrize("name", ONLY_READ)
 def test_a_configuration_that_can_only_be_read(untouched, name):
     assert untouched.request("PUT", query={name: ""}, body=b"<Configuration/>").error == NOT_IMPLEMENTED
+    assert untouched.request("DELETE", query={name: ""}).error == NOT_IMPLEMENTED
 
 
 @pytest.mark.parametrize("name", OBJECT_SUBRESOURCES)
