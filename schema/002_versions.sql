@@ -1,5 +1,6 @@
 -- Versions, locks, tags and buckets' settings.
 
+ALTER TABLE buckets ADD COLUMN region TEXT NOT NULL DEFAULT '';       -- empty for the gateway's
 ALTER TABLE buckets ADD COLUMN versioning INTEGER NOT NULL DEFAULT 0;  -- 0 never enabled, 1 enabled, 2 suspended
 ALTER TABLE buckets ADD COLUMN object_lock INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE buckets ADD COLUMN default_retention BLOB NOT NULL DEFAULT x'';

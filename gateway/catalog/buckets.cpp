@@ -17,7 +17,8 @@ Bucket bucket_at(const sql::Query& row) {
           row.number<Versioning>(3),
           row.number<bool>(4),
           decode_default_retention(row.view(5)),
-          row.number<bool>(6)};
+          row.number<bool>(6),
+          row.string(7)};
 }
 
 }  // namespace
@@ -30,18 +31,19 @@ layout::BucketId steps::bucket_id(sql::Connection& db, const std::string& name) 
 
 Bucket steps::find_bucket(sql::Connection& db, const std::string& name) {
   auto row = db.query(
-      "SELECT id, name, created_at, versioning, object_lock, default_retention, has_lifecycle FROM buckets "
+      "SELECT id, name, created_at, versioning, object_lock, default_retention, has_lifecycle, region FROM buckets "
       "WHERE name = ?",
       name);
   if (!row.next()) throw no_such_bucket(name);
   return bucket_at(row);
 }
 
-Future<bool> Catalog::create_bucket(std::string name, bool object_lock, Fields settings) {
-  return database_->write([name = std::move(name), object_lock, settings = std::move(settings)](sql::Connection& db) {
-    if (db.run("INSERT INTO buckets (name, created_at, versioning, object_lock) VALUES (?, ?, ?, ?) "
+Future<bool> Catalog::create_bucket(NewBucket bucket) {
+  return database_->write([bucket = std::move(bucket)](sql::Connection& db) {
+    const auto& [name, region, has_lock, settings] = bucket;
+    if (db.run("INSERT INTO buckets (name, created_at, region, versioning, object_lock) VALUES (?, ?, ?, ?, ?) "
                "ON CONFLICT DO NOTHING",
-               name, wall_time(), object_lock ? Versioning::enabled : Versioning::never, object_lock) == 0) {
+               name, wall_time(), region, has_lock ? Versioning::enabled : Versioning::never, has_lock) == 0) {
       return false;
     }
     for (const auto& [setting, value] : settings) steps::put_setting(db, steps::bucket_id(db, name), setting, value);
@@ -53,15 +55,17 @@ Future<Bucket> Catalog::find_bucket(std::string name) {
   return database_->read([name = std::move(name)](sql::Connection& db) { return steps::find_bucket(db, name); });
 }
 
-Future<std::vector<Bucket>> Catalog::list_buckets(std::string prefix, std::string after, size_t limit) {
-  return database_->read([prefix = std::move(prefix), after = std::move(after), limit](sql::Connection& db) {
+Future<std::vector<Bucket>> Catalog::list_buckets(std::string prefix, std::string after, size_t limit,
+                                                  std::function<bool(const Bucket&)> is_wanted) {
+  return database_->read([prefix = std::move(prefix), after = std::move(after), limit,
+                          is_wanted = std::move(is_wanted)](sql::Connection& db) {
     std::vector<Bucket> buckets;
     auto row = db.query(
-        "SELECT id, name, created_at, versioning, object_lock, default_retention, has_lifecycle FROM buckets "
+        "SELECT id, name, created_at, versioning, object_lock, default_retention, has_lifecycle, region FROM buckets "
         "WHERE name >= ? AND name > ? ORDER BY name",
         prefix, after);
     while (buckets.size() < limit && row.next() && row.view(1).starts_with(prefix)) {
-      buckets.push_back(bucket_at(row));
+      if (Bucket bucket = bucket_at(row); is_wanted(bucket)) buckets.push_back(std::move(bucket));
     }
     return buckets;
   });

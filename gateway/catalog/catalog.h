@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -41,9 +42,10 @@ class Catalog {
   Future<layout::Status> usage();               // Counts and space; the rest is left for the caller.
 
   // Buckets.
-  Future<bool> create_bucket(std::string name, bool object_lock = false, Fields settings = {});  // False if it exists.
+  Future<bool> create_bucket(NewBucket bucket);  // False if it exists.
   Future<Bucket> find_bucket(std::string name);
-  Future<std::vector<Bucket>> list_buckets(std::string prefix, std::string after, size_t limit);
+  Future<std::vector<Bucket>> list_buckets(std::string prefix, std::string after, size_t limit,
+                                           std::function<bool(const Bucket&)> is_wanted);
   Future<> delete_bucket(std::string name);
   // Small documents that the catalog keeps for a bucket, and does not read. Putting nothing removes one.
   Future<std::optional<std::string>> get_setting(std::string bucket, std::string name);

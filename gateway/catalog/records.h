@@ -45,11 +45,19 @@ struct Bucket {
   bool has_object_lock = false;
   std::optional<DefaultRetention> default_retention;
   bool has_lifecycle = false;
+  std::string region;  // Empty for the gateway's.
 
   // Replies name no version until the bucket has had versioning.
   std::optional<VersionId> shown(VersionId version) const {
     return versioning == Versioning::never ? std::nullopt : std::optional(version);
   }
+};
+
+struct NewBucket {
+  std::string name;
+  std::string region;
+  bool has_object_lock = false;
+  Fields settings;
 };
 
 struct ObjectName {

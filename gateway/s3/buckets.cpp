@@ -22,31 +22,40 @@ bool is_bucket_name(const std::string& name) {
          name.find("-.") == name.npos && inet_pton(AF_INET, name.c_str(), &address) != 1;
 }
 
-// Returns the settings that the bucket starts with. A cluster is in one place, and clients name their own default
-// region unasked, so any location will do.
-Fields parse_configuration(const std::string& body) {
-  Fields settings;
-  if (body.empty()) return settings;
+bool is_region_name(const std::string& name) {
+  return name.size() <= 63 && name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == name.npos;
+}
+
+// A cluster is in one place, and clients name their own default region unasked. So a region is only a label, which
+// tools expect to read back.
+void read_configuration(const std::string& body, NewBucket& bucket) {
   const XmlRequest request(body, "CreateBucketConfiguration");
   for (const pugi::xml_node setting : request.root()) {
     const std::string name(name_of(setting));
     if (name == "Tags") {
-      settings.push_back(bucket_tags_setting(setting));
-    } else if (!name.empty() && name != "LocationConstraint") {
+      bucket.settings.push_back(bucket_tags_setting(setting));
+    } else if (name == "LocationConstraint") {
+      if (is_region_name(setting.child_value())) bucket.region = setting.child_value();
+    } else if (!name.empty()) {
       throw not_implemented("a bucket's " + name);
     }
   }
-  return settings;
+}
+
+const std::string& region_of(const Bucket& bucket, const Services& services) {
+  return bucket.region.empty() ? services.region : bucket.region;
 }
 
 }  // namespace
 
 Task<> list_buckets(Call& call) {
   const auto page = call.number("max-buckets", 1, kMaxBucketsListed);
-  const bool is_elsewhere = call.parameter("bucket-region").value_or(call.services.region) != call.services.region;
-  const size_t limit = is_elsewhere ? 0 : page.value_or(INT32_MAX) + 1;
-  auto buckets =
-      co_await call.services.catalog.list_buckets(call.text("prefix"), call.text("continuation-token"), limit);
+  const std::function<bool(const Bucket&)> is_wanted = [region = call.text("bucket-region"),
+                                                        &services = call.services](const Bucket& bucket) {
+    return region.empty() || region == region_of(bucket, services);
+  };
+  auto buckets = co_await call.services.catalog.list_buckets(call.text("prefix"), call.text("continuation-token"),
+                                                             page.value_or(INT32_MAX) + 1, is_wanted);
 
   XmlReply reply("ListAllMyBucketsResult");
   reply.add_owner("Owner");
@@ -59,7 +68,7 @@ Task<> list_buckets(Call& call) {
     XmlElement entry = list.add("Bucket");
     entry.add("Name", bucket.name);
     entry.add("CreationDate", http::iso_date(seconds_of(bucket.created_at)));
-    entry.add("BucketRegion", call.services.region);
+    entry.add("BucketRegion", region_of(bucket, call.services));
   }
   if (const auto prefix = call.parameter("prefix")) reply.add("Prefix", *prefix);
   call.respond(reply.response());
@@ -73,25 +82,27 @@ Task<> create_bucket(Call& call) {
   }
   Payload payload(call);
   const std::string body = co_await read_text(payload, kMaxXmlBytes);
-  const Fields settings = parse_configuration(body);
-  const bool object_lock = flag_in(call.headers, "x-amz-bucket-object-lock-enabled");
-  const bool created = co_await call.services.catalog.create_bucket(call.bucket, object_lock, settings);
+  NewBucket bucket{call.bucket};
+  if (!body.empty()) read_configuration(body, bucket);
+  bucket.has_object_lock = flag_in(call.headers, "x-amz-bucket-object-lock-enabled");
+  const bool created = co_await call.services.catalog.create_bucket(bucket);
   // A 200 must not let anyone believe in a lock that the bucket lacks.
-  if (!created && (call.services.region != kClassicRegion || object_lock || !settings.empty())) {
+  if (!created && (call.services.region != kClassicRegion || bucket.has_object_lock || !bucket.settings.empty())) {
     throw Error(Code::bucket_already_owned_by_you, "The bucket exists, and you own it.", {{"BucketName", call.bucket}});
   }
   call.respond({200, {{"Location", '/' + call.bucket}}});
 }
 
 Task<> head_bucket(Call& call) {
-  co_await call.services.catalog.find_bucket(call.bucket);
-  call.respond({200});
+  const Bucket bucket = co_await call.services.catalog.find_bucket(call.bucket);
+  call.respond({200, {{"x-amz-bucket-region", region_of(bucket, call.services)}}});
 }
 
 Task<> get_bucket_location(Call& call) {
-  co_await call.services.catalog.find_bucket(call.bucket);
+  const Bucket bucket = co_await call.services.catalog.find_bucket(call.bucket);
+  const std::string& region = region_of(bucket, call.services);
   XmlReply reply("LocationConstraint");
-  if (call.services.region != kClassicRegion) reply.set_text(call.services.region);
+  if (region != kClassicRegion) reply.set_text(region);
   call.respond(reply.response());
 }
 

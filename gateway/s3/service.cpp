@@ -16,7 +16,6 @@ namespace crowfly::gateway::s3 {
 namespace {
 
 constexpr size_t kMaxFields = 500;
-constexpr std::string_view kRegionHeader = "x-amz-bucket-region";
 
 // A presigned URL carries in its query the headers that whoever uses it could not know to send.
 void add_headers_in_query(Call& call) {
@@ -93,8 +92,6 @@ Task<> Service::serve(http::Exchange& exchange) {
       operation = "Health";
       call.respond({200, {{"Content-Type", "text/plain"}}, "ok\n"});
     } else {
-      // Clients look for a bucket's region with a request that they expect to be refused, so these come first.
-      if (scope == Scope::bucket && only_reads) call.reply_headers.emplace_back(kRegionHeader, services_.region);
       if (call.header("origin") && request.method != "OPTIONS") co_await add_cors_headers(call);
       const Route& route = admit(call, target);
       operation = route.name;
@@ -109,8 +106,10 @@ Task<> Service::serve(http::Exchange& exchange) {
     if (is_our_fault || exchange.has_started_response()) {
       spdlog::warn("{} {} {}: {}", call.request_id, operation, sigv4::encode_path(path), error.what());
     }
-    // With any other error, they would take it for a redirection.
-    if (response.status != 403) std::erase_if(call.reply_headers, [](auto& one) { return one.first == kRegionHeader; });
+    // Clients look for a bucket's region with a request that they expect to be refused. Any region will do to sign.
+    if (response.status == 403 && scope_of(call) == Scope::bucket) {
+      response.headers.emplace_back("x-amz-bucket-region", services_.region);
+    }
     call.status = response.status;
     if (!exchange.has_started_response()) call.respond(std::move(response));
   }

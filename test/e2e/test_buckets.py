@@ -55,6 +55,19 @@ def test_the_location_is_the_gateways_region(bucket, start_gateway):
     assert s3.head_bucket(Bucket="london")["BucketRegion"] == "eu-west-2"
 
 
+def test_a_bucket_reports_the_region_that_it_was_made_with(start_gateway):
+    s3 = start_gateway("--region", "eu-west-2").s3
+    s3.create_bucket(Bucket="home")
+    for name, region in (("away", "ap-south-1"), ("odd", "a\r\nB: c")):
+        s3.create_bucket(Bucket=name, CreateBucketConfiguration={"LocationConstraint": region})
+    for name, region in (("away", "ap-south-1"), ("home", "eu-west-2"), ("odd", "eu-west-2")):
+        assert s3.get_bucket_location(Bucket=name)["LocationConstraint"] == region
+        assert s3.head_bucket(Bucket=name)["BucketRegion"] == region
+    page = s3.list_buckets(BucketRegion="eu-west-2", MaxBuckets=1)
+    assert [(one["Name"], one["BucketRegion"]) for one in page["Buckets"]] == [("home", "eu-west-2")]
+    assert page["ContinuationToken"]
+
+
 @pytest.mark.parametrize(
     ("method", "path", "query"),
     [

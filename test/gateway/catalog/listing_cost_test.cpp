@@ -24,7 +24,7 @@ uint64_t bytes_read_so_far() {
 void fill(const std::filesystem::path& file) {
   {
     Catalog catalog(file, 1);
-    wait([&] { return catalog.create_bucket("bucket"); });
+    wait([&] { return catalog.create_bucket({"bucket"}); });
   }
   sql::Connection(file, sql::Connection::Role::writer).run_script(R"sql(
     PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;

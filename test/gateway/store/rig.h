@@ -95,7 +95,7 @@ struct Rig {
     for (const layout::Device& device : devices.list.devices) {
       wait([&] { return catalog.record_device({device.id, device.jbof, device.blocks}); });
     }
-    wait([&] { return catalog.create_bucket("bucket"); });
+    wait([&] { return catalog.create_bucket({"bucket"}); });
     start();
   }
 
