@@ -34,7 +34,6 @@ enum class Code {
   invalid_bucket_acl_with_object_ownership,
   invalid_bucket_name,
   invalid_bucket_state,
-  invalid_copy_range,
   invalid_digest,
   invalid_layout,
   invalid_part,

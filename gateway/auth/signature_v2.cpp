@@ -58,6 +58,22 @@ Claim claim_in_query(const Fields& query, http::Seconds now) {
   return {*access_key, *find(query, "Signature"), {expires}};
 }
 
+// Version 2 signs decoded text between separators. A parameter that held a separator could stand for several of those
+// that were signed, and so drop them from the request, or make a file's name into the URL's expiry and path.
+void check_is_one_piece(const std::string& given, const std::string& value) {
+  const std::string name = http::lower_case(given);
+  const bool is_header = name.starts_with("x-amz-") || name == "content-type" || name == "content-md5";
+  if (!is_header && !is_signed_parameter(given, Vintage::late)) return;
+  bool is_several = name.find_first_of("\n:&=") != name.npos || value.find('\n') != value.npos;
+  for (size_t at = 0; !is_header && !is_several && (at = value.find('&', at)) != value.npos;) {
+    const std::string_view rest = std::string_view(value).substr(++at);
+    is_several = is_signed_parameter(rest.substr(0, rest.find_first_of("=&")), Vintage::late);
+  }
+  if (!is_several) return;
+  throw Error(Code::access_denied, "A parameter is ambiguous under Signature Version 2; sign with AWS4-HMAC-SHA256.",
+              {{"ArgumentName", given}});
+}
+
 std::string signed_headers(const http::Request& request, const http::Target& target, std::string_view time) {
   std::map<std::string, std::string> fields;
   for (const auto& [name, value] : request.headers) fields[name].append(fields[name].empty() ? "" : ",").append(value);
@@ -92,6 +108,7 @@ std::string signed_query(Fields query, Vintage vintage) {
 Vintage verify(const Claim& claim, const http::Request& request, const http::Target& target,
                std::string_view bucket_in_host, const AccessKey& key) {
   check_access_key(claim.access_key, key);
+  for (const auto& [name, value] : target.query) check_is_one_piece(name, value);
   std::string expected;
   for (const Vintage vintage : {Vintage::late, Vintage::early}) {
     for (const std::string_view time : claim.times) {

@@ -20,7 +20,9 @@ bool LifecycleRule::covers(std::string_view key, uint64_t size, const Fields& ob
 }
 
 WallTime days_after(WallTime start, uint32_t days) {
-  return std::chrono::floor<std::chrono::days>(start) + std::chrono::days(int64_t{days} + 1);
+  constexpr std::chrono::sys_days kLastThatClientsParse = std::chrono::year(9999) / 12 / 30;
+  return std::min(kLastThatClientsParse,
+                  std::chrono::floor<std::chrono::days>(start) + std::chrono::days(int64_t{days} + 1));
 }
 
 std::optional<Expiry> object_expiry(const LifecycleRules& rules, std::string_view key, uint64_t size,

@@ -58,12 +58,14 @@ Future<Listing<ListedObject>> Catalog::list_objects(ListQuery query) {
 
 Future<Listing<ListedVersion>> Catalog::list_versions(ListQuery query) {
   return database_->read([query = std::move(query)](sql::Connection& db) {
-    const layout::BucketId bucket = steps::bucket_id(db, query.bucket);
-    // A version's id gives its place even once it is deleted. A null version's does not, so its key starts afresh.
+    const Bucket found = steps::find_bucket(db, query.bucket);
+    const layout::BucketId bucket = found.id;
+    // A row gives its place even once it is deleted. A null version that is gone does not, and ends its key: to list a
+    // version twice could make a client that keeps the newest few delete them.
     auto before_row = static_cast<uint64_t>(query.after_version.value_or(kNullVersion));
     if (query.after_version == kNullVersion) {
-      const auto null = steps::find_version(db, bucket, query.after, kNullVersion);
-      before_row = null ? number(null->object.row) : INT64_MAX;
+      if (const auto null = steps::find_version(db, bucket, query.after, kNullVersion))
+        before_row = number(null->object.row);
     }
     const auto seek = [&](const std::string& from) {
       return db.query(
@@ -80,7 +82,8 @@ Future<Listing<ListedVersion>> Catalog::list_versions(ListQuery query) {
     const auto read = [&](const sql::Query& row) {
       const bool is_latest = row.view(0) != previous_key;
       previous_key = row.view(0);
-      return ListedVersion{ListedObject{previous_key, summary_at(row, 1)}, row.number<VersionId>(5), is_latest,
+      return ListedVersion{ListedObject{previous_key, summary_at(row, 1)}, row.number<VersionId>(5),
+                           found.versioning == Versioning::never ? kNullVersion : row.number<VersionId>(6), is_latest,
                            row.view(2).empty()};
     };
     return walk<ListedVersion>(query, query.after_version ? query.after : query.after + '\0', seek, read);

@@ -35,6 +35,14 @@ Resolved find_object(sql::Connection& db, const ObjectName& name) {
   return resolved;
 }
 
+// A copy that changes the object's algorithm keeps its source's parts, whose checksums are then of another.
+std::optional<ObjectChecksum> part_checksum(const Object& object, std::string_view stored) {
+  auto checksum = decode_checksum(stored);
+  const auto& whole = object.summary.checksum;
+  if (checksum && whole && checksum->value.algorithm != whole->value.algorithm) checksum.reset();
+  return checksum;
+}
+
 void select_span(sql::Connection& db, const Selection& selection, Resolved& resolved) {
   using Kind = Selection::Kind;
   const Object& object = resolved.object;
@@ -44,7 +52,7 @@ void select_span(sql::Connection& db, const Selection& selection, Resolved& reso
                         object.row, selection.first);
     if (!row.next()) return;
     resolved.span = {row.number(0), row.number(1)};
-    resolved.span_checksum = decode_checksum(row.view(2));
+    resolved.span_checksum = part_checksum(object, row.view(2));
   } else if (selection.kind == Kind::all || (selection.kind == Kind::part && selection.first == 1)) {
     resolved.span = {0, size};
     resolved.span_checksum = object.summary.checksum;
@@ -135,7 +143,7 @@ Future<ObjectParts> Catalog::object_parts(ObjectName name, uint32_t after, size_
       Part& part = found.parts.emplace_back();
       part.number = row.number<uint32_t>(0);
       part.summary.size = row.number(1);
-      part.summary.checksum = decode_checksum(row.view(2));
+      part.summary.checksum = part_checksum(found.resolved.object, row.view(2));
     }
     return found;
   });

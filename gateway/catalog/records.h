@@ -114,7 +114,7 @@ class FoundDeleteMarker : public Error {
 struct Deletion {
   std::string key;
   std::optional<VersionId> version;
-  std::optional<std::vector<std::string>> etag_in;  // Of the current version, whichever is named.
+  std::optional<std::vector<std::string>> etag_in;  // Of the current version, and of any that is named.
 };
 
 struct Deleted {
@@ -242,6 +242,7 @@ struct ListedObject {
 struct ListedVersion {
   ListedObject object;
   VersionId version{};
+  VersionId place{};  // To list on from.
   bool is_latest = false;
   bool is_marker = false;
 };

@@ -94,7 +94,9 @@ Deleted delete_one(sql::Connection& db, const Bucket& bucket, const Deletion& de
     deleted.is_marker = deleted.version.has_value();
   } else if (const auto version = steps::find_version(db, bucket.id, deletion.key, deletion.version)) {
     deleted.is_marker = version->is_marker();
-    if (version->object.metadata.lock.allows_deletion(wall_time(), bypass_governance)) {
+    if (deletion.etag_in && !etag_is_in(version->object.summary.etag, *deletion.etag_in)) {
+      deleted.refusal = precondition_failed("If-Match");
+    } else if (version->object.metadata.lock.allows_deletion(wall_time(), bypass_governance)) {
       steps::delete_version(db, bucket.id, deletion.key, *version);
     } else {
       deleted.refusal = object_is_locked();

@@ -67,7 +67,9 @@ std::optional<Milliseconds> parse_iso_date(std::string_view text) {
   }
   fraction.resize(3, '0');
   const auto time = parse(whole, "%Y-%m-%dT%H:%M:%S%z");
-  return time ? std::optional(*time + std::chrono::milliseconds(std::stoi(fraction))) : std::nullopt;
+  constexpr std::chrono::sys_days kEnd = std::chrono::year(10'000) / 1 / 1;
+  if (!time || *time < Seconds() || *time >= kEnd) return std::nullopt;
+  return *time + std::chrono::milliseconds(std::stoi(fraction));
 }
 
 }  // namespace crowfly::gateway::http

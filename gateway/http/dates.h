@@ -20,7 +20,7 @@ std::string basic_date(Seconds time);     // 20261225T120000Z
 // Takes each of HTTP's three forms.
 std::optional<Seconds> parse_http_date(std::string_view text);
 std::optional<Seconds> parse_basic_date(std::string_view text);
-// With or without a fraction of a second, and with Z or an offset.
+// With or without a fraction of a second, and with Z or an offset. From 1970 to 9999, which clients can read back.
 std::optional<Milliseconds> parse_iso_date(std::string_view text);
 
 }  // namespace crowfly::gateway::http

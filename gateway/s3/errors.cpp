@@ -37,7 +37,6 @@ constexpr OnTheWire kErrors[] = {
     {Code::invalid_bucket_acl_with_object_ownership, 400, "InvalidBucketAclWithObjectOwnership"},
     {Code::invalid_bucket_name, 400, "InvalidBucketName"},
     {Code::invalid_bucket_state, 409, "InvalidBucketState"},
-    {Code::invalid_copy_range, 400, "InvalidRange"},
     {Code::invalid_digest, 400, "InvalidDigest"},
     {Code::invalid_layout, 400, "InvalidLayout"},
     {Code::invalid_part, 400, "InvalidPart"},
@@ -132,9 +131,9 @@ std::string_view name_of(Code code) { return kErrors[static_cast<size_t>(code)].
 http::Response error_response(const Error& error, const std::string& resource, const std::string& request_id) {
   XmlReply reply("Error", /*in_s3_namespace=*/false);
   reply.add("Code", name_of(error.code()));
-  reply.add("Message", http::as_text(error.what()));
-  for (const auto& [name, value] : error.details()) reply.add(name.c_str(), http::as_text(value));
-  reply.add("Resource", resource);
+  reply.add("Message", legible(error.what()));
+  for (const auto& [name, value] : error.details()) reply.add(name.c_str(), legible(value));
+  reply.add("Resource", legible(resource));
   reply.add("RequestId", request_id);
   http::Response response = reply.response();
   response.status = kErrors[static_cast<size_t>(error.code())].status;

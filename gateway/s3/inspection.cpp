@@ -80,7 +80,7 @@ Task<> list_object_annotations(Call& call) {
   XmlReply reply("ListObjectAnnotationsOutput");
   reply.add("Annotations");
   reply.add("Bucket", call.bucket);
-  reply.add("Key", call.key);
+  reply.add("Key", legible(call.key));
   reply.add_number("AnnotationCount", 0);
   http::Response response = reply.response();
   add_version(response.headers, resolved.bucket.shown(resolved.object.version), "x-amz-object-version-id");

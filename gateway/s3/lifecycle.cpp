@@ -1,3 +1,4 @@
+#include <boost/locale/encoding_utf.hpp>
 #include <set>
 
 #include "gateway/s3/operations.h"
@@ -9,7 +10,7 @@ namespace crowfly::gateway::s3 {
 namespace {
 
 constexpr size_t kMaxRules = 1'000;
-constexpr size_t kMaxIdBytes = 255;
+constexpr size_t kMaxIdLength = 255;
 constexpr size_t kMaxPrefixBytes = 1'024;
 constexpr size_t kMaxFilterTags = 10;
 constexpr int64_t kMaxVersionsKept = 100;
@@ -61,8 +62,9 @@ void read_filter(const XmlFields& fields, LifecycleRule& rule) {
                          {"Prefix", "Tag", "ObjectSizeGreaterThan", "ObjectSizeLessThan", "And"});
   if (filter.size() > 1) throw malformed_xml("a Filter with several conditions needs them in an And");
   if (!filter.has("And")) return read_conditions(filter, rule);
-  read_conditions(XmlFields(filter.required("And"), {"Prefix", "ObjectSizeGreaterThan", "ObjectSizeLessThan"}, {"Tag"}),
-                  rule);
+  const XmlFields all(filter.required("And"), {"Prefix", "ObjectSizeGreaterThan", "ObjectSizeLessThan"}, {"Tag"});
+  if (all.size() == 0) throw malformed_xml("an And needs a condition");
+  read_conditions(all, rule);
 }
 
 void read_actions(const XmlFields& fields, LifecycleRule& rule) {
@@ -92,7 +94,9 @@ void read_actions(const XmlFields& fields, LifecycleRule& rule) {
 }
 
 void check_rule(const LifecycleRule& rule) {
-  if (rule.id.size() > kMaxIdBytes) throw invalid_argument("ID", "", "A rule's ID is at most 255 bytes.");
+  if (boost::locale::conv::utf_to_utf<char32_t>(rule.id).size() > kMaxIdLength || legible(rule.id) != rule.id) {
+    throw invalid_argument("ID", "", "A rule's ID is at most 255 characters, which XML can hold.");
+  }
   if (rule.prefix && rule.prefix->size() > kMaxPrefixBytes) {
     throw Error(Code::invalid_request, "A rule's prefix is at most 1,024 bytes.");
   }

@@ -142,7 +142,7 @@ Task<> list_object_versions(Call& call) {
   reply.add("VersionIdMarker", marker);
   if (listing.truncated) reply.add_key("NextKeyMarker", listing.last);
   if (listing.truncated && !listing.entries.empty() && listing.entries.back().object.key == listing.last) {
-    reply.add("NextVersionIdMarker", to_text(listing.entries.back().version));
+    reply.add("NextVersionIdMarker", to_text(listing.entries.back().place));
   }
   reply.add_versions(listing);
   call.respond(reply.response());

@@ -106,7 +106,9 @@ Lock lock_in(const Fields& headers) {
   const auto mode = mode_named(*mode_given);
   if (!mode) throw invalid_argument(kModeHeader, *mode_given, "The mode must be GOVERNANCE or COMPLIANCE.");
   const auto until = http::parse_iso_date(*until_given);
-  if (!until) throw invalid_argument(kUntilHeader, *until_given, "The retain until date must be in ISO 8601 format.");
+  if (!until)
+    throw invalid_argument(kUntilHeader, *until_given,
+                           "The retain until date must be in ISO 8601 format, before 10000.");
   lock.retention = {*mode, in_the_future(kUntilHeader, *until)};
   return lock;
 }

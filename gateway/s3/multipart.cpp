@@ -105,7 +105,7 @@ Task<> create_multipart_upload(Call& call) {
   upload = co_await call.services.catalog.create_upload(call.bucket, upload);
   XmlReply reply("InitiateMultipartUploadResult");
   reply.add("Bucket", call.bucket);
-  reply.add("Key", call.key);
+  reply.add("Key", legible(call.key));
   reply.add("UploadId", upload.id);
   http::Response response = response_about(upload, reply);
   if (upload.algorithm) {
@@ -130,7 +130,7 @@ Task<> complete_multipart_upload(Call& call) {
   XmlReply reply("CompleteMultipartUploadResult");
   reply.add("Location", call.object_url());
   reply.add("Bucket", call.bucket);
-  reply.add("Key", call.key);
+  reply.add("Key", legible(call.key));
   reply.add("ETag", quoted(stored.summary.etag));
   add_checksum(reply, stored.summary.checksum, /*with_type=*/true);
   http::Response response = reply.response();
@@ -151,7 +151,7 @@ Task<> list_parts(Call& call) {
   const PartList list = co_await call.services.catalog.list_parts(upload, after, limit);
   XmlReply reply("ListPartsResult");
   reply.add("Bucket", call.bucket);
-  reply.add("Key", call.key);
+  reply.add("Key", legible(call.key));
   reply.add("UploadId", upload.upload_id);
   describe_upload(reply, list.upload);
   reply.add_number("PartNumberMarker", after);

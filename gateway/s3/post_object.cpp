@@ -146,7 +146,7 @@ http::Response success(const Call& call, const std::string& etag) {
     XmlReply reply("PostResponse", /*in_s3_namespace=*/false);
     reply.add("Location", call.object_url());
     reply.add("Bucket", call.bucket);
-    reply.add("Key", call.key);
+    reply.add("Key", legible(call.key));
     reply.add("ETag", etag);
     response = reply.response();
     response.status = 201;

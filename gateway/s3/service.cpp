@@ -25,8 +25,9 @@ void add_headers_in_query(Call& call) {
     if (!boost::algorithm::istarts_with(given, "x-amz-") && given != "content-type" && given != "content-md5") continue;
     const std::string name = http::lower_case(given);
     if (std::count(std::begin(kOfTheSignature), std::end(kOfTheSignature), name) > 0) continue;
-    // SDKs presign a PUT before there is a body, and so put in the checksum of none.
-    if (name == "x-amz-sdk-checksum-algorithm" || is_checksum_of_nothing(name, value)) continue;
+    // SDKs presign a PUT before there is a body, and so put in the checksum of none. Unasked, that is a CRC.
+    const bool is_an_sdks = name.starts_with("x-amz-checksum-crc") || call.parameter("x-amz-sdk-checksum-algorithm");
+    if (name == "x-amz-sdk-checksum-algorithm" || (is_an_sdks && is_checksum_of_nothing(name, value))) continue;
     const auto sent = call.header(name);
     if (!sent) {
       call.headers.emplace_back(name, value);
@@ -95,6 +96,10 @@ Task<> Service::serve(http::Exchange& exchange) {
       if (call.header("origin") && request.method != "OPTIONS") co_await add_cors_headers(call);
       const Route& route = admit(call, target);
       operation = route.name;
+      // A subresource's operation reads its body before it looks for the bucket.
+      if (request.expects_continue && scope != Scope::crowfly && !route.selector.empty()) {
+        co_await services_.catalog.find_bucket(call.bucket);
+      }
       co_await route.operation(call);
     }
   } catch (const http::Disconnected& error) {

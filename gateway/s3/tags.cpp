@@ -22,7 +22,7 @@ bool is_tag_text(const std::string& text, size_t max_length) {
   const auto is_allowed = [](unsigned char byte) {
     return byte > 0x7F || std::isalnum(byte) != 0 || std::string_view(" +-=._:/@").find(byte) != std::string::npos;
   };
-  return std::all_of(text.begin(), text.end(), is_allowed) &&
+  return std::all_of(text.begin(), text.end(), is_allowed) && legible(text) == text &&
          boost::locale::conv::utf_to_utf<char16_t>(text).size() <= max_length;
 }
 

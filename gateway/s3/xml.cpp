@@ -1,6 +1,7 @@
 #include "gateway/s3/xml.h"
 
 #include <algorithm>
+#include <boost/locale/encoding_utf.hpp>
 
 #include "gateway/s3/call.h"
 
@@ -65,6 +66,15 @@ http::Response XmlReply::response() const {
   std::string text = rendered(node_, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n");
   if (!rendered_tail_.empty()) text.insert(text.rfind("</"), rendered_tail_);
   return {200, {{"Content-Type", "application/xml"}}, std::move(text)};
+}
+
+std::string legible(std::string_view text) {
+  using boost::locale::conv::utf_to_utf;
+  std::u32string characters = utf_to_utf<char32_t>(text.data(), text.data() + text.size());
+  for (char32_t& one : characters) {
+    if ((one < ' ' && one != '\t' && one != '\n' && one != '\r') || one == 0xFFFE || one == 0xFFFF) one = 0xFFFD;
+  }
+  return utf_to_utf<char>(characters);
 }
 
 std::string xml_escaped(const std::string& text) {

@@ -41,6 +41,9 @@ class XmlReply : public XmlElement {
   pugi::xml_document document_;
 };
 
+// With U+FFFD for each character that XML cannot hold, and without what is not UTF-8. For text that is only echoed.
+std::string legible(std::string_view text);
+
 // As an element's content.
 std::string xml_escaped(const std::string& text);
 std::string rendered_owner();

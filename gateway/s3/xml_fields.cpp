@@ -69,7 +69,7 @@ std::optional<http::Milliseconds> XmlFields::date(std::string_view name) const {
   const auto value = word(name);
   if (!value) return std::nullopt;
   if (const auto time = http::parse_iso_date(*value)) return time;
-  throw malformed_xml(std::string(name) + " must be a date in ISO 8601 format");
+  throw malformed_xml(std::string(name) + " must be a date from 1970 to 9999, in ISO 8601 format");
 }
 
 }  // namespace crowfly::gateway::s3

@@ -49,7 +49,7 @@ Task<Stored> Store::copy(CopyRequest request) {
     request.check_source(resolved);
     if (!resolved.span ||
         (request.selection.kind == Selection::Kind::range && request.selection.last >= resolved.object.summary.size)) {
-      throw Error(Code::invalid_copy_range, "Range specified is not valid for source object of size: " +
+      throw Error(Code::invalid_argument, "Range specified is not valid for source object of size: " +
                                               std::to_string(resolved.object.summary.size));
     }
     if (to_part && resolved.span->length > kMaxUploadBytes) {

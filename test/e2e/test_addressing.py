@@ -159,5 +159,5 @@ def test_a_client_can_find_the_region_without_knowing_it_or_a_key(start_gateway)
         bucket.request("GET", query={"max-keys": "x"}),
     ]
     found = [(reply.status, reply.headers.get("x-amz-bucket-region")) for reply in replies]
-    assert found == [(200, "eu-west-2"), (200, "eu-west-2"), (403, "eu-west-2"), (404, None), (400, None)]
+    assert found == [(200, "eu-west-2"), (200, None), (403, "eu-west-2"), (404, None), (400, None)]
     assert replies[0].header_names.count("x-amz-bucket-region") == 1

@@ -157,7 +157,7 @@ def test_a_checksum_is_checked_and_kept(bucket, algorithm):
     ("fields", "error"),
     [
         ({"Content-MD5": checksum("MD5", b"other")}, (400, "BadDigest")),
-        ({"x-amz-checksum-sha1": "nonsense"}, (400, "InvalidRequest")),
+        ({"x-amz-checksum-sha1": "nonsense"}, (400, "BadDigest")),
         ({"acl": "public-read"}, (400, "AccessControlListNotSupported")),
         ({"x-amz-server-side-encryption": "AES256"}, (501, "NotImplemented")),
         ({"x-amz-copy-source": "bucket/key"}, (501, "NotImplemented")),

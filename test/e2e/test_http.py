@@ -209,3 +209,12 @@ def test_a_body_longer_than_its_content_length_is_not_taken_for_the_next_request
         reply = connection.exchange(request)
         assert (reply.error, reply.headers["connection"]) == ((400, "XAmzContentSHA256Mismatch"), "close")
     assert bucket.keys() == []
+
+
+@pytest.mark.parametrize(("method", "subresource"), [("PUT", "tagging"), ("PUT", "lifecycle"), ("POST", "delete")])
+def test_a_configuration_for_a_missing_bucket_is_refused_before_its_body(gateway, method, subresource):
+    headers = {"expect": "100-continue", "content-md5": "1B2M2Y8AsgTpgAmY7PhCfg=="}
+    request = gateway.signed(method, "/never-made", query={subresource: ""}, headers=headers, body=b"<Unsent/>")
+    with gateway.connect() as connection:
+        connection.send(request.head())
+        assert connection.read_reply().error == (404, "NoSuchBucket")

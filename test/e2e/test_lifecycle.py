@@ -35,7 +35,7 @@ def test_rules_come_back_as_they_were_given(bucket):
         {"Filter": {}, "Expiration": {"ExpiredObjectDeleteMarker": False}},
         {"Filter": {"Prefix": ""}, "Expiration": {"Date": PAST}},
         {"Filter": {"Tag": TAG}, "NoncurrentVersionExpiration": {"NoncurrentDays": 3, "NewerNoncurrentVersions": 4}},
-        {"Filter": {"And": both}} | ONE_DAY,
+        {"ID": "é" * 255, "Filter": {"And": both}} | ONE_DAY,
     )
     assert bucket.get_bucket_lifecycle_configuration()["Rules"] == rules
     bucket.delete_bucket_lifecycle()
@@ -49,6 +49,7 @@ BAD = [
     (f"<Filter><prefix>tmp/</prefix></Filter>{EXPIRE}", "MalformedXML"),
     (f"<Filter>tmp/</Filter>{EXPIRE}", "MalformedXML"),
     (f"<Filter><And><Suffix>.tmp</Suffix></And></Filter>{EXPIRE}", "MalformedXML"),
+    (f"<Filter><And/></Filter>{EXPIRE}", "MalformedXML"),
     (f"<Filter/><Prefix>tmp/</Prefix>{EXPIRE}", "MalformedXML"),
     (f"<Filter><Prefix/><ObjectSizeLessThan>1</ObjectSizeLessThan></Filter>{EXPIRE}", "MalformedXML"),
     ("<Filter/>", "InvalidRequest"),
@@ -57,6 +58,7 @@ BAD = [
     ("<Filter/><Expiration><Days>1.5</Days></Expiration>", "MalformedXML"),
     ("<Filter/><Expiration><Date>2030-01-01T12:00:00Z</Date></Expiration>", "InvalidArgument"),
     ("<Filter/><Expiration><Days>1</Days><Date>2030-01-01T00:00:00Z</Date></Expiration>", "MalformedXML"),
+    ("<Filter/><Expiration><Date>0001-01-01T00:00:00Z</Date></Expiration>", "MalformedXML"),
     ("<Filter/><NoncurrentVersionExpiration/>", "MalformedXML"),
     (
         "<Filter><Tag><Key>k</Key><Value/></Tag></Filter><AbortIncompleteMultipartUpload>"
@@ -97,6 +99,11 @@ def test_replies_say_what_will_expire_when(bucket):
     parts = bucket.list_parts(**Upload(bucket, "tmp/upload").names)
     [upload] = bucket.list_multipart_uploads()["Uploads"]
     assert (parts["AbortDate"], parts["AbortRuleId"]) == (midnight_after(upload["Initiated"], 2), "rule%200")
+
+
+def test_a_date_beyond_the_calendar_is_given_as_one_that_clients_can_read(bucket):
+    set_rules(bucket, {"Filter": {}, "AbortIncompleteMultipartUpload": {"DaysAfterInitiation": 2**31 - 1}})
+    assert bucket.create_multipart_upload(Key="key")["AbortDate"].year == 9999
 
 
 def test_a_date_that_has_passed_expires_objects_while_the_gateway_serves(bucket):

@@ -174,7 +174,7 @@ def test_parts_are_copied_from_ranges_of_another_object(bucket):
 def test_a_copy_range_needs_both_ends_inside_the_source(bucket, asked):
     bucket.put("source", b"0123456789")
     names = Upload(bucket, "key").names
-    with refused(400, "InvalidRange" if asked == "bytes=0-10" else "InvalidArgument"):
+    with refused(400, "InvalidArgument"):
         bucket.upload_part_copy(PartNumber=1, CopySource=f"{bucket.name}/source", CopySourceRange=asked, **names)
     assert "Parts" not in bucket.list_parts(**names)
 

@@ -43,6 +43,13 @@ def test_parts_come_in_pages(bucket):
     ]
 
 
+def test_a_copy_with_another_algorithm_does_not_show_its_sources_parts_checksums(bucket):
+    bucket.put_parts("source", [b"data"], ChecksumAlgorithm="SHA256")
+    bucket.copy_object(Key="key", CopySource=f"{bucket.name}/source", ChecksumAlgorithm="CRC32")
+    assert attributes(bucket)["ObjectParts"]["Parts"] == [{"PartNumber": 1, "Size": 4}]
+    assert "ChecksumSHA256" not in bucket.head("key", PartNumber=1, ChecksumMode="ENABLED")
+
+
 def test_an_object_has_no_annotations(bucket):
     bucket.put("key", b"")
     assert bucket.request("GET", "key", query={"annotation": ""}).text("AnnotationCount") == "0"

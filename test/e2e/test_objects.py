@@ -266,3 +266,11 @@ def test_readers_see_whole_versions_while_a_key_is_replaced(start_gateway):
 
     with ThreadPoolExecutor(6) as pool:
         assert set(pool.map(replace_and_read, range(60))) <= {(etag_of(data),) * 2 for data in versions}
+
+
+@pytest.mark.parametrize("key", ["a\x01b", "a\ufffeb"])
+def test_a_key_that_xml_cannot_hold_spoils_no_reply_that_only_echoes_it(bucket, key):
+    with refused(404, "NoSuchKey"):
+        bucket.get(key)
+    bucket.put_parts(key, [b"data"])
+    assert (bucket.keys(), bucket.get(key)) == ([key], b"data")

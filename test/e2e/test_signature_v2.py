@@ -4,7 +4,7 @@ import base64
 import hmac
 import time
 from email.utils import formatdate
-from urllib.parse import quote
+from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 import pytest
 
@@ -148,3 +148,38 @@ def test_boto3s_urls_read_each_part_of_a_version_but_an_upload_url_cannot_lock_i
 def test_a_url_that_lasts_no_time_has_expired(gateway, bucket):
     url = gateway.new_s3(signature_version="s3").generate_presigned_url("list_objects", {"Bucket": bucket.name}, 0)
     assert visit(gateway, "GET", url).error == DENIED
+
+
+def presigned_query(bucket, operation, **arguments):
+    url = bucket.gateway.new_s3(signature_version="s3").generate_presigned_url(
+        operation, {"Bucket": bucket.name, "Key": "mine"} | arguments
+    )
+    return dict(parse_qsl(urlsplit(url).query))
+
+
+def visit_with(bucket, method, key, query):
+    url = f"{bucket.gateway.url}/{bucket.name}/{key}?{urlencode(query, quote_via=quote)}"
+    return visit(bucket.gateway, method, url, b"", {})
+
+
+def test_a_file_name_cannot_become_a_urls_expiry_and_path(bucket):
+    bucket.put("secret", b"secret")
+    name = f"x\n9999999999\n/{bucket.name}/secret"
+    query = presigned_query(bucket, "get_object", ResponseContentDisposition=name)
+    del query["response-content-disposition"]
+    swallowed = f"\n{query['Expires']}\n/{bucket.name}/mine?response-content-disposition=x"
+    forged = query | {"Expires": "9999999999", "content-type": swallowed}
+    assert visit_with(bucket, "GET", "secret", forged).error == DENIED
+
+
+def test_one_parameter_cannot_swallow_another(bucket):
+    query = presigned_query(bucket, "put_object", Metadata={"a": "1"}, Tagging="k=v")
+    assert visit_with(bucket, "PUT", "mine", query).status == 200
+    del query["x-amz-tagging"]
+    assert visit_with(bucket, "PUT", "mine", query | {"x-amz-meta-a": "1\nx-amz-tagging:k=v"}).error == DENIED
+
+    query = presigned_query(bucket, "get_object", VersionId="null", ResponseContentDisposition="R&D")
+    assert visit_with(bucket, "GET", "mine", query).status == 200
+    del query["versionId"]
+    forged = query | {"response-content-disposition": "R&D&versionId=null"}
+    assert visit_with(bucket, "GET", "mine", forged).error == DENIED

@@ -180,3 +180,9 @@ def test_the_checksum_of_an_empty_body_in_a_presigned_query_does_not_refuse_a_re
     query = {"x-amz-checksum-crc32": checksum("CRC32", b""), "x-amz-sdk-checksum-algorithm": "CRC32"}
     assert fetch(gateway, "PUT", presign_with_query(bucket, query), b"data").status == 200
     assert bucket.get("key", ChecksumMode="ENABLED") == b"data"
+
+
+def test_a_hash_that_the_signer_chose_binds_even_if_it_is_of_nothing(gateway, bucket):
+    url = presign_with_query(bucket, {"x-amz-checksum-sha256": checksum("SHA256", b"")})
+    assert fetch(gateway, "PUT", url, b"data").error == (400, "BadDigest")
+    assert fetch(gateway, "PUT", url, b"").status == 200

@@ -53,6 +53,7 @@ BAD = {
     "long key": [("k" * 129, "")],
     "long in UTF-16": [("k", "\U00020000" * 129)],
     "reserved": [("aws:name", "")],
+    "not XML": [("k", "\ufffe")],
     "markup": [("k", "<b>")],
     "line break": [("k", "a\r\nb")],
 }

@@ -144,8 +144,11 @@ def test_deleting_many_reports_on_each(versioned):
 
 
 def test_conditions_are_about_the_current_version(versioned):
-    versioned.put("key", b"old")
+    old = versioned.put("key", b"old")["VersionId"]
     versioned.put("key", b"new")
+    for data in (b"old", b"new"):
+        with refused(412, "PreconditionFailed"):
+            versioned.delete_object(Key="key", VersionId=old, IfMatch=etag_of(data))
     with refused(412, "PreconditionFailed"):
         versioned.delete_object(Key="key", IfMatch=etag_of(b"old"))
     with refused(404, "NoSuchKey"):
@@ -212,6 +215,20 @@ def test_a_bucket_can_be_emptied_page_by_page(bucket, size):
         for key, version, *_ in versions_of(page):
             bucket.delete_object(Key=key, VersionId=version)
     assert versions_in(bucket) == []
+
+
+@pytest.mark.parametrize("size", [1, 2, 4])
+def test_deleting_a_null_version_between_pages_neither_repeats_nor_skips(bucket, size):
+    set_versioning(bucket, "Enabled").put("c", b"older than its null version")
+    whole, seen = versions_in(fill(set_versioning(bucket, "Suspended"))), []
+    for page in pages_of(bucket, size):
+        for key, version, *_ in versions_of(page):
+            seen.append((key, version))
+            if version == "null":
+                bucket.delete_object(Key=key, VersionId=version)
+    assert seen == [entry[:2] for entry in whole]
+    after_null = versions_in(bucket, **{"key-marker": "a", "version-id-marker": "null"})
+    assert after_null[0][0] == "b/1"
 
 
 def test_a_version_marker_needs_a_key_marker(bucket):

@@ -68,7 +68,7 @@ TEST_CASE("a page costs little, whatever lies before it or beneath its prefixes"
   CHECK(cheaply(&Catalog::list_versions, {.delimiter = "/"}).prefixes.size() == 2);
   CHECK(cheaply(&Catalog::list_versions, {.after = "markers/1999998"}).entries.front().is_marker);
   CHECK(cheaply(&Catalog::list_versions, {.after = "versions"}).entries.size() == 1);
-  CHECK(cheaply(&Catalog::list_versions, {.after = "versions", .after_version = kNullVersion}).truncated);
+  CHECK(cheaply(&Catalog::list_versions, {.after = "versions", .after_version = kNullVersion}).last == "z");
   const auto middle = cheaply(&Catalog::list_versions, {.after = "versions", .after_version = VersionId{3'500'000}});
   CHECK(middle.entries.front().version == VersionId{3'499'999});
   const auto end = cheaply(&Catalog::list_versions, {.after = "versions", .after_version = VersionId{3'000'003}});
