@@ -42,7 +42,8 @@ void unlist(sql::Connection& db, BucketId bucket, const std::string& key, const 
   if (version.in_history) {
     db.run("DELETE FROM history WHERE bucket = ? AND key = ? AND row = ?", bucket, sql::Bytes{key}, version.object.row);
   } else {
-    db.run("DELETE FROM objects WHERE bucket = ? AND key = ?", bucket, sql::Bytes{key});
+    db.run("DELETE FROM objects WHERE bucket = ? AND key = ? AND version = ?", bucket, sql::Bytes{key},
+           version.object.version);
   }
 }
 
