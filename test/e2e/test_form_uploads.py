@@ -1,5 +1,6 @@
 """POST Object."""
 
+import json
 from datetime import timedelta
 
 import pytest
@@ -279,7 +280,7 @@ def test_a_policy_is_for_one_bucket_and_a_time(gateway, untouched):
         '{"expiration": "tomorrow", "conditions": []}',
         '{"expiration": "2100-01-01T00:00:00Z", "conditions": [], "other": 1}',
         *[
-            policy_text([condition])
+            json.dumps({"expiration": "2100-01-01T00:00:00Z", "conditions": [condition]})
             for condition in (
                 *[{}, {"a": "1", "b": "2"}, {"a": ["1"]}, "text", ["eq", "key", "key"], ["like", "$key", "k"]],
                 *[["content-length-range", 0], ["content-length-range", -1, 5], ["content-length-range", 0, 1.5]],
