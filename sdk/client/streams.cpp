@@ -50,7 +50,11 @@ void Reader::read(uint64_t offset, std::span<std::byte> buffer) const {
   read_async({&range, 1}).wait();
 }
 
-Pending Reader::read_async(std::span<const ReadRange> ranges) const { return Pending(object_->read(ranges)); }
+Pending Reader::read_async(std::span<const ReadRange> ranges) const { return read_async(ranges, {}); }
+
+Pending Reader::read_async(std::span<const ReadRange> ranges, const std::stop_token& stop) const {
+  return Pending(object_->read(ranges, stop));
+}
 
 Writer::Writer(std::shared_ptr<client::StreamUpload> upload) noexcept : upload_(std::move(upload)) {}
 Writer::Writer(Writer&& other) noexcept = default;

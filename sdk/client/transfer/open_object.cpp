@@ -20,11 +20,13 @@ constexpr size_t kMaxRangesInFlight = 256;
 
 class OpenObject::Batch : public Operation {
  public:
-  Batch(std::shared_ptr<OpenObject> object, std::span<const ReadRange> ranges, bool direct)
+  Batch(std::shared_ptr<OpenObject> object, std::span<const ReadRange> ranges, bool direct,
+        const std::stop_token& stop)
       : object_(std::move(object)),
         context_(*object_->context_),
         waiting_(ranges.begin(), ranges.end()),
-        is_direct_(direct) {}
+        is_direct_(direct),
+        pass_on_stop_(stop, [this] { abandoned_.request_stop(); }) {}
 
   ~Batch() override {
     abandoned_.request_stop();
@@ -49,7 +51,7 @@ class OpenObject::Batch : public Operation {
     for (; !direct_.empty(); direct_.pop_front(), start_more()) {
       BlockRead& read = direct_.front();
       try {
-        read.settle({});
+        read.settle({abandoned_.get_token()});
       } catch (const Detour& detour) {
         if (std::exchange(is_direct_, false)) context_.fallbacks.take(Direction::read, detour);
         start_plain({read.offset(), read.buffer()});
@@ -77,6 +79,7 @@ class OpenObject::Batch : public Operation {
   std::deque<ReadRange> waiting_;
   bool is_direct_;
   std::stop_source abandoned_;
+  const std::stop_callback<std::function<void()>> pass_on_stop_;
   std::deque<BlockRead> direct_;
   std::deque<std::future<void>> plain_;
 };
@@ -105,7 +108,8 @@ OpenObject::OpenObject(std::shared_ptr<Context> context, const ObjectRequest& re
   }
 }
 
-std::unique_ptr<Operation> OpenObject::read(std::span<const ReadRange> ranges) {
+std::unique_ptr<Operation> OpenObject::read(std::span<const ReadRange> ranges, const std::stop_token& stop) {
+  throw_if_stopped(stop);
   for (const ReadRange& range : ranges) {
     if (range.offset > info_.size || range.buffer.size() > info_.size - range.offset) {
       throw Error(ErrorKind::invalid_argument,
@@ -114,7 +118,7 @@ std::unique_ptr<Operation> OpenObject::read(std::span<const ReadRange> ranges) {
     }
   }
   const bool direct = snapshot_ && context_->fallbacks.try_direct(Direction::read);
-  auto batch = std::make_unique<Batch>(shared_from_this(), ranges, direct);
+  auto batch = std::make_unique<Batch>(shared_from_this(), ranges, direct, stop);
   batch->start_more();
   return batch;
 }

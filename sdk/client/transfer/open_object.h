@@ -16,7 +16,7 @@ class OpenObject : public std::enable_shared_from_this<OpenObject> {
   OpenObject(std::shared_ptr<Context> context, const ObjectRequest& request);
 
   const ObjectInfo& info() const { return info_; }
-  std::unique_ptr<Operation> read(std::span<const ReadRange> ranges);
+  std::unique_ptr<Operation> read(std::span<const ReadRange> ranges, const std::stop_token& stop);
 
  private:
   class Batch;
