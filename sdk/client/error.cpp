@@ -39,6 +39,11 @@ Error::Error(ErrorKind kind, const std::string& message, std::string code, int h
       code_(code.empty() ? code_of(kind) : std::move(code)),
       http_status_(http_status) {}
 
+Error::Error(ErrorKind kind, const std::string& message, std::string code, int http_status, Reply reply)
+    : Error(kind, message, std::move(code), http_status) {
+  reply_ = std::make_shared<Reply>(std::move(reply));
+}
+
 Error::~Error() = default;
 
 }  // namespace crowfly

@@ -20,6 +20,13 @@ void describe_device(Extent& extent, const layout::DeviceList& list) {
 
 }  // namespace
 
+bool Client::is_crowfly(std::stop_token stop) const try {
+  context_->devices.list({std::move(stop)});
+  return true;
+} catch (const client::Detour& detour) {
+  return detour.reason() != client::Detour::Reason::not_crowfly;
+}
+
 ObjectLayout Client::layout(const ObjectRequest& request) const try {
   client::check_names(request.bucket, request.key);
   const client::SnapshotPtr snapshot = context_->snapshots.fetch(request, nullptr, {});

@@ -24,6 +24,18 @@ std::future<void> as_future(const Start& start) {
   return future;
 }
 
+Headers as_for_put(Headers headers, const layout::CommitReply& stored, const layout::Checksum& checksum,
+                   bool is_whole) {
+  headers.erase("content-type");
+  headers.erase("cache-control");
+  headers["content-length"] = "0";
+  headers["etag"] = stored.etag;
+  headers[std::string(kCrc32cHeader)] = layout::to_base64(checksum.digest);
+  if (is_whole) headers["x-amz-checksum-type"] = "FULL_OBJECT";
+  if (!stored.version_id.empty()) headers[std::string(kVersionHeader)] = stored.version_id;
+  return headers;
+}
+
 }  // namespace
 
 BlobUpload::BlobUpload(Context& context, const PutRequest& request, PartOf part)
@@ -192,16 +204,18 @@ PutResult BlobUpload::commit() {
   checksum_ = layout::Checksum::of_crc(layout::Algorithm::crc32c, writer_.crc32c());
   layout::CommitRequest message{reservation_->blob(), writer_.segments(), checksum_};
   add_headers(message.headers, request_);
-  const std::string reply = post(context_.service, "commit", message, subject_, effort_, Effect::change);
+  HttpReply reply = post_for_reply(context_.service, "commit", message, subject_, effort_, Effect::change);
   committed_ = true;
   context_.journal.direct_write_bytes += sent_;
-  const auto stored = decode_reply<layout::CommitReply>(reply);
-  return {stored.etag, sent_, context_.devices.route(devices_), stored.version_id};
+  const auto stored = decode_reply<layout::CommitReply>(reply.body);
+  Headers headers = as_for_put(std::move(reply.headers), stored, checksum_, part_.upload_id.empty());
+  return {stored.etag, sent_, context_.devices.route(devices_), stored.version_id, std::move(headers)};
 }
 
 Part BlobUpload::commit_part() {
   PutResult result = commit();
-  return {part_.part_number, std::move(result.etag), layout::to_base64(checksum_.digest), std::move(result.route)};
+  return {part_.part_number, std::move(result.etag), layout::to_base64(checksum_.digest), std::move(result.route),
+          std::move(result.headers)};
 }
 
 }  // namespace crowfly::client

@@ -2,14 +2,14 @@
 
 namespace crowfly::client {
 
-std::string post_json(Service& service, std::string_view route, const std::string& json, const std::string& subject,
-                      const Effort& effort, Effect effect) {
+HttpReply post_json(Service& service, std::string_view route, const std::string& json, const std::string& subject,
+                    const Effort& effort, Effect effect) {
   Call call{.method = "POST", .path = std::string(layout::kRoutePrefix).append(route), .subject = subject};
   call.headers["content-type"] = "application/json";
   call.body = layout::bytes_of(json);
   call.effect = effect;
   call.effort = effort;
-  return service.call(std::move(call)).body;
+  return service.call(std::move(call));
 }
 
 std::string get_route(Service& service, std::string_view route, const Effort& effort) {

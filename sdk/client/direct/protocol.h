@@ -21,13 +21,12 @@ Message decode_reply(std::string_view json) try {
   throw Error(ErrorKind::protocol, std::string("the gateway's reply is not valid: ") + error.what());
 }
 
-// Returns the reply's body.
-std::string post_json(Service& service, std::string_view route, const std::string& json, const std::string& subject,
-                      const Effort& effort, Effect effect);
+HttpReply post_json(Service& service, std::string_view route, const std::string& json, const std::string& subject,
+                    const Effort& effort, Effect effect);
 
 template <class Message>
-std::string post(Service& service, std::string_view route, const Message& message, const std::string& subject,
-                 const Effort& effort, Effect effect = Effect::none) {
+HttpReply post_for_reply(Service& service, std::string_view route, const Message& message, const std::string& subject,
+                         const Effort& effort, Effect effect = Effect::none) {
   std::string json;
   try {
     json = layout::encode(message);
@@ -35,6 +34,13 @@ std::string post(Service& service, std::string_view route, const Message& messag
     throw Error(ErrorKind::invalid_argument, subject + ": " + error.what());
   }
   return post_json(service, route, json, subject, effort, effect);
+}
+
+// Returns the reply's body.
+template <class Message>
+std::string post(Service& service, std::string_view route, const Message& message, const std::string& subject,
+                 const Effort& effort, Effect effect = Effect::none) {
+  return post_for_reply(service, route, message, subject, effort, effect).body;
 }
 
 // The body of a GET. Throws Detour if the server is not Crowfly, or denies this key the route.

@@ -166,7 +166,7 @@ class Pool : public Http {
  public:
   Pool(Endpoint endpoint, const Config& config)
       : endpoint_(std::move(endpoint)),
-        trust_(endpoint_.tls ? std::make_unique<Trust>(config.ca_bundle) : nullptr),
+        trust_(endpoint_.tls ? std::make_unique<Trust>(config.ca_bundle, config.verify_tls) : nullptr),
         connect_timeout_(config.connect_timeout) {}
 
   HttpReply send(const HttpRequest& request) override {

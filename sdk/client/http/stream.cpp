@@ -67,11 +67,12 @@ fabric::Descriptor connect(const Endpoint& endpoint, std::chrono::milliseconds t
 
 }  // namespace
 
-Trust::Trust(const std::string& ca_bundle) : context_(SSL_CTX_new(TLS_client_method()), SSL_CTX_free) {
+Trust::Trust(const std::string& ca_bundle, bool verifies) : context_(SSL_CTX_new(TLS_client_method()), SSL_CTX_free) {
   if (!context_) throw Error(ErrorKind::network, "cannot start TLS: " + tls_cause());
   SSL_CTX_set_min_proto_version(get(), TLS1_2_VERSION);
-  SSL_CTX_set_verify(get(), SSL_VERIFY_PEER, nullptr);
   SSL_CTX_set_mode(get(), SSL_MODE_ENABLE_PARTIAL_WRITE);
+  if (!verifies) return;
+  SSL_CTX_set_verify(get(), SSL_VERIFY_PEER, nullptr);
   const int loaded =
       ca_bundle.empty() ? SSL_CTX_set_default_verify_paths(get()) : SSL_CTX_load_verify_file(get(), ca_bundle.c_str());
   if (loaded != 1) {

@@ -18,7 +18,7 @@ namespace crowfly::client {
 // The authorities that a server's certificate must lead to.
 class Trust {
  public:
-  explicit Trust(const std::string& ca_bundle);  // Empty for the system's. Throws Error.
+  Trust(const std::string& ca_bundle, bool verifies);  // Empty for the system's. Throws Error.
   ssl_ctx_st* get() const { return context_.get(); }
 
  private:

@@ -39,7 +39,9 @@ Part upload_part(Service& service, const UploadPartRequest& request, std::span<c
   call.body = bytes;
   call.sign_body = false;
   call.effort.stop = request.stop;
-  part.etag = service.call(std::move(call)).header("etag");
+  HttpReply reply = service.call(std::move(call));
+  part.etag = reply.header("etag");
+  part.headers = std::move(reply.headers);
   service.journal().gateway_write_bytes += bytes.size();
   return part;
 }

@@ -7,6 +7,7 @@ ObjectInfo head_object(Service& service, const ObjectRequest& request) {
   Call call = Call::on_object("HEAD", request.bucket, request.key, request.version_id);
   call.headers["x-amz-checksum-mode"] = "ENABLED";
   add_headers(call.headers, request.conditions);
+  call.effort.stop = request.stop;
   const HttpReply reply = service.ask(call);
   if (reply.status == 405 && !request.version_id.empty()) {
     throw Error(ErrorKind::service, call.subject + ": MethodNotAllowed: it is a delete marker", "MethodNotAllowed",
@@ -27,7 +28,8 @@ PutResult put_object(Service& service, const PutRequest& request, std::span<cons
   call.effort.stop = request.stop;
   const HttpReply reply = service.call(std::move(call));
   service.journal().gateway_write_bytes += bytes.size();
-  return {std::string(reply.header("etag")), bytes.size(), Route{}, std::string(reply.header(kVersionHeader))};
+  return {std::string(reply.header("etag")), bytes.size(), Route{}, std::string(reply.header(kVersionHeader)),
+          reply.headers};
 }
 
 }  // namespace crowfly::client::s3

@@ -97,7 +97,8 @@ Error refusal(const std::string& subject, const HttpReply& reply) {
   ErrorKind kind = ErrorKind::service;
   if (code == "LayoutExpired" || code == "ReservationEnded") kind = ErrorKind::expired;
   if (code == "OutcomeUnknown") kind = ErrorKind::outcome_unknown;
-  return {kind, fmt::format("{}: {}: {}", subject, code, message), code, reply.status};
+  Error::Reply words{reply.headers, reply.body};
+  return {kind, fmt::format("{}: {}: {}", subject, code, message), code, reply.status, std::move(words)};
 }
 
 Service::Service(const Config& config, Endpoint endpoint, Http& http, Clock& clock, Journal& journal)

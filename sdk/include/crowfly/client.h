@@ -83,6 +83,8 @@ class Client {
   CompleteUploadResult complete_multipart_upload(const CompleteUploadRequest& request) const;
   void abort_multipart_upload(const MultipartUpload& upload) const;
 
+  // Whether the endpoint is a Crowfly gateway. It asks until the answer is yes.
+  bool is_crowfly(std::stop_token stop = {}) const;
   // These two need a Crowfly gateway, but no way to its devices. The blocks named are not kept from reuse.
   ObjectLayout layout(const ObjectRequest& request) const;
   ClusterStatus status() const;

@@ -59,6 +59,8 @@ struct Config {
 
   // Called from any thread, one call at a time. It must not call the client. Messages may hold any text of a key.
   std::function<void(LogLevel, std::string_view message)> log;
+
+  bool verify_tls = true;  // False accepts any certificate, and so any impostor.
 };
 
 }  // namespace crowfly

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+#include <memory>
 #include <stdexcept>
 #include <string>
 
@@ -23,7 +25,13 @@ enum class ErrorKind {
 // What every call of the SDK throws. An exception from one of the caller's callbacks passes through as it is.
 class Error : public std::runtime_error {
  public:
+  struct Reply {
+    std::map<std::string, std::string> headers;  // With names in lower case.
+    std::string body;
+  };
+
   Error(ErrorKind kind, const std::string& message, std::string code = {}, int http_status = 0);
+  Error(ErrorKind kind, const std::string& message, std::string code, int http_status, Reply reply);
   ~Error() override;
   Error(const Error&) = default;
   Error& operator=(const Error&) = default;
@@ -31,12 +39,14 @@ class Error : public std::runtime_error {
   ErrorKind kind() const noexcept { return kind_; }
   // S3's code, such as "NoSuchKey". Where the server gave none, the kind's: "OutcomeUnknown", "Corrupt" and so on.
   const std::string& code() const noexcept { return code_; }
-  int http_status() const noexcept { return http_status_; }  // 0 if no reply caused it.
+  int http_status() const noexcept { return http_status_; }     // 0 if no reply caused it.
+  const Reply* reply() const noexcept { return reply_.get(); }  // The server's own words, or null.
 
  private:
   ErrorKind kind_;
   std::string code_;
   int http_status_;
+  std::shared_ptr<const Reply> reply_;
 };
 
 }  // namespace crowfly

@@ -92,6 +92,7 @@ struct ObjectRequest {
   std::string key{};
   Conditions conditions{};
   std::string version_id{};
+  std::stop_token stop{};
 };
 
 struct GetRequest {
@@ -130,6 +131,8 @@ struct PutResult {
   uint64_t bytes = 0;
   Route route;
   std::string version_id{};
+  // As S3's reply to a PUT has them, with names in lower case. Empty if the object went up in parts.
+  std::map<std::string, std::string> headers{};
 };
 
 struct CopyRequest {
@@ -295,6 +298,7 @@ struct Part {
   std::string etag{};
   std::string checksum_crc32c{};  // In base64.
   Route route{};
+  std::map<std::string, std::string> headers{};  // Of the reply, as in PutResult.
 };
 
 struct CompleteUploadRequest {
