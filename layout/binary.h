@@ -19,6 +19,7 @@ class BinaryWriter {
     number(raw.size());
     out_.append(raw);
   }
+  size_t size() const { return out_.size(); }
   std::string take() { return std::move(out_); }
 
  private:

@@ -1,5 +1,6 @@
 #include "layout/messages.h"
 
+#include "layout/batch.h"
 #include "layout/json_fields.h"
 
 namespace crowfly::layout {
@@ -128,6 +129,39 @@ void fields(Io& io, LayoutReply& reply) {
     if (unchanged) reply.form = Form::unchanged;
     validate(reply.layout);
   }
+}
+
+void fields(auto& io, BatchRequest& request) {
+  io.required("bucket", request.bucket);
+  io.required("keys", request.keys);
+}
+
+template <class Io>
+void fields(Io& io, ListRequest& request) {
+  io.required("bucket", request.bucket);
+  io.optional("prefix", request.prefix);
+  io.optional("delimiter", request.delimiter);
+  io.optional("start_after", request.start_after);
+  io.optional("continuation_token", request.continuation_token);
+  // Its default is not 0, so a writer must not leave that out.
+  if constexpr (Io::kReading) {
+    io.optional("max_keys", request.max_keys);
+  } else {
+    io.required("max_keys", request.max_keys);
+  }
+}
+
+template <class Io>
+void fields(Io& io, BatchReply& reply) {
+  fields(io, reply.cluster);
+  io.required("bucket_id", reply.bucket_id);
+  io.required("feed", reply.feed);
+  io.required("lease_ms", reply.lease);
+  std::string packed = reply.objects.bytes();
+  binary_field(io, "objects", packed);
+  if constexpr (Io::kReading) reply.objects = PackedObjects(std::move(packed));
+  io.optional("common_prefixes", reply.common_prefixes);
+  io.optional("next_continuation_token", reply.next_continuation_token);
 }
 
 void fields(auto& io, Device& device) {
@@ -279,6 +313,9 @@ Message decode(std::string_view json) {
 
 CROWFLY_MESSAGE(DeviceList);
 CROWFLY_MESSAGE(LayoutReply);
+CROWFLY_MESSAGE(BatchRequest);
+CROWFLY_MESSAGE(ListRequest);
+CROWFLY_MESSAGE(BatchReply);
 CROWFLY_MESSAGE(RenewRequest);
 CROWFLY_MESSAGE(RenewReply);
 CROWFLY_MESSAGE(HoldRequest);

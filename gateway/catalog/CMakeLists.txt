@@ -8,9 +8,9 @@ endforeach()
 file(CONFIGURE OUTPUT migrations.inc CONTENT "@literals@" @ONLY)
 
 crowfly_library(crowfly_catalog
-  SOURCES amendments.cpp blobs.cpp bucket_settings.cpp buckets.cpp cluster.cpp columns.cpp database.cpp extents.cpp
-          feed.cpp lifecycle.cpp lifecycle_rules.cpp listing.cpp lock.cpp objects.cpp records.cpp reservations.cpp
-          rows.cpp sqlite.cpp uploads.cpp versions.cpp
+  SOURCES amendments.cpp batch_packer.cpp blobs.cpp bucket_settings.cpp buckets.cpp cluster.cpp columns.cpp database.cpp
+          extents.cpp feed.cpp lifecycle.cpp lifecycle_rules.cpp listing.cpp lock.cpp objects.cpp records.cpp
+          reservations.cpp rows.cpp sqlite.cpp uploads.cpp versions.cpp
   PUBLIC crowfly_layout
   PRIVATE SQLite::SQLite3 OpenSSL::Crypto fmt::fmt Threads::Threads)
 target_include_directories(crowfly_catalog PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

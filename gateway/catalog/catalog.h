@@ -86,7 +86,9 @@ class Catalog {
                                  WriteCondition condition);
   Future<> abort_upload(Destination upload);
 
-  // Readers' leases. The replies' `lease` and `cluster` are left for the caller, here and below.
+  // Readers' batches and leases. The replies' `lease` and `cluster` are left for the caller, here and below.
+  Future<layout::BatchReply> resolve_batch(layout::BatchRequest request);
+  Future<ListedBatch> list_batch(ListQuery query);
   Future<layout::RenewReply> changes(layout::RenewRequest request);
   Future<> hold(std::vector<layout::BlobVersion> blobs);
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "gateway/catalog/batch_packer.h"
 #include "gateway/catalog/catalog.h"
 #include "gateway/catalog/columns.h"
 #include "gateway/catalog/database.h"
@@ -53,6 +54,26 @@ Future<Listing<ListedObject>> Catalog::list_objects(ListQuery query) {
     };
     const auto read = [](const sql::Query& row) { return ListedObject{row.string(0), summary_at(row, 1)}; };
     return walk<ListedObject>(query, query.after + '\0', seek, read);
+  });
+}
+
+Future<ListedBatch> Catalog::list_batch(ListQuery query) {
+  return database_->read([query = std::move(query)](sql::Connection& db) {
+    BatchPacker packer(db, query.bucket);
+    const auto seek = [&](const std::string& from) {
+      return db.query(
+          "SELECT key, size, etag, modified_at, version, row FROM objects WHERE bucket = ? AND key >= ? ORDER BY key",
+          packer.bucket_id(), sql::Bytes{from});
+    };
+    const auto read = [&packer](const sql::Query& row) {
+      packer.add(row);
+      return std::monostate();
+    };
+    auto listing = walk<std::monostate>(query, query.after + '\0', seek, read);
+    ListedBatch page{packer.take()};
+    page.reply.common_prefixes = std::move(listing.prefixes);
+    if (listing.truncated) page.last = std::move(listing.last);
+    return page;
   });
 }
 

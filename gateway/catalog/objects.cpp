@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "gateway/catalog/batch_packer.h"
 #include "gateway/catalog/catalog.h"
 #include "gateway/catalog/columns.h"
 #include "gateway/catalog/database.h"
@@ -128,6 +129,22 @@ Future<Resolved> Catalog::resolve(ObjectName name, Selection selection, bool wit
     select_span(db, selection, resolved);
     if (with_layout && resolved.span) resolved.layout = load_layout(db, resolved.object, *resolved.span);
     return resolved;
+  });
+}
+
+Future<layout::BatchReply> Catalog::resolve_batch(layout::BatchRequest request) {
+  return database_->read([request = std::move(request)](sql::Connection& db) {
+    BatchPacker packer(db, request.bucket);
+    for (const std::string& key : request.keys) {
+      auto row = db.query("SELECT key, size, etag, modified_at, version, row FROM objects WHERE bucket = ? AND key = ?",
+                          packer.bucket_id(), sql::Bytes{key});
+      if (row.next()) {
+        packer.add(row);
+      } else {
+        packer.add_missing(key);
+      }
+    }
+    return packer.take();
   });
 }
 

@@ -13,6 +13,7 @@
 #include "gateway/catalog/lifecycle_rules.h"
 #include "gateway/catalog/lock.h"
 #include "gateway/error.h"
+#include "layout/batch.h"
 #include "layout/checksum.h"
 #include "layout/layout.h"
 #include "layout/messages.h"
@@ -253,6 +254,12 @@ struct Listing {
   std::vector<std::string> prefixes;
   bool truncated = false;
   std::string last;  // The last key or prefix.
+};
+
+// A page of a listing, with layouts.
+struct ListedBatch {
+  layout::BatchReply reply;         // Without its token.
+  std::optional<std::string> last;  // The last key or prefix, if more follow.
 };
 
 // The next thing that a pass of the lifecycle rules will look at. A new one is at the start.

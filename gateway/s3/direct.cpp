@@ -13,6 +13,7 @@ namespace crowfly::gateway::s3 {
 namespace {
 
 constexpr size_t kMaxControllerNameBytes = 1024;
+constexpr size_t kMaxNameBytes = 32 << 10;
 
 template <class Message>
 Task<Message> receive(Call& call) {
@@ -39,6 +40,25 @@ void respond(Call& call, Message&& message) {
 DeviceChoice choose_devices(Call& call) {
   static std::atomic<uint64_t> rotation = 0;
   return {rotation++, call.services.arenas.lost_devices()};
+}
+
+// A body could carry what the URL of S3's own request could not.
+void check_name(const std::string& field, std::string_view value) {
+  if (value.size() <= kMaxNameBytes && http::is_text(value)) return;
+  throw Error(Code::invalid_argument, '"' + field + "\" must be at most 32 KiB, without NUL.");
+}
+
+ListQuery query_of(layout::ListRequest request) {
+  check_name("bucket", request.bucket);
+  check_name("prefix", request.prefix);
+  check_name("delimiter", request.delimiter);
+  check_name("start_after", request.start_after);
+  check_name("continuation_token", request.continuation_token);
+  ListQuery query{std::move(request.bucket), std::move(request.prefix), std::move(request.delimiter),
+                  std::move(request.start_after)};
+  if (!request.continuation_token.empty()) query.after = parse_token("continuation_token", request.continuation_token);
+  query.limit = std::min<size_t>(request.max_keys, layout::kMaxBatchObjects);
+  return query;
 }
 
 Commit commit_of(layout::CommitRequest request) {
@@ -68,6 +88,25 @@ Task<> list_devices(Call& call) {
     device.host_nqn = call.services.host_names.issue(call.signature.access_key, auth::DirectAccess::write);
   }
   co_return respond(call, std::move(list));
+}
+
+Task<> get_batch(Call& call) {
+  auto request = co_await receive<layout::BatchRequest>(call);
+  check_name("bucket", request.bucket);
+  if (request.keys.size() > layout::kMaxBatchObjects) {
+    throw Error(Code::invalid_argument, "A batch has at most 1,000 keys.");
+  }
+  for (const std::string& key : request.keys) check_key(key);
+  auto reply = co_await call.services.catalog.resolve_batch(std::move(request));
+  respond(call, std::move(reply));
+}
+
+Task<> list_batch(Call& call) {
+  auto request = co_await receive<layout::ListRequest>(call);
+  ListQuery query = query_of(std::move(request));
+  auto page = co_await call.services.catalog.list_batch(std::move(query));
+  if (page.last) page.reply.next_continuation_token = token_after(*page.last);
+  respond(call, std::move(page.reply));
 }
 
 Task<> renew(Call& call) {

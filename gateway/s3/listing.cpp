@@ -95,6 +95,14 @@ class ListingReply : public XmlReply {
 
 }  // namespace
 
+std::string token_after(std::string_view last) { return layout::to_hex(last); }
+
+std::string parse_token(std::string_view parameter, std::string_view token) {
+  auto last = layout::from_hex(token);
+  if (!last) throw invalid_argument(parameter, token, "The continuation token provided is incorrect");
+  return std::move(*last);
+}
+
 Task<> list_objects(Call& call) {
   ListingReply reply(call, "ListBucketResult", "max-keys");
   reply.query.after = call.text("marker");
@@ -112,17 +120,13 @@ Task<> list_objects_v2(Call& call) {
   ListingReply reply(call, "ListBucketResult", "max-keys");
   reply.query.after = call.text("start-after");
   const auto token = call.parameter("continuation-token");
-  if (token && !token->empty()) {
-    const auto after = layout::from_hex(*token);
-    if (!after) throw invalid_argument("continuation-token", *token, "The continuation token provided is incorrect");
-    reply.query.after = *after;
-  }
+  if (token && !token->empty()) reply.query.after = parse_token("continuation-token", *token);
   const auto listing = co_await call.services.catalog.list_objects(reply.query);
   reply.add_query("Name", "MaxKeys", listing.truncated);
   reply.add_number("KeyCount", listing.entries.size() + listing.prefixes.size());
   if (const auto start_after = call.parameter("start-after")) reply.add_key("StartAfter", *start_after);
   if (token) reply.add("ContinuationToken", *token);
-  if (listing.truncated) reply.add("NextContinuationToken", layout::to_hex(listing.last));
+  if (listing.truncated) reply.add("NextContinuationToken", token_after(listing.last));
   reply.add_objects(listing, call.parameter("fetch-owner") == "true");
   call.respond(reply.response());
 }

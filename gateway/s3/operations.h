@@ -37,6 +37,9 @@ Task<> delete_objects(Call& call);
 // listing.cpp
 Task<> list_objects(Call& call);
 Task<> list_objects_v2(Call& call);
+// ListObjectsV2's continuation token for what follows a key or prefix, and back. A bad one is thrown as Error.
+std::string token_after(std::string_view last);
+std::string parse_token(std::string_view parameter, std::string_view token);
 Task<> list_object_versions(Call& call);
 Task<> list_multipart_uploads(Call& call);
 
@@ -111,6 +114,8 @@ Task<> get_bucket_request_payment(Call& call);
 
 // direct.cpp
 Task<> list_devices(Call& call);
+Task<> get_batch(Call& call);
+Task<> list_batch(Call& call);
 Task<> renew(Call& call);
 Task<> hold(Call& call);
 Task<> reserve(Call& call);

@@ -148,6 +148,8 @@ const std::vector<Route> kRoutes{
 
     {"ListDevices", "GET", Scope::crowfly, "v1/devices", list_devices},
     {"Status", "GET", Scope::crowfly, "v1/status", status},
+    {"GetBatch", "POST", Scope::crowfly, "v1/batch", get_batch, {}, kBody},
+    {"ListBatch", "POST", Scope::crowfly, "v1/list", list_batch, {}, kBody},
     {"Renew", "POST", Scope::crowfly, "v1/renew", renew, {}, kBody},
     {"Hold", "POST", Scope::crowfly, "v1/hold", hold, {}, kBody},
     {"Reserve", "POST", Scope::crowfly, "v1/reserve", reserve, {}, kBody},

@@ -14,8 +14,8 @@ namespace crowfly::client {
 struct Snapshot {
   std::string bucket;
   std::string key;
-  std::string version_id;  // As it was asked for: empty for whichever was current.
-  ObjectInfo info;
+  std::string version_id;     // As it was asked for: empty for whichever was current.
+  ObjectInfo info;            // Empty if it came in a batch. The cache has none of those.
   layout::LayoutReply reply;  // As it first came, with all its pieces.
   DeviceSet devices;
 

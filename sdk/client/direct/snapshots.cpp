@@ -12,14 +12,15 @@ namespace {
 
 using Form = layout::LayoutReply::Form;
 
-void grant(Snapshot& snapshot, const layout::Lease& lease, uint64_t feed) {
-  if (lease.asked_at + lease.duration > snapshot.lease.asked_at + snapshot.lease.duration) snapshot.lease = lease;
-  snapshot.feed = std::max(snapshot.feed, feed);
-}
+FeedScope scope_of(const layout::LayoutReply& reply) { return {reply.cluster.id, reply.bucket_id}; }
 
-// Rows and buckets are numbered afresh in each cluster.
-bool is_of_bucket(const layout::LayoutReply& a, const layout::LayoutReply& b) {
-  return a.cluster.id == b.cluster.id && a.bucket_id == b.bucket_id;
+void apply_to(const Renewal& renewal, Snapshot& snapshot) {
+  if (snapshot.superseded || scope_of(snapshot.reply) != renewal.scope) return;
+  if (renewal.drops(snapshot.feed) || renewal.changed(snapshot.reply.row)) {
+    snapshot.superseded = true;
+  } else if (renewal.renews(snapshot.feed)) {
+    grant(snapshot, renewal.lease(), renewal.reply.feed);
+  }
 }
 
 HttpReply ask_for_layout(Service& service, const ObjectRequest& request, const SnapshotPtr& known,
@@ -140,7 +141,7 @@ SnapshotPtr Snapshots::fetch(const ObjectRequest& request, const SnapshotPtr& kn
   const layout::Lease lease{asked_at, message.lease};
 
   if (known && message.form == Form::unchanged) {
-    if (!is_of_bucket(message, known->reply)) return fetch(request, nullptr, effort);
+    if (scope_of(message) != scope_of(known->reply)) return fetch(request, nullptr, effort);
     if (describes_alike(reply.headers, known->info.headers)) {
       devices_.observe(message.cluster, known->devices, effort);
       ++service_.journal().layouts_reused;
@@ -197,35 +198,37 @@ void Snapshots::extend(Snapshot& snapshot, const Effort& effort) {
 }
 
 void Snapshots::renew(Snapshot& snapshot, const Effort& effort) {
-  const layout::RenewRequest request{snapshot.bucket, snapshot.reply.bucket_id, standing(snapshot).feed};
-  const layout::Instant asked_at = clock_.now();
-  layout::RenewReply reply{.drop = true};
+  const Renewal renewal = renew(snapshot.bucket, scope_of(snapshot.reply), standing(snapshot).feed, effort);
+  const std::lock_guard lock(mutex_);
+  snapshot.superseded |= renewal.reply.drop;
+  apply_to(renewal, snapshot);
+}
+
+Renewal Snapshots::renew(const std::string& bucket, const FeedScope& scope, uint64_t feed, const Effort& effort) {
+  Renewal renewal = follow_feed(bucket, scope, batches_.oldest_feed(scope, feed), effort);
+  if (renewal.since == feed || renewal.renews(feed) || renewal.drops(feed)) return renewal;
+  return follow_feed(bucket, scope, feed, effort);
+}
+
+Renewal Snapshots::follow_feed(const std::string& bucket, const FeedScope& scope, uint64_t since,
+                               const Effort& effort) {
+  const layout::RenewRequest request{bucket, scope.bucket_id, since};
+  Renewal renewal{scope, since, clock_.now(), layout::RenewReply{.drop = true}};
   try {
-    reply = decode_reply<layout::RenewReply>(post(service_, "renew", request, "s3://" + snapshot.bucket, effort));
-    devices_.observe(reply.cluster, {}, effort);
+    renewal.reply = decode_reply<layout::RenewReply>(post(service_, "renew", request, "s3://" + bucket, effort));
+    devices_.observe(renewal.reply.cluster, {}, effort);
   } catch (const Error& error) {
     if (error.code() != "NoSuchBucket") throw;
   }
   ++service_.journal().renewals;
-  std::ranges::sort(reply.changed);
-  const bool other_cluster = reply.cluster.id != snapshot.reply.cluster.id;
+  std::ranges::sort(renewal.reply.changed);
 
-  const auto apply = [&](Snapshot& other) {
-    if (other.superseded || !is_of_bucket(other.reply, snapshot.reply)) return;
-    // After a drop, the feed may still reach back to those that were fetched later.
-    if (other_cluster || (reply.drop && other.feed <= request.since) ||
-        std::ranges::binary_search(reply.changed, other.reply.row)) {
-      other.superseded = true;
-    } else if (!reply.drop && other.feed >= request.since) {
-      grant(other, {asked_at, reply.lease}, reply.feed);
-    }
-  };
+  batches_.apply(renewal);
   const std::lock_guard lock(mutex_);
-  snapshot.superseded |= reply.drop;
-  apply(snapshot);
-  for (const SnapshotPtr& other : pinned_) apply(*other);
-  for (const SnapshotPtr& other : cache_.all()) apply(*other);
+  for (const SnapshotPtr& snapshot : pinned_) apply_to(renewal, *snapshot);
+  for (const SnapshotPtr& snapshot : cache_.all()) apply_to(renewal, *snapshot);
   cache_.remove_superseded();
+  return renewal;
 }
 
 void Snapshots::hold(Snapshot& snapshot, const Effort& effort) {

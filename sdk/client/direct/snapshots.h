@@ -3,6 +3,7 @@
 #include <list>
 #include <mutex>
 
+#include "sdk/client/direct/batch_leases.h"
 #include "sdk/client/direct/layout_cache.h"
 #include "sdk/client/keeper.h"
 
@@ -16,6 +17,7 @@ namespace crowfly::client {
 // 4. A superseded snapshot is never found by name again, and never renewed by the feed. Its row may live on as an old
 //    version, and holds on it then succeed for as long as it does.
 // 5. A snapshot is found only by the name that it was asked for by: a key, or a key and a version id.
+// 6. Every renewal serves the bucket's batches too.
 class Snapshots {
  public:
   // Keeps a snapshot's lease from running out. It must not outlive the Snapshots.
@@ -49,6 +51,10 @@ class Snapshots {
   // Extends the pinned snapshots' leases that are due. False if nothing is pinned.
   bool tend(const std::stop_token& stop);
 
+  // Follows the feed from `feed`, or from further back if a batch needs that, for all that is known of the bucket.
+  Renewal renew(const std::string& bucket, const FeedScope& scope, uint64_t feed, const Effort& effort);
+  BatchLeases& batches() { return batches_; }
+
  private:
   struct Standing {
     layout::Lease lease;
@@ -59,6 +65,7 @@ class Snapshots {
   Standing standing(const Snapshot& snapshot) const;
   void extend(Snapshot& snapshot, const Effort& effort);
   void renew(Snapshot& snapshot, const Effort& effort);
+  Renewal follow_feed(const std::string& bucket, const FeedScope& scope, uint64_t since, const Effort& effort);
   void hold(Snapshot& snapshot, const Effort& effort);
 
   const Consistency consistency_;
@@ -68,6 +75,7 @@ class Snapshots {
   mutable std::mutex mutex_;
   LayoutCache cache_;
   std::list<SnapshotPtr> pinned_;
+  BatchLeases batches_;
   Keeper keeper_;  // Last, since its thread uses the rest.
 };
 

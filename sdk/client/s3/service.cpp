@@ -43,13 +43,13 @@ bool is_passing(const Error& error) {
          error.code() == "RequestTimeout";
 }
 
+}  // namespace
+
 void check_bucket(const std::string& bucket) {
   if (bucket.empty() || bucket == "." || bucket == ".." || bucket.find('/') != std::string::npos) {
     throw Error(ErrorKind::invalid_argument, "\"" + bucket + "\" is not a bucket's name");
   }
 }
-
-}  // namespace
 
 void check_names(const std::string& bucket, const std::string& key) {
   check_bucket(bucket);

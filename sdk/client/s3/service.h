@@ -86,6 +86,7 @@ class Service {
 Error refusal(const std::string& subject, const HttpReply& reply);
 
 // Throws Error for a bucket or key, such as an empty one, that would address something else.
+void check_bucket(const std::string& bucket);
 void check_names(const std::string& bucket, const std::string& key);
 // Throws Error for a name or value that HTTP cannot carry.
 void check_headers(const Headers& headers);

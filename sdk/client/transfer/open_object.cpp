@@ -20,8 +20,7 @@ constexpr size_t kMaxRangesInFlight = 256;
 
 class OpenObject::Batch : public Operation {
  public:
-  Batch(std::shared_ptr<OpenObject> object, std::span<const ReadRange> ranges, bool direct,
-        const std::stop_token& stop)
+  Batch(std::shared_ptr<OpenObject> object, std::span<const ReadRange> ranges, bool direct, const std::stop_token& stop)
       : object_(std::move(object)),
         context_(*object_->context_),
         waiting_(ranges.begin(), ranges.end()),
@@ -106,6 +105,16 @@ OpenObject::OpenObject(std::shared_ptr<Context> context, const ObjectRequest& re
                 fmt::format("{}: {}: there is no such {}, or no such bucket", object_url(bucket_, key_), code, missing),
                 code, error.http_status());
   }
+}
+
+OpenObject::OpenObject(std::shared_ptr<Context> context, std::string bucket, std::string key, ObjectInfo info,
+                       SnapshotPtr snapshot)
+    : context_(std::move(context)),
+      bucket_(std::move(bucket)),
+      key_(std::move(key)),
+      info_(std::move(info)),
+      snapshot_(std::move(snapshot)) {
+  if (snapshot_) pin_.emplace(context_->snapshots, snapshot_);
 }
 
 std::unique_ptr<Operation> OpenObject::read(std::span<const ReadRange> ranges, const std::stop_token& stop) {

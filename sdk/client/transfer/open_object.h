@@ -14,6 +14,9 @@ namespace crowfly::client {
 class OpenObject : public std::enable_shared_from_this<OpenObject> {
  public:
   OpenObject(std::shared_ptr<Context> context, const ObjectRequest& request);
+  // Of the version that `info` describes, with no request. Without a snapshot it reads by plain S3.
+  OpenObject(std::shared_ptr<Context> context, std::string bucket, std::string key, ObjectInfo info,
+             SnapshotPtr snapshot);
 
   const ObjectInfo& info() const { return info_; }
   std::unique_ptr<Operation> read(std::span<const ReadRange> ranges, const std::stop_token& stop);

@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "crowfly/batch.h"
 #include "crowfly/config.h"
 #include "crowfly/error.h"
 #include "crowfly/reports.h"
@@ -77,6 +78,13 @@ class Client {
 
   Reader open(const ObjectRequest& request) const;
   Writer open_writer(const PutRequest& request) const;  // Sends nothing yet.
+
+  // Each is one request on the direct path. On plain S3, open_batch makes a HEAD for each key.
+  ObjectBatch open_batch(const BatchRequest& request) const;
+  ListedBatch list_batch(
+      const ListRequest& request) const;  // One page, as list_objects has it; either's token will do.
+  // Sends nothing. What is not from ObjectBatch::save() is ErrorKind::invalid_argument.
+  ObjectBatch restore_batch(std::string_view saved) const;
 
   MultipartUpload create_multipart_upload(const CreateUploadRequest& request) const;
   Part upload_part(const UploadPartRequest& request, std::span<const std::byte> bytes) const;

@@ -1,0 +1,74 @@
+#include "crowfly/batch.h"
+
+#include <fmt/core.h>
+
+#include "crowfly/client.h"
+#include "sdk/client/direct/batch_layouts.h"
+#include "sdk/client/direct/saved_batch.h"
+#include "sdk/client/s3/operations.h"
+#include "sdk/client/transfer/open_batch.h"
+#include "sdk/client/transfer/plain_batch.h"
+
+namespace crowfly {
+namespace {
+
+// Nothing if it is for plain S3 to do.
+template <class Request>
+std::optional<client::FetchedBatch> try_fetch(client::Context& context, const Request& request,
+                                              const std::stop_token& stop) {
+  client::check_bucket(request.bucket);
+  if (!context.fallbacks.try_direct(client::Direction::read)) return std::nullopt;
+  try {
+    return client::fetch_batch(context, request, {stop});
+  } catch (const client::Detour& detour) {
+    context.fallbacks.take(client::Direction::read, detour);
+    return std::nullopt;
+  }
+}
+
+ObjectBatch batch_of(const std::shared_ptr<client::Context>& context, client::BatchContents contents,
+                     const layout::Lease& lease = {}) {
+  return ObjectBatch(std::make_shared<client::OpenBatch>(context, std::move(contents), lease));
+}
+
+}  // namespace
+
+ObjectBatch::ObjectBatch(std::shared_ptr<client::OpenBatch> batch) noexcept : batch_(std::move(batch)) {}
+
+const std::vector<ListedObject>& ObjectBatch::objects() const { return batch_->objects(); }
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): stop tokens go by value, as in the standard library.
+Reader ObjectBatch::open(size_t index, std::stop_token stop) const { return Reader(batch_->open(index, stop)); }
+
+std::string ObjectBatch::save() const { return client::save_batch(batch_->contents()); }
+
+ObjectBatch Client::open_batch(const BatchRequest& request) const {
+  if (request.keys.size() > layout::kMaxBatchObjects) {
+    throw Error(ErrorKind::invalid_argument,
+                fmt::format("s3://{}: a batch has at most 1,000 keys, not {}", request.bucket, request.keys.size()));
+  }
+  for (const std::string& key : request.keys) client::check_names(request.bucket, key);
+  auto fetched = try_fetch(*context_, layout::BatchRequest{request.bucket, request.keys}, request.stop);
+  if (!fetched) return batch_of(context_, client::plain_batch(*context_, request));
+  return batch_of(context_, std::move(fetched->contents), fetched->lease);
+}
+
+ListedBatch Client::list_batch(const ListRequest& request) const {
+  ListRequest page = request;
+  page.max_keys = std::min<size_t>(page.max_keys, layout::kMaxBatchObjects);
+  const layout::ListRequest message{
+      page.bucket, page.prefix, page.delimiter, page.start_after, page.continuation_token, page.max_keys};
+  if (auto fetched = try_fetch(*context_, message, request.stop)) {
+    return {batch_of(context_, std::move(fetched->contents), fetched->lease), std::move(fetched->common_prefixes),
+            std::move(fetched->next_continuation_token)};
+  }
+  ListResult listed = client::s3::list_objects(context_->service, page);
+  return {batch_of(context_, client::plain_batch(page.bucket, listed.objects)), std::move(listed.common_prefixes),
+          std::move(listed.next_continuation_token)};
+}
+
+ObjectBatch Client::restore_batch(std::string_view saved) const {
+  return batch_of(context_, client::parse_saved_batch(saved));
+}
+
+}  // namespace crowfly

@@ -1,0 +1,59 @@
+#include "sdk/client/transfer/open_batch.h"
+
+#include <fmt/core.h>
+
+#include "sdk/client/direct/batch_layouts.h"
+
+namespace crowfly::client {
+
+OpenBatch::OpenBatch(std::shared_ptr<Context> context, BatchContents contents, const layout::Lease& lease)
+    : context_(std::move(context)),
+      contents_(std::move(contents)),
+      lease_(context_->snapshots.batches().add(contents_, lease)) {}
+
+const std::vector<ListedObject>& OpenBatch::objects() {
+  std::call_once(listed_, [this] {
+    std::vector<ListedObject> objects(contents_.objects.size());
+    for (size_t index = 0; index < objects.size(); ++index) {
+      const layout::BatchEntry entry = contents_.objects[index];
+      objects[index] = {std::string(entry.key), entry.size, std::string(entry.etag), Time(entry.modified_at)};
+    }
+    objects_ = std::move(objects);
+  });
+  return objects_;
+}
+
+std::shared_ptr<OpenObject> OpenBatch::open(size_t index, const std::stop_token& stop) {
+  throw_if_stopped(stop);
+  if (index >= contents_.objects.size()) {
+    throw Error(ErrorKind::invalid_argument, fmt::format("s3://{}: a batch of {} objects has no index {}",
+                                                         contents_.bucket, contents_.objects.size(), index));
+  }
+  const layout::BatchEntry entry = contents_.objects[index];
+  std::string key(entry.key);
+  if (entry.etag.empty()) {
+    throw Error(ErrorKind::service,
+                object_url(contents_.bucket, key) + ": NoSuchKey: there was no such key when the batch was made",
+                "NoSuchKey", 404);
+  }
+  ObjectInfo info{.size = entry.size, .etag = std::string(entry.etag), .last_modified = Time(entry.modified_at)};
+  info.version_id = entry.version_id;
+
+  SnapshotPtr snapshot;
+  if (context_->fallbacks.try_direct(Direction::read)) {
+    try {
+      if (entry.pieces.empty()) {
+        const ObjectRequest request{contents_.bucket, key, Conditions{.if_match = info.etag}, info.version_id, stop};
+        snapshot = context_->snapshots.fetch(
+            request, context_->snapshots.cached(request.bucket, request.key, request.version_id), {stop});
+      } else {
+        snapshot = snapshot_in_batch(*context_, contents_, *lease_, index, {stop});
+      }
+    } catch (const Detour& detour) {
+      context_->fallbacks.take(Direction::read, detour);
+    }
+  }
+  return std::make_shared<OpenObject>(context_, contents_.bucket, std::move(key), std::move(info), std::move(snapshot));
+}
+
+}  // namespace crowfly::client

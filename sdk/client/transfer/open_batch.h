@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "sdk/client/transfer/open_object.h"
+
+namespace crowfly::client {
+
+// What an ObjectBatch stands for.
+class OpenBatch {
+ public:
+  // `lease` is the one that came with the layouts, if any did.
+  OpenBatch(std::shared_ptr<Context> context, BatchContents contents, const layout::Lease& lease = {});
+
+  const BatchContents& contents() const { return contents_; }
+  const std::vector<ListedObject>& objects();
+  std::shared_ptr<OpenObject> open(size_t index, const std::stop_token& stop);
+
+ private:
+  const std::shared_ptr<Context> context_;
+  const BatchContents contents_;
+  const std::shared_ptr<BatchLease> lease_;
+  std::once_flag listed_;
+  std::vector<ListedObject> objects_;
+};
+
+}  // namespace crowfly::client
