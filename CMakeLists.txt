@@ -4,6 +4,7 @@ project(Crowfly VERSION 0.1.0 LANGUAGES CXX)
 option(CROWFLY_TESTS "Build the tests" OFF)
 option(CROWFLY_FUZZ "Build the fuzzers, with Clang, and nothing that they do not need" OFF)
 option(CROWFLY_WERROR "Treat warnings as errors" OFF)
+option(CROWFLY_PYTHON "Build the Python package's native module" OFF)
 set(CROWFLY_SANITIZE "" CACHE STRING "Value for -fsanitize=")
 
 include(GNUInstallDirs)

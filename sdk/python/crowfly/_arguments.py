@@ -1,0 +1,81 @@
+"""put_object's arguments, as the native client takes them."""
+
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import parse_qsl
+
+from botocore.utils import parse_to_aware_datetime
+
+from crowfly import _native
+
+_ATTRIBUTES = {
+    "ContentType": "content_type",
+    "CacheControl": "cache_control",
+    "ContentDisposition": "content_disposition",
+    "ContentEncoding": "content_encoding",
+    "ContentLanguage": "content_language",
+}
+_CONDITIONS = {"IfMatch": "if_match", "IfNoneMatch": "if_none_match"}
+_RETENTION = {"ObjectLockMode", "ObjectLockRetainUntilDate"}
+_LAST_NATIVE_YEAR = 2200
+
+
+def _tags(text: str) -> dict[str, str] | None:
+    """None for what the gateway should judge as it was written."""
+    try:
+        pairs = parse_qsl(text, keep_blank_values=True, strict_parsing=True, errors="strict")
+    except ValueError:
+        return None
+    return dict(pairs) if len(dict(pairs)) == len(pairs) else None
+
+
+def _is_carried(name: str, value: Any, arguments: Mapping[str, Any]) -> bool:
+    if name in _ATTRIBUTES or name in _CONDITIONS:
+        return bool(value)
+    if name in _RETENTION:
+        return (
+            arguments.keys() >= _RETENTION
+            and arguments["ObjectLockMode"] in ("GOVERNANCE", "COMPLIANCE")
+            and 1970 < parse_to_aware_datetime(arguments["ObjectLockRetainUntilDate"]).year <= _LAST_NATIVE_YEAR
+        )
+    if name == "Tagging":
+        return _tags(value) is not None
+    if name == "Metadata":
+        return len({key.lower() for key in value}) == len(value) and all(map(str.isascii, [*value, *value.values()]))
+    defaults = [("ChecksumAlgorithm", "CRC32C"), ("ObjectLockLegalHoldStatus", "ON"), ("StorageClass", "STANDARD")]
+    return name in ("Bucket", "Key", "Body", "ContentLength", "Expires") or (name, value) in defaults
+
+
+def unhonoured(arguments: Mapping[str, Any]) -> list[str]:
+    """The names of those that the native client cannot carry. They must be of the types that boto3 takes."""
+    return [name for name, value in arguments.items() if not _is_carried(name, value, arguments)]
+
+
+def validated_headers(boto: Any, bucket: str, key: str, arguments: Mapping[str, Any]) -> Mapping[str, str]:
+    """Raises what put_object would for these arguments."""
+    model = boto.meta.service_model.operation_model("PutObject")
+    request = boto._serializer.serialize_to_request({**arguments, "Bucket": bucket, "Key": key}, model)
+    headers: Mapping[str, str] = request["headers"]
+    return headers
+
+
+def put_request(boto: Any, bucket: str, key: str, arguments: Mapping[str, Any]) -> _native.PutRequest:
+    """Requires that none is unhonoured."""
+    request = _native.PutRequest(bucket, key)
+    for name, value in arguments.items():
+        if name in _ATTRIBUTES:
+            setattr(request.attributes, _ATTRIBUTES[name], value)
+        elif name in _CONDITIONS:
+            setattr(request.conditions, _CONDITIONS[name], value)
+        elif name == "Expires":
+            request.attributes.expires = validated_headers(boto, bucket, key, {name: value})[name]
+        elif name == "Metadata":
+            request.attributes.metadata = dict(value)
+        elif name == "Tagging":
+            request.tags = _tags(value) or {}
+        elif name == "ObjectLockMode":
+            until = parse_to_aware_datetime(arguments["ObjectLockRetainUntilDate"])
+            request.retain(value == "COMPLIANCE", round(until.timestamp() * 1000))
+        elif name == "ObjectLockLegalHoldStatus":
+            request.hold()
+    return request

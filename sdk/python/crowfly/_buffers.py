@@ -1,0 +1,62 @@
+"""Callers' buffers and tensors, as bytes."""
+
+import sys
+from typing import Any
+
+from crowfly import _cuda, _native
+
+_NOT_CONTIGUOUS = "the destination is not contiguous in C order: read into one that is, and copy from there"
+
+
+def _view_of_tensor(tensor: Any, writable: bool) -> memoryview:
+    if tensor.device.type != "cpu" or tensor.layout != sys.modules["torch"].strided:
+        raise TypeError(f"a {tensor.layout} tensor on {tensor.device} has no bytes that Crowfly can reach")
+    if not tensor.is_contiguous() or tensor.is_conj() or tensor.is_neg():
+        if writable:
+            raise ValueError(_NOT_CONTIGUOUS)
+        tensor = tensor.detach().resolve_conj().resolve_neg().contiguous()
+    size = tensor.numel() * tensor.element_size()
+    if size == 0:
+        return memoryview(bytearray())
+    # As with a DTensor, or a parameter whose storage has been released.
+    if tensor.data_ptr() == 0 or tensor.storage_offset() * tensor.element_size() + size > _storage_bytes(tensor):
+        raise ValueError("the tensor has no storage of its own for its elements")
+    # Not through numpy(), which would keep the storage from ever being resized.
+    return memoryview(_native.Region(tensor.data_ptr(), size, tensor.untyped_storage()))
+
+
+def _storage_bytes(tensor: Any) -> int:
+    return int(tensor.untyped_storage().nbytes())
+
+
+def _view_of_buffer(buffer: Any, writable: bool) -> memoryview:
+    dtype = getattr(buffer, "dtype", None)
+    if getattr(dtype, "hasobject", False):
+        raise TypeError("an array of Python objects has no bytes of its own")
+    if hasattr(buffer, "__array_interface__") and getattr(dtype, "kind", "") in ("m", "M", "V"):
+        buffer = buffer.view(f"S{buffer.itemsize}")  # NumPy exports no buffer of times, or of types like bfloat16.
+    try:
+        view = memoryview(buffer)
+    except TypeError:
+        raise TypeError(f"a buffer, an array or a tensor is needed, not {type(buffer).__name__}") from None
+    if writable and view.readonly:
+        raise TypeError(f"the destination, of type {type(buffer).__name__}, is read-only")
+    if view.nbytes == 0:
+        return memoryview(bytearray())
+    if view.c_contiguous:
+        return view.cast("B")
+    if writable:
+        raise ValueError(_NOT_CONTIGUOUS)
+    return memoryview(view.tobytes())
+
+
+def view_of(buffer: object, writable: bool) -> "memoryview | _cuda.DeviceBuffer":
+    """All its bytes, in C order. A source that is not contiguous is copied; such a destination is refused."""
+    if type(buffer) is bytearray or (type(buffer) is bytes and not writable):
+        return memoryview(buffer)
+    if (on_device := _cuda.device_buffer(buffer, writable)) is not None:
+        return on_device
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(buffer, torch.Tensor):
+        return _view_of_tensor(buffer, writable)
+    return _view_of_buffer(buffer, writable)

@@ -1,0 +1,123 @@
+"""A native client with a boto3 client's settings and credentials."""
+
+import logging
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+from urllib.parse import urlsplit
+
+import botocore
+from botocore.exceptions import NoCredentialsError
+from botocore.httpsession import get_cert_path
+
+from crowfly import _errors, _native
+
+log = logging.getLogger("crowfly")
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+_BOTO_DEFAULT_TIMEOUT_S = 60
+_NO_TIMEOUT_S = 24 * 3600
+_REFRESH_INTERVAL_S = 20
+
+
+def obstacle(boto: Any) -> tuple[str, str] | None:
+    """The reason and detail, if these settings leave everything to boto3."""
+    url, http = boto.meta.endpoint_url, boto._endpoint.http_session
+    if (urlsplit(url).hostname or "").endswith((".amazonaws.com", ".amazonaws.com.cn", ".api.aws")):
+        return "not_crowfly", f"{url} is Amazon's"
+    if urlsplit(url).path.strip("/"):
+        return "configuration", f"the endpoint {url} has a path"
+    if boto.meta.config.signature_version is botocore.UNSIGNED:
+        return "configuration", "requests are unsigned"
+    if http._proxy_config.proxy_url_for(url):
+        return "configuration", f"{url} is reached through a proxy; name its host in NO_PROXY"
+    if http._cert_file:
+        return "configuration", "a client certificate is set"
+    return None
+
+
+def _milliseconds(seconds: float | None) -> int:
+    return max(1, round(1000 * (_NO_TIMEOUT_S if seconds is None else seconds)))
+
+
+def _config(boto: Any, path: str, consistency: str) -> _native.Config:
+    config, settings, verify = _native.Config(), boto.meta.config, boto._endpoint.http_session._verify
+    config.endpoint = boto.meta.endpoint_url
+    if boto.meta.region_name not in (None, "aws-global"):
+        config.region = boto.meta.region_name
+    config.verify_tls = bool(verify)
+    if verify:
+        config.ca_bundle = os.fspath(get_cert_path(verify))
+    config.path, config.consistency = _native.Path[path], _native.Consistency[consistency]
+    retries = settings.retries or {}
+    config.max_attempts = retries.get("total_max_attempts", 5 if retries.get("mode", "legacy") == "legacy" else 3)
+    # It applies to each path to a device too, where boto3's minute would delay every fallback.
+    if settings.connect_timeout != _BOTO_DEFAULT_TIMEOUT_S:
+        config.connect_timeout_ms = _milliseconds(settings.connect_timeout)
+    config.stall_timeout_ms = _milliseconds(settings.read_timeout)
+    config.host_nqn = os.environ.get("CROWFLY_HOST_NQN", "")
+    if threads := os.environ.get("CROWFLY_ENGINE_THREADS"):
+        if not threads.isdecimal() or not 1 <= int(threads) <= 256:
+            raise ValueError(f"CROWFLY_ENGINE_THREADS must be a number from 1 to 256, not {threads!r}")
+        config.engine_threads = int(threads)
+    return config
+
+
+def _refresh_while_idle(reference: "weakref.ref[Connection]") -> None:
+    """Leases are renewed in the background, and need good credentials even if no call is made."""
+    while True:
+        time.sleep(_REFRESH_INTERVAL_S)
+        if (connection := reference()) is None:
+            return
+        try:
+            connection.pass_credentials()
+        except Exception:
+            log.debug("could not refresh the credentials", exc_info=True)
+        del connection
+
+
+class Connection:
+    """Of one process. Any thread may use it."""
+
+    def __init__(self, boto: Any, path: str, consistency: str) -> None:
+        self._boto = boto
+        self._credentials = boto._request_signer._credentials
+        if self._credentials is None:
+            raise NoCredentialsError
+        self._passed = None
+        self.native = _native.Client(_config(boto, path, consistency))
+        if hasattr(self._credentials, "refresh_needed"):
+            arguments = [weakref.ref(self)]
+            threading.Thread(target=_refresh_while_idle, args=arguments, name="crowfly-keys", daemon=True).start()
+
+    def pass_credentials(self) -> None:
+        keys = self._credentials.get_frozen_credentials()
+        if keys != self._passed:
+            self.native.set_credentials(keys.access_key, keys.secret_key, keys.token or "")
+            self._passed = keys
+
+    def call(
+        self, operation: str, function: Callable[_Arguments, _Result], *args: _Arguments.args, **kw: _Arguments.kwargs
+    ) -> _Result:
+        """Calls the native module with current credentials, logs what it has to say, and raises as boto3 would."""
+        self.pass_credentials()
+        try:
+            return function(*args, **kw)
+        except _native.Error as error:
+            raise self.translated(operation, error) from None
+        finally:
+            for level, message in self.native.take_logs():
+                log.log(logging.getLevelNamesMapping()[level], "%s", printable(message))
+
+    def translated(self, operation: str, error: _native.Error) -> Exception:
+        return _errors.translated(self._boto, operation, error)
+
+
+def printable(text: str) -> str:
+    """Keeps a key's line breaks and escapes out of a log."""
+    return text if text.isprintable() else repr(text)

@@ -1,0 +1,128 @@
+#include "sdk/python/native/reading.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+
+#include "sdk/python/native/bindings.h"
+#include "sdk/python/native/client.h"
+#include "sdk/python/native/memory.h"
+
+namespace crowfly::python {
+namespace {
+
+using Targets = std::vector<std::pair<uint64_t, nb::object>>;
+
+// Ranges of an object, and the memory that they go to.
+struct Ranges {
+  void add(uint64_t offset, Memory target) {
+    ranges.push_back({offset, target.span()});
+    memory.push_back(std::move(target));
+  }
+
+  std::vector<Memory> memory;
+  std::vector<ReadRange> ranges;
+};
+
+// Bytes are verified where they land, so two reads of one place would look like damage.
+void refuse_overlap(std::vector<ReadRange> ranges) {
+  std::erase_if(ranges, [](const ReadRange& range) { return range.buffer.empty(); });
+  std::ranges::sort(ranges, {}, [](const ReadRange& range) { return range.buffer.data(); });
+  const auto overlap = [](const ReadRange& a, const ReadRange& b) {
+    return a.buffer.data() + a.buffer.size() > b.buffer.data();
+  };
+  if (std::ranges::adjacent_find(ranges, overlap) != ranges.end()) throw nb::value_error("two of the buffers overlap");
+}
+
+Ranges ranges_of(const Targets& targets) {
+  Ranges result;
+  for (const auto& [offset, buffer] : targets) result.add(offset, Memory::writable(buffer));
+  refuse_overlap(result.ranges);
+  return result;
+}
+
+void read_now(const Reader& reader, const Ranges& wanted) {
+  const std::stop_source stop;
+  run_blocking(stop, [&] { reader.read_async(wanted.ranges, stop.get_token()).wait(); });
+}
+
+nb::list read_bytes(NativeReader& reader, const std::vector<std::pair<uint64_t, size_t>>& offsets_and_lengths) {
+  Ranges wanted;
+  for (const auto& [offset, length] : offsets_and_lengths) wanted.add(offset, Memory::new_bytes(length));
+  read_now(*reader, wanted);
+  nb::list result;
+  for (const Memory& memory : wanted.memory) result.append(memory.owner());
+  return result;
+}
+
+// _native.Read.
+class Read {
+ public:
+  Read(const Reader& reader, const Targets& targets)
+      : flight_(new Flight{ranges_of(targets), Owned(std::make_unique<Stoppable<Pending>>())}) {
+    auto& [pending, stop] = *flight_->pending;
+    run_blocking(stop, [&] { pending = reader.read_async(flight_->wanted.ranges, stop.get_token()); });
+  }
+
+  void wait() {
+    const auto flight = std::move(flight_);
+    if (!flight) return;
+    auto& [pending, stop] = *flight->pending;
+    run_blocking(stop, [&] { pending.wait(); });
+  }
+
+  void cancel() { flight_.reset(); }
+
+ private:
+  struct Flight {
+    Ranges wanted;
+    Owned<Stoppable<Pending>> pending;
+  };
+
+  std::unique_ptr<Flight> flight_;
+};
+
+NativeReader open_reader(NativeClient& client, std::string bucket, std::string key, std::string version_id,
+                         std::string if_match, std::string if_none_match) {
+  const std::stop_source stop;
+  const ObjectRequest request{std::move(bucket), std::move(key),
+                              Conditions{std::move(if_match), std::move(if_none_match)}, std::move(version_id),
+                              stop.get_token()};
+  std::unique_ptr<Reader> reader;
+  run_blocking(stop, [&, &sdk = *client.sdk] { reader = std::make_unique<Reader>(sdk.open(request)); });
+  return NativeReader(std::move(reader));
+}
+
+uint64_t get_into(NativeClient& client, std::string bucket, std::string key, std::string version_id,
+                  std::string if_match, uint64_t offset, std::optional<uint64_t> length, nb::handle buffer) {
+  const Memory memory = Memory::writable(buffer);
+  const std::stop_source stop;
+  GetRequest request{std::move(bucket), std::move(key), offset, length, Conditions{std::move(if_match)}};
+  request.stop = stop.get_token();
+  request.version_id = std::move(version_id);
+  uint64_t bytes = 0;
+  run_blocking(stop, [&, &sdk = *client.sdk] { bytes = sdk.get_object(request, memory.span()).bytes; });
+  return bytes;
+}
+
+}  // namespace
+
+void bind_reading(nb::module_& module) {
+  nb::class_<Read>(module, "Read").def("wait", &Read::wait).def("cancel", &Read::cancel);
+  nb::class_<NativeReader>(module, "Reader")
+      .def_prop_ro("size", [](NativeReader& reader) { return reader->info().size; })
+      .def_prop_ro("etag", [](NativeReader& reader) { return lenient_text(reader->info().etag); })
+      .def_prop_ro("version_id", [](NativeReader& reader) { return lenient_text(reader->info().version_id); })
+      .def_prop_ro("headers", [](NativeReader& reader) { return header_dict(reader->info().headers); })
+      .def("start", [](NativeReader& reader, const Targets& targets) { return Read(*reader, targets); })
+      .def("read_into", [](NativeReader& reader, const Targets& targets) { read_now(*reader, ranges_of(targets)); })
+      .def("read_bytes", read_bytes);
+  module.def("open_reader", open_reader);
+  module.def("get_into", get_into, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+             nb::arg());
+}
+
+}  // namespace crowfly::python
