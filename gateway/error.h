@@ -37,7 +37,6 @@ enum class Code {
   invalid_digest,
   invalid_layout,
   invalid_part,
-  invalid_part_number,
   invalid_part_order,
   invalid_policy_document,
   invalid_range,

@@ -61,7 +61,11 @@ Claim claim_in_query(const Fields& query, const Fields& headers, http::Seconds n
   claim.signature.time = parameter("X-Amz-Date");
   const auto time = http::parse_basic_date(claim.signature.time);
   if (!time) throw Error(claim.malformed, "X-Amz-Date must be like 20261225T120000Z.");
-  const auto expires = http::parse_number(parameter("X-Amz-Expires"));
+  const auto life = parameter("X-Amz-Expires");
+  if (life.starts_with('-') && http::parse_number(life.substr(1))) {
+    throw Error(Code::access_denied, "Request has expired: X-Amz-Expires is negative.");
+  }
+  const auto expires = http::parse_number(life);
   if (!expires || *expires > static_cast<uint64_t>(kLongestExpiry.count())) {
     throw Error(claim.malformed, "X-Amz-Expires must be a number of seconds, at most a week's: 604800.");
   }

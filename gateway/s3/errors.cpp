@@ -40,7 +40,6 @@ constexpr OnTheWire kErrors[] = {
     {Code::invalid_digest, 400, "InvalidDigest"},
     {Code::invalid_layout, 400, "InvalidLayout"},
     {Code::invalid_part, 400, "InvalidPart"},
-    {Code::invalid_part_number, 416, "InvalidPartNumber"},
     {Code::invalid_part_order, 400, "InvalidPartOrder"},
     {Code::invalid_policy_document, 400, "InvalidPolicyDocument"},
     {Code::invalid_range, 416, "InvalidRange"},

@@ -38,8 +38,8 @@ Selection selection_of(const Call& call) {
 
 Error outside_the_object(const Call& call, const Selection& selection, const Object& object) {
   if (selection.kind == Kind::part) {
-    return {Code::invalid_part_number,
-            "The requested partnumber is not satisfiable",
+    return {Code::invalid_part,
+            "The object has no part of that number.",
             {{"PartNumberRequested", std::to_string(selection.first)},
              {"ActualPartCount", std::to_string(std::max(object.parts, 1U))}}};
   }

@@ -49,8 +49,8 @@ Task<Stored> Store::copy(CopyRequest request) {
     request.check_source(resolved);
     if (!resolved.span ||
         (request.selection.kind == Selection::Kind::range && request.selection.last >= resolved.object.summary.size)) {
-      throw Error(Code::invalid_argument, "Range specified is not valid for source object of size: " +
-                                              std::to_string(resolved.object.summary.size));
+      throw Error(Code::invalid_range, "Range specified is not valid for source object of size: " +
+                                           std::to_string(resolved.object.summary.size));
     }
     if (to_part && resolved.span->length > kMaxUploadBytes) {
       throw Error(Code::entity_too_large, "A copied part is at most 5 GiB.");

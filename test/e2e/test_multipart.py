@@ -44,7 +44,7 @@ def test_a_part_number_reads_that_part(bucket):
     assert reply.headers["x-amz-mp-parts-count"] == "3"
     assert_same(reply.body, PARTS[1])
     assert bucket.head("key", PartNumber=3)["ContentLength"] == len(PARTS[2])
-    with refused(416, "InvalidPartNumber"):
+    with refused(400, "InvalidPart"):
         bucket.get("key", PartNumber=4)
     with refused(400, "InvalidRequest"):
         bucket.get("key", PartNumber=1, Range="bytes=0-1")
@@ -53,7 +53,7 @@ def test_a_part_number_reads_that_part(bucket):
 def test_a_plain_object_is_its_own_first_part(bucket):
     bucket.put("key", b"data")
     assert bucket.get("key", PartNumber=1) == b"data"
-    with refused(416, "InvalidPartNumber"):
+    with refused(400, "InvalidPart"):
         bucket.get("key", PartNumber=2)
 
 
@@ -168,13 +168,18 @@ def test_parts_are_copied_from_ranges_of_another_object(bucket):
     assert_same(bucket.get("key"), WHOLE[70001 : 6 * MIB + 1] + b"all of it")
 
 
+MALFORMED_RANGES = ["bytes=0-", "0-5", "bytes=a-b", "bytes=-5", "bytes=5-2", "bytes=0-1,3-4"]
+
+
 @pytest.mark.parametrize(
-    "asked", ["bytes=0-", "0-5", "bytes=a-b", "bytes=-5", "bytes=5-2", "bytes=0-1,3-4", "bytes=0-10"]
+    ("asked", "error"),
+    [(asked, (400, "InvalidArgument")) for asked in MALFORMED_RANGES]
+    + [(asked, (416, "InvalidRange")) for asked in ["bytes=0-10", "bytes=10-10", "bytes=20-30"]],
 )
-def test_a_copy_range_needs_both_ends_inside_the_source(bucket, asked):
+def test_a_copy_range_needs_both_ends_inside_the_source(bucket, asked, error):
     bucket.put("source", b"0123456789")
     names = Upload(bucket, "key").names
-    with refused(400, "InvalidArgument"):
+    with refused(*error):
         bucket.upload_part_copy(PartNumber=1, CopySource=f"{bucket.name}/source", CopySourceRange=asked, **names)
     assert "Parts" not in bucket.list_parts(**names)
 

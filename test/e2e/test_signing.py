@@ -3,6 +3,7 @@ from unittest import mock
 from urllib.parse import urlsplit
 
 import pytest
+from botocore.auth import AUTH_TYPE_MAPS, S3SigV4QueryAuth
 
 from harness import wire
 from harness.objects import checksum
@@ -42,7 +43,9 @@ def test_only_the_root_key_is_let_in(gateway, bucket):
     assert bucket.keys() == []
 
 
-@pytest.mark.parametrize("route", ["devices", "status", "renew", "hold", "reserve", "extend", "commit", "release"])
+@pytest.mark.parametrize(
+    "route", ["devices", "status", "batch", "list", "renew", "hold", "reserve", "extend", "commit", "release"]
+)
 def test_the_gateways_own_routes_need_a_key(gateway, route):
     request = wire.Request(gateway.url, "GET" if route in ("devices", "status") else "POST", f"/_crowfly/v1/{route}")
     assert gateway.send(request).error == (403, "AccessDenied")
@@ -157,6 +160,16 @@ def test_a_presigned_url_lasts_as_long_as_it_says(gateway, bucket, version, expi
 def test_a_presigned_url_lasts_at_most_a_week(gateway, bucket):
     url = presign(bucket, "SigV4", "get_object", expires_s=7 * 86400 + 1)
     assert fetch(gateway, "GET", url).error == (400, "AuthorizationQueryParametersError")
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("expires_s", [-1, -1000, -8 * 86400])
+def test_a_presigned_url_with_a_negative_life_has_expired(gateway, bucket, version, expires_s):
+    # The CRT's signer will not make one.
+    with mock.patch.dict(AUTH_TYPE_MAPS, {"s3v4-query": S3SigV4QueryAuth}):
+        url = presign(bucket, version, "put_object", expires_s=expires_s)
+    assert fetch(gateway, "PUT", url, b"data").error == (403, "AccessDenied")
+    assert bucket.keys() == []
 
 
 def presign_with_query(bucket, query):

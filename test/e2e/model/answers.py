@@ -52,7 +52,6 @@ class Near(int):
 
 
 ACCESS_DENIED = 403, "AccessDenied"
-INVALID_ARGUMENT = 400, "InvalidArgument"
 INVALID_REQUEST = 400, "InvalidRequest"
 IS_MARKER = 405, "MethodNotAllowed"
 NO_KEY = 404, "NoSuchKey"

@@ -7,7 +7,6 @@ from harness.objects import MIB, etag_of, multipart_etag_of
 from model import listings
 from model.answers import (
     ACCESS_DENIED,
-    INVALID_ARGUMENT,
     INVALID_REQUEST,
     IS_MARKER,
     NO_KEY,
@@ -46,7 +45,7 @@ def span_of(found, offset=None, length=None, suffix=None, part=None, **_):
     size = len(found.data)
     if part:
         sizes = found.part_sizes or (size,)
-        refuse(part > len(sizes) and (416, "InvalidPartNumber"))
+        refuse(part > len(sizes) and (400, "InvalidPart"))
         return sum(sizes[: part - 1]), sum(sizes[:part])
     if suffix:
         return max(0, size - suffix), size
@@ -244,7 +243,7 @@ class S3:
         source, source_id = self._source_unless([self.uploads[upload].ended and NO_UPLOAD], given)
         first, last = span or (0, len(source.data) - 1)
         if last >= len(source.data):
-            raise Refusal(INVALID_ARGUMENT, INVALID_REQUEST, (416, "InvalidRange"))
+            raise Refusal((416, "InvalidRange"))
         self.uploads[upload].parts[number] = source.data[first : last + 1], self.told.get("etag")
         return {"etag": Shaped(r'"[0-9a-f]{32}(-\d+)?"'), "source_version": source_id}
 
