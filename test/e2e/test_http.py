@@ -188,7 +188,7 @@ def test_xml_entities_are_not_expanded(bucket):
     assert reply.status in (200, 400) and bucket.keys() == ["key"]
 
 
-@pytest.mark.parametrize("route", ["renew", "hold", "reserve", "extend", "commit", "release"])
+@pytest.mark.parametrize("route", ["batch", "list", "renew", "hold", "reserve", "extend", "commit", "release"])
 def test_malformed_json_is_refused(gateway, route):
     for body in (b"", b"{", b"[]", b"{}", b"\xff", b'{"bucket": 1, "blob": "xyz"}'):
         assert gateway.request("POST", f"/_crowfly/v1/{route}", body=body).status == 400, body

@@ -2,8 +2,9 @@
 
 #include <random>
 
-#include "layout/messages.h"
+#include "layout/batch.h"
 #include "layout/placement.h"
+#include "layout/stored_form.h"
 #include "test/fuzz/fuzzer.h"
 #include "test/fuzz/plans.h"
 
@@ -29,6 +30,23 @@ void change_a_number(std::string& json, std::minstd_rand& random) {
 void check_meaning(const auto& /*message*/, uint32_t /*seed*/) {}
 
 void check_meaning(const LayoutReply& reply, uint32_t seed) { check_reads(reply.layout, seed); }
+
+void check_meaning(const BatchReply& reply, uint32_t seed) {
+  PackedObjects again;
+  for (size_t index = 0; index < reply.objects.size(); ++index) {
+    const BatchEntry entry = reply.objects[index];
+    again.add(entry);
+    require(again[index] == entry, "a batch's object survives its packing");
+    Layout layout;
+    try {
+      layout = unpack_layout(entry);
+    } catch (const FormatError&) {
+      continue;
+    }
+    require(layout.covers(0, entry.size), "a batch's layout covers its object");
+    check_reads(layout, seed);
+  }
+}
 
 void check_meaning(const CommitRequest& request, uint32_t seed) { check_blob(request.segments, seed); }
 
@@ -63,15 +81,38 @@ bool run_as(std::string_view json, uint32_t seed) {
   return true;
 }
 
+// Changes to base64 would seldom make sense of what lies beneath it.
+bool run_as_packed(std::string_view packed, uint32_t seed) {
+  BatchReply reply;
+  try {
+    reply.objects = PackedObjects(std::string(packed));
+  } catch (const FormatError&) {
+    return false;
+  }
+  require(run_as<BatchReply>(encode(reply), seed), "packed objects make a valid message");
+  return true;
+}
+
 constexpr std::array kReaders{
     run_as<LayoutReply>,    run_as<CommitRequest>, run_as<Grant>,     run_as<DeviceList>,     run_as<RenewRequest>,
     run_as<RenewReply>,     run_as<HoldRequest>,   run_as<HoldReply>, run_as<ReserveRequest>, run_as<ExtendRequest>,
-    run_as<ReleaseRequest>, run_as<CommitReply>,   run_as<Status>};
+    run_as<ReleaseRequest>, run_as<CommitReply>,   run_as<Status>,    run_as<BatchRequest>,   run_as<ListRequest>,
+    run_as<BatchReply>,     run_as_packed};
 
 template <class Message>
 std::string seed_of(const Message& message) {
   const uint8_t reader = std::ranges::find(kReaders, &run_as<Message>) - kReaders.begin();
   return raw(reader) + raw(uint32_t{70'000}) + encode(message);
+}
+
+PackedObjects sample_objects(const std::vector<Segment>& segments) {
+  PiecePacker pieces;
+  pieces.add(100, {}, 7, encode_placement(segments));
+  pieces.add(segments.back().end(), {}, 0, encode_placement(segments));
+  PackedObjects objects;
+  objects.add({"key", "\"etag\"", 100 + segments.back().end(), {}, "null", RowId{1}, pieces.take()});
+  objects.add({.key = "missing"});
+  return objects;
 }
 
 }  // namespace
@@ -93,6 +134,11 @@ Strings seeds() {
       seed_of(LayoutReply{.form = LayoutReply::Form::in_body}),
       seed_of(CommitRequest{.segments = segments, .checksum = checksum, .headers = {{"x-amz-meta-a", "é"}}}),
       seed_of(DeviceList{.devices = {device}}),
+      seed_of(BatchRequest{"bucket", {"key", "é"}}),
+      seed_of(ListRequest{"bucket", "prefix", "/", "after", "61", 5}),
+      seed_of(
+          BatchReply{.objects = sample_objects(segments), .common_prefixes = {"a/"}, .next_continuation_token = "61"}),
+      raw(uint8_t{kReaders.size() - 1}) + raw(uint32_t{70'000}) + sample_objects(segments).bytes(),
       seed_of(RenewRequest{.bucket = "bucket"}),
       seed_of(RenewReply{.changed = {RowId{1}}}),
       seed_of(HoldRequest{.key = "key", .blobs = {BlobVersion{}}}),

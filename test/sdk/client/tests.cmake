@@ -7,6 +7,7 @@ crowfly_test(client
 crowfly_test(client-gateway
   SOURCES ${CMAKE_CURRENT_LIST_DIR}/gateway_process.cpp ${CMAKE_CURRENT_LIST_DIR}/objects_test.cpp
           ${CMAKE_CURRENT_LIST_DIR}/reading_test.cpp ${CMAKE_CURRENT_LIST_DIR}/writing_test.cpp
+          ${CMAKE_CURRENT_LIST_DIR}/batch_leases_test.cpp ${CMAKE_CURRENT_LIST_DIR}/batches_test.cpp
           ${CMAKE_CURRENT_LIST_DIR}/versions_test.cpp
   LIBRARIES crowfly_client)
 target_compile_definitions(client-gateway-test PRIVATE CROWFLY_GATEWAY="$<TARGET_FILE:crowfly-gateway>")

@@ -1,0 +1,60 @@
+#pragma once
+
+// What the tests of batches share.
+
+#include "test/sdk/client/gateway_process.h"
+
+namespace crowfly::test {
+
+inline std::string contents_of(const Reader& reader) {
+  Bytes bytes(reader.info().size);
+  reader.read(0, bytes);
+  return std::string(layout::chars_of(bytes));
+}
+
+inline std::string read(const ObjectBatch& batch, size_t index) { return contents_of(batch.open(index)); }
+
+// A real gateway, and a client of it whose clock stands still, so that the requests it makes are exactly known.
+struct BatchRig {
+  explicit BatchRig(Path path = Path::direct, std::string lease = "30s")
+      : gateway(std::move(lease)), writer(gateway.client(Path::gateway)), reader(connect(path)), s3(reader.s3) {}
+
+  Tapped connect(Path path = Path::direct) const {
+    return gateway.connect({.path = path}, {.clock = clock, .tend_in_background = false});
+  }
+
+  PutResult put(const std::string& key, std::string_view text) const {
+    return writer.put_object({"bucket", key}, layout::bytes_of(text));
+  }
+
+  // Each object holds its key.
+  ObjectBatch make(const std::vector<std::string>& keys) const {
+    for (const std::string& key : keys) put(key, key);
+    return s3.open_batch({"bucket", keys});
+  }
+
+  // The protocol's requests since this was last called, as in "1 batch, 2 renew". The list of devices is left out.
+  std::string asked() {
+    std::string text;
+    const auto note = [&](const std::string& name, int total) {
+      const int count = total - std::exchange(seen[name], total);
+      if (count > 0) text.append(text.empty() ? "" : ", ").append(std::to_string(count) + ' ' + name);
+    };
+    int others = static_cast<int>(s3.stats().requests) - reader.tap->count("devices");
+    for (const char* route : {"batch", "list", "renew", "hold"}) {
+      note(route, reader.tap->count(route));
+      others -= reader.tap->count(route);
+    }
+    note("other", others);
+    return text;
+  }
+
+  GatewayProcess gateway;
+  std::shared_ptr<DrivenClock> clock = std::make_shared<DrivenClock>();
+  const Client writer;
+  const Tapped reader;
+  const Client s3;
+  std::map<std::string, int> seen;
+};
+
+}  // namespace crowfly::test
