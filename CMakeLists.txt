@@ -5,6 +5,8 @@ option(CROWFLY_TESTS "Build the tests" OFF)
 option(CROWFLY_FUZZ "Build the fuzzers, with Clang, and nothing that they do not need" OFF)
 option(CROWFLY_WERROR "Treat warnings as errors" OFF)
 option(CROWFLY_PYTHON "Build the Python package's native module" OFF)
+option(CROWFLY_SDK_ONLY "Build no program, and need none of the gateway's libraries" OFF)
+option(CROWFLY_PORTABLE "Link OpenSSL statically, for a wheel that runs on other machines" OFF)
 set(CROWFLY_SANITIZE "" CACHE STRING "Value for -fsanitize=")
 
 include(GNUInstallDirs)
@@ -20,6 +22,10 @@ endif()
 
 add_subdirectory(layout)
 add_subdirectory(sdk)
+if(CROWFLY_SDK_ONLY)
+  return()
+endif()
+
 add_subdirectory(gateway)
 include(cmake/Install.cmake)
 

@@ -1,5 +1,8 @@
 # shellcheck shell=bash
-# Configuring and compiling. Needs $root, the top of the source tree.
+# Configuring and compiling. Needs $root, the top of the source tree, and packages.sh.
+
+# So that a file that is not in the cache is not preprocessed twice.
+export CCACHE_DEPEND=1
 
 # One job a core, as long as each can have 1.5 GiB: files that include Beast need over 1 GiB.
 job_count() {
@@ -14,14 +17,19 @@ job_count() {
   echo $((jobs < 1 ? 1 : jobs < cores ? jobs : cores))
 }
 
+compiler_launcher() { if command -v ccache >/dev/null; then echo ccache; fi; }
+
+# ON only where the code is known to be free of warnings: a newer compiler's must not stop a user's build.
+werror_for_users() {
+  if is_debian_12 && [[ $(uname -m) == x86_64 && -z ${CXX:-}${CXXFLAGS:-} ]]; then echo ON; else echo OFF; fi
+}
+
 # configure PRESET [cmake options]
 configure() {
-  local launcher=
-  if command -v ccache >/dev/null; then launcher=ccache; fi
-  cmake -S "${root:?}" --preset "$@" -DCMAKE_CXX_COMPILER_LAUNCHER="$launcher" --log-level=WARNING >/dev/null
+  cmake -S "${root:?}" --preset "$@" -DCMAKE_CXX_COMPILER_LAUNCHER="$(compiler_launcher)" --log-level=WARNING >/dev/null
 }
 
 # compile FOLDER [ninja targets]. Two ninjas in one folder would spoil each other's files, hence the lock.
 compile() {
-  flock --close "$1" ninja -C "$1" -j "${CMAKE_BUILD_PARALLEL_LEVEL:-$(job_count)}" "${@:2}"
+  CCACHE_BASEDIR=$root flock --close "$1" ninja -C "$1" -j "${CMAKE_BUILD_PARALLEL_LEVEL:-$(job_count)}" "${@:2}"
 }

@@ -42,11 +42,16 @@ install_packages() {
   apt_get install -y --no-install-recommends "${missing[@]}"
 }
 
-install_build_packages() {
+# install_sdk_packages [OTHER PACKAGE...]
+install_sdk_packages() {
   # Debian 12's unversioned Boost is 1.74, which has no Boost.URL.
   local boost=(libboost-dev libboost-url-dev)
   if is_debian_12; then boost=(libboost1.81-dev libboost-url1.81-dev); fi
-  install_packages g++ cmake ninja-build pkg-config "${boost[@]}" libisal-dev libnvme-dev libjson-c-dev \
-    libpugixml-dev libspdlog-dev libfmt-dev libcli11-dev prometheus-cpp-dev libtomlplusplus-dev libsqlite3-dev \
-    libssl-dev nlohmann-json3-dev librdmacm-dev libibverbs-dev ibverbs-providers
+  install_packages g++ ccache cmake ninja-build pkg-config "${boost[@]}" libisal-dev libnvme-dev libjson-c-dev \
+    libpugixml-dev libfmt-dev libssl-dev nlohmann-json3-dev librdmacm-dev libibverbs-dev "$@"
+}
+
+install_build_packages() {
+  install_sdk_packages libspdlog-dev libcli11-dev prometheus-cpp-dev libtomlplusplus-dev libsqlite3-dev \
+    ibverbs-providers
 }

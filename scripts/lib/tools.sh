@@ -1,8 +1,10 @@
 # shellcheck shell=bash
-# Test tools that are newer than the distribution's. They live in the user's cache folder. Needs $root and packages.sh.
+# Tools that are newer than the distribution's. They live in the user's cache folder. Needs $root and packages.sh.
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/crowfly
 venv=$cache/venv
+wheel_tools=$cache/wheel-tools
+pytorch=$cache/pytorch
 
 # install_venv FOLDER REQUIREMENTS MODULE. Importing the module shows that the folder's Python still works.
 install_venv() {
@@ -25,14 +27,36 @@ install_current_aws_cli() {
   has_current_aws_cli || micromamba create --yes --quiet --prefix "$cache/awscli" --channel conda-forge 'awscli>=2.23'
 }
 
-has_conda_clients() { cmp -s "$root/test/e2e/clients/environment.yml" "$cache/conda-clients/environment.yml"; }
+# has_conda_environment FOLDER FILE
+has_conda_environment() { cmp -s "$root/$2" "$1/environment.yml"; }
 
-install_conda_clients() {
-  if has_conda_clients; then return; fi
-  say "Installing conda-forge's clients in $cache/conda-clients"
-  local wanted=$root/test/e2e/clients/environment.yml
-  rm -rf "$cache/conda-clients" &&
-    PIP_QUIET=1 PIP_ROOT_USER_ACTION=ignore \
-      micromamba create --yes --quiet --prefix "$cache/conda-clients" --file "$wanted" &&
-    cp "$wanted" "$cache/conda-clients/environment.yml"
+# install_conda_environment FOLDER FILE
+install_conda_environment() {
+  if has_conda_environment "$@"; then return; fi
+  say "Installing $2 from conda-forge in $1"
+  rm -rf "$1" &&
+    PIP_QUIET=1 PIP_ROOT_USER_ACTION=ignore micromamba create --yes --quiet --prefix "$1" --file "$root/$2" >&2 &&
+    cp "$root/$2" "$1/environment.yml"
+}
+
+has_conda_clients() { has_conda_environment "$cache/conda-clients" test/e2e/clients/environment.yml; }
+
+install_conda_clients() { install_conda_environment "$cache/conda-clients" test/e2e/clients/environment.yml; }
+
+can_have_pytorch() {
+  has_conda_environment "$pytorch" test/python/pytorch/environment.yml || command -v micromamba >/dev/null
+}
+
+install_pytorch() { install_conda_environment "$pytorch" test/python/pytorch/environment.yml; }
+
+install_wheel_tools() {
+  # OpenSSL's static libraries need the last two on some systems.
+  install_packages python3-dev zlib1g-dev libzstd-dev &&
+    install_venv "$wheel_tools" scripts/lib/wheel-requirements.txt nanobind
+}
+
+# install_wheel FOLDER WHEEL. Every build has the same version, so pip must be told to replace the last.
+install_wheel() {
+  local pip=("$1/bin/python" -m pip install --quiet --root-user-action ignore)
+  "${pip[@]}" --force-reinstall --no-deps "$2" && "${pip[@]}" "$2"
 }
