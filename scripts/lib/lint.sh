@@ -21,10 +21,20 @@ files_in() {
 
 lint_clang_format() { source_files '*.cpp' '*.h' | xargs -0 clang-format-19 --dry-run --Werror; }
 
-lint_clang_tidy() {
-  source_files '*.cpp' |
-    xargs -0 -n 1 -P "$(job_count)" clang-tidy-19 -p build --quiet 2>&1 |
+# 22 leaves the system's headers alone, and so takes under half of 19's time. Not every system has it.
+install_clang_tidy() { install_packages clang-tidy-22 || install_packages clang-tidy-19; }
+
+# tidy BUILD_FOLDER PATHSPEC...
+tidy() {
+  source_files "${@:2}" |
+    xargs -0 -n 1 -P "$(job_count)" "$(command -v clang-tidy-22 || echo clang-tidy-19)" -p "$1" --quiet 2>&1 |
     sed -E '/^[0-9]+ warnings? generated\.$/d'
+}
+
+lint_clang_tidy() {
+  local status=0
+  tidy build '*.cpp' ':!sdk/python' || status=$?
+  tidy build/python 'sdk/python/*.cpp' && return $status
 }
 
 lint_shellcheck() { files_in sh 'bash|sh' | xargs -0 shellcheck --external-sources; }
@@ -34,11 +44,21 @@ lint_ruff() {
     files_in py python3 | xargs -0 "$venv/bin/ruff" format --check
 }
 
-# Tests need no annotations. The benchmarks are programs like any other.
+# Tests need no annotations. The benchmarks are programs like any other. What needs PyTorch's types is left to the next.
 lint_mypy() {
   local file typed=()
   while IFS= read -r -d '' file; do
-    if [[ $file != test/* || $file == test/bench/* ]]; then typed+=("$file"); fi
+    case $file in
+      sdk/python/* | test/bench/*libraries*) ;;
+      test/bench/*) typed+=("$file") ;;
+      test/*) ;;
+      *) typed+=("$file") ;;
+    esac
   done < <(files_in py python3)
   "$venv/bin/mypy" "${typed[@]}"
+}
+
+lint_mypy_with_pytorch() {
+  source_files 'sdk/python/*.py' 'sdk/python/*.pyi' 'test/bench/*.py' |
+    xargs -0 "$venv/bin/mypy" --python-executable "${pytorch:?}/bin/python" --cache-dir .mypy_cache/pytorch
 }

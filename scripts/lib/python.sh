@@ -1,0 +1,38 @@
+# shellcheck shell=bash
+# The suites of scripts/test for the Python package. Needs its functions, and its other libraries.
+
+python=${cache:?}/python
+
+# Builds it once, however many suites need it. The SDK's files come from ccache, once `build release` has run.
+build_wheel() {
+  if [[ ! -v wheel ]]; then
+    wheel=$("${root:?}/scripts/wheel" 2>"${scratch:?}/wheel.log") || cat "$scratch/wheel.log" >&2
+  fi
+  [[ -f $wheel ]]
+}
+
+# For its compile commands.
+configure_native_module() {
+  install_wheel_tools && configure python -DPython_EXECUTABLE="${wheel_tools:?}/bin/python"
+}
+
+install_python_package() {
+  install_venv "$python" test/python/requirements.txt pytest && build_wheel && install_wheel "$python" "$wheel"
+}
+
+suite_python() {
+  install_packages git openssl && build release && install_python_package || return
+  CROWFLY_WHEEL=$wheel pytest_in "$python" python release test/python --ignore test/python/pytorch
+}
+
+suite_pytorch() {
+  if ! can_have_pytorch; then
+    skip "This suite needs micromamba on the PATH, to install conda-forge's PyTorch in ${pytorch:?}."
+    return
+  fi
+  # The clients' environment has a newer Python, and another PyTorch, to try the same wheel on.
+  install_packages git openssl && install_python_tools && install_pytorch && install_conda_clients &&
+    build release && build_wheel && install_wheel "$pytorch" "$wheel" || return
+  check "mypy, with PyTorch" lint_mypy_with_pytorch
+  CROWFLY_WHEEL=$wheel pytest_in "$pytorch" pytorch release test/python/pytorch
+}
