@@ -1,16 +1,12 @@
 """Measures Crowfly beside other S3 servers on this machine, and prints the figures as Markdown.
 
 Each figure is the median of trials that go round the servers in turn. Any failed request fails the run; a goal that
-is missed does not.
+is missed does not. With --python it measures the Python package instead: see scripts/bench --python --help.
 """
 
 import argparse
 import os
-import platform
-import re
-import signal
 import statistics
-import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -19,13 +15,13 @@ from pathlib import Path
 
 import loads
 import memory
-from servers import PEERS, Failure, Server, crowfly, peer, run
+from console import MEMORY_GOAL_MIB, hardware, positive, print_table, run_program, say, some_of
+from servers import PEERS, Server, crowfly, peer
 
 Load = Callable[[Server, int], float]
 Figures = dict[tuple[str, Load], list[float]]  # By server's name and load.
 
 DEVICE_BYTES = 16 << 30  # Sparse.
-MEMORY_GOAL_MIB = 256
 
 
 @dataclass(frozen=True)
@@ -47,10 +43,6 @@ ROWS = {
     "put": Row("Durable PUT, 4 KiB, 32 connections", "PUT/s", 3, loads.small_put, loads.small_put),
     "list": Row("Listing, one connection", "keys/s", 3, loads.listing, loads.listing),
 }
-
-
-def say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
 
 
 def prepare(server: Server, load: Load, scratch: Path) -> None:
@@ -95,12 +87,6 @@ def measure_speed(rows: Sequence[Row], kinds: Sequence[str], trials: int, second
         return figures
 
 
-def print_table(rows: Sequence[Sequence[str]]) -> None:
-    for cells in (rows[0], ["---"] + ["---:"] * (len(rows[0]) - 1), *rows[1:]):
-        print(f"| {' | '.join(cells)} |")
-    print()
-
-
 def print_speed(rows: Sequence[Row], names: Sequence[str], figures: Figures) -> None:
     compared = "Crowfly" in names and len(names) > 1
     table = [["work", *names, *(["Crowfly to fastest peer", "goal"] if compared else [])]]
@@ -124,31 +110,6 @@ def print_memory(size_mib: int, peaks: Sequence[memory.Peak]) -> None:
     print_table(table)
 
 
-def hardware(scratch: Path) -> str:
-    models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
-    memory_gib = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / (1 << 30)
-    file_system = run(["df", "--output=fstype", scratch]).split()[-1]
-    return (
-        f"{len(os.sched_getaffinity(0))} CPUs ({models[0]}) shared by clients and servers, {memory_gib:.0f} GiB of "
-        f"memory, {file_system}, Linux {platform.release()}, loopback TCP."
-    )
-
-
-def some_of(choices: Sequence[str]) -> Callable[[str], list[str]]:
-    def parse(text: str) -> list[str]:
-        if unknown := set(text.split(",")) - set(choices):
-            raise argparse.ArgumentTypeError(f"{min(unknown)!r} is not one of {', '.join(choices)}")
-        return [choice for choice in choices if choice in text.split(",")]
-
-    return parse
-
-
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("must be at least 1")
-    return int(text)
-
-
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     for flag, choices in (("--rows", [*ROWS, "memory"]), ("--servers", ["crowfly", *PEERS])):
@@ -162,7 +123,6 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse_arguments()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="crowfly-bench-", dir=arguments.folder.resolve()) as folder:
         scratch = Path(folder)
         if rows := [ROWS[name] for name in arguments.rows if name in ROWS]:
@@ -176,9 +136,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (Failure, OSError) as failure:
-        sys.exit(f"bench: {failure}")
-    except KeyboardInterrupt:
-        sys.exit("bench: interrupted")
+    run_program(main)

@@ -11,7 +11,7 @@ from botocore.auth import S3SigV4QueryAuth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
-from servers import ACCESS_KEY, BUCKET, SECRET_KEY, Failure, Server, run
+from servers import ACCESS_KEY, BUCKET, REGION, SECRET_KEY, Failure, Server, run
 
 OBJECT_BYTES = {"large": 32 << 20, "small": 4 << 10}
 LARGE_CONNECTIONS = 4
@@ -22,7 +22,7 @@ WRK_THREADS = 2
 
 def presigned(server: Server, method: str, key: str) -> str:
     request = AWSRequest(method, f"{server.url}/{BUCKET}/{key}")
-    S3SigV4QueryAuth(Credentials(ACCESS_KEY, SECRET_KEY), "s3", "us-east-1").add_auth(request)
+    S3SigV4QueryAuth(Credentials(ACCESS_KEY, SECRET_KEY), "s3", REGION).add_auth(request)
     return str(request.url)
 
 

@@ -15,7 +15,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("CROWFLY_BIN") or ROOT / "build/bin").resolve()
 PEERS = {"minio": "MinIO", "seaweedfs": "SeaweedFS", "garage": "Garage"}
+PEERS_THAT_SYNC = {"MinIO", "Garage"}
 BUCKET = "bench"
+REGION = "us-east-1"
 # In the shape that Garage insists on.
 ACCESS_KEY = "GK" + secrets.token_hex(12)
 SECRET_KEY = secrets.token_hex(32)
@@ -43,16 +45,20 @@ class Server:
     url: str
     pid: int
 
-    def crowfly(self, *arguments: str | Path, wrapper: Words = ()) -> str:
-        environment = {
+    def client_variables(self) -> dict[str, str]:
+        return {
             "AWS_ENDPOINT_URL": self.url,
             "AWS_ACCESS_KEY_ID": ACCESS_KEY,
             "AWS_SECRET_ACCESS_KEY": SECRET_KEY,
             "AWS_CONFIG_FILE": os.devnull,
             "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+            "AWS_DEFAULT_REGION": REGION,
+            "AWS_EC2_METADATA_DISABLED": "true",
         }
+
+    def crowfly(self, *arguments: str | Path, wrapper: Words = ()) -> str:
         try:
-            return run([*wrapper, BIN / "crowfly", *arguments], environment)
+            return run([*wrapper, BIN / "crowfly", *arguments], self.client_variables())
         except Failure as failure:
             raise Failure(f"{self.name}: {failure}") from None
 

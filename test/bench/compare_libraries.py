@@ -1,0 +1,136 @@
+"""Measures the Python package beside boto3, obstore and s3torchconnector, and prints the figures as Markdown.
+
+For each row, each of the others first tries every peer server, and then its other ways of working on the fastest. The
+figures are medians of later trials, which go round the winners in turn. Wrong bytes fail the run; a goal that is missed
+does not.
+"""
+
+import argparse
+import tempfile
+import warnings
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from importlib.metadata import version
+from pathlib import Path
+
+from console import MEMORY_GOAL_MIB, hardware, positive, print_table, run_program, say, some_of
+from libraries import checkpoints, epochs, reads
+from libraries.trials import Entrant, Line, Row, choose, medians
+from servers import PEERS, PEERS_THAT_SYNC, Failure, Server, crowfly, peer
+
+ROWS = ["read", "read-bytes", "epoch", "load", "save", "memory"]
+LIBRARIES = ["boto3", "obstore", "s3torchconnector"]
+DEVICE_BYTES = 256 << 30  # Sparse.
+
+Table = list[list[str]]
+
+
+def syncing(servers: Sequence[Server]) -> list[Server]:
+    if found := [server for server in servers if server.name == "Crowfly" or server.name in PEERS_THAT_SYNC]:
+        return found
+    raise Failure("the rows save and memory need a server that syncs, which SeaweedFS does not")
+
+
+def against_goal(ratio: float, goal: float | None) -> str:
+    return f"{ratio:.2f}×" + (f" (goal {goal:g}×{'' if ratio >= goal else ', missed'})" if goal else "")
+
+
+def speed_cells(line: Line, unit: str, own: float, others: Mapping[str, float]) -> list[str]:
+    cells = [f"{line.title} ({unit})", *(f"{figure:,.0f}" for figure in (own, *others.values()))]
+    if "boto3" in others:
+        cells.append(against_goal(own / others["boto3"], line.goal_over_boto3))
+    return [*cells, against_goal(own / max(others.values()), line.goal)]
+
+
+def print_speed(
+    rows: Sequence[Row], libraries: Sequence[str], own: Server, peers: Sequence[Server], trials: int
+) -> None:
+    speeds: Table = [["work", "Crowfly", *libraries, *(["to boto3"] if "boto3" in libraries else []), "to the best"]]
+    winners: Table = [["how", "Crowfly", *libraries]]
+    for row in rows:
+        say(f"== {row.own[0].title}")
+        servers = syncing(peers) if row.must_sync else peers
+        for server in dict.fromkeys([own, *servers]):
+            row.prepare(server)
+        ours = [choose("Crowfly", line.ways, [own], row.unit) for line in row.own]
+        theirs: list[Entrant] = [choose(library, row.peers[library], servers, row.unit) for library in libraries]
+        figures = medians([*ours, *theirs], trials, row.unit)
+        for line, entrant in zip(row.own, ours, strict=True):
+            speeds.append(speed_cells(line, row.unit, figures[entrant], {each.name: figures[each] for each in theirs}))
+            ways = (f"{each.description}; {each.server.name}" for each in theirs)
+            winners.append([line.title, entrant.description, *ways])
+    print_table(speeds)
+    print_table(winners)
+    print(f"Medians of {trials} trials.\n", flush=True)
+
+
+def print_memory(sizes_mib: Sequence[int], libraries: Sequence[str], own: Server, other: Server) -> None:
+    table: Table = [["peak RSS beyond the tensors (MiB)", "Crowfly", *libraries, "goal"]]
+    for size_mib in sizes_mib:
+        say(f"== Memory, with a checkpoint of {size_mib:,} MiB")
+        ours = checkpoints.memory_mib("Crowfly", size_mib, own)
+        theirs = [checkpoints.memory_mib(library, size_mib, other) for library in libraries]
+        for operation, peak_mib in ours.items():
+            goal = f"{MEMORY_GOAL_MIB}{'' if peak_mib < MEMORY_GOAL_MIB else ', missed'}"
+            table.append(
+                [f"{operation}, {size_mib:,} MiB", *(f"{each[operation]:.0f}" for each in (ours, *theirs)), goal]
+            )
+    print_table(table)
+    print(f"The others ran on {other.name}. async_save's own copy of the tensors is left out.\n", flush=True)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="scripts/bench --python", description=__doc__)
+    for flag, choices, default in (
+        ("--rows", ROWS, ROWS),
+        ("--libraries", LIBRARIES, LIBRARIES),
+        ("--servers", [*PEERS, "crowfly"], [*PEERS]),
+    ):
+        about = f"some of {','.join(choices)} ({'all' if default == choices else ','.join(default)})"
+        parser.add_argument(flag, type=some_of(choices), default=default, help=about)
+    parser.add_argument("--trials", type=positive, default=3, help="for each figure (3)")
+    parser.add_argument("--object-mib", type=positive, default=256, help="what the read rows read (256)")
+    parser.add_argument("--samples", type=positive, default=3000, help="in the epoch (3000)")
+    parser.add_argument("--checkpoint-mib", type=positive, default=512, help="for the rows load and save (512)")
+    parser.add_argument(
+        "--memory-mib",
+        type=lambda text: [positive(size) for size in text.split(",")],
+        default=[256, 1024],
+        help="the memory row's checkpoints (256,1024)",
+    )
+    parser.add_argument("--folder", type=Path, default="/var/tmp", help="on the disk to measure (/var/tmp)")
+    return parser.parse_args()
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    # One rank is meant, and so are more workers than cores.
+    warnings.filterwarnings("ignore", "torch.distributed is|This DataLoader will create")
+    with ExitStack() as running:
+        folder = tempfile.TemporaryDirectory(prefix="crowfly-bench-", dir=arguments.folder.resolve())
+        scratch = Path(running.enter_context(folder))
+        say("Starting the servers")
+        own = running.enter_context(crowfly(scratch / "crowfly", DEVICE_BYTES, separate_target=True))
+        peers = [
+            running.enter_context(peer(kind, scratch / kind)) if kind in PEERS else own for kind in arguments.servers
+        ]
+        if {"save", "memory"} & set(arguments.rows):
+            syncing(peers)
+
+        large = reads.LargeObject(arguments.object_mib, scratch)
+        rows = {
+            "read": large.into_buffer(),
+            "read-bytes": large.as_bytes(),
+            "epoch": epochs.row(arguments.samples, scratch),
+            "load": checkpoints.load_row(arguments.checkpoint_mib, scratch),
+            "save": checkpoints.save_row(arguments.checkpoint_mib),
+        }
+        if chosen := [row for name, row in rows.items() if name in arguments.rows]:
+            print_speed(chosen, arguments.libraries, own, peers, arguments.trials)
+        if "memory" in arguments.rows:
+            print_memory(arguments.memory_mib, arguments.libraries, own, syncing(peers)[0])
+        print(", ".join(f"{name} {version(name)}" for name in (*arguments.libraries, "torch")) + ".", hardware(scratch))
+
+
+if __name__ == "__main__":
+    run_program(main)
