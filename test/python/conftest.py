@@ -7,12 +7,11 @@ import textwrap
 from contextlib import ExitStack
 from pathlib import Path
 
+import crowfly as package
 import pytest
 from botocore.config import Config
 
-import crowfly as package
-
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "comparing")
 
 from harness.fixtures import *  # noqa: E402, F403
 from harness.process import PATIENCE_S  # noqa: E402

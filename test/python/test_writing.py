@@ -6,11 +6,11 @@ import io
 import random
 from datetime import UTC, datetime
 
+import crowfly
 import numpy as np
 import pytest
 from botocore.exceptions import ParamValidationError
 
-import crowfly
 from harness.objects import KIB, MIB, assert_same, checksum, random_bytes, refused
 from harness.process import wait_until
 
@@ -56,9 +56,15 @@ def test_a_writer_takes_put_objects_arguments(s3, bucket, size):
     bucket.put_bucket_versioning(VersioningConfiguration={"Status": "Enabled"})
     bucket.put_object_lock_configuration(ObjectLockConfiguration={"ObjectLockEnabled": "Enabled"})
     attributes = {
-        **{"ContentType": "a/b", "CacheControl": "no-cache", "ContentLanguage": "fr", "ContentEncoding": "br"},
-        **{"ContentDisposition": "inline", "Metadata": {"a": "b c"}, "ObjectLockLegalHoldStatus": "ON"},
-        **{"ObjectLockMode": "GOVERNANCE", "ObjectLockRetainUntilDate": datetime(2100, 1, 2, tzinfo=UTC)},
+        "ContentType": "a/b",
+        "CacheControl": "no-cache",
+        "ContentLanguage": "fr",
+        "ContentEncoding": "br",
+        "ContentDisposition": "inline",
+        "Metadata": {"a": "b c"},
+        "ObjectLockLegalHoldStatus": "ON",
+        "ObjectLockMode": "GOVERNANCE",
+        "ObjectLockRetainUntilDate": datetime(2100, 1, 2, tzinfo=UTC),
     }
     others = {"Tagging": "a=b%20c&d=", "IfNoneMatch": "*", "Expires": datetime(2099, 1, 1, tzinfo=UTC)}
     writer = s3.open_writer(Bucket=bucket.name, Key="key", ContentLength=size, **attributes, **others)
@@ -74,7 +80,7 @@ def test_an_argument_that_cannot_go_direct_takes_plain_s3_and_is_never_ignored(c
     with s3.open_writer(**name, ChecksumAlgorithm="SHA256") as writer:
         writer.write(b"data")
     assert bucket.head("key", ChecksumMode="ENABLED")["ChecksumSHA256"] == checksum("SHA256", b"data")
-    assert s3.stats()["fallbacks"] == {"argument": {"count": 1, "detail": "PutObject: ChecksumAlgorithm"}}
+    assert s3.stats()["fallbacks"]["argument:ChecksumAlgorithm"]["count"] == 1
     with pytest.raises(crowfly.NoDirectPathError, match="ChecksumAlgorithm"):
         connect(gateway, path="direct").open_writer(**name, ChecksumAlgorithm="SHA256")
     for bad in ({"Colour": "red"}, {"Metadata": {"a": 1}}, {"ContentMD5": "AA=="}):

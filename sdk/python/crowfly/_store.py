@@ -73,9 +73,7 @@ class Store:
 
     def after_fork(self) -> None:
         self._start_afresh()
-        credentials = self.boto._request_signer._credentials
-        if hasattr(credentials, "_refresh_lock"):
-            credentials._refresh_lock = threading.Lock()
+        _fork.renew_boto(self.boto)
 
     def close(self) -> None:
         """Gives up threads and connections, once open readers and writers have. A later call makes new ones."""
@@ -128,7 +126,9 @@ class Store:
         """Whether the native client serves this call. If not, boto3 must, and the fallback has been counted."""
         if self.path == "gateway" or _is_plain_call.get():
             return False
-        reason = ("argument", f"{operation}: Bucket is an ARN") if bucket.startswith("arn:") else self._why_not_native()
+        reason = (
+            ("argument:Bucket", f"{operation}: it is an ARN") if bucket.startswith("arn:") else self._why_not_native()
+        )
         if reason:
             self.fall_back(*reason)
         return reason is None
@@ -143,6 +143,10 @@ class Store:
             self._fallbacks[reason] = {"count": count + 1, "detail": detail}
         if count == 0:
             log.warning("using plain S3 (%s): %s", reason, printable(detail))
+
+    def fall_back_for_arguments(self, operation: str, names: Sequence[str]) -> None:
+        for name in names:
+            self.fall_back(f"argument:{name}", f"{operation}: the direct path cannot honour this {name}")
 
     def count_plain(self, read: int = 0, written: int = 0) -> None:
         if not _is_plain_call.get():
@@ -183,7 +187,7 @@ class Store:
         """`arguments` are put_object's others."""
         _arguments.validated_headers(self.boto, bucket, key, arguments)
         if names := _arguments.unhonoured(arguments):
-            self.fall_back("argument", f"PutObject: {', '.join(names)}")
+            self.fall_back_for_arguments("PutObject", names)
         elif self.route("PutObject", bucket):
             request = _arguments.put_request(self.boto, bucket, key, arguments)
             request.size = size
