@@ -1,0 +1,265 @@
+"""crowfly.client for asyncio.
+
+    async with crowfly.aio.client("s3") as s3:
+        response = await s3.get_object(Bucket="models", Key="a.bin")
+        data = await response["Body"].read()
+
+Calls run on the client's own threads. Cancelling one stops its direct I/O, and returns when its buffers are unused.
+"""
+
+import asyncio
+import functools
+import os
+import threading
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable, Mapping
+from typing import Any, Literal, Self, TypeVar, cast
+
+from botocore.eventstream import EventStream
+from botocore.exceptions import WaiterError
+from botocore.response import StreamingBody
+
+from crowfly import _client, _responses
+from crowfly._aio_streams import Body, Opening, Reader, Writer, iterate
+from crowfly._file_transfers import Progress
+from crowfly._store import Stats
+from crowfly._threads import Threads
+
+__all__ = ["Body", "Client", "Reader", "Writer", "client"]
+
+_T = TypeVar("_T")
+
+
+class _GetObjectResponse(_responses.ObjectResponse):
+    Body: Body
+
+
+def client(service_name: Literal["s3"], *positional: Any, max_threads: int = 32, **arguments: Any) -> "Client":
+    """Takes crowfly.client's arguments. At most max_threads calls run at once, and the others wait.
+
+    The work of making a client is done on a thread, when it is awaited, entered with `async with`, or first called.
+    """
+    if service_name != "s3":
+        raise ValueError(f'crowfly.aio has a client for "s3" only, not for {service_name!r}')
+    return Client(functools.partial(_client.client, "s3", *positional, **arguments), max_threads)
+
+
+class Client:
+    """Has an awaitable form of each method of crowfly.Client."""
+
+    def __init__(self, make: Callable[[], _client.Client], max_threads: int) -> None:
+        self._make = make
+        self._made: _client.Client | None = None
+        self._making = threading.Lock()
+        self._max_threads = max_threads
+        self._threads = Threads(max_threads)
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        return self.__aenter__().__await__()
+
+    async def __aenter__(self) -> Self:
+        await self._run(lambda s3: s3.exceptions)
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Closes idle connections, and lets the threads end."""
+        try:
+            if self._made is not None:
+                await self._threads.finish(self._made.close)
+        finally:
+            self._threads.release()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Client, (functools.partial(_same, self._blocking()), self._max_threads)
+
+    @property
+    def meta(self) -> Any:
+        return self._blocking().meta
+
+    @property
+    def exceptions(self) -> Any:
+        return self._blocking().exceptions
+
+    @property
+    def waiter_names(self) -> list[str]:
+        return list(self._blocking().waiter_names)
+
+    def can_paginate(self, operation_name: str) -> bool:
+        return bool(self._blocking().can_paginate(operation_name))
+
+    def stats(self) -> Stats:
+        return self._blocking().stats()
+
+    def __getattr__(self, name: str) -> Callable[..., Awaitable[Any]]:
+        if name.startswith("_") or (self._made is not None and not hasattr(self._made, name)):
+            raise AttributeError(f"crowfly.aio's client has no attribute {name!r}")
+        return functools.partial(self._call, name)
+
+    async def get_object(self, *, Bucket: str, Key: str, **more: Any) -> _GetObjectResponse:
+        return cast(_GetObjectResponse, await self._call("get_object", Bucket=Bucket, Key=Key, **more))
+
+    async def get_into(self, *, Bucket: str, Key: str, Buffer: Any, **more: Any) -> int:
+        return await self._run(lambda s3: s3.get_into(Bucket=Bucket, Key=Key, Buffer=Buffer, **more))
+
+    async def get_ranges(self, *, Bucket: str, Key: str, Ranges: Iterable[tuple[int, int]], **more: Any) -> list[bytes]:
+        return await self._run(lambda s3: s3.get_ranges(Bucket=Bucket, Key=Key, Ranges=Ranges, **more))
+
+    def get_many(self, *, Bucket: str, Keys: Iterable[str], **more: Any) -> AsyncGenerator[bytes, None]:
+        """For `async for`. To end its read-ahead at once on leaving early, use contextlib.aclosing."""
+        return iterate(self._threads, lambda: self._blocking().get_many(Bucket=Bucket, Keys=Keys, **more))
+
+    def open_reader(self, *, Bucket: str, Key: str, **more: Any) -> Opening[Reader]:
+        return Opening(
+            lambda: self._run(lambda s3: Reader(self._threads, s3.open_reader(Bucket=Bucket, Key=Key, **more)))
+        )
+
+    def open_writer(self, *, Bucket: str, Key: str, **more: Any) -> Opening[Writer]:
+        return Opening(
+            lambda: self._run(lambda s3: Writer(self._threads, s3.open_writer(Bucket=Bucket, Key=Key, **more)))
+        )
+
+    def get_paginator(self, operation_name: str) -> "_Paginator":
+        return _Paginator(self, operation_name)
+
+    def get_waiter(self, waiter_name: str) -> "_Waiter":
+        return _Waiter(self, waiter_name)
+
+    async def upload_file(
+        self,
+        Filename: str | os.PathLike[str],
+        Bucket: str,
+        Key: str,
+        ExtraArgs: Mapping[str, Any] | None = None,
+        Callback: Progress | None = None,
+        Config: Any = None,
+    ) -> None:
+        await self._transfer("upload_file", (Filename, Bucket, Key, ExtraArgs), Callback, Config)
+
+    async def upload_fileobj(
+        self,
+        Fileobj: Any,
+        Bucket: str,
+        Key: str,
+        ExtraArgs: Mapping[str, Any] | None = None,
+        Callback: Progress | None = None,
+        Config: Any = None,
+    ) -> None:
+        await self._transfer("upload_fileobj", (Fileobj, Bucket, Key, ExtraArgs), Callback, Config)
+
+    async def download_file(
+        self,
+        Bucket: str,
+        Key: str,
+        Filename: str | os.PathLike[str],
+        ExtraArgs: Mapping[str, Any] | None = None,
+        Callback: Progress | None = None,
+        Config: Any = None,
+    ) -> None:
+        await self._transfer("download_file", (Bucket, Key, Filename, ExtraArgs), Callback, Config)
+
+    async def download_fileobj(
+        self,
+        Bucket: str,
+        Key: str,
+        Fileobj: Any,
+        ExtraArgs: Mapping[str, Any] | None = None,
+        Callback: Progress | None = None,
+        Config: Any = None,
+    ) -> None:
+        await self._transfer("download_fileobj", (Bucket, Key, Fileobj, ExtraArgs), Callback, Config)
+
+    def _blocking(self) -> _client.Client:
+        if self._made is None:
+            with self._making:
+                if self._made is None:
+                    self._made = self._make()
+        return self._made
+
+    async def _run(self, function: Callable[[_client.Client], _T]) -> _T:
+        return await self._threads.run(lambda: function(self._blocking()))
+
+    async def _call(self, name: str, /, *positional: Any, **arguments: Any) -> Any:
+        response = await self._run(lambda s3: getattr(s3, name)(*positional, **arguments))
+        for field, value in response.items() if isinstance(response, dict) else ():
+            if isinstance(value, StreamingBody):
+                response[field] = Body(self._threads, value)
+            elif isinstance(value, EventStream):
+                response[field] = iterate(self._threads, value.__iter__)
+        return response
+
+    async def _transfer(self, name: str, first: tuple[Any, ...], callback: Progress | None, config: Any) -> None:
+        cancelled = threading.Event()
+
+        # An exception from its Callback is the one way to end a transfer that boto3 is making.
+        def progress(increment: int) -> None:
+            if cancelled.is_set():
+                raise _Cancelled
+            if callback:
+                callback(increment)
+
+        await self._threads.run(lambda: getattr(self._blocking(), name)(*first, progress, config), cancelled.set)
+
+
+class _Cancelled(Exception):
+    pass
+
+
+def _same(made: _client.Client) -> _client.Client:
+    return made
+
+
+class _Paginator:
+    def __init__(self, client: Client, operation_name: str) -> None:
+        self._client = client
+        self._name = operation_name
+
+    def paginate(self, **arguments: Any) -> "_Pages":
+        return _Pages(self._client, lambda s3: s3.get_paginator(self._name).paginate(**arguments))
+
+
+class _Pages:
+    def __init__(self, client: Client, make: Callable[[_client.Client], Any]) -> None:
+        self._client = client
+        self._make = make
+        self._pages: Any = None
+
+    @property
+    def resume_token(self) -> str | None:
+        return None if self._pages is None else cast(str | None, self._pages.resume_token)
+
+    def __aiter__(self) -> AsyncGenerator[dict[str, Any], None]:
+        return iterate(self._client._threads, self._start)
+
+    def search(self, expression: str) -> AsyncGenerator[Any, None]:
+        return iterate(self._client._threads, lambda: self._start().search(expression))
+
+    async def build_full_result(self) -> dict[str, Any]:
+        return await self._client._threads.run(lambda: dict(self._start().build_full_result()))
+
+    def _start(self) -> Any:
+        self._pages = self._make(self._client._blocking())
+        return self._pages
+
+
+class _Waiter:
+    """Has boto3's waiter make one attempt at a time, so that the pauses hold no thread and can be cancelled."""
+
+    def __init__(self, client: Client, name: str) -> None:
+        self._client = client
+        self._name = name
+
+    async def wait(self, *, WaiterConfig: Mapping[str, Any] | None = None, **arguments: Any) -> None:
+        waiter = await self._client._run(lambda s3: s3.get_waiter(self._name))
+        config = {"Delay": waiter.config.delay, "MaxAttempts": waiter.config.max_attempts, **(WaiterConfig or {})}
+        attempt = functools.partial(waiter.wait, WaiterConfig={"MaxAttempts": 1}, **arguments)
+        for _ in range(config["MaxAttempts"] - 1):
+            try:
+                await self._client._threads.run(attempt)
+                return
+            except WaiterError as error:
+                if not error.kwargs["reason"].startswith("Max attempts exceeded"):
+                    raise
+            await asyncio.sleep(config["Delay"])
+        await self._client._threads.run(attempt)
