@@ -32,8 +32,10 @@ tidy() {
 }
 
 lint_clang_tidy() {
-  local status=0
-  tidy build '*.cpp' ':!sdk/python' || status=$?
+  local status=0 cuda
+  tidy build '*.cpp' ':!sdk/python' ':!test/python' || status=$?
+  cuda=$("${venv:?}/bin/python" -c 'import nvidia.cuda_runtime as package; print(package.__path__[0])') &&
+    CPLUS_INCLUDE_PATH=$cuda/include tidy build 'test/python/*.cpp' || status=$?
   tidy build/python 'sdk/python/*.cpp' && return $status
 }
 

@@ -9,28 +9,16 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from crowfly._cuda_buffer import DeviceBuffer, device_buffer
 from crowfly._cuda_driver import load_driver
 from crowfly._cuda_stages import STAGE_BYTES, Stage, pool
+from crowfly._handles import Handle, Pending, Upload
 
 __all__ = ["DeviceBuffer", "device_buffer", "read_into", "write_from"]
 
 _STAGES_IN_FLIGHT = 8
-
-
-class _Pending(Protocol):
-    def wait(self) -> object: ...
-    def cancel(self) -> object: ...
-
-
-class _Handle(Protocol):
-    def start(self, ranges: list[tuple[int, memoryview]], /) -> _Pending: ...
-
-
-class _Upload(Protocol):
-    def start(self, view: memoryview, /) -> _Pending: ...
 
 
 class _Piece(NamedTuple):
@@ -42,12 +30,12 @@ class _Piece(NamedTuple):
     stream: int  # The caller's.
 
 
-def read_into(handle: _Handle, ranges: Iterable[tuple[int, DeviceBuffer]]) -> None:
+def read_into(handle: Handle, ranges: Iterable[tuple[int, DeviceBuffer]]) -> None:
     """Fills each buffer from its offset in the object."""
     _Read(handle).run(ranges)
 
 
-def write_from(upload: _Upload, source: DeviceBuffer) -> None:
+def write_from(upload: Upload, source: DeviceBuffer) -> None:
     """Appends the buffer. After an exception some of it may have been appended, so the upload must be aborted."""
     _Write(upload).run([(0, source)])
 
@@ -58,7 +46,7 @@ class _Transfer:
         self._callers_context = self._driver.current_context()
         self._streams: dict[int, int] = {}  # Ours, by context.
         self._awaited: set[tuple[int, int]] = set()
-        self._in_flight: deque[tuple[_Pending, Stage, list[_Piece]]] = deque()
+        self._in_flight: deque[tuple[Pending, Stage, list[_Piece]]] = deque()
 
     def run(self, ranges: Iterable[tuple[int, DeviceBuffer]]) -> None:
         # The list keeps the buffers' owners alive, and a bad address is refused before any byte moves.
@@ -83,7 +71,7 @@ class _Transfer:
             if interruption is not None:
                 raise interruption
 
-    def _start(self, stage: Stage, pieces: list[_Piece]) -> _Pending:
+    def _start(self, stage: Stage, pieces: list[_Piece]) -> Pending:
         raise NotImplementedError
 
     def _finish(self, stage: Stage, pieces: list[_Piece]) -> None:
@@ -138,11 +126,11 @@ class _Transfer:
 
 
 class _Read(_Transfer):
-    def __init__(self, handle: _Handle) -> None:
+    def __init__(self, handle: Handle) -> None:
         super().__init__()
         self._handle = handle
 
-    def _start(self, stage: Stage, pieces: list[_Piece]) -> _Pending:
+    def _start(self, stage: Stage, pieces: list[_Piece]) -> Pending:
         return self._handle.start([(each.offset, stage.view[each.place : each.place + each.size]) for each in pieces])
 
     def _finish(self, stage: Stage, pieces: list[_Piece]) -> None:
@@ -150,11 +138,11 @@ class _Read(_Transfer):
 
 
 class _Write(_Transfer):
-    def __init__(self, upload: _Upload) -> None:
+    def __init__(self, upload: Upload) -> None:
         super().__init__()
         self._upload = upload
 
-    def _start(self, stage: Stage, pieces: list[_Piece]) -> _Pending:
+    def _start(self, stage: Stage, pieces: list[_Piece]) -> Pending:
         self._copy(self._driver.start_to_host, stage, pieces)
         return self._upload.start(stage.view[: pieces[-1].place + pieces[-1].size])
 

@@ -56,8 +56,10 @@ def _of_tensor(tensor: Any, writable: bool) -> DeviceBuffer | None:
     elif not tensor.is_contiguous() or tensor.is_conj() or tensor.is_neg():
         raise ValueError("the destination is not contiguous, or is a conjugated or negated view")
     size = tensor.numel() * tensor.element_size()
-    if size and not tensor.data_ptr():
-        raise TypeError(f"a {type(tensor).__name__} has no memory of its own: pass the tensor that it wraps")
+    end = tensor.storage_offset() * tensor.element_size() + size
+    # As with a DTensor, or a parameter whose storage has been released.
+    if size and (not tensor.data_ptr() or end > tensor.untyped_storage().nbytes()):
+        raise ValueError("the tensor has no storage of its own for its elements")
     stream = torch.cuda.current_stream(tensor.device).cuda_stream
     return DeviceBuffer(tensor, tensor.data_ptr(), size, _from_any_thread(stream), readonly=False)
 

@@ -11,6 +11,7 @@ dependencies:
       - boto3[crt]>=1.40
       - fsspec
       - huggingface_hub
+      - nvidia-cuda-runtime-cu12
       - obstore
       - pytest>=8
       - pytest-timeout

@@ -1,0 +1,233 @@
+// A stand-in for libcuda.so.1, built against NVIDIA's cuda.h so that names, constants and signatures are the real ones.
+// "Device memory" is host memory that a test has adopted. Work waits in its stream until that is synchronised.
+
+#include <cuda.h>
+
+#include <array>
+#include <csignal>
+#include <cstring>
+#include <functional>
+#include <list>
+#include <map>
+#include <mutex>
+#include <string>
+#include <vector>
+
+struct CUstream_st {
+  CUcontext context = nullptr;
+  std::vector<std::function<void()>> work{};
+};
+
+struct CUctx_st {
+  int device = 0;
+  CUstream_st legacy{this};
+  CUstream_st per_thread{this};
+};
+
+namespace {
+
+struct Region {
+  size_t size = 0;
+  CUcontext context = nullptr;
+  bool hides_context = false;
+};
+using Regions = std::map<CUdeviceptr, Region>;
+
+std::mutex mutex;
+bool initialised = false;
+// The primary contexts of two devices, and one that a program made on the first.
+std::array<CUctx_st, 3> contexts{{{0}, {1}, {0}}};
+thread_local CUcontext current = nullptr;
+Regions device_memory, pinned_memory;
+std::list<CUstream_st> streams;
+std::map<std::string, long> counts;
+
+const Region* region_of(const Regions& regions, CUdeviceptr address, size_t size) {
+  auto found = regions.upper_bound(address);
+  if (found == regions.begin()) return nullptr;
+  --found;
+  return address + size <= found->first + found->second.size ? &found->second : nullptr;
+}
+
+CUstream resolve(CUstream stream, CUcontext context) {
+  if (stream == nullptr || stream == CU_STREAM_LEGACY) return &context->legacy;
+  return stream == CU_STREAM_PER_THREAD ? &context->per_thread : stream;
+}
+
+void drain(CUstream stream) {
+  for (const auto& work : stream->work) work();
+  counts["queued"] -= static_cast<long>(stream->work.size());
+  stream->work.clear();
+}
+
+void enqueue(CUstream stream, std::function<void()> work) {
+  stream->work.push_back(std::move(work));
+  ++counts["queued"];
+}
+
+// Runs one call of the API, with the faults that the test has planned.
+CUresult call(bool needs_context, const std::function<CUresult()>& body) {
+  const std::lock_guard lock(mutex);
+  if (!initialised) return CUDA_ERROR_NOT_INITIALIZED;
+  if (needs_context && current == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+  const long number = ++counts["calls"];
+  if (number >= counts["interrupt_from"] && number < counts["interrupt_until"]) std::raise(SIGINT);
+  return body();
+}
+
+CUresult copy(void* to, const void* from, bool to_device, size_t size, CUstream stream) {
+  return call(true, [&] {
+    if (++counts["copies"] == counts["fail_copy"]) return CUDA_ERROR_ILLEGAL_ADDRESS;
+    const Region* device = region_of(device_memory, reinterpret_cast<CUdeviceptr>(to_device ? to : from), size);
+    const Region* host = region_of(pinned_memory, reinterpret_cast<CUdeviceptr>(to_device ? from : to), size);
+    if (device == nullptr || host == nullptr) return CUDA_ERROR_INVALID_VALUE;
+    if (device->context != current || (host->context != nullptr && host->context != current)) {
+      return CUDA_ERROR_INVALID_CONTEXT;
+    }
+    if (resolve(stream, current)->context != current) return CUDA_ERROR_INVALID_HANDLE;
+    enqueue(resolve(stream, current), [=] { std::memcpy(to, from, size); });
+    return CUDA_SUCCESS;
+  });
+}
+
+void* as_pointer(CUdeviceptr address) {
+  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+}  // namespace
+
+CUresult cuGetErrorName(CUresult error, const char** pStr) {
+  *pStr = error == CUDA_ERROR_ILLEGAL_ADDRESS ? "CUDA_ERROR_ILLEGAL_ADDRESS" : nullptr;
+  return *pStr != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuInit(unsigned int Flags) {
+  const std::lock_guard lock(mutex);
+  initialised = Flags == 0;
+  return initialised ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+// A device's handle is not its ordinal, so that the two cannot be confused unnoticed.
+CUresult cuDeviceGet(CUdevice* device, int ordinal) {
+  return call(false, [&] { return *device = 100 + ordinal, CUDA_SUCCESS; });
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* pctx, CUdevice dev) {
+  return call(false, [&] {
+    if (dev != 100 && dev != 101) return CUDA_ERROR_INVALID_DEVICE;
+    *pctx = &contexts.at(dev - 100);
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuCtxGetCurrent(CUcontext* pctx) {
+  return call(false, [&] { return *pctx = current, CUDA_SUCCESS; });
+}
+
+CUresult cuCtxSetCurrent(CUcontext ctx) {
+  return call(false, [&] { return current = ctx, CUDA_SUCCESS; });
+}
+
+CUresult cuPointerGetAttributes(unsigned int numAttributes, CUpointer_attribute* attributes, void** data,
+                                CUdeviceptr ptr) {
+  return call(false, [&] {
+    const Region* region = region_of(device_memory, ptr, 1);
+    for (unsigned int index = 0; index < numAttributes; ++index) {
+      switch (attributes[index]) {
+        case CU_POINTER_ATTRIBUTE_CONTEXT:
+          *static_cast<CUcontext*>(data[index]) = region && !region->hides_context ? region->context : nullptr;
+          break;
+        case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+          *static_cast<unsigned int*>(data[index]) = region ? CU_MEMORYTYPE_DEVICE : 0;
+          break;
+        case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+          *static_cast<int*>(data[index]) = region ? region->context->device : CU_DEVICE_INVALID;
+          break;
+        default:
+          return CUDA_ERROR_INVALID_VALUE;
+      }
+    }
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuMemHostRegister(void* p, size_t bytesize, unsigned int Flags) {
+  return call(true, [&] {
+    const Region region{bytesize, Flags == CU_MEMHOSTREGISTER_PORTABLE ? nullptr : current};
+    if (!pinned_memory.emplace(reinterpret_cast<CUdeviceptr>(p), region).second) {
+      return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
+    }
+    counts["pinned_bytes"] += static_cast<long>(bytesize);
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr dstDevice, const void* srcHost, size_t ByteCount, CUstream hStream) {
+  return copy(as_pointer(dstDevice), srcHost, true, ByteCount, hStream);
+}
+
+CUresult cuMemcpyDtoHAsync(void* dstHost, CUdeviceptr srcDevice, size_t ByteCount, CUstream hStream) {
+  return copy(dstHost, as_pointer(srcDevice), false, ByteCount, hStream);
+}
+
+CUresult cuStreamCreate(CUstream* phStream, unsigned int Flags) {
+  return call(true, [&] {
+    if (Flags != CU_STREAM_NON_BLOCKING) return CUDA_ERROR_INVALID_VALUE;
+    *phStream = &streams.emplace_back(CUstream_st{current});
+    ++counts["streams"];
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuStreamSynchronize(CUstream hStream) {
+  return call(true, [&] {
+    CUstream stream = resolve(hStream, current);
+    if (stream->context == nullptr) return CUDA_ERROR_INVALID_HANDLE;
+    if (stream == &current->legacy) drain(&current->per_thread);
+    drain(stream);
+    ++counts["synchronisations"];
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuStreamDestroy(CUstream hStream) {
+  return call(true, [&] { return hStream->context = nullptr, --counts["streams"], CUDA_SUCCESS; });
+}
+
+extern "C" {
+
+void mock_adopt(CUdeviceptr address, size_t size, size_t context, bool hides_context) {
+  const std::lock_guard lock(mutex);
+  device_memory[address] = Region{size, &contexts.at(context), hides_context};
+}
+
+void mock_forget_device_memory() {
+  const std::lock_guard lock(mutex);
+  device_memory.clear();
+}
+
+CUstream mock_stream(size_t context) {
+  const std::lock_guard lock(mutex);
+  return &streams.emplace_back(CUstream_st{&contexts.at(context)});
+}
+
+// As a kernel that the program has launched, and that has not run yet.
+void mock_launch_fill(CUstream stream, size_t context, CUdeviceptr address, size_t size, int byte) {
+  const std::lock_guard lock(mutex);
+  enqueue(resolve(stream, &contexts.at(context)), [=] { std::memset(as_pointer(address), byte, size); });
+}
+
+void mock_set_context(long context) { current = context < 0 ? nullptr : &contexts.at(context); }
+
+long mock_context() { return current == nullptr ? -1 : current - contexts.data(); }
+
+long mock_count(const char* name) {
+  const std::lock_guard lock(mutex);
+  return counts[name];
+}
+
+void mock_set_count(const char* name, long value) {
+  const std::lock_guard lock(mutex);
+  counts[name] = value;
+}
+}
