@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iter
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 from crowfly import _reader, _responses, _writer
+from crowfly._cuda_buffer import for_another_thread
 from crowfly._threads import Threads
 
 T = TypeVar("T")
@@ -54,6 +55,7 @@ class Body(_Stream):
         return await self._run(lambda: self._body.read(amt))
 
     async def readinto(self, buffer: Any) -> int:
+        buffer = for_another_thread(buffer, writable=True)
         return await self._run(lambda: self._body.readinto(buffer))
 
     async def readline(self) -> bytes:
@@ -125,6 +127,7 @@ class Reader(_Stream):
         return await self._from_position(lambda: self._reader.read(size))
 
     async def readinto(self, buffer: Any) -> int:
+        buffer = for_another_thread(buffer, writable=True)
         return await self._from_position(lambda: self._reader.readinto(buffer))
 
     async def readline(self, size: int = -1) -> bytes:
@@ -132,7 +135,8 @@ class Reader(_Stream):
 
     async def read_ranges_into(self, ranges: Iterable[tuple[int, Any]]) -> None:
         """Uses no position, so several may run at once."""
-        await self._threads.run(lambda: self._reader.read_ranges_into(ranges))
+        targets = [(offset, for_another_thread(buffer, writable=True)) for offset, buffer in ranges]
+        await self._threads.run(lambda: self._reader.read_ranges_into(targets))
 
     async def close(self) -> None:
         async with self._turn:
@@ -169,7 +173,7 @@ class Writer(_Stream):
         return self._written
 
     async def write(self, buffer: Any) -> int:
-        count = await self._run(functools.partial(self._writer.write, buffer))
+        count = await self._run(functools.partial(self._writer.write, for_another_thread(buffer, writable=False)))
         self._written += count
         return count
 

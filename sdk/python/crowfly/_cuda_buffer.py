@@ -2,6 +2,7 @@
 
 import math
 import sys
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -43,6 +44,14 @@ def device_buffer(source: object, writable: bool) -> DeviceBuffer | None:
     if writable and buffer.readonly:
         raise TypeError("the destination is read-only")
     return buffer
+
+
+def for_another_thread(source: object, writable: bool) -> object:
+    """GPU memory with this thread's current stream noted. Anything else, or anything wrong, is left to that thread."""
+    with suppress(TypeError, ValueError):
+        if (buffer := device_buffer(source, writable)) is not None:
+            return buffer
+    return source
 
 
 def _of_tensor(tensor: Any, writable: bool) -> DeviceBuffer | None:

@@ -20,6 +20,7 @@ from botocore.response import StreamingBody
 
 from crowfly import _client, _responses
 from crowfly._aio_streams import Body, Opening, Reader, Writer, iterate
+from crowfly._cuda_buffer import for_another_thread
 from crowfly._file_transfers import Progress
 from crowfly._store import Stats
 from crowfly._threads import Threads
@@ -101,7 +102,8 @@ class Client:
         return cast(_GetObjectResponse, await self._call("get_object", Bucket=Bucket, Key=Key, **more))
 
     async def get_into(self, *, Bucket: str, Key: str, Buffer: Any, **more: Any) -> int:
-        return await self._run(lambda s3: s3.get_into(Bucket=Bucket, Key=Key, Buffer=Buffer, **more))
+        buffer = for_another_thread(Buffer, writable=True)
+        return await self._run(lambda s3: s3.get_into(Bucket=Bucket, Key=Key, Buffer=buffer, **more))
 
     async def get_ranges(self, *, Bucket: str, Key: str, Ranges: Iterable[tuple[int, int]], **more: Any) -> list[bytes]:
         return await self._run(lambda s3: s3.get_ranges(Bucket=Bucket, Key=Key, Ranges=Ranges, **more))

@@ -13,6 +13,7 @@ from fsspec.spec import make_instance
 from fsspec.utils import isfilelike
 
 from crowfly._buffers import view_of
+from crowfly._cuda_buffer import for_another_thread
 from crowfly._filesystem.files import CHUNK_BYTES, CompressedFile, ReadFile, WriteFile
 from crowfly._filesystem.names import Names, Path, Paths, each_of, s3_arguments
 from crowfly._filesystem.options import client_from
@@ -163,7 +164,8 @@ class CrowflyFileSystem(Names):
             file.write(view)
 
     def pipe(self, path: Path | dict[Any, Any], value: Any = None, **kwargs: Any) -> None:
-        values = path if isinstance(path, dict) else {path: value}
+        given = path if isinstance(path, dict) else {path: value}
+        values = {name: for_another_thread(each, writable=False) for name, each in given.items()}
         for_each(lambda name: self.pipe_file(name, values[name], **kwargs), values)
 
     def get_file(
