@@ -30,7 +30,7 @@ Headers as_for_put(Headers headers, const layout::CommitReply& stored, const lay
   headers.erase("cache-control");
   headers["content-length"] = "0";
   headers["etag"] = stored.etag;
-  headers[std::string(kCrc32cHeader)] = layout::to_base64(checksum.digest);
+  headers[std::string(layout::header_name(checksum.algorithm))] = layout::to_base64(checksum.digest);
   if (is_whole) headers["x-amz-checksum-type"] = "FULL_OBJECT";
   if (!stored.version_id.empty()) headers[std::string(kVersionHeader)] = stored.version_id;
   return headers;
@@ -201,21 +201,23 @@ PutResult BlobUpload::commit() {
   await(as_future([this](engine::Done done) { writer_.finish(sent_, std::move(done)); }));
   reservation_->end_writes({});
 
-  checksum_ = layout::Checksum::of_crc(layout::Algorithm::crc32c, writer_.crc32c());
-  layout::CommitRequest message{reservation_->blob(), writer_.segments(), checksum_};
+  if (!checksum_) checksum_ = layout::Checksum::of_crc(layout::Algorithm::crc32c, writer_.crc32c());
+  layout::CommitRequest message{reservation_->blob(), writer_.segments(), *checksum_};
   add_headers(message.headers, request_);
   HttpReply reply = post_for_reply(context_.service, "commit", message, subject_, effort_, Effect::change);
   committed_ = true;
   context_.journal.direct_write_bytes += sent_;
   const auto stored = decode_reply<layout::CommitReply>(reply.body);
-  Headers headers = as_for_put(std::move(reply.headers), stored, checksum_, part_.upload_id.empty());
+  Headers headers = as_for_put(std::move(reply.headers), stored, *checksum_, part_.upload_id.empty());
   return {stored.etag, sent_, context_.devices.route(devices_), stored.version_id, std::move(headers)};
 }
 
-Part BlobUpload::commit_part() {
+Part BlobUpload::commit_part(std::optional<layout::Checksum> checksum) {
+  checksum_ = std::move(checksum);
   PutResult result = commit();
-  return {part_.part_number, std::move(result.etag), layout::to_base64(checksum_.digest), std::move(result.route),
-          std::move(result.headers)};
+  const bool is_crc32c = checksum_->algorithm == layout::Algorithm::crc32c;
+  return {part_.part_number, std::move(result.etag), is_crc32c ? layout::to_base64(checksum_->digest) : "",
+          std::move(result.route), std::move(result.headers)};
 }
 
 }  // namespace crowfly::client

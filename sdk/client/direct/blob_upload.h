@@ -24,7 +24,8 @@ class BlobUpload : public Upload {
   void write(std::span<const std::byte> bytes) override;
   uint64_t released(uint64_t wanted) override;
   PutResult commit() override;
-  Part commit_part();
+  // With `checksum`, if that is given, in place of the CRC32C.
+  Part commit_part(std::optional<layout::Checksum> checksum = {});
 
  private:
   struct Write {
@@ -55,7 +56,7 @@ class BlobUpload : public Upload {
   uint64_t sent_ = 0;
   std::vector<std::byte> tail_;  // Bytes after `sent_` that do not yet make a whole unit.
   std::deque<Write> in_flight_;
-  layout::Checksum checksum_;
+  std::optional<layout::Checksum> checksum_;
   bool committed_ = false;
 };
 

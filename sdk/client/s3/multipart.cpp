@@ -31,11 +31,19 @@ MultipartUpload create_multipart_upload(Service& service, const CreateUploadRequ
   return {request.bucket, request.key, reply->child_value("UploadId")};
 }
 
+layout::Algorithm checksum_algorithm(const UploadPartRequest& request) {
+  if (const auto algorithm = layout::s3_algorithm(request.checksum_algorithm)) return *algorithm;
+  throw Error(ErrorKind::invalid_argument, '"' + request.checksum_algorithm + "\" is not a checksum algorithm");
+}
+
 Part upload_part(Service& service, const UploadPartRequest& request, std::span<const std::byte> bytes) {
-  Part part{.part_number = request.part_number, .checksum_crc32c = crc32c_base64(bytes)};
+  const layout::Algorithm algorithm = checksum_algorithm(request);
+  const std::string checksum = layout::to_base64(layout::checksum(algorithm, bytes).digest);
+  Part part{.part_number = request.part_number};
+  if (algorithm == layout::Algorithm::crc32c) part.checksum_crc32c = checksum;
   Call call = upload_call("PUT", request.upload);
   call.query.emplace_back("partNumber", std::to_string(request.part_number));
-  call.headers.emplace(kCrc32cHeader, part.checksum_crc32c);
+  call.headers.emplace(layout::header_name(algorithm), checksum);
   call.body = bytes;
   call.sign_body = false;
   call.effort.stop = request.stop;

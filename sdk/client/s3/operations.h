@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "crowfly/requests.h"
+#include "layout/checksum.h"
 #include "sdk/client/s3/service.h"
 
 namespace crowfly::client::s3 {
@@ -39,6 +40,8 @@ GetResult get_object(Service& service, const GetRequest& request, const ObjectIn
                      const std::function<void(std::optional<uint64_t> length)>& begin, const Sink& sink);
 
 MultipartUpload create_multipart_upload(Service& service, const CreateUploadRequest& request);
+// Throws Error if S3 has none of that name.
+layout::Algorithm checksum_algorithm(const UploadPartRequest& request);
 Part upload_part(Service& service, const UploadPartRequest& request, std::span<const std::byte> bytes);
 CompleteUploadResult complete_multipart_upload(Service& service, const CompleteUploadRequest& request);
 void abort_multipart_upload(Service& service, const MultipartUpload& upload, const Effort& effort = {});

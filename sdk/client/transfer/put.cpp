@@ -101,10 +101,12 @@ Part put_part(Context& context, const UploadPartRequest& request, std::span<cons
     throw Error(ErrorKind::invalid_argument,
                 object_url(whole.bucket, whole.key) + ": a part needs an upload id, and a number from 1 to 10,000");
   }
+  const layout::Algorithm algorithm = s3::checksum_algorithm(request);
   const auto direct = [&] {
     const auto upload = BlobUpload::open(context, whole, {request.upload.upload_id, request.part_number});
     upload->write(bytes);
-    return upload->commit_part();
+    if (algorithm == layout::Algorithm::crc32c) return upload->commit_part();
+    return upload->commit_part(layout::checksum(algorithm, bytes));
   };
   if (auto part = try_direct(context, bytes.size(), direct)) return *std::move(part);
   return s3::upload_part(context.service, request, bytes);

@@ -288,9 +288,12 @@ struct MultipartUpload {
 };
 
 struct UploadPartRequest {
-  MultipartUpload upload{};  // Its checksum algorithm must be CRC32C, as create_multipart_upload makes it, or none.
+  MultipartUpload upload{};
   unsigned part_number = 0;  // From 1 to 10,000.
   std::stop_token stop{};
+  // S3's name for the upload's, if it has one; create_multipart_upload gives it this. Another is for an upload that
+  // another tool made and will complete, and its value is in the Part's headers.
+  std::string checksum_algorithm = "CRC32C";
 };
 
 struct Part {

@@ -199,10 +199,12 @@ class Store:
         connection, request = self.connection(), _arguments.put_request(self.boto, bucket, key, arguments)
         return Stored(*connection.call("PutObject", _native.put, connection.native, request, source))
 
-    def put_part(self, bucket: str, key: str, upload_id: str, number: int, source: memoryview) -> Stored:
+    def put_part(
+        self, bucket: str, key: str, upload_id: str, number: int, source: memoryview, algorithm: str = "CRC32C"
+    ) -> Stored:
         """Requires route()."""
         connection, part = self.connection(), (bucket, key, upload_id, number)
-        return Stored(*connection.call("UploadPart", _native.put_part, connection.native, *part, source))
+        return Stored(*connection.call("UploadPart", _native.put_part, connection.native, *part, source, algorithm))
 
     def batch(self, bucket: str, keys: Sequence[str]) -> _batches.Batch:
         """Of at most 1,000 keys."""

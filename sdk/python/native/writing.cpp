@@ -132,11 +132,11 @@ nb::tuple put(NativeClient& client, PutRequest request, nb::handle buffer) {
 }
 
 nb::tuple put_part(NativeClient& client, std::string bucket, std::string key, std::string upload_id, unsigned number,
-                   nb::handle buffer) {
+                   nb::handle buffer, std::string algorithm) {
   const Memory memory = Memory::readable(buffer);
   const std::stop_source stop;
   const UploadPartRequest request{MultipartUpload{std::move(bucket), std::move(key), std::move(upload_id)}, number,
-                                  stop.get_token()};
+                                  stop.get_token(), std::move(algorithm)};
   Part part;
   run_blocking(stop, [&, &sdk = *client.sdk] { part = sdk.upload_part(request, memory.span()); });
   return stored(part.etag, {}, part.headers, part.route);
