@@ -17,6 +17,7 @@ from crowfly._store import Store
 _LEAST_DIRECT_BYTES = 1 << 20  # Below this one plain PUT is faster than a reservation and a commit.
 _MAX_HELD_PART_BYTES = 256 << 20  # A part is written from memory, so one from a file is first read whole.
 _PART_ARGUMENTS = frozenset({"Bucket", "Key", "UploadId", "PartNumber", "Body", "ContentLength", "ChecksumAlgorithm"})
+_PART_ALGORITHMS = ("CRC32", "CRC32C", "CRC64NVME", "SHA1", "SHA256")
 _MAX_PARTS = 10_000
 
 
@@ -100,7 +101,10 @@ def upload_part(call: Call, request: dict[str, Any]) -> Reply | None:
     if store.path == "gateway":
         return None
     unhonoured = [name for name in arguments if name not in _PART_ARGUMENTS] + _odd_body(call, body, size)
-    if arguments.get("ChecksumAlgorithm", "CRC32C") != "CRC32C":
+    # The one that was named, or else botocore's default, which may be none.
+    resolved = request["context"].get("checksum", {}).get("request_algorithm")
+    algorithm = resolved["algorithm"].upper() if isinstance(resolved, dict) else ""
+    if algorithm and algorithm not in _PART_ALGORITHMS:
         unhonoured.append("ChecksumAlgorithm")
     if not _sources.is_in_memory(body) and (length > _MAX_HELD_PART_BYTES or size is None and not length):
         unhonoured.append("Body")
@@ -111,14 +115,15 @@ def upload_part(call: Call, request: dict[str, Any]) -> Reply | None:
     if not (1 <= arguments["PartNumber"] <= _MAX_PARTS and arguments["UploadId"]):
         return None  # For the gateway to refuse.
     try:
-        if client._upload_algorithms.of(store, *names) not in ("", "CRC32C"):
-            store.fall_back_for_arguments("UploadPart", ["ChecksumAlgorithm"])
-            return None
+        if "ChecksumAlgorithm" not in arguments:
+            algorithm = client._upload_algorithms.of(store, *names) or algorithm
         with _whole(body, size, length) as view:
-            stored = store.put_part(*names, arguments["PartNumber"], view)
+            headers = store.put_part(*names, arguments["PartNumber"], view, algorithm or "CRC32C").headers
     except ClientError as error:
         return _refusal(call, error)
-    return call.reply(200, stored.headers, None, b"")
+    if not algorithm:
+        headers.pop("x-amz-checksum-crc32c", None)  # As S3, it reports only a checksum that was asked for.
+    return call.reply(200, headers, None, b"")
 
 
 def _whole(body: Any, size: int | None, length: int) -> memoryview:

@@ -19,10 +19,13 @@ def remaining_bytes(body: Any) -> int | None:
     """None if only reading it can tell."""
     if isinstance(body, bytes | bytearray):
         return len(body)
-    if not seekable(body):
+    try:
+        if not seekable(body):
+            return None
+        start = body.tell()
+        body.seek(0, os.SEEK_END)
+    except (OSError, TypeError):  # Some streams can only be rewound.
         return None
-    start = body.tell()
-    body.seek(0, os.SEEK_END)
     end = body.tell()
     body.seek(start)
     return int(max(end - start, 0))
