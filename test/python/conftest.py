@@ -1,6 +1,8 @@
 """The end-to-end fixtures, and Crowfly clients for their gateways."""
 
 import itertools
+import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -43,6 +45,11 @@ def s3(connect, gateway):
     return connect(gateway)
 
 
+def kill_with_children(process):
+    if process.returncode is None:
+        os.killpg(process.pid, signal.SIGKILL)
+
+
 @pytest.fixture
 def start_python(tmp_path):
     """start_python(gateway, source, *arguments) is a process with pipes, and the gateway in its environment."""
@@ -54,9 +61,10 @@ def start_python(tmp_path):
             script.write_text(textwrap.dedent(source))
             environment = gateway.client_environment() | {"PYTHONPATH": str(Path(package.__file__).parents[1])}
             pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-            process = subprocess.Popen([sys.executable, script, *arguments], env=environment, text=True, **pipes)
+            command = [sys.executable, script, *arguments]
+            process = subprocess.Popen(command, env=environment, text=True, process_group=0, **pipes)
             processes.enter_context(process)
-            processes.callback(process.kill)
+            processes.callback(kill_with_children, process)
             return process
 
         yield start
