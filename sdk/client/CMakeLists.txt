@@ -2,7 +2,7 @@ crowfly_library(crowfly_client
   SOURCES client.cpp clock.cpp config.cpp context.cpp error.cpp keeper.cpp reports.cpp streams.cpp task_pool.cpp
           direct/blob_upload.cpp direct/block_read.cpp direct/devices.cpp direct/fallbacks.cpp direct/layout_cache.cpp
           direct/protocol.cpp direct/reservations.cpp direct/snapshots.cpp
-          http/endpoint.cpp http/http.cpp http/stream.cpp
+          http/endpoint.cpp http/http.cpp http/openssl_call.cpp http/stream.cpp
           s3/buckets.cpp s3/copy.cpp s3/deletes.cpp s3/fields.cpp s3/get.cpp s3/multipart.cpp s3/objects.cpp
           s3/service.cpp s3/tags_and_locks.cpp
           transfer/direct_upload.cpp transfer/download.cpp transfer/files.cpp transfer/open_object.cpp

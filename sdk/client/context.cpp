@@ -1,5 +1,8 @@
 #include "sdk/client/context.h"
 
+#include "layout/checksum.h"
+#include "layout/text.h"
+#include "sdk/client/http/openssl_call.h"
 #include "sdk/client/s3/operations.h"
 
 namespace crowfly::client {
@@ -39,6 +42,10 @@ Context::Context(Config settings, Surroundings surroundings)
       fallbacks(config.path, *clock, journal),
       devices(config, service, fallbacks),
       snapshots(config, service, devices, *clock, surroundings.tend_in_background),
-      reservations(service, *clock, surroundings.tend_in_background) {}
+      reservations(service, *clock, surroundings.tend_in_background) {
+  // The first of each initialises statics, which a fork on another thread must not catch half done.
+  const OpenSslCall call;
+  for (const layout::Algorithm algorithm : layout::kS3Algorithms) layout::checksum(algorithm, layout::bytes_of("x"));
+}
 
 }  // namespace crowfly::client

@@ -1,5 +1,6 @@
 #include "sdk/client/task_pool.h"
 
+#include "sdk/client/clock.h"
 #include "sdk/fabric/os/thread.h"
 
 namespace crowfly::client {
@@ -7,6 +8,7 @@ namespace {
 
 constexpr size_t kMaxThreads = 16;
 constexpr size_t kMaxQueued = 4096;
+constexpr std::chrono::milliseconds kStopCheckInterval{100};
 
 }  // namespace
 
@@ -19,14 +21,40 @@ TaskPool::~TaskPool() {
   for (std::thread& thread : threads_) thread.join();
 }
 
-std::future<void> TaskPool::submit(std::function<void()> task) {
+std::future<void> TaskPool::submit(std::function<void()> task, const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  has_room_.wait(lock, [this] { return queue_.size() < kMaxQueued; });
+  has_room_.wait(lock, stop, [this] { return queue_.size() < kMaxQueued; });
+  throw_if_stopped(stop);
   if (queue_.size() >= idle_threads_ && threads_.size() < kMaxThreads) {
     threads_.push_back(fabric::start_thread("crowfly-s3", [this] { run(); }));
   }
   has_work_.notify_one();
-  return queue_.emplace_back(std::move(task)).get_future();
+  return queue_.emplace_back(Queued{std::move(task), stop}).done.get_future();
+}
+
+void TaskPool::await(const std::future<void>& done) {
+  while (done.wait_for(kStopCheckInterval) != std::future_status::ready) {
+    const std::lock_guard lock(mutex_);
+    for (auto queued = queue_.begin(); queued != queue_.end();) {
+      if (!queued->stop.stop_requested()) {
+        ++queued;
+        continue;
+      }
+      run_one(std::move(*queued));  // Which only fails it.
+      queued = queue_.erase(queued);
+      has_room_.notify_one();
+    }
+  }
+}
+
+void TaskPool::run_one(Queued queued) {
+  try {
+    throw_if_stopped(queued.stop);
+    queued.task();
+    queued.done.set_value();
+  } catch (...) {
+    queued.done.set_exception(std::current_exception());
+  }
 }
 
 void TaskPool::run() {
@@ -36,11 +64,11 @@ void TaskPool::run() {
     has_work_.wait(lock, [this] { return stopping_ || !queue_.empty(); });
     --idle_threads_;
     if (queue_.empty()) return;
-    std::packaged_task<void()> task = std::move(queue_.front());
+    Queued queued = std::move(queue_.front());
     queue_.pop_front();
     has_room_.notify_one();
     lock.unlock();
-    task();
+    run_one(std::move(queued));
   }
 }
 

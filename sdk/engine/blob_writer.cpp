@@ -43,14 +43,15 @@ struct BlobWriter::OpenSegment {
   std::deque<OpenShard> shards;  // Not shortened with the segment, so that doubt is remembered.
 };
 
-BlobWriter::BlobWriter() = default;
+BlobWriter::BlobWriter(std::stop_token stop) : stop_(std::move(stop)) {}
 BlobWriter::~BlobWriter() = default;
 
-void BlobWriter::run(std::vector<Io> ios, Done done) {
+void BlobWriter::run(std::vector<Io> ios, Done done) const {
   if (ios.empty()) return done(nullptr);
   const auto countdown = std::make_shared<Countdown>(ios.size(), std::move(done));
   for (Io& io : ios) {
     io.done = [countdown](const std::exception_ptr& error) { countdown->end_step(error); };
+    io.stop = stop_;
     Worker& worker = io.channel->worker_;
     const layout::DeviceId device = io.channel->controller().device;
     worker.post([&worker, device, io = std::move(io)]() mutable { worker.enqueue(device, std::move(io)); });
@@ -128,7 +129,7 @@ void BlobWriter::finish(uint64_t size, Done done) {
   flushes.reserve(written.size());
   for (const auto& channel : written) flushes.push_back({.opcode = fabric::Opcode::flush, .channel = channel});
   run(std::move(tables),
-      [flushes = std::move(flushes), done = std::move(done)](const std::exception_ptr& error) mutable {
+      [this, flushes = std::move(flushes), done = std::move(done)](const std::exception_ptr& error) mutable {
         if (error) return done(error);
         run(std::move(flushes), std::move(done));
       });

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <stop_token>
 #include <vector>
 
 #include "layout/layout.h"
@@ -18,7 +19,8 @@ struct Io;
 // blocks. It must outlive every call in flight. After any error the blob is lost: wait for the rest, and give it up.
 class BlobWriter {
  public:
-  BlobWriter();
+  // A stop soon ends every call in flight, as Fault::cancelled, and leaves in doubt only devices that are silent.
+  explicit BlobWriter(std::stop_token stop = {});
   ~BlobWriter();
 
   // Requires a valid reserved segment that starts at capacity(), which is whole chunks, and for each of its shards a
@@ -44,8 +46,9 @@ class BlobWriter {
 
  private:
   struct OpenSegment;
-  static void run(std::vector<Io> ios, Done done);
+  void run(std::vector<Io> ios, Done done) const;
 
+  const std::stop_token stop_;
   std::vector<std::unique_ptr<OpenSegment>> segments_;
   std::vector<layout::Extent> unused_;
 };

@@ -15,9 +15,9 @@ layout::Instant boot_time() {
   return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
 }
 
-Engine::Engine(Options options) : options_(std::move(options)), tables_(std::make_unique<TableCache>()) {
-  assert(options_.threads > 0);
-  for (size_t i = 0; i < options_.threads; ++i) workers_.push_back(std::make_unique<Worker>(options_));
+Engine::Engine(const Options& options) : tables_(std::make_unique<TableCache>()) {
+  assert(options.threads > 0);
+  for (size_t i = 0; i < options.threads; ++i) workers_.push_back(std::make_unique<Worker>(options));
 }
 
 Engine::~Engine() = default;
@@ -26,10 +26,10 @@ void Engine::set_devices(const layout::DeviceList& list) {
   for (const auto& worker : workers_) worker->post([&worker = *worker, list] { worker.set_devices(list); });
 }
 
-void Engine::read(std::shared_ptr<const layout::Layout> layout, uint64_t offset, std::span<std::byte> buffer,
-                  Done done) {
+void Engine::read(std::shared_ptr<const layout::Layout> layout, uint64_t offset, std::span<std::byte> buffer, Done done,
+                  std::stop_token stop) {
   if (buffer.empty()) return done(nullptr);
-  start_read(std::move(layout), offset, buffer, workers_, turn_++, *tables_, std::move(done));
+  start_read(std::move(layout), offset, buffer, workers_, turn_++, *tables_, std::move(done), std::move(stop));
 }
 
 void Engine::open_channel(layout::DeviceId device,

@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,9 @@ struct Options {
   size_t max_controllers = 128;                     // Past this, idle ones close to make room. Channels' do not count.
   std::chrono::milliseconds idle_timeout{60'000};   // An unused controller closes after this.
   std::chrono::milliseconds reconnect_wait{5'000};  // How long reads wait for a device whose connection just broke.
+  // After a stop, commands that cannot be taken back are waited for. Their controller is closed once the device has
+  // completed nothing for `stop_grace`, or after ten times as long in any case.
+  std::chrono::milliseconds stop_grace{500};
 
   // Told, on any thread, each time that a device is reached by another path than its first, and why.
   std::function<void(layout::DeviceId, const std::string& reason)> on_path_fallback;
@@ -50,7 +54,7 @@ struct Traffic {
 // in flight then end as Fault::cancelled.
 class Engine {
  public:
-  explicit Engine(Options options);
+  explicit Engine(const Options& options);
   ~Engine();
 
   // Devices are connected on first use, and their labels checked. A device whose entry changed is connected afresh,
@@ -58,8 +62,9 @@ class Engine {
   void set_devices(const layout::DeviceList& list);
 
   // Fills `buffer` with verified bytes of the object from `offset` on; after an error its contents are undefined.
-  // Requires a valid layout that covers the range.
-  void read(std::shared_ptr<const layout::Layout> layout, uint64_t offset, std::span<std::byte> buffer, Done done);
+  // Requires a valid layout that covers the range. A stop ends it soon, as Fault::cancelled.
+  void read(std::shared_ptr<const layout::Layout> layout, uint64_t offset, std::span<std::byte> buffer, Done done,
+            std::stop_token stop = {});
 
   // A controller to write through (see blob_writer.h). Exactly one of the callback's arguments is set; it is called as
   // a Done is.
@@ -68,7 +73,6 @@ class Engine {
   Traffic traffic() const;
 
  private:
-  Options options_;
   std::unique_ptr<TableCache> tables_;
   std::vector<std::unique_ptr<Worker>> workers_;
   std::atomic<size_t> turn_ = 0;

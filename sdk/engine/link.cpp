@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "sdk/engine/worker.h"
+#include "sdk/fabric/os/thread.h"
 
 namespace crowfly::engine {
 namespace {
@@ -14,6 +15,7 @@ using std::chrono::milliseconds;
 constexpr milliseconds kFirstBackoff{50};
 constexpr milliseconds kLongestBackoff{1'000};
 constexpr int kMaxInterruptions = 2;
+constexpr int kMostGraces = 10;
 
 milliseconds jittered(milliseconds delay) {
   thread_local std::minstd_rand random(std::random_device{}());
@@ -44,11 +46,13 @@ void Link::retarget(const layout::ClusterId& cluster, const layout::Device& devi
 }
 
 void Link::enqueue(Io io) {
+  if (io.stop.stop_requested()) return io.done(stopped());
+  if (io.stop.stop_possible()) worker_.check_stops_soon();
   if (io.channel && io.channel->broken()) {
     return io.done(error(Fault::unreachable, "the connection to " + io.channel->controller().path + " broke"));
   }
   if (io.opcode == fabric::Opcode::flush) {
-    flushes_waiting_.push_back(std::move(io.done));
+    flushes_waiting_.push_back(std::move(io));
   } else {
     const uint64_t first = io.offset_bytes / layout::kBlockBytes;
     const uint64_t end = first + io.data.size() / layout::kBlockBytes;
@@ -84,7 +88,10 @@ void Link::advance() {
   submit();
   completions_.clear();
   connection_.queue->poll(completions_);
-  if (!completions_.empty()) last_used_ = Clock::now();
+  if (!completions_.empty()) {
+    last_used_ = Clock::now();
+    silent_turns_ = 0;
+  }
   for (const fabric::Completion& completion : completions_) complete(completion);
   if (const std::string failure = connection_.queue->failure(); !failure.empty()) return disconnect(failure);
 
@@ -102,11 +109,59 @@ void Link::advance() {
   if (!completions_.empty() && !is_idle()) worker_.schedule(*this);
 }
 
+void Link::check_stops() {
+  // Gathered first, since whoever is answered may enqueue more.
+  std::vector<Done> ended;
+  bool any_may_stop = false;
+  const auto take_if_stopped = [&](Io& io) {
+    any_may_stop |= io.stop.stop_possible();
+    if (!io.stop.stop_requested()) return false;
+    ended.push_back(std::move(io.done));
+    return true;
+  };
+  waiting_.remove_if([&](Entry& entry) { return take_if_stopped(entry.io); });
+  // A flush has no buffer, and leaves nothing in doubt.
+  std::erase_if(flushes_waiting_, take_if_stopped);
+  std::erase_if(flushing_, take_if_stopped);
+
+  const auto grace_turns = worker_.options().stop_grace / kStopCheckInterval;
+  bool must_close = false;
+  silent_turns_ = active_.empty() ? 0 : silent_turns_ + 1;
+  for (auto next = active_.begin(); next != active_.end();) {
+    Entry& entry = *next++;
+    if (entry.is_diverted || !entry.io.stop.stop_possible()) continue;
+    any_may_stop = true;
+    if (!entry.io.stop.stop_requested()) continue;
+    if (give_up(entry)) {
+      ended.push_back(std::exchange(entry.io.done, nullptr));
+      if (entry.commands_in_flight == 0) active_.erase(entry.self);
+    } else {
+      const int turns = ++entry.turns_since_stop;
+      must_close |= std::min(turns, silent_turns_) > grace_turns || turns > kMostGraces * grace_turns;
+    }
+  }
+  if (any_may_stop) worker_.check_stops_soon();
+  if (must_close) {
+    for (Entry& entry : active_) --entry.interruptions;  // This one is no fault of theirs.
+    disconnect("it did not answer a call that was stopped, so its controller was closed");
+  }
+  for (const Done& done : ended) done(stopped());
+}
+
+// Sends no more of it. True if nothing touches its buffer now.
+bool Link::give_up(Entry& entry) {
+  entry.sent_bytes = entry.io.data.size();
+  entry.error = stopped();
+  entry.is_diverted = entry.io.opcode == fabric::Opcode::read && connection_.queue->divert_reads(&entry);
+  return entry.is_diverted || entry.commands_in_flight == 0;
+}
+
 void Link::submit() {
   fabric::Queue& queue = *connection_.queue;
   const fabric::Limits& limits = queue.limits();
-  if (flushing_.empty() && !flushes_waiting_.empty() && commands_in_flight_ < limits.depth) {
+  if (!is_flushing_ && !flushes_waiting_.empty() && commands_in_flight_ < limits.depth) {
     flushing_.swap(flushes_waiting_);
+    is_flushing_ = true;
     queue.submit({.opcode = fabric::Opcode::flush});
     ++commands_in_flight_;
   }
@@ -137,9 +192,10 @@ void Link::complete(const fabric::Completion& completion) {
     if (failure) {
       // It may have lost any writer's completed writes, and the next Flush would not say so.
       if (const auto channel = channel_.lock()) channel->close();
-      for (Done& done : std::exchange(flushes_waiting_, {})) flushing_.push_back(std::move(done));
+      for (Io& io : std::exchange(flushes_waiting_, {})) flushing_.push_back(std::move(io));
     }
-    for (const Done& done : std::exchange(flushing_, {})) done(failure);
+    is_flushing_ = false;
+    for (const Io& io : std::exchange(flushing_, {})) io.done(failure);
     return;
   }
   Entry& entry = *static_cast<Entry*>(completion.tag);
@@ -148,7 +204,7 @@ void Link::complete(const fabric::Completion& completion) {
   if (!entry.error) worker_.count(connection_.transport, entry.io.data.size());
   const Entry ended = std::move(entry);
   active_.erase(ended.self);
-  ended.io.done(ended.error);
+  if (!ended.is_diverted) ended.io.done(ended.error);
 }
 
 void Link::disconnect(const std::string& cause) {
@@ -156,9 +212,11 @@ void Link::disconnect(const std::string& cause) {
   worker_.unwatch(connection_.queue->descriptor());
   connection_.queue.reset();
   commands_in_flight_ = 0;
+  is_flushing_ = false;
   if (const auto channel = std::exchange(channel_, {}).lock()) channel->broken_ = true;
   patient_until_ = Clock::now() + worker_.options().reconnect_wait;
 
+  active_.remove_if([](const Entry& entry) { return entry.is_diverted; });
   for (Entry& entry : active_) {
     if (entry.io.in_doubt != nullptr && entry.commands_in_flight > 0) *entry.io.in_doubt = true;
     entry.sent_bytes = entry.commands_in_flight = 0;
@@ -167,21 +225,21 @@ void Link::disconnect(const std::string& cause) {
   }
   // Reads start again on the next controller. Writes may not.
   waiting_.splice(waiting_.begin(), active_);
-  std::vector<Done> lost = std::exchange(flushing_, {});
-  for (Done& done : std::exchange(flushes_waiting_, {})) lost.push_back(std::move(done));
+  std::vector<Io> lost = std::exchange(flushing_, {});
+  for (Io& io : std::exchange(flushes_waiting_, {})) lost.push_back(std::move(io));
   waiting_.remove_if([&lost](Entry& entry) {
-    const bool is_lost = entry.io.channel || entry.interruptions > kMaxInterruptions;
-    if (is_lost) lost.push_back(std::move(entry.io.done));
+    const bool is_lost = entry.io.channel || entry.io.stop.stop_requested() || entry.interruptions > kMaxInterruptions;
+    if (is_lost) lost.push_back(std::move(entry.io));
     return is_lost;
   });
-  for (const Done& done : lost) done(error(Fault::unreachable, cause));
+  for (const Io& io : lost) io.done(io.stop.stop_requested() ? stopped() : error(Fault::unreachable, cause));
   worker_.schedule(*this);
 }
 
 void Link::start_dialling() {
   if (Clock::now() < next_dial_) return worker_.schedule_all_at(next_dial_);
   worker_.make_room_for_a_controller();
-  dialler_ = std::thread([this, cluster = cluster_, device = device_, revision = revision_] {
+  dialler_ = fabric::start_thread("crowfly-dial", [this, cluster = cluster_, device = device_, revision = revision_] {
     auto connection = std::make_shared<Connection>();
     std::exception_ptr failure;
     try {

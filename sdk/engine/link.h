@@ -5,6 +5,7 @@
 #include <functional>
 #include <list>
 #include <memory>
+#include <stop_token>
 #include <thread>
 #include <vector>
 
@@ -15,12 +16,16 @@ namespace crowfly::engine {
 
 using Clock = std::chrono::steady_clock;
 
+// Graces are counted in these turns, so that time for which this process did not run is not held against a device.
+inline constexpr std::chrono::milliseconds kStopCheckInterval{50};
+
 // A read, write or flush of any length.
 struct Io {
   fabric::Opcode opcode = fabric::Opcode::read;
   uint64_t offset_bytes = 0;
   std::span<std::byte> data;
   Done done;
+  std::stop_token stop;
 
   // For writes and flushes: the one controller that may carry it.
   std::shared_ptr<Channel> channel;
@@ -46,10 +51,12 @@ class Link {
 
   // Does whatever can be done without waiting.
   void advance();
+  // Ends what has been stopped, as far as it can. The worker calls it in turns, for as long as it is asked to.
+  void check_stops();
 
   // Open, though no channel keeps it so.
   bool is_closable() const { return connection_.queue && channel_.expired(); }
-  bool is_idle() const { return waiting_.empty() && active_.empty() && flushes_waiting_.empty() && flushing_.empty(); }
+  bool is_idle() const { return waiting_.empty() && active_.empty() && flushes_waiting_.empty() && !is_flushing_; }
   Clock::time_point last_used() const { return last_used_; }
   void disconnect(const std::string& cause);
 
@@ -61,14 +68,18 @@ class Link {
     size_t commands_in_flight = 0;
     int interruptions = 0;
     std::exception_ptr error;
+    int turns_since_stop = 0;
+    bool is_diverted = false;  // Its caller has been answered, and only its commands remain.
   };
 
   void start_dialling();
   void dialled(Connection connection, const std::exception_ptr& error, uint64_t revision);
   void submit();
   void complete(const fabric::Completion& completion);
+  bool give_up(Entry& entry);
   void fail_waiting(const std::exception_ptr& error);
   std::exception_ptr error(Fault fault, const std::string& cause) const;
+  std::exception_ptr stopped() const { return error(Fault::cancelled, "cancelled"); }
 
   Worker& worker_;
   layout::ClusterId cluster_;
@@ -87,8 +98,10 @@ class Link {
   std::list<Entry> waiting_;
   std::list<Entry> active_;  // Only the last can have bytes still to send.
   // One Flush serves all who asked before it was sent.
-  std::vector<Done> flushes_waiting_;
-  std::vector<Done> flushing_;
+  std::vector<Io> flushes_waiting_;
+  std::vector<Io> flushing_;
+  bool is_flushing_ = false;
+  int silent_turns_ = 0;  // Since a command last completed.
   uint32_t commands_in_flight_ = 0;
   std::vector<fabric::Completion> completions_;
 };

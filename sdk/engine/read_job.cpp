@@ -25,6 +25,7 @@ struct Job {
   std::shared_ptr<const layout::Layout> layout;
   std::span<std::byte> buffer;
   TableCache* tables = nullptr;
+  std::stop_token stop;
   const std::vector<layout::Transfer> transfers;
   const size_t lanes;
   std::atomic<size_t> next_transfer = 0;
@@ -50,7 +51,7 @@ class Lane : public std::enable_shared_from_this<Lane> {
       const uint64_t data_bytes = transfer_->segment->shard_bytes(transfer_->shard_index);
       read(shard.extent.offset_bytes() + layout::round_up(data_bytes, layout::kBlockBytes), raw_table_);
     }
-    if (!transfer_->in_place()) bounce_.resize(transfer_->device_bytes());
+    if (!transfer_->in_place()) bounce_ = worker_.bounces().take(transfer_->device_bytes());
     read(transfer_->device_offset(), landing());
   }
 
@@ -58,11 +59,12 @@ class Lane : public std::enable_shared_from_this<Lane> {
   layout::DeviceId device() const { return transfer_->shard().extent.device; }
   size_t table_bytes() const { return transfer_->segment->shard_chunks(transfer_->shard_index) * sizeof(uint32_t); }
   std::span<std::byte> wanted() const { return job_->buffer.subspan(transfer_->buffer_offset, transfer_->wanted); }
-  std::span<std::byte> landing() { return transfer_->in_place() ? wanted() : std::span(bounce_); }
+  std::span<std::byte> landing() { return transfer_->in_place() ? wanted() : bounce_.bytes; }
 
   void read(uint64_t offset_bytes, std::span<std::byte> into) {
-    worker_.enqueue(device(), {fabric::Opcode::read, offset_bytes, into,
-                               [lane = shared_from_this()](const std::exception_ptr& error) { lane->arrived(error); }});
+    worker_.enqueue(
+        device(), {fabric::Opcode::read, offset_bytes, into,
+                   [lane = shared_from_this()](const std::exception_ptr& error) { lane->arrived(error); }, job_->stop});
   }
 
   void arrived(const std::exception_ptr& error) {
@@ -70,7 +72,10 @@ class Lane : public std::enable_shared_from_this<Lane> {
     if (--reads_left_ > 0) return;
     if (!error_) error_ = verify();
     if (error_) return job_->countdown.end_step(error_);
-    if (!transfer_->in_place()) std::memcpy(wanted().data(), &bounce_[transfer_->skipped], transfer_->wanted);
+    if (!transfer_->in_place()) {
+      std::memcpy(wanted().data(), &bounce_.bytes[transfer_->skipped], transfer_->wanted);
+      worker_.bounces().give_back(std::move(bounce_));
+    }
     take_next();
   }
 
@@ -110,18 +115,19 @@ class Lane : public std::enable_shared_from_this<Lane> {
   std::exception_ptr error_;
   TableCache::Table table_;
   std::vector<std::byte> raw_table_;
-  std::vector<std::byte> bounce_;
+  BouncePool::Bounce bounce_;
 };
 
 }  // namespace
 
 void start_read(std::shared_ptr<const layout::Layout> layout, uint64_t offset, std::span<std::byte> buffer,
-                const std::vector<std::unique_ptr<Worker>>& workers, size_t first_worker, TableCache& tables,
-                Done done) {
+                const std::vector<std::unique_ptr<Worker>>& workers, size_t first_worker, TableCache& tables, Done done,
+                std::stop_token stop) {
   const auto job = std::make_shared<Job>(layout::plan(*layout, offset, buffer.size()), std::move(done));
   job->layout = std::move(layout);
   job->buffer = buffer;
   job->tables = &tables;
+  job->stop = std::move(stop);
   const size_t sharing = std::min<size_t>(workers.size(), layout::divide_up(job->lanes, kLanesPerWorker));
   for (size_t share = 0; share < sharing; ++share) {
     Worker& worker = *workers[(first_worker + share) % workers.size()];

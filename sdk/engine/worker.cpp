@@ -1,6 +1,5 @@
 #include "sdk/engine/worker.h"
 
-#include <pthread.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -8,6 +7,8 @@
 #include <algorithm>
 #include <system_error>
 #include <utility>
+
+#include "sdk/fabric/os/thread.h"
 
 namespace crowfly::engine {
 namespace {
@@ -22,13 +23,15 @@ int checked(int result) {
 Worker::Descriptor::Descriptor(int number) : number_(checked(number)) {}
 Worker::Descriptor::~Descriptor() { close(number_); }
 
-Worker::Worker(const Options& options)
-    : options_(options), epoll_(epoll_create1(EPOLL_CLOEXEC)), doorbell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+Worker::Worker(Options options)
+    : options_(std::move(options)),
+      epoll_(epoll_create1(EPOLL_CLOEXEC)),
+      doorbell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   // Edge-triggered, so the doorbell never needs to be read.
   epoll_event event{.events = EPOLLIN | EPOLLET};
   checked(epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, doorbell_.get(), &event));
-  thread_ = std::thread([this] { run(); });
-  pthread_setname_np(thread_.native_handle(), "crowfly-engine");
+  options_.connect.stop = ended_.get_token();
+  thread_ = fabric::start_thread("crowfly-engine", [this] { run(); });
 }
 
 Worker::~Worker() {
@@ -60,8 +63,10 @@ void Worker::run() {
     due.swap(scheduled_);
     for (Link* link : due) link->advance();
     due.clear();
+    if (Clock::now() >= next_stop_check_) check_stops();
   }
   for (const auto& [id, link] : links_) link->cancel_all();
+  ended_.request_stop();
 }
 
 void Worker::wait() {
@@ -69,7 +74,8 @@ void Worker::wait() {
   if (scheduled_.empty()) {
     const std::lock_guard lock(mutex_);
     asleep_ = inbox_.empty();
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(next_timer_ - Clock::now());
+    const auto left =
+        std::chrono::ceil<std::chrono::milliseconds>(std::min(next_timer_, next_stop_check_) - Clock::now());
     if (asleep_) timeout_ms = static_cast<int>(std::clamp<int64_t>(left.count(), 0, INT32_MAX));
   }
   std::array<epoll_event, 64> events;
@@ -89,6 +95,15 @@ void Worker::run_timers() {
     schedule(*link);
   }
   schedule_all_at(now + options_.idle_timeout / 4);
+}
+
+void Worker::check_stops_soon() {
+  if (next_stop_check_ == Clock::time_point::max()) next_stop_check_ = Clock::now() + kStopCheckInterval;
+}
+
+void Worker::check_stops() {
+  next_stop_check_ = Clock::time_point::max();
+  for (const auto& [id, link] : links_) link->check_stops();
 }
 
 void Worker::schedule(Link& link) {

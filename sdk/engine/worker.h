@@ -6,9 +6,11 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <stop_token>
 #include <thread>
 #include <vector>
 
+#include "sdk/engine/bounce_pool.h"
 #include "sdk/engine/engine.h"
 #include "sdk/engine/link.h"
 
@@ -17,7 +19,7 @@ namespace crowfly::engine {
 // An engine thread, with a link of its own to each device. But for post() and bytes_moved(), only that thread calls it.
 class Worker {
  public:
-  explicit Worker(const Options& options);
+  explicit Worker(Options options);
   ~Worker();
 
   void post(std::function<void()> task);
@@ -27,10 +29,12 @@ class Worker {
   void enqueue(layout::DeviceId device, Io io);
   void open_channel(layout::DeviceId device, Link::Opened opened);
   void close_channel(const Channel& channel);
+  BouncePool& bounces() { return bounces_; }
 
   // What links need of it.
   const Options& options() const { return options_; }
   void schedule(Link& link);
+  void check_stops_soon();
   void schedule_all_at(Clock::time_point time) { next_timer_ = std::min(next_timer_, time); }
   void watch(int descriptor, Link& link);
   void unwatch(int descriptor);
@@ -54,8 +58,10 @@ class Worker {
   void wait();
   void run_timers();
   std::exception_ptr refusal(layout::DeviceId device) const;
+  void check_stops();
 
-  const Options& options_;
+  std::stop_source ended_;  // Ends the links' dialling.
+  Options options_;
   Descriptor epoll_;
   Descriptor doorbell_;
   std::array<std::atomic<uint64_t>, 3> bytes_moved_{};
@@ -65,9 +71,11 @@ class Worker {
   bool asleep_ = false;
 
   bool stopping_ = false;
+  BouncePool bounces_;
   std::map<layout::DeviceId, std::unique_ptr<Link>> links_;
   std::vector<Link*> scheduled_;
   Clock::time_point next_timer_ = Clock::time_point::max();
+  Clock::time_point next_stop_check_ = Clock::time_point::max();
   std::thread thread_;
 };
 

@@ -2,8 +2,10 @@ crowfly_library(crowfly_fabric
   SOURCES address.cpp queue.cpp
           block/block_queue.cpp block/device_file.cpp block/lane.cpp
           nvme/controller_queue.cpp nvme/handshake.cpp nvme/wire.cpp
-          os/descriptor.cpp os/process.cpp os/socket.cpp os/thread.cpp
-          rdma/connection.cpp rdma/pinner.cpp rdma/rdma_link.cpp
+          os/descriptor.cpp os/fork.cpp os/process.cpp os/socket.cpp os/thread.cpp
+          rdma/connection.cpp rdma/device.cpp rdma/library.cpp rdma/pinner.cpp rdma/rdma_link.cpp
           tcp/tcp_link.cpp tcp/outbox.cpp
   PUBLIC Threads::Threads
-  PRIVATE Boost::url fmt::fmt PkgConfig::nvme PkgConfig::verbs)
+  PRIVATE Boost::url fmt::fmt ${CMAKE_DL_LIBS})
+# Only their headers: libnvme supplies types, and rdma-core is loaded at run time.
+target_include_directories(crowfly_fabric SYSTEM PUBLIC ${nvme_INCLUDE_DIRS} PRIVATE ${verbs_INCLUDE_DIRS})

@@ -14,12 +14,14 @@
 namespace crowfly::fabric {
 namespace {
 
+constexpr std::chrono::milliseconds kStopCheckInterval{50};
+
 void run_whole(Queue& queue, const Command& command) {
   if (!is_well_formed(command, queue.limits())) throw Error("a " + describe(command) + " is not in whole blocks");
   std::vector<Completion> completions;
   queue.submit(command);
   for (queue.poll(completions); completions.empty(); queue.poll(completions)) {
-    wait_for(queue.descriptor(), POLLIN, Clock::time_point::max());
+    wait_for(queue.descriptor(), POLLIN, Clock::now() + kStopCheckInterval);
   }
   if (completions.front().outcome != Outcome::done) throw Error(completions.front().cause);
 }

@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <stdexcept>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -77,6 +78,10 @@ class Queue {
   // Call it after submitting, and whenever descriptor() is readable.
   virtual void poll(std::vector<Completion>& completions) = 0;
 
+  // Sends the rest of every read with this tag to memory of the queue's own, so that nothing touches their buffers any
+  // more. They complete as usual. False, with nothing changed, if the transport cannot.
+  virtual bool divert_reads(void* /*tag*/) { return false; }
+
   // Readable (level-triggered) when poll() has work to do, timers included. The same for the queue's whole life.
   virtual int descriptor() const = 0;
 
@@ -92,6 +97,7 @@ struct ConnectOptions {
   // timeout, because a buffer cannot be taken back from a system call.
   std::chrono::milliseconds command_timeout{30'000};
   std::chrono::milliseconds keep_alive_timeout{30'000};
+  std::stop_token stop;  // Ends the connecting; later, it breaks the queue at its next poll(). `block` ignores it.
 };
 
 // Blocks for at most about connect_timeout. Throws Error.

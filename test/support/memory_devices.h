@@ -21,6 +21,8 @@ struct MemoryDevice {
   std::vector<std::byte> bytes;
   std::vector<std::byte> flushed;
   bool reachable = true;
+  bool silent = false;  // Its commands wait.
+  int commands_waiting = 0;
   int commands_until_fault = -1;
   fabric::Outcome fault = fabric::Outcome::unknown;
   int connections = 0;
@@ -56,6 +58,7 @@ class MemoryQueue : public fabric::Queue {
 
   // One command at a time, the newest first, since nothing may rely on their order.
   void poll(std::vector<fabric::Completion>& completions) override {
+    if (is_silent()) return std::this_thread::sleep_for(std::chrono::milliseconds(1));
     for (bool more = !commands_.empty(); more; more = !failure_.empty() && !commands_.empty()) {
       completions.push_back({commands_.back().tag, run(commands_.back()), "an injected fault"});
       commands_.pop_back();
@@ -64,6 +67,12 @@ class MemoryQueue : public fabric::Queue {
   }
 
  private:
+  bool is_silent() {
+    const std::lock_guard lock(device_.mutex);
+    device_.commands_waiting = static_cast<int>(commands_.size());
+    return device_.silent;
+  }
+
   fabric::Outcome run(const fabric::Command& command) {
     const std::lock_guard lock(device_.mutex);
     const bool is_counting = failure_.empty() && device_.commands_until_fault >= 0;

@@ -13,6 +13,7 @@ constexpr uint64_t kUnitBytes = layout::kStripeUnitBytes;
 constexpr uint64_t kMaxWriteBytes = 4 << 20;
 constexpr uint64_t kMaxBytesInFlight = 32 << 20;
 constexpr uint64_t kLeastStepBytes = 32 << 20;
+constexpr std::chrono::milliseconds kStopCheckInterval{50};
 
 bool is_full(const Error& error) { return error.code() == "InsufficientStorage"; }
 
@@ -43,7 +44,8 @@ BlobUpload::BlobUpload(Context& context, const PutRequest& request, PartOf part)
       request_(request),
       part_(std::move(part)),
       effort_{request.stop},
-      subject_(object_url(request.bucket, request.key)) {}
+      subject_(object_url(request.bucket, request.key)),
+      writer_(request.stop) {}
 
 std::unique_ptr<BlobUpload> BlobUpload::open(Context& context, const PutRequest& request, const PartOf& part) {
   context.devices.list({request.stop});
@@ -62,7 +64,7 @@ BlobUpload::~BlobUpload() {
   for (const Write& write : in_flight_) {
     if (write.done.valid()) write.done.wait();
   }
-  if (reservation_ && !committed_) reservation_->release(writer_.devices_in_doubt());
+  if (reservation_ && !committed_) reservation_->release(writer_.devices_in_doubt(), effort_.stop);
 }
 
 void BlobUpload::reserve(uint64_t bytes) {
@@ -127,6 +129,7 @@ void BlobUpload::connect(const DeviceSet& devices) {
   std::vector<Opened> channels;
   std::optional<Detour> detour;
   for (std::future<Opened>& opening : openings) {
+    while (opening.wait_for(kStopCheckInterval) != std::future_status::ready) throw_if_stopped(effort_.stop);
     try {
       channels.push_back(opening.get());
     } catch (const engine::Error& error) {
@@ -170,6 +173,7 @@ void BlobUpload::send(std::span<const std::byte> bytes, std::vector<std::byte> c
 }
 
 void BlobUpload::await(std::future<void> done) try { done.get(); } catch (const engine::Error& error) {
+  throw_if_stopped(effort_.stop);
   // A lease that ran out closes the channels, and is then the cause.
   reservation_->require_lease(effort_);
   const std::string message = subject_ + ": " + error.what();

@@ -2,8 +2,9 @@
 
 namespace crowfly::client {
 
-BlockRead::BlockRead(Context& context, SnapshotPtr snapshot, uint64_t offset, std::span<std::byte> buffer)
-    : context_(context), snapshot_(std::move(snapshot)), offset_(offset), buffer_(buffer) {
+BlockRead::BlockRead(Context& context, SnapshotPtr snapshot, uint64_t offset, std::span<std::byte> buffer,
+                     std::stop_token stop)
+    : context_(context), snapshot_(std::move(snapshot)), offset_(offset), buffer_(buffer), stop_(std::move(stop)) {
   start();
 }
 
@@ -12,18 +13,22 @@ BlockRead::~BlockRead() {
 }
 
 void BlockRead::start() {
-  devices_ = context_.devices.list({});
+  devices_ = context_.devices.list({stop_});
   const auto promise = std::make_shared<std::promise<Outcome>>();
   outcome_ = promise->get_future();
-  context_.devices.engine().read({snapshot_, &snapshot_->reply.layout}, offset_, buffer_,
-                                 [promise, &clock = *context_.clock](const std::exception_ptr& error) {
-                                   promise->set_value({error, clock.now()});
-                                 });
+  context_.devices.engine().read(
+      {snapshot_, &snapshot_->reply.layout}, offset_, buffer_,
+      [promise, &clock = *context_.clock](const std::exception_ptr& error) {
+        promise->set_value({error, clock.now()});
+      },
+      stop_);
 }
 
-void BlockRead::settle(const Effort& effort) {
+void BlockRead::settle() {
+  const Effort effort{stop_};
   for (bool first_try = true;; first_try = false) {
     const Outcome outcome = outcome_.get();
+    if (outcome.error) throw_if_stopped(stop_);
     // Before any error is looked at: a checksum that fails after the blocks were reused is no sign of damage.
     context_.snapshots.cover(snapshot_, outcome.completed_at, effort);
     if (context_.devices.list(effort)->cluster.id != snapshot_->reply.cluster.id) {

@@ -11,15 +11,15 @@ namespace crowfly::client {
 // A range of a snapshot on its way from the devices. Destroying it waits until nothing touches the buffer.
 class BlockRead {
  public:
-  // Starts the read. Requires a range within the object.
-  BlockRead(Context& context, SnapshotPtr snapshot, uint64_t offset, std::span<std::byte> buffer);
+  // Starts the read. Requires a range within the object. After a stop, neither settle() nor destruction takes long.
+  BlockRead(Context& context, SnapshotPtr snapshot, uint64_t offset, std::span<std::byte> buffer, std::stop_token stop);
   BlockRead(const BlockRead&) = delete;
   BlockRead& operator=(const BlockRead&) = delete;
   ~BlockRead();
 
   // Returns once the buffer holds verified bytes that a lease covers. Throws Error, or Detour if a device is out of
   // reach. At most once.
-  void settle(const Effort& effort);
+  void settle();
 
   uint64_t offset() const { return offset_; }
   std::span<std::byte> buffer() const { return buffer_; }
@@ -36,6 +36,7 @@ class BlockRead {
   const SnapshotPtr snapshot_;
   const uint64_t offset_;
   const std::span<std::byte> buffer_;
+  const std::stop_token stop_;
   std::shared_ptr<const layout::DeviceList> devices_;  // As they were when it started.
   std::future<Outcome> outcome_;
 };

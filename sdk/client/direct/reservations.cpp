@@ -93,10 +93,12 @@ void Reservation::end_writes(const std::vector<layout::DeviceId>& in_doubt) {
   channels_.clear();
 }
 
-void Reservation::release(const std::vector<layout::DeviceId>& in_doubt) noexcept {
+void Reservation::release(const std::vector<layout::DeviceId>& in_doubt, const std::stop_token& stop) noexcept {
   try {
     end_writes(in_doubt);
-    post(service_, "release", layout::ReleaseRequest{blob_, in_doubt}, subject_, brief_effort());
+    clean_up(stop, [&](const Effort& effort) {
+      post(service_, "release", layout::ReleaseRequest{blob_, in_doubt}, subject_, effort);
+    });
   } catch (const std::exception& error) {
     service_.journal().log(
         LogLevel::warning,

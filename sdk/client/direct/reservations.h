@@ -37,7 +37,7 @@ class Reservation {
 
   // Requires that nothing is in flight. From then on, the end of the lease closes no channel, as others share them.
   void end_writes(const std::vector<layout::DeviceId>& in_doubt);
-  void release(const std::vector<layout::DeviceId>& in_doubt) noexcept;
+  void release(const std::vector<layout::DeviceId>& in_doubt, const std::stop_token& stop) noexcept;
 
  private:
   layout::Grant extend(layout::ExtendRequest request, const Effort& effort);

@@ -13,6 +13,7 @@
 #include "crowfly/error.h"
 #include "layout/messages.h"
 #include "sdk/client/http/stream.h"
+#include "sdk/fabric/os/fork.h"
 
 namespace crowfly::client {
 namespace {
@@ -167,7 +168,11 @@ class Pool : public Http {
   Pool(Endpoint endpoint, const Config& config)
       : endpoint_(std::move(endpoint)),
         trust_(endpoint_.tls ? std::make_unique<Trust>(config.ca_bundle, config.verify_tls) : nullptr),
-        connect_timeout_(config.connect_timeout) {}
+        connect_timeout_(config.connect_timeout) {
+    // The first use builds a static table, which a fork on another thread must not catch half done.
+    const fabric::NoFork no_fork;
+    http::string_to_field("server");
+  }
 
   HttpReply send(const HttpRequest& request) override {
     std::unique_ptr<Connection> connection = take_idle();

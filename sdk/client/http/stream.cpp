@@ -12,6 +12,7 @@
 
 #include "crowfly/error.h"
 #include "sdk/client/http/http.h"
+#include "sdk/client/http/openssl_call.h"
 #include "sdk/fabric/os/socket.h"
 #include "sdk/fabric/queue.h"
 
@@ -22,7 +23,22 @@ using Stage = HttpFailure::Stage;
 
 constexpr std::chrono::milliseconds kStopCheckInterval{100};
 
+// Makes a call that does not block, with the thread's errors cleared.
+template <class Call>
+int attempt(const Call& call) {
+  const OpenSslCall calling;
+  ERR_clear_error();
+  return call();
+}
+
+template <auto release, class Object>
+void release_openssl(Object* object) {
+  const OpenSslCall releasing;
+  release(object);
+}
+
 std::string tls_cause() {
+  const OpenSslCall call;
   const unsigned long code = ERR_peek_error();
   ERR_clear_error();
   if (ERR_SYSTEM_ERROR(code)) return std::generic_category().message(ERR_GET_REASON(code));
@@ -51,23 +67,26 @@ const BIO_METHOD* quiet_writer() {
   return kMethod;
 }
 
-fabric::Descriptor connect(const Endpoint& endpoint, std::chrono::milliseconds timeout) try {
-  const auto addresses = fabric::resolve(endpoint.host, endpoint.port, fabric::Clock::now() + timeout);
+fabric::Descriptor connect(const Endpoint& endpoint, const Patience& patience) try {
+  const auto& [timeout, stop] = patience;
+  const auto addresses = fabric::resolve(endpoint.host, endpoint.port, fabric::Clock::now() + timeout, stop);
   for (size_t i = 0; i + 1 < addresses.size(); ++i) {
     try {
-      return fabric::connect_tcp(addresses[i], fabric::Clock::now() + timeout);
+      return fabric::connect_tcp(addresses[i], fabric::Clock::now() + timeout, stop);
     } catch (const fabric::Error&) {
       continue;
     }
   }
-  return fabric::connect_tcp(addresses.back(), fabric::Clock::now() + timeout);
+  return fabric::connect_tcp(addresses.back(), fabric::Clock::now() + timeout, stop);
 } catch (const fabric::Error& error) {
   throw HttpFailure(Stage::unsent, error.what());
 }
 
 }  // namespace
 
-Trust::Trust(const std::string& ca_bundle, bool verifies) : context_(SSL_CTX_new(TLS_client_method()), SSL_CTX_free) {
+Trust::Trust(const std::string& ca_bundle, bool verifies) : context_(nullptr, release_openssl<SSL_CTX_free>) {
+  const OpenSslCall call;
+  context_.reset(SSL_CTX_new(TLS_client_method()));
   if (!context_) throw Error(ErrorKind::network, "cannot start TLS: " + tls_cause());
   SSL_CTX_set_min_proto_version(get(), TLS1_2_VERSION);
   SSL_CTX_set_mode(get(), SSL_MODE_ENABLE_PARTIAL_WRITE);
@@ -81,13 +100,16 @@ Trust::Trust(const std::string& ca_bundle, bool verifies) : context_(SSL_CTX_new
 }
 
 Stream::Stream(const Endpoint& endpoint, const Trust* trust, const Patience& patience)
-    : socket_(connect(endpoint, patience.timeout)), tls_(nullptr, SSL_free) {
-  if (trust != nullptr) start_tls(endpoint, *trust, patience);
+    : socket_(connect(endpoint, patience)), tls_(nullptr, release_openssl<SSL_free>) {
+  if (trust == nullptr) return;
+  set_up_tls(endpoint, *trust);
+  shake_hands(patience);
 }
 
 Stream::~Stream() = default;
 
-void Stream::start_tls(const Endpoint& endpoint, const Trust& trust, const Patience& patience) {
+void Stream::set_up_tls(const Endpoint& endpoint, const Trust& trust) {
+  const OpenSslCall call;
   tls_.reset(SSL_new(trust.get()));
   BIO* writer = tls_ ? BIO_new(quiet_writer()) : nullptr;
   if (writer == nullptr) throw HttpFailure(Stage::unsent, tls_cause());
@@ -101,9 +123,11 @@ void Stream::start_tls(const Endpoint& endpoint, const Trust& trust, const Patie
   if (!is_address && (SSL_set1_host(tls_.get(), host) != 1 || SSL_set_tlsext_host_name(tls_.get(), host) != 1)) {
     throw HttpFailure(Stage::untrusted, "TLS cannot check this host name");
   }
+}
+
+void Stream::shake_hands(const Patience& patience) {
   try {
-    ERR_clear_error();
-    for (int result = 0; (result = SSL_connect(tls_.get())) != 1;) {
+    for (int result = 0; (result = attempt([this] { return SSL_connect(tls_.get()); })) != 1;) {
       if (!wait_for_tls(result, patience)) throw HttpFailure(Stage::unsent, "the server closed the connection");
     }
   } catch (const HttpFailure& failure) {
@@ -147,8 +171,7 @@ void Stream::write(std::span<const std::byte> bytes, const Patience& patience) {
   while (!bytes.empty()) {
     size_t sent = 0;
     if (tls_) {
-      ERR_clear_error();
-      const int result = SSL_write_ex(tls_.get(), bytes.data(), bytes.size(), &sent);
+      const int result = attempt([&] { return SSL_write_ex(tls_.get(), bytes.data(), bytes.size(), &sent); });
       if (result != 1 && !wait_for_tls(result, patience)) {
         throw HttpFailure(Stage::sent, "the server closed the connection");
       }
@@ -165,9 +188,8 @@ void Stream::write(std::span<const std::byte> bytes, const Patience& patience) {
 size_t Stream::read_some(std::span<std::byte> room, const Patience& patience) {
   while (true) {
     if (tls_) {
-      ERR_clear_error();
       size_t count = 0;
-      const int result = SSL_read_ex(tls_.get(), room.data(), room.size(), &count);
+      const int result = attempt([&] { return SSL_read_ex(tls_.get(), room.data(), room.size(), &count); });
       if (result == 1 || !wait_for_tls(result, patience)) return count;
     } else {
       if (const ssize_t count = recv(socket_.get(), room.data(), room.size(), 0); count >= 0) return count;

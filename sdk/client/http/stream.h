@@ -45,7 +45,8 @@ class Stream {
   bool is_quiet() const;
 
  private:
-  void start_tls(const Endpoint& endpoint, const Trust& trust, const Patience& patience);
+  void set_up_tls(const Endpoint& endpoint, const Trust& trust);
+  void shake_hands(const Patience& patience);
   void wait(short events, const Patience& patience) const;
   // Waits for what a TLS call that returned `result` needs. False if the peer has closed.
   bool wait_for_tls(int result, const Patience& patience) const;

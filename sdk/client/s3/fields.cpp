@@ -11,6 +11,7 @@
 #include "crowfly/error.h"
 #include "layout/checksum.h"
 #include "layout/text.h"
+#include "sdk/fabric/os/fork.h"
 #include "sdk/sigv4/sigv4.h"
 
 namespace crowfly::client {
@@ -31,6 +32,7 @@ constexpr std::array<std::pair<const char*, std::string Attributes::*>, 6> kAttr
 }};
 
 Time parse_time(const char* text, const char* format) {
+  const fabric::NoFork no_fork;  // For the static, and the lock that timegm takes.
   static const locale_t kEnglish = newlocale(LC_ALL_MASK, "C", nullptr);
   std::tm parts{};
   if (strptime_l(text, format, &parts, kEnglish) == nullptr) return {};
@@ -106,6 +108,7 @@ RetentionText retention_text(LockMode mode, Time retain_until) {
   if (mode == LockMode::none) return {};
   const auto until = std::chrono::floor<std::chrono::milliseconds>(retain_until.time_since_epoch());
   const auto seconds = std::chrono::floor<std::chrono::seconds>(until);
+  const fabric::NoFork no_fork;  // gmtime takes a lock.
   return {mode == LockMode::governance ? "GOVERNANCE" : "COMPLIANCE",
           fmt::format("{:%Y-%m-%dT%H:%M:%S}.{:03}Z", fmt::gmtime(seconds.count()), (until - seconds).count())};
 }

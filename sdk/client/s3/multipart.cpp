@@ -85,7 +85,7 @@ void abort_multipart_upload(Service& service, const MultipartUpload& upload, con
 OwnedUpload::~OwnedUpload() {
   if (completed_) return;
   try {
-    abort_multipart_upload(service_, upload_, brief_effort());
+    clean_up(stop_, [this](const Effort& effort) { abort_multipart_upload(service_, upload_, effort); });
   } catch (const std::exception& error) {
     service_.journal().log(LogLevel::warning, fmt::format("could not abort the multipart upload {}, which may keep "
                                                           "its space until it is aborted: {}",

@@ -50,7 +50,7 @@ void abort_multipart_upload(Service& service, const MultipartUpload& upload, con
 class OwnedUpload {
  public:
   OwnedUpload(Service& service, const CreateUploadRequest& request)
-      : service_(service), upload_(create_multipart_upload(service, request)) {}
+      : service_(service), stop_(request.stop), upload_(create_multipart_upload(service, request)) {}
   OwnedUpload(Service& service, const PutRequest& whole)
       : OwnedUpload(service, CreateUploadRequest{whole.bucket, whole.key, whole.attributes, whole.stop, whole.tags,
                                                  whole.lock}) {}
@@ -63,6 +63,7 @@ class OwnedUpload {
 
  private:
   Service& service_;
+  const std::stop_token stop_;
   const MultipartUpload upload_;
   bool completed_ = false;
 };

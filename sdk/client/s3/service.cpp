@@ -7,6 +7,7 @@
 #include <random>
 
 #include "layout/text.h"
+#include "sdk/client/http/openssl_call.h"
 
 namespace crowfly::client {
 namespace {
@@ -28,11 +29,10 @@ bool is_error_document(const std::string& body) {
 }
 
 std::string code_of_status(int status) {
-  static const std::map<int, std::string> kCodes{{304, "NotModified"},        {400, "BadRequest"},
-                                                 {403, "Forbidden"},          {404, "NotFound"},
-                                                 {412, "PreconditionFailed"}, {416, "InvalidRange"}};
-  const auto found = kCodes.find(status);
-  return found == kCodes.end() ? fmt::format("Http{}", status) : found->second;
+  const std::map<int, std::string> codes{{304, "NotModified"}, {400, "BadRequest"},         {403, "Forbidden"},
+                                         {404, "NotFound"},    {412, "PreconditionFailed"}, {416, "InvalidRange"}};
+  const auto found = codes.find(status);
+  return found == codes.end() ? fmt::format("Http{}", status) : found->second;
 }
 
 // The server, or a proxy, cannot tell how far the request got.
@@ -48,6 +48,15 @@ bool is_passing(const Error& error) {
 void check_bucket(const std::string& bucket) {
   if (bucket.empty() || bucket == "." || bucket == ".." || bucket.find('/') != std::string::npos) {
     throw Error(ErrorKind::invalid_argument, "\"" + bucket + "\" is not a bucket's name");
+  }
+}
+
+void clean_up(const std::stop_token& stop, const std::function<void(const Effort&)>& send) {
+  try {
+    send({stop, 2, std::chrono::seconds(5)});
+  } catch (const Error&) {
+    if (!stop.stop_requested()) throw;
+    send({.attempts = 1, .stall_timeout = milliseconds(400)});
   }
 }
 
@@ -155,6 +164,7 @@ HttpReply Service::ask(Call& call) {
 
 HttpRequest Service::sign(const Call& call) {
   const Credentials keys = config_.credentials_provider ? config_.credentials_provider() : config_.credentials;
+  const OpenSslCall signing;  // Which also covers the lock that gmtime takes.
   const std::string time = fmt::format("{:%Y%m%dT%H%M%SZ}", fmt::gmtime(std::time(nullptr)));
   const std::string payload_hash = !call.sign_body     ? std::string(sigv4::kUnsignedPayload)
                                    : call.body.empty() ? std::string(sigv4::kEmptyPayload)

@@ -30,8 +30,9 @@ struct Effort {
   std::chrono::milliseconds stall_timeout{};
 };
 
-// For giving up what a failed or cancelled call had begun, which must not keep its caller long.
-inline Effort brief_effort() { return {.attempts = 2, .stall_timeout = std::chrono::seconds(5)}; }
+// For giving up what a failed or cancelled call had begun, which must not keep its caller long. A stop makes the
+// wait for an answer shorter still, but never keeps the request from being sent. `send` must be safe to repeat.
+void clean_up(const std::stop_token& stop, const std::function<void(const Effort&)>& send);
 
 struct Call {
   // These throw as check_names() does.

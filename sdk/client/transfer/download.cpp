@@ -70,21 +70,23 @@ std::optional<uint64_t> length_asked(const GetRequest& request, uint64_t size) {
 // Reads a range of one snapshot, some windows ahead of what has been delivered.
 class ReadAhead {
  public:
-  ReadAhead(Context& context, SnapshotPtr snapshot, uint64_t offset, uint64_t length, Delivery& delivery)
+  ReadAhead(Context& context, SnapshotPtr snapshot, uint64_t offset, uint64_t length, Delivery& delivery,
+            std::stop_token stop)
       : context_(context),
         snapshot_(std::move(snapshot)),
         pin_(context.snapshots, snapshot_),
         delivery_(delivery),
+        stop_(std::move(stop)),
         start_(offset),
         end_(offset + length),
         next_(offset) {
     fill();
   }
 
-  void deliver_all(const Effort& effort) {
+  void deliver_all() {
     for (; !reads_.empty(); reads_.pop_front(), fill()) {
-      throw_if_stopped(effort.stop);
-      reads_.front().settle(effort);
+      throw_if_stopped(stop_);
+      reads_.front().settle();
       delivery_.deliver(reads_.front().buffer());
     }
   }
@@ -94,7 +96,7 @@ class ReadAhead {
     while (next_ < end_ && reads_.size() < kWindowsInFlight) {
       // Windows end on multiples of their size, so that they seldom split a chunk.
       const uint64_t bytes = std::min(end_ - next_, kWindowBytes - next_ % kWindowBytes);
-      reads_.emplace_back(context_, snapshot_, next_, room(bytes));
+      reads_.emplace_back(context_, snapshot_, next_, room(bytes), stop_);
       next_ += bytes;
     }
   }
@@ -110,6 +112,7 @@ class ReadAhead {
   const SnapshotPtr snapshot_;
   const Snapshots::Pin pin_;
   Delivery& delivery_;
+  const std::stop_token stop_;
   const uint64_t start_;
   const uint64_t end_;
   uint64_t next_;
@@ -125,7 +128,9 @@ void read_direct(Context& context, const GetRequest& request, Delivery& delivery
   const SnapshotPtr known = context.snapshots.cached(request.bucket, request.key, request.version_id);
   if (known && request.conditions.if_none_match.empty()) {
     const auto length = length_asked(request, known->info.size);
-    if (length && delivery.has_room_for(*length)) reads.emplace(context, known, request.offset, *length, delivery);
+    if (length && delivery.has_room_for(*length)) {
+      reads.emplace(context, known, request.offset, *length, delivery, request.stop);
+    }
   }
   snapshot =
       context.snapshots.resolve({request.bucket, request.key, request.conditions, request.version_id}, known, effort);
@@ -139,8 +144,8 @@ void read_direct(Context& context, const GetRequest& request, Delivery& delivery
                 "InvalidRange", 416);
   }
   delivery.expect(length);
-  if (!reads) reads.emplace(context, snapshot, request.offset, *length, delivery);
-  reads->deliver_all(effort);
+  if (!reads) reads.emplace(context, snapshot, request.offset, *length, delivery, request.stop);
+  reads->deliver_all();
 }
 
 GetResult read_plain(Context& context, const GetRequest& request, const ObjectInfo* settled, Delivery& delivery) {

@@ -25,12 +25,13 @@ class OpenObject::Batch : public Operation {
         context_(*object_->context_),
         waiting_(ranges.begin(), ranges.end()),
         is_direct_(direct),
+        stop_(stop),
         pass_on_stop_(stop, [this] { abandoned_.request_stop(); }) {}
 
   ~Batch() override {
     abandoned_.request_stop();
     for (const std::future<void>& read : plain_) {
-      if (read.valid()) read.wait();
+      if (read.valid()) context_.tasks.await(read);
     }
   }
 
@@ -39,7 +40,7 @@ class OpenObject::Batch : public Operation {
       const ReadRange& range = waiting_.front();
       if (range.buffer.empty()) continue;
       if (is_direct_) {
-        direct_.emplace_back(context_, object_->snapshot_, range.offset, range.buffer);
+        direct_.emplace_back(context_, object_->snapshot_, range.offset, range.buffer, stop_);
       } else {
         start_plain(range);
       }
@@ -50,13 +51,16 @@ class OpenObject::Batch : public Operation {
     for (; !direct_.empty(); direct_.pop_front(), start_more()) {
       BlockRead& read = direct_.front();
       try {
-        read.settle({abandoned_.get_token()});
+        read.settle();
       } catch (const Detour& detour) {
         if (std::exchange(is_direct_, false)) context_.fallbacks.take(Direction::read, detour);
         start_plain({read.offset(), read.buffer()});
       }
     }
-    for (; !plain_.empty(); plain_.pop_front(), start_more()) plain_.front().get();
+    for (; !plain_.empty(); plain_.pop_front(), start_more()) {
+      context_.tasks.await(plain_.front());
+      plain_.front().get();
+    }
   }
 
  private:
@@ -65,18 +69,21 @@ class OpenObject::Batch : public Operation {
     request.version_id = object_->version_id_;
     request.stop = abandoned_.get_token();
     std::future<void>& read = plain_.emplace_back();
-    read = context_.tasks.submit([&context = context_, &info = object_->info_, request = std::move(request),
-                                  buffer = range.buffer] {
-      if (download_plain(context, request, info, buffer).bytes != buffer.size()) {
-        throw Error(ErrorKind::protocol, object_url(request.bucket, request.key) + ": the server sent too few bytes");
-      }
-    });
+    read = context_.tasks.submit(
+        [&context = context_, &info = object_->info_, request = std::move(request), buffer = range.buffer] {
+          if (download_plain(context, request, info, buffer).bytes != buffer.size()) {
+            throw Error(ErrorKind::protocol,
+                        object_url(request.bucket, request.key) + ": the server sent too few bytes");
+          }
+        },
+        abandoned_.get_token());
   }
 
   const std::shared_ptr<OpenObject> object_;
   Context& context_;
   std::deque<ReadRange> waiting_;
   bool is_direct_;
+  const std::stop_token stop_;
   std::stop_source abandoned_;
   const std::stop_callback<std::function<void()>> pass_on_stop_;
   std::deque<BlockRead> direct_;
@@ -88,7 +95,8 @@ OpenObject::OpenObject(std::shared_ptr<Context> context, const ObjectRequest& re
   check_names(bucket_, key_);
   if (context_->fallbacks.try_direct(Direction::read)) {
     try {
-      snapshot_ = context_->snapshots.resolve(request, context_->snapshots.cached(bucket_, key_, version_id_), {});
+      snapshot_ =
+          context_->snapshots.resolve(request, context_->snapshots.cached(bucket_, key_, version_id_), {request.stop});
       pin_.emplace(context_->snapshots, snapshot_);
     } catch (const Detour& detour) {
       context_->fallbacks.take(Direction::read, detour);

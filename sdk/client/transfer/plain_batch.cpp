@@ -38,15 +38,19 @@ std::vector<std::optional<ObjectInfo>> head_all(Context& context, const BatchReq
   };
   // The tasks use this frame, so all must end before anything is thrown.
   struct Lanes {
+    TaskPool& tasks;
     std::vector<std::future<void>> running;
     ~Lanes() {
       for (const std::future<void>& lane : running) {
-        if (lane.valid()) lane.wait();
+        if (lane.valid()) tasks.await(lane);
       }
     }
-  } lanes{std::vector<std::future<void>>(std::min(kHeadsInFlight, found.size()))};
-  for (std::future<void>& lane : lanes.running) lane = context.tasks.submit(run);
-  for (std::future<void>& lane : lanes.running) lane.get();
+  } lanes{context.tasks, std::vector<std::future<void>>(std::min(kHeadsInFlight, found.size()))};
+  for (std::future<void>& lane : lanes.running) lane = context.tasks.submit(run, request.stop);
+  for (std::future<void>& lane : lanes.running) {
+    context.tasks.await(lane);
+    lane.get();
+  }
   return found;
 }
 

@@ -19,7 +19,7 @@ class PlainUpload : public Upload {
   ~PlainUpload() override {
     stop_.request_stop();
     for (const Sending& sending : in_flight_) {
-      if (sending.done.valid()) sending.done.wait();
+      if (sending.done.valid()) context_.tasks.await(sending.done);
     }
   }
 
@@ -66,13 +66,14 @@ class PlainUpload : public Upload {
     Sending& sending = in_flight_.emplace_back(Sending{std::exchange(filling_, std::move(spare))});
     Part& part = parts_.emplace_back();
     const UploadPartRequest request{upload_->get(), static_cast<unsigned>(parts_.size()), stop_.get_token()};
-    sending.done = context_.tasks.submit([&service = context_.service, request, &bytes = sending.bytes, &part] {
-      part = s3::upload_part(service, request, bytes);
-    });
+    sending.done = context_.tasks.submit([&service = context_.service, request, &bytes = sending.bytes,
+                                          &part] { part = s3::upload_part(service, request, bytes); },
+                                         request.stop);
   }
 
   // Returns its buffer.
   std::vector<std::byte> await_oldest() {
+    context_.tasks.await(in_flight_.front().done);
     in_flight_.front().done.get();
     std::vector<std::byte> bytes = std::move(in_flight_.front().bytes);
     in_flight_.pop_front();

@@ -49,6 +49,16 @@ class ControllerQueue final : public Queue {
     association_.io->send(capsule, command.data);
   }
 
+  bool divert_reads(void* tag) override {
+    if (!failure_.empty()) return true;
+    for (uint32_t index = 0; index < slots_.size(); ++index) {
+      const Slot& slot = slots_[index];
+      const bool is_meant = slot.in_flight && slot.command.tag == tag && slot.command.opcode == Opcode::read;
+      if (is_meant && !association_.io->divert_read(index)) return false;
+    }
+    return true;
+  }
+
   void poll(std::vector<Completion>& completions) override {
     if (failure_.empty()) {
       try {
@@ -80,6 +90,7 @@ class ControllerQueue final : public Queue {
   }
 
   void advance() {
+    if (options_.stop.stop_requested()) throw Error("cancelled");
     association_.io->poll(replies_);
     const auto now = Clock::now();
     const bool tick_is_due = now >= next_tick_;

@@ -68,13 +68,16 @@ class Handshake {
  private:
   // Tries each of the host's addresses, with an equal share of the time that is left.
   Endpoint open_admin_link() {
-    const std::vector<Endpoint> endpoints = resolve(address_.host, address_.port, deadline_);
+    const std::vector<Endpoint> endpoints = resolve(address_.host, address_.port, deadline_, options_.stop);
     for (size_t index = 0;; ++index) {
       const auto now = Clock::now();
       const auto share = (deadline_ - now) / static_cast<int>(endpoints.size() - index);
       try {
-        result_.admin =
-            connector_({.endpoint = endpoints[index], .entries = nvme::kAdminEntries, .deadline = now + share}, set_);
+        result_.admin = connector_({.endpoint = endpoints[index],
+                                    .entries = nvme::kAdminEntries,
+                                    .deadline = now + share,
+                                    .stop = options_.stop},
+                                   set_);
         return endpoints[index];
       } catch (const Error&) {
         if (index + 1 == endpoints.size()) throw;
@@ -94,7 +97,8 @@ class Handshake {
                     .controller_id = result_.controller.id,
                     .entries = depth + 1,
                     .in_capsule_bytes = static_cast<uint32_t>(std::min<uint64_t>(in_capsule_bytes, UINT32_MAX)),
-                    .deadline = deadline_},
+                    .deadline = deadline_,
+                    .stop = options_.stop},
                    set_);
     result_.limits.depth = result_.io->entries() - 1;
     result_.limits.advice = result_.io->advice();
@@ -173,7 +177,7 @@ class Handshake {
       }
       if (!replies.empty()) break;
       if (Clock::now() >= deadline_) throw Error(step + " timed out");
-      wait_for(set_.descriptor(), POLLIN, deadline_);
+      wait_for(set_.descriptor(), POLLIN, deadline_, options_.stop);
     }
     if (!replies.front().refusal.empty()) throw Error(step + " failed: " + replies.front().refusal);
     return replies.front().response;

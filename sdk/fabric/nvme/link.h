@@ -34,6 +34,9 @@ class Link {
   // Queues a command, whose data descriptor the link fills in. Does no I/O.
   virtual void send(const nvme::Capsule& capsule, std::span<std::byte> data) = 0;
 
+  // As Queue::divert_reads, for one read in flight. A link can do it for all or for none.
+  virtual bool divert_read(uint32_t /*slot*/) { return false; }
+
   // Makes progress without blocking, and appends replies, only ever to commands in flight. Throws Error if the link
   // broke; what it appended before that still counts.
   virtual void poll(std::vector<Reply>& replies) = 0;
@@ -46,6 +49,7 @@ struct LinkRequest {
   uint32_t entries = 0;
   uint32_t in_capsule_bytes = 0;  // What the target takes inside a write's capsule.
   Clock::time_point deadline;
+  std::stop_token stop;
 };
 
 // Connects a link, which keeps the set readable while its poll() has work. Throws Error.

@@ -3,9 +3,71 @@
 #include <fmt/core.h>
 #include <libnvme.h>
 
+#include <algorithm>
 #include <string_view>
 
 namespace crowfly::fabric::nvme {
+namespace {
+
+struct Named {
+  Status status;
+  std::string_view name;
+};
+
+constexpr Status path_status(uint8_t code) { return NVME_SCT_PATH << 8 | code; }
+
+// Those that the commands of this host can get.
+constexpr auto kStatuses = std::to_array<Named>({
+    {NVME_SC_INVALID_OPCODE, "Invalid Command Opcode"},
+    {NVME_SC_INVALID_FIELD, "Invalid Field in Command"},
+    {NVME_SC_CMDID_CONFLICT, "Command ID Conflict"},
+    {NVME_SC_DATA_XFER_ERROR, "Data Transfer Error"},
+    {NVME_SC_POWER_LOSS, "Commands Aborted due to Power Loss Notification"},
+    {NVME_SC_INTERNAL, "Internal Error"},
+    {NVME_SC_ABORT_REQ, "Command Abort Requested"},
+    {NVME_SC_ABORT_QUEUE, "Command Aborted due to SQ Deletion"},
+    {NVME_SC_INVALID_NS, "Invalid Namespace or Format"},
+    {NVME_SC_CMD_SEQ_ERROR, "Command Sequence Error"},
+    {NVME_SC_SGL_INVALID_DATA, "Data SGL Length Invalid"},
+    {NVME_SC_SGL_INVALID_TYPE, "SGL Descriptor Type Invalid"},
+    {NVME_SC_AWU_EXCEEDED, "Atomic Write Unit Exceeded"},
+    {NVME_SC_OP_DENIED, "Operation Denied"},
+    {NVME_SC_SGL_INVALID_OFFSET, "SGL Offset Invalid"},
+    {NVME_SC_HOSTID_FORMAT, "Host Identifier Inconsistent Format"},
+    {NVME_SC_KAT_EXPIRED, "Keep Alive Timer Expired"},
+    {NVME_SC_KAT_INVALID, "Keep Alive Timeout Invalid"},
+    {NVME_SC_SANITIZE_IN_PROGRESS, "Sanitize In Progress"},
+    {NVME_SC_NS_WRITE_PROTECTED, "Namespace is Write Protected"},
+    {NVME_SC_CMD_INTERRUPTED, "Command Interrupted"},
+    {NVME_SC_TRAN_TPORT_ERROR, "Transient Transport Error"},
+    {NVME_SC_LBA_RANGE, "LBA Out of Range"},
+    {NVME_SC_CAP_EXCEEDED, "Capacity Exceeded"},
+    {NVME_SC_NS_NOT_READY, "Namespace Not Ready"},
+    {NVME_SC_RESERVATION_CONFLICT, "Reservation Conflict"},
+    {NVME_SC_FORMAT_IN_PROGRESS, "Format In Progress"},
+    {specific_status(NVME_SC_READ_ONLY), "Attempted Write to Read Only Range"},
+    {media_status(NVME_SC_WRITE_FAULT), "Write Fault"},
+    {media_status(NVME_SC_READ_ERROR), "Unrecovered Read Error"},
+    {media_status(NVME_SC_GUARD_CHECK), "End-to-end Guard Check Error"},
+    {media_status(NVME_SC_ACCESS_DENIED), "Access Denied"},
+    {media_status(NVME_SC_UNWRITTEN_BLOCK), "Deallocated or Unwritten Logical Block"},
+    {path_status(NVME_SC_ANA_INTERNAL_PATH_ERROR), "Internal Path Error"},
+    {path_status(NVME_SC_ANA_PERSISTENT_LOSS), "Asymmetric Access Persistent Loss"},
+    {path_status(NVME_SC_ANA_INACCESSIBLE), "Asymmetric Access Inaccessible"},
+    {path_status(NVME_SC_ANA_TRANSITION), "Asymmetric Access Transition"},
+    {path_status(NVME_SC_CTRL_PATH_ERROR), "Controller Pathing Error"},
+});
+
+constexpr auto kFabricsStatuses = std::to_array<Named>({
+    {specific_status(NVME_SC_CONNECT_FORMAT), "Incompatible Format"},
+    {specific_status(NVME_SC_CONNECT_CTRL_BUSY), "Controller Busy"},
+    {specific_status(NVME_SC_CONNECT_INVALID_PARAM), "Connect Invalid Parameters"},
+    {specific_status(NVME_SC_CONNECT_RESTART_DISC), "Connect Restart Discovery"},
+    {specific_status(NVME_SC_CONNECT_INVALID_HOST), "Connect Invalid Host"},
+    {specific_status(NVME_SC_AUTH_REQUIRED), "Authentication Required"},
+});
+
+}  // namespace
 
 Capsule connect_command(uint16_t queue_id, uint32_t entries, uint32_t keep_alive_ms) {
   return {.opcode = nvme_admin_fabrics,
@@ -40,9 +102,10 @@ Capsule transfer_command(nvme_io_opcode opcode, uint32_t nsid, uint64_t first_bl
 }
 
 std::string describe(Status status, bool of_fabrics_command) {
-  // The library's text is a name, a colon and a long explanation.
-  const std::string_view text = nvme_status_to_string(status, of_fabrics_command);
-  return fmt::format("{} (NVMe status {:#x})", text.substr(0, text.find(':')), status);
+  const std::span<const Named> names =
+      status >> 8 == NVME_SCT_CMD_SPECIFIC && of_fabrics_command ? std::span<const Named>(kFabricsStatuses) : kStatuses;
+  const auto found = std::ranges::find(names, status, &Named::status);
+  return fmt::format("{} (NVMe status {:#x})", found == names.end() ? "An uncommon error" : found->name, status);
 }
 
 }  // namespace crowfly::fabric::nvme

@@ -7,8 +7,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <optional>
 #include <system_error>
 
+#include "sdk/fabric/os/fork.h"
 #include "sdk/fabric/queue.h"
 
 namespace crowfly::fabric {
@@ -40,14 +43,29 @@ Descriptor::Descriptor(int number, std::string_view what) : number_(number) {
 }
 
 Descriptor::~Descriptor() {
-  if (number_ >= 0) close(number_);
+  if (number_ < 0) return;
+  std::optional<NoFork> no_fork;
+  if (is_withheld_) {
+    no_fork.emplace();
+    stop_withholding(number_);
+  }
+  close(number_);
 }
 
-bool wait_for(int descriptor, short events, Clock::time_point deadline) {
-  pollfd request{.fd = descriptor, .events = events};
+void Descriptor::withhold() {
+  withhold_from_children(number_);
+  is_withheld_ = true;
+}
+
+bool wait_for(int descriptor, short events, Clock::time_point deadline, const std::stop_token& stop) {
+  std::optional<Flag> stopped;
+  if (stop.stop_possible()) stopped.emplace();
+  const std::stop_callback wake(stop, [&stopped] { stopped->raise(); });
+  std::array<pollfd, 2> requests{{{descriptor, events}, {stopped ? stopped->descriptor() : -1, POLLIN}}};
   for (;;) {
     const timespec left = to_timespec(std::max(deadline - Clock::now(), Clock::duration::zero()));
-    const int ready = ppoll(&request, 1, &left, nullptr);
+    const int ready = ppoll(requests.data(), requests.size(), &left, nullptr);
+    if (stop.stop_requested()) throw Error("cancelled");
     if (ready >= 0) return ready > 0;
     if (errno != EINTR) throw_system_error("cannot wait for a descriptor");
   }

@@ -3,6 +3,7 @@
 #include <cerrno>
 #include <chrono>
 #include <cstdint>
+#include <stop_token>
 #include <string_view>
 #include <utility>
 
@@ -18,21 +19,27 @@ class Descriptor {
   Descriptor() = default;
   // Takes what a system call returned. If that is -1, throws Error with `what` and errno.
   Descriptor(int number, std::string_view what);
-  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor(Descriptor&& other) noexcept
+      : number_(std::exchange(other.number_, -1)), is_withheld_(other.is_withheld_) {}
   Descriptor& operator=(Descriptor&& other) noexcept {
     std::swap(number_, other.number_);
+    std::swap(is_withheld_, other.is_withheld_);
     return *this;
   }
   ~Descriptor();
 
   int get() const { return number_; }
 
+  // No forked child gets it. One NoFork must span its opening and this call.
+  void withhold();
+
  private:
   int number_ = -1;
+  bool is_withheld_ = false;
 };
 
-// Waits for poll(2) events, an error or a hang-up. False if the deadline came first.
-bool wait_for(int descriptor, short events, Clock::time_point deadline);
+// Waits for poll(2) events, an error or a hang-up. False if the deadline came first. Throws Error on a stop.
+bool wait_for(int descriptor, short events, Clock::time_point deadline, const std::stop_token& stop = {});
 
 // Readable from raise() until lower(). Any thread may call either.
 class Flag {

@@ -5,15 +5,21 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 
+#include <algorithm>
 #include <cstring>
 #include <future>
 #include <memory>
+#include <optional>
 
+#include "sdk/fabric/os/fork.h"
 #include "sdk/fabric/os/thread.h"
 #include "sdk/fabric/queue.h"
 
 namespace crowfly::fabric {
 namespace {
+
+// A fork waits this long for a look-up. One that takes longer is waiting for the network, and holds no lock of libc's.
+constexpr std::chrono::milliseconds kBriefLookup{200};
 
 struct Lookup {
   int status = 0;
@@ -32,16 +38,11 @@ Lookup look_up(const std::string& host, uint16_t port, int flags) {
   return lookup;
 }
 
-bool is_loopback(const Endpoint& endpoint) {
-  if (endpoint.storage.ss_family == AF_INET6) {
-    return IN6_IS_ADDR_LOOPBACK(&reinterpret_cast<const sockaddr_in6*>(&endpoint.storage)->sin6_addr);
-  }
-  return ntohl(reinterpret_cast<const sockaddr_in*>(&endpoint.storage)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
-}
-
 Descriptor open_socket(const Endpoint& endpoint) {
+  const NoFork no_fork;
   Descriptor made(socket(endpoint.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
                   "cannot make a socket");
+  made.withhold();
   // Loopback has no congestion to control, and where BBR is the default its pacing timers take a quarter of the
   // reader's core. Every kernel has Reno, which does not pace. Were it refused, only speed would be lost.
   constexpr std::string_view kUnpaced = "reno";
@@ -56,27 +57,44 @@ void enable(int socket, int level, int option) {
 
 }  // namespace
 
-std::vector<Endpoint> resolve(const std::string& host, uint16_t port, Clock::time_point deadline) {
+bool is_loopback(const Endpoint& endpoint) {
+  if (endpoint.storage.ss_family == AF_INET6) {
+    return IN6_IS_ADDR_LOOPBACK(&reinterpret_cast<const sockaddr_in6*>(&endpoint.storage)->sin6_addr);
+  }
+  return ntohl(reinterpret_cast<const sockaddr_in*>(&endpoint.storage)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+}
+
+std::vector<Endpoint> resolve(const std::string& host, uint16_t port, Clock::time_point deadline,
+                              const std::stop_token& stop) {
+  std::optional<NoFork> no_fork(std::in_place);
   Lookup lookup = look_up(host, port, AI_NUMERICHOST);
   if (lookup.status == 0) return lookup.endpoints;
 
   // The resolver takes no deadline, so it runs on a thread that can be left behind.
   const auto promise = std::make_shared<std::promise<Lookup>>();
   std::future<Lookup> answer = promise->get_future();
-  start_thread("crowfly-resolve", [promise, host, port] { promise->set_value(look_up(host, port, 0)); }).detach();
-  if (answer.wait_until(deadline) != std::future_status::ready) throw Error("timed out resolving " + host);
+  const auto answered = std::make_shared<Flag>();
+  start_thread("crowfly-resolve", [promise, answered, host, port] {
+    promise->set_value(look_up(host, port, 0));
+    answered->raise();
+  }).detach();
+  wait_for(answered->descriptor(), POLLIN, std::min(deadline, Clock::now() + kBriefLookup), stop);
+  no_fork.reset();
+  if (!wait_for(answered->descriptor(), POLLIN, deadline, stop)) throw Error("timed out resolving " + host);
   lookup = answer.get();
   if (lookup.status != 0) throw Error("cannot resolve " + host + ": " + gai_strerror(lookup.status));
   return lookup.endpoints;
 }
 
-Descriptor connect_tcp(Endpoint endpoint, Clock::time_point deadline) {
+Descriptor connect_tcp(Endpoint endpoint, Clock::time_point deadline, const std::stop_token& stop) {
   Descriptor socket = open_socket(endpoint);
   send_without_delay(socket.get());
   int code = ::connect(socket.get(), endpoint.address(), endpoint.length) == 0 ? 0 : errno;
   if (code == EINPROGRESS) {
     socklen_t size = sizeof code;
-    if (!wait_for(socket.get(), POLLOUT, deadline)) throw Error("timed out connecting; check the address and route");
+    if (!wait_for(socket.get(), POLLOUT, deadline, stop)) {
+      throw Error("timed out connecting; check the address and route");
+    }
     getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &code, &size);
   }
   if (code == ECONNREFUSED) throw Error("connection refused; check that the target is running and listens there");

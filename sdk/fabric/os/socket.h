@@ -16,11 +16,14 @@ struct Endpoint {
   sockaddr* address() { return reinterpret_cast<sockaddr*>(&storage); }
 };
 
-// At least one endpoint, the preferred first. Throws Error.
-std::vector<Endpoint> resolve(const std::string& host, uint16_t port, Clock::time_point deadline);
+bool is_loopback(const Endpoint& endpoint);
 
-// A non-blocking socket that sends without delay. Throws Error.
-Descriptor connect_tcp(Endpoint endpoint, Clock::time_point deadline);
+// At least one endpoint, the preferred first. Throws Error.
+std::vector<Endpoint> resolve(const std::string& host, uint16_t port, Clock::time_point deadline,
+                              const std::stop_token& stop = {});
+
+// A non-blocking socket that sends without delay, and that no forked child gets. Throws Error.
+Descriptor connect_tcp(Endpoint endpoint, Clock::time_point deadline, const std::stop_token& stop = {});
 
 // A non-blocking socket. Throws Error.
 Descriptor listen_tcp(Endpoint endpoint);

@@ -7,7 +7,8 @@
 #include <algorithm>
 #include <climits>
 #include <cstring>
-#include <mutex>
+
+#include "sdk/fabric/rdma/device.h"
 
 namespace crowfly::fabric::rdma {
 namespace {
@@ -56,7 +57,7 @@ std::string describe(const rdma_cm_event& event) {
     case RDMA_CM_EVENT_DISCONNECTED:
       return "the target closed the connection";
     default:
-      return fmt::format("the connection failed with {} (status {})", rdma_event_str(event.event), event.status);
+      return fmt::format("the connection failed with {} (status {})", library().event_str(event.event), event.status);
   }
 }
 
@@ -68,40 +69,46 @@ int milliseconds_until(Clock::time_point deadline) {
   return std::clamp<int64_t>(std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count(), 1, INT_MAX);
 }
 
-rdma_event_channel* open_event_channel() {
-  // On kernels before 5.12, a fork would otherwise part the process from its pinned pages.
-  static std::once_flag once;
-  std::call_once(once, [] {
-    if (ibv_is_fork_initialized() == IBV_FORK_DISABLED) ibv_fork_init();
-  });
-  rdma_event_channel* channel = rdma_create_event_channel();
-  if (channel != nullptr) return channel;
+}  // namespace
+
+// The kernel ends a connection when the last copy of this descriptor closes.
+rdma_event_channel* Connection::open_event_channel() {
+  const NoFork no_fork;
+  if (rdma_event_channel* channel = library().create_event_channel()) {
+    withhold_from_children(channel->fd);
+    return channel;
+  }
   if (errno != ENODEV && errno != ENOENT && errno != ENOSYS) throw_system_error("cannot open /dev/infiniband/rdma_cm");
   throw Error("this machine has no RDMA device; check `rdma link` and /dev/infiniband, or use nvme+tcp");
 }
 
-}  // namespace
+void Connection::close_event_channel(rdma_event_channel* channel) {
+  const NoFork no_fork;
+  stop_withholding(channel->fd);
+  library().destroy_event_channel(channel);
+}
 
 Connection::Connection(const LinkRequest& request) : event_channel_(open_event_channel()) {
   stop_blocking(event_channel_->fd);
   rdma_cm_id* id = nullptr;
-  if (rdma_create_id(event_channel_.get(), &id, nullptr, RDMA_PS_TCP) != 0) throw_system_error("cannot use RDMA");
+  if (library().create_id(event_channel_.get(), &id, nullptr, RDMA_PS_TCP) != 0) throw_system_error("cannot use RDMA");
   id_.reset(id);
 
   Endpoint endpoint = request.endpoint;
-  if (rdma_resolve_addr(id, nullptr, endpoint.address(), milliseconds_until(request.deadline)) != 0) {
+  if (library().resolve_addr(id, nullptr, endpoint.address(), milliseconds_until(request.deadline)) != 0) {
     throw_system_error("no RDMA device has a route to the target");
   }
-  await(RDMA_CM_EVENT_ADDR_RESOLVED, request.deadline);
-  if (rdma_resolve_route(id, milliseconds_until(request.deadline)) != 0) {
+  await(RDMA_CM_EVENT_ADDR_RESOLVED, request);
+  if (library().resolve_route(id, milliseconds_until(request.deadline)) != 0) {
     throw_system_error("no RDMA device has a route to the target");
   }
-  await(RDMA_CM_EVENT_ROUTE_RESOLVED, request.deadline);
+  await(RDMA_CM_EVENT_ROUTE_RESOLVED, request);
 
-  domain_.reset(made(ibv_alloc_pd(id->verbs), "cannot make a protection domain"));
-  completion_channel_.reset(made(ibv_create_comp_channel(id->verbs), "cannot make a completion channel"));
+  ibv_context* context = own_context(*id);
+  domain_.reset(made(library().alloc_pd(context), "cannot make a protection domain"));
+  completion_channel_.reset(made(library().create_comp_channel(context), "cannot make a completion channel"));
   stop_blocking(completion_channel_->fd);
-  completion_queue_.reset(made(ibv_create_cq(id->verbs, 2 * request.entries, nullptr, completion_channel_.get(), 0),
+  completion_queue_.reset(made(library().create_cq(context, 2 * request.entries, nullptr, completion_channel_.get(), 0),
                                "cannot make a completion queue"));
   if (const int code = ibv_req_notify_cq(completion_queue_.get(), 0)) throw_system_error("cannot arm a queue", code);
 
@@ -111,7 +118,18 @@ Connection::Connection(const LinkRequest& request) : event_channel_(open_event_c
       .cap = {.max_send_wr = request.entries, .max_recv_wr = request.entries, .max_send_sge = 1, .max_recv_sge = 1},
       .qp_type = IBV_QPT_RC,
       .sq_sig_all = 1};
-  queue_pair_.reset(made(rdma_create_qp(id, domain(), &attributes) == 0 ? id : nullptr, "cannot make a queue pair"));
+  queue_pair_.reset(made(library().create_qp(domain(), &attributes), "cannot make a queue pair"));
+  move_to(IBV_QPS_INIT);
+}
+
+// librdmacm does this itself only for queue pairs on its own context.
+void Connection::move_to(ibv_qp_state state) {
+  ibv_qp_attr attributes{.qp_state = state};
+  int mask = 0;
+  if (library().init_qp_attr(id_.get(), &attributes, &mask) != 0) throw_system_error("cannot set up a queue pair");
+  if (const int code = library().modify_qp(queue_pair_.get(), &attributes, mask)) {
+    throw_system_error("cannot set up a queue pair", code);
+  }
 }
 
 uint32_t Connection::establish(const LinkRequest& request) {
@@ -124,9 +142,17 @@ uint32_t Connection::establish(const LinkRequest& request) {
                              .responder_resources = RDMA_MAX_RESP_RES,
                              .flow_control = 1,
                              .retry_count = kMostRetries,
-                             .rnr_retry_count = kMostRetries};
-  if (rdma_connect(id_.get(), &parameters) != 0) throw_system_error("cannot connect");
-  const ConnectReply reply = reply_in(*await(RDMA_CM_EVENT_ESTABLISHED, request.deadline));
+                             .rnr_retry_count = kMostRetries,
+                             .qp_num = queue_pair_->qp_num};
+  if (library().connect(id_.get(), &parameters) != 0) throw_system_error("cannot connect");
+  // On iWARP the kernel readies the queue pair and ends the handshake.
+  const bool is_iwarp = id_->verbs->device->transport_type == IBV_TRANSPORT_IWARP;
+  const ConnectReply reply =
+      reply_in(*await(is_iwarp ? RDMA_CM_EVENT_ESTABLISHED : RDMA_CM_EVENT_CONNECT_RESPONSE, request));
+  if (!is_iwarp) {
+    for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) move_to(state);
+    if (library().establish(id_.get()) != 0) throw_system_error("cannot connect");
+  }
   if (reply.format != 0 || reply.value < 2) throw Error("what listens there does not answer as an NVMe/RDMA target");
   return std::min<uint32_t>(request.entries, reply.value);
 }
@@ -134,24 +160,26 @@ uint32_t Connection::establish(const LinkRequest& request) {
 void Connection::post_send(uint64_t work_id, ibv_sge message) {
   ibv_send_wr work{.wr_id = work_id, .sg_list = &message, .num_sge = 1, .opcode = IBV_WR_SEND};
   ibv_send_wr* refused = nullptr;
-  if (const int code = ibv_post_send(id_->qp, &work, &refused)) throw_system_error("cannot send a command", code);
+  if (const int code = ibv_post_send(queue_pair_.get(), &work, &refused))
+    throw_system_error("cannot send a command", code);
 }
 
 void Connection::post_receive(uint64_t work_id, ibv_sge room) {
   ibv_recv_wr work{.wr_id = work_id, .sg_list = &room, .num_sge = 1};
   ibv_recv_wr* refused = nullptr;
-  if (const int code = ibv_post_recv(id_->qp, &work, &refused)) throw_system_error("cannot post a receive", code);
+  if (const int code = ibv_post_recv(queue_pair_.get(), &work, &refused))
+    throw_system_error("cannot post a receive", code);
 }
 
 // The queue is armed once for each event taken, so at most one event is ever waiting.
 void Connection::rearm() {
   ibv_cq* queue = nullptr;
   void* context = nullptr;
-  if (ibv_get_cq_event(completion_channel_.get(), &queue, &context) != 0) {
+  if (library().get_cq_event(completion_channel_.get(), &queue, &context) != 0) {
     if (errno == EAGAIN || errno == EINTR) return;
     throw_system_error("cannot read the completion channel");
   }
-  ibv_ack_cq_events(queue, 1);
+  library().ack_cq_events(queue, 1);
   if (const int code = ibv_req_notify_cq(queue, 0)) throw_system_error("cannot arm a queue", code);
 }
 
@@ -165,24 +193,26 @@ void Connection::check_still_connected() {
   if (const Event event = next_event()) throw Error(describe(*event));
 }
 
-void Connection::end_queue_pair(rdma_cm_id* id) {
-  rdma_disconnect(id);
-  rdma_destroy_qp(id);
+void Connection::close() {
+  ibv_qp_attr attributes{.qp_state = IBV_QPS_ERR};
+  library().modify_qp(queue_pair_.get(), &attributes, IBV_QP_STATE);
+  library().disconnect(id_.get());
+  queue_pair_.reset();
 }
 
 Connection::Event Connection::next_event() {
   rdma_cm_event* event = nullptr;
-  if (rdma_get_cm_event(event_channel_.get(), &event) == 0) return Event(event);
+  if (library().get_cm_event(event_channel_.get(), &event) == 0) return Event(event);
   if (errno != EAGAIN && errno != EINTR) throw_system_error("cannot read the connection's events");
   return nullptr;
 }
 
-Connection::Event Connection::await(rdma_cm_event_type expected, Clock::time_point deadline) {
+Connection::Event Connection::await(rdma_cm_event_type expected, const LinkRequest& request) {
   for (;;) {
     Event event = next_event();
     if (event && event->event != expected) throw Error(describe(*event));
     if (event) return event;
-    if (!wait_for(event_channel_->fd, POLLIN, deadline)) {
+    if (!wait_for(event_channel_->fd, POLLIN, request.deadline, request.stop)) {
       throw Error("timed out connecting over RDMA; check the address and route");
     }
   }

@@ -30,21 +30,23 @@ class Connection {
   int event_descriptor() const { return event_channel_->fd; }
 
   // From its return, the device touches no buffer on this connection's behalf.
-  void close() { queue_pair_.reset(); }
+  void close();
 
  private:
-  using Event = Owned<rdma_cm_event, rdma_ack_cm_event>;
+  using Event = Owned<rdma_cm_event, &Library::ack_cm_event>;
 
-  static void end_queue_pair(rdma_cm_id* id);
+  static rdma_event_channel* open_event_channel();
+  static void close_event_channel(rdma_event_channel* channel);
+  void move_to(ibv_qp_state state);
   Event next_event();
-  Event await(rdma_cm_event_type expected, Clock::time_point deadline);
+  Event await(rdma_cm_event_type expected, const LinkRequest& request);
 
-  Owned<rdma_event_channel, rdma_destroy_event_channel> event_channel_;
-  Owned<rdma_cm_id, rdma_destroy_id> id_;
-  Owned<ibv_pd, ibv_dealloc_pd> domain_;  // Its own, so that no other target can use its keys.
-  Owned<ibv_comp_channel, ibv_destroy_comp_channel> completion_channel_;
-  Owned<ibv_cq, ibv_destroy_cq> completion_queue_;
-  Owned<rdma_cm_id, end_queue_pair> queue_pair_;
+  Owned<rdma_event_channel, close_event_channel> event_channel_;
+  Owned<rdma_cm_id, &Library::destroy_id> id_;
+  Owned<ibv_pd, &Library::dealloc_pd> domain_;  // Its own, so that no other target can use its keys.
+  Owned<ibv_comp_channel, &Library::destroy_comp_channel> completion_channel_;
+  Owned<ibv_cq, &Library::destroy_cq> completion_queue_;
+  Owned<ibv_qp, &Library::destroy_qp> queue_pair_;
 };
 
 }  // namespace crowfly::fabric::rdma

@@ -31,7 +31,7 @@ uint64_t read_budget() {
 
 // The kernel charges whole pages.
 size_t charge_for(std::span<std::byte> buffer) {
-  static const size_t page = sysconf(_SC_PAGESIZE);
+  const size_t page = sysconf(_SC_PAGESIZE);
   return (reinterpret_cast<uintptr_t>(buffer.data()) % page + buffer.size() + page - 1) / page * page;
 }
 
@@ -54,11 +54,7 @@ struct Pinner::Ledger {
   }
 };
 
-// Never destroyed, since a queue may be closed by the destructor of another static object.
-Pinner::Ledger& Pinner::ledger() {
-  static auto* const instance = new Ledger;
-  return *instance;
-}
+Pinner::Ledger& Pinner::ledger() { return of_this_process<Ledger>(); }
 
 Pin::~Pin() {
   if (!region_) return;
@@ -93,8 +89,8 @@ std::optional<Pin> Pinner::try_pin(std::span<std::byte> buffer, bool target_writ
   lock.unlock();
 
   // Without write access, the kernel pins read-only pages too.
-  const unsigned access = target_writes ? IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_READ;
-  ibv_mr* region = ibv_reg_mr(domain_, buffer.data(), buffer.size(), access);
+  const int access = target_writes ? IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_READ;
+  ibv_mr* region = library().reg_mr(domain_, buffer.data(), buffer.size(), access);
   const int code = errno;
 
   lock.lock();

@@ -18,16 +18,15 @@ using namespace rdma;
 class RdmaLink final : public Link {
  public:
   RdmaLink(const LinkRequest& request, PollSet& set)
-      : messages_(request.entries),
-        connection_(request),
-        message_region_(made(ibv_reg_mr(connection_.domain(), messages_.data(), std::span(messages_).size_bytes(),
-                                        unsigned{IBV_ACCESS_LOCAL_WRITE}),
+      : connection_(request),
+        message_region_(made(library().reg_mr(connection_.domain(), messages_.data(),
+                                              request.entries * sizeof(Messages), IBV_ACCESS_LOCAL_WRITE),
                              "cannot register a queue's messages")),
         pinner_(connection_.domain()),
         completion_watch_(set, connection_.completion_descriptor()),
         event_watch_(set, connection_.event_descriptor()),
         turn_watch_(set, pinner_.descriptor()) {
-    for (size_t index = 0; index < messages_.size(); ++index) post_receive(index);
+    for (size_t index = 0; index < request.entries; ++index) post_receive(index);
     slots_ = std::vector<Slot>(connection_.establish(request) - 1);
   }
 
@@ -116,7 +115,7 @@ class RdmaLink final : public Link {
   void on_completion(const ibv_wc& completion, std::vector<Reply>& replies) {
     if (completion.status != IBV_WC_SUCCESS) {
       connection_.check_still_connected();
-      throw Error(std::string("the connection was lost: ") + ibv_wc_status_str(completion.status));
+      throw Error(std::string("the connection was lost: ") + library().wc_status_str(completion.status));
     }
     Slot& slot = completion.opcode == IBV_WC_SEND ? on_sent(completion) : on_received(completion);
     if (slot.in_flight || slot.is_sending) return;
@@ -142,7 +141,9 @@ class RdmaLink final : public Link {
     return slot;
   }
 
-  std::vector<Messages> messages_;
+  // In pages of their own, since on older kernels a forked child lacks every page that is registered.
+  alignas(4096) std::array<Messages, kMaxEntries> messages_;
+  static_assert(sizeof messages_ % 4096 == 0);
   Connection connection_;
   Region message_region_;
   Pinner pinner_;

@@ -1,29 +1,33 @@
 #pragma once
 
-#include <infiniband/verbs.h>
-#include <rdma/rdma_cma.h>
-
 #include <cerrno>
 #include <memory>
 #include <string>
+#include <type_traits>
 
 #include "sdk/fabric/os/descriptor.h"
 #include "sdk/fabric/queue.h"
+#include "sdk/fabric/rdma/library.h"
 
 namespace crowfly::fabric::rdma {
 
+// `release` is a function, or a member of Library.
 template <auto release>
 struct Releaser {
   template <class Object>
   void operator()(Object* object) const {
-    release(object);
+    if constexpr (std::is_member_pointer_v<decltype(release)>) {
+      (library().*release)(object);
+    } else {
+      release(object);
+    }
   }
 };
 
 template <class Object, auto release>
 using Owned = std::unique_ptr<Object, Releaser<release>>;
 
-using Region = Owned<ibv_mr, ibv_dereg_mr>;
+using Region = Owned<ibv_mr, &Library::dereg_mr>;
 
 constexpr const char* kMemlockRemedy =
     "raise the limit on locked memory (ulimit -l, LimitMEMLOCK= for systemd, --ulimit memlock=-1 for Docker)";

@@ -21,6 +21,11 @@ constexpr size_t kHeaderBytes = sizeof(TransferPdu);
 // What follows the data being received lands here first. Several small reads fit, and little of a large one.
 constexpr size_t kStagingBytes = 16 << 10;
 
+// A target on this machine sends whole pages, and some AMD processors copy from those at half speed to an address that
+// is less than this far past a page boundary, as malloc's large blocks are. Over a network no offset is worse.
+constexpr size_t kSlowSkewBytes = 32;
+constexpr size_t kSkewedStepBytes = 256 << 10;  // Stays in the cache for the move.
+
 void require(bool condition, const char* violation) {
   if (!condition) throw Error(std::string("the target broke the NVMe/TCP protocol: ") + violation);
 }
@@ -36,7 +41,18 @@ size_t receive_some(int socket, std::span<std::byte> first, std::span<std::byte>
   return 0;
 }
 
-InitializePdu initialize(int socket, Clock::time_point deadline) {
+// The same, but it receives `skew` bytes lower in memory and then moves the bytes up. It puts back what was there.
+size_t receive_skewed(int socket, std::span<std::byte> first, std::span<std::byte> second, size_t skew) {
+  std::byte* lower = first.data() - skew;
+  std::array<std::byte, kSlowSkewBytes> borrowed;
+  std::memcpy(borrowed.data(), lower, skew);
+  const size_t received = receive_some(socket, {lower, first.size()}, second);
+  std::memmove(first.data(), lower, std::min(received, first.size()));
+  std::memcpy(lower, borrowed.data(), skew);
+  return received;
+}
+
+InitializePdu initialize(int socket, const LinkRequest& link) {
   const InitializePdu request{.header = header_for<InitializePdu>(PduType::initialize_request)};
   if (::send(socket, &request, sizeof request, MSG_NOSIGNAL) != sizeof request) {
     throw_system_error("the connection was lost");
@@ -44,7 +60,9 @@ InitializePdu initialize(int socket, Clock::time_point deadline) {
   InitializePdu answer;
   const std::span<std::byte> bytes = nvme::bytes_of(answer);
   for (size_t have = 0; have < bytes.size();) {
-    if (!wait_for(socket, POLLIN, deadline)) throw Error("timed out waiting for an NVMe/TCP greeting; check the port");
+    if (!wait_for(socket, POLLIN, link.deadline, link.stop)) {
+      throw Error("timed out waiting for an NVMe/TCP greeting; check the port");
+    }
     have += receive_some(socket, bytes.subspan(have), {});
     if (have > 0 && answer.header.type != PduType::initialize_response) {
       throw Error("what listens there does not answer as an NVMe/TCP target; check the port");
@@ -61,8 +79,9 @@ class TcpLink final : public Link {
  public:
   TcpLink(Descriptor socket, const LinkRequest& request, PollSet& set)
       : socket_(std::move(socket)),
-        agreed_(initialize(socket_.get(), request.deadline)),
+        agreed_(initialize(socket_.get(), request)),
         in_capsule_bytes_(request.in_capsule_bytes),
+        is_local_(is_loopback(request.endpoint)),
         watch_(set, socket_.get()),
         slots_(request.entries - 1) {}
 
@@ -87,6 +106,13 @@ class TcpLink final : public Link {
     pdu.capsule.sgl.length = data.size();
     pdu.capsule.sgl.type = inside.empty() ? nvme::SglType::transport : nvme::SglType::in_capsule;
     outbox_.add(pdu, inside, slot.unsent_pdus);
+  }
+
+  bool divert_read(uint32_t index) override {
+    if (!discarded_) discarded_ = std::make_unique_for_overwrite<std::byte[]>(kMaxTransferBytes);
+    slots_[index].data = {discarded_.get(), slots_[index].data.size()};
+    if (slot_of(incoming_pdu_.command_id) == index) incoming_ = {discarded_.get(), incoming_.size()};
+    return true;
   }
 
   void poll(std::vector<Reply>& replies) override {
@@ -117,9 +143,15 @@ class TcpLink final : public Link {
   void receive(std::vector<Reply>& replies) {
     completed_bytes_ = 0;
     for (size_t total = 0; completed_bytes_ < kBytesPerPoll && total < 2 * kBytesPerPoll;) {
-      const auto direct = padding_bytes_ == 0 ? incoming_ : std::span<std::byte>();
-      const auto spare = std::span(staging_).subspan(staged_bytes_);
-      const size_t received = receive_some(socket_.get(), direct, spare);
+      auto direct = padding_bytes_ == 0 ? incoming_ : std::span<std::byte>();
+      auto spare = std::span(staging_).subspan(staged_bytes_);
+      const size_t skew = direct.empty() ? 0 : slow_skew();
+      if (skew > 0 && direct.size() > kSkewedStepBytes) {
+        direct = direct.first(kSkewedStepBytes);
+        spare = {};
+      }
+      const size_t received =
+          skew > 0 ? receive_skewed(socket_.get(), direct, spare, skew) : receive_some(socket_.get(), direct, spare);
       const size_t landed = std::min(received, direct.size());
       if (landed > 0) took_data(landed, replies);
       staged_bytes_ += received - landed;
@@ -127,6 +159,13 @@ class TcpLink final : public Link {
       if (received < direct.size() + spare.size()) return;
       total += received;
     }
+  }
+
+  // Of the incoming data's buffer. Zero if that is not slow, or too little of it lies before the data to borrow.
+  size_t slow_skew() const {
+    const std::byte* start = slots_[slot_of(incoming_pdu_.command_id)].data.data();
+    const size_t skew = reinterpret_cast<uintptr_t>(start) % 4096;
+    return is_local_ && skew < kSlowSkewBytes && incoming_.data() >= start + skew ? skew : 0;
   }
 
   void parse_staged(std::vector<Reply>& replies) {
@@ -228,9 +267,11 @@ class TcpLink final : public Link {
   Descriptor socket_;
   const InitializePdu agreed_;
   const uint32_t in_capsule_bytes_;
+  const bool is_local_;
   Watch watch_;
   std::vector<Slot> slots_;
   Outbox outbox_;
+  std::unique_ptr<std::byte[]> discarded_;  // Where diverted reads land.
 
   TransferPdu incoming_pdu_;
   size_t padding_bytes_ = 0;       // Still to skip before its data.
@@ -243,7 +284,7 @@ class TcpLink final : public Link {
 }  // namespace
 
 std::unique_ptr<Link> connect_tcp_link(const LinkRequest& request, PollSet& set) {
-  return open_tcp_link(connect_tcp(request.endpoint, request.deadline), request, set);
+  return open_tcp_link(connect_tcp(request.endpoint, request.deadline, request.stop), request, set);
 }
 
 std::unique_ptr<Link> open_tcp_link(Descriptor socket, const LinkRequest& request, PollSet& set) {

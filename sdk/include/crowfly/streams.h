@@ -56,8 +56,8 @@ class Reader {
   void read(uint64_t offset, std::span<std::byte> buffer) const;
   // Starts the first 256 reads; wait() starts any others. The buffers must not overlap. `ranges` itself is copied.
   Pending read_async(std::span<const ReadRange> ranges) const;
-  // Once `stop` is triggered, waiting for the Pending, or destroying it, takes under a second whatever the network
-  // does. wait() then throws ErrorKind::cancelled, unless every read had ended.
+  // Once `stop` is triggered, waiting for the Pending, or destroying it, takes about a second at most, even if a device
+  // or the server is silent. wait() then throws ErrorKind::cancelled, unless every read had ended.
   Pending read_async(std::span<const ReadRange> ranges, const std::stop_token& stop) const;
 
  private:

@@ -52,22 +52,7 @@ void Tap::lose_next_reply(const std::string& route) {
   after_next(route, [](HttpReply&) { throw HttpFailure(HttpFailure::Stage::sent, "the reply was lost"); });
 }
 
-GatewayProcess::GatewayProcess(std::string lease, std::string size) : lease_(std::move(lease)), size_(std::move(size)) {
-  start();
-  client(Path::gateway).create_bucket({"bucket"});
-}
-
-GatewayProcess::~GatewayProcess() { stop(); }
-
-void GatewayProcess::restart() {
-  stop();
-  start();
-}
-
-void GatewayProcess::start() {
-  std::vector<std::string> arguments{CROWFLY_GATEWAY, "--data",      folder_.path(), "--listen",
-                                     address_,        "--lease",     lease_,         "--embedded-size",
-                                     size_,           "--log-level", "error"};
+ServerProcess::ServerProcess(std::vector<std::string> arguments) {
   std::vector<std::string> variables{std::string("CROWFLY_ROOT_ACCESS_KEY=") + kAccessKey,
                                      std::string("CROWFLY_ROOT_SECRET_KEY=") + kSecretKey};
   for (char** entry = environ; *entry != nullptr; ++entry) {
@@ -91,16 +76,43 @@ void GatewayProcess::start() {
   REQUIRE(process_ > 0);
   std::string line;
   for (char letter = 0; read(output.get(), &letter, 1) == 1 && letter != '\n';) line += letter;
-  REQUIRE_THAT(line, has_text("serving http://"));
-  address_ = line.substr(line.find("//") + 2);
+  constexpr std::string_view kBeforeUrl = "serving ";
+  REQUIRE_THAT(line, has_text(std::string(kBeforeUrl)));
+  url_ = line.substr(line.find(kBeforeUrl) + kBeforeUrl.size());
 }
 
-void GatewayProcess::stop() {
-  if (process_ <= 0) return;
+ServerProcess::~ServerProcess() {
+  kill(process_, SIGCONT);
   kill(process_, SIGTERM);
   int status = -1;
-  waitpid(std::exchange(process_, -1), &status, 0);
+  waitpid(process_, &status, 0);
   CHECK(status == 0);
+}
+
+void ServerProcess::freeze() const {
+  kill(process_, SIGSTOP);
+  waitpid(process_, nullptr, WUNTRACED);
+}
+
+void ServerProcess::thaw() const { kill(process_, SIGCONT); }
+
+GatewayProcess::GatewayProcess(std::string lease, std::string size, std::string target)
+    : lease_(std::move(lease)), size_(std::move(size)), target_(std::move(target)) {
+  start();
+  client(Path::gateway).create_bucket({"bucket"});
+}
+
+void GatewayProcess::restart() {
+  process_.reset();
+  start();
+}
+
+void GatewayProcess::start() {
+  std::vector<std::string> arguments{CROWFLY_GATEWAY, "--data", folder_.path(), "--listen", address_,
+                                     "--lease",       lease_,   "--log-level",  "error"};
+  arguments.emplace_back(target_.empty() ? "--embedded-size" : "--target");
+  arguments.push_back(target_.empty() ? size_ : target_);
+  address_ = process_.emplace(std::move(arguments)).url().substr(std::string_view("http://").size());
 }
 
 Tapped GatewayProcess::connect(Config config, client::Surroundings surroundings) const {

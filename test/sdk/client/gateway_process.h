@@ -42,13 +42,30 @@ struct Tapped {
   Client s3;
 };
 
-// It has an embedded device, and a bucket named "bucket".
+// One of the real servers, from when it has printed its URL. It must stop cleanly.
+class ServerProcess {
+ public:
+  explicit ServerProcess(std::vector<std::string> arguments);
+  ServerProcess(const ServerProcess&) = delete;
+  ServerProcess& operator=(const ServerProcess&) = delete;
+  ~ServerProcess();
+
+  const std::string& url() const { return url_; }
+  void freeze() const;
+  void thaw() const;
+
+ private:
+  pid_t process_ = -1;
+  std::string url_;
+};
+
+// It has a bucket named "bucket", and unless it is given a target, an embedded device.
 class GatewayProcess {
  public:
-  explicit GatewayProcess(std::string lease = "30s", std::string size = "512MiB");
-  ~GatewayProcess();
+  explicit GatewayProcess(std::string lease = "30s", std::string size = "512MiB", std::string target = {});
 
   void restart();
+  const ServerProcess& process() const { return *process_; }
   Tapped connect(Config config = {}, client::Surroundings surroundings = {}) const;
   Client client(Path path) const { return connect({.path = path}).s3; }
 
@@ -58,13 +75,13 @@ class GatewayProcess {
 
  private:
   void start();
-  void stop();
 
   const ScratchFolder folder_;
   const std::string lease_;
   const std::string size_;
+  const std::string target_;
   std::string address_ = "127.0.0.1:0";
-  pid_t process_ = -1;
+  std::optional<ServerProcess> process_;
 };
 
 void wait_until(const std::function<bool()>& condition);

@@ -8,11 +8,16 @@ crowfly_test(client-gateway
   SOURCES ${CMAKE_CURRENT_LIST_DIR}/gateway_process.cpp ${CMAKE_CURRENT_LIST_DIR}/objects_test.cpp
           ${CMAKE_CURRENT_LIST_DIR}/reading_test.cpp ${CMAKE_CURRENT_LIST_DIR}/writing_test.cpp
           ${CMAKE_CURRENT_LIST_DIR}/batch_leases_test.cpp ${CMAKE_CURRENT_LIST_DIR}/batches_test.cpp
-          ${CMAKE_CURRENT_LIST_DIR}/versions_test.cpp
+          ${CMAKE_CURRENT_LIST_DIR}/versions_test.cpp ${CMAKE_CURRENT_LIST_DIR}/stops_test.cpp
   LIBRARIES crowfly_client)
-target_compile_definitions(client-gateway-test PRIVATE CROWFLY_GATEWAY="$<TARGET_FILE:crowfly-gateway>")
-add_dependencies(client-gateway-test crowfly-gateway)
+target_compile_definitions(client-gateway-test PRIVATE CROWFLY_GATEWAY="$<TARGET_FILE:crowfly-gateway>"
+                                                       CROWFLY_TARGET="$<TARGET_FILE:crowfly-target>")
+add_dependencies(client-gateway-test crowfly-gateway crowfly-target)
 
 # For test/e2e/test_model.py.
 add_executable(crowfly-sdk-driver ${CMAKE_CURRENT_LIST_DIR}/sdk_driver.cpp)
 target_link_libraries(crowfly-sdk-driver PRIVATE Crowfly::crowfly nlohmann_json::nlohmann_json)
+
+# For test/e2e/test_forks.py, and the guest.
+add_executable(crowfly-fork-driver ${CMAKE_CURRENT_LIST_DIR}/fork_driver.cpp)
+target_link_libraries(crowfly-fork-driver PRIVATE Crowfly::crowfly Threads::Threads)

@@ -36,6 +36,7 @@ Result wait_for(Start start) {
 
 struct Rig {
   test::MemoryDevices devices{3, 12 << 20};
+  std::stop_source stop;  // Of the writer.
   std::optional<engine::Engine> engine;
   std::optional<engine::BlobWriter> writer;
   std::shared_ptr<layout::Layout> layout;
@@ -61,7 +62,7 @@ struct Rig {
 
   // Segments of `segment_bytes`, striped over all devices, for at least `bytes`.
   void reserve(uint64_t bytes, uint64_t segment_bytes = 8 << 20) {
-    writer.emplace();
+    writer.emplace(stop.get_token());
     for (uint64_t first = layout::kLabelAreaBlocks; writer->capacity() < bytes;) {
       const auto demand = layout::segment_demand(segment_bytes, 3);
       std::vector<layout::Extent> offers;
@@ -104,6 +105,18 @@ struct Rig {
     return failed;
   }
   Result read(const Bytes& object) { return read(object, 0, object.size()); }
+
+  void silence(uint32_t n, bool silent) {
+    devices.with(n, [silent](MemoryDevice& one) {
+      one.silent = silent;
+      one.commands_waiting = 0;
+    });
+  }
+
+  void stop_once_waiting_on(uint32_t n) {
+    CHECK(test::eventually([&] { return devices.with(n, [](MemoryDevice& one) { return one.commands_waiting; }); }));
+    stop.request_stop();
+  }
 
   int open_connections() {
     int open = 0;
@@ -250,4 +263,67 @@ TEST_CASE_METHOD(Rig, "idle controllers make way for new ones past the cap") {
   restart(options);
   for (uint64_t unit = 0; unit < 3; ++unit) REQUIRE(!read(bytes, unit << 20, 10));
   CHECK(open_connections() == 2);
+}
+
+TEST_CASE_METHOD(Rig, "a stopped read that cannot be taken back closes a silent controller, and others start again") {
+  engine::Options options = devices.engine_options();
+  options.threads = 1;
+  restart(options);
+  const Bytes bytes = store(layout::kChunkBytes);
+  silence(1, true);
+  Bytes stopped(bytes.size());
+  Bytes other(bytes.size());
+  std::promise<bool> other_failed;
+  engine->read(layout, 0, other, [&](const std::exception_ptr& error) { other_failed.set_value(error != nullptr); });
+  CHECK(wait_for([&](const engine::Done& done) {
+          engine->read(layout, 0, stopped, done, stop.get_token());
+          test::eventually(
+              [&] { return devices.with(1, [](MemoryDevice& one) { return one.commands_waiting == 2; }); });
+          stop.request_stop();
+        }) == Fault::cancelled);
+  silence(1, false);
+  CHECK_FALSE(other_failed.get_future().get());
+  CHECK((other == bytes));
+  CHECK((stopped == Bytes(bytes.size())));
+  CHECK(devices.with(1, [](MemoryDevice& one) { return one.connections; }) == 2);
+}
+
+TEST_CASE_METHOD(Rig, "a stopped write leaves in doubt only a device that stays silent") {
+  const bool stays_silent = GENERATE(false, true);
+  engine::Options options = devices.engine_options(16 << 10);
+  options.stop_grace = stays_silent ? 100ms : std::chrono::milliseconds(1h);
+  restart(options);
+  const Bytes bytes(6 << 20);
+  reserve(bytes.size());
+  const auto second = channel(DeviceId{2});
+  std::promise<void> others_ended;
+  writer->write(0, std::span(bytes).first(1 << 20), [&](const std::exception_ptr&) { others_ended.set_value(); });
+  others_ended.get_future().wait();
+  silence(2, true);
+  CHECK(wait_for([&](const engine::Done& done) {
+          writer->write(1 << 20, std::span(bytes).first(1 << 20), done);
+          stop_once_waiting_on(2);
+          if (stays_silent) return;
+          std::this_thread::sleep_for(200ms);  // Only so that the stop is likely to be seen first.
+          silence(2, false);
+        }).value_or(Fault::cancelled) == Fault::cancelled);
+  CHECK(second->broken() == stays_silent);
+  CHECK(writer->devices_in_doubt() == (stays_silent ? std::vector{DeviceId{2}} : std::vector<DeviceId>{}));
+  CHECK(open_connections() == (stays_silent ? 2 : 3));
+}
+
+TEST_CASE_METHOD(Rig, "a stop ends the wait for a flush, and closes nothing") {
+  const Bytes bytes(4096);
+  reserve(bytes.size());
+  REQUIRE(!wait_for([&](const engine::Done& done) { writer->write(0, bytes, done); }));
+  silence(1, true);
+  CHECK(wait_for([&](const engine::Done& done) {
+          writer->finish(bytes.size(), done);
+          stop_once_waiting_on(1);
+        }) == Fault::cancelled);
+  CHECK(writer->devices_in_doubt().empty());
+  silence(1, false);
+  stop = {};
+  store(4096);
+  CHECK(devices.with(1, [](MemoryDevice& one) { return one.connections; }) == 1);
 }

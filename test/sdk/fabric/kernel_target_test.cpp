@@ -138,6 +138,10 @@ TEST_CASE("a closed queue's controller goes at once") {
   CHECK(eventually([&] { return is_gone(path_to("TCP_1"), controller); }));
 }
 
+TEST_CASE("a forked child does not keep its parent's controller on the Linux target") {
+  CHECK(controller_goes_with_its_process(path_to(GENERATE("RDMA_1", "TCP_1")), path_to("TCP_1")));
+}
+
 TEST_CASE("removing the port under load completes every command once") {
   const fabric::Address address = path_to(GENERATE("RDMA_2", "TCP_2"));
   const fs::path offer = offer_of(address);

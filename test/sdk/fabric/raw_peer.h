@@ -2,6 +2,9 @@
 
 // NVMe/TCP spoken by hand, so that tests can say what our host and target never would.
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <bit>
 
@@ -126,6 +129,32 @@ inline bool is_gone(const fabric::Address& address, const fabric::Controller& co
                              std::to_string(result));
   }
   return result == 0x10010;
+}
+
+// A process connects, forks a child that lives on, and ends without closing anything, as if it were killed.
+inline bool controller_goes_with_its_process(const fabric::Address& address, const fabric::Address& over_tcp) {
+  const std::string host_nqn = "nqn.2026-01.io.crowfly:parent";
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) fabric::throw_system_error("no sockets");
+  const fabric::Descriptor ours(ends[0], "no socket");
+  const pid_t parent = fork();
+  if (parent == 0) {
+    close(ours.get());
+    try {
+      const auto queue = fabric::connect(address, {.host_nqn = host_nqn, .keep_alive_timeout = std::chrono::hours(1)});
+      uint16_t id = queue->controller().id;
+      // The child names the controller, and idles until the test closes its end.
+      const bool failed = fork() == 0 && (write(ends[1], &id, sizeof id) < 0 || read(ends[1], &id, sizeof id) < 0);
+      _exit(failed ? 1 : 0);
+    } catch (const fabric::Error&) {
+      _exit(1);
+    }
+  }
+  close(ends[1]);
+  fabric::Controller controller{host_nqn};
+  const bool connected = read(ours.get(), &controller.id, sizeof controller.id) == sizeof controller.id;
+  waitpid(parent, nullptr, 0);
+  return connected && eventually([&] { return is_gone(over_tcp, controller); });
 }
 
 // The silent controller has twice the timeout of the polled one, so its end shows that keep-alives saved the other.

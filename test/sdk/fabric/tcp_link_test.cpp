@@ -55,6 +55,51 @@ struct TwoCommands {
 
 }  // namespace
 
+TEST_CASE_METHOD(TwoCommands, "a diverted read completes, and touches its buffer no more") {
+  const Bytes pdu = data_pdu(read, 0, 8192, kFinal);
+  const size_t arrived = GENERATE(0U, 10U, 24U, 1000U);
+  Completions completions;
+  if (arrived > 0) relay.io().send(Bytes(pdu.begin(), pdu.begin() + arrived));
+  poll_until(relay.queue(), completions, [&] { return arrived <= 24 || memory[8192] != kGuard; });
+  REQUIRE(relay.queue().divert_reads(nullptr));
+  std::ranges::fill(memory, kGuard);
+  relay.io().send(Bytes(pdu.begin() + arrived, pdu.end()));
+  CHECK(await(relay.queue(), 1).front().outcome == Outcome::done);
+  CHECK(same(memory, Bytes(memory.size(), kGuard)));
+}
+
+TEST_CASE("a read lands whole, and nowhere else, at every offset just past a page boundary") {
+  const ServedFile served;
+  const auto queue = fabric::connect(served.over_tcp);
+  Bytes data = random_bytes(kMiB, 3);
+  fabric::run(*queue, {Opcode::write, 0, data});
+  Bytes memory(kMiB + 3 * 4096);
+  const size_t boundary = 8192 - reinterpret_cast<uintptr_t>(memory.data()) % 4096;
+  for (size_t skew = 0; skew <= 33; ++skew) {
+    CAPTURE(skew);
+    std::memset(memory.data(), std::to_integer<int>(kGuard), memory.size());
+    Bytes expected = memory;
+    std::memcpy(&expected[boundary + skew], data.data(), kMiB);
+    fabric::run(*queue, {Opcode::read, 0, std::span(memory).subspan(boundary + skew, kMiB)});
+    REQUIRE(same(memory, expected));
+  }
+}
+
+TEST_CASE("a forked child does not keep its parent's controller") {
+  const ServedFile served;
+  CHECK(controller_goes_with_its_process(served.over_tcp, served.over_tcp));
+}
+
+TEST_CASE("a stop ends a connection attempt that hangs") {
+  const Listener listener;
+  std::stop_source stop;
+  const fabric::ConnectOptions options{.connect_timeout = 1h, .stop = stop.get_token()};
+  auto connecting = std::async(std::launch::async, fabric::connect, listener.address(), options);
+  const RawSocket silent = listener.accept();
+  stop.request_stop();
+  CHECK_THROWS_WITH(connecting.get(), has_text("cancelled"));
+}
+
 TEST_CASE_METHOD(TwoCommands, "a target that breaks the protocol breaks the queue, and no memory") {
   const auto with_header = [&](tcp::Header header) { return pdu_bytes(tcp::TransferPdu{header, read, 0, 0, 8192}); };
   const std::vector<std::pair<Bytes, std::string>> cases{

@@ -1,0 +1,20 @@
+#include "sdk/client/http/openssl_call.h"
+
+#include <openssl/crypto.h>
+
+namespace crowfly::client {
+namespace {
+
+// OpenSSL frees a thread's state as the thread ends, under a lock. This runs first, and leaves it nothing to do.
+struct ThreadEnd {
+  ~ThreadEnd() {
+    const fabric::NoFork no_fork;
+    OPENSSL_thread_stop();
+  }
+};
+
+}  // namespace
+
+OpenSslCall::OpenSslCall() { thread_local const ThreadEnd kThreadEnd; }
+
+}  // namespace crowfly::client

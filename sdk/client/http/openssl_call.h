@@ -1,0 +1,17 @@
+#pragma once
+
+#include "sdk/fabric/os/fork.h"
+
+namespace crowfly::client {
+
+// Keeps a fork from catching one of OpenSSL's locks held, for which a child would wait for ever. Wrap each call that
+// may take one, and never a wait.
+class OpenSslCall {
+ public:
+  OpenSslCall();
+
+ private:
+  fabric::NoFork no_fork_;
+};
+
+}  // namespace crowfly::client

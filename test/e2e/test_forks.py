@@ -1,0 +1,21 @@
+"""The C++ SDK in forked children, and the libraries that it needs."""
+
+import os
+import subprocess
+
+import pytest
+from harness.objects import Bucket
+from harness.process import program
+
+
+@pytest.mark.skipif("TSAN_OPTIONS" in os.environ, reason="the sanitizers cannot follow a fork among threads")
+def test_children_forked_under_load_work_and_leave_their_parent_unharmed(either_gateway):
+    command = [program("crowfly-fork-driver"), Bucket(either_gateway).name, "25", "tcp"]
+    ended = subprocess.run(command, env=either_gateway.client_environment(), capture_output=True, text=True, check=False)
+    assert (ended.returncode, ended.stderr) == (0, "")
+
+
+def test_the_sdk_starts_without_the_rdma_and_nvme_libraries():
+    needed = subprocess.run(["ldd", program("crowfly-fork-driver")], capture_output=True, text=True, check=True).stdout
+    assert "libcrowfly.so" in needed
+    assert [name for name in ("libibverbs", "librdmacm", "libnvme") if name in needed] == []
