@@ -1,0 +1,110 @@
+"""The objects of a checkpoint, and the rules that keep its folder loadable.
+
+1. No name of a data file is ever used twice, so metadata names the bytes of one save or nothing.
+2. A save notes the metadata's ETag before it writes anything, and commits only if that is unchanged.
+3. A data file is deleted only if it was listed before the metadata last changed, and that metadata does not name it.
+   By rule 2, the save that wrote it can no longer commit.
+"""
+
+import logging
+import re
+import uuid
+from collections.abc import Collection
+
+import torch
+from botocore.exceptions import BotoCoreError, ClientError
+from torch.distributed.checkpoint.filesystem import _StorageInfo
+
+import crowfly
+from crowfly.torch._location import Location
+from crowfly.torch._stored_tensor import StoredTensor
+
+METADATA = ".metadata"
+
+# Ours, and those of PyTorch's own writer.
+_DATA_FILE = re.compile(r"__[0-9]+_[0-9a-f]+\.distcp")
+_LOST_RACE = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
+# An attribute that we add to PyTorch's record of an item, and that PyTorch ignores. Another meaning needs another name.
+_ELEMENTS = "crowfly_elements_v1"
+
+_log = logging.getLogger("crowfly")
+
+
+def new_data_file(rank: int) -> str:
+    return f"__{rank}_{uuid.uuid4().hex}.distcp"
+
+
+def note_elements(item: _StorageInfo, start: int, tensor: torch.Tensor) -> None:
+    """Records that the tensor's elements begin `start` bytes into the item, so that a load need not look."""
+    setattr(item, _ELEMENTS, (start, tensor.dtype, tuple(tensor.shape)))
+
+
+def noted_elements(item: _StorageInfo) -> StoredTensor | None:
+    if not hasattr(item, _ELEMENTS):
+        return None
+    start, dtype, shape = getattr(item, _ELEMENTS)
+    return StoredTensor.dense(item.offset + start, dtype, shape)
+
+
+class Save:
+    """The coordinator's part in one save. It must be made before any rank writes."""
+
+    def __init__(self, folder: Location, overwrite: bool) -> None:
+        self._folder = folder
+        self._metadata = folder / METADATA
+        self._etag: str | None = None
+
+        listed = self._data_files()
+        current = self._metadata.open()
+        if current is None:
+            return
+        if not overwrite:
+            raise FileExistsError(f"{folder} already holds a checkpoint, and overwrite is False")
+        self._etag = current.etag
+        # A pickle holds its strings as they are, so there is no need to run this one.
+        metadata = current.read(0, current.size)
+        if abandoned := listed.difference(_DATA_FILE.findall(metadata.decode("latin-1"))):
+            # Bytes after a pickle's end mean nothing, but they change the ETag.
+            self._replace_metadata(metadata + uuid.uuid4().bytes)
+            self._delete(abandoned)
+
+    def commit(self, metadata: bytes, data_files: set[str]) -> None:
+        listed = self._data_files()
+        if not data_files <= listed:
+            raise self._overtaken()
+        self._replace_metadata(metadata)
+        self._delete(listed - data_files)
+
+    def _data_files(self) -> set[str]:
+        return set(filter(_DATA_FILE.fullmatch, self._folder.names()))
+
+    def _replace_metadata(self, metadata: bytes) -> None:
+        condition = {"IfMatch": self._etag} if self._etag else {"IfNoneMatch": "*"}
+        where = self._metadata
+        try:
+            self._etag = where.client.put_object(Bucket=where.bucket, Key=where.key, Body=metadata, **condition)["ETag"]
+        except (ClientError, crowfly.OutcomeUnknownError) as error:
+            if isinstance(error, ClientError) and error.response["Error"]["Code"] not in _LOST_RACE:
+                raise
+            # A request that was sent again after a lost reply finds its own work in the way.
+            current = where.open()
+            if current is None or current.read(0, current.size) != metadata:
+                if isinstance(error, ClientError):
+                    raise self._overtaken() from error
+                raise
+            self._etag = current.etag
+
+    def _overtaken(self) -> RuntimeError:
+        return RuntimeError(f"this save was not committed: something else changed {self._folder} while it ran")
+
+    def _delete(self, names: Collection[str]) -> None:
+        """What cannot be deleted costs only space, and the next save tries again."""
+        objects = [{"Key": self._folder.prefix + name} for name in sorted(names)]
+        for first in range(0, len(objects), 1000):
+            request = {"Objects": objects[first : first + 1000], "Quiet": True}
+            try:
+                problem = self._folder.client.delete_objects(Bucket=self._folder.bucket, Delete=request).get("Errors")
+            except (ClientError, BotoCoreError) as error:
+                problem = [error]
+            if problem:
+                _log.warning("could not delete the files of earlier saves in %s: %s", self._folder, problem[0])

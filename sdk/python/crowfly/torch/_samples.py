@@ -1,0 +1,85 @@
+"""The objects of a data set, as files."""
+
+import io
+import itertools
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+import crowfly
+from crowfly._batches import Entry, read_many
+from crowfly.torch._location import split_url
+
+_MOST_WHOLE_BYTES = 8 << 20
+_READ_AHEAD_BYTES = 16 << 20
+
+
+class Sample(io.BufferedIOBase):
+    """One object of a data set: a binary file that can be read and sought."""
+
+    bucket: str
+    key: str
+    size: int
+
+
+@Sample.register
+class _WholeSample(io.BytesIO):
+    bucket: str
+    key: str
+    size: int
+
+
+@Sample.register
+class _StreamedSample(crowfly.Reader):
+    bucket: str
+    key: str
+
+
+def entries_of_prefix(client: crowfly.Client, bucket: str, prefix: str) -> Iterator[Entry]:
+    for batch in client._store.listing(bucket, prefix):
+        yield from zip(itertools.repeat(batch), range(len(batch.sizes)))
+
+
+def entries_of_urls(client: crowfly.Client, urls: Iterable[str]) -> Iterator[Entry]:
+    """In order, with one request for each bucket among each 1,000."""
+    objects = map(split_url, urls)
+    while some := list(itertools.islice(objects, 1000)):
+        keys: dict[str, list[str]] = {}
+        for bucket, key in some:
+            keys.setdefault(bucket, []).append(key)
+        entries = {
+            bucket: zip(itertools.repeat(client._store.batch(bucket, of_bucket)), itertools.count())
+            for bucket, of_bucket in keys.items()
+        }
+        yield from (next(entries[bucket]) for bucket, _ in some)
+
+
+def _is_large(entry: Entry) -> bool:
+    return entry[0].sizes[entry[1]] > _MOST_WHOLE_BYTES
+
+
+def _streamed(entries: Iterable[Entry]) -> Iterator[_StreamedSample]:
+    for batch, index in entries:
+        key = batch.keys[index]
+        sample = _StreamedSample(batch.open(index), f"s3://{batch.bucket}/{key}")
+        sample.bucket, sample.key = batch.bucket, key
+        yield sample
+
+
+def _whole(entries: Iterable[Entry]) -> Iterator[_WholeSample]:
+    in_flight: deque[Entry] = deque()
+
+    def noted(entry: Entry) -> Entry:
+        in_flight.append(entry)
+        return entry
+
+    for body in read_many(map(noted, entries), _READ_AHEAD_BYTES):
+        batch, index = in_flight.popleft()
+        sample = _WholeSample(body)
+        sample.bucket, sample.key, sample.size = batch.bucket, batch.keys[index], len(body)
+        yield sample
+
+
+def read_samples(entries: Iterable[Entry]) -> Iterator[io.BufferedIOBase]:
+    """In order. Small objects are read whole and ahead of need; large ones only as far as their reader asks."""
+    for is_large, run in itertools.groupby(entries, _is_large):
+        yield from (_streamed if is_large else _whole)(run)
