@@ -95,8 +95,8 @@ class Catalog {
   // Clients' reservations.
   Future<layout::Grant> reserve(std::string access_key, layout::ReserveRequest request, DeviceChoice choice);
   Future<layout::Grant> extend(std::string access_key, layout::ExtendRequest request, DeviceChoice choice);
-  // The reservation says where the commit's NewBlob goes. Returns the ETag and version, on a retry the first ones.
-  Future<std::pair<std::string, VersionId>> commit_reservation(std::string access_key, Commit commit);
+  // The reservation says where the commit's NewBlob goes. A retry gets only the first one's ETag and version.
+  Future<Stored> commit_reservation(std::string access_key, Commit commit);
   Future<> release(std::string access_key, layout::ReleaseRequest request);
 
   // Arenas: a gateway's own reservations, each on one device. A file, which a lock fences, has no controller.

@@ -153,7 +153,7 @@ Future<layout::Grant> Catalog::extend(std::string access_key, layout::ExtendRequ
   });
 }
 
-Future<std::pair<std::string, VersionId>> Catalog::commit_reservation(std::string access_key, Commit commit) {
+Future<Stored> Catalog::commit_reservation(std::string access_key, Commit commit) {
   return database_->write([access_key = std::move(access_key),
                            commit = std::move(commit)](sql::Connection& db) mutable {
     auto& blob = std::get<NewBlob>(commit.content);
@@ -161,7 +161,7 @@ Future<std::pair<std::string, VersionId>> Catalog::commit_reservation(std::strin
     if (!reservation) {
       throw Error(Code::outcome_unknown, "There is no record of this reservation; results are kept for an hour.");
     }
-    if (reservation->etag) return std::pair(*reservation->etag, reservation->version);
+    if (reservation->etag) return Stored{Summary{.etag = *reservation->etag}, reservation->version};
     if (reservation->ended) throw reservation_ended();
     const auto recorded = steps::devices_with_controllers(db, blob.id);
     for (const layout::Segment& segment : blob.segments) {
@@ -173,10 +173,10 @@ Future<std::pair<std::string, VersionId>> Catalog::commit_reservation(std::strin
     }
     blob.reservations = {blob.id};
     commit.destination = reservation->destination;
-    const Stored stored = steps::commit(db, commit);
+    Stored stored = steps::commit(db, commit);
     steps::end_reservation(db, blob.id, {});
     db.run("UPDATE reservations SET etag = ?, version = ? WHERE id = ?", stored.summary.etag, stored.version, blob.id);
-    return std::pair(stored.summary.etag, stored.version);
+    return stored;
   });
 }
 

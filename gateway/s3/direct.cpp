@@ -8,6 +8,7 @@
 #include "gateway/s3/operations.h"
 #include "gateway/s3/payload.h"
 #include "gateway/s3/routes.h"
+#include "gateway/s3/versions.h"
 
 namespace crowfly::gateway::s3 {
 namespace {
@@ -31,10 +32,11 @@ Task<Message> receive(Call& call) {
 }
 
 template <class Message>
-void respond(Call& call, Message&& message) {
+void respond(Call& call, Message&& message, Fields headers = {}) {
   if constexpr (requires { message.lease; }) message.lease = call.services.lease;
   if constexpr (requires { message.cluster; }) message.cluster = call.services.devices.cluster;
-  call.respond({200, {{"Content-Type", "application/json"}, {"Cache-Control", "no-store"}}, encode(message)});
+  headers.insert(headers.end(), {{"Content-Type", "application/json"}, {"Cache-Control", "no-store"}});
+  call.respond({200, std::move(headers), encode(message)});
 }
 
 DeviceChoice choose_devices(Call& call) {
@@ -146,10 +148,12 @@ Task<> extend(Call& call) {
 Task<> commit(Call& call) {
   auto request = co_await receive<layout::CommitRequest>(call);
   Commit written = commit_of(std::move(request));
-  const auto committed =
+  const Stored stored =
       co_await call.services.catalog.commit_reservation(call.signature.access_key, std::move(written));
-  const auto& [etag, version] = committed;
-  respond(call, layout::CommitReply{quoted(etag), version == kNullVersion ? "" : to_text(version)});
+  Fields headers;
+  add_expiry(headers, stored.expiry);
+  const std::string version_id = stored.version == kNullVersion ? "" : to_text(stored.version);
+  respond(call, layout::CommitReply{quoted(stored.summary.etag), version_id}, std::move(headers));
 }
 
 Task<> release(Call& call) {

@@ -35,7 +35,18 @@ ObjectBatch batch_of(const std::shared_ptr<client::Context>& context, client::Ba
 
 ObjectBatch::ObjectBatch(std::shared_ptr<client::OpenBatch> batch) noexcept : batch_(std::move(batch)) {}
 
-const std::vector<ListedObject>& ObjectBatch::objects() const { return batch_->objects(); }
+size_t ObjectBatch::size() const noexcept { return batch_->contents().objects.size(); }
+
+ListedObject ObjectBatch::object(size_t index) const {
+  const layout::BatchEntry entry = batch_->entry_at(index);
+  return {std::string(entry.key), entry.size, std::string(entry.etag), Time(entry.modified_at)};
+}
+
+std::vector<ListedObject> ObjectBatch::objects() const {
+  std::vector<ListedObject> all(size());
+  for (size_t index = 0; index < all.size(); ++index) all[index] = object(index);
+  return all;
+}
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): stop tokens go by value, as in the standard library.
 Reader ObjectBatch::open(size_t index, std::stop_token stop) const { return Reader(batch_->open(index, stop)); }

@@ -171,3 +171,10 @@ def test_an_aborted_writer_takes_no_more(connect, start_gateway):
             call()
     wait_until(lambda: gateway.space("reserved") == reserved, "the space is given back")
     assert (gateway.space("quarantined"), s3.list_objects_v2(Bucket="bucket")["KeyCount"]) == (0, 0)
+
+
+def test_a_direct_write_is_told_when_it_expires(connect, gateway, bucket):
+    rule = {"ID": "old", "Status": "Enabled", "Filter": {}, "Expiration": {"Days": 3}}
+    bucket.put_bucket_lifecycle_configuration(LifecycleConfiguration={"Rules": [rule]})
+    response = connect(gateway, path="direct").put_object(Bucket=bucket.name, Key="key", Body=b"data")
+    assert response["Expiration"] == bucket.head("key")["Expiration"]

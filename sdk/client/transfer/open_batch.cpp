@@ -11,25 +11,17 @@ OpenBatch::OpenBatch(std::shared_ptr<Context> context, BatchContents contents, c
       contents_(std::move(contents)),
       lease_(context_->snapshots.batches().add(contents_, lease)) {}
 
-const std::vector<ListedObject>& OpenBatch::objects() {
-  std::call_once(listed_, [this] {
-    std::vector<ListedObject> objects(contents_.objects.size());
-    for (size_t index = 0; index < objects.size(); ++index) {
-      const layout::BatchEntry entry = contents_.objects[index];
-      objects[index] = {std::string(entry.key), entry.size, std::string(entry.etag), Time(entry.modified_at)};
-    }
-    objects_ = std::move(objects);
-  });
-  return objects_;
-}
-
-std::shared_ptr<OpenObject> OpenBatch::open(size_t index, const std::stop_token& stop) {
-  throw_if_stopped(stop);
+layout::BatchEntry OpenBatch::entry_at(size_t index) const {
   if (index >= contents_.objects.size()) {
     throw Error(ErrorKind::invalid_argument, fmt::format("s3://{}: a batch of {} objects has no index {}",
                                                          contents_.bucket, contents_.objects.size(), index));
   }
-  const layout::BatchEntry entry = contents_.objects[index];
+  return contents_.objects[index];
+}
+
+std::shared_ptr<OpenObject> OpenBatch::open(size_t index, const std::stop_token& stop) {
+  throw_if_stopped(stop);
+  const layout::BatchEntry entry = entry_at(index);
   std::string key(entry.key);
   if (entry.etag.empty()) {
     throw Error(ErrorKind::service,

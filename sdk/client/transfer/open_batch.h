@@ -1,8 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
-#include <vector>
 
 #include "sdk/client/transfer/open_object.h"
 
@@ -15,15 +13,13 @@ class OpenBatch {
   OpenBatch(std::shared_ptr<Context> context, BatchContents contents, const layout::Lease& lease = {});
 
   const BatchContents& contents() const { return contents_; }
-  const std::vector<ListedObject>& objects();
+  layout::BatchEntry entry_at(size_t index) const;  // Throws Error past the end.
   std::shared_ptr<OpenObject> open(size_t index, const std::stop_token& stop);
 
  private:
   const std::shared_ptr<Context> context_;
   const BatchContents contents_;
   const std::shared_ptr<BatchLease> lease_;
-  std::once_flag listed_;
-  std::vector<ListedObject> objects_;
 };
 
 }  // namespace crowfly::client

@@ -31,9 +31,10 @@ class ObjectBatch {
  public:
   explicit ObjectBatch(std::shared_ptr<client::OpenBatch> batch) noexcept;
 
-  // In the order asked for. A key that is not there has an empty etag. The first call builds the list, which more than
-  // doubles the batch's memory.
-  const std::vector<ListedObject>& objects() const;
+  // In the order asked for. A key that is not there has an empty etag. The batch keeps them packed, so these unpack.
+  size_t size() const noexcept;
+  ListedObject object(size_t index) const;
+  std::vector<ListedObject> objects() const;
 
   // Makes no request while the batch's lease holds; after that, one renews all the batches of its bucket.
   //

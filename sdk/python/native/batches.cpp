@@ -52,7 +52,7 @@ class Fetch {
   explicit Fetch(const std::vector<std::pair<NativeBatch*, size_t>>& entries) : flight_(std::make_unique<Flight>()) {
     auto& [items, stop] = *flight_->items;
     for (const auto& [batch, index] : entries) {
-      const Memory& body = flight_->bodies.emplace_back(Memory::new_bytes((*batch)->objects().at(index).size));
+      const Memory& body = flight_->bodies.emplace_back(Memory::new_bytes((*batch)->object(index).size));
       items.push_back({**batch, index, ReadRange{0, body.span()}});
     }
     run_blocking(stop, [&] { until_failure(items, [&](Item& item) { item.start(stop.get_token()); }); });

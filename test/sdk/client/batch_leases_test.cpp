@@ -194,7 +194,7 @@ TEST_CASE("restored batches have no lease, and one renewal revives them all") {
     batches.push_back(rig.s3.restore_batch(parent.open_batch({"bucket", {key}}).save()));
     advance_feed(rig);
   }
-  CHECK(batches[1].objects().at(0).key == "b");
+  CHECK(batches[1].object(0).key == "b");
   CHECK(rig.s3.stats().requests == 0);
   CHECK(read(batches[2], 0) + read(batches[0], 0) + read(batches[1], 0) == "cab");
   CHECK(rig.asked() == "1 renew");

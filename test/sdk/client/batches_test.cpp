@@ -62,13 +62,13 @@ TEST_CASE("a batch has its keys in order, as a HEAD describes them, on either pa
   for (const size_t index : {0, 2, 3}) {
     const ObjectInfo head = rig.writer.head_object({"bucket", keys[index]});
     const ObjectInfo info = batch.open(index).info();
-    const ListedObject& listed = batch.objects()[index];
+    const ListedObject listed = batch.object(index);
     CHECK(std::tie(info.size, info.etag, info.last_modified) == std::tie(head.size, head.etag, head.last_modified));
     CHECK(std::tie(listed.size, listed.etag, listed.last_modified) ==
           std::tie(head.size, head.etag, head.last_modified));
     CHECK(info.version_id.empty());
   }
-  CHECK(batch.objects()[1].etag.empty());
+  CHECK(batch.object(1).etag.empty());
   CHECK(code_of([&] { batch.open(1); }) == "NoSuchKey");
   CHECK(error_of([&] { batch.open(5); }).kind() == ErrorKind::invalid_argument);
   CHECK(rig.asked() == (path == Path::direct ? "" : "3 other"));
