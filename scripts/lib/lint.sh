@@ -24,10 +24,12 @@ lint_clang_format() { source_files '*.cpp' '*.h' | xargs -0 clang-format-19 --dr
 # 22 leaves the system's headers alone, and so takes under half of 19's time. Not every system has it.
 install_clang_tidy() { install_packages clang-tidy-22 || install_packages clang-tidy-19; }
 
+clang_tidy() { command -v clang-tidy-22 || echo clang-tidy-19; }
+
 # tidy BUILD_FOLDER PATHSPEC...
 tidy() {
   source_files "${@:2}" |
-    xargs -0 -n 1 -P "$(job_count)" "$(command -v clang-tidy-22 || echo clang-tidy-19)" -p "$1" --quiet 2>&1 |
+    xargs -0 -n 1 -P "$(job_count)" "$(clang_tidy)" -p "$1" --quiet 2>&1 |
     sed -E '/^[0-9]+ warnings? generated\.$/d'
 }
 
@@ -35,7 +37,7 @@ lint_clang_tidy() {
   local status=0 cuda
   tidy build '*.cpp' ':!sdk/python' ':!test/python' || status=$?
   cuda=$("${venv:?}/bin/python" -c 'import nvidia.cuda_runtime as package; print(package.__path__[0])') &&
-    CPLUS_INCLUDE_PATH=$cuda/include tidy build 'test/python/*.cpp' || status=$?
+    "$(clang_tidy)" --quiet test/python/mock_cuda.cpp -- -std=c++20 -isystem "$cuda/include" || status=$?
   tidy build/python 'sdk/python/*.cpp' && return $status
 }
 
