@@ -89,14 +89,14 @@ def parse_arguments() -> argparse.Namespace:
         about = f"some of {','.join(choices)} ({'all' if default == choices else ','.join(default)})"
         parser.add_argument(flag, type=some_of(choices), default=default, help=about)
     parser.add_argument("--trials", type=positive, default=3, help="for each figure (3)")
-    parser.add_argument("--object-mib", type=positive, default=256, help="what the read rows read (256)")
-    parser.add_argument("--samples", type=positive, default=3000, help="in the epoch (3000)")
-    parser.add_argument("--checkpoint-mib", type=positive, default=512, help="for the rows load and save (512)")
+    parser.add_argument("--object-mib", type=positive, default=128, help="what the read rows read (128)")
+    parser.add_argument("--samples", type=positive, default=2000, help="in the epoch (2000)")
+    parser.add_argument("--checkpoint-mib", type=positive, default=384, help="for the rows load and save (384)")
     parser.add_argument(
         "--memory-mib",
         type=lambda text: [positive(size) for size in text.split(",")],
-        default=[256, 1024],
-        help="the memory row's checkpoints (256,1024)",
+        default=[192, 768],
+        help="the memory row's checkpoints (192,768)",
     )
     parser.add_argument("--folder", type=Path, default="/var/tmp", help="on the disk to measure (/var/tmp)")
     return parser.parse_args()

@@ -94,7 +94,7 @@ class ConnectorStorage:
 
     def writer(self, prefix: str) -> dcp.StorageWriter:
         writer = S3StorageWriter(REGION, f"s3://{BUCKET}/{prefix}", thread_count=self._threads)
-        writer.fs = S3FileSystem(REGION, self._client)
+        writer.fs = S3FileSystem(REGION, self._client)  # type: ignore[assignment]
         return writer
 
     def reader(self, prefix: str) -> dcp.StorageReader:
@@ -111,7 +111,7 @@ def threaded(kind: Callable[[Server], Objects]) -> dict[str, Connect]:
 
 
 STORAGES: Mapping[str, Mapping[str, Connect]] = {
-    "Crowfly": {"StorageWriter and StorageReader": CrowflyStorage},
+    "Crowfly": {"its classes": CrowflyStorage},
     "boto3": threaded(Boto3Objects),
     "obstore": threaded(ObstoreObjects),
     "s3torchconnector": {

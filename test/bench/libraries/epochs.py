@@ -113,7 +113,7 @@ def connector_dataset(server: Server, samples: Samples) -> Dataset[int]:
 def in_workers(
     make: Callable[[Server, Samples], Dataset[int]], workers: int, server: Server, samples: Samples
 ) -> Epoch:
-    batches: list[Sequence[int]] = []
+    batches: list[list[int]] = []
     loader = DataLoader(
         make(server, samples),
         batch_sampler=batches,
@@ -125,7 +125,7 @@ def in_workers(
 
     def epoch(order: Sequence[int]) -> list[int]:
         size = max(1, min(BATCH_SAMPLES, len(order) // max(workers, 1)))  # A short epoch still reaches every worker.
-        batches[:] = [order[start : start + size] for start in range(0, len(order), size)]
+        batches[:] = [list(order[start : start + size]) for start in range(0, len(order), size)]
         return [number for batch in loader for number in batch]
 
     return epoch

@@ -9,6 +9,7 @@ import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import Any
 
 from torch.distributed.checkpoint import FileSystemReader, FileSystemWriter, LoadPlan, LoadPlanner
 from torch.distributed.checkpoint.filesystem import FileSystem
@@ -26,6 +27,26 @@ class LastingBytes(io.BytesIO):
         pass
 
 
+class FetchedBytes(io.RawIOBase):
+    """BytesIO would copy obstore's."""
+
+    def __init__(self, data: bytes | memoryview) -> None:
+        self._view, self._position = memoryview(data), 0
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, len(self._view))[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        piece = self._view[self._position : self._position + len(buffer)]
+        buffer[: len(piece)] = piece
+        self._position += len(piece)
+        return len(piece)
+
+
 class ObjectFiles(FileSystem):
     """Paths are keys. A checkpoint is never saved over another."""
 
@@ -35,7 +56,7 @@ class ObjectFiles(FileSystem):
     @contextmanager
     def create_stream(self, path: AnyPath, mode: str) -> Iterator[io.IOBase]:
         if mode == "rb":
-            yield io.BytesIO(self._objects.get(str(path)))
+            yield FetchedBytes(self._objects.get(str(path)))
         else:
             stream = LastingBytes()
             yield stream

@@ -3,10 +3,12 @@
 import mmap
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
+from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 from boto3.s3.transfer import TransferConfig
 from s3torchconnector import S3ReaderConstructor
@@ -21,7 +23,7 @@ PART_BYTES = 8 * MIB
 LEAST_TIME_S = 0.5
 MOST_READS = 10
 
-Read = Callable[[], object]  # Gives the object's bytes, unless it filled the buffer.
+Read = Callable[[], Any]  # Gives the object's bytes in pieces, unless it filled the buffer.
 Reader = Callable[[Server, mmap.mmap], Read]
 
 
@@ -49,6 +51,12 @@ def obstore_stream_into(server: Server, buffer: mmap.mmap) -> Read:
     return lambda: [buffer.write(chunk) for chunk in store.get(KEY).stream(MIB)]
 
 
+def obstore_pieces(server: Server, buffer: mmap.mmap) -> Read:
+    """obstore cannot read into a buffer, so it may also leave the bytes where it put them."""
+    objects, pool, starts = ObstoreObjects(server), ThreadPoolExecutor(4), range(0, len(buffer), PART_BYTES)
+    return lambda: list(pool.map(lambda at: objects.get_range(KEY, at, min(PART_BYTES, len(buffer) - at)), starts))
+
+
 def connector_into(part_mib: int, server: Server, buffer: mmap.mmap) -> Read:
     client, ranged = clients.of_connector(server, part_mib), S3ReaderConstructor.range_based()
     return lambda: client.get_object(BUCKET, KEY, reader_constructor=ranged).readinto(buffer)
@@ -56,16 +64,23 @@ def connector_into(part_mib: int, server: Server, buffer: mmap.mmap) -> Read:
 
 def crowfly_bytes(server: Server, _buffer: mmap.mmap) -> Read:
     s3 = clients.of_crowfly(server)
-    return lambda: s3.get_object(Bucket=BUCKET, Key=KEY)["Body"].read()
+    return lambda: [s3.get_object(Bucket=BUCKET, Key=KEY)["Body"].read()]
 
 
 def whole_bytes(kind: Callable[[Server], Objects], server: Server, _buffer: mmap.mmap) -> Read:
-    return partial(kind(server).get, KEY)
+    objects = kind(server)
+    return lambda: [objects.get(KEY)]
 
 
 def connector_bytes(server: Server, _buffer: mmap.mmap) -> Read:
     client, ranged = clients.of_connector(server), S3ReaderConstructor.range_based()
-    return lambda: client.get_object(BUCKET, KEY, reader_constructor=ranged).read()
+    return lambda: [client.get_object(BUCKET, KEY, reader_constructor=ranged).read()]
+
+
+def check(pieces: Sequence[Any], expected: bytes) -> None:
+    *starts, end = accumulate(map(len, pieces), initial=0)
+    if end != len(expected) or not all(map(expected.startswith, pieces, starts)):
+        raise WrongBytes("other bytes came back")
 
 
 class LargeObject:
@@ -94,10 +109,7 @@ class LargeObject:
             result = read()
             seconds = time.perf_counter() - started
             buffer.seek(0)
-            found = buffer if fills_buffer else result
-            assert isinstance(found, bytes | memoryview | mmap.mmap)
-            if len(found) != len(expected) or not expected.startswith(found):
-                raise WrongBytes("other bytes came back")
+            check([buffer] if fills_buffer else result, expected)
             return seconds
 
         timed()  # Opens the connections.
@@ -113,10 +125,11 @@ class LargeObject:
         def ranges(kind: Callable[[Server], Objects]) -> dict[str, Way]:
             return {f"8 MiB ranges, {n} threads": way(partial(ranges_into, kind, n)) for n in (4, 16)}
 
+        pieces = {"8 MiB ranges, 4 threads, no copy": partial(self._measure, obstore_pieces, fills_buffer=False)}
         title = f"Read of {self._size_mib:,} MiB into a reused buffer"
         peers = {
             "boto3": ranges(Boto3Objects) | {"download_fileobj": way(boto3_download_into)},
-            "obstore": ranges(ObstoreObjects) | {"one stream": way(obstore_stream_into)},
+            "obstore": ranges(ObstoreObjects) | {"one stream": way(obstore_stream_into)} | pieces,
             "s3torchconnector": {f"readinto, {n} MiB parts": way(partial(connector_into, n)) for n in (8, 32)},
         }
         own = Line(title, {"get_into": way(crowfly_into)}, goal=1.5, goal_over_boto3=5)
