@@ -91,6 +91,9 @@ class Client {
   CompleteUploadResult complete_multipart_upload(const CompleteUploadRequest& request) const;
   void abort_multipart_upload(const MultipartUpload& upload) const;
 
+  // For a key that this process changed by other means: under Consistency::cached, its next read asks the gateway.
+  void forget(const std::string& bucket, const std::string& key) const;
+
   // Whether the endpoint is a Crowfly gateway. It asks until the answer is yes.
   bool is_crowfly(std::stop_token stop = {}) const;
   // These two need a Crowfly gateway, but no way to its devices. The blocks named are not kept from reuse.

@@ -109,6 +109,8 @@ void bind_client(nb::module_& module) {
       .def("__init__", construct)
       .def("set_credentials", set_credentials)
       .def("take_logs", take_logs)
+      .def("forget", [](NativeClient& client, const std::string& bucket,
+                        const std::string& key) { client.sdk->forget(bucket, key); })
       .def("is_crowfly", is_crowfly)
       .def("stats", stats);
 }
