@@ -19,7 +19,7 @@ TEXT = b"one\r\ntwo\n\nthree\r" + b"x" * 3000 + b"\nlast"
 ATTRIBUTES = {
     "ContentType": "text/plain; charset=utf-8",
     "CacheControl": "max-age=5",
-    "ContentDisposition": 'attachment; filename="a b"',
+    "ContentDisposition": 'attachment; filename="é 名"',
     "ContentEncoding": "identity",
     "ContentLanguage": "fr",
     "Expires": datetime(2031, 2, 3, tzinfo=UTC),

@@ -11,7 +11,7 @@ import asyncio
 import functools
 import os
 import threading
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable, Mapping
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Mapping
 from typing import Any, Literal, Self, TypeVar, cast
 
 from botocore.eventstream import EventStream
@@ -93,7 +93,7 @@ class Client:
     def stats(self) -> Stats:
         return self._blocking().stats()
 
-    def __getattr__(self, name: str) -> Callable[..., Awaitable[Any]]:
+    def __getattr__(self, name: str) -> Callable[..., Coroutine[Any, Any, Any]]:
         if name.startswith("_") or (self._made is not None and not hasattr(self._made, name)):
             raise AttributeError(f"crowfly.aio's client has no attribute {name!r}")
         return functools.partial(self._call, name)
