@@ -1,5 +1,6 @@
 """How a drop-in client is made, and made again in another process."""
 
+import io
 import json
 import multiprocessing
 import os
@@ -18,6 +19,7 @@ from botocore import UNSIGNED
 from botocore.credentials import AssumeRoleCredentialFetcher, DeferredRefreshableCredentials
 from botocore.exceptions import ClientError, CredentialRetrievalError, NoCredentialsError
 from comparing import Pair, comparable, crossing, fallbacks, outcome
+from test_put_object import in_parts
 
 from harness.objects import MIB, random_bytes
 from harness.process import ROOT
@@ -84,6 +86,26 @@ def test_it_works_after_close_and_from_many_threads(pair):
 
     with ThreadPoolExecutor(8) as pool, crossing(pair.gateway, 0):
         assert all(pool.map(round_trip, range(16)))
+
+
+def test_with_cached_consistency_a_client_reads_its_own_changes(pair):
+    s3, names, source = pair.new(consistency="cached"), pair.names, pair.names | {"Key": "source"}
+    pair.bucket.put("source", b"copied")
+    by_boto3 = {"ExtraArgs": {"RequestPayer": "requester"}}
+    for change, expected in [
+        (lambda: s3.put_object(**names, Body=b"small"), b"small"),
+        (lambda: s3.put_object(**names, Body=DATA[::-1]), DATA[::-1]),
+        (lambda: s3.copy_object(**names, CopySource=source), b"copied"),
+        (lambda: in_parts(s3, names, [b"part"], {}, {}), b"part"),
+        (lambda: s3.upload_fileobj(io.BytesIO(b"file"), **names, **by_boto3), b"file"),
+        (lambda: s3.delete_object(**names), None),
+        (lambda: s3.delete_objects(Bucket=names["Bucket"], Delete={"Objects": [{"Key": "k"}]}), None),
+    ]:
+        s3.put_object(**names, Body=DATA)
+        assert read(s3, names) == DIRECTLY
+        change()
+        found = outcome(lambda s3: read(s3, names), s3)[0]
+        assert found == (s3.exceptions.NoSuchKey if expected is None else comparable(comparable(expected)))
 
 
 def only_the_end(params, **_):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 import boto3
 
-from crowfly import _interception
+from crowfly import _interception, _own_writes
 from crowfly._call import Call
 from crowfly._extras import Extras
 from crowfly._file_transfers import Progress, Transfer
@@ -181,6 +181,8 @@ def client(
     made._store = Store(made, path, consistency)
     made._made_from = session, arguments, path, consistency
     made._upload_algorithms = UploadAlgorithms()
+    if consistency == "cached":
+        _own_writes.watch(plain.meta.events, made._store)
     return made
 
 

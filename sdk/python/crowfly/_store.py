@@ -153,6 +153,11 @@ class Store:
             with self._lock:
                 self._totals.update(gateway_read_bytes=read, gateway_write_bytes=written)
 
+    def forget(self, bucket: str, key: str) -> None:
+        """Drops the cached layouts of a key that boto3 may have changed."""
+        if connection := self._connection:
+            connection.native.forget(bucket, key)
+
     def _accounts(self) -> tuple[Counter[str], dict[str, Fallback]]:
         totals, fallbacks = self._totals.copy(), {reason: entry.copy() for reason, entry in self._fallbacks.items()}
         if self._connection:
