@@ -3,10 +3,13 @@
 import re
 import sys
 
+import pytest
+
 from harness.installs import run
 from harness.process import ROOT
 
 
+@pytest.mark.timeout(900)  # It starts some eighty processes.
 def test_every_library_gets_a_figure_in_every_row_and_nothing_is_left(tmp_path):
     sizes = ["--object-mib=9", "--samples=20", "--checkpoint-mib=9", "--memory-mib=2"]
     program = ROOT / "test/bench/compare_libraries.py"
