@@ -1,6 +1,7 @@
 """The drop-in client against an S3 server that is not Crowfly, and with Debian's older boto3."""
 
 import asyncio
+import importlib.util
 import io
 import os
 import socket
@@ -103,7 +104,8 @@ def test_an_endpoint_that_is_gone_gives_boto3s_error(start_gateway):
 
 
 def test_debians_boto3(bucket, tmp_path):
-    (tmp_path / "crowfly").symlink_to(os.path.dirname(crowfly.__file__))
+    for package in ("crowfly", "nanobind_backend"):
+        (tmp_path / package).symlink_to(os.path.dirname(importlib.util.find_spec(package).origin))
     environment = bucket.gateway.client_environment() | {"PYTHONPATH": str(tmp_path)}
     command = ["/usr/bin/python3", Path(__file__).with_name("drop_in_tour.py"), bucket.name]
     with crossing(bucket.gateway, len(b"small")):
