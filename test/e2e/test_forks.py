@@ -11,7 +11,9 @@ from harness.process import program
 @pytest.mark.skipif("TSAN_OPTIONS" in os.environ, reason="the sanitizers cannot follow a fork among threads")
 def test_children_forked_under_load_work_and_leave_their_parent_unharmed(either_gateway):
     command = [program("crowfly-fork-driver"), Bucket(either_gateway).name, "25", "tcp"]
-    ended = subprocess.run(command, env=either_gateway.client_environment(), capture_output=True, text=True, check=False)
+    ended = subprocess.run(
+        command, env=either_gateway.client_environment(), capture_output=True, text=True, check=False
+    )
     assert (ended.returncode, ended.stderr) == (0, "")
 
 
