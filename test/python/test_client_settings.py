@@ -249,7 +249,7 @@ def run_with(gateway, python, *words):
     ).stdout
 
 
-@pytest.mark.parametrize("example", ["drop_in.py", "with_asyncio.py"])
+@pytest.mark.parametrize("example", ["drop_in.py", "beyond_boto3.py", "with_asyncio.py"])
 def test_the_examples_run(pair, example):
     with crossing(pair.gateway, 0):
         assert b"no fallback" in run_with(
