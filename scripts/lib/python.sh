@@ -21,7 +21,7 @@ install_python_package() {
 }
 
 suite_python() {
-  install_packages git openssl && build release && install_python_package || return
+  install_packages git openssl python3-boto3 && build release && install_python_package || return
   CROWFLY_WHEEL=$wheel pytest_in "$python" python release test/python --ignore test/python/pytorch
 }
 
