@@ -3,8 +3,10 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 # Split mode: this half uses only the stable ABI, so one build serves every later Python. The halves throw exceptions to
-# each other, so libstdc++ must stay a shared library.
-nanobind_add_module(_native BACKEND_MODULE nanobind_backend STABLE_ABI_VERSION 3.11 NB_SUPPRESS_WARNINGS
+# each other, so libstdc++ must stay a shared library. BACKEND_PYPI becomes a macro, where clang-tidy would take the
+# usual hyphen for a minus.
+nanobind_add_module(_native BACKEND_MODULE nanobind_backend BACKEND_PYPI nanobind_backend STABLE_ABI_VERSION 3.11
+  NB_SUPPRESS_WARNINGS
   native/batches.cpp native/blocking.cpp native/client.cpp native/errors.cpp native/memory.cpp native/module.cpp
   native/reading.cpp native/writing.cpp)
 target_link_libraries(_native PRIVATE crowfly_client)

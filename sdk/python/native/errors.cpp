@@ -13,7 +13,7 @@ nb::str checked(PyObject* text) {
 }
 
 nb::str latin_text(std::string_view text) {
-  return checked(PyUnicode_DecodeLatin1(text.data(), std::ssize(text), nullptr));
+  return checked(PyUnicode_DecodeLatin1(text.data(), static_cast<Py_ssize_t>(text.size()), nullptr));
 }
 
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
@@ -27,7 +27,7 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 }  // namespace
 
 nb::str lenient_text(std::string_view text) {
-  return checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+  return checked(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
 }
 
 nb::dict header_dict(const std::map<std::string, std::string>& headers) {
