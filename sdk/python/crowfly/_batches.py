@@ -4,6 +4,7 @@ from array import array
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 from botocore.exceptions import ClientError
@@ -24,11 +25,22 @@ _GROUP_OBJECTS = 32
 _MAX_GROUPS = 8
 
 
+class _Keys:
+    """Half the size of a list of them, and with no reference counts to make forked readers copy its pages."""
+
+    def __init__(self, keys: Sequence[str]) -> None:
+        self._text = "".join(keys)
+        self._bounds = array("I", accumulate(map(len, keys), initial=0))
+
+    def __getitem__(self, index: int) -> str:
+        return self._text[self._bounds[index] : self._bounds[index + 1]]
+
+
 class Batch:
     """Up to 1,000 objects of one bucket. It can be pickled, and used after a fork."""
 
     def __init__(self, store: "Store", bucket: str, keys: Sequence[str], sizes: Iterable[int]) -> None:
-        self.store, self.bucket, self.keys = store, bucket, keys
+        self.store, self.bucket, self.keys = store, bucket, _Keys(keys)
         self.sizes = array("q", sizes)  # -1 for a missing key.
         # Saved once it has been pickled, and None if boto3 reads it.
         self._opened: tuple[int, Connection, _native.Batch] | bytes | None = None
