@@ -14,7 +14,7 @@ from harness.process import PATIENCE_S
 
 # Importing PyTorch takes seconds, so it is done once.
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(["torch.distributed.tensor", "crowfly.torch", "pytest"])
+_context.set_forkserver_preload(["torch._dynamo", "torch.distributed.tensor", "crowfly.torch", "pytest"])
 
 
 def _run_rank(folder, rank, ranks, function, arguments):

@@ -1,5 +1,6 @@
 """torch.distributed.checkpoint in one process: what is stored, and how it is read back."""
 
+import dataclasses
 import io
 import pickle
 import random
@@ -199,6 +200,23 @@ def test_targets_that_share_memory_get_the_last_tensor_whole(bucket, client):
     assert torch.equal(tied, state["f"])
 
 
+def test_a_planner_may_pass_every_part_through_one_buffer(bucket, client):
+    save({"a": noise(3, MIB)}, bucket.uri("run"), client)
+    buffer = torch.zeros(1, MIB)
+
+    class OneName(Boxes):
+        def create_local_plan(self):
+            items = super().create_local_plan().items
+            return LoadPlan([dataclasses.replace(item, dest_index=items[0].dest_index) for item in items])
+
+        def commit_tensor(self, item, tensor):
+            self.committed[item.storage_offsets[0]] = tensor[0].clone()
+
+    planner = OneName([("a", [row, 0], buffer) for row in range(3)])
+    load({}, bucket.uri("run"), client, planner=planner)
+    assert_same_state(planner.committed, dict(enumerate(noise(3, MIB))))
+
+
 def test_autograd_notices_a_load(bucket, client):
     save({"weight": noise(3)}, bucket.uri("run"), client)
     weight = torch.ones(3, requires_grad=True)
@@ -214,8 +232,9 @@ def test_a_sparse_tensor_goes_through_torch_save(bucket, client):
     assert torch.equal(state["sparse"].to_dense(), torch.eye(4))
 
 
-def test_checkpoint_id_moves_a_writer_and_a_reader(bucket, client):
+def test_a_writer_and_a_reader_can_be_pickled_and_moved_by_checkpoint_id(bucket, client):
     writer, reader = StorageWriter(bucket.uri("unused"), client=client), StorageReader(bucket.uri(), client=client)
+    writer, reader = pickle.loads(pickle.dumps((writer, reader)))
     for step in (1, 2):
         dcp.save({"step": step}, checkpoint_id=bucket.uri(f"step-{step}"), storage_writer=writer)
     for step in (1, 2):

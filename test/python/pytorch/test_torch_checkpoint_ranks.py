@@ -10,7 +10,6 @@ import torch.distributed.checkpoint as dcp
 from crowfly.torch import StorageReader, StorageWriter
 from ranks import run_ranks, try_ranks
 from tensors import assert_same_state, blank_like, noise
-from torch.distributed.checkpoint.state_dict_saver import AsyncCheckpointerType
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor import DTensor, Replicate, Shard, distribute_tensor
 
@@ -63,6 +62,10 @@ def load(_, url, client):
     return {name: value.full_tensor() if isinstance(value, DTensor) else value for name, value in state.items()}
 
 
+def save_here(url, client, step):
+    dcp.save(whole_state(step), storage_writer=StorageWriter(url, client=client), no_dist=True)
+
+
 def load_here(url, client):
     state = blank_like(whole_state(0))
     dcp.load(state, storage_reader=StorageReader(url, client=client))
@@ -95,7 +98,7 @@ def save_in_the_background(_, url, client):
     for step in (1, 2):
         state = distributed(whole_state(step), 0)
         writer = StorageWriter(url, client=client)
-        saving = dcp.async_save(state, storage_writer=writer, async_checkpointer_type=AsyncCheckpointerType.THREAD)
+        saving = dcp.async_save(state, storage_writer=writer)
         state["rows"].to_local().zero_()
         saving.result()
 
@@ -124,16 +127,16 @@ class DiesWhileWriting(dcp.DefaultSavePlanner):
 
 @pytest.mark.parametrize(("victim", "folder"), [(2, "next"), (2, "run"), (0, "run")])
 def test_a_rank_killed_mid_save_leaves_the_last_checkpoint(bucket, client, victim, folder):
-    run_ranks(4, save, bucket.uri("run"), client, 1)
-    planner = DiesWhileWriting(victim, client, bucket.name, objects=5 + 3)
+    save_here(bucket.uri("run"), client, 1)
+    planner = DiesWhileWriting(victim, client, bucket.name, objects=2 + 3)
     exit_codes, results = try_ranks(4, save, bucket.uri(folder), client, 2, planner)
-    assert (exit_codes[victim], results, len(bucket.keys())) == (-signal.SIGKILL, [], 5 + 3)
+    assert (exit_codes[victim], results, len(bucket.keys())) == (-signal.SIGKILL, [], 2 + 3)
     assert "next/.metadata" not in bucket.keys()
     assert_same_state(load_here(bucket.uri("run"), client), whole_state(1))
 
-    run_ranks(2, save, bucket.uri(folder), client, 3)
+    save_here(bucket.uri(folder), client, 3)
     assert_same_state(load_here(bucket.uri(folder), client), whole_state(3))
-    assert len([key for key in bucket.keys() if key.startswith(folder)]) == 3
+    assert len([key for key in bucket.keys() if key.startswith(folder)]) == 2
 
 
 def load_across_a_replacement(rank, url, client):
@@ -141,7 +144,7 @@ def load_across_a_replacement(rank, url, client):
         def read_metadata(self):
             if rank == 1:
                 dist.barrier()
-                dcp.save(whole_state(2), storage_writer=StorageWriter(url, client=client), no_dist=True)
+                save_here(url, client, 2)
             metadata = super().read_metadata()
             if rank == 0:
                 dist.barrier()
@@ -154,15 +157,16 @@ def load_across_a_replacement(rank, url, client):
 
 
 def test_ranks_that_find_different_saves_load_nothing(bucket, client):
-    dcp.save(whole_state(1), storage_writer=StorageWriter(bucket.uri("run"), client=client))
+    save_here(bucket.uri("run"), client, 1)
     for state in run_ranks(2, load_across_a_replacement, bucket.uri("run"), client):
         assert_same_state(state, blank_like(whole_state(0)))
 
 
 def save_to_a_missing_bucket(_, client):
-    with pytest.raises(dcp.CheckpointException, match="NoSuchBucket"):
+    with pytest.raises(dcp.CheckpointException, match="NoSuchBucket") as caught:
         save(None, "s3://no-such-bucket/run", client, 1)
+    return list(caught.value.failures)
 
 
 def test_a_refusal_reaches_every_rank(client):
-    run_ranks(2, save_to_a_missing_bucket, client)
+    assert run_ranks(2, save_to_a_missing_bucket, client) == [[0], [0]]

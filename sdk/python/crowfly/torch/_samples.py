@@ -1,5 +1,6 @@
 """The objects of a data set, as files."""
 
+import functools
 import io
 import itertools
 from collections import deque
@@ -79,7 +80,15 @@ def _whole(entries: Iterable[Entry]) -> Iterator[_WholeSample]:
         yield sample
 
 
+@functools.cache
+def _keep_freed_memory() -> None:
+    """glibc gives back freed memory beyond twice the largest block that it has seen freed, and so a whole batch of
+    samples. To fault that in again for the next batch costs as much as to read it."""
+    bytes(_READ_AHEAD_BYTES)
+
+
 def read_samples(entries: Iterable[Entry]) -> Iterator[io.BufferedIOBase]:
     """In order. Small objects are read whole and ahead of need; large ones only as far as their reader asks."""
+    _keep_freed_memory()
     for is_large, run in itertools.groupby(entries, _is_large):
         yield from (_streamed if is_large else _whole)(run)

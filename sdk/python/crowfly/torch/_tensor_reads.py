@@ -88,7 +88,8 @@ class TensorReads:
     ) -> None:
         """Fills `target`, which is plain and has the source's shape, and calls `then`, in this or a later call.
 
-        Targets with the same name must have no element in common. Others may, as tied weights do: the last one wins.
+        Targets may share memory, as tied weights do, and the last one wins. Those with one name are taken for separate
+        parts of a tensor, unless they begin at one address.
         """
         storage = self._claim(target, name)
         if source.nbytes:
@@ -161,7 +162,8 @@ class TensorReads:
         storage = target.untyped_storage().data_ptr()
         start = target.data_ptr()
         end = start + span_of(target.shape, target.stride()) * target.itemsize
-        if any(start < to and since < end and name != other for since, to, other in self._claims.get(storage, ())):
+        overlaps = (claim for claim in self._claims.get(storage, ()) if start < claim[1] and claim[0] < end)
+        if any(other_name != name or other_start == start for other_start, _, other_name in overlaps):
             self.finish()
         self._claims.setdefault(storage, deque()).append((start, end, name))
         return storage
