@@ -74,6 +74,8 @@ def test_workers_read_each_object_once_while_the_parent_reads_too(gateway, clien
         while not is_done.is_set():
             assert busy.__getitems__(range(200)) == objects[:200]
             is_reading.set()
+            if start == "spawn":
+                return  # Such workers inherit no I/O, and need the CPU to start.
 
     with ThreadPoolExecutor(1) as pool:
         reading = pool.submit(keep_reading)
