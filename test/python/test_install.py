@@ -58,6 +58,8 @@ def test_the_wheel_spans_pythons_and_systems_and_exports_one_symbol(tmp_path):
     with zipfile.ZipFile(built_wheel()) as archive:
         archive.extractall(tmp_path)
     assert (tmp_path / "crowfly/py.typed").exists()
+    [metadata] = tmp_path.glob("*.dist-info/METADATA")
+    assert re.findall(r'Requires-Dist: (torch|fsspec)\b.*; extra == "\1"', metadata.read_text()) == ["torch", "fsspec"]
 
     [module] = (tmp_path / "crowfly").rglob("*.so")
     assert run("nm", "--dynamic", "--defined-only", "--format=just-symbols", module) == "PyInit__native\n"

@@ -16,6 +16,6 @@ TORCH_LAST = "import crowfly, torch; assert torch.ones(3).sum() == 3"
 
 def test_the_same_wheel_goes_direct_whether_pytorch_is_loaded_first_or_last(tls_gateway, tmp_path):
     node = Installation(tmp_path / "node", CONDA / "python", "--system-site-packages")
-    node.pip_install(f"{built_wheel()}[torch]", "--only-binary=:all:")
+    node.pip_install(built_wheel())
     for first in (TORCH_FIRST, TORCH_LAST):
         node.assert_job_goes_direct(Bucket(tls_gateway), first)
