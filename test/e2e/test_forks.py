@@ -4,6 +4,7 @@ import os
 import subprocess
 
 import pytest
+
 from harness.objects import Bucket
 from harness.process import program
 
