@@ -15,6 +15,15 @@ from harness.process import ROOT
 DEBIAN_PYTHON = "/usr/bin/python3"
 NOT_ON_EVERY_NODE = r"\blib(?:boost_url|isal|pugixml|fmt|nvme|ibverbs|rdmacm)\.so[.\d]*"
 ON_EVERY_NODE = r"ld-linux.*|lib(c|m|gcc_s|stdc\+\+)\.so\.\d"
+NO_USABLE_TLS = """
+openssl_conf = all
+[all]
+ssl_conf = ssl
+[ssl]
+system_default = tls
+[tls]
+MaxProtocol = TLSv1.1
+"""
 
 
 @pytest.fixture
@@ -32,6 +41,10 @@ def test_the_wheel_goes_direct_on_a_node_without_the_build_libraries(gateway, tl
     node.assert_job_goes_direct(Bucket(gateway))
     for server in (gateway, tls_gateway):
         node.assert_job_goes_direct(Bucket(server), **hidden)
+
+    # The node's OpenSSL settings are not for the wheel's own copy.
+    (settings := tmp_path / "openssl.cnf").write_text(NO_USABLE_TLS)
+    node.assert_job_goes_direct(Bucket(tls_gateway), OPENSSL_CONF=str(settings))
 
     node.pip_install(f"{built_wheel()}[fsspec]")
     found = run(node.python, "-I", "-c", "import fsspec; print(fsspec.get_filesystem_class('crowfly').__name__)")
