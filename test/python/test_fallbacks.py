@@ -2,11 +2,11 @@
 
 import logging
 
+import crowfly
 import pytest
 from botocore.config import Config
 from botocore.exceptions import EndpointConnectionError, NoCredentialsError, SSLError
 
-import crowfly
 from harness.objects import MIB, Bucket, assert_same, random_bytes
 
 DATA = random_bytes(2 * MIB)

@@ -7,10 +7,10 @@ import random
 import tarfile
 import zipfile
 
+import crowfly
 import numpy as np
 import pytest
 
-import crowfly
 from harness.objects import KIB, MIB, Bucket, assert_same, random_bytes, refused
 
 DATA = random_bytes(3 * MIB + 8 * 777)

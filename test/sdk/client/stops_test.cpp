@@ -78,6 +78,7 @@ TEST_CASE_METHOD(Cluster, "a stopped read does not wait behind others' requests 
   const Reader reader = connect(Path::gateway).s3.open({"bucket", "old"});
   Bytes others(32);
   std::vector<ReadRange> ranges;
+  ranges.reserve(others.size());
   for (size_t at = 0; at < others.size(); ++at) ranges.push_back({at, std::span(others).subspan(at, 1)});
   gateway.process().freeze();
   Pending unstopped = reader.read_async(ranges);
