@@ -50,9 +50,14 @@ TEST_CASE("an upload that is not committed leaves nothing, and gives its space s
   }
   SECTION("it is stopped") {
     std::stop_source stop;
-    const PutRequest request{
-        .bucket = "bucket", .key = "k", .progress = [&](auto, auto) { stop.request_stop(); }, .stop = stop.get_token()};
+    // A stop gives the device and the gateway only a moment, which a busy machine must not use up.
+    const Progress stop_when_sent = [&](uint64_t done, auto) {
+      wait_until([&] { return s3.stats().tcp_bytes >= done; });
+      stop.request_stop();
+    };
+    const PutRequest request{.bucket = "bucket", .key = "k", .progress = stop_when_sent, .stop = stop.get_token()};
     CHECK(code_of([&] { s3.put_object(request, bytes); }) == "Cancelled");
+    wait_until([&] { return gateway.space().reserved_bytes == 0; });
   }
   SECTION("its condition fails") {
     CHECK(code_of([&] { s3.put_object({"bucket", "k", {}, {.if_match = "\"x\""}}, bytes); }) == "NoSuchKey");
