@@ -14,6 +14,7 @@
 #include "gateway/settings.h"
 #include "gateway/space/chore.h"
 #include "gateway/space/epoch_keeper.h"
+#include "gateway/space/fencer.h"
 #include "gateway/space/roll_call.h"
 #include "gateway/store/lifecycle_runner.h"
 #include "sdk/fabric/os/process.h"
@@ -44,11 +45,12 @@ std::unique_ptr<target::LockedFile> lock_data_folder(const std::filesystem::path
   throw std::runtime_error(fmt::format("another gateway may be using the data folder: {}", error.what()));
 }
 
-engine::Options engine_options(const Settings& settings) {
+engine::Options engine_options(const Settings& settings, OwnControllers& own) {
   engine::Options options{.threads = std::max<size_t>(1, settings.server.threads / 2)};
   options.connect.host_nqn = settings.host_nqn;
   options.connect.depth = 64;
   options.connect.command_timeout = settings.device_timeout;
+  options.connect.on_keep_alive = std::bind_front(&OwnControllers::note_alive, &own);
   options.on_path_fallback = [](layout::DeviceId device, const std::string& reason) {
     spdlog::warn("device {} is reached by another path than its first: {}", number(device), reason);
   };
@@ -66,7 +68,8 @@ void serve(const Settings& settings) {
   if (settings.metrics_listen)
     metrics_server.emplace(http::ServerOptions{.listen = *settings.metrics_listen, .max_connections = 32});
 
-  const engine::Options options = engine_options(settings);
+  OwnControllers own_controllers;
+  const engine::Options options = engine_options(settings, own_controllers);
   Catalog catalog(settings.data / "catalog.db", std::min<size_t>(settings.server.threads, 8));
   const auth::HostNames host_names;
   LocalDevices local(settings, catalog);
@@ -90,13 +93,19 @@ void serve(const Settings& settings) {
     kill(getpid(), SIGTERM);
   });
   Metrics metrics;
+  const layout::DeviceList exported = local.export_to_clients(devices, host_names);
+  Fencer fencer(catalog, own_controllers,
+                {FencePath::all_of(exported, settings.host_nqn, host_names.issue("", auth::DirectAccess::read)),
+                 options.connect, engine::boot_time, std::bind_front(&Metrics::count_released, &metrics),
+                 std::bind_front(&Metrics::set_quarantined, &metrics)});
   s3::Service service({catalog, store, arenas, engine, metrics, host_names, root_key, settings.region, settings.lease,
-                       local.export_to_clients(devices, host_names), settings.domains});
+                       exported, settings.domains, fencer});
   {
     const auto pause = std::min<std::chrono::milliseconds>(settings.lease / 10, 1s);
     const Chore sweeping("sweeping", pause, [&] { return sweeper.sweep(); });
     const Chore holding("holding", pause, [&] { return leases.hold_kept(); });
     const Chore tending("tending arenas", pause, [&] { return arenas.tend(); });
+    const Chore fencing("fencing", pause, [&] { return fencer.tend(); });
     const Chore expiring("running lifecycle rules", pause, [&] { return lifecycle.tend(wall_time()); });
     const Chore labelling("raising the epoch", std::min<std::chrono::milliseconds>(settings.lease, 30s),
                           [&] { return epochs.tend(); });
@@ -110,6 +119,7 @@ void serve(const Settings& settings) {
     int signal = 0;
     sigwait(&stop_signals, &signal);
     spdlog::info("stopping once the requests in progress have finished");
+    fencer.stop();
     server.drain();
     metrics_server.reset();
   }

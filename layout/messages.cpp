@@ -2,6 +2,7 @@
 
 #include "layout/batch.h"
 #include "layout/json_fields.h"
+#include "layout/quarantine.h"
 
 namespace crowfly::layout {
 namespace {
@@ -291,6 +292,42 @@ void fields(auto& io, Status& status) {
   io.required("devices", status.devices);
 }
 
+void fields(auto& io, HeldController& held) {
+  fields(io, held.controller);
+  io.required("state", held.state);
+  io.required("reason", held.reason);
+}
+
+void fields(auto& io, Quarantined& entry) {
+  io.required("reservation", entry.reservation);
+  io.required("device", entry.device);
+  io.required("bytes", entry.bytes);
+  io.required("since_ms", entry.since_ms);
+  io.required("writer", entry.writer);
+  io.optional("bucket", entry.bucket);
+  io.optional("key", entry.key);
+  io.required("controllers", entry.controllers);
+}
+
+void fields(auto& io, QuarantineRequest& request) {
+  io.optional("after_reservation", request.after_reservation);
+  io.optional("after_device", request.after_device);
+}
+
+void fields(auto& io, QuarantineReply& reply) {
+  io.required("entries", reply.entries);
+  io.required("truncated", reply.truncated);
+}
+
+void fields(auto& io, ReleaseQuarantineRequest& request) {
+  io.required("reservation", request.reservation);
+  io.optional("device", request.device);
+  io.required("writer_is_gone", request.writer_is_gone);
+  io.optional("though_connected", request.though_connected);
+}
+
+void fields(auto& io, ReleaseQuarantineReply& reply) { io.required("bytes", reply.bytes); }
+
 template <class Message>
 std::string encode(const Message& message) try {
   return JsonWriter::write(message).dump(-1, ' ', /*ensure_ascii=*/true);
@@ -327,5 +364,9 @@ CROWFLY_MESSAGE(CommitRequest);
 CROWFLY_MESSAGE(CommitReply);
 CROWFLY_MESSAGE(ReleaseRequest);
 CROWFLY_MESSAGE(Status);
+CROWFLY_MESSAGE(QuarantineRequest);
+CROWFLY_MESSAGE(QuarantineReply);
+CROWFLY_MESSAGE(ReleaseQuarantineRequest);
+CROWFLY_MESSAGE(ReleaseQuarantineReply);
 
 }  // namespace crowfly::layout

@@ -1,6 +1,7 @@
 #include "gateway/admin/metrics.h"
 
 #include <prometheus/counter.h>
+#include <prometheus/gauge.h>
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
 
@@ -23,6 +24,17 @@ struct Metrics::Counters {
                         .Register(registry);
   prometheus::Counter& payload_in = payload.Add({{"direction", "in"}});
   prometheus::Counter& payload_out = payload.Add({{"direction", "out"}});
+  Family& released = prometheus::BuildCounter()
+                         .Name("crowfly_gateway_quarantine_released_bytes_total")
+                         .Help("Bytes that left quarantine, by the fence or by hand.")
+                         .Register(registry);
+  prometheus::Counter& released_by_fence = released.Add({{"by", "fence"}});
+  prometheus::Counter& released_by_hand = released.Add({{"by", "hand"}});
+  prometheus::Gauge& quarantined = prometheus::BuildGauge()
+                                       .Name("crowfly_gateway_quarantined_bytes")
+                                       .Help("Bytes that a writer which is not known to be gone could still reach.")
+                                       .Register(registry)
+                                       .Add({});
 
   // Finding a counter by its labels costs more than a small request should.
   std::mutex mutex;
@@ -50,6 +62,12 @@ void Metrics::count_request(std::string_view operation, int status) {
 
 void Metrics::count_payload_in(uint64_t bytes) { counters_->payload_in.Increment(static_cast<double>(bytes)); }
 void Metrics::count_payload_out(uint64_t bytes) { counters_->payload_out.Increment(static_cast<double>(bytes)); }
+
+void Metrics::count_released(uint64_t bytes, bool by_hand) {
+  (by_hand ? counters_->released_by_hand : counters_->released_by_fence).Increment(static_cast<double>(bytes));
+}
+
+void Metrics::set_quarantined(uint64_t bytes) { counters_->quarantined.Set(static_cast<double>(bytes)); }
 
 uint64_t Metrics::requests() const {
   const std::lock_guard lock(counters_->mutex);

@@ -17,6 +17,8 @@ class Metrics : public http::Handler {
   void count_request(std::string_view operation, int status);  // `operation` is a literal.
   void count_payload_in(uint64_t bytes);
   void count_payload_out(uint64_t bytes);
+  void count_released(uint64_t bytes, bool by_hand);  // From quarantine.
+  void set_quarantined(uint64_t bytes);
 
   uint64_t requests() const;
   uint64_t payload_bytes() const;

@@ -8,6 +8,7 @@
 
 #include "gateway/async/future.h"
 #include "gateway/catalog/records.h"
+#include "layout/quarantine.h"
 
 namespace crowfly::gateway {
 
@@ -107,6 +108,12 @@ class Catalog {
                                                    uint64_t blocks);
   Future<> free_from_arena(ReservationId arena, std::vector<layout::Extent> unused);
   Future<> close_arena(ReservationId arena, bool in_doubt);
+
+  // Quarantine. A page leaves its controllers' states and reasons for the caller.
+  Future<layout::QuarantineReply> list_quarantine(layout::QuarantineRequest request);
+  Future<> forget_controllers(ReservationId reservation, std::vector<layout::Controller> gone);
+  // Frees a bounded batch, unless a controller is still recorded there, and returns its bytes.
+  Future<uint64_t> free_quarantine(ReservationId reservation, layout::DeviceId device);
 
   // Sweeping.
   Future<Survey> survey();

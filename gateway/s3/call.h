@@ -9,6 +9,10 @@
 #include "gateway/auth/host_names.h"
 #include "gateway/store/store.h"
 
+namespace crowfly::gateway {
+class Fencer;
+}
+
 namespace crowfly::gateway::s3 {
 
 // The one account that there is: its canonical id, and its number.
@@ -28,6 +32,7 @@ struct Services {
   std::chrono::milliseconds lease;
   layout::DeviceList devices;  // As clients reach them. One that needs a signed host NQN has a `host_nqn`, to replace.
   std::vector<std::string> domains;
+  Fencer& fencer;
 };
 
 // One request, parsed and authenticated.

@@ -9,6 +9,7 @@
 #include "gateway/s3/payload.h"
 #include "gateway/s3/routes.h"
 #include "gateway/s3/versions.h"
+#include "gateway/space/fencer.h"
 
 namespace crowfly::gateway::s3 {
 namespace {
@@ -168,6 +169,21 @@ Task<> status(Call& call) {
       co_await gather_status(services.catalog, services.engine, services.metrics, services.devices, services.lease);
   for (layout::DeviceStatus& device : gathered.devices) device.device.host_nqn.clear();
   respond(call, std::move(gathered));
+}
+
+Task<> list_quarantine(Call& call) {
+  const auto request = co_await receive<layout::QuarantineRequest>(call);
+  auto page = co_await call.services.fencer.list(request);
+  for (layout::Quarantined& entry : page.entries) {
+    for (layout::HeldController& held : entry.controllers) held.reason = http::as_text(held.reason);
+  }
+  respond(call, std::move(page));
+}
+
+Task<> release_quarantine(Call& call) {
+  const auto request = co_await receive<layout::ReleaseQuarantineRequest>(call);
+  const uint64_t bytes = co_await call.services.fencer.release_by_hand(request);
+  respond(call, layout::ReleaseQuarantineReply{bytes});
 }
 
 }  // namespace crowfly::gateway::s3

@@ -123,5 +123,7 @@ Task<> extend(Call& call);
 Task<> commit(Call& call);
 Task<> release(Call& call);
 Task<> status(Call& call);
+Task<> list_quarantine(Call& call);
+Task<> release_quarantine(Call& call);
 
 }  // namespace crowfly::gateway::s3

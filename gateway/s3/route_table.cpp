@@ -156,6 +156,8 @@ const std::vector<Route> kRoutes{
     {"Extend", "POST", Scope::crowfly, "v1/extend", extend, {}, kBody},
     {"Commit", "POST", Scope::crowfly, "v1/commit", commit, {}, kBody},
     {"Release", "POST", Scope::crowfly, "v1/release", release, {}, kBody},
+    {"ListQuarantine", "POST", Scope::crowfly, "v1/quarantine", list_quarantine, {}, kBody},
+    {"ReleaseQuarantine", "POST", Scope::crowfly, "v1/release-quarantine", release_quarantine, {}, kBody},
 };
 
 }  // namespace crowfly::gateway::s3

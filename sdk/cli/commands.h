@@ -56,6 +56,13 @@ void remove_bucket(const Client& client, Console& console, const std::string& ur
 void show_layout(const Client& client, Console& console, const std::string& url, const std::string& version_id);
 void show_status(const Client& client, Console& console);
 
+struct ReleaseOptions {
+  std::vector<std::string> reservations;
+  ReleaseQuarantineRequest request;  // For each of them.
+};
+void show_quarantine(const Client& client, Console& console);
+void release_quarantine(const Client& client, Console& console, const ReleaseOptions& options);
+
 struct BenchOptions {
   std::string work;  // "get", "put" or "list".
   std::string url;

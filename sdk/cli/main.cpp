@@ -20,6 +20,7 @@ constexpr const char* kCommonHelp = R"(Options for every command, before or afte
   --path PATH          How bytes travel: auto (the default), direct (or fail), or gateway
   --consistency LEVEL  strong (the default), or cached: reads may be one lease stale
   --host-nqn NQN       This host's name, for targets with an allow list
+  --keep-alive SECONDS How long targets keep this host's connections if it falls silent (30)
   --json               One JSON object on each line; errors go to standard error
   -q, --quiet          No progress, and no line for each file
   -v, --verbose        Show each retry
@@ -45,6 +46,7 @@ struct CommonOptions {
   std::string region;
   std::string ca_bundle;
   std::string host_nqn;
+  std::optional<unsigned> keep_alive_seconds;
   std::string path = "auto";
   std::string consistency = "strong";
   Console::Options console;
@@ -72,6 +74,7 @@ Config configure(const CommonOptions& options, Console& console) {
   if (!options.region.empty()) config.region = options.region;
   if (!options.ca_bundle.empty()) config.ca_bundle = options.ca_bundle;
   config.host_nqn = options.host_nqn;
+  if (options.keep_alive_seconds) config.keep_alive_timeout = std::chrono::seconds(*options.keep_alive_seconds);
   if (options.path != "auto") config.path = options.path == "direct" ? Path::direct : Path::gateway;
   if (options.consistency == "cached") config.consistency = Consistency::cached;
   config.log = [&console, verbose = options.verbose](LogLevel level, std::string_view message) {
@@ -88,6 +91,7 @@ class CommandLine {
     define_common();
     define_copy();
     define_small_commands();
+    define_admin();
     define_bench();
   }
 
@@ -103,7 +107,9 @@ class CommandLine {
     Console console(common_.console);
     try {
       if (!misuse.empty()) throw UsageError(misuse);
-      if (!chosen_) throw UsageError("give a command: cp, cat, ls, rm, mb, rb, layout, bench or admin status");
+      if (!chosen_)
+        throw UsageError(
+            "give a command: cp, cat, ls, rm, mb, rb, layout, bench, or admin status, quarantine or release");
       chosen_(Client(configure(common_, console)), console);
     } catch (const UsageError& error) {
       console.fail(UsageError(std::string(error.what()) + " (see --help)"));
@@ -130,6 +136,7 @@ class CommandLine {
     app_.add_option("--region", common_.region)->group("");
     app_.add_option("--ca-bundle", common_.ca_bundle)->group("");
     app_.add_option("--host-nqn", common_.host_nqn)->group("");
+    app_.add_option("--keep-alive", common_.keep_alive_seconds)->group("")->check(CLI::Range(1, 3600));
     app_.add_option("--path", common_.path)->group("")->check(CLI::IsMember({"auto", "direct", "gateway"}));
     app_.add_option("--consistency", common_.consistency)->group("")->check(CLI::IsMember({"strong", "cached"}));
     app_.add_flag("--json", common_.console.json)->group("");
@@ -202,9 +209,24 @@ class CommandLine {
                   [this](const Client& client, Console& console) { show_layout(client, console, url_, version_id_); });
     add_version_option(*command, version_id_, "Show this version");
     command->add_option("url", url_, "s3://BUCKET/KEY")->required();
+  }
 
-    add(*app_.add_subcommand("admin", "Look after a cluster"), "status",
-        "Show the cluster, its devices and their space", show_status);
+  void define_admin() {
+    CLI::App& admin = *app_.add_subcommand("admin", "Look after a cluster");
+    add(admin, "status", "Show the cluster, its devices and their space", show_status);
+    add(admin, "quarantine", "Show the space that a lost writer could still reach, and why it is held",
+        show_quarantine);
+
+    CLI::App* command =
+        add(admin, "release", "Free quarantined space whose writer you know to be gone",
+            [this](const Client& client, Console& console) { release_quarantine(client, console, release_); });
+    command->add_option("reservation", release_.reservations, "As admin quarantine shows it")->required();
+    command->add_option("--device", release_.request.device, "Only on this device")
+        ->check(CLI::Range(uint32_t{1}, UINT32_MAX).description(""));
+    command->add_flag("--writer-is-gone", release_.request.writer_is_gone,
+                      "Required. If it is not, it may overwrite other objects");
+    command->add_flag("--though-connected", release_.request.though_connected,
+                      "Even if the target has a controller with the writer's NQN and id");
   }
 
   void define_bench() {
@@ -244,6 +266,7 @@ class CommandLine {
   std::vector<std::string> metadata_;
   CatOptions cat_;
   RemoveOptions remove_;
+  ReleaseOptions release_;
   BenchOptions bench_;
   double bench_seconds_ = 10;
   std::string url_;

@@ -20,7 +20,8 @@ Config checked(Config config) {
       "no credentials are configured: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE to a profile "
       "that has both keys");
   require(!config.region.empty(), "the region is empty");
-  require(config.connect_timeout.count() > 0 && config.stall_timeout.count() > 0 && config.device_timeout.count() > 0,
+  require(config.connect_timeout.count() > 0 && config.stall_timeout.count() > 0 && config.device_timeout.count() > 0 &&
+              config.keep_alive_timeout.count() > 0,
           "every timeout must be positive");
   require(config.max_attempts > 0, "max_attempts must be at least 1");
   require(config.part_bytes >= s3::kMinPartBytes && config.part_bytes <= s3::kMaxPartBytes,

@@ -3,18 +3,6 @@
 namespace crowfly::engine {
 namespace {
 
-// Empty if the queue leads to the device.
-std::string mismatch(fabric::Queue& queue, const layout::ClusterId& cluster, const layout::Device& device) {
-  if (queue.limits().capacity_bytes / layout::kBlockBytes < device.blocks) return "is smaller than the device";
-  auto label = read_label(queue, 0);
-  if (!label && device.blocks > 0) label = read_label(queue, device.blocks - 1);
-  if (!label) return "has no Crowfly label";
-  if (label->cluster != cluster) return "is labelled for another cluster, " + label->cluster.hex();
-  if (label->device != device.id) return "is labelled as device " + std::to_string(number(label->device));
-  if (label->blocks != device.blocks) return "is labelled with another size";
-  return {};
-}
-
 void pass_on_advice(const std::string& advice, const Options& options) {
   static std::atomic<bool> given = false;
   if (!advice.empty() && options.on_advice && !given.exchange(true)) options.on_advice(advice);
@@ -26,6 +14,17 @@ std::optional<layout::Label> read_label(fabric::Queue& queue, uint64_t block) {
   layout::LabelBlock bytes;
   fabric::run(queue, {fabric::Opcode::read, block * layout::kBlockBytes, bytes});
   return layout::decode_label(bytes);
+}
+
+std::string mismatch(fabric::Queue& queue, const layout::ClusterId& cluster, const layout::Device& device) {
+  if (queue.limits().capacity_bytes / layout::kBlockBytes < device.blocks) return "is smaller than the device";
+  auto label = read_label(queue, 0);
+  if (!label && device.blocks > 0) label = read_label(queue, device.blocks - 1);
+  if (!label) return "has no Crowfly label";
+  if (label->cluster != cluster) return "is labelled for another cluster, " + label->cluster.hex();
+  if (label->device != device.id) return "is labelled as device " + std::to_string(number(label->device));
+  if (label->blocks != device.blocks) return "is labelled with another size";
+  return {};
 }
 
 Connection dial(const layout::ClusterId& cluster, const layout::Device& device, const Options& options) {

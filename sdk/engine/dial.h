@@ -14,6 +14,10 @@ namespace crowfly::engine {
 // Blocks. Nothing if the block holds no label. Throws fabric::Error, or layout::UnsupportedError.
 std::optional<layout::Label> read_label(fabric::Queue& queue, uint64_t block);
 
+// Empty if the queue leads to the device; otherwise what it "is" or "has" instead. Blocks and throws as read_label
+// does.
+std::string mismatch(fabric::Queue& queue, const layout::ClusterId& cluster, const layout::Device& device);
+
 struct Connection {
   std::unique_ptr<fabric::Queue> queue;
   std::string path;

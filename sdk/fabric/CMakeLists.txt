@@ -1,5 +1,5 @@
 crowfly_library(crowfly_fabric
-  SOURCES address.cpp queue.cpp
+  SOURCES address.cpp fence.cpp queue.cpp
           block/block_queue.cpp block/device_file.cpp block/lane.cpp
           nvme/controller_queue.cpp nvme/handshake.cpp nvme/wire.cpp
           os/descriptor.cpp os/fork.cpp os/process.cpp os/socket.cpp os/thread.cpp

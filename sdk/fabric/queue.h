@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <stdexcept>
@@ -98,6 +99,8 @@ struct ConnectOptions {
   std::chrono::milliseconds command_timeout{30'000};
   std::chrono::milliseconds keep_alive_timeout{30'000};
   std::stop_token stop;  // Ends the connecting; later, it breaks the queue at its next poll(). `block` ignores it.
+  // Told, from poll(), of each keep-alive that is answered: the controller was alive at some time after `sent_at`.
+  std::function<void(const std::string& url, uint16_t id, std::chrono::steady_clock::time_point sent_at)> on_keep_alive;
 };
 
 // Blocks for at most about connect_timeout. Throws Error.

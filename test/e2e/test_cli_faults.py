@@ -40,7 +40,7 @@ def test_a_signal_gives_up_an_upload_even_if_its_input_then_ends(crowfly, bucket
     assert bucket.keys() == []
     assert "Uploads" not in bucket.list_multipart_uploads()
     if path == "direct":
-        assert (bucket.gateway.space("reserved"), bucket.gateway.space("quarantined")) == (0, 0)
+        assert (bucket.gateway.space("reserved"), bucket.gateway.ever_quarantined()) == (0, 0)
 
 
 @pytest.mark.parametrize("path", ["direct", "gateway"])
@@ -69,20 +69,6 @@ def test_a_signal_ends_bench_without_leaving_objects(crowfly, bucket):
         child.send_signal(signal.SIGINT)
         assert child.wait(PATIENCE_S) == -signal.SIGINT
     assert bucket.keys() == []
-
-
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
-def test_a_writer_that_falls_silent_has_its_space_quarantined_and_never_commits(crowfly, bucket, number):
-    with crowfly.start("cp", "-", bucket.uri("k")) as child:
-        feed(child, DATA[: 4 * MIB])
-        child.send_signal(number)
-        wait_until(lambda: bucket.gateway.space("quarantined") >= 4 * MIB, "its space is quarantined")
-        if number == signal.SIGSTOP:
-            child.send_signal(signal.SIGCONT)
-            assert b"lease ran out" in child.communicate(DATA[: 4 * MIB], PATIENCE_S)[1]
-            assert child.returncode == 1
-    assert bucket.keys() == []
-    assert bucket.gateway.space("reserved") == 0
 
 
 def test_a_slow_reader_finishes_an_object_that_was_deleted_leases_ago(crowfly, bucket):
@@ -185,14 +171,15 @@ def test_a_closed_standard_output_is_an_error_and_not_a_socket(crowfly, bucket):
     assert child.returncode == 1
 
 
-def test_a_killed_writer_loses_what_it_was_writing_and_not_all_that_it_announced(start_gateway, work):
+def test_a_stopped_writer_ties_up_what_it_was_writing_and_not_all_that_it_announced(start_gateway, work):
     bucket = Bucket(start_gateway("--lease", "1s", "--embedded-size", "256MiB"))
     crowfly = Command(bucket.gateway, work)
-    with crowfly.start("cp", "-", bucket.uri("k"), "--size", "200MiB") as child:
+    with crowfly.start("cp", "-", bucket.uri("k"), "--size", "200MiB", "--keep-alive", "600") as child:
         feed(child, DATA[: 4 * MIB])
-    wait_until(lambda: bucket.gateway.space("quarantined"), "its space is quarantined")
-    assert bucket.gateway.space("quarantined") < 33 * MIB
-    assert "pool is full" in crowfly.fails("cp", "-", bucket.uri("k"), "--size", "240MiB", feed=DATA[: 2 * MIB])
+        child.send_signal(signal.SIGSTOP)
+        wait_until(lambda: bucket.gateway.space("quarantined"), "its space is quarantined")
+        assert bucket.gateway.space("quarantined") < 33 * MIB
+        assert "pool is full" in crowfly.fails("cp", "-", bucket.uri("k"), "--size", "240MiB", feed=DATA[: 2 * MIB])
 
 
 def test_direct_writes_pass_over_a_target_that_is_down_until_it_is_back(start_cluster, work):

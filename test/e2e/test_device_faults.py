@@ -128,6 +128,7 @@ def test_a_hung_target_fails_a_write_into_quarantine_and_holds_up_nothing_else(s
     target.signal(signal.SIGCONT)
     wait_until(lambda: bucket.request("GET", "key").status == 200, "the target answers")
     assert bucket.get("key") == b"old"
+    wait_until(lambda: bucket.gateway.space("quarantined") == 0, "it has dropped the controller that was closed")
     bucket.gateway.assert_extents_partition_devices()
 
 

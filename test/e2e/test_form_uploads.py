@@ -85,7 +85,7 @@ def test_files_of_any_size_take_the_space_that_a_put_would(start_cluster):
             assert_same(bucket.get("key"), data)
             assert size <= gateway.space("live") <= size + 16 * 4096
     gateway.restart()
-    assert gateway.space("reserved") == gateway.space("quarantined") == 0
+    assert gateway.space("reserved") == gateway.ever_quarantined() == 0
     gateway.assert_extents_partition_devices()
 
 

@@ -110,7 +110,7 @@ def test_a_cut_upload_publishes_nothing_and_keeps_no_space(start_gateway, size):
     assert bucket.get("key") == b"old"
     assert "Parts" not in bucket.list_parts(**upload.names)
     gateway.restart()
-    wait_until(lambda: gateway.space("reserved") + gateway.space("quarantined") == 0, "the space is free")
+    wait_until(lambda: gateway.space("reserved") + gateway.ever_quarantined() == 0, "the space is free")
     assert gateway.space("live") == 4096
 
 

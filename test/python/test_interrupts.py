@@ -151,7 +151,7 @@ def test_the_process_ends_cleanly_amid_io_and_leaves_no_space_behind(start_pytho
         assert (process.communicate(timeout=PATIENCE_S)[1], process.returncode) == ("", 0)
     assert_same(bucket.get("key"), DATA)
     bucket.gateway.restart()
-    assert (bucket.gateway.space("reserved"), bucket.gateway.space("quarantined")) == (0, 0)
+    assert (bucket.gateway.space("reserved"), bucket.gateway.ever_quarantined()) == (0, 0)
 
 
 def test_a_buffer_cannot_be_resized_or_freed_during_a_read(connect, cluster):

@@ -185,7 +185,7 @@ def test_nothing_is_stored_from_a_body_that_fails_or_has_another_length(start_ga
         with pytest.raises(error):
             pair.ours.put_object(**pair.names, Body=body, **length)
     assert pair.bucket.keys() == []
-    wait_until(lambda: pair.gateway.space("reserved") == pair.gateway.space("quarantined") == 0, "the space is free")
+    wait_until(lambda: pair.gateway.space("reserved") == pair.gateway.ever_quarantined() == 0, "the space is free")
 
 
 def test_a_wrong_length_for_a_body_that_can_seek_is_left_to_boto3(pair):

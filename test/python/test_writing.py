@@ -128,14 +128,14 @@ def test_a_writer_that_is_opened_in_a_handler_commits(s3, bucket):
     "wrap", [lambda file: file, io.BufferedWriter, io.TextIOWrapper], ids=["bare", "buffered", "text"]
 )
 def test_a_dropped_writer_commits_nothing_and_gives_its_space_back(s3, gateway, untouched, wrap, caplog):
-    quarantined = gateway.space("quarantined")
+    quarantined = gateway.ever_quarantined()
     writer = s3.open_writer(**untouched)
     writer.write(DATA)
     wrap(writer)
     del writer
     gc.collect()
     assert "key was not stored" in caplog.text
-    assert gateway.space("quarantined") == quarantined
+    assert gateway.ever_quarantined() == quarantined
 
 
 def test_an_error_that_is_swallowed_comes_back_at_the_close(s3, untouched):
@@ -170,7 +170,7 @@ def test_an_aborted_writer_takes_no_more(connect, start_gateway):
         with pytest.raises(ValueError, match="closed"):
             call()
     wait_until(lambda: gateway.space("reserved") == reserved, "the space is given back")
-    assert (gateway.space("quarantined"), s3.list_objects_v2(Bucket="bucket")["KeyCount"]) == (0, 0)
+    assert (gateway.ever_quarantined(), s3.list_objects_v2(Bucket="bucket")["KeyCount"]) == (0, 0)
 
 
 def test_a_direct_write_is_told_when_it_expires(connect, gateway, bucket):

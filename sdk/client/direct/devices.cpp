@@ -44,6 +44,7 @@ Devices::Devices(const Config& config, Service& service, Fallbacks& fallbacks) :
   options_.connect.host_nqn = config.host_nqn;
   options_.connect.connect_timeout = config.connect_timeout;
   options_.connect.command_timeout = config.device_timeout;
+  options_.connect.keep_alive_timeout = config.keep_alive_timeout;
   options_.on_path_fallback = [&fallbacks](layout::DeviceId device, const std::string& reason) {
     fallbacks.note_next_path(fmt::format("device {}: {}", number(device), reason));
   };

@@ -115,6 +115,7 @@ class ControllerQueue final : public Queue {
     const nvme::Status status = replies.front().response.status();
     if (status != 0) throw Error("the target refused a keep-alive: " + nvme::describe(status));
     keep_alive_tick_.reset();
+    if (options_.on_keep_alive) options_.on_keep_alive(url_, controller().id, last_keep_alive_);
   }
 
   // Sent under load too, because SPDK counts nothing else as a sign of life.

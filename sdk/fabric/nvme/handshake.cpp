@@ -13,6 +13,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr uint32_t kExtentBlockBytes = 4096;
+constexpr uint16_t kImpossibleQueue = 0xFFFE;
 
 using Uuid = std::array<uint8_t, 16>;
 
@@ -44,14 +45,9 @@ class Handshake {
   Association run() {
     const Uuid host_id = random_uuid();
     result_.controller.host_nqn = options_.host_nqn.empty() ? nqn_of(host_id) : options_.host_nqn;
-    check_nqn(address_.nqn);
-    check_nqn(result_.controller.host_nqn);
-    std::ranges::copy(host_id, identity_.hostid);
-    std::ranges::copy(address_.nqn, identity_.subsysnqn);
-    std::ranges::copy(result_.controller.host_nqn, identity_.hostnqn);
-    identity_.cntlid = nvme::kAnyController;
+    set_identity(host_id, result_.controller.host_nqn, nvme::kAnyController);
 
-    const Endpoint endpoint = open_admin_link();
+    const Endpoint endpoint = open_first_link(0);
     identity_.cntlid = result_.controller.id = connect_queue(*result_.admin, 0) & 0xFFFF;
     const uint64_t capabilities = ask("reading the capabilities", nvme::get_property_command(NVME_REG_CAP));
     enable();
@@ -65,15 +61,35 @@ class Handshake {
     return std::move(result_);
   }
 
+  // A writer's host id is not recorded, so the self-test's probes too must have one that is not their controller's.
+  // A target that compares host ids then fails the self-test, and is not believed.
+  nvme::Response probe(const Controller& controller) {
+    set_identity(random_uuid(), controller.host_nqn, controller.id);
+    open_first_link(kImpossibleQueue);
+    return exchange(*result_.admin, "Connect", nvme::connect_command(kImpossibleQueue, result_.admin->entries(), 0),
+                    nvme::bytes_of(identity_));
+  }
+
  private:
+  void set_identity(const Uuid& host_id, const std::string& host_nqn, uint16_t controller_id) {
+    check_nqn(address_.nqn);
+    check_nqn(host_nqn);
+    std::ranges::copy(host_id, identity_.hostid);
+    std::ranges::copy(address_.nqn, identity_.subsysnqn);
+    std::ranges::copy(host_nqn, identity_.hostnqn);
+    identity_.cntlid = controller_id;
+  }
+
   // Tries each of the host's addresses, with an equal share of the time that is left.
-  Endpoint open_admin_link() {
+  Endpoint open_first_link(uint16_t queue_id) {
     const std::vector<Endpoint> endpoints = resolve(address_.host, address_.port, deadline_, options_.stop);
     for (size_t index = 0;; ++index) {
       const auto now = Clock::now();
       const auto share = (deadline_ - now) / static_cast<int>(endpoints.size() - index);
       try {
         result_.admin = connector_({.endpoint = endpoints[index],
+                                    .queue_id = queue_id,
+                                    .controller_id = identity_.cntlid,
                                     .entries = nvme::kAdminEntries,
                                     .deadline = now + share,
                                     .stop = options_.stop},
@@ -199,6 +215,12 @@ class Handshake {
 
 Association associate(const Address& address, const ConnectOptions& options, LinkConnector connector, PollSet& set) {
   return Handshake(address, options, connector, set).run();
+}
+
+nvme::Response send_probe(const Address& address, const Controller& controller, const ConnectOptions& options,
+                          LinkConnector connector) {
+  PollSet set;
+  return Handshake(address, options, connector, set).probe(controller);
 }
 
 }  // namespace crowfly::fabric

@@ -18,4 +18,8 @@ struct Association {
 // Connects, enables and identifies a controller, within options.connect_timeout. Throws Error.
 Association associate(const Address& address, const ConnectOptions& options, LinkConnector connector, PollSet& set);
 
+// Asks to add a queue that cannot exist to another host's controller, and returns the answer. Throws Error.
+nvme::Response send_probe(const Address& address, const Controller& controller, const ConnectOptions& options,
+                          LinkConnector connector);
+
 }  // namespace crowfly::fabric

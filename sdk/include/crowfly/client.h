@@ -99,6 +99,9 @@ class Client {
   // These two need a Crowfly gateway, but no way to its devices. The blocks named are not kept from reuse.
   ObjectLayout layout(const ObjectRequest& request) const;
   ClusterStatus status() const;
+  // So do these, which are for operators. A release returns the bytes that it freed.
+  std::vector<Quarantined> list_quarantine() const;
+  uint64_t release_quarantine(const ReleaseQuarantineRequest& request) const;
 
   Stats stats() const;
 

@@ -61,6 +61,10 @@ struct Config {
   std::function<void(LogLevel, std::string_view message)> log;
 
   bool verify_tls = true;  // False accepts any certificate, and so any impostor.
+
+  // A target drops a controller that has been silent for one to two of these. Only then does the space of a writer
+  // that is stopped, or cut off, leave quarantine.
+  std::chrono::milliseconds keep_alive_timeout{30'000};
 };
 
 }  // namespace crowfly

@@ -60,6 +60,33 @@ struct ClusterStatus {
   std::string json;  // The protocol's message, with any fields that this release does not know.
 };
 
+struct HeldController {
+  std::string path;
+  std::string host_nqn;
+  uint16_t id = 0;
+  std::string state;  // "unprobed", "connected" or "unknown".
+  std::string reason;
+};
+
+// What one reservation left in quarantine on one device (see docs/fencing.md).
+struct Quarantined {
+  std::string reservation;
+  uint32_t device = 0;
+  uint64_t bytes = 0;
+  std::chrono::system_clock::time_point since;
+  std::string writer;  // "client" or "gateway".
+  std::string bucket;  // With the key, what a client was writing. Empty if it has been deleted.
+  std::string key;
+  std::vector<HeldController> controllers{};  // Those not known to be gone.
+};
+
+struct ReleaseQuarantineRequest {
+  std::string reservation{};
+  uint32_t device = 0;            // 0 for all.
+  bool writer_is_gone = false;    // Must be set. If it is untrue, the writer may overwrite other objects.
+  bool though_connected = false;  // Even if the target has a controller with the writer's NQN and id.
+};
+
 struct Fallback {
   // To plain S3, counted by calls: "not_crowfly", "no_permission", "no_fabric" or "declined".
   // To a device's next path, as from RDMA to TCP, counted by connections: "next_path".

@@ -137,7 +137,8 @@ class Reservation:
         self.segments += validated(reply.json(), "grant")["segments"]
 
     def record_controllers(self, devices=None):
-        paths = {number: self.client.devices[number]["paths"][0] for number in devices or self.client.devices}
+        """As the files that this client writes, for which no target can speak: what it leaves in quarantine stays."""
+        paths = {number: self.client.files[number].as_uri() for number in devices or self.client.devices}
         host_nqn = "nqn.2026-12.test:writer"
         self.extend(controllers=[{"device": n, "path": p, "host_nqn": host_nqn, "id": 7} for n, p in paths.items()])
 

@@ -122,6 +122,14 @@ class Gateway(Server):
     def payload_bytes(self, **labels):
         return self.metric("crowfly_gateway_payload_bytes_total", **labels)
 
+    def released_bytes(self, **labels):
+        """That have left quarantine since it started."""
+        return self.metric("crowfly_gateway_quarantine_released_bytes_total", **labels)
+
+    def ever_quarantined(self):
+        """Bytes, with those that the fence has released since it started."""
+        return self.space("quarantined") + self.released_bytes()
+
     def assert_extents_partition_devices(self):
         """Stops the gateway, since only it may open the catalog while it runs."""
         devices = self.status()["devices"]

@@ -11,3 +11,7 @@ crowfly_test(fabric
 add_executable(fabric-guest-test
   ${CMAKE_CURRENT_LIST_DIR}/kernel_target_test.cpp ${CMAKE_CURRENT_LIST_DIR}/real_disk_test.cpp)
 target_link_libraries(fabric-guest-test PRIVATE crowfly_test_main crowfly_fabric_conformance)
+
+# For test/e2e/test_fencing.py, and the guest.
+add_executable(crowfly-heedless-writer ${CMAKE_CURRENT_LIST_DIR}/heedless_writer.cpp)
+target_link_libraries(crowfly-heedless-writer PRIVATE crowfly_fabric)

@@ -1,0 +1,234 @@
+#include "gateway/space/fencer.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <future>
+
+namespace crowfly::gateway {
+namespace {
+
+using Verdict = fabric::Finding::Verdict;
+
+// Each probe logs a line on the target.
+constexpr std::chrono::milliseconds kFirstPause{250};
+constexpr std::chrono::milliseconds kLongestPause{60'000};
+constexpr size_t kProbesPerVisit = 64;
+constexpr size_t kReleasesPerVisit = 256;
+constexpr size_t kMaxHeld = 1 << 16;  // Further controllers wait until there is room.
+
+constexpr const char* kConnected = "connected";
+
+}  // namespace
+
+Fencer::Fencer(Catalog& catalog, const OwnControllers& own, Options options)
+    : catalog_(catalog), own_(own), options_(std::move(options)), schedules_(options_.paths.size()) {
+  options_.connect.stop = stop_.get_token();
+}
+
+Task<> Fencer::tend() {
+  co_await survey();
+  std::vector<Visit> visits = plan_visits();
+  {
+    // All at once, so that targets that hang cost one timeout between them.
+    std::vector<std::future<void>> running;
+    running.reserve(visits.size());
+    for (Visit& visit : visits) running.push_back(std::async(std::launch::async, [this, &visit] { run(visit); }));
+    for (auto& visit : running) visit.get();
+  }
+  for (const Visit& visit : visits) {
+    if (stop_.stop_requested()) co_return;
+    for (const Key& key : record(visit)) {
+      if (stop_.stop_requested()) co_return;
+      std::vector<layout::Controller> gone{key.controller};
+      co_await catalog_.forget_controllers(key.reservation, std::move(gone));
+      co_await free_space(key.reservation, key.controller.device, /*by_hand=*/false);
+    }
+  }
+}
+
+Task<> Fencer::survey() {
+  const layout::QuarantineReply page = co_await catalog_.list_quarantine(cursor_);
+  const auto now = std::chrono::steady_clock::now();
+  for (const layout::Quarantined& entry : page.entries) {
+    if (entry.controllers.empty()) {
+      co_await free_space(entry.reservation, entry.device, /*by_hand=*/false);
+      continue;
+    }
+    pass_bytes_ += entry.bytes;
+    const std::lock_guard lock(mutex_);
+    for (const layout::HeldController& held : entry.controllers) {
+      Key key{entry.reservation, held.controller};
+      if (const auto known = held_.find(key); known != held_.end()) {
+        known->second.pass = pass_;
+      } else if (const auto path = path_of(held.controller); path && held_.size() < kMaxHeld) {
+        held_.emplace(std::move(key), Held{*path, now, pass_});
+      }
+    }
+  }
+  if (page.truncated) {
+    cursor_ = {page.entries.back().reservation, page.entries.back().device};
+    co_return;
+  }
+  options_.on_total(std::exchange(pass_bytes_, 0));
+  const std::lock_guard lock(mutex_);
+  std::erase_if(held_, [this](const auto& entry) { return entry.second.pass != pass_; });
+  cursor_ = {};
+  ++pass_;
+}
+
+std::vector<Fencer::Visit> Fencer::plan_visits() {
+  const std::lock_guard lock(mutex_);
+  ++round_;
+  std::map<size_t, std::multimap<uint64_t, const std::pair<const Key, Held>*>> longest_unprobed_first;
+  for (const auto& entry : held_) longest_unprobed_first[entry.second.path].emplace(entry.second.round, &entry);
+
+  std::vector<Visit> visits;
+  for (const auto& [path, entries] : longest_unprobed_first) {
+    const Schedule& schedule = schedules_[path];
+    const bool is_due = options_.clock() >= schedule.next_visit;
+    // What is new need not wait behind what is stuck, unless the path itself is the trouble.
+    if (!is_due && (entries.begin()->first != 0 || !schedule.failure.empty())) continue;
+    Visit& visit = visits.emplace_back(Visit{path});
+    for (const auto& [round, entry] : entries) {
+      if ((!is_due && round != 0) || visit.keys.size() == kReleasesPerVisit) break;
+      const layout::Controller& controller = entry->first.controller;
+      const size_t index = std::ranges::find_if(visit.suspects,
+                                                [&controller](const FencePath::Suspect& one) {
+                                                  return one.controller.id == controller.id &&
+                                                         one.controller.host_nqn == controller.host_nqn;
+                                                }) -
+                           visit.suspects.begin();
+      if (index == kProbesPerVisit) break;
+      if (index == visit.suspects.size())
+        visit.suspects.push_back({fabric::Controller{controller.host_nqn, controller.id}});
+      visit.suspects[index].made_before = std::max(visit.suspects[index].made_before, entry->second.first_seen);
+      visit.keys.emplace_back(entry->first, index);
+    }
+  }
+  return visits;
+}
+
+void Fencer::run(Visit& visit) const try {
+  visit.findings = options_.paths[visit.path].visit(visit.suspects, own_, options_.connect);
+} catch (const fabric::SelfTestFailed& error) {
+  visit.failure = fmt::format("the probe fails its self-test there: {}; release it by hand", error.what());
+} catch (const std::runtime_error& error) {
+  visit.failure = fmt::format("the target cannot be asked: {}", error.what());
+}
+
+std::vector<Fencer::Key> Fencer::record(const Visit& visit) {
+  const std::lock_guard lock(mutex_);
+  Schedule& schedule = schedules_[visit.path];
+  if (!visit.failure.empty() && visit.failure != schedule.failure) {
+    spdlog::warn("quarantine stays on {}, because {}", options_.paths[visit.path].url, visit.failure);
+  }
+  schedule.failure = visit.failure;
+  std::vector<Key> gone;
+  bool has_news = false;
+  for (const auto& [key, suspect] : visit.keys) {
+    if (!visit.failure.empty()) break;
+    Held& held = held_.at(key);
+    held.finding = visit.findings[suspect];
+    has_news |= std::exchange(held.round, round_) == 0 || held.finding.verdict == Verdict::gone;
+    if (held.finding.verdict != Verdict::gone) continue;
+    gone.push_back(key);
+    held_.erase(key);
+  }
+  schedule.pause = has_news ? kFirstPause : std::clamp(2 * schedule.pause, kFirstPause, kLongestPause);
+  schedule.next_visit = options_.clock() + schedule.pause;
+  return gone;
+}
+
+Task<uint64_t> Fencer::free_space(ReservationId reservation, layout::DeviceId device, bool by_hand) {
+  uint64_t bytes = 0;
+  while (by_hand || !stop_.stop_requested()) {
+    const uint64_t batch = co_await catalog_.free_quarantine(reservation, device);
+    if (batch == 0) break;
+    options_.on_release(batch, by_hand);
+    bytes += batch;
+  }
+  if (bytes > 0) {
+    spdlog::log(by_hand ? spdlog::level::warn : spdlog::level::info,
+                "released {} bytes of reservation {} from quarantine on device {}, {}", bytes, reservation.hex(),
+                number(device), by_hand ? "on the operator's word" : "since its controllers are gone");
+  }
+  co_return bytes;
+}
+
+std::optional<size_t> Fencer::path_of(const layout::Controller& controller) const {
+  const auto found =
+      std::ranges::find_if(options_.paths, [&](const FencePath& path) { return path.covers(controller); });
+  return found == options_.paths.end() ? std::nullopt : std::optional<size_t>(found - options_.paths.begin());
+}
+
+void Fencer::explain(const ReservationId& reservation, layout::HeldController& held) const {
+  const auto say = [&held](const char* state, std::string reason) {
+    held.state = state;
+    held.reason = std::move(reason);
+  };
+  const auto path = path_of(held.controller);
+  if (!path) return say("unknown", "its path is not one of the device's; add it with --target, or release it by hand");
+  const std::lock_guard lock(mutex_);
+  const auto found = held_.find({reservation, held.controller});
+  const bool was_probed = found != held_.end() && found->second.round != 0;
+  const bool is_connected = was_probed && found->second.finding.verdict == Verdict::connected;
+  const std::string& failure = schedules_[*path].failure;
+  if (!failure.empty()) return say("unknown", failure);
+  if (is_connected) return say(kConnected, "the target still has this controller, or a later one with its NQN and id");
+  if (was_probed) return say("unknown", found->second.finding.cause);
+  say("unprobed", "the target has yet to be asked");
+}
+
+Task<layout::QuarantineReply> Fencer::list(layout::QuarantineRequest request) {
+  layout::QuarantineReply page = co_await catalog_.list_quarantine(request);
+  for (layout::Quarantined& entry : page.entries) {
+    for (layout::HeldController& held : entry.controllers) explain(entry.reservation, held);
+  }
+  co_return page;
+}
+
+Task<uint64_t> Fencer::release_by_hand(layout::ReleaseQuarantineRequest request) {
+  if (!request.writer_is_gone) {
+    throw Error(Code::invalid_argument,
+                "A writer that is still there would overwrite other objects. Set writer_is_gone once you know that it "
+                "is gone.");
+  }
+  const bool all_devices = request.device == layout::DeviceId{};
+  std::vector<layout::Quarantined> entries;
+  layout::QuarantineRequest from{request.reservation};
+  for (bool more = true; more;) {
+    layout::QuarantineReply page = co_await list(from);
+    more = page.truncated && page.entries.back().reservation == request.reservation;
+    for (layout::Quarantined& entry : page.entries) {
+      if (entry.reservation != request.reservation) break;
+      from.after_device = entry.device;
+      if (all_devices || entry.device == request.device) entries.push_back(std::move(entry));
+    }
+  }
+  if (entries.empty()) {
+    throw Error(Code::invalid_argument, fmt::format("Reservation {} has nothing in quarantine{}.",
+                                                    request.reservation.hex(), all_devices ? "" : " on that device"));
+  }
+  std::vector<layout::Controller> controllers;
+  for (const layout::Quarantined& entry : entries) {
+    for (const layout::HeldController& held : entry.controllers) {
+      if (held.state == kConnected && !request.though_connected) {
+        throw Error(Code::invalid_request,
+                    fmt::format("The target of device {} still had controller {} when it was last asked. End the "
+                                "writer; or, if another has since been given its id, use --though-connected.",
+                                number(entry.device), held.controller.id));
+      }
+      controllers.push_back(held.controller);
+    }
+  }
+  co_await catalog_.forget_controllers(request.reservation, std::move(controllers));
+  uint64_t bytes = 0;
+  for (const layout::Quarantined& entry : entries) {
+    co_await free_space(entry.reservation, entry.device, /*by_hand=*/true);
+    bytes += entry.bytes;  // Of which tend() may have freed some.
+  }
+  co_return bytes;
+}
+
+}  // namespace crowfly::gateway
