@@ -1,6 +1,7 @@
 #include "layout/messages.h"
 
 #include "layout/batch.h"
+#include "layout/check.h"
 #include "layout/json_fields.h"
 #include "layout/quarantine.h"
 
@@ -328,6 +329,26 @@ void fields(auto& io, ReleaseQuarantineRequest& request) {
 
 void fields(auto& io, ReleaseQuarantineReply& reply) { io.required("bytes", reply.bytes); }
 
+void fields(auto& io, CheckCursor& cursor) {
+  io.optional("stage", cursor.stage);
+  io.optional("device", cursor.device);
+  io.optional("from", cursor.from);
+  io.optional("after_blob", cursor.after_blob);
+}
+
+void fields(auto& io, CheckRequest& request) {
+  io.optional("cursor", request.cursor);
+  io.optional("max_rows", request.max_rows);
+}
+
+void fields(auto& io, CheckReply& reply) {
+  io.required("cursor", reply.cursor);
+  io.required("truncated", reply.truncated);
+  io.required("extents", reply.extents);
+  io.required("blobs", reply.blobs);
+  io.required("problems", reply.problems);
+}
+
 template <class Message>
 std::string encode(const Message& message) try {
   return JsonWriter::write(message).dump(-1, ' ', /*ensure_ascii=*/true);
@@ -368,5 +389,7 @@ CROWFLY_MESSAGE(QuarantineRequest);
 CROWFLY_MESSAGE(QuarantineReply);
 CROWFLY_MESSAGE(ReleaseQuarantineRequest);
 CROWFLY_MESSAGE(ReleaseQuarantineReply);
+CROWFLY_MESSAGE(CheckRequest);
+CROWFLY_MESSAGE(CheckReply);
 
 }  // namespace crowfly::layout

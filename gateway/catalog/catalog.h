@@ -8,6 +8,7 @@
 
 #include "gateway/async/future.h"
 #include "gateway/catalog/records.h"
+#include "layout/check.h"
 #include "layout/quarantine.h"
 
 namespace crowfly::gateway {
@@ -114,6 +115,9 @@ class Catalog {
   Future<> forget_controllers(ReservationId reservation, std::vector<layout::Controller> gone);
   // Frees a bounded batch, unless a controller is still recorded there, and returns its bytes.
   Future<uint64_t> free_quarantine(ReservationId reservation, layout::DeviceId device);
+
+  // A bounded page of a check of rules 1 and 2.
+  Future<layout::CheckReply> check(layout::CheckRequest request);
 
   // Sweeping.
   Future<Survey> survey();

@@ -186,4 +186,10 @@ Task<> release_quarantine(Call& call) {
   respond(call, layout::ReleaseQuarantineReply{bytes});
 }
 
+Task<> check_catalog(Call& call) {
+  const auto request = co_await receive<layout::CheckRequest>(call);
+  auto page = co_await call.services.catalog.check(request);
+  respond(call, std::move(page));
+}
+
 }  // namespace crowfly::gateway::s3

@@ -125,5 +125,6 @@ Task<> release(Call& call);
 Task<> status(Call& call);
 Task<> list_quarantine(Call& call);
 Task<> release_quarantine(Call& call);
+Task<> check_catalog(Call& call);
 
 }  // namespace crowfly::gateway::s3

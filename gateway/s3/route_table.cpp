@@ -158,6 +158,7 @@ const std::vector<Route> kRoutes{
     {"Release", "POST", Scope::crowfly, "v1/release", release, {}, kBody},
     {"ListQuarantine", "POST", Scope::crowfly, "v1/quarantine", list_quarantine, {}, kBody},
     {"ReleaseQuarantine", "POST", Scope::crowfly, "v1/release-quarantine", release_quarantine, {}, kBody},
+    {"Check", "POST", Scope::crowfly, "v1/check", check_catalog, {}, kBody},
 };
 
 }  // namespace crowfly::gateway::s3

@@ -63,6 +63,12 @@ struct ReleaseOptions {
 void show_quarantine(const Client& client, Console& console);
 void release_quarantine(const Client& client, Console& console, const ReleaseOptions& options);
 
+struct CheckOptions {
+  bool data = false;
+  unsigned jobs = 4;
+};
+void check(const Client& client, Console& console, const CheckOptions& options);
+
 struct BenchOptions {
   std::string work;  // "get", "put" or "list".
   std::string url;

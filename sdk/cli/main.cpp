@@ -109,7 +109,7 @@ class CommandLine {
       if (!misuse.empty()) throw UsageError(misuse);
       if (!chosen_)
         throw UsageError(
-            "give a command: cp, cat, ls, rm, mb, rb, layout, bench, or admin status, quarantine or release");
+            "give a command: cp, cat, ls, rm, mb, rb, layout, bench, or admin status, quarantine, release or check");
       chosen_(Client(configure(common_, console)), console);
     } catch (const UsageError& error) {
       console.fail(UsageError(std::string(error.what()) + " (see --help)"));
@@ -227,6 +227,14 @@ class CommandLine {
                       "Required. If it is not, it may overwrite other objects");
     command->add_flag("--though-connected", release_.request.though_connected,
                       "Even if the target has a controller with the writer's NQN and id");
+
+    command = add(admin, "check", "Verify the catalog's space and reference counts, while the gateway serves",
+                  [this](const Client& client, Console& console) { check(client, console, check_); });
+    CLI::Option* data = command->add_flag("--data", check_.data, "Also read every version of every object");
+    command->add_option("-j,--jobs", check_.jobs, "Objects at once")
+        ->check(CLI::Range(1, 256))
+        ->capture_default_str()
+        ->needs(data);
   }
 
   void define_bench() {
@@ -267,6 +275,7 @@ class CommandLine {
   CatOptions cat_;
   RemoveOptions remove_;
   ReleaseOptions release_;
+  CheckOptions check_;
   BenchOptions bench_;
   double bench_seconds_ = 10;
   std::string url_;

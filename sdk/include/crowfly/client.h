@@ -7,6 +7,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -102,6 +103,7 @@ class Client {
   // So do these, which are for operators. A release returns the bytes that it freed.
   std::vector<Quarantined> list_quarantine() const;
   uint64_t release_quarantine(const ReleaseQuarantineRequest& request) const;
+  CatalogCheck check_catalog(const std::function<void(const std::string& problem)>& report) const;
 
   Stats stats() const;
 

@@ -87,6 +87,12 @@ struct ReleaseQuarantineRequest {
   bool though_connected = false;  // Even if the target has a controller with the writer's NQN and id.
 };
 
+// How much a check looked at.
+struct CatalogCheck {
+  uint64_t extents = 0;
+  uint64_t blobs = 0;
+};
+
 struct Fallback {
   // To plain S3, counted by calls: "not_crowfly", "no_permission", "no_fabric" or "declined".
   // To a device's next path, as from RDMA to TCP, counted by connections: "next_path".

@@ -1,6 +1,8 @@
-#include "layout/quarantine.h"
+// The calls that are for operators.
 
 #include "crowfly/client.h"
+#include "layout/check.h"
+#include "layout/quarantine.h"
 #include "sdk/client/context.h"
 #include "sdk/client/direct/protocol.h"
 
@@ -50,6 +52,18 @@ uint64_t Client::release_quarantine(const ReleaseQuarantineRequest& request) con
   return ask<layout::ReleaseQuarantineReply>(*this, context_->service, "release-quarantine", message,
                                              client::Effect::change)
       .bytes;
+}
+
+CatalogCheck Client::check_catalog(const std::function<void(const std::string& problem)>& report) const {
+  CatalogCheck totals;
+  for (layout::CheckRequest request;;) {
+    const auto page = ask<layout::CheckReply>(*this, context_->service, "check", request, client::Effect::none);
+    totals.extents += page.extents;
+    totals.blobs += page.blobs;
+    for (const std::string& problem : page.problems) report(problem);
+    if (!page.truncated) return totals;
+    request.cursor = page.cursor;
+  }
 }
 
 }  // namespace crowfly
