@@ -10,7 +10,7 @@ namespace crowfly::gateway {
 
 // When the gateway's own controllers were last known to be alive. Where hosts share an NQN, the probe takes one of
 // these for the dead controller whose id it was given, and would do so for as long as the gateway runs.
-// Any thread may call it.
+// It requires that an arena goes to quarantine only after its controller has closed. Any thread may call it.
 class OwnControllers {
  public:
   using Time = std::chrono::steady_clock::time_point;
