@@ -2,7 +2,6 @@
 
 import mmap
 import multiprocessing
-import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -168,15 +167,11 @@ def test_ctrl_c_at_any_call_of_the_driver_leaves_nothing_running(gpu, s3, stored
     gpu["calls"] = 0
     transfer()
     bucket.delete_object(Key="copy")
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        for number in range(1, gpu["calls"] + 1):
-            gpu["calls"], gpu["interrupt_from"], gpu["interrupt_until"] = 0, number, number + presses
-            with pytest.raises(KeyboardInterrupt):
-                transfer()
-            assert_at_rest(gpu)
-    finally:
-        signal.signal(signal.SIGINT, before)
+    for number in range(1, gpu["calls"] + 1):
+        gpu["calls"], gpu["interrupt_from"], gpu["interrupt_until"] = 0, number, number + presses
+        with pytest.raises(KeyboardInterrupt):
+            transfer()
+        assert_at_rest(gpu)
     assert number > 10 and bucket.keys() == []
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -21,6 +22,12 @@ def without_the_users_aws_settings():
             patch.setenv(name, os.devnull)
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def with_ctrl_c():
+    """A shell starts its background jobs with SIGINT ignored, which every process that they start would inherit."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def serve(server):
