@@ -2,6 +2,7 @@
 
 import logging
 
+import boto3
 import crowfly
 import pytest
 from botocore.config import Config
@@ -107,3 +108,12 @@ def test_unknown_settings_are_refused(connect, gateway):
     for setting in ("path", "consistency"):
         with pytest.raises(ValueError, match=f"{setting} must be"):
             connect(gateway, **{setting: "fast"})
+
+
+def test_a_resource_goes_direct_once_it_has_our_client(connect, gateway, bucket):
+    keys = {"aws_access_key_id": gateway.access_key, "aws_secret_access_key": gateway.secret_key}
+    resource = boto3.resource("s3", endpoint_url=gateway.url, region_name="us-east-1", **keys)
+    resource.meta.client = connect(gateway, path="direct")
+    resource.Bucket(bucket.name).put_object(Key="key", Body=DATA)
+    assert_same(resource.Object(bucket.name, "key").get()["Body"].read(), DATA)
+    assert [resource.meta.client.stats()[path] for path in PATHS] == [len(DATA), len(DATA), 0, 0]

@@ -35,7 +35,7 @@ def test_a_missing_key_raises_when_its_turn_comes(s3, bucket):
     bucket.put("key", b"data")
     bodies = s3.get_many(Bucket=bucket.name, Keys=["key", "key", "missing", "key"])
     assert [next(bodies), next(bodies)] == [b"data", b"data"]
-    with pytest.raises(s3.exceptions.NoSuchKey):
+    with pytest.raises(s3.exceptions.NoSuchKey, match="while reading 'missing'"):
         next(bodies)
     with pytest.raises(s3.exceptions.NoSuchBucket):
         next(s3.get_many(Bucket="no-such-bucket", Keys=["key"]))

@@ -5,6 +5,7 @@ import io
 import mmap
 import random
 import tarfile
+import tracemalloc
 import zipfile
 
 import crowfly
@@ -215,3 +216,27 @@ def test_damaged_bytes_are_an_error(start_gateway, connect):
     ):
         with pytest.raises(crowfly.CorruptError, match="does not match its checksum"):
             read()
+
+
+def test_one_range_is_not_taken_for_a_list_of_them(s3, name):
+    with pytest.raises(TypeError, match=r"\(offset, length\) pairs, not 0"):
+        s3.get_ranges(**name, Ranges=(0, 4))
+
+
+def test_many_readers_share_one_allowance_for_reading_ahead_and_give_it_back(connect, gateway, bucket):
+    s3, data = connect(gateway, path="direct"), random_bytes(24 * MIB)
+    bucket.put("key", data)
+
+    def peak_with(count):
+        tracemalloc.start()
+        try:
+            readers = [s3.open_reader(Bucket=bucket.name, Key="key") for _ in range(count)]
+            for reader in readers:
+                for at in range(0, 8 * MIB, 64 * KIB):
+                    assert reader.read(64 * KIB) == data[at : at + 64 * KIB]
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak_with(30) < 80 * MIB
+    assert peak_with(1) > 8 * MIB

@@ -83,6 +83,13 @@ class Batch:
 Entry = tuple[Batch, int]
 
 
+def _naming(error: Exception, entry: Entry) -> Exception:
+    """S3's message does not say which of many keys it is about."""
+    batch, index = entry
+    error.add_note(f"while reading {batch.keys[index]!r} in the bucket {batch.bucket!r}")
+    return error
+
+
 class _NativeGroup:
     def __init__(self, entries: list[Entry]) -> None:
         self._entries = entries
@@ -95,7 +102,7 @@ class _NativeGroup:
         for batch, index in self._entries:
             result = results.popleft()
             if isinstance(result, _native.Error):
-                raise self._connection.translated("GetObject", result)
+                raise _naming(self._connection.translated("GetObject", result), (batch, index))
             if result is None:
                 handle = batch.store.open(batch.bucket, batch.keys[index])
                 result = handle.read(0, handle.size)
@@ -111,7 +118,12 @@ class _PlainGroup:
 
     @staticmethod
     def _get(batch: Batch, index: int) -> bytes:
-        with closing(batch.store.call_plain("get_object", Bucket=batch.bucket, Key=batch.keys[index])["Body"]) as body:
+        try:
+            response = batch.store.call_plain("get_object", Bucket=batch.bucket, Key=batch.keys[index])
+        except ClientError as error:
+            _naming(error, (batch, index))
+            raise
+        with closing(response["Body"]) as body:
             data: bytes = body.read()
         batch.store.count_plain(read=len(data))
         return data

@@ -149,7 +149,14 @@ def client(
 
 
 @overload
-def client(service_name: str, *positional: Any, session: Any = None, **arguments: Any) -> Any: ...
+def client(
+    service_name: str,
+    *positional: Any,
+    session: Any = None,
+    path: Path = "auto",
+    consistency: Consistency = "strong",
+    **arguments: Any,
+) -> Any: ...
 
 
 def client(

@@ -31,6 +31,14 @@ def _count(name: str, value: int, least: int = 0) -> int:
     return operator.index(value)
 
 
+def _range(pair: tuple[int, int]) -> tuple[int, int]:
+    try:
+        offset, length = pair
+    except (TypeError, ValueError):
+        raise TypeError(f"Ranges must hold (offset, length) pairs, not {pair!r}") from None
+    return _count("An offset", offset), _count("A length", length)
+
+
 class Extras:
     _store: Store
 
@@ -84,7 +92,7 @@ class Extras:
     ) -> list[bytes]:
         """Reads each (offset, length) of one version, all at once."""
         _check_text(Bucket=Bucket, Key=Key, VersionId=VersionId, IfMatch=IfMatch)
-        ranges = [(_count("An offset", offset), _count("A length", length)) for offset, length in Ranges]
+        ranges = [_range(pair) for pair in Ranges]
         handle = self._store.open(Bucket, Key, VersionId or "", IfMatch or "")
         size = handle.size
         return handle.read_ranges([(min(at, size), self._length_within(size, at, length)) for at, length in ranges])

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from crowfly import _cuda, _fork
+from crowfly import _cuda, _fork, _window_memory
 from crowfly._buffers import view_of
 from crowfly._handles import Handle, Pending
 
@@ -40,7 +40,7 @@ class Reader(io.BufferedIOBase):
     """A seekable binary file from open_reader(). It gives one version's bytes, whatever happens to the key.
 
     Large reads go straight to their destination. Small ones share windows, which grow while reading is sequential, to
-    16 MiB in all. Threads may share it, and a forked child may go on using it.
+    16 MiB in all, or less when many readers are busy. Threads may share it, and a forked child may go on using it.
     """
 
     mode = "rb"
@@ -79,7 +79,7 @@ class Reader(io.BufferedIOBase):
     def _request(self, start: int, size: int) -> None:
         # Ending where a checksum's chunk does, so that none is read twice.
         end = min(self._end, (start + size) // _FIRST_WINDOW_BYTES * _FIRST_WINDOW_BYTES)
-        data = bytearray(end - start)
+        data = _window_memory.allocate(end - start)
         self._ahead.append(_Window(start, data, self._open_handle().start([(start, memoryview(data))])))
 
     def _window_at(self, position: int, wanted: int) -> tuple[bytearray, int]:
@@ -94,9 +94,11 @@ class Reader(io.BufferedIOBase):
                 self._ahead.popleft().pending.cancel()
             self._data = bytearray()
             if not self._ahead:
+                if size > _window_memory.SMALL_BYTES:
+                    size = min(size, max(_window_memory.SMALL_BYTES, _window_memory.room()))
                 self._request(position, size)
             while is_sequential and size >= _UNBUFFERED_BYTES and len(self._ahead) <= _WINDOWS_AHEAD:
-                if self._ahead[-1].end == self._end:
+                if self._ahead[-1].end == self._end or _window_memory.room() < size:
                     break
                 self._request(self._ahead[-1].end, size)
             self._ahead[0].pending.wait()

@@ -165,6 +165,8 @@ def test_a_map_is_indexed_like_a_list(client, corpus):
     assert dataset.__getitems__([1050, 3, 3]) == [objects[1050], objects[3], objects[3]]
     with pytest.raises(IndexError):
         dataset[MANY]
+    with pytest.raises(TypeError, match="'slice' object"):
+        dataset[:2]
     assert len(MapDataset.from_prefix(bucket.uri("nothing"), client=client)) == 0
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
@@ -122,7 +123,7 @@ class MapDataset(torch.utils.data.Dataset[Any]):
         return len(self._indexes)
 
     def __getitem__(self, index: int) -> Any:
-        return self._read([index])[0]
+        return self._read([operator.index(index)])[0]
 
     def __getitems__(self, indexes: Iterable[int]) -> list[Any]:
         """Reads them all at once. DataLoader calls this for each batch."""
