@@ -57,7 +57,7 @@ layout::DeviceList LocalDevices::export_to_clients(layout::DeviceList list, cons
       if (address.transport == fabric::Transport::block) file = address.file;
       return address.transport == fabric::Transport::block;
     });
-    if (!device.paths.empty()) continue;
+    if (!device.paths.empty() || file.empty()) continue;
     options.subsystems.push_back({fmt::format("nqn.2026-01.io.crowfly:embedded:{}", number(device.id)), file});
     exported.push_back(&device);
   }

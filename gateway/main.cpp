@@ -17,6 +17,7 @@
 #include "gateway/space/fencer.h"
 #include "gateway/space/roll_call.h"
 #include "gateway/store/lifecycle_runner.h"
+#include "gateway/store/repairer.h"
 #include "sdk/fabric/os/process.h"
 
 namespace crowfly::gateway {
@@ -45,7 +46,7 @@ std::unique_ptr<target::LockedFile> lock_data_folder(const std::filesystem::path
   throw std::runtime_error(fmt::format("another gateway may be using the data folder: {}", error.what()));
 }
 
-engine::Options engine_options(const Settings& settings, OwnControllers& own) {
+engine::Options engine_options(const Settings& settings, OwnControllers& own, engine::Suspects& suspects) {
   engine::Options options{.threads = std::max<size_t>(1, settings.server.threads / 2)};
   options.connect.host_nqn = settings.host_nqn;
   options.connect.depth = 64;
@@ -55,6 +56,7 @@ engine::Options engine_options(const Settings& settings, OwnControllers& own) {
     spdlog::warn("device {} is reached by another path than its first: {}", number(device), reason);
   };
   options.on_advice = [](const std::string& advice) { spdlog::warn("{}", advice); };
+  options.on_damage = [&suspects](const layout::BlobVersion& blob) { suspects.add(blob); };
   return options;
 }
 
@@ -69,14 +71,19 @@ void serve(const Settings& settings) {
     metrics_server.emplace(http::ServerOptions{.listen = *settings.metrics_listen, .max_connections = 32});
 
   OwnControllers own_controllers;
-  const engine::Options options = engine_options(settings, own_controllers);
+  engine::Suspects suspects;
+  const engine::Options options = engine_options(settings, own_controllers, suspects);
   Catalog catalog(settings.data / "catalog.db", std::min<size_t>(settings.server.threads, 8));
   const auth::HostNames host_names;
   LocalDevices local(settings, catalog);
-  const layout::DeviceList devices =
-      roll_call(catalog, {local.targets(), options.connect, settings.lease, settings.overwrite_devices});
-  spdlog::info("cluster {}, epoch {}: {} device(s), with one copy of each object", devices.cluster.id.hex(),
-               devices.cluster.epoch, devices.devices.size());
+  const layout::DeviceList devices = roll_call(catalog, {local.targets(), options.connect, settings.lease,
+                                                         settings.overwrite_devices, settings.abandoned_devices});
+  Loop::wait_for([&] { return catalog.set_redundancy(settings.redundancy); });
+  const layout::Scheme scheme = Loop::wait_for([&] { return catalog.cluster(); }).scheme;
+  spdlog::info(
+      "cluster {}, epoch {}: {} device(s); redundancy {}, which survives the loss of {} drive(s) or {} JBOF(s)",
+      devices.cluster.id.hex(), devices.cluster.epoch, devices.devices.size(), scheme.name(), scheme.parity,
+      scheme.jbofs);
 
   Buffers buffers(kBufferBytes);
   engine::Engine engine(options);
@@ -87,6 +94,7 @@ void serve(const Settings& settings) {
                   Loop::wait_for([&] { return catalog.cluster(); }).longest_lease);
   Store store(catalog, engine, arenas, leases, buffers, devices.devices.size());
   LifecycleRunner lifecycle(catalog, engine::boot_time);
+  Repairer repairer(catalog, arenas, store.mender(), suspects, engine::boot_time, settings.lease, settings.repair);
   std::string takeover;
   EpochKeeper epochs(catalog, devices, options.connect, [&takeover](const std::string& evidence) {
     takeover = evidence;
@@ -99,13 +107,14 @@ void serve(const Settings& settings) {
                  options.connect, engine::boot_time, std::bind_front(&Metrics::count_released, &metrics),
                  std::bind_front(&Metrics::set_quarantined, &metrics)});
   s3::Service service({catalog, store, arenas, engine, metrics, host_names, root_key, settings.region, settings.lease,
-                       exported, settings.domains, fencer});
+                       exported, settings.domains, fencer, repairer});
   {
     const auto pause = std::min<std::chrono::milliseconds>(settings.lease / 10, 1s);
     const Chore sweeping("sweeping", pause, [&] { return sweeper.sweep(); });
     const Chore holding("holding", pause, [&] { return leases.hold_kept(); });
     const Chore tending("tending arenas", pause, [&] { return arenas.tend(); });
     const Chore fencing("fencing", pause, [&] { return fencer.tend(); });
+    const Chore repairing("repairing", pause, [&] { return repairer.tend(); });
     const Chore expiring("running lifecycle rules", pause, [&] { return lifecycle.tend(wall_time()); });
     const Chore labelling("raising the epoch", std::min<std::chrono::milliseconds>(settings.lease, 30s),
                           [&] { return epochs.tend(); });
@@ -120,6 +129,7 @@ void serve(const Settings& settings) {
     sigwait(&stop_signals, &signal);
     spdlog::info("stopping once the requests in progress have finished");
     fencer.stop();
+    repairer.stop();
     server.drain();
     metrics_server.reset();
   }

@@ -39,14 +39,13 @@ uint64_t with_unit(std::string text, const CLI::Validator& units, const char* fo
   throw std::invalid_argument(form);
 }
 
-milliseconds duration(const std::string& text, milliseconds least) {
-  constexpr uint64_t kLongestMs = 24 * 3'600'000;
+milliseconds duration(const std::string& text, milliseconds least, std::chrono::hours most = std::chrono::days(1)) {
   const CLI::AsNumberWithUnit units(
-      std::map<std::string, uint64_t>{{"ms", 1}, {"s", 1'000}, {"m", 60'000}, {"h", 3'600'000}},
+      std::map<std::string, uint64_t>{{"ms", 1}, {"s", 1'000}, {"m", 60'000}, {"h", 3'600'000}, {"d", 86'400'000}},
       CLI::AsNumberWithUnit::UNIT_REQUIRED);
   const uint64_t given = with_unit(text, units, "give a whole number and a unit, such as 500ms, 30s or 5m");
-  if (given < static_cast<uint64_t>(least.count()) || given > kLongestMs) {
-    throw std::invalid_argument(fmt::format("it must be from {}ms to 24h", least.count()));
+  if (given < static_cast<uint64_t>(least.count()) || given > static_cast<uint64_t>(milliseconds(most).count())) {
+    throw std::invalid_argument(fmt::format("it must be from {}ms to {}h", least.count(), most.count()));
   }
   return milliseconds(given);
 }
@@ -63,13 +62,6 @@ std::string one_of(const std::string& text, const std::vector<std::string>& choi
   throw std::invalid_argument("give one of " + boost::algorithm::join(choices, ", "));
 }
 
-void check_redundancy(const std::string& text) {
-  if (text.starts_with("copies:") || text.starts_with("ec:")) {
-    throw std::invalid_argument("this release keeps one copy of each object; give auto or none");
-  }
-  one_of(text, {"auto", "none"});
-}
-
 size_t usable_cores() {
   cpu_set_t cores;
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
@@ -78,6 +70,7 @@ size_t usable_cores() {
 std::vector<Setting> describe(Settings& to) {
   using Text = const std::string&;
   constexpr milliseconds kLeastTimeout{100};
+  constexpr std::chrono::days kYear{365};
   return {
       {"data", "DIR", "The folder for the catalog, the root key and the embedded device. Required.",
        [&](Text text) { to.data = text; }},
@@ -91,7 +84,23 @@ std::vector<Setting> describe(Settings& to) {
       {"overwrite-devices", "", "Label targets that hold other data, which destroys it.",
        [&](Text text) { to.overwrite_devices = one_of(text, {"true", "false", "1", "0"}) == "true" || text == "1"; },
        Shape::flag},
-      {"redundancy", "auto|none", "Both keep one copy of each object.", check_redundancy},
+      {"abandon-device", "N", "Start without this device, which is gone for good, and rebuild what it held.",
+       [&](Text text) { to.abandoned_devices.insert(static_cast<layout::DeviceId>(count(text, UINT32_MAX))); },
+       Shape::list},
+      {"redundancy", "SETTING", "auto, none, copies:N, ec:K+M, or survive:N for so many JBOFs (auto).",
+       [&](Text text) { to.redundancy = layout::Redundancy::parse(text); }},
+      {"repair-after", "TIME", "How long a device may be down before what it held is rebuilt (10m).",
+       [&, kYear](Text text) { to.repair.grace = duration(text, milliseconds(0), kYear); }},
+      {"repair-rate", "SIZE", "The most that repair, draining and scrubbing read in a second (128MiB).",
+       [&](Text text) {
+         to.repair.bytes_per_second =
+             with_unit(text, CLI::AsSizeValue(true), "give a whole number and a unit, such as 500MB");
+         if (to.repair.bytes_per_second < (1 << 20)) throw std::invalid_argument("it must be at least 1MiB");
+       }},
+      {"scrub-every", "TIME", "How often to read and verify all that is stored; 0 for never (30d).",
+       [&, kYear](Text text) {
+         to.repair.scrub_every = text == "0" ? milliseconds(0) : duration(text, milliseconds(0), kYear);
+       }},
       {"host-nqn", "NQN", "The gateway's name, for targets with allow lists (random).",
        [&](Text text) { to.host_nqn = text; }},
       {"embedded-size", "SIZE", "The embedded device's size when it is first made (the free space in DIR).",

@@ -3,10 +3,13 @@
 #include <chrono>
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "gateway/http/server.h"
+#include "gateway/store/repair_options.h"
+#include "layout/redundancy.h"
 #include "sdk/fabric/address.h"
 
 namespace crowfly::gateway {
@@ -18,6 +21,9 @@ struct Settings {
   std::optional<http::Endpoint> metrics_listen;
   std::vector<fabric::Address> targets;
   bool overwrite_devices = false;
+  std::set<layout::DeviceId> abandoned_devices;
+  layout::Redundancy redundancy;
+  RepairOptions repair;
   std::optional<uint64_t> embedded_bytes;
   http::Endpoint embedded_listen{"127.0.0.1", 0};
   std::string host_nqn;

@@ -15,6 +15,8 @@ void require(bool sound, const char* otherwise) {
   if (!sound) throw GeometryError(otherwise);
 }
 
+uint64_t table_blocks(uint64_t chunks) { return divide_up(chunks * sizeof(uint32_t), kBlockBytes); }
+
 void validate_shard(const Segment& segment, size_t index, Stage stage) {
   const Shard& shard = segment.shards[index];
   const uint64_t chunks = segment.shard_chunks(index);
@@ -23,13 +25,21 @@ void validate_shard(const Segment& segment, size_t index, Stage stage) {
   require(shard.extent.first_block < kMaxDeviceBlocks, "a shard starts beyond any device");
   uint64_t blocks = divide_up(segment.shard_bytes(index), kBlockBytes);
   if (stage == Stage::reserved) {
-    blocks = shard_blocks(segment.shard_bytes(index), segment.chunk_bytes);
+    blocks = segment.shard_blocks(index);
   } else if (shard.table_digest.empty()) {
     require(shard.checksums.size() == chunks, "a shard does not have one checksum for each chunk");
   } else {
     require(shard.checksums.empty() && shard.table_digest.size() == kTableDigestBytes,
             "a shard's table digest is not one SHA-256 alone");
-    blocks += divide_up(chunks * sizeof(uint32_t), kBlockBytes);
+    blocks += table_blocks(chunks);
+  }
+  const Shard& first = segment.shards[0];
+  require(segment.data_shards() > 1 || (shard.checksums == first.checksums && shard.table_digest == first.table_digest),
+          "a copy does not have the checksums of its original");
+  const auto has_table = [](const Shard& one) { return !one.table_digest.empty(); };
+  if (stage == Stage::written && segment.is_coded() && index >= segment.data_shards() &&
+      std::ranges::any_of(segment.shards, has_table)) {
+    blocks = segment.spare_table_offset(segment.data_shards()) / kBlockBytes;
   }
   require(shard.extent.blocks >= blocks, "a shard's extent is too short for its bytes");
 }
@@ -45,9 +55,21 @@ std::span<const Run> overlap(std::span<const Run> runs, uint64_t offset, uint64_
 
 uint64_t Segment::shard_bytes(size_t shard) const {
   const uint64_t unit = stripe_unit_bytes;
-  const uint64_t stripe = unit * shards.size();
+  const uint64_t stripe = unit * data_shards();
+  const uint64_t before = shard < data_shards() ? shard * unit : 0;
   const uint64_t last_stripe = bytes % stripe;
-  return bytes / stripe * unit + std::min(unit, last_stripe - std::min(last_stripe, shard * unit));
+  return bytes / stripe * unit + std::min(unit, last_stripe - std::min(last_stripe, before));
+}
+
+uint64_t Segment::shard_blocks(size_t shard) const {
+  const uint64_t chunks = shard_chunks(shard);
+  if (chunks <= kMaxInlineChecksums) return table_offset(shard) / kBlockBytes;
+  if (is_coded() && shard >= data_shards()) return spare_table_offset(data_shards()) / kBlockBytes;
+  return table_offset(shard) / kBlockBytes + table_blocks(chunks);
+}
+
+uint64_t Segment::spare_table_offset(size_t shard) const {
+  return table_offset(0) + (1 + shard) * table_blocks(shard_chunks(0)) * kBlockBytes;
 }
 
 bool Layout::covers(uint64_t offset, uint64_t length) const {
@@ -63,12 +85,6 @@ std::vector<BlobVersion> Layout::blobs() const {
   std::sort(all.begin(), all.end());
   all.erase(std::unique(all.begin(), all.end()), all.end());
   return all;
-}
-
-uint64_t shard_blocks(uint64_t shard_bytes, uint32_t chunk_bytes) {
-  const uint64_t chunks = divide_up(shard_bytes, chunk_bytes);
-  const uint64_t table_bytes = chunks > kMaxInlineChecksums ? chunks * sizeof(uint32_t) : 0;
-  return divide_up(shard_bytes, kBlockBytes) + divide_up(table_bytes, kBlockBytes);
 }
 
 std::string pack_checksums(std::span<const uint32_t> checksums) {
@@ -100,8 +116,9 @@ void validate(std::span<const Segment> segments, Stage stage) {
             "a chunk is not a power of two from 4 KiB to 1 MiB");
     require(segment.stripe_unit_bytes >= kStripeUnitBytes && segment.stripe_unit_bytes % segment.chunk_bytes == 0,
             "a stripe unit is under 1 MiB, or not whole chunks");
-    require(!segment.shards.empty() && segment.shards.size() <= kMaxSegmentShards,
+    require(segment.shards.size() > segment.parity && segment.shards.size() <= kMaxSegmentShards,
             "a segment does not have from 1 to 64 shards");
+    require(segment.parity <= kMaxParityShards, "a segment has more than 4 parity shards");
     for (size_t index = 0; index < segment.shards.size(); ++index) validate_shard(segment, index, stage);
     previous = &segment;
   }

@@ -12,8 +12,9 @@ namespace crowfly::layout {
 inline constexpr uint64_t kBlockBytes = 4096;
 inline constexpr uint64_t kMaxShardBlocks = (64 << 20) / kBlockBytes;
 inline constexpr size_t kMaxSegmentShards = 64;
+inline constexpr uint32_t kMaxParityShards = 4;
 inline constexpr uint64_t kMaxBlobBytes = uint64_t{1} << 40;
-inline constexpr size_t kMaxBlobShards = 32'768;
+inline constexpr size_t kMaxBlobShards = 32'768;  // Not counting parity.
 inline constexpr uint64_t kMaxObjectBytes = uint64_t{5} << 40;
 
 // What this release writes. Readers take all three from the layout.
@@ -43,17 +44,28 @@ struct Shard {
   bool operator==(const Shard&) const = default;
 };
 
-// A run of a blob's bytes, dealt in stripe units over its shards in turn.
+// A run of a blob's bytes, dealt in stripe units over its data shards in turn. Any `parity` of its shards can be lost.
+// With one data shard, the parity shards are copies of it.
 struct Segment {
   uint64_t offset = 0;  // In the blob.
   uint64_t bytes = 0;
   uint32_t stripe_unit_bytes = kStripeUnitBytes;
   uint32_t chunk_bytes = kChunkBytes;
-  std::vector<Shard> shards;
+  std::vector<Shard> shards;  // The data shards, then the parity shards.
+  uint32_t parity = 0;
 
   uint64_t end() const { return offset + bytes; }
-  uint64_t shard_bytes(size_t shard) const;
+  size_t data_shards() const { return shards.size() - parity; }
+  bool is_coded() const { return parity > 0 && data_shards() > 1; }
+  uint64_t shard_bytes(size_t shard) const;  // A parity shard is as long as the first.
   uint64_t shard_chunks(size_t shard) const { return divide_up(shard_bytes(shard), chunk_bytes); }
+  // The blocks that a shard takes as this release writes it, with all its tables.
+  uint64_t shard_blocks(size_t shard) const;
+
+  // Where in its extent a shard has its own table of checksums.
+  uint64_t table_offset(size_t shard) const { return round_up(shard_bytes(shard), kBlockBytes); }
+  // Where in its extent each parity shard of a coded segment has a data shard's table, which verifies what is rebuilt.
+  uint64_t spare_table_offset(size_t shard) const;
   bool operator==(const Segment&) const = default;
 };
 
@@ -85,9 +97,6 @@ struct Layout {
   std::vector<BlobVersion> blobs() const;  // Each once.
   bool operator==(const Layout&) const = default;
 };
-
-// The blocks that a shard of so many bytes takes as this release writes it, its table included.
-uint64_t shard_blocks(uint64_t shard_bytes, uint32_t chunk_bytes = kChunkBytes);
 
 // Checksums as they lie in a table on a device, and back.
 std::string pack_checksums(std::span<const uint32_t> checksums);

@@ -4,6 +4,7 @@
 #include "layout/check.h"
 #include "layout/json_fields.h"
 #include "layout/quarantine.h"
+#include "layout/upkeep.h"
 
 namespace crowfly::layout {
 namespace {
@@ -90,13 +91,23 @@ void fields(Io& io, Shard& shard) {
   binary_field(io, "table_sha256", shard.table_digest);
 }
 
-void fields(auto& io, Segment& segment) {
+template <class Io>
+void fields(Io& io, Segment& segment) {
   none_field(io, "redundancy");
   io.required("offset", segment.offset);
   io.required("bytes", segment.bytes);
   io.required("stripe_unit", segment.stripe_unit_bytes);
   io.required("chunk", segment.chunk_bytes);
-  io.required("shards", segment.shards);
+  // Parity is a field of its own, so that a client which does not know it still reads the data shards.
+  if constexpr (Io::kReading) {
+    io.required("shards", segment.shards);
+    const size_t data_shards = segment.shards.size();
+    io.optional("parity", segment.shards);
+    segment.parity = segment.shards.size() - data_shards;
+  } else {
+    io.required("shards", std::span(segment.shards).first(segment.data_shards()));
+    if (segment.parity > 0) io.required("parity", std::span(segment.shards).last(segment.parity));
+  }
 }
 
 void fields(auto& io, Piece& piece) {
@@ -208,6 +219,7 @@ void fields(auto& io, ReserveRequest& request) {
   io.optional("part_number", request.part_number);
   io.required("bytes", request.bytes);
   io.optional("expected_bytes", request.expected_bytes);
+  io.optional("writes_parity", request.writes_parity);
 }
 
 void fields(auto& io, Controller& controller) {
@@ -278,6 +290,57 @@ void fields(auto& io, DeviceStatus& status) {
   io.required("live_bytes", status.live_bytes);
   io.required("retired_bytes", status.retired_bytes);
   io.required("quarantined_bytes", status.quarantined_bytes);
+  io.optional("draining", status.draining);
+  io.optional("down_for_s", status.down_for_s);
+}
+
+void fields(auto& io, RedundancyStatus& status) {
+  io.optional("bucket", status.bucket);
+  io.required("setting", status.setting);
+  io.required("scheme", status.scheme);
+  io.required("survives_drives", status.survives_drives);
+  io.required("survives_jbofs", status.survives_jbofs);
+  io.required("writes_with_a_jbof_down", status.writes_with_a_jbof_down);
+  io.required("usable_bytes", status.usable_bytes);
+}
+
+void fields(auto& io, RepairStatus& status) {
+  io.required("activity", status.activity);
+  io.required("trouble", status.trouble);
+  io.required("waiting_blobs", status.waiting_blobs);
+  io.required("unreadable_blobs", status.unreadable_blobs);
+  io.required("buckets_being_raised", status.buckets_being_raised);
+  io.required("scrub_began_ms", status.scrub_began_ms);
+  io.required("scrubbing", status.scrubbing);
+  io.required("rewritten_bytes", status.rewritten_bytes);
+  io.required("verified_bytes", status.verified_bytes);
+  io.required("damaged_shards", status.damaged_shards);
+}
+
+void fields(auto& io, DamageReport& report) { io.required("blobs", report.blobs); }
+
+void fields(auto& io, RedundancyRequest& request) {
+  io.required("bucket", request.bucket);
+  io.required("redundancy", request.redundancy);
+}
+
+void fields(auto& io, DeviceRequest& request) {
+  io.required("device", request.device);
+  io.required("action", request.action);
+}
+
+void fields(auto&, ScrubRequest&) {}
+
+void fields(auto& io, LostObject& object) {
+  io.required("bucket", object.bucket);
+  io.required("key", object.key);
+  io.optional("version_id", object.version_id);
+  io.optional("upload_id", object.upload_id);
+}
+
+void fields(auto& io, LostObjects& lost) {
+  io.required("objects", lost.objects);
+  io.required("truncated", lost.truncated);
 }
 
 void fields(auto& io, Status& status) {
@@ -291,6 +354,8 @@ void fields(auto& io, Status& status) {
   io.required("requests", status.requests);
   io.required("payload_bytes", status.payload_bytes);
   io.required("devices", status.devices);
+  io.optional("schemes", status.schemes);
+  io.optional("repair", status.repair);
 }
 
 void fields(auto& io, HeldController& held) {
@@ -369,6 +434,11 @@ Message decode(std::string_view json) {
   template std::string encode(const Message&); \
   template Message decode<Message>(std::string_view)  // NOLINT(bugprone-macro-parentheses): a type
 
+CROWFLY_MESSAGE(DamageReport);
+CROWFLY_MESSAGE(RedundancyRequest);
+CROWFLY_MESSAGE(DeviceRequest);
+CROWFLY_MESSAGE(ScrubRequest);
+CROWFLY_MESSAGE(LostObjects);
 CROWFLY_MESSAGE(DeviceList);
 CROWFLY_MESSAGE(LayoutReply);
 CROWFLY_MESSAGE(BatchRequest);

@@ -95,6 +95,7 @@ struct ReserveRequest {
   uint32_t part_number = 0;
   uint64_t bytes = 0;
   uint64_t expected_bytes = 0;  // In the end, if that is known, so that what cannot fit is refused at once.
+  bool writes_parity = false;
 };
 
 // A controller that a writer will use.
@@ -149,6 +150,37 @@ struct DeviceStatus {
   uint64_t live_bytes = 0;
   uint64_t retired_bytes = 0;
   uint64_t quarantined_bytes = 0;
+  bool draining = false;
+  uint64_t down_for_s = 0;
+};
+
+// What the cluster's setting, or a bucket's own, comes to on this hardware.
+struct RedundancyStatus {
+  std::string bucket;  // Empty for the cluster.
+  std::string setting;
+  std::string scheme;
+  uint32_t survives_drives = 0;
+  uint32_t survives_jbofs = 0;
+  bool writes_with_a_jbof_down = false;
+  uint64_t usable_bytes = 0;
+
+  bool operator==(const RedundancyStatus&) const = default;
+};
+
+struct RepairStatus {
+  std::string activity;  // Empty while it has nothing to do.
+  std::string trouble;   // Why the last try failed, if it did.
+  uint64_t waiting_blobs = 0;
+  uint64_t unreadable_blobs = 0;
+  uint64_t buckets_being_raised = 0;
+  uint64_t scrub_began_ms = 0;  // Since 1970.
+  bool scrubbing = false;
+  // Since the gateway started.
+  uint64_t rewritten_bytes = 0;
+  uint64_t verified_bytes = 0;
+  uint64_t damaged_shards = 0;
+
+  bool operator==(const RepairStatus&) const = default;
 };
 
 // The reply to GET status.
@@ -163,6 +195,8 @@ struct Status {
   uint64_t requests = 0;       // Since the gateway started.
   uint64_t payload_bytes = 0;  // Object bytes that crossed the gateway since it started.
   std::vector<DeviceStatus> devices;
+  std::vector<RedundancyStatus> schemes;  // The cluster's first.
+  RepairStatus repair;
 };
 
 // Compact JSON in ASCII, for each message above. Throws FormatError if a string is not UTF-8.

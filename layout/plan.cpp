@@ -11,8 +11,8 @@ void plan(const Segment& segment, uint64_t offset, uint64_t length, uint64_t buf
   const uint64_t unit = segment.stripe_unit_bytes;
   const uint64_t chunk = segment.chunk_bytes;
   for (uint64_t at = offset - segment.offset; length > 0;) {
-    const size_t shard = at / unit % segment.shards.size();
-    const uint64_t in_shard = at / unit / segment.shards.size() * unit + at % unit;
+    const size_t shard = at / unit % segment.data_shards();
+    const uint64_t in_shard = at / unit / segment.data_shards() * unit + at % unit;
     const uint64_t run = std::min({length, unit - at % unit, kMaxTransferBytes});
     const uint64_t skipped = in_shard % chunk;
     const uint64_t to_shard_end = segment.shard_bytes(shard) - (in_shard - skipped);
@@ -38,6 +38,7 @@ std::vector<Transfer> plan(const Layout& layout, uint64_t offset, uint64_t lengt
   std::vector<Transfer> transfers;
   uint64_t planned = 0;
   for (const Piece& piece : touching(layout.pieces, offset, length)) {
+    const size_t first_of_piece = transfers.size();
     uint64_t in_blob = piece.blob_offset + (offset + planned - piece.object_offset);
     const uint64_t end = std::min(in_blob + (length - planned), piece.blob_offset + piece.length);
     for (const Segment& segment : touching(piece.segments, in_blob, end - in_blob)) {
@@ -46,6 +47,7 @@ std::vector<Transfer> plan(const Layout& layout, uint64_t offset, uint64_t lengt
       in_blob += bytes;
       planned += bytes;
     }
+    for (Transfer& transfer : std::span(transfers).subspan(first_of_piece)) transfer.blob = &piece.blob;
   }
   return transfers;
 }

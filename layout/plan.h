@@ -21,6 +21,9 @@ struct Transfer {
   uint64_t wanted = 0;
   uint64_t buffer_offset = 0;
 
+  const BlobVersion* blob = nullptr;  // Set by the plan of an object's range.
+
+  uint64_t stripe() const { return shard_offset / segment->stripe_unit_bytes; }
   const Shard& shard() const { return segment->shards[shard_index]; }
   uint64_t device_offset() const { return shard().extent.offset_bytes() + shard_offset; }
   uint64_t device_bytes() const { return round_up(bytes, kBlockBytes); }

@@ -8,6 +8,7 @@ namespace {
 constexpr uint64_t kVersion = 1;
 constexpr uint64_t kNoCipher = 0;
 constexpr uint64_t kNoRedundancy = 0;
+constexpr uint64_t kParity = 1;
 constexpr uint64_t kInlineChecksums = 0;
 constexpr uint64_t kTableDigest = 1;
 // Only what fits the field. Any tighter limit belongs in validate(), or a commit could store what cannot be read.
@@ -28,7 +29,8 @@ std::string encode_placement(std::span<const Segment> segments) {
     out.number(segment.bytes);
     out.number(segment.stripe_unit_bytes / kBlockBytes);
     out.number(segment.chunk_bytes / kBlockBytes);
-    out.number(kNoRedundancy);
+    out.number(segment.parity > 0 ? kParity : kNoRedundancy);
+    if (segment.parity > 0) out.number(segment.parity);
     out.number(segment.shards.size());
     for (const Shard& shard : segment.shards) {
       out.number(number(shard.extent.device));
@@ -52,7 +54,11 @@ std::vector<Segment> decode_placement(std::string_view stored) {
     segment.bytes = in.number(kMaxBlobBytes);
     segment.stripe_unit_bytes = in.number(kMaxFieldBlocks) * kBlockBytes;
     segment.chunk_bytes = in.number(kMaxFieldBlocks) * kBlockBytes;
-    expect(in.number(), kNoRedundancy, "redundancy");
+    if (const uint64_t redundancy = in.number(); redundancy != kNoRedundancy) {
+      expect(redundancy, kParity, "redundancy");
+      segment.parity = in.number(kMaxSegmentShards);
+      if (segment.parity == 0) throw FormatError("a stored segment has redundancy, but no parity");
+    }
     segment.shards.resize(in.number(kMaxSegmentShards));
     for (Shard& shard : segment.shards) {
       shard.extent = {static_cast<DeviceId>(in.number(UINT32_MAX)), in.number(), in.number()};

@@ -1,5 +1,7 @@
 #include "gateway/admin/status.h"
 
+#include <algorithm>
+
 #include "gateway/http/target.h"
 #include "gateway/space/arenas.h"
 
@@ -15,12 +17,13 @@ Task<layout::Status> gather_status(Catalog& catalog, engine::Engine& engine, con
   status.release = CROWFLY_VERSION;
   status.cluster = devices.cluster;
   status.lease = lease;
-  status.redundancy = "none";
+  status.redundancy = status.schemes.at(0).scheme;
   status.requests = metrics.requests();
   status.payload_bytes = metrics.payload_bytes();
-  for (size_t i = 0; i < probes.size(); ++i) {
-    layout::DeviceStatus& device = status.devices.at(i);  // Both lists are in order of id.
-    device.device = devices.devices[i];
+  for (layout::DeviceStatus& device : status.devices) {
+    const size_t i =
+        std::ranges::find(devices.devices, device.device.id, &layout::Device::id) - devices.devices.begin();
+    device.device = devices.devices.at(i);
     try {
       co_await probes[i];
       device.reachable = true;

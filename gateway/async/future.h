@@ -70,4 +70,20 @@ class [[nodiscard]] Future {
   std::shared_ptr<State> state_ = std::make_shared<State>();
 };
 
+inline Detached run_into(Task<> task, Future<>::Promise promise) {
+  try {
+    co_await task;
+  } catch (...) {
+    promise.outcome().fail(std::current_exception());
+  }
+  promise.deliver();
+}
+
+// Starts a task now, beside its caller and on the same thread. What it refers to must outlive it.
+inline Future<> start(Task<> task) {
+  Future<> ended;
+  run_into(std::move(task), ended.promise());
+  return ended;
+}
+
 }  // namespace crowfly::gateway

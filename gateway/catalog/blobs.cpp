@@ -30,9 +30,13 @@ size_t move_placement(sql::Connection& db, std::string_view placement, extents::
   return moved;
 }
 
-}  // namespace
+void retire(sql::Connection& db, const layout::BlobVersion& blob, std::string_view placement) {
+  move_placement(db, placement, extents::live(blob.id), extents::retired(blob.id));
+  db.run("INSERT INTO retirements (ticket, blob, generation, retired_at, placement) VALUES (?, ?, ?, ?, ?)",
+         new_ticket(db), blob.id, blob.generation, wall_time(), sql::Bytes{placement});
+}
 
-void steps::add_blob(sql::Connection& db, const NewBlob& blob) {
+void make_live(sql::Connection& db, const NewBlob& blob) {
   for (const layout::Segment& segment : blob.segments) {
     for (const layout::Shard& shard : segment.shards) {
       const layout::Extent& extent = shard.extent;
@@ -47,8 +51,14 @@ void steps::add_blob(sql::Connection& db, const NewBlob& blob) {
       }
     }
   }
-  db.run("INSERT INTO blobs (id, refs, generation, placement) VALUES (?, 1, 1, ?)", blob.id,
-         sql::Bytes{layout::encode_placement(blob.segments)});
+}
+
+}  // namespace
+
+void steps::add_blob(sql::Connection& db, const NewBlob& blob) {
+  make_live(db, blob);
+  db.run("INSERT INTO blobs (id, refs, generation, placement, scheme) VALUES (?, 1, 1, ?, ?)", blob.id,
+         sql::Bytes{layout::encode_placement(blob.segments)}, sql::Bytes{encode_scheme(blob.scheme)});
 }
 
 void steps::add_reference(sql::Connection& db, const layout::BlobId& blob) {
@@ -60,22 +70,64 @@ void steps::drop_reference(sql::Connection& db, const layout::BlobId& blob) {
   {
     auto row = db.query("SELECT generation, placement FROM blobs WHERE id = ?", blob);
     if (!row.next()) throw Error(Code::internal_error, "The catalog has lost blob " + blob.hex() + ".");
-    move_placement(db, row.view(1), extents::live(blob), extents::retired(blob));
-    db.run("INSERT INTO retirements (ticket, blob, generation, retired_at, placement) VALUES (?, ?, ?, ?, ?)",
-           new_ticket(db), blob, row.number(0), wall_time(), sql::Bytes{row.view(1)});
+    retire(db, {blob, row.number(0)}, row.view(1));
   }
   db.run("DELETE FROM blobs WHERE id = ?", blob);
+  db.run("DELETE FROM repairs WHERE blob = ?", blob);
 }
 
+Future<std::optional<BlobRecord>> Catalog::find_blob(layout::BlobId blob) {
+  return database_->read([blob](sql::Connection& db) -> std::optional<BlobRecord> {
+    auto row = db.query(
+        "SELECT generation, placement, scheme, (SELECT state FROM repairs WHERE blob = id) FROM blobs WHERE id = ?",
+        blob);
+    if (!row.next()) return std::nullopt;
+    return BlobRecord{layout::BlobVersion{blob, row.number(0)}, layout::decode_placement(row.view(1)),
+                      decode_scheme(row.view(2)),
+                      row.is_null(3) ? std::nullopt : std::optional(row.number<RepairState>(3))};
+  });
+}
+
+Future<bool> Catalog::replace_segment(layout::BlobVersion blob, NewBlob replacement) {
+  return database_->write([blob, replacement = std::move(replacement)](sql::Connection& db) mutable {
+    std::vector<layout::Segment> segments;
+    if (auto row = db.query("SELECT placement FROM blobs WHERE id = ? AND generation = ?", blob.id, blob.generation);
+        row.next()) {
+      segments = layout::decode_placement(row.view(0));
+    }
+    if (segments.empty()) return false;
+    const auto old = std::ranges::find(segments, replacement.segments.front().offset, &layout::Segment::offset);
+    if (old == segments.end() || old->end() != replacement.segments.back().end()) {
+      throw Error(Code::internal_error, "A repair of blob " + blob.id.hex() + " does not match any of its segments.");
+    }
+    retire(db, blob, layout::encode_placement({old, 1}));
+    replacement.id = blob.id;
+    make_live(db, replacement);
+    segments.insert(segments.erase(old), replacement.segments.begin(), replacement.segments.end());
+    db.run("UPDATE blobs SET generation = generation + 1, placement = ? WHERE id = ?",
+           sql::Bytes{layout::encode_placement(segments)}, blob.id);
+    for (auto row = db.query("SELECT DISTINCT row FROM pieces WHERE blob = ?", blob.id); row.next();) {
+      steps::add_to_feed(db, steps::kEveryBucket, row.number<layout::RowId>(0));
+    }
+    return true;
+  });
+}
+
+// A generation's blocks lie in its own retirement, in later ones, and in the blob. Their tickets are kept in the order
+// of their generations, so if its own has not been freed, none has.
 Future<> Catalog::hold(std::vector<layout::BlobVersion> blobs) {
   return database_->write([blobs = std::move(blobs)](sql::Connection& db) {
     const WallTime oldest = wall_time() - kMaxHoldAge;
-    for (const layout::BlobVersion& blob : blobs) {
-      if (db.number("SELECT 1 FROM blobs WHERE id = ? AND generation = ?", blob.id, blob.generation) != 0) continue;
-      if (db.run("UPDATE retirements SET ticket = ? WHERE blob = ? AND generation = ? AND retired_at >= ?",
-                 new_ticket(db), blob.id, blob.generation, oldest) == 0) {
+    for (const auto& [blob, generation] : blobs) {
+      if (db.number("SELECT 1 FROM blobs WHERE id = ? AND generation = ?", blob, generation) != 0) continue;
+      if (db.number("SELECT 1 FROM retirements WHERE blob = ? AND generation = ? AND retired_at >= ?", blob, generation,
+                    oldest) == 0) {
         throw Error(Code::layout_expired,
-                    "The object was replaced or deleted, and its old bytes are no longer kept; read it again.");
+                    "The object was replaced, deleted or moved, and its old bytes are no longer kept; read it again.");
+      }
+      for (uint64_t later = generation;
+           db.number("SELECT 1 FROM retirements WHERE blob = ? AND generation = ?", blob, later) != 0; ++later) {
+        db.run("UPDATE retirements SET ticket = ? WHERE blob = ? AND generation = ?", new_ticket(db), blob, later);
       }
     }
   });

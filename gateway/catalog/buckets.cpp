@@ -18,7 +18,8 @@ Bucket bucket_at(const sql::Query& row) {
           row.number<bool>(4),
           decode_default_retention(row.view(5)),
           row.number<bool>(6),
-          row.string(7)};
+          row.string(7),
+          decode_scheme(row.view(8))};
 }
 
 }  // namespace
@@ -31,8 +32,8 @@ layout::BucketId steps::bucket_id(sql::Connection& db, const std::string& name) 
 
 Bucket steps::find_bucket(sql::Connection& db, const std::string& name) {
   auto row = db.query(
-      "SELECT id, name, created_at, versioning, object_lock, default_retention, has_lifecycle, region FROM buckets "
-      "WHERE name = ?",
+      "SELECT id, name, created_at, versioning, object_lock, default_retention, has_lifecycle, region, scheme "
+      "FROM buckets WHERE name = ?",
       name);
   if (!row.next()) throw no_such_bucket(name);
   return bucket_at(row);
@@ -41,8 +42,8 @@ Bucket steps::find_bucket(sql::Connection& db, const std::string& name) {
 Future<bool> Catalog::create_bucket(NewBucket bucket) {
   return database_->write([bucket = std::move(bucket)](sql::Connection& db) {
     const auto& [name, region, has_lock, settings] = bucket;
-    if (db.run("INSERT INTO buckets (name, created_at, region, versioning, object_lock) VALUES (?, ?, ?, ?, ?) "
-               "ON CONFLICT DO NOTHING",
+    if (db.run("INSERT INTO buckets (name, created_at, region, versioning, object_lock, scheme) "
+               "VALUES (?, ?, ?, ?, ?, (SELECT scheme FROM cluster)) ON CONFLICT DO NOTHING",
                name, wall_time(), region, has_lock ? Versioning::enabled : Versioning::never, has_lock) == 0) {
       return false;
     }
@@ -61,8 +62,8 @@ Future<std::vector<Bucket>> Catalog::list_buckets(std::string prefix, std::strin
                           is_wanted = std::move(is_wanted)](sql::Connection& db) {
     std::vector<Bucket> buckets;
     auto row = db.query(
-        "SELECT id, name, created_at, versioning, object_lock, default_retention, has_lifecycle, region FROM buckets "
-        "WHERE name >= ? AND name > ? ORDER BY name",
+        "SELECT id, name, created_at, versioning, object_lock, default_retention, has_lifecycle, region, scheme "
+        "FROM buckets WHERE name >= ? AND name > ? ORDER BY name",
         prefix, after);
     while (buckets.size() < limit && row.next() && row.view(1).starts_with(prefix)) {
       if (Bucket bucket = bucket_at(row); is_wanted(bucket)) buckets.push_back(std::move(bucket));

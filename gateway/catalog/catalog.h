@@ -3,17 +3,23 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
 #include "gateway/async/future.h"
 #include "gateway/catalog/records.h"
+#include "gateway/catalog/repair_records.h"
 #include "layout/check.h"
 #include "layout/quarantine.h"
+#include "layout/upkeep.h"
 
 namespace crowfly::gateway {
 
 class Database;
+namespace sql {
+class Connection;
+}
 
 // The map from keys to blocks, and of all space. Each call is one whole operation: it happens entirely or not at all,
 // and a change is durable before its future is ready. No call blocks. Refusals are thrown as Error.
@@ -25,6 +31,7 @@ class Database;
 //  4. Blocks that a recorded controller may still write go to quarantine, never to free.
 //  5. Whatever changes what a key or a version resolves to appends the old row to the feed.
 //  6. No version is deleted while its lock forbids that.
+//  7. A blob that has less redundancy than a bucket which uses it is among the repairs, or the bucket is `raised`.
 class Catalog {
  public:
   // Creates or migrates the file. Throws std::runtime_error.
@@ -42,6 +49,32 @@ class Catalog {
   Future<layout::DeviceId> new_device_id();
   Future<> record_device(DeviceRecord device);  // A new one's space is all free.
   Future<layout::Status> usage();               // Counts and space; the rest is left for the caller.
+
+  // Redundancy. Each change works out every bucket's scheme anew, and is refused if it leaves too few devices.
+  Future<> set_redundancy(layout::Redundancy redundancy);
+  Future<> set_bucket_redundancy(std::string bucket, std::optional<layout::Redundancy> redundancy);
+  Future<> set_draining(layout::DeviceId device, bool is_draining);
+  Future<> forget_device(layout::DeviceId device);  // Refused unless it is draining, and all free.
+  // Spares a write the look at its bucket, while no bucket has a setting of its own.
+  std::optional<layout::Scheme> common_scheme() const;
+
+  // Repair. Each search gives a bounded batch.
+  Future<RepairSurvey> survey_repairs(layout::BucketId raised_after);
+  Future<RepairBatch> blobs_on_device(layout::DeviceId device, RepairCursor from);
+  Future<RepairBatch> queued_repairs(bool untried, RepairCursor from);
+  Future<RepairBatch> weak_blobs(Bucket bucket, RepairCursor from);
+  Future<RepairBatch> blobs_to_scrub(RepairCursor from);
+  Future<> end_raise(Bucket bucket);  // Unless it has been raised again.
+  Future<> begin_scrub();             // Unless one is under way.
+  Future<> record_scrub(std::optional<RepairCursor> next);
+  Future<> suspect(std::vector<layout::BlobVersion> blobs);
+  Future<std::optional<BlobRecord>> find_blob(layout::BlobId blob);
+  // Puts the replacement's segments in place of the one where they start, and retires that. False, with nothing
+  // changed, if the blob has changed or gone.
+  Future<bool> replace_segment(layout::BlobVersion blob, NewBlob replacement);
+  // With no state, the blob now has the job's scheme, which stands for what was `asked`.
+  Future<> end_repair(RepairJob job, layout::Scheme asked, std::optional<RepairState> state);
+  Future<layout::LostObjects> lost_objects();  // If there are any, this scans the objects.
 
   // Buckets.
   Future<bool> create_bucket(NewBucket bucket);  // False if it exists.
@@ -126,6 +159,10 @@ class Catalog {
   Future<bool> forget_old_records();                     // A bounded batch; true if there may be more.
 
  private:
+  Future<> change_schemes(std::function<void(sql::Connection&)> change);
+
+  mutable std::mutex mutex_;
+  std::optional<layout::Scheme> common_scheme_;
   std::unique_ptr<Database> database_;
 };
 

@@ -22,8 +22,6 @@ using Stage = layout::CheckCursor::Stage;
 constexpr size_t kRowsPerPage = 10'000;
 constexpr size_t kShardsPerPage = 250'000;
 constexpr size_t kProblemsPerPage = 1'000;
-// Pieces have no index by blob, so each page of counts scans them all.
-constexpr size_t kCountsPerPage = 500'000;
 
 std::string text_of(const Extent& extent) {
   return fmt::format("blocks {} to {} of device {}", extent.first_block, extent.end_block() - 1, number(extent.device));
@@ -197,7 +195,7 @@ class Page {
 
       std::string_view raw() const { return blob.raw(); }  // Which sorts as SQLite does.
     };
-    const size_t limit = std::min(max_rows_, kCountsPerPage);
+    const size_t limit = std::min(max_rows_, kRowsPerPage);
     std::vector<Count> counts;
     for (auto row =
              db_.query("SELECT id, refs FROM blobs WHERE id > ? ORDER BY id LIMIT ?", cursor().after_blob, limit);

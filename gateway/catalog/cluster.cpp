@@ -1,4 +1,8 @@
+#include <boost/algorithm/string/join.hpp>
+#include <boost/algorithm/string/split.hpp>
+
 #include "gateway/catalog/catalog.h"
+#include "gateway/catalog/columns.h"
 #include "gateway/catalog/database.h"
 #include "gateway/catalog/extents.h"
 #include "gateway/catalog/steps.h"
@@ -14,20 +18,27 @@ Catalog::Catalog(const std::filesystem::path& file, size_t reader_threads) try
 
 Catalog::~Catalog() = default;
 
-Future<ClusterRecord> Catalog::cluster() {
-  return database_->read([](sql::Connection& db) {
-    auto row = db.query("SELECT id, epoch, longest_lease_ms, last_row + last_ticket FROM cluster");
-    row.next();
-    ClusterRecord cluster{
-        {row.id<layout::ClusterId>(0), row.number(1)}, std::chrono::milliseconds(row.number(2)), row.number(3)};
-    for (auto device = db.query("SELECT id, jbof, blocks, last_path, labelled_epoch FROM devices ORDER BY id");
-         device.next();) {
-      cluster.devices.push_back(
-          {device.number<layout::DeviceId>(0), device.string(1), device.number(2), device.string(3), device.number(4)});
-    }
-    return cluster;
-  });
+std::vector<DeviceRecord> steps::devices(sql::Connection& db) {
+  std::vector<DeviceRecord> all;
+  for (auto row =
+           db.query("SELECT id, jbof, blocks, last_path, labelled_epoch, paths, draining FROM devices ORDER BY id");
+       row.next();) {
+    DeviceRecord device{row.number<layout::DeviceId>(0), row.string(1), row.number(2), row.string(3), row.number(4)};
+    if (!row.view(5).empty()) boost::algorithm::split(device.paths, row.view(5), [](char one) { return one == '\n'; });
+    device.is_draining = row.number<bool>(6);
+    all.push_back(std::move(device));
+  }
+  return all;
 }
+
+ClusterRecord steps::cluster(sql::Connection& db) {
+  auto row = db.query("SELECT id, epoch, longest_lease_ms, last_row + last_ticket, scheme FROM cluster");
+  row.next();
+  return {layout::ClusterState{row.id<layout::ClusterId>(0), row.number(1)}, std::chrono::milliseconds(row.number(2)),
+          row.number(3), devices(db), decode_scheme(row.view(4))};
+}
+
+Future<ClusterRecord> Catalog::cluster() { return database_->read(steps::cluster); }
 
 Future<> Catalog::start_epoch(std::chrono::milliseconds lease) {
   return database_->write([lease](sql::Connection& db) {
@@ -70,11 +81,13 @@ Future<layout::DeviceId> Catalog::new_device_id() {
 
 Future<> Catalog::record_device(DeviceRecord device) {
   return database_->write([device = std::move(device)](sql::Connection& db) {
-    if (db.run("UPDATE devices SET jbof = ?, last_path = ? WHERE id = ?", device.jbof, device.last_path, device.id)) {
+    const std::string paths = boost::algorithm::join(device.paths, "\n");
+    if (db.run("UPDATE devices SET jbof = ?, last_path = ?, paths = ?, draining = ? WHERE id = ?", device.jbof,
+               device.last_path, paths, device.is_draining, device.id)) {
       return;
     }
-    db.run("INSERT INTO devices (id, jbof, blocks, last_path) VALUES (?, ?, ?, ?)", device.id, device.jbof,
-           device.blocks, device.last_path);
+    db.run("INSERT INTO devices (id, jbof, blocks, last_path, paths) VALUES (?, ?, ?, ?, ?)", device.id, device.jbof,
+           device.blocks, device.last_path, paths);
     extents::add_free_device(db, device.id, device.blocks);
   });
 }
@@ -87,6 +100,8 @@ Future<layout::Status> Catalog::usage() {
     status.buckets = totals.number(0);
     status.objects = totals.number(1);
     status.object_bytes = totals.number(2);
+    status.schemes = steps::describe_schemes(db);
+    status.repair = steps::count_repairs(db);
     // Live space is what is left, so that this does not scan the objects' extents.
     auto row = db.query(
         "SELECT id, blocks,"
@@ -94,7 +109,7 @@ Future<layout::Status> Catalog::usage() {
         " (SELECT sum(blocks) FROM extents INDEXED BY reserved_extents WHERE state = 'reserved' AND device = d.id),"
         " (SELECT sum(blocks) FROM extents INDEXED BY retired_extents WHERE state = 'retired' AND device = d.id),"
         " (SELECT sum(blocks) FROM extents INDEXED BY quarantined_extents"
-        "  WHERE state = 'quarantined' AND device = d.id) "
+        "  WHERE state = 'quarantined' AND device = d.id), draining "
         "FROM devices d ORDER BY id");
     while (row.next()) {
       layout::DeviceStatus& device = status.devices.emplace_back();
@@ -103,6 +118,7 @@ Future<layout::Status> Catalog::usage() {
       device.reserved_bytes = row.number(3) * layout::kBlockBytes;
       device.retired_bytes = row.number(4) * layout::kBlockBytes;
       device.quarantined_bytes = row.number(5) * layout::kBlockBytes;
+      device.draining = row.number<bool>(6);
       device.live_bytes = (row.number(1) - 2 * layout::kLabelAreaBlocks) * layout::kBlockBytes - device.free_bytes -
                           device.reserved_bytes - device.retired_bytes - device.quarantined_bytes;
     }

@@ -146,6 +146,23 @@ std::optional<ObjectChecksum> decode_checksum(std::string_view stored) {
   return checksum;
 }
 
+std::string encode_scheme(const layout::Scheme& scheme) {
+  if (scheme.parity == 0) return {};
+  layout::BinaryWriter out;
+  for (const uint32_t count : {scheme.data, scheme.parity, scheme.jbofs}) out.number(count);
+  return out.take();
+}
+
+layout::Scheme decode_scheme(std::string_view stored) {
+  if (stored.empty()) return {};
+  layout::BinaryReader in(stored);
+  layout::Scheme scheme;
+  scheme.data = in.number(layout::kMaxSegmentShards);
+  scheme.parity = in.number(layout::kMaxParityShards);
+  scheme.jbofs = in.number(scheme.parity);
+  return scheme;
+}
+
 WallTime time_at(const sql::Query& row, int column) {
   return WallTime(std::chrono::milliseconds(row.number<int64_t>(column)));
 }

@@ -26,6 +26,9 @@ LifecycleRules decode_lifecycle(std::string_view stored);
 std::string encode_checksum(const std::optional<ObjectChecksum>& checksum);
 std::optional<ObjectChecksum> decode_checksum(std::string_view stored);
 
+std::string encode_scheme(const layout::Scheme& scheme);
+layout::Scheme decode_scheme(std::string_view stored);
+
 WallTime time_at(const sql::Query& row, int column);
 
 // From the columns size, etag, modified_at, checksum.

@@ -20,7 +20,8 @@ Future<layout::RenewReply> Catalog::changes(layout::RenewRequest request) {
     reply.feed = db.number("SELECT feed FROM cluster");
     reply.drop = db.number("SELECT id FROM buckets WHERE name = ?", request.bucket) != number(request.bucket_id) ||
                  request.since < db.number("SELECT feed_floor FROM cluster") || request.since > reply.feed;
-    auto row = db.query("SELECT row FROM feed WHERE number > ? AND bucket = ?", request.since, request.bucket_id);
+    auto row = db.query("SELECT row FROM feed WHERE number > ? AND (bucket = ? OR bucket = ?)", request.since,
+                        request.bucket_id, steps::kEveryBucket);
     while (!reply.drop && row.next()) {
       reply.changed.push_back(row.number<layout::RowId>(0));
       reply.drop = reply.changed.size() > kMaxChangesReported;

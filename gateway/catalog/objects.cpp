@@ -106,6 +106,13 @@ Stored steps::commit(sql::Connection& db, const Commit& commit) {
   // The new references come before the old ones go, for a copy onto itself.
   Object object{store_content(db, commit), kNullVersion, commit.summary};
   object.summary.modified_at = wall_time();
+  if (const auto* blob = std::get_if<NewBlob>(&commit.content)) {
+    if (!blob->scheme.survives_as_much_as(bucket.scheme)) queue_weak_blobs(db, object.row, bucket.scheme);
+  } else if (auto weak = weak_blobs(db, object.row, bucket.scheme); !weak.empty()) {
+    // A copy that would be refused anyway is not worth protecting its source for.
+    check_destination(db, destination, commit.condition, commit.metadata.lock);
+    throw SourceTooWeak(std::move(weak), bucket.scheme);
+  }
   if (!destination.upload_id.empty()) {
     put_part(db, find_upload(db, bucket.id, destination), {destination.part_number, object.row, object.summary});
     return {object.summary};

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <charconv>
 
+#include "layout/label.h"
+
 namespace crowfly::gateway {
 
 WallTime wall_time() { return std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now()); }
@@ -54,6 +56,24 @@ Error precondition_failed(const std::string& header) {
   return {Code::precondition_failed,
           "At least one of the pre-conditions you specified did not hold",
           {{"Condition", header}}};
+}
+
+Error too_few_devices(const layout::Scheme& scheme, const std::set<layout::DeviceId>& down) {
+  std::string numbers;
+  for (const layout::DeviceId device : down) numbers += (numbers.empty() ? "" : ", ") + std::to_string(number(device));
+  const std::string spread =
+      scheme.jbofs == 0 ? "" : fmt::format(", at most {} of them in one JBOF", scheme.most_per_jbof());
+  return {Code::service_unavailable,
+          fmt::format("The write cannot get its redundancy, {}: it needs {} devices{}, and these are down: {}.",
+                      scheme.name(), scheme.parity + 1, spread, numbers.empty() ? "none" : numbers)};
+}
+
+layout::Pool pool_of(const std::vector<DeviceRecord>& devices) {
+  std::vector<layout::Pool::Member> members;
+  for (const DeviceRecord& device : devices) {
+    if (!device.is_draining) members.push_back({device.id, device.jbof, device.blocks - 2 * layout::kLabelAreaBlocks});
+  }
+  return layout::Pool(std::move(members));
 }
 
 Error pool_is_full(uint64_t bytes) {

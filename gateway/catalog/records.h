@@ -17,6 +17,7 @@
 #include "layout/checksum.h"
 #include "layout/layout.h"
 #include "layout/messages.h"
+#include "layout/redundancy.h"
 
 namespace crowfly::gateway {
 
@@ -47,6 +48,7 @@ struct Bucket {
   std::optional<DefaultRetention> default_retention;
   bool has_lifecycle = false;
   std::string region;  // Empty for the gateway's.
+  layout::Scheme scheme;
 
   // Replies name no version until the bucket has had versioning.
   std::optional<VersionId> shown(VersionId version) const {
@@ -167,12 +169,14 @@ Error no_such_key(const std::string& key);
 Error no_such_version(const std::string& key, const std::string& version);
 Error precondition_failed(const std::string& header);
 Error pool_is_full(uint64_t bytes);
+Error too_few_devices(const layout::Scheme& scheme, const std::set<layout::DeviceId>& down);
 
 // Written and flushed, in extents that belong to `reservations`.
 struct NewBlob {
   layout::BlobId id;
   std::vector<layout::Segment> segments;
   std::vector<ReservationId> reservations;
+  layout::Scheme scheme;
 };
 
 // Another object's bytes, from `offset`, which are shared and not moved.
@@ -194,6 +198,18 @@ struct Commit {
 class SourceChanged : public Error {
  public:
   SourceChanged() : Error(Code::service_unavailable, "The source keeps changing during the copy; try again.") {}
+};
+
+// The blobs that a commit would share have less redundancy than its bucket asks for.
+class SourceTooWeak : public Error {
+ public:
+  SourceTooWeak(std::vector<layout::BlobId> weak, const layout::Scheme& needed)
+      : Error(Code::service_unavailable, "The source does not yet have the destination's redundancy; try again."),
+        blobs(std::move(weak)),
+        scheme(needed) {}
+
+  std::vector<layout::BlobId> blobs;
+  layout::Scheme scheme;
 };
 
 struct Upload {
@@ -281,7 +297,7 @@ struct LifecycleProgress {
 // Where a client's next segments go.
 struct DeviceChoice {
   uint64_t rotation = 0;               // Chooses the device to start on.
-  std::set<layout::DeviceId> avoided;  // Unless that is all of them.
+  std::set<layout::DeviceId> avoided;  // Unless that is all of them, and the segments need no parity.
 };
 
 struct DeviceRecord {
@@ -290,13 +306,18 @@ struct DeviceRecord {
   uint64_t blocks = 0;
   std::string last_path;
   uint64_t labelled_epoch = 0;
+  std::vector<std::string> paths;  // At the last start. None once it is abandoned.
+  bool is_draining = false;
 };
+
+layout::Pool pool_of(const std::vector<DeviceRecord>& devices);  // Without those that are draining.
 
 struct ClusterRecord {
   layout::ClusterState state;
   std::chrono::milliseconds longest_lease{};
   uint64_t changes = 0;  // Rises whenever blocks are committed or retired.
   std::vector<DeviceRecord> devices;
+  layout::Scheme scheme;
 };
 
 // What the sweeper times.

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "gateway/catalog/catalog.h"
+#include "gateway/catalog/columns.h"
 #include "gateway/catalog/database.h"
 #include "gateway/catalog/extents.h"
 #include "gateway/catalog/steps.h"
@@ -24,12 +25,13 @@ struct ClientReservation {
   bool ended = false;
   std::optional<std::string> etag;
   VersionId version{};
+  layout::Scheme scheme;
 };
 
 std::optional<ClientReservation> find(sql::Connection& db, const ReservationId& id, const std::string& access_key) {
   auto row = db.query(
       "SELECT (SELECT name FROM buckets WHERE id = r.bucket), key, upload, part_number, bytes, shards, ended_at, etag, "
-      "version FROM reservations r WHERE id = ? AND access_key = ? AND bucket IS NOT NULL",
+      "version, scheme FROM reservations r WHERE id = ? AND access_key = ? AND bucket IS NOT NULL",
       id, access_key);
   if (!row.next()) return std::nullopt;
   return ClientReservation{Destination{row.string(0), row.string(1), row.string(2), row.number<uint32_t>(3)},
@@ -37,7 +39,8 @@ std::optional<ClientReservation> find(sql::Connection& db, const ReservationId& 
                            row.number(5),
                            !row.is_null(6),
                            row.is_null(7) ? std::nullopt : std::optional(row.string(7)),
-                           row.number<VersionId>(8)};
+                           row.number<VersionId>(8),
+                           decode_scheme(row.view(9))};
 }
 
 Error reservation_ended() {
@@ -55,25 +58,22 @@ layout::Grant grow(sql::Connection& db, const ReservationId& id, ClientReservati
   if (bytes > layout::kMaxBlobBytes - reservation.bytes) {
     throw Error(Code::entity_too_large, "One write is at most 1 TiB; use a multipart upload.");
   }
-  std::vector<DeviceId> devices;
-  for (auto row = db.query("SELECT id FROM devices ORDER BY id"); row.next();) {
-    devices.push_back(row.number<DeviceId>(0));
+  const layout::Pool pool = pool_of(steps::devices(db));
+  if (bytes > 0 && pool.widest(reservation.scheme, choice.avoided) == 0) {
+    if (reservation.scheme.parity > 0) throw too_few_devices(reservation.scheme, choice.avoided);
+    choice.avoided.clear();
   }
-  if (choice.avoided.size() < devices.size())
-    std::erase_if(devices, [&](DeviceId one) { return choice.avoided.contains(one); });
   layout::Grant grant{.blob = id};
   for (const uint64_t end = reservation.bytes + layout::round_up(bytes, layout::kChunkBytes);
        reservation.bytes < end;) {
-    const auto demand = layout::segment_demand(end - reservation.bytes, devices.size());
-    std::vector<Extent> offers;
-    for (size_t tried = 0; tried < devices.size() && offers.size() < demand.shards; ++tried) {
-      const DeviceId device = devices[choice.rotation++ % devices.size()];
-      for (const Extent& extent : extents::find_free(db, device, demand.blocks_each, demand.blocks_each)) {
-        offers.push_back(extent);
+    layout::Placer placer(pool, reservation.scheme, choice.avoided, end - reservation.bytes, choice.rotation);
+    for (; const auto device = placer.next_device(); ++choice.rotation) {
+      for (const Extent& extent : extents::find_free(db, *device, placer.blocks_each(), placer.blocks_each())) {
+        placer.take_offer(extent);
       }
     }
-    auto segment = layout::fit_segment(std::move(offers), reservation.bytes, end - reservation.bytes).segment;
-    if (segment) reservation.shards += segment->shards.size();
+    auto segment = placer.fit(reservation.bytes).segment;
+    if (segment) reservation.shards += segment->data_shards();
     if (!segment || reservation.shards > layout::kMaxBlobShards) throw pool_is_full(bytes);
     for (const layout::Shard& shard : segment->shards) {
       extents::move(db, shard.extent, extents::kFree, extents::reserved(id));
@@ -84,6 +84,27 @@ layout::Grant grow(sql::Connection& db, const ReservationId& id, ClientReservati
   db.run("UPDATE reservations SET bytes = ?, shards = ?, renewals = renewals + 1 WHERE id = ?", reservation.bytes,
          reservation.shards, id);
   return grant;
+}
+
+// Under `auto`, a writer that knows no parity goes on working, and repair protects what it wrote.
+layout::Scheme scheme_for_writer(sql::Connection& db, const Bucket& bucket, bool writes_parity) {
+  if (writes_parity || bucket.scheme.parity == 0) return bucket.scheme;
+  if (db.number("SELECT b.redundancy = '' AND c.redundancy = 'auto' FROM buckets b, cluster c WHERE b.id = ?",
+                bucket.id)) {
+    return {};
+  }
+  throw Error(Code::access_denied, "The bucket's redundancy is " + bucket.scheme.name() +
+                                       ", and this client does not write parity. Upgrade it, or use plain S3.");
+}
+
+void check_protection(sql::Connection& db, std::span<const layout::Segment> segments, const layout::Scheme& scheme) {
+  if (scheme.parity == 0) return;
+  std::vector<DeviceRecord> devices = steps::devices(db);
+  for (DeviceRecord& device : devices) device.is_draining = false;  // It may have begun since the grant.
+  const layout::Pool pool = pool_of(devices);
+  if (std::ranges::all_of(segments, [&](const auto& segment) { return pool.protects(segment, scheme); })) return;
+  throw Error(Code::invalid_layout,
+              "A segment does not have the parity, or the spread over devices, that was granted.");
 }
 
 void free_reserved(sql::Connection& db, const ReservationId& id, const std::vector<Extent>& unused) {
@@ -128,10 +149,14 @@ Future<layout::Grant> Catalog::reserve(std::string access_key, layout::ReserveRe
     steps::check_room(db, request.expected_bytes);
     steps::check_destination(db, {request.bucket, request.key, request.upload_id, request.part_number}, {}, {});
     const ReservationId id = new_blob_id();
-    db.run("INSERT INTO reservations (id, access_key, bucket, key, upload, part_number) VALUES (?, ?, ?, ?, ?, ?)", id,
-           access_key, steps::bucket_id(db, request.bucket), sql::Bytes{request.key}, request.upload_id,
-           request.part_number);
-    return grow(db, id, {}, request.bytes, choice);
+    const Bucket bucket = steps::find_bucket(db, request.bucket);
+    const layout::Scheme scheme = scheme_for_writer(db, bucket, request.writes_parity);
+    db.run(
+        "INSERT INTO reservations (id, access_key, bucket, key, upload, part_number, scheme) VALUES (?, ?, ?, ?, ?, ?, "
+        "?)",
+        id, access_key, bucket.id, sql::Bytes{request.key}, request.upload_id, request.part_number,
+        sql::Bytes{encode_scheme(scheme)});
+    return grow(db, id, {.scheme = scheme}, request.bytes, choice);
   });
 }
 
@@ -171,6 +196,8 @@ Future<Stored> Catalog::commit_reservation(std::string access_key, Commit commit
                                               std::to_string(number(shard.extent.device)) + ".");
       }
     }
+    check_protection(db, blob.segments, reservation->scheme);
+    blob.scheme = reservation->scheme;
     blob.reservations = {blob.id};
     commit.destination = reservation->destination;
     Stored stored = steps::commit(db, commit);

@@ -10,6 +10,18 @@
 
 namespace crowfly::gateway::steps {
 
+// cluster.cpp
+std::vector<DeviceRecord> devices(sql::Connection& db);
+ClusterRecord cluster(sql::Connection& db);
+
+// redundancy.cpp
+std::vector<layout::RedundancyStatus> describe_schemes(sql::Connection& db);
+
+// repairs.cpp
+std::vector<layout::BlobId> weak_blobs(sql::Connection& db, layout::RowId row, const layout::Scheme& scheme);
+void queue_weak_blobs(sql::Connection& db, layout::RowId row, const layout::Scheme& scheme);
+layout::RepairStatus count_repairs(sql::Connection& db);
+
 // buckets.cpp
 layout::BucketId bucket_id(sql::Connection& db, const std::string& name);
 Bucket find_bucket(sql::Connection& db, const std::string& name);
@@ -31,6 +43,7 @@ layout::RowId store_content(sql::Connection& db, const Commit& commit);
 void drop_row(sql::Connection& db, layout::RowId row);
 
 // feed.cpp
+inline constexpr layout::BucketId kEveryBucket{0};
 void add_to_feed(sql::Connection& db, layout::BucketId bucket, layout::RowId row);
 
 // versions.cpp

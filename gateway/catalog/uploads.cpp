@@ -106,6 +106,7 @@ Future<Stored> Catalog::complete_upload(Destination upload, std::vector<Part> pa
       offset += part.summary.size;
     }
     steps::drop_upload(db, bucket.id, upload.key, upload.upload_id);
+    steps::queue_weak_blobs(db, object.row, bucket.scheme);
     return steps::put_object(db, bucket, upload.key, std::move(object), condition);
   });
 }

@@ -172,6 +172,9 @@ void steps::delete_version(sql::Connection& db, BucketId bucket, const std::stri
       "tags, lock FROM history WHERE bucket = ? AND key = ? AND row = ?",
       bucket, sql::Bytes{key}, newest->object.row);
   unlist(db, bucket, key, *newest);
+  if (auto row = db.query("SELECT scheme FROM buckets WHERE id = ? AND raised", bucket); row.next()) {
+    queue_weak_blobs(db, newest->object.row, decode_scheme(row.view(0)));
+  }
 }
 
 Future<std::vector<Deleted>> Catalog::delete_objects(std::string bucket, std::vector<Deletion> deletions,

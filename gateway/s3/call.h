@@ -11,7 +11,8 @@
 
 namespace crowfly::gateway {
 class Fencer;
-}
+class Repairer;
+}  // namespace crowfly::gateway
 
 namespace crowfly::gateway::s3 {
 
@@ -33,6 +34,7 @@ struct Services {
   layout::DeviceList devices;  // As clients reach them. One that needs a signed host NQN has a `host_nqn`, to replace.
   std::vector<std::string> domains;
   Fencer& fencer;
+  Repairer& repairer;
 };
 
 // One request, parsed and authenticated.

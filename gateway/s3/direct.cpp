@@ -2,43 +2,18 @@
 
 #include <boost/algorithm/string/case_conv.hpp>
 
-#include "gateway/admin/status.h"
 #include "gateway/s3/attributes.h"
 #include "gateway/s3/conditions.h"
+#include "gateway/s3/json_calls.h"
 #include "gateway/s3/operations.h"
-#include "gateway/s3/payload.h"
 #include "gateway/s3/routes.h"
 #include "gateway/s3/versions.h"
-#include "gateway/space/fencer.h"
 
 namespace crowfly::gateway::s3 {
 namespace {
 
 constexpr size_t kMaxControllerNameBytes = 1024;
 constexpr size_t kMaxNameBytes = 32 << 10;
-
-template <class Message>
-Task<Message> receive(Call& call) {
-  Payload payload(call);
-  const std::string body = co_await read_text(payload, layout::kMaxRequestBytes);
-  try {
-    co_return layout::decode<Message>(body);
-  } catch (const layout::GeometryError& error) {
-    throw Error(Code::invalid_layout, std::string("The layout is not valid: ") + error.what() + ".");
-  } catch (const layout::UnsupportedError& error) {
-    throw Error(Code::not_implemented, std::string("The message cannot be used: ") + error.what() + ".");
-  } catch (const layout::FormatError& error) {
-    throw Error(Code::malformed_json, std::string("The message is not valid: ") + error.what() + ".");
-  }
-}
-
-template <class Message>
-void respond(Call& call, Message&& message, Fields headers = {}) {
-  if constexpr (requires { message.lease; }) message.lease = call.services.lease;
-  if constexpr (requires { message.cluster; }) message.cluster = call.services.devices.cluster;
-  headers.insert(headers.end(), {{"Content-Type", "application/json"}, {"Cache-Control", "no-store"}});
-  call.respond({200, std::move(headers), encode(message)});
-}
 
 DeviceChoice choose_devices(Call& call) {
   static std::atomic<uint64_t> rotation = 0;
@@ -70,8 +45,8 @@ Commit commit_of(layout::CommitRequest request) {
     headers.emplace_back(boost::algorithm::to_lower_copy(name), std::move(value));
   check_commit_headers(headers);
   size_t shards = 0;
-  for (const layout::Segment& segment : request.segments) shards += segment.shards.size();
-  if (shards > layout::kMaxBlobShards) throw Error(Code::invalid_layout, "A blob has at most 32,768 shards.");
+  for (const layout::Segment& segment : request.segments) shards += segment.data_shards();
+  if (shards > layout::kMaxBlobShards) throw Error(Code::invalid_layout, "A blob has at most 32,768 data shards.");
 
   const uint64_t size = request.segments.empty() ? 0 : request.segments.back().end();
   // Shaped like a multipart upload's, which tools know not to take for an MD5.
@@ -163,33 +138,12 @@ Task<> release(Call& call) {
   call.respond({204});
 }
 
-Task<> status(Call& call) {
-  Services& services = call.services;
-  auto gathered =
-      co_await gather_status(services.catalog, services.engine, services.metrics, services.devices, services.lease);
-  for (layout::DeviceStatus& device : gathered.devices) device.device.host_nqn.clear();
-  respond(call, std::move(gathered));
-}
-
-Task<> list_quarantine(Call& call) {
-  const auto request = co_await receive<layout::QuarantineRequest>(call);
-  auto page = co_await call.services.fencer.list(request);
-  for (layout::Quarantined& entry : page.entries) {
-    for (layout::HeldController& held : entry.controllers) held.reason = http::as_text(held.reason);
-  }
-  respond(call, std::move(page));
-}
-
-Task<> release_quarantine(Call& call) {
-  const auto request = co_await receive<layout::ReleaseQuarantineRequest>(call);
-  const uint64_t bytes = co_await call.services.fencer.release_by_hand(request);
-  respond(call, layout::ReleaseQuarantineReply{bytes});
-}
-
-Task<> check_catalog(Call& call) {
-  const auto request = co_await receive<layout::CheckRequest>(call);
-  auto page = co_await call.services.catalog.check(request);
-  respond(call, std::move(page));
+Task<> report_damage(Call& call) {
+  auto report = co_await receive<layout::DamageReport>(call);
+  if (report.blobs.size() > layout::kMaxReportedBlobs)
+    throw Error(Code::invalid_argument, "A report has at most 1,000 blobs.");
+  co_await call.services.catalog.suspect(std::move(report.blobs));
+  call.respond({204});
 }
 
 }  // namespace crowfly::gateway::s3

@@ -122,9 +122,16 @@ Task<> reserve(Call& call);
 Task<> extend(Call& call);
 Task<> commit(Call& call);
 Task<> release(Call& call);
+Task<> report_damage(Call& call);
+
+// admin.cpp
 Task<> status(Call& call);
 Task<> list_quarantine(Call& call);
 Task<> release_quarantine(Call& call);
 Task<> check_catalog(Call& call);
+Task<> set_redundancy(Call& call);
+Task<> change_device(Call& call);
+Task<> begin_scrub(Call& call);
+Task<> list_lost(Call& call);
 
 }  // namespace crowfly::gateway::s3

@@ -85,17 +85,23 @@ std::string_view layout_refusal(const Call& call, std::string_view versions, con
   return shards > kMaxLayoutShards ? "the layout is too large; ask for ranges" : "";
 }
 
+// A range's layout shows nothing of the other blobs' generations, so its stamp stands for that range alone.
+std::string stamp_of(const layout::ClusterId& cluster, const Resolved& resolved) {
+  std::string stamp = cluster.hex().substr(0, 8) + '.' + std::to_string(number(resolved.object.row));
+  uint64_t moves = 0;
+  for (const layout::Piece& piece : resolved.layout.pieces) moves += piece.blob.generation - 1;
+  if (moves > 0) stamp += '.' + std::to_string(moves);
+  const auto [offset, length] = *resolved.span;
+  if (length < resolved.layout.size) stamp += '@' + std::to_string(offset) + '+' + std::to_string(length);
+  return stamp;
+}
+
 void respond_with_layout(Call& call, Resolved& resolved, Fields headers, bool is_head) {
   using Form = layout::LayoutReply::Form;
   const layout::ClusterState& cluster = call.services.devices.cluster;
-  layout::LayoutReply reply{Form::layout,
-                            cluster,
-                            resolved.bucket.id,
-                            resolved.object.row,
-                            cluster.id.hex().substr(0, 8) + '.' + std::to_string(number(resolved.object.row)),
-                            resolved.feed,
-                            call.services.lease,
-                            std::move(resolved.layout)};
+  const std::string stamp = stamp_of(cluster.id, resolved);
+  layout::LayoutReply reply{Form::layout, cluster,       resolved.bucket.id,  resolved.object.row,
+                            stamp,        resolved.feed, call.services.lease, std::move(resolved.layout)};
   if (call.header(layout::kHaveHeader) == reply.stamp) reply.form = Form::unchanged;
   std::string header = encode(reply);
   std::string body;

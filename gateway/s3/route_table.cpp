@@ -159,6 +159,11 @@ const std::vector<Route> kRoutes{
     {"ListQuarantine", "POST", Scope::crowfly, "v1/quarantine", list_quarantine, {}, kBody},
     {"ReleaseQuarantine", "POST", Scope::crowfly, "v1/release-quarantine", release_quarantine, {}, kBody},
     {"Check", "POST", Scope::crowfly, "v1/check", check_catalog, {}, kBody},
+    {"ReportDamage", "POST", Scope::crowfly, "v1/report", report_damage, {}, kBody},
+    {"SetRedundancy", "POST", Scope::crowfly, "v1/redundancy", set_redundancy, {}, kBody},
+    {"ChangeDevice", "POST", Scope::crowfly, "v1/device", change_device, {}, kBody},
+    {"BeginScrub", "POST", Scope::crowfly, "v1/scrub", begin_scrub, {}, kBody},
+    {"ListLost", "GET", Scope::crowfly, "v1/lost", list_lost},
 };
 
 }  // namespace crowfly::gateway::s3

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "gateway/async/loop.h"
 #include "layout/placement.h"
 
 namespace crowfly::gateway {
@@ -27,54 +28,57 @@ Future<std::shared_ptr<engine::Channel>> open_channel(engine::Engine& engine, la
   return future;
 }
 
+const std::shared_ptr<Arena>& Placement::arena_of(const layout::Extent& extent) const {
+  return *std::ranges::find(arenas, extent.device, &Arena::device);
+}
+
 Arenas::Arenas(Catalog& catalog, engine::Engine& engine, const std::vector<layout::Device>& devices)
-    : catalog_(catalog), engine_(engine) {
+    : catalog_(catalog),
+      engine_(engine),
+      pool_(std::make_shared<layout::Pool>(pool_of(Loop::wait_for([&] { return catalog.cluster(); }).devices))) {
   for (const layout::Device& device : devices) {
-    slots_.push_back({device.id, std::min(kMaxRefillBlocks, device.blocks / kArenasPerDevice)});
+    slots_[device.id] = {device.id, std::min(kMaxRefillBlocks, device.blocks / kArenasPerDevice)};
   }
 }
 
-Task<Placement> Arenas::place(uint64_t blob_offset, uint64_t bytes) {
-  std::vector<Slot*> candidates;
+Task<Placement> Arenas::place(layout::Scheme scheme, uint64_t blob_offset, uint64_t bytes) {
+  std::set<layout::DeviceId> avoided = lost_devices();
+  std::set<layout::DeviceId> down;
+  std::shared_ptr<const layout::Pool> pool;
   std::exception_ptr trouble;
   {
     const std::lock_guard lock(mutex_);
-    for (Slot& slot : slots_) {
-      if (slot.down) trouble = slot.down;
-      if (!slot.down) candidates.push_back(&slot);
-    }
-    if (candidates.empty()) {
-      for (Slot& slot : slots_) candidates.push_back(&slot);
+    pool = pool_;
+    for (const layout::Pool::Member& member : pool->ring()) {
+      if (!avoided.contains(member.id) || !slots_.at(member.id).down) continue;
+      down.insert(member.id);
+      trouble = slots_.at(member.id).down;
     }
   }
-  const layout::SegmentDemand demand = layout::segment_demand(bytes, candidates.size());
-  const size_t first = rotation_++;
-  std::vector<Offer> offers;
-  std::vector<layout::Extent> extents;
-  size_t ample = 0;
-  for (size_t tried = 0; tried < candidates.size() && ample < demand.shards; ++tried) {
+  // A connection that has only just broken is waited for if the write needs that device.
+  if (scheme.parity == 0 || pool->widest(scheme, avoided) == 0) avoided = down;
+  if (pool->widest(scheme, avoided) == 0) {
+    if (scheme.parity > 0) throw too_few_devices(scheme, avoided);
+    avoided.clear();
+  }
+
+  layout::Placer placer(*pool, scheme, avoided, bytes, rotation_++);
+  Placement placement;
+  while (const auto device = placer.next_device()) {
     try {
-      Offer offered = co_await offer(*candidates[(first + tried) % candidates.size()], demand.blocks_each);
+      Offer offered = co_await offer(slots_.at(*device), placer.blocks_each());
       if (!offered.arena) continue;
-      if (offered.extent.blocks == demand.blocks_each) ++ample;
-      extents.push_back(offered.extent);
-      offers.push_back(std::move(offered));
+      placer.take_offer(offered.extent);
+      placement.arenas.push_back(std::move(offered.arena));
     } catch (const std::runtime_error&) {
       trouble = std::current_exception();
     }
   }
-
-  const auto arena_of = [&offers](const layout::Extent& extent) {
-    return std::find_if(offers.begin(), offers.end(),
-                        [&](const Offer& one) { return one.extent.device == extent.device; })
-        ->arena;
-  };
-  layout::Fit fit = layout::fit_segment(std::move(extents), blob_offset, bytes);
-  for (const layout::Extent& extent : fit.unused) put_back({extent, arena_of(extent)});
+  layout::Fit fit = placer.fit(blob_offset);
+  for (const layout::Extent& extent : fit.unused) put_back({extent, placement.arena_of(extent)});
   if (!fit.segment && trouble) std::rethrow_exception(trouble);
   if (!fit.segment) throw pool_is_full(bytes);
-  Placement placement{std::move(*fit.segment)};
-  for (const layout::Shard& shard : placement.segment.shards) placement.arenas.push_back(arena_of(shard.extent));
+  placement.segment = std::move(*fit.segment);
   co_return placement;
 }
 
@@ -123,7 +127,7 @@ Task<> Arenas::open(Slot& slot) {
   const std::lock_guard lock(mutex_);
   slot.arena = std::move(arena);
   slot.refill_blocks = kFirstRefillBlocks;
-  slot.lost = false;
+  slot.lost = slot.has_taken_space = false;
   if (std::exchange(slot.down, nullptr)) spdlog::info("device {} is back", number(slot.device));
 }
 
@@ -143,6 +147,7 @@ Task<> Arenas::refill(Slot& slot, uint64_t least_blocks) {
     error = std::current_exception();  // The old extents are still the arena's.
   }
   const std::lock_guard lock(mutex_);
+  slot.has_taken_space = true;
   for (const layout::Extent& extent : extents) slot.free.emplace(extent.blocks, extent.first_block);
   if (error) std::rethrow_exception(error);
 }
@@ -160,9 +165,8 @@ Arenas::Offer Arenas::carve(Slot& slot, uint64_t blocks) {
 
 void Arenas::put_back(const Offer& offer) {
   const std::lock_guard lock(mutex_);
-  for (Slot& slot : slots_) {
-    if (slot.arena == offer.arena) slot.free.emplace(offer.extent.blocks, offer.extent.first_block);
-  }
+  Slot& slot = slots_.at(offer.extent.device);
+  if (slot.arena == offer.arena) slot.free.emplace(offer.extent.blocks, offer.extent.first_block);
 }
 
 void Arenas::set_aside(Slot& slot) {
@@ -188,39 +192,53 @@ Task<> Arenas::give_back(std::shared_ptr<Arena> arena, std::vector<layout::Exten
 std::set<layout::DeviceId> Arenas::lost_devices() {
   const std::lock_guard lock(mutex_);
   std::set<layout::DeviceId> lost;
-  for (const Slot& slot : slots_) {
+  for (const auto& [device, slot] : slots_) {
     if (slot.lost || slot.down || (slot.arena && slot.arena->channel->broken())) lost.insert(slot.device);
   }
   return lost;
 }
 
 Task<> Arenas::tend() {
+  const ClusterRecord cluster = co_await catalog_.cluster();
+  auto pool = std::make_shared<const layout::Pool>(pool_of(cluster.devices));
   {
     const std::lock_guard lock(mutex_);
-    for (Slot& slot : slots_) {
-      if (!slot.busy && slot.arena && slot.arena->channel->broken()) set_aside(slot);
+    pool_ = std::move(pool);
+    for (auto& [device, slot] : slots_) {
+      if (slot.busy || !slot.arena) continue;
+      const auto record = std::ranges::find(cluster.devices, device, &DeviceRecord::id);
+      const bool must_go = record == cluster.devices.end() || (record->is_draining && slot.has_taken_space);
+      if (must_go || slot.arena->channel->broken()) set_aside(slot);
     }
   }
   co_await close_unused();
-  for (Slot& slot : slots_) {
+  // All at once, so that a JBOF which is down costs one timeout.
+  std::vector<Future<>> openings;
+  for (const DeviceRecord& record : cluster.devices) {
+    Slot& slot = slots_.at(record.id);
     {
       const std::lock_guard lock(mutex_);
       if (slot.arena || std::exchange(slot.busy, true)) continue;
     }
-    try {
-      co_await open(slot);
-    } catch (const std::exception& error) {
-      spdlog::debug("cannot open an arena: {}", error.what());
-    }
-    const std::lock_guard lock(mutex_);
-    end_turn(slot);
+    openings.push_back(start(reopen(slot)));
   }
+  for (Future<>& opening : openings) co_await opening;
+}
+
+Task<> Arenas::reopen(Slot& slot) {
+  try {
+    co_await open(slot);
+  } catch (const std::exception& error) {
+    spdlog::debug("cannot open an arena: {}", error.what());
+  }
+  const std::lock_guard lock(mutex_);
+  end_turn(slot);
 }
 
 Task<> Arenas::close_all() {
   {
     const std::lock_guard lock(mutex_);
-    for (Slot& slot : slots_) {
+    for (auto& [device, slot] : slots_) {
       if (slot.arena) set_aside(slot);
     }
   }

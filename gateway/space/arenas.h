@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <deque>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -26,17 +25,21 @@ struct Arena {
 
 struct Placement {
   layout::Segment segment;
-  std::vector<std::shared_ptr<Arena>> arenas;  // One for each shard.
+  std::vector<std::shared_ptr<Arena>> arenas;  // Of its shards' devices, at least.
+
+  const std::shared_ptr<Arena>& arena_of(const layout::Extent& extent) const;
 };
 
 // Space for the gateway's own writes. It is reserved in bulk and carved in memory, so that most writes cost the
 // catalog their commit alone. Any thread may call it.
 class Arenas {
  public:
+  // It blocks.
   Arenas(Catalog& catalog, engine::Engine& engine, const std::vector<layout::Device>& devices);
 
-  // A blob's next segment: all of `bytes`, or whole chunks of them. Devices that are down or full are passed over.
-  Task<Placement> place(uint64_t blob_offset, uint64_t bytes);
+  // A blob's next segment: all of `bytes`, or whole chunks of them. Devices that are down, draining or full are passed
+  // over.
+  Task<Placement> place(layout::Scheme scheme, uint64_t blob_offset, uint64_t bytes);
 
   // Frees extents that were placed but will not be committed. Requires that no write into them is in flight.
   Task<> give_back(std::shared_ptr<Arena> arena, std::vector<layout::Extent> extents);
@@ -45,7 +48,7 @@ class Arenas {
   std::set<layout::DeviceId> lost_devices();
 
   // Closes the arenas of broken controllers, and opens one on each device that has none. So a device's loss is noticed
-  // even when only clients write.
+  // even when only clients write. A device that is draining keeps an empty one.
   Task<> tend();
   Task<> close_all();  // Requires that no upload is left.
 
@@ -59,6 +62,7 @@ class Arenas {
     bool busy = false;                       // One coroutine is opening or refilling the arena.
     std::vector<Future<>::Promise> waiters;
     bool lost = false;
+    bool has_taken_space = false;
     std::exception_ptr down;  // Why it could not be opened.
   };
   struct Offer {
@@ -68,6 +72,7 @@ class Arenas {
 
   Task<Offer> offer(Slot& slot, uint64_t blocks);
   Task<> open(Slot& slot);
+  Task<> reopen(Slot& slot);  // And ends the slot's turn.
   Task<> refill(Slot& slot, uint64_t least_blocks);
   Task<> close_unused();
   void put_back(const Offer& offer);
@@ -81,7 +86,8 @@ class Arenas {
   engine::Engine& engine_;
   std::atomic<size_t> rotation_ = 0;
   std::mutex mutex_;
-  std::deque<Slot> slots_;
+  std::map<layout::DeviceId, Slot> slots_;
+  std::shared_ptr<const layout::Pool> pool_;
   std::vector<std::shared_ptr<Arena>> set_aside_;
 };
 

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <future>
 #include <map>
 
 #include "gateway/async/loop.h"
@@ -27,9 +28,32 @@ const DeviceRecord* record_of(const ClusterRecord& cluster, const std::optional<
   return found == cluster.devices.end() ? nullptr : &*found;
 }
 
-void check_targets(const ClusterRecord& cluster, const RollCallOptions& options) {
+bool had_path(const DeviceRecord& device, const std::string& url) { return std::ranges::count(device.paths, url) > 0; }
+
+// The URLs that are down, with why. All are tried at once, so that they cost one timeout between them.
+std::map<std::string, std::string> find_silent(const ClusterRecord& cluster, const RollCallOptions& options) {
+  std::map<std::string, std::future<void>> visits;
+  for (const fabric::Address& address : options.targets) {
+    const auto had_it = [&](const DeviceRecord& device) { return had_path(device, address.url()); };
+    if (std::ranges::none_of(cluster.devices, had_it) || visits.contains(address.url())) continue;
+    visits[address.url()] = std::async(std::launch::async, [&] { LabelledTarget(address, options.connect).label(); });
+  }
+  std::map<std::string, std::string> silent;
+  for (auto& [url, visit] : visits) {
+    try {
+      visit.get();
+    } catch (const fabric::Error& error) {
+      silent[url] = error.what();
+    }
+  }
+  return silent;
+}
+
+void check_targets(const ClusterRecord& cluster, const RollCallOptions& options,
+                   const std::map<std::string, std::string>& silent) {
   std::vector<const DeviceRecord*> reached;
   for (const fabric::Address& address : options.targets) {
+    if (silent.contains(address.url())) continue;
     LabelledTarget target(address, options.connect);
     const auto label = target.label();
     const bool ours = label && label->cluster == cluster.state.id;
@@ -65,12 +89,17 @@ void check_targets(const ClusterRecord& cluster, const RollCallOptions& options)
           target.url());
     }
   }
+  // Only a label can show that the catalog is not stale.
+  if (reached.empty() && !silent.empty()) refuse("{}", silent.begin()->second);
   for (const DeviceRecord& device : cluster.devices) {
-    if (std::find(reached.begin(), reached.end(), &device) != reached.end()) continue;
+    const bool is_down = std::ranges::any_of(silent, [&](const auto& one) { return had_path(device, one.first); });
+    const bool is_abandoned = device.paths.empty() || options.abandoned.contains(device.id);
+    if (std::ranges::count(reached, &device) > 0 || ((is_down || is_abandoned) && !reached.empty())) continue;
     refuse(
-        "device {} is missing: no target has its label. It was last at {}. Bring it back, or give its new URL with "
-        "--target",
-        number(device.id), device.last_path);
+        "device {0} is missing: no target has its label. It was last at {1}. Bring it back, or give its new URL with "
+        "--target{2}",
+        number(device.id), device.last_path,
+        reached.empty() ? "" : fmt::format(". If it is gone for good, pass --abandon-device {}", number(device.id)));
   }
 }
 
@@ -83,7 +112,8 @@ std::string jbof_of(const fabric::Address& address) {
 
 layout::DeviceList roll_call(Catalog& catalog, const RollCallOptions& options) {
   ClusterRecord cluster = Loop::wait_for([&] { return catalog.cluster(); });
-  check_targets(cluster, options);
+  const auto silent = find_silent(cluster, options);
+  check_targets(cluster, options, silent);
   Loop::wait_for([&] { return catalog.start_epoch(options.lease); });
   ++cluster.state.epoch;
 
@@ -92,6 +122,7 @@ layout::DeviceList roll_call(Catalog& catalog, const RollCallOptions& options) {
                         [](const auto& address) { return address.transport == fabric::Transport::rdma; });
   std::map<layout::DeviceId, layout::Device> devices;
   for (const fabric::Address& address : addresses) {
+    if (silent.contains(address.url())) continue;
     LabelledTarget target(address, options.connect);
     const auto label = target.label();  // Afresh: it may just have been written through another path.
     const DeviceRecord* known = record_of(cluster, label);
@@ -104,22 +135,40 @@ layout::DeviceList roll_call(Catalog& catalog, const RollCallOptions& options) {
       device.paths.push_back(target.url());
       continue;
     }
-    const DeviceRecord record{known ? known->id : Loop::wait_for([&] { return catalog.new_device_id(); }),
-                              jbof_of(address), known ? known->blocks : target.blocks(), target.url()};
+    DeviceRecord record = known ? *known
+                                : DeviceRecord{.id = Loop::wait_for([&] { return catalog.new_device_id(); }),
+                                               .blocks = target.blocks(),
+                                               .paths = {target.url()}};
+    record.jbof = jbof_of(address);
+    record.last_path = target.url();
     target.write_labels({cluster.state.id, record.id, cluster.state.epoch, record.blocks});
-    Loop::wait_for([&] { return catalog.record_device(record); });
     devices[record.id] = {record.id, record.jbof, record.blocks, {target.url()}};
     if (known == nullptr) {
+      Loop::wait_for([&] { return catalog.record_device(record); });
       cluster.devices.push_back(record);
       spdlog::info("labelled {} as device {}", target.url(), number(record.id));
+    } else {
+      *std::ranges::find(cluster.devices, record.id, &DeviceRecord::id) = record;
     }
   }
 
   layout::DeviceList list{cluster.state};
   // Only now, so that after a refusal for a duplicate either of the two will do.
-  for (auto& entry : devices) {
-    Loop::wait_for([&] { return catalog.record_label(entry.first, cluster.state.epoch); });
-    list.devices.push_back(std::move(entry.second));
+  for (DeviceRecord& record : cluster.devices) {
+    const bool is_reached = devices.contains(record.id);
+    const bool is_abandoned = !is_reached && options.abandoned.contains(record.id);
+    std::vector<std::string> paths;
+    for (const fabric::Address& address : addresses) {
+      const std::string url = address.url();
+      const bool is_silent = silent.contains(url) && had_path(record, url) && !is_abandoned;
+      if (is_silent) spdlog::warn("starting without a path to device {}: {}", number(record.id), silent.at(url));
+      if (is_silent || (is_reached && std::ranges::count(devices[record.id].paths, url) > 0)) paths.push_back(url);
+    }
+    record.paths = paths;
+    record.is_draining |= is_abandoned;
+    Loop::wait_for([&] { return catalog.record_device(record); });
+    if (is_reached) Loop::wait_for([&] { return catalog.record_label(record.id, cluster.state.epoch); });
+    list.devices.push_back({record.id, record.jbof, record.blocks, std::move(paths)});
   }
   return list;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <set>
 #include <vector>
 
 #include "gateway/catalog/catalog.h"
@@ -13,11 +14,12 @@ struct RollCallOptions {
   fabric::ConnectOptions connect;
   std::chrono::milliseconds lease{};
   bool overwrite_devices = false;
+  std::set<layout::DeviceId> abandoned;
 };
 
 // Matches the targets' labels with the catalog, then starts a new epoch in both and labels blank devices. If they do
-// not match it throws std::runtime_error, having changed at most the epoch. It blocks. Requires the lock on each file
-// target.
+// not match it throws std::runtime_error, having changed at most the epoch. A target that an earlier start reached
+// may be down, so long as some device answers. It blocks. Requires the lock on each file target.
 layout::DeviceList roll_call(Catalog& catalog, const RollCallOptions& options);
 
 }  // namespace crowfly::gateway

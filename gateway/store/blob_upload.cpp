@@ -6,14 +6,8 @@
 #include "layout/placement.h"
 
 namespace crowfly::gateway {
-namespace {
 
-// Segments then double, so that a client holds space in proportion to what it has sent, not to what it has promised.
-constexpr uint64_t kFirstSegmentBytes = 32 << 20;
-
-}  // namespace
-
-Task<> BlobUpload::receive(Source& source) {
+Task<> BlobUpload::receive(Source& source, uint64_t first_segment_bytes) {
   while (received_ < source.size()) {
     while (!writes_.empty() &&
            (writes_.size() >= window_ || writes_.front().done.await_ready() || !buffers_.plentiful())) {
@@ -24,21 +18,22 @@ Task<> BlobUpload::receive(Source& source) {
     co_await source.fill(bytes);
     bytes = bytes.first(std::min<uint64_t>(bytes.size(), source.size() - received_));
     if (bytes.empty()) break;
-    while (writer_.capacity() < received_ + bytes.size()) co_await extend(source.size());
+    while (writer_.capacity() < received_ + bytes.size()) co_await extend(source.size(), first_segment_bytes);
     writer_.write(received_, bytes, write.done.when_done());
     writes_.push_back(std::move(write));
     received_ += bytes.size();
   }
 }
 
-Task<> BlobUpload::extend(uint64_t size) {
+Task<> BlobUpload::extend(uint64_t size, uint64_t least_bytes) {
   const uint64_t placed = writer_.capacity();
   if (shards_ + layout::kMaxSegmentShards > layout::kMaxBlobShards) throw pool_is_full(size - placed);
-  Placement placement = co_await arenas_.place(placed, std::min(size - placed, std::max(placed, kFirstSegmentBytes)));
+  Placement placement = co_await arenas_.place(scheme_, placed, std::min(size - placed, std::max(placed, least_bytes)));
   std::vector<std::shared_ptr<engine::Channel>> channels;
   channels.reserve(placement.arenas.size());
-  for (const auto& arena : placement.arenas) channels.push_back(arena->channel);
-  shards_ += channels.size();
+  for (const layout::Shard& shard : placement.segment.shards)
+    channels.push_back(placement.arena_of(shard.extent)->channel);
+  shards_ += placement.segment.data_shards();
   writer_.add_segment(placement.segment, std::move(channels));
   placements_.push_back(std::move(placement));
 }
@@ -55,7 +50,7 @@ Task<NewBlob> BlobUpload::flush() {
   writer_.finish(received_, flushed.when_done());
   co_await flushed;
   if (!placements_.empty() && placements_.back().segment.end() > received_) co_await give_back_tail();
-  NewBlob blob{new_blob_id(), writer_.segments()};
+  NewBlob blob{new_blob_id(), writer_.segments(), {}, scheme_};
   for (const Placement& placement : placements_) {
     for (const auto& arena : placement.arenas) {
       if (std::find(blob.reservations.begin(), blob.reservations.end(), arena->id) == blob.reservations.end()) {
@@ -69,10 +64,8 @@ Task<NewBlob> BlobUpload::flush() {
 // A segment is placed only for bytes that have come, so the last alone can be too long.
 Task<> BlobUpload::give_back_tail() {
   Placement& last = placements_.back();
-  const std::vector<std::shared_ptr<Arena>> arenas = last.arenas;
   const std::vector<layout::Extent> unused = layout::shorten(last.segment, received_ - last.segment.offset);
-  last.arenas.resize(last.segment.shards.size());
-  for (const auto& arena : arenas) {
+  for (const auto& arena : last.arenas) {
     std::vector<layout::Extent> extents = unused;
     std::erase_if(extents, [&arena](const layout::Extent& extent) { return extent.device != arena->device(); });
     co_await arenas_.give_back(arena, std::move(extents));
@@ -89,8 +82,8 @@ Task<> BlobUpload::abandon() {
   const auto in_doubt = writer_.devices_in_doubt();
   std::map<std::shared_ptr<Arena>, std::vector<layout::Extent>> extents;
   for (const Placement& placement : placements_) {
-    for (size_t shard = 0; shard < placement.arenas.size(); ++shard) {
-      extents[placement.arenas[shard]].push_back(placement.segment.shards[shard].extent);
+    for (const layout::Shard& shard : placement.segment.shards) {
+      extents[placement.arena_of(shard.extent)].push_back(shard.extent);
     }
   }
   for (auto& [arena, placed] : extents) {

@@ -14,9 +14,12 @@ namespace crowfly::gateway {
 class BlobUpload {
  public:
   // `window` is how many buffers may be in flight.
-  BlobUpload(Arenas& arenas, Buffers& buffers, size_t window) : arenas_(arenas), buffers_(buffers), window_(window) {}
+  BlobUpload(Arenas& arenas, Buffers& buffers, size_t window, const layout::Scheme& scheme)
+      : arenas_(arenas), buffers_(buffers), window_(window), scheme_(scheme) {}
 
-  Task<> receive(Source& source);
+  // Segments double from the first, so that a client holds space in proportion to what it has sent, not to what it has
+  // promised.
+  Task<> receive(Source& source, uint64_t first_segment_bytes = 32 << 20);
   Task<NewBlob> flush();
   Task<> abandon();
 
@@ -26,13 +29,14 @@ class BlobUpload {
     Future<> done;
   };
 
-  Task<> extend(uint64_t size);
+  Task<> extend(uint64_t size, uint64_t least_bytes);
   Task<> finish_oldest();
   Task<> give_back_tail();
 
   Arenas& arenas_;
   Buffers& buffers_;
   const size_t window_;
+  const layout::Scheme scheme_;
   engine::BlobWriter writer_;
   std::vector<Placement> placements_;
   size_t shards_ = 0;

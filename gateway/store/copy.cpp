@@ -62,11 +62,19 @@ Task<Stored> Store::copy(CopyRequest request) {
                            request.tags.value_or(resolved.object.metadata.tags), request.lock},
                   request.condition};
     commit.summary = co_await summarise(source, request);
+    std::vector<RepairJob> raises;
     try {
       co_return co_await catalog_.commit(std::move(commit));
     } catch (const SourceChanged&) {
       if (attempt == kAttempts) throw;
+    } catch (const SourceTooWeak& weak) {
+      if (attempt == kAttempts) throw;
+      for (const layout::BlobId& blob : weak.blobs) raises.push_back({blob, weak.scheme});
     }
+    if (raises.empty()) continue;
+    const ClusterRecord cluster = co_await catalog_.cluster();
+    const Mender::Setting setting{pool_of(cluster.devices), cluster.scheme, arenas_.lost_devices()};
+    for (const RepairJob& job : raises) co_await mender_.mend(job, setting);
   }
 }
 

@@ -14,7 +14,8 @@ Store::Store(Catalog& catalog, engine::Engine& engine, Arenas& arenas, ReadLease
       arenas_(arenas),
       leases_(leases),
       buffers_(buffers),
-      window_(std::clamp<size_t>(2 * devices, 3, 32)) {}
+      window_(std::clamp<size_t>(2 * devices, 3, 32)),
+      mender_(catalog, engine, arenas, leases, buffers, window_) {}
 
 Task<std::shared_ptr<Snapshot>> Store::open(ObjectName name, Selection selection, bool with_layout) {
   auto snapshot = std::make_shared<Snapshot>();
@@ -63,7 +64,12 @@ Task<> Store::read(std::shared_ptr<Snapshot> snapshot, Sink& sink) {
 
 Task<Stored> Store::put(Destination destination, Source& source, Metadata metadata, WriteCondition condition) {
   Commit commit{std::move(destination), {}, {}, std::move(metadata), std::move(condition)};
-  BlobUpload upload(arenas_, buffers_, window_);
+  std::optional<layout::Scheme> scheme = catalog_.common_scheme();
+  if (!scheme) {
+    const Bucket bucket = co_await catalog_.find_bucket(commit.destination.bucket);
+    scheme = bucket.scheme;
+  }
+  BlobUpload upload(arenas_, buffers_, window_, *scheme);
   std::exception_ptr error;
   try {
     co_await upload.receive(source);

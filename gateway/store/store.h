@@ -9,6 +9,7 @@
 #include "gateway/catalog/catalog.h"
 #include "gateway/space/arenas.h"
 #include "gateway/store/buffers.h"
+#include "gateway/store/mender.h"
 #include "gateway/store/read_leases.h"
 #include "gateway/store/streams.h"
 #include "sdk/engine/engine.h"
@@ -61,9 +62,12 @@ class Store {
   Task<Stored> put(Destination destination, Source& source, Metadata metadata, WriteCondition condition);
 
   // To an object or a part. It shares the source's blocks, and reads them only for a digest that is not yet known.
+  // If they have less redundancy than the destination asks for, it raises theirs first.
   Task<Stored> copy(CopyRequest request);
 
   Task<Stored> complete_upload(CompleteRequest request);
+
+  Mender& mender() { return mender_; }
 
  private:
   Task<Summary> summarise(std::shared_ptr<Snapshot> source, const CopyRequest& request);
@@ -74,6 +78,7 @@ class Store {
   ReadLeases& leases_;
   Buffers& buffers_;
   const size_t window_;
+  Mender mender_;
 };
 
 }  // namespace crowfly::gateway

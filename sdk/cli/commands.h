@@ -69,6 +69,15 @@ struct CheckOptions {
 };
 void check(const Client& client, Console& console, const CheckOptions& options);
 
+// With no setting it only shows the bucket's.
+void redundancy(const Client& client, Console& console, const std::string& url, const std::string& setting);
+void change_device(const Client& client, Console& console, uint32_t device, DeviceAction action);
+void begin_scrub(const Client& client, Console& console);
+void show_lost(const Client& client, Console& console);
+// Parts of the status.
+std::string redundancy_text(const RedundancyStatus& status);
+std::vector<std::string> repair_lines(const RepairStatus& repair);
+
 struct BenchOptions {
   std::string work;  // "get", "put" or "list".
   std::string url;

@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "sdk/cli/commands.h"
 #include "sdk/cli/format.h"
 #include "sdk/cli/location.h"
@@ -13,6 +15,16 @@ void append(std::vector<std::string>& lines, const Rows& rows) {
   for (std::string& line : table(rows)) lines.push_back(std::move(line));
 }
 
+std::string role_of(const Extent& extent) {
+  if (extent.shards == 1 && extent.parity > 0) return fmt::format("copy {}/{}", extent.shard + 1, extent.parity + 1);
+  if (extent.shard < extent.shards) return fmt::format("{}/{}", extent.shard + 1, extent.shards);
+  return fmt::format("parity {}/{}", extent.shard - extent.shards + 1, extent.parity);
+}
+
+std::string state_of(const DeviceStatus& device) {
+  return std::string(device.reachable ? "up" : "down") + (device.draining ? ",draining" : "");
+}
+
 }  // namespace
 
 void show_layout(const Client& client, Console& console, const std::string& url, const std::string& version_id) {
@@ -22,13 +34,12 @@ void show_layout(const Client& client, Console& console, const std::string& url,
   std::vector<Record> extents;
   for (const Extent& extent : layout.extents) {
     const std::string address = extent.path.substr(0, extent.path.find('/', extent.path.find("//") + 2));
-    rows.push_back({std::to_string(extent.object_offset), std::to_string(extent.length),
-                    fmt::format("{}/{}", extent.shard + 1, extent.shards), std::to_string(extent.device),
-                    extent.subsystem, std::to_string(extent.namespace_id),
+    rows.push_back({std::to_string(extent.object_offset), std::to_string(extent.length), role_of(extent),
+                    std::to_string(extent.device), extent.subsystem, std::to_string(extent.namespace_id),
                     fmt::format("{}-{}", extent.first_block, extent.first_block + extent.blocks - 1), address});
     Record& record = extents.emplace_back();
     record.count("object_offset", extent.object_offset).count("length", extent.length);
-    record.count("shard", extent.shard).count("shards", extent.shards);
+    record.count("shard", extent.shard).count("shards", extent.shards).count("parity", extent.parity);
     record.count("device", extent.device).text("jbof", extent.jbof).text("subsystem", extent.subsystem);
     record.count("namespace", extent.namespace_id).text("path", extent.path);
     record.count("first_block", extent.first_block).count("blocks", extent.blocks);
@@ -44,25 +55,32 @@ void show_layout(const Client& client, Console& console, const std::string& url,
 
 void show_status(const Client& client, Console& console) {
   const ClusterStatus status = client.status();
-  std::vector<std::string> lines{fmt::format("cluster     {}, epoch {}", status.cluster, status.epoch),
-                                 fmt::format("gateway     release {}, lease {:g} s", status.release,
-                                             std::chrono::duration<double>(status.lease).count()),
-                                 fmt::format("redundancy  {}", status.redundancy),
-                                 fmt::format("stored      buckets {}, objects {}, {}", status.buckets, status.objects,
-                                             size_text(status.object_bytes)),
-                                 fmt::format("served      requests {}, {} of object bytes through the gateway",
-                                             status.requests, size_text(status.payload_bytes)),
-                                 ""};
+  std::vector<std::string> lines{
+      fmt::format("cluster     {}, epoch {}", status.cluster, status.epoch),
+      fmt::format("gateway     release {}, lease {:g} s", status.release,
+                  std::chrono::duration<double>(status.lease).count()),
+      fmt::format("redundancy  {}",
+                  status.schemes.empty() ? status.redundancy : redundancy_text(status.schemes.front())),
+      fmt::format("stored      buckets {}, objects {}, {}", status.buckets, status.objects,
+                  size_text(status.object_bytes)),
+      fmt::format("served      requests {}, {} of object bytes through the gateway", status.requests,
+                  size_text(status.payload_bytes))};
+  for (const RedundancyStatus& own : status.schemes) {
+    if (!own.bucket.empty()) lines.push_back(fmt::format("bucket      {} has {}", own.bucket, redundancy_text(own)));
+  }
+  if (!status.schemes.empty()) std::ranges::move(repair_lines(status.repair), std::back_inserter(lines));
+  lines.emplace_back();
   Rows rows{{"DEVICE", "JBOF", "STATE", "FREE", "RESERVED", "LIVE", "RETIRED", "QUARANTINED", "PATH"}};
   for (const DeviceStatus& device : status.devices) {
-    rows.push_back({std::to_string(device.id), device.jbof, device.reachable ? "up" : "down",
-                    size_text(device.free_bytes), size_text(device.reserved_bytes), size_text(device.live_bytes),
-                    size_text(device.retired_bytes), size_text(device.quarantined_bytes),
-                    device.paths.empty() ? "" : device.paths.front()});
+    rows.push_back({std::to_string(device.id), device.jbof, state_of(device), size_text(device.free_bytes),
+                    size_text(device.reserved_bytes), size_text(device.live_bytes), size_text(device.retired_bytes),
+                    size_text(device.quarantined_bytes), device.paths.empty() ? "" : device.paths.front()});
   }
   append(lines, rows);
   for (const DeviceStatus& device : status.devices) {
-    if (!device.trouble.empty()) lines.push_back(fmt::format("device {} is down: {}", device.id, device.trouble));
+    if (!device.trouble.empty())
+      lines.push_back(
+          fmt::format("device {} is down: {} (for {} s)", device.id, device.trouble, device.down_for.count()));
   }
   console.answer(lines, Record::parse(status.json));
 }

@@ -107,9 +107,7 @@ class CommandLine {
     Console console(common_.console);
     try {
       if (!misuse.empty()) throw UsageError(misuse);
-      if (!chosen_)
-        throw UsageError(
-            "give a command: cp, cat, ls, rm, mb, rb, layout, bench, or admin status, quarantine, release or check");
+      if (!chosen_) throw UsageError("give a command: cp, cat, ls, rm, mb, rb, layout, bench or admin");
       chosen_(Client(configure(common_, console)), console);
     } catch (const UsageError& error) {
       console.fail(UsageError(std::string(error.what()) + " (see --help)"));
@@ -235,6 +233,23 @@ class CommandLine {
         ->check(CLI::Range(1, 256))
         ->capture_default_str()
         ->needs(data);
+
+    command = add(admin, "redundancy", "Show or set what a bucket's objects must survive",
+                  [this](const Client& client, Console& console) { redundancy(client, console, url_, setting_); });
+    command->add_option("url", url_, "s3://BUCKET")->required();
+    command->add_option("setting", setting_, "auto, none, copies:N, ec:K+M, survive:N for so many JBOFs, or default");
+    define_device_action(admin, "drain", "Move everything off a device", DeviceAction::drain);
+    define_device_action(admin, "undrain", "Let a device take objects again", DeviceAction::undrain);
+    define_device_action(admin, "forget", "Remove an empty device from the cluster", DeviceAction::forget);
+    add(admin, "scrub", "Read and verify all that is stored, in the background, and mend damage", begin_scrub);
+    add(admin, "lost", "Name the objects that cannot be read", show_lost);
+  }
+
+  void define_device_action(CLI::App& admin, const char* name, const char* purpose, DeviceAction action) {
+    add(admin, name, purpose,
+        [this, action](const Client& client, Console& console) { change_device(client, console, device_, action); })
+        ->add_option("device", device_, "Its number, as admin status shows it")
+        ->required();
   }
 
   void define_bench() {
@@ -276,6 +291,8 @@ class CommandLine {
   RemoveOptions remove_;
   ReleaseOptions release_;
   CheckOptions check_;
+  std::string setting_;
+  uint32_t device_ = 0;
   BenchOptions bench_;
   double bench_seconds_ = 10;
   std::string url_;

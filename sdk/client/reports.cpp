@@ -40,7 +40,8 @@ ObjectLayout Client::layout(const ObjectRequest& request) const try {
       const uint64_t start = std::max(segment.offset, piece.blob_offset);
       Extent extent{.object_offset = piece.object_offset + (start - piece.blob_offset),
                     .length = std::min(segment.end(), piece.blob_offset + piece.length) - start,
-                    .shards = static_cast<unsigned>(segment.shards.size())};
+                    .shards = static_cast<unsigned>(segment.data_shards()),
+                    .parity = segment.parity};
       for (const layout::Shard& shard : segment.shards) {
         Extent& added = report.extents.emplace_back(extent);
         added.device = number(shard.extent.device);
@@ -74,8 +75,24 @@ ClusterStatus Client::status() const try {
   for (const layout::DeviceStatus& entry : status.devices) {
     report.devices.push_back({number(entry.device.id), entry.device.jbof, entry.device.paths, entry.reachable,
                               entry.trouble, entry.free_bytes, entry.reserved_bytes, entry.live_bytes,
-                              entry.retired_bytes, entry.quarantined_bytes});
+                              entry.retired_bytes, entry.quarantined_bytes, entry.draining,
+                              std::chrono::seconds(entry.down_for_s)});
   }
+  for (const layout::RedundancyStatus& entry : status.schemes) {
+    report.schemes.push_back({entry.bucket, entry.setting, entry.scheme, entry.survives_drives, entry.survives_jbofs,
+                              entry.writes_with_a_jbof_down, entry.usable_bytes});
+  }
+  const layout::RepairStatus& repair = status.repair;
+  report.repair = {repair.activity,
+                   repair.trouble,
+                   repair.waiting_blobs,
+                   repair.unreadable_blobs,
+                   repair.buckets_being_raised,
+                   Time(std::chrono::milliseconds(repair.scrub_began_ms)),
+                   repair.scrubbing,
+                   repair.rewritten_bytes,
+                   repair.verified_bytes,
+                   repair.damaged_shards};
   return report;
 } catch (const client::Detour& detour) {
   if (detour.reason() != client::Detour::Reason::no_permission) throw Error(ErrorKind::protocol, detour.what());
@@ -97,7 +114,8 @@ Stats Client::stats() const {
           .layouts_reused = journal.layouts_reused,
           .renewals = journal.renewals,
           .holds = journal.holds,
-          .fallbacks = context_->fallbacks.list()};
+          .fallbacks = context_->fallbacks.list(),
+          .recovered_bytes = traffic.recovered_bytes};
 }
 
 }  // namespace crowfly

@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <cassert>
 #include <deque>
+#include <map>
+#include <optional>
 #include <set>
 
 #include "layout/checksum.h"
 #include "layout/crc.h"
+#include "layout/parity.h"
 #include "layout/placement.h"
 #include "layout/plan.h"
 #include "sdk/engine/countdown.h"
@@ -15,32 +18,141 @@
 namespace crowfly::engine {
 namespace {
 
+using Bytes = std::vector<std::byte>;
+using layout::kBlockBytes;
+
 struct OpenShard {
   std::shared_ptr<Channel> channel;
   std::vector<uint32_t> checksums;  // Each is set by the one write that has its chunk.
   std::atomic<bool> in_doubt = false;
 };
 
-// A write of `bytes`, from a zero-padded copy if they are not whole blocks.
-Io write_io(OpenShard& shard, uint64_t device_offset, std::span<const std::byte> bytes, bool must_copy) {
-  Io io{.opcode = fabric::Opcode::write, .offset_bytes = device_offset};
-  io.channel = shard.channel;
-  io.in_doubt = &shard.in_doubt;
-  io.data = {const_cast<std::byte*>(bytes.data()), bytes.size()};
-  if (must_copy || bytes.size() % layout::kBlockBytes != 0) {
-    auto copy = std::make_shared<std::vector<std::byte>>(layout::round_up(bytes.size(), layout::kBlockBytes));
-    std::copy(bytes.begin(), bytes.end(), copy->begin());
-    io.data = *copy;
-    io.storage = std::move(copy);
-  }
-  return io;
+struct OpenStripe {
+  std::vector<std::shared_ptr<Bytes>> parity;
+  uint64_t bytes_added = 0;
+};
+
+std::shared_ptr<Bytes> padded_copy(std::span<const std::byte> bytes) {
+  auto copy = std::make_shared<Bytes>(layout::round_up(bytes.size(), kBlockBytes));
+  std::ranges::copy(bytes, copy->begin());
+  return copy;
 }
 
 }  // namespace
 
-struct BlobWriter::OpenSegment {
+class BlobWriter::OpenSegment {
+ public:
+  OpenSegment(layout::Segment reserved, std::vector<std::shared_ptr<Channel>> channels)
+      : segment(std::move(reserved)), reserved_data_shards_(segment.data_shards()) {
+    for (size_t i = 0; i < channels.size(); ++i) {
+      assert(channels[i]->controller().device == segment.shards[i].extent.device);
+      OpenShard& open = shards.emplace_back();
+      open.channel = std::move(channels[i]);
+      open.checksums.resize(segment.shard_chunks(i));
+    }
+    if (segment.is_coded()) coder_ = layout::Coder::for_parity(segment.data_shards(), segment.parity);
+  }
+
+  OpenShard& shard(size_t index) {
+    return shards[index < segment.data_shards() ? index : index - segment.data_shards() + reserved_data_shards_];
+  }
+
+  void write(const layout::Transfer& transfer, std::span<const std::byte> bytes, std::vector<Io>& ios) {
+    assert(transfer.skipped == 0);
+    if (coder_) add_to_parity(transfer, bytes, ios);
+    const auto storage = bytes.size() % kBlockBytes == 0 ? nullptr : padded_copy(bytes);
+    if (storage) bytes = std::span(*storage).first(bytes.size());
+    for (size_t copy = 0; copy <= (coder_ ? 0 : segment.parity); ++copy) {
+      ios.push_back(chunks_io(transfer.shard_index + copy, transfer.shard_offset, bytes, storage));
+    }
+  }
+
+  // Once the segment has its final length.
+  void write_last_parity(std::vector<Io>& ios) {
+    while (!stripes_.empty()) write_parity(stripes_.begin()->first, ios);
+  }
+
+  // Once every chunk has been written.
+  void write_tables(std::vector<Io>& ios) {
+    std::vector<std::string> tables(segment.shards.size());
+    for (size_t i = 0; i < segment.shards.size(); ++i) {
+      std::vector<uint32_t>& checksums = shard(i).checksums;
+      checksums.resize(segment.shard_chunks(i));
+      if (checksums.size() <= layout::kMaxInlineChecksums) {
+        segment.shards[i].checksums = checksums;
+        continue;
+      }
+      tables[i] = layout::pack_checksums(checksums);
+      segment.shards[i].table_digest = layout::checksum(layout::Algorithm::sha256, layout::bytes_of(tables[i])).digest;
+      const uint64_t offset = segment.table_offset(i);
+      const auto storage = std::make_shared<Bytes>(segment.shard_blocks(i) * kBlockBytes - offset);
+      std::ranges::copy(layout::bytes_of(tables[i]), storage->begin());
+      const size_t spares = segment.is_coded() && i >= segment.data_shards() ? segment.data_shards() : 0;
+      for (size_t spare = 0; spare < spares; ++spare) {
+        std::ranges::copy(layout::bytes_of(tables[spare]), &(*storage)[segment.spare_table_offset(spare) - offset]);
+      }
+      ios.push_back(write_io(i, offset, *storage, storage));
+    }
+  }
+
   layout::Segment segment;
   std::deque<OpenShard> shards;  // Not shortened with the segment, so that doubt is remembered.
+
+ private:
+  void add_to_parity(const layout::Transfer& transfer, std::span<const std::byte> bytes, std::vector<Io>& ios) {
+    const uint64_t unit = segment.stripe_unit_bytes;
+    OpenStripe& stripe = stripes_[transfer.stripe()];
+    while (stripe.parity.size() < segment.parity) {
+      stripe.parity.push_back(std::make_shared<Bytes>(layout::round_up(parity_bytes(transfer.stripe()), kBlockBytes)));
+    }
+    std::array<std::byte*, layout::kMaxParityShards> outputs{};
+    for (size_t i = 0; i < segment.parity; ++i) outputs[i] = &(*stripe.parity[i])[transfer.shard_offset % unit];
+    coder_->add(transfer.shard_index, bytes, std::span(outputs).first(segment.parity));
+
+    stripe.bytes_added += bytes.size();
+    const uint64_t stripe_bytes = unit * segment.data_shards();
+    if (stripe.bytes_added == std::min(stripe_bytes, segment.bytes - transfer.stripe() * stripe_bytes)) {
+      write_parity(transfer.stripe(), ios);
+    }
+  }
+
+  uint64_t parity_bytes(uint64_t stripe) const {
+    return std::min<uint64_t>(segment.stripe_unit_bytes, segment.shard_bytes(0) - stripe * segment.stripe_unit_bytes);
+  }
+
+  void write_parity(uint64_t stripe, std::vector<Io>& ios) {
+    const OpenStripe ended = std::move(stripes_.extract(stripe).mapped());
+    for (size_t i = 0; i < ended.parity.size(); ++i) {
+      ios.push_back(chunks_io(segment.data_shards() + i, stripe * segment.stripe_unit_bytes,
+                              std::span(*ended.parity[i]).first(parity_bytes(stripe)), ended.parity[i]));
+    }
+  }
+
+  // Zeroes follow `bytes` in `storage`, if they are not whole blocks.
+  Io write_io(size_t index, uint64_t offset, std::span<const std::byte> bytes, std::shared_ptr<Bytes> storage) {
+    Io io{.opcode = fabric::Opcode::write, .offset_bytes = segment.shards[index].extent.offset_bytes() + offset};
+    io.channel = shard(index).channel;
+    io.in_doubt = &shard(index).in_doubt;
+    io.data = {const_cast<std::byte*>(bytes.data()), layout::round_up(bytes.size(), kBlockBytes)};
+    io.storage = std::move(storage);
+    return io;
+  }
+
+  Io chunks_io(size_t index, uint64_t offset, std::span<const std::byte> bytes, std::shared_ptr<Bytes> storage) {
+    Io io = write_io(index, offset, bytes, std::move(storage));
+    const size_t chunk = segment.chunk_bytes;
+    // On the engine's thread, just before the transport reads the same bytes.
+    io.before_sending = [bytes, chunk, first = &shard(index).checksums[offset / chunk]] {
+      for (size_t at = 0; at < bytes.size(); at += chunk) {
+        first[at / chunk] = layout::crc32c(bytes.subspan(at, std::min(chunk, bytes.size() - at)));
+      }
+    };
+    return io;
+  }
+
+  const size_t reserved_data_shards_;
+  std::optional<layout::Coder> coder_;
+  std::map<uint64_t, OpenStripe> stripes_;  // Those whose parity is not yet complete.
 };
 
 BlobWriter::BlobWriter(std::stop_token stop) : stop_(std::move(stop)) {}
@@ -61,15 +173,7 @@ void BlobWriter::run(std::vector<Io> ios, Done done) const {
 void BlobWriter::add_segment(layout::Segment segment, std::vector<std::shared_ptr<Channel>> channels) {
   assert(segment.offset == capacity() && channels.size() == segment.shards.size());
   assert(segments_.empty() || segments_.back()->segment.bytes % segments_.back()->segment.chunk_bytes == 0);
-  auto open = std::make_unique<OpenSegment>();
-  for (size_t i = 0; i < channels.size(); ++i) {
-    assert(channels[i]->controller().device == segment.shards[i].extent.device);
-    OpenShard& shard = open->shards.emplace_back();
-    shard.channel = std::move(channels[i]);
-    shard.checksums.resize(segment.shard_chunks(i));
-  }
-  open->segment = std::move(segment);
-  segments_.push_back(std::move(open));
+  segments_.push_back(std::make_unique<OpenSegment>(std::move(segment), std::move(channels)));
 }
 
 uint64_t BlobWriter::capacity() const { return segments_.empty() ? 0 : segments_.back()->segment.end(); }
@@ -86,17 +190,7 @@ void BlobWriter::write(uint64_t offset, std::span<const std::byte> bytes, Done d
     layout::plan(segment, offset + planned, length, planned, transfers);
     planned += length;
     for (const layout::Transfer& transfer : transfers) {
-      assert(transfer.skipped == 0);
-      OpenShard& shard = (*open)->shards[transfer.shard_index];
-      const auto data = bytes.subspan(transfer.buffer_offset, transfer.wanted);
-      Io& io = ios.emplace_back(write_io(shard, transfer.device_offset(), data, /*must_copy=*/false));
-      // On the engine's thread, just before the transport reads the same bytes.
-      io.before_sending = [data = io.data.first(data.size()), chunk = size_t{segment.chunk_bytes},
-                           first = &shard.checksums[transfer.first_chunk()]] {
-        for (size_t at = 0; at < data.size(); at += chunk) {
-          first[at / chunk] = layout::crc32c(data.subspan(at, std::min(chunk, data.size() - at)));
-        }
-      };
+      (*open)->write(transfer, bytes.subspan(transfer.buffer_offset, transfer.wanted), ios);
     }
   }
   run(std::move(ios), std::move(done));
@@ -104,26 +198,24 @@ void BlobWriter::write(uint64_t offset, std::span<const std::byte> bytes, Done d
 
 void BlobWriter::finish(uint64_t size, Done done) {
   assert(size <= capacity());
-  std::vector<Io> tables;
-  std::set<std::shared_ptr<Channel>> written;
+  std::vector<Io> parity;
   for (const auto& open : segments_) {
     layout::Segment& segment = open->segment;
     const uint64_t kept = std::min(segment.bytes, size - std::min(size, segment.offset));
     for (const layout::Extent& extent : layout::shorten(segment, kept)) unused_.push_back(extent);
-    for (size_t i = 0; i < segment.shards.size(); ++i) {
-      OpenShard& shard = open->shards[i];
-      written.insert(shard.channel);
-      shard.checksums.resize(segment.shard_chunks(i));
-      if (shard.checksums.size() <= layout::kMaxInlineChecksums) {
-        segment.shards[i].checksums = shard.checksums;
-        continue;
-      }
-      const std::string table = layout::pack_checksums(shard.checksums);
-      segment.shards[i].table_digest = layout::checksum(layout::Algorithm::sha256, layout::bytes_of(table)).digest;
-      const uint64_t after_data = layout::round_up(segment.shard_bytes(i), layout::kBlockBytes);
-      tables.push_back(write_io(shard, segment.shards[i].extent.offset_bytes() + after_data, layout::bytes_of(table),
-                                /*must_copy=*/true));
-    }
+    open->write_last_parity(parity);
+  }
+  run(std::move(parity), [this, done = std::move(done)](const std::exception_ptr& error) mutable {
+    error ? done(error) : write_tables_and_flush(std::move(done));
+  });
+}
+
+void BlobWriter::write_tables_and_flush(Done done) {
+  std::vector<Io> tables;
+  std::set<std::shared_ptr<Channel>> written;
+  for (const auto& open : segments_) {
+    open->write_tables(tables);
+    for (size_t i = 0; i < open->segment.shards.size(); ++i) written.insert(open->shard(i).channel);
   }
   std::vector<Io> flushes;
   flushes.reserve(written.size());
@@ -148,7 +240,7 @@ uint32_t BlobWriter::crc32c() const {
   for (const auto& open : segments_) {
     const layout::Segment& segment = open->segment;
     const uint64_t unit = segment.stripe_unit_bytes;
-    const size_t width = segment.shards.size();
+    const size_t width = segment.data_shards();
     for (uint64_t at = 0; at < segment.bytes; at += segment.chunk_bytes) {
       const uint64_t chunk = (at / unit / width * unit + at % unit) / segment.chunk_bytes;
       crc = layout::join_crc32c(crc, open->shards[at / unit % width].checksums[chunk],

@@ -15,8 +15,9 @@ namespace crowfly::engine {
 
 struct Io;
 
-// Writes one blob into reserved segments, and computes its checksums. One thread at a time may call it, and no call
-// blocks. It must outlive every call in flight. After any error the blob is lost: wait for the rest, and give it up.
+// Writes one blob into reserved segments, and computes its checksums and its parity. One thread at a time may call it,
+// and no call blocks. It must outlive every call in flight. After any error the blob is lost: wait for the rest, and
+// give it up.
 class BlobWriter {
  public:
   // A stop soon ends every call in flight, as Fault::cancelled, and leaves in doubt only devices that are silent.
@@ -28,12 +29,13 @@ class BlobWriter {
   void add_segment(layout::Segment segment, std::vector<std::shared_ptr<Channel>> channels);
   uint64_t capacity() const;
 
-  // Writes may be in flight together and in any order, but each byte is written once. Requires a range within
+  // Writes may be in flight together and in any order, but each byte is written once. A stripe's parity is held in
+  // memory until the write that completes it. Requires a range within
   // capacity() that starts on a chunk boundary, and ends on one unless it ends the blob.
   void write(uint64_t offset, std::span<const std::byte> bytes, Done done);
 
-  // Ends the blob at `size`, writes its checksum tables, and flushes every channel. Requires that the writes of all its
-  // bytes have succeeded.
+  // Ends the blob at `size`, writes its last parity and its checksum tables, and flushes every channel. Requires that
+  // the writes of all its bytes have succeeded.
   void finish(uint64_t size, Done done);
 
   // These three require that finish() has succeeded.
@@ -45,8 +47,9 @@ class BlobWriter {
   std::vector<layout::DeviceId> devices_in_doubt() const;
 
  private:
-  struct OpenSegment;
+  class OpenSegment;
   void run(std::vector<Io> ios, Done done) const;
+  void write_tables_and_flush(Done done);
 
   const std::stop_token stop_;
   std::vector<std::unique_ptr<OpenSegment>> segments_;

@@ -3,7 +3,9 @@
 #include <cassert>
 #include <ctime>
 
+#include "sdk/engine/countdown.h"
 #include "sdk/engine/read_job.h"
+#include "sdk/engine/shard_reader.h"
 #include "sdk/engine/table_cache.h"
 #include "sdk/engine/worker.h"
 
@@ -32,6 +34,25 @@ void Engine::read(std::shared_ptr<const layout::Layout> layout, uint64_t offset,
   start_read(std::move(layout), offset, buffer, workers_, turn_++, *tables_, std::move(done), std::move(stop));
 }
 
+void Engine::verify_tables(std::shared_ptr<const layout::Layout> layout, size_t shard, Done done) {
+  Worker& worker = *workers_[turn_++ % workers_.size()];
+  worker.post([&worker, &tables = *tables_, layout = std::move(layout), shard, done = std::move(done)] {
+    static const std::stop_token kNoStop;
+    const layout::Segment& segment = layout->pieces.front().segments.front();
+    const ShardReader reader{worker, tables, kNoStop, layout->pieces.front().blob, segment};
+    const auto countdown = std::make_shared<Countdown>(segment.shards.size(), done);
+    const bool has_spares = segment.is_coded() && shard >= segment.data_shards();
+    for (size_t owner = 0; owner < segment.shards.size(); ++owner) {
+      if (reader.has_table(owner) && (owner == shard || (has_spares && owner < segment.data_shards()))) {
+        reader.read_table(owner, shard, /*is_hasty=*/false,
+                          [layout, countdown](const auto&, const auto& error) { countdown->end_step(error); });
+      } else {
+        countdown->end_step(nullptr);
+      }
+    }
+  });
+}
+
 void Engine::open_channel(layout::DeviceId device,
                           std::function<void(std::shared_ptr<Channel>, std::exception_ptr)> opened) {
   // Always the same worker for a device, so that its writers share one controller, and their Flushes.
@@ -45,6 +66,7 @@ Traffic Engine::traffic() const {
     total.rdma_bytes += worker->bytes_moved(fabric::Transport::rdma);
     total.tcp_bytes += worker->bytes_moved(fabric::Transport::tcp);
     total.block_bytes += worker->bytes_moved(fabric::Transport::block);
+    total.recovered_bytes += worker->bytes_recovered();
   }
   return total;
 }

@@ -38,6 +38,9 @@ struct Options {
   std::function<void(layout::DeviceId, const std::string& reason)> on_path_fallback;
   // Told, on any thread and once in a process, of a setting of this machine that is holding the fabric back.
   std::function<void(const std::string& advice)> on_advice;
+  // Told, on an engine thread, of each read of a shard that fails its checksum or that its device refuses. After a
+  // lease ran out, the blocks may only have been reused.
+  std::function<void(const layout::BlobVersion&)> on_damage;
   std::function<std::unique_ptr<fabric::Queue>(const fabric::Address&, const fabric::ConnectOptions&)> connector =
       fabric::connect;
 };
@@ -47,6 +50,7 @@ struct Traffic {
   uint64_t rdma_bytes = 0;
   uint64_t tcp_bytes = 0;
   uint64_t block_bytes = 0;
+  uint64_t recovered_bytes = 0;  // Of objects: those that came from another copy, or from parity.
 };
 
 // Moves and verifies bytes, on threads of its own. It knows nothing of leases: its callers check those.
@@ -62,9 +66,13 @@ class Engine {
   void set_devices(const layout::DeviceList& list);
 
   // Fills `buffer` with verified bytes of the object from `offset` on; after an error its contents are undefined.
+  // What one shard cannot give comes from the others, as far as its segment has parity.
   // Requires a valid layout that covers the range. A stop ends it soon, as Fault::cancelled.
   void read(std::shared_ptr<const layout::Layout> layout, uint64_t offset, std::span<std::byte> buffer, Done done,
             std::stop_token stop = {});
+
+  // Reads and verifies every table of checksums that one shard of the layout's first segment holds, cached or not.
+  void verify_tables(std::shared_ptr<const layout::Layout> layout, size_t shard, Done done);
 
   // A controller to write through (see blob_writer.h). Exactly one of the callback's arguments is set; it is called as
   // a Done is.

@@ -27,11 +27,23 @@ class Error : public std::runtime_error {
 
   Fault fault() const { return fault_; }
   layout::DeviceId device() const { return device_; }
+  bool shows_damage() const { return fault_ == Fault::corrupt || fault_ == Fault::device_error; }
+  Error with_more(const std::string& text) const { return {*this, text}; }
 
  private:
+  Error(const Error& cause, const std::string& more)
+      : std::runtime_error(cause.what() + more), fault_(cause.fault_), device_(cause.device_) {}
+
   Fault fault_;
   layout::DeviceId device_;
 };
+
+// Requires that it holds an Error.
+inline Error error_in(const std::exception_ptr& thrown) try {
+  std::rethrow_exception(thrown);
+} catch (const Error& error) {
+  return error;
+}
 
 // Called exactly once, with null or an Error, on an engine thread or before the call that took it returns.
 // By then nothing touches the call's buffer. It must not block or throw.

@@ -41,6 +41,7 @@ void Link::retarget(const layout::ClusterId& cluster, const layout::Device& devi
   device_ = device;
   ++revision_;
   next_dial_ = {};
+  down_ = nullptr;
   disconnect("the gateway changed the paths to it");
   worker_.schedule(*this);
 }
@@ -48,6 +49,10 @@ void Link::retarget(const layout::ClusterId& cluster, const layout::Device& devi
 void Link::enqueue(Io io) {
   if (io.stop.stop_requested()) return io.done(stopped());
   if (io.stop.stop_possible()) worker_.check_stops_soon();
+  if (io.is_hasty && down_) {
+    if (!std::exchange(is_missed_, true)) worker_.schedule(*this);
+    return io.done(down_);
+  }
   if (io.channel && io.channel->broken()) {
     return io.done(error(Fault::unreachable, "the connection to " + io.channel->controller().path + " broke"));
   }
@@ -82,7 +87,7 @@ void Link::cancel_all() {
 
 void Link::advance() {
   if (!connection_.queue) {
-    if ((!waiting_.empty() || !openers_.empty()) && !dialler_.joinable()) start_dialling();
+    if ((!waiting_.empty() || !openers_.empty() || is_missed_) && !dialler_.joinable()) start_dialling();
     return;
   }
   submit();
@@ -93,7 +98,10 @@ void Link::advance() {
     silent_turns_ = 0;
   }
   for (const fabric::Completion& completion : completions_) complete(completion);
-  if (const std::string failure = connection_.queue->failure(); !failure.empty()) return disconnect(failure);
+  if (const std::string failure = connection_.queue->failure(); !failure.empty()) {
+    down_ = error(Fault::unreachable, failure);
+    return disconnect(failure);
+  }
 
   if (!openers_.empty()) {
     auto channel = channel_.lock();
@@ -227,8 +235,9 @@ void Link::disconnect(const std::string& cause) {
   waiting_.splice(waiting_.begin(), active_);
   std::vector<Io> lost = std::exchange(flushing_, {});
   for (Io& io : std::exchange(flushes_waiting_, {})) lost.push_back(std::move(io));
-  waiting_.remove_if([&lost](Entry& entry) {
-    const bool is_lost = entry.io.channel || entry.io.stop.stop_requested() || entry.interruptions > kMaxInterruptions;
+  waiting_.remove_if([&](Entry& entry) {
+    const bool is_lost = entry.io.channel || entry.io.stop.stop_requested() || (entry.io.is_hasty && down_) ||
+                         entry.interruptions > kMaxInterruptions;
     if (is_lost) lost.push_back(std::move(entry.io));
     return is_lost;
   });
@@ -238,6 +247,7 @@ void Link::disconnect(const std::string& cause) {
 
 void Link::start_dialling() {
   if (Clock::now() < next_dial_) return worker_.schedule_all_at(next_dial_);
+  is_missed_ = false;
   worker_.make_room_for_a_controller();
   dialler_ = fabric::start_thread("crowfly-dial", [this, cluster = cluster_, device = device_, revision = revision_] {
     auto connection = std::make_shared<Connection>();
@@ -258,13 +268,21 @@ void Link::dialled(Connection connection, const std::exception_ptr& failure, uin
   worker_.schedule(*this);
   if (revision != revision_) return;
   const auto now = Clock::now();
+  down_ = failure;
   if (failure) {
     backoff_ = std::clamp(backoff_ * 2, kFirstBackoff, kLongestBackoff);
     next_dial_ = now + jittered(backoff_);
-    if (now >= patient_until_) fail_waiting(failure);
+    if (now >= patient_until_) return fail_waiting(failure);
+    std::vector<Done> hasty;
+    waiting_.remove_if([&hasty](Entry& entry) {
+      if (entry.io.is_hasty) hasty.push_back(std::move(entry.io.done));
+      return entry.io.is_hasty;
+    });
+    for (const Done& done : hasty) done(failure);
     return;
   }
   backoff_ = {};
+  is_missed_ = false;
   last_used_ = now;
   connection_ = std::move(connection);
   worker_.watch(connection_.queue->descriptor(), *this);

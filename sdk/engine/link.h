@@ -26,6 +26,7 @@ struct Io {
   std::span<std::byte> data;
   Done done;
   std::stop_token stop;
+  bool is_hasty = false;  // A read that has somewhere else to go, and so does not wait for a device that is down.
 
   // For writes and flushes: the one controller that may carry it.
   std::shared_ptr<Channel> channel;
@@ -93,6 +94,8 @@ class Link {
   std::chrono::milliseconds backoff_{0};
   Clock::time_point patient_until_;  // Failed dials fail nothing before this.
   Clock::time_point last_used_;
+  std::exception_ptr down_;  // Why its queue broke or its last dial failed, until one succeeds.
+  bool is_missed_ = false;   // A hasty read has passed it by since the last dial.
 
   std::vector<Opened> openers_;
   std::list<Entry> waiting_;

@@ -2,12 +2,11 @@
 
 #include <algorithm>
 #include <cstring>
+#include <list>
 
-#include "layout/checksum.h"
-#include "layout/crc.h"
 #include "layout/plan.h"
 #include "sdk/engine/countdown.h"
-#include "sdk/engine/table_cache.h"
+#include "sdk/engine/recovery.h"
 #include "sdk/engine/worker.h"
 
 namespace crowfly::engine {
@@ -17,104 +16,93 @@ constexpr size_t kMaxLanes = 64;
 constexpr size_t kLanesPerWorker = 8;  // Fewer are not worth waking another thread for.
 
 struct Job {
+  // The transfers of one stripe. Those that fail are recovered together, with the help of the rest.
+  struct Stripe {
+    size_t first = 0;
+    size_t count = 0;
+    std::atomic<size_t> ended = 0;
+  };
+
   Job(std::vector<layout::Transfer> planned, Done done)
-      : transfers(std::move(planned)),
-        lanes(std::min(transfers.size(), kMaxLanes)),
-        countdown(lanes, std::move(done)) {}
+      : transfers(std::move(planned)), lanes(std::min(transfers.size(), kMaxLanes)), countdown(lanes, std::move(done)) {
+    if (std::ranges::any_of(transfers, [](const auto& one) { return one.segment->parity > 0; })) find_stripes();
+  }
+
+  void find_stripes() {
+    errors.resize(transfers.size());
+    stripe_of.reserve(transfers.size());
+    for (size_t index = 0; index < transfers.size(); ++index) {
+      const layout::Transfer& transfer = transfers[index];
+      if (index == 0 || transfer.segment != transfers[index - 1].segment ||
+          transfer.stripe() != transfers[index - 1].stripe()) {
+        stripes.emplace_back().first = index;
+      }
+      ++stripes.back().count;
+      stripe_of.push_back(&stripes.back());
+    }
+  }
 
   std::shared_ptr<const layout::Layout> layout;
   std::span<std::byte> buffer;
   TableCache* tables = nullptr;
   std::stop_token stop;
   const std::vector<layout::Transfer> transfers;
+  // These three are empty unless some segment has parity.
+  std::list<Stripe> stripes;
+  std::vector<Stripe*> stripe_of;
+  std::vector<std::exception_ptr> errors;
   const size_t lanes;
   std::atomic<size_t> next_transfer = 0;
   Countdown countdown;
 };
 
-// Takes the job's transfers one at a time, on one worker, until none is left or one has failed.
+// Takes the job's transfers one at a time, on one worker, until none is left or one has failed for good.
 class Lane : public std::enable_shared_from_this<Lane> {
  public:
   Lane(std::shared_ptr<Job> job, Worker& worker) : job_(std::move(job)), worker_(worker) {}
 
   void take_next() {
-    const size_t index = job_->next_transfer++;
-    if (index >= job_->transfers.size() || job_->countdown.failed()) return job_->countdown.end_step(nullptr);
-    transfer_ = &job_->transfers[index];
-    const layout::Shard& shard = transfer_->shard();
-
-    table_ = shard.table_digest.empty() ? nullptr : job_->tables->find(shard.table_digest);
-    const bool needs_table = !shard.table_digest.empty() && !table_;
-    reads_left_ = needs_table ? 2 : 1;
-    if (needs_table) {
-      raw_table_.resize(layout::round_up(table_bytes(), layout::kBlockBytes));
-      const uint64_t data_bytes = transfer_->segment->shard_bytes(transfer_->shard_index);
-      read(shard.extent.offset_bytes() + layout::round_up(data_bytes, layout::kBlockBytes), raw_table_);
-    }
-    if (!transfer_->in_place()) bounce_ = worker_.bounces().take(transfer_->device_bytes());
-    read(transfer_->device_offset(), landing());
+    index_ = job_->next_transfer++;
+    if (index_ >= job_->transfers.size() || job_->countdown.failed()) return job_->countdown.end_step(nullptr);
+    const layout::Transfer& transfer = job_->transfers[index_];
+    if (!transfer.in_place()) bounce_ = worker_.bounces().take(transfer.device_bytes());
+    reader().read(first_choice(transfer), transfer.shard_offset, transfer.bytes,
+                  transfer.in_place() ? wanted() : bounce_.bytes, /*is_hasty=*/transfer.segment->parity > 0,
+                  [lane = shared_from_this()](const std::exception_ptr& error) { lane->arrived(error); });
   }
 
  private:
-  layout::DeviceId device() const { return transfer_->shard().extent.device; }
-  size_t table_bytes() const { return transfer_->segment->shard_chunks(transfer_->shard_index) * sizeof(uint32_t); }
-  std::span<std::byte> wanted() const { return job_->buffer.subspan(transfer_->buffer_offset, transfer_->wanted); }
-  std::span<std::byte> landing() { return transfer_->in_place() ? wanted() : bounce_.bytes; }
+  ShardReader reader() const {
+    const layout::Transfer& transfer = job_->transfers[index_];
+    return {worker_, *job_->tables, job_->stop, *transfer.blob, *transfer.segment};
+  }
 
-  void read(uint64_t offset_bytes, std::span<std::byte> into) {
-    worker_.enqueue(
-        device(), {fabric::Opcode::read, offset_bytes, into,
-                   [lane = shared_from_this()](const std::exception_ptr& error) { lane->arrived(error); }, job_->stop});
+  std::span<std::byte> wanted() const {
+    return job_->buffer.subspan(job_->transfers[index_].buffer_offset, job_->transfers[index_].wanted);
   }
 
   void arrived(const std::exception_ptr& error) {
-    if (error) error_ = error;
-    if (--reads_left_ > 0) return;
-    if (!error_) error_ = verify();
-    if (error_) return job_->countdown.end_step(error_);
-    if (!transfer_->in_place()) {
-      std::memcpy(wanted().data(), &bounce_.bytes[transfer_->skipped], transfer_->wanted);
+    const layout::Transfer& transfer = job_->transfers[index_];
+    if (!transfer.in_place()) {
+      if (!error) std::memcpy(wanted().data(), &bounce_.bytes[transfer.skipped], transfer.wanted);
       worker_.bounces().give_back(std::move(bounce_));
     }
-    take_next();
+    if (transfer.segment->parity == 0 || (error && error_in(error).fault() == Fault::cancelled)) return go_on(error);
+
+    Job::Stripe& stripe = *job_->stripe_of[index_];
+    job_->errors[index_] = error;
+    if (++stripe.ended < stripe.count) return take_next();
+    const auto errors = std::span(job_->errors).subspan(stripe.first, stripe.count);
+    if (std::ranges::all_of(errors, std::logical_not())) return take_next();
+    recover(reader(), std::span(job_->transfers).subspan(stripe.first, stripe.count), errors, job_->buffer,
+            [lane = shared_from_this()](const std::exception_ptr& failure) { lane->go_on(failure); });
   }
 
-  std::exception_ptr verify() {
-    const layout::Shard& shard = transfer_->shard();
-    if (!shard.table_digest.empty() && !table_) {
-      const auto packed = std::span(raw_table_).first(table_bytes());
-      if (layout::checksum(layout::Algorithm::sha256, packed).digest != shard.table_digest) {
-        return corrupt("the checksum table of the extent", shard.extent.first_block);
-      }
-      table_ = std::make_shared<std::vector<uint32_t>>(layout::unpack_checksums(layout::chars_of(packed)));
-      job_->tables->add(shard.table_digest, table_);
-    }
-    const std::vector<uint32_t>& checksums = table_ ? *table_ : shard.checksums;
-    const uint64_t chunk_bytes = transfer_->segment->chunk_bytes;
-    uint64_t chunk = transfer_->first_chunk();
-    for (uint64_t at = 0; at < transfer_->bytes; at += chunk_bytes, ++chunk) {
-      const auto bytes = landing().subspan(at, std::min(chunk_bytes, transfer_->bytes - at));
-      if (chunk >= checksums.size() || layout::crc32c(bytes) != checksums[chunk]) {
-        return corrupt("the chunk", (transfer_->device_offset() + at) / layout::kBlockBytes);
-      }
-    }
-    return nullptr;
-  }
-
-  std::exception_ptr corrupt(const std::string& what, uint64_t block) const {
-    return std::make_exception_ptr(Error(Fault::corrupt, device(),
-                                         what + " at block " + std::to_string(block) +
-                                             " does not match its checksum; the stored bytes are damaged, so check the "
-                                             "drive and upload the object again"));
-  }
+  void go_on(const std::exception_ptr& error) { error ? job_->countdown.end_step(error) : take_next(); }
 
   const std::shared_ptr<Job> job_;
   Worker& worker_;
-  const layout::Transfer* transfer_ = nullptr;
-  int reads_left_ = 0;
-  std::exception_ptr error_;
-  TableCache::Table table_;
-  std::vector<std::byte> raw_table_;
+  size_t index_ = 0;
   BouncePool::Bounce bounce_;
 };
 

@@ -16,7 +16,7 @@
 
 namespace crowfly::engine {
 
-// An engine thread, with a link of its own to each device. But for post() and bytes_moved(), only that thread calls it.
+// An engine thread, with a link of its own to each device. But for post() and its totals, only that thread calls it.
 class Worker {
  public:
   explicit Worker(Options options);
@@ -24,12 +24,14 @@ class Worker {
 
   void post(std::function<void()> task);
   uint64_t bytes_moved(fabric::Transport transport) const { return bytes_moved_[static_cast<size_t>(transport)]; }
+  uint64_t bytes_recovered() const { return bytes_recovered_; }
 
   void set_devices(const layout::DeviceList& list);
   void enqueue(layout::DeviceId device, Io io);
   void open_channel(layout::DeviceId device, Link::Opened opened);
   void close_channel(const Channel& channel);
   BouncePool& bounces() { return bounces_; }
+  void count_recovered(uint64_t bytes) { bytes_recovered_ += bytes; }
 
   // What links need of it.
   const Options& options() const { return options_; }
@@ -65,6 +67,7 @@ class Worker {
   Descriptor epoll_;
   Descriptor doorbell_;
   std::array<std::atomic<uint64_t>, 3> bytes_moved_{};
+  std::atomic<uint64_t> bytes_recovered_ = 0;
 
   std::mutex mutex_;
   std::vector<std::function<void()>> inbox_;

@@ -81,7 +81,10 @@ BAD_VALUES = [
     ("lease", "-5s"),
     ("threads", "many"),
     ("max-connections", "-1"),
-    ("redundancy", "ec:4+2"),
+    ("redundancy", "ec:4"),
+    ("repair-rate", "1KB"),
+    ("repair-after", "10"),
+    ("abandon-device", "first"),
     ("log-level", "loud"),
     ("embedded-listen", "127.0.0.1:99999"),
 ]

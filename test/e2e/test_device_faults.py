@@ -38,10 +38,6 @@ def test_a_full_pool_refuses_writes_and_recovers(start_cluster):
     gateway.assert_extents_partition_devices()
 
 
-def flip_a_bit(direct, shard, offset):
-    direct.write_at(shard, offset, bytes([direct.read_at(shard, offset, 1)[0] ^ 0x10]))
-
-
 def assert_fails_without_wrong_bytes(bucket, data):
     reply = bucket.request("GET", "key")
     if reply.status == 200:
@@ -63,14 +59,14 @@ def test_a_flipped_bit_in_the_data_gives_an_error(direct):
         bucket.put("key", data)
         segments = direct.layout("key")["pieces"][0]["segments"]
         segment, index = (segments[0], 0) if where == "first" else (segments[-1], len(segments[-1]["shards"]) - 1)
-        damage = direct, segment["shards"][index], 0 if where == "first" else shard_bytes(segment, index) - 1
-        flip_a_bit(*damage)
+        damage = segment["shards"][index], 0 if where == "first" else shard_bytes(segment, index) - 1
+        direct.flip_a_bit(*damage)
         assert_fails_without_wrong_bytes(bucket, data)
         if where == "first":
             assert bucket.request("GET", "key", headers={"range": "bytes=50-60"}).error == (500, "InternalError")
         else:
             assert bucket.get("key", Range="bytes=50-60") == data[50:61]
-        flip_a_bit(*damage)
+        direct.flip_a_bit(*damage)
         assert_same(bucket.get("key"), data)
 
 
@@ -78,7 +74,7 @@ def test_a_flipped_bit_in_a_checksum_table_gives_an_error(direct):
     direct.bucket.put("key", DATA)
     segment = direct.layout("key")["pieces"][0]["segments"][0]
     assert "table_sha256" in segment["shards"][0]
-    flip_a_bit(direct, segment["shards"][0], blocks_for(shard_bytes(segment, 0)) * BLOCK + 5)
+    direct.flip_a_bit(segment["shards"][0], blocks_for(shard_bytes(segment, 0)) * BLOCK + 5)
     direct.gateway.restart()  # A table that it has verified before may be in its cache.
     assert_fails_without_wrong_bytes(direct.bucket, DATA)
 
@@ -87,7 +83,7 @@ def test_damaged_bytes_are_not_copied_under_a_new_checksum(start_gateway):
     direct = DirectClient(Bucket(start_gateway()))
     bucket = direct.bucket
     bucket.put("key", b"data")
-    flip_a_bit(direct, shards_of(direct.layout("key"))[0], 0)
+    direct.flip_a_bit(shards_of(direct.layout("key"))[0], 0)
     with refused(500, "InternalError"):
         bucket.copy_object(Key="copy", CopySource=f"{bucket.name}/key", ChecksumAlgorithm="SHA256")
     assert bucket.keys() == ["key"]

@@ -105,7 +105,7 @@ def test_devices_are_known_by_label_and_can_be_added(own, start_gateway, start_t
     moved = own(Target, size=SMALL)
     first.file.rename(moved.file)
     gateway.flags = target_flags([start_target(size=SMALL), moved.start()])
-    gateway.flags += ["--target", moved.url.replace("127.0.0.1", "localhost")]
+    gateway.flags += ["--target", moved.url.replace("127.0.0.1", "localhost"), "--redundancy", "none"]
     direct = DirectClient(Bucket(gateway.start()))
     assert sorted(len(device["paths"]) for device in direct.devices.values()) == [1, 2]
     direct.bucket.put("new", DATA)

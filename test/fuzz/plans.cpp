@@ -27,8 +27,8 @@ Place place_of(const Layout& layout, uint64_t byte) {
   const Segment& segment = *std::ranges::find_if(piece.segments, [&](const Segment& one) { return byte < one.end(); });
   byte -= segment.offset;
   const uint64_t unit = byte / segment.stripe_unit_bytes;
-  const Extent& extent = segment.shards.at(unit % segment.shards.size()).extent;
-  const uint64_t units_before = unit / segment.shards.size();
+  const Extent& extent = segment.shards.at(unit % segment.data_shards()).extent;
+  const uint64_t units_before = unit / segment.data_shards();
   return {extent.device,
           extent.offset_bytes() + units_before * segment.stripe_unit_bytes + byte % segment.stripe_unit_bytes};
 }
@@ -47,6 +47,14 @@ void check_transfer(const Transfer& transfer) {
           "the wanted bytes are among those read");
   require(transfer.in_place() ? transfer.skipped == 0 : transfer.bytes <= chunk,
           "a transfer lands in place, or fits a bounce buffer");
+  const Segment& segment = *transfer.segment;
+  if (segment.is_coded() && !shard.table_digest.empty()) {
+    for (const Shard& parity : std::span(segment.shards).last(segment.parity)) {
+      require(segment.spare_table_offset(transfer.shard_index) + segment.shard_chunks(transfer.shard_index) * 4 <=
+                  parity.extent.blocks * kBlockBytes,
+              "a spare table lies within its parity shard's extent");
+    }
+  }
   if (shard.table_digest.empty()) {
     require(divide_up(end, chunk) <= shard.checksums.size(), "each chunk has a checksum");
   } else {
@@ -102,7 +110,15 @@ std::vector<Segment> sample_segments() {
   constexpr uint32_t kUnit = kStripeUnitBytes;
   return {{0, 2 * kUnit, kUnit, kChunkBytes, {{{DeviceId{1}, 256, 513}, {}, std::string(32, 'd')}}},
           {2 * kUnit, 3 * kUnit, kUnit, kUnit, {{{DeviceId{1}, 800, 512}, {1, 2}}, {{DeviceId{2}, 256, 256}, {3}}}},
-          {5 * kUnit, 5'000, kUnit, kChunkBytes, {{{DeviceId{2}, 600, 2}, {4}}}}};
+          {5 * kUnit,
+           4 * kUnit,
+           kUnit,
+           kChunkBytes,
+           {{{DeviceId{1}, 2'000, 513}, {}, std::string(32, 'a')},
+            {{DeviceId{2}, 2'000, 513}, {}, std::string(32, 'b')},
+            {{DeviceId{3}, 2'000, 515}, {}, std::string(32, 'p')}},
+           1},
+          {9 * kUnit, 5'000, kUnit, kChunkBytes, {{{DeviceId{2}, 600, 2}, {4}}, {{DeviceId{3}, 600, 2}, {4}}}, 1}};
 }
 
 }  // namespace crowfly::fuzz

@@ -2,7 +2,6 @@
 
 #include <map>
 
-#include "layout/placement.h"
 #include "test/support/bytes.h"
 #include "test/support/catch.h"
 
@@ -103,39 +102,6 @@ TEST_CASE("the plan for any range, of a whole layout or a slice, reads what a pl
       const Bytes read = model.read(*used, offset, length);
       REQUIRE(read.size() == length);
       REQUIRE(chars_of(read).compare(chars_of(std::span(object).subspan(offset, length))) == 0);
-    }
-  }
-}
-
-TEST_CASE("a fitted segment and what is left over are exactly the offers") {
-  Model model{std::mt19937_64(7)};
-  for (int round = 0; round < 2'000; ++round) {
-    const uint64_t bytes = 1 + model.awkward(300 << 20 >> model.random() % 16);
-    const SegmentDemand demand = segment_demand(bytes, 1 + model.random() % 6);
-    const bool ample = round % 2 == 0;
-    std::vector<Extent> offers;
-    offers.reserve(demand.shards);
-    for (size_t i = 0; i < demand.shards; ++i) {
-      offers.push_back({DeviceId(i), 1'000, ample ? demand.blocks_each : 1 + model.random() % demand.blocks_each});
-    }
-    CAPTURE(round, bytes);
-    Fit fit = fit_segment(offers, 0, bytes);
-    std::vector<Extent> all = fit.unused;
-    if (ample) REQUIRE(fit.segment->bytes == std::min<uint64_t>(bytes, demand.shards * (63 << 20)));
-    if (fit.segment) {
-      REQUIRE((fit.segment->bytes == bytes || fit.segment->bytes % kChunkBytes == 0));
-      for (const Extent& tail : shorten(*fit.segment, 1 + model.awkward(fit.segment->bytes - 1))) all.push_back(tail);
-      validate(std::span(&*fit.segment, 1), Stage::reserved);
-      for (const Shard& shard : fit.segment->shards) all.push_back(shard.extent);
-    }
-    std::sort(all.begin(), all.end(), [](const Extent& a, const Extent& b) { return a.first_block < b.first_block; });
-    for (const Extent& offer : offers) {
-      if (offer.blocks * kBlockBytes >= kChunkBytes) REQUIRE(fit.segment);
-      uint64_t next = offer.first_block;
-      for (const Extent& extent : all) {
-        if (extent.device == offer.device) REQUIRE(std::exchange(next, extent.end_block()) == extent.first_block);
-      }
-      REQUIRE(next == offer.end_block());
     }
   }
 }

@@ -118,6 +118,7 @@ SnapshotPtr snapshot_in_batch(Context& context, const BatchContents& contents, B
   auto snapshot = std::make_shared<Snapshot>();
   snapshot->bucket = contents.bucket;
   snapshot->key = entry.key;
+  snapshot->info.version_id = entry.version_id;
   snapshot->reply.cluster.id = contents.scope.cluster;
   snapshot->reply.bucket_id = contents.scope.bucket_id;
   snapshot->reply.row = entry.row;
@@ -130,8 +131,7 @@ SnapshotPtr snapshot_in_batch(Context& context, const BatchContents& contents, B
   const BatchLeases::Standing standing = revived(context, contents, lease, index, time, effort);
   snapshot->superseded = standing.changed;
   if (!standing.changed) grant(*snapshot, standing.lease, standing.feed);
-  context.snapshots.cover(snapshot, time, effort);
-  return snapshot;
+  return context.snapshots.cover_or_follow(snapshot, time, effort);
 }
 
 }  // namespace crowfly::client

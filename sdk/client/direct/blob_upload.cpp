@@ -69,8 +69,10 @@ BlobUpload::~BlobUpload() {
 
 void BlobUpload::reserve(uint64_t bytes) {
   layout::Grant grant;
-  std::tie(reservation_, grant) = context_.reservations.reserve(
-      {request_.bucket, request_.key, part_.upload_id, part_.part_number, bytes, request_.size.value_or(0)}, effort_);
+  std::tie(reservation_, grant) =
+      context_.reservations.reserve({request_.bucket, request_.key, part_.upload_id, part_.part_number, bytes,
+                                     request_.size.value_or(0), /*writes_parity=*/true},
+                                    effort_);
   adopt(std::move(grant));
 }
 

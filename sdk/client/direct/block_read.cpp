@@ -1,5 +1,7 @@
 #include "sdk/client/direct/block_read.h"
 
+#include <utility>
+
 namespace crowfly::client {
 
 BlockRead::BlockRead(Context& context, SnapshotPtr snapshot, uint64_t offset, std::span<std::byte> buffer,
@@ -13,6 +15,7 @@ BlockRead::~BlockRead() {
 }
 
 void BlockRead::start() {
+  snapshot_ = context_.snapshots.latest(std::move(snapshot_));
   devices_ = context_.devices.list({stop_});
   const auto promise = std::make_shared<std::promise<Outcome>>();
   outcome_ = promise->get_future();
@@ -26,11 +29,12 @@ void BlockRead::start() {
 
 void BlockRead::settle() {
   const Effort effort{stop_};
-  for (bool first_try = true;; first_try = false) {
+  for (bool first_try = true;; start()) {
     const Outcome outcome = outcome_.get();
     if (outcome.error) throw_if_stopped(stop_);
     // Before any error is looked at: a checksum that fails after the blocks were reused is no sign of damage.
-    context_.snapshots.cover(snapshot_, outcome.completed_at, effort);
+    if (context_.snapshots.cover_or_follow(snapshot_, outcome.completed_at, effort) != snapshot_) continue;
+    context_.devices.report_damage(stop_);
     if (context_.devices.list(effort)->cluster.id != snapshot_->reply.cluster.id) {
       context_.snapshots.forget(snapshot_->bucket, snapshot_->key);
       throw Error(ErrorKind::expired,
@@ -41,6 +45,7 @@ void BlockRead::settle() {
       context_.journal.direct_read_bytes += buffer_.size();
       return;
     }
+    if (context_.snapshots.follow(snapshot_, effort)) continue;
     try {
       std::rethrow_exception(outcome.error);
     } catch (const engine::Error& error) {
@@ -54,13 +59,12 @@ void BlockRead::settle() {
         case engine::Fault::wrong_device:
         case engine::Fault::unknown_device:
           // A gateway that has restarted serves its embedded device on another port.
-          if (first_try && context_.devices.changed_since(devices_, effort)) break;
+          if (std::exchange(first_try, false) && context_.devices.changed_since(devices_, effort)) break;
           throw Detour(Detour::Reason::no_fabric, error.what());
         default:
           throw Error(ErrorKind::device, message);
       }
     }
-    start();
   }
 }
 

@@ -33,7 +33,7 @@ class BlockRead {
   void start();
 
   Context& context_;
-  const SnapshotPtr snapshot_;
+  SnapshotPtr snapshot_;
   const uint64_t offset_;
   const std::span<std::byte> buffer_;
   const std::stop_token stop_;

@@ -9,6 +9,8 @@
 namespace crowfly::client {
 namespace {
 
+constexpr std::chrono::seconds kReportPatience{1};
+
 // Paths in their normal form, without those that this release cannot use. A server never gets to name a local file.
 std::vector<std::string> fabric_paths(const std::vector<std::string>& paths) {
   std::vector<std::string> usable;
@@ -49,6 +51,7 @@ Devices::Devices(const Config& config, Service& service, Fallbacks& fallbacks) :
     fallbacks.note_next_path(fmt::format("device {}: {}", number(device), reason));
   };
   options_.on_advice = [this](const std::string& advice) { service_.journal().log(LogLevel::warning, advice); };
+  options_.on_damage = [this](const layout::BlobVersion& blob) { suspects_.add(blob); };
   options_.connector = [this](const fabric::Address& address, const fabric::ConnectOptions& options) {
     auto queue = fabric::connect(address, options);
     const std::lock_guard lock(mutex_);
@@ -97,6 +100,16 @@ void Devices::replace(const std::shared_ptr<const layout::DeviceList>& stale, co
     for (const std::string& path : device.paths) device_at_[path] = device.id;
   }
   if (engine_) engine_->set_devices(*list_);
+}
+
+void Devices::report_damage(const std::stop_token& stop) {
+  const layout::DamageReport report{suspects_.take()};
+  if (report.blobs.empty()) return;
+  try {
+    post(service_, "report", report, service_.endpoint().url(), {stop, 1, kReportPatience});
+  } catch (const Error& error) {
+    service_.journal().log(LogLevel::info, std::string("could not report damaged bytes: ") + error.what());
+  }
 }
 
 engine::Engine& Devices::engine() {

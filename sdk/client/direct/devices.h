@@ -10,6 +10,7 @@
 #include "sdk/client/direct/fallbacks.h"
 #include "sdk/client/s3/service.h"
 #include "sdk/engine/engine.h"
+#include "sdk/engine/suspects.h"
 
 namespace crowfly::client {
 
@@ -28,6 +29,9 @@ class Devices {
   // After a device could not be reached by the list `known`: whether there is another list now.
   bool changed_since(const std::shared_ptr<const layout::DeviceList>& known, const Effort& effort);
 
+  // Tells the gateway of any damage that reads have met. A failure to tell it is only logged.
+  void report_damage(const std::stop_token& stop);
+
   engine::Engine& engine();  // Its threads start on first use.
   engine::Traffic traffic() const;
   Route route(const DeviceSet& used) const;
@@ -37,6 +41,7 @@ class Devices {
   void replace(const std::shared_ptr<const layout::DeviceList>& stale, const Effort& effort);
 
   Service& service_;
+  engine::Suspects suspects_;
   engine::Options options_;
   mutable std::mutex mutex_;
   std::shared_ptr<const layout::DeviceList> list_;

@@ -15,15 +15,16 @@ struct Snapshot {
   std::string bucket;
   std::string key;
   std::string version_id;     // As it was asked for: empty for whichever was current.
-  ObjectInfo info;            // Empty if it came in a batch. The cache has none of those.
+  ObjectInfo info;            // Only its version id, if it came in a batch. The cache has none of those.
   layout::LayoutReply reply;  // As it first came, with all its pieces.
   DeviceSet devices;
 
   // Only these change, and only under the lock of the Snapshots that made it.
   layout::Lease lease;
   uint64_t feed = 0;
-  bool superseded = false;  // Its name may mean something else now, so only holds extend the lease.
-  bool lost = false;        // A hold was refused, as every later one would be.
+  bool superseded = false;             // Its name may mean something else now, so only holds extend the lease.
+  bool lost = false;                   // A hold was refused, as every later one would be.
+  std::shared_ptr<Snapshot> moved_to;  // The same version, where repair has put it.
 };
 
 using SnapshotPtr = std::shared_ptr<Snapshot>;

@@ -169,6 +169,42 @@ void Snapshots::cover(const SnapshotPtr& snapshot, layout::Instant time, const E
   }
 }
 
+SnapshotPtr Snapshots::cover_or_follow(const SnapshotPtr& snapshot, layout::Instant time, const Effort& effort) try {
+  cover(snapshot, time, effort);
+  return snapshot;
+} catch (const Error& error) {
+  SnapshotPtr moved = error.kind() == ErrorKind::expired ? follow(snapshot, effort) : nullptr;
+  if (!moved) throw;
+  return moved;
+}
+
+SnapshotPtr Snapshots::latest(SnapshotPtr snapshot) const {
+  const std::lock_guard lock(mutex_);
+  while (snapshot->moved_to) snapshot = snapshot->moved_to;
+  return snapshot;
+}
+
+SnapshotPtr Snapshots::follow(const SnapshotPtr& snapshot, const Effort& effort) {
+  if (SnapshotPtr known = latest(snapshot); known != snapshot) return known;
+  if (!standing(*snapshot).superseded) return nullptr;
+  const std::string& version_id = snapshot->version_id.empty() ? snapshot->info.version_id : snapshot->version_id;
+  SnapshotPtr now;
+  try {
+    now = fetch({.bucket = snapshot->bucket, .key = snapshot->key, .version_id = version_id}, nullptr, effort);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::service) throw;
+    return nullptr;
+  }
+  const layout::LayoutReply& before = snapshot->reply;
+  if (scope_of(now->reply) != scope_of(before) || now->reply.row != before.row || now->reply.layout == before.layout) {
+    return nullptr;
+  }
+  const std::lock_guard lock(mutex_);
+  if (!snapshot->moved_to) snapshot->moved_to = now;
+  std::ranges::replace(pinned_, snapshot, snapshot->moved_to);
+  return snapshot->moved_to;
+}
+
 bool Snapshots::tend(const std::stop_token& stop) {
   std::vector<SnapshotPtr> due;
   {

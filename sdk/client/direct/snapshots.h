@@ -48,6 +48,12 @@ class Snapshots {
 
   // Returns once it is sure that none of the snapshot's blocks had been reused by `time`. Throws Error otherwise.
   void cover(const SnapshotPtr& snapshot, layout::Instant time, const Effort& effort);
+  // The same, and it returns `snapshot`; but if repair has moved the version meanwhile, it returns where to read it
+  // again.
+  SnapshotPtr cover_or_follow(const SnapshotPtr& snapshot, layout::Instant time, const Effort& effort);
+  // Where repair has moved a superseded snapshot's version to, or null. Its pins go there too.
+  SnapshotPtr follow(const SnapshotPtr& snapshot, const Effort& effort);
+  SnapshotPtr latest(SnapshotPtr snapshot) const;  // As far as it has been followed.
   // Extends the pinned snapshots' leases that are due. False if nothing is pinned.
   bool tend(const std::stop_token& stop);
 

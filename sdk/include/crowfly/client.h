@@ -105,6 +105,12 @@ class Client {
   uint64_t release_quarantine(const ReleaseQuarantineRequest& request) const;
   CatalogCheck check_catalog(const std::function<void(const std::string& problem)>& report) const;
 
+  // Redundancy and repair, for operators. An empty setting gives the bucket the cluster's.
+  void set_redundancy(const std::string& bucket, const std::string& setting) const;
+  void change_device(uint32_t device, DeviceAction action) const;
+  void begin_scrub() const;
+  LostObjects lost_objects() const;
+
   Stats stats() const;
 
  private:

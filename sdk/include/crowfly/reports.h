@@ -9,12 +9,12 @@
 
 namespace crowfly {
 
-// One shard. The shards of a segment share its bytes, a stripe unit to each in turn (see docs/protocol.md).
+// One shard. The data shards of a segment share its bytes, a stripe unit to each in turn (see docs/protocol.md).
 struct Extent {
   uint64_t object_offset = 0;  // Where the object's bytes in this segment start.
   uint64_t length = 0;         // How many of them the segment has.
   unsigned shard = 0;          // From 0.
-  unsigned shards = 0;
+  unsigned shards = 0;         // Of data.
   uint32_t device = 0;
   std::string jbof;
   std::string subsystem;  // Its NQN.
@@ -22,6 +22,7 @@ struct Extent {
   std::string path;          // The device's preferred URL.
   uint64_t first_block = 0;  // Blocks are 4,096 bytes.
   uint64_t blocks = 0;
+  unsigned parity = 0;  // The segment's parity shards, which follow its `shards`. With one of those, they are copies.
 };
 
 struct ObjectLayout {
@@ -43,7 +44,49 @@ struct DeviceStatus {
   uint64_t live_bytes = 0;
   uint64_t retired_bytes = 0;
   uint64_t quarantined_bytes = 0;
+  bool draining = false;
+  std::chrono::seconds down_for{};
 };
+
+// What the cluster's setting, or a bucket's own, comes to on this hardware (see docs/durability.md).
+struct RedundancyStatus {
+  std::string bucket;  // Empty for the cluster.
+  std::string setting;
+  std::string scheme;
+  unsigned survives_drives = 0;
+  unsigned survives_jbofs = 0;
+  bool writes_with_a_jbof_down = false;
+  uint64_t usable_bytes = 0;
+};
+
+struct RepairStatus {
+  std::string activity;  // Empty while it has nothing to do.
+  std::string trouble;   // Why its last try failed, if it did.
+  uint64_t waiting_blobs = 0;
+  uint64_t unreadable_blobs = 0;
+  uint64_t buckets_being_raised = 0;
+  std::chrono::system_clock::time_point scrub_began;
+  bool scrubbing = false;
+  // Since the gateway started.
+  uint64_t rewritten_bytes = 0;
+  uint64_t verified_bytes = 0;
+  uint64_t damaged_shards = 0;
+};
+
+// Some of its bytes cannot be read.
+struct LostObject {
+  std::string bucket;
+  std::string key;
+  std::string version_id;
+  std::string upload_id;  // For a part of an unfinished upload.
+};
+
+struct LostObjects {
+  std::vector<LostObject> objects;
+  bool truncated = false;  // There are more than 10,000.
+};
+
+enum class DeviceAction { drain, undrain, forget };
 
 struct ClusterStatus {
   std::string release;
@@ -57,7 +100,9 @@ struct ClusterStatus {
   uint64_t requests = 0;       // Since the gateway started.
   uint64_t payload_bytes = 0;  // Object bytes that crossed the gateway since it started.
   std::vector<DeviceStatus> devices;
-  std::string json;  // The protocol's message, with any fields that this release does not know.
+  std::string json;                         // The protocol's message, with any fields that this release does not know.
+  std::vector<RedundancyStatus> schemes{};  // The cluster's first.
+  RepairStatus repair{};
 };
 
 struct HeldController {
@@ -119,6 +164,7 @@ struct Stats {
   uint64_t renewals = 0;
   uint64_t holds = 0;
   std::vector<Fallback> fallbacks;
+  uint64_t recovered_bytes = 0;  // Read from another copy, or rebuilt from parity.
 };
 
 }  // namespace crowfly

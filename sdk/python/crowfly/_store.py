@@ -37,6 +37,7 @@ class Stats(TypedDict):
     gateway_write_bytes: int
     rdma_bytes: int
     tcp_bytes: int
+    recovered_bytes: int
     requests: int
     retries: int
     layouts_fetched: int

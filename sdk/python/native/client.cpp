@@ -88,6 +88,7 @@ nb::tuple stats(NativeClient& client) {
   totals["gateway_write_bytes"] = all.gateway_write_bytes;
   totals["rdma_bytes"] = all.rdma_bytes;
   totals["tcp_bytes"] = all.tcp_bytes;
+  totals["recovered_bytes"] = all.recovered_bytes;
   totals["requests"] = all.requests;
   totals["retries"] = all.retries;
   totals["layouts_fetched"] = all.layouts_fetched;

@@ -34,11 +34,13 @@ def unpack_placement(packed):
     assert (packed.number(), packed.number()) == (1, 0)
     segments, offset = [], 0
     for _ in range(packed.number()):
-        size, unit, chunk, redundancy, count = (packed.number() for _ in range(5))
-        assert redundancy == 0
-        shards = [unpack_shard(packed) for _ in range(count)]
+        size, unit, chunk, redundancy = (packed.number() for _ in range(4))
+        assert redundancy in (0, 1)
+        parity = packed.number() if redundancy else 0
+        shards = [unpack_shard(packed) for _ in range(packed.number())]
+        segment = {"offset": offset, "bytes": size, "stripe_unit": unit * BLOCK, "chunk": chunk * BLOCK}
         segments.append(
-            {"offset": offset, "bytes": size, "stripe_unit": unit * BLOCK, "chunk": chunk * BLOCK, "shards": shards}
+            segment | ({"shards": shards[:-parity], "parity": shards[-parity:]} if parity else {"shards": shards})
         )
         offset += size
     return segments

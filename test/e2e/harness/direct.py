@@ -52,7 +52,7 @@ class DirectClient:
         self.devices = {device["id"]: device for device in self.device_list()["devices"]}
         by_url = {target.url: target.file for target in targets}
         self.files = {
-            number: by_url[device["paths"][0]] if targets else self.gateway.device_file
+            number: by_url[device["paths"][0].split("?")[0]] if targets else self.gateway.device_file
             for number, device in self.devices.items()
         }
 
@@ -89,6 +89,9 @@ class DirectClient:
         assert offset + len(data) <= shard["blocks"] * BLOCK
         with self.files[shard["device"]].open("r+b") as device:
             os.pwrite(device.fileno(), data, shard["first_block"] * BLOCK + offset)
+
+    def flip_a_bit(self, shard, offset):
+        self.write_at(shard, offset, bytes([self.read_at(shard, offset, 1)[0] ^ 0x10]))
 
     def read_shard(self, segment, index):
         shard, size = segment["shards"][index], shard_bytes(segment, index)

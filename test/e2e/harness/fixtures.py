@@ -88,11 +88,15 @@ def start_target(own):
 
 @pytest.fixture
 def start_cluster(start_gateway, start_target):
-    """start_cluster("--lease", "1s") gives a bucket on a gateway with three targets, and the targets."""
+    """start_cluster("--lease", "1s") gives a bucket on a gateway with three targets, and the targets.
+
+    The flags may give it a redundancy, and otherwise it has none.
+    """
 
     def start(*flags, block_sizes=(4096, 512, 4096), size="128MiB"):
         targets = [start_target(size=size, block_size=block_size) for block_size in block_sizes]
-        return Bucket(start_gateway(*target_flags(targets), *flags)), targets
+        redundancy = [] if "--redundancy" in flags else ["--redundancy", "none"]
+        return Bucket(start_gateway(*target_flags(targets), *redundancy, *flags)), targets
 
     return start
 

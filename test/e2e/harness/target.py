@@ -6,11 +6,12 @@ from harness.process import Server, clean_environment, program
 class Target(Server):
     """A crowfly-target on a file of its own. It keeps its port when started again."""
 
-    def __init__(self, folder, *flags, size="256MiB", block_size=4096):
+    def __init__(self, folder, *flags, size="256MiB", block_size=4096, jbof=None):
         super().__init__(folder)
         self.file = folder / "device.img"
         self.nqn = f"nqn.2026-12.test:{folder.name}"
         self.flags = ["--file", self.file, "--nqn", self.nqn, "--size", size, "--block-size", block_size, *flags]
+        self.jbof = jbof
         self.port = 0
         self.url = None
 
@@ -22,4 +23,5 @@ class Target(Server):
 
 
 def target_flags(targets):
-    return [word for target in targets for word in ("--target", target.url)]
+    urls = [f"{target.url}?jbof={target.jbof}" if target.jbof else target.url for target in targets]
+    return [word for url in urls for word in ("--target", url)]

@@ -1,0 +1,136 @@
+// What redundancy each bucket is to have, and which devices give it.
+
+#include <fmt/core.h>
+
+#include "gateway/catalog/catalog.h"
+#include "gateway/catalog/columns.h"
+#include "gateway/catalog/database.h"
+#include "gateway/catalog/steps.h"
+
+namespace crowfly::gateway {
+namespace {
+
+using layout::Scheme;
+
+constexpr size_t kMaxBucketsDescribed = 1'000;
+
+Scheme scheme_for(const layout::Pool& pool, std::string_view setting, const std::string& whose) try {
+  return pool.scheme_for(layout::Redundancy::parse(setting));
+} catch (const std::invalid_argument& error) {
+  throw Error(Code::invalid_request, fmt::format("The redundancy of {} cannot be had: {}.", whose, error.what()));
+}
+
+// For a bucket whose devices were abandoned: its setting can be changed only once the gateway has started.
+Scheme scheme_or(const Scheme& before, const layout::Pool& pool, std::string_view setting) try {
+  return pool.scheme_for(layout::Redundancy::parse(setting));
+} catch (const std::invalid_argument&) {
+  return before;
+}
+
+// Returns the scheme of every bucket, if none has a setting of its own.
+std::optional<Scheme> choose_schemes(sql::Connection& db) {
+  const layout::Pool pool = pool_of(steps::devices(db));
+  if (pool.ring().empty()) throw Error(Code::invalid_request, "No device would be left to take objects.");
+  Scheme common;
+  if (auto row = db.query("SELECT redundancy FROM cluster"); row.next()) {
+    common = scheme_for(pool, row.view(0), "the cluster");
+  }
+  db.run("UPDATE cluster SET scheme = ?", sql::Bytes{encode_scheme(common)});
+
+  bool is_common = true;
+  for (auto row = db.query("SELECT id, redundancy, scheme FROM buckets"); row.next();) {
+    is_common &= row.view(1).empty();
+    const Scheme before = decode_scheme(row.view(2));
+    const Scheme scheme = row.view(1).empty() ? common : scheme_or(before, pool, row.view(1));
+    if (scheme == before) continue;
+    db.run("UPDATE buckets SET scheme = ?, raised = raised OR ? WHERE id = ?", sql::Bytes{encode_scheme(scheme)},
+           !before.survives_as_much_as(scheme), row.number(0));
+  }
+  return is_common ? std::optional(common) : std::nullopt;
+}
+
+void require_each_buckets_redundancy(sql::Connection& db) {
+  const layout::Pool pool = pool_of(steps::devices(db));
+  for (auto row = db.query("SELECT name, redundancy FROM buckets WHERE redundancy != ''"); row.next();) {
+    scheme_for(pool, row.view(1), "the bucket " + row.string(0));
+  }
+}
+
+void require_empty(sql::Connection& db, layout::DeviceId device) {
+  auto row = db.query("SELECT min(state) FROM extents WHERE device = ? AND state != 'free'", device);
+  if (!row.next() || row.is_null(0)) return;
+  const char* remedy = row.view(0) == "quarantined" ? "crowfly admin quarantine says why, and admin release frees it"
+                                                    : "wait until crowfly admin status shows all of it as free";
+  throw Error(Code::invalid_request,
+              fmt::format("Device {} still has {} space: {}.", number(device), row.view(0), remedy));
+}
+
+Error no_such_device(layout::DeviceId device) {
+  return {Code::invalid_argument, fmt::format("There is no device {}.", number(device))};
+}
+
+}  // namespace
+
+std::vector<layout::RedundancyStatus> steps::describe_schemes(sql::Connection& db) {
+  const layout::Pool pool = pool_of(devices(db));
+  std::vector<layout::RedundancyStatus> all;
+  for (auto row = db.query("SELECT '', redundancy, scheme FROM cluster UNION ALL "
+                           "SELECT name, redundancy, scheme FROM buckets WHERE redundancy != '' ORDER BY 1 LIMIT ?",
+                           1 + kMaxBucketsDescribed);
+       row.next();) {
+    const Scheme scheme = decode_scheme(row.view(2));
+    all.push_back({row.string(0), row.string(1), scheme.name(), scheme.parity, scheme.jbofs,
+                   pool.takes_writes_with_a_jbof_down(scheme), pool.usable_bytes(scheme)});
+  }
+  return all;
+}
+
+Future<> Catalog::change_schemes(std::function<void(sql::Connection&)> change) {
+  return database_->write([this, change = std::move(change)](sql::Connection& db) {
+    change(db);
+    const auto common = choose_schemes(db);
+    const std::lock_guard lock(mutex_);
+    common_scheme_ = common;
+  });
+}
+
+std::optional<Scheme> Catalog::common_scheme() const {
+  const std::lock_guard lock(mutex_);
+  return common_scheme_;
+}
+
+Future<> Catalog::set_redundancy(layout::Redundancy redundancy) {
+  return change_schemes([=](sql::Connection& db) { db.run("UPDATE cluster SET redundancy = ?", redundancy.text()); });
+}
+
+Future<> Catalog::set_bucket_redundancy(std::string bucket, std::optional<layout::Redundancy> redundancy) {
+  return change_schemes([bucket = std::move(bucket), redundancy](sql::Connection& db) {
+    db.run("UPDATE buckets SET redundancy = ? WHERE id = ?", redundancy ? redundancy->text() : "",
+           steps::bucket_id(db, bucket));
+    if (redundancy) scheme_for(pool_of(steps::devices(db)), redundancy->text(), "the bucket " + bucket);
+  });
+}
+
+Future<> Catalog::set_draining(layout::DeviceId device, bool is_draining) {
+  return change_schemes([=](sql::Connection& db) {
+    if (!is_draining && db.number("SELECT paths = '' FROM devices WHERE id = ?", device) != 0) {
+      throw Error(Code::invalid_request,
+                  fmt::format("Device {} was abandoned; first start the gateway with its URL.", number(device)));
+    }
+    if (db.run("UPDATE devices SET draining = ? WHERE id = ?", is_draining, device) == 0) throw no_such_device(device);
+    if (is_draining) require_each_buckets_redundancy(db);
+  });
+}
+
+Future<> Catalog::forget_device(layout::DeviceId device) {
+  return change_schemes([=](sql::Connection& db) {
+    if (db.number("SELECT NOT draining FROM devices WHERE id = ?", device) != 0) {
+      throw Error(Code::invalid_request, fmt::format("Device {} is in use: drain it first.", number(device)));
+    }
+    require_empty(db, device);
+    if (db.run("DELETE FROM devices WHERE id = ?", device) == 0) throw no_such_device(device);
+    db.run("DELETE FROM extents WHERE device = ?", device);
+  });
+}
+
+}  // namespace crowfly::gateway

@@ -1,0 +1,78 @@
+// The routes beneath `crowfly admin` (docs/protocol.md).
+
+#include "gateway/admin/status.h"
+#include "gateway/s3/json_calls.h"
+#include "gateway/s3/operations.h"
+#include "gateway/space/fencer.h"
+#include "gateway/store/repairer.h"
+
+namespace crowfly::gateway::s3 {
+
+Task<> status(Call& call) {
+  Services& services = call.services;
+  auto gathered =
+      co_await gather_status(services.catalog, services.engine, services.metrics, services.devices, services.lease);
+  services.repairer.describe(gathered);
+  gathered.repair.trouble = http::as_text(gathered.repair.trouble);
+  for (layout::DeviceStatus& device : gathered.devices) device.device.host_nqn.clear();
+  respond(call, std::move(gathered));
+}
+
+Task<> list_quarantine(Call& call) {
+  const auto request = co_await receive<layout::QuarantineRequest>(call);
+  auto page = co_await call.services.fencer.list(request);
+  for (layout::Quarantined& entry : page.entries) {
+    for (layout::HeldController& held : entry.controllers) held.reason = http::as_text(held.reason);
+  }
+  respond(call, std::move(page));
+}
+
+Task<> release_quarantine(Call& call) {
+  const auto request = co_await receive<layout::ReleaseQuarantineRequest>(call);
+  const uint64_t bytes = co_await call.services.fencer.release_by_hand(request);
+  respond(call, layout::ReleaseQuarantineReply{bytes});
+}
+
+Task<> check_catalog(Call& call) {
+  const auto request = co_await receive<layout::CheckRequest>(call);
+  auto page = co_await call.services.catalog.check(request);
+  respond(call, std::move(page));
+}
+
+Task<> set_redundancy(Call& call) {
+  const auto request = co_await receive<layout::RedundancyRequest>(call);
+  std::optional<layout::Redundancy> redundancy;
+  try {
+    if (!request.redundancy.empty()) redundancy = layout::Redundancy::parse(request.redundancy);
+  } catch (const std::invalid_argument& error) {
+    throw Error(Code::invalid_argument, std::string("That is no redundancy: ") + error.what() + ".");
+  }
+  co_await call.services.catalog.set_bucket_redundancy(request.bucket, redundancy);
+  call.respond({204});
+}
+
+Task<> change_device(Call& call) {
+  const auto request = co_await receive<layout::DeviceRequest>(call);
+  if (request.action == "forget") {
+    co_await call.services.catalog.forget_device(request.device);
+  } else if (request.action == "drain" || request.action == "undrain") {
+    const bool is_draining = request.action == "drain";
+    co_await call.services.catalog.set_draining(request.device, is_draining);
+  } else {
+    throw Error(Code::invalid_argument, "The action must be drain, undrain or forget.");
+  }
+  call.respond({204});
+}
+
+Task<> begin_scrub(Call& call) {
+  co_await receive<layout::ScrubRequest>(call);
+  co_await call.services.catalog.begin_scrub();
+  call.respond({204});
+}
+
+Task<> list_lost(Call& call) {
+  auto lost = co_await call.services.catalog.lost_objects();
+  respond(call, std::move(lost));
+}
+
+}  // namespace crowfly::gateway::s3

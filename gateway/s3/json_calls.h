@@ -1,0 +1,32 @@
+#pragma once
+
+// The bodies of the routes under /_crowfly/.
+
+#include "gateway/s3/payload.h"
+
+namespace crowfly::gateway::s3 {
+
+template <class Message>
+Task<Message> receive(Call& call) {
+  Payload payload(call);
+  const std::string body = co_await read_text(payload, layout::kMaxRequestBytes);
+  try {
+    co_return layout::decode<Message>(body);
+  } catch (const layout::GeometryError& error) {
+    throw Error(Code::invalid_layout, std::string("The layout is not valid: ") + error.what() + ".");
+  } catch (const layout::UnsupportedError& error) {
+    throw Error(Code::not_implemented, std::string("The message cannot be used: ") + error.what() + ".");
+  } catch (const layout::FormatError& error) {
+    throw Error(Code::malformed_json, std::string("The message is not valid: ") + error.what() + ".");
+  }
+}
+
+template <class Message>
+void respond(Call& call, Message&& message, Fields headers = {}) {
+  if constexpr (requires { message.lease; }) message.lease = call.services.lease;
+  if constexpr (requires { message.cluster; }) message.cluster = call.services.devices.cluster;
+  headers.insert(headers.end(), {{"Content-Type", "application/json"}, {"Cache-Control", "no-store"}});
+  call.respond({200, std::move(headers), encode(message)});
+}
+
+}  // namespace crowfly::gateway::s3

@@ -1,0 +1,200 @@
+#include "gateway/store/mender.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "gateway/store/blob_upload.h"
+
+namespace crowfly::gateway {
+namespace {
+
+using layout::Segment;
+
+constexpr uint64_t kLeastReadBytes = 4 << 20;
+constexpr uint64_t kMostReadBytes = 16 << 20;
+
+layout::Layout layout_of(const layout::BlobVersion& blob, const Segment& segment) {
+  return {segment.bytes, {layout::Piece{0, segment.bytes, blob, segment.offset, {segment}}}};
+}
+
+const Segment& segment_in(const Snapshot& snapshot) { return snapshot.resolved.layout.pieces[0].segments[0]; }
+
+size_t shards_on(const Segment& segment, const std::set<layout::DeviceId>& devices) {
+  return std::ranges::count_if(segment.shards,
+                               [&](const auto& shard) { return devices.contains(shard.extent.device); });
+}
+
+}  // namespace
+
+// Reads whole stripes, so that rebuilding a unit needs no second read of the others.
+class Mender::SegmentSource : public Source {
+ public:
+  SegmentSource(Mender& mender, Snapshot& snapshot, const Setting& setting)
+      : mender_(mender),
+        snapshot_(snapshot),
+        setting_(setting),
+        layout_(std::make_shared<layout::Layout>(snapshot.resolved.layout)) {
+    const uint64_t stripe = segment_in(snapshot).data_shards() * segment_in(snapshot).stripe_unit_bytes;
+    window_bytes_ = std::min({layout::round_up(kLeastReadBytes, stripe), kMostReadBytes, layout_->size});
+    window_ = engine::aligned_bytes(window_bytes_);
+  }
+
+  uint64_t size() const override { return layout_->size; }
+  Task<Summary> finish() override { co_return Summary{}; }
+
+  Task<> fill(std::span<std::byte> buffer) override {
+    while (!buffer.empty()) {
+      if (unused_.empty()) co_await read_window();
+      const size_t count = std::min(buffer.size(), unused_.size());
+      std::ranges::copy(unused_.first(count), buffer.begin());
+      buffer = buffer.subspan(count);
+      unused_ = unused_.subspan(count);
+    }
+  }
+
+ private:
+  Task<> read_window() {
+    unused_ = {window_.get(), std::min(window_bytes_, size() - read_)};
+    setting_.pace(unused_.size());
+    Future<> done;
+    mender_.engine_.read(layout_, read_, unused_, done.when_done());
+    try {
+      co_await mender_.settle(snapshot_, done);
+    } catch (const engine::Error& error) {
+      throw Unreadable(error.what());
+    }
+    read_ += unused_.size();
+  }
+
+  Mender& mender_;
+  Snapshot& snapshot_;
+  const Setting& setting_;
+  const std::shared_ptr<const layout::Layout> layout_;
+  uint64_t window_bytes_ = 0;
+  engine::AlignedBytes window_;
+  std::span<std::byte> unused_;
+  uint64_t read_ = 0;
+};
+
+// The lease comes before any error: blocks that were reused are no sign of damage.
+Task<> Mender::settle(Snapshot& snapshot, Future<> read) {
+  std::exception_ptr error;
+  try {
+    co_await read;
+  } catch (const engine::Error&) {
+    error = std::current_exception();
+  }
+  if (!leases_.is_current(snapshot)) co_await leases_.hold(snapshot);
+  if (error) std::rethrow_exception(error);
+}
+
+Task<Mender::Outcome> Mender::mend(RepairJob job, const Setting& setting) {
+  const layout::Scheme asked = job.scheme;
+  std::optional<BlobRecord> blob;
+  std::string loss;
+  Snapshot snapshot;
+  // Segments before `offset` are dealt with. Any change to the blob, ours too, means reading its placement again.
+  bool is_stale = true;
+  for (uint64_t offset = 0;;) {
+    if (std::exchange(is_stale, false)) {
+      snapshot.leased_at = leases_.now();
+      blob = co_await catalog_.find_blob(job.blob);
+      if (!blob) co_return Outcome::done;
+      if (blob->segments.back().end() > setting.most_bytes) co_return Outcome::too_large;
+      job.scheme = blob->scheme.raised_to(asked);
+      if (setting.pool.widest(job.scheme) == 0) job.scheme = setting.fallback;
+    }
+    if (offset == blob->segments.back().end()) break;
+    const Segment segment = layout::touching(blob->segments, offset, 1).front();
+    snapshot.resolved.layout = layout_of(blob->version, segment);
+    try {
+      bool falls_short = shards_on(segment, setting.given_up) > 0 || !setting.pool.protects(segment, job.scheme);
+      if (!falls_short && job.verify) falls_short = co_await is_damaged(snapshot, setting);
+      if (falls_short) {
+        is_stale = true;
+        const bool is_replaced = co_await rewrite(snapshot, job.scheme, setting);
+        if (!is_replaced) continue;
+      }
+    } catch (const Unreadable& error) {
+      loss = error.what();
+      is_stale = false;
+    } catch (const Error& error) {
+      if (error.code() != Code::layout_expired) throw;
+      is_stale = true;
+      continue;
+    }
+    offset = segment.end();
+  }
+
+  if (loss.empty()) {
+    if (blob->repair_state || job.scheme != blob->scheme) co_await catalog_.end_repair(job, asked, std::nullopt);
+    co_return Outcome::done;
+  }
+  if (blob->repair_state != RepairState::unreadable) {
+    spdlog::error("blob {} cannot be read, and crowfly admin lost names its objects: {}", job.blob.hex(), loss);
+  }
+  if (blob->repair_state != RepairState::unreadable || job.scheme != blob->scheme) {
+    co_await catalog_.end_repair(job, asked, RepairState::unreadable);
+  }
+  throw Unreadable(loss);
+}
+
+Task<bool> Mender::is_damaged(Snapshot& snapshot, const Setting& setting) {
+  const auto whole = std::make_shared<const layout::Layout>(snapshot.resolved.layout);
+  const Segment& segment = segment_in(snapshot);
+  const engine::AlignedBytes window = engine::aligned_bytes(std::min(kLeastReadBytes, segment.shard_bytes(0)));
+  for (size_t index = 0; index < segment.shards.size(); ++index) {
+    if (setting.down.contains(segment.shards[index].extent.device)) continue;
+    // As a segment of its own, so that no other shard stands in for it.
+    const Segment alone{
+        0, segment.shard_bytes(index), segment.stripe_unit_bytes, segment.chunk_bytes, {segment.shards[index]}};
+    const auto layout = std::make_shared<const layout::Layout>(layout_of(whole->pieces[0].blob, alone));
+    try {
+      for (uint64_t at = 0; at < alone.bytes; at += kLeastReadBytes) {
+        const std::span<std::byte> bytes(window.get(), std::min(kLeastReadBytes, alone.bytes - at));
+        setting.pace(bytes.size());
+        Future<> done;
+        engine_.read(layout, at, bytes, done.when_done());
+        co_await settle(snapshot, done);
+        verified_bytes_ += bytes.size();
+      }
+      Future<> done;
+      engine_.verify_tables(whole, index, done.when_done());
+      co_await settle(snapshot, done);
+    } catch (const engine::Error& error) {
+      if (!error.shows_damage()) continue;
+      spdlog::warn("blob {} has a damaged shard: {}", whole->pieces[0].blob.id.hex(), error.what());
+      ++damaged_shards_;
+      co_return true;
+    }
+  }
+  co_return false;
+}
+
+// False if the blob changed first.
+Task<bool> Mender::rewrite(Snapshot& snapshot, layout::Scheme scheme, const Setting& setting) {
+  const Segment& segment = segment_in(snapshot);
+  if (shards_on(segment, setting.down) > segment.parity) throw Unreadable("too many of its devices are down");
+  SegmentSource source(*this, snapshot, setting);
+  BlobUpload upload(arenas_, buffers_, window_, scheme);
+  std::exception_ptr error;
+  try {
+    co_await upload.receive(source, segment.bytes);
+    NewBlob replacement = co_await upload.flush();
+    for (Segment& written : replacement.segments) written.offset += segment.offset;
+    auto swapped = catalog_.replace_segment(snapshot.resolved.layout.pieces[0].blob, std::move(replacement));
+    const bool is_replaced = co_await swapped;
+    if (is_replaced) {
+      rewritten_bytes_ += segment.bytes;
+      co_return true;
+    }
+  } catch (...) {
+    error = std::current_exception();
+  }
+  co_await upload.abandon();
+  if (error) std::rethrow_exception(error);
+  co_return false;
+}
+
+}  // namespace crowfly::gateway

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <set>
+
+#include "gateway/space/arenas.h"
+#include "gateway/store/buffers.h"
+#include "gateway/store/read_leases.h"
+
+namespace crowfly::gateway {
+
+// Brings a blob back to its scheme. It writes each segment that falls short afresh, wherever there is room, and swaps
+// it in; so one mechanism rebuilds, drains, replaces damage and raises redundancy. Any thread may call it.
+class Mender {
+ public:
+  struct Setting {
+    layout::Pool pool;
+    layout::Scheme fallback;  // For a blob whose own scheme needs more devices than the pool has left.
+    std::set<layout::DeviceId> down;
+    std::set<layout::DeviceId> given_up;  // Down for so long that their shards are to be made again.
+    // Told before so many bytes are read. It may block, or throw to stop the work.
+    std::function<void(uint64_t bytes)> pace = [](uint64_t) {};
+    uint64_t most_bytes = UINT64_MAX;  // A larger blob is left alone.
+  };
+
+  enum class Outcome { done, too_large };
+
+  Mender(Catalog& catalog, engine::Engine& engine, Arenas& arenas, ReadLeases& leases, Buffers& buffers, size_t window)
+      : catalog_(catalog), engine_(engine), arenas_(arenas), leases_(leases), buffers_(buffers), window_(window) {}
+
+  // Some of a blob has too few good shards. All the rest has been mended, and the catalog knows of the loss.
+  class Unreadable : public Error {
+   public:
+    explicit Unreadable(const std::string& cause) : Error(Code::service_unavailable, cause) {}
+  };
+
+  // Throws Unreadable, or what a write throws. `setting` must outlive it.
+  Task<Outcome> mend(RepairJob job, const Setting& setting);
+
+  uint64_t rewritten_bytes() const { return rewritten_bytes_; }
+  uint64_t verified_bytes() const { return verified_bytes_; }
+  uint64_t damaged_shards() const { return damaged_shards_; }
+
+ private:
+  class SegmentSource;
+
+  Task<bool> is_damaged(Snapshot& snapshot, const Setting& setting);
+  Task<bool> rewrite(Snapshot& snapshot, layout::Scheme scheme, const Setting& setting);
+  Task<> settle(Snapshot& snapshot, Future<> read);
+
+  Catalog& catalog_;
+  engine::Engine& engine_;
+  Arenas& arenas_;
+  ReadLeases& leases_;
+  Buffers& buffers_;
+  const size_t window_;
+  std::atomic<uint64_t> rewritten_bytes_ = 0;
+  std::atomic<uint64_t> verified_bytes_ = 0;
+  std::atomic<uint64_t> damaged_shards_ = 0;
+};
+
+}  // namespace crowfly::gateway

@@ -1,0 +1,250 @@
+#include "gateway/store/repairer.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+namespace crowfly::gateway {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Small blobs cost mostly their syncs, so they are mended side by side to share those.
+constexpr uint64_t kSmallBlobBytes = 1 << 20;
+constexpr size_t kSmallBlobsAtOnce = 16;
+constexpr uint64_t kLeastBytesPaid = 64 << 10;
+constexpr std::chrono::milliseconds kLongestRetryPause = 24h;
+constexpr uint64_t kPoolShareKeptFree = 10;  // A tenth.
+
+struct Stopping {};
+
+bool is_nearly_full(const layout::Status& status) {
+  uint64_t spare = 0;
+  uint64_t used = 0;
+  for (const layout::DeviceStatus& device : status.devices) {
+    if (device.draining) continue;
+    spare += device.free_bytes + device.reserved_bytes;
+    used += device.live_bytes + device.retired_bytes + device.quarantined_bytes;
+  }
+  return spare < (spare + used) / kPoolShareKeptFree;
+}
+
+}  // namespace
+
+Repairer::Repairer(Catalog& catalog, Arenas& arenas, Mender& mender, engine::Suspects& suspects, Clock clock,
+                   std::chrono::milliseconds lease, const RepairOptions& options)
+    : catalog_(catalog),
+      arenas_(arenas),
+      mender_(mender),
+      suspects_(suspects),
+      clock_(std::move(clock)),
+      lease_(lease),
+      options_(options),
+      retry_pause_(lease) {}
+
+Task<> Repairer::tend() {
+  has_failed_ = false;
+  try {
+    for (bool had_work = true; had_work && !has_failed_;) had_work = co_await work_on_a_batch();
+  } catch (const Stopping&) {
+    co_return;
+  }
+  set_activity("");
+}
+
+Task<bool> Repairer::work_on_a_batch() {
+  pace(0);
+  if (auto suspects = suspects_.take(); !suspects.empty()) co_await catalog_.suspect(std::move(suspects));
+  const RepairSurvey survey = co_await catalog_.survey_repairs(raised_after_);
+  const Mender::Setting setting = watch_devices(survey.cluster);
+
+  if (survey.has_untried) {
+    auto search = catalog_.queued_repairs(/*untried=*/true, RepairCursor());
+    RepairBatch batch = co_await search;
+    co_await mend_all("checking and mending blobs", std::move(batch.jobs), true, setting);
+  }
+  // Devices that are down before those that are only draining.
+  for (const bool is_urgent : {true, false}) {
+    bool had_work = false;
+    for (auto& [device, round] : evacuations_) {
+      if (setting.given_up.contains(device) != is_urgent || clock_() < round.not_before) continue;
+      RepairBatch batch = co_await catalog_.blobs_on_device(device, round.cursor);
+      round = {batch.next.value_or(RepairCursor()), batch.next ? layout::Instant() : clock_() + lease_};
+      const std::string activity = fmt::format("{} device {}", is_urgent ? "rebuilding" : "draining", number(device));
+      co_await mend_all(activity, std::move(batch.jobs), false, setting);
+      had_work = true;
+    }
+    if (had_work) co_return true;
+  }
+  if (survey.has_untried) co_return true;
+
+  if (!survey.has_tried) {
+    retry_pause_ = lease_;
+    retries_ = {RepairCursor(), clock_() + retry_pause_};
+  } else if (clock_() >= retries_.not_before) {
+    RepairBatch batch = co_await catalog_.queued_repairs(/*untried=*/false, retries_.cursor);
+    co_await mend_all("trying blobs again", std::move(batch.jobs), true, setting);
+    if (!batch.next) retry_pause_ = std::min(2 * retry_pause_, kLongestRetryPause);
+    retries_ = {batch.next.value_or(RepairCursor()), batch.next ? layout::Instant() : clock_() + retry_pause_};
+    co_return true;
+  }
+  if (survey.raised_bucket) {
+    const bool had_work = co_await raise(*survey.raised_bucket, setting);
+    if (had_work) co_return true;
+  }
+  if (!survey.has_tried && !survey.raised_bucket && evacuations_.empty()) {
+    const std::lock_guard lock(mutex_);
+    trouble_.clear();
+  }
+  co_return co_await scrub(survey, setting);
+}
+
+Task<bool> Repairer::raise(Bucket bucket, const Mender::Setting& setting) {
+  if (bucket.id != raising_.id || bucket.scheme != raising_.scheme) raise_ = {};
+  raising_ = bucket;
+  raised_after_ = layout::BucketId{number(bucket.id) - 1};
+  if (clock_() < raise_.not_before) co_return false;
+
+  RepairBatch batch = co_await catalog_.weak_blobs(bucket, raise_.cursor);
+  if (!batch.jobs.empty()) {
+    const layout::Status usage = co_await catalog_.usage();
+    if (is_nearly_full(usage)) {
+      raise_.not_before = clock_() + lease_;
+      const std::lock_guard lock(mutex_);
+      trouble_ = "the pool is over 90% full, so the redundancy of the bucket " + bucket.name + " is not being raised";
+      co_return false;
+    }
+  }
+  const std::string activity = "raising the redundancy of the bucket " + bucket.name;
+  co_await mend_all(activity, std::move(batch.jobs), false, setting);
+  if (has_failed_) {
+    raise_.not_before = clock_() + lease_;
+  } else if (batch.next) {
+    raise_.cursor = *batch.next;
+  } else {
+    co_await catalog_.end_raise(bucket);
+    raising_ = {};
+    raised_after_ = bucket.id;
+  }
+  co_return true;
+}
+
+Task<bool> Repairer::scrub(RepairSurvey survey, const Mender::Setting& setting) {
+  if (!survey.scrubbed_to) {
+    if (options_.scrub_every == 0ms || wall_time() < survey.scrub_began_at + options_.scrub_every) co_return false;
+    co_await catalog_.begin_scrub();
+    co_return true;
+  }
+  const RepairCursor from{.text = *survey.scrubbed_to};
+  RepairBatch batch = co_await catalog_.blobs_to_scrub(from);
+  co_await mend_all("scrubbing", std::move(batch.jobs), true, setting);
+  co_await catalog_.record_scrub(batch.next);
+  co_return batch.next.has_value();
+}
+
+Task<> Repairer::mend_all(std::string activity, std::vector<RepairJob> jobs, bool keep_failures,
+                          const Mender::Setting& setting) {
+  if (jobs.empty()) co_return;
+  set_activity(std::move(activity));
+  Mender::Setting for_small = setting;
+  for_small.most_bytes = kSmallBlobBytes;
+  std::vector<RepairJob> large;
+  for (size_t first = 0; first < jobs.size(); first += kSmallBlobsAtOnce) {
+    std::vector<Future<>> mends;
+    for (size_t index = first; index < std::min(first + kSmallBlobsAtOnce, jobs.size()); ++index) {
+      mends.push_back(start(mend_one(jobs[index], keep_failures, for_small, large)));
+    }
+    std::exception_ptr error;
+    for (Future<>& mend : mends) {
+      try {
+        co_await mend;
+      } catch (...) {
+        error = std::current_exception();
+      }
+    }
+    if (error) std::rethrow_exception(error);
+  }
+  for (const RepairJob& job : std::exchange(large, {})) co_await mend_one(job, keep_failures, setting, large);
+}
+
+// With `keep_failure`, a job that fails is queued, since no search would find it again.
+Task<> Repairer::mend_one(RepairJob job, bool keep_failure, const Mender::Setting& setting,
+                          std::vector<RepairJob>& too_large) {
+  try {
+    const Mender::Outcome outcome = co_await mender_.mend(job, setting);
+    if (outcome == Mender::Outcome::too_large) too_large.push_back(job);
+    co_return;
+  } catch (const Mender::Unreadable&) {
+    co_return;
+  } catch (const std::runtime_error& error) {
+    has_failed_ = true;
+    const std::lock_guard lock(mutex_);
+    if (trouble_.empty()) spdlog::warn("repair is held up: {}", error.what());
+    trouble_ = error.what();
+  }
+  if (keep_failure) co_await catalog_.end_repair(job, job.scheme, RepairState::put_off);
+}
+
+Mender::Setting Repairer::watch_devices(const ClusterRecord& cluster) {
+  Mender::Setting setting{pool_of(cluster.devices), cluster.scheme, arenas_.lost_devices()};
+  setting.pace = [this](uint64_t bytes) { pace(std::max(bytes, kLeastBytesPaid)); };
+  std::map<layout::DeviceId, layout::Instant> down_since;
+  std::map<layout::DeviceId, Round> evacuations;
+  const layout::Instant now = clock_();
+  const std::lock_guard lock(mutex_);
+  for (const DeviceRecord& device : cluster.devices) {
+    const auto known = down_since_.find(device.id);
+    if (setting.down.contains(device.id)) {
+      down_since[device.id] = known == down_since_.end() ? now : known->second;
+      if (device.is_draining || now >= down_since[device.id] + options_.grace) setting.given_up.insert(device.id);
+    } else if (known != down_since_.end()) {
+      // What could not be read or placed may be possible now.
+      retry_pause_ = lease_;
+      retries_ = {};
+    }
+    if (!device.is_draining && !setting.given_up.contains(device.id)) continue;
+    if (!device.is_draining && !evacuations_.contains(device.id)) {
+      spdlog::warn("device {} has been down for too long, so its shards will be made again on others",
+                   number(device.id));
+    }
+    evacuations[device.id] = evacuations_[device.id];
+  }
+  down_since_ = std::move(down_since);
+  evacuations_ = std::move(evacuations);
+  return setting;
+}
+
+// Waits until the bytes before these have been paid for. Time spent idle earns nothing.
+void Repairer::pace(uint64_t bytes) {
+  std::unique_lock lock(mutex_);
+  const auto is_stopping = [this] { return is_stopping_; };
+  if (bytes == 0 ? is_stopping_ : stopped_.wait_until(lock, paid_until_, is_stopping)) throw Stopping();
+  paid_until_ = std::max(paid_until_, std::chrono::steady_clock::now() - 10ms) +
+                std::chrono::nanoseconds(bytes * 1'000'000'000 / options_.bytes_per_second);
+}
+
+void Repairer::set_activity(std::string activity) {
+  const std::lock_guard lock(mutex_);
+  activity_ = std::move(activity);
+}
+
+void Repairer::stop() {
+  const std::lock_guard lock(mutex_);
+  is_stopping_ = true;
+  stopped_.notify_all();
+}
+
+void Repairer::describe(layout::Status& status) const {
+  status.repair.rewritten_bytes = mender_.rewritten_bytes();
+  status.repair.verified_bytes = mender_.verified_bytes();
+  status.repair.damaged_shards = mender_.damaged_shards();
+  const std::lock_guard lock(mutex_);
+  status.repair.activity = activity_;
+  status.repair.trouble = trouble_;
+  for (layout::DeviceStatus& device : status.devices) {
+    const auto since = down_since_.find(device.device.id);
+    if (since != down_since_.end() && !device.reachable) device.down_for_s = (clock_() - since->second) / 1s;
+  }
+}
+
+}  // namespace crowfly::gateway

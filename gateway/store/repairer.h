@@ -1,0 +1,70 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <map>
+#include <mutex>
+
+#include "gateway/store/mender.h"
+#include "gateway/store/repair_options.h"
+#include "sdk/engine/suspects.h"
+
+namespace crowfly::gateway {
+
+// Finds the blobs that need mending, most urgent first, and paces the work. All that it must remember is in the
+// catalog, so a restart loses only its place in a search.
+class Repairer {
+ public:
+  Repairer(Catalog& catalog, Arenas& arenas, Mender& mender, engine::Suspects& suspects, Clock clock,
+           std::chrono::milliseconds lease, const RepairOptions& options);
+
+  // Works until nothing is due, or something fails. It blocks its thread to keep to the rate.
+  Task<> tend();
+
+  // Any thread may call these two.
+  void stop();
+  void describe(layout::Status& status) const;
+
+ private:
+  // A search that is made again and again.
+  struct Round {
+    RepairCursor cursor;
+    layout::Instant not_before{};
+  };
+
+  Task<bool> work_on_a_batch();
+  Task<bool> raise(Bucket bucket, const Mender::Setting& setting);
+  Task<bool> scrub(RepairSurvey survey, const Mender::Setting& setting);
+  Task<> mend_all(std::string activity, std::vector<RepairJob> jobs, bool keep_failures,
+                  const Mender::Setting& setting);
+  Task<> mend_one(RepairJob job, bool keep_failure, const Mender::Setting& setting, std::vector<RepairJob>& too_large);
+  Mender::Setting watch_devices(const ClusterRecord& cluster);
+  void pace(uint64_t bytes);
+  void set_activity(std::string activity);
+
+  Catalog& catalog_;
+  Arenas& arenas_;
+  Mender& mender_;
+  engine::Suspects& suspects_;
+  const Clock clock_;
+  const std::chrono::milliseconds lease_;
+  const RepairOptions options_;
+
+  std::map<layout::DeviceId, Round> evacuations_;
+  Round retries_;
+  std::chrono::milliseconds retry_pause_;
+  Bucket raising_;
+  layout::BucketId raised_after_{};
+  Round raise_;
+  std::chrono::steady_clock::time_point paid_until_;
+  bool has_failed_ = false;
+
+  mutable std::mutex mutex_;
+  std::condition_variable stopped_;
+  bool is_stopping_ = false;
+  std::map<layout::DeviceId, layout::Instant> down_since_;
+  std::string activity_;
+  std::string trouble_;
+};
+
+}  // namespace crowfly::gateway

@@ -1,0 +1,49 @@
+#pragma once
+
+// The messages by which readers report damage, and an operator looks after redundancy. See docs/protocol.md.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "layout/layout.h"
+
+namespace crowfly::layout {
+
+inline constexpr size_t kMaxReportedBlobs = 1'000;
+inline constexpr size_t kMaxLostObjects = 10'000;
+
+// POST report, answered by 204.
+struct DamageReport {
+  std::vector<BlobVersion> blobs;
+};
+
+// POST redundancy, answered by 204.
+struct RedundancyRequest {
+  std::string bucket;
+  std::string redundancy;  // Empty for the cluster's.
+};
+
+// POST device, answered by 204.
+struct DeviceRequest {
+  DeviceId device{};
+  std::string action;  // "drain", "undrain" or "forget".
+};
+
+// POST scrub, answered by 204.
+struct ScrubRequest {};
+
+struct LostObject {
+  std::string bucket;
+  std::string key;
+  std::string version_id;  // Empty if the bucket never had versioning.
+  std::string upload_id;   // For a part of an unfinished upload.
+};
+
+// The reply to GET lost.
+struct LostObjects {
+  std::vector<LostObject> objects;
+  bool truncated = false;
+};
+
+}  // namespace crowfly::layout

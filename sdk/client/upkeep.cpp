@@ -1,0 +1,49 @@
+#include "layout/upkeep.h"
+
+#include <array>
+
+#include "crowfly/client.h"
+#include "sdk/client/context.h"
+#include "sdk/client/direct/protocol.h"
+
+namespace crowfly {
+namespace {
+
+// Another server would take a route for a key.
+client::Service& gateway_of(const Client& s3, client::Context& context) {
+  if (s3.is_crowfly()) return context.service;
+  throw Error(ErrorKind::protocol, context.service.endpoint().url() + " does not answer as a Crowfly gateway");
+}
+
+}  // namespace
+
+void Client::set_redundancy(const std::string& bucket, const std::string& setting) const {
+  client::post(gateway_of(*this, *context_), "redundancy", layout::RedundancyRequest{bucket, setting}, "s3://" + bucket,
+               {});
+}
+
+void Client::change_device(uint32_t device, DeviceAction action) const {
+  constexpr std::array kActions{"drain", "undrain", "forget"};
+  const layout::DeviceRequest request{layout::DeviceId{device}, kActions.at(static_cast<size_t>(action))};
+  client::post(gateway_of(*this, *context_), "device", request, "device " + std::to_string(device), {},
+               client::Effect::change);
+}
+
+void Client::begin_scrub() const {
+  client::Service& service = gateway_of(*this, *context_);
+  client::post(service, "scrub", layout::ScrubRequest(), service.endpoint().url(), {});
+}
+
+LostObjects Client::lost_objects() const try {
+  const auto lost =
+      client::decode_reply<layout::LostObjects>(client::get_route(gateway_of(*this, *context_), "lost", {}));
+  LostObjects report{.truncated = lost.truncated};
+  for (const auto& [bucket, key, version_id, upload_id] : lost.objects) {
+    report.objects.push_back({bucket, key, version_id, upload_id});
+  }
+  return report;
+} catch (const client::Detour& detour) {
+  throw detour.as_error();
+}
+
+}  // namespace crowfly

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <stop_token>
+
+#include "layout/layout.h"
+#include "sdk/engine/error.h"
+#include "sdk/engine/table_cache.h"
+
+namespace crowfly::engine {
+
+class Worker;
+
+// Reads whole chunks of a segment's shards on one worker, and verifies them. It is cheap to copy. What it refers to
+// must outlive its reads.
+struct ShardReader {
+  using TableDone = std::function<void(TableCache::Table, std::exception_ptr)>;
+
+  // `bytes` end on a chunk boundary or at the shard's end; `landing` has room for them in whole blocks.
+  void read(size_t shard, uint64_t offset, uint64_t bytes, std::span<std::byte> landing, bool is_hasty,
+            Done done) const;
+
+  // The table of `shard`, from the extent of `holder`: that shard itself, or a parity shard.
+  void read_table(size_t shard, size_t holder, bool is_hasty, TableDone done) const;
+
+  bool has_table(size_t shard) const { return !segment.shards[shard].table_digest.empty(); }
+  TableCache::Table cached_table(size_t shard) const;
+
+  // Null if they are right. Requires `table` if the shard has one.
+  std::exception_ptr verify(size_t shard, uint64_t offset, std::span<const std::byte> bytes,
+                            const TableCache::Table& table) const;
+
+  // Tells the engine's owner if the error shows damage, and passes it on.
+  std::exception_ptr noted(std::exception_ptr error) const;
+
+  Worker& worker;
+  TableCache& tables;
+  const std::stop_token& stop;
+  const layout::BlobVersion& blob;
+  const layout::Segment& segment;
+};
+
+}  // namespace crowfly::engine
