@@ -15,6 +15,7 @@ from pathlib import Path
 
 import loads
 import memory
+import redundancy
 from console import MEMORY_GOAL_MIB, hardware, positive, print_table, run_program, say, some_of
 from servers import PEERS, Server, crowfly, peer
 
@@ -110,9 +111,20 @@ def print_memory(size_mib: int, peaks: Sequence[memory.Peak]) -> None:
     print_table(table)
 
 
+def print_redundancy(trials: Sequence[dict[str, float]]) -> None:
+    medians = {case: statistics.median(trial[case] for trial in trials) for case in trials[0]}
+    table = [["direct read, 32 MiB", "MB/s", "share", "goal"]]
+    table.append([redundancy.UNPROTECTED, f"{medians[redundancy.UNPROTECTED]:,.0f}", "", ""])
+    for case, (goal, base) in redundancy.GOALS.items():
+        share = medians[case] / medians[base]
+        missed = "" if share >= goal else ", missed"
+        table.append([case, f"{medians[case]:,.0f}", f"{share:.0%} of {base}", f"{goal:.0%}{missed}"])
+    print_table(table)
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    for flag, choices in (("--rows", [*ROWS, "memory"]), ("--servers", ["crowfly", *PEERS])):
+    for flag, choices in (("--rows", [*ROWS, "redundancy", "memory"]), ("--servers", ["crowfly", *PEERS])):
         parser.add_argument(flag, type=some_of(choices), default=choices, help=f"some of {','.join(choices)}")
     parser.add_argument("--trials", type=positive, default=3, help="for each figure (3)")
     parser.add_argument("--duration", type=positive, default=4, metavar="SECONDS", help="of each trial (4)")
@@ -129,6 +141,10 @@ def main() -> None:
             figures = measure_speed(rows, arguments.servers, arguments.trials, arguments.duration, scratch)
             print_speed(rows, [PEERS.get(kind, "Crowfly") for kind in arguments.servers], figures)
             print(f"Medians of {arguments.trials} trials of {arguments.duration} s.\n", flush=True)
+        if "redundancy" in arguments.rows:
+            say("Measuring redundancy")
+            turns = range(arguments.trials)
+            print_redundancy([redundancy.trial(scratch / "pool", arguments.duration, turn % 2 == 1) for turn in turns])
         if "memory" in arguments.rows:
             say("Measuring memory")
             print_memory(arguments.memory_mib, list(memory.measure(scratch, arguments.memory_mib << 20)))

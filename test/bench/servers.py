@@ -96,23 +96,33 @@ def announced(pattern: str, process: subprocess.Popen[bytes], log: Path) -> str:
 
 
 @contextmanager
+def target(folder: Path, name: str, device_bytes: int) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
+    """Gives its URL too."""
+    log = folder / f"{name}.log"
+    flags = ["--size", str(device_bytes), "--listen", "127.0.0.1:0", "--nqn", f"nqn.2026-12.test:{name}"]
+    with child([BIN / "crowfly-target", "--file", folder / f"{name}.img", *flags], log, {}) as process:
+        yield announced(r"(nvme\+tcp://\S+)\s", process, log), process
+
+
+@contextmanager
+def gateway(folder: Path, *flags: str) -> Iterator[Server]:
+    log = folder / "crowfly-gateway.log"
+    keys = {"CROWFLY_ROOT_ACCESS_KEY": ACCESS_KEY, "CROWFLY_ROOT_SECRET_KEY": SECRET_KEY}
+    command: Words = [BIN / "crowfly-gateway", "--data", folder / "data", "--listen", "127.0.0.1:0", *flags]
+    with child(command, log, keys) as process:
+        server = Server("Crowfly", announced(r"crowfly-gateway: serving (http://\S+)\s", process, log), process.pid)
+        server.crowfly("mb", f"s3://{BUCKET}")
+        yield server
+
+
+@contextmanager
 def crowfly(folder: Path, device_bytes: int, *, separate_target: bool = False) -> Iterator[Server]:
     folder.mkdir()
     with ExitStack() as processes:
         device = ["--embedded-size", str(device_bytes)]
         if separate_target:
-            log = folder / "crowfly-target.log"
-            flags = ["--size", str(device_bytes), "--listen", "127.0.0.1:0", "--nqn", "nqn.2026-12.test:bench"]
-            command: Words = [BIN / "crowfly-target", "--file", folder / "target.img", *flags]
-            target = processes.enter_context(child(command, log, {}))
-            device = ["--target", announced(r"(nvme\+tcp://\S+)\s", target, log)]
-        log = folder / "crowfly-gateway.log"
-        keys = {"CROWFLY_ROOT_ACCESS_KEY": ACCESS_KEY, "CROWFLY_ROOT_SECRET_KEY": SECRET_KEY}
-        command = [BIN / "crowfly-gateway", "--data", folder / "data", "--listen", "127.0.0.1:0", *device]
-        gateway = processes.enter_context(child(command, log, keys))
-        server = Server("Crowfly", announced(r"crowfly-gateway: serving (http://\S+)\s", gateway, log), gateway.pid)
-        server.crowfly("mb", f"s3://{BUCKET}")
-        yield server
+            device = ["--target", processes.enter_context(target(folder, "crowfly-target", device_bytes))[0]]
+        yield processes.enter_context(gateway(folder, *device))
 
 
 def free_peer_port() -> int:

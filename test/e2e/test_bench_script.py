@@ -16,4 +16,5 @@ def test_every_row_gets_a_figure_and_nothing_is_left(tmp_path):
     assert done.returncode == 0, done.stderr
     assert len(re.findall(r"^\| .*/s\) \| [1-9][\d,]* \|$", done.stdout, re.MULTILINE)) == 5
     assert len(re.findall(r"^\| (?:up|down)load, \w+ \| [1-9]\d* \| [1-9]\d* \|", done.stdout, re.MULTILINE)) == 4
+    assert len(re.findall(r"^\| ec:4\+2.* \| [1-9][\d,]* \| \d+% of ", done.stdout, re.MULTILINE)) == 3
     assert list(tmp_path.iterdir()) == []

@@ -1,0 +1,84 @@
+"""What parity, lost targets and a rebuild cost direct reads."""
+
+import json
+import os
+import shutil
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import loads
+from servers import BUCKET, START_PATIENCE_S, Failure, Server, gateway, target
+
+UNPROTECTED = "none"
+HEALTHY = "ec:4+2"
+REBUILDING = "ec:4+2, during a rebuild at the default rate"
+DEGRADED = "ec:4+2, two targets gone"
+# Each case's goal, as a share of another case.
+GOALS = {HEALTHY: (0.9, UNPROTECTED), DEGRADED: (0.6, UNPROTECTED), REBUILDING: (0.7, HEALTHY)}
+URLS = {UNPROTECTED: "s3://unprotected/large", HEALTHY: f"s3://{BUCKET}/large"}
+
+DEVICE_BYTES = 16 << 30  # Sparse.
+REPAIR_BYTES_PER_SECOND = 128 << 20
+LAST_DEVICE = 7  # It holds none of what is read, and is the one to be rebuilt.
+
+
+def read(server: Server, url: str, seconds: int) -> float:
+    flags = ["--existing", "--path=direct", f"--concurrency={loads.LARGE_CONNECTIONS}", f"--duration={seconds}s"]
+    return float(json.loads(server.crowfly("bench", "get", url, "--json", *flags))["bytes_per_second"]) / 1e6
+
+
+def repair_of(server: Server) -> dict[str, Any]:
+    repair: dict[str, Any] = json.loads(server.crowfly("admin", "status", "--json"))["repair"]
+    return repair
+
+
+def wait_for_repair(server: Server, *, is_busy: bool) -> None:
+    deadline = time.monotonic() + START_PATIENCE_S
+    while bool(repair_of(server)["activity"]) != is_busy:
+        if time.monotonic() > deadline:
+            raise Failure(f"the rebuild did not {'start' if is_busy else 'end'}: {repair_of(server)}")
+        time.sleep(0.05)
+
+
+def store(server: Server, folder: Path, seconds: int) -> None:
+    source = folder / "source"
+    source.write_bytes(os.urandom(loads.OBJECT_BYTES["large"]))
+    server.crowfly("mb", "s3://unprotected")
+    server.crowfly("admin", "redundancy", "s3://unprotected", UNPROTECTED)
+    server.crowfly("admin", "drain", str(LAST_DEVICE))
+    for url in URLS.values():
+        server.crowfly("cp", source, url, "--path=direct")
+    server.crowfly("admin", "undrain", str(LAST_DEVICE))
+    os.truncate(source, 2 * (seconds + 1) * REPAIR_BYTES_PER_SECOND)
+    server.crowfly("cp", source, f"s3://{BUCKET}/to-rebuild", "--path=direct")
+    os.sync()
+
+
+def trial(folder: Path, seconds: int, is_odd: bool) -> dict[str, float]:
+    """Each case's MB/s. It needs a cluster of its own, since it ends with targets gone."""
+    folder.mkdir()
+    with ExitStack() as running:
+        running.callback(shutil.rmtree, folder)
+        numbers = range(1, LAST_DEVICE + 1)
+        targets = {number: running.enter_context(target(folder, f"t{number}", DEVICE_BYTES)) for number in numbers}
+        flags = [word for number, (url, _) in targets.items() for word in ("--target", f"{url}?jbof={number}")]
+        server = running.enter_context(gateway(folder, *flags, "--redundancy", HEALTHY))
+        store(server, folder, seconds)
+        figures = {case: read(server, URLS[case], seconds) for case in sorted(URLS, reverse=is_odd)}
+
+        targets[LAST_DEVICE][1].kill()
+        repair_of(server)  # The first status after a loss waits for the device to come back.
+        server.crowfly("admin", "drain", str(LAST_DEVICE))  # Which ends its grace period.
+        wait_for_repair(server, is_busy=True)
+        figures[REBUILDING] = read(server, URLS[HEALTHY], seconds)
+        if not repair_of(server)["activity"]:
+            raise Failure("the rebuild ended before the reads did")
+        wait_for_repair(server, is_busy=False)
+        os.sync()
+
+        for extent in json.loads(server.crowfly("layout", URLS[HEALTHY], "--json"))["extents"][:2]:
+            targets[extent["device"]][1].kill()
+        figures[DEGRADED] = read(server, URLS[HEALTHY], seconds)
+        return figures
