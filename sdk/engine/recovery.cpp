@@ -11,9 +11,6 @@
 namespace crowfly::engine {
 namespace {
 
-// Bounds the memory for other shards' bytes, and keeps them in the cache.
-constexpr uint64_t kSliceBytes = 256 << 10;
-
 // Works through a stripe in slices: the same whole chunks of every shard.
 class Recovery : public std::enable_shared_from_this<Recovery> {
  public:
@@ -25,7 +22,7 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
         errors_(errors),
         buffer_(buffer),
         done_(std::move(done)),
-        slice_bytes_(std::max<uint64_t>(kSliceBytes, segment_.chunk_bytes)),
+        slice_bytes_(std::max<uint64_t>(SlicePool::kSliceBytes, segment_.chunk_bytes)),
         shards_(segment_.shards.size()) {
     for (size_t index = 0; index < stripe.size(); ++index) {
       if (!errors[index]) continue;
@@ -43,7 +40,10 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
       start_ = edges_.begin()->first;
       losses_here_ += edges_.extract(edges_.begin()).mapped();
     }
-    if (losses_here_ == 0) return done_(nullptr);
+    if (losses_here_ == 0) {
+      for (Shard& shard : shards_) reader_.worker.slices().give_back(std::move(shard.storage), slice_bytes_);
+      return done_(nullptr);
+    }
     end_ = std::min(start_ + slice_bytes_, edges_.begin()->first);
 
     for (size_t index = 0; index < shards_.size(); ++index) {
@@ -87,7 +87,7 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
   uint64_t length_of(size_t shard) const { return std::clamp(segment_.shard_bytes(shard), start_, end_) - start_; }
 
   std::span<std::byte> storage_of(Shard& shard) const {
-    if (!shard.storage) shard.storage = aligned_bytes(slice_bytes_);
+    if (!shard.storage) shard.storage = reader_.worker.slices().take(slice_bytes_);
     return {shard.storage.get(), slice_bytes_};
   }
 

@@ -13,6 +13,7 @@
 #include "sdk/engine/bounce_pool.h"
 #include "sdk/engine/engine.h"
 #include "sdk/engine/link.h"
+#include "sdk/engine/slice_pool.h"
 
 namespace crowfly::engine {
 
@@ -31,6 +32,7 @@ class Worker {
   void open_channel(layout::DeviceId device, Link::Opened opened);
   void close_channel(const Channel& channel);
   BouncePool& bounces() { return bounces_; }
+  SlicePool& slices() { return slices_; }
   void count_recovered(uint64_t bytes) { bytes_recovered_ += bytes; }
 
   // What links need of it.
@@ -75,6 +77,7 @@ class Worker {
 
   bool stopping_ = false;
   BouncePool bounces_;
+  SlicePool slices_;
   std::map<layout::DeviceId, std::unique_ptr<Link>> links_;
   std::vector<Link*> scheduled_;
   Clock::time_point next_timer_ = Clock::time_point::max();
