@@ -4,6 +4,7 @@ add_subdirectory(space)
 add_subdirectory(store)
 add_subdirectory(http)
 add_subdirectory(auth)
+add_subdirectory(backup)
 add_subdirectory(admin)
 add_subdirectory(s3)
 

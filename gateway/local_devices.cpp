@@ -18,8 +18,7 @@ uint64_t default_size(const fs::path& folder) {
   return std::min<uint64_t>(fs::space(folder).available / 10 * 9, kMaxDefaultBytes);
 }
 
-fabric::Address embedded_device(const Settings& settings, Catalog& catalog) {
-  const fs::path file = fs::absolute(settings.data / "device.img");
+void make_embedded_device(const Settings& settings, Catalog& catalog, const fs::path& file) {
   if (!fs::exists(file)) {
     const auto devices = Loop::wait_for([&] { return catalog.cluster(); }).devices;
     if (!devices.empty()) {
@@ -29,7 +28,6 @@ fabric::Address embedded_device(const Settings& settings, Catalog& catalog) {
     }
     target::create_sparse_file(file, settings.embedded_bytes.value_or(default_size(settings.data)));
   }
-  return {.transport = fabric::Transport::block, .file = file};
 }
 
 target::Access to_target(auth::DirectAccess access) {
@@ -39,9 +37,14 @@ target::Access to_target(auth::DirectAccess access) {
 
 }  // namespace
 
+std::vector<fabric::Address> targets_of(const Settings& settings) {
+  if (!settings.targets.empty()) return settings.targets;
+  return {fabric::Address{.transport = fabric::Transport::block, .file = fs::absolute(settings.data / "device.img")}};
+}
+
 LocalDevices::LocalDevices(const Settings& settings, Catalog& catalog)
-    : listen_(settings.embedded_listen), targets_(settings.targets) {
-  if (targets_.empty()) targets_.push_back(embedded_device(settings, catalog));
+    : listen_(settings.embedded_listen), targets_(targets_of(settings)) {
+  if (settings.targets.empty()) make_embedded_device(settings, catalog, targets_[0].file);
   for (const fabric::Address& address : targets_) {
     if (address.transport == fabric::Transport::block) locks_.emplace_back(address.file);
   }

@@ -12,6 +12,9 @@
 
 namespace crowfly::gateway {
 
+// Those that were given, or else the embedded device.
+std::vector<fabric::Address> targets_of(const Settings& settings);
+
 // The devices that are files on the gateway's machine: the embedded one, or file:// targets. The gateway uses them
 // through `block`, holds their locks, and exports them to clients from a target of its own.
 class LocalDevices {

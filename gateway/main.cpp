@@ -9,6 +9,8 @@
 #include <csignal>
 
 #include "gateway/async/loop.h"
+#include "gateway/backup/restore.h"
+#include "gateway/backup/snapshotter.h"
 #include "gateway/local_devices.h"
 #include "gateway/s3/service.h"
 #include "gateway/settings.h"
@@ -73,7 +75,14 @@ void serve(const Settings& settings) {
   OwnControllers own_controllers;
   engine::Suspects suspects;
   const engine::Options options = engine_options(settings, own_controllers, suspects);
-  Catalog catalog(settings.data / "catalog.db", std::min<size_t>(settings.server.threads, 8));
+  const std::filesystem::path catalog_file = settings.data / "catalog.db";
+  const std::filesystem::path scratch = prepare_scratch_folder(settings.data);
+  if (settings.restore) {
+    restore(
+        {*settings.restore, catalog_file, scratch, settings.master_key_file, targets_of(settings), options.connect});
+  }
+  Catalog catalog(catalog_file, std::min<size_t>(settings.server.threads, 8));
+  const MasterKey master_key = MasterKey::of(catalog, settings.master_key_file, settings.replace_master_key);
   const auth::HostNames host_names;
   LocalDevices local(settings, catalog);
   const layout::DeviceList devices = roll_call(catalog, {local.targets(), options.connect, settings.lease,
@@ -95,6 +104,9 @@ void serve(const Settings& settings) {
   Store store(catalog, engine, arenas, leases, buffers, devices.devices.size());
   LifecycleRunner lifecycle(catalog, engine::boot_time);
   Repairer repairer(catalog, arenas, store.mender(), suspects, engine::boot_time, settings.lease, settings.repair);
+  Snapshotter snapshotter(
+      catalog, arenas, buffers,
+      {master_key, scratch, devices, options.connect, engine::boot_time, settings.lease, settings.snapshot_every});
   std::string takeover;
   EpochKeeper epochs(catalog, devices, options.connect, [&takeover](const std::string& evidence) {
     takeover = evidence;
@@ -107,7 +119,7 @@ void serve(const Settings& settings) {
                  options.connect, engine::boot_time, std::bind_front(&Metrics::count_released, &metrics),
                  std::bind_front(&Metrics::set_quarantined, &metrics)});
   s3::Service service({catalog, store, arenas, engine, metrics, host_names, root_key, settings.region, settings.lease,
-                       exported, settings.domains, fencer, repairer});
+                       exported, settings.domains, fencer, repairer, snapshotter});
   {
     const auto pause = std::min<std::chrono::milliseconds>(settings.lease / 10, 1s);
     const Chore sweeping("sweeping", pause, [&] { return sweeper.sweep(); });
@@ -115,6 +127,7 @@ void serve(const Settings& settings) {
     const Chore tending("tending arenas", pause, [&] { return arenas.tend(); });
     const Chore fencing("fencing", pause, [&] { return fencer.tend(); });
     const Chore repairing("repairing", pause, [&] { return repairer.tend(); });
+    const Chore snapshotting("taking snapshots", pause, [&] { return snapshotter.tend(); });
     const Chore expiring("running lifecycle rules", pause, [&] { return lifecycle.tend(wall_time()); });
     const Chore labelling("raising the epoch", std::min<std::chrono::milliseconds>(settings.lease, 30s),
                           [&] { return epochs.tend(); });
@@ -130,6 +143,7 @@ void serve(const Settings& settings) {
     spdlog::info("stopping once the requests in progress have finished");
     fencer.stop();
     repairer.stop();
+    snapshotter.stop();
     server.drain();
     metrics_server.reset();
   }

@@ -16,6 +16,8 @@ namespace {
 
 using std::chrono::milliseconds;
 
+constexpr std::chrono::days kYear{365};
+
 enum class Shape { one, list, flag };
 
 struct Setting {
@@ -62,6 +64,12 @@ std::string one_of(const std::string& text, const std::vector<std::string>& choi
   throw std::invalid_argument("give one of " + boost::algorithm::join(choices, ", "));
 }
 
+bool is_set(const std::string& flag) { return one_of(flag, {"true", "false", "1", "0"}) == "true" || flag == "1"; }
+
+milliseconds interval(const std::string& text) {
+  return text == "0" ? milliseconds(0) : duration(text, milliseconds(0), kYear);
+}
+
 size_t usable_cores() {
   cpu_set_t cores;
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
@@ -70,7 +78,6 @@ size_t usable_cores() {
 std::vector<Setting> describe(Settings& to) {
   using Text = const std::string&;
   constexpr milliseconds kLeastTimeout{100};
-  constexpr std::chrono::days kYear{365};
   return {
       {"data", "DIR", "The folder for the catalog, the root key and the embedded device. Required.",
        [&](Text text) { to.data = text; }},
@@ -82,15 +89,14 @@ std::vector<Setting> describe(Settings& to) {
        "A path to a device; repeat it for each. nvme+rdma://HOST:PORT/NQN/NSID, nvme+tcp://... or file:///PATH.",
        [&](Text text) { to.targets.push_back(fabric::Address::parse(text)); }, Shape::list},
       {"overwrite-devices", "", "Label targets that hold other data, which destroys it.",
-       [&](Text text) { to.overwrite_devices = one_of(text, {"true", "false", "1", "0"}) == "true" || text == "1"; },
-       Shape::flag},
+       [&](Text text) { to.overwrite_devices = is_set(text); }, Shape::flag},
       {"abandon-device", "N", "Start without this device, which is gone for good, and rebuild what it held.",
        [&](Text text) { to.abandoned_devices.insert(static_cast<layout::DeviceId>(count(text, UINT32_MAX))); },
        Shape::list},
       {"redundancy", "SETTING", "auto, none, copies:N, ec:K+M, or survive:N for so many JBOFs (auto).",
        [&](Text text) { to.redundancy = layout::Redundancy::parse(text); }},
       {"repair-after", "TIME", "How long a device may be down before what it held is rebuilt (10m).",
-       [&, kYear](Text text) { to.repair.grace = duration(text, milliseconds(0), kYear); }},
+       [&](Text text) { to.repair.grace = duration(text, milliseconds(0), kYear); }},
       {"repair-rate", "SIZE", "The most that repair, draining and scrubbing read in a second (128MiB).",
        [&](Text text) {
          to.repair.bytes_per_second =
@@ -98,8 +104,17 @@ std::vector<Setting> describe(Settings& to) {
          if (to.repair.bytes_per_second < (1 << 20)) throw std::invalid_argument("it must be at least 1MiB");
        }},
       {"scrub-every", "TIME", "How often to read and verify all that is stored; 0 for never (30d).",
-       [&, kYear](Text text) {
-         to.repair.scrub_every = text == "0" ? milliseconds(0) : duration(text, milliseconds(0), kYear);
+       [&](Text text) { to.repair.scrub_every = interval(text); }},
+      {"snapshot-every", "TIME", "How often to put a snapshot of the catalog in the pool; 0 for never (5m).",
+       [&](Text text) { to.snapshot_every = interval(text); }},
+      {"master-key-file", "FILE", "The key of snapshots and backups, which the first start makes (DIR/master-key).",
+       [&](Text text) { to.master_key_file = text; }},
+      {"replace-master-key", "", "Start although the master key is missing, or is another.",
+       [&](Text text) { to.replace_master_key = is_set(text); }, Shape::flag},
+      {"restore", "pool|FILE", "First make the lost catalog again, from the pool's snapshot or from a backup.",
+       [&](Text text) {
+         if (text.empty()) throw std::invalid_argument("give pool, or a file");
+         to.restore = text == "pool" ? "" : text;
        }},
       {"host-nqn", "NQN", "The gateway's name, for targets with allow lists (random).",
        [&](Text text) { to.host_nqn = text; }},
@@ -241,6 +256,7 @@ std::optional<Settings> read_settings(int argc, char** argv) {
                        : on_command_line);
   }
   if (settings.data.empty()) throw std::runtime_error("give --data DIR, the folder to keep the catalog in; see --help");
+  if (settings.master_key_file.empty()) settings.master_key_file = settings.data / "master-key";
   if (settings.server.tls_certificate_file.empty() != settings.server.tls_key_file.empty()) {
     throw std::runtime_error("give both of --tls-cert and --tls-key, or neither");
   }

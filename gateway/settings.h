@@ -24,6 +24,10 @@ struct Settings {
   std::set<layout::DeviceId> abandoned_devices;
   layout::Redundancy redundancy;
   RepairOptions repair;
+  std::chrono::milliseconds snapshot_every = std::chrono::minutes(5);
+  std::filesystem::path master_key_file;
+  bool replace_master_key = false;
+  std::optional<std::filesystem::path> restore;  // Empty for the pool.
   std::optional<uint64_t> embedded_bytes;
   http::Endpoint embedded_listen{"127.0.0.1", 0};
   std::string host_nqn;

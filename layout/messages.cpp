@@ -329,7 +329,18 @@ void fields(auto& io, DeviceRequest& request) {
   io.required("action", request.action);
 }
 
-void fields(auto&, ScrubRequest&) {}
+void fields(auto&, EmptyRequest&) {}
+
+void fields(auto& io, ResumeRequest& request) { io.optional("writers_are_gone", request.writers_are_gone); }
+
+void fields(auto& io, SnapshotStatus& status) {
+  io.required("every_ms", status.every_ms);
+  io.required("taken_ms", status.taken_ms);
+  io.required("bytes", status.bytes);
+  io.required("current", status.current);
+  io.required("whole", status.whole);
+  io.required("trouble", status.trouble);
+}
 
 void fields(auto& io, LostObject& object) {
   io.required("bucket", object.bucket);
@@ -356,6 +367,9 @@ void fields(auto& io, Status& status) {
   io.required("devices", status.devices);
   io.optional("schemes", status.schemes);
   io.optional("repair", status.repair);
+  io.optional("snapshot", status.snapshot);
+  io.optional("awaits_writers", status.awaits_writers);
+  io.optional("awaits_leases", status.awaits_leases);
 }
 
 void fields(auto& io, HeldController& held) {
@@ -437,7 +451,8 @@ Message decode(std::string_view json) {
 CROWFLY_MESSAGE(DamageReport);
 CROWFLY_MESSAGE(RedundancyRequest);
 CROWFLY_MESSAGE(DeviceRequest);
-CROWFLY_MESSAGE(ScrubRequest);
+CROWFLY_MESSAGE(EmptyRequest);
+CROWFLY_MESSAGE(ResumeRequest);
 CROWFLY_MESSAGE(LostObjects);
 CROWFLY_MESSAGE(DeviceList);
 CROWFLY_MESSAGE(LayoutReply);

@@ -183,6 +183,18 @@ struct RepairStatus {
   bool operator==(const RepairStatus&) const = default;
 };
 
+// Of the catalog, in the pool.
+struct SnapshotStatus {
+  uint64_t every_ms = 0;
+  uint64_t taken_ms = 0;  // Since 1970; 0 if there is none.
+  uint64_t bytes = 0;
+  bool current = false;  // Nothing has changed since.
+  bool whole = false;    // No block that it names has been freed.
+  std::string trouble;   // Why the last try failed, if it did.
+
+  bool operator==(const SnapshotStatus&) const = default;
+};
+
 // The reply to GET status.
 struct Status {
   std::string release;
@@ -197,6 +209,10 @@ struct Status {
   std::vector<DeviceStatus> devices;
   std::vector<RedundancyStatus> schemes;  // The cluster's first.
   RepairStatus repair;
+  SnapshotStatus snapshot;
+  // Since a restore: nothing can be stored until both are false.
+  bool awaits_writers = false;
+  bool awaits_leases = false;
 };
 
 // Compact JSON in ASCII, for each message above. Throws FormatError if a string is not UTF-8.

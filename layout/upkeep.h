@@ -30,8 +30,13 @@ struct DeviceRequest {
   std::string action;  // "drain", "undrain" or "forget".
 };
 
-// POST scrub, answered by 204.
-struct ScrubRequest {};
+// POST scrub and POST snapshot, answered by 204.
+struct EmptyRequest {};
+
+// POST resume, answered by 204.
+struct ResumeRequest {
+  bool writers_are_gone = false;
+};
 
 struct LostObject {
   std::string bucket;

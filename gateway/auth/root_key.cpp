@@ -1,5 +1,6 @@
 #include "gateway/auth/root_key.h"
 
+#include <dirent.h>
 #include <openssl/rand.h>
 #include <unistd.h>
 
@@ -22,16 +23,9 @@ std::string variable(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-// The folder's own entry becomes durable when the catalog is created beside it.
 void create(const std::filesystem::path& path) {
-  const std::string text = std::string(kIdField) + "CF" + boost::algorithm::hex(random_bytes(9)) + '\n' +
-                           std::string(kSecretField) + boost::algorithm::hex_lower(random_bytes(20)) + '\n';
-  std::string draft = path.string() + ".XXXXXX";
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(fdopen(mkstemp(draft.data()), "w"), fclose);  // Mode 0600.
-  if (!file || fputs(text.c_str(), file.get()) < 0 || fflush(file.get()) != 0 || fsync(fileno(file.get())) != 0) {
-    throw std::system_error(errno, std::generic_category(), "cannot write " + path.string());
-  }
-  std::filesystem::rename(draft, path);
+  write_secret_file(path, std::string(kIdField) + "CF" + boost::algorithm::hex(random_bytes(9)) + '\n' +
+                              std::string(kSecretField) + boost::algorithm::hex_lower(random_bytes(20)) + '\n');
 }
 
 AccessKey read(const std::filesystem::path& path) {
@@ -58,6 +52,21 @@ std::string random_bytes(size_t count) {
     throw std::runtime_error("OpenSSL has no random bytes to give");
   }
   return bytes;
+}
+
+void write_secret_file(const std::filesystem::path& path, const std::string& text) {
+  const auto fail = [&path] {
+    throw std::system_error(errno, std::generic_category(), "cannot write " + path.string());
+  };
+  std::string draft = path.string() + ".XXXXXX";
+  const int descriptor = mkstemp(draft.data());  // Mode 0600.
+  if (descriptor < 0) fail();
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(fdopen(descriptor, "w"), fclose);
+  if (!file || fputs(text.c_str(), file.get()) < 0 || fflush(file.get()) != 0 || fsync(descriptor) != 0) fail();
+  std::filesystem::rename(draft, path);
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(std::filesystem::absolute(path).parent_path().c_str()),
+                                                   closedir);
+  if (!folder || fsync(dirfd(folder.get())) != 0) fail();
 }
 
 AccessKey load_root_key(const std::filesystem::path& data_folder) {

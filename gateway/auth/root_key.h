@@ -16,4 +16,7 @@ AccessKey load_root_key(const std::filesystem::path& data_folder);
 
 std::string random_bytes(size_t count);
 
+// Durably, whole or not at all, and with mode 0600. Throws std::runtime_error.
+void write_secret_file(const std::filesystem::path& path, const std::string& text);
+
 }  // namespace crowfly::gateway::auth

@@ -4,12 +4,14 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <stop_token>
 #include <string>
 #include <vector>
 
 #include "gateway/async/future.h"
 #include "gateway/catalog/records.h"
 #include "gateway/catalog/repair_records.h"
+#include "gateway/catalog/snapshot_records.h"
 #include "layout/check.h"
 #include "layout/quarantine.h"
 #include "layout/upkeep.h"
@@ -37,6 +39,9 @@ class Catalog {
   // Creates or migrates the file. Throws std::runtime_error.
   Catalog(const std::filesystem::path& file, size_t reader_threads);
   ~Catalog();
+
+  // With its log, if a crash left one. It blocks.
+  static void copy_file(const std::filesystem::path& from, const std::filesystem::path& to);
 
   // The cluster.
   Future<ClusterRecord> cluster();
@@ -75,6 +80,21 @@ class Catalog {
   // With no state, the blob now has the job's scheme, which stands for what was `asked`.
   Future<> end_repair(RepairJob job, layout::Scheme asked, std::optional<RepairState> state);
   Future<layout::LostObjects> lost_objects();  // If there are any, this scans the objects.
+
+  // Snapshots, in the order of the steps of one.
+  Future<SnapshotSurvey> survey_snapshots();
+  Future<SnapshotStart> begin_snapshot(bool keep_whole);  // If so, what is retired from now on is kept.
+  void copy_to(const std::filesystem::path& file, const std::stop_token& stop);  // This one blocks.
+  Future<> add_snapshot(SnapshotStart start, NewBlob blob);
+  Future<> settle_snapshot(uint64_t number);  // Drops the older ones, and lets what only they named be reclaimed.
+  Future<> keep_snapshot_whole(bool keep);    // From now on, if there is one.
+  Future<std::string> master_key_id();        // Empty before there is one.
+  Future<> set_master_key_id(std::string id);
+
+  // Voids every layout and reservation, and holds back allocation until a lease has passed and, if it awaits writers,
+  // until resume_writes(). A scrub then finds what is lost.
+  Future<> begin_restore(Restoration restoration);
+  Future<> resume_writes();
 
   // Buckets.
   Future<bool> create_bucket(NewBucket bucket);  // False if it exists.

@@ -210,7 +210,10 @@ class Page {
       unnamed += is_full ? 1 : 0;
       return !is_full;
     };
-    for (auto row = db_.query("SELECT blob, row FROM pieces WHERE blob > ? AND blob <= ?", cursor().after_blob, last);
+    for (auto row =
+             db_.query("SELECT blob, row FROM (SELECT blob, row FROM pieces UNION ALL SELECT blob, 0 FROM snapshots) "
+                       "WHERE blob > ? AND blob <= ?",
+                       cursor().after_blob, last);
          row.next();) {
       const auto count = std::ranges::lower_bound(counts, row.view(0), {}, &Count::raw);
       if (count != counts.end() && count->raw() == row.view(0)) {

@@ -18,6 +18,10 @@ Catalog::Catalog(const std::filesystem::path& file, size_t reader_threads) try
 
 Catalog::~Catalog() = default;
 
+void Catalog::copy_file(const std::filesystem::path& from, const std::filesystem::path& to) {
+  sql::Connection(from, sql::Connection::Role::reader).copy_to(to, {});
+}
+
 std::vector<DeviceRecord> steps::devices(sql::Connection& db) {
   std::vector<DeviceRecord> all;
   for (auto row =
@@ -32,10 +36,17 @@ std::vector<DeviceRecord> steps::devices(sql::Connection& db) {
 }
 
 ClusterRecord steps::cluster(sql::Connection& db) {
-  auto row = db.query("SELECT id, epoch, longest_lease_ms, last_row + last_ticket, scheme FROM cluster");
+  auto row = db.query(
+      "SELECT id, epoch, longest_lease_ms, last_row + last_ticket + last_snapshot, scheme, "
+      "awaits_writers, awaits_leases FROM cluster");
   row.next();
-  return {layout::ClusterState{row.id<layout::ClusterId>(0), row.number(1)}, std::chrono::milliseconds(row.number(2)),
-          row.number(3), devices(db), decode_scheme(row.view(4))};
+  return {layout::ClusterState{row.id<layout::ClusterId>(0), row.number(1)},
+          std::chrono::milliseconds(row.number(2)),
+          row.number(3),
+          devices(db),
+          decode_scheme(row.view(4)),
+          row.number<bool>(5),
+          row.number<bool>(6)};
 }
 
 Future<ClusterRecord> Catalog::cluster() { return database_->read(steps::cluster); }
@@ -68,8 +79,9 @@ Future<> Catalog::record_label(layout::DeviceId device, uint64_t epoch) {
 }
 
 Future<> Catalog::set_longest_lease(std::chrono::milliseconds lease) {
-  return database_->write(
-      [lease](sql::Connection& db) { db.run("UPDATE cluster SET longest_lease_ms = ?", lease.count()); });
+  return database_->write([lease](sql::Connection& db) {
+    db.run("UPDATE cluster SET longest_lease_ms = ?, awaits_leases = 0", lease.count());
+  });
 }
 
 Future<layout::DeviceId> Catalog::new_device_id() {

@@ -38,7 +38,7 @@ void abandon_transaction(sql::Connection& db) try {
 }  // namespace
 
 Database::Database(const std::filesystem::path& file, size_t reader_threads)
-    : writer_(file, sql::Connection::Role::writer) {
+    : file_(file), writer_(file, sql::Connection::Role::writer) {
   migrate(writer_);
   for (size_t i = 0; i < reader_threads; ++i) readers_.emplace_back(file, sql::Connection::Role::reader);
   for (sql::Connection& reader : readers_) {
@@ -57,6 +57,13 @@ Database::~Database() {
   reads_.close();
   writes_.close();
   for (std::thread& thread : threads_) thread.join();
+}
+
+void Database::copy_to(const std::filesystem::path& file, const std::stop_token& stop) {
+  ++copies_under_way_;
+  const std::unique_ptr<std::atomic<int>, void (*)(std::atomic<int>*)> counted(&copies_under_way_,
+                                                                               [](auto* count) { --*count; });
+  sql::Connection(file_, sql::Connection::Role::reader).copy_to(file, stop);
 }
 
 void Database::run_reads(sql::Connection& db, Batch& batch) {
@@ -92,7 +99,7 @@ void Database::run_writes(sql::Connection& db, Batch& batch) {
     abandon_transaction(db);
   }
   for (const auto& job : batch) job->deliver();
-  db.checkpoint_if_due();
+  db.checkpoint_if_due(/*may_wait_for_readers=*/copies_under_way_ == 0);
 }
 
 void Database::Queue::push(std::unique_ptr<Job> job) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <functional>
@@ -31,6 +32,9 @@ class Database {
   auto write(Work work) {
     return submit(writes_, std::move(work));
   }
+
+  // Blocks, and holds up no other work.
+  void copy_to(const std::filesystem::path& file, const std::stop_token& stop);
 
  private:
   struct Job {
@@ -79,8 +83,10 @@ class Database {
   }
 
   static void run_reads(sql::Connection& connection, Batch& batch);
-  static void run_writes(sql::Connection& connection, Batch& batch);
+  void run_writes(sql::Connection& connection, Batch& batch);
 
+  const std::filesystem::path file_;
+  std::atomic<int> copies_under_way_ = 0;
   sql::Connection writer_;  // Closed last, since only it may checkpoint.
   std::deque<sql::Connection> readers_;
   Queue reads_;

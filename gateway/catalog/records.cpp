@@ -76,11 +76,22 @@ layout::Pool pool_of(const std::vector<DeviceRecord>& devices) {
   return layout::Pool(std::move(members));
 }
 
+PoolSpace::PoolSpace(const layout::Status& status) {
+  for (const layout::DeviceStatus& device : status.devices) {
+    if (device.draining) continue;
+    const uint64_t spare = device.free_bytes + device.reserved_bytes;
+    all_bytes += spare + device.live_bytes + device.retired_bytes + device.quarantined_bytes;
+    spare_bytes += spare;
+    retired_bytes += device.retired_bytes;
+  }
+}
+
 Error pool_is_full(uint64_t bytes) {
   return {
       Code::insufficient_storage,
       "The pool is full: it has no room for " + std::to_string(bytes) +
-          " more bytes. Add a --target, or delete objects, whose space is free one lease later. `crowfly admin status` "
+          " more bytes. Add a --target, or delete objects, whose space is free a lease after the next snapshot. "
+          "`crowfly admin status` "
           "shows where the space is: quarantined space is not reused, and free gaps of under 64 KiB take only objects "
           "that fit in one."};
 }

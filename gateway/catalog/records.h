@@ -312,12 +312,27 @@ struct DeviceRecord {
 
 layout::Pool pool_of(const std::vector<DeviceRecord>& devices);  // Without those that are draining.
 
+// Of the devices that are not draining.
+struct PoolSpace {
+  explicit PoolSpace(const layout::Status& status);
+  bool is_nearly_full() const { return spare_bytes < all_bytes / 10; }
+
+  uint64_t all_bytes = 0;
+  uint64_t spare_bytes = 0;
+  uint64_t retired_bytes = 0;
+};
+
 struct ClusterRecord {
   layout::ClusterState state;
   std::chrono::milliseconds longest_lease{};
   uint64_t changes = 0;  // Rises whenever blocks are committed or retired.
   std::vector<DeviceRecord> devices;
   layout::Scheme scheme;
+  // Since a restore.
+  bool awaits_writers = false;
+  bool awaits_leases = false;
+
+  bool may_allocate() const { return !awaits_writers && !awaits_leases; }
 };
 
 // What the sweeper times.

@@ -58,6 +58,7 @@ layout::Grant grow(sql::Connection& db, const ReservationId& id, ClientReservati
   if (bytes > layout::kMaxBlobBytes - reservation.bytes) {
     throw Error(Code::entity_too_large, "One write is at most 1 TiB; use a multipart upload.");
   }
+  steps::require_allocation_allowed(db);
   const layout::Pool pool = pool_of(steps::devices(db));
   if (bytes > 0 && pool.widest(reservation.scheme, choice.avoided) == 0) {
     if (reservation.scheme.parity > 0) throw too_few_devices(reservation.scheme, choice.avoided);
@@ -227,6 +228,7 @@ Future<ReservationId> Catalog::open_arena(std::optional<layout::Controller> cont
 Future<std::vector<Extent>> Catalog::refill_arena(ReservationId arena, DeviceId device, std::vector<Extent> unused,
                                                   uint64_t least_blocks, uint64_t blocks) {
   return database_->write([=, unused = std::move(unused)](sql::Connection& db) {
+    steps::require_allocation_allowed(db);
     free_reserved(db, arena, unused);
     auto found = extents::find_free(db, device, least_blocks, blocks);
     for (const Extent& extent : found) extents::move(db, extent, extents::kFree, extents::reserved(arena));
@@ -247,7 +249,7 @@ Future<> Catalog::close_arena(ReservationId arena, bool in_doubt) {
 
 Future<Survey> Catalog::survey() {
   return database_->read([](sql::Connection& db) {
-    Survey survey{db.number("SELECT last_ticket FROM cluster")};
+    Survey survey{db.number("SELECT coalesce(kept_after, last_ticket) FROM cluster")};
     auto row = db.query(
         "SELECT id, renewals FROM reservations WHERE quarantined = 0 AND ended_at IS NULL AND bucket IS NOT NULL");
     while (row.next()) survey.reservations.push_back({row.id<ReservationId>(0), row.number(1)});

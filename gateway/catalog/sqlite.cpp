@@ -10,6 +10,7 @@ namespace {
 constexpr int kBusyTimeoutMs = 5'000;
 constexpr int kCheckpointPages = 4'000;
 constexpr int kMaxLogPages = 16'000;
+constexpr int kPagesPerCopyStep = 1'024;
 
 void check(sqlite3* handle, int result) {
   if (result == SQLITE_OK) return;
@@ -58,6 +59,7 @@ Connection::Connection(const std::filesystem::path& file, Role role) : handle_(n
   run_script("PRAGMA temp_store = MEMORY; PRAGMA cache_size = -8192");
   if (role == Role::reader) return;
   run_script("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF");
+  run_script("PRAGMA journal_size_limit = 134217728");  // The log grows without a limit during a copy.
   const auto note_log_size = [](void* pages, sqlite3*, const char*, int now) {
     *static_cast<int*>(pages) = now;
     return SQLITE_OK;
@@ -84,14 +86,31 @@ void Connection::run_script(const std::string& text) {
   check(handle_.get(), sqlite3_exec(handle_.get(), text.c_str(), nullptr, nullptr, nullptr));
 }
 
-void Connection::checkpoint_if_due() {
+void Connection::checkpoint_if_due(bool may_wait_for_readers) {
   if (log_pages_ < checkpointed_pages_) checkpointed_pages_ = 0;
   if (log_pages_ - checkpointed_pages_ < kCheckpointPages) return;
   // Readers that overlap without end keep a passive checkpoint from ever rewinding the log; then wait for them.
   // One that fails loses nothing, and is tried again.
-  const int mode = log_pages_ < kMaxLogPages ? SQLITE_CHECKPOINT_PASSIVE : SQLITE_CHECKPOINT_RESTART;
+  const int mode =
+      may_wait_for_readers && log_pages_ >= kMaxLogPages ? SQLITE_CHECKPOINT_RESTART : SQLITE_CHECKPOINT_PASSIVE;
   sqlite3_wal_checkpoint_v2(handle_.get(), nullptr, mode, nullptr, nullptr);
   checkpointed_pages_ = log_pages_;
+}
+
+void Connection::copy_to(const std::filesystem::path& file, const std::stop_token& stop) {
+  sqlite3* opened = nullptr;
+  int result = sqlite3_open(file.c_str(), &opened);
+  const std::unique_ptr<sqlite3, int (*)(sqlite3*)> copy(opened, sqlite3_close_v2);
+  check(opened, result);
+  check(opened, sqlite3_exec(opened, "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF", nullptr, nullptr, nullptr));
+  // Outside a transaction, each write by another connection would start the copy again.
+  run_script("BEGIN; SELECT count(*) FROM sqlite_schema");
+  sqlite3_backup* backup = sqlite3_backup_init(opened, "main", handle_.get(), "main");
+  if (backup == nullptr) check(opened, sqlite3_errcode(opened));
+  while (result == SQLITE_OK && !stop.stop_requested()) result = sqlite3_backup_step(backup, kPagesPerCopyStep);
+  check(opened, sqlite3_backup_finish(backup));
+  run_script("COMMIT");
+  if (result != SQLITE_DONE) throw Error(Code::service_unavailable, "The copy of the catalog was cut short.");
 }
 
 }  // namespace crowfly::gateway::sql

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -98,7 +99,9 @@ class Connection {
   void run_script(const std::string& text);
   bool in_transaction() const;
   // Keeps the write-ahead log short. For the writer, between transactions.
-  void checkpoint_if_due();
+  void checkpoint_if_due(bool may_wait_for_readers);
+  // One snapshot of the whole database, into a new file that is not synced.
+  void copy_to(const std::filesystem::path& file, const std::stop_token& stop);
 
  private:
   sqlite3_stmt* prepared(const char* text);

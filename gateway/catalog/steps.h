@@ -22,6 +22,12 @@ std::vector<layout::BlobId> weak_blobs(sql::Connection& db, layout::RowId row, c
 void queue_weak_blobs(sql::Connection& db, layout::RowId row, const layout::Scheme& scheme);
 layout::RepairStatus count_repairs(sql::Connection& db);
 
+// snapshots.cpp
+void drop_snapshots_before(sql::Connection& db, uint64_t number);
+
+// restore.cpp
+void require_allocation_allowed(sql::Connection& db);
+
 // buckets.cpp
 layout::BucketId bucket_id(sql::Connection& db, const std::string& name);
 Bucket find_bucket(sql::Connection& db, const std::string& name);

@@ -1,6 +1,7 @@
 // The routes beneath `crowfly admin` (docs/protocol.md).
 
 #include "gateway/admin/status.h"
+#include "gateway/backup/snapshotter.h"
 #include "gateway/s3/json_calls.h"
 #include "gateway/s3/operations.h"
 #include "gateway/space/fencer.h"
@@ -13,6 +14,8 @@ Task<> status(Call& call) {
   auto gathered =
       co_await gather_status(services.catalog, services.engine, services.metrics, services.devices, services.lease);
   services.repairer.describe(gathered);
+  co_await services.snapshotter.describe(gathered);
+  gathered.snapshot.trouble = http::as_text(gathered.snapshot.trouble);
   gathered.repair.trouble = http::as_text(gathered.repair.trouble);
   for (layout::DeviceStatus& device : gathered.devices) device.device.host_nqn.clear();
   respond(call, std::move(gathered));
@@ -65,7 +68,7 @@ Task<> change_device(Call& call) {
 }
 
 Task<> begin_scrub(Call& call) {
-  co_await receive<layout::ScrubRequest>(call);
+  co_await receive<layout::EmptyRequest>(call);
   co_await call.services.catalog.begin_scrub();
   call.respond({204});
 }
@@ -73,6 +76,36 @@ Task<> begin_scrub(Call& call) {
 Task<> list_lost(Call& call) {
   auto lost = co_await call.services.catalog.lost_objects();
   respond(call, std::move(lost));
+}
+
+Task<> take_snapshot(Call& call) {
+  co_await receive<layout::EmptyRequest>(call);
+  co_await call.services.snapshotter.take_one();
+  call.respond({204});
+}
+
+Task<> send_backup(Call& call) {
+  SealedCopy copy;
+  co_await call.services.snapshotter.make_copy(copy);
+  const Fields headers{{"Content-Type", "application/octet-stream"}, {"Cache-Control", "no-store"}};
+  call.respond({200, headers}, copy.size());
+  std::vector<std::byte> buffer;
+  for (uint64_t sent = 0; sent < copy.size(); sent += buffer.size()) {
+    buffer.resize(std::min<uint64_t>(1 << 20, copy.size() - sent));
+    co_await copy.fill(buffer);
+    co_await call.exchange.write(buffer);
+  }
+}
+
+Task<> resume_writes(Call& call) {
+  const auto request = co_await receive<layout::ResumeRequest>(call);
+  if (!request.writers_are_gone) {
+    throw Error(Code::invalid_argument,
+                "A writer from before the restore would overwrite new objects. Set writers_are_gone once you know "
+                "that there is none.");
+  }
+  co_await call.services.catalog.resume_writes();
+  call.respond({204});
 }
 
 }  // namespace crowfly::gateway::s3

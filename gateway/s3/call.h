@@ -12,6 +12,7 @@
 namespace crowfly::gateway {
 class Fencer;
 class Repairer;
+class Snapshotter;
 }  // namespace crowfly::gateway
 
 namespace crowfly::gateway::s3 {
@@ -35,6 +36,7 @@ struct Services {
   std::vector<std::string> domains;
   Fencer& fencer;
   Repairer& repairer;
+  Snapshotter& snapshotter;
 };
 
 // One request, parsed and authenticated.

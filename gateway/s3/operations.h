@@ -133,5 +133,8 @@ Task<> set_redundancy(Call& call);
 Task<> change_device(Call& call);
 Task<> begin_scrub(Call& call);
 Task<> list_lost(Call& call);
+Task<> take_snapshot(Call& call);
+Task<> send_backup(Call& call);
+Task<> resume_writes(Call& call);
 
 }  // namespace crowfly::gateway::s3

@@ -164,6 +164,9 @@ const std::vector<Route> kRoutes{
     {"ChangeDevice", "POST", Scope::crowfly, "v1/device", change_device, {}, kBody},
     {"BeginScrub", "POST", Scope::crowfly, "v1/scrub", begin_scrub, {}, kBody},
     {"ListLost", "GET", Scope::crowfly, "v1/lost", list_lost},
+    {"TakeSnapshot", "POST", Scope::crowfly, "v1/snapshot", take_snapshot, {}, kBody},
+    {"Backup", "GET", Scope::crowfly, "v1/backup", send_backup},
+    {"ResumeWrites", "POST", Scope::crowfly, "v1/resume", resume_writes, {}, kBody},
 };
 
 }  // namespace crowfly::gateway::s3

@@ -1,6 +1,6 @@
 #include "gateway/space/epoch_keeper.h"
 
-#include <spdlog/spdlog.h>
+#include <fmt/core.h>
 
 #include <future>
 
@@ -51,21 +51,15 @@ std::vector<std::optional<uint64_t>> EpochKeeper::visit_labels(std::optional<uin
 
 std::optional<uint64_t> EpochKeeper::visit_label(const layout::Device& device,
                                                  std::optional<uint64_t> new_epoch) const {
-  for (const std::string& path : device.paths) {
-    try {
-      LabelledTarget target(fabric::Address::parse(path), connect_);
-      auto label = target.label();
-      if (!label || label->cluster != devices_.cluster.id || label->device != device.id) continue;
-      if (new_epoch > label->epoch) {
-        label->epoch = *new_epoch;
-        target.write_labels(*label);
-      }
-      return label->epoch;
-    } catch (const std::runtime_error& error) {
-      spdlog::debug("cannot visit the label of device {}: {}", number(device.id), error.what());
+  std::optional<uint64_t> epoch;
+  visit_labelled(devices_.cluster.id, device, connect_, [&](LabelledTarget& target, layout::Label label) {
+    if (new_epoch > label.epoch) {
+      label.epoch = *new_epoch;
+      target.write_labels(label);
     }
-  }
-  return std::nullopt;
+    epoch = label.epoch;
+  });
+  return epoch;
 }
 
 }  // namespace crowfly::gateway

@@ -1,5 +1,7 @@
 #include "gateway/space/labelled_target.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 
 #include "sdk/engine/dial.h"
@@ -10,6 +12,11 @@ namespace {
 using layout::kBlockBytes;
 
 constexpr uint64_t kLeastDeviceBlocks = (4 << 20) / kBlockBytes;
+constexpr uint64_t kAnchorAreaBytes = (layout::kLabelAreaBlocks - 1) * kBlockBytes;
+
+std::array<uint64_t, 2> anchor_blocks(const layout::Label& label) {
+  return {1, label.blocks - layout::kLabelAreaBlocks};
+}
 
 }  // namespace
 
@@ -35,13 +42,50 @@ bool LabelledTarget::is_blank() {
   return true;
 }
 
-// One at a time, so that a power cut leaves at least one whole.
 void LabelledTarget::write_labels(const layout::Label& label) {
   layout::LabelBlock block = layout::encode_label(label);
-  for (const uint64_t at : {uint64_t{0}, label.blocks - 1}) {
-    fabric::run(*queue_, {fabric::Opcode::write, at * kBlockBytes, block});
+  write_durably({0, label.blocks - 1}, block);
+}
+
+std::array<std::string, 2> LabelledTarget::read_anchors(const layout::Label& label) {
+  std::array<std::string, 2> areas;
+  for (size_t i = 0; i < areas.size(); ++i) {
+    areas[i].resize(kAnchorAreaBytes);
+    fabric::run(*queue_, {fabric::Opcode::read, anchor_blocks(label)[i] * kBlockBytes,
+                          std::as_writable_bytes(std::span(areas[i]))});
+  }
+  return areas;
+}
+
+void LabelledTarget::write_anchors(const layout::Label& label, std::string anchor) {
+  if (anchor.size() > kAnchorAreaBytes) throw std::runtime_error("the snapshot is in too many pieces to be recorded");
+  anchor.resize(layout::round_up(anchor.size(), kBlockBytes));
+  write_durably(anchor_blocks(label), std::as_writable_bytes(std::span(anchor)));
+}
+
+// One at a time, so that a power cut leaves at least one whole.
+void LabelledTarget::write_durably(const std::array<uint64_t, 2>& first_blocks, std::span<std::byte> bytes) {
+  for (const uint64_t at : first_blocks) {
+    fabric::run(*queue_, {fabric::Opcode::write, at * kBlockBytes, bytes});
     fabric::run(*queue_, {fabric::Opcode::flush});
   }
+}
+
+bool visit_labelled(const layout::ClusterId& cluster, const layout::Device& device,
+                    const fabric::ConnectOptions& options,
+                    const std::function<void(LabelledTarget&, layout::Label)>& visit) {
+  for (const std::string& path : device.paths) {
+    try {
+      LabelledTarget target(fabric::Address::parse(path), options);
+      const auto label = target.label();
+      if (!label || label->cluster != cluster || label->device != device.id) continue;
+      visit(target, *label);
+      return true;
+    } catch (const std::runtime_error& error) {
+      spdlog::debug("cannot visit the labels of device {}: {}", number(device.id), error.what());
+    }
+  }
+  return false;
 }
 
 }  // namespace crowfly::gateway

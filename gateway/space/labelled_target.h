@@ -1,10 +1,12 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <optional>
 #include <string>
 
 #include "layout/label.h"
+#include "layout/messages.h"
 #include "sdk/fabric/queue.h"
 
 namespace crowfly::gateway {
@@ -21,9 +23,20 @@ class LabelledTarget {
   bool is_blank();
   void write_labels(const layout::Label& label);
 
+  // The rest of each label area holds an anchor.
+  std::array<std::string, 2> read_anchors(const layout::Label& label);
+  void write_anchors(const layout::Label& label, std::string anchor);
+
  private:
+  void write_durably(const std::array<uint64_t, 2>& first_blocks, std::span<std::byte> bytes);
+
   std::string url_;
   std::unique_ptr<fabric::Queue> queue_;
 };
+
+// Calls `visit` on the first path that leads to the device and where it does not throw. False if there is none.
+bool visit_labelled(const layout::ClusterId& cluster, const layout::Device& device,
+                    const fabric::ConnectOptions& options,
+                    const std::function<void(LabelledTarget&, layout::Label)>& visit);
 
 }  // namespace crowfly::gateway

@@ -60,7 +60,7 @@ void check_targets(const ClusterRecord& cluster, const RollCallOptions& options,
     if (ours && label->epoch > cluster.state.epoch) {
       refuse(
           "the catalog is stale: it is at epoch {}, but {} is labelled with epoch {}. Start with the current data "
-          "folder",
+          "folder; if that is lost, see --restore",
           cluster.state.epoch, target.url(), label->epoch);
     }
     if (const DeviceRecord* record = record_of(cluster, label)) {
@@ -80,7 +80,7 @@ void check_targets(const ClusterRecord& cluster, const RollCallOptions& options,
     } else if (label) {
       refuse(
           "{} belongs to another cluster, {}. Start with that cluster's data folder, or pass --overwrite-devices to "
-          "destroy what it holds",
+          "destroy what it holds. If that folder is lost, --restore pool makes it again",
           target.url(), label->cluster.hex());
     } else if (!target.is_blank()) {
       refuse(

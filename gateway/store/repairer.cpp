@@ -14,20 +14,8 @@ constexpr uint64_t kSmallBlobBytes = 1 << 20;
 constexpr size_t kSmallBlobsAtOnce = 16;
 constexpr uint64_t kLeastBytesPaid = 64 << 10;
 constexpr std::chrono::milliseconds kLongestRetryPause = 24h;
-constexpr uint64_t kPoolShareKeptFree = 10;  // A tenth.
 
 struct Stopping {};
-
-bool is_nearly_full(const layout::Status& status) {
-  uint64_t spare = 0;
-  uint64_t used = 0;
-  for (const layout::DeviceStatus& device : status.devices) {
-    if (device.draining) continue;
-    spare += device.free_bytes + device.reserved_bytes;
-    used += device.live_bytes + device.retired_bytes + device.quarantined_bytes;
-  }
-  return spare < (spare + used) / kPoolShareKeptFree;
-}
 
 }  // namespace
 
@@ -57,6 +45,7 @@ Task<bool> Repairer::work_on_a_batch() {
   if (auto suspects = suspects_.take(); !suspects.empty()) co_await catalog_.suspect(std::move(suspects));
   const RepairSurvey survey = co_await catalog_.survey_repairs(raised_after_);
   const Mender::Setting setting = watch_devices(survey.cluster);
+  if (!survey.cluster.may_allocate()) co_return false;
 
   if (survey.has_untried) {
     auto search = catalog_.queued_repairs(/*untried=*/true, RepairCursor());
@@ -108,7 +97,7 @@ Task<bool> Repairer::raise(Bucket bucket, const Mender::Setting& setting) {
   RepairBatch batch = co_await catalog_.weak_blobs(bucket, raise_.cursor);
   if (!batch.jobs.empty()) {
     const layout::Status usage = co_await catalog_.usage();
-    if (is_nearly_full(usage)) {
+    if (PoolSpace(usage).is_nearly_full()) {
       raise_.not_before = clock_() + lease_;
       const std::lock_guard lock(mutex_);
       trouble_ = "the pool is over 90% full, so the redundancy of the bucket " + bucket.name + " is not being raised";

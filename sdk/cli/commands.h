@@ -74,7 +74,11 @@ void redundancy(const Client& client, Console& console, const std::string& url, 
 void change_device(const Client& client, Console& console, uint32_t device, DeviceAction action);
 void begin_scrub(const Client& client, Console& console);
 void show_lost(const Client& client, Console& console);
+void take_snapshot(const Client& client, Console& console);
+void back_up(const Client& client, Console& console, const std::string& file);
+void resume(const Client& client, Console& console, bool writers_are_gone);
 // Parts of the status.
+std::vector<std::string> catalog_lines(const ClusterStatus& status);
 std::string redundancy_text(const RedundancyStatus& status);
 std::vector<std::string> repair_lines(const RepairStatus& repair);
 

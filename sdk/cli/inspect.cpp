@@ -68,7 +68,10 @@ void show_status(const Client& client, Console& console) {
   for (const RedundancyStatus& own : status.schemes) {
     if (!own.bucket.empty()) lines.push_back(fmt::format("bucket      {} has {}", own.bucket, redundancy_text(own)));
   }
-  if (!status.schemes.empty()) std::ranges::move(repair_lines(status.repair), std::back_inserter(lines));
+  if (!status.schemes.empty()) {
+    std::ranges::move(repair_lines(status.repair), std::back_inserter(lines));
+    std::ranges::move(catalog_lines(status), std::back_inserter(lines));
+  }
   lines.emplace_back();
   Rows rows{{"DEVICE", "JBOF", "STATE", "FREE", "RESERVED", "LIVE", "RETIRED", "QUARANTINED", "PATH"}};
   for (const DeviceStatus& device : status.devices) {

@@ -243,6 +243,16 @@ class CommandLine {
     define_device_action(admin, "forget", "Remove an empty device from the cluster", DeviceAction::forget);
     add(admin, "scrub", "Read and verify all that is stored, in the background, and mend damage", begin_scrub);
     add(admin, "lost", "Name the objects that cannot be read", show_lost);
+
+    add(admin, "snapshot", "Put a snapshot of the catalog in the pool now", take_snapshot);
+    add(admin, "backup", "Save the catalog, encrypted with the master key",
+        [this](const Client& client, Console& console) { back_up(client, console, file_); })
+        ->add_option("file", file_, "Where to save it")
+        ->required();
+    add(admin, "resume", "Let objects be stored again after a restore",
+        [this](const Client& client, Console& console) { resume(client, console, writers_are_gone_); })
+        ->add_flag("--writers-are-gone", writers_are_gone_,
+                   "The old gateway and every direct writer have ended, or the targets have restarted");
   }
 
   void define_device_action(CLI::App& admin, const char* name, const char* purpose, DeviceAction action) {
@@ -292,6 +302,8 @@ class CommandLine {
   ReleaseOptions release_;
   CheckOptions check_;
   std::string setting_;
+  std::string file_;
+  bool writers_are_gone_ = false;
   uint32_t device_ = 0;
   BenchOptions bench_;
   double bench_seconds_ = 10;

@@ -93,6 +93,15 @@ ClusterStatus Client::status() const try {
                    repair.rewritten_bytes,
                    repair.verified_bytes,
                    repair.damaged_shards};
+  const layout::SnapshotStatus& snapshot = status.snapshot;
+  report.snapshot = {std::chrono::milliseconds(snapshot.every_ms),
+                     Time(std::chrono::milliseconds(snapshot.taken_ms)),
+                     snapshot.bytes,
+                     snapshot.current,
+                     snapshot.whole,
+                     snapshot.trouble};
+  report.awaits_writers = status.awaits_writers;
+  report.awaits_leases = status.awaits_leases;
   return report;
 } catch (const client::Detour& detour) {
   if (detour.reason() != client::Detour::Reason::no_permission) throw Error(ErrorKind::protocol, detour.what());

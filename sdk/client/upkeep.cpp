@@ -5,9 +5,13 @@
 #include "crowfly/client.h"
 #include "sdk/client/context.h"
 #include "sdk/client/direct/protocol.h"
+#include "sdk/client/transfer/files.h"
 
 namespace crowfly {
 namespace {
+
+// The gateway says nothing until it has copied the catalog.
+constexpr std::chrono::hours kCopyPatience{1};
 
 // Another server would take a route for a key.
 client::Service& gateway_of(const Client& s3, client::Context& context) {
@@ -31,7 +35,35 @@ void Client::change_device(uint32_t device, DeviceAction action) const {
 
 void Client::begin_scrub() const {
   client::Service& service = gateway_of(*this, *context_);
-  client::post(service, "scrub", layout::ScrubRequest(), service.endpoint().url(), {});
+  client::post(service, "scrub", layout::EmptyRequest(), service.endpoint().url(), {});
+}
+
+void Client::take_snapshot() const {
+  client::Service& service = gateway_of(*this, *context_);
+  client::post(service, "snapshot", layout::EmptyRequest(), service.endpoint().url(), {{}, 1, kCopyPatience});
+}
+
+uint64_t Client::back_up_catalog(const std::filesystem::path& file, const std::stop_token& stop) const {
+  client::Service& service = gateway_of(*this, *context_);
+  uint64_t bytes = 0;
+  client::fill_file(file, stop, /*must_sync=*/true, [&](const Sink& sink) {
+    client::Call call{.method = "GET",
+                      .path = std::string(layout::kRoutePrefix).append("backup"),
+                      .subject = service.endpoint().url()};
+    call.effort = {stop, 1, kCopyPatience};  // Another attempt would give other bytes.
+    call.handler.choose = [](const client::HttpReply&) { return client::BodyUse::stream; };
+    call.handler.sink = [&](std::span<const std::byte> some) {
+      sink(some);
+      bytes += some.size();
+    };
+    service.call(std::move(call));
+  });
+  return bytes;
+}
+
+void Client::resume_writes() const {
+  client::Service& service = gateway_of(*this, *context_);
+  client::post(service, "resume", layout::ResumeRequest{true}, service.endpoint().url(), {});
 }
 
 LostObjects Client::lost_objects() const try {

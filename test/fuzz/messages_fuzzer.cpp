@@ -58,7 +58,8 @@ void check_meaning(const Grant& grant, uint32_t seed) {
     validate({&used, 1}, Stage::reserved);
     for (size_t i = 0; i < used.shards.size(); ++i) {
       const Extent& extent = used.shards[i].extent;
-      const Extent& whole = granted.shards[i < used.data_shards() ? i : i - used.data_shards() + granted.data_shards()].extent;
+      const Extent& whole =
+          granted.shards[i < used.data_shards() ? i : i - used.data_shards() + granted.data_shards()].extent;
       require(extent.device == whole.device && extent.first_block == whole.first_block && extent.blocks <= whole.blocks,
               "a shortened segment lies within its grant");
     }

@@ -48,12 +48,12 @@ struct stat status_of(const Descriptor& file, const fs::path& path) {
   return status;
 }
 
-GetResult download_to(Context& context, const GetRequest& request, const Descriptor& file, const fs::path& path) {
-  return download(context, request, [&](std::span<const std::byte> bytes) {
+Sink sink_into(const Descriptor& file, const fs::path& path, const std::stop_token& stop) {
+  return [&file, &path, &stop](std::span<const std::byte> bytes) {
     while (!bytes.empty()) {
-      bytes = bytes.subspan(persist(path, request.stop, [&] { return write(file.get(), bytes.data(), bytes.size()); }));
+      bytes = bytes.subspan(persist(path, stop, [&] { return write(file.get(), bytes.data(), bytes.size()); }));
     }
-  });
+  };
 }
 
 // A hidden file that takes the place of another in its folder, or else is removed.
@@ -81,13 +81,16 @@ class Replacement {
     if (!name_.empty()) unlinkat(folder_, name_.c_str(), 0);
   }
 
-  GetResult fill_and_install(Context& context, const GetRequest& request) {
-    GetResult result = download_to(context, request, file_, path_);
+  void fill_and_install(const std::stop_token& stop, bool must_sync, const Fill& fill) {
+    fill(sink_into(file_, path_, stop));
     // A crash must not leave neither the old bytes nor the new. Some file systems report failed writes only on a close.
-    if ((replaces_ && fdatasync(file_.get()) != 0) || close(dup(file_.get())) != 0) fail_with_errno(path_);
+    if (((replaces_ || must_sync) && fdatasync(file_.get()) != 0) || close(dup(file_.get())) != 0)
+      fail_with_errno(path_);
     if (renameat(folder_, name_.c_str(), folder_, path_.filename().c_str()) != 0) fail_with_errno(path_);
     name_.clear();
-    return result;
+    if (!must_sync) return;
+    const int folder = openat(folder_, ".", O_RDONLY | O_CLOEXEC);
+    if (folder < 0 || fsync(Descriptor(folder, "").get()) != 0) fail_with_errno(path_);
   }
 
  private:
@@ -139,14 +142,21 @@ PutResult upload_file(const std::shared_ptr<Context>& context, PutRequest reques
   });
 }
 
-GetResult download_file(Context& context, const GetRequest& request, const fs::path& file) {
+void fill_file(const fs::path& file, const std::stop_token& stop, bool must_sync, const Fill& fill) {
   if (struct stat status{}; stat(file.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
-    return download_to(context, request, open_path(file, O_WRONLY, request.stop), file);
+    return fill(sink_into(open_path(file, O_WRONLY, stop), file, stop));
   }
   const fs::path target = follow_links(file);
   if (!target.has_filename()) fail(file, "is not a file's name");
   const Descriptor folder = open_path(target.has_parent_path() ? target.parent_path() : ".", O_PATH | O_DIRECTORY, {});
-  return Replacement(folder, target).fill_and_install(context, request);
+  Replacement(folder, target).fill_and_install(stop, must_sync, fill);
+}
+
+GetResult download_file(Context& context, const GetRequest& request, const fs::path& file) {
+  GetResult result;
+  fill_file(file, request.stop, /*must_sync=*/false,
+            [&](const Sink& sink) { result = download(context, request, sink); });
+  return result;
 }
 
 GetResult download_beneath(Context& context, const GetRequest& request, const fs::path& folder, std::string_view name) {
@@ -174,7 +184,11 @@ GetResult download_beneath(Context& context, const GetRequest& request, const fs
     if (child < 0) fail_with_errno(path);
     parent = Descriptor(child, "");
   }
-  return Replacement(parent, path / parts.back()).fill_and_install(context, request);
+  GetResult result;
+  Replacement(parent, path / parts.back()).fill_and_install(request.stop, /*must_sync=*/false, [&](const Sink& sink) {
+    result = download(context, request, sink);
+  });
+  return result;
 }
 
 }  // namespace crowfly::client

@@ -16,4 +16,8 @@ GetResult download_file(Context& context, const GetRequest& request, const std::
 GetResult download_beneath(Context& context, const GetRequest& request, const std::filesystem::path& folder,
                            std::string_view name);
 
+// Replaces a file with what `fill` gives its sink, as download_file does.
+using Fill = std::function<void(const Sink&)>;
+void fill_file(const std::filesystem::path& file, const std::stop_token& stop, bool must_sync, const Fill& fill);
+
 }  // namespace crowfly::client

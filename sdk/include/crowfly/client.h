@@ -111,6 +111,12 @@ class Client {
   void begin_scrub() const;
   LostObjects lost_objects() const;
 
+  // The catalog, for operators. A backup replaces the file once it is whole and synced, and its size is returned.
+  void take_snapshot() const;
+  uint64_t back_up_catalog(const std::filesystem::path& file, const std::stop_token& stop = {}) const;
+  // After a restore. Requires that no writer from before it can still reach a device.
+  void resume_writes() const;
+
   Stats stats() const;
 
  private:

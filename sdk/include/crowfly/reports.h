@@ -73,6 +73,16 @@ struct RepairStatus {
   uint64_t damaged_shards = 0;
 };
 
+// Of the catalog, in the pool.
+struct SnapshotStatus {
+  std::chrono::milliseconds every{};  // 0 if they are off.
+  std::chrono::system_clock::time_point taken;
+  uint64_t bytes = 0;    // 0 if there is none.
+  bool current = false;  // Nothing has changed since.
+  bool whole = false;    // No block that it names has been freed.
+  std::string trouble;   // Why the last try failed, if it did.
+};
+
 // Some of its bytes cannot be read.
 struct LostObject {
   std::string bucket;
@@ -103,6 +113,10 @@ struct ClusterStatus {
   std::string json;                         // The protocol's message, with any fields that this release does not know.
   std::vector<RedundancyStatus> schemes{};  // The cluster's first.
   RepairStatus repair{};
+  SnapshotStatus snapshot{};
+  // Since a restore: nothing can be stored until both are false.
+  bool awaits_writers = false;
+  bool awaits_leases = false;
 };
 
 struct HeldController {

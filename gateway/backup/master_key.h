@@ -1,0 +1,32 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace crowfly::gateway {
+
+class Catalog;
+
+// The secret from which the keys of snapshots and backups are derived. It is never in the catalog.
+class MasterKey {
+ public:
+  static constexpr size_t kBytes = 32;
+  static constexpr size_t kIdBytes = 8;
+
+  explicit MasterKey(std::string secret) : secret_(std::move(secret)) {}
+
+  // Nothing if there is no such file. Throws std::runtime_error.
+  static std::optional<MasterKey> read(const std::filesystem::path& file);
+  // The key that the catalog was used with. The file is made if it has had none, or `may_replace`. It blocks.
+  static MasterKey of(Catalog& catalog, const std::filesystem::path& file, bool may_replace);
+
+  std::string derive(std::string_view purpose) const;
+  std::string id() const { return derive("id").substr(0, kIdBytes); }  // It tells nothing of the secret.
+
+ private:
+  std::string secret_;
+};
+
+}  // namespace crowfly::gateway

@@ -1,0 +1,58 @@
+#include "gateway/backup/sealed_copy.h"
+
+#include <thread>
+
+#include "gateway/auth/root_key.h"
+#include "layout/text.h"
+
+namespace crowfly::gateway {
+namespace {
+
+namespace fs = std::filesystem;
+
+Task<> on_another_thread(std::function<void()> work) {
+  Future<> ended;
+  const std::jthread thread([&work, done = ended.when_done()] {
+    std::exception_ptr error;
+    try {
+      work();
+    } catch (...) {
+      error = std::current_exception();
+    }
+    done(std::move(error));
+  });
+  co_await ended;
+}
+
+}  // namespace
+
+fs::path prepare_scratch_folder(const fs::path& data_folder) {
+  fs::path folder = data_folder / "catalog-copies";
+  fs::remove_all(folder);
+  fs::create_directory(folder);
+  return folder;
+}
+
+Task<> SealedCopy::make(Catalog& catalog, const MasterKey& key, fs::path scratch, std::stop_token stop) {
+  const fs::path path = scratch / layout::to_hex(auth::random_bytes(8));
+  auto copied = on_another_thread([&] {
+    try {
+      catalog.copy_to(path, stop);
+    } catch (const Error&) {
+      fs::remove(path);
+      throw;
+    }
+    file_.open(path, std::ios::binary);
+    sealer_.emplace(key, file_, fs::file_size(path));
+    fs::remove(path);
+  });
+  co_await copied;
+}
+
+Task<> SealedCopy::fill(std::span<std::byte> buffer) {
+  buffer = buffer.first(std::min<uint64_t>(buffer.size(), size() - given_));
+  given_ += buffer.size();
+  return on_another_thread([this, buffer] { sealer_->read(buffer); });
+}
+
+}  // namespace crowfly::gateway

@@ -1,0 +1,178 @@
+#include "gateway/backup/snapshotter.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <future>
+
+#include "gateway/async/loop.h"
+#include "gateway/backup/anchor.h"
+#include "gateway/space/labelled_target.h"
+#include "gateway/store/blob_upload.h"
+
+namespace crowfly::gateway {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int kRestPerWork = 19;  // So that it takes 5% of the time at most.
+constexpr size_t kBuffersInFlight = 4;
+
+void answer(std::vector<Future<>::Promise> askers, const std::string& trouble) {
+  for (auto& asker : askers) {
+    if (!trouble.empty()) {
+      asker.outcome().fail(
+          std::make_exception_ptr(Error(Code::service_unavailable, "No snapshot was taken: " + trouble)));
+    }
+    asker.deliver();
+  }
+}
+
+}  // namespace
+
+Snapshotter::Snapshotter(Catalog& catalog, Arenas& arenas, Buffers& buffers, Options options)
+    : catalog_(catalog), arenas_(arenas), buffers_(buffers), options_(std::move(options)) {
+  Loop::wait_for([&] { return catalog.keep_snapshot_whole(options_.every > 0ms); });
+}
+
+Task<> Snapshotter::tend() {
+  std::vector<Future<>::Promise> askers;
+  {
+    const std::lock_guard lock(mutex_);
+    askers.swap(askers_);
+  }
+  std::string trouble;
+  bool is_pressed = false;
+  try {
+    const SnapshotSurvey survey = co_await catalog_.survey_snapshots();
+    if (survey.newest && options_.clock() >= publish_at_) co_await publish(survey);
+    is_pressed = co_await is_short_of_space(survey);
+    if (askers.empty() && !is_pressed && !is_due(survey)) co_return;
+    co_await take();
+  } catch (const std::exception& error) {
+    trouble = error.what();
+  }
+  answer(std::move(askers), trouble);
+  if (stop_.stop_requested()) co_return;
+  {
+    const std::lock_guard lock(mutex_);
+    if (!trouble.empty() && trouble_.empty()) spdlog::error("cannot take a snapshot of the catalog: {}", trouble);
+    trouble_ = trouble;
+  }
+  if (is_pressed && !trouble.empty()) {
+    spdlog::warn(
+        "the pool needs the space of deleted objects, so a restore of the last snapshot would not bring them back");
+    co_await catalog_.keep_snapshot_whole(false);
+  }
+}
+
+bool Snapshotter::is_due(const SnapshotSurvey& survey) {
+  if (options_.every == 0ms || !survey.cluster.may_allocate()) return false;
+  const layout::Instant now = options_.clock();
+  // The wall clock only carries the interval over a restart.
+  if (!due_at_) due_at_ = now + std::clamp(survey.timed_from + options_.every - wall_time(), 0ms, options_.every);
+  return !survey.is_current && now >= *due_at_ && now >= rested_at_;
+}
+
+Task<bool> Snapshotter::is_short_of_space(const SnapshotSurvey& survey) {
+  const layout::Instant began = options_.clock();
+  if (!survey.keeps_space || !survey.cluster.may_allocate()) co_return false;
+  if (began < rested_at_ || began < look_at_space_at_) co_return false;
+  const layout::Status usage = co_await catalog_.usage();
+  look_at_space_at_ = options_.clock() + kRestPerWork * (options_.clock() - began);
+  const PoolSpace space(usage);
+  co_return space.is_nearly_full() || space.retired_bytes > space.spare_bytes;
+}
+
+Task<> Snapshotter::take() {
+  const layout::Instant began = options_.clock();
+  std::exception_ptr error;
+  std::optional<BlobUpload> upload;
+  try {
+    const SnapshotStart start = co_await catalog_.begin_snapshot(/*keep_whole=*/options_.every > 0ms);
+    SealedCopy copy;
+    co_await make_copy(copy);
+    upload.emplace(arenas_, buffers_, kBuffersInFlight, start.scheme);
+    co_await upload->receive(copy, copy.size());
+    NewBlob blob = co_await upload->flush();
+    co_await catalog_.add_snapshot(start, std::move(blob));
+  } catch (...) {
+    error = std::current_exception();
+  }
+  if (error && upload) co_await upload->abandon();
+  const layout::Instant ended = options_.clock();
+  const std::chrono::nanoseconds took = ended - began;
+  rested_at_ = ended + std::max<std::chrono::nanoseconds>(took, std::min(options_.lease, options_.every));
+  due_at_ = std::max(error ? ended : began + options_.every, ended + kRestPerWork * took);
+  if (error) std::rethrow_exception(error);
+
+  SnapshotSurvey survey = co_await catalog_.survey_snapshots();
+  const bool is_settled = co_await publish(std::move(survey));
+  if (!is_settled) throw std::runtime_error("a device that holds some of it did not take its anchor");
+}
+
+// A device that is down gets its anchor later. The older snapshots go once the anchors would survive what the new one
+// does.
+Task<bool> Snapshotter::publish(SnapshotSurvey survey) {
+  const StoredSnapshot& snapshot = *survey.newest;
+  const layout::ClusterId& cluster = options_.devices.cluster.id;
+  const std::set<layout::DeviceId> down = arenas_.lost_devices();
+  std::map<layout::DeviceId, std::future<bool>> visits;
+  for (const layout::Device& device : options_.devices.devices) {
+    const bool is_forgotten = std::ranges::count(survey.cluster.devices, device.id, &DeviceRecord::id) == 0;
+    if (is_forgotten || down.contains(device.id) || anchored_[device.id] == snapshot.blob) continue;
+    visits[device.id] = std::async(std::launch::async, [&] {
+      return visit_labelled(cluster, device, options_.connect, [&](LabelledTarget& target, const layout::Label& label) {
+        target.write_anchors(label, encode_anchor(options_.key, {cluster, snapshot}));
+      });
+    });
+  }
+  for (auto& [device, visit] : visits) {
+    if (visit.get()) {
+      anchored_[device] = snapshot.blob;
+    } else {
+      publish_at_ = options_.clock() + options_.lease;
+    }
+  }
+  if (survey.is_settled) co_return true;
+  for (const layout::Shard& shard : snapshot.segments.front().shards) {
+    if (anchored_[shard.extent.device] != snapshot.blob) co_return false;
+  }
+  co_await catalog_.settle_snapshot(snapshot.number);
+  co_return true;
+}
+
+Future<> Snapshotter::take_one() {
+  Future<> taken;
+  const std::lock_guard lock(mutex_);
+  askers_.push_back(taken.promise());
+  if (stop_.stop_requested()) answer(std::exchange(askers_, {}), "the gateway is stopping");
+  return taken;
+}
+
+Task<> Snapshotter::make_copy(SealedCopy& copy) {
+  return copy.make(catalog_, options_.key, options_.scratch, stop_.get_token());
+}
+
+Task<> Snapshotter::describe(layout::Status& status) {
+  const SnapshotSurvey survey = co_await catalog_.survey_snapshots();
+  status.awaits_writers = survey.cluster.awaits_writers;
+  status.awaits_leases = survey.cluster.awaits_leases;
+  status.snapshot.every_ms = options_.every.count();
+  if (survey.newest) {
+    status.snapshot.taken_ms = survey.newest->taken_at.time_since_epoch().count();
+    status.snapshot.bytes = survey.newest->segments.back().end();
+    status.snapshot.current = survey.is_current && survey.is_settled;
+    status.snapshot.whole = survey.is_whole;
+  }
+  const std::lock_guard lock(mutex_);
+  status.snapshot.trouble = trouble_;
+}
+
+void Snapshotter::stop() {
+  const std::lock_guard lock(mutex_);
+  stop_.request_stop();
+  answer(std::exchange(askers_, {}), "the gateway is stopping");
+}
+
+}  // namespace crowfly::gateway

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "gateway/backup/sealed_copy.h"
+#include "gateway/space/arenas.h"
+#include "gateway/space/sweeper.h"
+#include "gateway/store/buffers.h"
+
+namespace crowfly::gateway {
+
+// Keeps a recent snapshot of the catalog in the pool, with an anchor on each device that leads to it.
+class Snapshotter {
+ public:
+  struct Options {
+    MasterKey key;
+    std::filesystem::path scratch;
+    layout::DeviceList devices;
+    fabric::ConnectOptions connect;
+    Clock clock;
+    std::chrono::milliseconds lease{};
+    std::chrono::milliseconds every{};  // 0 for only when asked.
+  };
+
+  Snapshotter(Catalog& catalog, Arenas& arenas, Buffers& buffers, Options options);  // It blocks.
+
+  Task<> tend();  // Blocks its thread.
+
+  // Any thread may call the rest.
+  Future<> take_one();  // Ready once a snapshot that began after this call can be restored.
+  Task<> make_copy(SealedCopy& copy);
+  Task<> describe(layout::Status& status);
+  void stop();
+
+ private:
+  Task<bool> is_short_of_space(const SnapshotSurvey& survey);
+  bool is_due(const SnapshotSurvey& survey);
+  Task<> take();
+  Task<bool> publish(SnapshotSurvey survey);
+
+  Catalog& catalog_;
+  Arenas& arenas_;
+  Buffers& buffers_;
+  const Options options_;
+
+  std::optional<layout::Instant> due_at_;
+  layout::Instant rested_at_{};  // None is taken before this, unless it is asked for.
+  layout::Instant look_at_space_at_{};
+  layout::Instant publish_at_{};
+  std::map<layout::DeviceId, layout::BlobVersion> anchored_;
+
+  std::stop_source stop_;
+  std::mutex mutex_;
+  std::vector<Future<>::Promise> askers_;
+  std::string trouble_;
+};
+
+}  // namespace crowfly::gateway

@@ -1,0 +1,42 @@
+#pragma once
+
+// What the catalog gives to snapshots and restores, and takes from them.
+
+#include "gateway/catalog/records.h"
+
+namespace crowfly::gateway {
+
+// A sealed copy of the catalog, in a blob. This is all that is needed to read it.
+struct StoredSnapshot {
+  uint64_t number = 0;
+  WallTime taken_at;
+  layout::BlobVersion blob;
+  std::vector<layout::Segment> segments;
+};
+
+struct SnapshotSurvey {
+  ClusterRecord cluster;
+  std::optional<StoredSnapshot> newest;
+  bool is_settled = false;   // The devices lead to the newest, and older ones are gone.
+  bool is_current = false;   // The newest can be read, and nothing has changed since.
+  bool is_whole = false;     // No block that the newest names has been freed.
+  bool keeps_space = false;  // Some retired space waits for the next snapshot.
+  WallTime timed_from;
+};
+
+struct SnapshotStart {
+  WallTime at;
+  uint64_t ticket = 0;
+  uint64_t changes = 0;
+  layout::Scheme scheme;  // It survives what any bucket does, and what `auto` would.
+};
+
+// What the devices show of the cluster's life since a copy of its catalog was made.
+struct Restoration {
+  uint64_t epoch = 0;
+  layout::DeviceId last_device{};
+  bool awaits_writers = false;
+  std::optional<StoredSnapshot> source;  // If the copy came from the pool.
+};
+
+}  // namespace crowfly::gateway

@@ -1,0 +1,120 @@
+// The catalog's record of its own snapshots, and of the space that they keep.
+
+#include "gateway/catalog/catalog.h"
+#include "gateway/catalog/columns.h"
+#include "gateway/catalog/database.h"
+#include "gateway/catalog/steps.h"
+#include "layout/stored_form.h"
+
+namespace crowfly::gateway {
+namespace {
+
+uint64_t count_changes(sql::Connection& db) {
+  return db.number("SELECT last_row + last_ticket + feed + amendments FROM cluster");
+}
+
+layout::Scheme strongest_scheme(sql::Connection& db) {
+  const layout::Pool pool = pool_of(steps::devices(db));
+  layout::Scheme strongest = pool.scheme_for({});
+  for (auto row = db.query("SELECT scheme FROM cluster UNION SELECT scheme FROM buckets"); row.next();) {
+    const layout::Scheme raised = strongest.raised_to(decode_scheme(row.view(0)));
+    if (pool.widest(raised) > 0) strongest = raised;
+  }
+  return strongest;
+}
+
+}  // namespace
+
+void steps::drop_snapshots_before(sql::Connection& db, uint64_t number) {
+  for (auto row = db.query("SELECT blob FROM snapshots WHERE number < ?", number); row.next();) {
+    drop_reference(db, row.id<layout::BlobId>(0));
+  }
+  db.run("DELETE FROM snapshots WHERE number < ?", number);
+}
+
+void Catalog::copy_to(const std::filesystem::path& file, const std::stop_token& stop) {
+  database_->copy_to(file, stop);
+}
+
+Future<std::string> Catalog::master_key_id() {
+  return database_->read([](sql::Connection& db) {
+    auto row = db.query("SELECT master_key_id FROM cluster");
+    row.next();
+    return row.string(0);
+  });
+}
+
+Future<> Catalog::set_master_key_id(std::string id) {
+  return database_->write([id = std::move(id)](sql::Connection& db) {
+    // The snapshot that there is was sealed with another key, so the next is due at once.
+    db.run("UPDATE cluster SET snapshot_at = iif(last_snapshot > 0, 0, snapshot_at), master_key_id = ?",
+           sql::Bytes{id});
+  });
+}
+
+Future<SnapshotSurvey> Catalog::survey_snapshots() {
+  return database_->read([](sql::Connection& db) {
+    SnapshotSurvey survey{steps::cluster(db)};
+    if (auto row = db.query("SELECT kept_after < last_ticket, snapshot_at FROM cluster"); row.next()) {
+      survey.keeps_space = row.number<bool>(0);
+      survey.timed_from = time_at(row, 1);
+    }
+    auto row = db.query(
+        "SELECT number, taken_at, blob, generation, placement, settled, "
+        "changes = ? AND NOT EXISTS (SELECT 1 FROM repairs WHERE repairs.blob = id AND state = ?), "
+        "(SELECT coalesce(kept_after, last_ticket) <= ticket FROM cluster) "
+        "FROM snapshots JOIN blobs ON id = blob ORDER BY number DESC LIMIT 1",
+        count_changes(db), RepairState::unreadable);
+    if (!row.next()) return survey;
+    survey.newest = {row.number(0), time_at(row, 1), layout::BlobVersion{row.id<layout::BlobId>(2), row.number(3)},
+                     layout::decode_placement(row.view(4))};
+    survey.is_settled = row.number<bool>(5);
+    survey.is_current = row.number<bool>(6);
+    survey.is_whole = row.number<bool>(7);
+    return survey;
+  });
+}
+
+Future<SnapshotStart> Catalog::begin_snapshot(bool keep_whole) {
+  return database_->write([keep_whole](sql::Connection& db) {
+    steps::require_allocation_allowed(db);
+    if (keep_whole) db.run("UPDATE cluster SET kept_after = last_ticket WHERE kept_after IS NULL");
+    return SnapshotStart{wall_time(), db.number("SELECT last_ticket FROM cluster"), count_changes(db),
+                         strongest_scheme(db)};
+  });
+}
+
+Future<> Catalog::add_snapshot(SnapshotStart start, NewBlob blob) {
+  return database_->write([start, blob = std::move(blob)](sql::Connection& db) {
+    steps::add_blob(db, blob);
+    db.run("UPDATE cluster SET last_snapshot = last_snapshot + 1, snapshot_at = ?", start.at);
+    db.run(
+        "INSERT INTO snapshots (number, blob, taken_at, ticket, changes) SELECT last_snapshot, ?, ?, ?, ? FROM cluster",
+        blob.id, start.at, start.ticket, start.changes);
+  });
+}
+
+// Dropping the older ones is no change that calls for another, and the new one does not need their blocks.
+Future<> Catalog::settle_snapshot(uint64_t number) {
+  return database_->write([number](sql::Connection& db) {
+    const uint64_t before = db.number("SELECT last_ticket FROM cluster");
+    steps::drop_snapshots_before(db, number);
+    const uint64_t after = db.number("SELECT last_ticket FROM cluster");
+    db.run(
+        "UPDATE snapshots SET settled = 1, changes = changes + ?2 - ?1, ticket = iif(ticket = ?1, ?2, ticket) "
+        "WHERE number = ?3",
+        before, after, number);
+    db.run("UPDATE cluster SET kept_after = max(kept_after, (SELECT ticket FROM snapshots WHERE number = ?))", number);
+  });
+}
+
+Future<> Catalog::keep_snapshot_whole(bool keep) {
+  return database_->write([keep](sql::Connection& db) {
+    db.run(
+        "UPDATE cluster SET kept_after = iif(? AND EXISTS (SELECT 1 FROM snapshots), coalesce(kept_after, "
+        "last_ticket), NULL)",
+        keep);
+  });
+}
+
+}  // namespace crowfly::gateway

@@ -1,0 +1,61 @@
+// The commands that look after the catalog's snapshots and backups.
+
+#include <fmt/core.h>
+
+#include "sdk/cli/commands.h"
+#include "sdk/cli/format.h"
+#include "sdk/cli/interrupt.h"
+
+namespace crowfly::cli {
+namespace {
+
+std::string snapshot_text(const SnapshotStatus& snapshot) {
+  const std::string next = snapshot.every.count() == 0
+                               ? "they are off"
+                               : fmt::format("one every {:g} s while the catalog changes",
+                                             std::chrono::duration<double>(snapshot.every).count());
+  if (snapshot.bytes == 0) return "none yet; " + next;
+  const auto age = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now() - snapshot.taken);
+  return fmt::format("{} s old, {}{}{}; {}", std::max<int64_t>(0, age.count()), size_text(snapshot.bytes),
+                     snapshot.current ? ", up to date" : "",
+                     snapshot.whole ? "" : ", without the objects deleted since", next);
+}
+
+}  // namespace
+
+std::vector<std::string> catalog_lines(const ClusterStatus& status) {
+  std::vector<std::string> lines{"snapshot    " + snapshot_text(status.snapshot)};
+  if (!status.snapshot.trouble.empty()) lines.push_back("failing     " + status.snapshot.trouble);
+  if (status.awaits_writers) {
+    lines.emplace_back("RESTORED    nothing can be stored until crowfly admin resume");
+  } else if (status.awaits_leases) {
+    lines.emplace_back("RESTORED    nothing can be stored for one lease");
+  }
+  return lines;
+}
+
+void take_snapshot(const Client& client, Console& console) {
+  client.take_snapshot();
+  console.report("took a snapshot of the catalog", Record().text("action", "snapshot"));
+}
+
+void back_up(const Client& client, Console& console, const std::string& file) {
+  const Interrupt interrupt;
+  const uint64_t bytes = client.back_up_catalog(file, interrupt.token());
+  console.report(
+      fmt::format("backed up the catalog to {}, {}; a restore needs the master key too", file, size_text(bytes)),
+      Record().text("action", "backup").text("destination", file).count("bytes", bytes));
+}
+
+void resume(const Client& client, Console& console, bool writers_are_gone) {
+  if (!writers_are_gone) {
+    throw UsageError(
+        "a writer from before the restore would overwrite new objects. End the old gateway and every direct writer, or "
+        "restart the targets; then give --writers-are-gone");
+  }
+  client.resume_writes();
+  console.report("objects can be stored, once a lease has passed since the gateway started",
+                 Record().text("action", "resume"));
+}
+
+}  // namespace crowfly::cli
