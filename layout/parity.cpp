@@ -9,12 +9,19 @@ namespace {
 
 constexpr size_t kTableBytesPerFactor = 32;
 
+// Not ISA-L's gf_mul: OpenSSL has a function of that name, which wins where it is linked statically, as in the wheel.
+uint8_t multiply(uint8_t left, uint8_t right) {
+  unsigned product = 0;
+  for (int bit = 7; bit >= 0; --bit) product = (product << 1) ^ (product >> 7) * 0x11D ^ (right >> bit & 1) * left;
+  return product;
+}
+
 // A Cauchy matrix, so any `data_shards` rows can be solved. It does not depend on their number, so a segment that is
 // cut short keeps its parity; and its first column is ones, so one data shard's parity is copies.
 void append_row(std::vector<uint8_t>& rows, size_t shard, size_t data_shards) {
   const auto x = static_cast<uint8_t>(255 - (shard - data_shards));
   for (size_t column = 0; column < data_shards; ++column) {
-    rows.push_back(shard < data_shards ? shard == column : gf_mul(x, gf_inv(x ^ column)));
+    rows.push_back(shard < data_shards ? shard == column : multiply(x, gf_inv(x ^ column)));
   }
 }
 

@@ -240,3 +240,14 @@ def test_many_readers_share_one_allowance_for_reading_ahead_and_give_it_back(con
 
     assert peak_with(30) < 80 * MIB
     assert peak_with(1) > 8 * MIB
+
+
+def test_parity_is_written_and_lost_bytes_are_rebuilt_from_it(connect, start_cluster):
+    bucket, targets = start_cluster("--redundancy", "ec:2+1")
+    s3, name = connect(bucket.gateway, path="direct"), {"Bucket": bucket.name, "Key": "key"}
+    s3.put_object(**name, Body=DATA)
+    for target in targets:
+        target.kill()
+        assert_same(s3.get_object(**name)["Body"].read(), DATA)
+        target.start()
+    assert s3.stats()["recovered_bytes"] >= len(DATA)
