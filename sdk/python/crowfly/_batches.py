@@ -3,7 +3,7 @@
 from array import array
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
@@ -83,11 +83,14 @@ class Batch:
 Entry = tuple[Batch, int]
 
 
-def _naming(error: Exception, entry: Entry) -> Exception:
+@contextmanager
+def _naming(batch: Batch, index: int) -> Iterator[None]:
     """S3's message does not say which of many keys it is about."""
-    batch, index = entry
-    error.add_note(f"while reading {batch.keys[index]!r} in the bucket {batch.bucket!r}")
-    return error
+    try:
+        yield
+    except Exception as error:
+        error.add_note(f"while reading {batch.keys[index]!r} in the bucket {batch.bucket!r}")
+        raise
 
 
 class _NativeGroup:
@@ -101,11 +104,12 @@ class _NativeGroup:
         results = deque(self._connection.call("GetObject", self._fetch.wait))
         for batch, index in self._entries:
             result = results.popleft()
-            if isinstance(result, _native.Error):
-                raise _naming(self._connection.translated("GetObject", result), (batch, index))
-            if result is None:
-                handle = batch.store.open(batch.bucket, batch.keys[index])
-                result = handle.read(0, handle.size)
+            if not isinstance(result, bytes):
+                with _naming(batch, index):
+                    if result is not None:
+                        raise self._connection.translated("GetObject", result)
+                    handle = batch.store.open(batch.bucket, batch.keys[index])
+                    result = handle.read(0, handle.size)
             yield result
 
     def cancel(self) -> None:
@@ -118,11 +122,8 @@ class _PlainGroup:
 
     @staticmethod
     def _get(batch: Batch, index: int) -> bytes:
-        try:
+        with _naming(batch, index):
             response = batch.store.call_plain("get_object", Bucket=batch.bucket, Key=batch.keys[index])
-        except ClientError as error:
-            _naming(error, (batch, index))
-            raise
         with closing(response["Body"]) as body:
             data: bytes = body.read()
         batch.store.count_plain(read=len(data))
