@@ -15,6 +15,8 @@
 #include "gateway/s3/service.h"
 #include "gateway/settings.h"
 #include "gateway/space/chore.h"
+#include "gateway/space/deallocator.h"
+#include "gateway/space/enroller.h"
 #include "gateway/space/epoch_keeper.h"
 #include "gateway/space/fencer.h"
 #include "gateway/space/roll_call.h"
@@ -94,10 +96,11 @@ void serve(const Settings& settings) {
       devices.cluster.id.hex(), devices.cluster.epoch, devices.devices.size(), scheme.name(), scheme.parity,
       scheme.jbofs);
 
+  Roster roster(devices, local.export_to_clients(devices, host_names));
   Buffers buffers(kBufferBytes);
   engine::Engine engine(options);
   engine.set_devices(devices);
-  Arenas arenas(catalog, engine, devices.devices);
+  Arenas arenas(catalog, engine);
   ReadLeases leases(catalog, engine::boot_time, settings.lease);
   Sweeper sweeper(catalog, engine::boot_time, settings.lease,
                   Loop::wait_for([&] { return catalog.cluster(); }).longest_lease);
@@ -106,25 +109,29 @@ void serve(const Settings& settings) {
   Repairer repairer(catalog, arenas, store.mender(), suspects, engine::boot_time, settings.lease, settings.repair);
   Snapshotter snapshotter(
       catalog, arenas, buffers,
-      {master_key, scratch, devices, options.connect, engine::boot_time, settings.lease, settings.snapshot_every});
+      {master_key, scratch, roster, options.connect, engine::boot_time, settings.lease, settings.snapshot_every});
   std::string takeover;
-  EpochKeeper epochs(catalog, devices, options.connect, [&takeover](const std::string& evidence) {
+  EpochKeeper epochs(catalog, roster, options.connect, [&takeover](const std::string& evidence) {
     takeover = evidence;
     kill(getpid(), SIGTERM);
   });
   Metrics metrics;
-  const layout::DeviceList exported = local.export_to_clients(devices, host_names);
-  Fencer fencer(catalog, own_controllers,
-                {FencePath::all_of(exported, settings.host_nqn, host_names.issue("", auth::DirectAccess::read)),
-                 options.connect, engine::boot_time, std::bind_front(&Metrics::count_released, &metrics),
-                 std::bind_front(&Metrics::set_quarantined, &metrics)});
+  Fencer fencer(
+      catalog, own_controllers,
+      {FencePath::all_of(roster.for_clients(), settings.host_nqn, host_names.issue("", auth::DirectAccess::read)),
+       options.connect, engine::boot_time, std::bind_front(&Metrics::count_released, &metrics),
+       std::bind_front(&Metrics::set_quarantined, &metrics)});
+  Enroller enroller(catalog, roster, engine, fencer, options.connect);
   s3::Service service({catalog, store, arenas, engine, metrics, host_names, root_key, settings.region, settings.lease,
-                       exported, settings.domains, fencer, repairer, snapshotter});
+                       roster, settings.domains, fencer, repairer, snapshotter, enroller});
   {
     const auto pause = std::min<std::chrono::milliseconds>(settings.lease / 10, 1s);
     const Chore sweeping("sweeping", pause, [&] { return sweeper.sweep(); });
     const Chore holding("holding", pause, [&] { return leases.hold_kept(); });
     const Chore tending("tending arenas", pause, [&] { return arenas.tend(); });
+    std::optional<Chore> deallocating;
+    if (settings.deallocates)
+      deallocating.emplace("deallocating", pause, [&] { return deallocate_reclaimed(catalog, arenas); });
     const Chore fencing("fencing", pause, [&] { return fencer.tend(); });
     const Chore repairing("repairing", pause, [&] { return repairer.tend(); });
     const Chore snapshotting("taking snapshots", pause, [&] { return snapshotter.tend(); });

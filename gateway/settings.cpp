@@ -96,7 +96,7 @@ std::vector<Setting> describe(Settings& to) {
       {"redundancy", "SETTING", "auto, none, copies:N, ec:K+M, or survive:N for so many JBOFs (auto).",
        [&](Text text) { to.redundancy = layout::Redundancy::parse(text); }},
       {"repair-after", "TIME", "How long a device may be down before what it held is rebuilt (10m).",
-       [&](Text text) { to.repair.grace = duration(text, milliseconds(0), kYear); }},
+       [&](Text text) { to.repair.grace = interval(text); }},
       {"repair-rate", "SIZE", "The most that repair, draining and scrubbing read in a second (128MiB).",
        [&](Text text) {
          to.repair.bytes_per_second =
@@ -105,6 +105,8 @@ std::vector<Setting> describe(Settings& to) {
        }},
       {"scrub-every", "TIME", "How often to read and verify all that is stored; 0 for never (30d).",
        [&](Text text) { to.repair.scrub_every = interval(text); }},
+      {"deallocate", "true|false", "Tell devices which blocks are no longer used (true).",
+       [&](Text text) { to.deallocates = is_set(text); }},
       {"snapshot-every", "TIME", "How often to put a snapshot of the catalog in the pool; 0 for never (5m).",
        [&](Text text) { to.snapshot_every = interval(text); }},
       {"master-key-file", "FILE", "The key of snapshots and backups, which the first start makes (DIR/master-key).",

@@ -24,6 +24,7 @@ struct Settings {
   std::set<layout::DeviceId> abandoned_devices;
   layout::Redundancy redundancy;
   RepairOptions repair;
+  bool deallocates = true;
   std::chrono::milliseconds snapshot_every = std::chrono::minutes(5);
   std::filesystem::path master_key_file;
   bool replace_master_key = false;

@@ -292,6 +292,12 @@ void fields(auto& io, DeviceStatus& status) {
   io.required("quarantined_bytes", status.quarantined_bytes);
   io.optional("draining", status.draining);
   io.optional("down_for_s", status.down_for_s);
+  io.optional("filling", status.filling);
+  io.optional("model", status.model);
+  io.optional("serial", status.serial);
+  io.optional("has_smart_log", status.has_smart_log);
+  io.optional("percent_worn", status.percent_worn);
+  io.optional("media_errors", status.media_errors);
 }
 
 void fields(auto& io, RedundancyStatus& status) {
@@ -328,6 +334,14 @@ void fields(auto& io, DeviceRequest& request) {
   io.required("device", request.device);
   io.required("action", request.action);
 }
+
+void fields(auto& io, AddDeviceRequest& request) {
+  io.required("paths", request.paths);
+  io.optional("replaces", request.replaces);
+  io.optional("overwrite", request.overwrite);
+}
+
+void fields(auto& io, AddDeviceReply& reply) { io.required("device", reply.device); }
 
 void fields(auto&, EmptyRequest&) {}
 
@@ -451,6 +465,8 @@ Message decode(std::string_view json) {
 CROWFLY_MESSAGE(DamageReport);
 CROWFLY_MESSAGE(RedundancyRequest);
 CROWFLY_MESSAGE(DeviceRequest);
+CROWFLY_MESSAGE(AddDeviceRequest);
+CROWFLY_MESSAGE(AddDeviceReply);
 CROWFLY_MESSAGE(EmptyRequest);
 CROWFLY_MESSAGE(ResumeRequest);
 CROWFLY_MESSAGE(LostObjects);

@@ -152,6 +152,13 @@ struct DeviceStatus {
   uint64_t quarantined_bytes = 0;
   bool draining = false;
   uint64_t down_for_s = 0;
+  bool filling = false;
+  // As its target last gave them.
+  std::string model;
+  std::string serial;
+  bool has_smart_log = false;
+  uint32_t percent_worn = 0;
+  uint64_t media_errors = 0;
 };
 
 // What the cluster's setting, or a bucket's own, comes to on this hardware.

@@ -86,6 +86,14 @@ size_t Pool::widest(const Scheme& scheme, const std::set<DeviceId>& avoided) con
   return std::min<size_t>(scheme.data, shards - std::min<size_t>(shards, scheme.parity));
 }
 
+std::set<DeviceId> Pool::avoiding(const Scheme& scheme, std::set<DeviceId> avoided,
+                                  const std::set<DeviceId>& shunned) const {
+  if (shunned.empty()) return avoided;
+  std::set<DeviceId> both = avoided;
+  both.insert(shunned.begin(), shunned.end());
+  return widest(scheme, both) > 0 ? both : avoided;
+}
+
 bool Pool::protects(const Segment& segment, const Scheme& scheme) const {
   std::set<DeviceId> devices;
   std::vector<size_t> held(jbofs_);

@@ -58,6 +58,9 @@ class Pool {
 
   // The most data shards that a segment can have. 0 if it cannot get its parity.
   size_t widest(const Scheme& scheme, const std::set<DeviceId>& avoided = {}) const;
+  // Both sets, unless a segment could then not be made; in that case `avoided`.
+  std::set<DeviceId> avoiding(const Scheme& scheme, std::set<DeviceId> avoided,
+                              const std::set<DeviceId>& shunned) const;
   // Whether a segment is on this pool's devices, and survives what the scheme promises.
   bool protects(const Segment& segment, const Scheme& scheme) const;
 

@@ -27,7 +27,18 @@ struct RedundancyRequest {
 // POST device, answered by 204.
 struct DeviceRequest {
   DeviceId device{};
-  std::string action;  // "drain", "undrain" or "forget".
+  std::string action;  // "drain", "undrain", "forget" or "fill".
+};
+
+// POST add-device.
+struct AddDeviceRequest {
+  std::vector<std::string> paths;
+  DeviceId replaces{};  // 0 for none.
+  bool overwrite = false;
+};
+
+struct AddDeviceReply {
+  DeviceId device{};
 };
 
 // POST scrub and POST snapshot, answered by 204.

@@ -7,7 +7,7 @@ ALTER TABLE cluster ADD COLUMN kept_after INTEGER;  -- later tickets are not rec
 ALTER TABLE cluster ADD COLUMN amendments INTEGER NOT NULL DEFAULT 0;   -- changes that take no row, ticket or feed number
 -- After a restore, nothing is allocated until both are 0.
 ALTER TABLE cluster ADD COLUMN awaits_writers INTEGER NOT NULL DEFAULT 0;
-ALTER TABLE cluster ADD COLUMN awaits_leases INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE cluster ADD COLUMN awaits_leases INTEGER NOT NULL DEFAULT 0;  -- 2 until its first start
 UPDATE cluster SET snapshot_at = unixepoch() * 1000;
 
 -- Each holds the one reference to its blob. An older one goes once the devices lead to a newer.

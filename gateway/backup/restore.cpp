@@ -146,10 +146,10 @@ void fetch_backup(const RestoreOptions& options, const fs::path& file) {
   unseal_to(file, master_key(options), name, [&] { return first.empty() ? next() : std::exchange(first, {}); });
 }
 
-// A start that was refused for want of the catalog leaves one like this.
+// A start that was refused leaves one like this, empty or just restored.
 bool is_unused(const fs::path& file) try {
   Catalog catalog(file, 1);
-  return Loop::wait_for([&] { return catalog.cluster(); }).state.epoch == 0;
+  return Loop::wait_for([&] { return catalog.cluster(); }).is_unstarted;
 } catch (const std::runtime_error&) {
   return false;
 }
@@ -161,13 +161,19 @@ fs::path log_of(const fs::path& catalog) { return catalog.string() + "-wal"; }
 void restore(const RestoreOptions& options) try {
   if (fs::exists(options.catalog) && !is_unused(options.catalog)) {
     throw std::runtime_error(
-        fmt::format("{} exists. Leave out --restore to start with it, or else move it away", options.catalog.string()));
+        fmt::format("{} exists. Leave out --restore to start with it, or else move it away, with its -wal",
+                    options.catalog.string()));
+  }
+  if (fs::exists(log_of(options.catalog))) {
+    throw std::runtime_error(
+        fmt::format("{} holds the last writes of the old catalog. Move it to where that is, under its name and -wal",
+                    log_of(options.catalog).string()));
   }
   const std::vector<Finding> findings = look_at_targets(options);
   Restoration restoration;
   for (const Finding& finding : findings) {
     restoration.epoch = std::max(restoration.epoch, finding.label->epoch);
-    restoration.last_device = std::max(restoration.last_device, finding.label->device);
+    restoration.devices.insert(finding.label->device);
   }
   // A file's writers all ended with the gateway that had its lock.
   restoration.awaits_writers = std::ranges::any_of(
@@ -189,7 +195,6 @@ void restore(const RestoreOptions& options) try {
   }
   // Closing it moved its log into it and synced that, unless the disk is full.
   if (fs::exists(log_of(draft))) throw std::runtime_error("cannot finish writing " + draft.string());
-  fs::remove(log_of(options.catalog));
   fs::rename(draft, options.catalog);
   spdlog::warn("restored the catalog from {}; what was written after that is gone",
                restoration.source

@@ -1,30 +1,12 @@
 #include "gateway/backup/sealed_copy.h"
 
-#include <thread>
-
+#include "gateway/async/thread.h"
 #include "gateway/auth/root_key.h"
 #include "layout/text.h"
 
 namespace crowfly::gateway {
-namespace {
 
 namespace fs = std::filesystem;
-
-Task<> on_another_thread(std::function<void()> work) {
-  Future<> ended;
-  const std::jthread thread([&work, done = ended.when_done()] {
-    std::exception_ptr error;
-    try {
-      work();
-    } catch (...) {
-      error = std::current_exception();
-    }
-    done(std::move(error));
-  });
-  co_await ended;
-}
-
-}  // namespace
 
 fs::path prepare_scratch_folder(const fs::path& data_folder) {
   fs::path folder = data_folder / "catalog-copies";

@@ -16,6 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int kRestPerWork = 19;  // So that it takes 5% of the time at most.
+constexpr int kMostWorkPerCopy = 8;
 constexpr size_t kBuffersInFlight = 4;
 
 void answer(std::vector<Future<>::Promise> askers, const std::string& trouble) {
@@ -48,7 +49,13 @@ Task<> Snapshotter::tend() {
     if (survey.newest && options_.clock() >= publish_at_) co_await publish(survey);
     is_pressed = co_await is_short_of_space(survey);
     if (askers.empty() && !is_pressed && !is_due(survey)) co_return;
-    co_await take();
+    bool has_lost_a_device = false;
+    try {
+      co_await take();
+    } catch (const engine::Error&) {
+      has_lost_a_device = true;
+    }
+    if (has_lost_a_device) co_await take();
   } catch (const std::exception& error) {
     trouble = error.what();
   }
@@ -88,11 +95,14 @@ Task<> Snapshotter::take() {
   const layout::Instant began = options_.clock();
   std::exception_ptr error;
   std::optional<BlobUpload> upload;
+  std::chrono::nanoseconds copying{};
   try {
-    const SnapshotStart start = co_await catalog_.begin_snapshot(/*keep_whole=*/options_.every > 0ms);
+    auto begun = catalog_.begin_snapshot(/*keep_whole=*/options_.every > 0ms, arenas_.lost_devices());
+    const SnapshotStart start = co_await begun;
     SealedCopy copy;
     co_await make_copy(copy);
-    upload.emplace(arenas_, buffers_, kBuffersInFlight, start.scheme);
+    copying = options_.clock() - began;
+    upload.emplace(arenas_, buffers_, kBuffersInFlight, Demand{start.scheme, /*is_upkeep=*/true});
     co_await upload->receive(copy, copy.size());
     NewBlob blob = co_await upload->flush();
     co_await catalog_.add_snapshot(start, std::move(blob));
@@ -101,7 +111,8 @@ Task<> Snapshotter::take() {
   }
   if (error && upload) co_await upload->abandon();
   const layout::Instant ended = options_.clock();
-  const std::chrono::nanoseconds took = ended - began;
+  // Waiting for a device that has just been lost is no work.
+  const std::chrono::nanoseconds took = std::min(ended - began, kMostWorkPerCopy * copying);
   rested_at_ = ended + std::max<std::chrono::nanoseconds>(took, std::min(options_.lease, options_.every));
   due_at_ = std::max(error ? ended : began + options_.every, ended + kRestPerWork * took);
   if (error) std::rethrow_exception(error);
@@ -115,10 +126,11 @@ Task<> Snapshotter::take() {
 // does.
 Task<bool> Snapshotter::publish(SnapshotSurvey survey) {
   const StoredSnapshot& snapshot = *survey.newest;
-  const layout::ClusterId& cluster = options_.devices.cluster.id;
+  const layout::DeviceList devices = options_.roster.own();
+  const layout::ClusterId& cluster = devices.cluster.id;
   const std::set<layout::DeviceId> down = arenas_.lost_devices();
   std::map<layout::DeviceId, std::future<bool>> visits;
-  for (const layout::Device& device : options_.devices.devices) {
+  for (const layout::Device& device : devices.devices) {
     const bool is_forgotten = std::ranges::count(survey.cluster.devices, device.id, &DeviceRecord::id) == 0;
     if (is_forgotten || down.contains(device.id) || anchored_[device.id] == snapshot.blob) continue;
     visits[device.id] = std::async(std::launch::async, [&] {

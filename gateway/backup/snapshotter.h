@@ -5,6 +5,7 @@
 
 #include "gateway/backup/sealed_copy.h"
 #include "gateway/space/arenas.h"
+#include "gateway/space/roster.h"
 #include "gateway/space/sweeper.h"
 #include "gateway/store/buffers.h"
 
@@ -16,7 +17,7 @@ class Snapshotter {
   struct Options {
     MasterKey key;
     std::filesystem::path scratch;
-    layout::DeviceList devices;
+    const Roster& roster;
     fabric::ConnectOptions connect;
     Clock clock;
     std::chrono::milliseconds lease{};

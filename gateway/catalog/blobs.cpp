@@ -24,7 +24,10 @@ uint64_t new_ticket(sql::Connection& db) {
 size_t move_placement(sql::Connection& db, std::string_view placement, extents::Holder from, extents::Holder to) {
   size_t moved = 0;
   for (const layout::Segment& segment : layout::decode_placement(placement)) {
-    for (const layout::Shard& shard : segment.shards) extents::move(db, shard.extent, from, to);
+    for (const layout::Shard& shard : segment.shards) {
+      extents::move(db, shard.extent, from, to);
+      if (to.state == extents::kFree.state) steps::note_reclaimed(db, shard.extent);
+    }
     moved += segment.shards.size();
   }
   return moved;

@@ -60,6 +60,8 @@ class Catalog {
   Future<> set_bucket_redundancy(std::string bucket, std::optional<layout::Redundancy> redundancy);
   Future<> set_draining(layout::DeviceId device, bool is_draining);
   Future<> forget_device(layout::DeviceId device);  // Refused unless it is draining, and all free.
+  Future<> add_device(DeviceRecord device, std::optional<DeviceRecord> replaced);
+  Future<> set_filling(layout::DeviceId device, bool is_filling);
   // Spares a write the look at its bucket, while no bucket has a setting of its own.
   std::optional<layout::Scheme> common_scheme() const;
 
@@ -81,9 +83,16 @@ class Catalog {
   Future<> end_repair(RepairJob job, layout::Scheme asked, std::optional<RepairState> state);
   Future<layout::LostObjects> lost_objects();  // If there are any, this scans the objects.
 
+  // Deallocation. An arena borrows the blocks for it, so that it is fenced as a write is.
+  Future<std::vector<layout::DeviceId>> devices_to_deallocate();
+  Future<std::vector<layout::Extent>> reserve_reclaimed(ReservationId arena, layout::DeviceId device,
+                                                        uint64_t most_blocks);
+  Future<> forget_reclaimed(layout::DeviceId device);
+
   // Snapshots, in the order of the steps of one.
   Future<SnapshotSurvey> survey_snapshots();
-  Future<SnapshotStart> begin_snapshot(bool keep_whole);  // If so, what is retired from now on is kept.
+  // With `keep_whole`, what is retired from now on is kept.
+  Future<SnapshotStart> begin_snapshot(bool keep_whole, std::set<layout::DeviceId> down);
   void copy_to(const std::filesystem::path& file, const std::stop_token& stop);  // This one blocks.
   Future<> add_snapshot(SnapshotStart start, NewBlob blob);
   Future<> settle_snapshot(uint64_t number);  // Drops the older ones, and lets what only they named be reclaimed.
@@ -159,7 +168,7 @@ class Catalog {
   // Frees `unused`, then reserves about `blocks`, in extents of `least_blocks` or more; failing that, the longest.
   Future<std::vector<layout::Extent>> refill_arena(ReservationId arena, layout::DeviceId device,
                                                    std::vector<layout::Extent> unused, uint64_t least_blocks,
-                                                   uint64_t blocks);
+                                                   uint64_t blocks, bool is_upkeep = false);
   Future<> free_from_arena(ReservationId arena, std::vector<layout::Extent> unused);
   Future<> close_arena(ReservationId arena, bool in_doubt);
 

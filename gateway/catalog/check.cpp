@@ -128,6 +128,9 @@ class Page {
       }
     }
     if (reached < end) report_gap({device, reached, end - reached});
+    const uint64_t counted = db_.number("SELECT free_blocks FROM devices WHERE id = ?", device);
+    const uint64_t found = db_.number("SELECT sum(blocks) FROM extents WHERE state = 'free' AND device = ?", device);
+    if (counted != found) report("device {} counts {} free blocks, but has {}", number(device), counted, found);
     return true;
   }
 

@@ -24,12 +24,14 @@ void Catalog::copy_file(const std::filesystem::path& from, const std::filesystem
 
 std::vector<DeviceRecord> steps::devices(sql::Connection& db) {
   std::vector<DeviceRecord> all;
-  for (auto row =
-           db.query("SELECT id, jbof, blocks, last_path, labelled_epoch, paths, draining FROM devices ORDER BY id");
+  for (auto row = db.query("SELECT id, jbof, blocks, last_path, labelled_epoch, paths, draining, remembered, filling "
+                           "FROM devices ORDER BY id");
        row.next();) {
     DeviceRecord device{row.number<layout::DeviceId>(0), row.string(1), row.number(2), row.string(3), row.number(4)};
     if (!row.view(5).empty()) boost::algorithm::split(device.paths, row.view(5), [](char one) { return one == '\n'; });
     device.is_draining = row.number<bool>(6);
+    device.is_remembered = row.number<bool>(7);
+    device.is_filling = row.number<bool>(8);
     all.push_back(std::move(device));
   }
   return all;
@@ -46,14 +48,18 @@ ClusterRecord steps::cluster(sql::Connection& db) {
           devices(db),
           decode_scheme(row.view(4)),
           row.number<bool>(5),
-          row.number<bool>(6)};
+          row.number<bool>(6),
+          row.number(1) == 0 || row.number(6) == 2};
 }
 
 Future<ClusterRecord> Catalog::cluster() { return database_->read(steps::cluster); }
 
 Future<> Catalog::start_epoch(std::chrono::milliseconds lease) {
   return database_->write([lease](sql::Connection& db) {
-    db.run("UPDATE cluster SET epoch = epoch + 1, longest_lease_ms = max(longest_lease_ms, ?)", lease.count());
+    db.run(
+        "UPDATE cluster SET epoch = epoch + 1, longest_lease_ms = max(longest_lease_ms, ?), awaits_leases = "
+        "min(awaits_leases, 1)",
+        lease.count());
     std::vector<ReservationId> arenas;
     for (auto row =
              db.query("SELECT id FROM reservations WHERE quarantined = 0 AND ended_at IS NULL AND bucket IS NULL");
@@ -91,17 +97,19 @@ Future<layout::DeviceId> Catalog::new_device_id() {
   });
 }
 
-Future<> Catalog::record_device(DeviceRecord device) {
-  return database_->write([device = std::move(device)](sql::Connection& db) {
-    const std::string paths = boost::algorithm::join(device.paths, "\n");
-    if (db.run("UPDATE devices SET jbof = ?, last_path = ?, paths = ?, draining = ? WHERE id = ?", device.jbof,
-               device.last_path, paths, device.is_draining, device.id)) {
-      return;
-    }
-    db.run("INSERT INTO devices (id, jbof, blocks, last_path, paths) VALUES (?, ?, ?, ?, ?)", device.id, device.jbof,
-           device.blocks, device.last_path, paths);
+void steps::record_device(sql::Connection& db, const DeviceRecord& device) {
+  if (db.run("INSERT OR IGNORE INTO devices (id, jbof, blocks, last_path, filling) "
+             "VALUES (?, '', ?, '', EXISTS (SELECT 1 FROM pieces))",
+             device.id, device.blocks) > 0) {
     extents::add_free_device(db, device.id, device.blocks);
-  });
+  }
+  db.run("UPDATE devices SET jbof = ?, last_path = ?, paths = ?, draining = ?, remembered = ? WHERE id = ?",
+         device.jbof, device.last_path, boost::algorithm::join(device.paths, "\n"), device.is_draining,
+         device.is_remembered, device.id);
+}
+
+Future<> Catalog::record_device(DeviceRecord device) {
+  return database_->write([device = std::move(device)](sql::Connection& db) { steps::record_device(db, device); });
 }
 
 Future<layout::Status> Catalog::usage() {
@@ -116,12 +124,11 @@ Future<layout::Status> Catalog::usage() {
     status.repair = steps::count_repairs(db);
     // Live space is what is left, so that this does not scan the objects' extents.
     auto row = db.query(
-        "SELECT id, blocks,"
-        " (SELECT sum(blocks) FROM extents INDEXED BY free_extents WHERE state = 'free' AND device = d.id),"
+        "SELECT id, blocks, free_blocks,"
         " (SELECT sum(blocks) FROM extents INDEXED BY reserved_extents WHERE state = 'reserved' AND device = d.id),"
         " (SELECT sum(blocks) FROM extents INDEXED BY retired_extents WHERE state = 'retired' AND device = d.id),"
         " (SELECT sum(blocks) FROM extents INDEXED BY quarantined_extents"
-        "  WHERE state = 'quarantined' AND device = d.id), draining "
+        "  WHERE state = 'quarantined' AND device = d.id), draining, filling "
         "FROM devices d ORDER BY id");
     while (row.next()) {
       layout::DeviceStatus& device = status.devices.emplace_back();
@@ -131,6 +138,7 @@ Future<layout::Status> Catalog::usage() {
       device.retired_bytes = row.number(4) * layout::kBlockBytes;
       device.quarantined_bytes = row.number(5) * layout::kBlockBytes;
       device.draining = row.number<bool>(6);
+      device.filling = row.number<bool>(7);
       device.live_bytes = (row.number(1) - 2 * layout::kLabelAreaBlocks) * layout::kBlockBytes - device.free_bytes -
                           device.reserved_bytes - device.retired_bytes - device.quarantined_bytes;
     }

@@ -1,6 +1,10 @@
 #include "gateway/catalog/database.h"
 
+#include <fcntl.h>
 #include <pthread.h>
+#include <unistd.h>
+
+#include <tuple>
 
 #include "gateway/error.h"
 
@@ -9,6 +13,7 @@ namespace {
 
 constexpr size_t kReadsPerSnapshot = 16;
 constexpr size_t kWritesPerCommit = 512;
+constexpr off_t kLogBytesKept = 32 << 20;
 constexpr uint64_t kApplicationId = 0x43524F57;  // "CROW"
 
 constexpr const char* kMigrations[] = {
@@ -29,6 +34,14 @@ void migrate(sql::Connection& db) {
   }
 }
 
+// So that deletions can still be recorded when the disk is full. Without it they only might not be.
+void keep_room_for_the_log(const std::filesystem::path& file) {
+  const int log = open((file.string() + "-wal").c_str(), O_WRONLY | O_CLOEXEC);
+  if (log < 0) return;
+  std::ignore = fallocate(log, FALLOC_FL_KEEP_SIZE, 0, kLogBytesKept);
+  close(log);
+}
+
 // A rollback that fails leaves the transaction open, so the next BEGIN fails too, and comes back here.
 void abandon_transaction(sql::Connection& db) try {
   if (db.in_transaction()) db.run("ROLLBACK");
@@ -40,6 +53,7 @@ void abandon_transaction(sql::Connection& db) try {
 Database::Database(const std::filesystem::path& file, size_t reader_threads)
     : file_(file), writer_(file, sql::Connection::Role::writer) {
   migrate(writer_);
+  keep_room_for_the_log(file);
   for (size_t i = 0; i < reader_threads; ++i) readers_.emplace_back(file, sql::Connection::Role::reader);
   for (sql::Connection& reader : readers_) {
     threads_.emplace_back([this, &reader] {
@@ -85,7 +99,11 @@ void Database::run_writes(sql::Connection& db, Batch& batch) {
     for (const auto& job : batch) {
       db.run("SAVEPOINT job");
       try {
+        const int64_t rows = db.rows_ever_changed();
         job->run(db);
+        if (has_failed_to_sync_ && db.rows_ever_changed() != rows) {
+          throw Error(Code::internal_error, "The catalog's disk failed a sync; mend it, and restart the gateway.");
+        }
       } catch (...) {
         if (!db.in_transaction()) throw;  // SQLite rolled everything back, as it may when a disk fails or fills.
         job->fail(std::current_exception());
@@ -93,13 +111,15 @@ void Database::run_writes(sql::Connection& db, Batch& batch) {
       }
       db.run("RELEASE job");
     }
-    db.run("COMMIT");
+    has_failed_to_sync_ ? db.run("ROLLBACK") : db.run("COMMIT");
   } catch (...) {
+    has_failed_to_sync_ |= db.failed_to_sync();
     for (const auto& job : batch) job->fail(std::current_exception());
     abandon_transaction(db);
   }
   for (const auto& job : batch) job->deliver();
   db.checkpoint_if_due(/*may_wait_for_readers=*/copies_under_way_ == 0);
+  has_failed_to_sync_ |= db.failed_to_sync();
 }
 
 void Database::Queue::push(std::unique_ptr<Job> job) {

@@ -87,7 +87,8 @@ class Database {
 
   const std::filesystem::path file_;
   std::atomic<int> copies_under_way_ = 0;
-  sql::Connection writer_;  // Closed last, since only it may checkpoint.
+  bool has_failed_to_sync_ = false;  // What the disk holds is then unknown, and nothing may be built on it.
+  sql::Connection writer_;           // Closed last, since only it may checkpoint.
   std::deque<sql::Connection> readers_;
   Queue reads_;
   Queue writes_;

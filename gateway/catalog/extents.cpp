@@ -33,6 +33,10 @@ std::optional<Extent> at(sql::Connection& db, layout::DeviceId device, uint64_t 
   return block < found.end_block() ? std::optional(found) : std::nullopt;
 }
 
+void count_free(sql::Connection& db, layout::DeviceId device, int64_t more_blocks) {
+  db.run("UPDATE devices SET free_blocks = free_blocks + ? WHERE id = ?", more_blocks, device);
+}
+
 void merge_with_free_neighbours(sql::Connection& db, Extent extent) {
   if (const auto after = at(db, extent.device, extent.end_block(), kFree)) {
     remove(db, *after);
@@ -49,6 +53,7 @@ void merge_with_free_neighbours(sql::Connection& db, Extent extent) {
 
 void add_free_device(sql::Connection& db, layout::DeviceId device, uint64_t device_blocks) {
   put(db, {device, layout::kLabelAreaBlocks, device_blocks - 2 * layout::kLabelAreaBlocks}, kFree);
+  count_free(db, device, device_blocks - 2 * layout::kLabelAreaBlocks);
 }
 
 bool try_move(sql::Connection& db, const Extent& extent, Holder from, Holder to) {
@@ -60,7 +65,9 @@ bool try_move(sql::Connection& db, const Extent& extent, Holder from, Holder to)
   if (extent.end_block() < whole->end_block()) {
     put(db, {extent.device, extent.end_block(), whole->end_block() - extent.end_block()}, from);
   }
+  if (from.state == kFree.state) count_free(db, extent.device, -static_cast<int64_t>(extent.blocks));
   if (to.state == kFree.state) {
+    count_free(db, extent.device, extent.blocks);
     merge_with_free_neighbours(db, extent);
   } else {
     put(db, extent, to);
@@ -91,6 +98,20 @@ std::vector<Extent> find_free(sql::Connection& db, layout::DeviceId device, uint
       "WHERE state = 'free' AND device = ? ORDER BY blocks DESC LIMIT 1",
       device);
   if (longest.next()) found.push_back({device, longest.number(0), longest.number(1)});
+  return found;
+}
+
+std::vector<Extent> free_within(sql::Connection& db, const Extent& range) {
+  std::vector<Extent> found;
+  auto row = db.query(
+      "SELECT first_block, first_block + blocks, state FROM extents WHERE device = ? AND first_block < ? "
+      "ORDER BY first_block DESC",
+      range.device, range.end_block());
+  while (row.next() && row.number(1) > range.first_block) {
+    const uint64_t first = std::max(row.number(0), range.first_block);
+    if (row.view(2) == kFree.state)
+      found.push_back({range.device, first, std::min(row.number(1), range.end_block()) - first});
+  }
   return found;
 }
 

@@ -32,6 +32,7 @@ void move(sql::Connection& db, const layout::Extent& extent, Holder from, Holder
 std::vector<layout::Extent> find_free(sql::Connection& db, layout::DeviceId device, uint64_t least_blocks,
                                       uint64_t blocks);
 
+std::vector<layout::Extent> free_within(sql::Connection& db, const layout::Extent& range);
 std::vector<layout::Extent> reserved_by(sql::Connection& db, const ReservationId& reservation);
 
 }  // namespace crowfly::gateway::extents

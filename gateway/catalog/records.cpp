@@ -90,7 +90,7 @@ Error pool_is_full(uint64_t bytes) {
   return {
       Code::insufficient_storage,
       "The pool is full: it has no room for " + std::to_string(bytes) +
-          " more bytes. Add a --target, or delete objects, whose space is free a lease after the next snapshot. "
+          " more bytes. Add a device, or delete objects, whose space is free a lease after the next snapshot. "
           "`crowfly admin status` "
           "shows where the space is: quarantined space is not reused, and free gaps of under 64 KiB take only objects "
           "that fit in one."};

@@ -298,6 +298,7 @@ struct LifecycleProgress {
 struct DeviceChoice {
   uint64_t rotation = 0;               // Chooses the device to start on.
   std::set<layout::DeviceId> avoided;  // Unless that is all of them, and the segments need no parity.
+  std::set<layout::DeviceId> shunned;  // Unless the segments need them.
 };
 
 struct DeviceRecord {
@@ -308,9 +309,14 @@ struct DeviceRecord {
   uint64_t labelled_epoch = 0;
   std::vector<std::string> paths;  // At the last start. None once it is abandoned.
   bool is_draining = false;
+  bool is_remembered = false;  // No --target names it.
+  bool is_filling = false;
 };
 
 layout::Pool pool_of(const std::vector<DeviceRecord>& devices);  // Without those that are draining.
+
+// A twentieth of each device is kept for repair and snapshots.
+inline constexpr uint64_t kHeadroomsPerDevice = 20;
 
 // Of the devices that are not draining.
 struct PoolSpace {
@@ -331,6 +337,7 @@ struct ClusterRecord {
   // Since a restore.
   bool awaits_writers = false;
   bool awaits_leases = false;
+  bool is_unstarted = false;  // No gateway has served from it since it was made or restored.
 
   bool may_allocate() const { return !awaits_writers && !awaits_leases; }
 };

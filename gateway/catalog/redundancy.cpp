@@ -54,13 +54,25 @@ void require_each_buckets_redundancy(sql::Connection& db) {
   for (auto row = db.query("SELECT name, redundancy FROM buckets WHERE redundancy != ''"); row.next();) {
     scheme_for(pool, row.view(1), "the bucket " + row.string(0));
   }
+  // `auto` would settle for less, and draining would take protection from what is stored.
+  for (auto row = db.query("SELECT DISTINCT scheme FROM buckets"); row.next();) {
+    const Scheme scheme = decode_scheme(row.view(0));
+    if (scheme.parity == 0 || pool.widest(scheme) > 0) continue;
+    throw Error(
+        Code::invalid_request,
+        fmt::format(
+            "The other devices cannot hold objects as safely as {} does. Add a device, or first lower the redundancy.",
+            scheme.name()));
+  }
 }
 
 void require_empty(sql::Connection& db, layout::DeviceId device) {
   auto row = db.query("SELECT min(state) FROM extents WHERE device = ? AND state != 'free'", device);
   if (!row.next() || row.is_null(0)) return;
-  const char* remedy = row.view(0) == "quarantined" ? "crowfly admin quarantine says why, and admin release frees it"
-                                                    : "wait until crowfly admin status shows all of it as free";
+  const char* remedy =
+      row.view(0) == "quarantined"
+          ? "crowfly admin quarantine says why, and admin release frees it"
+          : "it is free a lease after the drain and the next snapshot; crowfly admin snapshot takes one";
   throw Error(Code::invalid_request,
               fmt::format("Device {} still has {} space: {}.", number(device), row.view(0), remedy));
 }
@@ -73,14 +85,17 @@ Error no_such_device(layout::DeviceId device) {
 
 std::vector<layout::RedundancyStatus> steps::describe_schemes(sql::Connection& db) {
   const layout::Pool pool = pool_of(devices(db));
+  const bool has_headroom = cluster(db).scheme.parity > 0;
   std::vector<layout::RedundancyStatus> all;
   for (auto row = db.query("SELECT '', redundancy, scheme FROM cluster UNION ALL "
                            "SELECT name, redundancy, scheme FROM buckets WHERE redundancy != '' ORDER BY 1 LIMIT ?",
                            1 + kMaxBucketsDescribed);
        row.next();) {
     const Scheme scheme = decode_scheme(row.view(2));
+    const uint64_t usable = pool.usable_bytes(scheme);
     all.push_back({row.string(0), row.string(1), scheme.name(), scheme.parity, scheme.jbofs,
-                   pool.takes_writes_with_a_jbof_down(scheme), pool.usable_bytes(scheme)});
+                   pool.takes_writes_with_a_jbof_down(scheme),
+                   usable - (has_headroom ? usable / kHeadroomsPerDevice : 0)});
   }
   return all;
 }
@@ -130,6 +145,21 @@ Future<> Catalog::forget_device(layout::DeviceId device) {
     require_empty(db, device);
     if (db.run("DELETE FROM devices WHERE id = ?", device) == 0) throw no_such_device(device);
     db.run("DELETE FROM extents WHERE device = ?", device);
+    db.run("DELETE FROM reclaimed WHERE device = ?", device);
+  });
+}
+
+Future<> Catalog::add_device(DeviceRecord device, std::optional<DeviceRecord> replaced) {
+  return change_schemes([device = std::move(device), replaced = std::move(replaced)](sql::Connection& db) {
+    steps::record_device(db, device);
+    if (replaced && db.number("SELECT 1 FROM devices WHERE id = ?", replaced->id) != 0)
+      steps::record_device(db, *replaced);
+  });
+}
+
+Future<> Catalog::set_filling(layout::DeviceId device, bool is_filling) {
+  return database_->write([=](sql::Connection& db) {
+    if (db.run("UPDATE devices SET filling = ? WHERE id = ?", is_filling, device) == 0) throw no_such_device(device);
   });
 }
 

@@ -43,6 +43,8 @@ std::vector<BlobId> steps::weak_blobs(sql::Connection& db, layout::RowId row, co
   return weak;
 }
 
+void steps::queue_raise(sql::Connection& db, const BlobId& blob, const Scheme& scheme) { queue(db, {blob, scheme}); }
+
 void steps::queue_weak_blobs(sql::Connection& db, layout::RowId row, const Scheme& scheme) {
   for (const BlobId& blob : weak_blobs(db, row, scheme)) queue(db, {blob, scheme});
 }

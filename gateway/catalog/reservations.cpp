@@ -43,6 +43,16 @@ std::optional<ClientReservation> find(sql::Connection& db, const ReservationId& 
                            decode_scheme(row.view(9))};
 }
 
+// As extents::find_free. Where the cluster has redundancy, only upkeep gets the headroom, and no more than it needs.
+std::vector<Extent> find_room(sql::Connection& db, DeviceId device, uint64_t least_blocks, uint64_t blocks,
+                              bool is_upkeep) {
+  const uint64_t beyond_headroom = db.number(
+      "SELECT max(0, free_blocks - iif(scheme = x'', 0, blocks / ?)) FROM devices, cluster WHERE devices.id = ?",
+      kHeadroomsPerDevice, device);
+  blocks = std::min(blocks, std::max(beyond_headroom, is_upkeep ? least_blocks : 0));
+  return blocks == 0 ? std::vector<Extent>() : extents::find_free(db, device, std::min(least_blocks, blocks), blocks);
+}
+
 Error reservation_ended() {
   return {Code::reservation_ended, "The reservation was released, or went a whole lease unrenewed; reserve anew."};
 }
@@ -64,12 +74,14 @@ layout::Grant grow(sql::Connection& db, const ReservationId& id, ClientReservati
     if (reservation.scheme.parity > 0) throw too_few_devices(reservation.scheme, choice.avoided);
     choice.avoided.clear();
   }
+  choice.avoided = pool.avoiding(reservation.scheme, std::move(choice.avoided), choice.shunned);
   layout::Grant grant{.blob = id};
   for (const uint64_t end = reservation.bytes + layout::round_up(bytes, layout::kChunkBytes);
        reservation.bytes < end;) {
     layout::Placer placer(pool, reservation.scheme, choice.avoided, end - reservation.bytes, choice.rotation);
     for (; const auto device = placer.next_device(); ++choice.rotation) {
-      for (const Extent& extent : extents::find_free(db, *device, placer.blocks_each(), placer.blocks_each())) {
+      for (const Extent& extent :
+           find_room(db, *device, placer.blocks_each(), placer.blocks_each(), /*is_upkeep=*/false)) {
         placer.take_offer(extent);
       }
     }
@@ -139,7 +151,7 @@ void steps::check_room(sql::Connection& db, uint64_t bytes) {
   // Below this, finding out that the pool is full costs less than adding up its free space.
   constexpr uint64_t kLeastBytesChecked = 32 << 20;
   if (bytes < kLeastBytesChecked) return;
-  const uint64_t blocks = db.number("SELECT sum(blocks) FROM extents WHERE state = 'free'") +
+  const uint64_t blocks = db.number("SELECT sum(free_blocks) FROM devices") +
                           db.number("SELECT sum(blocks) FROM extents WHERE state = 'reserved'");
   if (bytes / layout::kBlockBytes > blocks) throw pool_is_full(bytes);
 }
@@ -226,11 +238,11 @@ Future<ReservationId> Catalog::open_arena(std::optional<layout::Controller> cont
 }
 
 Future<std::vector<Extent>> Catalog::refill_arena(ReservationId arena, DeviceId device, std::vector<Extent> unused,
-                                                  uint64_t least_blocks, uint64_t blocks) {
+                                                  uint64_t least_blocks, uint64_t blocks, bool is_upkeep) {
   return database_->write([=, unused = std::move(unused)](sql::Connection& db) {
     steps::require_allocation_allowed(db);
     free_reserved(db, arena, unused);
-    auto found = extents::find_free(db, device, least_blocks, blocks);
+    auto found = find_room(db, device, least_blocks, blocks, is_upkeep);
     for (const Extent& extent : found) extents::move(db, extent, extents::kFree, extents::reserved(arena));
     return found;
   });

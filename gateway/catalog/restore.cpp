@@ -1,5 +1,7 @@
 // Making an old copy of the catalog fit to serve.
 
+#include <algorithm>
+
 #include "gateway/catalog/catalog.h"
 #include "gateway/catalog/database.h"
 #include "gateway/catalog/extents.h"
@@ -10,15 +12,19 @@ namespace {
 
 // More rows, buckets and changes than can be made in an epoch, which lasts about a lease while there are any.
 constexpr uint64_t kNumbersPerEpoch = 1 << 24;
+// A device that is down may be ahead of those that answered, if they were down before. This is some weeks' worth.
+constexpr uint64_t kEpochsUnseen = 1 << 16;
 
 // The lost catalog gave out numbers that this one knows nothing of, and clients may still have them.
 void skip_numbers(sql::Connection& db, const Restoration& restoration) {
   const uint64_t epoch = db.number("SELECT epoch FROM cluster");
-  const uint64_t epochs = std::max(epoch, restoration.epoch) + 1 - epoch;
+  const bool saw_all = std::ranges::all_of(
+      steps::devices(db), [&](const DeviceRecord& device) { return restoration.devices.contains(device.id); });
+  const uint64_t epochs = std::max(epoch, restoration.epoch) + (saw_all ? 1 : kEpochsUnseen) - epoch;
   db.run(
       "UPDATE cluster SET epoch = epoch + ?1, last_row = last_row + ?2, last_snapshot = last_snapshot + ?2, "
       "feed = feed + ?2, feed_floor = feed + ?2, last_device = max(last_device, ?3)",
-      epochs, epochs * kNumbersPerEpoch, restoration.last_device);
+      epochs, epochs * kNumbersPerEpoch, *restoration.devices.rbegin());
   const uint64_t last_bucket = db.number("SELECT seq FROM sqlite_sequence WHERE name = 'buckets'");
   db.run("DELETE FROM sqlite_sequence WHERE name = 'buckets'");
   db.run("INSERT INTO sqlite_sequence VALUES ('buckets', ?)", last_bucket + epochs * kNumbersPerEpoch);
@@ -83,7 +89,7 @@ Future<> Catalog::begin_restore(Restoration restoration) {
     free_all_but_live(db);
     if (restoration.source) adopt(db, *restoration.source);
     db.run(
-        "UPDATE cluster SET awaits_writers = ?, awaits_leases = 1, kept_after = last_ticket, snapshot_at = 0, "
+        "UPDATE cluster SET awaits_writers = ?, awaits_leases = 2, kept_after = last_ticket, snapshot_at = 0, "
         "scrub_began_at = ?, scrubbed_to = x''",
         restoration.awaits_writers, wall_time());
   });

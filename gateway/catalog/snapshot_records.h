@@ -28,13 +28,13 @@ struct SnapshotStart {
   WallTime at;
   uint64_t ticket = 0;
   uint64_t changes = 0;
-  layout::Scheme scheme;  // It survives what any bucket does, and what `auto` would.
+  layout::Scheme scheme;  // It survives what any bucket does, and what `auto` would, if enough devices are up.
 };
 
 // What the devices show of the cluster's life since a copy of its catalog was made.
 struct Restoration {
   uint64_t epoch = 0;
-  layout::DeviceId last_device{};
+  std::set<layout::DeviceId> devices;  // That answered; at least one.
   bool awaits_writers = false;
   std::optional<StoredSnapshot> source;  // If the copy came from the pool.
 };

@@ -13,13 +13,18 @@ uint64_t count_changes(sql::Connection& db) {
   return db.number("SELECT last_row + last_ticket + feed + amendments FROM cluster");
 }
 
-layout::Scheme strongest_scheme(sql::Connection& db) {
+layout::Scheme strongest_scheme(sql::Connection& db, const std::set<layout::DeviceId>& down) {
   const layout::Pool pool = pool_of(steps::devices(db));
-  layout::Scheme strongest = pool.scheme_for({});
+  layout::Scheme strongest;
+  const auto raise_to = [&](const layout::Scheme& scheme) {
+    if (const layout::Scheme raised = strongest.raised_to(scheme); pool.widest(raised, down) > 0) strongest = raised;
+  };
+  raise_to(pool.scheme_for({}));
   for (auto row = db.query("SELECT scheme FROM cluster UNION SELECT scheme FROM buckets"); row.next();) {
-    const layout::Scheme raised = strongest.raised_to(decode_scheme(row.view(0)));
-    if (pool.widest(raised) > 0) strongest = raised;
+    raise_to(decode_scheme(row.view(0)));
   }
+  if (strongest.parity == 0) raise_to({1, 1, 1});
+  if (strongest.parity == 0) raise_to({1, 1, 0});
   return strongest;
 }
 
@@ -75,18 +80,20 @@ Future<SnapshotSurvey> Catalog::survey_snapshots() {
   });
 }
 
-Future<SnapshotStart> Catalog::begin_snapshot(bool keep_whole) {
-  return database_->write([keep_whole](sql::Connection& db) {
+Future<SnapshotStart> Catalog::begin_snapshot(bool keep_whole, std::set<layout::DeviceId> down) {
+  return database_->write([keep_whole, down = std::move(down)](sql::Connection& db) {
     steps::require_allocation_allowed(db);
     if (keep_whole) db.run("UPDATE cluster SET kept_after = last_ticket WHERE kept_after IS NULL");
     return SnapshotStart{wall_time(), db.number("SELECT last_ticket FROM cluster"), count_changes(db),
-                         strongest_scheme(db)};
+                         strongest_scheme(db, down)};
   });
 }
 
 Future<> Catalog::add_snapshot(SnapshotStart start, NewBlob blob) {
   return database_->write([start, blob = std::move(blob)](sql::Connection& db) {
     steps::add_blob(db, blob);
+    const layout::Scheme due = strongest_scheme(db, {});
+    if (!blob.scheme.survives_as_much_as(due)) steps::queue_raise(db, blob.id, due);
     db.run("UPDATE cluster SET last_snapshot = last_snapshot + 1, snapshot_at = ?", start.at);
     db.run(
         "INSERT INTO snapshots (number, blob, taken_at, ticket, changes) SELECT last_snapshot, ?, ?, ?, ? FROM cluster",

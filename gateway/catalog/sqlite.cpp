@@ -82,6 +82,9 @@ sqlite3_stmt* Connection::prepared(const char* text) {
 int Connection::changes() const { return sqlite3_changes(handle_.get()); }
 bool Connection::in_transaction() const { return sqlite3_get_autocommit(handle_.get()) == 0; }
 
+bool Connection::failed_to_sync() const { return sqlite3_extended_errcode(handle_.get()) == SQLITE_IOERR_FSYNC; }
+int64_t Connection::rows_ever_changed() const { return sqlite3_total_changes64(handle_.get()); }
+
 void Connection::run_script(const std::string& text) {
   check(handle_.get(), sqlite3_exec(handle_.get(), text.c_str(), nullptr, nullptr, nullptr));
 }
@@ -90,7 +93,7 @@ void Connection::checkpoint_if_due(bool may_wait_for_readers) {
   if (log_pages_ < checkpointed_pages_) checkpointed_pages_ = 0;
   if (log_pages_ - checkpointed_pages_ < kCheckpointPages) return;
   // Readers that overlap without end keep a passive checkpoint from ever rewinding the log; then wait for them.
-  // One that fails loses nothing, and is tried again.
+  // One that fails loses nothing.
   const int mode =
       may_wait_for_readers && log_pages_ >= kMaxLogPages ? SQLITE_CHECKPOINT_RESTART : SQLITE_CHECKPOINT_PASSIVE;
   sqlite3_wal_checkpoint_v2(handle_.get(), nullptr, mode, nullptr, nullptr);

@@ -98,6 +98,8 @@ class Connection {
 
   void run_script(const std::string& text);
   bool in_transaction() const;
+  bool failed_to_sync() const;  // In the last call.
+  int64_t rows_ever_changed() const;
   // Keeps the write-ahead log short. For the writer, between transactions.
   void checkpoint_if_due(bool may_wait_for_readers);
   // One snapshot of the whole database, into a new file that is not synced.

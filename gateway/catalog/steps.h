@@ -13,14 +13,19 @@ namespace crowfly::gateway::steps {
 // cluster.cpp
 std::vector<DeviceRecord> devices(sql::Connection& db);
 ClusterRecord cluster(sql::Connection& db);
+void record_device(sql::Connection& db, const DeviceRecord& device);
 
 // redundancy.cpp
 std::vector<layout::RedundancyStatus> describe_schemes(sql::Connection& db);
 
 // repairs.cpp
 std::vector<layout::BlobId> weak_blobs(sql::Connection& db, layout::RowId row, const layout::Scheme& scheme);
+void queue_raise(sql::Connection& db, const layout::BlobId& blob, const layout::Scheme& scheme);
 void queue_weak_blobs(sql::Connection& db, layout::RowId row, const layout::Scheme& scheme);
 layout::RepairStatus count_repairs(sql::Connection& db);
+
+// deallocation.cpp
+void note_reclaimed(sql::Connection& db, const layout::Extent& extent);
 
 // snapshots.cpp
 void drop_snapshots_before(sql::Connection& db, uint64_t number);

@@ -1,9 +1,11 @@
 // The routes beneath `crowfly admin` (docs/protocol.md).
 
 #include "gateway/admin/status.h"
+#include "gateway/async/thread.h"
 #include "gateway/backup/snapshotter.h"
 #include "gateway/s3/json_calls.h"
 #include "gateway/s3/operations.h"
+#include "gateway/space/enroller.h"
 #include "gateway/space/fencer.h"
 #include "gateway/store/repairer.h"
 
@@ -12,7 +14,7 @@ namespace crowfly::gateway::s3 {
 Task<> status(Call& call) {
   Services& services = call.services;
   auto gathered =
-      co_await gather_status(services.catalog, services.engine, services.metrics, services.devices, services.lease);
+      co_await gather_status(services.catalog, services.engine, services.metrics, services.roster, services.lease);
   services.repairer.describe(gathered);
   co_await services.snapshotter.describe(gathered);
   gathered.snapshot.trouble = http::as_text(gathered.snapshot.trouble);
@@ -58,13 +60,23 @@ Task<> change_device(Call& call) {
   const auto request = co_await receive<layout::DeviceRequest>(call);
   if (request.action == "forget") {
     co_await call.services.catalog.forget_device(request.device);
+  } else if (request.action == "fill") {
+    co_await call.services.catalog.set_filling(request.device, true);
   } else if (request.action == "drain" || request.action == "undrain") {
     const bool is_draining = request.action == "drain";
     co_await call.services.catalog.set_draining(request.device, is_draining);
   } else {
-    throw Error(Code::invalid_argument, "The action must be drain, undrain or forget.");
+    throw Error(Code::invalid_argument, "The action must be drain, undrain, forget or fill.");
   }
   call.respond({204});
+}
+
+Task<> add_device(Call& call) {
+  const auto request = co_await receive<layout::AddDeviceRequest>(call);
+  layout::AddDeviceReply reply;
+  auto added = on_another_thread([&] { reply.device = call.services.enroller.add(request); });
+  co_await added;
+  respond(call, reply);
 }
 
 Task<> begin_scrub(Call& call) {

@@ -7,9 +7,11 @@
 #include "gateway/admin/metrics.h"
 #include "gateway/auth/authenticate.h"
 #include "gateway/auth/host_names.h"
+#include "gateway/space/roster.h"
 #include "gateway/store/store.h"
 
 namespace crowfly::gateway {
+class Enroller;
 class Fencer;
 class Repairer;
 class Snapshotter;
@@ -32,11 +34,12 @@ struct Services {
   auth::AccessKey root_key;
   std::string region;
   std::chrono::milliseconds lease;
-  layout::DeviceList devices;  // As clients reach them. One that needs a signed host NQN has a `host_nqn`, to replace.
+  const Roster& roster;
   std::vector<std::string> domains;
   Fencer& fencer;
   Repairer& repairer;
   Snapshotter& snapshotter;
+  Enroller& enroller;
 };
 
 // One request, parsed and authenticated.

@@ -17,7 +17,7 @@ constexpr size_t kMaxNameBytes = 32 << 10;
 
 DeviceChoice choose_devices(Call& call) {
   static std::atomic<uint64_t> rotation = 0;
-  return {rotation++, call.services.arenas.lost_devices()};
+  return {rotation++, call.services.arenas.lost_devices(), call.services.arenas.failing_devices()};
 }
 
 // A body could carry what the URL of S3's own request could not.
@@ -60,7 +60,7 @@ Commit commit_of(layout::CommitRequest request) {
 }  // namespace
 
 Task<> list_devices(Call& call) {
-  layout::DeviceList list = call.services.devices;
+  layout::DeviceList list = call.services.roster.for_clients();
   for (layout::Device& device : list.devices) {
     if (device.host_nqn.empty()) continue;
     device.host_nqn = call.services.host_names.issue(call.signature.access_key, auth::DirectAccess::write);

@@ -24,7 +24,7 @@ Task<Message> receive(Call& call) {
 template <class Message>
 void respond(Call& call, Message&& message, Fields headers = {}) {
   if constexpr (requires { message.lease; }) message.lease = call.services.lease;
-  if constexpr (requires { message.cluster; }) message.cluster = call.services.devices.cluster;
+  if constexpr (requires { message.cluster; }) message.cluster = call.services.roster.cluster();
   headers.insert(headers.end(), {{"Content-Type", "application/json"}, {"Cache-Control", "no-store"}});
   call.respond({200, std::move(headers), encode(message)});
 }

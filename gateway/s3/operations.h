@@ -131,6 +131,7 @@ Task<> release_quarantine(Call& call);
 Task<> check_catalog(Call& call);
 Task<> set_redundancy(Call& call);
 Task<> change_device(Call& call);
+Task<> add_device(Call& call);
 Task<> begin_scrub(Call& call);
 Task<> list_lost(Call& call);
 Task<> take_snapshot(Call& call);

@@ -98,7 +98,7 @@ std::string stamp_of(const layout::ClusterId& cluster, const Resolved& resolved)
 
 void respond_with_layout(Call& call, Resolved& resolved, Fields headers, bool is_head) {
   using Form = layout::LayoutReply::Form;
-  const layout::ClusterState& cluster = call.services.devices.cluster;
+  const layout::ClusterState& cluster = call.services.roster.cluster();
   const std::string stamp = stamp_of(cluster.id, resolved);
   layout::LayoutReply reply{Form::layout, cluster,       resolved.bucket.id,  resolved.object.row,
                             stamp,        resolved.feed, call.services.lease, std::move(resolved.layout)};

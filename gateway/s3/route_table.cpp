@@ -162,6 +162,7 @@ const std::vector<Route> kRoutes{
     {"ReportDamage", "POST", Scope::crowfly, "v1/report", report_damage, {}, kBody},
     {"SetRedundancy", "POST", Scope::crowfly, "v1/redundancy", set_redundancy, {}, kBody},
     {"ChangeDevice", "POST", Scope::crowfly, "v1/device", change_device, {}, kBody},
+    {"AddDevice", "POST", Scope::crowfly, "v1/add-device", add_device, {}, kBody},
     {"BeginScrub", "POST", Scope::crowfly, "v1/scrub", begin_scrub, {}, kBody},
     {"ListLost", "GET", Scope::crowfly, "v1/lost", list_lost},
     {"TakeSnapshot", "POST", Scope::crowfly, "v1/snapshot", take_snapshot, {}, kBody},

@@ -15,6 +15,7 @@ namespace {
 constexpr uint64_t kFirstRefillBlocks = 16;
 constexpr uint64_t kMaxRefillBlocks = (256 << 20) / layout::kBlockBytes;
 constexpr uint64_t kArenasPerDevice = 32;
+constexpr std::chrono::minutes kShunnedFor{1};
 
 }  // namespace
 
@@ -32,16 +33,19 @@ const std::shared_ptr<Arena>& Placement::arena_of(const layout::Extent& extent) 
   return *std::ranges::find(arenas, extent.device, &Arena::device);
 }
 
-Arenas::Arenas(Catalog& catalog, engine::Engine& engine, const std::vector<layout::Device>& devices)
-    : catalog_(catalog),
-      engine_(engine),
-      pool_(std::make_shared<layout::Pool>(pool_of(Loop::wait_for([&] { return catalog.cluster(); }).devices))) {
-  for (const layout::Device& device : devices) {
-    slots_[device.id] = {device.id, std::min(kMaxRefillBlocks, device.blocks / kArenasPerDevice)};
+Arenas::Arenas(Catalog& catalog, engine::Engine& engine) : catalog_(catalog), engine_(engine) {
+  learn_of(Loop::wait_for([&] { return catalog.cluster(); }).devices);
+}
+
+void Arenas::learn_of(const std::vector<DeviceRecord>& devices) {
+  pool_ = std::make_shared<const layout::Pool>(pool_of(devices));
+  for (const DeviceRecord& device : devices) {
+    slots_.try_emplace(device.id, Slot{device.id, std::min(kMaxRefillBlocks, device.blocks / kArenasPerDevice)});
   }
 }
 
-Task<Placement> Arenas::place(layout::Scheme scheme, uint64_t blob_offset, uint64_t bytes) {
+Task<Placement> Arenas::place(const Demand& demand, uint64_t blob_offset, uint64_t bytes) {
+  const layout::Scheme& scheme = demand.scheme;
   std::set<layout::DeviceId> avoided = lost_devices();
   std::set<layout::DeviceId> down;
   std::shared_ptr<const layout::Pool> pool;
@@ -61,12 +65,13 @@ Task<Placement> Arenas::place(layout::Scheme scheme, uint64_t blob_offset, uint6
     if (scheme.parity > 0) throw too_few_devices(scheme, avoided);
     avoided.clear();
   }
+  avoided = pool->avoiding(scheme, pool->avoiding(scheme, std::move(avoided), failing_devices()), demand.shunned);
 
   layout::Placer placer(*pool, scheme, avoided, bytes, rotation_++);
   Placement placement;
   while (const auto device = placer.next_device()) {
     try {
-      Offer offered = co_await offer(slots_.at(*device), placer.blocks_each());
+      Offer offered = co_await offer(*device, placer.blocks_each(), demand.is_upkeep);
       if (!offered.arena) continue;
       placer.take_offer(offered.extent);
       placement.arenas.push_back(std::move(offered.arena));
@@ -82,8 +87,9 @@ Task<Placement> Arenas::place(layout::Scheme scheme, uint64_t blob_offset, uint6
   co_return placement;
 }
 
-Task<Arenas::Offer> Arenas::offer(Slot& slot, uint64_t blocks) {
+Task<Arenas::Offer> Arenas::offer(layout::DeviceId device, uint64_t blocks, bool is_upkeep) {
   std::unique_lock lock(mutex_);
+  Slot& slot = slots_.at(device);
   while (slot.busy) {
     Future<> turn;
     slot.waiters.push_back(turn.promise());
@@ -101,7 +107,7 @@ Task<Arenas::Offer> Arenas::offer(Slot& slot, uint64_t blocks) {
   std::exception_ptr error;
   try {
     if (!is_open) co_await open(slot);
-    co_await refill(slot, blocks);
+    co_await refill(slot, blocks, is_upkeep);
   } catch (...) {
     error = std::current_exception();
   }
@@ -113,6 +119,7 @@ Task<Arenas::Offer> Arenas::offer(Slot& slot, uint64_t blocks) {
 
 Task<> Arenas::open(Slot& slot) {
   auto arena = std::make_shared<Arena>();
+  arena->most_blocks = slot.max_refill_blocks;
   try {
     arena->channel = co_await open_channel(engine_, slot.device);
   } catch (const engine::Error& error) {
@@ -131,7 +138,7 @@ Task<> Arenas::open(Slot& slot) {
   if (std::exchange(slot.down, nullptr)) spdlog::info("device {} is back", number(slot.device));
 }
 
-Task<> Arenas::refill(Slot& slot, uint64_t least_blocks) {
+Task<> Arenas::refill(Slot& slot, uint64_t least_blocks, bool is_upkeep) {
   std::vector<layout::Extent> extents;
   {
     const std::lock_guard lock(mutex_);
@@ -140,7 +147,7 @@ Task<> Arenas::refill(Slot& slot, uint64_t least_blocks) {
   std::exception_ptr error;
   try {
     auto refilled = catalog_.refill_arena(slot.arena->id, slot.device, extents, least_blocks,
-                                          std::max(least_blocks, slot.refill_blocks));
+                                          std::max(least_blocks, slot.refill_blocks), is_upkeep);
     extents = co_await refilled;
     slot.refill_blocks = std::min(2 * slot.refill_blocks, slot.max_refill_blocks);
   } catch (...) {
@@ -198,12 +205,36 @@ std::set<layout::DeviceId> Arenas::lost_devices() {
   return lost;
 }
 
+void Arenas::note_failed_write(layout::DeviceId device) {
+  const auto now = std::chrono::steady_clock::now();
+  const std::lock_guard lock(mutex_);
+  if (std::exchange(slots_.at(device).shunned_until, now + kShunnedFor) > now) return;
+  spdlog::warn("device {} failed a write, so new objects will avoid it for a minute; if it goes on, drain it",
+               number(device));
+}
+
+std::set<layout::DeviceId> Arenas::failing_devices() {
+  const auto now = std::chrono::steady_clock::now();
+  const std::lock_guard lock(mutex_);
+  std::set<layout::DeviceId> failing;
+  for (const auto& [device, slot] : slots_) {
+    if (slot.shunned_until > now) failing.insert(device);
+  }
+  return failing;
+}
+
+std::shared_ptr<Arena> Arenas::open_arena_on(layout::DeviceId device) {
+  const std::lock_guard lock(mutex_);
+  const auto slot = slots_.find(device);
+  return slot == slots_.end() || !slot->second.arena || slot->second.arena->channel->broken() ? nullptr
+                                                                                              : slot->second.arena;
+}
+
 Task<> Arenas::tend() {
   const ClusterRecord cluster = co_await catalog_.cluster();
-  auto pool = std::make_shared<const layout::Pool>(pool_of(cluster.devices));
   {
     const std::lock_guard lock(mutex_);
-    pool_ = std::move(pool);
+    learn_of(cluster.devices);
     for (auto& [device, slot] : slots_) {
       if (slot.busy || !slot.arena) continue;
       const auto record = std::ranges::find(cluster.devices, device, &DeviceRecord::id);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -20,7 +21,16 @@ struct Arena {
   std::shared_ptr<engine::Channel> channel;
   std::atomic<bool> in_doubt = false;  // A write into it may yet land.
 
+  uint64_t most_blocks = 0;  // That it should take at once.
+
   layout::DeviceId device() const { return channel->controller().device; }
+};
+
+// What a writer asks of the places of its segments.
+struct Demand {
+  layout::Scheme scheme;
+  bool is_upkeep = false;                // It may use the headroom.
+  std::set<layout::DeviceId> shunned{};  // Unless the scheme needs them.
 };
 
 struct Placement {
@@ -35,17 +45,22 @@ struct Placement {
 class Arenas {
  public:
   // It blocks.
-  Arenas(Catalog& catalog, engine::Engine& engine, const std::vector<layout::Device>& devices);
+  Arenas(Catalog& catalog, engine::Engine& engine);
 
   // A blob's next segment: all of `bytes`, or whole chunks of them. Devices that are down, draining or full are passed
   // over.
-  Task<Placement> place(layout::Scheme scheme, uint64_t blob_offset, uint64_t bytes);
+  Task<Placement> place(const Demand& demand, uint64_t blob_offset, uint64_t bytes);
 
   // Frees extents that were placed but will not be committed. Requires that no write into them is in flight.
   Task<> give_back(std::shared_ptr<Arena> arena, std::vector<layout::Extent> extents);
 
   // Those whose controller has broken, or could not be opened, and is not yet replaced.
   std::set<layout::DeviceId> lost_devices();
+  // A device that is up but fails writes is shunned for a while, or it would fail most of the pool's.
+  void note_failed_write(layout::DeviceId device);
+  std::set<layout::DeviceId> failing_devices();
+
+  std::shared_ptr<Arena> open_arena_on(layout::DeviceId device);  // Null unless there is one.
 
   // Closes the arenas of broken controllers, and opens one on each device that has none. So a device's loss is noticed
   // even when only clients write. A device that is draining keeps an empty one.
@@ -63,6 +78,7 @@ class Arenas {
     std::vector<Future<>::Promise> waiters;
     bool lost = false;
     bool has_taken_space = false;
+    std::chrono::steady_clock::time_point shunned_until{};
     std::exception_ptr down;  // Why it could not be opened.
   };
   struct Offer {
@@ -70,16 +86,17 @@ class Arenas {
     std::shared_ptr<Arena> arena;  // Null if the device is full.
   };
 
-  Task<Offer> offer(Slot& slot, uint64_t blocks);
+  Task<Offer> offer(layout::DeviceId device, uint64_t blocks, bool is_upkeep);
   Task<> open(Slot& slot);
   Task<> reopen(Slot& slot);  // And ends the slot's turn.
-  Task<> refill(Slot& slot, uint64_t least_blocks);
+  Task<> refill(Slot& slot, uint64_t least_blocks, bool is_upkeep);
   Task<> close_unused();
   void put_back(const Offer& offer);
 
   // These require the mutex.
   static Offer carve(Slot& slot, uint64_t blocks);
   void set_aside(Slot& slot);
+  void learn_of(const std::vector<DeviceRecord>& devices);
   static void end_turn(Slot& slot);
 
   Catalog& catalog_;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <future>
 
 #include "gateway/async/loop.h"
@@ -9,16 +10,22 @@
 
 namespace crowfly::gateway {
 
-EpochKeeper::EpochKeeper(Catalog& catalog, layout::DeviceList devices, fabric::ConnectOptions connect,
+EpochKeeper::EpochKeeper(Catalog& catalog, Roster& roster, fabric::ConnectOptions connect,
                          std::function<void(const std::string&)> taken_over)
     : catalog_(catalog),
-      devices_(std::move(devices)),
+      roster_(roster),
       connect_(std::move(connect)),
       taken_over_(std::move(taken_over)),
-      changes_(Loop::wait_for([&] { return catalog.cluster(); }).changes) {}
+      changes_(Loop::wait_for([&] { return catalog.cluster(); }).changes) {
+  connect_.reads_health = true;
+}
 
 Task<> EpochKeeper::tend() {
+  devices_ = roster_.own();
   const ClusterRecord cluster = co_await catalog_.cluster();
+  std::erase_if(devices_.devices, [&](const layout::Device& device) {
+    return std::ranges::count(cluster.devices, device.id, &DeviceRecord::id) == 0;
+  });
   auto epochs = visit_labels(std::nullopt);
   for (size_t i = 0; i < epochs.size(); ++i) {
     if (epochs[i] <= cluster.state.epoch) continue;
@@ -53,6 +60,7 @@ std::optional<uint64_t> EpochKeeper::visit_label(const layout::Device& device,
                                                  std::optional<uint64_t> new_epoch) const {
   std::optional<uint64_t> epoch;
   visit_labelled(devices_.cluster.id, device, connect_, [&](LabelledTarget& target, layout::Label label) {
+    roster_.note_health(device.id, target.health());
     if (new_epoch > label.epoch) {
       label.epoch = *new_epoch;
       target.write_labels(label);

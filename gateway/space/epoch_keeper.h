@@ -5,16 +5,17 @@
 #include <string>
 
 #include "gateway/catalog/catalog.h"
-#include "sdk/fabric/queue.h"
+#include "gateway/space/roster.h"
 
 namespace crowfly::gateway {
 
 // Raises the epoch while the catalog changes, so that a copy of the catalog, or of a device, is soon known to be old.
+// Its visits also bring the roster each device's health.
 class EpochKeeper {
  public:
   // `taken_over` is told if a label shows that another gateway has started on a copy of the catalog.
   // Requires that nothing has been written since the roll call. It blocks.
-  EpochKeeper(Catalog& catalog, layout::DeviceList devices, fabric::ConnectOptions connect,
+  EpochKeeper(Catalog& catalog, Roster& roster, fabric::ConnectOptions connect,
               std::function<void(const std::string& evidence)> taken_over);
 
   // Blocks its thread. A device that cannot be reached is passed over.
@@ -26,8 +27,9 @@ class EpochKeeper {
   std::optional<uint64_t> visit_label(const layout::Device& device, std::optional<uint64_t> new_epoch) const;
 
   Catalog& catalog_;
-  const layout::DeviceList devices_;
-  const fabric::ConnectOptions connect_;
+  Roster& roster_;
+  layout::DeviceList devices_;
+  fabric::ConnectOptions connect_;
   const std::function<void(const std::string&)> taken_over_;
   uint64_t changes_;  // The catalog's count, when an epoch last reached a label.
 };

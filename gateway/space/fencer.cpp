@@ -26,7 +26,18 @@ Fencer::Fencer(Catalog& catalog, const OwnControllers& own, Options options)
   options_.connect.stop = stop_.get_token();
 }
 
+void Fencer::add_path(FencePath path) {
+  const std::lock_guard lock(mutex_);
+  new_paths_.push_back(std::move(path));
+}
+
 Task<> Fencer::tend() {
+  {
+    const std::lock_guard lock(mutex_);
+    std::ranges::move(new_paths_, std::back_inserter(options_.paths));
+    new_paths_.clear();
+    schedules_.resize(options_.paths.size());
+  }
   co_await survey();
   std::vector<Visit> visits = plan_visits();
   {
@@ -167,9 +178,9 @@ void Fencer::explain(const ReservationId& reservation, layout::HeldController& h
     held.state = state;
     held.reason = std::move(reason);
   };
+  const std::lock_guard lock(mutex_);
   const auto path = path_of(held.controller);
   if (!path) return say("unknown", "its path is not one of the device's; add it with --target, or release it by hand");
-  const std::lock_guard lock(mutex_);
   const auto found = held_.find({reservation, held.controller});
   const bool was_probed = found != held_.end() && found->second.round != 0;
   const bool is_connected = was_probed && found->second.finding.verdict == Verdict::connected;

@@ -36,6 +36,8 @@ class Fencer {
   // Ends a visit in progress at once, and all later ones.
   void stop() { stop_.request_stop(); }
 
+  void add_path(FencePath path);
+
   // A page, with why each controller is not known to be gone.
   Task<layout::QuarantineReply> list(layout::QuarantineRequest request);
   // Returns the bytes freed. Throws Error.
@@ -92,7 +94,8 @@ class Fencer {
 
   mutable std::mutex mutex_;
   std::map<Key, Held> held_;
-  std::vector<Schedule> schedules_;  // One for each path.
+  std::vector<FencePath> new_paths_;  // Only tend() changes the others.
+  std::vector<Schedule> schedules_;   // One for each path.
 };
 
 }  // namespace crowfly::gateway

@@ -18,6 +18,7 @@ class LabelledTarget {
 
   const std::string& url() const { return url_; }
   uint64_t blocks() const { return queue_->limits().capacity_bytes / layout::kBlockBytes; }
+  fabric::Health health() const { return queue_->health(); }
 
   std::optional<layout::Label> label();
   bool is_blank();

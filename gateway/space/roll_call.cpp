@@ -30,6 +30,19 @@ const DeviceRecord* record_of(const ClusterRecord& cluster, const std::optional<
 
 bool had_path(const DeviceRecord& device, const std::string& url) { return std::ranges::count(device.paths, url) > 0; }
 
+// A device stays remembered until a --target names one of its paths.
+void add_remembered_paths(ClusterRecord& cluster, RollCallOptions& options) {
+  for (DeviceRecord& device : cluster.devices) {
+    const auto is_its = [&](const fabric::Address& address) { return had_path(device, address.url()); };
+    device.is_remembered &= std::ranges::none_of(options.targets, is_its);
+    if (!device.is_remembered || options.abandoned.contains(device.id)) continue;
+    for (const std::string& path : device.paths) {
+      options.targets.push_back(fabric::Address::parse(path));
+      options.targets.back().jbof = device.jbof;
+    }
+  }
+}
+
 // The URLs that are down, with why. All are tried at once, so that they cost one timeout between them.
 std::map<std::string, std::string> find_silent(const ClusterRecord& cluster, const RollCallOptions& options) {
   std::map<std::string, std::future<void>> visits;
@@ -103,15 +116,16 @@ void check_targets(const ClusterRecord& cluster, const RollCallOptions& options,
   }
 }
 
+}  // namespace
+
 std::string jbof_of(const fabric::Address& address) {
   if (!address.jbof.empty()) return address.jbof;
   return address.transport == fabric::Transport::block ? "local" : address.host;
 }
 
-}  // namespace
-
-layout::DeviceList roll_call(Catalog& catalog, const RollCallOptions& options) {
+layout::DeviceList roll_call(Catalog& catalog, RollCallOptions options) {
   ClusterRecord cluster = Loop::wait_for([&] { return catalog.cluster(); });
+  add_remembered_paths(cluster, options);
   const auto silent = find_silent(cluster, options);
   check_targets(cluster, options, silent);
   Loop::wait_for([&] { return catalog.start_epoch(options.lease); });
@@ -152,6 +166,11 @@ layout::DeviceList roll_call(Catalog& catalog, const RollCallOptions& options) {
     }
   }
 
+  for (const layout::DeviceId device : options.abandoned) {
+    if (!devices.contains(device) && std::ranges::count(cluster.devices, device, &DeviceRecord::id) > 0) continue;
+    spdlog::warn("--abandon-device {} has no effect: {}", number(device),
+                 devices.contains(device) ? "it answers, so drain it instead" : "there is no such device");
+  }
   layout::DeviceList list{cluster.state};
   // Only now, so that after a refusal for a duplicate either of the two will do.
   for (DeviceRecord& record : cluster.devices) {

@@ -28,7 +28,7 @@ Task<> BlobUpload::receive(Source& source, uint64_t first_segment_bytes) {
 Task<> BlobUpload::extend(uint64_t size, uint64_t least_bytes) {
   const uint64_t placed = writer_.capacity();
   if (shards_ + layout::kMaxSegmentShards > layout::kMaxBlobShards) throw pool_is_full(size - placed);
-  Placement placement = co_await arenas_.place(scheme_, placed, std::min(size - placed, std::max(placed, least_bytes)));
+  Placement placement = co_await arenas_.place(demand_, placed, std::min(size - placed, std::max(placed, least_bytes)));
   std::vector<std::shared_ptr<engine::Channel>> channels;
   channels.reserve(placement.arenas.size());
   for (const layout::Shard& shard : placement.segment.shards)
@@ -41,16 +41,26 @@ Task<> BlobUpload::extend(uint64_t size, uint64_t least_bytes) {
 Task<> BlobUpload::finish_oldest() {
   Write write = std::move(writes_.front());
   writes_.pop_front();
-  co_await write.done;
+  co_await wait_for(write.done);
+}
+
+Task<> BlobUpload::wait_for(Future<> written) {
+  try {
+    co_await written;
+  } catch (const engine::Error& error) {
+    const bool was_refused = error.fault() == engine::Fault::device_error || error.fault() == engine::Fault::no_space;
+    if (was_refused) arenas_.note_failed_write(error.device());
+    throw;
+  }
 }
 
 Task<NewBlob> BlobUpload::flush() {
   while (!writes_.empty()) co_await finish_oldest();
   Future<> flushed;
   writer_.finish(received_, flushed.when_done());
-  co_await flushed;
+  co_await wait_for(flushed);
   if (!placements_.empty() && placements_.back().segment.end() > received_) co_await give_back_tail();
-  NewBlob blob{new_blob_id(), writer_.segments(), {}, scheme_};
+  NewBlob blob{new_blob_id(), writer_.segments(), {}, demand_.scheme};
   for (const Placement& placement : placements_) {
     for (const auto& arena : placement.arenas) {
       if (std::find(blob.reservations.begin(), blob.reservations.end(), arena->id) == blob.reservations.end()) {

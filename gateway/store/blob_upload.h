@@ -14,8 +14,8 @@ namespace crowfly::gateway {
 class BlobUpload {
  public:
   // `window` is how many buffers may be in flight.
-  BlobUpload(Arenas& arenas, Buffers& buffers, size_t window, const layout::Scheme& scheme)
-      : arenas_(arenas), buffers_(buffers), window_(window), scheme_(scheme) {}
+  BlobUpload(Arenas& arenas, Buffers& buffers, size_t window, Demand demand)
+      : arenas_(arenas), buffers_(buffers), window_(window), demand_(std::move(demand)) {}
 
   // Segments double from the first, so that a client holds space in proportion to what it has sent, not to what it has
   // promised.
@@ -31,12 +31,13 @@ class BlobUpload {
 
   Task<> extend(uint64_t size, uint64_t least_bytes);
   Task<> finish_oldest();
+  Task<> wait_for(Future<> written);
   Task<> give_back_tail();
 
   Arenas& arenas_;
   Buffers& buffers_;
   const size_t window_;
-  const layout::Scheme scheme_;
+  const Demand demand_;
   engine::BlobWriter writer_;
   std::vector<Placement> placements_;
   size_t shards_ = 0;

@@ -111,9 +111,13 @@ Task<Mender::Outcome> Mender::mend(RepairJob job, const Setting& setting) {
     try {
       bool falls_short = shards_on(segment, setting.given_up) > 0 || !setting.pool.protects(segment, job.scheme);
       if (!falls_short && job.verify) falls_short = co_await is_damaged(snapshot, setting);
-      if (falls_short) {
+      std::optional<std::set<layout::DeviceId>> shunned;
+      if (!falls_short && setting.filling)
+        shunned = setting.filling->move(segment, job.scheme, setting.pool, setting.down);
+      if (falls_short || shunned) {
         is_stale = true;
-        const bool is_replaced = co_await rewrite(snapshot, job.scheme, setting);
+        Demand demand{job.scheme, setting.is_upkeep, std::move(shunned).value_or(std::set<layout::DeviceId>())};
+        const bool is_replaced = co_await rewrite(snapshot, std::move(demand), setting);
         if (!is_replaced) continue;
       }
     } catch (const Unreadable& error) {
@@ -173,16 +177,21 @@ Task<bool> Mender::is_damaged(Snapshot& snapshot, const Setting& setting) {
 }
 
 // False if the blob changed first.
-Task<bool> Mender::rewrite(Snapshot& snapshot, layout::Scheme scheme, const Setting& setting) {
+Task<bool> Mender::rewrite(Snapshot& snapshot, Demand demand, const Setting& setting) {
   const Segment& segment = segment_in(snapshot);
   if (shards_on(segment, setting.down) > segment.parity) throw Unreadable("too many of its devices are down");
   SegmentSource source(*this, snapshot, setting);
-  BlobUpload upload(arenas_, buffers_, window_, scheme);
+  BlobUpload upload(arenas_, buffers_, window_, std::move(demand));
   std::exception_ptr error;
   try {
     co_await upload.receive(source, segment.bytes);
     NewBlob replacement = co_await upload.flush();
-    for (Segment& written : replacement.segments) written.offset += segment.offset;
+    for (Segment& written : replacement.segments) {
+      written.offset += segment.offset;
+      // Full devices made it narrower, and so larger, which mere balance is not worth.
+      const size_t width = std::min(segment.data_shards(), layout::divide_up(written.bytes, written.stripe_unit_bytes));
+      if (setting.filling && written.data_shards() < width) throw pool_is_full(segment.bytes);
+    }
     auto swapped = catalog_.replace_segment(snapshot.resolved.layout.pieces[0].blob, std::move(replacement));
     const bool is_replaced = co_await swapped;
     if (is_replaced) {

@@ -6,6 +6,7 @@
 
 #include "gateway/space/arenas.h"
 #include "gateway/store/buffers.h"
+#include "gateway/store/filling.h"
 #include "gateway/store/read_leases.h"
 
 namespace crowfly::gateway {
@@ -22,6 +23,8 @@ class Mender {
     // Told before so many bytes are read. It may block, or throw to stop the work.
     std::function<void(uint64_t bytes)> pace = [](uint64_t) {};
     uint64_t most_bytes = UINT64_MAX;  // A larger blob is left alone.
+    bool is_upkeep = false;            // It may use the headroom.
+    Filling* filling = nullptr;        // It may have sound segments moved.
   };
 
   enum class Outcome { done, too_large };
@@ -46,7 +49,7 @@ class Mender {
   class SegmentSource;
 
   Task<bool> is_damaged(Snapshot& snapshot, const Setting& setting);
-  Task<bool> rewrite(Snapshot& snapshot, layout::Scheme scheme, const Setting& setting);
+  Task<bool> rewrite(Snapshot& snapshot, Demand demand, const Setting& setting);
   Task<> settle(Snapshot& snapshot, Future<> read);
 
   Catalog& catalog_;

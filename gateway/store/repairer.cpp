@@ -81,7 +81,15 @@ Task<bool> Repairer::work_on_a_batch() {
     const bool had_work = co_await raise(*survey.raised_bucket, setting);
     if (had_work) co_return true;
   }
-  if (!survey.has_tried && !survey.raised_bucket && evacuations_.empty()) {
+  const auto unfilled = std::ranges::find_if(survey.cluster.devices, [&](const DeviceRecord& device) {
+    return device.is_filling && !device.is_draining && !setting.down.contains(device.id);
+  });
+  const bool is_filling = unfilled != survey.cluster.devices.end();
+  if (is_filling) {
+    const bool had_work = co_await fill(unfilled->id, setting);
+    if (had_work) co_return true;
+  }
+  if (!survey.has_tried && !survey.raised_bucket && !is_filling && evacuations_.empty()) {
     const std::lock_guard lock(mutex_);
     trouble_.clear();
   }
@@ -114,6 +122,31 @@ Task<bool> Repairer::raise(Bucket bucket, const Mender::Setting& setting) {
     co_await catalog_.end_raise(bucket);
     raising_ = {};
     raised_after_ = bucket.id;
+  }
+  co_return true;
+}
+
+Task<bool> Repairer::fill(layout::DeviceId device, Mender::Setting setting) {
+  const bool is_another = !filling_ || filling_->device() != device;
+  if (is_another) fill_ = {};
+  if (clock_() < fill_.not_before || !arenas_.open_arena_on(device)) co_return false;
+  if (is_another || clock_() >= filling_measured_at_ + lease_) {
+    const layout::Status usage = co_await catalog_.usage();
+    filling_.emplace(device, usage);
+    filling_measured_at_ = clock_();
+  }
+  RepairBatch batch = co_await catalog_.blobs_to_scrub(fill_.cursor);
+  for (RepairJob& job : batch.jobs) job.verify = false;
+  setting.filling = &*filling_;
+  const std::string activity = fmt::format("filling device {}", number(device));
+  co_await mend_all(activity, std::move(batch.jobs), false, setting);
+  if (has_failed_) {
+    fill_.not_before = clock_() + lease_;
+  } else if (batch.next && !filling_->is_done()) {
+    fill_.cursor = *batch.next;
+  } else {
+    filling_.reset();
+    co_await catalog_.set_filling(device, false);
   }
   co_return true;
 }
@@ -176,6 +209,7 @@ Task<> Repairer::mend_one(RepairJob job, bool keep_failure, const Mender::Settin
 
 Mender::Setting Repairer::watch_devices(const ClusterRecord& cluster) {
   Mender::Setting setting{pool_of(cluster.devices), cluster.scheme, arenas_.lost_devices()};
+  setting.is_upkeep = true;
   setting.pace = [this](uint64_t bytes) { pace(std::max(bytes, kLeastBytesPaid)); };
   std::map<layout::DeviceId, layout::Instant> down_since;
   std::map<layout::DeviceId, Round> evacuations;

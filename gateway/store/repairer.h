@@ -34,6 +34,7 @@ class Repairer {
 
   Task<bool> work_on_a_batch();
   Task<bool> raise(Bucket bucket, const Mender::Setting& setting);
+  Task<bool> fill(layout::DeviceId device, Mender::Setting setting);
   Task<bool> scrub(RepairSurvey survey, const Mender::Setting& setting);
   Task<> mend_all(std::string activity, std::vector<RepairJob> jobs, bool keep_failures,
                   const Mender::Setting& setting);
@@ -56,6 +57,9 @@ class Repairer {
   Bucket raising_;
   layout::BucketId raised_after_{};
   Round raise_;
+  std::optional<Filling> filling_;
+  layout::Instant filling_measured_at_{};
+  Round fill_;
   std::chrono::steady_clock::time_point paid_until_;
   bool has_failed_ = false;
 

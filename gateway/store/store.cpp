@@ -69,7 +69,7 @@ Task<Stored> Store::put(Destination destination, Source& source, Metadata metada
     const Bucket bucket = co_await catalog_.find_bucket(commit.destination.bucket);
     scheme = bucket.scheme;
   }
-  BlobUpload upload(arenas_, buffers_, window_, *scheme);
+  BlobUpload upload(arenas_, buffers_, window_, Demand{*scheme});
   std::exception_ptr error;
   try {
     co_await upload.receive(source);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "gateway/target/capabilities.h"
 
@@ -43,6 +44,7 @@ nvme_id_ctrl describe_controller(const Controller& controller) {
   page.cqes = 0x44;
   page.maxcmd = kMaxQueueEntries;
   page.nn = kNamespaceId;
+  page.oncs = NVME_CTRL_ONCS_DSM;
   page.vwc = NVME_CTRL_VWC_PRESENT;
   page.sgls = 1 | NVME_CTRL_SGLS_OFFSET | NVME_CTRL_SGLS_TPORT;
   page.ioccsz = (sizeof(nvme::Capsule) + kInCapsuleBytes) / 16;
@@ -75,6 +77,18 @@ AdminAnswer identify(const nvme::Capsule& capsule, const Controller& controller)
     default:
       return {{NVME_SC_INVALID_FIELD}};
   }
+}
+
+// Only the whole SMART log. A file does not wear, and its media errors are the small reads that failed.
+AdminAnswer log_page(const nvme::Capsule& capsule, const Controller& controller) {
+  if ((capsule.dword10 & 0xFF) != NVME_LOG_LID_SMART) return {{nvme::specific_status(NVME_SC_INVALID_LOG_PAGE)}};
+  nvme_smart_log page{};
+  if (capsule.dword10 >> 16 != sizeof page / 4 - 1 || capsule.dword12 != 0) return {{NVME_SC_INVALID_FIELD}};
+  page.avail_spare = 100;
+  const uint64_t errors = controller.volume->media_errors();
+  std::memcpy(page.media_errors, &errors, sizeof errors);
+  const auto bytes = nvme::bytes_of(page);
+  return {.data = {bytes.begin(), bytes.end()}};
 }
 
 Answer get_property(uint32_t offset, const Controller& controller) {
@@ -128,7 +142,7 @@ AdminAnswer run_admin_command(const nvme::Capsule& capsule, Controller& controll
     case nvme_admin_abort_cmd:
       return {{.result = 1}};  // "Not aborted", which is always allowed.
     case nvme_admin_get_log_page:
-      return {{nvme::specific_status(NVME_SC_INVALID_LOG_PAGE)}};
+      return log_page(capsule, controller);
     default:
       return {{NVME_SC_INVALID_OPCODE}};
   }

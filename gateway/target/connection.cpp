@@ -159,6 +159,7 @@ void Connection::on_io_command(const nvme::Capsule& capsule, std::span<const std
     const bool is_ours = capsule.nsid == kNamespaceId || capsule.nsid == NVME_NSID_ALL;
     return respond(capsule.id, {is_ours ? sync() : nvme::Status{NVME_SC_INVALID_NS}});
   }
+  if (capsule.opcode == nvme_cmd_dsm) return respond(capsule.id, {manage_data_set(capsule, data)});
   if (const nvme::Status status = check_transfer(capsule, data.size())) return respond(capsule.id, {status});
   if (capsule.opcode == nvme_cmd_read) return on_read(capsule);
   on_write(capsule, data);
@@ -174,6 +175,26 @@ nvme::Status Connection::check_transfer(const nvme::Capsule& capsule, size_t in_
   const uint64_t end = volume().block_count();
   if (capsule.first_block() >= end || capsule.block_count() > end - capsule.first_block()) return NVME_SC_LBA_RANGE;
   return check_descriptor(capsule.sgl, bytes, in_capsule_bytes);
+}
+
+// The most ranges that there can be fit a capsule, and hosts put them there.
+nvme::Status Connection::manage_data_set(const nvme::Capsule& capsule, std::span<const std::byte> data) {
+  if (capsule.nsid != kNamespaceId) return NVME_SC_INVALID_NS;
+  if (controller_->access != Access::write) return NVME_SC_NS_WRITE_PROTECTED;
+  std::vector<nvme_dsm_range> ranges((capsule.dword10 & 0xFF) + 1);
+  if (data.size() != std::span(ranges).size_bytes()) return NVME_SC_SGL_INVALID_DATA;
+  if (const nvme::Status status = check_descriptor(capsule.sgl, data.size(), data.size())) return status;
+  std::memcpy(ranges.data(), data.data(), data.size());
+  const uint64_t end = volume().block_count();
+  for (const nvme_dsm_range& range : ranges) {
+    if (range.slba > end || range.nlb > end - range.slba) return NVME_SC_LBA_RANGE;
+  }
+  if ((capsule.dword11 & NVME_DSMGMT_AD) == 0) return NVME_SC_SUCCESS;  // Mere hints.
+  stream_.flush();
+  for (const nvme_dsm_range& range : ranges) {
+    if (const nvme::Status status = volume().deallocate(range)) return status;
+  }
+  return NVME_SC_SUCCESS;
 }
 
 void Connection::on_read(const nvme::Capsule& capsule) {

@@ -46,6 +46,7 @@ class Connection {
   void on_admin_command(const nvme::Capsule& capsule);
   void on_io_command(const nvme::Capsule& capsule, std::span<const std::byte> data);
   nvme::Status check_transfer(const nvme::Capsule& capsule, size_t in_capsule_bytes) const;
+  nvme::Status manage_data_set(const nvme::Capsule& capsule, std::span<const std::byte> data);
   void on_read(const nvme::Capsule& capsule);
   void on_write(const nvme::Capsule& capsule, std::span<const std::byte> data);
   void on_host_data(const tcp::TransferPdu& pdu);

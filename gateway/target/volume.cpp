@@ -17,7 +17,14 @@ Volume::Volume(const Subsystem& subsystem, Report report)
 }
 
 nvme::Status Volume::read(uint64_t offset, std::span<std::byte> data) const {
-  return file_.read(offset, data) == 0 ? 0 : nvme::media_status(NVME_SC_READ_ERROR);
+  if (file_.read(offset, data) == 0) return 0;
+  ++media_errors_;
+  return nvme::media_status(NVME_SC_READ_ERROR);
+}
+
+nvme::Status Volume::deallocate(const nvme_dsm_range& range) {
+  if (range.nlb == 0) return 0;
+  return file_.deallocate(range.slba * block_bytes(), uint64_t{range.nlb} * block_bytes()) == 0 ? 0 : kWriteFault;
 }
 
 nvme::Status Volume::write(uint64_t offset, std::span<const std::byte> data) {

@@ -28,6 +28,8 @@ class Volume {
 
   nvme::Status read(uint64_t offset, std::span<std::byte> data) const;
   nvme::Status write(uint64_t offset, std::span<const std::byte> data);
+  nvme::Status deallocate(const nvme_dsm_range& range);  // Requires that it is within the volume.
+  uint64_t media_errors() const { return media_errors_; }
 
   // Makes every finished write durable. After one failure every write and sync fails, because the kernel has dropped
   // data and will not say so again.
@@ -38,6 +40,7 @@ class Volume {
   const Report report_;
   const fabric::DeviceFile file_;
   std::atomic<bool> has_lost_writes_ = false;
+  mutable std::atomic<uint64_t> media_errors_ = 0;
 
   std::mutex mutex_;
   std::condition_variable sync_ended_;

@@ -72,6 +72,7 @@ void check(const Client& client, Console& console, const CheckOptions& options);
 // With no setting it only shows the bucket's.
 void redundancy(const Client& client, Console& console, const std::string& url, const std::string& setting);
 void change_device(const Client& client, Console& console, uint32_t device, DeviceAction action);
+void add_device(const Client& client, Console& console, const AddDeviceRequest& request);
 void begin_scrub(const Client& client, Console& console);
 void show_lost(const Client& client, Console& console);
 void take_snapshot(const Client& client, Console& console);

@@ -22,7 +22,20 @@ std::string role_of(const Extent& extent) {
 }
 
 std::string state_of(const DeviceStatus& device) {
-  return std::string(device.reachable ? "up" : "down") + (device.draining ? ",draining" : "");
+  const char* movement = device.filling ? ",filling" : "";
+  return std::string(device.reachable ? "up" : "down") + (device.draining ? ",draining" : movement);
+}
+
+Rows health_rows(const std::vector<DeviceStatus>& devices) {
+  Rows rows;
+  for (const DeviceStatus& device : devices) {
+    if (device.serial.empty() && device.model.empty()) continue;
+    if (rows.empty()) rows.push_back({"DEVICE", "SERIAL", "WORN", "MEDIA ERRORS", "MODEL"});
+    rows.push_back({std::to_string(device.id), device.serial,
+                    device.percent_worn ? fmt::format("{}%", *device.percent_worn) : "-",
+                    device.media_errors ? std::to_string(*device.media_errors) : "-", device.model});
+  }
+  return rows;
 }
 
 }  // namespace
@@ -80,6 +93,10 @@ void show_status(const Client& client, Console& console) {
                     size_text(device.quarantined_bytes), device.paths.empty() ? "" : device.paths.front()});
   }
   append(lines, rows);
+  if (const Rows health = health_rows(status.devices); !health.empty()) {
+    lines.emplace_back();
+    append(lines, health);
+  }
   for (const DeviceStatus& device : status.devices) {
     if (!device.trouble.empty())
       lines.push_back(

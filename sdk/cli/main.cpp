@@ -238,6 +238,12 @@ class CommandLine {
                   [this](const Client& client, Console& console) { redundancy(client, console, url_, setting_); });
     command->add_option("url", url_, "s3://BUCKET")->required();
     command->add_option("setting", setting_, "auto, none, copies:N, ec:K+M, survive:N for so many JBOFs, or default");
+    command = add(admin, "add", "Add a device, and move its share onto it",
+                  [this](const Client& client, Console& console) { add_device(client, console, add_); });
+    command->add_option("url", add_.paths, "Each path to it, as for the gateway's --target")->required();
+    command->add_option("--replace", add_.replaces, "The number of a device that it replaces, even at the same URL");
+    command->add_flag("--overwrite", add_.overwrite, "Even if it holds other data, which destroys that");
+    define_device_action(admin, "fill", "Move shards onto a device until it has its share", DeviceAction::fill);
     define_device_action(admin, "drain", "Move everything off a device", DeviceAction::drain);
     define_device_action(admin, "undrain", "Let a device take objects again", DeviceAction::undrain);
     define_device_action(admin, "forget", "Remove an empty device from the cluster", DeviceAction::forget);
@@ -301,6 +307,7 @@ class CommandLine {
   RemoveOptions remove_;
   ReleaseOptions release_;
   CheckOptions check_;
+  AddDeviceRequest add_;
   std::string setting_;
   std::string file_;
   bool writers_are_gone_ = false;

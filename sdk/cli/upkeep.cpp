@@ -35,9 +35,9 @@ std::vector<std::string> repair_lines(const RepairStatus& repair) {
   std::vector<std::string> lines{
       fmt::format("repair      {}; {} waiting, {} rewritten", repair.activity.empty() ? "idle" : repair.activity,
                   counted(repair.waiting_blobs, "blob"), size_text(repair.rewritten_bytes)),
-      fmt::format("scrub       {} {}; {} verified, {} found", repair.scrubbing ? "under way since" : "none since",
-                  local_time(repair.scrub_began), size_text(repair.verified_bytes),
-                  counted(repair.damaged_shards, "damaged shard"))};
+      fmt::format("scrub       {} {}; {} verified, {} found",
+                  repair.scrubbing ? "under way since" : "the next is timed from", local_time(repair.scrub_began),
+                  size_text(repair.verified_bytes), counted(repair.damaged_shards, "damaged shard"))};
   if (repair.buckets_being_raised > 0) {
     lines.push_back(fmt::format("raising     {} may hold objects with less redundancy than is now set",
                                 counted(repair.buckets_being_raised, "bucket")));
@@ -75,9 +75,20 @@ void redundancy(const Client& client, Console& console, const std::string& url, 
 
 void change_device(const Client& client, Console& console, uint32_t device, DeviceAction action) {
   constexpr std::array kOutcomes{"is draining; crowfly admin status shows what is left on it", "takes objects again",
-                                 "is forgotten; remove its URLs from --target"};
+                                 "is forgotten; remove its URLs from --target", "is being filled to its share"};
+  const std::string redundancy = action == DeviceAction::drain ? client.status().redundancy : "";
   client.change_device(device, action);
+  if (!redundancy.empty()) {
+    const RedundancyStatus now = client.status().schemes.at(0);
+    if (now.scheme != redundancy) console.warn("new objects now get " + redundancy_text(now));
+  }
   console.report(fmt::format("device {} {}", device, kOutcomes.at(static_cast<size_t>(action))),
+                 Record().count("device", device));
+}
+
+void add_device(const Client& client, Console& console, const AddDeviceRequest& request) {
+  const uint32_t device = client.add_device(request);
+  console.report(fmt::format("added device {}; the gateway remembers it, but a restore needs its URL", device),
                  Record().count("device", device));
 }
 

@@ -76,7 +76,10 @@ ClusterStatus Client::status() const try {
     report.devices.push_back({number(entry.device.id), entry.device.jbof, entry.device.paths, entry.reachable,
                               entry.trouble, entry.free_bytes, entry.reserved_bytes, entry.live_bytes,
                               entry.retired_bytes, entry.quarantined_bytes, entry.draining,
-                              std::chrono::seconds(entry.down_for_s)});
+                              std::chrono::seconds(entry.down_for_s), entry.filling, entry.model, entry.serial});
+    if (!entry.has_smart_log) continue;
+    report.devices.back().percent_worn = entry.percent_worn;
+    report.devices.back().media_errors = entry.media_errors;
   }
   for (const layout::RedundancyStatus& entry : status.schemes) {
     report.schemes.push_back({entry.bucket, entry.setting, entry.scheme, entry.survives_drives, entry.survives_jbofs,

@@ -26,8 +26,18 @@ void Client::set_redundancy(const std::string& bucket, const std::string& settin
                {});
 }
 
+uint32_t Client::add_device(const AddDeviceRequest& request) const try {
+  client::Service& service = gateway_of(*this, *context_);
+  const layout::AddDeviceRequest message{request.paths, layout::DeviceId{request.replaces}, request.overwrite};
+  const std::string reply =
+      client::post(service, "add-device", message, service.endpoint().url(), {{}, 1}, client::Effect::change);
+  return number(client::decode_reply<layout::AddDeviceReply>(reply).device);
+} catch (const client::Detour& detour) {
+  throw detour.as_error();
+}
+
 void Client::change_device(uint32_t device, DeviceAction action) const {
-  constexpr std::array kActions{"drain", "undrain", "forget"};
+  constexpr std::array kActions{"drain", "undrain", "forget", "fill"};
   const layout::DeviceRequest request{layout::DeviceId{device}, kActions.at(static_cast<size_t>(action))};
   client::post(gateway_of(*this, *context_), "device", request, "device " + std::to_string(device), {},
                client::Effect::change);

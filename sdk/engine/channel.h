@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "layout/messages.h"
+#include "sdk/engine/error.h"
 
 namespace crowfly::engine {
 
@@ -13,7 +14,8 @@ class Worker;
 // use only the controllers that it has recorded. Any number of writers, on any threads, may share it.
 class Channel : public std::enable_shared_from_this<Channel> {
  public:
-  Channel(Worker& worker, layout::Controller controller) : worker_(worker), controller_(std::move(controller)) {}
+  Channel(Worker& worker, layout::Controller controller, bool can_deallocate)
+      : worker_(worker), controller_(std::move(controller)), can_deallocate_(can_deallocate) {}
 
   const layout::Controller& controller() const { return controller_; }
   bool broken() const { return broken_; }
@@ -21,12 +23,18 @@ class Channel : public std::enable_shared_from_this<Channel> {
   // Closes the controller, as a writer must when its lease has ended. What is in flight on it fails, for every writer.
   void close();
 
+  // Tells the device that a reserved extent of under 4 GiB holds nothing. If that fails and the channel has broken, it
+  // may yet happen.
+  bool can_deallocate() const { return can_deallocate_; }
+  void deallocate(const layout::Extent& extent, Done done);
+
  private:
   friend class Link;
   friend class BlobWriter;
 
   Worker& worker_;
   const layout::Controller controller_;
+  const bool can_deallocate_;
   std::atomic<bool> broken_ = false;
 };
 

@@ -71,6 +71,15 @@ Traffic Engine::traffic() const {
   return total;
 }
 
+void Channel::deallocate(const layout::Extent& extent, Done done) {
+  Io io{.opcode = fabric::Opcode::deallocate, .offset_bytes = extent.offset_bytes(), .done = std::move(done)};
+  io.channel = shared_from_this();
+  io.deallocated_bytes = extent.blocks * layout::kBlockBytes;
+  worker_.post([&worker = worker_, device = extent.device, io = std::move(io)]() mutable {
+    worker.enqueue(device, std::move(io));
+  });
+}
+
 void Channel::close() {
   broken_ = true;
   worker_.post([channel = shared_from_this()] { channel->worker_.close_channel(*channel); });

@@ -60,7 +60,7 @@ void Link::enqueue(Io io) {
     flushes_waiting_.push_back(std::move(io));
   } else {
     const uint64_t first = io.offset_bytes / layout::kBlockBytes;
-    const uint64_t end = first + io.data.size() / layout::kBlockBytes;
+    const uint64_t end = first + (io.data.size() + io.deallocated_bytes) / layout::kBlockBytes;
     if (first < layout::kLabelAreaBlocks || end + layout::kLabelAreaBlocks > device_.blocks) {
       return io.done(error(Fault::out_of_bounds, "a layout names blocks " + std::to_string(first) + " to " +
                                                      std::to_string(end - 1) + ", which are not between its labels"));
@@ -108,7 +108,8 @@ void Link::advance() {
     if (!channel) {
       const fabric::Controller& controller = connection_.queue->controller();
       channel_ = channel = std::make_shared<Channel>(
-          worker_, layout::Controller{device_.id, connection_.path, controller.host_nqn, controller.id});
+          worker_, layout::Controller{device_.id, connection_.path, controller.host_nqn, controller.id},
+          connection_.queue->limits().can_deallocate);
     }
     if (channel->broken()) return disconnect("a writer closed the controller");
     last_used_ = Clock::now();
@@ -182,7 +183,7 @@ void Link::submit() {
     Entry& entry = active_.back();
     const size_t bytes = std::min<size_t>(entry.io.data.size() - entry.sent_bytes, limits.max_transfer_bytes);
     queue.submit({entry.io.opcode, entry.io.offset_bytes + entry.sent_bytes,
-                  entry.io.data.subspan(entry.sent_bytes, bytes), &entry});
+                  entry.io.data.subspan(entry.sent_bytes, bytes), &entry, entry.io.deallocated_bytes});
     entry.sent_bytes += bytes;
     ++entry.commands_in_flight;
   }

@@ -19,7 +19,7 @@ using Clock = std::chrono::steady_clock;
 // Graces are counted in these turns, so that time for which this process did not run is not held against a device.
 inline constexpr std::chrono::milliseconds kStopCheckInterval{50};
 
-// A read, write or flush of any length.
+// A read, write or flush of any length, or one deallocation.
 struct Io {
   fabric::Opcode opcode = fabric::Opcode::read;
   uint64_t offset_bytes = 0;
@@ -34,6 +34,7 @@ struct Io {
   std::shared_ptr<void> storage;  // Owns `data`, where that is a copy.
   std::function<void()> before_sending;
   std::atomic<bool>* in_doubt = nullptr;  // Set if it may land after `done`.
+  uint32_t deallocated_bytes = 0;
 };
 
 // One worker's way to one device: it connects, reconnects, and feeds the queue. Only that worker's thread uses it.

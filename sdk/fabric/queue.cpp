@@ -40,7 +40,7 @@ std::unique_ptr<Queue> connect(const Address& address, const ConnectOptions& opt
 }
 
 void run(Queue& queue, const Command& command) {
-  if (command.opcode == Opcode::flush) return run_whole(queue, command);
+  if (command.opcode == Opcode::flush || command.opcode == Opcode::deallocate) return run_whole(queue, command);
   const size_t step = queue.limits().max_transfer_bytes;
   for (size_t at = 0; at < command.data.size(); at += step) {
     run_whole(queue, {.opcode = command.opcode,

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <stdexcept>
 #include <stop_token>
@@ -28,6 +29,16 @@ struct Limits {
   uint32_t max_transfer_bytes = 0;  // A multiple of 4096.
   uint32_t depth = 0;               // Commands that may be in flight.
   std::string advice;               // If not empty, what slows this queue down and the remedy. Worth logging once.
+  bool can_deallocate = false;
+};
+
+// What a target says of itself when it is connected. One that exports several drives may speak of none of them.
+struct Health {
+  std::string model;
+  std::string serial;
+  // Only with ConnectOptions::reads_health, and from a target that has a SMART log.
+  std::optional<uint32_t> percent_worn;
+  std::optional<uint64_t> media_errors;
 };
 
 // What a fence needs to know about a writer. Empty for `block`.
@@ -36,15 +47,17 @@ struct Controller {
   uint16_t id = 0;
 };
 
-enum class Opcode { read, write, flush };
+enum class Opcode { read, write, flush, deallocate };
 
 struct Command {
   Opcode opcode = Opcode::read;
   uint64_t offset_bytes = 0;  // A multiple of block_bytes.
-  // Whole blocks, from one to max_transfer_bytes, at any alignment in memory; empty for a flush. A write only reads it,
-  // so it may be read-only memory.
+  // Whole blocks, from one to max_transfer_bytes, at any alignment in memory; empty for a flush or a deallocation. A
+  // write only reads it, so it may be read-only memory.
   std::span<std::byte> data;
   void* tag = nullptr;
+  // Whole blocks, under 4 GiB. What they then hold is undefined, so it is a write as far as fencing goes.
+  uint32_t deallocated_bytes = 0;
 };
 
 enum class Outcome {
@@ -70,6 +83,7 @@ class Queue {
 
   virtual const Limits& limits() const = 0;
   virtual const Controller& controller() const = 0;
+  virtual Health health() const { return {}; }
 
   // Requires fewer than limits().depth commands in flight. The command may not start until the next poll().
   // Every command gets exactly one completion, on a broken queue too.
@@ -101,6 +115,7 @@ struct ConnectOptions {
   std::stop_token stop;  // Ends the connecting; later, it breaks the queue at its next poll(). `block` ignores it.
   // Told, from poll(), of each keep-alive that is answered: the controller was alive at some time after `sent_at`.
   std::function<void(const std::string& url, uint16_t id, std::chrono::steady_clock::time_point sent_at)> on_keep_alive;
+  bool reads_health = false;
 };
 
 // Blocks for at most about connect_timeout. Throws Error.

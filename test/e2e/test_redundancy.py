@@ -106,7 +106,7 @@ def test_auto_survives_what_it_says(start_pool, jbofs, scheme, drives, whole_jbo
     [chosen] = pool.gateway.status()["schemes"]
     assert (chosen["scheme"], chosen["survives_drives"], chosen["survives_jbofs"]) == (scheme, drives, whole_jbofs)
     data = int(scheme[3]) if scheme.startswith("ec") else 1
-    assert chosen["usable_bytes"] == len(jbofs) * 126 * MIB * data // (data + drives)
+    assert chosen["usable_bytes"] == pytest.approx(0.95 * len(jbofs) * 126 * MIB * data / (data + drives))
     assert f"{scheme} (auto): survives" in pool.crowfly("admin", "status")
     pool.kill(*lost)
     pool.assert_all_read()

@@ -157,6 +157,7 @@ def test_a_drain_that_would_break_a_setting_is_refused_and_one_can_be_undone(sta
     pool.crowfly("admin", "redundancy", pool.bucket.uri(), "default")
     pool.crowfly("admin", "drain", "1")
     assert "up,draining" in pool.crowfly("admin", "status")
+    assert "cannot hold objects as safely as copies:2" in pool.crowfly.fails("admin", "drain", "2")
     pool.crowfly("admin", "undrain", "1")
     pool.put("key", 4 * MIB, "direct")
     assert pool.devices_in_use() == {1, 2, 3}

@@ -71,6 +71,44 @@ def test_the_jbofs_and_the_master_key_are_enough_even_with_a_jbof_lost_too(start
     assert pool.crowfly("admin", "lost") == ""
 
 
+def test_snapshots_go_on_with_a_jbof_down_and_get_their_redundancy_when_it_is_back(start_pool):
+    pool = start_pool("abc", "--snapshot-every", "1s", "--device-timeout", "1s")
+    pool.crowfly("admin", "redundancy", Bucket(pool.gateway).uri(), "survive:2")
+    pool.kill(3)
+    pool.put("key", 100)
+    wait_for_a_snapshot(pool.gateway)
+    assert pool.device(3)["live_bytes"] == 0
+    pool.revive(3)
+    wait_until(lambda: pool.device(3)["live_bytes"] > 0, "the snapshot is on all three")
+
+
+def test_a_jbof_that_was_ahead_and_down_during_a_restore_can_return(start_pool):
+    pool = start_pool("ab").fill(sizes=[100])
+    pool.crowfly("admin", "snapshot")
+    pool.targets[2].kill()
+    for _ in range(4):
+        pool.gateway.restart()
+    lose(pool.gateway)
+    pool.targets[1].kill()
+    pool.targets[2].start()
+    restore(pool.gateway)
+    pool.revive(1)
+    pool.gateway.restart()
+    pool.assert_sound()
+
+
+def test_a_restore_whose_start_was_refused_can_be_asked_for_again(start_pool):
+    pool = start_pool("abc").fill(sizes=[100])
+    pool.crowfly("admin", "snapshot")
+    lose(pool.gateway)
+    del pool.gateway.flags[:2]
+    with pytest.raises(StartRefused, match="--abandon-device 1"):
+        restore(pool.gateway)
+    pool.gateway.flags += ["--abandon-device", "1"]
+    restore(pool.gateway)
+    pool.assert_sound()
+
+
 def test_nothing_is_stored_until_the_earlier_writers_are_said_to_be_gone(start_pool):
     pool = start_pool("ab").fill(sizes=[100])
     pool.crowfly("admin", "snapshot")
@@ -178,7 +216,7 @@ def test_a_restored_gateway_can_be_lost_before_its_next_snapshot(start_pool):
 
 
 def test_the_anchors_follow_a_snapshot_that_repair_has_moved(start_pool):
-    pool = start_pool("abcd", "--snapshot-every", "0")
+    pool = start_pool("abcd", "--snapshot-every", "0", "--redundancy", "none")
     pool.crowfly("admin", "snapshot")
     [spare] = [number for number in pool.targets if pool.device(number)["live_bytes"] == 0]
     drained = [number for number in pool.targets if number != spare]
@@ -202,9 +240,14 @@ def test_a_stale_catalog_is_refused_but_can_be_restored_beside_the_embedded_devi
     gateway.start()
     bucket.put("late", b"late")
     gateway.kill()
+    (gateway.data / "catalog.db").rename(work / "set aside")
+    with pytest.raises(StartRefused, match="holds the last writes"):
+        restore(gateway, work / "catalog.db")
+    (work / "set aside").rename(gateway.data / "catalog.db")
     with pytest.raises(StartRefused, match="catalog.db exists"):
         restore(gateway, work / "catalog.db")
-    (gateway.data / "catalog.db").unlink()
+    for file in gateway.data.glob("catalog.db*"):
+        file.unlink()
     restore(gateway, work / "catalog.db")
     assert (bucket.keys(), bucket.get("early")) == (["early"], b"early")
     wait_until(lambda: bucket.request("PUT", "new", body=b"new").status == 200, "a lease has passed")
@@ -330,7 +373,7 @@ def test_a_start_needs_the_catalogs_own_master_key_unless_it_is_replaced(own):
     gateway.flags.append("--replace-master-key")
     gateway.start()
     wait_until(lambda: snapshot(gateway)["taken_ms"] > taken and snapshot(gateway)["current"], "there is a new one")
-    gateway.kill()
+    gateway.stop()
     (gateway.data / "catalog.db").unlink()
     restore(gateway)
     assert [bucket["Name"] for bucket in gateway.s3.list_buckets()["Buckets"]] == ["kept"]

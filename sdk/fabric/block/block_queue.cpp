@@ -27,7 +27,8 @@ class BlockQueue final : public Queue {
         limits_{.capacity_bytes = file_.size_bytes() / file_.block_bytes() * file_.block_bytes(),
                 .block_bytes = file_.block_bytes(),
                 .max_transfer_bytes = kMaxTransferBytes,
-                .depth = std::min(options.depth, kMaxDepth)} {
+                .depth = std::min(options.depth, kMaxDepth),
+                .can_deallocate = true} {
     if (4096 % limits_.block_bytes != 0) {
       throw Error(fmt::format("the device has blocks of {} bytes; format it with 512 to 4096", limits_.block_bytes));
     }
@@ -47,9 +48,9 @@ class BlockQueue final : public Queue {
     } else if (command.opcode == Opcode::flush) {
       flushes_.push_back(command);
     } else if (command.offset_bytes > limits_.capacity_bytes ||
-               command.data.size() > limits_.capacity_bytes - command.offset_bytes) {
+               bytes_covered(command) > limits_.capacity_bytes - command.offset_bytes) {
       refused_.push_back(failed(command, "it lies beyond the end of the device"));
-    } else if (command.opcode == Opcode::write) {
+    } else if (command.opcode != Opcode::read) {
       writes_.push_back(command);
     } else {
       reads_.push_back(command);
@@ -149,6 +150,8 @@ class BlockQueue final : public Queue {
       int code = sync_code;
       if (command.opcode == Opcode::read) code = file_.read(command.offset_bytes, command.data);
       if (command.opcode == Opcode::write) code = file_.write(command.offset_bytes, command.data);
+      if (command.opcode == Opcode::deallocate)
+        code = file_.deallocate(command.offset_bytes, command.deallocated_bytes);
       results.push_back({command, code});
     }
     const std::lock_guard lock(mutex_);

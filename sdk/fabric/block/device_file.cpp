@@ -6,6 +6,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
+#include <map>
+#include <mutex>
+
 #include "sdk/fabric/queue.h"
 
 namespace crowfly::fabric {
@@ -28,12 +32,24 @@ Descriptor open_for_update(const std::string& path) {
   return {open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOCTTY), what};
 }
 
+std::shared_ptr<std::atomic<int>> sync_failure_of(const struct stat& file) {
+  static std::mutex mutex;
+  static std::map<std::pair<dev_t, ino_t>, std::weak_ptr<std::atomic<int>>> open_files;
+  const std::lock_guard lock(mutex);
+  auto& known = open_files[{file.st_dev, file.st_ino}];
+  auto failure = known.lock();
+  if (!failure) known = failure = std::make_shared<std::atomic<int>>(0);
+  return failure;
+}
+
 }  // namespace
 
 DeviceFile::DeviceFile(const std::string& path) : file_(open_for_update(path)) {
   struct stat status{};
   if (fstat(file_.get(), &status) != 0) throw_system_error("cannot examine the file");
-  if (S_ISREG(status.st_mode)) {
+  sync_failure_ = sync_failure_of(status);
+  is_regular_ = S_ISREG(status.st_mode);
+  if (is_regular_) {
     size_bytes_ = status.st_size;
   } else if (!S_ISBLK(status.st_mode)) {
     throw Error(path + " is neither a regular file nor a block device");
@@ -47,9 +63,21 @@ int DeviceFile::read(uint64_t offset, std::span<std::byte> data) const {
 }
 
 int DeviceFile::write(uint64_t offset, std::span<const std::byte> data) const {
+  if (*sync_failure_ != 0) return *sync_failure_;
   return transfer_all(pwrite, file_.get(), offset, data);
 }
 
-int DeviceFile::sync() const { return fdatasync(file_.get()) == 0 ? 0 : errno; }
+int DeviceFile::sync() const {
+  if (*sync_failure_ == 0 && fdatasync(file_.get()) != 0) *sync_failure_ = errno;
+  return *sync_failure_;
+}
+
+int DeviceFile::deallocate(uint64_t offset, uint64_t bytes) const {
+  std::array<uint64_t, 2> range{offset, bytes};
+  const int result = is_regular_ ? fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                                             static_cast<off_t>(offset), static_cast<off_t>(bytes))
+                                 : ioctl(file_.get(), BLKDISCARD, range.data());
+  return result == 0 || errno == EOPNOTSUPP ? 0 : errno;
+}
 
 }  // namespace crowfly::fabric

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 
@@ -23,10 +25,16 @@ class DeviceFile {
   // Each returns 0, or an errno value. Reading past the end of a file that has shrunk is ENODATA.
   int read(uint64_t offset, std::span<std::byte> data) const;
   int write(uint64_t offset, std::span<const std::byte> data) const;
+  // After a failure the kernel has dropped data, and will not say so again. So writes and syncs then fail, through
+  // every DeviceFile of this file, for as long as one is open.
   int sync() const;
+  // Gives the blocks back to the file system or the drive, if that can take them.
+  int deallocate(uint64_t offset, uint64_t bytes) const;
 
  private:
   Descriptor file_;
+  std::shared_ptr<std::atomic<int>> sync_failure_;
+  bool is_regular_ = false;
   uint64_t size_bytes_ = 0;
   uint32_t block_bytes_ = 4096;
 };

@@ -25,14 +25,15 @@ class ControllerQueue final : public Queue {
         options_(options),
         tick_(std::min(Clock::duration(options.command_timeout) / 8, Clock::duration(options.keep_alive_timeout) / 4)),
         last_keep_alive_(Clock::now()),
-        association_(associate(address, options, connector, set_)),
-        slots_(association_.limits.depth) {
+        association_(associate(address, options, connector, set_)) {
+    slots_.resize(association_.limits.depth);
     for (uint32_t index = slots_.size(); index-- > 0;) free_slots_.push_back(index);
     set_next_tick(last_keep_alive_);
   }
 
   const Limits& limits() const override { return association_.limits; }
   const Controller& controller() const override { return association_.controller; }
+  Health health() const override { return association_.health; }
   int descriptor() const override { return set_.descriptor(); }
   const std::string& failure() const override { return failure_; }
 
@@ -46,7 +47,10 @@ class ControllerQueue final : public Queue {
 
     nvme::Capsule capsule = to_capsule(command);
     capsule.id = slot.uses * kMaxEntries + index;
-    association_.io->send(capsule, command.data);
+    if (command.opcode != Opcode::deallocate) return association_.io->send(capsule, command.data);
+    slot.range = {.nlb = command.deallocated_bytes / limits().block_bytes,
+                  .slba = command.offset_bytes / limits().block_bytes};
+    association_.io->send(capsule, nvme::bytes_of(slot.range));
   }
 
   bool divert_reads(void* tag) override {
@@ -80,10 +84,12 @@ class ControllerQueue final : public Queue {
     uint32_t uses = 0;
     bool in_flight = false;
     uint64_t first_tick = 0;
+    nvme_dsm_range range{};  // A deallocation's data.
   };
 
   nvme::Capsule to_capsule(const Command& command) const {
     if (command.opcode == Opcode::flush) return {.opcode = nvme_cmd_flush, .nsid = nsid_};
+    if (command.opcode == Opcode::deallocate) return {.opcode = nvme_cmd_dsm, .nsid = nsid_, .dword11 = NVME_DSMGMT_AD};
     return nvme::transfer_command(command.opcode == Opcode::read ? nvme_cmd_read : nvme_cmd_write, nsid_,
                                   command.offset_bytes / limits().block_bytes,
                                   command.data.size() / limits().block_bytes);
@@ -185,9 +191,9 @@ class ControllerQueue final : public Queue {
   PollSet set_;
   Alarm alarm_;
   Watch alarm_watch_{set_, alarm_.descriptor()};
+  std::vector<Slot> slots_;  // Before the links, which may read their ranges until they close.
   Association association_;
 
-  std::vector<Slot> slots_;
   std::vector<uint32_t> free_slots_;
   std::vector<Reply> replies_;
   std::string failure_;

@@ -5,6 +5,7 @@
 #include <sys/random.h>
 
 #include <algorithm>
+#include <cstring>
 #include <thread>
 
 namespace crowfly::fabric {
@@ -33,6 +34,12 @@ std::string nqn_of(const Uuid& uuid) {
                      hex(6, 2), hex(8, 2), hex(10, 6));
 }
 
+// Without its padding.
+std::string text_of(std::span<const char> field) {
+  const std::string_view text(field.data(), strnlen(field.data(), field.size()));
+  return std::string(text.substr(0, text.find_last_not_of(' ') + 1));
+}
+
 class Handshake {
  public:
   Handshake(const Address& address, const ConnectOptions& options, LinkConnector connector, PollSet& set)
@@ -55,6 +62,7 @@ class Handshake {
     ask("identifying namespace " + std::to_string(address_.nsid),
         nvme::identify_command(NVME_IDENTIFY_CNS_NS, address_.nsid), nvme::bytes_of(namespace_));
     read_format();
+    read_health();
     ask("asking for an I/O queue", {.opcode = nvme_admin_set_features, .dword10 = NVME_FEAT_FID_NUM_QUEUES});
     open_io_link(endpoint, capabilities);
     connect_queue(*result_.io, 1);
@@ -171,6 +179,18 @@ class Handshake {
     if (namespace_.nsze > UINT64_MAX >> format.ds) throw Error("the namespace reports an impossible size");
     result_.limits.block_bytes = 1U << format.ds;
     result_.limits.capacity_bytes = namespace_.nsze << format.ds;
+    result_.limits.can_deallocate = (controller_.oncs & NVME_CTRL_ONCS_DSM) != 0;
+  }
+
+  void read_health() {
+    result_.health = {text_of(controller_.mn), text_of(controller_.sn)};
+    if (!options_.reads_health) return;
+    constexpr uint32_t kLastDword = sizeof smart_ / 4 - 1;
+    const nvme::Capsule capsule{
+        .opcode = nvme_admin_get_log_page, .nsid = NVME_NSID_ALL, .dword10 = kLastDword << 16 | NVME_LOG_LID_SMART};
+    if (exchange(*result_.admin, "reading the SMART log", capsule, nvme::bytes_of(smart_)).status() != 0) return;
+    result_.health.percent_worn = smart_.percent_used;
+    std::memcpy(&result_.health.media_errors.emplace(), smart_.media_errors, sizeof(uint64_t));
   }
 
   uint64_t ask(const std::string& step, const nvme::Capsule& capsule, std::span<std::byte> data = {}) {
@@ -208,6 +228,7 @@ class Handshake {
   nvmf_connect_data identity_{};
   nvme_id_ctrl controller_{};
   nvme_id_ns namespace_{};
+  nvme_smart_log smart_{};
   Association result_;
 };
 

@@ -13,6 +13,7 @@ struct Association {
   std::unique_ptr<Link> io;  // Declared last to close first: targets let I/O go on after the admin queue closes.
   Controller controller;
   Limits limits;
+  Health health;
 };
 
 // Connects, enables and identifies a controller, within options.connect_timeout. Throws Error.

@@ -107,6 +107,7 @@ class Client {
 
   // Redundancy and repair, for operators. An empty setting gives the bucket the cluster's.
   void set_redundancy(const std::string& bucket, const std::string& setting) const;
+  uint32_t add_device(const AddDeviceRequest& request) const;
   void change_device(uint32_t device, DeviceAction action) const;
   void begin_scrub() const;
   LostObjects lost_objects() const;

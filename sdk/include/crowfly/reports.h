@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -46,6 +47,12 @@ struct DeviceStatus {
   uint64_t quarantined_bytes = 0;
   bool draining = false;
   std::chrono::seconds down_for{};
+  bool filling = false;
+  // As its target last gave them; the two numbers only if it has a SMART log.
+  std::string model{};
+  std::string serial{};
+  std::optional<unsigned> percent_worn{};
+  std::optional<uint64_t> media_errors{};
 };
 
 // What the cluster's setting, or a bucket's own, comes to on this hardware (see docs/durability.md).
@@ -96,7 +103,13 @@ struct LostObjects {
   bool truncated = false;  // There are more than 10,000.
 };
 
-enum class DeviceAction { drain, undrain, forget };
+enum class DeviceAction { drain, undrain, forget, fill };
+
+struct AddDeviceRequest {
+  std::vector<std::string> paths;  // URLs that all reach it.
+  uint32_t replaces = 0;           // A device to drain, or to give up if its URL is among the paths.
+  bool overwrite = false;          // Even if it holds other data.
+};
 
 struct ClusterStatus {
   std::string release;

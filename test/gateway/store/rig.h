@@ -67,7 +67,7 @@ struct Rig {
   struct Running {
     Running(Rig& rig, std::chrono::milliseconds lease)
         : engine(rig.devices.engine_options()),
-          arenas(rig.catalog, engine, rig.devices.list.devices),
+          arenas(rig.catalog, engine),
           leases(
               rig.catalog, [&rig] { return rig.now; }, lease),
           sweeper(

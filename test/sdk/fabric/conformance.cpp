@@ -120,6 +120,17 @@ void check_conformance(const fabric::Address& address, const std::filesystem::pa
     CHECK_THROWS_WITH(read_back(*queue, 1, block_bytes), has_text("whole blocks"));
   }
 
+  SECTION("deallocating blocks leaves their neighbours, and gives a file's back") {
+    Bytes bytes = random_bytes(3 * kMiB, 7);
+    fabric::run(*queue, {Opcode::write, 0, bytes});
+    fabric::run(*queue, {Opcode::flush});
+    REQUIRE(queue->limits().can_deallocate);
+    fabric::run(*queue, {.opcode = Opcode::deallocate, .offset_bytes = kMiB, .deallocated_bytes = kMiB});
+    // Zeroes are not promised, but every device here is a file in the end.
+    std::fill_n(&bytes[kMiB], kMiB, std::byte{0});
+    CHECK(same(read_back(*queue, 0, bytes.size()), bytes));
+  }
+
   SECTION("a write may come from read-only memory") {
     const Bytes data = random_bytes(256 * kKiB, seed);
     void* pages = mmap(nullptr, data.size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "layout/messages.h"
+#include "sdk/fabric/queue.h"
+
+namespace crowfly::gateway {
+
+// The devices of a running gateway, and how to reach them. Any thread may call it.
+class Roster {
+ public:
+  Roster(layout::DeviceList own, layout::DeviceList for_clients)
+      : cluster_(own.cluster), own_(std::move(own)), for_clients_(std::move(for_clients)) {}
+
+  const layout::ClusterState& cluster() const { return cluster_; }  // With the epoch of the start.
+  layout::DeviceList own() const;
+  // A device that needs a signed host NQN has a `host_nqn`, to replace.
+  layout::DeviceList for_clients() const;
+  void put(const layout::Device& device);  // One that clients reach as the gateway does.
+
+  void note_health(layout::DeviceId device, fabric::Health health);
+  fabric::Health health(layout::DeviceId device) const;
+
+ private:
+  const layout::ClusterState cluster_;
+  mutable std::mutex mutex_;
+  layout::DeviceList own_;
+  layout::DeviceList for_clients_;
+  std::map<layout::DeviceId, fabric::Health> health_;
+};
+
+}  // namespace crowfly::gateway

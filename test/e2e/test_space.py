@@ -1,0 +1,111 @@
+"""Headroom, giving space back, and disks that fail to sync."""
+
+import random
+
+import pytest
+
+from harness.objects import KIB, MIB, Bucket, assert_same, random_bytes, refused
+from harness.process import program, wait_until
+from harness.target import target_flags
+
+
+def allocated(file):
+    return file.stat().st_blocks * 512
+
+
+@pytest.mark.parametrize("device", ["embedded", "target"])
+def test_a_file_gives_freed_space_back_and_keeps_the_rest(start_gateway, start_target, device):
+    target = start_target(block_size=512)
+    gateway = start_gateway("--lease", "1s", *(target_flags([target]) if device == "target" else []))
+    bucket, file = Bucket(gateway), target.file if device == "target" else gateway.device_file
+    kept = {f"kept {number}": random_bytes(5000, seed=number) for number in range(4)}
+    for key, data in kept.items():
+        bucket.put(f"large before {key}", random_bytes(10 * MIB + 1))
+        bucket.put(key, data)
+    for number in range(200):
+        bucket.put(f"small {number}", bytes(20 * KIB))
+    assert allocated(file) > 43 * MIB
+    bucket.delete_objects(Delete={"Objects": [{"Key": key} for key in bucket.keys() if key not in kept]})
+    wait_until(lambda: allocated(file) < MIB, "the file has shrunk")
+    assert {key: bucket.get(key) for key in bucket.keys()} == kept
+    gateway.assert_extents_partition_devices()
+
+
+def test_deallocation_can_be_left_for_a_later_start(start_gateway):
+    gateway = start_gateway("--lease", "1s", "--deallocate", "false")
+    bucket = Bucket(gateway)
+    bucket.put("key", random_bytes(10 * MIB))
+    bucket.delete_object(Key="key")
+    wait_until(lambda: gateway.space("retired") == 0, "its blocks are free")
+    bucket.put("over some of them", random_bytes(3 * MIB))
+    gateway.stop()
+    assert allocated(gateway.device_file) >= 10 * MIB
+    del gateway.flags[-2:]
+    gateway.start()
+    wait_until(lambda: allocated(gateway.device_file) < 4 * MIB, "the file has shrunk")
+    assert_same(bucket.get("over some of them"), random_bytes(3 * MIB))
+
+
+def test_a_full_pool_still_has_room_for_repair_and_snapshots(start_pool):
+    pool = start_pool("abc", size="32MiB")
+    pool.put("damaged", 600 * KIB)
+    for size in (2 * MIB, 16 * KIB):
+        with refused(507, "InsufficientStorage"):
+            for number in range(1000):
+                pool.bucket.put(f"{size} {number}", bytes(size))
+    (pool.work / "more").write_bytes(bytes(64 * KIB))
+    assert "pool is full" in pool.crowfly.fails("cp", "more", pool.bucket.uri(), "--path", "direct")
+    pool.direct.flip_a_bit(pool.segments()[0]["shards"][0], 0)
+    pool.assert_all_read()
+    wait_until(lambda: pool.repair()["rewritten_bytes"] == 600 * KIB, "it is mended")
+    pool.crowfly("admin", "snapshot")
+    pool.assert_sound()
+
+
+@pytest.mark.parametrize("redundancy", ["none", "ec:2+1"])
+def test_a_pool_filled_with_mixed_sizes_and_half_emptied_takes_large_objects(start_pool, redundancy):
+    pool, chance, keys = start_pool("abc", "--redundancy", redundancy, size="64MiB"), random.Random(0), []
+    capacity = 3 * 62 * MIB
+    while pool.gateway.space("live") < 0.9 * capacity:
+        keys.append(f"{len(keys)}")
+        pool.bucket.put(keys[-1], bytes(chance.choice([1, 5 * KIB, 100 * KIB, 700 * KIB, 2 * MIB + 1])))
+    pool.bucket.delete_objects(Delete={"Objects": [{"Key": key} for key in keys[::2]]})
+    wait_until(lambda: pool.gateway.space("retired") == 0, "their blocks are free")
+    pool.fill(sizes=[18 * MIB]).assert_sound()
+
+
+@pytest.fixture
+def failing_syncs():
+    """Variables under which a sync of any file fails while one of its name and .fails exists."""
+    return {"LD_PRELOAD": str(program("failing-sync.so")), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+
+
+@pytest.mark.parametrize("file", ["catalog.db-wal", "device.img"])
+def test_after_a_failed_sync_nothing_is_acknowledged_until_a_restart(start_gateway, failing_syncs, file):
+    gateway = start_gateway("--lease", "1s", variables=failing_syncs)
+    bucket, marker = Bucket(gateway), gateway.data / f"{file}.fails"
+    bucket.put("before", random_bytes(MIB))
+    marker.touch()
+    assert bucket.request("PUT", "during", body=b"data").status >= 500
+    marker.unlink()
+    for _ in range(5):
+        assert bucket.request("PUT", "after", body=b"data").status >= 500
+    assert_same(bucket.get("before"), random_bytes(MIB))
+    gateway.kill()
+    gateway.start()
+    bucket.put("restarted", b"data")
+    assert set(bucket.keys()) - {"during"} == {"before", "restarted"}
+    gateway.assert_extents_partition_devices()
+
+
+def test_writes_avoid_a_device_that_fails_them(start_gateway, failing_syncs, tmp_path):
+    flags = []
+    for name in "abc":
+        with (tmp_path / name).open("wb") as device:
+            device.truncate(64 * MIB)
+        flags += ["--target", (tmp_path / name).as_uri()]
+    bucket, data = Bucket(start_gateway(*flags, variables=failing_syncs)), random_bytes(3 * MIB)
+    (tmp_path / "b.fails").touch()
+    statuses = [bucket.request("PUT", f"{number}", body=data).status for number in range(10)]
+    assert statuses[0] >= 500 and statuses[2:] == [200] * 8
+    assert_same(bucket.get("9"), data)
