@@ -8,7 +8,12 @@ add_subdirectory(backup)
 add_subdirectory(admin)
 add_subdirectory(s3)
 
-add_executable(crowfly-gateway local_devices.cpp main.cpp settings.cpp)
-target_link_libraries(crowfly-gateway PRIVATE crowfly_s3 crowfly_target CLI11::CLI11 PkgConfig::toml spdlog::spdlog)
+crowfly_library(crowfly_gateway
+  SOURCES local_devices.cpp serve.cpp
+  PUBLIC crowfly_s3 crowfly_target
+  PRIVATE spdlog::spdlog)
+
+add_executable(crowfly-gateway main.cpp settings.cpp)
+target_link_libraries(crowfly-gateway PRIVATE crowfly_gateway CLI11::CLI11 PkgConfig::toml spdlog::spdlog)
 target_compile_definitions(crowfly-gateway PRIVATE CROWFLY_VERSION="${PROJECT_VERSION}")
 install(TARGETS crowfly-gateway)

@@ -1,0 +1,145 @@
+#include "gateway/serve.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "gateway/async/loop.h"
+#include "gateway/backup/restore.h"
+#include "gateway/backup/snapshotter.h"
+#include "gateway/local_devices.h"
+#include "gateway/s3/service.h"
+#include "gateway/space/chore.h"
+#include "gateway/space/deallocator.h"
+#include "gateway/space/enroller.h"
+#include "gateway/space/epoch_keeper.h"
+#include "gateway/space/fencer.h"
+#include "gateway/space/roll_call.h"
+#include "gateway/store/lifecycle_runner.h"
+#include "gateway/store/repairer.h"
+
+namespace crowfly::gateway {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr size_t kBufferBytes = 96 << 20;
+
+std::unique_ptr<target::LockedFile> lock_data_folder(const std::filesystem::path& folder) try {
+  std::filesystem::create_directories(folder);
+  return std::make_unique<target::LockedFile>(folder);
+} catch (const std::filesystem::filesystem_error& error) {
+  throw std::runtime_error(fmt::format("cannot make the data folder {}: {}", folder.string(), error.code().message()));
+} catch (const std::runtime_error& error) {
+  throw std::runtime_error(fmt::format("another gateway may be using the data folder: {}", error.what()));
+}
+
+engine::Options engine_options(const Settings& settings, OwnControllers& own, engine::Suspects& suspects) {
+  engine::Options options{.threads = std::max<size_t>(1, settings.server.threads / 2)};
+  options.connect.host_nqn = settings.host_nqn;
+  options.connect.depth = 64;
+  options.connect.command_timeout = settings.device_timeout;
+  options.connect.on_keep_alive = std::bind_front(&OwnControllers::note_alive, &own);
+  options.on_path_fallback = [](layout::DeviceId device, const std::string& reason) {
+    spdlog::warn("device {} is reached by another path than its first: {}", number(device), reason);
+  };
+  options.on_advice = [](const std::string& advice) { spdlog::warn("{}", advice); };
+  options.on_damage = [&suspects](const layout::BlobVersion& blob) { suspects.add(blob); };
+  return options;
+}
+
+}  // namespace
+
+void serve(const Settings& settings, const Supervisor& supervisor) {
+  const auto folder_lock = lock_data_folder(settings.data);
+  const auth::AccessKey root_key = auth::load_root_key(settings.data);
+  // Bound before anything is stored, so that a port in use changes nothing.
+  http::Server server(settings.server);
+  std::optional<http::Server> metrics_server;
+  if (settings.metrics_listen)
+    metrics_server.emplace(http::ServerOptions{.listen = *settings.metrics_listen, .max_connections = 32});
+
+  OwnControllers own_controllers;
+  engine::Suspects suspects;
+  const engine::Options options = engine_options(settings, own_controllers, suspects);
+  const std::filesystem::path catalog_file = settings.data / "catalog.db";
+  const std::filesystem::path scratch = prepare_scratch_folder(settings.data);
+  if (settings.restore) {
+    restore(
+        {*settings.restore, catalog_file, scratch, settings.master_key_file, targets_of(settings), options.connect});
+  }
+  Catalog catalog(catalog_file, std::min<size_t>(settings.server.threads, 8));
+  const MasterKey master_key = MasterKey::of(catalog, settings.master_key_file, settings.replace_master_key);
+  const auth::HostNames host_names;
+  LocalDevices local(settings, catalog);
+  const layout::DeviceList devices = roll_call(catalog, {local.targets(), options.connect, settings.lease,
+                                                         settings.overwrite_devices, settings.abandoned_devices});
+  Loop::wait_for([&] { return catalog.set_redundancy(settings.redundancy); });
+  const layout::Scheme scheme = Loop::wait_for([&] { return catalog.cluster(); }).scheme;
+  spdlog::info(
+      "cluster {}, epoch {}: {} device(s); redundancy {}, which survives the loss of {} drive(s) or {} JBOF(s)",
+      devices.cluster.id.hex(), devices.cluster.epoch, devices.devices.size(), scheme.name(), scheme.parity,
+      scheme.jbofs);
+
+  Roster roster(devices, local.export_to_clients(devices, host_names));
+  Buffers buffers(kBufferBytes);
+  engine::Engine engine(options);
+  engine.set_devices(devices);
+  Arenas arenas(catalog, engine);
+  ReadLeases leases(catalog, engine::boot_time, settings.lease);
+  Sweeper sweeper(catalog, engine::boot_time, settings.lease,
+                  Loop::wait_for([&] { return catalog.cluster(); }).longest_lease);
+  Store store(catalog, engine, arenas, leases, buffers, devices.devices.size());
+  LifecycleRunner lifecycle(catalog, engine::boot_time);
+  Repairer repairer(catalog, arenas, store.mender(), suspects, engine::boot_time, settings.lease, settings.repair);
+  Snapshotter snapshotter(
+      catalog, arenas, buffers,
+      {master_key, scratch, roster, options.connect, engine::boot_time, settings.lease, settings.snapshot_every});
+  std::string takeover;
+  EpochKeeper epochs(catalog, roster, options.connect, [&](const std::string& evidence) {
+    takeover = evidence;
+    supervisor.ask_to_stop();
+  });
+  Metrics metrics;
+  Fencer fencer(
+      catalog, own_controllers,
+      {FencePath::all_of(roster.for_clients(), settings.host_nqn, host_names.issue("", auth::DirectAccess::read)),
+       options.connect, engine::boot_time, std::bind_front(&Metrics::count_released, &metrics),
+       std::bind_front(&Metrics::set_quarantined, &metrics)});
+  Enroller enroller(catalog, roster, engine, fencer, options.connect);
+  s3::Service service({catalog, store, arenas, engine, metrics, host_names, root_key, settings.region, settings.lease,
+                       roster, settings.domains, fencer, repairer, snapshotter, enroller});
+  {
+    const auto pause = std::min<std::chrono::milliseconds>(settings.lease / 10, 1s);
+    const Chore sweeping("sweeping", pause, [&] { return sweeper.sweep(); });
+    const Chore holding("holding", pause, [&] { return leases.hold_kept(); });
+    const Chore tending("tending arenas", pause, [&] { return arenas.tend(); });
+    std::optional<Chore> deallocating;
+    if (settings.deallocates)
+      deallocating.emplace("deallocating", pause, [&] { return deallocate_reclaimed(catalog, arenas); });
+    const Chore fencing("fencing", pause, [&] { return fencer.tend(); });
+    const Chore repairing("repairing", pause, [&] { return repairer.tend(); });
+    const Chore snapshotting("taking snapshots", pause, [&] { return snapshotter.tend(); });
+    const Chore expiring("running lifecycle rules", pause, [&] { return lifecycle.tend(wall_time()); });
+    const Chore labelling("raising the epoch", std::min<std::chrono::milliseconds>(settings.lease, 30s),
+                          [&] { return epochs.tend(); });
+    server.start(service);
+    if (metrics_server) metrics_server->start(metrics);
+    supervisor.wait_for_stop(server.url() +
+                             (metrics_server ? ", metrics at " + metrics_server->url() + "/metrics" : ""));
+    spdlog::info("stopping once the requests in progress have finished");
+    fencer.stop();
+    repairer.stop();
+    snapshotter.stop();
+    server.drain();
+    metrics_server.reset();
+  }
+  Loop::wait_for([&] { return arenas.close_all(); });
+  Loop::wait_for([&] { return epochs.tend(); });
+  if (!takeover.empty()) {
+    throw std::runtime_error("stopped, because another gateway has started on a copy of the data folder: " + takeover +
+                             ". Two gateways would overwrite each other's objects");
+  }
+}
+
+}  // namespace crowfly::gateway
