@@ -1,11 +1,8 @@
 #include "gateway/catalog/database.h"
 
-#include <fcntl.h>
 #include <pthread.h>
-#include <unistd.h>
 
-#include <tuple>
-
+#include "gateway/catalog/log_file.h"
 #include "gateway/error.h"
 
 namespace crowfly::gateway {
@@ -13,7 +10,6 @@ namespace {
 
 constexpr size_t kReadsPerSnapshot = 16;
 constexpr size_t kWritesPerCommit = 512;
-constexpr off_t kLogBytesKept = 32 << 20;
 constexpr uint64_t kApplicationId = 0x43524F57;  // "CROW"
 
 constexpr const char* kMigrations[] = {
@@ -34,14 +30,6 @@ void migrate(sql::Connection& db) {
   }
 }
 
-// So that deletions can still be recorded when the disk is full. Without it they only might not be.
-void keep_room_for_the_log(const std::filesystem::path& file) {
-  const int log = open((file.string() + "-wal").c_str(), O_WRONLY | O_CLOEXEC);
-  if (log < 0) return;
-  std::ignore = fallocate(log, FALLOC_FL_KEEP_SIZE, 0, kLogBytesKept);
-  close(log);
-}
-
 // A rollback that fails leaves the transaction open, so the next BEGIN fails too, and comes back here.
 void abandon_transaction(sql::Connection& db) try {
   if (db.in_transaction()) db.run("ROLLBACK");
@@ -52,6 +40,7 @@ void abandon_transaction(sql::Connection& db) try {
 
 Database::Database(const std::filesystem::path& file, size_t reader_threads)
     : file_(file), writer_(file, sql::Connection::Role::writer) {
+  make_log_durable(file);
   migrate(writer_);
   keep_room_for_the_log(file);
   for (size_t i = 0; i < reader_threads; ++i) readers_.emplace_back(file, sql::Connection::Role::reader);

@@ -1,0 +1,16 @@
+#pragma once
+
+// What SQLite does not do for its write-ahead log. Each takes the database's path.
+
+#include <filesystem>
+
+namespace crowfly::gateway {
+
+// After a failed sync Linux serves pages that it never wrote, even to the next process. Commits that followed them in
+// the log would be lost with them at a power cut, so this writes all of it again.
+void make_log_durable(const std::filesystem::path& database);
+
+// So that deletions can still be recorded when the disk is full. Without it they only might not be.
+void keep_room_for_the_log(const std::filesystem::path& database);
+
+}  // namespace crowfly::gateway
