@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <functional>
 #include <future>
 #include <map>
 
@@ -43,15 +44,21 @@ void add_remembered_paths(ClusterRecord& cluster, RollCallOptions& options) {
   }
 }
 
-// The URLs that are down, with why. All are tried at once, so that they cost one timeout between them.
-std::map<std::string, std::string> find_silent(const ClusterRecord& cluster, const RollCallOptions& options) {
+// The URLs that are down, with why.
+using Silent = std::map<std::string, std::string>;
+
+bool is_known(const ClusterRecord& cluster, const std::string& url) {
+  return std::ranges::any_of(cluster.devices, [&](const DeviceRecord& device) { return had_path(device, url); });
+}
+
+// All are tried at once, so that they cost one timeout between them.
+Silent find_silent(const ClusterRecord& cluster, const RollCallOptions& options) {
   std::map<std::string, std::future<void>> visits;
   for (const fabric::Address& address : options.targets) {
-    const auto had_it = [&](const DeviceRecord& device) { return had_path(device, address.url()); };
-    if (std::ranges::none_of(cluster.devices, had_it) || visits.contains(address.url())) continue;
+    if (!is_known(cluster, address.url()) || visits.contains(address.url())) continue;
     visits[address.url()] = std::async(std::launch::async, [&] { LabelledTarget(address, options.connect).label(); });
   }
-  std::map<std::string, std::string> silent;
+  Silent silent;
   for (auto& [url, visit] : visits) {
     try {
       visit.get();
@@ -62,12 +69,26 @@ std::map<std::string, std::string> find_silent(const ClusterRecord& cluster, con
   return silent;
 }
 
-void check_targets(const ClusterRecord& cluster, const RollCallOptions& options,
-                   const std::map<std::string, std::string>& silent) {
-  std::vector<const DeviceRecord*> reached;
-  for (const fabric::Address& address : options.targets) {
+// One that fails now joins the silent: it may have just gone down, or be a worn drive that reads but takes no writes.
+void visit_answering(const ClusterRecord& cluster, const std::vector<fabric::Address>& addresses,
+                     const fabric::ConnectOptions& connect, Silent& silent,
+                     const std::function<void(const fabric::Address&, LabelledTarget&)>& visit) {
+  for (const fabric::Address& address : addresses) {
     if (silent.contains(address.url())) continue;
-    LabelledTarget target(address, options.connect);
+    const bool may_be_down = is_known(cluster, address.url());
+    try {
+      LabelledTarget target(address, connect);
+      visit(address, target);
+    } catch (const fabric::Error& error) {
+      if (!may_be_down) throw;
+      silent[address.url()] = error.what();
+    }
+  }
+}
+
+void check_targets(const ClusterRecord& cluster, const RollCallOptions& options, Silent& silent) {
+  std::vector<const DeviceRecord*> reached;
+  visit_answering(cluster, options.targets, options.connect, silent, [&](const auto&, LabelledTarget& target) {
     const auto label = target.label();
     const bool ours = label && label->cluster == cluster.state.id;
     if (ours && label->epoch > cluster.state.epoch) {
@@ -89,7 +110,7 @@ void check_targets(const ClusterRecord& cluster, const RollCallOptions& options,
       }
       reached.push_back(record);
     } else if (ours || options.overwrite_devices) {
-      continue;  // One of ours with no record was labelled by a start that ended before recording it.
+      return;  // One of ours with no record was labelled by a start that ended before recording it.
     } else if (label) {
       refuse(
           "{} belongs to another cluster, {}. Start with that cluster's data folder, or pass --overwrite-devices to "
@@ -101,7 +122,7 @@ void check_targets(const ClusterRecord& cluster, const RollCallOptions& options,
           "what it holds",
           target.url());
     }
-  }
+  });
   // Only a label can show that the catalog is not stale.
   if (reached.empty() && !silent.empty()) refuse("{}", silent.begin()->second);
   for (const DeviceRecord& device : cluster.devices) {
@@ -126,7 +147,7 @@ std::string jbof_of(const fabric::Address& address) {
 layout::DeviceList roll_call(Catalog& catalog, RollCallOptions options) {
   ClusterRecord cluster = Loop::wait_for([&] { return catalog.cluster(); });
   add_remembered_paths(cluster, options);
-  const auto silent = find_silent(cluster, options);
+  Silent silent = find_silent(cluster, options);
   check_targets(cluster, options, silent);
   Loop::wait_for([&] { return catalog.start_epoch(options.lease); });
   ++cluster.state.epoch;
@@ -135,9 +156,7 @@ layout::DeviceList roll_call(Catalog& catalog, RollCallOptions options) {
   std::stable_partition(addresses.begin(), addresses.end(),
                         [](const auto& address) { return address.transport == fabric::Transport::rdma; });
   std::map<layout::DeviceId, layout::Device> devices;
-  for (const fabric::Address& address : addresses) {
-    if (silent.contains(address.url())) continue;
-    LabelledTarget target(address, options.connect);
+  visit_answering(cluster, addresses, options.connect, silent, [&](const auto& address, LabelledTarget& target) {
     const auto label = target.label();  // Afresh: it may just have been written through another path.
     const DeviceRecord* known = record_of(cluster, label);
     if (known != nullptr && devices.contains(known->id)) {
@@ -147,7 +166,7 @@ layout::DeviceList roll_call(Catalog& catalog, RollCallOptions options) {
                target.url(), device.paths.front());
       }
       device.paths.push_back(target.url());
-      continue;
+      return;
     }
     DeviceRecord record = known ? *known
                                 : DeviceRecord{.id = Loop::wait_for([&] { return catalog.new_device_id(); }),
@@ -164,7 +183,9 @@ layout::DeviceList roll_call(Catalog& catalog, RollCallOptions options) {
     } else {
       *std::ranges::find(cluster.devices, record.id, &DeviceRecord::id) = record;
     }
-  }
+  });
+  // Only the new epoch in a label can stop a gateway that runs on a copy of this catalog.
+  if (devices.empty() && !silent.empty()) refuse("{}", silent.begin()->second);
 
   for (const layout::DeviceId device : options.abandoned) {
     if (!devices.contains(device) && std::ranges::count(cluster.devices, device, &DeviceRecord::id) > 0) continue;

@@ -98,14 +98,29 @@ def test_after_a_failed_sync_nothing_is_acknowledged_until_a_restart(start_gatew
     gateway.assert_extents_partition_devices()
 
 
-def test_writes_avoid_a_device_that_fails_them(start_gateway, failing_syncs, tmp_path):
+def three_files(folder):
     flags = []
     for name in "abc":
-        with (tmp_path / name).open("wb") as device:
+        with (folder / name).open("wb") as device:
             device.truncate(64 * MIB)
-        flags += ["--target", (tmp_path / name).as_uri()]
-    bucket, data = Bucket(start_gateway(*flags, variables=failing_syncs)), random_bytes(3 * MIB)
+        flags += ["--target", (folder / name).as_uri()]
+    return flags
+
+
+def test_writes_avoid_a_device_that_fails_them(start_gateway, failing_syncs, tmp_path):
+    bucket, data = Bucket(start_gateway(*three_files(tmp_path), variables=failing_syncs)), random_bytes(3 * MIB)
     (tmp_path / "b.fails").touch()
     statuses = [bucket.request("PUT", f"{number}", body=data).status for number in range(10)]
     assert statuses[0] >= 500 and statuses[2:] == [200] * 8
     assert_same(bucket.get("9"), data)
+
+
+def test_the_gateway_starts_with_a_device_that_takes_no_writes(start_gateway, failing_syncs, tmp_path):
+    gateway = start_gateway(*three_files(tmp_path), variables=failing_syncs)
+    bucket, data = Bucket(gateway), random_bytes(3 * MIB)
+    bucket.put("key", data)
+    gateway.kill()
+    (tmp_path / "b.fails").touch()
+    gateway.start()
+    assert_same(bucket.get("key"), data)
+    wait_until(lambda: bucket.request("PUT", "new", body=data).status == 200, "writes avoid it")
