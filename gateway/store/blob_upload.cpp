@@ -6,6 +6,14 @@
 #include "layout/placement.h"
 
 namespace crowfly::gateway {
+namespace {
+
+// Not by address, so that a simulation replays.
+struct ById {
+  bool operator()(const std::shared_ptr<Arena>& a, const std::shared_ptr<Arena>& b) const { return a->id < b->id; }
+};
+
+}  // namespace
 
 Task<> BlobUpload::receive(Source& source, uint64_t first_segment_bytes) {
   while (received_ < source.size()) {
@@ -90,7 +98,7 @@ Task<> BlobUpload::abandon() {
     }
   }
   const auto in_doubt = writer_.devices_in_doubt();
-  std::map<std::shared_ptr<Arena>, std::vector<layout::Extent>> extents;
+  std::map<std::shared_ptr<Arena>, std::vector<layout::Extent>, ById> extents;
   for (const Placement& placement : placements_) {
     for (const layout::Shard& shard : placement.segment.shards) {
       extents[placement.arena_of(shard.extent)].push_back(shard.extent);

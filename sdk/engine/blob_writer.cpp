@@ -212,14 +212,15 @@ void BlobWriter::finish(uint64_t size, Done done) {
 
 void BlobWriter::write_tables_and_flush(Done done) {
   std::vector<Io> tables;
+  std::vector<Io> flushes;
   std::set<std::shared_ptr<Channel>> written;
   for (const auto& open : segments_) {
     open->write_tables(tables);
-    for (size_t i = 0; i < open->segment.shards.size(); ++i) written.insert(open->shard(i).channel);
+    for (size_t i = 0; i < open->segment.shards.size(); ++i) {
+      const std::shared_ptr<Channel>& channel = open->shard(i).channel;
+      if (written.insert(channel).second) flushes.push_back({.opcode = fabric::Opcode::flush, .channel = channel});
+    }
   }
-  std::vector<Io> flushes;
-  flushes.reserve(written.size());
-  for (const auto& channel : written) flushes.push_back({.opcode = fabric::Opcode::flush, .channel = channel});
   run(std::move(tables),
       [this, flushes = std::move(flushes), done = std::move(done)](const std::exception_ptr& error) mutable {
         if (error) return done(error);
