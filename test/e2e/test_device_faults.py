@@ -5,9 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from harness.command import Command
 from harness.direct import BLOCK, DirectClient, blocks_for, shard_bytes, shards_of
 from harness.objects import KIB, MIB, Bucket, Upload, assert_same, etag_of, random_bytes, refused
-from harness.process import wait_until
+from harness.process import PATIENCE_S, wait_until
 
 DATA = random_bytes(6 * MIB + 1)
 
@@ -110,6 +111,38 @@ def test_the_gateway_rides_out_a_targets_restart(start_cluster):
     bucket.put("after", DATA)
     assert_same(bucket.get("after"), DATA)
     bucket.gateway.assert_extents_partition_devices()
+
+
+@pytest.mark.parametrize("path", ["direct", "gateway"])
+def test_a_flush_after_a_targets_restart_does_not_vouch_for_the_writes_before_it(start_cluster, work, path):
+    bucket, (target,) = start_cluster(block_sizes=[4096])
+    bucket.put("key", b"old")
+    data, gateway = random_bytes(12 * MIB), bucket.gateway
+
+    def restart_and_lose_what_was_written():
+        wait_until(lambda: data[:MIB] in target.file.read_bytes(), "it has been written")
+        target.kill()
+        with target.file.open("r+b") as device:
+            device.seek(device.read().index(data[:MIB]))
+            device.write(bytes(MIB))
+        target.start()
+        wait_until(lambda: bucket.request("GET", "key").status == 200, "the target answers")
+
+    if path == "direct":
+        with Command(gateway, work).start("cp", "-", bucket.uri("key"), "--path", path) as child:
+            child.stdin.write(data[:-1])
+            child.stdin.flush()
+            restart_and_lose_what_was_written()
+            child.communicate(data[-1:], PATIENCE_S)
+        assert child.returncode == 1
+    else:
+        request = bucket.signed("PUT", "key", body=data)
+        with gateway.connect() as connection:
+            connection.send(request.head() + data[:-1])
+            restart_and_lose_what_was_written()
+            connection.send(data[-1:])
+            assert connection.read_reply().error == (503, "ServiceUnavailable")
+    assert bucket.get("key") == b"old"
 
 
 def test_a_hung_target_fails_a_write_into_quarantine_and_holds_up_nothing_else(start_cluster):

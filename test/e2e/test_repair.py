@@ -11,7 +11,7 @@ import pytest
 from harness.direct import BLOCK, blocks_for, shard_bytes
 from harness.objects import KIB, MIB, Bucket, Upload, assert_same, random_bytes
 from harness.pool import PATHS
-from harness.process import StartRefused, wait_until
+from harness.process import PATIENCE_S, StartRefused, wait_until
 from harness.versions import set_versioning
 
 AT_ONCE = ["--repair-after", "0s"]
@@ -274,22 +274,28 @@ def test_nothing_that_was_acknowledged_is_lost_when_anything_is_killed_under_loa
     pool = start_pool("abcdef", "--redundancy", "ec:3+2", *AT_ONCE, "--device-timeout", "2s", size="512MiB")
     ending = threading.Event()
 
-    def succeeds(*arguments, feed=b""):
+    def succeeds(chance, *arguments, feed=b""):
+        """A quarter of the clients are killed if they have not finished by a random moment."""
         with pool.crowfly.start(*arguments) as child:
+            killer = threading.Timer(chance.uniform(0, 0.1) if chance.random() < 0.25 else PATIENCE_S, child.kill)
+            killer.start()
             output, _ = child.communicate(feed)
+            killer.cancel()
         return child.returncode == 0, output
 
     def work(path):
-        """Each key may hold what was last acknowledged, or anything whose upload has failed since."""
-        chance, possible, acknowledged = random.Random(path), {}, 0
+        """Each key may hold what was last acknowledged, or anything whose upload was not: that may land late."""
+        chance, possible, unanswered, acknowledged = random.Random(path), {}, {}, 0
         while not ending.is_set() or acknowledged < 10:
             key = f"{path}/{chance.randrange(6)}"
             data = chance.randbytes(chance.choice([1, 70 * KIB, MIB + 1, 4 * MIB + 9]))
-            was_stored, _ = succeeds("cp", "-", pool.bucket.uri(key), "--path", path, feed=data)
-            possible[key] = [data] if was_stored else [*possible.get(key, [None]), data]
+            was_stored, _ = succeeds(chance, "cp", "-", pool.bucket.uri(key), "--path", path, feed=data)
+            if not was_stored:
+                unanswered.setdefault(key, []).append(data)
+            possible[key] = [data, *unanswered.get(key, [])] if was_stored else [*possible.get(key, [None]), data]
             acknowledged += was_stored
             key = chance.choice(list(possible))
-            was_read, output = succeeds("cat", pool.bucket.uri(key), "--path", chance.choice(PATHS))
+            was_read, output = succeeds(chance, "cat", pool.bucket.uri(key), "--path", chance.choice(PATHS))
             assert not was_read or possible[key].count(output)
         return possible
 
