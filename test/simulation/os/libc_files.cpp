@@ -1,0 +1,38 @@
+// Reading, writing and syncing files. SQLite uses the names that end in 64.
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "test/simulation/os/disks.h"
+#include "test/simulation/os/libc.h"
+
+using namespace crowfly::simulation;
+
+extern "C" {
+
+ssize_t pread(int file, void* room, size_t size, off_t offset) {
+  before_read(file);
+  return REAL(pread)(file, room, size, offset);
+}
+
+ssize_t pwrite(int file, const void* bytes, size_t size, off_t offset) {
+  before_write(file, offset, size);
+  return REAL(pwrite)(file, bytes, size, offset);
+}
+
+ssize_t pread64(int file, void* room, size_t size, off_t offset) { return pread(file, room, size, offset); }
+ssize_t pwrite64(int file, const void* bytes, size_t size, off_t offset) { return pwrite(file, bytes, size, offset); }
+
+int fallocate(int file, int mode, off_t offset, off_t size) {
+  if ((mode & FALLOC_FL_PUNCH_HOLE) == 0) return 0;  // The disk never fills.
+  before_write(file, offset, size);
+  return REAL(fallocate)(file, mode, offset, size);
+}
+
+int flock(int, int) noexcept { return 0; }  // A dead process would go on holding it.
+
+int fdatasync(int file) { return sync_file(file) ? 0 : fail_with(EIO); }
+int fsync(int file) { return fdatasync(file); }
+
+}  // extern "C"

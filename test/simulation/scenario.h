@@ -1,0 +1,34 @@
+#pragma once
+
+#include "test/simulation/cluster.h"
+#include "test/simulation/worker.h"
+
+namespace crowfly::simulation {
+
+// One run: clients work while faults strike; then the faults stop, and all must come right.
+class Scenario {
+ public:
+  explicit Scenario(const std::filesystem::path& folder) : cluster_(folder) {}
+
+  // Returns if every check passes.
+  void run(const std::vector<std::string>& fault_names);
+
+ private:
+  void run_client(Path path);
+  void work_under_faults(const std::vector<std::string>& fault_names);
+  void read_everything();
+  void check_catalog();
+  void check_redundancy_returns();
+  void check_space_returns();
+  void check_histories();
+  // Fails the run if it takes ten minutes. An Error counts as "not yet".
+  void await(const std::string& what, const std::function<bool()>& condition);
+
+  Cluster cluster_;
+  Ledger ledger_;
+  Client admin_{cluster_.client_config(Path::gateway)};
+  bool is_working_ = true;
+  std::set<const Process*> busy_clients_;
+};
+
+}  // namespace crowfly::simulation

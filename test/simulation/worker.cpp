@@ -1,0 +1,214 @@
+#include "test/simulation/worker.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "test/simulation/record.h"
+
+namespace crowfly::simulation {
+namespace {
+
+using Kind = Operation::Kind;
+
+constexpr std::byte kPoison{0xDB};
+constexpr size_t kBuffersWatched = 4;
+
+Attributes naming(Value value) { return {.metadata = {{"value", std::to_string(value)}}}; }
+Value value_in(const ObjectInfo& info) { return std::stoull(info.attributes.metadata.at("value")); }
+
+}  // namespace
+
+Worker::Worker(Client client, const Config& config, Time lease, Ledger& ledger)
+    : client_(std::move(client)), config_(config), lease_(lease), ledger_(ledger) {}
+
+void Worker::do_something() {
+  static constexpr void (Worker::* kChoices[])(const std::string&) = {
+      &Worker::get,          &Worker::get,  &Worker::get,   &Worker::get_range, &Worker::read_slowly,
+      &Worker::read_batch,   &Worker::put,  &Worker::put,   &Worker::put,       &Worker::stream,
+      &Worker::put_in_parts, &Worker::copy, &Worker::remove};
+  std::stop_source stop;
+  stop_ = stop.get_token();
+  std::jthread canceller;
+  if (one_in(20)) {
+    canceller = std::jthread([&stop] {
+      sleep_for(random_time(0s, 10ms));
+      stop.request_stop();
+    });
+  }
+  try {
+    (this->*one_of(kChoices))(any_key());
+    count("call succeeded");
+  } catch (const Error& error) {
+    trace(error.what());
+    count("call failed as " + error.code());
+    const bool is_impossible = error.kind() == ErrorKind::protocol || error.kind() == ErrorKind::invalid_argument;
+    if (is_impossible) fail("unexpected error", error.what());
+  }
+  stop_ = {};
+  take_back_buffers();
+}
+
+void Worker::get(const std::string& key) {
+  const Time began = start_of_read();
+  Bytes bytes;
+  const auto result = find(key, [&] {
+    return client_.get_object(
+        {.bucket = kBucket, .key = key, .stop = stop_},
+        [&bytes](std::span<const std::byte> more) { bytes.insert(bytes.end(), more.begin(), more.end()); });
+  });
+  if (!result) return;
+  const Value value = ledger_.payloads.identify(bytes);
+  if (value != value_in(result->info)) fail("wrong bytes", key + " came with the bytes of another version");
+  note_read(key, value, began);
+}
+
+void Worker::get_range(const std::string& key) {
+  const Time began = start_of_read();
+  const auto buffer = lend(Bytes(1 + random_below(300 << 10)));
+  const GetRequest request{
+      .bucket = kBucket, .key = key, .offset = random_below(8), .length = buffer.size(), .stop = stop_};
+  const auto result = find(key, [&] { return client_.get_object(request, buffer); });
+  if (!result) return;
+  ledger_.payloads.verify(value_in(result->info), request.offset, buffer.first(result->bytes));
+  note_read(key, value_in(result->info), began);
+}
+
+void Worker::read_slowly(const std::string& key) {
+  const Time began = start_of_read();
+  const auto reader = find(key, [&] { return client_.open({.bucket = kBucket, .key = key, .stop = stop_}); });
+  if (!reader) return;
+  const Value value = value_in(reader->info());
+  note_read(key, value, began);
+  const size_t size = ledger_.payloads.size_of(value);
+  for (int reads = 0; reads < 3; ++reads) {
+    sleep_for(random_time(0s, one_in(4) ? 2 * lease_ : lease_ / 5));
+    const size_t offset = random_below(size);
+    const ReadRange range{offset, lend(Bytes(1 + random_below(size - offset)))};
+    reader->read_async({&range, 1}, stop_).wait();
+    ledger_.payloads.verify(value, offset, range.buffer);
+  }
+}
+
+void Worker::read_batch(const std::string& key) {
+  const Time began = start_of_read();
+  const std::vector keys{key, any_key(), any_key()};
+  const ObjectBatch batch = client_.open_batch({kBucket, keys, stop_});
+  const Time ended = now();
+  for (size_t index = 0; index < keys.size(); ++index) {
+    if (batch.object(index).etag.empty()) {
+      note_read(keys[index], kAbsent, began, ended);
+      continue;
+    }
+    sleep_for(random_time(0s, one_in(6) ? 2 * lease_ : lease_ / 10));
+    const auto buffer = lend(Bytes(batch.object(index).size));
+    batch.open(index).read(0, buffer);
+    note_read(keys[index], ledger_.payloads.identify(buffer), began, ended);
+  }
+}
+
+void Worker::put(const std::string& key) {
+  const Value value = ledger_.payloads.add();
+  const bool creates = one_in(6);
+  const PutRequest request{kBucket, key, naming(value), Conditions{.if_none_match = creates ? "*" : ""}, {}, {}, stop_};
+  write(key, creates ? Kind::create : Kind::write, value,
+        [&] { return client_.put_object(request, lend(ledger_.payloads.bytes_of(value))).route.path == Path::direct; });
+}
+
+void Worker::stream(const std::string& key) {
+  const Value value = ledger_.payloads.add();
+  const auto bytes = lend(ledger_.payloads.bytes_of(value));
+  const size_t middle = random_below(bytes.size());
+  Writer writer = client_.open_writer({.bucket = kBucket, .key = key, .attributes = naming(value), .stop = stop_});
+  writer.write(bytes.first(middle));
+  sleep_for(random_time(0s, one_in(4) ? 2 * lease_ : 0s));
+  writer.write(bytes.subspan(middle));
+  if (one_in(8)) return writer.abort();
+  write(key, Kind::write, value, [&] { return writer.commit().route.path == Path::direct; });
+}
+
+void Worker::put_in_parts(const std::string& key) {
+  const Value value = ledger_.payloads.add();
+  const MultipartUpload upload = client_.create_multipart_upload({kBucket, key, naming(value)});
+  ledger_.uploads.push_back(upload);
+  const Part part = client_.upload_part({upload, 1, stop_}, lend(ledger_.payloads.bytes_of(value)));
+  write(key, Kind::write, value, [&] {
+    client_.complete_multipart_upload({upload, {part}});
+    return false;
+  });
+}
+
+void Worker::copy(const std::string& key) {
+  const std::string& source = any_key();
+  const Time began = start_of_read();
+  const auto info = find(source, [&] { return client_.head_object({kBucket, source}); });
+  if (!info) return;
+  note_read(source, value_in(*info), began);
+  if (source == key) return;
+  write(key, Kind::write, value_in(*info), [&] {
+    client_.copy_object({kBucket, source, kBucket, key, {}, Conditions{.if_match = info->etag}});
+    return false;
+  });
+}
+
+void Worker::remove(const std::string& key) {
+  write(key, Kind::write, kAbsent, [&] {
+    client_.delete_object({kBucket, key});
+    return false;
+  });
+}
+
+const std::string& Worker::any_key() const {
+  // The first are busy, and the last keep their objects long enough for faults to reach them.
+  return std::next(ledger_.histories.begin(), random_below(one_in(5) ? ledger_.histories.size() : 4))->first;
+}
+
+Time Worker::start_of_read() const { return config_.consistency == Consistency::cached ? now() - lease_ : now(); }
+
+void Worker::note_read(const std::string& key, Value value, Time began, Time ended) {
+  trace(key + ": " + ledger_.histories[key].emplace_back(Operation{Kind::read, value, began, ended}).text());
+}
+
+template <class Call>
+auto Worker::find(const std::string& key, const Call& call) -> std::optional<decltype(call())> {
+  const Time began = start_of_read();
+  try {
+    return call();
+  } catch (const Error& error) {
+    if (error.code() != "NoSuchKey" && error.code() != "NotFound") throw;
+    note_read(key, kAbsent, began);
+    return std::nullopt;
+  }
+}
+
+void Worker::write(const std::string& key, Kind kind, Value value, const std::function<bool()>& call) {
+  // As it will stand if this process is killed.
+  Operation& operation = ledger_.histories[key].emplace_back(Operation{kind, value, now(), {}, config_.max_attempts});
+  trace(key + ": " + operation.text());
+  const uint64_t retries_before = client_.stats().retries;
+  try {
+    const bool was_direct = call();
+    const uint64_t retries = was_direct ? 0 : client_.stats().retries - retries_before;
+    operation.loose_writes = std::min<uint64_t>(retries, config_.max_attempts - 1);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::outcome_unknown) throw;
+    operation.loose_writes = 0;  // Any other error says that nothing was changed.
+    if (kind != Kind::create || error.code() != "PreconditionFailed") throw;
+    operation.kind = Kind::refused_create;
+  }
+  operation.ended = now();
+  trace(key + ": " + operation.text());
+}
+
+std::span<std::byte> Worker::lend(Bytes bytes) { return lent_.emplace_back(std::move(bytes)); }
+
+void Worker::take_back_buffers() {
+  for (; !lent_.empty(); lent_.pop_front()) {
+    std::ranges::fill(returned_.emplace_back(std::move(lent_.front())), kPoison);
+  }
+  for (; returned_.size() > kBuffersWatched; returned_.pop_front()) {
+    if (std::ranges::count(returned_.front(), kPoison) == std::ssize(returned_.front())) continue;
+    fail("buffer touched", "a buffer was written after its call had returned");
+  }
+}
+
+}  // namespace crowfly::simulation
