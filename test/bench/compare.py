@@ -1,7 +1,8 @@
 """Measures Crowfly beside other S3 servers on this machine, and prints the figures as Markdown.
 
 Each figure is the median of trials that go round the servers in turn. Any failed request fails the run; a goal that
-is missed does not. With --python it measures the Python package instead: see scripts/bench --python --help.
+is missed does not. With --python first it measures the Python package instead, and with --soak a long run; each has
+its own --help.
 """
 
 import argparse
@@ -16,6 +17,7 @@ from pathlib import Path
 import loads
 import memory
 import redundancy
+import restart
 from console import MEMORY_GOAL_MIB, hardware, positive, print_table, run_program, say, some_of
 from servers import PEERS, Server, crowfly, peer
 
@@ -122,13 +124,19 @@ def print_redundancy(trials: Sequence[dict[str, float]]) -> None:
     print_table(table)
 
 
+def print_restarts(seconds: dict[int, float]) -> None:
+    rows = [[f"{objects:,} objects", f"{time * 1000:,.0f}"] for objects, time in seconds.items()]
+    print_table([["restart after kill -9", "ms"], *rows])
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    for flag, choices in (("--rows", [*ROWS, "redundancy", "memory"]), ("--servers", ["crowfly", *PEERS])):
+    for flag, choices in (("--rows", [*ROWS, "redundancy", "restart", "memory"]), ("--servers", ["crowfly", *PEERS])):
         parser.add_argument(flag, type=some_of(choices), default=choices, help=f"some of {','.join(choices)}")
     parser.add_argument("--trials", type=positive, default=3, help="for each figure (3)")
     parser.add_argument("--duration", type=positive, default=4, metavar="SECONDS", help="of each trial (4)")
     parser.add_argument("--memory-mib", type=positive, default=8192, help="the memory row's object (8192)")
+    parser.add_argument("--objects", type=positive, default=250_000, help="the restart row's most (250000)")
     parser.add_argument("--folder", type=Path, default="/var/tmp", help="on the disk to measure (/var/tmp)")
     return parser.parse_args()
 
@@ -145,6 +153,9 @@ def main() -> None:
             say("Measuring redundancy")
             turns = range(arguments.trials)
             print_redundancy([redundancy.trial(scratch / "pool", arguments.duration, turn % 2 == 1) for turn in turns])
+        if "restart" in arguments.rows:
+            say("Measuring restarts")
+            print_restarts(restart.measure(scratch, arguments.objects, arguments.trials))
         if "memory" in arguments.rows:
             say("Measuring memory")
             print_memory(arguments.memory_mib, list(memory.measure(scratch, arguments.memory_mib << 20)))

@@ -44,13 +44,13 @@ def store_object(server: Server, key: str) -> None:
         raise Failure(f"{server.name}: other bytes came back for {key}")
 
 
-def store_listed_keys(server: Server, scratch: Path) -> None:
+def store_listed_keys(server: Server, scratch: Path, prefix: str = "listed") -> None:
     folder = scratch / "listed"
     if not folder.exists():
         folder.mkdir()
         for number in range(LISTED_KEYS):
             (folder / f"{number:09}").write_bytes(b"x")
-    server.crowfly("cp", "--recursive", "--jobs", "32", "--path", "gateway", folder, f"s3://{BUCKET}/listed")
+    server.crowfly("cp", "--recursive", "--jobs", "32", "--path", "gateway", folder, f"s3://{BUCKET}/{prefix}")
 
 
 def wrk(server: Server, key: str, connections: int, seconds: int) -> dict[str, float]:

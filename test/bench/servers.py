@@ -81,37 +81,38 @@ def child(command: Words, log: Path, variables: dict[str, str]) -> Iterator[subp
             process.wait()
 
 
-def while_starting(process: subprocess.Popen[bytes], log: Path) -> Iterator[None]:
+def while_starting(process: subprocess.Popen[bytes], log: Path, pause_s: float = 0.1) -> Iterator[None]:
     """Turns of a loop that waits for a server. It raises Failure rather than end."""
     deadline = time.monotonic() + START_PATIENCE_S
     while process.poll() is None and time.monotonic() < deadline:
         yield
-        time.sleep(0.1)
+        time.sleep(pause_s)
     raise Failure(f"{log.stem} did not start:\n{log.read_text(errors='replace')[-2000:]}")
 
 
 def announced(pattern: str, process: subprocess.Popen[bytes], log: Path) -> str:
-    matches = (re.search(pattern, log.read_text(errors="replace")) for _ in while_starting(process, log))
+    matches = (re.search(pattern, log.read_text(errors="replace")) for _ in while_starting(process, log, 0.001))
     return next(match[1] for match in matches if match)
 
 
 @contextmanager
-def target(folder: Path, name: str, device_bytes: int) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
+def target(folder: Path, name: str, device_bytes: int, port: int = 0) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
     """Gives its URL too."""
     log = folder / f"{name}.log"
-    flags = ["--size", str(device_bytes), "--listen", "127.0.0.1:0", "--nqn", f"nqn.2026-12.test:{name}"]
+    flags = ["--size", str(device_bytes), "--listen", f"127.0.0.1:{port}", "--nqn", f"nqn.2026-12.test:{name}"]
     with child([BIN / "crowfly-target", "--file", folder / f"{name}.img", *flags], log, {}) as process:
         yield announced(r"(nvme\+tcp://\S+)\s", process, log), process
 
 
 @contextmanager
-def gateway(folder: Path, *flags: str) -> Iterator[Server]:
+def gateway(folder: Path, *flags: str, has_bucket: bool = False) -> Iterator[Server]:
     log = folder / "crowfly-gateway.log"
     keys = {"CROWFLY_ROOT_ACCESS_KEY": ACCESS_KEY, "CROWFLY_ROOT_SECRET_KEY": SECRET_KEY}
     command: Words = [BIN / "crowfly-gateway", "--data", folder / "data", "--listen", "127.0.0.1:0", *flags]
     with child(command, log, keys) as process:
         server = Server("Crowfly", announced(r"crowfly-gateway: serving (http://\S+)\s", process, log), process.pid)
-        server.crowfly("mb", f"s3://{BUCKET}")
+        if not has_bucket:
+            server.crowfly("mb", f"s3://{BUCKET}")
         yield server
 
 
