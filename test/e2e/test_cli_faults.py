@@ -162,6 +162,7 @@ def test_a_gateway_that_is_down_is_named(crowfly, bucket):
     errors = crowfly.fails("cp", "-", bucket.uri("k"), feed=b"x")
     assert bucket.gateway.url in errors
     assert "refused" in errors
+    assert crowfly.fails("admin", "status").count(bucket.gateway.url) == 1
 
 
 def test_a_closed_standard_output_is_an_error_and_not_a_socket(crowfly, bucket):

@@ -138,7 +138,8 @@ HttpReply Service::ask(Call& call) {
       in_doubt |= leaves_doubt(reply.status);
       worth_retrying = is_passing(*error);
     } catch (const HttpFailure& failure) {
-      error.emplace(ErrorKind::network, fmt::format("{}: {}: {}", call.subject, endpoint_.url(), failure.what()));
+      const std::string prefix = call.subject == endpoint_.url() ? "" : call.subject + ": ";
+      error.emplace(ErrorKind::network, fmt::format("{}{}: {}", prefix, endpoint_.url(), failure.what()));
       in_doubt |= failure.stage() == HttpFailure::Stage::sent;
       worth_retrying = failure.stage() != HttpFailure::Stage::untrusted;
     }

@@ -97,7 +97,7 @@ Descriptor connect_tcp(Endpoint endpoint, Clock::time_point deadline, const std:
     }
     getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &code, &size);
   }
-  if (code == ECONNREFUSED) throw Error("connection refused; check that the target is running and listens there");
+  if (code == ECONNREFUSED) throw Error("connection refused; check that it is running and listens there");
   if (code != 0) throw_system_error("cannot connect", code);
   return socket;
 }
