@@ -2,13 +2,33 @@
 
 #include <fstream>
 
+#include "gateway/error.h"
 #include "layout/label.h"
 #include "test/simulation/os/scheduler.h"
 #include "test/simulation/record.h"
 
 namespace crowfly::simulation {
+namespace {
 
 using layout::kBlockBytes;
+
+// Unseen by the gateway. False if one of its threads stands just inside a lock of SQLite's, which it cannot leave
+// meanwhile.
+bool look(const std::function<void()>& at_catalog) try {
+  const Instant instant;
+  at_catalog();
+  return true;
+} catch (const gateway::Error& error) {
+  if (!std::string_view(error.what()).ends_with("locking protocol")) fail("broken catalog", error.what());
+  count("look put off");
+  return false;
+}
+
+void look_when_possible(const std::function<void()>& at_catalog) {
+  while (!look(at_catalog)) sleep_for(1ms);
+}
+
+}  // namespace
 
 uint32_t device_number_of(const std::filesystem::path& device_file) {
   layout::LabelBlock block{};
@@ -18,8 +38,7 @@ uint32_t device_number_of(const std::filesystem::path& device_file) {
 }
 
 void BlockWatch::open(const std::filesystem::path& catalog) {
-  const Instant instant;
-  catalog_.emplace(catalog, gateway::sql::Connection::Role::reader);
+  look_when_possible([&] { catalog_.emplace(catalog, gateway::sql::Connection::Role::reader); });
 }
 
 void BlockWatch::close() {
@@ -29,40 +48,45 @@ void BlockWatch::close() {
 
 void BlockWatch::check_write(const std::filesystem::path& device_file, uint64_t offset, uint64_t bytes) {
   if (!catalog_) return;
-  const uint32_t device = device_number_of(device_file);
-  auto row = catalog_->query(
-      "SELECT state, first_block FROM extents WHERE device = ? AND first_block < ? AND first_block + blocks > ?",
-      device, layout::divide_up(offset + bytes, kBlockBytes), offset / kBlockBytes);
-  while (row.next()) {
-    if (row.view(0) == "reserved") continue;
-    if (row.view(0) != "quarantined") {
-      fail("unfenced write", fmt::format("a write to block {} of device {} landed on the {} extent at {}",
-                                         offset / kBlockBytes, device, row.view(0), row.number(1)));
+  look([&] {
+    const uint32_t device = device_number_of(device_file);
+    auto row = catalog_->query(
+        "SELECT state, first_block FROM extents WHERE device = ? AND first_block < ? AND first_block + blocks > ?",
+        device, layout::divide_up(offset + bytes, kBlockBytes), offset / kBlockBytes);
+    while (row.next()) {
+      if (row.view(0) == "reserved") continue;
+      if (row.view(0) != "quarantined") {
+        fail("unfenced write", fmt::format("a write to block {} of device {} landed on the {} extent at {}",
+                                           offset / kBlockBytes, device, row.view(0), row.number(1)));
+      }
+      count("write landed in quarantine");
     }
-    count("write landed in quarantine");
-  }
+  });
 }
 
 std::optional<uint64_t> BlockWatch::choose_live_block(const std::filesystem::path& device_file) {
   if (!catalog_) return std::nullopt;
-  const Instant instant;
   std::vector<uint64_t> blocks;
-  auto row = catalog_->query("SELECT first_block, blocks FROM extents WHERE device = ? AND state = 'live' ORDER BY 1",
-                             device_number_of(device_file));
-  while (row.next()) blocks.push_back(row.number(0) + random_below(row.number(1)));
+  look([&] {
+    auto row = catalog_->query("SELECT first_block, blocks FROM extents WHERE device = ? AND state = 'live' ORDER BY 1",
+                               device_number_of(device_file));
+    while (row.next()) blocks.push_back(row.number(0) + random_below(row.number(1)));
+  });
   return blocks.empty() ? std::nullopt : std::optional(one_of(blocks) * kBlockBytes);
 }
 
-uint64_t BlockWatch::count_reserved_blocks() {
-  const Instant instant;
-  return catalog_->number("SELECT sum(blocks) FROM extents WHERE state = 'reserved'");
-}
+uint64_t BlockWatch::count_reserved_blocks() { return ask("SELECT sum(blocks) FROM extents WHERE state = 'reserved'"); }
 
 uint64_t BlockWatch::count_used_blocks() {
-  const Instant instant;
-  return catalog_->number(
+  return ask(
       "SELECT sum(blocks) FROM extents WHERE state NOT IN ('free', 'reserved') AND "
       "owner NOT IN (SELECT blob FROM snapshots)");
+}
+
+uint64_t BlockWatch::ask(const char* query) {
+  uint64_t answer = 0;
+  look_when_possible([&] { answer = catalog_.value().number(query); });
+  return answer;
 }
 
 }  // namespace crowfly::simulation

@@ -21,6 +21,8 @@ class BlockWatch {
   uint64_t count_used_blocks();  // Live, retired or quarantined, and no snapshot's.
 
  private:
+  uint64_t ask(const char* query);
+
   std::optional<gateway::sql::Connection> catalog_;
 };
 

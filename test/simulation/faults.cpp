@@ -124,7 +124,7 @@ void Faults::destroy_drive(Machine&) {
   target->kill(how_long(), false);
   Cluster::make_blank(*target);
   cluster_.destroyed_devices.insert(layout::DeviceId{device});
-  operate([this, target, device](const Client& client) {
+  operate([target, device](const Client& client) {
     const auto devices = client.status().devices;
     const auto old = std::ranges::find(devices, device, &DeviceStatus::id);
     if (old == devices.end()) return;

@@ -4,10 +4,10 @@
 
 #include "test/support/catch.h"
 
-using namespace crowfly::simulation;
-using enum Operation::Kind;
-
+namespace crowfly::simulation {
 namespace {
+
+using enum Operation::Kind;
 
 Operation done(Operation::Kind kind, Value value, int began, int ended, unsigned loose_writes = 0) {
   return {kind, value, std::chrono::seconds(began), std::chrono::seconds(ended), loose_writes};
@@ -18,8 +18,6 @@ Operation unanswered(Value value, int began) {
 }
 
 bool is_linearizable(const std::vector<Operation>& history) { return !find_anomaly(history); }
-
-}  // namespace
 
 TEST_CASE("a read that overlaps a write may see either value, but later reads cannot go back") {
   CHECK(is_linearizable({done(create, 1, 0, 9), done(read, kAbsent, 1, 2), done(read, 1, 3, 4)}));
@@ -61,3 +59,6 @@ TEST_CASE("only one of two creations wins, and the loser must have had a reason"
   CHECK(!is_linearizable({done(refused_create, 2, 1, 2)}));
   CHECK(is_linearizable({unanswered(1, 0), done(refused_create, 2, 1, 2), done(read, 1, 3, 4)}));
 }
+
+}  // namespace
+}  // namespace crowfly::simulation

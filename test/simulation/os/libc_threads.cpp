@@ -63,7 +63,8 @@ extern "C" {
 int pthread_create(pthread_t* id, const pthread_attr_t* attributes, void* (*body)(void*), void* argument) noexcept {
   if (!is_simulated()) return REAL(pthread_create)(id, attributes, body, argument);
   Thread& thread = new_thread();
-  if (REAL(pthread_create)(id, attributes, run, new Launch{thread, body, argument}) != 0) std::abort();
+  auto launch = std::make_unique<Launch>(Launch{thread, body, argument});
+  if (REAL(pthread_create)(id, attributes, run, launch.release()) != 0) std::abort();
   threads()[*id] = &thread;
   return 0;
 }
