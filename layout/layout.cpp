@@ -34,7 +34,8 @@ void validate_shard(const Segment& segment, size_t index, Stage stage) {
     blocks += table_blocks(chunks);
   }
   const Shard& first = segment.shards[0];
-  require(segment.data_shards() > 1 || (shard.checksums == first.checksums && shard.table_digest == first.table_digest),
+  require(stage == Stage::reserved || segment.data_shards() > 1 ||
+              (shard.checksums == first.checksums && shard.table_digest == first.table_digest),
           "a copy does not have the checksums of its original");
   const auto has_table = [](const Shard& one) { return !one.table_digest.empty(); };
   if (stage == Stage::written && segment.is_coded() && index >= segment.data_shards() &&
