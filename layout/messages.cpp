@@ -293,6 +293,7 @@ void fields(auto& io, DeviceStatus& status) {
   io.optional("draining", status.draining);
   io.optional("down_for_s", status.down_for_s);
   io.optional("filling", status.filling);
+  io.optional("failing_writes", status.failing_writes);
   io.optional("model", status.model);
   io.optional("serial", status.serial);
   io.optional("has_smart_log", status.has_smart_log);
@@ -384,6 +385,7 @@ void fields(auto& io, Status& status) {
   io.optional("snapshot", status.snapshot);
   io.optional("awaits_writers", status.awaits_writers);
   io.optional("awaits_leases", status.awaits_leases);
+  io.optional("catalog_failed_sync", status.catalog_failed_sync);
 }
 
 void fields(auto& io, HeldController& held) {

@@ -159,6 +159,7 @@ struct DeviceStatus {
   bool has_smart_log = false;
   uint32_t percent_worn = 0;
   uint64_t media_errors = 0;
+  bool failing_writes = false;  // It failed one of the gateway's in the last minute.
 };
 
 // What the cluster's setting, or a bucket's own, comes to on this hardware.
@@ -220,6 +221,7 @@ struct Status {
   // Since a restore: nothing can be stored until both are false.
   bool awaits_writers = false;
   bool awaits_leases = false;
+  bool catalog_failed_sync = false;  // Nothing can be changed until the gateway restarts.
 };
 
 // Compact JSON in ASCII, for each message above. Throws FormatError if a string is not UTF-8.

@@ -29,6 +29,20 @@ void answer(std::vector<Future<>::Promise> askers, const std::string& trouble) {
   }
 }
 
+// By device, since one large new device gives the pool free space that no protected write can use.
+bool needs_retired_space(const layout::Status& usage) {
+  size_t devices = 0;
+  size_t nearly_full = 0;
+  for (const layout::DeviceStatus& device : usage.devices) {
+    if (device.draining) continue;
+    const Space space = Space::of({&device, 1});
+    if (device.retired_bytes > space.spare_bytes) return true;
+    ++devices;
+    nearly_full += space.is_nearly_full();
+  }
+  return 2 * nearly_full >= devices || Space::of(usage.devices).is_nearly_full();
+}
+
 }  // namespace
 
 Snapshotter::Snapshotter(Catalog& catalog, Arenas& arenas, Buffers& buffers, Options options)
@@ -87,8 +101,7 @@ Task<bool> Snapshotter::is_short_of_space(const SnapshotSurvey& survey) {
   if (began < rested_at_ || began < look_at_space_at_) co_return false;
   const layout::Status usage = co_await catalog_.usage();
   look_at_space_at_ = options_.clock() + kRestPerWork * (options_.clock() - began);
-  const PoolSpace space(usage);
-  co_return space.is_nearly_full() || space.retired_bytes > space.spare_bytes;
+  co_return needs_retired_space(usage);
 }
 
 Task<> Snapshotter::take() {

@@ -58,7 +58,7 @@ class Catalog {
   // Redundancy. Each change works out every bucket's scheme anew, and is refused if it leaves too few devices.
   Future<> set_redundancy(layout::Redundancy redundancy);
   Future<> set_bucket_redundancy(std::string bucket, std::optional<layout::Redundancy> redundancy);
-  Future<> set_draining(layout::DeviceId device, bool is_draining);
+  Future<> set_draining(layout::DeviceId device, bool is_draining, bool must_fit);
   Future<> forget_device(layout::DeviceId device);  // Refused unless it is draining, and all free.
   Future<> add_device(DeviceRecord device, std::optional<DeviceRecord> replaced);
   Future<> set_filling(layout::DeviceId device, bool is_filling);

@@ -112,36 +112,42 @@ Future<> Catalog::record_device(DeviceRecord device) {
   return database_->write([device = std::move(device)](sql::Connection& db) { steps::record_device(db, device); });
 }
 
+layout::Status steps::usage(sql::Connection& db) {
+  layout::Status status;
+  auto totals = db.query("SELECT count(*), sum(objects), sum(bytes) FROM buckets");
+  totals.next();
+  status.buckets = totals.number(0);
+  status.objects = totals.number(1);
+  status.object_bytes = totals.number(2);
+  status.schemes = steps::describe_schemes(db);
+  status.repair = steps::count_repairs(db);
+  // Live space is what is left, so that this does not scan the objects' extents.
+  auto row = db.query(
+      "SELECT id, blocks, free_blocks,"
+      " (SELECT sum(blocks) FROM extents INDEXED BY reserved_extents WHERE state = 'reserved' AND device = d.id),"
+      " (SELECT sum(blocks) FROM extents INDEXED BY retired_extents WHERE state = 'retired' AND device = d.id),"
+      " (SELECT sum(blocks) FROM extents INDEXED BY quarantined_extents"
+      "  WHERE state = 'quarantined' AND device = d.id), draining, filling "
+      "FROM devices d ORDER BY id");
+  while (row.next()) {
+    layout::DeviceStatus& device = status.devices.emplace_back();
+    device.device.id = row.number<layout::DeviceId>(0);
+    device.free_bytes = row.number(2) * layout::kBlockBytes;
+    device.reserved_bytes = row.number(3) * layout::kBlockBytes;
+    device.retired_bytes = row.number(4) * layout::kBlockBytes;
+    device.quarantined_bytes = row.number(5) * layout::kBlockBytes;
+    device.draining = row.number<bool>(6);
+    device.filling = row.number<bool>(7);
+    device.live_bytes = (row.number(1) - 2 * layout::kLabelAreaBlocks) * layout::kBlockBytes - device.free_bytes -
+                        device.reserved_bytes - device.retired_bytes - device.quarantined_bytes;
+  }
+  return status;
+}
+
 Future<layout::Status> Catalog::usage() {
-  return database_->read([](sql::Connection& db) {
-    layout::Status status;
-    auto totals = db.query("SELECT count(*), sum(objects), sum(bytes) FROM buckets");
-    totals.next();
-    status.buckets = totals.number(0);
-    status.objects = totals.number(1);
-    status.object_bytes = totals.number(2);
-    status.schemes = steps::describe_schemes(db);
-    status.repair = steps::count_repairs(db);
-    // Live space is what is left, so that this does not scan the objects' extents.
-    auto row = db.query(
-        "SELECT id, blocks, free_blocks,"
-        " (SELECT sum(blocks) FROM extents INDEXED BY reserved_extents WHERE state = 'reserved' AND device = d.id),"
-        " (SELECT sum(blocks) FROM extents INDEXED BY retired_extents WHERE state = 'retired' AND device = d.id),"
-        " (SELECT sum(blocks) FROM extents INDEXED BY quarantined_extents"
-        "  WHERE state = 'quarantined' AND device = d.id), draining, filling "
-        "FROM devices d ORDER BY id");
-    while (row.next()) {
-      layout::DeviceStatus& device = status.devices.emplace_back();
-      device.device.id = row.number<layout::DeviceId>(0);
-      device.free_bytes = row.number(2) * layout::kBlockBytes;
-      device.reserved_bytes = row.number(3) * layout::kBlockBytes;
-      device.retired_bytes = row.number(4) * layout::kBlockBytes;
-      device.quarantined_bytes = row.number(5) * layout::kBlockBytes;
-      device.draining = row.number<bool>(6);
-      device.filling = row.number<bool>(7);
-      device.live_bytes = (row.number(1) - 2 * layout::kLabelAreaBlocks) * layout::kBlockBytes - device.free_bytes -
-                          device.reserved_bytes - device.retired_bytes - device.quarantined_bytes;
-    }
+  return database_->read([this](sql::Connection& db) {
+    layout::Status status = steps::usage(db);
+    status.catalog_failed_sync = database_->has_failed_to_sync();
     return status;
   });
 }

@@ -102,13 +102,13 @@ void Database::run_writes(sql::Connection& db, Batch& batch) {
     }
     has_failed_to_sync_ ? db.run("ROLLBACK") : db.run("COMMIT");
   } catch (...) {
-    has_failed_to_sync_ |= db.failed_to_sync();
+    if (db.failed_to_sync()) has_failed_to_sync_ = true;
     for (const auto& job : batch) job->fail(std::current_exception());
     abandon_transaction(db);
   }
   for (const auto& job : batch) job->deliver();
   db.checkpoint_if_due(/*may_wait_for_readers=*/copies_under_way_ == 0);
-  has_failed_to_sync_ |= db.failed_to_sync();
+  if (db.failed_to_sync()) has_failed_to_sync_ = true;
 }
 
 void Database::Queue::push(std::unique_ptr<Job> job) {

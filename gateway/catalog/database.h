@@ -36,6 +36,9 @@ class Database {
   // Blocks, and holds up no other work.
   void copy_to(const std::filesystem::path& file, const std::stop_token& stop);
 
+  // What the disk holds is then unknown, and nothing may be built on it.
+  bool has_failed_to_sync() const { return has_failed_to_sync_; }
+
  private:
   struct Job {
     virtual ~Job() = default;
@@ -87,8 +90,8 @@ class Database {
 
   const std::filesystem::path file_;
   std::atomic<int> copies_under_way_ = 0;
-  bool has_failed_to_sync_ = false;  // What the disk holds is then unknown, and nothing may be built on it.
-  sql::Connection writer_;           // Closed last, since only it may checkpoint.
+  std::atomic<bool> has_failed_to_sync_ = false;
+  sql::Connection writer_;  // Closed last, since only it may checkpoint.
   std::deque<sql::Connection> readers_;
   Queue reads_;
   Queue writes_;

@@ -76,14 +76,15 @@ layout::Pool pool_of(const std::vector<DeviceRecord>& devices) {
   return layout::Pool(std::move(members));
 }
 
-PoolSpace::PoolSpace(const layout::Status& status) {
-  for (const layout::DeviceStatus& device : status.devices) {
+Space Space::of(std::span<const layout::DeviceStatus> devices) {
+  Space space;
+  for (const layout::DeviceStatus& device : devices) {
     if (device.draining) continue;
     const uint64_t spare = device.free_bytes + device.reserved_bytes;
-    all_bytes += spare + device.live_bytes + device.retired_bytes + device.quarantined_bytes;
-    spare_bytes += spare;
-    retired_bytes += device.retired_bytes;
+    space.all_bytes += spare + device.live_bytes + device.retired_bytes + device.quarantined_bytes;
+    space.spare_bytes += spare;
   }
+  return space;
 }
 
 Error pool_is_full(uint64_t bytes) {

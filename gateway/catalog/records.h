@@ -319,13 +319,12 @@ layout::Pool pool_of(const std::vector<DeviceRecord>& devices);  // Without thos
 inline constexpr uint64_t kHeadroomsPerDevice = 20;
 
 // Of the devices that are not draining.
-struct PoolSpace {
-  explicit PoolSpace(const layout::Status& status);
+struct Space {
+  static Space of(std::span<const layout::DeviceStatus> devices);
   bool is_nearly_full() const { return spare_bytes < all_bytes / 10; }
 
   uint64_t all_bytes = 0;
   uint64_t spare_bytes = 0;
-  uint64_t retired_bytes = 0;
 };
 
 struct ClusterRecord {

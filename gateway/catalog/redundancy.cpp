@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
+
 #include "gateway/catalog/catalog.h"
 #include "gateway/catalog/columns.h"
 #include "gateway/catalog/database.h"
@@ -66,13 +68,37 @@ void require_each_buckets_redundancy(sql::Connection& db) {
   }
 }
 
+// A drain that ran out of room would stop all writes. Both measures err towards letting it try.
+void require_room(sql::Connection& db, const layout::Status& before) {
+  choose_schemes(db);
+  const layout::Status after = steps::usage(db);
+  const auto share = [](uint64_t part, uint64_t whole) {
+    return static_cast<double>(part) / static_cast<double>(whole);
+  };
+  uint64_t live = 0;
+  for (const layout::DeviceStatus& device : after.devices) live += device.live_bytes;
+  const uint64_t room = Space::of(after.devices).all_bytes;
+  // Fewer devices may mean narrower segments, which take more blocks. Buckets count shared blocks twice.
+  const uint64_t usable = after.schemes.front().usable_bytes;
+  const double by_objects = share(db.number("SELECT sum(bytes) FROM buckets WHERE redundancy = ''"), usable);
+  const double by_blocks =
+      share(live, Space::of(before.devices).all_bytes) * share(before.schemes.front().usable_bytes, usable);
+  const double fullness = std::max(share(live, room), std::min(by_objects, by_blocks));
+  if (fullness <= 1) return;
+  throw Error(
+      Code::invalid_request,
+      fmt::format("The other devices have no room: they would be {:.0f}% full. Add a device, or delete objects.",
+                  std::ceil(100 * fullness)));
+}
+
 void require_empty(sql::Connection& db, layout::DeviceId device) {
   auto row = db.query("SELECT min(state) FROM extents WHERE device = ? AND state != 'free'", device);
   if (!row.next() || row.is_null(0)) return;
-  const char* remedy =
-      row.view(0) == "quarantined"
-          ? "crowfly admin quarantine says why, and admin release frees it"
-          : "it is free a lease after the drain and the next snapshot; crowfly admin snapshot takes one";
+  const char* remedy = "it is free a lease after the drain and the next snapshot; crowfly admin snapshot takes one";
+  if (row.view(0) == "quarantined") remedy = "crowfly admin quarantine says why, and admin release frees it";
+  if (row.view(0) == "live") {
+    remedy = "crowfly admin status shows the drain, and admin lost names the objects that it cannot read";
+  }
   throw Error(Code::invalid_request,
               fmt::format("Device {} still has {} space: {}.", number(device), row.view(0), remedy));
 }
@@ -126,14 +152,16 @@ Future<> Catalog::set_bucket_redundancy(std::string bucket, std::optional<layout
   });
 }
 
-Future<> Catalog::set_draining(layout::DeviceId device, bool is_draining) {
+Future<> Catalog::set_draining(layout::DeviceId device, bool is_draining, bool must_fit) {
   return change_schemes([=](sql::Connection& db) {
+    const layout::Status before = steps::usage(db);
     if (!is_draining && db.number("SELECT paths = '' FROM devices WHERE id = ?", device) != 0) {
       throw Error(Code::invalid_request,
                   fmt::format("Device {} was abandoned; first start the gateway with its URL.", number(device)));
     }
     if (db.run("UPDATE devices SET draining = ? WHERE id = ?", is_draining, device) == 0) throw no_such_device(device);
     if (is_draining) require_each_buckets_redundancy(db);
+    if (is_draining && must_fit) require_room(db, before);
   });
 }
 

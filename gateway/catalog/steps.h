@@ -14,6 +14,7 @@ namespace crowfly::gateway::steps {
 std::vector<DeviceRecord> devices(sql::Connection& db);
 ClusterRecord cluster(sql::Connection& db);
 void record_device(sql::Connection& db, const DeviceRecord& device);
+layout::Status usage(sql::Connection& db);
 
 // redundancy.cpp
 std::vector<layout::RedundancyStatus> describe_schemes(sql::Connection& db);

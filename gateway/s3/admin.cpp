@@ -19,7 +19,11 @@ Task<> status(Call& call) {
   co_await services.snapshotter.describe(gathered);
   gathered.snapshot.trouble = http::as_text(gathered.snapshot.trouble);
   gathered.repair.trouble = http::as_text(gathered.repair.trouble);
-  for (layout::DeviceStatus& device : gathered.devices) device.device.host_nqn.clear();
+  const std::set<layout::DeviceId> failing = services.arenas.failing_devices();
+  for (layout::DeviceStatus& device : gathered.devices) {
+    device.device.host_nqn.clear();
+    device.failing_writes = failing.contains(device.device.id);
+  }
   respond(call, std::move(gathered));
 }
 
@@ -64,7 +68,9 @@ Task<> change_device(Call& call) {
     co_await call.services.catalog.set_filling(request.device, true);
   } else if (request.action == "drain" || request.action == "undrain") {
     const bool is_draining = request.action == "drain";
-    co_await call.services.catalog.set_draining(request.device, is_draining);
+    // What a dead device held should be made again as far as there is room.
+    const bool must_fit = !call.services.arenas.lost_devices().contains(request.device);
+    co_await call.services.catalog.set_draining(request.device, is_draining, must_fit);
   } else {
     throw Error(Code::invalid_argument, "The action must be drain, undrain, forget or fill.");
   }

@@ -58,9 +58,12 @@ Task<bool> Repairer::work_on_a_batch() {
     for (auto& [device, round] : evacuations_) {
       if (setting.given_up.contains(device) != is_urgent || clock_() < round.not_before) continue;
       RepairBatch batch = co_await catalog_.blobs_on_device(device, round.cursor);
-      round = {batch.next.value_or(RepairCursor()), batch.next ? layout::Instant() : clock_() + lease_};
+      if (round.not_before != layout::Instant()) round.has_failed = false;
+      round.cursor = batch.next.value_or(RepairCursor());
+      round.not_before = batch.next ? layout::Instant() : clock_() + lease_;
       const std::string activity = fmt::format("{} device {}", is_urgent ? "rebuilding" : "draining", number(device));
       co_await mend_all(activity, std::move(batch.jobs), false, setting);
+      round.has_failed |= has_failed_;
       had_work = true;
     }
     if (had_work) co_return true;
@@ -89,7 +92,8 @@ Task<bool> Repairer::work_on_a_batch() {
     const bool had_work = co_await fill(unfilled->id, setting);
     if (had_work) co_return true;
   }
-  if (!survey.has_tried && !survey.raised_bucket && !is_filling && evacuations_.empty()) {
+  const bool is_stuck = std::ranges::any_of(evacuations_, [](const auto& entry) { return entry.second.has_failed; });
+  if (!survey.has_tried && !survey.raised_bucket && !is_filling && !is_stuck) {
     const std::lock_guard lock(mutex_);
     trouble_.clear();
   }
@@ -105,7 +109,7 @@ Task<bool> Repairer::raise(Bucket bucket, const Mender::Setting& setting) {
   RepairBatch batch = co_await catalog_.weak_blobs(bucket, raise_.cursor);
   if (!batch.jobs.empty()) {
     const layout::Status usage = co_await catalog_.usage();
-    if (PoolSpace(usage).is_nearly_full()) {
+    if (Space::of(usage.devices).is_nearly_full()) {
       raise_.not_before = clock_() + lease_;
       const std::lock_guard lock(mutex_);
       trouble_ = "the pool is over 90% full, so the redundancy of the bucket " + bucket.name + " is not being raised";

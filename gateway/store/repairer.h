@@ -30,6 +30,7 @@ class Repairer {
   struct Round {
     RepairCursor cursor;
     layout::Instant not_before{};
+    bool has_failed = false;  // Since it last began.
   };
 
   Task<bool> work_on_a_batch();

@@ -26,6 +26,9 @@ std::string snapshot_text(const SnapshotStatus& snapshot) {
 std::vector<std::string> catalog_lines(const ClusterStatus& status) {
   std::vector<std::string> lines{"snapshot    " + snapshot_text(status.snapshot)};
   if (!status.snapshot.trouble.empty()) lines.push_back("failing     " + status.snapshot.trouble);
+  if (status.catalog_failed_sync) {
+    lines.emplace_back("READ ONLY   the catalog's disk failed a sync; mend it, and restart the gateway");
+  }
   if (status.awaits_writers) {
     lines.emplace_back("RESTORED    nothing can be stored until crowfly admin resume");
   } else if (status.awaits_leases) {

@@ -101,6 +101,11 @@ void show_status(const Client& client, Console& console) {
     if (!device.trouble.empty())
       lines.push_back(
           fmt::format("device {} is down: {} (for {} s)", device.id, device.trouble, device.down_for.count()));
+    if (device.failing_writes) {
+      lines.push_back(
+          fmt::format("device {} failed a write in the last minute; if a file failed a sync, mend its disk and restart",
+                      device.id));
+    }
   }
   console.answer(lines, Record::parse(status.json));
 }

@@ -77,6 +77,7 @@ ClusterStatus Client::status() const try {
                               entry.trouble, entry.free_bytes, entry.reserved_bytes, entry.live_bytes,
                               entry.retired_bytes, entry.quarantined_bytes, entry.draining,
                               std::chrono::seconds(entry.down_for_s), entry.filling, entry.model, entry.serial});
+    report.devices.back().failing_writes = entry.failing_writes;
     if (!entry.has_smart_log) continue;
     report.devices.back().percent_worn = entry.percent_worn;
     report.devices.back().media_errors = entry.media_errors;
@@ -105,6 +106,7 @@ ClusterStatus Client::status() const try {
                      snapshot.trouble};
   report.awaits_writers = status.awaits_writers;
   report.awaits_leases = status.awaits_leases;
+  report.catalog_failed_sync = status.catalog_failed_sync;
   return report;
 } catch (const client::Detour& detour) {
   if (detour.reason() != client::Detour::Reason::no_permission) throw Error(ErrorKind::protocol, detour.what());

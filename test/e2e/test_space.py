@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from harness.command import Command
 from harness.objects import KIB, MIB, Bucket, assert_same, random_bytes, refused
 from harness.process import program, wait_until
 from harness.target import target_flags
@@ -74,6 +75,45 @@ def test_a_pool_filled_with_mixed_sizes_and_half_emptied_takes_large_objects(sta
     pool.fill(sizes=[18 * MIB]).assert_sound()
 
 
+def test_a_full_pool_is_spread_onto_a_large_new_device_without_waiting_for_snapshots(start_pool, start_target):
+    pool = start_pool("abc", size="64MiB")
+    with refused(507, "InsufficientStorage"):
+        for number in range(1000):
+            pool.bucket.put(f"{number}", bytes(2 * MIB))
+    pool.crowfly("admin", "snapshot")
+    pool.crowfly("admin", "add", start_target(size="256MiB", jbof="d").url)
+    wait_until(lambda: pool.device(4)["live_bytes"] > 20 * MIB, "several times the headroom has moved")
+    pool.bucket.delete_objects(Delete={"Objects": [{"Key": key} for key in pool.bucket.keys()]})
+    wait_until(lambda: all(pool.device(number)["free_bytes"] > 40 * MIB for number in (1, 2, 3)), "it is free")
+    pool.fill().assert_sound()
+
+
+@pytest.mark.parametrize(("redundancy", "objects"), [("none", 16), ("auto", 9)])
+def test_a_drain_that_cannot_fit_is_refused(start_pool, redundancy, objects):
+    pool = start_pool("abc", "--redundancy", redundancy, size="32MiB")
+    for number in range(objects):
+        pool.bucket.put(f"{number}", bytes(4 * MIB))
+    assert "have no room" in pool.crowfly.fails("admin", "drain", "1")
+    for number in range(3):
+        pool.bucket.delete_object(Key=f"{number}")
+    pool.crowfly("admin", "drain", "1")
+    wait_until(lambda: pool.device(1)["live_bytes"] == 0, "what is left fits")
+
+
+def test_a_dead_device_is_drained_as_far_as_there_is_room_and_repair_says_so_until_it_is_done(start_pool):
+    pool = start_pool("abc", size="32MiB")
+    for number in range(9):
+        pool.bucket.put(f"{number}", bytes(4 * MIB))
+    pool.kill(1)
+    pool.crowfly("admin", "drain", "1")
+    wait_until(lambda: "pool is full" in pool.repair().get("trouble", ""), "it runs out of room")
+    assert "admin lost names" in pool.crowfly.fails("admin", "forget", "1")
+    for number in range(4):
+        pool.bucket.delete_object(Key=f"{number}")
+    wait_until(lambda: pool.device(1)["live_bytes"] == 0, "the rest has moved")
+    wait_until(lambda: "held up" not in pool.crowfly("admin", "status"), "the trouble is over")
+
+
 @pytest.fixture
 def failing_syncs():
     """Variables under which a sync of any file fails while one of its name and .fails exists."""
@@ -81,7 +121,7 @@ def failing_syncs():
 
 
 @pytest.mark.parametrize("file", ["catalog.db-wal", "device.img"])
-def test_after_a_failed_sync_nothing_is_acknowledged_until_a_restart(start_gateway, failing_syncs, file):
+def test_after_a_failed_sync_nothing_is_acknowledged_until_a_restart(start_gateway, failing_syncs, work, file):
     gateway = start_gateway("--lease", "1s", variables=failing_syncs)
     bucket, marker = Bucket(gateway), gateway.data / f"{file}.fails"
     bucket.put("before", random_bytes(MIB))
@@ -91,8 +131,11 @@ def test_after_a_failed_sync_nothing_is_acknowledged_until_a_restart(start_gatew
     for _ in range(5):
         assert bucket.request("PUT", "after", body=b"data").status >= 500
     assert_same(bucket.get("before"), random_bytes(MIB))
+    crowfly = Command(gateway, work)
+    assert ("device 1 failed a write" if file == "device.img" else "READ ONLY") in crowfly("admin", "status")
     gateway.kill()
     gateway.start()
+    assert "failed" not in crowfly("admin", "status")
     bucket.put("restarted", b"data")
     assert set(bucket.keys()) - {"during"} == {"before", "restarted"}
     gateway.assert_extents_partition_devices()

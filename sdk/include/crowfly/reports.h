@@ -53,6 +53,7 @@ struct DeviceStatus {
   std::string serial{};
   std::optional<unsigned> percent_worn{};
   std::optional<uint64_t> media_errors{};
+  bool failing_writes = false;  // It failed one of the gateway's in the last minute.
 };
 
 // What the cluster's setting, or a bucket's own, comes to on this hardware (see docs/durability.md).
@@ -130,6 +131,7 @@ struct ClusterStatus {
   // Since a restore: nothing can be stored until both are false.
   bool awaits_writers = false;
   bool awaits_leases = false;
+  bool catalog_failed_sync = false;  // Nothing can be changed until the gateway restarts.
 };
 
 struct HeldController {
