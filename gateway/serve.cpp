@@ -39,6 +39,7 @@ engine::Options engine_options(const Settings& settings, OwnControllers& own, en
   options.connect.host_nqn = settings.host_nqn;
   options.connect.depth = 64;
   options.connect.command_timeout = settings.device_timeout;
+  options.hedge_after = settings.hedge_after;
   options.connect.on_keep_alive = std::bind_front(&OwnControllers::note_alive, &own);
   options.on_path_fallback = [](layout::DeviceId device, const std::string& reason) {
     spdlog::warn("device {} is reached by another path than its first: {}", number(device), reason);

@@ -152,6 +152,9 @@ std::vector<Setting> describe(Settings& to) {
        [&](Text text) { to.server.drain_timeout = duration(text, milliseconds(0)); }},
       {"device-timeout", "TIME", "How long an NVMe command may take before its connection is given up (30s).",
        [&, kLeastTimeout](Text text) { to.device_timeout = duration(text, kLeastTimeout); }},
+      {"hedge-after", "TIME",
+       "The least that a read waits for a device before it tries another copy, or parity; 0 for never (50ms).",
+       [&](Text text) { to.hedge_after = interval(text); }},
       {"log-level", "LEVEL", "debug, which logs each request, info, warn or error (info).",
        [&](Text text) { to.log_level = one_of(text, {"debug", "info", "warn", "error"}); }},
   };

@@ -36,6 +36,7 @@ struct Settings {
   std::string region = "us-east-1";
   std::chrono::milliseconds lease{30'000};
   std::chrono::milliseconds device_timeout{30'000};
+  std::chrono::milliseconds hedge_after{50};
   std::string log_level = "info";
 };
 

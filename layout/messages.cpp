@@ -294,6 +294,7 @@ void fields(auto& io, DeviceStatus& status) {
   io.optional("down_for_s", status.down_for_s);
   io.optional("filling", status.filling);
   io.optional("failing_writes", status.failing_writes);
+  io.optional("slow", status.slow);
   io.optional("model", status.model);
   io.optional("serial", status.serial);
   io.optional("has_smart_log", status.has_smart_log);

@@ -160,6 +160,7 @@ struct DeviceStatus {
   uint32_t percent_worn = 0;
   uint64_t media_errors = 0;
   bool failing_writes = false;  // It failed one of the gateway's in the last minute.
+  bool slow = false;            // New objects avoid it.
 };
 
 // What the cluster's setting, or a bucket's own, comes to on this hardware.

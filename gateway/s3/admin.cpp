@@ -20,9 +20,11 @@ Task<> status(Call& call) {
   gathered.snapshot.trouble = http::as_text(gathered.snapshot.trouble);
   gathered.repair.trouble = http::as_text(gathered.repair.trouble);
   const std::set<layout::DeviceId> failing = services.arenas.failing_devices();
+  const std::set<layout::DeviceId> slow = services.arenas.slow_devices();
   for (layout::DeviceStatus& device : gathered.devices) {
     device.device.host_nqn.clear();
     device.failing_writes = failing.contains(device.device.id);
+    device.slow = slow.contains(device.device.id);
   }
   respond(call, std::move(gathered));
 }

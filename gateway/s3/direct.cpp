@@ -17,7 +17,7 @@ constexpr size_t kMaxNameBytes = 32 << 10;
 
 DeviceChoice choose_devices(Call& call) {
   static std::atomic<uint64_t> rotation = 0;
-  return {rotation++, call.services.arenas.lost_devices(), call.services.arenas.failing_devices()};
+  return {rotation++, call.services.arenas.lost_devices(), call.services.arenas.shunned_devices()};
 }
 
 // A body could carry what the URL of S3's own request could not.

@@ -65,7 +65,7 @@ Task<Placement> Arenas::place(const Demand& demand, uint64_t blob_offset, uint64
     if (scheme.parity > 0) throw too_few_devices(scheme, avoided);
     avoided.clear();
   }
-  avoided = pool->avoiding(scheme, pool->avoiding(scheme, std::move(avoided), failing_devices()), demand.shunned);
+  avoided = pool->avoiding(scheme, pool->avoiding(scheme, std::move(avoided), shunned_devices()), demand.shunned);
 
   layout::Placer placer(*pool, scheme, avoided, bytes, rotation_++);
   Placement placement;
@@ -223,6 +223,12 @@ std::set<layout::DeviceId> Arenas::failing_devices() {
   return failing;
 }
 
+std::set<layout::DeviceId> Arenas::shunned_devices() {
+  std::set<layout::DeviceId> shunned = failing_devices();
+  shunned.merge(slow_devices());
+  return shunned;
+}
+
 std::shared_ptr<Arena> Arenas::open_arena_on(layout::DeviceId device) {
   const std::lock_guard lock(mutex_);
   const auto slot = slots_.find(device);
@@ -235,6 +241,11 @@ Task<> Arenas::tend() {
   {
     const std::lock_guard lock(mutex_);
     learn_of(cluster.devices);
+    Pulses::Channels channels;
+    for (const auto& [device, slot] : slots_) {
+      if (slot.arena) channels[device] = slot.arena->channel;
+    }
+    pulses_.take(channels);
     for (auto& [device, slot] : slots_) {
       if (slot.busy || !slot.arena) continue;
       const auto record = std::ranges::find(cluster.devices, device, &DeviceRecord::id);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "gateway/catalog/catalog.h"
+#include "gateway/space/pulse.h"
 #include "sdk/engine/channel.h"
 #include "sdk/engine/engine.h"
 
@@ -59,6 +60,8 @@ class Arenas {
   // A device that is up but fails writes is shunned for a while, or it would fail most of the pool's.
   void note_failed_write(layout::DeviceId device);
   std::set<layout::DeviceId> failing_devices();
+  std::set<layout::DeviceId> slow_devices() const { return pulses_.slow_devices(); }
+  std::set<layout::DeviceId> shunned_devices();  // Both kinds.
 
   std::shared_ptr<Arena> open_arena_on(layout::DeviceId device);  // Null unless there is one.
 
@@ -102,6 +105,7 @@ class Arenas {
   Catalog& catalog_;
   engine::Engine& engine_;
   std::atomic<size_t> rotation_ = 0;
+  Pulses pulses_;
   std::mutex mutex_;
   std::map<layout::DeviceId, Slot> slots_;
   std::shared_ptr<const layout::Pool> pool_;

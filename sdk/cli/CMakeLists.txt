@@ -1,6 +1,7 @@
 add_executable(crowfly
   bench.cpp console.cpp copy.cpp format.cpp inspect.cpp interrupt.cpp jobs.cpp location.cpp main.cpp objects.cpp
-  catalog.cpp check.cpp quarantine.cpp record.cpp upkeep.cpp)
-target_link_libraries(crowfly PRIVATE crowfly_client Boost::headers CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+  attach.cpp catalog.cpp check.cpp quarantine.cpp record.cpp upkeep.cpp)
+target_link_libraries(crowfly PRIVATE crowfly_client Boost::headers CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json
+                                     PkgConfig::nvme)
 # Parsing the command line takes no time worth the optimiser's.
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)

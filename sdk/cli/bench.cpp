@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <ctime>
 #include <random>
 #include <utility>
 
@@ -26,8 +27,14 @@ constexpr unsigned kSetUpThreads = 16;
 struct Tally {
   Latencies latencies;
   uint64_t bytes = 0;
-  uint64_t keys = 0;
+  uint64_t keys = 0;  // Listed, or read in batches.
   std::string transport;
+};
+
+struct Cost {
+  double cores = 0;  // Of this process.
+  uint64_t requests = 0;
+  uint64_t hedged_bytes = 0;
 };
 
 // One timed operation. Each thread has its own.
@@ -67,7 +74,8 @@ class Bench {
       client_.list_objects({.bucket = place_.bucket, .prefix = place_.key, .stop = stop_});
       payload_ = random_bytes(size_);
       made_objects_ = true;
-      if (options_.work != "put") make_objects(options_.objects.value_or(lists_ ? 10'000 : concurrency_));
+      if (options_.work != "put")
+        make_objects(options_.objects.value_or(lists_ ? 10'000 : concurrency_ * std::max(1U, options_.batch)));
     }
     measure();
   }
@@ -98,7 +106,7 @@ class Bench {
   }
 
   void check_memory() const {
-    if (size_ > kMaxBufferBytes / (options_.work == "get" ? concurrency_ + 1 : 1)) {
+    if (size_ > kMaxBufferBytes / (options_.work == "get" ? concurrency_ * std::max(1U, options_.batch) + 1 : 1)) {
       throw UsageError("the buffers would take over 16 GiB; use smaller objects, or less concurrency");
     }
   }
@@ -107,15 +115,27 @@ class Bench {
 
   void find_objects() {
     size_ = 0;
+    std::mt19937_64 random(std::random_device{}());
     for_each_page(client_, {.bucket = place_.bucket, .prefix = place_.key, .stop = stop_}, [&](const ListResult& page) {
       for (const ListedObject& object : page.objects) {
-        if (!lists_ && objects_.size() < kMaxExistingObjects) objects_.push_back({object.key, object.size});
+        if (!lists_) sample({object.key, object.size}, random);
         size_ = std::max(size_, object.size);
         ++object_count_;
       }
     });
     if (object_count_ == 0) throw Error(ErrorKind::service, url() + ": no key starts with this", "NoSuchKey");
     if (!lists_) check_memory();
+  }
+
+  // Keeps an even sample of the keys, in a random order.
+  void sample(ListedObject object, std::mt19937_64& random) {
+    const uint64_t place = random() % (object_count_ + 1);
+    if (objects_.size() < kMaxExistingObjects) {
+      objects_.push_back(std::move(object));
+      std::swap(objects_[place], objects_.back());
+    } else if (place < objects_.size()) {
+      objects_[place] = std::move(object);
+    }
   }
 
   void make_objects(unsigned count) {
@@ -141,6 +161,37 @@ class Bench {
       tally.bytes += result.bytes;
       tally.transport = result.route.transport;
     };
+  }
+
+  Step batch_step() {
+    const uint64_t stride = (size_ + 63) / 64 * 64;
+    const std::shared_ptr<std::byte[]> memory = engine::aligned_bytes(stride * options_.batch);
+    ListRequest request{.bucket = place_.bucket, .prefix = place_.key, .stop = stop_};
+    return
+        [this, stride, memory, request, page = std::optional<ObjectBatch>(), next = size_t{0}](Tally& tally) mutable {
+          if (!page || next == page->size()) {
+            ListedBatch listed = client_.list_batch(request);
+            request.continuation_token = std::move(listed.next_continuation_token);
+            page = std::move(listed.batch);
+            next = 0;
+          }
+          std::vector<Pending> reads;
+          for (; next < page->size() && reads.size() < options_.batch; ++next) {
+            const Reader reader = page->open(next, stop_);
+            if (reader.info().size > size_) throw Error(ErrorKind::service, url() + ": an object has grown meanwhile");
+            const ReadRange whole{0, {&memory[static_cast<ptrdiff_t>(reads.size() * stride)], reader.info().size}};
+            reads.push_back(reader.read_async({&whole, 1}, stop_));
+            tally.bytes += whole.buffer.size();
+          }
+          for (Pending& read : reads) read.wait();
+          tally.keys += reads.size();
+        };
+  }
+
+  Step make_step() {
+    if (lists_) return list_step();
+    if (options_.work == "put") return put_step();
+    return options_.batch > 0 ? batch_step() : get_step();
   }
 
   Step put_step() {
@@ -193,14 +244,17 @@ class Bench {
 
   void measure() {
     std::vector<Step> steps(concurrency_);
-    for (Step& step : steps) step = lists_ ? list_step() : options_.work == "get" ? get_step() : put_step();
+    for (Step& step : steps) step = make_step();
     race(steps, Clock::now());  // Connects, and is not counted.
 
     const Stats before = client_.stats();
     const auto started = Clock::now();
+    const std::clock_t cpu_before = std::clock();
     const std::vector<Tally> tallies = race(steps, started + options_.duration);
     const double seconds = std::chrono::duration<double>(Clock::now() - started).count();
     const Stats after = client_.stats();
+    const Cost cost{static_cast<double>(std::clock() - cpu_before) / CLOCKS_PER_SEC / seconds,
+                    after.requests - before.requests, after.hedged_bytes - before.hedged_bytes};
     if (after.retries != before.retries) {
       throw Error(ErrorKind::service, fmt::format("{} requests failed and were sent again, so there is no figure; "
                                                   "--verbose shows why",
@@ -213,14 +267,16 @@ class Bench {
       total.keys += tally.keys;
       total.transport = std::max(total.transport, tally.transport);
     }
+    if (total.transport.empty())
+      total.transport = after.tcp_bytes > 0 ? "tcp" : after.rdma_bytes > 0 ? "rdma" : "kernel";
     const bool direct =
         after.direct_read_bytes + after.direct_write_bytes > before.direct_read_bytes + before.direct_write_bytes;
     const bool plain =
         after.gateway_read_bytes + after.gateway_write_bytes > before.gateway_read_bytes + before.gateway_write_bytes;
-    report(total, seconds, !direct ? "gateway" : plain ? "mixed" : "direct");
+    report(total, cost, seconds, !direct ? "gateway" : plain ? "mixed" : "direct");
   }
 
-  void report(const Tally& total, double seconds, std::string_view path) {
+  void report(const Tally& total, const Cost& cost, double seconds, std::string_view path) {
     const Latencies& latencies = total.latencies;
     const auto rate = [seconds](uint64_t count) { return static_cast<double>(count) / seconds; };
     Record record;
@@ -230,6 +286,8 @@ class Bench {
     record.count("operations", latencies.count()).real("operations_per_second", rate(latencies.count()));
     record.count(lists_ ? "keys" : "bytes", lists_ ? total.keys : total.bytes);
     record.real(lists_ ? "keys_per_second" : "bytes_per_second", rate(lists_ ? total.keys : total.bytes));
+    if (options_.batch > 0) record.count("objects", total.keys).real("objects_per_second", rate(total.keys));
+    record.real("cores", cost.cores).count("requests", cost.requests).count("hedged_bytes", cost.hedged_bytes);
     Record percentiles;
     std::string latency_text = "latency";
     for (const unsigned percent : {50, 90, 99, 100}) {
@@ -245,7 +303,9 @@ class Bench {
         lists_ ? fmt::format("{:.0f} keys/s", rate(total.keys)) : fmt::format("{:.1f} MB/s", rate(total.bytes) / 1e6);
     console_.answer(
         {fmt::format("{} of {}, {} at once, for {:.1f} s, {}", options_.work, what, concurrency_, seconds, way),
-         fmt::format("{}, {:.1f} operations/s", speed, rate(latencies.count())), latency_text},
+         fmt::format("{}, {:.1f} {}/s", speed, rate(options_.batch > 0 ? total.keys : latencies.count()),
+                     options_.batch > 0 ? "objects" : "operations"),
+         latency_text, fmt::format("it took {:.2f} cores here, and {} requests", cost.cores, cost.requests)},
         record.record("latency_ms", percentiles));
   }
 
@@ -269,6 +329,7 @@ class Bench {
 
 void bench(const Client& client, Console& console, const BenchOptions& options) {
   if (options.existing && options.work == "put") throw UsageError("--existing does not go with put");
+  if (options.batch > 0 && options.work != "get") throw UsageError("--batch goes only with get");
   Bench measurement(client, console, options);
   std::exception_ptr failure;
   try {

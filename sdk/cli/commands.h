@@ -83,6 +83,13 @@ std::vector<std::string> catalog_lines(const ClusterStatus& status);
 std::string redundancy_text(const RedundancyStatus& status);
 std::vector<std::string> repair_lines(const RepairStatus& repair);
 
+struct AttachOptions {
+  std::string host_nqn;  // Empty for one made from the machine's name.
+  std::string group;     // That may read the devices.
+};
+void attach(const Client& client, Console& console, const AttachOptions& options);
+void detach(const Client& client, Console& console, const AttachOptions& options);
+
 struct BenchOptions {
   std::string work;  // "get", "put" or "list".
   std::string url;
@@ -91,6 +98,7 @@ struct BenchOptions {
   std::optional<unsigned> objects;
   std::chrono::milliseconds duration{10'000};
   bool existing = false;
+  unsigned batch = 0;  // Objects that a get reads at once, with their layouts from the listing.
 };
 void bench(const Client& client, Console& console, const BenchOptions& options);
 

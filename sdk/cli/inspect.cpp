@@ -23,7 +23,8 @@ std::string role_of(const Extent& extent) {
 
 std::string state_of(const DeviceStatus& device) {
   const char* movement = device.filling ? ",filling" : "";
-  return std::string(device.reachable ? "up" : "down") + (device.draining ? ",draining" : movement);
+  const char* up = device.slow ? "slow" : "up";
+  return std::string(device.reachable ? up : "down") + (device.draining ? ",draining" : movement);
 }
 
 Rows health_rows(const std::vector<DeviceStatus>& devices) {

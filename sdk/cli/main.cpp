@@ -21,6 +21,11 @@ constexpr const char* kCommonHelp = R"(Options for every command, before or afte
   --consistency LEVEL  strong (the default), or cached: reads may be one lease stale
   --host-nqn NQN       This host's name, for targets with an allow list
   --keep-alive SECONDS How long targets keep this host's connections if it falls silent (30)
+  --device-timeout S   The most seconds that one NVMe command may take (30)
+  --engine-threads N   Threads that move and verify bytes (2)
+  --hedge-after MS     The least that a read waits for a slow device; 0 for ever (50)
+  --busy-poll US       How long those threads look for work before they sleep (0)
+  --no-attached        Open controllers even where crowfly attach has
   --json               One JSON object on each line; errors go to standard error
   -q, --quiet          No progress, and no line for each file
   -v, --verbose        Show each retry
@@ -47,6 +52,11 @@ struct CommonOptions {
   std::string ca_bundle;
   std::string host_nqn;
   std::optional<unsigned> keep_alive_seconds;
+  std::optional<unsigned> device_timeout_seconds;
+  size_t engine_threads = Config().engine_threads;
+  int64_t hedge_after_ms = Config().hedge_after.count();
+  int64_t busy_poll_us = 0;
+  bool no_attached = false;
   std::string path = "auto";
   std::string consistency = "strong";
   Console::Options console;
@@ -75,6 +85,11 @@ Config configure(const CommonOptions& options, Console& console) {
   if (!options.ca_bundle.empty()) config.ca_bundle = options.ca_bundle;
   config.host_nqn = options.host_nqn;
   if (options.keep_alive_seconds) config.keep_alive_timeout = std::chrono::seconds(*options.keep_alive_seconds);
+  if (options.device_timeout_seconds) config.device_timeout = std::chrono::seconds(*options.device_timeout_seconds);
+  config.engine_threads = options.engine_threads;
+  config.hedge_after = std::chrono::milliseconds(options.hedge_after_ms);
+  config.busy_poll = std::chrono::microseconds(options.busy_poll_us);
+  config.use_attached = !options.no_attached;
   if (options.path != "auto") config.path = options.path == "direct" ? Path::direct : Path::gateway;
   if (options.consistency == "cached") config.consistency = Consistency::cached;
   config.log = [&console, verbose = options.verbose](LogLevel level, std::string_view message) {
@@ -91,6 +106,7 @@ class CommandLine {
     define_common();
     define_copy();
     define_small_commands();
+    define_attach();
     define_admin();
     define_bench();
   }
@@ -107,7 +123,7 @@ class CommandLine {
     Console console(common_.console);
     try {
       if (!misuse.empty()) throw UsageError(misuse);
-      if (!chosen_) throw UsageError("give a command: cp, cat, ls, rm, mb, rb, layout, bench or admin");
+      if (!chosen_) throw UsageError("give a command: cp, cat, ls, rm, mb, rb, layout, attach, detach, bench or admin");
       chosen_(Client(configure(common_, console)), console);
     } catch (const UsageError& error) {
       console.fail(UsageError(std::string(error.what()) + " (see --help)"));
@@ -135,6 +151,11 @@ class CommandLine {
     app_.add_option("--ca-bundle", common_.ca_bundle)->group("");
     app_.add_option("--host-nqn", common_.host_nqn)->group("");
     app_.add_option("--keep-alive", common_.keep_alive_seconds)->group("")->check(CLI::Range(1, 3600));
+    app_.add_option("--device-timeout", common_.device_timeout_seconds)->group("")->check(CLI::Range(1, 3600));
+    app_.add_option("--engine-threads", common_.engine_threads)->group("")->check(CLI::Range(1, 256));
+    app_.add_option("--hedge-after", common_.hedge_after_ms)->group("")->check(CLI::Range(0, 3'600'000));
+    app_.add_option("--busy-poll", common_.busy_poll_us)->group("")->check(CLI::Range(0, 1'000'000));
+    app_.add_flag("--no-attached", common_.no_attached)->group("");
     app_.add_option("--path", common_.path)->group("")->check(CLI::IsMember({"auto", "direct", "gateway"}));
     app_.add_option("--consistency", common_.consistency)->group("")->check(CLI::IsMember({"strong", "cached"}));
     app_.add_flag("--json", common_.console.json)->group("");
@@ -207,6 +228,14 @@ class CommandLine {
                   [this](const Client& client, Console& console) { show_layout(client, console, url_, version_id_); });
     add_version_option(*command, version_id_, "Show this version");
     command->add_option("url", url_, "s3://BUCKET/KEY")->required();
+  }
+
+  void define_attach() {
+    add(app_, "attach", "Connect this machine's kernel to the devices, for all its processes to read through",
+        [this](const Client& client, Console& console) { attach(client, console, {common_.host_nqn, group_}); })
+        ->add_option("--group", group_, "Let this group read the devices, and so all that they hold");
+    add(app_, "detach", "Undo attach",
+        [this](const Client& client, Console& console) { detach(client, console, {common_.host_nqn}); });
   }
 
   void define_admin() {
@@ -296,6 +325,8 @@ class CommandLine {
             ->check(CLI::Range(1, 10'000'000).description(""));
     command->add_flag("--existing", bench_.existing, "Use the keys that start with the URL; make and delete nothing")
         ->excludes(size, objects);
+    command->add_option("--batch", bench_.batch, "Get so many objects at a time, with their layouts from the listing")
+        ->check(CLI::Range(1, 1000).description(""));
   }
 
   CLI::App app_{"S3 commands whose bytes go straight to and from the devices, where they can.", "crowfly"};
@@ -310,6 +341,7 @@ class CommandLine {
   AddDeviceRequest add_;
   std::string setting_;
   std::string file_;
+  std::string group_;
   bool writers_are_gone_ = false;
   uint32_t device_ = 0;
   BenchOptions bench_;

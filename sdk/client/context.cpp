@@ -23,6 +23,9 @@ Config checked(Config config) {
   require(config.connect_timeout.count() > 0 && config.stall_timeout.count() > 0 && config.device_timeout.count() > 0 &&
               config.keep_alive_timeout.count() > 0,
           "every timeout must be positive");
+  require(config.hedge_after.count() >= 0 && config.hedge_after <= std::chrono::hours(24) &&
+              config.busy_poll.count() >= 0 && config.busy_poll <= std::chrono::hours(24),
+          "hedge_after and busy_poll must be from zero to a day");
   require(config.max_attempts > 0, "max_attempts must be at least 1");
   require(config.part_bytes >= s3::kMinPartBytes && config.part_bytes <= s3::kMaxPartBytes,
           "part_bytes must be from 5 MiB to 5 GiB");

@@ -78,6 +78,7 @@ ClusterStatus Client::status() const try {
                               entry.retired_bytes, entry.quarantined_bytes, entry.draining,
                               std::chrono::seconds(entry.down_for_s), entry.filling, entry.model, entry.serial});
     report.devices.back().failing_writes = entry.failing_writes;
+    report.devices.back().slow = entry.slow;
     if (!entry.has_smart_log) continue;
     report.devices.back().percent_worn = entry.percent_worn;
     report.devices.back().media_errors = entry.media_errors;
@@ -129,7 +130,10 @@ Stats Client::stats() const {
           .renewals = journal.renewals,
           .holds = journal.holds,
           .fallbacks = context_->fallbacks.list(),
-          .recovered_bytes = traffic.recovered_bytes};
+          .recovered_bytes = traffic.recovered_bytes,
+          .steered_bytes = traffic.steered_bytes,
+          .hedged_bytes = traffic.hedged_bytes,
+          .kernel_bytes = traffic.attached_bytes};
 }
 
 }  // namespace crowfly

@@ -23,6 +23,9 @@ class Channel : public std::enable_shared_from_this<Channel> {
   // Closes the controller, as a writer must when its lease has ended. What is in flight on it fails, for every writer.
   void close();
 
+  // The least that a device can be asked, to see how long it takes.
+  void ping(Done done);
+
   // Tells the device that a reserved extent of under 4 GiB holds nothing. If that fails and the channel has broken, it
   // may yet happen.
   bool can_deallocate() const { return can_deallocate_; }

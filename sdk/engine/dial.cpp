@@ -1,11 +1,65 @@
 #include "sdk/engine/dial.h"
 
+#include <algorithm>
+
+#include "sdk/fabric/attached/attached_queue.h"
+
 namespace crowfly::engine {
 namespace {
 
 void pass_on_advice(const std::string& advice, const Options& options) {
   static std::atomic<bool> given = false;
   if (!advice.empty() && options.on_advice && !given.exchange(true)) options.on_advice(advice);
+}
+
+std::vector<std::string> in_turn(std::vector<std::string> paths, size_t turn) {
+  if (paths.empty()) return paths;
+  const std::string scheme = paths.front().substr(0, paths.front().find(':'));
+  const auto end = std::ranges::find_if(paths, [&](const std::string& path) { return !path.starts_with(scheme); });
+  std::rotate(paths.begin(), paths.begin() + static_cast<ptrdiff_t>(turn % (end - paths.begin())), end);
+  return paths;
+}
+
+// Whatever keeps this process from one, such as its permissions, leaves it a controller of its own.
+std::optional<Connection> dial_attached(const layout::ClusterId& cluster, const layout::Device& device,
+                                        const Options& options) {
+  for (const std::string& file : fabric::attached_files(device.paths)) {
+    try {
+      auto queue = fabric::open_attached_queue(file);
+      if (mismatch(*queue, cluster, device).empty())
+        return Connection{std::move(queue), file, fabric::Transport::attached};
+    } catch (const std::runtime_error& error) {
+      pass_on_advice(std::string(error.what()) + "; so this process opens controllers of its own", options);
+    }
+  }
+  return std::nullopt;
+}
+
+Connection dial_paths(const layout::ClusterId& cluster, const layout::Device& device, const Options& options,
+                      size_t turn) {
+  fabric::ConnectOptions connect = options.connect;
+  if (!device.host_nqn.empty()) connect.host_nqn = device.host_nqn;
+  Fault fault = Fault::unreachable;
+  std::string causes;
+  for (const std::string& path : in_turn(device.paths, turn)) {
+    std::string cause;
+    try {
+      const auto address = fabric::Address::parse(path);
+      auto queue = options.connector(address, connect);
+      cause = mismatch(*queue, cluster, device);
+      if (cause.empty()) {
+        if (!causes.empty() && options.on_path_fallback) options.on_path_fallback(device.id, causes);
+        pass_on_advice(queue->limits().advice, options);
+        return {std::move(queue), path, address.transport};
+      }
+      fault = Fault::wrong_device;
+      cause = std::string(path).append(" ").append(cause).append("; check what the target exports there");
+    } catch (const std::exception& error) {
+      cause = error.what();
+    }
+    causes.append(causes.empty() ? "" : "; ").append(cause);
+  }
+  throw Error(fault, device.id, causes.empty() ? "the gateway lists no path to it" : causes);
 }
 
 }  // namespace
@@ -27,30 +81,17 @@ std::string mismatch(fabric::Queue& queue, const layout::ClusterId& cluster, con
   return {};
 }
 
-Connection dial(const layout::ClusterId& cluster, const layout::Device& device, const Options& options) {
-  fabric::ConnectOptions connect = options.connect;
-  if (!device.host_nqn.empty()) connect.host_nqn = device.host_nqn;
-  Fault fault = Fault::unreachable;
-  std::string causes;
-  for (const std::string& path : device.paths) {
-    std::string cause;
-    try {
-      const auto address = fabric::Address::parse(path);
-      auto queue = options.connector(address, connect);
-      cause = mismatch(*queue, cluster, device);
-      if (cause.empty()) {
-        if (!causes.empty() && options.on_path_fallback) options.on_path_fallback(device.id, causes);
-        pass_on_advice(queue->limits().advice, options);
-        return {std::move(queue), path, address.transport};
-      }
-      fault = Fault::wrong_device;
-      cause = std::string(path).append(" ").append(cause).append("; check what the target exports there");
-    } catch (const std::exception& error) {
-      cause = error.what();
-    }
-    causes.append(causes.empty() ? "" : "; ").append(cause);
+Connection dial(const layout::ClusterId& cluster, const layout::Device& device, const Options& options,
+                const Purpose& purpose) {
+  std::optional<Connection> connection;
+  if (options.reads_attached && purpose.only_reads) connection = dial_attached(cluster, device, options);
+  if (!connection) {
+    connection = dial_paths(cluster, device, options, purpose.turn);
+    connection->could_share =
+        options.reads_attached && !purpose.only_reads && !fabric::attached_files(device.paths).empty();
   }
-  throw Error(fault, device.id, causes.empty() ? "the gateway lists no path to it" : causes);
+  if (options.on_connected) options.on_connected(device.id, connection->transport);
+  return std::move(*connection);
 }
 
 }  // namespace crowfly::engine

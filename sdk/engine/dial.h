@@ -22,9 +22,16 @@ struct Connection {
   std::unique_ptr<fabric::Queue> queue;
   std::string path;
   fabric::Transport transport = fabric::Transport::tcp;
+  bool could_share = false;  // Reads alone would have gone through the kernel's controller.
+};
+
+struct Purpose {
+  size_t turn = 0;  // Which of several like paths to try first, so that threads spread over them.
+  bool only_reads = false;
 };
 
 // Blocks, trying each path in turn until one leads to the device's label. Throws Error.
-Connection dial(const layout::ClusterId& cluster, const layout::Device& device, const Options& options);
+Connection dial(const layout::ClusterId& cluster, const layout::Device& device, const Options& options,
+                const Purpose& purpose = {});
 
 }  // namespace crowfly::engine

@@ -19,7 +19,7 @@ layout::Instant boot_time() {
 
 Engine::Engine(const Options& options) : tables_(std::make_unique<TableCache>()) {
   assert(options.threads > 0);
-  for (size_t i = 0; i < options.threads; ++i) workers_.push_back(std::make_unique<Worker>(options));
+  for (size_t i = 0; i < options.threads; ++i) workers_.push_back(std::make_unique<Worker>(options, i));
 }
 
 Engine::~Engine() = default;
@@ -67,6 +67,9 @@ Traffic Engine::traffic() const {
     total.tcp_bytes += worker->bytes_moved(fabric::Transport::tcp);
     total.block_bytes += worker->bytes_moved(fabric::Transport::block);
     total.recovered_bytes += worker->bytes_recovered();
+    total.steered_bytes += worker->bytes_steered();
+    total.hedged_bytes += worker->bytes_hedged();
+    total.attached_bytes += worker->bytes_moved(fabric::Transport::attached);
   }
   return total;
 }
@@ -76,6 +79,14 @@ void Channel::deallocate(const layout::Extent& extent, Done done) {
   io.channel = shared_from_this();
   io.deallocated_bytes = extent.blocks * layout::kBlockBytes;
   worker_.post([&worker = worker_, device = extent.device, io = std::move(io)]() mutable {
+    worker.enqueue(device, std::move(io));
+  });
+}
+
+void Channel::ping(Done done) {
+  Io io = Io::ping(std::move(done));
+  io.channel = shared_from_this();
+  worker_.post([&worker = worker_, device = controller_.device, io = std::move(io)]() mutable {
     worker.enqueue(device, std::move(io));
   });
 }

@@ -33,7 +33,12 @@ struct Options {
   // After a stop, commands that cannot be taken back are waited for. Their controller is closed once the device has
   // completed nothing for `stop_grace`, or after ten times as long in any case.
   std::chrono::milliseconds stop_grace{500};
+  std::chrono::milliseconds hedge_after{50};  // The least that a read waits before it tries elsewhere. 0 for never.
+  std::chrono::microseconds busy_poll{0};     // How long a thread looks for more work before it sleeps.
+  bool reads_attached = false;                // Reads go through the kernel's devices, where it has them.
 
+  // Told, on any thread, each time that a device is reached.
+  std::function<void(layout::DeviceId, fabric::Transport)> on_connected;
   // Told, on any thread, each time that a device is reached by another path than its first, and why.
   std::function<void(layout::DeviceId, const std::string& reason)> on_path_fallback;
   // Told, on any thread and once in a process, of a setting of this machine that is holding the fabric back.
@@ -50,7 +55,10 @@ struct Traffic {
   uint64_t rdma_bytes = 0;
   uint64_t tcp_bytes = 0;
   uint64_t block_bytes = 0;
-  uint64_t recovered_bytes = 0;  // Of objects: those that came from another copy, or from parity.
+  uint64_t recovered_bytes = 0;  // Of objects: those that came from another copy, or from parity, after a failure.
+  uint64_t steered_bytes = 0;    // Likewise, because a device was slow.
+  uint64_t hedged_bytes = 0;     // Those of them that it had already been asked for.
+  uint64_t attached_bytes = 0;
 };
 
 // Moves and verifies bytes, on threads of its own. It knows nothing of leases: its callers check those.

@@ -24,8 +24,17 @@ milliseconds jittered(milliseconds delay) {
 
 }  // namespace
 
+Io Io::ping(Done done) {
+  const auto block = std::make_shared<layout::LabelBlock>();
+  return {.data = *block, .done = std::move(done), .storage = block, .is_ping = true};
+}
+
 Link::Link(Worker& worker, const layout::ClusterId& cluster, layout::Device device)
-    : worker_(worker), cluster_(cluster), device_(std::move(device)) {}
+    : worker_(worker),
+      cluster_(cluster),
+      device_(std::move(device)),
+      window_(worker.options().connect.command_timeout),
+      slow_(error(Fault::slow, "it is slower than the others")) {}
 
 Link::~Link() {
   if (dialler_.joinable()) dialler_.join();
@@ -53,11 +62,18 @@ void Link::enqueue(Io io) {
     if (!std::exchange(is_missed_, true)) worker_.schedule(*this);
     return io.done(down_);
   }
+  if (io.is_hasty) {
+    if (is_passed_by()) return io.done(slow_);
+    worker_.check_lateness_soon();
+  }
   if (io.channel && io.channel->broken()) {
     return io.done(error(Fault::unreachable, "the connection to " + io.channel->controller().path + " broke"));
   }
   if (io.opcode == fabric::Opcode::flush) {
     flushes_waiting_.push_back(std::move(io));
+  } else if (io.is_ping) {
+    waiting_.push_front({std::move(io)});
+    waiting_.front().self = waiting_.begin();
   } else {
     const uint64_t first = io.offset_bytes / layout::kBlockBytes;
     const uint64_t end = first + (io.data.size() + io.deallocated_bytes) / layout::kBlockBytes;
@@ -90,6 +106,10 @@ void Link::advance() {
     if ((!waiting_.empty() || !openers_.empty() || is_missed_) && !dialler_.joinable()) start_dialling();
     return;
   }
+  if (!openers_.empty() && connection_.transport == fabric::Transport::attached) {
+    for (Entry& entry : active_) --entry.interruptions;
+    return disconnect("a writer needs a controller that can be fenced");
+  }
   submit();
   completions_.clear();
   connection_.queue->poll(completions_);
@@ -112,7 +132,7 @@ void Link::advance() {
           connection_.queue->limits().can_deallocate);
     }
     if (channel->broken()) return disconnect("a writer closed the controller");
-    last_used_ = Clock::now();
+    last_used_ = last_opened_ = Clock::now();
     for (const Opened& opened : std::exchange(openers_, {})) opened(channel, nullptr);
   }
   if (!completions_.empty() && !is_idle()) worker_.schedule(*this);
@@ -174,14 +194,22 @@ void Link::submit() {
     queue.submit({.opcode = fabric::Opcode::flush});
     ++commands_in_flight_;
   }
+  const auto now = Clock::now();
   for (; commands_in_flight_ < limits.depth; ++commands_in_flight_) {
-    if (active_.empty() || active_.back().sent_bytes == active_.back().io.data.size()) {
-      if (waiting_.empty()) return;
+    const bool is_new = active_.empty() || active_.back().sent_bytes == active_.back().io.data.size();
+    if (is_new && waiting_.empty()) return;
+    Entry& entry = is_new ? waiting_.front() : active_.back();
+    const size_t bytes =
+        std::min<size_t>({entry.io.data.size() - entry.sent_bytes, limits.max_transfer_bytes, window_.command_bytes()});
+    if (!window_.admits(bytes_in_flight_, bytes, now)) return;
+    if (is_new) {
       active_.splice(active_.end(), waiting_, waiting_.begin());
-      if (active_.back().io.before_sending) active_.back().io.before_sending();
+      if (entry.io.before_sending) entry.io.before_sending();
     }
-    Entry& entry = active_.back();
-    const size_t bytes = std::min<size_t>(entry.io.data.size() - entry.sent_bytes, limits.max_transfer_bytes);
+    bytes_in_flight_ += bytes;
+    entry.bytes_in_flight += bytes;
+    entry.load = load_of(bytes_in_flight_);
+    if (entry.commands_in_flight == 0) entry.sent_at = now;
     queue.submit({entry.io.opcode, entry.io.offset_bytes + entry.sent_bytes,
                   entry.io.data.subspan(entry.sent_bytes, bytes), &entry, entry.io.deallocated_bytes});
     entry.sent_bytes += bytes;
@@ -209,11 +237,25 @@ void Link::complete(const fabric::Completion& completion) {
   }
   Entry& entry = *static_cast<Entry*>(completion.tag);
   if (failure) entry.error = failure;
+  note_timing(entry);
   if (--entry.commands_in_flight > 0 || entry.sent_bytes < entry.io.data.size()) return;
-  if (!entry.error) worker_.count(connection_.transport, entry.io.data.size());
+  if (!entry.error && !entry.io.is_ping) {
+    worker_.count(connection_.transport, entry.io.data.size());
+    if (entry.io.opcode == fabric::Opcode::read) worker_.hedges().earn(entry.io.data.size());
+  }
   const Entry ended = std::move(entry);
   active_.erase(ended.self);
   if (!ended.is_diverted) ended.io.done(ended.error);
+}
+
+// A completion does not say which of the entry's commands it is, so each counts as an equal share.
+void Link::note_timing(Entry& entry) {
+  const size_t bytes = entry.bytes_in_flight / entry.commands_in_flight;
+  entry.bytes_in_flight -= bytes;
+  bytes_in_flight_ -= bytes;
+  if (entry.io.opcode == fabric::Opcode::deallocate) return;
+  window_.completed(bytes, entry.sent_at, last_used_);
+  standing_.note_latency(last_used_ - entry.sent_at, entry.load);
 }
 
 void Link::disconnect(const std::string& cause) {
@@ -221,6 +263,7 @@ void Link::disconnect(const std::string& cause) {
   worker_.unwatch(connection_.queue->descriptor());
   connection_.queue.reset();
   commands_in_flight_ = 0;
+  bytes_in_flight_ = 0;
   is_flushing_ = false;
   if (const auto channel = std::exchange(channel_, {}).lock()) channel->broken_ = true;
   patient_until_ = Clock::now() + worker_.options().reconnect_wait;
@@ -228,7 +271,7 @@ void Link::disconnect(const std::string& cause) {
   active_.remove_if([](const Entry& entry) { return entry.is_diverted; });
   for (Entry& entry : active_) {
     if (entry.io.in_doubt != nullptr && entry.commands_in_flight > 0) *entry.io.in_doubt = true;
-    entry.sent_bytes = entry.commands_in_flight = 0;
+    entry.sent_bytes = entry.commands_in_flight = entry.bytes_in_flight = 0;
     entry.error = nullptr;
     ++entry.interruptions;
   }
@@ -249,19 +292,22 @@ void Link::disconnect(const std::string& cause) {
 void Link::start_dialling() {
   if (Clock::now() < next_dial_) return worker_.schedule_all_at(next_dial_);
   is_missed_ = false;
+  dialled_at_ = Clock::now();
   worker_.make_room_for_a_controller();
-  dialler_ = fabric::start_thread("crowfly-dial", [this, cluster = cluster_, device = device_, revision = revision_] {
-    auto connection = std::make_shared<Connection>();
-    std::exception_ptr failure;
-    try {
-      *connection = dial(cluster, device, worker_.options());
-    } catch (const Error&) {
-      failure = std::current_exception();
-    }
-    worker_.post([this, connection = std::move(connection), failure = std::move(failure), revision] {
-      dialled(std::move(*connection), failure, revision);
-    });
-  });
+  const Purpose purpose{worker_.index(), /*only_reads=*/openers_.empty()};
+  dialler_ =
+      fabric::start_thread("crowfly-dial", [this, cluster = cluster_, device = device_, revision = revision_, purpose] {
+        auto connection = std::make_shared<Connection>();
+        std::exception_ptr failure;
+        try {
+          *connection = dial(cluster, device, worker_.options(), purpose);
+        } catch (const Error&) {
+          failure = std::current_exception();
+        }
+        worker_.post([this, connection = std::move(connection), failure = std::move(failure), revision] {
+          dialled(std::move(*connection), failure, revision);
+        });
+      });
 }
 
 void Link::dialled(Connection connection, const std::exception_ptr& failure, uint64_t revision) {
@@ -284,7 +330,7 @@ void Link::dialled(Connection connection, const std::exception_ptr& failure, uin
   }
   backoff_ = {};
   is_missed_ = false;
-  last_used_ = now;
+  last_used_ = last_opened_ = now;
   connection_ = std::move(connection);
   worker_.watch(connection_.queue->descriptor(), *this);
 }

@@ -11,6 +11,8 @@
 
 #include "sdk/engine/channel.h"
 #include "sdk/engine/dial.h"
+#include "sdk/engine/lateness.h"
+#include "sdk/engine/window.h"
 
 namespace crowfly::engine {
 
@@ -21,12 +23,16 @@ inline constexpr std::chrono::milliseconds kStopCheckInterval{50};
 
 // A read, write or flush of any length, or one deallocation.
 struct Io {
+  // A read of the label that goes ahead of the line, to see how long the device takes.
+  static Io ping(Done done);
+
   fabric::Opcode opcode = fabric::Opcode::read;
   uint64_t offset_bytes = 0;
   std::span<std::byte> data;
   Done done;
   std::stop_token stop;
-  bool is_hasty = false;  // A read that has somewhere else to go, and so does not wait for a device that is down.
+  bool is_hasty =
+      false;  // A read that has somewhere else to go, and so does not wait for a device that is down or slow.
 
   // For writes and flushes: the one controller that may carry it.
   std::shared_ptr<Channel> channel;
@@ -35,6 +41,7 @@ struct Io {
   std::function<void()> before_sending;
   std::atomic<bool>* in_doubt = nullptr;  // Set if it may land after `done`.
   uint32_t deallocated_bytes = 0;
+  bool is_ping = false;
 };
 
 // One worker's way to one device: it connects, reconnects, and feeds the queue. Only that worker's thread uses it.
@@ -55,6 +62,15 @@ class Link {
   void advance();
   // Ends what has been stopped, as far as it can. The worker calls it in turns, for as long as it is asked to.
   void check_stops();
+  // Likewise, sends hasty reads elsewhere if the device has fallen behind.
+  void check_lateness(const Patience& patience);
+  // Whether a read that has a choice should go elsewhere. Asking keeps the answer fresh.
+  bool is_passed_by();
+  const Standing& standing() const { return standing_; }
+  // It opened a controller of its own only to write, and has not written since `time`.
+  bool could_share_since(Clock::time_point time) const {
+    return is_closable() && connection_.could_share && last_opened_ <= time;
+  }
 
   // Open, though no channel keeps it so.
   bool is_closable() const { return connection_.queue && channel_.expired(); }
@@ -72,12 +88,18 @@ class Link {
     std::exception_ptr error;
     int turns_since_stop = 0;
     bool is_diverted = false;  // Its caller has been answered, and only its commands remain.
+    // Of the commands in flight.
+    size_t bytes_in_flight = 0;
+    Clock::time_point sent_at{};
+    uint32_t load = 1;
   };
 
   void start_dialling();
   void dialled(Connection connection, const std::exception_ptr& error, uint64_t revision);
   void submit();
   void complete(const fabric::Completion& completion);
+  void note_timing(Entry& entry);
+  bool is_overdue(const Patience& patience, Clock::time_point now) const;
   bool give_up(Entry& entry);
   void fail_waiting(const std::exception_ptr& error);
   std::exception_ptr error(Fault fault, const std::string& cause) const;
@@ -91,12 +113,14 @@ class Link {
   Connection connection_;
   std::weak_ptr<Channel> channel_;
   std::thread dialler_;
+  Clock::time_point dialled_at_;
   Clock::time_point next_dial_;
   std::chrono::milliseconds backoff_{0};
   Clock::time_point patient_until_;  // Failed dials fail nothing before this.
   Clock::time_point last_used_;
-  std::exception_ptr down_;  // Why its queue broke or its last dial failed, until one succeeds.
-  bool is_missed_ = false;   // A hasty read has passed it by since the last dial.
+  Clock::time_point last_opened_;  // A channel.
+  std::exception_ptr down_;        // Why its queue broke or its last dial failed, until one succeeds.
+  bool is_missed_ = false;         // A hasty read has passed it by since the last dial.
 
   std::vector<Opened> openers_;
   std::list<Entry> waiting_;
@@ -107,7 +131,14 @@ class Link {
   bool is_flushing_ = false;
   int silent_turns_ = 0;  // Since a command last completed.
   uint32_t commands_in_flight_ = 0;
+  size_t bytes_in_flight_ = 0;
   std::vector<fabric::Completion> completions_;
+
+  Window window_;
+  Standing standing_;
+  const std::exception_ptr slow_;
+  bool was_overdue_ = false;
+  bool is_probing_ = false;
 };
 
 }  // namespace crowfly::engine

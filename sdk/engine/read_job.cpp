@@ -66,7 +66,7 @@ class Lane : public std::enable_shared_from_this<Lane> {
     if (index_ >= job_->transfers.size() || job_->countdown.failed()) return job_->countdown.end_step(nullptr);
     const layout::Transfer& transfer = job_->transfers[index_];
     if (!transfer.in_place()) bounce_ = worker_.bounces().take(transfer.device_bytes());
-    reader().read(first_choice(transfer), transfer.shard_offset, transfer.bytes,
+    reader().read(choose_shard(transfer), transfer.shard_offset, transfer.bytes,
                   transfer.in_place() ? wanted() : bounce_.bytes, /*is_hasty=*/transfer.segment->parity > 0,
                   [lane = shared_from_this()](const std::exception_ptr& error) { lane->arrived(error); });
   }
@@ -75,6 +75,19 @@ class Lane : public std::enable_shared_from_this<Lane> {
   ShardReader reader() const {
     const layout::Transfer& transfer = job_->transfers[index_];
     return {worker_, *job_->tables, job_->stop, *transfer.blob, *transfer.segment};
+  }
+
+  size_t choose_shard(const layout::Transfer& transfer) {
+    const std::vector<layout::Shard>& shards = transfer.segment->shards;
+    const size_t first = first_choice(transfer);
+    if (transfer.segment->data_shards() > 1 || shards.size() == 1) return first;
+    for (size_t turn = 0; turn < shards.size(); ++turn) {
+      const size_t copy = (first + turn) % shards.size();
+      if (worker_.passes_by(shards[copy].extent.device)) continue;
+      if (turn > 0) worker_.count_steered(transfer.wanted);
+      return copy;
+    }
+    return first;
   }
 
   std::span<std::byte> wanted() const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
+#include <utility>
 
 #include "layout/parity.h"
 #include "sdk/engine/aligned_bytes.h"
@@ -27,7 +28,7 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
     for (size_t index = 0; index < stripe.size(); ++index) {
       if (!errors[index]) continue;
       const layout::Transfer& lost = stripe[index];
-      note_failure(shards_[first_choice(lost)], errors[index]);
+      note_failure(shards_[shard_tried(lost, errors[index])], errors[index]);
       // Cut at every edge of a lost transfer, so that each covers a slice or misses it.
       edges_[lost.shard_offset] += 1;
       edges_[layout::round_up(lost.shard_offset + lost.bytes, segment_.chunk_bytes)] -= 1;
@@ -70,7 +71,7 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
 
  private:
   // The order in which shards are asked. Damage in one place says little of the next, and a device may be back.
-  enum class Standing { sound, damaged, away };
+  enum class Standing { sound, slow, damaged, away };
 
   struct Shard {
     Standing standing = Standing::sound;
@@ -84,6 +85,15 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
     bool was_asked = false;
   };
 
+  // Any copy may have been.
+  size_t shard_tried(const layout::Transfer& lost, const std::exception_ptr& error) const {
+    if (segment_.is_coded()) return lost.shard_index;
+    const layout::DeviceId device = error_in(error).device();
+    size_t copy = 0;
+    while (copy + 1 < shards_.size() && segment_.shards[copy].extent.device != device) ++copy;
+    return copy;
+  }
+
   uint64_t length_of(size_t shard) const { return std::clamp(segment_.shard_bytes(shard), start_, end_) - start_; }
 
   std::span<std::byte> storage_of(Shard& shard) const {
@@ -92,22 +102,34 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
   }
 
   void note_failure(Shard& shard, const std::exception_ptr& error) {
-    shard.standing = error_in(error).shows_damage() ? Standing::damaged : Standing::away;
+    const Error cause = error_in(error);
+    if (cause.fault() == Fault::slow) {
+      shard.standing = Standing::slow;
+      return;
+    }
+    shard.standing = cause.shows_damage() ? Standing::damaged : Standing::away;
     // That a device is away matters most to the caller, which may have another way to it.
     if (!failure_ || shard.standing == Standing::away) failure_ = error;
   }
 
   void advance() {
     if (reader_.stop.stop_requested()) {
-      return done_(std::make_exception_ptr(Error(Fault::cancelled, error_in(failure_).device(), "cancelled")));
+      return done_(std::make_exception_ptr(Error(Fault::cancelled, segment_.shards[0].extent.device, "cancelled")));
     }
     const size_t known = std::ranges::count(shards_, true, &Shard::is_known);
     const bool has_all = std::ranges::all_of(shards_, [](const Shard& one) { return one.is_known || !one.lost; });
     if (!has_all && known < segment_.data_shards()) return ask_for(segment_.data_shards() - known);
     if (!has_all && segment_.is_coded() && ask_for_a_table()) return;
-    if (const std::exception_ptr error = has_all ? nullptr : rebuild()) return done_(error);
+    if (const std::exception_ptr error = has_all ? nullptr : rebuild()) {
+      if (!wait_for_late_shards()) done_(error);
+      return;
+    }
     deliver();
     next_slice();
+  }
+
+  static bool needs_patience(const Shard& shard) {
+    return shard.standing == Standing::slow || shard.standing == Standing::away;
   }
 
   void ask_for(size_t count) {
@@ -117,15 +139,38 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
     }
     if (asked.empty()) return give_up();
     std::ranges::stable_sort(asked, {}, [this](size_t index) { return shards_[index].standing; });
+    // If a slow one must be waited for anyway, rebuilding gains nothing.
+    const auto is_sound = [this](size_t index) { return shards_[index].standing == Standing::sound; };
+    if (std::cmp_less(std::ranges::count_if(asked, is_sound), count) && wait_for_late_shards()) return;
     // Of those that are away, any may be the one that comes back.
     if (shards_[asked.front()].standing != Standing::away) {
       std::erase_if(asked, [this](size_t index) { return shards_[index].standing == Standing::away; });
       asked.resize(std::min(count, asked.size()));
     }
+    ask(asked);
+  }
+
+  // For when they could not be rebuilt after all. False if there is none.
+  bool wait_for_late_shards() {
+    std::vector<size_t> late;
+    for (size_t index = 0; index < shards_.size(); ++index) {
+      if (is_merely_late(index)) late.push_back(index);
+    }
+    if (late.empty()) return false;
+    ask(late);
+    return true;
+  }
+
+  bool is_merely_late(size_t index) const {
+    const Shard& shard = shards_[index];
+    return shard.lost && !shard.is_known && !shard.was_asked && shard.standing == Standing::slow;
+  }
+
+  void ask(const std::vector<size_t>& asked) {
     in_flight_ = asked.size();
     for (const size_t index : asked) {
       Shard& shard = shards_[index];
-      const bool is_hasty = shard.standing != Standing::away;
+      const bool is_hasty = !needs_patience(shard);
       reader_.read(index, start_, length_of(index), storage_of(shard), is_hasty,
                    [self = shared_from_this(), index, is_hasty](const std::exception_ptr& error) {
                      self->arrived(index, is_hasty, error);
@@ -137,7 +182,7 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
     Shard& shard = shards_[index];
     if (error) {
       note_failure(shard, error);
-      shard.was_asked = !was_hasty || shard.standing != Standing::away;
+      shard.was_asked = !was_hasty || !needs_patience(shard);
     } else {
       shard.standing = Standing::sound;
       shard.bytes = storage_of(shard).first(length_of(index));
@@ -156,13 +201,15 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
       // Each parity shard and then the shard itself, hastily and then patiently.
       const size_t holders = segment_.parity + 1;
       const size_t turn = shard.table_tries++;
-      if (turn == 2 * holders) {
-        give_up();
+      if (turn >= 2 * holders) {
+        if (!wait_for_late_shards()) give_up();
         return true;
       }
       const size_t holder = turn % holders == segment_.parity ? index : segment_.data_shards() + turn % holders;
       reader_.read_table(index, holder, turn < holders,
-                         [self = shared_from_this(), &shard](TableCache::Table table, const std::exception_ptr&) {
+                         [self = shared_from_this(), &shard](TableCache::Table table, const std::exception_ptr& error) {
+                           if (!self->failure_ && error && error_in(error).fault() != Fault::slow)
+                             self->failure_ = error;
                            shard.table = std::move(table);
                            self->advance();
                          });
@@ -219,7 +266,11 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
       std::byte* destination = &buffer_[shard.lost->buffer_offset + (first - wanted_start)];
       if (destination != &shard.bytes[first - start_])
         std::memcpy(destination, &shard.bytes[first - start_], end - first);
-      reader_.worker.count_recovered(end - first);
+      if (failure_) {
+        reader_.worker.count_recovered(end - first);
+      } else if (!segment_.is_coded() || !shard.is_known) {
+        reader_.worker.count_steered(end - first);
+      }
     }
   }
 
@@ -241,7 +292,7 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
   uint64_t start_ = 0;
   uint64_t end_ = 0;
   size_t in_flight_ = 0;
-  std::exception_ptr failure_;
+  std::exception_ptr failure_;  // Null while shards are only slow.
 };
 
 }  // namespace

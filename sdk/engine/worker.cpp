@@ -23,8 +23,9 @@ int checked(int result) {
 Worker::Descriptor::Descriptor(int number) : number_(checked(number)) {}
 Worker::Descriptor::~Descriptor() { close(number_); }
 
-Worker::Worker(Options options)
+Worker::Worker(Options options, size_t index)
     : options_(std::move(options)),
+      index_(index),
       epoll_(epoll_create1(EPOLL_CLOEXEC)),
       doorbell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   // Edge-triggered, so the doorbell never needs to be read.
@@ -57,13 +58,16 @@ void Worker::run() {
       asleep_ = false;
       tasks.swap(inbox_);
     }
+    if (!tasks.empty() || !scheduled_.empty()) polls_until_ = Clock::now() + options_.busy_poll;
     for (const auto& task : tasks) task();
     tasks.clear();
     if (Clock::now() >= next_timer_) run_timers();
     due.swap(scheduled_);
     for (Link* link : due) link->advance();
     due.clear();
-    if (Clock::now() >= next_stop_check_) check_stops();
+    const auto now = Clock::now();
+    if (now >= next_stop_check_) check_stops();
+    if (now >= next_lateness_check_) check_lateness();
   }
   for (const auto& [id, link] : links_) link->cancel_all();
   ended_.request_stop();
@@ -71,11 +75,12 @@ void Worker::run() {
 
 void Worker::wait() {
   int timeout_ms = 0;
-  if (scheduled_.empty()) {
+  const auto now = Clock::now();
+  if (scheduled_.empty() && now >= polls_until_) {
     const std::lock_guard lock(mutex_);
     asleep_ = inbox_.empty();
-    const auto left =
-        std::chrono::ceil<std::chrono::milliseconds>(std::min(next_timer_, next_stop_check_) - Clock::now());
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(
+        std::min({next_timer_, next_stop_check_, next_lateness_check_}) - now);
     if (asleep_) timeout_ms = static_cast<int>(std::clamp<int64_t>(left.count(), 0, INT32_MAX));
   }
   std::array<epoll_event, 64> events;
@@ -92,6 +97,7 @@ void Worker::run_timers() {
     if (link->is_closable() && link->is_idle() && now - link->last_used() >= options_.idle_timeout) {
       link->disconnect("it was idle");
     }
+    if (link->could_share_since(now - options_.idle_timeout)) link->disconnect("the kernel's controller will do");
     schedule(*link);
   }
   schedule_all_at(now + options_.idle_timeout / 4);
@@ -104,6 +110,38 @@ void Worker::check_stops_soon() {
 void Worker::check_stops() {
   next_stop_check_ = Clock::time_point::max();
   for (const auto& [id, link] : links_) link->check_stops();
+}
+
+void Worker::check_lateness_soon() {
+  if (next_lateness_check_ != Clock::time_point::max() || options_.hedge_after.count() == 0) return;
+  next_lateness_check_ = Clock::now() + Clock::duration(options_.hedge_after) / 4;
+}
+
+void Worker::check_lateness() {
+  next_lateness_check_ = Clock::time_point::max();
+  const Patience due = patience();
+  for (const auto& [id, link] : links_) link->check_lateness(due);
+}
+
+Patience Worker::patience() const {
+  std::vector<Clock::duration> latencies;
+  for (const auto& [id, link] : links_) {
+    if (const auto latency = link->standing().unit_latency()) latencies.push_back(*latency);
+  }
+  if (latencies.empty()) return {options_.hedge_after};
+  const auto median = latencies.begin() + (std::ssize(latencies) - 1) / 2;
+  std::ranges::nth_element(latencies, median);
+  return {options_.hedge_after, *median};
+}
+
+void Worker::count_hedge(uint64_t bytes) {
+  hedges_.spend(bytes);
+  bytes_hedged_ += bytes;
+}
+
+bool Worker::passes_by(layout::DeviceId device) {
+  const auto found = links_.find(device);
+  return found != links_.end() && found->second->is_passed_by();
 }
 
 void Worker::schedule(Link& link) {

@@ -20,12 +20,14 @@ namespace crowfly::engine {
 // An engine thread, with a link of its own to each device. But for post() and its totals, only that thread calls it.
 class Worker {
  public:
-  explicit Worker(Options options);
+  Worker(Options options, size_t index);
   ~Worker();
 
   void post(std::function<void()> task);
   uint64_t bytes_moved(fabric::Transport transport) const { return bytes_moved_[static_cast<size_t>(transport)]; }
   uint64_t bytes_recovered() const { return bytes_recovered_; }
+  uint64_t bytes_steered() const { return bytes_steered_; }
+  uint64_t bytes_hedged() const { return bytes_hedged_; }
 
   void set_devices(const layout::DeviceList& list);
   void enqueue(layout::DeviceId device, Io io);
@@ -34,11 +36,18 @@ class Worker {
   BouncePool& bounces() { return bounces_; }
   SlicePool& slices() { return slices_; }
   void count_recovered(uint64_t bytes) { bytes_recovered_ += bytes; }
+  void count_steered(uint64_t bytes) { bytes_steered_ += bytes; }
+  bool passes_by(layout::DeviceId device);
 
   // What links need of it.
   const Options& options() const { return options_; }
   void schedule(Link& link);
+  size_t index() const { return index_; }
   void check_stops_soon();
+  void check_lateness_soon();
+  Patience patience() const;
+  HedgeBudget& hedges() { return hedges_; }
+  void count_hedge(uint64_t bytes);
   void schedule_all_at(Clock::time_point time) { next_timer_ = std::min(next_timer_, time); }
   void watch(int descriptor, Link& link);
   void unwatch(int descriptor);
@@ -63,13 +72,17 @@ class Worker {
   void run_timers();
   std::exception_ptr refusal(layout::DeviceId device) const;
   void check_stops();
+  void check_lateness();
 
   std::stop_source ended_;  // Ends the links' dialling.
   Options options_;
+  const size_t index_;
   Descriptor epoll_;
   Descriptor doorbell_;
-  std::array<std::atomic<uint64_t>, 3> bytes_moved_{};
+  std::array<std::atomic<uint64_t>, 4> bytes_moved_{};
   std::atomic<uint64_t> bytes_recovered_ = 0;
+  std::atomic<uint64_t> bytes_steered_ = 0;
+  std::atomic<uint64_t> bytes_hedged_ = 0;
 
   std::mutex mutex_;
   std::vector<std::function<void()>> inbox_;
@@ -82,6 +95,9 @@ class Worker {
   std::vector<Link*> scheduled_;
   Clock::time_point next_timer_ = Clock::time_point::max();
   Clock::time_point next_stop_check_ = Clock::time_point::max();
+  Clock::time_point next_lateness_check_ = Clock::time_point::max();
+  Clock::time_point polls_until_;
+  HedgeBudget hedges_;
   std::thread thread_;
 };
 

@@ -6,7 +6,8 @@
 
 namespace crowfly::fabric {
 
-enum class Transport { rdma, tcp, block };
+// No URL names `attached`: it is the kernel's own connection to what one of the first two reaches.
+enum class Transport { rdma, tcp, block, attached };
 
 // One path to a namespace.
 struct Address {

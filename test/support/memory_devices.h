@@ -22,6 +22,7 @@ struct MemoryDevice {
   std::vector<std::byte> flushed;
   bool reachable = true;
   bool silent = false;  // Its commands wait.
+  bool can_divert = false;
   int commands_waiting = 0;
   int commands_until_fault = -1;
   fabric::Outcome fault = fabric::Outcome::unknown;
@@ -54,6 +55,14 @@ class MemoryQueue : public fabric::Queue {
     if (commands_.size() >= limits_.depth || command.data.size() > limits_.max_transfer_bytes) std::abort();
     commands_.push_back(command);
     eventfd_write(ready_, 1);
+  }
+
+  bool divert_reads(void* tag) override {
+    const std::lock_guard lock(device_.mutex);
+    for (fabric::Command& command : commands_) {
+      if (device_.can_divert && command.tag == tag) command.data = {};
+    }
+    return device_.can_divert;
   }
 
   // One command at a time, the newest first, since nothing may rely on their order.
@@ -136,7 +145,8 @@ class MemoryDevices {
   }
 
   engine::Options engine_options(uint32_t max_transfer_bytes = 1 << 20) {
-    engine::Options options{.reconnect_wait = std::chrono::milliseconds(0)};
+    engine::Options options{.reconnect_wait = std::chrono::milliseconds(0),
+                            .hedge_after = std::chrono::milliseconds(0)};
     options.connector = [this, max_transfer_bytes](const fabric::Address& address, const fabric::ConnectOptions&) {
       return std::make_unique<MemoryQueue>(devices_.at(address.port - 1), max_transfer_bytes);
     };

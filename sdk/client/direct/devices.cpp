@@ -52,13 +52,12 @@ Devices::Devices(const Config& config, Service& service, Fallbacks& fallbacks) :
   };
   options_.on_advice = [this](const std::string& advice) { service_.journal().log(LogLevel::warning, advice); };
   options_.on_damage = [this](const layout::BlobVersion& blob) { suspects_.add(blob); };
-  options_.connector = [this](const fabric::Address& address, const fabric::ConnectOptions& options) {
-    auto queue = fabric::connect(address, options);
+  options_.hedge_after = config.hedge_after;
+  options_.busy_poll = config.busy_poll;
+  options_.reads_attached = config.use_attached;
+  options_.on_connected = [this](layout::DeviceId device, fabric::Transport transport) {
     const std::lock_guard lock(mutex_);
-    if (const auto found = device_at_.find(address.url()); found != device_at_.end()) {
-      reached_by_[found->second] = address.transport;
-    }
-    return queue;
+    reached_by_[device] = transport;
   };
 }
 
@@ -95,10 +94,6 @@ void Devices::replace(const std::shared_ptr<const layout::DeviceList>& stale, co
   // Of two fetches at once, the later list may arrive first.
   if (list_ != stale && list_->cluster.id == fresh.cluster.id && list_->cluster.epoch > fresh.cluster.epoch) return;
   list_ = std::make_shared<layout::DeviceList>(std::move(fresh));
-  device_at_.clear();
-  for (const layout::Device& device : list_->devices) {
-    for (const std::string& path : device.paths) device_at_[path] = device.id;
-  }
   if (engine_) engine_->set_devices(*list_);
 }
 
@@ -136,6 +131,7 @@ Route Devices::route(const DeviceSet& used) const {
   if (transports.empty() && list_ && !list_->devices.empty() && !list_->devices[0].paths.empty()) {
     transports.insert(fabric::Address::parse(list_->devices[0].paths[0]).transport);
   }
+  if (transports.erase(fabric::Transport::attached) > 0 && transports.empty()) return {Path::direct, "kernel"};
   return {Path::direct, transports == std::set{fabric::Transport::rdma} ? "rdma" : "tcp"};
 }
 

@@ -45,7 +45,6 @@ class Devices {
   engine::Options options_;
   mutable std::mutex mutex_;
   std::shared_ptr<const layout::DeviceList> list_;
-  std::map<std::string, layout::DeviceId> device_at_;         // By path.
   std::map<layout::DeviceId, fabric::Transport> reached_by_;  // At its latest connection.
   std::unique_ptr<engine::Engine> engine_;                    // Last, since its threads use the rest.
 };

@@ -55,10 +55,14 @@ class ControllerQueue final : public Queue {
 
   bool divert_reads(void* tag) override {
     if (!failure_.empty()) return true;
+    const auto is_meant = [&](const Slot& slot) {
+      return slot.in_flight && slot.command.tag == tag && slot.command.opcode == Opcode::read;
+    };
     for (uint32_t index = 0; index < slots_.size(); ++index) {
-      const Slot& slot = slots_[index];
-      const bool is_meant = slot.in_flight && slot.command.tag == tag && slot.command.opcode == Opcode::read;
-      if (is_meant && !association_.io->divert_read(index)) return false;
+      if (is_meant(slots_[index]) && !association_.io->can_divert_read(index)) return false;
+    }
+    for (uint32_t index = 0; index < slots_.size(); ++index) {
+      if (is_meant(slots_[index])) association_.io->divert_read(index);
     }
     return true;
   }

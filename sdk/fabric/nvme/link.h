@@ -34,8 +34,9 @@ class Link {
   // Queues a command, whose data descriptor the link fills in. Does no I/O.
   virtual void send(const nvme::Capsule& capsule, std::span<std::byte> data) = 0;
 
-  // As Queue::divert_reads, for one read in flight. A link can do it for all or for none.
-  virtual bool divert_read(uint32_t /*slot*/) { return false; }
+  // As Queue::divert_reads, for one read in flight. The second requires the first.
+  virtual bool can_divert_read(uint32_t slot) const = 0;
+  virtual void divert_read(uint32_t slot) = 0;
 
   // Makes progress without blocking, and appends replies, only ever to commands in flight. Throws Error if the link
   // broke; what it appended before that still counts.

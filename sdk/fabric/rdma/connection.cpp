@@ -115,7 +115,7 @@ Connection::Connection(const LinkRequest& request) : event_channel_(open_event_c
   ibv_qp_init_attr attributes{
       .send_cq = completion_queue_.get(),
       .recv_cq = completion_queue_.get(),
-      .cap = {.max_send_wr = request.entries, .max_recv_wr = request.entries, .max_send_sge = 1, .max_recv_sge = 1},
+      .cap = {.max_send_wr = request.entries, .max_recv_wr = request.entries, .max_send_sge = 2, .max_recv_sge = 1},
       .qp_type = IBV_QPT_RC,
       .sq_sig_all = 1};
   queue_pair_.reset(made(library().create_qp(domain(), &attributes), "cannot make a queue pair"));
@@ -157,18 +157,28 @@ uint32_t Connection::establish(const LinkRequest& request) {
   return std::min<uint32_t>(request.entries, reply.value);
 }
 
-void Connection::post_send(uint64_t work_id, ibv_sge message) {
-  ibv_send_wr work{.wr_id = work_id, .sg_list = &message, .num_sge = 1, .opcode = IBV_WR_SEND};
-  ibv_send_wr* refused = nullptr;
-  if (const int code = ibv_post_send(queue_pair_.get(), &work, &refused))
-    throw_system_error("cannot send a command", code);
+void Connection::add_send(uint64_t work_id, ibv_sge message, ibv_sge data) {
+  sends_.push_back({{.wr_id = work_id, .num_sge = data.length > 0 ? 2 : 1, .opcode = IBV_WR_SEND}, {message, data}});
 }
 
-void Connection::post_receive(uint64_t work_id, ibv_sge room) {
-  ibv_recv_wr work{.wr_id = work_id, .sg_list = &room, .num_sge = 1};
-  ibv_recv_wr* refused = nullptr;
-  if (const int code = ibv_post_recv(queue_pair_.get(), &work, &refused))
-    throw_system_error("cannot post a receive", code);
+void Connection::add_receive(uint64_t work_id, ibv_sge room) {
+  receives_.push_back({{.wr_id = work_id, .num_sge = 1}, {room}});
+}
+
+void Connection::post() {
+  const auto post_all = [this](auto& works, auto verb, const char* otherwise) {
+    if (works.empty()) return;
+    for (size_t index = 0; index < works.size(); ++index) {
+      works[index].request.sg_list = works[index].pieces.data();
+      if (index > 0) works[index - 1].request.next = &works[index].request;
+    }
+    auto* refused = &works.front().request;
+    const int code = verb(queue_pair_.get(), &works.front().request, &refused);
+    works.clear();
+    if (code != 0) throw_system_error(otherwise, code);
+  };
+  post_all(receives_, ibv_post_recv, "cannot post a receive");
+  post_all(sends_, ibv_post_send, "cannot send a command");
 }
 
 // The queue is armed once for each event taken, so at most one event is ever waiting.

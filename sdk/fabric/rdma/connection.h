@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <span>
+#include <vector>
 
 #include "sdk/fabric/nvme/link.h"
 #include "sdk/fabric/rdma/verbs.h"
@@ -17,8 +19,10 @@ class Connection {
   uint32_t establish(const LinkRequest& request);
 
   ibv_pd* domain() const { return domain_.get(); }
-  void post_send(uint64_t work_id, ibv_sge message);
-  void post_receive(uint64_t work_id, ibv_sge room);
+  // These two take effect at post(), which rings each doorbell once. `data` may be empty.
+  void add_send(uint64_t work_id, ibv_sge message, ibv_sge data);
+  void add_receive(uint64_t work_id, ibv_sge room);
+  void post();
 
   // Makes completion_descriptor() quiet until the next completion. Follow it with take_completions() until none is
   // left.
@@ -35,6 +39,12 @@ class Connection {
  private:
   using Event = Owned<rdma_cm_event, &Library::ack_cm_event>;
 
+  template <class Request>
+  struct Work {
+    Request request;
+    std::array<ibv_sge, 2> pieces;
+  };
+
   static rdma_event_channel* open_event_channel();
   static void close_event_channel(rdma_event_channel* channel);
   void move_to(ibv_qp_state state);
@@ -47,6 +57,8 @@ class Connection {
   Owned<ibv_comp_channel, &Library::destroy_comp_channel> completion_channel_;
   Owned<ibv_cq, &Library::destroy_cq> completion_queue_;
   Owned<ibv_qp, &Library::destroy_qp> queue_pair_;
+  std::vector<Work<ibv_send_wr>> sends_;
+  std::vector<Work<ibv_recv_wr>> receives_;
 };
 
 }  // namespace crowfly::fabric::rdma

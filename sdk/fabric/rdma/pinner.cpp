@@ -40,6 +40,7 @@ size_t charge_for(std::span<std::byte> buffer) {
 struct Pinner::Ledger {
   std::mutex mutex;
   uint64_t charged_bytes = 0;  // For buffers that are registered, or being registered.
+  uint64_t pooled_bytes = 0;
   uint64_t attempts = 0;
   std::vector<Pinner*> line;
 
@@ -72,6 +73,21 @@ Pinner::~Pinner() {
   ledger().leave(this);
 }
 
+size_t Pinner::claim_pooled(size_t cells, size_t cell_bytes) const {
+  Ledger& shared = ledger();
+  const std::lock_guard lock(shared.mutex);
+  // Half of what is left, so that later links get some too.
+  const uint64_t left = budget_bytes_ / 8 - std::min(budget_bytes_ / 8, shared.pooled_bytes);
+  cells = std::min<uint64_t>(cells, left / 2 / cell_bytes);
+  shared.pooled_bytes += cells * cell_bytes;
+  return cells;
+}
+
+void Pinner::return_pooled(size_t bytes) {
+  const std::lock_guard lock(ledger().mutex);
+  ledger().pooled_bytes -= bytes;
+}
+
 std::optional<Pin> Pinner::try_pin(std::span<std::byte> buffer, bool target_writes) {
   Ledger& shared = ledger();
   const size_t charge = charge_for(buffer);
@@ -79,7 +95,7 @@ std::optional<Pin> Pinner::try_pin(std::span<std::byte> buffer, bool target_writ
   if (std::exchange(turn_is_raised_, false)) turn_.lower();
   const bool began_alone = shared.charged_bytes == 0;
   const bool is_next = shared.line.empty() || shared.line.front() == this;
-  const bool fits = began_alone || shared.charged_bytes + charge <= budget_bytes_;
+  const bool fits = began_alone || shared.pooled_bytes + shared.charged_bytes + charge <= budget_bytes_;
   if (buffer.size() > kSmallBytes && !(is_next && fits)) {
     shared.join(this);
     return std::nullopt;

@@ -42,6 +42,10 @@ class Pinner {
   // Throws Error if waiting cannot help.
   std::optional<Pin> try_pin(std::span<std::byte> buffer, bool target_writes);
 
+  // Takes some of the budget for good, and says how many of the cells that is. Pools get an eighth of it in all.
+  size_t claim_pooled(size_t cells, size_t cell_bytes) const;
+  static void return_pooled(size_t bytes);
+
   int descriptor() const { return turn_.descriptor(); }
 
  private:

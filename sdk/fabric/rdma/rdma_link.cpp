@@ -3,18 +3,22 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstring>
 #include <deque>
 
 #include "sdk/fabric/command_rules.h"
 #include "sdk/fabric/rdma/connection.h"
 #include "sdk/fabric/rdma/pinner.h"
+#include "sdk/fabric/rdma/staging.h"
 
 namespace crowfly::fabric {
 namespace {
 
 using namespace rdma;
 
-// The target reads and writes each command's buffer in place, through a key that lasts only as long as the command.
+constexpr size_t kMostCells = 16;
+
+// The target reads and writes a large command's buffer in place, through a key that lasts only as long as the command.
 class RdmaLink final : public Link {
  public:
   RdmaLink(const LinkRequest& request, PollSet& set)
@@ -23,10 +27,14 @@ class RdmaLink final : public Link {
                                               request.entries * sizeof(Messages), IBV_ACCESS_LOCAL_WRITE),
                              "cannot register a queue's messages")),
         pinner_(connection_.domain()),
+        staging_(connection_.domain(), pinner_,
+                 request.queue_id == 0 ? 0 : std::min<size_t>(kMostCells, request.entries)),
+        in_capsule_bytes_(request.in_capsule_bytes),
         completion_watch_(set, connection_.completion_descriptor()),
         event_watch_(set, connection_.event_descriptor()),
         turn_watch_(set, pinner_.descriptor()) {
-    for (size_t index = 0; index < request.entries; ++index) post_receive(index);
+    for (size_t index = 0; index < request.entries; ++index) add_receive(index);
+    connection_.post();
     slots_ = std::vector<Slot>(connection_.establish(request) - 1);
   }
 
@@ -41,11 +49,14 @@ class RdmaLink final : public Link {
 
   std::string advice() const override {
     if (pinner_.budget_bytes() >= slots_.size() * kMaxTransferBytes) return {};
-    return fmt::format("this process can keep only {} KiB in flight over RDMA; for more speed, {}",
+    return fmt::format("this process can keep only {} KiB in flight over RDMA, with a smaller pool; for more speed, {}",
                        pinner_.budget_bytes() >> 10, kMemlockRemedy);
   }
 
   void send(const nvme::Capsule& capsule, std::span<std::byte> data) override { held_.push_back({capsule, data}); }
+
+  bool can_divert_read(uint32_t index) const override { return slots_[index].cell != nullptr; }
+  void divert_read(uint32_t index) override { slots_[index].destination = {}; }
 
   void poll(std::vector<Reply>& replies) override {
     connection_.rearm();
@@ -57,6 +68,7 @@ class RdmaLink final : public Link {
     }
     if (was_idle) connection_.check_still_connected();
     while (!held_.empty() && try_start(held_.front(), replies)) held_.pop_front();
+    connection_.post();
   }
 
  private:
@@ -78,6 +90,9 @@ class RdmaLink final : public Link {
     bool is_sending = false;
     nvme::Response response;
     std::optional<Pin> pin;
+    // In place of a pin.
+    std::byte* cell = nullptr;
+    std::span<std::byte> destination;
   };
 
   template <class Message>
@@ -85,7 +100,7 @@ class RdmaLink final : public Link {
     return {reinterpret_cast<uintptr_t>(&message), sizeof message, message_region_->lkey};
   }
 
-  void post_receive(size_t index) { connection_.post_receive(index, place_of(messages_[index].response)); }
+  void add_receive(size_t index) { connection_.add_receive(index, place_of(messages_[index].response)); }
 
   // False if the command must wait for locked memory.
   bool try_start(const Held& command, std::vector<Reply>& replies) {
@@ -93,7 +108,13 @@ class RdmaLink final : public Link {
     Slot& slot = slots_[index];
     nvme::Capsule& capsule = messages_[index].capsule = command.capsule;
     capsule.sgl.type = nvme::SglType::keyed;
-    if (!command.data.empty()) {
+    ibv_sge inside{};
+    // A Connect must have a key, and its link has no use for a pool.
+    const bool may_stage = !command.data.empty() && capsule.opcode != nvme_admin_fabrics;
+    slot.cell = may_stage ? staging_.take(command.data.size()) : nullptr;
+    if (slot.cell != nullptr) {
+      inside = stage(command.data, slot, capsule);
+    } else if (!command.data.empty()) {
       try {
         std::optional<Pin> pin = pinner_.try_pin(command.data, !capsule.sends_data());
         if (!pin) return false;
@@ -108,8 +129,23 @@ class RdmaLink final : public Link {
     }
     slot.id = capsule.id;
     slot.in_flight = slot.is_sending = true;
-    connection_.post_send(index, place_of(capsule));
+    connection_.add_send(index, place_of(capsule), inside);
     return true;
+  }
+
+  // Returns what goes inside the capsule, which spares the target a round trip to fetch it.
+  ibv_sge stage(std::span<std::byte> data, Slot& slot, nvme::Capsule& capsule) const {
+    const auto address = reinterpret_cast<uintptr_t>(slot.cell);
+    capsule.sgl.length = data.size();
+    slot.destination = capsule.sends_data() ? std::span<std::byte>() : data;
+    if (capsule.sends_data()) std::memcpy(slot.cell, data.data(), data.size());
+    if (capsule.sends_data() && data.size() <= in_capsule_bytes_) {
+      capsule.sgl.type = nvme::SglType::in_capsule;
+      return {address, static_cast<uint32_t>(data.size()), staging_.local_key()};
+    }
+    capsule.sgl.address = address;
+    capsule.sgl.key = staging_.remote_key();
+    return {};
   }
 
   void on_completion(const ibv_wc& completion, std::vector<Reply>& replies) {
@@ -120,6 +156,10 @@ class RdmaLink final : public Link {
     Slot& slot = completion.opcode == IBV_WC_SEND ? on_sent(completion) : on_received(completion);
     if (slot.in_flight || slot.is_sending) return;
     slot.pin.reset();
+    if (slot.cell != nullptr) {
+      if (slot.response.status() == 0) std::copy_n(slot.cell, slot.destination.size(), slot.destination.data());
+      staging_.give_back(std::exchange(slot.cell, nullptr));
+    }
     replies.push_back({.response = slot.response});
   }
 
@@ -134,7 +174,7 @@ class RdmaLink final : public Link {
       throw Error("the target broke the NVMe/RDMA protocol: a malformed response");
     }
     const nvme::Response response = messages_[completion.wr_id].response;
-    post_receive(completion.wr_id);
+    add_receive(completion.wr_id);
     Slot& slot = slot_in_flight(slots_, response.id);
     slot.in_flight = false;
     slot.response = response;
@@ -147,6 +187,8 @@ class RdmaLink final : public Link {
   Connection connection_;
   Region message_region_;
   Pinner pinner_;
+  Staging staging_;
+  const uint32_t in_capsule_bytes_;
   Watch completion_watch_;
   Watch event_watch_;
   Watch turn_watch_;

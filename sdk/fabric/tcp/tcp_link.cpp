@@ -108,11 +108,12 @@ class TcpLink final : public Link {
     outbox_.add(pdu, inside, slot.unsent_pdus);
   }
 
-  bool divert_read(uint32_t index) override {
+  bool can_divert_read(uint32_t /*index*/) const override { return true; }
+
+  void divert_read(uint32_t index) override {
     if (!discarded_) discarded_ = std::make_unique_for_overwrite<std::byte[]>(kMaxTransferBytes);
     slots_[index].data = {discarded_.get(), slots_[index].data.size()};
     if (slot_of(incoming_pdu_.command_id) == index) incoming_ = {discarded_.get(), incoming_.size()};
-    return true;
   }
 
   void poll(std::vector<Reply>& replies) override {

@@ -65,6 +65,12 @@ struct Config {
   // A target drops a controller that has been silent for one to two of these. Only then does the space of a writer
   // that is stopped, or cut off, leave quarantine.
   std::chrono::milliseconds keep_alive_timeout{30'000};
+
+  // The least that a read waits for a device before it tries another copy, or parity. Zero turns that off.
+  std::chrono::milliseconds hedge_after{50};
+  // How long an engine thread looks for more work before it sleeps. It saves a wake-up, and takes a core for each.
+  std::chrono::microseconds busy_poll{0};
+  bool use_attached = true;  // Read through the kernel's devices, where `crowfly attach` has connected them.
 };
 
 }  // namespace crowfly

@@ -54,6 +54,7 @@ struct DeviceStatus {
   std::optional<unsigned> percent_worn{};
   std::optional<uint64_t> media_errors{};
   bool failing_writes = false;  // It failed one of the gateway's in the last minute.
+  bool slow = false;            // New objects avoid it.
 };
 
 // What the cluster's setting, or a bucket's own, comes to on this hardware (see docs/durability.md).
@@ -193,7 +194,10 @@ struct Stats {
   uint64_t renewals = 0;
   uint64_t holds = 0;
   std::vector<Fallback> fallbacks;
-  uint64_t recovered_bytes = 0;  // Read from another copy, or rebuilt from parity.
+  uint64_t recovered_bytes = 0;  // Read from another copy, or rebuilt from parity, after a failure.
+  uint64_t steered_bytes = 0;    // The same, because a device was slow.
+  uint64_t hedged_bytes = 0;     // What a slow device had already been asked for, and so was read twice.
+  uint64_t kernel_bytes = 0;     // As rdma_bytes, through the kernel's devices.
 };
 
 }  // namespace crowfly

@@ -75,7 +75,7 @@ struct ObjectInfo {
 // The way that a transfer went.
 struct Route {
   Path path = Path::gateway;  // Path::direct if no byte crossed the gateway; never Path::automatic.
-  std::string transport;      // If direct: "rdma", or "tcp" if any device was reached by that.
+  std::string transport;      // If direct: "tcp" if any device was reached by that, else "rdma", else "kernel".
 };
 
 struct BucketRequest {

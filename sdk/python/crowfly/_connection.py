@@ -61,11 +61,18 @@ def _config(boto: Any, path: str, consistency: str) -> _native.Config:
         config.connect_timeout_ms = _milliseconds(settings.connect_timeout)
     config.stall_timeout_ms = _milliseconds(settings.read_timeout)
     config.host_nqn = os.environ.get("CROWFLY_HOST_NQN", "")
-    if threads := os.environ.get("CROWFLY_ENGINE_THREADS"):
-        if not threads.isdecimal() or not 1 <= int(threads) <= 256:
-            raise ValueError(f"CROWFLY_ENGINE_THREADS must be a number from 1 to 256, not {threads!r}")
-        config.engine_threads = int(threads)
+    config.engine_threads = _number_in("CROWFLY_ENGINE_THREADS", 1, 256, config.engine_threads)
+    config.hedge_after_ms = _number_in("CROWFLY_HEDGE_AFTER_MS", 0, 3_600_000, config.hedge_after_ms)
+    config.busy_poll_us = _number_in("CROWFLY_BUSY_POLL_US", 0, 1_000_000, config.busy_poll_us)
+    config.use_attached = _number_in("CROWFLY_USE_ATTACHED", 0, 1, 1) == 1
     return config
+
+
+def _number_in(variable: str, least: int, most: int, default: int) -> int:
+    text = os.environ.get(variable) or str(default)
+    if not text.isdecimal() or not least <= int(text) <= most:
+        raise ValueError(f"{variable} must be a number from {least} to {most}, not {text!r}")
+    return int(text)
 
 
 def _refresh_while_idle(reference: "weakref.ref[Connection]") -> None:

@@ -54,6 +54,9 @@ class Config:
     consistency: Consistency
     max_attempts: int
     engine_threads: int
+    hedge_after_ms: int
+    busy_poll_us: int
+    use_attached: bool
     host_nqn: str
     connect_timeout_ms: int
     stall_timeout_ms: int

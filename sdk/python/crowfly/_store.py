@@ -37,7 +37,10 @@ class Stats(TypedDict):
     gateway_write_bytes: int
     rdma_bytes: int
     tcp_bytes: int
+    kernel_bytes: int
     recovered_bytes: int
+    steered_bytes: int
+    hedged_bytes: int
     requests: int
     retries: int
     layouts_fetched: int

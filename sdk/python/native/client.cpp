@@ -9,11 +9,11 @@ namespace {
 
 constexpr size_t kMaxWaitingLogs = 256;
 
-template <std::chrono::milliseconds Config::* field>
+template <auto field>
 void def_timeout(nb::class_<Config>& type, const char* name) {
   type.def_prop_rw(
       name, [](const Config& config) { return (config.*field).count(); },
-      [](Config& config, int64_t milliseconds) { config.*field = std::chrono::milliseconds(milliseconds); });
+      [](Config& config, int64_t count) { config.*field = std::decay_t<decltype(config.*field)>(count); });
 }
 
 void bind_config(nb::module_& module) {
@@ -31,9 +31,12 @@ void bind_config(nb::module_& module) {
       .def_rw("consistency", &Config::consistency)
       .def_rw("max_attempts", &Config::max_attempts)
       .def_rw("engine_threads", &Config::engine_threads)
+      .def_rw("use_attached", &Config::use_attached)
       .def_rw("host_nqn", &Config::host_nqn);
   def_timeout<&Config::connect_timeout>(type, "connect_timeout_ms");
   def_timeout<&Config::stall_timeout>(type, "stall_timeout_ms");
+  def_timeout<&Config::hedge_after>(type, "hedge_after_ms");
+  def_timeout<&Config::busy_poll>(type, "busy_poll_us");
 }
 
 void construct(NativeClient* client, Config config) {
@@ -89,6 +92,9 @@ nb::tuple stats(NativeClient& client) {
   totals["rdma_bytes"] = all.rdma_bytes;
   totals["tcp_bytes"] = all.tcp_bytes;
   totals["recovered_bytes"] = all.recovered_bytes;
+  totals["steered_bytes"] = all.steered_bytes;
+  totals["hedged_bytes"] = all.hedged_bytes;
+  totals["kernel_bytes"] = all.kernel_bytes;
   totals["requests"] = all.requests;
   totals["retries"] = all.retries;
   totals["layouts_fetched"] = all.layouts_fetched;

@@ -21,3 +21,7 @@ target_link_libraries(crowfly-sdk-driver PRIVATE Crowfly::crowfly nlohmann_json:
 # For test/e2e/test_forks.py, and the guest.
 add_executable(crowfly-fork-driver ${CMAKE_CURRENT_LIST_DIR}/fork_driver.cpp)
 target_link_libraries(crowfly-fork-driver PRIVATE Crowfly::crowfly Threads::Threads)
+
+# For test/guest/attach.
+add_executable(crowfly-worker-driver ${CMAKE_CURRENT_LIST_DIR}/worker_driver.cpp)
+target_link_libraries(crowfly-worker-driver PRIVATE Crowfly::crowfly)

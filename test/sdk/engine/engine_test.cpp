@@ -97,6 +97,7 @@ TEST_CASE_METHOD(Rig, "a path is used only if it leads to the device's label") {
   const Bytes bytes = store(100);
   std::string reason;
   engine::Options options = devices.engine_options();
+  options.threads = 1;  // Another would begin with the second path.
   options.on_path_fallback = [&reason](DeviceId, const std::string& why) { reason = why; };
 
   devices.list.devices[0].paths = {devices.url(2)};

@@ -1,0 +1,63 @@
+// The part of a link that sends reads elsewhere while its device is slow.
+
+#include <utility>
+
+#include "sdk/engine/link.h"
+#include "sdk/engine/worker.h"
+
+namespace crowfly::engine {
+
+bool Link::is_passed_by() {
+  if (!standing_.is_slow() || down_) return false;
+  const auto now = Clock::now();
+  if (is_probing_ || !standing_.is_due_a_probe(now)) return true;
+  is_probing_ = true;
+  enqueue(Io::ping([this, now](const std::exception_ptr& failure) {
+    is_probing_ = false;
+    const auto ended = Clock::now();
+    // One that is down is passed by for that reason.
+    if (failure || ended - now <= worker_.patience().for_load(load_of(bytes_in_flight_))) return standing_.recover();
+    standing_.fall_behind(ended);
+  }));
+  return true;
+}
+
+bool Link::is_overdue(const Patience& patience, Clock::time_point now) const {
+  if (!connection_.queue) return dialler_.joinable() && now - dialled_at_ > patience.for_connecting();
+  return !active_.empty() && now - active_.front().sent_at > patience.for_load(active_.front().load);
+}
+
+void Link::check_lateness(const Patience& patience) {
+  const auto is_hasty = [](const Entry& entry) { return entry.io.is_hasty && !entry.is_diverted; };
+  if (std::ranges::none_of(active_, is_hasty) && std::ranges::none_of(waiting_, is_hasty)) {
+    was_overdue_ = false;
+    return;
+  }
+  worker_.check_lateness_soon();
+  const auto now = Clock::now();
+  // Twice running, so that it is not this process that was held up.
+  const bool is_late = is_overdue(patience, now);
+  if (!std::exchange(was_overdue_, is_late) || !is_late) return;
+  if (!standing_.is_slow()) standing_.fall_behind(now);
+
+  // Gathered first, since whoever is answered may enqueue more.
+  std::vector<Done> ended;
+  waiting_.remove_if([&](Entry& entry) {
+    if (entry.io.is_hasty) ended.push_back(std::move(entry.io.done));
+    return entry.io.is_hasty;
+  });
+  for (auto next = active_.begin(); next != active_.end();) {
+    Entry& entry = *next++;
+    if (!is_hasty(entry) || !worker_.hedges().covers(entry.sent_bytes)) continue;
+    if (entry.commands_in_flight > 0 && !connection_.queue->divert_reads(&entry)) continue;
+    worker_.count_hedge(entry.sent_bytes);
+    entry.sent_bytes = entry.io.data.size();
+    entry.error = slow_;
+    entry.is_diverted = true;
+    ended.push_back(std::exchange(entry.io.done, nullptr));
+    if (entry.commands_in_flight == 0) active_.erase(entry.self);
+  }
+  for (const Done& done : ended) done(slow_);
+}
+
+}  // namespace crowfly::engine

@@ -1,0 +1,30 @@
+# shellcheck shell=bash
+# What the guest's tests of a whole cluster share.
+
+PATH=$(realpath "${CROWFLY_BIN:-build/bin}"):$PWD/scripts/shims:/usr/bin:/bin
+HOME=$(mktemp -d -p /dev/shm)
+
+export CROWFLY_ROOT_ACCESS_KEY=guest CROWFLY_ROOT_SECRET_KEY=$SRANDOM$SRANDOM$SRANDOM$SRANDOM
+export AWS_ACCESS_KEY_ID=$CROWFLY_ROOT_ACCESS_KEY AWS_SECRET_ACCESS_KEY=$CROWFLY_ROOT_SECRET_KEY
+export AWS_DEFAULT_REGION=us-east-1 AWS_EC2_METADATA_DISABLED=true AWS_ENDPOINT_URL
+
+fail() {
+  echo "FAILED: $*" >&2
+  exit 1
+}
+
+passed() { echo "[$SECONDS s] $*"; }
+
+eventually() {
+  local deadline=$((SECONDS + 120))
+  until "$@"; do
+    ((SECONDS < deadline)) || fail "never true: $*"
+    sleep 0.5
+  done
+}
+
+s3() {
+  curl --silent --show-error --fail-with-body --aws-sigv4 aws:amz:us-east-1:s3 \
+    --user "$AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY" --header 'x-amz-content-sha256: UNSIGNED-PAYLOAD' \
+    "${@:2}" "$AWS_ENDPOINT_URL/$1"
+}
