@@ -27,6 +27,7 @@ if(CROWFLY_SDK_ONLY)
 endif()
 
 add_subdirectory(gateway)
+add_subdirectory(test/bench EXCLUDE_FROM_ALL)
 include(cmake/Install.cmake)
 
 if(CROWFLY_TESTS)

@@ -6,103 +6,33 @@ its own --help.
 """
 
 import argparse
-import os
 import statistics
-import tempfile
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 
-import loads
+import charts
+import costs
+import growth
 import memory
 import redundancy
 import restart
+import rivals
+import scale_out
+import tails
 from console import MEMORY_GOAL_MIB, hardware, positive, print_table, run_program, say, some_of
-from servers import PEERS, Server, crowfly, peer
+from servers import PEERS, ROOT, new_folder
 
-Load = Callable[[Server, int], float]
-Figures = dict[tuple[str, Load], list[float]]  # By server's name and load.
-
-DEVICE_BYTES = 16 << 30  # Sparse.
-
-
-@dataclass(frozen=True)
-class Row:
-    title: str
-    unit: str
-    goal: float
-    peer_load: Load
-    own_load: Load
-
-    def load_for(self, name: str) -> Load:
-        return self.own_load if name == "Crowfly" else self.peer_load
-
-
-ROWS = {
-    "direct": Row("Direct read, 32 MiB; peers' GET", "MB/s", 1.5, loads.large_get, loads.direct_read),
-    "large-get": Row("Gateway GET, 32 MiB", "MB/s", 1, loads.large_get, loads.large_get),
-    "small-get": Row("Gateway GET, 4 KiB, 32 connections", "GET/s", 4, loads.small_get, loads.small_get),
-    "put": Row("Durable PUT, 4 KiB, 32 connections", "PUT/s", 3, loads.small_put, loads.small_put),
-    "list": Row("Listing, one connection", "keys/s", 3, loads.listing, loads.listing),
-}
-
-
-def prepare(server: Server, load: Load, scratch: Path) -> None:
-    if load in (loads.large_get, loads.direct_read):
-        loads.store_object(server, "large")
-    elif load == loads.small_get:
-        loads.store_object(server, "small")
-    elif load == loads.listing:
-        loads.store_listed_keys(server, scratch)
-
-
-def measure_speed(rows: Sequence[Row], kinds: Sequence[str], trials: int, seconds: int, scratch: Path) -> Figures:
-    with ExitStack() as running:
-        started: dict[str, Server] = {}
-        turns: dict[Load, list[Server]] = {}
-        for row in rows:
-            for kind in kinds:
-                load = row.own_load if kind == "crowfly" else row.peer_load
-                direct = load == loads.direct_read
-                instance = "crowfly-direct" if direct else kind
-                if instance not in started:
-                    say(f"Starting {instance}")
-                    folder = scratch / instance
-                    start = (
-                        peer(kind, folder) if kind in PEERS else crowfly(folder, DEVICE_BYTES, separate_target=direct)
-                    )
-                    started[instance] = running.enter_context(start)
-                if started[instance] not in turns.setdefault(load, []):
-                    turns[load].append(started[instance])
-                    prepare(started[instance], load, scratch)
-
-        figures: Figures = {}
-        for trial in range(trials):
-            for load, servers in turns.items():
-                # Each trial starts with another server, so that none always follows the same one.
-                first = trial % len(servers)
-                for server in servers[first:] + servers[:first]:
-                    os.sync()
-                    figure = load(server, seconds)
-                    figures.setdefault((server.name, load), []).append(figure)
-                    say(f"Trial {trial + 1} of {trials}: {load.__name__:<11} {server.name:<9} {figure:>9,.0f}")
-        return figures
-
-
-def print_speed(rows: Sequence[Row], names: Sequence[str], figures: Figures) -> None:
-    compared = "Crowfly" in names and len(names) > 1
-    table = [["work", *names, *(["Crowfly to fastest peer", "goal"] if compared else [])]]
-    for row in rows:
-        medians = {name: statistics.median(figures[name, row.load_for(name)]) for name in names}
-        cells = [f"{row.title} ({row.unit})", *(f"{median:,.0f}" for median in medians.values())]
-        if compared:
-            ratio = medians.pop("Crowfly") / max(medians.values())
-            cells += [f"{ratio:.2f}×", f"{row.goal:g}×" + ("" if ratio >= row.goal else ", missed")]
-        table.append(cells)
-    print_table(table)
-    if ROWS["put"] in rows and "SeaweedFS" in names:
-        print("SeaweedFS answers a PUT without syncing it; the others sync first.\n")
+OWN_ROWS = [
+    "scale-out",
+    "gateway-cost",
+    "engine-cost",
+    "slow-target",
+    "storm",
+    "redundancy",
+    "restart",
+    "memory",
+    "growth",
+]
 
 
 def print_memory(size_mib: int, peaks: Sequence[memory.Peak]) -> None:
@@ -131,35 +61,58 @@ def print_restarts(seconds: dict[int, float]) -> None:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    for flag, choices in (("--rows", [*ROWS, "redundancy", "restart", "memory"]), ("--servers", ["crowfly", *PEERS])):
+    for flag, choices in (("--rows", [*rivals.ROWS, *OWN_ROWS]), ("--servers", ["crowfly", *PEERS])):
         parser.add_argument(flag, type=some_of(choices), default=choices, help=f"some of {','.join(choices)}")
     parser.add_argument("--trials", type=positive, default=3, help="for each figure (3)")
     parser.add_argument("--duration", type=positive, default=4, metavar="SECONDS", help="of each trial (4)")
     parser.add_argument("--memory-mib", type=positive, default=8192, help="the memory row's object (8192)")
     parser.add_argument("--objects", type=positive, default=250_000, help="the restart row's most (250000)")
+    parser.add_argument("--grow-to", type=positive, default=10_000_000, help="the growth row's most objects (10000000)")
+    parser.add_argument("--targets", type=positive, default=8, help="the scale-out row's most (8)")
+    parser.add_argument("--writers", type=positive, default=64, help="in the storm (64)")
     parser.add_argument("--folder", type=Path, default="/var/tmp", help="on the disk to measure (/var/tmp)")
+    parser.add_argument("--charts", type=Path, default=ROOT / "build/charts", help="where they go (build/charts)")
     return parser.parse_args()
+
+
+def run_own_row(row: str, arguments: argparse.Namespace, scratch: Path) -> None:
+    trials, seconds = arguments.trials, arguments.duration
+    match row:
+        case "scale-out":
+            clusters = [cluster for cluster in scale_out.CLUSTERS if cluster.targets <= arguments.targets]
+            figures = scale_out.measure(clusters, trials, seconds, scratch)
+            scale_out.print_figures(figures)
+            charts.draw_scale_out(figures, arguments.charts)
+        case "gateway-cost":
+            costs.report_gateway(trials, seconds, scratch)
+        case "engine-cost":
+            costs.report_engine()
+        case "slow-target":
+            tails.report_slow_target(trials, seconds, scratch)
+        case "storm":
+            tails.report_storm(arguments.writers, 16 << 20, scratch)
+        case "redundancy":
+            print_redundancy([redundancy.trial(scratch / "pool", seconds, turn % 2 == 1) for turn in range(trials)])
+        case "restart":
+            print_restarts(restart.measure(scratch, arguments.objects, trials))
+        case "memory":
+            print_memory(arguments.memory_mib, list(memory.measure(scratch, arguments.memory_mib << 20)))
+        case "growth":
+            growth.report(arguments.grow_to, trials, seconds, scratch)
 
 
 def main() -> None:
     arguments = parse_arguments()
-    with tempfile.TemporaryDirectory(prefix="crowfly-bench-", dir=arguments.folder.resolve()) as folder:
-        scratch = Path(folder)
-        if rows := [ROWS[name] for name in arguments.rows if name in ROWS]:
-            figures = measure_speed(rows, arguments.servers, arguments.trials, arguments.duration, scratch)
-            print_speed(rows, [PEERS.get(kind, "Crowfly") for kind in arguments.servers], figures)
-            print(f"Medians of {arguments.trials} trials of {arguments.duration} s.\n", flush=True)
-        if "redundancy" in arguments.rows:
-            say("Measuring redundancy")
-            turns = range(arguments.trials)
-            print_redundancy([redundancy.trial(scratch / "pool", arguments.duration, turn % 2 == 1) for turn in turns])
-        if "restart" in arguments.rows:
-            say("Measuring restarts")
-            print_restarts(restart.measure(scratch, arguments.objects, arguments.trials))
-        if "memory" in arguments.rows:
-            say("Measuring memory")
-            print_memory(arguments.memory_mib, list(memory.measure(scratch, arguments.memory_mib << 20)))
-        print(hardware(scratch))
+    with new_folder(arguments.folder.resolve()) as scratch:
+        if rows := [row for name, row in rivals.ROWS.items() if name in arguments.rows]:
+            results = rivals.measure(rows, arguments.servers, arguments.trials, arguments.duration, scratch)
+            rivals.print_results(results, arguments.servers)
+            charts.draw_rivals(results, arguments.charts)
+        for row in OWN_ROWS:
+            if row in arguments.rows:
+                say(f"Measuring {row}")
+                run_own_row(row, arguments, scratch)
+        print(f"Medians of {arguments.trials} trials of {arguments.duration} s. {hardware(scratch)}")
 
 
 if __name__ == "__main__":

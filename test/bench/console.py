@@ -33,10 +33,14 @@ def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
+def goal_text(goal: str, is_met: bool) -> str:
+    return goal if is_met else f"{goal}, missed"
+
+
 def print_table(rows: Sequence[Sequence[str]]) -> None:
     for cells in (rows[0], ["---"] + ["---:"] * (len(rows[0]) - 1), *rows[1:]):
         print(f"| {' | '.join(cells)} |")
-    print()
+    print(flush=True)
 
 
 def hardware(scratch: Path) -> str:

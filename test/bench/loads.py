@@ -3,8 +3,10 @@
 import http.client
 import json
 import os
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from botocore.auth import S3SigV4QueryAuth
@@ -12,6 +14,8 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
 from servers import ACCESS_KEY, BUCKET, REGION, SECRET_KEY, Failure, Server, run
+
+Load = Callable[[Server, int], float]
 
 OBJECT_BYTES = {"large": 32 << 20, "small": 4 << 10}
 LARGE_CONNECTIONS = 4
@@ -44,17 +48,20 @@ def store_object(server: Server, key: str) -> None:
         raise Failure(f"{server.name}: other bytes came back for {key}")
 
 
-def store_listed_keys(server: Server, scratch: Path, prefix: str = "listed") -> None:
-    folder = scratch / "listed"
+def store_listed_keys(server: Server, scratch: Path, prefix: str = "listed", size: int = 1, jobs: int = 32) -> None:
+    folder = scratch / f"listed-{size}"
     if not folder.exists():
         folder.mkdir()
         for number in range(LISTED_KEYS):
-            (folder / f"{number:09}").write_bytes(b"x")
-    server.crowfly("cp", "--recursive", "--jobs", "32", "--path", "gateway", folder, f"s3://{BUCKET}/{prefix}")
+            (folder / f"{number:09}").write_bytes(os.urandom(size))
+    server.crowfly(
+        "cp", "--recursive", "--quiet", f"--jobs={jobs}", "--path=gateway", folder, f"s3://{BUCKET}/{prefix}"
+    )
 
 
 def wrk(server: Server, key: str, connections: int, seconds: int) -> dict[str, float]:
-    flags = [f"--threads={WRK_THREADS}", f"--connections={connections}", f"--duration={seconds}s", "--timeout=60s"]
+    threads = min(WRK_THREADS, connections)
+    flags = [f"--threads={threads}", f"--connections={connections}", f"--duration={seconds}s", "--timeout=60s"]
     output = run(["wrk", *flags, "--script", Path(__file__).with_name("summary.lua"), presigned(server, "GET", key)])
     summary: dict[str, float] = json.loads(output.splitlines()[-1])
     if summary["bad_statuses"] or summary["socket_errors"] or not summary["requests"]:
@@ -62,15 +69,42 @@ def wrk(server: Server, key: str, connections: int, seconds: int) -> dict[str, f
     return summary
 
 
-def bench(server: Server, work: str, prefix: str, seconds: int, *flags: str) -> dict[str, float]:
+def bench(server: Server, work: str, prefix: str, seconds: int, *flags: str) -> dict[str, Any]:
     output = server.crowfly("bench", work, f"s3://{BUCKET}/{prefix}", f"--duration={seconds}s", "--json", *flags)
-    result: dict[str, float] = json.loads(output)
+    result: dict[str, Any] = json.loads(output)
     return result
+
+
+def megabytes_a_second(result: dict[str, Any]) -> float:
+    return float(result["bytes_per_second"]) / 1e6
 
 
 def direct_read(server: Server, seconds: int) -> float:
     flags = ["--existing", "--path=direct", f"--concurrency={LARGE_CONNECTIONS}"]
-    return bench(server, "get", "large", seconds, *flags)["bytes_per_second"] / 1e6
+    return megabytes_a_second(bench(server, "get", "large", seconds, *flags))
+
+
+def read_samples(server: Server, seconds: int) -> dict[str, Any]:
+    return bench(server, "get", "samples/", seconds, "--existing", "--path=direct", "--concurrency=2", "--batch=128")
+
+
+def direct_small_read(server: Server, seconds: int) -> float:
+    return float(read_samples(server, seconds)["objects_per_second"])
+
+
+def large_put(server: Server, seconds: int, path: str = "gateway") -> float:
+    return megabytes_a_second(
+        bench(server, "put", "put", seconds, f"--path={path}", f"--concurrency={LARGE_CONNECTIONS}")
+    )
+
+
+def direct_write(server: Server, seconds: int) -> float:
+    return large_put(server, seconds, "direct")
+
+
+def first_byte(server: Server, seconds: int) -> float:
+    """In microseconds. The object is one packet, so its last byte comes with its first."""
+    return wrk(server, "small", 1, seconds)["median_us"]
 
 
 def large_get(server: Server, seconds: int) -> float:
@@ -85,8 +119,8 @@ def small_get(server: Server, seconds: int) -> float:
 
 def small_put(server: Server, seconds: int) -> float:
     flags = ["--path=gateway", f"--size={OBJECT_BYTES['small']}", f"--concurrency={SMALL_CONNECTIONS}"]
-    return bench(server, "put", "put", seconds, *flags)["operations_per_second"]
+    return float(bench(server, "put", "put", seconds, *flags)["operations_per_second"])
 
 
 def listing(server: Server, seconds: int) -> float:
-    return bench(server, "list", "listed/", seconds, "--existing", "--concurrency=1")["keys_per_second"]
+    return float(bench(server, "list", "listed/", seconds, "--existing", "--concurrency=1")["keys_per_second"])

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import loads
-from servers import BUCKET, START_PATIENCE_S, Failure, Server, gateway, target
+from servers import BUCKET, DEVICE_BYTES, START_PATIENCE_S, Failure, Server, gateway, target
 
 UNPROTECTED = "none"
 HEALTHY = "ec:4+2"
@@ -19,7 +19,6 @@ DEGRADED = "ec:4+2, two targets gone"
 GOALS = {HEALTHY: (0.9, UNPROTECTED), DEGRADED: (0.6, UNPROTECTED), REBUILDING: (0.7, HEALTHY)}
 URLS = {UNPROTECTED: "s3://unprotected/large", HEALTHY: f"s3://{BUCKET}/large"}
 
-DEVICE_BYTES = 16 << 30  # Sparse.
 REPAIR_BYTES_PER_SECOND = 128 << 20
 LAST_DEVICE = 7  # It holds none of what is read, and is the one to be rebuilt.
 

@@ -6,9 +6,10 @@ import re
 import secrets
 import socket
 import subprocess
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +22,7 @@ REGION = "us-east-1"
 # In the shape that Garage insists on.
 ACCESS_KEY = "GK" + secrets.token_hex(12)
 SECRET_KEY = secrets.token_hex(32)
+DEVICE_BYTES = 64 << 30  # Sparse.
 START_PATIENCE_S = 90
 STOP_PATIENCE_S = 3
 
@@ -44,6 +46,7 @@ class Server:
     name: str
     url: str
     pid: int
+    log: Path
 
     def client_variables(self) -> dict[str, str]:
         return {
@@ -96,11 +99,15 @@ def announced(pattern: str, process: subprocess.Popen[bytes], log: Path) -> str:
 
 
 @contextmanager
-def target(folder: Path, name: str, device_bytes: int, port: int = 0) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
+def target(
+    folder: Path, name: str, device_bytes: int, port: int = 0, rate: int = 0
+) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
     """Gives its URL too."""
     log = folder / f"{name}.log"
     flags = ["--size", str(device_bytes), "--listen", f"127.0.0.1:{port}", "--nqn", f"nqn.2026-12.test:{name}"]
-    with child([BIN / "crowfly-target", "--file", folder / f"{name}.img", *flags], log, {}) as process:
+    with child(
+        [BIN / "crowfly-target", "--file", folder / f"{name}.img", f"--rate={rate}", *flags], log, {}
+    ) as process:
         yield announced(r"(nvme\+tcp://\S+)\s", process, log), process
 
 
@@ -110,7 +117,9 @@ def gateway(folder: Path, *flags: str, has_bucket: bool = False) -> Iterator[Ser
     keys = {"CROWFLY_ROOT_ACCESS_KEY": ACCESS_KEY, "CROWFLY_ROOT_SECRET_KEY": SECRET_KEY}
     command: Words = [BIN / "crowfly-gateway", "--data", folder / "data", "--listen", "127.0.0.1:0", *flags]
     with child(command, log, keys) as process:
-        server = Server("Crowfly", announced(r"crowfly-gateway: serving (http://\S+)\s", process, log), process.pid)
+        server = Server(
+            "Crowfly", announced(r"crowfly-gateway: serving (http://\S+)\s", process, log), process.pid, log
+        )
         if not has_bucket:
             server.crowfly("mb", f"s3://{BUCKET}")
         yield server
@@ -126,6 +135,23 @@ def crowfly(folder: Path, device_bytes: int, *, separate_target: bool = False) -
         yield processes.enter_context(gateway(folder, *device))
 
 
+@contextmanager
+def new_folder(parent: Path) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="crowfly-bench-", dir=parent) as folder:
+        yield Path(folder)
+
+
+def as_jbofs(urls: Sequence[str]) -> list[str]:
+    return [f"--target={url}?jbof={number}" for number, url in enumerate(urls)]
+
+
+@contextmanager
+def paced_cluster(scratch: Path, targets: int, rate: int, redundancy: str) -> Iterator[Server]:
+    with new_folder(scratch) as folder, ExitStack() as running:
+        urls = [running.enter_context(target(folder, f"t{n}", DEVICE_BYTES, rate=rate))[0] for n in range(targets)]
+        yield running.enter_context(gateway(folder, *as_jbofs(urls), f"--redundancy={redundancy}"))
+
+
 def free_peer_port() -> int:
     """One whose neighbours, which s3-peer takes too, are free, and below the ports that clients get."""
     for port in random.sample(range(10000, 20000, 4), 100):
@@ -138,6 +164,11 @@ def free_peer_port() -> int:
     raise Failure("found no free ports for a peer")
 
 
+def any_server(kind: str, folder: Path) -> AbstractContextManager[Server]:
+    """A peer, "crowfly" on its embedded device, or "crowfly-direct" on a target of its own."""
+    return peer(kind, folder) if kind in PEERS else crowfly(folder, DEVICE_BYTES, separate_target=kind != "crowfly")
+
+
 @contextmanager
 def peer(kind: str, folder: Path) -> Iterator[Server]:
     run([ROOT / "scripts/s3-peer", "install"])
@@ -145,7 +176,7 @@ def peer(kind: str, folder: Path) -> Iterator[Server]:
     port, log = free_peer_port(), folder / f"{kind}.log"
     keys = {"PEER_ACCESS_KEY": ACCESS_KEY, "PEER_SECRET_KEY": SECRET_KEY}
     with child([ROOT / "scripts/s3-peer", kind, folder, str(port)], log, keys) as process:
-        server = Server(PEERS[kind], f"http://127.0.0.1:{port}", process.pid)
+        server = Server(PEERS[kind], f"http://127.0.0.1:{port}", process.pid, log)
         for _ in while_starting(process, log):
             with suppress(Failure):
                 server.crowfly("mb", f"s3://{BUCKET}")

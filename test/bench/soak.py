@@ -22,11 +22,10 @@ from urllib.parse import urlsplit
 
 import loads
 from console import hardware, positive, print_table, run_program, say
-from servers import BIN, BUCKET, START_PATIENCE_S, Failure, Server, gateway, target
+from servers import BIN, BUCKET, DEVICE_BYTES, START_PATIENCE_S, Failure, Server, gateway, target
 
 MIB = 1 << 20
 TARGETS = 7
-DEVICE_BYTES = 16 << 30  # Sparse.
 LOAD_SECONDS = 4
 PARTS = 5
 SETTINGS = ["--redundancy=ec:4+2", "--lease=2s", "--snapshot-every=5s", "--repair-after=1s"]

@@ -9,7 +9,7 @@ from harness.process import BIN, ROOT, clean_environment
 
 
 def bench(folder, *flags):
-    environment = clean_environment(folder) | {"CROWFLY_BIN": str(BIN)}
+    environment = clean_environment(folder) | {"CROWFLY_BIN": str(BIN), "MPLCONFIGDIR": f"{folder}-matplotlib"}
     command = [ROOT / "scripts/bench", *flags, f"--folder={folder}"]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -17,13 +17,58 @@ def bench(folder, *flags):
     return done.stdout
 
 
+SMALL = [
+    "--servers=crowfly",
+    "--trials=1",
+    "--memory-mib=64",
+    "--objects=1",
+    "--grow-to=1",
+    "--targets=1",
+    "--writers=2",
+]
+FIGURE = r"[1-9][\d,]*"
+
+
 @pytest.mark.release_build
-def test_every_row_gets_a_figure_and_nothing_is_left(tmp_path):
-    output = bench(tmp_path, "--servers=crowfly", "--trials=1", "--duration=2", "--memory-mib=64", "--objects=1")
-    assert len(re.findall(r"^\| .*/s\) \| [1-9][\d,]* \|$", output, re.MULTILINE)) == 5
-    assert len(re.findall(r"^\| (?:up|down)load, \w+ \| [1-9]\d* \| [1-9]\d* \|", output, re.MULTILINE)) == 4
-    assert len(re.findall(r"^\| ec:4\+2.* \| [1-9][\d,]* \| \d+% of ", output, re.MULTILINE)) == 3
-    assert len(re.findall(r"^\| [\d,]+ objects \| [1-9][\d,]* \|$", output, re.MULTILINE)) == 2
+@pytest.mark.parametrize(
+    ("rows", "seconds", "lines", "charts"),
+    [
+        (
+            "direct,direct-write,direct-small,large-get,large-put,small-get,put,first-byte,list",
+            1,
+            {rf".*s\) \| {FIGURE} ": 9, rf".* \| (iperf3|fio) \| {FIGURE} \| \d+% ": 3},
+            ["peers.svg"],
+        ),
+        (
+            "scale-out,gateway-cost,engine-cost,slow-target,storm,growth",
+            1,
+            {
+                rf"1 × target, none( \| {FIGURE} \(\d+%\)){{4}}": 1,
+                r"(CPU for a GB|Requests for|A command|A GB).* \| \d": 5,
+                r"\d [KM]iB( \| \d+\.\d+){3}×": 2,
+                r"2 processes.* \| \d+% \| none": 1,
+                rf"(GET/s|PUT/s|Keys|The gateway's peak).* \| {FIGURE} \| {FIGURE} ": 4,
+            },
+            ["scale-out.svg"],
+        ),
+        (
+            "redundancy,restart,memory",
+            2,
+            {
+                rf"ec:4\+2.* \| {FIGURE} \| \d+% of ": 3,
+                rf"{FIGURE} objects \| {FIGURE} ": 2,
+                rf"(up|down)load, \w+ \| {FIGURE} \| {FIGURE} ": 4,
+            },
+            [],
+        ),
+    ],
+    ids=["peers", "scale", "faults"],
+)
+def test_every_row_gets_a_figure_and_nothing_is_left(tmp_path, tmp_path_factory, rows, seconds, lines, charts):
+    drawn = tmp_path_factory.mktemp("charts")
+    output = bench(tmp_path, *SMALL, f"--rows={rows}", f"--duration={seconds}", f"--charts={drawn}")
+    assert {line: len(re.findall(rf"^\| {line}", output, re.MULTILINE)) for line in lines} == lines, output
+    assert [chart.name for chart in drawn.iterdir()] == charts
 
 
 @pytest.mark.release_build
