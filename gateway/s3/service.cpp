@@ -3,7 +3,6 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <boost/algorithm/string/predicate.hpp>
 #include <random>
 
 #include "gateway/http/domains.h"
@@ -22,8 +21,8 @@ void add_headers_in_query(Call& call) {
   static constexpr std::string_view kOfTheSignature[] = {"x-amz-algorithm", "x-amz-credential", "x-amz-expires",
                                                          "x-amz-signature", "x-amz-signedheaders"};
   for (const auto& [given, value] : call.query) {
-    if (!boost::algorithm::istarts_with(given, "x-amz-") && given != "content-type" && given != "content-md5") continue;
     const std::string name = http::lower_case(given);
+    if (!name.starts_with("x-amz-") && given != "content-type" && given != "content-md5") continue;
     if (std::count(std::begin(kOfTheSignature), std::end(kOfTheSignature), name) > 0) continue;
     // SDKs presign a PUT before there is a body, and so put in the checksum of none. Unasked, that is a CRC.
     const bool is_an_sdks = name.starts_with("x-amz-checksum-crc") || call.parameter("x-amz-sdk-checksum-algorithm");

@@ -244,6 +244,7 @@ void Connection::on_host_data(const tcp::TransferPdu& pdu) {
     write.received_bytes += piece.size();
   }
   if (write.received_bytes < total_bytes) return;
+  volume().start_writeback(offset_of(write.capsule), total_bytes);
   finish_write(write.capsule, write.status);
   pending_writes_.erase(found);
 }

@@ -92,9 +92,14 @@ ListResult list_objects(Service& service, const ListRequest& request) {
   const XmlReply reply(service.call(std::move(call)).body, "ListBucketResult");
   const ListedNames name(reply);
   ListResult page;
+  page.objects.reserve(std::min(request.max_keys, 1'000U));
+  std::string_view date;  // Neighbours were often written together.
+  Time time{};
   for (const pugi::xml_node object : reply->children("Contents")) {
-    page.objects.push_back({name(object.child_value("Key")), parse_number(object.child_value("Size")),
-                            object.child_value("ETag"), parse_iso_time(object.child_value("LastModified"))});
+    const char* modified = object.child_value("LastModified");
+    if (std::exchange(date, modified) != modified) time = parse_iso_time(modified);
+    page.objects.push_back(
+        {name(object.child_value("Key")), parse_number(object.child_value("Size")), object.child_value("ETag"), time});
   }
   page.common_prefixes = common_prefixes(reply);
   if (reply->child("IsTruncated").text().as_bool() && request.max_keys > 0) {

@@ -149,7 +149,10 @@ class BlockQueue final : public Queue {
     for (const Command& command : batch) {
       int code = sync_code;
       if (command.opcode == Opcode::read) code = file_.read(command.offset_bytes, command.data);
-      if (command.opcode == Opcode::write) code = file_.write(command.offset_bytes, command.data);
+      if (command.opcode == Opcode::write) {
+        code = file_.write(command.offset_bytes, command.data);
+        file_.start_writeback(command.offset_bytes, command.data.size());
+      }
       if (command.opcode == Opcode::deallocate)
         code = file_.deallocate(command.offset_bytes, command.deallocated_bytes);
       results.push_back({command, code});

@@ -67,6 +67,13 @@ int DeviceFile::write(uint64_t offset, std::span<const std::byte> data) const {
   return transfer_all(pwrite, file_.get(), offset, data);
 }
 
+void DeviceFile::start_writeback(uint64_t offset, uint64_t bytes) const {
+  constexpr uint64_t kLeastBytes = 256 << 10;  // Smaller writes gain more from being merged with their neighbours.
+  if (bytes < kLeastBytes) return;
+  // With a flag that waits, this would take the news of a failure from the next sync.
+  sync_file_range(file_.get(), static_cast<off_t>(offset), static_cast<off_t>(bytes), SYNC_FILE_RANGE_WRITE);
+}
+
 int DeviceFile::sync() const {
   if (*sync_failure_ == 0 && fdatasync(file_.get()) != 0) *sync_failure_ = errno;
   return *sync_failure_;

@@ -25,6 +25,9 @@ class DeviceFile {
   // Each returns 0, or an errno value. Reading past the end of a file that has shrunk is ENODATA.
   int read(uint64_t offset, std::span<std::byte> data) const;
   int write(uint64_t offset, std::span<const std::byte> data) const;
+  // Has the disk begin on a large write, so that it works while more arrive and a sync has little left to do. Only a
+  // sync says whether that succeeded.
+  void start_writeback(uint64_t offset, uint64_t bytes) const;
   // After a failure the kernel has dropped data, and will not say so again. So writes and syncs then fail, through
   // every DeviceFile of this file, for as long as one is open.
   int sync() const;
