@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <grp.h>
-#include <libnvme.h>
 #include <sys/file.h>
 #include <syslog.h>
 #include <unistd.h>
@@ -16,8 +15,12 @@
 #include <thread>
 
 #include "sdk/cli/commands.h"
+#include "sdk/engine/dial.h"
 #include "sdk/fabric/attached/attached_queue.h"
 #include "sdk/fabric/os/descriptor.h"
+
+// Last, since it defines round_up as a macro.
+#include <libnvme.h>
 
 namespace crowfly::cli {
 namespace {
@@ -125,14 +128,24 @@ void connect_device(KernelHost& kernel, const DeviceStatus& device, std::set<std
   if (!working) throw std::runtime_error(causes + "dmesg may say more");
 }
 
-// The kernel scans a subsystem after connecting to it.
+// The kernel scans a subsystem after connecting to it, and udev then sets each disk's owner.
 std::vector<std::string> await_disks(const DeviceStatus& device) {
   for (const auto deadline = fabric::Clock::now() + kDiskPatience; fabric::Clock::now() < deadline;) {
     auto files = fabric::attached_files(device.paths);
-    if (!files.empty() && std::filesystem::exists(files.front())) return files;
+    const bool is_settled = !std::filesystem::exists("/run/udev/queue") || fabric::Clock::now() + 1s > deadline;
+    if (!files.empty() && std::filesystem::exists(files.front()) && is_settled) return files;
     std::this_thread::sleep_for(20ms);
   }
   throw std::runtime_error("the kernel is connected, but shows no such namespace; dmesg may say why");
+}
+
+void require_label(const std::string& file, const std::string& cluster, uint32_t device) {
+  const auto queue = fabric::open_attached_queue(file);
+  auto label = engine::read_label(*queue, 0);
+  if (!label) label = engine::read_label(*queue, queue->limits().capacity_bytes / layout::kBlockBytes - 1);
+  if (label && label->cluster.hex() == cluster && number(label->device) == device) return;
+  throw std::runtime_error(file +
+                           " has its NQN but not its label; the kernel needs each target to have an NQN of its own");
 }
 
 gid_t group_named(const std::string& name) {
@@ -153,11 +166,13 @@ void attach(const Client& client, Console& console, const AttachOptions& options
   const gid_t group = options.group.empty() ? 0 : group_named(options.group);
   KernelHost kernel(options.host_nqn);
   std::set<std::string> connected;
-  for (const DeviceStatus& device : client.status().devices) {
+  const ClusterStatus status = client.status();
+  for (const DeviceStatus& device : status.devices) {
     if (device.paths.empty()) continue;  // It was abandoned.
     try {
       if (fabric::attached_files(device.paths).empty()) connect_device(kernel, device, connected);
       for (const std::string& file : await_disks(device)) {
+        require_label(file, status.cluster, device.id);
         if (!options.group.empty()) let_read(file, group);
         console.report(fmt::format("device {} is {}", device.id, file),
                        Record().count("device", device.id).text("file", file));

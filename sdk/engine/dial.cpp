@@ -1,15 +1,19 @@
 #include "sdk/engine/dial.h"
 
 #include <algorithm>
+#include <array>
 
 #include "sdk/fabric/attached/attached_queue.h"
 
 namespace crowfly::engine {
 namespace {
 
-void pass_on_advice(const std::string& advice, const Options& options) {
-  static std::atomic<bool> given = false;
-  if (!advice.empty() && options.on_advice && !given.exchange(true)) options.on_advice(advice);
+enum class Topic { queue, attaching };
+
+void pass_on_advice(Topic topic, const std::string& advice, const Options& options) {
+  static std::array<std::atomic<bool>, 2> given{};
+  if (!advice.empty() && options.on_advice && !given[static_cast<size_t>(topic)].exchange(true))
+    options.on_advice(advice);
 }
 
 std::vector<std::string> in_turn(std::vector<std::string> paths, size_t turn) {
@@ -25,11 +29,12 @@ std::optional<Connection> dial_attached(const layout::ClusterId& cluster, const 
                                         const Options& options) {
   for (const std::string& file : fabric::attached_files(device.paths)) {
     try {
-      auto queue = fabric::open_attached_queue(file);
+      auto queue = fabric::open_attached_queue(file, options.connect);
       if (mismatch(*queue, cluster, device).empty())
         return Connection{std::move(queue), file, fabric::Transport::attached};
     } catch (const std::runtime_error& error) {
-      pass_on_advice(std::string(error.what()) + "; so this process opens controllers of its own", options);
+      pass_on_advice(Topic::attaching, std::string(error.what()) + "; so this process opens controllers of its own",
+                     options);
     }
   }
   return std::nullopt;
@@ -49,7 +54,7 @@ Connection dial_paths(const layout::ClusterId& cluster, const layout::Device& de
       cause = mismatch(*queue, cluster, device);
       if (cause.empty()) {
         if (!causes.empty() && options.on_path_fallback) options.on_path_fallback(device.id, causes);
-        pass_on_advice(queue->limits().advice, options);
+        pass_on_advice(Topic::queue, queue->limits().advice, options);
         return {std::move(queue), path, address.transport};
       }
       fault = Fault::wrong_device;

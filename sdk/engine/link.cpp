@@ -106,10 +106,9 @@ void Link::advance() {
     if ((!waiting_.empty() || !openers_.empty() || is_missed_) && !dialler_.joinable()) start_dialling();
     return;
   }
-  if (!openers_.empty() && connection_.transport == fabric::Transport::attached) {
-    for (Entry& entry : active_) --entry.interruptions;
-    return disconnect("a writer needs a controller that can be fenced");
-  }
+  // A writer needs a controller that can be fenced. Reads stay on the kernel's until there is one.
+  const bool is_attached = connection_.transport == fabric::Transport::attached;
+  if (is_attached && !openers_.empty() && !dialler_.joinable()) start_dialling();
   submit();
   completions_.clear();
   connection_.queue->poll(completions_);
@@ -123,7 +122,7 @@ void Link::advance() {
     return disconnect(failure);
   }
 
-  if (!openers_.empty()) {
+  if (!openers_.empty() && !is_attached) {
     auto channel = channel_.lock();
     if (!channel) {
       const fabric::Controller& controller = connection_.queue->controller();
@@ -315,10 +314,11 @@ void Link::dialled(Connection connection, const std::exception_ptr& failure, uin
   worker_.schedule(*this);
   if (revision != revision_) return;
   const auto now = Clock::now();
-  down_ = failure;
+  down_ = connection_.queue ? nullptr : failure;
   if (failure) {
     backoff_ = std::clamp(backoff_ * 2, kFirstBackoff, kLongestBackoff);
     next_dial_ = now + jittered(backoff_);
+    if (connection_.queue) return fail_openers(failure);
     if (now >= patient_until_) return fail_waiting(failure);
     std::vector<Done> hasty;
     waiting_.remove_if([&hasty](Entry& entry) {
@@ -328,6 +328,8 @@ void Link::dialled(Connection connection, const std::exception_ptr& failure, uin
     for (const Done& done : hasty) done(failure);
     return;
   }
+  for (Entry& entry : active_) --entry.interruptions;  // Those on the kernel's device, if any.
+  disconnect("a writer opened a controller");
   backoff_ = {};
   is_missed_ = false;
   last_used_ = last_opened_ = now;
@@ -337,6 +339,10 @@ void Link::dialled(Connection connection, const std::exception_ptr& failure, uin
 
 void Link::fail_waiting(const std::exception_ptr& failure) {
   for (const Entry& entry : std::exchange(waiting_, {})) entry.io.done(failure);
+  fail_openers(failure);
+}
+
+void Link::fail_openers(const std::exception_ptr& failure) {
   for (const Opened& opened : std::exchange(openers_, {})) opened(nullptr, failure);
 }
 

@@ -66,6 +66,7 @@ class Link {
   void check_lateness(const Patience& patience);
   // Whether a read that has a choice should go elsewhere. Asking keeps the answer fresh.
   bool is_passed_by();
+  Clock::duration longest_wait() const;  // Of what it is waiting for now.
   const Standing& standing() const { return standing_; }
   // It opened a controller of its own only to write, and has not written since `time`.
   bool could_share_since(Clock::time_point time) const {
@@ -102,6 +103,7 @@ class Link {
   bool is_overdue(const Patience& patience, Clock::time_point now) const;
   bool give_up(Entry& entry);
   void fail_waiting(const std::exception_ptr& error);
+  void fail_openers(const std::exception_ptr& error);
   std::exception_ptr error(Fault fault, const std::string& cause) const;
   std::exception_ptr stopped() const { return error(Fault::cancelled, "cancelled"); }
 

@@ -22,6 +22,12 @@ bool Link::is_passed_by() {
   return true;
 }
 
+Clock::duration Link::longest_wait() const {
+  if (down_) return Clock::duration::max();
+  if (!connection_.queue) return dialler_.joinable() ? Clock::now() - dialled_at_ : Clock::duration();
+  return active_.empty() ? Clock::duration() : Clock::now() - active_.front().sent_at;
+}
+
 bool Link::is_overdue(const Patience& patience, Clock::time_point now) const {
   if (!connection_.queue) return dialler_.joinable() && now - dialled_at_ > patience.for_connecting();
   return !active_.empty() && now - active_.front().sent_at > patience.for_load(active_.front().load);

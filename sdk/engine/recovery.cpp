@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
-#include <utility>
+#include <tuple>
 
 #include "layout/parity.h"
 #include "sdk/engine/aligned_bytes.h"
@@ -132,16 +132,28 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
     return shard.standing == Standing::slow || shard.standing == Standing::away;
   }
 
+  // Of slow devices, one that has been silent for long may be hung. Small differences are left out.
+  using Rank = std::tuple<Standing, int64_t, bool>;
+  Rank rank_of(size_t index) const {
+    const Shard& shard = shards_[index];
+    if (shard.standing != Standing::slow) return {shard.standing, 0, false};
+    const auto waited = reader_.worker.longest_wait(segment_.shards[index].extent.device);
+    return {shard.standing, waited / std::chrono::milliseconds(250), shard.lost == nullptr};
+  }
+
   void ask_for(size_t count) {
     std::vector<size_t> asked;
     for (size_t index = 0; index < shards_.size(); ++index) {
       if (!shards_[index].is_known && !shards_[index].was_asked) asked.push_back(index);
     }
     if (asked.empty()) return give_up();
-    std::ranges::stable_sort(asked, {}, [this](size_t index) { return shards_[index].standing; });
-    // If a slow one must be waited for anyway, rebuilding gains nothing.
-    const auto is_sound = [this](size_t index) { return shards_[index].standing == Standing::sound; };
-    if (std::cmp_less(std::ranges::count_if(asked, is_sound), count) && wait_for_late_shards()) return;
+    std::vector<Rank> ranks(shards_.size());
+    for (const size_t index : asked) ranks[index] = rank_of(index);
+    std::ranges::stable_sort(asked, {}, [&ranks](size_t index) { return ranks[index]; });
+    // If all that are wanted must be waited for anyway, the others are of no use.
+    const auto is_wanted = [this](size_t index) { return shards_[index].lost && !shards_[index].is_known; };
+    const auto spare = asked.begin() + static_cast<ptrdiff_t>(std::min(count, asked.size()));
+    if (std::none_of(spare, asked.end(), is_wanted) && wait_for_late_shards()) return;
     // Of those that are away, any may be the one that comes back.
     if (shards_[asked.front()].standing != Standing::away) {
       std::erase_if(asked, [this](size_t index) { return shards_[index].standing == Standing::away; });
@@ -150,7 +162,7 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
     ask(asked);
   }
 
-  // For when they could not be rebuilt after all. False if there is none.
+  // False if there is none.
   bool wait_for_late_shards() {
     std::vector<size_t> late;
     for (size_t index = 0; index < shards_.size(); ++index) {

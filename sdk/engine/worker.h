@@ -38,6 +38,7 @@ class Worker {
   void count_recovered(uint64_t bytes) { bytes_recovered_ += bytes; }
   void count_steered(uint64_t bytes) { bytes_steered_ += bytes; }
   bool passes_by(layout::DeviceId device);
+  Clock::duration longest_wait(layout::DeviceId device) const { return links_.at(device)->longest_wait(); }
 
   // What links need of it.
   const Options& options() const { return options_; }

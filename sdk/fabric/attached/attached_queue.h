@@ -12,7 +12,7 @@ namespace crowfly::fabric {
 // Names can clash, so check the label.
 std::vector<std::string> attached_files(const std::vector<std::string>& urls, const std::string& sysfs = "/sys");
 
-// A queue that only reads, past the page cache. Throws Error.
-std::unique_ptr<Queue> open_attached_queue(const std::string& file);
+// A queue that only reads, past the page cache. Its first read has connect_timeout. Throws Error.
+std::unique_ptr<Queue> open_attached_queue(const std::string& file, const ConnectOptions& options = {});
 
 }  // namespace crowfly::fabric

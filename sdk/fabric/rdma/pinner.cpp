@@ -73,6 +73,12 @@ Pinner::~Pinner() {
   ledger().leave(this);
 }
 
+void Pinner::withdraw() {
+  const std::lock_guard lock(ledger().mutex);
+  if (std::exchange(turn_is_raised_, false)) turn_.lower();
+  ledger().leave(this);
+}
+
 size_t Pinner::claim_pooled(size_t cells, size_t cell_bytes) const {
   Ledger& shared = ledger();
   const std::lock_guard lock(shared.mutex);

@@ -42,6 +42,9 @@ class Pinner {
   // Throws Error if waiting cannot help.
   std::optional<Pin> try_pin(std::span<std::byte> buffer, bool target_writes);
 
+  // In place of calling again, when the buffer needs no pin after all.
+  void withdraw();
+
   // Takes some of the budget for good, and says how many of the cells that is. Pools get an eighth of it in all.
   size_t claim_pooled(size_t cells, size_t cell_bytes) const;
   static void return_pooled(size_t bytes);

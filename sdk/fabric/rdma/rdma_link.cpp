@@ -112,11 +112,14 @@ class RdmaLink final : public Link {
     // A Connect must have a key, and its link has no use for a pool.
     const bool may_stage = !command.data.empty() && capsule.opcode != nvme_admin_fabrics;
     slot.cell = may_stage ? staging_.take(command.data.size()) : nullptr;
+    const bool was_in_line = std::exchange(is_in_line_, false);
     if (slot.cell != nullptr) {
+      if (was_in_line) pinner_.withdraw();
       inside = stage(command.data, slot, capsule);
     } else if (!command.data.empty()) {
       try {
         std::optional<Pin> pin = pinner_.try_pin(command.data, !capsule.sends_data());
+        is_in_line_ = !pin;
         if (!pin) return false;
         slot.pin.emplace(std::move(*pin));
       } catch (const Error& error) {
@@ -194,6 +197,7 @@ class RdmaLink final : public Link {
   Watch turn_watch_;
   std::vector<Slot> slots_;
   std::deque<Held> held_;
+  bool is_in_line_ = false;  // The first of them waits for locked memory.
 };
 
 }  // namespace

@@ -1,6 +1,6 @@
-// crowfly-worker-driver BUCKET KEY FILE TRANSPORT WORKERS ROUNDS: as a data loader does, it forks workers that read an
-// object, and kills them in the middle of their work once each has read it. It exits with 0 if every read gave the
-// file's bytes by that transport, and its own descriptors are as they were.
+// crowfly-worker-driver BUCKET KEY FILE TRANSPORT WORKERS ROUNDS [NEW-KEY]: as a data loader does, it forks workers
+// that read an object, and kills them in the middle of their work once each has read it. It exits with 0 if every read
+// gave the file's bytes by that transport, and its own descriptors are as they were. Last, it writes them to NEW-KEY.
 
 #include <crowfly/client.h>
 #include <sys/wait.h>
@@ -72,7 +72,7 @@ auto count_descriptors() { return std::distance(std::filesystem::directory_itera
 }  // namespace
 
 int main(int count, char** words) try {
-  if (count != 7) throw std::runtime_error("give a bucket, key, file and transport, and numbers of workers and rounds");
+  if (count < 7) throw std::runtime_error("give a bucket, key, file and transport, and numbers of workers and rounds");
   std::ifstream file(words[3], std::ios::binary);
   const Job job{{words[1], words[2]}, {std::istreambuf_iterator(file), {}}, words[4]};
   const crowfly::Client s3 = new_client();
@@ -83,6 +83,7 @@ int main(int count, char** words) try {
     read_and_check(s3, job);
   }
   if (count_descriptors() > descriptors) throw std::runtime_error("it has more descriptors than it began with");
+  if (count > 7) s3.put_object({words[1], words[7]}, std::as_bytes(std::span(job.bytes)));
 } catch (const std::exception& error) {
   std::cerr << "crowfly-worker-driver: " << error.what() << '\n';
   return 1;

@@ -110,6 +110,15 @@ TEST_CASE("a slow device is waited for when nothing else will do") {
   }
 }
 
+TEST_CASE("of two slow copies, the one that has been silent for longer is not the one waited for") {
+  HedgingRig rig({1, 1}, 5'000);
+  rig.silence(rig.device_of(0), true);
+  REQUIRE(!rig.read(rig.bytes));
+  std::this_thread::sleep_for(1s);
+  rig.silence(rig.device_of(1), true);
+  rig.check_waits_for(1);
+}
+
 TEST_CASE("hedges are a twentieth of reads, after a first allowance") {
   const uint64_t bytes = GENERATE(4'096, kMiB);
   engine::HedgeBudget budget;

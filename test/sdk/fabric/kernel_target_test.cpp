@@ -104,6 +104,23 @@ TEST_CASE("the depth is lowered to what the Linux target allows") {
   for (const auto& completion : await(*queue, depth)) REQUIRE(completion.cause.empty());
 }
 
+TEST_CASE("a link that waited for locked memory, and then got a cell of its pool, holds up no other") {
+  const LockedMemoryLimit limit(4 * kMiB);
+  const auto large = fabric::connect(path_to("RDMA_0"), {.depth = 8});
+  const auto small = fabric::connect(path_to("RDMA_0"), {.depth = 8});
+  read_back(*small, 0, 4 * kKiB);
+  // With the other's three cells, these leave less of the budget than a fourth small read needs.
+  constexpr size_t kLargeBytes = 940 * kKiB;
+  Bytes bytes(4 * kMiB);
+  for (size_t n = 0; n < 3; ++n) large->submit({Opcode::read, 0, {&bytes[n * kMiB], kLargeBytes}});
+  Completions completions;
+  large->poll(completions);
+  for (size_t n = 0; n < 8; ++n) small->submit({Opcode::read, 0, {&bytes[3 * kMiB + n * 64 * kKiB], 64 * kKiB}});
+  for (const auto& completion : await(*small, 8)) CHECK(completion.cause.empty());
+  await(*large, 3 - completions.size());
+  CHECK_NOTHROW(read_back(*large, 0, kMiB));
+}
+
 TEST_CASE("a wrong address is named as the cause") {
   fabric::Address address = path_to(GENERATE("RDMA_0", "TCP_0"));
   SECTION("subsystem") {
