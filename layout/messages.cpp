@@ -3,6 +3,7 @@
 #include "layout/batch.h"
 #include "layout/check.h"
 #include "layout/json_fields.h"
+#include "layout/put_batch.h"
 #include "layout/quarantine.h"
 #include "layout/upkeep.h"
 
@@ -259,9 +260,8 @@ void fields(Io& io, Checksum& checksum) {
 }
 
 template <class Io>
-void fields(Io& io, CommitRequest& request) {
+void written_fields(Io& io, auto& request) {
   none_field(io, "cipher");
-  io.required("blob", request.blob);
   io.required("segments", request.segments);
   io.required("checksum", request.checksum);
   io.optional("headers", request.headers);
@@ -271,10 +271,32 @@ void fields(Io& io, CommitRequest& request) {
   }
 }
 
+void fields(auto& io, CommitRequest& request) {
+  io.required("blob", request.blob);
+  written_fields(io, request);
+}
+
 void fields(auto& io, CommitReply& reply) {
   io.required("etag", reply.etag);
   io.optional("version_id", reply.version_id);
 }
+
+void fields(auto& io, ReserveBatchRequest& request) {
+  io.required("bucket", request.bucket);
+  io.required("runs", request.runs);
+}
+
+void fields(auto& io, CommitBatchRequest::Object& object) {
+  io.required("key", object.key);
+  written_fields(io, object);
+}
+
+void fields(auto& io, CommitBatchRequest& request) {
+  io.required("blob", request.reservation);
+  io.required("objects", request.objects);
+}
+
+void fields(auto& io, CommitBatchReply& reply) { io.required("objects", reply.objects); }
 
 void fields(auto& io, ReleaseRequest& request) {
   io.required("blob", request.blob);
@@ -487,6 +509,9 @@ CROWFLY_MESSAGE(ExtendRequest);
 CROWFLY_MESSAGE(Grant);
 CROWFLY_MESSAGE(CommitRequest);
 CROWFLY_MESSAGE(CommitReply);
+CROWFLY_MESSAGE(ReserveBatchRequest);
+CROWFLY_MESSAGE(CommitBatchRequest);
+CROWFLY_MESSAGE(CommitBatchReply);
 CROWFLY_MESSAGE(ReleaseRequest);
 CROWFLY_MESSAGE(Status);
 CROWFLY_MESSAGE(QuarantineRequest);

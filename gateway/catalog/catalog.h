@@ -161,6 +161,11 @@ class Catalog {
   Future<layout::Grant> extend(std::string access_key, layout::ExtendRequest request, DeviceChoice choice);
   // The reservation says where the commit's NewBlob goes. A retry gets only the first one's ETag and version.
   Future<Stored> commit_reservation(std::string access_key, Commit commit);
+  // A batch's reservation has no key, and a segment for each run.
+  Future<layout::Grant> reserve_batch(std::string access_key, std::string bucket, std::vector<uint64_t> runs,
+                                      DeviceChoice choice);
+  // All or none, in order, into the reservation's bucket. Gives their versions, to a retry too.
+  Future<std::vector<VersionId>> commit_batch(std::string access_key, ReservationId id, std::vector<Commit> commits);
   Future<> release(std::string access_key, layout::ReleaseRequest request);
 
   // Arenas: a gateway's own reservations, each on one device. A file, which a lock fences, has no controller.

@@ -62,35 +62,60 @@ void record_controller(sql::Connection& db, const ReservationId& id, const layou
          controller.device, controller.path, controller.host_nqn, controller.id);
 }
 
-// Renews a reservation, and adds segments for `bytes` to those that it has.
-layout::Grant grow(sql::Connection& db, const ReservationId& id, ClientReservation reservation, uint64_t bytes,
-                   DeviceChoice choice) {
-  if (bytes > layout::kMaxBlobBytes - reservation.bytes) {
-    throw Error(Code::entity_too_large, "One write is at most 1 TiB; use a multipart upload.");
+// Takes segments for one reservation out of free space.
+class Granter {
+ public:
+  Granter(sql::Connection& db, const ReservationId& id, const layout::Scheme& scheme, DeviceChoice choice)
+      : db_(db), id_(id), scheme_(scheme), pool_(pool_of(steps::devices(db))), choice_(std::move(choice)) {
+    steps::require_allocation_allowed(db);
+    if (pool_.widest(scheme, choice_.avoided) == 0) {
+      has_too_few_ = scheme.parity > 0;
+      if (has_too_few_) return;
+      choice_.avoided.clear();
+    }
+    choice_.avoided = pool_.avoiding(scheme, std::move(choice_.avoided), choice_.shunned);
   }
-  steps::require_allocation_allowed(db);
-  const layout::Pool pool = pool_of(steps::devices(db));
-  if (bytes > 0 && pool.widest(reservation.scheme, choice.avoided) == 0) {
-    if (reservation.scheme.parity > 0) throw too_few_devices(reservation.scheme, choice.avoided);
-    choice.avoided.clear();
-  }
-  choice.avoided = pool.avoiding(reservation.scheme, std::move(choice.avoided), choice.shunned);
-  layout::Grant grant{.blob = id};
-  for (const uint64_t end = reservation.bytes + layout::round_up(bytes, layout::kChunkBytes);
-       reservation.bytes < end;) {
-    layout::Placer placer(pool, reservation.scheme, choice.avoided, end - reservation.bytes, choice.rotation);
-    for (; const auto device = placer.next_device(); ++choice.rotation) {
+
+  // It may hold fewer bytes than were asked for.
+  std::optional<layout::Segment> take(uint64_t offset, uint64_t bytes) {
+    if (has_too_few_) throw too_few_devices(scheme_, choice_.avoided);
+    layout::Placer placer(pool_, scheme_, choice_.avoided, bytes, choice_.rotation);
+    for (; const auto device = placer.next_device(); ++choice_.rotation) {
       for (const Extent& extent :
-           find_room(db, *device, placer.blocks_each(), placer.blocks_each(), /*is_upkeep=*/false)) {
+           find_room(db_, *device, placer.blocks_each(), placer.blocks_each(), /*is_upkeep=*/false)) {
         placer.take_offer(extent);
       }
     }
-    auto segment = placer.fit(reservation.bytes).segment;
+    auto segment = placer.fit(offset).segment;
+    if (!segment) return std::nullopt;
+    for (const layout::Shard& shard : segment->shards) {
+      extents::move(db_, shard.extent, extents::kFree, extents::reserved(id_));
+    }
+    return segment;
+  }
+
+ private:
+  sql::Connection& db_;
+  const ReservationId id_;
+  const layout::Scheme scheme_;
+  const layout::Pool pool_;
+  DeviceChoice choice_;
+  bool has_too_few_ = false;
+};
+
+// Renews a reservation, and adds segments for `bytes` to those that it has.
+layout::Grant grow(sql::Connection& db, const ReservationId& id, ClientReservation reservation, uint64_t bytes,
+                   const DeviceChoice& choice) {
+  if (bytes > layout::kMaxBlobBytes - reservation.bytes) {
+    throw Error(Code::entity_too_large, "One write is at most 1 TiB; use a multipart upload.");
+  }
+  Granter granter(db, id, reservation.scheme, choice);
+  layout::Grant grant{.blob = id};
+  for (const uint64_t end = reservation.bytes + layout::round_up(bytes, layout::kChunkBytes);
+       reservation.bytes < end;) {
+    auto segment = granter.take(reservation.bytes, end - reservation.bytes);
     if (segment) reservation.shards += segment->data_shards();
     if (!segment || reservation.shards > layout::kMaxBlobShards) throw pool_is_full(bytes);
-    for (const layout::Shard& shard : segment->shards) {
-      extents::move(db, shard.extent, extents::kFree, extents::reserved(id));
-    }
     reservation.bytes = segment->end();
     grant.segments.push_back(std::move(*segment));
   }
@@ -110,14 +135,62 @@ layout::Scheme scheme_for_writer(sql::Connection& db, const Bucket& bucket, bool
                                        ", and this client does not write parity. Upgrade it, or use plain S3.");
 }
 
-void check_protection(sql::Connection& db, std::span<const layout::Segment> segments, const layout::Scheme& scheme) {
-  if (scheme.parity == 0) return;
+ReservationId open_reservation(sql::Connection& db, const std::string& access_key, layout::BucketId bucket,
+                               const Destination& destination, const layout::Scheme& scheme) {
+  const ReservationId id = new_blob_id();
+  db.run(
+      "INSERT INTO reservations (id, access_key, bucket, key, upload, part_number, scheme) "
+      "VALUES (?, ?, ?, ?, ?, ?, ?)",
+      id, access_key, bucket, sql::Bytes{destination.key}, destination.upload_id, destination.part_number,
+      sql::Bytes{encode_scheme(scheme)});
+  return id;
+}
+
+// One that is live, or that has an ETag because it was committed.
+ClientReservation find_for_commit(sql::Connection& db, const ReservationId& id, const std::string& access_key,
+                                  bool is_batch) {
+  auto reservation = find(db, id, access_key);
+  if (!reservation) {
+    throw Error(Code::outcome_unknown, "There is no record of this reservation; results are kept for an hour.");
+  }
+  if (reservation->destination.key.empty() != is_batch) {
+    throw Error(Code::invalid_request, "reserve goes with commit, and reserve-batch with commit-batch.");
+  }
+  if (reservation->ended && !reservation->etag) throw reservation_ended();
+  return *std::move(reservation);
+}
+
+// Checks that a writer could have written these blobs as it was meant to, and ties them to the reservation.
+void admit(sql::Connection& db, const ReservationId& id, const layout::Scheme& scheme, std::span<Commit> commits) {
+  const auto recorded = steps::devices_with_controllers(db, id);
   std::vector<DeviceRecord> devices = steps::devices(db);
   for (DeviceRecord& device : devices) device.is_draining = false;  // It may have begun since the grant.
   const layout::Pool pool = pool_of(devices);
-  if (std::ranges::all_of(segments, [&](const auto& segment) { return pool.protects(segment, scheme); })) return;
-  throw Error(Code::invalid_layout,
-              "A segment does not have the parity, or the spread over devices, that was granted.");
+  for (Commit& commit : commits) {
+    auto& blob = std::get<NewBlob>(commit.content);
+    for (const layout::Segment& segment : blob.segments) {
+      for (const layout::Shard& shard : segment.shards) {
+        if (recorded.contains(shard.extent.device)) continue;
+        throw Error(Code::invalid_layout, "The reservation has no controller recorded for device " +
+                                              std::to_string(number(shard.extent.device)) + ".");
+      }
+      if (scheme.parity == 0 || pool.protects(segment, scheme)) continue;
+      throw Error(Code::invalid_layout,
+                  "A segment does not have the parity, or the spread over devices, that was granted.");
+    }
+    blob.scheme = scheme;
+    blob.reservations = {id};
+  }
+}
+
+void end_as_committed(sql::Connection& db, const ReservationId& id, const std::string& etag, VersionId version) {
+  steps::end_reservation(db, id, {});
+  db.run("UPDATE reservations SET etag = ?, version = ? WHERE id = ?", etag, version, id);
+}
+
+// Each commit takes the next row, whose number is its version. So the first one's tells them all.
+VersionId version_in_batch(VersionId first, size_t index) {
+  return first == kNullVersion ? first : VersionId{static_cast<uint64_t>(first) + index};
 }
 
 void free_reserved(sql::Connection& db, const ReservationId& id, const std::vector<Extent>& unused) {
@@ -160,15 +233,11 @@ Future<layout::Grant> Catalog::reserve(std::string access_key, layout::ReserveRe
   return database_->write([access_key = std::move(access_key), request = std::move(request),
                            choice = std::move(choice)](sql::Connection& db) {
     steps::check_room(db, request.expected_bytes);
-    steps::check_destination(db, {request.bucket, request.key, request.upload_id, request.part_number}, {}, {});
-    const ReservationId id = new_blob_id();
+    const Destination destination{request.bucket, request.key, request.upload_id, request.part_number};
+    steps::check_destination(db, destination, {}, {});
     const Bucket bucket = steps::find_bucket(db, request.bucket);
     const layout::Scheme scheme = scheme_for_writer(db, bucket, request.writes_parity);
-    db.run(
-        "INSERT INTO reservations (id, access_key, bucket, key, upload, part_number, scheme) VALUES (?, ?, ?, ?, ?, ?, "
-        "?)",
-        id, access_key, bucket.id, sql::Bytes{request.key}, request.upload_id, request.part_number,
-        sql::Bytes{encode_scheme(scheme)});
+    const ReservationId id = open_reservation(db, access_key, bucket.id, destination, scheme);
     return grow(db, id, {.scheme = scheme}, request.bytes, choice);
   });
 }
@@ -192,32 +261,56 @@ Future<layout::Grant> Catalog::extend(std::string access_key, layout::ExtendRequ
 }
 
 Future<Stored> Catalog::commit_reservation(std::string access_key, Commit commit) {
-  return database_->write([access_key = std::move(access_key),
-                           commit = std::move(commit)](sql::Connection& db) mutable {
-    auto& blob = std::get<NewBlob>(commit.content);
-    const auto reservation = find(db, blob.id, access_key);
-    if (!reservation) {
-      throw Error(Code::outcome_unknown, "There is no record of this reservation; results are kept for an hour.");
+  return database_->write(
+      [access_key = std::move(access_key), commit = std::move(commit)](sql::Connection& db) mutable {
+        const ReservationId id = std::get<NewBlob>(commit.content).id;
+        const ClientReservation reservation = find_for_commit(db, id, access_key, /*is_batch=*/false);
+        if (reservation.etag) return Stored{Summary{.etag = *reservation.etag}, reservation.version};
+        admit(db, id, reservation.scheme, {&commit, 1});
+        commit.destination = reservation.destination;
+        Stored stored = steps::commit(db, commit);
+        end_as_committed(db, id, stored.summary.etag, stored.version);
+        return stored;
+      });
+}
+
+Future<layout::Grant> Catalog::reserve_batch(std::string access_key, std::string bucket, std::vector<uint64_t> runs,
+                                             DeviceChoice choice) {
+  return database_->write([access_key = std::move(access_key), name = std::move(bucket), runs = std::move(runs),
+                           choice = std::move(choice)](sql::Connection& db) {
+    const Bucket found = steps::find_bucket(db, name);
+    layout::Grant grant{.blob = open_reservation(db, access_key, found.id, {}, found.scheme)};
+    Granter granter(db, grant.blob, found.scheme, choice);
+    for (const uint64_t bytes : runs) {
+      auto segment = granter.take(grant.segments.empty() ? 0 : grant.segments.back().end(), bytes);
+      if (!segment || segment->bytes < bytes) throw pool_is_full(bytes);
+      grant.segments.push_back(std::move(*segment));
     }
-    if (reservation->etag) return Stored{Summary{.etag = *reservation->etag}, reservation->version};
-    if (reservation->ended) throw reservation_ended();
-    const auto recorded = steps::devices_with_controllers(db, blob.id);
-    for (const layout::Segment& segment : blob.segments) {
-      for (const layout::Shard& shard : segment.shards) {
-        if (recorded.contains(shard.extent.device)) continue;
-        throw Error(Code::invalid_layout, "The reservation has no controller recorded for device " +
-                                              std::to_string(number(shard.extent.device)) + ".");
-      }
-    }
-    check_protection(db, blob.segments, reservation->scheme);
-    blob.scheme = reservation->scheme;
-    blob.reservations = {blob.id};
-    commit.destination = reservation->destination;
-    Stored stored = steps::commit(db, commit);
-    steps::end_reservation(db, blob.id, {});
-    db.run("UPDATE reservations SET etag = ?, version = ? WHERE id = ?", stored.summary.etag, stored.version, blob.id);
-    return stored;
+    return grant;
   });
+}
+
+Future<std::vector<VersionId>> Catalog::commit_batch(std::string access_key, ReservationId id,
+                                                     std::vector<Commit> commits) {
+  return database_->write(
+      [access_key = std::move(access_key), id, commits = std::move(commits)](sql::Connection& db) mutable {
+        const ClientReservation reservation = find_for_commit(db, id, access_key, /*is_batch=*/true);
+        std::vector<VersionId> versions(commits.size());
+        if (reservation.etag) {
+          for (size_t i = 0; i < versions.size(); ++i) versions[i] = version_in_batch(reservation.version, i);
+          return versions;
+        }
+        admit(db, id, reservation.scheme, commits);
+        for (size_t i = 0; i < commits.size(); ++i) {
+          commits[i].destination.bucket = reservation.destination.bucket;
+          versions[i] = steps::commit(db, commits[i]).version;
+          if (versions[i] != version_in_batch(versions[0], i)) {
+            throw Error(Code::internal_error, "The versions of a batch do not follow one another.");
+          }
+        }
+        end_as_committed(db, id, commits.at(0).summary.etag, versions[0]);
+        return versions;
+      });
 }
 
 Future<> Catalog::release(std::string access_key, layout::ReleaseRequest request) {

@@ -8,6 +8,7 @@
 #include "gateway/s3/operations.h"
 #include "gateway/s3/routes.h"
 #include "gateway/s3/versions.h"
+#include "layout/put_batch.h"
 
 namespace crowfly::gateway::s3 {
 namespace {
@@ -56,6 +57,32 @@ Commit commit_of(layout::CommitRequest request) {
   return {Destination{}, NewBlob{request.blob, std::move(request.segments)},
           Summary{size, etag, ObjectChecksum{request.checksum}}, metadata_in(headers), write_condition_in(headers)};
 }
+
+// As unlikely to be taken as the reservation's own id, and the same for a retry.
+layout::BlobId blob_in_batch(layout::BlobId id, size_t index) {
+  for (size_t byte = 0; byte < 2; ++byte) {
+    char& last = id.bytes[id.bytes.size() - 1 - byte];
+    last = static_cast<char>(static_cast<uint8_t>(last) ^ ((index + 1) >> (8 * byte)));
+  }
+  return id;
+}
+
+std::vector<Commit> commits_of(layout::CommitBatchRequest request) {
+  if (request.objects.empty() || request.objects.size() > layout::kMaxBatchObjects) {
+    throw Error(Code::invalid_argument, "A batch has from 1 to 1,000 objects.");
+  }
+  std::vector<Commit> commits;
+  commits.reserve(request.objects.size());
+  for (auto& [key, segments, checksum, headers] : request.objects) {
+    check_key(key);
+    const layout::BlobId blob = blob_in_batch(request.reservation, commits.size());
+    commits.push_back(commit_of({blob, std::move(segments), std::move(checksum), std::move(headers)}));
+    commits.back().destination.key = std::move(key);
+  }
+  return commits;
+}
+
+std::string version_text(VersionId version) { return version == kNullVersion ? "" : to_text(version); }
 
 }  // namespace
 
@@ -128,8 +155,33 @@ Task<> commit(Call& call) {
       co_await call.services.catalog.commit_reservation(call.signature.access_key, std::move(written));
   Fields headers;
   add_expiry(headers, stored.expiry);
-  const std::string version_id = stored.version == kNullVersion ? "" : to_text(stored.version);
-  respond(call, layout::CommitReply{quoted(stored.summary.etag), version_id}, std::move(headers));
+  respond(call, layout::CommitReply{quoted(stored.summary.etag), version_text(stored.version)}, std::move(headers));
+}
+
+Task<> reserve_batch(Call& call) {
+  auto request = co_await receive<layout::ReserveBatchRequest>(call);
+  check_name("bucket", request.bucket);
+  const auto is_run = [](uint64_t bytes) { return bytes > 0 && bytes <= layout::kMaxRunBytes; };
+  if (request.runs.size() > layout::kMaxBatchObjects || !std::ranges::all_of(request.runs, is_run)) {
+    throw Error(Code::invalid_argument, "A batch has at most 1,000 runs, each of 1 byte to 1 MiB.");
+  }
+  auto granted = call.services.catalog.reserve_batch(call.signature.access_key, std::move(request.bucket),
+                                                     std::move(request.runs), choose_devices(call));
+  auto grant = co_await granted;
+  respond(call, std::move(grant));
+}
+
+Task<> commit_batch(Call& call) {
+  auto request = co_await receive<layout::CommitBatchRequest>(call);
+  const ReservationId reservation = request.reservation;
+  std::vector<Commit> commits = commits_of(std::move(request));
+  layout::CommitBatchReply reply;
+  reply.objects.reserve(commits.size());
+  for (const Commit& commit : commits) reply.objects.push_back({quoted(commit.summary.etag)});
+  auto committed = call.services.catalog.commit_batch(call.signature.access_key, reservation, std::move(commits));
+  const std::vector<VersionId> versions = co_await committed;
+  for (size_t i = 0; i < versions.size(); ++i) reply.objects[i].version_id = version_text(versions[i]);
+  respond(call, std::move(reply));
 }
 
 Task<> release(Call& call) {

@@ -121,6 +121,8 @@ Task<> hold(Call& call);
 Task<> reserve(Call& call);
 Task<> extend(Call& call);
 Task<> commit(Call& call);
+Task<> reserve_batch(Call& call);
+Task<> commit_batch(Call& call);
 Task<> release(Call& call);
 Task<> report_damage(Call& call);
 

@@ -155,6 +155,8 @@ const std::vector<Route> kRoutes{
     {"Reserve", "POST", Scope::crowfly, "v1/reserve", reserve, {}, kBody},
     {"Extend", "POST", Scope::crowfly, "v1/extend", extend, {}, kBody},
     {"Commit", "POST", Scope::crowfly, "v1/commit", commit, {}, kBody},
+    {"ReserveBatch", "POST", Scope::crowfly, "v1/reserve-batch", reserve_batch, {}, kBody},
+    {"CommitBatch", "POST", Scope::crowfly, "v1/commit-batch", commit_batch, {}, kBody},
     {"Release", "POST", Scope::crowfly, "v1/release", release, {}, kBody},
     {"ListQuarantine", "POST", Scope::crowfly, "v1/quarantine", list_quarantine, {}, kBody},
     {"ReleaseQuarantine", "POST", Scope::crowfly, "v1/release-quarantine", release_quarantine, {}, kBody},

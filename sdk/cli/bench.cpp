@@ -27,7 +27,7 @@ constexpr unsigned kSetUpThreads = 16;
 struct Tally {
   Latencies latencies;
   uint64_t bytes = 0;
-  uint64_t keys = 0;  // Listed, or read in batches.
+  uint64_t keys = 0;  // Listed, or moved in batches.
   std::string transport;
 };
 
@@ -49,6 +49,13 @@ std::vector<std::byte> random_bytes(size_t count) {
   }
   return bytes;
 }
+
+struct Buffer {
+  explicit Buffer(size_t count) : bytes(engine::aligned_bytes(count)), registered({bytes.get(), count}) {}
+
+  const engine::AlignedBytes bytes;
+  const RegisteredMemory registered;
+};
 
 Location private_folder(const Location& within) {
   std::random_device random;
@@ -73,6 +80,7 @@ class Bench {
       check_memory();
       client_.list_objects({.bucket = place_.bucket, .prefix = place_.key, .stop = stop_});
       payload_ = random_bytes(size_);
+      registered_payload_.emplace(payload_);
       made_objects_ = true;
       if (options_.work != "put")
         make_objects(options_.objects.value_or(lists_ ? 10'000 : concurrency_ * std::max(1U, options_.batch)));
@@ -150,9 +158,9 @@ class Bench {
   }
 
   Step get_step() {
-    const std::shared_ptr<std::byte[]> memory = engine::aligned_bytes(size_);
+    const auto memory = std::make_shared<Buffer>(size_);
     return [this, memory, checked = options_.existing](Tally& tally) mutable {
-      const std::span buffer(memory.get(), size_);
+      const std::span buffer(memory->bytes.get(), size_);
       const ListedObject& object = objects_[turn_++ % objects_.size()];
       const GetResult result = client_.get_object({.bucket = place_.bucket, .key = object.key, .stop = stop_}, buffer);
       if (result.bytes != object.size || (!std::exchange(checked, true) && !std::ranges::equal(buffer, payload_))) {
@@ -165,7 +173,7 @@ class Bench {
 
   Step batch_step() {
     const uint64_t stride = (size_ + 63) / 64 * 64;
-    const std::shared_ptr<std::byte[]> memory = engine::aligned_bytes(stride * options_.batch);
+    const auto memory = std::make_shared<Buffer>(stride * options_.batch);
     ListRequest request{.bucket = place_.bucket, .prefix = place_.key, .stop = stop_};
     return
         [this, stride, memory, request, page = std::optional<ObjectBatch>(), next = size_t{0}](Tally& tally) mutable {
@@ -179,7 +187,7 @@ class Bench {
           for (; next < page->size() && reads.size() < options_.batch; ++next) {
             const Reader reader = page->open(next, stop_);
             if (reader.info().size > size_) throw Error(ErrorKind::service, url() + ": an object has grown meanwhile");
-            const ReadRange whole{0, {&memory[static_cast<ptrdiff_t>(reads.size() * stride)], reader.info().size}};
+            const ReadRange whole{0, {memory->bytes.get() + reads.size() * stride, reader.info().size}};
             reads.push_back(reader.read_async({&whole, 1}, stop_));
             tally.bytes += whole.buffer.size();
           }
@@ -190,15 +198,27 @@ class Bench {
 
   Step make_step() {
     if (lists_) return list_step();
-    if (options_.work == "put") return put_step();
+    if (options_.work == "put") return options_.batch > 0 ? put_batch_step() : put_step();
     return options_.batch > 0 ? batch_step() : get_step();
   }
 
+  Step put_batch_step() {
+    return [this](Tally& tally) {
+      PutObjectsRequest request{place_.bucket, std::vector<ObjectToPut>(options_.batch), stop_};
+      uint64_t turn = turn_.fetch_add(options_.batch);
+      for (ObjectToPut& object : request.objects) object = {key_to_put(turn++), payload_};
+      tally.transport = client_.put_objects(request).front().route.transport;
+      tally.bytes += size_ * options_.batch;
+      tally.keys += options_.batch;
+    };
+  }
+
+  std::string key_to_put(uint64_t turn) const { return key(options_.objects ? turn % *options_.objects : turn); }
+
   Step put_step() {
     return [this](Tally& tally) {
-      const uint64_t number = options_.objects ? turn_++ % *options_.objects : turn_++;
       const PutResult result =
-          client_.put_object({.bucket = place_.bucket, .key = key(number), .stop = stop_}, payload_);
+          client_.put_object({.bucket = place_.bucket, .key = key_to_put(turn_++), .stop = stop_}, payload_);
       tally.bytes += result.bytes;
       tally.transport = result.route.transport;
     };
@@ -319,6 +339,7 @@ class Bench {
   Interrupt interrupt_;
   const std::stop_token stop_ = interrupt_.token();
   std::vector<std::byte> payload_;
+  std::optional<RegisteredMemory> registered_payload_;
   std::vector<ListedObject> objects_;
   uint64_t object_count_ = 0;
   bool made_objects_ = false;
@@ -329,7 +350,10 @@ class Bench {
 
 void bench(const Client& client, Console& console, const BenchOptions& options) {
   if (options.existing && options.work == "put") throw UsageError("--existing does not go with put");
-  if (options.batch > 0 && options.work != "get") throw UsageError("--batch goes only with get");
+  if (options.batch > 0 && options.work == "list") throw UsageError("--batch does not go with list");
+  if (options.work == "put" && options.objects.value_or(options.batch) < options.batch) {
+    throw UsageError("--objects must be at least --batch");
+  }
   Bench measurement(client, console, options);
   std::exception_ptr failure;
   try {

@@ -98,7 +98,7 @@ struct BenchOptions {
   std::optional<unsigned> objects;
   std::chrono::milliseconds duration{10'000};
   bool existing = false;
-  unsigned batch = 0;  // Objects that a get reads at once, with their layouts from the listing.
+  unsigned batch = 0;  // Objects to move at once. A get takes their layouts from the listing.
 };
 void bench(const Client& client, Console& console, const BenchOptions& options);
 

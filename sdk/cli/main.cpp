@@ -325,7 +325,7 @@ class CommandLine {
             ->check(CLI::Range(1, 10'000'000).description(""));
     command->add_flag("--existing", bench_.existing, "Use the keys that start with the URL; make and delete nothing")
         ->excludes(size, objects);
-    command->add_option("--batch", bench_.batch, "Get so many objects at a time, with their layouts from the listing")
+    command->add_option("--batch", bench_.batch, "Get or put so many objects at a time, in shared requests")
         ->check(CLI::Range(1, 1000).description(""));
   }
 

@@ -7,6 +7,7 @@
 #include "sdk/client/transfer/files.h"
 #include "sdk/client/transfer/open_object.h"
 #include "sdk/client/transfer/put.h"
+#include "sdk/client/transfer/put_many.h"
 #include "sdk/client/transfer/stream_upload.h"
 
 namespace crowfly {
@@ -90,6 +91,10 @@ PutResult Client::put_object(const PutRequest& request, std::span<const std::byt
 
 PutResult Client::put_object(const PutRequest& request, const Source& source) const {
   return client::pump(source, std::make_unique<client::StreamUpload>(context_, request), request.size);
+}
+
+std::vector<PutResult> Client::put_objects(const PutObjectsRequest& request) const {
+  return client::put_many(*context_, request);
 }
 
 PutResult Client::upload_file(const PutRequest& request, const std::filesystem::path& file) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 
 #include "crowfly/config.h"
@@ -33,6 +34,7 @@ struct Context {
   TaskPool tasks;
   // Anything larger is written as a multipart upload.
   uint64_t max_blob_bytes = layout::kMaxBlobBytes;
+  std::atomic<uint64_t> prefetch_room = config.prefetch_bytes;
 };
 
 }  // namespace crowfly::client

@@ -47,8 +47,11 @@ const ObjectInfo& Reader::info() const { return object_->info(); }
 
 void Reader::read(uint64_t offset, std::span<std::byte> buffer) const {
   const ReadRange range{offset, buffer};
+  object_->read_ahead_of(range);
   read_async({&range, 1}).wait();
 }
+
+uint64_t Reader::prefetch(uint64_t offset, uint64_t length) const { return object_->prefetch(offset, length); }
 
 Pending Reader::read_async(std::span<const ReadRange> ranges) const { return read_async(ranges, {}); }
 

@@ -172,7 +172,6 @@ void BlobWriter::run(std::vector<Io> ios, Done done) const {
 
 void BlobWriter::add_segment(layout::Segment segment, std::vector<std::shared_ptr<Channel>> channels) {
   assert(segment.offset == capacity() && channels.size() == segment.shards.size());
-  assert(segments_.empty() || segments_.back()->segment.bytes % segments_.back()->segment.chunk_bytes == 0);
   segments_.push_back(std::make_unique<OpenSegment>(std::move(segment), std::move(channels)));
 }
 

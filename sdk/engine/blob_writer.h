@@ -24,14 +24,13 @@ class BlobWriter {
   explicit BlobWriter(std::stop_token stop = {});
   ~BlobWriter();
 
-  // Requires a valid reserved segment that starts at capacity(), which is whole chunks, and for each of its shards a
-  // channel to that device.
+  // Requires a valid reserved segment that starts at capacity(), and for each of its shards a channel to that device.
   void add_segment(layout::Segment segment, std::vector<std::shared_ptr<Channel>> channels);
   uint64_t capacity() const;
 
   // Writes may be in flight together and in any order, but each byte is written once. A stripe's parity is held in
-  // memory until the write that completes it. Requires a range within
-  // capacity() that starts on a chunk boundary, and ends on one unless it ends the blob.
+  // memory until the write that completes it. Requires a range within capacity() that starts on a chunk
+  // boundary of its segment, and ends on one unless it ends a segment or the blob.
   void write(uint64_t offset, std::span<const std::byte> bytes, Done done);
 
   // Ends the blob at `size`, writes its last parity and its checksum tables, and flushes every channel. Requires that

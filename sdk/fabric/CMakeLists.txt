@@ -5,7 +5,7 @@ crowfly_library(crowfly_fabric
           nvme/controller_queue.cpp nvme/handshake.cpp nvme/wire.cpp
           os/descriptor.cpp os/fork.cpp os/process.cpp os/socket.cpp os/thread.cpp
           rdma/connection.cpp rdma/device.cpp rdma/library.cpp rdma/pinner.cpp rdma/rdma_link.cpp
-          rdma/staging.cpp
+          rdma/lasting_keys.cpp rdma/staging.cpp
           tcp/tcp_link.cpp tcp/outbox.cpp
   PUBLIC Threads::Threads
   PRIVATE Boost::url fmt::fmt ${CMAKE_DL_LIBS})

@@ -122,5 +122,10 @@ def small_put(server: Server, seconds: int) -> float:
     return float(bench(server, "put", "put", seconds, *flags)["operations_per_second"])
 
 
+def direct_small_write(server: Server, seconds: int) -> float:
+    flags = ["--path=direct", f"--size={OBJECT_BYTES['small']}", "--concurrency=2", "--batch=1000"]
+    return float(bench(server, "put", "put", seconds, *flags)["objects_per_second"])
+
+
 def listing(server: Server, seconds: int) -> float:
     return float(bench(server, "list", "listed/", seconds, "--existing", "--concurrency=1")["keys_per_second"])

@@ -16,7 +16,7 @@ from servers import PEERS, PEERS_THAT_SYNC, Server, any_server, new_folder
 
 Limit = Callable[[Path, int], float]
 
-DIRECT_LOADS = (loads.direct_read, loads.direct_small_read, loads.direct_write)
+DIRECT_LOADS = (loads.direct_read, loads.direct_small_read, loads.direct_write, loads.direct_small_write)
 # What they write would be reclaimed during later trials, so each trial has a new server.
 LARGE_WRITES = (loads.large_put, loads.direct_write)
 LIMIT_GOAL = 0.8
@@ -36,6 +36,7 @@ ROWS = {
     "direct": Row("Direct read, 32 MiB", "MB/s", 2, loads.large_get, loads.direct_read, limits.iperf3),
     "direct-write": Row("Direct write, 32 MiB", "MB/s", None, loads.large_put, loads.direct_write, limits.fio),
     "direct-small": Row("Direct read, 4 KiB, from the listing", "GET/s", 25, loads.small_get, loads.direct_small_read),
+    "direct-batch": Row("Direct write, 4 KiB, in batches", "PUT/s", None, loads.small_put, loads.direct_small_write),
     "large-get": Row("Gateway GET, 32 MiB", "MB/s", 1.3, loads.large_get, loads.large_get),
     "large-put": Row("Gateway PUT, 32 MiB", "MB/s", 1.8, loads.large_put, loads.large_put, limits.fio),
     "small-get": Row("Gateway GET, 4 KiB, 32 connections", "GET/s", 10, loads.small_get, loads.small_get),

@@ -34,9 +34,9 @@ FIGURE = r"[1-9][\d,]*"
     ("rows", "seconds", "lines", "charts"),
     [
         (
-            "direct,direct-write,direct-small,large-get,large-put,small-get,put,first-byte,list",
+            "direct,direct-write,direct-small,direct-batch,large-get,large-put,small-get,put,first-byte,list",
             1,
-            {rf".*s\) \| {FIGURE} ": 9, rf".* \| (iperf3|fio) \| {FIGURE} \| \d+% ": 3},
+            {rf".*s\) \| {FIGURE} ": 10, rf".* \| (iperf3|fio) \| {FIGURE} \| \d+% ": 3},
             ["peers.svg"],
         ),
         (

@@ -4,6 +4,7 @@
 
 #include "layout/batch.h"
 #include "layout/placement.h"
+#include "layout/put_batch.h"
 #include "layout/stored_form.h"
 #include "test/fuzz/fuzzer.h"
 #include "test/fuzz/plans.h"
@@ -49,6 +50,9 @@ void check_meaning(const BatchReply& reply, uint32_t seed) {
 }
 
 void check_meaning(const CommitRequest& request, uint32_t seed) { check_blob(request.segments, seed); }
+void check_meaning(const CommitBatchRequest& request, uint32_t seed) {
+  for (const auto& object : request.objects) check_blob(object.segments, seed);
+}
 
 // A writer may stop anywhere in what it was granted.
 void check_meaning(const Grant& grant, uint32_t seed) {
@@ -94,11 +98,26 @@ bool run_as_packed(std::string_view packed, uint32_t seed) {
   return true;
 }
 
-constexpr std::array kReaders{
-    run_as<LayoutReply>,    run_as<CommitRequest>, run_as<Grant>,     run_as<DeviceList>,     run_as<RenewRequest>,
-    run_as<RenewReply>,     run_as<HoldRequest>,   run_as<HoldReply>, run_as<ReserveRequest>, run_as<ExtendRequest>,
-    run_as<ReleaseRequest>, run_as<CommitReply>,   run_as<Status>,    run_as<BatchRequest>,   run_as<ListRequest>,
-    run_as<BatchReply>,     run_as_packed};
+constexpr std::array kReaders{run_as<LayoutReply>,
+                              run_as<CommitRequest>,
+                              run_as<Grant>,
+                              run_as<DeviceList>,
+                              run_as<RenewRequest>,
+                              run_as<RenewReply>,
+                              run_as<HoldRequest>,
+                              run_as<HoldReply>,
+                              run_as<ReserveRequest>,
+                              run_as<ExtendRequest>,
+                              run_as<ReleaseRequest>,
+                              run_as<CommitReply>,
+                              run_as<Status>,
+                              run_as<BatchRequest>,
+                              run_as<ListRequest>,
+                              run_as<BatchReply>,
+                              run_as<ReserveBatchRequest>,
+                              run_as<CommitBatchRequest>,
+                              run_as<CommitBatchReply>,
+                              run_as_packed};
 
 template <class Message>
 std::string seed_of(const Message& message) {
@@ -135,6 +154,9 @@ Strings seeds() {
       seed_of(LayoutReply{.form = LayoutReply::Form::in_body}),
       seed_of(CommitRequest{.segments = segments, .checksum = checksum, .headers = {{"x-amz-meta-a", "é"}}}),
       seed_of(DeviceList{.devices = {device}}),
+      seed_of(ReserveBatchRequest{"bucket", {4096, 1}}),
+      seed_of(CommitBatchRequest{.objects = {{"key", segments, checksum}}}),
+      seed_of(CommitBatchReply{{{"etag", "version"}}}),
       seed_of(BatchRequest{"bucket", {"key", "é"}}),
       seed_of(ListRequest{"bucket", "prefix", "/", "after", "61", 5}),
       seed_of(

@@ -15,6 +15,7 @@ RARE_PATHS = [
     "hold",
     "renewal",
     "layout reused",
+    "batch committed",
     "byte recovered",
     "request retried",
     "fallback",

@@ -14,6 +14,9 @@ constexpr std::byte kPoison{0xDB};
 constexpr size_t kBuffersWatched = 4;
 
 Attributes naming(Value value) { return {.metadata = {{"value", std::to_string(value)}}}; }
+bool is_impossible(const Error& error) {
+  return error.kind() == ErrorKind::protocol || error.kind() == ErrorKind::invalid_argument;
+}
 Value value_in(const ObjectInfo& info) { return std::stoull(info.attributes.metadata.at("value")); }
 
 }  // namespace
@@ -23,9 +26,9 @@ Worker::Worker(Client client, const Config& config, Time lease, Ledger& ledger)
 
 void Worker::do_something() {
   static constexpr void (Worker::* kChoices[])(const std::string&) = {
-      &Worker::get,          &Worker::get,  &Worker::get,   &Worker::get_range, &Worker::read_slowly,
-      &Worker::read_batch,   &Worker::put,  &Worker::put,   &Worker::put,       &Worker::stream,
-      &Worker::put_in_parts, &Worker::copy, &Worker::remove};
+      &Worker::get,          &Worker::get,     &Worker::get,  &Worker::get_range, &Worker::read_slowly,
+      &Worker::read_batch,   &Worker::put,     &Worker::put,  &Worker::put,       &Worker::stream,
+      &Worker::put_in_parts, &Worker::put_two, &Worker::copy, &Worker::remove};
   std::stop_source stop;
   stop_ = stop.get_token();
   std::jthread canceller;
@@ -41,8 +44,7 @@ void Worker::do_something() {
   } catch (const Error& error) {
     trace(error.what());
     count("call failed as " + error.code());
-    const bool is_impossible = error.kind() == ErrorKind::protocol || error.kind() == ErrorKind::invalid_argument;
-    if (is_impossible) fail("unexpected error", error.what());
+    if (is_impossible(error)) fail("unexpected error", error.what());
   }
   stop_ = {};
   take_back_buffers();
@@ -81,6 +83,7 @@ void Worker::read_slowly(const std::string& key) {
   note_read(key, value, began);
   const size_t size = ledger_.payloads.size_of(value);
   for (int reads = 0; reads < 3; ++reads) {
+    if (one_in(4)) reader->prefetch(size / 2, size / 3);
     sleep_for(random_time(0s, one_in(4) ? 2 * lease_ : lease_ / 5));
     const size_t offset = random_below(size);
     const ReadRange range{offset, lend(Bytes(1 + random_below(size - offset)))};
@@ -112,6 +115,29 @@ void Worker::put(const std::string& key) {
   const PutRequest request{kBucket, key, naming(value), Conditions{.if_none_match = creates ? "*" : ""}, {}, {}, stop_};
   write(key, creates ? Kind::create : Kind::write, value,
         [&] { return client_.put_object(request, lend(ledger_.payloads.bytes_of(value))).route.path == Path::direct; });
+}
+
+void Worker::put_two(const std::string& key) {
+  const std::string& other = any_key();
+  if (other == key) return;
+  const std::array values{ledger_.payloads.add(), ledger_.payloads.add()};
+  PutObjectsRequest request{.bucket = kBucket, .stop = stop_};
+  request.objects.push_back({key, lend(ledger_.payloads.bytes_of(values[0])), naming(values[0])});
+  request.objects.push_back({other, lend(ledger_.payloads.bytes_of(values[1])), naming(values[1])});
+  std::vector<PutResult> results;
+  write(key, Kind::write, values[0], [&] {
+    write(other, Kind::write, values[1], [&] {
+      try {
+        results = client_.put_objects(request);
+      } catch (const Error& error) {
+        if (is_impossible(error)) throw;
+        throw Error(ErrorKind::outcome_unknown, error.what());  // Either may have been stored.
+      }
+      return results[1].route.path == Path::direct;
+    });
+    if (results[0].route.path == Path::direct && !results[0].headers.contains("server")) count("batch committed");
+    return results[0].route.path == Path::direct;
+  });
 }
 
 void Worker::stream(const std::string& key) {

@@ -33,6 +33,7 @@ class Worker {
   void get_range(const std::string& key);
   void read_slowly(const std::string& key);
   void read_batch(const std::string& key);
+  void put_two(const std::string& key);
   void stream(const std::string& key);
   void put_in_parts(const std::string& key);
   void copy(const std::string& key);

@@ -4,8 +4,8 @@
 #include <future>
 #include <vector>
 
+#include "sdk/client/direct/reserved_space.h"
 #include "sdk/client/transfer/upload.h"
-#include "sdk/engine/blob_writer.h"
 
 namespace crowfly::client {
 
@@ -39,10 +39,8 @@ class BlobUpload : public Upload {
   void reserve(uint64_t bytes);
   void grow(uint64_t needed);
   void adopt(layout::Grant grant);
-  void connect(const DeviceSet& devices);
   void send(std::span<const std::byte> bytes, std::vector<std::byte> copy = {});
   void send_tail();
-  void await(std::future<void> done);
   void await_oldest();
 
   Context& context_;
@@ -50,14 +48,11 @@ class BlobUpload : public Upload {
   const PartOf part_;
   const Effort effort_;
   const std::string subject_;
-  std::shared_ptr<Reservation> reservation_;
-  DeviceSet devices_;
-  engine::BlobWriter writer_;
+  ReservedSpace space_;
   uint64_t sent_ = 0;
   std::vector<std::byte> tail_;  // Bytes after `sent_` that do not yet make a whole unit.
   std::deque<Write> in_flight_;
   std::optional<layout::Checksum> checksum_;
-  bool committed_ = false;
 };
 
 }  // namespace crowfly::client

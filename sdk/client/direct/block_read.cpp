@@ -27,7 +27,7 @@ void BlockRead::start() {
       stop_);
 }
 
-void BlockRead::settle() {
+void BlockRead::settle(std::optional<uint64_t> counted_bytes) {
   const Effort effort{stop_};
   for (bool first_try = true;; start()) {
     const Outcome outcome = outcome_.get();
@@ -42,7 +42,7 @@ void BlockRead::settle() {
                   "LayoutExpired");
     }
     if (!outcome.error) {
-      context_.journal.direct_read_bytes += buffer_.size();
+      context_.journal.direct_read_bytes += counted_bytes.value_or(buffer_.size());
       return;
     }
     if (context_.snapshots.follow(snapshot_, effort)) continue;

@@ -2,6 +2,7 @@
 
 #include <future>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "sdk/client/context.h"
@@ -18,8 +19,8 @@ class BlockRead {
   ~BlockRead();
 
   // Returns once the buffer holds verified bytes that a lease covers. Throws Error, or Detour if a device is out of
-  // reach. At most once.
-  void settle();
+  // reach. At most once. `counted_bytes` is for the statistics, where only some of the buffer was asked for.
+  void settle(std::optional<uint64_t> counted_bytes = {});
 
   uint64_t offset() const { return offset_; }
   std::span<std::byte> buffer() const { return buffer_; }

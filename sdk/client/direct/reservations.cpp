@@ -111,12 +111,11 @@ Reservations::Reservations(Service& service, const Clock& clock, bool background
       clock_(clock),
       keeper_(background ? Keeper::Tend([this](const std::stop_token& stop) { return tend(stop); }) : nullptr) {}
 
-std::pair<std::shared_ptr<Reservation>, layout::Grant> Reservations::reserve(const layout::ReserveRequest& request,
-                                                                             const Effort& effort) try {
-  const std::string subject = object_url(request.bucket, request.key);
+Reserved Reservations::ask(std::string_view route, const auto& request, const std::string& subject,
+                           const Effort& effort) try {
   const layout::Instant asked_at = clock_.now();
   // Safe to retry: a reservation whose grant was lost has no controller, so its space is free again after a lease.
-  auto grant = decode_reply<layout::Grant>(post(service_, "reserve", request, subject, effort));
+  auto grant = decode_reply<layout::Grant>(post(service_, route, request, subject, effort));
   auto reservation =
       std::make_shared<Reservation>(service_, clock_, subject, grant.blob, layout::Lease{asked_at, grant.lease});
   const std::lock_guard lock(mutex_);
@@ -126,6 +125,14 @@ std::pair<std::shared_ptr<Reservation>, layout::Grant> Reservations::reserve(con
 } catch (const Error& error) {
   if (error.code() == "AccessDenied") throw Detour(Detour::Reason::no_permission, error.what());
   throw;
+}
+
+Reserved Reservations::reserve(const layout::ReserveRequest& request, const Effort& effort) {
+  return ask("reserve", request, object_url(request.bucket, request.key), effort);
+}
+
+Reserved Reservations::reserve(const layout::ReserveBatchRequest& request, const Effort& effort) {
+  return ask("reserve-batch", request, object_url(request.bucket, ""), effort);
 }
 
 bool Reservations::tend(const std::stop_token& stop) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "layout/lease.h"
+#include "layout/put_batch.h"
 #include "sdk/client/keeper.h"
 #include "sdk/client/s3/service.h"
 #include "sdk/engine/channel.h"
@@ -54,19 +55,23 @@ class Reservation {
   std::optional<Error> lapsed_;
 };
 
+using Reserved = std::pair<std::shared_ptr<Reservation>, layout::Grant>;
+
 // Keeps alive every reservation that someone still holds. Any thread may call it.
 class Reservations {
  public:
   // Without `background`, leases are tended only when the owner calls tend().
   Reservations(Service& service, const Clock& clock, bool background);
 
-  // Throws Detour if this key may not write directly.
-  std::pair<std::shared_ptr<Reservation>, layout::Grant> reserve(const layout::ReserveRequest& request,
-                                                                 const Effort& effort);
+  // These throw Detour if this key may not write directly.
+  Reserved reserve(const layout::ReserveRequest& request, const Effort& effort);
+  Reserved reserve(const layout::ReserveBatchRequest& request, const Effort& effort);
   // False if there is none left.
   bool tend(const std::stop_token& stop);
 
  private:
+  Reserved ask(std::string_view route, const auto& request, const std::string& subject, const Effort& effort);
+
   Service& service_;
   const Clock& clock_;
   std::mutex mutex_;

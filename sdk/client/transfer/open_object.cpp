@@ -2,75 +2,101 @@
 
 #include <fmt/core.h>
 
-#include <deque>
+#include <list>
 #include <utility>
 
 #include "sdk/client/direct/block_read.h"
 #include "sdk/client/s3/operations.h"
 #include "sdk/client/transfer/download.h"
+#include "sdk/client/transfer/merged_reads.h"
 
 namespace crowfly::client {
 
 namespace {
 
 // Each may need two chunks of the engine's memory for its ragged ends.
-constexpr size_t kMaxRangesInFlight = 256;
+constexpr size_t kMaxReadsInFlight = 256;
+constexpr uint64_t kMaxMergedBytesInFlight = 16 << 20;
 
 }  // namespace
 
 class OpenObject::Batch : public Operation {
  public:
-  Batch(std::shared_ptr<OpenObject> object, std::span<const ReadRange> ranges, bool direct, const std::stop_token& stop)
-      : object_(std::move(object)),
-        context_(*object_->context_),
-        waiting_(ranges.begin(), ranges.end()),
-        is_direct_(direct),
+  // `owner` is null for a read that the object itself owns.
+  Batch(OpenObject& object, std::shared_ptr<OpenObject> owner, std::vector<ReadRange> ranges,
+        std::vector<Prefetched::Hit> hits, const std::stop_token& stop)
+      : object_(object),
+        owner_(std::move(owner)),
+        context_(*object.context_),
+        hits_(std::move(hits)),
+        waiting_(merge_near(std::move(ranges))),
+        is_direct_(object.snapshot_ && context_.fallbacks.try_direct(Direction::read)),
         stop_(stop),
         pass_on_stop_(stop, [this] { abandoned_.request_stop(); }) {}
 
   ~Batch() override {
     abandoned_.request_stop();
-    for (const std::future<void>& read : plain_) {
-      if (read.valid()) context_.tasks.await(read);
+    for (const Flight& flight : flights_) {
+      if (flight.plain.valid()) context_.tasks.await(flight.plain);
     }
   }
 
   void start_more() {
-    for (; !waiting_.empty() && direct_.size() + plain_.size() < kMaxRangesInFlight; waiting_.pop_front()) {
-      const ReadRange& range = waiting_.front();
-      if (range.buffer.empty()) continue;
+    while (started_ < waiting_.size() && flights_.size() < kMaxReadsInFlight &&
+           merged_bytes_ < kMaxMergedBytesInFlight) {
+      Flight& flight = flights_.emplace_back(std::move(waiting_[started_++]));
+      merged_bytes_ += flight.read.own_bytes();
       if (is_direct_) {
-        direct_.emplace_back(context_, object_->snapshot_, range.offset, range.buffer, stop_);
+        flight.direct.emplace(context_, object_.snapshot_, flight.read.offset(), flight.read.buffer(), stop_);
       } else {
-        start_plain(range);
+        flight.plain = start_plain({flight.read.offset(), flight.read.buffer()});
       }
     }
   }
 
   void finish() override {
-    for (; !direct_.empty(); direct_.pop_front(), start_more()) {
-      BlockRead& read = direct_.front();
+    for (const Prefetched::Hit& hit : std::exchange(hits_, {})) {
+      if (hit.fill(stop_)) continue;
+      throw_if_stopped(stop_);
+      waiting_.emplace_back(hit.range);
+    }
+    for (start_more(); !flights_.empty(); flights_.pop_front(), start_more()) {
+      Flight& flight = flights_.front();
+      merged_bytes_ -= flight.read.own_bytes();
       try {
-        read.settle();
+        land(flight);
       } catch (const Detour& detour) {
         if (std::exchange(is_direct_, false)) context_.fallbacks.take(Direction::read, detour);
-        start_plain({read.offset(), read.buffer()});
+        waiting_[--started_] = std::move(flight.read);
       }
-    }
-    for (; !plain_.empty(); plain_.pop_front(), start_more()) {
-      context_.tasks.await(plain_.front());
-      plain_.front().get();
     }
   }
 
  private:
-  void start_plain(const ReadRange& range) {
-    GetRequest request{object_->bucket_, object_->key_, range.offset, range.buffer.size()};
-    request.version_id = object_->version_id_;
+  struct Flight {
+    explicit Flight(MergedRead merged) : read(std::move(merged)) {}
+
+    MergedRead read;
+    std::optional<BlockRead> direct;
+    std::future<void> plain;
+  };
+
+  void land(Flight& flight) {
+    if (flight.direct) {
+      flight.direct->settle(flight.read.wanted_bytes());
+    } else {
+      context_.tasks.await(flight.plain);
+      flight.plain.get();
+    }
+    flight.read.deliver();
+  }
+
+  std::future<void> start_plain(const ReadRange& range) {
+    GetRequest request{object_.bucket_, object_.key_, range.offset, range.buffer.size()};
+    request.version_id = object_.version_id_;
     request.stop = abandoned_.get_token();
-    std::future<void>& read = plain_.emplace_back();
-    read = context_.tasks.submit(
-        [&context = context_, &info = object_->info_, request = std::move(request), buffer = range.buffer] {
+    return context_.tasks.submit(
+        [&context = context_, &info = object_.info_, request = std::move(request), buffer = range.buffer] {
           if (download_plain(context, request, info, buffer).bytes != buffer.size()) {
             throw Error(ErrorKind::protocol,
                         object_url(request.bucket, request.key) + ": the server sent too few bytes");
@@ -79,15 +105,18 @@ class OpenObject::Batch : public Operation {
         abandoned_.get_token());
   }
 
-  const std::shared_ptr<OpenObject> object_;
+  OpenObject& object_;
+  const std::shared_ptr<OpenObject> owner_;
   Context& context_;
-  std::deque<ReadRange> waiting_;
+  std::vector<Prefetched::Hit> hits_;
+  std::vector<MergedRead> waiting_;
+  size_t started_ = 0;
+  uint64_t merged_bytes_ = 0;
   bool is_direct_;
   const std::stop_token stop_;
   std::stop_source abandoned_;
   const std::stop_callback<std::function<void()>> pass_on_stop_;
-  std::deque<BlockRead> direct_;
-  std::deque<std::future<void>> plain_;
+  std::list<Flight> flights_;
 };
 
 OpenObject::OpenObject(std::shared_ptr<Context> context, const ObjectRequest& request)
@@ -125,19 +154,37 @@ OpenObject::OpenObject(std::shared_ptr<Context> context, std::string bucket, std
   if (snapshot_) pin_.emplace(context_->snapshots, snapshot_);
 }
 
+void OpenObject::check_within(uint64_t offset, uint64_t length) const {
+  if (offset <= info_.size && length <= info_.size - offset) return;
+  throw Error(ErrorKind::invalid_argument, fmt::format("{}: {} bytes at {} are not within its {}",
+                                                       object_url(bucket_, key_), length, offset, info_.size));
+}
+
 std::unique_ptr<Operation> OpenObject::read(std::span<const ReadRange> ranges, const std::stop_token& stop) {
   throw_if_stopped(stop);
-  for (const ReadRange& range : ranges) {
-    if (range.offset > info_.size || range.buffer.size() > info_.size - range.offset) {
-      throw Error(ErrorKind::invalid_argument,
-                  fmt::format("{}: {} bytes at {} are not within its {}", object_url(bucket_, key_),
-                              range.buffer.size(), range.offset, info_.size));
-    }
-  }
-  const bool direct = snapshot_ && context_->fallbacks.try_direct(Direction::read);
-  auto batch = std::make_unique<Batch>(shared_from_this(), ranges, direct, stop);
+  for (const ReadRange& range : ranges) check_within(range.offset, range.buffer.size());
+  std::vector<Prefetched::Hit> hits;
+  std::vector<ReadRange> misses;
+  for (const ReadRange& range : ranges) prefetched_.take(range, hits, misses);
+  auto batch = std::make_unique<Batch>(*this, shared_from_this(), std::move(misses), std::move(hits), stop);
   batch->start_more();
   return batch;
+}
+
+std::unique_ptr<Operation> OpenObject::read_window(const ReadRange& range, const std::stop_token& stop) {
+  auto batch = std::make_unique<Batch>(*this, nullptr, std::vector{range}, std::vector<Prefetched::Hit>(), stop);
+  batch->start_more();
+  return batch;
+}
+
+void OpenObject::read_ahead_of(const ReadRange& range) {
+  check_within(range.offset, range.buffer.size());
+  prefetched_.follow(range.offset, range.buffer.size(), info_.size);
+}
+
+uint64_t OpenObject::prefetch(uint64_t offset, uint64_t length) {
+  check_within(offset, length);
+  return prefetched_.add(offset, length);
 }
 
 }  // namespace crowfly::client

@@ -7,6 +7,7 @@
 #include "crowfly/streams.h"
 #include "sdk/client/context.h"
 #include "sdk/client/transfer/operation.h"
+#include "sdk/client/transfer/prefetched.h"
 
 namespace crowfly::client {
 
@@ -20,9 +21,14 @@ class OpenObject : public std::enable_shared_from_this<OpenObject> {
 
   const ObjectInfo& info() const { return info_; }
   std::unique_ptr<Operation> read(std::span<const ReadRange> ranges, const std::stop_token& stop);
+  void read_ahead_of(const ReadRange& range);
+  uint64_t prefetch(uint64_t offset, uint64_t length);
 
  private:
   class Batch;
+
+  void check_within(uint64_t offset, uint64_t length) const;
+  std::unique_ptr<Operation> read_window(const ReadRange& range, const std::stop_token& stop);
 
   const std::shared_ptr<Context> context_;
   const std::string bucket_;
@@ -31,6 +37,8 @@ class OpenObject : public std::enable_shared_from_this<OpenObject> {
   ObjectInfo info_;
   SnapshotPtr snapshot_;  // Null on plain S3.
   std::optional<Snapshots::Pin> pin_;
+  // Last, since its reads use the rest.
+  Prefetched prefetched_{context_->prefetch_room, std::bind_front(&OpenObject::read_window, this)};
 };
 
 }  // namespace crowfly::client

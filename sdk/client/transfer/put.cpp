@@ -14,7 +14,6 @@ namespace crowfly::client {
 namespace {
 
 constexpr int kDirectAttempts = 2;
-constexpr uint64_t kMaxSinglePutBytes = 64 << 20;  // Of a buffer, which then needs no copy.
 constexpr uint64_t kSliceBytes = 4 << 20;
 constexpr uint64_t kPumpBufferBytes = 1 << 20;
 constexpr size_t kPumpBuffers = 24;
@@ -22,26 +21,9 @@ constexpr size_t kPumpBuffers = 24;
 // Nothing if plain S3 must take over.
 template <class Attempt>
 auto try_direct(Context& context, uint64_t bytes, const Attempt& attempt) -> std::optional<decltype(attempt())> {
-  if (!tries_direct(context, bytes)) return std::nullopt;
-  for (int attempts = 1;; ++attempts) {
-    try {
-      return attempt();
-    } catch (const Detour& detour) {
-      context.fallbacks.take(Direction::write, detour);
-      return std::nullopt;
-    } catch (const Error& error) {
-      // After these two, nothing was committed.
-      const bool device_failed = error.code() == "DeviceError";
-      if (!device_failed && error.kind() != ErrorKind::expired) throw;
-      if (attempts < kDirectAttempts) {
-        context.journal.log(LogLevel::info, fmt::format("starting an upload again: {}", error.what()));
-        continue;
-      }
-      if (!device_failed) throw;
-      context.fallbacks.take(Direction::write, Detour(Detour::Reason::no_fabric, error.what()));
-      return std::nullopt;
-    }
-  }
+  std::optional<decltype(attempt())> result;
+  if (tries_direct(context, bytes)) attempt_direct(context, [&] { result = attempt(); });
+  return result;
 }
 
 PutResult write_all(const PutRequest& request, std::span<const std::byte> bytes,
@@ -78,6 +60,26 @@ bool is_small(const Context& context, uint64_t bytes) {
 
 bool tries_direct(Context& context, uint64_t bytes) {
   return !is_small(context, bytes) && context.fallbacks.try_direct(Direction::write);
+}
+
+void attempt_direct(Context& context, const std::function<void()>& attempt) {
+  for (int attempts = 1;; ++attempts) {
+    try {
+      return attempt();
+    } catch (const Detour& detour) {
+      return context.fallbacks.take(Direction::write, detour);
+    } catch (const Error& error) {
+      // After these two, nothing was committed.
+      const bool device_failed = error.code() == "DeviceError";
+      if (!device_failed && error.kind() != ErrorKind::expired) throw;
+      if (attempts < kDirectAttempts) {
+        context.journal.log(LogLevel::info, fmt::format("starting an upload again: {}", error.what()));
+        continue;
+      }
+      if (!device_failed) throw;
+      return context.fallbacks.take(Direction::write, Detour(Detour::Reason::no_fabric, error.what()));
+    }
+  }
 }
 
 PutResult put_buffer(Context& context, PutRequest request, std::span<const std::byte> bytes) {

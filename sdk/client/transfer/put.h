@@ -9,10 +9,16 @@
 
 namespace crowfly::client {
 
+// Of a buffer, which then needs no copy. Up to this, put_buffer has no use for the task pool.
+inline constexpr uint64_t kMaxSinglePutBytes = 64 << 20;
+
 PutResult put_buffer(Context& context, PutRequest request, std::span<const std::byte> bytes);
 Part put_part(Context& context, const UploadPartRequest& request, std::span<const std::byte> bytes);
 // `from_start` gives a source of exactly request.size bytes, each time that it is called.
 PutResult put_replayable(Context& context, const PutRequest& request, const std::function<Source()>& from_start);
+
+// Tries again if that is safe. It may return without success, having counted a fallback.
+void attempt_direct(Context& context, const std::function<void()>& attempt);
 
 // Writes all of a source through a few buffers of its own, and commits. It ends the upload before they are gone.
 PutResult pump(const Source& source, std::unique_ptr<Upload> upload, std::optional<uint64_t> size);

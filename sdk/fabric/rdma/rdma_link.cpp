@@ -8,6 +8,7 @@
 
 #include "sdk/fabric/command_rules.h"
 #include "sdk/fabric/rdma/connection.h"
+#include "sdk/fabric/rdma/lasting_keys.h"
 #include "sdk/fabric/rdma/pinner.h"
 #include "sdk/fabric/rdma/staging.h"
 
@@ -18,7 +19,8 @@ using namespace rdma;
 
 constexpr size_t kMostCells = 16;
 
-// The target reads and writes a large command's buffer in place, through a key that lasts only as long as the command.
+// The target reads and writes a large command's buffer in place. Unless the caller has registered that, the key lasts
+// only as long as the command.
 class RdmaLink final : public Link {
  public:
   RdmaLink(const LinkRequest& request, PollSet& set)
@@ -29,6 +31,7 @@ class RdmaLink final : public Link {
         pinner_(connection_.domain()),
         staging_(connection_.domain(), pinner_,
                  request.queue_id == 0 ? 0 : std::min<size_t>(kMostCells, request.entries)),
+        lasting_keys_(connection_.domain(), pinner_),
         in_capsule_bytes_(request.in_capsule_bytes),
         completion_watch_(set, connection_.completion_descriptor()),
         event_watch_(set, connection_.event_descriptor()),
@@ -91,6 +94,7 @@ class RdmaLink final : public Link {
     nvme::Response response;
     std::optional<Pin> pin;
     // In place of a pin.
+    std::shared_ptr<const ibv_mr> lasting_key;
     std::byte* cell = nullptr;
     std::span<std::byte> destination;
   };
@@ -117,18 +121,23 @@ class RdmaLink final : public Link {
       if (was_in_line) pinner_.withdraw();
       inside = stage(command.data, slot, capsule);
     } else if (!command.data.empty()) {
-      try {
-        std::optional<Pin> pin = pinner_.try_pin(command.data, !capsule.sends_data());
-        is_in_line_ = !pin;
-        if (!pin) return false;
-        slot.pin.emplace(std::move(*pin));
-      } catch (const Error& error) {
-        replies.push_back({.response = {.id = capsule.id}, .refusal = error.what()});
-        return true;
+      slot.lasting_key = lasting_keys_.find(command.data);
+      if (slot.lasting_key) {
+        if (was_in_line) pinner_.withdraw();
+        capsule.sgl.key = slot.lasting_key->rkey;
+      } else {
+        try {
+          std::optional<Pin> pin = pinner_.try_pin(command.data, !capsule.sends_data());
+          is_in_line_ = !pin;
+          if (!pin) return false;
+          capsule.sgl.key = slot.pin.emplace(std::move(*pin)).remote_key();
+        } catch (const Error& error) {
+          replies.push_back({.response = {.id = capsule.id}, .refusal = error.what()});
+          return true;
+        }
       }
       capsule.sgl.address = reinterpret_cast<uintptr_t>(command.data.data());
       capsule.sgl.length = command.data.size();
-      capsule.sgl.key = slot.pin->remote_key();
     }
     slot.id = capsule.id;
     slot.in_flight = slot.is_sending = true;
@@ -159,6 +168,7 @@ class RdmaLink final : public Link {
     Slot& slot = completion.opcode == IBV_WC_SEND ? on_sent(completion) : on_received(completion);
     if (slot.in_flight || slot.is_sending) return;
     slot.pin.reset();
+    slot.lasting_key.reset();
     if (slot.cell != nullptr) {
       if (slot.response.status() == 0) std::copy_n(slot.cell, slot.destination.size(), slot.destination.data());
       staging_.give_back(std::exchange(slot.cell, nullptr));
@@ -191,6 +201,7 @@ class RdmaLink final : public Link {
   Region message_region_;
   Pinner pinner_;
   Staging staging_;
+  LastingKeys lasting_keys_;
   const uint32_t in_capsule_bytes_;
   Watch completion_watch_;
   Watch event_watch_;

@@ -1,9 +1,10 @@
 #pragma once
 
-// Many objects, opened by one request.
+// Many objects, opened or stored together.
 
 #include <cstddef>
 #include <memory>
+#include <span>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -20,6 +21,20 @@ class OpenBatch;
 struct BatchRequest {
   std::string bucket{};
   std::vector<std::string> keys{};  // At most 1,000. They may repeat.
+  std::stop_token stop{};
+};
+
+struct ObjectToPut {
+  std::string key{};
+  std::span<const std::byte> bytes{};  // They must not change during the call.
+  Attributes attributes{};
+  Tags tags{};
+  ObjectLock lock{};
+};
+
+struct PutObjectsRequest {
+  std::string bucket{};
+  std::vector<ObjectToPut> objects{};  // Any number, of any size. No key may repeat.
   std::stop_token stop{};
 };
 

@@ -16,6 +16,7 @@
 #include "crowfly/batch.h"
 #include "crowfly/config.h"
 #include "crowfly/error.h"
+#include "crowfly/memory.h"
 #include "crowfly/reports.h"
 #include "crowfly/requests.h"
 #include "crowfly/streams.h"
@@ -67,6 +68,9 @@ class Client {
   PutResult put_object(const PutRequest& request, std::span<const std::byte> bytes) const;
   // Commits when the source ends, and not if it throws.
   PutResult put_object(const PutRequest& request, const Source& source) const;
+  // Small objects share their requests. The results are in the same order. After an error, any of the objects may have
+  // been stored, each of them whole.
+  std::vector<PutResult> put_objects(const PutObjectsRequest& request) const;
 
   // A file whose size changes meanwhile is an error. A pipe or device is read to its end.
   PutResult upload_file(const PutRequest& request, const std::filesystem::path& file) const;

@@ -71,6 +71,8 @@ struct Config {
   // How long an engine thread looks for more work before it sleeps. It saves a wake-up, and takes a core for each.
   std::chrono::microseconds busy_poll{0};
   bool use_attached = true;  // Read through the kernel's devices, where `crowfly attach` has connected them.
+
+  uint64_t prefetch_bytes = 64 << 20;  // For all Readers together. Zero turns off prefetch and their read-ahead.
 };
 
 }  // namespace crowfly

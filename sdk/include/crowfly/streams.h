@@ -52,9 +52,14 @@ class Reader {
 
   const ObjectInfo& info() const;
 
-  // A range that is not wholly inside the object is ErrorKind::invalid_argument.
+  // A range that is not wholly inside the object is ErrorKind::invalid_argument. It reads ahead of small reads that
+  // follow one another.
   void read(uint64_t offset, std::span<std::byte> buffer) const;
+  // Starts to fetch a range that later reads will want, and returns how many of its bytes Config::prefetch_bytes had
+  // room for. If that fails, those reads fetch it themselves.
+  uint64_t prefetch(uint64_t offset, uint64_t length) const;
   // Starts the first 256 reads; wait() starts any others. The buffers must not overlap. `ranges` itself is copied.
+  // Short ranges that lie near each other are read as one.
   Pending read_async(std::span<const ReadRange> ranges) const;
   // Once `stop` is triggered, waiting for the Pending, or destroying it, takes about a second at most, even if a device
   // or the server is silent. wait() then throws ErrorKind::cancelled, unless every read had ended.

@@ -138,6 +138,9 @@ class Reader(_Stream):
         targets = [(offset, for_another_thread(buffer, writable=True)) for offset, buffer in ranges]
         await self._threads.run(lambda: self._reader.read_ranges_into(targets))
 
+    async def prefetch(self, offset: int, length: int) -> int:
+        return await self._threads.run(lambda: self._reader.prefetch(offset, length))
+
     async def close(self) -> None:
         async with self._turn:
             await self._threads.finish(self._reader.close)

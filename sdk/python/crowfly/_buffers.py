@@ -1,6 +1,8 @@
 """Callers' buffers and tensors, as bytes."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from crowfly import _cuda, _native
@@ -60,3 +62,19 @@ def view_of(buffer: object, writable: bool) -> "memoryview | _cuda.DeviceBuffer"
     if torch is not None and isinstance(buffer, torch.Tensor):
         return _view_of_tensor(buffer, writable)
     return _view_of_buffer(buffer, writable)
+
+
+@contextmanager
+def registered(buffer: object) -> Iterator[None]:
+    """Within this, RDMA registers the buffer, array or CPU tensor once, and not for each command."""
+    view = view_of(buffer, writable=True)
+    if not isinstance(view, memoryview):
+        raise TypeError("GPU memory cannot be registered: its bytes pass through host buffers")
+    try:
+        registration = _native.Registration(view)
+    except _native.Error as error:
+        raise ValueError(str(error)) from None
+    try:
+        yield
+    finally:
+        registration.end()

@@ -63,6 +63,10 @@ class DirectHandle:
     def read(self, offset: int, length: int) -> bytes:
         return self.read_ranges([(offset, length)])[0]
 
+    def prefetch(self, offset: int, length: int) -> int:
+        connection, reader = self._reader()
+        return connection.call("GetObject", reader.prefetch, offset, length)
+
 
 class _Write:
     def __init__(self, upload: "DirectUpload", ticket: int) -> None:

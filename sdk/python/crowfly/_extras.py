@@ -1,11 +1,11 @@
 """The calls that boto3 lacks."""
 
 import operator
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from crowfly import _batches, _native
+from crowfly import _batches, _native, _put_many
 from crowfly._buffers import view_of
 from crowfly._errors import client_error
 from crowfly._reader import Reader, read_into
@@ -118,6 +118,25 @@ class Extras:
                     yield batch, index
 
         return _batches.read_many(entries(iter(Keys)), _count("ReadAhead", ReadAhead))
+
+    def put_many(self, *, Bucket: str, Objects: _put_many.Objects, **arguments: Any) -> list[dict[str, str]]:
+        """Stores each (key, body), with put_object's other arguments. Returns each one's ETag and any VersionId.
+
+        Small objects share their requests. After an error, any of those taken so far may have been stored, each whole.
+        """
+        _check_text(Bucket=Bucket)
+        if refused := arguments.keys() & {"Key", "Body", "ContentLength", "IfMatch", "IfNoneMatch"}:
+            raise TypeError(f"put_many() takes no {min(refused)}, which is for one object")
+
+        def pairs() -> Iterator[tuple[str, object]]:
+            for pair in Objects.items() if isinstance(Objects, Mapping) else Objects:
+                if not isinstance(pair, tuple | list) or len(pair) != 2:
+                    raise TypeError(f"Objects must be a mapping or hold (key, body) pairs, not {type(pair).__name__}s")
+                _check_text(Key=pair[0])
+                yield pair[0], pair[1]
+
+        groups = _put_many.groups(pairs())
+        return [stored for group in groups for stored in _put_many.put_group(self._store, Bucket, group, arguments)]
 
     def open_reader(self, *, Bucket: str, Key: str, VersionId: str | None = None, IfMatch: str | None = None) -> Reader:
         """Opens one version of an object as a seekable binary file."""

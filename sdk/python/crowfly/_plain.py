@@ -107,6 +107,9 @@ class PlainHandle:
     def read_into(self, targets: Sequence[tuple[int, memoryview]]) -> None:
         self.start(targets).wait()
 
+    def prefetch(self, offset: int, length: int) -> int:
+        return 0
+
     def read_ranges(self, offsets_and_lengths: Sequence[tuple[int, int]]) -> list[bytes]:
         buffers = [(offset, bytearray(length)) for offset, length in offsets_and_lengths]
         self.read_into([(offset, memoryview(buffer)) for offset, buffer in buffers])

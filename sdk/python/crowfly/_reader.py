@@ -190,6 +190,13 @@ class Reader(io.BufferedIOBase):
                 raise ValueError(f"{self.name}: {view.nbytes} bytes at {offset} are not within its {self.size}")
         read_into(self._open_handle(), [(self._start + offset, view) for offset, view in views])
 
+    def prefetch(self, offset: int, length: int) -> int:
+        """Starts to fetch a range that later reads will want. Returns how many of its bytes there was room for."""
+        offset, length = operator.index(offset), operator.index(length)
+        if not 0 <= offset <= offset + length <= self.size:
+            raise ValueError(f"{self.name}: {length} bytes at {offset} are not within its {self.size}")
+        return self._open_handle().prefetch(self._start + offset, length)
+
     def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
         with self._locked():
             self._open_handle()

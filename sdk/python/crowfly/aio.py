@@ -22,6 +22,7 @@ from crowfly import _client, _responses
 from crowfly._aio_streams import Body, Opening, Reader, Writer, iterate
 from crowfly._cuda_buffer import for_another_thread
 from crowfly._file_transfers import Progress
+from crowfly._put_many import Objects
 from crowfly._store import Stats
 from crowfly._threads import Threads
 
@@ -111,6 +112,9 @@ class Client:
     def get_many(self, *, Bucket: str, Keys: Iterable[str], **more: Any) -> AsyncGenerator[bytes, None]:
         """For `async for`. To end its read-ahead at once on leaving early, use contextlib.aclosing."""
         return iterate(self._threads, lambda: self._blocking().get_many(Bucket=Bucket, Keys=Keys, **more))
+
+    async def put_many(self, *, Bucket: str, Objects: Objects, **more: Any) -> list[dict[str, str]]:
+        return await self._run(lambda s3: s3.put_many(Bucket=Bucket, Objects=Objects, **more))
 
     def open_reader(self, *, Bucket: str, Key: str, **more: Any) -> Opening[Reader]:
         return Opening(

@@ -32,6 +32,7 @@ void bind_config(nb::module_& module) {
       .def_rw("max_attempts", &Config::max_attempts)
       .def_rw("engine_threads", &Config::engine_threads)
       .def_rw("use_attached", &Config::use_attached)
+      .def_rw("prefetch_bytes", &Config::prefetch_bytes)
       .def_rw("host_nqn", &Config::host_nqn);
   def_timeout<&Config::connect_timeout>(type, "connect_timeout_ms");
   def_timeout<&Config::stall_timeout>(type, "stall_timeout_ms");

@@ -4,7 +4,9 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 
+#include "crowfly/memory.h"
 #include "sdk/python/native/bindings.h"
 
 namespace crowfly::python {
@@ -32,6 +34,21 @@ int export_region(PyObject* self, Py_buffer* view, int flags) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): a tensor gives its address as a number.
   return PyBuffer_FillInfo(view, self, reinterpret_cast<void*>(region.address), region.size, 0, flags);
 }
+
+// _native.Registration.
+class Registration {
+ public:
+  explicit Registration(nb::handle buffer) : memory_(Memory::writable(buffer)), registered_(memory_->span()) {}
+
+  void end() {
+    registered_.reset();
+    memory_.reset();
+  }
+
+ private:
+  std::optional<Memory> memory_;
+  std::optional<RegisteredMemory> registered_;
+};
 
 }  // namespace
 
@@ -61,6 +78,7 @@ Memory Memory::new_bytes(size_t size) {
 void bind_memory(nb::module_& module) {
   static const std::array<PyType_Slot, 2> kSlots{{{Py_bf_getbuffer, reinterpret_cast<void*>(export_region)}, {}}};
   nb::class_<Region>(module, "Region", nb::type_slots(kSlots.data())).def(nb::init<uintptr_t, size_t, nb::object>());
+  nb::class_<Registration>(module, "Registration").def(nb::init<nb::handle>()).def("end", &Registration::end);
 }
 
 }  // namespace crowfly::python

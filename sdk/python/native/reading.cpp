@@ -58,6 +58,12 @@ nb::list read_bytes(NativeReader& reader, const std::vector<std::pair<uint64_t, 
   return result;
 }
 
+uint64_t prefetch(NativeReader& reader, uint64_t offset, uint64_t length) {
+  uint64_t bytes = 0;
+  run_without_gil([&, &sdk = *reader] { bytes = sdk.prefetch(offset, length); });
+  return bytes;
+}
+
 // _native.Read.
 class Read {
  public:
@@ -119,7 +125,8 @@ void bind_reading(nb::module_& module) {
       .def_prop_ro("headers", [](NativeReader& reader) { return header_dict(reader->info().headers); })
       .def("start", [](NativeReader& reader, const Targets& targets) { return Read(*reader, targets); })
       .def("read_into", [](NativeReader& reader, const Targets& targets) { read_now(*reader, ranges_of(targets)); })
-      .def("read_bytes", read_bytes);
+      .def("read_bytes", read_bytes)
+      .def("prefetch", prefetch);
   module.def("open_reader", open_reader);
   module.def("get_into", get_into, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
              nb::arg());

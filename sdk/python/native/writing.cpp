@@ -1,6 +1,8 @@
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include <deque>
 #include <mutex>
@@ -131,6 +133,24 @@ nb::tuple put(NativeClient& client, PutRequest request, nb::handle buffer) {
   return stored(result);
 }
 
+nb::list put_many(NativeClient& client, const PutRequest& common,
+                  const std::vector<std::pair<std::string, nb::object>>& objects) {
+  const std::stop_source stop;
+  PutObjectsRequest request{.bucket = common.bucket, .stop = stop.get_token()};
+  std::vector<Memory> memory;
+  memory.reserve(objects.size());
+  request.objects.reserve(objects.size());
+  for (const auto& [key, buffer] : objects) {
+    memory.push_back(Memory::readable(buffer));
+    request.objects.push_back({key, memory.back().span(), common.attributes, common.tags, common.lock});
+  }
+  std::vector<PutResult> results;
+  run_blocking(stop, [&, &sdk = *client.sdk] { results = sdk.put_objects(request); });
+  nb::list replies;
+  for (const PutResult& result : results) replies.append(stored(result));
+  return replies;
+}
+
 nb::tuple put_part(NativeClient& client, std::string bucket, std::string key, std::string upload_id, unsigned number,
                    nb::handle buffer, std::string algorithm) {
   const Memory memory = Memory::readable(buffer);
@@ -180,6 +200,7 @@ void bind_writing(nb::module_& module) {
       .def("commit", &NativeWriter::commit)
       .def("abort", &NativeWriter::abort);
   module.def("put", put);
+  module.def("put_many", put_many);
   module.def("put_part", put_part);
 }
 

@@ -9,6 +9,7 @@ crowfly_test(client-gateway
           ${CMAKE_CURRENT_LIST_DIR}/reading_test.cpp ${CMAKE_CURRENT_LIST_DIR}/writing_test.cpp
           ${CMAKE_CURRENT_LIST_DIR}/batch_leases_test.cpp ${CMAKE_CURRENT_LIST_DIR}/batches_test.cpp
           ${CMAKE_CURRENT_LIST_DIR}/versions_test.cpp ${CMAKE_CURRENT_LIST_DIR}/stops_test.cpp
+          ${CMAKE_CURRENT_LIST_DIR}/put_many_test.cpp ${CMAKE_CURRENT_LIST_DIR}/read_ahead_test.cpp
   LIBRARIES crowfly_client)
 target_compile_definitions(client-gateway-test PRIVATE CROWFLY_GATEWAY="$<TARGET_FILE:crowfly-gateway>"
                                                        CROWFLY_TARGET="$<TARGET_FILE:crowfly-target>")

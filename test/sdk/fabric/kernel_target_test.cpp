@@ -4,6 +4,7 @@
 
 #include <future>
 
+#include "sdk/fabric/registration.h"
 #include "test/sdk/fabric/conformance.h"
 #include "test/sdk/fabric/guest.h"
 #include "test/sdk/fabric/raw_peer.h"
@@ -181,6 +182,28 @@ TEST_CASE("removing the port under load completes every command once") {
 
   fs::create_directory_symlink(kConfiguration / "subsystems" / address.nqn, offer);
   CHECK_NOTHROW(read_back(*fabric::connect(address), 0, 4096));
+}
+
+TEST_CASE("registered memory needs no further pins, until its registration ends") {
+  Bytes bytes(65 * kMiB);
+  const auto across_pieces = std::span(bytes).subspan(64 * kMiB - 4096, kMiB);
+  const auto queue = fabric::connect(path_to("RDMA_0"));
+  std::optional<fabric::Registration> registration(bytes);
+  fabric::run(*queue, {Opcode::read, 0, std::span(bytes).first(kMiB)});
+  fabric::run(*fabric::connect(path_to("RDMA_1")), {Opcode::read, 0, std::span(bytes).first(kMiB)});
+
+  const LockedMemoryLimit limit(512 * kKiB);
+  const Bytes written = random_bytes(kMiB, 7);
+  std::ranges::copy(written, bytes.begin());
+  fabric::run(*queue, {Opcode::write, 0, std::span(bytes).first(kMiB)});
+  fabric::run(*queue, {Opcode::read, 0, across_pieces});
+  CHECK(same(across_pieces, written));
+  registration.reset();
+  CHECK_THROWS_WITH(fabric::run(*queue, {Opcode::read, 0, across_pieces}), has_text("ulimit -l"));
+  CHECK_NOTHROW(read_back(*queue, 0, 256 * kKiB));
+
+  registration.emplace(bytes);
+  CHECK_NOTHROW(fabric::run(*fabric::connect(path_to("RDMA_0")), {Opcode::read, 0, across_pieces.first(128 * kKiB)}));
 }
 
 TEST_CASE("RDMA fits a small limit on locked memory") {

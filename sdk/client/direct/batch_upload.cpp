@@ -1,0 +1,128 @@
+#include "sdk/client/direct/batch_upload.h"
+
+#include <algorithm>
+
+#include "layout/crc.h"
+#include "sdk/client/direct/reserved_space.h"
+#include "sdk/client/s3/fields.h"
+
+namespace crowfly::client {
+namespace {
+
+using layout::kBlockBytes;
+
+// The objects one after another, each from the start of a block, so that one command writes a whole run of them.
+struct Packing {
+  explicit Packing(std::span<const Member> members) {
+    offsets.reserve(members.size());
+    for (const Member& member : members) {
+      const uint64_t padded = layout::round_up(member.bytes.size(), kBlockBytes);
+      if (padded > 0 && (runs.empty() || runs.back() + padded > layout::kMaxRunBytes)) runs.push_back(0);
+      if (padded > 0) runs.back() += padded;
+      offsets.push_back(bytes);
+      bytes += padded;
+    }
+  }
+
+  std::vector<uint64_t> runs;
+  std::vector<uint64_t> offsets;
+  uint64_t bytes = 0;
+};
+
+void write_runs(ReservedSpace& space, std::span<const Member> members, const Packing& packing) {
+  struct Writes {
+    ~Writes() {
+      for (const std::future<void>& write : pending) {
+        if (write.valid()) write.wait();
+      }
+    }
+    std::vector<std::byte> bytes;
+    std::vector<std::future<void>> pending;
+  } writes{std::vector<std::byte>(packing.bytes)};
+  for (size_t i = 0; i < members.size(); ++i) {
+    std::ranges::copy(members[i].bytes, writes.bytes.data() + packing.offsets[i]);
+  }
+  writes.pending.reserve(packing.runs.size());
+  uint64_t offset = 0;
+  for (const uint64_t run : packing.runs) {
+    space.require_lease();
+    writes.pending.push_back(space.start_write(offset, std::span(writes.bytes).subspan(offset, run)));
+    offset += run;
+  }
+  for (std::future<void>& write : writes.pending) space.await(std::move(write));
+}
+
+// An object's own segment: the same blocks of each copy of its run.
+layout::Segment cut_from(const layout::Segment& run, uint64_t offset, std::span<const std::byte> bytes) {
+  std::vector<uint32_t> checksums(layout::divide_up(bytes.size(), layout::kChunkBytes));
+  for (size_t chunk = 0; chunk < checksums.size(); ++chunk) {
+    const auto rest = bytes.subspan(chunk * layout::kChunkBytes);
+    checksums[chunk] = layout::crc32c(rest.first(std::min<size_t>(rest.size(), layout::kChunkBytes)));
+  }
+  layout::Segment segment{.bytes = bytes.size(), .shards = run.shards, .parity = run.parity};
+  for (layout::Shard& shard : segment.shards) {
+    shard.extent.first_block += (offset - run.offset) / kBlockBytes;
+    shard.extent.blocks = layout::divide_up(bytes.size(), kBlockBytes);
+    shard.checksums = checksums;
+  }
+  return segment;
+}
+
+layout::CommitBatchRequest commit_for(const layout::Grant& grant, std::span<const Member> members,
+                                      const Packing& packing) {
+  layout::CommitBatchRequest commit{grant.blob};
+  commit.objects.resize(members.size());
+  for (size_t i = 0; i < members.size(); ++i) {
+    const auto bytes = members[i].bytes;
+    layout::CommitBatchRequest::Object& object = commit.objects[i];
+    object.key = members[i].request.key;
+    object.checksum = layout::Checksum::of_crc(layout::Algorithm::crc32c, layout::crc32c(bytes));
+    add_headers(object.headers, members[i].request);
+    if (bytes.empty()) continue;
+    const layout::Segment& run = layout::touching(grant.segments, packing.offsets[i], 1).front();
+    object.segments.push_back(cut_from(run, packing.offsets[i], bytes));
+  }
+  return commit;
+}
+
+}  // namespace
+
+bool upload_batch(Context& context, std::span<const Member> members, const std::stop_token& stop) {
+  const std::string& bucket = members.front().request.bucket;
+  const std::string subject = object_url(bucket, "");
+  const Packing packing(members);
+  context.devices.list({stop});
+  ReservedSpace space(context, subject, stop);
+  layout::Grant grant;
+  try {
+    Reserved reserved = context.reservations.reserve(layout::ReserveBatchRequest{bucket, packing.runs}, {stop});
+    space.hold(std::move(reserved.first));
+    grant = std::move(reserved.second);
+  } catch (const Error& error) {
+    if (error.code() == "NotImplemented" || error.code() == "InsufficientStorage") return false;
+    throw;
+  }
+  const auto is_run = [](const layout::Segment& segment, uint64_t bytes) {
+    return segment.bytes == bytes && segment.data_shards() == 1;
+  };
+  if (!std::ranges::equal(grant.segments, packing.runs, is_run)) {
+    throw Error(ErrorKind::protocol, subject + ": the gateway's grant is not the runs that were asked for");
+  }
+  space.adopt(grant);
+  write_runs(space, members, packing);
+  space.flush(packing.bytes);
+
+  const layout::CommitBatchRequest commit = commit_for(grant, members, packing);
+  const HttpReply reply = space.commit("commit-batch", commit);
+  const auto stored = decode_reply<layout::CommitBatchReply>(reply.body).objects;
+  if (stored.size() != members.size()) throw Error(ErrorKind::protocol, subject + ": the commit's reply is too short");
+  const Route route = space.route();
+  for (size_t i = 0; i < members.size(); ++i) {
+    context.journal.direct_write_bytes += members[i].bytes.size();
+    *members[i].result = {stored[i].etag, members[i].bytes.size(), route, stored[i].version_id,
+                          as_for_put({}, stored[i], commit.objects[i].checksum, /*is_whole=*/true)};
+  }
+  return true;
+}
+
+}  // namespace crowfly::client

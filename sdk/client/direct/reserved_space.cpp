@@ -1,0 +1,106 @@
+#include "sdk/client/direct/reserved_space.h"
+
+#include "sdk/client/s3/fields.h"
+
+namespace crowfly::client {
+namespace {
+
+constexpr std::chrono::milliseconds kStopCheckInterval{50};
+
+template <class Start>
+std::future<void> as_future(const Start& start) {
+  const auto promise = std::make_shared<std::promise<void>>();
+  std::future<void> future = promise->get_future();
+  start([promise](const std::exception_ptr& error) { error ? promise->set_exception(error) : promise->set_value(); });
+  return future;
+}
+
+}  // namespace
+
+ReservedSpace::ReservedSpace(Context& context, std::string subject, const std::stop_token& stop)
+    : context_(context), subject_(std::move(subject)), effort_{stop}, writer_(stop) {}
+
+ReservedSpace::~ReservedSpace() {
+  if (reservation_ && !committed_) reservation_->release(writer_.devices_in_doubt(), effort_.stop);
+}
+
+void ReservedSpace::adopt(layout::Grant grant) {
+  DeviceSet named;
+  add_devices(named, grant.segments);
+  context_.devices.observe(grant.cluster, named, effort_);
+  std::erase_if(named, [this](layout::DeviceId device) { return devices_.contains(device); });
+  if (!named.empty()) connect(named);
+
+  for (layout::Segment& segment : grant.segments) {
+    if (segment.offset != writer_.capacity()) {
+      throw Error(ErrorKind::protocol, subject_ + ": the gateway's grant does not follow on from the last");
+    }
+    std::vector<std::shared_ptr<engine::Channel>> channels;
+    channels.reserve(segment.shards.size());
+    for (const layout::Shard& shard : segment.shards) channels.push_back(reservation_->channel(shard.extent.device));
+    writer_.add_segment(std::move(segment), std::move(channels));
+  }
+}
+
+void ReservedSpace::connect(const DeviceSet& devices) {
+  using Opened = std::shared_ptr<engine::Channel>;
+  std::vector<std::future<Opened>> openings;
+  for (const layout::DeviceId device : devices) {
+    const auto promise = std::make_shared<std::promise<Opened>>();
+    openings.push_back(promise->get_future());
+    context_.devices.engine().open_channel(device, [promise](Opened channel, const std::exception_ptr& error) {
+      error ? promise->set_exception(error) : promise->set_value(std::move(channel));
+    });
+  }
+  std::vector<Opened> channels;
+  std::optional<Detour> detour;
+  for (std::future<Opened>& opening : openings) {
+    while (opening.wait_for(kStopCheckInterval) != std::future_status::ready) throw_if_stopped(effort_.stop);
+    try {
+      channels.push_back(opening.get());
+    } catch (const engine::Error& error) {
+      detour.emplace(Detour::Reason::no_fabric, error.what());
+    }
+  }
+  if (detour) throw Detour(*detour);
+  reservation_->record(channels, effort_);
+  devices_.insert(devices.begin(), devices.end());
+}
+
+void ReservedSpace::require_lease() {
+  throw_if_stopped(effort_.stop);
+  reservation_->require_lease(effort_);
+}
+
+std::future<void> ReservedSpace::start_write(uint64_t offset, std::span<const std::byte> bytes) {
+  return as_future([&](engine::Done done) { writer_.write(offset, bytes, std::move(done)); });
+}
+
+void ReservedSpace::await(std::future<void> done) try { done.get(); } catch (const engine::Error& error) {
+  throw_if_stopped(effort_.stop);
+  // A lease that ran out closes the channels, and is then the cause.
+  reservation_->require_lease(effort_);
+  const std::string message = subject_ + ": " + error.what();
+  if (error.fault() == engine::Fault::out_of_bounds) throw Error(ErrorKind::protocol, message);
+  throw Error(ErrorKind::device, message, error.fault() == engine::Fault::no_space ? "InsufficientStorage" : "");
+}
+
+void ReservedSpace::flush(uint64_t size) {
+  reservation_->require_lease(effort_);
+  await(as_future([&](engine::Done done) { writer_.finish(size, std::move(done)); }));
+  reservation_->end_writes({});
+}
+
+Headers as_for_put(Headers headers, const layout::CommitReply& stored, const layout::Checksum& checksum,
+                   bool is_whole) {
+  headers.erase("content-type");
+  headers.erase("cache-control");
+  headers["content-length"] = "0";
+  headers["etag"] = stored.etag;
+  headers[std::string(layout::header_name(checksum.algorithm))] = layout::to_base64(checksum.digest);
+  if (is_whole) headers["x-amz-checksum-type"] = "FULL_OBJECT";
+  if (!stored.version_id.empty()) headers[std::string(kVersionHeader)] = stored.version_id;
+  return headers;
+}
+
+}  // namespace crowfly::client

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <future>
+
+#include "sdk/client/context.h"
+#include "sdk/client/direct/protocol.h"
+#include "sdk/engine/blob_writer.h"
+
+namespace crowfly::client {
+
+// A reservation's segments, written only through controllers that are recorded with it, and only under its lease.
+class ReservedSpace {
+ public:
+  ReservedSpace(Context& context, std::string subject, const std::stop_token& stop);
+  ReservedSpace(const ReservedSpace&) = delete;
+  ReservedSpace& operator=(const ReservedSpace&) = delete;
+  ~ReservedSpace();  // Releases what was not committed. Requires that no write is in flight.
+
+  void hold(std::shared_ptr<Reservation> reservation) { reservation_ = std::move(reservation); }
+  // Connects to its devices, and records their controllers. Throws Detour if one is out of reach.
+  void adopt(layout::Grant grant);
+
+  void require_lease();  // Before each write.
+  std::future<void> start_write(uint64_t offset, std::span<const std::byte> bytes);
+  void await(std::future<void> done);
+  void flush(uint64_t size);  // Once every write has been awaited.
+
+  template <class Message>
+  HttpReply commit(std::string_view route, const Message& message) {
+    HttpReply reply = post_for_reply(context_.service, route, message, subject_, effort_, Effect::change);
+    committed_ = true;
+    return reply;
+  }
+
+  Reservation& reservation() const { return *reservation_; }
+  const engine::BlobWriter& writer() const { return writer_; }
+  Route route() const { return context_.devices.route(devices_); }
+
+ private:
+  void connect(const DeviceSet& devices);
+
+  Context& context_;
+  const std::string subject_;
+  const Effort effort_;
+  std::shared_ptr<Reservation> reservation_;
+  DeviceSet devices_;
+  engine::BlobWriter writer_;
+  bool committed_ = false;
+};
+
+// The headers of a commit's reply, as a PUT's would have been.
+Headers as_for_put(Headers headers, const layout::CommitReply& stored, const layout::Checksum& checksum, bool is_whole);
+
+}  // namespace crowfly::client
