@@ -1,5 +1,6 @@
 """That scripts/bench runs. Its figures are no concern of the tests."""
 
+import os
 import re
 import subprocess
 
@@ -10,6 +11,7 @@ from harness.process import BIN, ROOT, clean_environment
 
 def bench(folder, *flags):
     environment = clean_environment(folder) | {"CROWFLY_BIN": str(BIN), "MPLCONFIGDIR": f"{folder}-matplotlib"}
+    environment["XDG_CACHE_HOME"] = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     command = [ROOT / "scripts/bench", *flags, f"--folder={folder}"]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
