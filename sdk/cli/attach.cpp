@@ -44,7 +44,7 @@ std::string own_host_nqn() {
 
 // The kernel insists that a host NQN always comes with the same id.
 std::string host_id_for(const std::string& nqn) {
-  const std::string machines = taken(nvmf_hostid_from_file());
+  std::string machines = taken(nvmf_hostid_from_file());
   if (!machines.empty() && nqn == taken(nvmf_hostnqn_from_file())) return machines;
   return to_string(boost::uuids::name_generator_sha1(boost::uuids::ns::url())(nqn));
 }

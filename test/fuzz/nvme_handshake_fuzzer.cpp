@@ -40,6 +40,9 @@ class ScriptedLink final : public Link {
     replies_.push_back({{.result = answer.result, .id = capsule.id, .status_field = answer.status_field}});
   }
 
+  bool can_divert_read(uint32_t) const override { return false; }
+  void divert_read(uint32_t) override {}
+
   void poll(std::vector<Reply>& replies) override {
     replies.insert(replies.end(), replies_.begin(), replies_.end());
     replies_.clear();

@@ -19,7 +19,7 @@ def stored(bucket, key):
 
 
 def test_each_object_is_stored_with_the_common_arguments(s3, bucket):
-    sizes = [0, 1, 4 * KIB, 110 * KIB, MIB, MIB + 1, 5, 6, 7, 8]
+    sizes = [0, 1, 4 * KIB, 110 * KIB, MIB, MIB + 1, 5, 6, 7, 8, 33 * MIB]
     bodies = {f'é "{size}"/+%': random_bytes(size, size) for size in sizes}
     replies = s3.put_many(Bucket=bucket.name, Objects=bodies, ContentType="text/csv", Metadata={"a": "1"})
     for (key, body), reply in zip(bodies.items(), replies, strict=True):

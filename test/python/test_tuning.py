@@ -1,5 +1,7 @@
 """Prefetch, registered memory, and the variables that tune the engine."""
 
+import gc
+
 import crowfly
 import pytest
 
@@ -30,18 +32,15 @@ def test_prefetch_keeps_to_its_room(connect, gateway, bucket, monkeypatch):
             assert reader.read() == DATA
 
 
-def test_registered_memory_is_held_until_the_block_ends(s3, bucket):
+def test_a_registered_buffer_lasts_as_long_as_its_views(s3, bucket):
     bucket.put("key", DATA)
-    buffer = bytearray(len(DATA))
-    with crowfly.registered(buffer):
-        s3.get_into(Bucket=bucket.name, Key="key", Buffer=buffer)
-        with pytest.raises(BufferError):
-            buffer.clear()
-        with pytest.raises(ValueError, match="registered already"), crowfly.registered(memoryview(buffer)[5:9]):
-            pass
-    with crowfly.registered(buffer):
-        assert buffer == DATA
-    buffer.clear()
+    for _ in range(3):
+        view = crowfly.registered_buffer(len(DATA) + 5)[5:]
+        gc.collect()
+        s3.get_into(Bucket=bucket.name, Key="key", Buffer=view)
+        assert view.tobytes() == DATA
+    with pytest.raises(ValueError, match="at least 1 byte"):
+        crowfly.registered_buffer(0)
 
 
 @pytest.mark.parametrize("name", ["HEDGE_AFTER_MS", "BUSY_POLL_US", "USE_ATTACHED", "PREFETCH_MIB"])

@@ -99,8 +99,10 @@ bool upload_batch(Context& context, std::span<const Member> members, const std::
     space.hold(std::move(reserved.first));
     grant = std::move(reserved.second);
   } catch (const Error& error) {
-    if (error.code() == "NotImplemented" || error.code() == "InsufficientStorage") return false;
-    throw;
+    if (error.code() != "NotImplemented" && error.code() != "InsufficientStorage") throw;
+    // Under Path::direct they still go direct, one by one.
+    if (context.config.path != Path::direct) throw Detour(Detour::Reason::declined, error.what());
+    return false;
   }
   const auto is_run = [](const layout::Segment& segment, uint64_t bytes) {
     return segment.bytes == bytes && segment.data_shards() == 1;

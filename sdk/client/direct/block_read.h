@@ -22,6 +22,9 @@ class BlockRead {
   // reach. At most once. `counted_bytes` is for the statistics, where only some of the buffer was asked for.
   void settle(std::optional<uint64_t> counted_bytes = {});
 
+  bool is_idle() const {
+    return !outcome_.valid() || outcome_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  }
   uint64_t offset() const { return offset_; }
   std::span<std::byte> buffer() const { return buffer_; }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <list>
 #include <utility>
 
@@ -32,7 +33,10 @@ class OpenObject::Batch : public Operation {
         waiting_(merge_near(std::move(ranges))),
         is_direct_(object.snapshot_ && context_.fallbacks.try_direct(Direction::read)),
         stop_(stop),
-        pass_on_stop_(stop, [this] { abandoned_.request_stop(); }) {}
+        pass_on_stop_(stop, [this] {
+          abandoned_.request_stop();
+          for (const Prefetched::Hit& hit : hits_) hit.stop();
+        }) {}
 
   ~Batch() override {
     abandoned_.request_stop();
@@ -55,8 +59,8 @@ class OpenObject::Batch : public Operation {
   }
 
   void finish() override {
-    for (const Prefetched::Hit& hit : std::exchange(hits_, {})) {
-      if (hit.fill(stop_)) continue;
+    for (const Prefetched::Hit& hit : hits_) {
+      if (hit.fill()) continue;
       throw_if_stopped(stop_);
       waiting_.emplace_back(hit.range);
     }
@@ -70,6 +74,13 @@ class OpenObject::Batch : public Operation {
         waiting_[--started_] = std::move(flight.read);
       }
     }
+  }
+
+  bool is_idle() const override {
+    return hits_.empty() && std::ranges::all_of(flights_, [](const Flight& flight) {
+             if (flight.direct) return flight.direct->is_idle();
+             return flight.plain.valid() && flight.plain.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+           });
   }
 
  private:
@@ -108,7 +119,7 @@ class OpenObject::Batch : public Operation {
   OpenObject& object_;
   const std::shared_ptr<OpenObject> owner_;
   Context& context_;
-  std::vector<Prefetched::Hit> hits_;
+  const std::vector<Prefetched::Hit> hits_;
   std::vector<MergedRead> waiting_;
   size_t started_ = 0;
   uint64_t merged_bytes_ = 0;

@@ -6,7 +6,8 @@ namespace crowfly::client {
 class Operation {
  public:
   virtual ~Operation() = default;
-  virtual void finish() = 0;  // At most once.
+  virtual void finish() = 0;                      // At most once.
+  virtual bool is_idle() const { return false; }  // True only if destroying it would wait for nothing.
 };
 
 }  // namespace crowfly::client

@@ -25,7 +25,6 @@ class Prefetched::Window {
   Window(const Window&) = delete;
   Window& operator=(const Window&) = delete;
   ~Window() {
-    stop_.request_stop();
     read_.reset();
     room_ += charge_for(bytes_);
   }
@@ -37,15 +36,27 @@ class Prefetched::Window {
     read_ = start({offset_, {memory_.get(), bytes_}}, stop_.get_token());
   }
 
-  bool fill(const ReadRange& range, const std::stop_token& stop) {
-    if (!arrives(stop)) return false;
+  // Only for a caller who asks: over RDMA a stop can cost a controller that others are using.
+  void stop() { stop_.request_stop(); }
+
+  bool is_idle() {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    return lock && (!read_ || read_->is_idle());
+  }
+
+  bool has_failed() {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    return lock && !read_ && !has_arrived_;
+  }
+
+  bool fill(const ReadRange& range) {
+    if (!arrives()) return false;
     std::copy_n(&memory_[range.offset - offset_], range.buffer.size(), range.buffer.data());
     return true;
   }
 
  private:
-  bool arrives(const std::stop_token& stop) try {
-    const std::stop_callback pass_on_stop(stop, [this] { stop_.request_stop(); });
+  bool arrives() try {
     const std::lock_guard lock(mutex_);
     if (const auto read = std::move(read_)) {
       read->finish();
@@ -66,18 +77,37 @@ class Prefetched::Window {
   bool has_arrived_ = false;
 };
 
-bool Prefetched::Hit::fill(const std::stop_token& stop) const { return window->fill(range, stop); }
+bool Prefetched::Hit::fill() const { return window->fill(range); }
 
-// Makes room by giving up what earlier requests left unread, oldest first.
-bool Prefetched::claim(uint64_t bytes, uint64_t request) {
-  while (true) {
-    for (uint64_t room = room_; room >= bytes;) {
-      if (room_.compare_exchange_weak(room, room - bytes)) return true;
-    }
-    const auto oldest = std::ranges::min_element(entries_, {}, [](const auto& entry) { return entry.second.request; });
-    if (oldest == entries_.end() || oldest->second.request >= request) return false;
-    entries_.erase(oldest);
+void Prefetched::Hit::stop() const { window->stop(); }
+
+Prefetched::~Prefetched() {
+  for (const auto& [end, entry] : entries_) {
+    if (entry.request > 0) entry.window->stop();
   }
+}
+
+// Gives up the oldest window that an earlier request left unread, and that is not still being fetched.
+bool Prefetched::evict_before(uint64_t request) {
+  auto oldest = entries_.end();
+  for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
+    if (entry->second.request >= request || !entry->second.window->is_idle()) continue;
+    oldest = entry;
+    request = entry->second.request;
+  }
+  if (oldest == entries_.end()) return false;
+  entries_.erase(oldest);
+  return true;
+}
+
+// Returns how many of the bytes it found room for.
+uint64_t Prefetched::claim(uint64_t bytes, uint64_t request) {
+  while (room_ < charge_for(bytes) && evict_before(request)) continue;
+  for (uint64_t room = room_; room >= kLeastWindowBytes;) {
+    const uint64_t granted = bytes <= room ? bytes : room / kLeastWindowBytes * kLeastWindowBytes;
+    if (room_.compare_exchange_weak(room, room - charge_for(granted))) return granted;
+  }
+  return 0;
 }
 
 // Returns how far it came.
@@ -85,17 +115,22 @@ uint64_t Prefetched::cover(uint64_t offset, uint64_t end, uint64_t request) {
   while (offset < end) {
     const auto next = entries_.upper_bound(offset);
     const uint64_t next_start = next == entries_.end() ? end : next->second.window->offset();
+    if (next_start <= offset && next->second.window->has_failed()) {
+      entries_.erase(next);
+      continue;
+    }
     if (next_start <= offset) {
       next->second.request = std::max(next->second.request, request);
       offset = next->first;
       continue;
     }
     const uint64_t window_end = std::min({end, next_start, layout::round_up(offset + 1, kMaxWindowBytes)});
-    if (!claim(charge_for(window_end - offset), request)) break;
-    const auto window = std::make_shared<Window>(room_, offset, window_end - offset);
+    const uint64_t bytes = claim(window_end - offset, request);
+    if (bytes == 0) break;
+    const auto window = std::make_shared<Window>(room_, offset, bytes);
     window->start(start_);
-    entries_.emplace(window_end, Entry{window, request});
-    offset = window_end;
+    offset += bytes;
+    entries_.emplace(offset, Entry{window, request});
   }
   return std::min(offset, end);
 }
@@ -108,7 +143,8 @@ uint64_t Prefetched::add(uint64_t offset, uint64_t length) {
 void Prefetched::follow(uint64_t offset, uint64_t length, uint64_t object_bytes) {
   const std::lock_guard lock(mutex_);
   if (offset != streak_end_) {
-    std::erase_if(entries_, [](const auto& entry) { return entry.second.request == 0; });
+    std::erase_if(entries_,
+                  [](const auto& entry) { return entry.second.request == 0 && entry.second.window->is_idle(); });
     streak_start_ = offset;
     streak_reads_ = guessed_end_ = 0;
   }

@@ -23,11 +23,13 @@ class Prefetched {
     ReadRange range;
 
     // False if the window could not be read, which is no error yet.
-    bool fill(const std::stop_token& stop) const;
+    bool fill() const;
+    void stop() const;
   };
 
   // `room` is shared by all of a client's objects.
   Prefetched(std::atomic<uint64_t>& room, Start start) : room_(room), start_(std::move(start)) {}
+  ~Prefetched();
 
   // Returns how many of the bytes, from the first on, there was room for.
   uint64_t add(uint64_t offset, uint64_t length);
@@ -44,7 +46,8 @@ class Prefetched {
   using Entries = std::map<uint64_t, Entry>;  // By where they end.
 
   uint64_t cover(uint64_t offset, uint64_t end, uint64_t request);
-  bool claim(uint64_t bytes, uint64_t request);
+  bool evict_before(uint64_t request);
+  uint64_t claim(uint64_t bytes, uint64_t request);
 
   std::atomic<uint64_t>& room_;
   const Start start_;

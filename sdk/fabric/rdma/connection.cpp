@@ -105,7 +105,7 @@ Connection::Connection(const LinkRequest& request) : event_channel_(open_event_c
   await(RDMA_CM_EVENT_ROUTE_RESOLVED, request);
 
   ibv_context* context = own_context(*id);
-  domain_.reset(made(library().alloc_pd(context), "cannot make a protection domain"));
+  domain_.reset(made(library().alloc_pd(context), "cannot make a protection domain"), Releaser<&Library::dealloc_pd>());
   completion_channel_.reset(made(library().create_comp_channel(context), "cannot make a completion channel"));
   stop_blocking(completion_channel_->fd);
   completion_queue_.reset(made(library().create_cq(context, 2 * request.entries, nullptr, completion_channel_.get(), 0),

@@ -19,6 +19,7 @@ class Connection {
   uint32_t establish(const LinkRequest& request);
 
   ibv_pd* domain() const { return domain_.get(); }
+  const std::shared_ptr<ibv_pd>& shared_domain() const { return domain_; }
   // These two take effect at post(), which rings each doorbell once. `data` may be empty.
   void add_send(uint64_t work_id, ibv_sge message, ibv_sge data);
   void add_receive(uint64_t work_id, ibv_sge room);
@@ -53,7 +54,7 @@ class Connection {
 
   Owned<rdma_event_channel, close_event_channel> event_channel_;
   Owned<rdma_cm_id, &Library::destroy_id> id_;
-  Owned<ibv_pd, &Library::dealloc_pd> domain_;  // Its own, so that no other target can use its keys.
+  std::shared_ptr<ibv_pd> domain_;  // Its own, so that no other target can use its keys.
   Owned<ibv_comp_channel, &Library::destroy_comp_channel> completion_channel_;
   Owned<ibv_cq, &Library::destroy_cq> completion_queue_;
   Owned<ibv_qp, &Library::destroy_qp> queue_pair_;

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <mutex>
+#include <vector>
 
 #include "sdk/fabric/command_rules.h"
 #include "sdk/fabric/registration.h"
@@ -15,16 +16,17 @@ namespace {
 constexpr size_t kPieceBytes = 64 << 20;
 constexpr int kAccess = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
 
+using Keys = std::map<size_t, std::shared_ptr<const ibv_mr>>;  // By piece. Null where one could not be made.
+
 struct Area {
   std::span<std::byte> memory;
-  // By link and piece. Null where it could not be made.
-  std::map<ibv_pd*, std::map<size_t, std::shared_ptr<const ibv_mr>>> keys;
+  std::map<ibv_pd*, Keys> keys;
 };
 
-// Keys are dropped under the lock, so that none outlasts its link's protection domain.
+// Every link's thread takes the lock, so no key is made or dropped under it.
 struct Registry {
   std::mutex mutex;
-  std::map<uintptr_t, Area> areas;  // By where they end.
+  std::map<uintptr_t, std::shared_ptr<Area>> areas;  // By where they end.
 };
 
 uintptr_t start_of(std::span<std::byte> memory) { return reinterpret_cast<uintptr_t>(memory.data()); }
@@ -43,20 +45,27 @@ bool pages_on_demand(ibv_context* context) {
 }  // namespace
 
 LastingKeys::~LastingKeys() {
+  std::vector<Keys> dropped;
   auto& registry = of_this_process<Registry>();
   const std::lock_guard lock(registry.mutex);
-  for (auto& [end, area] : registry.areas) area.keys.erase(domain_);
+  for (const auto& [end, area] : registry.areas) {
+    if (const auto own = area->keys.extract(domain_.get())) dropped.push_back(std::move(own.mapped()));
+  }
 }
 
 std::shared_ptr<const ibv_mr> LastingKeys::find(std::span<std::byte> buffer) {
+  std::shared_ptr<Area> area;
   auto& registry = of_this_process<Registry>();
-  const std::lock_guard lock(registry.mutex);
+  std::unique_lock lock(registry.mutex);
   const auto found = registry.areas.lower_bound(end_of(buffer));
-  if (found == registry.areas.end() || start_of(buffer) < start_of(found->second.memory)) return nullptr;
-  Area& area = found->second;
-  const size_t piece = (start_of(buffer) - start_of(area.memory)) / kPieceBytes;
-  const auto [key, is_new] = area.keys[domain_].try_emplace(piece);
-  const auto rest = area.memory.subspan(piece * kPieceBytes);
+  if (found == registry.areas.end() || start_of(buffer) < start_of(found->second->memory)) return nullptr;
+  area = found->second;
+  Keys& own = area->keys[domain_.get()];
+  lock.unlock();
+
+  const size_t piece = (start_of(buffer) - start_of(area->memory)) / kPieceBytes;
+  const auto [key, is_new] = own.try_emplace(piece);
+  const auto rest = area->memory.subspan(piece * kPieceBytes);
   if (is_new) key->second = make(rest.first(std::min(rest.size(), kPieceBytes + kMaxTransferBytes)));
   return key->second;
 }
@@ -66,12 +75,12 @@ std::shared_ptr<const ibv_mr> LastingKeys::make(std::span<std::byte> memory) {
   const size_t pinned = pinner_.claim_pooled(1, memory.size()) * memory.size();
   if (pinned == 0 && !pages_on_demand(domain_->context)) return nullptr;
   ibv_mr* region =
-      library().reg_mr(domain_, memory.data(), memory.size(), kAccess | (pinned > 0 ? 0 : IBV_ACCESS_ON_DEMAND));
+      library().reg_mr(domain_.get(), memory.data(), memory.size(), kAccess | (pinned > 0 ? 0 : IBV_ACCESS_ON_DEMAND));
   if (region == nullptr) {
     Pinner::return_pooled(pinned);
     return nullptr;
   }
-  return {region, [pinned](ibv_mr* done) {
+  return {region, [pinned, domain = domain_](ibv_mr* done) {
             library().dereg_mr(done);
             Pinner::return_pooled(pinned);
           }};
@@ -84,17 +93,18 @@ Registration::Registration(std::span<std::byte> memory) : memory_(memory), gener
   auto& registry = of_this_process<rdma::Registry>();
   const std::lock_guard lock(registry.mutex);
   const auto next = registry.areas.upper_bound(rdma::start_of(memory));
-  if (next != registry.areas.end() && rdma::start_of(next->second.memory) < rdma::end_of(memory)) {
+  if (next != registry.areas.end() && rdma::start_of(next->second->memory) < rdma::end_of(memory)) {
     throw Error("some of this memory is registered already");
   }
-  registry.areas[rdma::end_of(memory)].memory = memory;
+  registry.areas.emplace(rdma::end_of(memory), std::make_shared<rdma::Area>(rdma::Area{memory}));
 }
 
 Registration::~Registration() {
   if (memory_.empty() || generation_ != fork_generation()) return;
+  std::shared_ptr<rdma::Area> dropped;
   auto& registry = of_this_process<rdma::Registry>();
   const std::lock_guard lock(registry.mutex);
-  registry.areas.erase(rdma::end_of(memory_));
+  dropped = std::move(registry.areas.extract(rdma::end_of(memory_)).mapped());
 }
 
 }  // namespace crowfly::fabric

@@ -10,7 +10,7 @@ namespace crowfly::fabric::rdma {
 // One link's keys to the memory of Registrations. They go with either.
 class LastingKeys {
  public:
-  LastingKeys(ibv_pd* domain, Pinner& pinner) : domain_(domain), pinner_(pinner) {}
+  LastingKeys(std::shared_ptr<ibv_pd> domain, Pinner& pinner) : domain_(std::move(domain)), pinner_(pinner) {}
   LastingKeys(const LastingKeys&) = delete;
   LastingKeys& operator=(const LastingKeys&) = delete;
   ~LastingKeys();
@@ -21,7 +21,7 @@ class LastingKeys {
  private:
   std::shared_ptr<const ibv_mr> make(std::span<std::byte> memory);
 
-  ibv_pd* domain_;
+  const std::shared_ptr<ibv_pd> domain_;  // Each key shares it, since another thread may drop that last.
   Pinner& pinner_;
 };
 

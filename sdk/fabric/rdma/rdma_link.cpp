@@ -31,7 +31,7 @@ class RdmaLink final : public Link {
         pinner_(connection_.domain()),
         staging_(connection_.domain(), pinner_,
                  request.queue_id == 0 ? 0 : std::min<size_t>(kMostCells, request.entries)),
-        lasting_keys_(connection_.domain(), pinner_),
+        lasting_keys_(connection_.shared_domain(), pinner_),
         in_capsule_bytes_(request.in_capsule_bytes),
         completion_watch_(set, connection_.completion_descriptor()),
         event_watch_(set, connection_.event_descriptor()),

@@ -14,7 +14,8 @@ class Registration;
 // nothing on other transports. While it lasts, a JBOF that has been sent a command for the memory can reach all of it.
 class RegisteredMemory {
  public:
-  // The memory must stay mapped until this is destroyed. Overlapping another is ErrorKind::invalid_argument.
+  // The memory must keep its pages until this is destroyed: the NIC would go on using the old ones. Overlapping another
+  // is ErrorKind::invalid_argument.
   explicit RegisteredMemory(std::span<std::byte> memory);
   RegisteredMemory(RegisteredMemory&& other) noexcept;
   RegisteredMemory& operator=(RegisteredMemory&& other) noexcept;

@@ -58,7 +58,7 @@ class Reader {
   // Starts to fetch a range that later reads will want, and returns how many of its bytes Config::prefetch_bytes had
   // room for. If that fails, those reads fetch it themselves.
   uint64_t prefetch(uint64_t offset, uint64_t length) const;
-  // Starts the first 256 reads; wait() starts any others. The buffers must not overlap. `ranges` itself is copied.
+  // Starts up to 256 reads; wait() starts any others. The buffers must not overlap. `ranges` itself is copied.
   // Short ranges that lie near each other are read as one.
   Pending read_async(std::span<const ReadRange> ranges) const;
   // Once `stop` is triggered, waiting for the Pending, or destroying it, takes about a second at most, even if a device

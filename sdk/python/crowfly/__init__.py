@@ -3,7 +3,7 @@
 s3 = crowfly.client("s3")  # was boto3.client("s3")
 """
 
-from crowfly._buffers import registered
+from crowfly._buffers import registered_buffer
 from crowfly._client import Client, client
 from crowfly._errors import CorruptError, DeviceError, Error, ExpiredError, NoDirectPathError, OutcomeUnknownError
 from crowfly._native import version as _version
@@ -26,5 +26,5 @@ __all__ = [
     "Stats",
     "Writer",
     "client",
-    "registered",
+    "registered_buffer",
 ]

@@ -1,8 +1,7 @@
 """Callers' buffers and tensors, as bytes."""
 
+import mmap
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from crowfly import _cuda, _native
@@ -64,17 +63,10 @@ def view_of(buffer: object, writable: bool) -> "memoryview | _cuda.DeviceBuffer"
     return _view_of_buffer(buffer, writable)
 
 
-@contextmanager
-def registered(buffer: object) -> Iterator[None]:
-    """Within this, RDMA registers the buffer, array or CPU tensor once, and not for each command."""
-    view = view_of(buffer, writable=True)
-    if not isinstance(view, memoryview):
-        raise TypeError("GPU memory cannot be registered: its bytes pass through host buffers")
-    try:
-        registration = _native.Registration(view)
-    except _native.Error as error:
-        raise ValueError(str(error)) from None
-    try:
-        yield
-    finally:
-        registration.end()
+def registered_buffer(size: int) -> memoryview:
+    """New memory that RDMA registers once, and not for each command. It lasts as long as any view of it does."""
+    if size < 1:
+        raise ValueError(f"a registered buffer has at least 1 byte, not {size}")
+    # Not the caller's memory: a tensor's can move, and the NIC would go on using the old pages.
+    registration = _native.Registration(memoryview(mmap.mmap(-1, size, mmap.MAP_PRIVATE)))
+    return memoryview(_native.Region(registration.address, size, registration))

@@ -87,8 +87,8 @@ class Reader:
     def prefetch(self, offset: int, length: int, /) -> int: ...
 
 class Registration:
+    address: int
     def __init__(self, buffer: memoryview, /) -> None: ...
-    def end(self) -> None: ...
 
 def open_reader(
     client: Client, bucket: str, key: str, version_id: str, if_match: str, if_none_match: str, /

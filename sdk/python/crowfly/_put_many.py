@@ -6,7 +6,9 @@ from typing import Any
 
 from crowfly import _arguments, _batches, _native
 from crowfly._buffers import view_of
+from crowfly._plain import PlainUpload
 from crowfly._store import Store
+from crowfly._writer import Writer
 
 Objects = Mapping[str, Any] | Iterable[tuple[str, Any]]
 _Group = dict[str, memoryview]
@@ -39,28 +41,32 @@ def groups(pairs: Iterable[tuple[str, object]]) -> Iterator[_Group]:
         yield group
 
 
-def _put_plain(store: Store, bucket: str, group: _Group, arguments: Mapping[str, Any]) -> list[Mapping[str, str]]:
-    def put(key: str) -> Mapping[str, str]:
+def _put_plain(store: Store, bucket: str, group: _Group, arguments: Mapping[str, Any]) -> list[dict[str, Any]]:
+    def put(key: str) -> dict[str, Any]:
         response = store.call_plain("put_object", **arguments, Bucket=bucket, Key=key, Body=group[key].tobytes())
         store.count_plain(written=len(group[key]))
-        headers: Mapping[str, str] = response["ResponseMetadata"]["HTTPHeaders"]
-        return headers
+        return dict(response)
 
-    puts = [store.pool().submit(put, key) for key in group]
+    def stream(key: str) -> dict[str, Any]:
+        upload = PlainUpload(store, len(group[key]), {**arguments, "Bucket": bucket, "Key": key})
+        with Writer(upload, f"s3://{bucket}/{key}") as writer:
+            writer.write(group[key])
+            return writer.commit()
+
+    puts = {key: store.pool().submit(put, key) for key, body in group.items() if len(body) <= _GROUP_BYTES}
     try:
-        return [one.result() for one in puts]
+        return [puts[key].result() if key in puts else stream(key) for key in group]
     finally:
-        wait([one for one in puts if not one.cancel()])
+        wait([one for one in puts.values() if not one.cancel()])
 
 
 def put_group(store: Store, bucket: str, group: _Group, arguments: Mapping[str, Any]) -> list[dict[str, str]]:
     _arguments.validated_headers(store.boto, bucket, next(iter(group)), arguments)
     names = _arguments.unhonoured(arguments)
     store.fall_back_for_arguments("PutObject", names)
-    if not names and store.route("PutObject", bucket):
-        connection, common = store.connection(), _arguments.put_request(store.boto, bucket, "", arguments)
-        stored = connection.call("PutObject", _native.put_many, connection.native, common, list(group.items()))
-        replies: list[Mapping[str, str]] = [headers for headers, _ in stored]
-    else:
-        replies = _put_plain(store, bucket, group, arguments)
-    return [{field: reply[name] for name, field in _RESPONSE_FIELDS.items() if name in reply} for reply in replies]
+    if names or not store.route("PutObject", bucket):
+        responses = _put_plain(store, bucket, group, arguments)
+        return [{field: one[field] for field in _RESPONSE_FIELDS.values() if field in one} for one in responses]
+    connection, common = store.connection(), _arguments.put_request(store.boto, bucket, "", arguments)
+    stored = connection.call("PutObject", _native.put_many, connection.native, common, list(group.items()))
+    return [{field: reply[name] for name, field in _RESPONSE_FIELDS.items() if name in reply} for reply, _ in stored]

@@ -4,10 +4,10 @@
 
 #include <array>
 #include <cstdint>
-#include <optional>
 
 #include "crowfly/memory.h"
 #include "sdk/python/native/bindings.h"
+#include "sdk/python/native/blocking.h"
 
 namespace crowfly::python {
 namespace {
@@ -38,16 +38,14 @@ int export_region(PyObject* self, Py_buffer* view, int flags) {
 // _native.Registration.
 class Registration {
  public:
-  explicit Registration(nb::handle buffer) : memory_(Memory::writable(buffer)), registered_(memory_->span()) {}
+  explicit Registration(nb::handle buffer)
+      : memory_(Memory::writable(buffer)), registered_(std::make_unique<RegisteredMemory>(memory_.span())) {}
 
-  void end() {
-    registered_.reset();
-    memory_.reset();
-  }
+  uintptr_t address() const { return reinterpret_cast<uintptr_t>(memory_.span().data()); }
 
  private:
-  std::optional<Memory> memory_;
-  std::optional<RegisteredMemory> registered_;
+  Memory memory_;
+  Owned<RegisteredMemory> registered_;
 };
 
 }  // namespace
@@ -78,7 +76,9 @@ Memory Memory::new_bytes(size_t size) {
 void bind_memory(nb::module_& module) {
   static const std::array<PyType_Slot, 2> kSlots{{{Py_bf_getbuffer, reinterpret_cast<void*>(export_region)}, {}}};
   nb::class_<Region>(module, "Region", nb::type_slots(kSlots.data())).def(nb::init<uintptr_t, size_t, nb::object>());
-  nb::class_<Registration>(module, "Registration").def(nb::init<nb::handle>()).def("end", &Registration::end);
+  nb::class_<Registration>(module, "Registration")
+      .def(nb::init<nb::handle>())
+      .def_prop_ro("address", &Registration::address);
 }
 
 }  // namespace crowfly::python

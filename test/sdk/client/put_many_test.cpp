@@ -78,6 +78,7 @@ TEST_CASE("a gateway that has no batches, or no room for whole runs, gets the ob
   const Objects objects(std::vector<size_t>(40, 100));
   client.s3.put_objects(objects.request);
   CHECK(client.tap->count("commit-batch") == 0);
+  CHECK(fallbacks(client.s3, "declined") == (client.context->config.path == Path::automatic ? 1 : 0));
   CHECK(objects.are_in(client.s3));
 }
 

@@ -31,6 +31,19 @@ struct Rig {
 
 constexpr uint64_t kSlackBytes = 256 << 10;  // Labels, tables, and the rest of a chunk.
 
+TEST_CASE("memory can be registered once at a time") {
+  Bytes bytes(100);
+  const std::span all(bytes);
+  std::optional<RegisteredMemory> middle(all.subspan(10, 10));
+  CHECK_NOTHROW(RegisteredMemory(all.first(10)));
+  CHECK_NOTHROW(RegisteredMemory(all.subspan(20)));
+  for (const auto overlapping : {all, all.first(11), all.subspan(19), all.subspan(12, 1)}) {
+    CHECK_THROWS_WITH(RegisteredMemory(overlapping), has_text("registered already"));
+  }
+  middle.reset();
+  CHECK_NOTHROW(RegisteredMemory(all));
+}
+
 TEST_CASE("near ranges are read as one") {
   const Path path = GENERATE(Path::direct, Path::gateway);
   const Rig rig({.path = path});
@@ -80,10 +93,16 @@ TEST_CASE("a client's readers share the room for prefetch, and get it back") {
   SECTION("by reading") { CHECK(rig.reads(0, 8 * kMiB)); }
   SECTION("by closing") { rig.reader.reset(); }
   SECTION("by asking for something else") {
-    CHECK(rig.reader->prefetch(8 * kMiB, 4 * kMiB) == 4 * kMiB);
+    wait_until([&] { return rig.reader->prefetch(8 * kMiB, 4 * kMiB) == 4 * kMiB; });
     CHECK(rig.reads(0, 12 * kMiB));
   }
   CHECK(other.prefetch(0, 8 * kMiB) == 8 * kMiB);
+}
+
+TEST_CASE("a prefetch takes what room there is") {
+  const Rig rig({.path = Path::direct, .prefetch_bytes = kMiB + 5});
+  CHECK(rig.reader->prefetch(7, 8 * kMiB) == kMiB);
+  CHECK(rig.reads(0, 2 * kMiB));
 }
 
 TEST_CASE("a prefetch that failed is made good by the read") {
@@ -92,6 +111,8 @@ TEST_CASE("a prefetch that failed is made good by the read") {
   rig.reader->prefetch(0, kMiB);
   CHECK(rig.reads(5, 1000));
   CHECK(rig.client.tap->count("k") == 3);
+  rig.reader->prefetch(0, kMiB);
+  wait_until([&] { return rig.client.tap->count("k") == 4; });
 }
 
 TEST_CASE("a stop ends the wait for a prefetch") {
