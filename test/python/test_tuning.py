@@ -15,7 +15,7 @@ def test_prefetched_bytes_are_fetched_before_they_are_read_and_only_once(s3, buc
     bucket.put("key", DATA)
     with s3.open_reader(Bucket=bucket.name, Key="key") as reader:
         assert reader.prefetch(MIB, 4 * MIB) == 4 * MIB
-        wait_until(lambda: s3.stats()["tcp_bytes"] >= 4 * MIB)
+        wait_until(lambda: s3.stats()["tcp_bytes"] >= 4 * MIB, "the prefetch")
         assert reader.read() == DATA
         assert s3.stats()["direct_read_bytes"] == len(DATA)
         for offset, length in [(-1, 1), (1, -1), (1, len(DATA))]:
