@@ -42,7 +42,7 @@ def test_the_example_builds_outside_the_tree_and_goes_direct(prefix, bucket, tmp
 def test_only_the_public_interface_is_exported_and_it_needs_no_other_headers(prefix):
     [library] = prefix.rglob("libcrowfly.so")
     names = run("nm", "--dynamic", "--defined-only", "--demangle", "--format=just-symbols", library).splitlines()
-    interface = "Client|Config|Error|ObjectBatch|Pending|Reader|Writer|version"
+    interface = "Client|Config|Error|ObjectBatch|Pending|Reader|RegisteredMemory|Writer|version"
     public = rf"((typeinfo|typeinfo name|vtable) for )?crowfly::({interface})\b.*"
     assert "crowfly::version()" in names
     assert [name for name in names if not re.fullmatch(public, name)] == []
