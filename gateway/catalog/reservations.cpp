@@ -283,7 +283,10 @@ Future<layout::Grant> Catalog::reserve_batch(std::string access_key, std::string
     Granter granter(db, grant.blob, found.scheme, choice);
     for (const uint64_t bytes : runs) {
       auto segment = granter.take(grant.segments.empty() ? 0 : grant.segments.back().end(), bytes);
-      if (!segment || segment->bytes < bytes) throw pool_is_full(bytes);
+      if (!segment || segment->bytes < bytes) {
+        throw Error(Code::insufficient_storage,
+                    "The pool has no run of " + std::to_string(bytes) + " free bytes for a batch.");
+      }
       grant.segments.push_back(std::move(*segment));
     }
     return grant;

@@ -60,7 +60,7 @@ class HedgeBudget {
  public:
   void earn(uint64_t bytes_read) { credit_ = std::min(kMostCredit, credit_ + cost_of(bytes_read) / 20); }
   bool covers(uint64_t bytes) const { return cost_of(bytes) <= credit_; }
-  void spend(uint64_t bytes) { credit_ -= cost_of(bytes); }
+  void spend(uint64_t bytes) { credit_ -= std::min(credit_, cost_of(bytes)); }
 
  private:
   static constexpr uint64_t kMostCredit = 64 << 20;

@@ -119,6 +119,7 @@ void Link::advance() {
   for (const fabric::Completion& completion : completions_) complete(completion);
   if (const std::string failure = connection_.queue->failure(); !failure.empty()) {
     down_ = error(Fault::unreachable, failure);
+    ++breaks_;
     return disconnect(failure);
   }
 
@@ -293,7 +294,7 @@ void Link::start_dialling() {
   is_missed_ = false;
   dialled_at_ = Clock::now();
   worker_.make_room_for_a_controller();
-  const Purpose purpose{worker_.index(), /*only_reads=*/openers_.empty()};
+  const Purpose purpose{worker_.index() + breaks_, /*only_reads=*/openers_.empty()};
   dialler_ =
       fabric::start_thread("crowfly-dial", [this, cluster = cluster_, device = device_, revision = revision_, purpose] {
         auto connection = std::make_shared<Connection>();

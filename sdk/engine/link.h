@@ -113,6 +113,7 @@ class Link {
   uint64_t revision_ = 0;  // Of the two above.
 
   Connection connection_;
+  size_t breaks_ = 0;  // After each, the next of several like paths is tried first.
   std::weak_ptr<Channel> channel_;
   std::thread dialler_;
   Clock::time_point dialled_at_;

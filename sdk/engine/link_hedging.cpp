@@ -6,6 +6,12 @@
 #include "sdk/engine/worker.h"
 
 namespace crowfly::engine {
+namespace {
+
+// A device that completes nothing for this long has hung, and a reader who waits for it never earns another hedge.
+constexpr std::chrono::seconds kLongestSilence{1};
+
+}  // namespace
 
 bool Link::is_passed_by() {
   if (!standing_.is_slow() || down_) return false;
@@ -52,9 +58,10 @@ void Link::check_lateness(const Patience& patience) {
     if (entry.io.is_hasty) ended.push_back(std::move(entry.io.done));
     return entry.io.is_hasty;
   });
+  const bool has_hung = !active_.empty() && now - std::max(last_used_, active_.front().sent_at) > kLongestSilence;
   for (auto next = active_.begin(); next != active_.end();) {
     Entry& entry = *next++;
-    if (!is_hasty(entry) || !worker_.hedges().covers(entry.sent_bytes)) continue;
+    if (!is_hasty(entry) || !(has_hung || worker_.hedges().covers(entry.sent_bytes))) continue;
     if (entry.commands_in_flight > 0 && !connection_.queue->divert_reads(&entry)) continue;
     worker_.count_hedge(entry.sent_bytes);
     entry.sent_bytes = entry.io.data.size();

@@ -65,7 +65,7 @@ def test_bad_input_is_named(s3, bucket):
     for arguments, error, text in [
         ({"Objects": ["ab"]}, TypeError, "pairs, not strs"),
         ({"Objects": {"": b""}}, ValueError, "Key is empty"),
-        ({"Objects": {"a": 5}}, TypeError, "not int"),
+        ({"Objects": {"a": 5}}, TypeError, "'a': .* not int"),
         ({"Objects": {"a": b""}, "IfNoneMatch": "*"}, TypeError, "takes no IfNoneMatch"),
         ({"Objects": {"a": b""}, "Colour": "red"}, ParamValidationError, "Colour"),
     ]:
@@ -79,7 +79,7 @@ def test_bad_input_is_named(s3, bucket):
 def test_with_asyncio(connect, gateway, bucket):
     async def work():
         async with crowfly.aio.Client(lambda: connect(gateway), 2) as s3:
-            await s3.put_many(Bucket=bucket.name, Objects={"a": b"first"})
+            await s3.put_many(Bucket=bucket.name, Objects={"a": "first"})
             async with s3.open_reader(Bucket=bucket.name, Key="a") as reader:
                 return await reader.prefetch(1, 4), await reader.read()
 

@@ -18,8 +18,9 @@ def test_prefetched_bytes_are_fetched_before_they_are_read_and_only_once(s3, buc
         wait_until(lambda: s3.stats()["tcp_bytes"] >= 4 * MIB, "the prefetch")
         assert reader.read() == DATA
         assert s3.stats()["direct_read_bytes"] == len(DATA)
-        for offset, length in [(-1, 1), (1, -1), (1, len(DATA))]:
-            with pytest.raises(ValueError, match="not within"):
+        assert [reader.prefetch(len(DATA) + at, MIB) for at in (-5, 0, 5)] == [5, 0, 0]
+        for offset, length in [(-1, 1), (1, -1)]:
+            with pytest.raises(ValueError, match="cannot prefetch"):
                 reader.prefetch(offset, length)
 
 
@@ -51,4 +52,4 @@ def test_a_variable_must_be_a_number(connect, gateway, bucket, monkeypatch, name
         assert connect(gateway, path="direct").get_object(Bucket=bucket.name, Key="key")["Body"].read() == b"data"
     monkeypatch.setenv(f"CROWFLY_{name}", "yes")
     with pytest.raises(ValueError, match=f"CROWFLY_{name} must be a number"):
-        connect(gateway, path="direct").get_object(Bucket=bucket.name, Key="key")
+        connect(gateway).get_object(Bucket=bucket.name, Key="key")

@@ -41,7 +41,7 @@ void Fallbacks::take(Direction direction, const Detour& detour) {
   if (detour.reason() != Reason::no_permission) closures_.fill(closure);
 }
 
-void Fallbacks::note_next_path(const std::string& detail) { count("next_path", detail, "using a slower path"); }
+void Fallbacks::note_next_path(const std::string& detail) { count("next_path", detail, "using another path"); }
 
 void Fallbacks::count(const std::string& reason, const std::string& detail, const char* consequence) {
   std::unique_lock lock(mutex_);

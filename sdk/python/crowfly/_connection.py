@@ -69,10 +69,14 @@ def _config(boto: Any, path: str, consistency: str) -> _native.Config:
     return config
 
 
+class BadVariableError(ValueError):
+    """Unlike other bad settings, it is no reason to leave the call to boto3."""
+
+
 def _number_in(variable: str, least: int, most: int, default: int) -> int:
     text = os.environ.get(variable) or str(default)
     if not text.isdecimal() or not least <= int(text) <= most:
-        raise ValueError(f"{variable} must be a number from {least} to {most}, not {text!r}")
+        raise BadVariableError(f"{variable} must be a number from {least} to {most}, not {text!r}")
     return int(text)
 
 

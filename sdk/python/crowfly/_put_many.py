@@ -26,10 +26,13 @@ def groups(pairs: Iterable[tuple[str, object]]) -> Iterator[_Group]:
         if key in group:
             yield group
             group, size = {}, 0
-        view = view_of(body, writable=False)
+        try:
+            view = view_of(body.encode() if isinstance(body, str) else body, writable=False)
+        except TypeError as error:
+            raise TypeError(f"{key!r}: {error}") from None
         if not isinstance(view, memoryview):
             raise TypeError(f"{key!r}: put_many() takes no GPU memory; open_writer() does")
-        is_borrowed = not isinstance(body, bytes)
+        is_borrowed = not isinstance(body, bytes | str)
         if is_borrowed and len(view) <= _MAX_COPIED_BYTES:
             view, is_borrowed = memoryview(view.tobytes()), False
         group[key] = view

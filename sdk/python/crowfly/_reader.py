@@ -193,9 +193,10 @@ class Reader(io.BufferedIOBase):
     def prefetch(self, offset: int, length: int) -> int:
         """Starts to fetch a range that later reads will want. Returns how many of its bytes there was room for."""
         offset, length = operator.index(offset), operator.index(length)
-        if not 0 <= offset <= offset + length <= self.size:
-            raise ValueError(f"{self.name}: {length} bytes at {offset} are not within its {self.size}")
-        return self._open_handle().prefetch(self._start + offset, length)
+        if min(offset, length) < 0:
+            raise ValueError(f"{self.name}: cannot prefetch {length} bytes at {offset}")
+        offset = min(offset, self.size)
+        return self._open_handle().prefetch(self._start + offset, min(length, self.size - offset))
 
     def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
         with self._locked():

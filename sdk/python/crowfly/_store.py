@@ -11,7 +11,7 @@ from typing import Any, TypedDict, cast
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
 from crowfly import _arguments, _batches, _fork, _native
-from crowfly._connection import Connection, log, obstacle, printable
+from crowfly._connection import BadVariableError, Connection, log, obstacle, printable
 from crowfly._direct import DirectHandle, DirectUpload
 from crowfly._errors import NoDirectPathError
 from crowfly._handles import Handle, Stored, Upload
@@ -117,7 +117,7 @@ class Store:
                 connection = self.connection()
                 self._is_crowfly = connection.call("GetObject", connection.native.is_crowfly)
             except (BotoCoreError, ClientError, ValueError) as error:
-                if self.path == "direct" or isinstance(error, NoCredentialsError):
+                if self.path == "direct" or isinstance(error, NoCredentialsError | BadVariableError):
                     raise
                 # boto3 may get through, and otherwise raises just what its callers expect.
                 return "no_answer", str(error)

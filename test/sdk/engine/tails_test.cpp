@@ -79,6 +79,23 @@ TEST_CASE("reads go round a silent device on the same controller, and use it aga
   CHECK(rig.connections(0) == connections);
 }
 
+TEST_CASE("reads leave a hung device even when no hedge is left") {
+  HedgingRig rig({1, 1}, 2 * kMiB);
+  for (int turn = 0; turn < 6; ++turn) {
+    const uint64_t before = rig.engine->traffic().hedged_bytes;
+    rig.silence(rig.device_of(0), true);
+    REQUIRE(!rig.read(rig.bytes));
+    CHECK(rig.engine->traffic().hedged_bytes > before);
+    rig.silence(rig.device_of(0), false);
+    REQUIRE(eventually([&] {
+      const uint64_t steered = rig.engine->traffic().steered_bytes;
+      return !rig.read(rig.bytes) && rig.engine->traffic().steered_bytes == steered;
+    }));
+    if (rig.engine->traffic().hedged_bytes > 3 * kMiB) break;
+  }
+  CHECK(rig.engine->traffic().recovered_bytes == 0);
+}
+
 TEST_CASE("a slow device is waited for when nothing else will do") {
   HedgingRig rig(GENERATE(layout::Scheme{1, 1}, layout::Scheme{2, 1}), 2 * kMiB);
   const layout::Segment& segment = rig.layout->pieces[0].segments[0];
