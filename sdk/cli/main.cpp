@@ -10,6 +10,7 @@ namespace crowfly::cli {
 namespace {
 
 constexpr int kFailure = 1;
+constexpr const char* kCommonGroup = "Common";
 constexpr int kBadUsage = 2;
 
 constexpr const char* kCommonHelp = R"(Options for every command, before or after its name:
@@ -116,6 +117,10 @@ class CommandLine {
     try {
       app_.parse(argc, argv);
     } catch (const CLI::Success& request) {
+      // The footer lists them in every command's help. Hidden any sooner, they would have no name in an error.
+      for (CLI::Option* option : app_.get_options()) {
+        if (option->get_group() == kCommonGroup) option->group("");
+      }
       return app_.exit(request);
     } catch (const CLI::ParseError& error) {
       misuse = error.what();
@@ -143,24 +148,27 @@ class CommandLine {
     return parent.add_subcommand(name, purpose)->callback([this, action = std::move(action)] { chosen_ = action; });
   }
 
-  // They are in no group, because the footer lists them in every command's help.
   void define_common() {
-    app_.add_option("--endpoint-url", common_.endpoint)->group("");
-    app_.add_option("--profile", common_.profile)->group("");
-    app_.add_option("--region", common_.region)->group("");
-    app_.add_option("--ca-bundle", common_.ca_bundle)->group("");
-    app_.add_option("--host-nqn", common_.host_nqn)->group("");
-    app_.add_option("--keep-alive", common_.keep_alive_seconds)->group("")->check(CLI::Range(1, 3600));
-    app_.add_option("--device-timeout", common_.device_timeout_seconds)->group("")->check(CLI::Range(1, 3600));
-    app_.add_option("--engine-threads", common_.engine_threads)->group("")->check(CLI::Range(1, 256));
-    app_.add_option("--hedge-after", common_.hedge_after_ms)->group("")->check(CLI::Range(0, 3'600'000));
-    app_.add_option("--busy-poll", common_.busy_poll_us)->group("")->check(CLI::Range(0, 1'000'000));
-    app_.add_flag("--no-attached", common_.no_attached)->group("");
-    app_.add_option("--path", common_.path)->group("")->check(CLI::IsMember({"auto", "direct", "gateway"}));
-    app_.add_option("--consistency", common_.consistency)->group("")->check(CLI::IsMember({"strong", "cached"}));
-    app_.add_flag("--json", common_.console.json)->group("");
-    app_.add_flag("-q,--quiet", common_.console.quiet)->group("");
-    app_.add_flag("-v,--verbose", common_.verbose)->group("");
+    app_.add_option("--endpoint-url", common_.endpoint)->group(kCommonGroup);
+    app_.add_option("--profile", common_.profile)->group(kCommonGroup);
+    app_.add_option("--region", common_.region)->group(kCommonGroup);
+    app_.add_option("--ca-bundle", common_.ca_bundle)->group(kCommonGroup);
+    app_.add_option("--host-nqn", common_.host_nqn)->group(kCommonGroup);
+    app_.add_option("--keep-alive", common_.keep_alive_seconds)->group(kCommonGroup)->check(CLI::Range(1, 3600));
+    app_.add_option("--device-timeout", common_.device_timeout_seconds)
+        ->group(kCommonGroup)
+        ->check(CLI::Range(1, 3600));
+    app_.add_option("--engine-threads", common_.engine_threads)->group(kCommonGroup)->check(CLI::Range(1, 256));
+    app_.add_option("--hedge-after", common_.hedge_after_ms)->group(kCommonGroup)->check(CLI::Range(0, 3'600'000));
+    app_.add_option("--busy-poll", common_.busy_poll_us)->group(kCommonGroup)->check(CLI::Range(0, 1'000'000));
+    app_.add_flag("--no-attached", common_.no_attached)->group(kCommonGroup);
+    app_.add_option("--path", common_.path)->group(kCommonGroup)->check(CLI::IsMember({"auto", "direct", "gateway"}));
+    app_.add_option("--consistency", common_.consistency)
+        ->group(kCommonGroup)
+        ->check(CLI::IsMember({"strong", "cached"}));
+    app_.add_flag("--json", common_.console.json)->group(kCommonGroup);
+    app_.add_flag("-q,--quiet", common_.console.quiet)->group(kCommonGroup);
+    app_.add_flag("-v,--verbose", common_.verbose)->group(kCommonGroup);
   }
 
   void define_copy() {

@@ -156,6 +156,10 @@ def test_bad_usage_is_status_2(crowfly, arguments):
     assert "--help" in crowfly.fails(*arguments, status=2)
 
 
+def test_a_bad_value_names_its_option(crowfly):
+    assert "--path: fast" in crowfly.fails("ls", "--path", "fast", status=2)
+
+
 def test_help_needs_no_configuration(gateway, work):
     crowfly = Command(gateway, work, AWS_ENDPOINT_URL="", AWS_ACCESS_KEY_ID="")
     for command in ([], ["cp"], ["rm"], ["bench"], ["admin", "status"]):

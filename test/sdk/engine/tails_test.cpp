@@ -80,19 +80,10 @@ TEST_CASE("reads go round a silent device on the same controller, and use it aga
 }
 
 TEST_CASE("reads leave a hung device even when no hedge is left") {
-  HedgingRig rig({1, 1}, 2 * kMiB);
-  for (int turn = 0; turn < 6; ++turn) {
-    const uint64_t before = rig.engine->traffic().hedged_bytes;
-    rig.silence(rig.device_of(0), true);
-    REQUIRE(!rig.read(rig.bytes));
-    CHECK(rig.engine->traffic().hedged_bytes > before);
-    rig.silence(rig.device_of(0), false);
-    REQUIRE(eventually([&] {
-      const uint64_t steered = rig.engine->traffic().steered_bytes;
-      return !rig.read(rig.bytes) && rig.engine->traffic().steered_bytes == steered;
-    }));
-    if (rig.engine->traffic().hedged_bytes > 3 * kMiB) break;
-  }
+  HedgingRig rig({4, 3}, 4 * kMiB);
+  for (size_t shard = 0; shard < 3; ++shard) rig.silence(rig.device_of(shard), true);
+  REQUIRE(!rig.read(rig.bytes));
+  CHECK_FALSE(engine::HedgeBudget().covers(rig.engine->traffic().hedged_bytes));
   CHECK(rig.engine->traffic().recovered_bytes == 0);
 }
 
