@@ -14,6 +14,15 @@ from servers import Failure, run
 MEMORY_GOAL_MIB = 256
 
 
+def cpu_ticks() -> tuple[int, int]:
+    """Since boot: those that a hypervisor withheld, and those that were used."""
+    user, nice, system, _, _, irq, softirq, stolen = map(int, Path("/proc/stat").read_text().split()[1:9])
+    return stolen, user + nice + system + irq + softirq
+
+
+TICKS_AT_START = cpu_ticks()
+
+
 def some_of(choices: Sequence[str]) -> Callable[[str], list[str]]:
     def parse(text: str) -> list[str]:
         if unknown := set(text.split(",")) - set(choices):
@@ -47,9 +56,11 @@ def hardware(scratch: Path) -> str:
     models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
     memory_gib = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / (1 << 30)
     file_system = run(["df", "--output=fstype", scratch]).split()[-1]
+    stolen, used = (now - then for now, then in zip(cpu_ticks(), TICKS_AT_START, strict=True))
     return (
         f"{len(os.sched_getaffinity(0))} CPUs ({models[0]}) shared by clients and servers, {memory_gib:.0f} GiB of "
-        f"memory, {file_system}, Linux {platform.release()}, loopback TCP."
+        f"memory, {file_system}, Linux {platform.release()}, loopback TCP. "
+        f"A hypervisor withheld {stolen / max(1, stolen + used):.0%} of the CPU time that was wanted."
     )
 
 
