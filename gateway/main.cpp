@@ -1,5 +1,6 @@
 // crowfly-gateway: serves until a signal comes.
 
+#include <malloc.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 #include <sys/stat.h>
@@ -8,12 +9,22 @@
 #include <csignal>
 
 #include "gateway/serve.h"
+#include "layout/layout.h"
 #include "sdk/fabric/os/process.h"
 
 namespace crowfly::gateway {
 namespace {
 
+// Left alone, glibc raises both limits to suit the largest block ever freed, such as repair's window, and then each of
+// its many heaps keeps twice that much. A stripe unit of parity must still come from a heap: PUTs take them often.
+void limit_idle_memory() {
+  constexpr int kLargestHeapBlock = layout::kStripeUnitBytes + layout::kChunkBytes;
+  mallopt(M_MMAP_THRESHOLD, kLargestHeapBlock);
+  mallopt(M_TRIM_THRESHOLD, 2 * kLargestHeapBlock);
+}
+
 sigset_t prepare_process(const Settings& settings) {
+  limit_idle_memory();
   const sigset_t stop_signals = fabric::prepare_server_process();
   std::signal(SIGPIPE, SIG_IGN);
   umask(S_IRWXG | S_IRWXO);
