@@ -1,6 +1,5 @@
 """The C++ SDK in forked children, and the libraries that it needs."""
 
-import os
 import subprocess
 
 import pytest
@@ -9,7 +8,7 @@ from harness.objects import Bucket
 from harness.process import program
 
 
-@pytest.mark.skipif("TSAN_OPTIONS" in os.environ, reason="the sanitizers cannot follow a fork among threads")
+@pytest.mark.release_build  # The sanitizers cannot follow a fork among threads.
 def test_children_forked_under_load_work_and_leave_their_parent_unharmed(either_gateway):
     command = [program("crowfly-fork-driver"), Bucket(either_gateway).name, "25", "tcp"]
     ended = subprocess.run(

@@ -151,11 +151,20 @@ def three_files(folder):
 
 
 def test_writes_avoid_a_device_that_fails_them(start_gateway, failing_syncs, tmp_path):
-    bucket, data = Bucket(start_gateway(*three_files(tmp_path), variables=failing_syncs)), random_bytes(3 * MIB)
+    gateway = start_gateway(*three_files(tmp_path), variables=failing_syncs)
+    bucket, data = Bucket(gateway), random_bytes(3 * MIB)
     (tmp_path / "b.fails").touch()
-    statuses = [bucket.request("PUT", f"{number}", body=data).status for number in range(10)]
-    assert statuses[0] >= 500 and statuses[2:] == [200] * 8
-    assert_same(bucket.get("9"), data)
+    statuses = [bucket.request("PUT", "first", body=data).status]
+
+    def put_and_see_it_avoided():
+        statuses.append(bucket.request("PUT", "small", body=b"x").status)
+        return "device 2 failed a write" in gateway.log()
+
+    # The failed sync takes the device down. It refuses a write only once it is back.
+    wait_until(put_and_see_it_avoided, "the device is avoided")
+    assert statuses[0] >= 500 and len(statuses) - statuses.count(200) <= 2
+    assert [bucket.request("PUT", f"{number}", body=data).status for number in range(8)] == [200] * 8
+    assert_same(bucket.get("7"), data)
 
 
 def test_the_gateway_starts_with_a_device_that_takes_no_writes(start_gateway, failing_syncs, tmp_path):
