@@ -14,12 +14,13 @@ constexpr uint64_t kMiB = 1 << 20;
 struct HedgingRig : Rig {
   Bytes bytes;
 
-  explicit HedgingRig(const layout::Scheme& given, size_t size) : Rig(given.data + given.parity, 8 * kMiB) {
+  HedgingRig(const layout::Scheme& given, size_t size, std::chrono::milliseconds hedge_after = 20ms)
+      : Rig(given.data + given.parity, 8 * kMiB) {
     scheme = given;
     bytes = store(size);
     engine::Options options = devices.engine_options();
     options.threads = 1;
-    options.hedge_after = 20ms;
+    options.hedge_after = hedge_after;
     restart(options);
     for (uint32_t n = 1; n <= devices.list.devices.size(); ++n) {
       devices.with(n, [](MemoryDevice& one) { one.can_divert = true; });
@@ -50,6 +51,9 @@ struct HedgingRig : Rig {
   std::vector<std::shared_ptr<engine::Channel>> channels;
 };
 
+// For a device that never answers. If a busy machine made a sound one look as late, the read might wait for either.
+constexpr auto kBeyondAnyHiccup = 500ms;
+
 // Sends all that the window admits, in commands that each take `latency`.
 void run_a_round(Window& window, Window::Clock::time_point& now, Window::Clock::duration latency) {
   const size_t each = window.command_bytes();
@@ -62,7 +66,8 @@ void run_a_round(Window& window, Window::Clock::time_point& now, Window::Clock::
 }  // namespace
 
 TEST_CASE("reads go round a silent device on the same controller, and use it again once it answers") {
-  HedgingRig rig(GENERATE(layout::Scheme{1, 1}, layout::Scheme{2, 1}, layout::Scheme{4, 2}), GENERATE(5'000, 4 * kMiB));
+  HedgingRig rig(GENERATE(layout::Scheme{1, 1}, layout::Scheme{2, 1}, layout::Scheme{4, 2}), GENERATE(5'000, 4 * kMiB),
+                 kBeyondAnyHiccup);
   const int connections = rig.connections(0);
   rig.silence(rig.device_of(0), true);
   REQUIRE(!rig.read(rig.bytes));
@@ -80,7 +85,7 @@ TEST_CASE("reads go round a silent device on the same controller, and use it aga
 }
 
 TEST_CASE("reads leave a hung device even when no hedge is left") {
-  HedgingRig rig({4, 3}, 4 * kMiB);
+  HedgingRig rig({4, 3}, 4 * kMiB, kBeyondAnyHiccup);
   for (size_t shard = 0; shard < 3; ++shard) rig.silence(rig.device_of(shard), true);
   REQUIRE(!rig.read(rig.bytes));
   CHECK_FALSE(engine::HedgeBudget().covers(rig.engine->traffic().hedged_bytes));
