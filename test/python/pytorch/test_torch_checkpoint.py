@@ -49,6 +49,7 @@ def varied_state():
         "expanded": noise(1, 6).expand(9, 6),
         "channels last": noise(2, 3, 4, 5).to(memory_format=torch.channels_last),
         "conjugate": torch.complex(noise(9), noise(9, seed=2)).conj(),
+        "negative": torch.complex(noise(9), noise(9, seed=2)).conj().imag,
         "parameter": torch.nn.Parameter(noise(11)),
         "step": 12,
         "név/with spaces": {"text": "é\0", "set": {1, 2}, "long": b"x" * MIB},
@@ -244,11 +245,12 @@ def test_a_writer_and_a_reader_can_be_pickled_and_moved_by_checkpoint_id(bucket,
 
 
 def test_async_save_keeps_the_values_of_its_moment(bucket, client):
-    state = {"weight": noise(MIB), "step": 1}
+    state = varied_state()
     saving = dcp.async_save(state, storage_writer=StorageWriter(bucket.uri("run"), client=client))
-    state["weight"].zero_()
+    state["large"].zero_()
+    state["név/with spaces"]["set"].add(3)
     saving.result()
-    assert_same_state(load(blank_like(state), bucket.uri("run"), client), {"weight": noise(MIB), "step": 1})
+    assert_same_state(load(blank_like(state), bucket.uri("run"), client), varied_state())
 
 
 @pytest.mark.parametrize(

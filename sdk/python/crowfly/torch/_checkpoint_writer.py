@@ -11,6 +11,7 @@ from torch.distributed.checkpoint import storage
 from torch.distributed.checkpoint.filesystem import _StorageInfo
 from torch.distributed.checkpoint.metadata import Metadata, StorageMeta
 from torch.distributed.checkpoint.planner import SavePlan, SavePlanner
+from torch.distributed.checkpoint.staging import BlockingAsyncStager
 from torch.distributed.checkpoint.storage import WriteResult
 from torch.futures import Future
 
@@ -42,7 +43,7 @@ def _write_item(writes: TensorWrites, file: str, data: torch.Tensor | io.BytesIO
     return _StorageInfo(file, start, writes.size - start)
 
 
-class StorageWriter(storage.StorageWriter):
+class StorageWriter(storage.StorageWriter, BlockingAsyncStager):
     """Saves a checkpoint in the folder `path`, in PyTorch's own format, straight from the tensors' memory.
 
     A checkpoint that is already there stays loadable until the new one is complete, and is then deleted. With
@@ -50,6 +51,8 @@ class StorageWriter(storage.StorageWriter):
     """
 
     def __init__(self, path: str, *, client: crowfly.Client | None = None, overwrite: bool = True) -> None:
+        # async_save then copies as it does for FileSystemWriter. Its default stager loses a conjugate view's sign.
+        BlockingAsyncStager.__init__(self)
         self._folder = Location.of(path, client)
         self._overwrite = overwrite
         self._rank = 0
