@@ -139,6 +139,41 @@ def test_readers_and_writers(bucket):
     assert bucket.keys() == ["k"]
 
 
+@pytest.mark.parametrize("failure", [ZeroDivisionError, asyncio.CancelledError])
+@pytest.mark.parametrize("wrap", [lambda closing: closing, asyncio.shield], ids=["awaited", "in another task"])
+def test_a_writer_closed_during_an_exception_leaves_the_old_object(bucket, caplog, failure, wrap):
+    async def main(s3, names):
+        await s3.put_object(**names, Body=b"old")
+        writer = await s3.open_writer(**names)
+        with pytest.raises(failure):
+            try:
+                await writer.write(b"half")
+                raise failure
+            finally:
+                await wrap(writer.close())
+        assert writer.closed
+        return await (await s3.get_object(**names))["Body"].read()
+
+    assert run(bucket, main) == b"old"
+    assert "was not stored" in caplog.text
+
+
+def test_a_writer_commits_inside_a_handler_that_opened_it_or_holds_its_whole_block(bucket):
+    async def main(s3, names):
+        earlier = await s3.open_writer(**names | {"Key": "earlier"})
+        try:
+            raise ZeroDivisionError
+        except ZeroDivisionError:
+            writer = await s3.open_writer(**names)
+            await writer.write(b"saved")
+            await writer.close()
+            async with earlier:
+                await earlier.write(b"saved")
+
+    run(bucket, main)
+    assert bucket.keys() == ["earlier", "k"]
+
+
 def test_the_client_is_made_on_a_thread_and_pickles(bucket):
     class Watched(boto3.Session):
         def client(self, *positional, **arguments):

@@ -3,7 +3,7 @@
 import asyncio
 import functools
 import os
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator, Iterable, Iterator
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 from crowfly import _reader, _responses, _writer
@@ -161,9 +161,10 @@ class Reader(_Stream):
 class Writer(_Stream):
     """crowfly.Writer, awaited. Cancelling any of its calls aborts it, as does an exception in its `async with`."""
 
-    def __init__(self, threads: Threads, writer: _writer.Writer) -> None:
+    def __init__(self, threads: Threads, writer: _writer.Writer, handled_when_opened: BaseException | None) -> None:
         super().__init__(threads)
         self._writer = writer
+        self._handled_when_opened = handled_when_opened
         self._written = 0
         self._is_aborted = False
         self._was_cancelled = False
@@ -184,8 +185,14 @@ class Writer(_Stream):
         """If this is cancelled after the gateway was asked, the object may have been stored, whole."""
         return await self._run(self._writer.commit)
 
-    async def close(self) -> None:
-        """Commits, unless it has been committed or aborted."""
+    def close(self) -> Coroutine[Any, Any, None]:
+        """Commits, unless it has been committed or aborted, or an exception is being handled."""
+        # Decided at the call, since shield() and wait_for() await it in another task.
+        if not self.closed and _writer.is_closed_by_exception(self._writer.name, self._handled_when_opened):
+            return self.abort()
+        return self._commit_and_close()
+
+    async def _commit_and_close(self) -> None:
         # Returning quietly after a cancelled write would pass a lost object off as stored.
         if self._was_cancelled or not self._is_aborted:
             await self._run(self._writer.close)
@@ -199,7 +206,7 @@ class Writer(_Stream):
         if kind is not None:
             await self.abort()
         else:
-            await self.close()
+            await self._commit_and_close()
 
     async def _run(self, function: Callable[[], T]) -> T:
         try:

@@ -23,6 +23,14 @@ _RESPONSE_FIELDS = {
 }
 
 
+def is_closed_by_exception(name: str, handled_when_opened: BaseException | None) -> bool:
+    """Logs it if so. Only the thread or task that calls close() can see the exception."""
+    if (handled := sys.exception()) is None or handled is handled_when_opened:
+        return False
+    log.warning("%s was not stored: its writer was closed during %r", printable(name), handled)
+    return True
+
+
 class Writer(io.BufferedIOBase):
     """A binary file from open_writer(). Nothing is visible until it commits.
 
@@ -134,10 +142,7 @@ class Writer(io.BufferedIOBase):
     def close(self) -> None:
         if self.closed:
             return
-        if self._generation != _fork.generation:
-            self.abort()
-        elif (handled := sys.exception()) is not None and handled is not self._handled_when_opened:
-            log.warning("%s was not stored: its writer was closed during %r", printable(self.name), handled)
+        if self._generation != _fork.generation or is_closed_by_exception(self.name, self._handled_when_opened):
             self.abort()
         else:
             self._commit_and_close()

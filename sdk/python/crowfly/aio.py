@@ -10,6 +10,7 @@ Calls run on the client's own threads. Cancelling one stops its direct I/O, and 
 import asyncio
 import functools
 import os
+import sys
 import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Mapping
 from typing import Any, Literal, Self, TypeVar, cast
@@ -122,8 +123,9 @@ class Client:
         )
 
     def open_writer(self, *, Bucket: str, Key: str, **more: Any) -> Opening[Writer]:
+        handled = sys.exception()
         return Opening(
-            lambda: self._run(lambda s3: Writer(self._threads, s3.open_writer(Bucket=Bucket, Key=Key, **more)))
+            lambda: self._run(lambda s3: Writer(self._threads, s3.open_writer(Bucket=Bucket, Key=Key, **more), handled))
         )
 
     def get_paginator(self, operation_name: str) -> "_Paginator":
