@@ -8,7 +8,7 @@ import pytest
 from harness.command import Command, files_in
 from harness.gateway import make_certificate
 from harness.objects import MIB, Bucket, assert_same, random_bytes
-from harness.process import PATIENCE_S, wait_until
+from harness.process import PATIENCE_S, suspend, wait_until
 
 DATA = random_bytes(40 * MIB)  # More than a download reads ahead.
 
@@ -47,7 +47,7 @@ def test_a_signal_gives_up_an_upload_even_if_its_input_then_ends(crowfly, bucket
 def test_a_signal_removes_a_downloads_temporary_file(crowfly, bucket, work, path):
     bucket.put("k", b"new")
     (work / "file").write_bytes(b"old")
-    bucket.gateway.signal(signal.SIGSTOP)
+    suspend(bucket.gateway.process)
     with crowfly.start("cp", bucket.uri("k"), "file", "--path", path) as child:
         wait_until(lambda: len(list(work.iterdir())) == 2, "there is a temporary file")
         child.send_signal(signal.SIGINT)
@@ -87,7 +87,7 @@ def test_a_reader_stopped_past_reclaim_fails_without_giving_other_bytes(crowfly,
     bucket.put("k", DATA)
     with crowfly.start("cat", bucket.uri("k")) as child:
         first = child.stdout.read(1)
-        child.send_signal(signal.SIGSTOP)
+        suspend(child)
         bucket.delete_object(Key="k")
         wait_until(lambda: bucket.gateway.space("retired") == 0, "its space is free")
         bucket.put("k", random_bytes(len(DATA), seed=1))
@@ -111,7 +111,7 @@ def test_a_target_that_dies_under_a_write_leaves_only_its_own_space_in_doubt(sta
     bucket, targets = start_cluster()
     with Command(bucket.gateway, work).start("cp", "-", bucket.uri("k"), "--size", "40MiB") as child:
         feed(child, DATA[: 2 * MIB])
-        targets[0].signal(signal.SIGSTOP)
+        suspend(targets[0].process)
         feed(child, DATA[: 12 * MIB])
         targets[0].kill()
         assert b"device" in child.communicate(DATA[: 26 * MIB], PATIENCE_S)[1]
@@ -177,7 +177,7 @@ def test_a_stopped_writer_ties_up_what_it_was_writing_and_not_all_that_it_announ
     crowfly = Command(bucket.gateway, work)
     with crowfly.start("cp", "-", bucket.uri("k"), "--size", "200MiB", "--keep-alive", "600") as child:
         feed(child, DATA[: 4 * MIB])
-        child.send_signal(signal.SIGSTOP)
+        suspend(child)
         wait_until(lambda: bucket.gateway.space("quarantined"), "its space is quarantined")
         assert bucket.gateway.space("quarantined") < 33 * MIB
         assert "pool is full" in crowfly.fails("cp", "-", bucket.uri("k"), "--size", "240MiB", feed=DATA[: 2 * MIB])

@@ -8,7 +8,7 @@ import pytest
 from harness.command import Command
 from harness.direct import BLOCK, DirectClient, blocks_for, shard_bytes, shards_of
 from harness.objects import KIB, MIB, Bucket, Upload, assert_same, etag_of, random_bytes, refused
-from harness.process import PATIENCE_S, wait_until
+from harness.process import PATIENCE_S, suspend, wait_until
 
 DATA = random_bytes(6 * MIB + 1)
 
@@ -148,7 +148,7 @@ def test_a_flush_after_a_targets_restart_does_not_vouch_for_the_writes_before_it
 def test_a_hung_target_fails_a_write_into_quarantine_and_holds_up_nothing_else(start_cluster):
     bucket, (target,) = start_cluster("--device-timeout", "2s", "--threads", "1", block_sizes=[4096])
     bucket.put("key", b"old")
-    target.signal(signal.SIGSTOP)
+    suspend(target.process)
     with ThreadPoolExecutor(1) as pool:
         put = pool.submit(bucket.request, "PUT", "key", body=b"new")
         assert bucket.keys() == ["key"] and not put.done()

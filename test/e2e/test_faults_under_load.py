@@ -5,7 +5,7 @@ import time
 
 from harness.load import mixed_load
 from harness.objects import KIB, MIB, assert_same, random_bytes
-from harness.process import PATIENCE_S, wait_until
+from harness.process import PATIENCE_S, suspend, wait_until
 
 LEASE_S = 2
 LEASE = f"{LEASE_S}s"
@@ -73,7 +73,7 @@ def test_a_reader_stopped_for_three_leases_while_its_object_is_deleted_and_the_s
     assert is_intact()
     with mixed_load(pool), pool.crowfly.start("cat", pool.bucket.uri("key"), "--path", "direct") as reader:
         first = reader.stdout.read(1)
-        reader.send_signal(signal.SIGSTOP)
+        suspend(reader)
         pool.bucket.delete_object(Key="key")
         time.sleep(3 * LEASE_S)
         wait_until(lambda: pool.gateway.space("retired") < len(data), "its space is free")

@@ -13,7 +13,7 @@ from harness.command import Command
 from harness.direct import BLOCK, DirectClient, shards_of
 from harness.fencing import ProbeRelay, heedless_writer
 from harness.objects import MIB, Bucket, assert_same, random_bytes
-from harness.process import PATIENCE_S, wait_until
+from harness.process import PATIENCE_S, suspend, wait_until
 
 DATA = random_bytes(8 * MIB)
 DEAD = {"device": 1, "host_nqn": "nqn.2026-12.test:dead", "id": 9999}
@@ -94,7 +94,7 @@ def test_a_stopped_writer_is_listed_and_held_until_it_wakes_and_closes_its_contr
     direct, gateway, crowfly = embedded, embedded.gateway, Command(embedded.gateway, work)
     with crowfly.start("cp", "-", direct.bucket.uri("a\x1b[2J"), "--keep-alive", "600") as child:
         start_writing(child, direct)
-        child.send_signal(signal.SIGSTOP)
+        suspend(child)
         wait_until_held(gateway, "still has this controller")
         (listing,) = crowfly.json("admin", "quarantine")
         (entry,) = listing["entries"]
@@ -119,7 +119,7 @@ def test_a_stopped_writer_is_listed_and_held_until_it_wakes_and_closes_its_contr
 def test_a_stopped_writer_that_wakes_after_its_space_was_refilled_harms_nothing(direct, work):
     with Command(direct.gateway, work).start("cp", "-", direct.bucket.uri("k"), "--keep-alive", "4") as child:
         block = start_writing(child, direct)
-        child.send_signal(signal.SIGSTOP)
+        suspend(child)
         wait_until_released(direct.gateway, 4 * MIB)
         data = refill(direct, block)
         child.send_signal(signal.SIGCONT)
@@ -138,7 +138,7 @@ def test_a_writer_that_heeds_no_lease_reaches_only_its_own_space(direct):
         wait_until_held(direct.gateway, "still has this controller")
         direct.put("meanwhile", DATA)
 
-        writer.process.send_signal(signal.SIGSTOP)
+        suspend(writer.process)
         wait_until_released(direct.gateway, 20 * MIB)
         data = refill(direct, shard["first_block"])
         writer.process.send_signal(signal.SIGCONT)
@@ -166,7 +166,7 @@ def test_the_embedded_targets_controllers_end_with_their_gateway(embedded):
     with heedless_writer(direct.devices[1]) as writer:
         put_in_doubt(direct, writer.controller)
         wait_until_held(direct.gateway, "still has this controller")
-        writer.process.send_signal(signal.SIGSTOP)
+        suspend(writer.process)
         direct.gateway.kill()
         direct.gateway.start()
         wait_until_released(direct.gateway, MIB)

@@ -12,7 +12,7 @@ from harness.direct import BLOCK, blocks_for, crc_table
 from harness.gateway import Gateway
 from harness.objects import MIB, assert_same, random_bytes, refused
 from harness.pool import PATHS, devices_of
-from harness.process import StartRefused, wait_until
+from harness.process import StartRefused, suspend, wait_until
 from harness.target import target_flags
 
 EC_4_2 = ["--redundancy", "ec:4+2"]
@@ -84,7 +84,7 @@ def test_a_target_that_hangs_is_read_around(start_pool):
     pool = start_pool("abc", "--device-timeout", "1s")
     pool.put("key", 5 * MIB)
     hung = pool.targets[devices_of(pool.segments()[0])[0]]
-    hung.signal(signal.SIGSTOP)
+    suspend(hung.process)
     try:
         assert_same(pool.bucket.get("key"), pool.stored["key"])
     finally:

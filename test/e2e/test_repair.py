@@ -11,7 +11,7 @@ import pytest
 from harness.direct import BLOCK, blocks_for, shard_bytes
 from harness.objects import KIB, MIB, Bucket, Upload, assert_same, random_bytes
 from harness.pool import PATHS
-from harness.process import PATIENCE_S, StartRefused, wait_until
+from harness.process import PATIENCE_S, StartRefused, suspend, wait_until
 from harness.versions import set_versioning
 
 AT_ONCE = ["--repair-after", "0s"]
@@ -261,7 +261,7 @@ def test_a_reader_that_was_stopped_while_its_object_moved_goes_on(start_pool):
     pool.put("key", 60 * MIB, "direct")
     with pool.crowfly.start("cat", pool.bucket.uri("key"), "--path", "direct") as reader:
         first = reader.stdout.read(1)
-        reader.send_signal(signal.SIGSTOP)
+        suspend(reader)
         pool.crowfly("admin", "drain", "1")
         wait_until(lambda: pool.device(1)["live_bytes"] + pool.gateway.space("retired") == 0, "its blocks are free")
         pool.put("over the old blocks", 60 * MIB, "direct")

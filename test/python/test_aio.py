@@ -15,7 +15,7 @@ from botocore.exceptions import WaiterError
 from comparing import Pair, arguments_for, comparable, crossing
 
 from harness.objects import MIB, random_bytes
-from harness.process import PATIENCE_S, wait_until
+from harness.process import PATIENCE_S, suspend, wait_until
 
 DATA = random_bytes(3 * MIB)
 
@@ -250,7 +250,7 @@ def stalling(start_cluster):
 
     @contextmanager
     def stalled():
-        target.signal(signal.SIGSTOP)
+        suspend(target.process)
         wait_until(lambda: is_stopped(target.process.pid), "the target has stopped")
         try:
             yield

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from harness.objects import MIB, Bucket, assert_same, random_bytes
-from harness.process import PATIENCE_S, wait_until
+from harness.process import PATIENCE_S, suspend, wait_until
 from harness.target import target_flags
 
 DATA = random_bytes(6 * MIB)
@@ -85,7 +85,7 @@ def stall(start_python, bucket, servers, call, run=ON_MAIN_THREAD, setup=""):
     process = start_python(bucket.gateway, STALLED.format(call=call, run=run, setup=setup), bucket.name)
     hear(process, "ready")
     for server in servers:
-        server.signal(signal.SIGSTOP)
+        suspend(server.process)
     tell(process)
     hear(process, "stalled")
     return process
@@ -159,7 +159,7 @@ def test_a_buffer_cannot_be_resized_or_freed_during_a_read(connect, cluster):
     s3, buffer = connect(bucket.gateway), bytearray(len(DATA))
     reader = s3.open_reader(Bucket=bucket.name, Key="key")
     reader.read(1)
-    target.signal(signal.SIGSTOP)
+    suspend(target.process)
     view = memoryview(buffer)
     thread = threading.Thread(target=reader.read_ranges_into, args=[[(0, view)]])
     thread.start()

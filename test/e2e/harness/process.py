@@ -41,6 +41,12 @@ def wait_until(condition, what, timeout_s=PATIENCE_S):
     return value
 
 
+def suspend(child):
+    """SIGSTOP reaches one thread first, and on a busy machine the others work on for a while."""
+    child.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, child.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+
+
 class StartRefused(Exception):
     def __init__(self, status, message):
         super().__init__(f"exit status {status}: {message}")
