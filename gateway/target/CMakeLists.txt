@@ -1,5 +1,6 @@
 crowfly_library(crowfly_target
-  SOURCES admin_commands.cpp connection.cpp controllers.cpp locked_file.cpp pacer.cpp stream.cpp target.cpp volume.cpp
+  SOURCES admin_commands.cpp connection.cpp controllers.cpp flusher.cpp locked_file.cpp pacer.cpp stream.cpp target.cpp
+          volume.cpp
   PRIVATE crowfly_fabric fmt::fmt)
 target_compile_definitions(crowfly_target PRIVATE CROWFLY_VERSION="${PROJECT_VERSION}")
 

@@ -76,6 +76,7 @@ void Connection::initialize() {
 }
 
 void Connection::serve_pdu() {
+  if (flusher_) answer_flushes_until_input();
   tcp::Header header;
   stream_.get(nvme::bytes_of(header));
   if (controller_ != nullptr) controller_->last_command.store(fabric::Clock::now(), std::memory_order_relaxed);
@@ -155,10 +156,7 @@ void Connection::on_admin_command(const nvme::Capsule& capsule) {
 
 void Connection::on_io_command(const nvme::Capsule& capsule, std::span<const std::byte> data) {
   require(!pending_writes_.contains(capsule.id), Fault::out_of_sequence, "a command id that is in use");
-  if (capsule.opcode == nvme_cmd_flush) {
-    const bool is_ours = capsule.nsid == kNamespaceId || capsule.nsid == NVME_NSID_ALL;
-    return respond(capsule.id, {is_ours ? sync() : nvme::Status{NVME_SC_INVALID_NS}});
-  }
+  if (capsule.opcode == nvme_cmd_flush) return on_flush(capsule);
   if (capsule.opcode == nvme_cmd_dsm) return respond(capsule.id, {manage_data_set(capsule, data)});
   if (const nvme::Status status = check_transfer(capsule, data.size())) return respond(capsule.id, {status});
   if (capsule.opcode == nvme_cmd_read) return on_read(capsule);
@@ -195,6 +193,21 @@ nvme::Status Connection::manage_data_set(const nvme::Capsule& capsule, std::span
     if (const nvme::Status status = volume().deallocate(range)) return status;
   }
   return NVME_SC_SUCCESS;
+}
+
+void Connection::on_flush(const nvme::Capsule& capsule) {
+  if (capsule.nsid != kNamespaceId && capsule.nsid != NVME_NSID_ALL) return respond(capsule.id, {NVME_SC_INVALID_NS});
+  if (!flusher_) flusher_.emplace(volume());
+  require(flusher_->unanswered() < connect_.queue_entries(), Fault::out_of_sequence,
+          "more commands than its queue holds");
+  flusher_->add(capsule.id);
+}
+
+void Connection::answer_flushes_until_input() {
+  while (flusher_->unanswered() > 0) {
+    for (const auto& [command_id, status] : flusher_->take_ended()) respond(command_id, {status});
+    if (flusher_->unanswered() == 0 || stream_.wait_for_input_or(flusher_->descriptor())) return;
+  }
 }
 
 void Connection::on_read(const nvme::Capsule& capsule) {
@@ -244,7 +257,7 @@ void Connection::on_host_data(const tcp::TransferPdu& pdu) {
     write.received_bytes += piece.size();
   }
   if (write.received_bytes < total_bytes) return;
-  volume().start_writeback(offset_of(write.capsule), total_bytes);
+  volume().write_behind(offset_of(write.capsule), total_bytes);
   finish_write(write.capsule, write.status);
   pending_writes_.erase(found);
 }

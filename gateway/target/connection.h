@@ -2,10 +2,12 @@
 
 #include <atomic>
 #include <map>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "gateway/target/controllers.h"
+#include "gateway/target/flusher.h"
 #include "gateway/target/pacer.h"
 #include "gateway/target/stream.h"
 #include "sdk/fabric/tcp/pdu.h"
@@ -14,7 +16,7 @@ namespace crowfly::target {
 
 namespace tcp = fabric::tcp;
 
-// One NVMe/TCP connection, which is one queue. Its commands run in order on the thread that serves it.
+// One NVMe/TCP connection, which is one queue. Its commands, but for Flushes, run in order on the thread that serves it.
 class Connection {
  public:
   Connection(fabric::Descriptor socket, Controllers& controllers, Pacer& pacer);
@@ -47,6 +49,8 @@ class Connection {
   void on_io_command(const nvme::Capsule& capsule, std::span<const std::byte> data);
   nvme::Status check_transfer(const nvme::Capsule& capsule, size_t in_capsule_bytes) const;
   nvme::Status manage_data_set(const nvme::Capsule& capsule, std::span<const std::byte> data);
+  void on_flush(const nvme::Capsule& capsule);
+  void answer_flushes_until_input();
   void on_read(const nvme::Capsule& capsule);
   void on_write(const nvme::Capsule& capsule, std::span<const std::byte> data);
   void on_host_data(const tcp::TransferPdu& pdu);
@@ -70,6 +74,7 @@ class Connection {
   uint16_t queue_head_ = 0;
   std::map<uint16_t, PendingWrite> pending_writes_;  // By command id, which is also the transfer's tag.
   std::vector<std::byte> buffer_;
+  std::optional<Flusher> flusher_;
 };
 
 }  // namespace crowfly::target

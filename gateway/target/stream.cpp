@@ -69,6 +69,14 @@ void Stream::send_buffered(int flags) {
   output_.clear();
 }
 
+bool Stream::wait_for_input_or(int other) {
+  if (!unread_.empty()) return true;
+  flush();
+  std::array<pollfd, 2> watched{{{socket_.get(), POLLIN, 0}, {other, POLLIN, 0}}};
+  if (poll(watched.data(), watched.size(), -1) < 0 && errno != EINTR) fabric::throw_system_error("cannot wait");
+  return watched[0].revents != 0;
+}
+
 void Stream::pause_until(fabric::Clock::time_point when) {
   if (when <= fabric::Clock::now()) return;
   flush();

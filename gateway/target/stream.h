@@ -31,6 +31,8 @@ class Stream {
   void put_file(int file, uint64_t offset, size_t count);
   void flush() { send_buffered(0); }
 
+  // False if `other` became readable, and there is still no input.
+  bool wait_for_input_or(int other);
   void pause_until(fabric::Clock::time_point when);
 
   // Ends every wait, and all further input, even what has already arrived.

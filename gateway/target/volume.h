@@ -28,7 +28,7 @@ class Volume {
 
   nvme::Status read(uint64_t offset, std::span<std::byte> data) const;
   nvme::Status write(uint64_t offset, std::span<const std::byte> data);
-  void start_writeback(uint64_t offset, uint64_t bytes) const { file_.start_writeback(offset, bytes); }
+  void write_behind(uint64_t offset, uint64_t bytes) const { file_.write_behind(offset, bytes); }
   nvme::Status deallocate(const nvme_dsm_range& range);  // Requires that it is within the volume.
   uint64_t media_errors() const { return media_errors_; }
 

@@ -3,5 +3,3 @@ add_executable(crowfly
   attach.cpp catalog.cpp check.cpp quarantine.cpp record.cpp upkeep.cpp)
 target_link_libraries(crowfly PRIVATE crowfly_client Boost::headers CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json
                                      PkgConfig::nvme)
-# Parsing the command line takes no time worth the optimiser's.
-set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -151,7 +151,7 @@ class BlockQueue final : public Queue {
       if (command.opcode == Opcode::read) code = file_.read(command.offset_bytes, command.data);
       if (command.opcode == Opcode::write) {
         code = file_.write(command.offset_bytes, command.data);
-        file_.start_writeback(command.offset_bytes, command.data.size());
+        file_.write_behind(command.offset_bytes, command.data.size());
       }
       if (command.opcode == Opcode::deallocate)
         code = file_.deallocate(command.offset_bytes, command.deallocated_bytes);

@@ -67,11 +67,23 @@ int DeviceFile::write(uint64_t offset, std::span<const std::byte> data) const {
   return transfer_all(pwrite, file_.get(), offset, data);
 }
 
-void DeviceFile::start_writeback(uint64_t offset, uint64_t bytes) const {
+void DeviceFile::write_behind(uint64_t offset, uint64_t bytes) const {
   constexpr uint64_t kLeastBytes = 256 << 10;  // Smaller writes gain more from being merged with their neighbours.
   if (bytes < kLeastBytes) return;
   // With a flag that waits, this would take the news of a failure from the next sync.
   sync_file_range(file_.get(), static_cast<off_t>(offset), static_cast<off_t>(bytes), SYNC_FILE_RANGE_WRITE);
+
+  constexpr uint64_t kCachedBytes = 160 << 20;  // The disk has mostly finished with what is older.
+  std::unique_lock lock(mutex_);
+  recent_writes_.push_back({offset, bytes});
+  for (recent_bytes_ += bytes; recent_bytes_ > kCachedBytes; lock.lock()) {
+    const Range oldest = recent_writes_.front();
+    recent_writes_.pop_front();
+    recent_bytes_ -= oldest.bytes;
+    lock.unlock();
+    // This leaves pages that are not yet on the disk.
+    posix_fadvise(file_.get(), static_cast<off_t>(oldest.offset), static_cast<off_t>(oldest.bytes), POSIX_FADV_DONTNEED);
+  }
 }
 
 int DeviceFile::sync() const {

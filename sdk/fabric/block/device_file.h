@@ -3,7 +3,9 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 
@@ -26,8 +28,9 @@ class DeviceFile {
   int read(uint64_t offset, std::span<std::byte> data) const;
   int write(uint64_t offset, std::span<const std::byte> data) const;
   // Has the disk begin on a large write, so that it works while more arrive and a sync has little left to do. Only a
-  // sync says whether that succeeded.
-  void start_writeback(uint64_t offset, uint64_t bytes) const;
+  // sync says whether that succeeded. Older large writes leave the cache, so that a stream of them keeps reusing the
+  // same pages, and does not push out what is being read.
+  void write_behind(uint64_t offset, uint64_t bytes) const;
   // After a failure the kernel has dropped data, and will not say so again. So writes and syncs then fail, through
   // every DeviceFile of this file, for as long as one is open.
   int sync() const;
@@ -35,11 +38,20 @@ class DeviceFile {
   int deallocate(uint64_t offset, uint64_t bytes) const;
 
  private:
+  struct Range {
+    uint64_t offset = 0;
+    uint64_t bytes = 0;
+  };
+
   Descriptor file_;
   std::shared_ptr<std::atomic<int>> sync_failure_;
   bool is_regular_ = false;
   uint64_t size_bytes_ = 0;
   uint32_t block_bytes_ = 4096;
+
+  mutable std::mutex mutex_;  // Guards the next two.
+  mutable std::deque<Range> recent_writes_;
+  mutable uint64_t recent_bytes_ = 0;
 };
 
 inline bool means_no_space(int code) { return code == ENOSPC || code == EDQUOT; }
