@@ -1,5 +1,7 @@
 #include "layout/batch.h"
 
+#include <utility>
+
 #include "layout/stored_form.h"
 
 namespace crowfly::layout {
@@ -53,6 +55,19 @@ void PackedObjects::add(const BatchEntry& entry) {
 
 BatchEntry PackedObjects::operator[](size_t index) const {
   return read_entry(BinaryReader(std::string_view(bytes_).substr(starts_.at(index))).string());
+}
+
+std::string encode_raw(BatchReply reply) {
+  const PackedObjects objects = std::exchange(reply.objects, {});
+  return encode(reply) + '\n' + objects.bytes();
+}
+
+BatchReply decode_raw(std::string_view body) {
+  const size_t end = body.find('\n');
+  if (end == std::string_view::npos) throw FormatError("a batch is cut short");
+  auto reply = decode<BatchReply>(body.substr(0, end));
+  reply.objects = PackedObjects(std::string(body.substr(end + 1)));
+  return reply;
 }
 
 PiecePacker::PiecePacker() { out_.number(kPiecesForm); }

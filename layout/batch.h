@@ -90,4 +90,10 @@ struct BatchReply {
   std::string next_continuation_token;
 };
 
+// The form that a client may ask for, since base64 within JSON costs more than reading small objects does: the JSON
+// with no objects, a line feed, and the objects as they are.
+inline constexpr std::string_view kRawBatchType = "application/x-crowfly-batch";
+std::string encode_raw(BatchReply reply);
+BatchReply decode_raw(std::string_view body);  // Throws as decode() does.
+
 }  // namespace crowfly::layout

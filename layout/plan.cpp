@@ -34,8 +34,13 @@ void plan(const Segment& segment, uint64_t offset, uint64_t length, uint64_t buf
 }
 
 std::vector<Transfer> plan(const Layout& layout, uint64_t offset, uint64_t length) {
-  assert(layout.covers(offset, length));
   std::vector<Transfer> transfers;
+  plan(layout, offset, length, transfers);
+  return transfers;
+}
+
+void plan(const Layout& layout, uint64_t offset, uint64_t length, std::vector<Transfer>& transfers) {
+  assert(layout.covers(offset, length));
   uint64_t planned = 0;
   for (const Piece& piece : touching(layout.pieces, offset, length)) {
     const size_t first_of_piece = transfers.size();
@@ -49,7 +54,6 @@ std::vector<Transfer> plan(const Layout& layout, uint64_t offset, uint64_t lengt
     }
     for (Transfer& transfer : std::span(transfers).subspan(first_of_piece)) transfer.blob = &piece.blob;
   }
-  return transfers;
 }
 
 }  // namespace crowfly::layout

@@ -35,6 +35,7 @@ struct Transfer {
 // The transfers that make up a range of an object, in order. They point into the layout.
 // Requires a valid layout that covers the range.
 std::vector<Transfer> plan(const Layout& layout, uint64_t offset, uint64_t length);
+void plan(const Layout& layout, uint64_t offset, uint64_t length, std::vector<Transfer>& transfers);  // Appends.
 
 // The same for a range of a blob, within one segment. It appends to `transfers`.
 void plan(const Segment& segment, uint64_t offset, uint64_t length, uint64_t buffer_offset,

@@ -54,6 +54,12 @@ class [[nodiscard]] Future {
 
   Promise promise() const { return Promise(state_); }
 
+  // For work that ended on the thread that asked for it, before anyone could wait.
+  Outcome<Value>& settle() {
+    state_->ready = true;
+    return state_->outcome;
+  }
+
   // For the engine's callbacks.
   std::function<void(std::exception_ptr)> when_done() const {
     return [promise = promise()](std::exception_ptr error) mutable {
@@ -77,6 +83,13 @@ inline Detached run_into(Task<> task, Future<>::Promise promise) {
     promise.outcome().fail(std::current_exception());
   }
   promise.deliver();
+}
+
+// Lets the thread's other work have a turn.
+inline Future<> give_way() {
+  Future<> turn;
+  turn.promise().deliver();
+  return turn;
 }
 
 // Starts a task now, beside its caller and on the same thread. What it refers to must outlive it.

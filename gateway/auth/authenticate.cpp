@@ -47,9 +47,9 @@ Claim claim_in_header(std::string_view authorization, const Fields& headers, htt
 
 Claim claim_in_query(const Fields& query, const Fields& headers, http::Seconds now) {
   Claim claim{{.presigned = true}, Code::authorization_query_parameters_error};
-  const auto parameter = [&](const std::string& name) {
+  const auto parameter = [&](std::string_view name) {
     const auto value = find(query, name);
-    if (!value) throw Error(claim.malformed, "A presigned URL needs the parameter " + name + ".");
+    if (!value) throw Error(claim.malformed, "A presigned URL needs the parameter " + std::string(name) + ".");
     return *value;
   };
   if (parameter("X-Amz-Algorithm") != sigv4::kAlgorithm) {
@@ -189,21 +189,20 @@ Signature authenticate(const http::Request& request, const http::Target& target,
   check_access_key(signature.access_key, key);
   signature.signer = signer_for(key.secret, scope);
 
-  Fields query = target.query;
-  std::erase_if(query, [](const auto& parameter) { return parameter.first == "X-Amz-Signature"; });
-  sigv4::Request signed_request{request.method, sigv4::encode_path(target.path), sigv4::canonical_query(query),
+  sigv4::Request signed_request{request.method, sigv4::encode_path(target.path),
+                                sigv4::canonical_query(target.query, "X-Amz-Signature"),
                                 signed_fields(claim, request.headers), signature.payload_hash};
   const auto matches = [&] {
     return same_signature(signature.value,
                           signature.signer->sign_request(signature.time, sigv4::canonical_request(signed_request)));
   };
-  if (matches()) return signature;
+  if (matches()) return std::move(signature);
   const std::string expected = sigv4::canonical_request(signed_request);
   // Some signers take the URL as they send it, which pins it down just as well.
   signed_request.encoded_path = target.raw_path;
-  if (matches()) return signature;
+  if (matches()) return std::move(signature);
   if (!in_query) signed_request.canonical_query = target.raw_query;
-  if (matches()) return signature;
+  if (matches()) return std::move(signature);
   throw wrong_signature({{"AWSAccessKeyId", signature.access_key}, {"CanonicalRequest", expected}});
 }
 

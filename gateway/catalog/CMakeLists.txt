@@ -11,7 +11,7 @@ crowfly_library(crowfly_catalog
   SOURCES amendments.cpp batch_packer.cpp blobs.cpp bucket_settings.cpp buckets.cpp cluster.cpp columns.cpp database.cpp
           extents.cpp feed.cpp lifecycle.cpp lifecycle_rules.cpp listing.cpp lock.cpp objects.cpp records.cpp
           redundancy.cpp repairs.cpp reservations.cpp rows.cpp sqlite.cpp uploads.cpp versions.cpp
-          check.cpp deallocation.cpp log_file.cpp quarantine.cpp restore.cpp snapshots.cpp
+          check.cpp deallocation.cpp haste.cpp log_file.cpp quarantine.cpp recent_lookups.cpp restore.cpp snapshots.cpp
   PUBLIC crowfly_layout
   PRIVATE crowfly_fabric SQLite::SQLite3 OpenSSL::Crypto fmt::fmt Threads::Threads)
 target_include_directories(crowfly_catalog PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

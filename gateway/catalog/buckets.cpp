@@ -53,7 +53,7 @@ Future<bool> Catalog::create_bucket(NewBucket bucket) {
 }
 
 Future<Bucket> Catalog::find_bucket(std::string name) {
-  return database_->read([name = std::move(name)](sql::Connection& db) { return steps::find_bucket(db, name); });
+  return database_->look_up([name = std::move(name)](sql::Connection& db) { return steps::find_bucket(db, name); });
 }
 
 Future<std::vector<Bucket>> Catalog::list_buckets(std::string prefix, std::string after, size_t limit,

@@ -19,6 +19,7 @@
 namespace crowfly::gateway {
 
 class Database;
+class RecentLookups;
 namespace sql {
 class Connection;
 }
@@ -122,7 +123,10 @@ class Catalog {
   // Objects.
   Future<Resolved> resolve(ObjectName name, Selection selection, bool with_layout);
   Future<ObjectParts> object_parts(ObjectName name, uint32_t after, size_t limit);
-  Future<Listing<ListedObject>> list_objects(ListQuery query);
+  // `render` appends an object to the text, on another thread.
+  Future<RenderedListing> list_objects(ListQuery query, std::function<void(const ListedObject&, std::string&)> render);
+  // What was read between two calls that give the same number is still current. Nothing during a commit.
+  std::optional<uint64_t> era() const;
   Future<Listing<ListedVersion>> list_versions(ListQuery query);
   // Refuses now what commit() would refuse now. Returns the checksum algorithm that a part must have, if any.
   Future<std::optional<layout::Algorithm>> check_write(Destination destination, WriteCondition condition, Lock lock,
@@ -197,6 +201,7 @@ class Catalog {
 
   mutable std::mutex mutex_;
   std::optional<layout::Scheme> common_scheme_;
+  std::unique_ptr<RecentLookups> recent_;
   std::unique_ptr<Database> database_;
 };
 

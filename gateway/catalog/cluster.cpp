@@ -5,18 +5,21 @@
 #include "gateway/catalog/columns.h"
 #include "gateway/catalog/database.h"
 #include "gateway/catalog/extents.h"
+#include "gateway/catalog/recent_lookups.h"
 #include "gateway/catalog/steps.h"
 #include "layout/label.h"
 
 namespace crowfly::gateway {
 
 Catalog::Catalog(const std::filesystem::path& file, size_t reader_threads) try
-    : database_(std::make_unique<Database>(file, reader_threads)) {
+    : recent_(std::make_unique<RecentLookups>()), database_(std::make_unique<Database>(file, reader_threads)) {
 } catch (const std::runtime_error& error) {
   throw std::runtime_error("cannot open the catalog " + file.string() + ": " + error.what());
 }
 
 Catalog::~Catalog() = default;
+
+std::optional<uint64_t> Catalog::era() const { return database_->era(); }
 
 void Catalog::copy_file(const std::filesystem::path& from, const std::filesystem::path& to) {
   sql::Connection(from, sql::Connection::Role::reader).copy_to(to, {});

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "gateway/catalog/haste.h"
 #include "gateway/catalog/log_file.h"
 #include "gateway/error.h"
 
@@ -44,6 +45,9 @@ Database::Database(const std::filesystem::path& file, size_t reader_threads)
   migrate(writer_);
   keep_room_for_the_log(file);
   for (size_t i = 0; i < reader_threads; ++i) readers_.emplace_back(file, sql::Connection::Role::reader);
+  for (size_t i = 0; i < reader_threads && sql::Haste::prepare(); ++i) {
+    idle_hasty_readers_.push_back(std::make_unique<sql::Connection>(file, sql::Connection::Role::hasty_reader));
+  }
   for (sql::Connection& reader : readers_) {
     threads_.emplace_back([this, &reader] {
       pthread_setname_np(pthread_self(), "catalog-read");
@@ -67,6 +71,30 @@ void Database::copy_to(const std::filesystem::path& file, const std::stop_token&
   const std::unique_ptr<std::atomic<int>, void (*)(std::atomic<int>*)> counted(&copies_under_way_,
                                                                                [](auto* count) { --*count; });
   sql::Connection(file_, sql::Connection::Role::reader).copy_to(file, stop);
+}
+
+bool Database::try_in_haste(const std::function<void(sql::Connection&)>& work, std::exception_ptr& refusal) {
+  std::unique_lock lock(hasty_mutex_);
+  if (idle_hasty_readers_.empty()) return false;
+  std::unique_ptr<sql::Connection> db = std::move(idle_hasty_readers_.back());
+  idle_hasty_readers_.pop_back();
+  lock.unlock();
+
+  bool is_settled = false;
+  const sql::Haste haste;
+  try {
+    db->run("BEGIN");
+    work(*db);
+    is_settled = true;
+  } catch (const Error& error) {
+    is_settled = error.code() != Code::internal_error;
+    refusal = std::current_exception();
+  } catch (...) {  // NOLINT(bugprone-empty-catch): a reader's thread will meet it again.
+  }
+  abandon_transaction(*db);
+  lock.lock();
+  idle_hasty_readers_.push_back(std::move(db));
+  return is_settled;
 }
 
 void Database::run_reads(sql::Connection& db, Batch& batch) {
@@ -100,12 +128,14 @@ void Database::run_writes(sql::Connection& db, Batch& batch) {
       }
       db.run("RELEASE job");
     }
+    ++commit_edges_;
     has_failed_to_sync_ ? db.run("ROLLBACK") : db.run("COMMIT");
   } catch (...) {
     if (db.failed_to_sync()) has_failed_to_sync_ = true;
     for (const auto& job : batch) job->fail(std::current_exception());
     abandon_transaction(db);
   }
+  commit_edges_ += commit_edges_ % 2;
   for (const auto& job : batch) job->deliver();
   db.checkpoint_if_due(/*may_wait_for_readers=*/copies_under_way_ == 0);
   if (db.failed_to_sync()) has_failed_to_sync_ = true;

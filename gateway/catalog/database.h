@@ -27,10 +27,29 @@ class Database {
     return submit(reads_, std::move(work));
   }
 
+  // The same for a few rows, but done at once on the calling thread if that needs no wait for the disk or a lock. So it
+  // may be run twice. A change of thread costs more than a lookup does.
+  template <class Work, class Value = std::invoke_result_t<Work&, sql::Connection&>>
+  Future<Value> look_up(Work work) {
+    Future<Value> future;
+    const auto attempt = [&](sql::Connection& connection) { future.settle().return_value(work(connection)); };
+    std::exception_ptr refusal;
+    if (!try_in_haste(std::ref(attempt), refusal)) return read(std::move(work));
+    if (refusal) future.settle().fail(std::move(refusal));
+    return future;
+  }
+
   // Is undone if it throws.
   template <class Work>
   auto write(Work work) {
     return submit(writes_, std::move(work));
+  }
+
+  // Two snapshots are alike if both were taken between two calls that gave the same number. Nothing during a commit,
+  // which some readers may see and others not.
+  std::optional<uint64_t> era() const {
+    const uint64_t edges = commit_edges_;
+    return edges % 2 == 0 ? std::optional(edges) : std::nullopt;
   }
 
   // Blocks, and holds up no other work.
@@ -85,14 +104,18 @@ class Database {
     return future;
   }
 
+  bool try_in_haste(const std::function<void(sql::Connection&)>& work, std::exception_ptr& refusal);
   static void run_reads(sql::Connection& connection, Batch& batch);
   void run_writes(sql::Connection& connection, Batch& batch);
 
   const std::filesystem::path file_;
   std::atomic<int> copies_under_way_ = 0;
   std::atomic<bool> has_failed_to_sync_ = false;
-  sql::Connection writer_;  // Closed last, since only it may checkpoint.
+  std::atomic<uint64_t> commit_edges_ = 0;  // Rises as each begins, and as it ends.
+  sql::Connection writer_;                  // Closed last, since only it may checkpoint.
   std::deque<sql::Connection> readers_;
+  std::mutex hasty_mutex_;
+  std::vector<std::unique_ptr<sql::Connection>> idle_hasty_readers_;
   Queue reads_;
   Queue writes_;
   std::vector<std::thread> threads_;

@@ -9,6 +9,8 @@
 namespace crowfly::gateway {
 namespace {
 
+constexpr size_t kUsualRenderedBytes = 400;
+
 // Scans an index from `from`, and seeks past each common prefix rather than reading the keys beneath it.
 // `seek(key)` starts a query, in key order, whose first column is the key.
 template <class Entry, class Seek, class Read>
@@ -44,16 +46,26 @@ Listing<Entry> walk(const ListQuery& query, std::string from, Seek seek, Read re
 
 }  // namespace
 
-Future<Listing<ListedObject>> Catalog::list_objects(ListQuery query) {
-  return database_->read([query = std::move(query)](sql::Connection& db) {
+Future<RenderedListing> Catalog::list_objects(ListQuery query,
+                                              std::function<void(const ListedObject&, std::string&)> render) {
+  return database_->read([query = std::move(query), render = std::move(render)](sql::Connection& db) {
     const layout::BucketId bucket = steps::bucket_id(db, query.bucket);
     const auto seek = [&](const std::string& from) {
       return db.query(
           "SELECT key, size, etag, modified_at, checksum FROM objects WHERE bucket = ? AND key >= ? ORDER BY key",
           bucket, sql::Bytes{from});
     };
-    const auto read = [](const sql::Query& row) { return ListedObject{row.string(0), summary_at(row, 1)}; };
-    return walk<ListedObject>(query, query.after + '\0', seek, read);
+    std::string text;
+    ListedObject object;  // Its key's memory serves every row.
+    const auto read = [&](const sql::Query& row) {
+      if (text.empty()) text.reserve(query.limit * kUsualRenderedBytes);
+      object.key = row.view(0);
+      object.summary = summary_at(row, 1);
+      render(object, text);
+      return std::monostate();
+    };
+    auto listing = walk<std::monostate>(query, query.after + '\0', seek, read);
+    return RenderedListing{std::move(listing), std::move(text)};
   });
 }
 

@@ -4,11 +4,15 @@
 #include "gateway/catalog/catalog.h"
 #include "gateway/catalog/columns.h"
 #include "gateway/catalog/database.h"
+#include "gateway/catalog/haste.h"
+#include "gateway/catalog/recent_lookups.h"
 #include "gateway/catalog/steps.h"
 #include "layout/stored_form.h"
 
 namespace crowfly::gateway {
 namespace {
+
+constexpr uint64_t kMaxHastyObjectBytes = uint64_t{2} << 30;
 
 void check_allowed(const Bucket& bucket, const std::string& key, const std::optional<steps::Version>& current,
                    const WriteCondition& condition, const Lock& lock) {
@@ -131,10 +135,21 @@ std::optional<layout::Algorithm> steps::check_destination(sql::Connection& db, c
 }
 
 Future<Resolved> Catalog::resolve(ObjectName name, Selection selection, bool with_layout) {
-  return database_->read([=, name = std::move(name)](sql::Connection& db) {
-    Resolved resolved = find_object(db, name);
-    select_span(db, selection, resolved);
-    if (with_layout && resolved.span) resolved.layout = load_layout(db, resolved.object, *resolved.span);
+  RecentLookups::Question question{std::move(name), selection, with_layout};
+  const std::optional<uint64_t> era = database_->era();
+  if (auto known = era ? recent_->find(question, *era) : std::nullopt) {
+    Future<Resolved> answered;
+    answered.settle().return_value(std::move(*known));
+    return answered;
+  }
+  return database_->look_up([this, era, question = std::move(question)](sql::Connection& db) {
+    Resolved resolved = find_object(db, question.name);
+    if (question.with_layout && resolved.layout.size > kMaxHastyObjectBytes && sql::Haste::is_on()) {
+      throw Error(Code::internal_error, "The layout is too long to load on a network thread.");
+    }
+    select_span(db, question.selection, resolved);
+    if (question.with_layout && resolved.span) resolved.layout = load_layout(db, resolved.object, *resolved.span);
+    if (era) recent_->add(question, *era, resolved);
     return resolved;
   });
 }
@@ -175,7 +190,7 @@ Future<ObjectParts> Catalog::object_parts(ObjectName name, uint32_t after, size_
 
 Future<std::optional<layout::Algorithm>> Catalog::check_write(Destination destination, WriteCondition condition,
                                                               Lock lock, uint64_t bytes) {
-  return database_->read(
+  return database_->look_up(
       [destination = std::move(destination), condition = std::move(condition), lock, bytes](sql::Connection& db) {
         const auto algorithm = steps::check_destination(db, destination, condition, lock);
         steps::check_room(db, bytes);

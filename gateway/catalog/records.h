@@ -67,6 +67,8 @@ struct ObjectName {
   std::string bucket;
   std::string key;
   std::optional<VersionId> version;  // Nothing for the current one.
+
+  bool operator==(const ObjectName&) const = default;
 };
 
 struct ObjectChecksum {
@@ -138,6 +140,8 @@ struct Selection {
   Kind kind = Kind::all;
   uint64_t first = 0;  // A range's first byte, a suffix's length, or a part's number.
   uint64_t last = UINT64_MAX;
+
+  bool operator==(const Selection&) const = default;
 };
 
 struct Resolved {
@@ -249,6 +253,8 @@ struct ListQuery {
   std::string after_upload_id;             // If set, the uploads of the key `after` that follow it are listed too.
   std::optional<VersionId> after_version;  // Likewise its older versions.
   size_t limit = 0;
+
+  bool operator==(const ListQuery&) const = default;
 };
 
 struct ListedObject {
@@ -270,6 +276,11 @@ struct Listing {
   std::vector<std::string> prefixes;
   bool truncated = false;
   std::string last;  // The last key or prefix.
+};
+
+// A page whose entries are in `text`.
+struct RenderedListing : Listing<std::monostate> {
+  std::string text;
 };
 
 // A page of a listing, with layouts.

@@ -2,6 +2,7 @@
 
 #include <sqlite3.h>
 
+#include "gateway/catalog/haste.h"
 #include "gateway/error.h"
 
 namespace crowfly::gateway::sql {
@@ -32,8 +33,9 @@ bool Query::is_null(int column) const { return sqlite3_column_type(statement_, c
 int64_t Query::integer(int column) const { return sqlite3_column_int64(statement_, column); }
 
 std::string_view Query::view(int column) const {
-  const auto* data = static_cast<const char*>(sqlite3_column_blob(statement_, column));
-  return {data, static_cast<size_t>(sqlite3_column_bytes(statement_, column))};
+  sqlite3_value* value = sqlite3_column_value(statement_, column);  // Safe, since no other thread has the connection.
+  const auto* data = static_cast<const char*>(sqlite3_value_blob(value));
+  return {data, static_cast<size_t>(sqlite3_value_bytes(value))};
 }
 
 void Query::bind_integer(int index, int64_t value) {
@@ -50,6 +52,7 @@ void Query::bind_string(int index, std::string_view value, bool is_text) {
 Connection::Connection(const std::filesystem::path& file, Role role) : handle_(nullptr, sqlite3_close_v2) {
   // Counting allocations takes a lock that all connections share.
   [[maybe_unused]] static const int kConfigured = sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+  Haste::prepare();
   const int access = role == Role::writer ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY;
   sqlite3* handle = nullptr;
   const int result = sqlite3_open_v2(file.c_str(), &handle, access | SQLITE_OPEN_NOMUTEX, nullptr);
@@ -57,7 +60,11 @@ Connection::Connection(const std::filesystem::path& file, Role role) : handle_(n
   check(handle, result);
   sqlite3_busy_timeout(handle, kBusyTimeoutMs);
   run_script("PRAGMA temp_store = MEMORY; PRAGMA cache_size = -8192");
-  if (role == Role::reader) return;
+  if (role == Role::hasty_reader) {
+    run_script("SELECT count(*) FROM sqlite_schema");  // Opens the log, and reads the schema.
+    sqlite3_busy_timeout(handle, 0);
+  }
+  if (role != Role::writer) return;
   run_script("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF");
   run_script("PRAGMA journal_size_limit = 134217728");  // The log grows without a limit during a copy.
   const auto note_log_size = [](void* pages, sqlite3*, const char*, int now) {

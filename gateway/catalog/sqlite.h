@@ -73,7 +73,7 @@ class Query {
 // itself.
 class Connection {
  public:
-  enum class Role { writer, reader };
+  enum class Role { writer, reader, hasty_reader };  // The last waits for no lock.
   Connection(const std::filesystem::path& file, Role role);
   ~Connection();
 

@@ -29,7 +29,12 @@ std::optional<Seconds> parse(const std::string& text, const char* pattern) {
 
 Seconds now() { return std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now()); }
 
-std::string http_date(Seconds time) { return format(time, "%a, %d %b %Y %H:%M:%S GMT"); }
+std::string http_date(Seconds time) {
+  thread_local std::pair<std::optional<Seconds>, std::string> last;  // Objects are often written together.
+  if (last.first != time) last = {time, format(time, "%a, %d %b %Y %H:%M:%S GMT")};
+  return last.second;
+}
+
 std::string basic_date(Seconds time) { return format(time, "%Y%m%dT%H%M%SZ"); }
 
 std::string iso_date(Milliseconds time) {
@@ -53,9 +58,13 @@ std::optional<Seconds> parse_http_date(std::string_view text) {
 }
 
 std::optional<Seconds> parse_basic_date(std::string_view text) {
+  if (text.size() != sizeof "20261225T120000Z" - 1) return std::nullopt;
+  thread_local std::pair<std::string, std::optional<Seconds>> last;  // All of one second's requests have the same.
+  if (last.first == text) return last.second;
   // strptime also takes blanks, and numbers without their leading zeroes.
   const auto time = parse(std::string(text), "%Y%m%dT%H%M%SZ");
-  return time && text.size() == sizeof "20261225T120000Z" - 1 && basic_date(*time) == text ? time : std::nullopt;
+  last = {std::string(text), time && basic_date(*time) == text ? time : std::nullopt};
+  return last.second;
 }
 
 std::optional<Milliseconds> parse_iso_date(std::string_view text) {

@@ -14,6 +14,8 @@ namespace {
 
 // Piece by piece, because S3 takes characters such as `|` and `[` that a strict URL parser would not.
 std::string decode(std::string_view encoded, bool plus_is_space) {
+  const auto is_plain = [](unsigned char byte) { return byte > 0 && byte < 0x80 && byte != '%' && byte != '+'; };
+  if (std::ranges::all_of(encoded, is_plain)) return std::string(encoded);
   if (const auto valid = boost::urls::make_pct_string_view(encoded)) {
     boost::urls::encoding_opts options;
     options.space_as_plus = plus_is_space;
@@ -32,7 +34,9 @@ Target Target::parse(std::string_view text) {
   const size_t mark = std::min(text.size(), text.find('?'));
   Target target{text.substr(0, mark), text.substr(std::min(text.size(), mark + 1))};
   target.path = decode(target.raw_path, false);
-  for (const std::string_view parameter : split_list(target.raw_query, '&')) {
+  const std::vector<std::string_view> parameters = split_list(target.raw_query, '&');
+  target.query.reserve(parameters.size());
+  for (const std::string_view parameter : parameters) {
     const size_t equals = std::min(parameter.size(), parameter.find('='));
     target.query.emplace_back(decode(parameter.substr(0, equals), true),
                               decode(parameter.substr(std::min(parameter.size(), equals + 1)), true));
@@ -72,6 +76,7 @@ std::optional<std::string> with_query(std::string_view url, const std::string& e
 
 std::vector<std::string_view> split_list(std::string_view text, char separator) {
   std::vector<std::string_view> items;
+  if (!text.empty()) items.reserve(8);
   while (!text.empty()) {
     const std::string_view item = text.substr(0, text.find(separator));
     text.remove_prefix(std::min(text.size(), item.size() + 1));

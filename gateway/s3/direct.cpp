@@ -82,6 +82,14 @@ std::vector<Commit> commits_of(layout::CommitBatchRequest request) {
   return commits;
 }
 
+void respond_with_batch(Call& call, layout::BatchReply reply) {
+  if (call.header("accept") != layout::kRawBatchType) return respond(call, std::move(reply));
+  reply.lease = call.services.lease;
+  reply.cluster = call.services.roster.cluster();
+  Fields headers{{"Content-Type", std::string(layout::kRawBatchType)}, {"Cache-Control", "no-store"}};
+  call.respond({200, std::move(headers), layout::encode_raw(std::move(reply))});
+}
+
 std::string version_text(VersionId version) { return version == kNullVersion ? "" : to_text(version); }
 
 }  // namespace
@@ -103,7 +111,7 @@ Task<> get_batch(Call& call) {
   }
   for (const std::string& key : request.keys) check_key(key);
   auto reply = co_await call.services.catalog.resolve_batch(std::move(request));
-  respond(call, std::move(reply));
+  respond_with_batch(call, std::move(reply));
 }
 
 Task<> list_batch(Call& call) {
@@ -111,7 +119,7 @@ Task<> list_batch(Call& call) {
   ListQuery query = query_of(std::move(request));
   auto page = co_await call.services.catalog.list_batch(std::move(query));
   if (page.last) page.reply.next_continuation_token = token_after(*page.last);
-  respond(call, std::move(page.reply));
+  respond_with_batch(call, std::move(page.reply));
 }
 
 Task<> renew(Call& call) {

@@ -1,7 +1,6 @@
 #include <algorithm>
-#include <map>
 
-#include "gateway/s3/checksums.h"
+#include "gateway/s3/object_pages.h"
 #include "gateway/s3/operations.h"
 #include "gateway/s3/versions.h"
 #include "gateway/s3/xml.h"
@@ -10,7 +9,6 @@ namespace crowfly::gateway::s3 {
 namespace {
 
 constexpr uint64_t kMaxPage = 1'000;
-constexpr size_t kUsualEntryBytes = 400;
 
 // What the listings have in common.
 class ListingReply : public XmlReply {
@@ -45,22 +43,18 @@ class ListingReply : public XmlReply {
     for (const std::string& prefix : prefixes) add_key(add("CommonPrefixes"), "Prefix", prefix);
   }
 
-  void add_objects(const Listing<ListedObject>& listing, bool with_owner) {
-    const std::string owner = with_owner ? rendered_owner() : "";
-    rendered_tail_.reserve(listing.entries.size() * (kUsualEntryBytes + owner.size()));
-    for (const ListedObject& object : listing.entries) {
-      rendered_tail_.append("<Contents>");
-      render(object, owner, /*is_marker=*/false);
-      rendered_tail_.append("</Contents>");
-    }
+  EntryStyle style(bool with_owner) const { return {url_encoded_, with_owner}; }
+
+  void add_objects(RenderedListing& listing) {
+    rendered_tail_ = std::move(listing.text);
     add_prefixes(listing.prefixes);
   }
 
   void add_versions(const Listing<ListedVersion>& listing) {
-    const std::string owner = rendered_owner();
+    EntryRenderer renderer(style(/*with_owner=*/true));
     for (const ListedVersion& entry : listing.entries) {
       rendered_tail_.append(entry.is_marker ? "<DeleteMarker>" : "<Version>");
-      render(entry.object, owner, entry.is_marker);
+      renderer.render(entry.object, entry.is_marker, rendered_tail_);
       rendered_tail_.append("<VersionId>").append(to_text(entry.version)).append("</VersionId><IsLatest>");
       rendered_tail_.append(entry.is_latest ? "true" : "false").append("</IsLatest>");
       rendered_tail_.append(entry.is_marker ? "</DeleteMarker>" : "</Version>");
@@ -71,26 +65,7 @@ class ListingReply : public XmlReply {
   ListQuery query;
 
  private:
-  // The key is the only text here that a user chose.
-  void render(const ListedObject& object, const std::string& owner, bool is_marker) {
-    const auto& [key, summary] = object;
-    std::string& date = dates_[seconds_of(summary.modified_at)];
-    if (date.empty()) date = http::iso_date(seconds_of(summary.modified_at));
-    std::string& out = rendered_tail_;
-    out.append("<Key>").append(url_encoded_ ? sigv4::encode_path(key) : xml_escaped(key));
-    out.append("</Key><LastModified>").append(date).append("</LastModified>").append(owner);
-    if (is_marker) return;
-    out.append("<ETag>\"").append(summary.etag).append("\"</ETag>");
-    if (summary.checksum) {
-      out.append("<ChecksumAlgorithm>").append(name(summary.checksum->value.algorithm));
-      out.append("</ChecksumAlgorithm><ChecksumType>").append(checksum_type(summary.checksum->composite_parts > 0));
-      out.append("</ChecksumType>");
-    }
-    out.append("<Size>").append(std::to_string(summary.size)).append("</Size><StorageClass>STANDARD</StorageClass>");
-  }
-
   bool url_encoded_;
-  std::map<http::Seconds, std::string> dates_;  // Neighbours were often written together.
 };
 
 }  // namespace
@@ -106,11 +81,12 @@ std::string parse_token(std::string_view parameter, std::string_view token) {
 Task<> list_objects(Call& call) {
   ListingReply reply(call, "ListBucketResult", "max-keys");
   reply.query.after = call.text("marker");
-  const auto listing = co_await call.services.catalog.list_objects(reply.query);
+  const EntryStyle style = reply.style(/*with_owner=*/true);
+  auto listing = co_await page_of_objects(call.services.catalog, reply.query, style);
   reply.add_query("Name", "MaxKeys", listing.truncated);
   reply.add_key("Marker", reply.query.after);
   if (listing.truncated && !reply.query.delimiter.empty()) reply.add_key("NextMarker", listing.last);
-  reply.add_objects(listing, /*with_owner=*/true);
+  reply.add_objects(listing);
   call.respond(reply.response());
 }
 
@@ -121,13 +97,14 @@ Task<> list_objects_v2(Call& call) {
   reply.query.after = call.text("start-after");
   const auto token = call.parameter("continuation-token");
   if (token && !token->empty()) reply.query.after = parse_token("continuation-token", *token);
-  const auto listing = co_await call.services.catalog.list_objects(reply.query);
+  const EntryStyle style = reply.style(call.parameter("fetch-owner") == "true");
+  auto listing = co_await page_of_objects(call.services.catalog, reply.query, style);
   reply.add_query("Name", "MaxKeys", listing.truncated);
   reply.add_number("KeyCount", listing.entries.size() + listing.prefixes.size());
   if (const auto start_after = call.parameter("start-after")) reply.add_key("StartAfter", *start_after);
   if (token) reply.add("ContinuationToken", *token);
   if (listing.truncated) reply.add("NextContinuationToken", token_after(listing.last));
-  reply.add_objects(listing, call.parameter("fetch-owner") == "true");
+  reply.add_objects(listing);
   call.respond(reply.response());
 }
 

@@ -18,12 +18,13 @@ constexpr size_t kMaxFields = 500;
 
 // A presigned URL carries in its query the headers that whoever uses it could not know to send.
 void add_headers_in_query(Call& call) {
-  static constexpr std::string_view kOfTheSignature[] = {"x-amz-algorithm", "x-amz-credential", "x-amz-expires",
-                                                         "x-amz-signature", "x-amz-signedheaders"};
+  static constexpr std::string_view kOfTheSignature[] = {"X-Amz-Algorithm", "X-Amz-Credential", "X-Amz-Expires",
+                                                         "X-Amz-Signature", "X-Amz-SignedHeaders"};
   for (const auto& [given, value] : call.query) {
+    if (std::ranges::count(kOfTheSignature, given) > 0) continue;
     const std::string name = http::lower_case(given);
     if (!name.starts_with("x-amz-") && given != "content-type" && given != "content-md5") continue;
-    if (std::count(std::begin(kOfTheSignature), std::end(kOfTheSignature), name) > 0) continue;
+    if (std::ranges::count(kOfTheSignature, name, http::lower_case) > 0) continue;
     // SDKs presign a PUT before there is a body, and so put in the checksum of none. Unasked, that is a CRC.
     const bool is_an_sdks = name.starts_with("x-amz-checksum-crc") || call.parameter("x-amz-sdk-checksum-algorithm");
     if (name == "x-amz-sdk-checksum-algorithm" || (is_an_sdks && is_checksum_of_nothing(name, value))) continue;

@@ -78,6 +78,8 @@ std::string legible(std::string_view text) {
 }
 
 std::string xml_escaped(const std::string& text) {
+  const auto is_plain = [](unsigned char byte) { return byte >= ' ' && byte != '&' && byte != '<' && byte != '>'; };
+  if (std::ranges::all_of(text, is_plain)) return text;
   pugi::xml_document document;
   pugi::xml_node node = document.append_child(pugi::node_pcdata);
   node.set_value(text.data(), text.size());

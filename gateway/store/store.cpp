@@ -6,6 +6,16 @@
 #include "gateway/store/blob_upload.h"
 
 namespace crowfly::gateway {
+namespace {
+
+constexpr uint64_t kCachedStepBytes = 256 << 10;  // Stays in the processor's cache until it is sent.
+
+// Ending on a chunk boundary spares the next read from fetching that chunk again.
+std::span<std::byte> next_step(std::span<std::byte> room, uint64_t next, uint64_t end) {
+  return next + room.size() < end ? room.first(room.size() - next % layout::kChunkBytes) : room.first(end - next);
+}
+
+}  // namespace
 
 Store::Store(Catalog& catalog, engine::Engine& engine, Arenas& arenas, ReadLeases& leases, Buffers& buffers,
              size_t devices)
@@ -25,22 +35,36 @@ Task<std::shared_ptr<Snapshot>> Store::open(ObjectName name, Selection selection
 }
 
 Task<> Store::read(std::shared_ptr<Snapshot> snapshot, Sink& sink) {
+  const Span span = *snapshot->resolved.span;
+  const uint64_t end = span.offset + span.length;
+  if (span.length > layout::kChunkBytes) leases_.keep(snapshot);
+  for (uint64_t next = span.offset; next < end;) {
+    Buffers::Buffer buffer = buffers_.take(end - next);
+    const auto bytes = next_step(buffer.bytes.first(std::min(buffer.bytes.size(), kCachedStepBytes)), next, end);
+    if (!engine_.read_cached(snapshot->resolved.layout, next, bytes)) {
+      buffer = {};
+      co_return co_await read_ahead(std::move(snapshot), next, sink);
+    }
+    if (!leases_.is_current(*snapshot)) co_await leases_.hold(*snapshot);
+    co_await sink.write(bytes);
+    next += bytes.size();
+    if (next < end) co_await give_way();
+  }
+}
+
+Task<> Store::read_ahead(std::shared_ptr<Snapshot> snapshot, uint64_t from, Sink& sink) {
   struct Read {
     Buffers::Buffer buffer;
     Future<> done;
   };
   const std::shared_ptr<const layout::Layout> layout(snapshot, &snapshot->resolved.layout);
-  const Span span = *snapshot->resolved.span;
-  const uint64_t end = span.offset + span.length;
-  if (span.length > layout::kChunkBytes) leases_.keep(snapshot);
-
+  const uint64_t end = snapshot->resolved.span->offset + snapshot->resolved.span->length;
   std::deque<Read> reads;
-  for (uint64_t next = span.offset; next < end || !reads.empty(); reads.pop_front()) {
+  for (uint64_t next = from; next < end || !reads.empty(); reads.pop_front()) {
     while (next < end && (reads.empty() || (reads.size() < window_ && buffers_.plentiful()))) {
       Read read{buffers_.take(end - next)};
       std::span<std::byte>& bytes = read.buffer.bytes;
-      // Ending on a chunk boundary spares the next read from fetching that chunk again.
-      if (next + bytes.size() < end) bytes = bytes.first(bytes.size() - next % layout::kChunkBytes);
+      bytes = next_step(bytes, next, end);
       // The callback keeps the memory, since the client may go away first.
       engine_.read(layout, next, bytes,
                    [memory = read.buffer.memory, done = read.done.when_done()](std::exception_ptr error) mutable {

@@ -70,6 +70,7 @@ class Store {
   Mender& mender() { return mender_; }
 
  private:
+  Task<> read_ahead(std::shared_ptr<Snapshot> snapshot, uint64_t from, Sink& sink);
   Task<Summary> summarise(std::shared_ptr<Snapshot> source, const CopyRequest& request);
 
   Catalog& catalog_;

@@ -1,5 +1,7 @@
 #include "gateway/target/connection.h"
 
+#include <poll.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -203,9 +205,13 @@ void Connection::on_flush(const nvme::Capsule& capsule) {
   flusher_->add(capsule.id);
 }
 
+void Connection::answer_ended_flushes() {
+  for (const auto& [command_id, status] : flusher_->take_ended()) respond(command_id, {status});
+}
+
 void Connection::answer_flushes_until_input() {
   while (flusher_->unanswered() > 0) {
-    for (const auto& [command_id, status] : flusher_->take_ended()) respond(command_id, {status});
+    answer_ended_flushes();
     if (flusher_->unanswered() == 0 || stream_.wait_for_input_or(flusher_->descriptor())) return;
   }
 }
@@ -272,7 +278,13 @@ nvme::Status Connection::sync() {
 }
 
 void Connection::pace(size_t bytes) {
-  if (pacer_.is_limited()) stream_.pause_until(pacer_.book(bytes, fabric::Clock::now()));
+  if (!pacer_.is_limited()) return;
+  const auto until = pacer_.book(bytes, fabric::Clock::now());
+  while (flusher_ && flusher_->unanswered() > 0 && fabric::Clock::now() < until) {
+    stream_.flush();
+    if (fabric::wait_for(flusher_->descriptor(), POLLIN, until)) answer_ended_flushes();
+  }
+  stream_.pause_until(until);
 }
 
 void Connection::begin_data(uint16_t command_id, uint32_t bytes) {

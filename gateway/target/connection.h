@@ -16,7 +16,8 @@ namespace crowfly::target {
 
 namespace tcp = fabric::tcp;
 
-// One NVMe/TCP connection, which is one queue. Its commands, but for Flushes, run in order on the thread that serves it.
+// One NVMe/TCP connection, which is one queue. Its commands, but for Flushes, run in order on the thread that serves
+// it.
 class Connection {
  public:
   Connection(fabric::Descriptor socket, Controllers& controllers, Pacer& pacer);
@@ -50,6 +51,7 @@ class Connection {
   nvme::Status check_transfer(const nvme::Capsule& capsule, size_t in_capsule_bytes) const;
   nvme::Status manage_data_set(const nvme::Capsule& capsule, std::span<const std::byte> data);
   void on_flush(const nvme::Capsule& capsule);
+  void answer_ended_flushes();
   void answer_flushes_until_input();
   void on_read(const nvme::Capsule& capsule);
   void on_write(const nvme::Capsule& capsule, std::span<const std::byte> data);

@@ -183,15 +183,14 @@ class Bench {
             page = std::move(listed.batch);
             next = 0;
           }
-          std::vector<Pending> reads;
+          std::vector<ObjectRead> reads;
           for (; next < page->size() && reads.size() < options_.batch; ++next) {
-            const Reader reader = page->open(next, stop_);
-            if (reader.info().size > size_) throw Error(ErrorKind::service, url() + ": an object has grown meanwhile");
-            const ReadRange whole{0, {memory->bytes.get() + reads.size() * stride, reader.info().size}};
-            reads.push_back(reader.read_async({&whole, 1}, stop_));
-            tally.bytes += whole.buffer.size();
+            const uint64_t size = page->object(next).size;
+            if (size > size_) throw Error(ErrorKind::service, url() + ": an object has grown meanwhile");
+            reads.push_back({next, {memory->bytes.get() + reads.size() * stride, size}});
+            tally.bytes += size;
           }
-          for (Pending& read : reads) read.wait();
+          page->read_async(reads, stop_).wait();
           tally.keys += reads.size();
         };
   }

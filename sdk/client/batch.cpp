@@ -6,6 +6,7 @@
 #include "sdk/client/direct/batch_layouts.h"
 #include "sdk/client/direct/saved_batch.h"
 #include "sdk/client/s3/operations.h"
+#include "sdk/client/transfer/batch_read.h"
 #include "sdk/client/transfer/open_batch.h"
 #include "sdk/client/transfer/plain_batch.h"
 
@@ -50,6 +51,10 @@ std::vector<ListedObject> ObjectBatch::objects() const {
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): stop tokens go by value, as in the standard library.
 Reader ObjectBatch::open(size_t index, std::stop_token stop) const { return Reader(batch_->open(index, stop)); }
+
+Pending ObjectBatch::read_async(std::span<const ObjectRead> reads, std::stop_token stop) const {
+  return Pending(client::read_objects(batch_, reads, std::move(stop)));
+}
 
 std::string ObjectBatch::save() const { return client::save_batch(batch_->contents()); }
 

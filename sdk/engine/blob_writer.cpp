@@ -32,6 +32,18 @@ struct OpenStripe {
   uint64_t bytes_added = 0;
 };
 
+// It keeps itself alive, so that each step's callback can be a bare pointer, which needs no allocation.
+struct Round {
+  Round(size_t steps, Done done) : countdown(steps, std::move(done)) {}
+
+  void end_step(const std::exception_ptr& error) {
+    if (countdown.end_step(error)) const std::shared_ptr<Round> last = std::move(self);
+  }
+
+  Countdown countdown;
+  std::shared_ptr<Round> self;
+};
+
 std::shared_ptr<Bytes> padded_copy(std::span<const std::byte> bytes) {
   auto copy = std::make_shared<Bytes>(layout::round_up(bytes.size(), kBlockBytes));
   std::ranges::copy(bytes, copy->begin());
@@ -140,13 +152,7 @@ class BlobWriter::OpenSegment {
 
   Io chunks_io(size_t index, uint64_t offset, std::span<const std::byte> bytes, std::shared_ptr<Bytes> storage) {
     Io io = write_io(index, offset, bytes, std::move(storage));
-    const size_t chunk = segment.chunk_bytes;
-    // On the engine's thread, just before the transport reads the same bytes.
-    io.before_sending = [bytes, chunk, first = &shard(index).checksums[offset / chunk]] {
-      for (size_t at = 0; at < bytes.size(); at += chunk) {
-        first[at / chunk] = layout::crc32c(bytes.subspan(at, std::min(chunk, bytes.size() - at)));
-      }
-    };
+    io.summing = {bytes, segment.chunk_bytes, &shard(index).checksums[offset / segment.chunk_bytes]};
     return io;
   }
 
@@ -160,13 +166,23 @@ BlobWriter::~BlobWriter() = default;
 
 void BlobWriter::run(std::vector<Io> ios, Done done) const {
   if (ios.empty()) return done(nullptr);
-  const auto countdown = std::make_shared<Countdown>(ios.size(), std::move(done));
+  const auto round = std::make_shared<Round>(ios.size(), std::move(done));
+  round->self = round;
+  std::map<Worker*, std::vector<Io>> shares;
   for (Io& io : ios) {
-    io.done = [countdown](const std::exception_ptr& error) { countdown->end_step(error); };
+    io.done = [round = round.get()](const std::exception_ptr& error) { round->end_step(error); };
     io.stop = stop_;
-    Worker& worker = io.channel->worker_;
-    const layout::DeviceId device = io.channel->controller().device;
-    worker.post([&worker, device, io = std::move(io)]() mutable { worker.enqueue(device, std::move(io)); });
+    std::vector<Io>& share = shares[&io.channel->worker_];
+    share.reserve(ios.size());
+    share.push_back(std::move(io));
+  }
+  for (auto& [worker, share] : shares) {
+    worker->post([worker = worker, share = std::move(share)]() mutable {
+      for (Io& io : share) {
+        const layout::DeviceId device = io.channel->controller().device;
+        worker->enqueue(device, std::move(io));
+      }
+    });
   }
 }
 
@@ -180,12 +196,13 @@ uint64_t BlobWriter::capacity() const { return segments_.empty() ? 0 : segments_
 void BlobWriter::write(uint64_t offset, std::span<const std::byte> bytes, Done done) {
   assert(offset + bytes.size() <= capacity());
   std::vector<Io> ios;
+  std::vector<layout::Transfer> transfers;
   auto open = std::partition_point(segments_.begin(), segments_.end(),
                                    [offset](const auto& candidate) { return candidate->segment.end() <= offset; });
   for (uint64_t planned = 0; planned < bytes.size(); ++open) {
     const layout::Segment& segment = (*open)->segment;
     const uint64_t length = std::min<uint64_t>(bytes.size() - planned, segment.end() - (offset + planned));
-    std::vector<layout::Transfer> transfers;
+    transfers.clear();
     layout::plan(segment, offset + planned, length, planned, transfers);
     planned += length;
     for (const layout::Transfer& transfer : transfers) {

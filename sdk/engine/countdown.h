@@ -15,9 +15,12 @@ class Countdown {
 
   bool failed() const { return failed_; }
 
-  void end_step(const std::exception_ptr& error) {
+  // True for the last.
+  bool end_step(const std::exception_ptr& error) {
     if (error && !failed_.exchange(true)) error_ = error;
-    if (--left_ == 0) done_(std::move(error_));
+    if (--left_ > 0) return false;
+    done_(std::move(error_));
+    return true;
   }
 
  private:

@@ -3,6 +3,7 @@
 #include <cassert>
 #include <ctime>
 
+#include "sdk/engine/cached_read.h"
 #include "sdk/engine/countdown.h"
 #include "sdk/engine/read_job.h"
 #include "sdk/engine/shard_reader.h"
@@ -30,8 +31,16 @@ void Engine::set_devices(const layout::DeviceList& list) {
 
 void Engine::read(std::shared_ptr<const layout::Layout> layout, uint64_t offset, std::span<std::byte> buffer, Done done,
                   std::stop_token stop) {
-  if (buffer.empty()) return done(nullptr);
-  start_read(std::move(layout), offset, buffer, workers_, turn_++, *tables_, std::move(done), std::move(stop));
+  const Read only{layout.get(), offset, buffer};
+  read({&only, 1}, std::move(layout), std::move(done), std::move(stop));
+}
+
+void Engine::read(std::span<const Read> reads, std::shared_ptr<const void> owner, Done done, std::stop_token stop) {
+  start_reads(reads, std::move(owner), workers_, turn_++, *tables_, std::move(done), std::move(stop));
+}
+
+bool Engine::read_cached(const layout::Layout& layout, uint64_t offset, std::span<std::byte> buffer) {
+  return engine::read_cached(layout, offset, buffer, workers_, *tables_);
 }
 
 void Engine::verify_tables(std::shared_ptr<const layout::Layout> layout, size_t shard, Done done) {
@@ -55,8 +64,7 @@ void Engine::verify_tables(std::shared_ptr<const layout::Layout> layout, size_t 
 
 void Engine::open_channel(layout::DeviceId device,
                           std::function<void(std::shared_ptr<Channel>, std::exception_ptr)> opened) {
-  // Always the same worker for a device, so that its writers share one controller, and their Flushes.
-  Worker& worker = *workers_[number(device) % workers_.size()];
+  Worker& worker = writer_of(device, workers_);
   worker.post([&worker, device, opened = std::move(opened)] { worker.open_channel(device, opened); });
 }
 

@@ -61,6 +61,12 @@ struct Traffic {
   uint64_t attached_bytes = 0;
 };
 
+struct Read {
+  const layout::Layout* layout = nullptr;
+  uint64_t offset = 0;
+  std::span<std::byte> buffer;
+};
+
 // Moves and verifies bytes, on threads of its own. It knows nothing of leases: its callers check those.
 // Any thread may call it, and no call blocks. Every Channel must be gone before it is destroyed; reads that are still
 // in flight then end as Fault::cancelled.
@@ -78,6 +84,13 @@ class Engine {
   // Requires a valid layout that covers the range. A stop ends it soon, as Fault::cancelled.
   void read(std::shared_ptr<const layout::Layout> layout, uint64_t offset, std::span<std::byte> buffer, Done done,
             std::stop_token stop = {});
+
+  // Many, which end together: the first error ends them all. No two may share a layout, and `owner` keeps those alive.
+  void read(std::span<const Read> reads, std::shared_ptr<const void> owner, Done done, std::stop_token stop = {});
+
+  // A read on the calling thread, from local files that have a channel open. False if any of it is not in the kernel's
+  // cache, or is damaged; then use read().
+  bool read_cached(const layout::Layout& layout, uint64_t offset, std::span<std::byte> buffer);
 
   // Reads and verifies every table of checksums that one shard of the layout's first segment holds, cached or not.
   void verify_tables(std::shared_ptr<const layout::Layout> layout, size_t shard, Done done);

@@ -4,6 +4,7 @@
 #include <random>
 #include <utility>
 
+#include "layout/crc.h"
 #include "sdk/engine/worker.h"
 #include "sdk/fabric/os/thread.h"
 
@@ -16,6 +17,7 @@ constexpr milliseconds kFirstBackoff{50};
 constexpr milliseconds kLongestBackoff{1'000};
 constexpr int kMaxInterruptions = 2;
 constexpr int kMostGraces = 10;
+constexpr size_t kMaxSpareEntries = 256;
 
 milliseconds jittered(milliseconds delay) {
   thread_local std::minstd_rand random(std::random_device{}());
@@ -23,6 +25,12 @@ milliseconds jittered(milliseconds delay) {
 }
 
 }  // namespace
+
+void Summing::run() const {
+  for (size_t at = 0; at < bytes.size(); at += chunk_bytes) {
+    checksums[at / chunk_bytes] = layout::crc32c(bytes.subspan(at, std::min(chunk_bytes, bytes.size() - at)));
+  }
+}
 
 Io Io::ping(Done done) {
   const auto block = std::make_shared<layout::LabelBlock>();
@@ -72,8 +80,7 @@ void Link::enqueue(Io io) {
   if (io.opcode == fabric::Opcode::flush) {
     flushes_waiting_.push_back(std::move(io));
   } else if (io.is_ping) {
-    waiting_.push_front({std::move(io)});
-    waiting_.front().self = waiting_.begin();
+    add_waiting(std::move(io));
   } else {
     const uint64_t first = io.offset_bytes / layout::kBlockBytes;
     const uint64_t end = first + (io.data.size() + io.deallocated_bytes) / layout::kBlockBytes;
@@ -81,10 +88,16 @@ void Link::enqueue(Io io) {
       return io.done(error(Fault::out_of_bounds, "a layout names blocks " + std::to_string(first) + " to " +
                                                      std::to_string(end - 1) + ", which are not between its labels"));
     }
-    waiting_.push_back({std::move(io)});
-    waiting_.back().self = std::prev(waiting_.end());
+    add_waiting(std::move(io));
   }
   worker_.schedule(*this);
+}
+
+void Link::add_waiting(Io io) {
+  if (spare_.empty()) spare_.emplace_front();
+  const auto entry = spare_.begin();
+  *entry = {std::move(io), entry};
+  waiting_.splice(entry->io.is_ping ? waiting_.begin() : waiting_.end(), spare_, entry);
 }
 
 void Link::open_channel(Opened opened) {
@@ -204,7 +217,7 @@ void Link::submit() {
     if (!window_.admits(bytes_in_flight_, bytes, now)) return;
     if (is_new) {
       active_.splice(active_.end(), waiting_, waiting_.begin());
-      if (entry.io.before_sending) entry.io.before_sending();
+      entry.io.summing.run();
     }
     bytes_in_flight_ += bytes;
     entry.bytes_in_flight += bytes;
@@ -244,7 +257,8 @@ void Link::complete(const fabric::Completion& completion) {
     if (entry.io.opcode == fabric::Opcode::read) worker_.hedges().earn(entry.io.data.size());
   }
   const Entry ended = std::move(entry);
-  active_.erase(ended.self);
+  spare_.splice(spare_.begin(), active_, ended.self);
+  if (spare_.size() > kMaxSpareEntries) spare_.pop_back();
   if (!ended.is_diverted) ended.io.done(ended.error);
 }
 
@@ -261,6 +275,7 @@ void Link::note_timing(Entry& entry) {
 void Link::disconnect(const std::string& cause) {
   if (!connection_.queue) return;
   worker_.unwatch(connection_.queue->descriptor());
+  worker_.set_file(device_.id, nullptr);
   connection_.queue.reset();
   commands_in_flight_ = 0;
   bytes_in_flight_ = 0;
@@ -335,6 +350,7 @@ void Link::dialled(Connection connection, const std::exception_ptr& failure, uin
   is_missed_ = false;
   last_used_ = last_opened_ = now;
   connection_ = std::move(connection);
+  worker_.set_file(device_.id, connection_.queue->file());
   worker_.watch(connection_.queue->descriptor(), *this);
 }
 

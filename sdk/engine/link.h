@@ -21,6 +21,15 @@ using Clock = std::chrono::steady_clock;
 // Graces are counted in these turns, so that time for which this process did not run is not held against a device.
 inline constexpr std::chrono::milliseconds kStopCheckInterval{50};
 
+// Where the checksums of a write's chunks go. They are computed just before the transport reads the same bytes.
+struct Summing {
+  void run() const;
+
+  std::span<const std::byte> bytes;
+  size_t chunk_bytes = 0;
+  uint32_t* checksums = nullptr;
+};
+
 // A read, write or flush of any length, or one deallocation.
 struct Io {
   // A read of the label that goes ahead of the line, to see how long the device takes.
@@ -38,7 +47,7 @@ struct Io {
   std::shared_ptr<Channel> channel;
   // For writes.
   std::shared_ptr<void> storage;  // Owns `data`, where that is a copy.
-  std::function<void()> before_sending;
+  Summing summing;
   std::atomic<bool>* in_doubt = nullptr;  // Set if it may land after `done`.
   uint32_t deallocated_bytes = 0;
   bool is_ping = false;
@@ -95,6 +104,7 @@ class Link {
     uint32_t load = 1;
   };
 
+  void add_waiting(Io io);
   void start_dialling();
   void dialled(Connection connection, const std::exception_ptr& error, uint64_t revision);
   void submit();
@@ -128,6 +138,7 @@ class Link {
   std::vector<Opened> openers_;
   std::list<Entry> waiting_;
   std::list<Entry> active_;  // Only the last can have bytes still to send.
+  std::list<Entry> spare_;   // So that a command allocates nothing.
   // One Flush serves all who asked before it was sent.
   std::vector<Io> flushes_waiting_;
   std::vector<Io> flushing_;

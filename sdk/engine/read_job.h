@@ -5,17 +5,13 @@
 #include <stop_token>
 #include <vector>
 
-#include "layout/layout.h"
-#include "sdk/engine/error.h"
+#include "sdk/engine/engine.h"
 
 namespace crowfly::engine {
 
-class TableCache;
-class Worker;
-
-// Reads and verifies a range that is not empty. A short one runs on workers[first_worker], a long one on them all.
-void start_read(std::shared_ptr<const layout::Layout> layout, uint64_t offset, std::span<std::byte> buffer,
-                const std::vector<std::unique_ptr<Worker>>& workers, size_t first_worker, TableCache& tables, Done done,
-                std::stop_token stop);
+// Reads and verifies. A short job runs on workers[first_worker], a long one on them all.
+void start_reads(std::span<const Read> reads, std::shared_ptr<const void> owner,
+                 const std::vector<std::unique_ptr<Worker>>& workers, size_t first_worker, TableCache& tables,
+                 Done done, std::stop_token stop);
 
 }  // namespace crowfly::engine

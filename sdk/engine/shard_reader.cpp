@@ -1,6 +1,7 @@
 #include "sdk/engine/shard_reader.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "layout/checksum.h"
 #include "layout/crc.h"
@@ -18,44 +19,43 @@ std::exception_ptr corrupt(const layout::Extent& extent, const std::string& what
                                            "drive"));
 }
 
-// Chunks, and their table, which are read side by side.
-struct Arrival {
-  void end_step(const std::exception_ptr& failure) {
-    if (failure) error = failure;
-    if (--steps_left > 0) return;
-    done(error ? error : reader.noted(reader.verify(shard, offset, bytes, table)));
-  }
-
-  ShardReader reader;
-  size_t shard;
-  uint64_t offset;
-  std::span<const std::byte> bytes;
-  Done done;
-  TableCache::Table table;
-  int steps_left = 1;
-  std::exception_ptr error;
-};
-
 }  // namespace
+
+void ShardRead::start(const ShardReader& reader, size_t shard, uint64_t offset, uint64_t bytes,
+                      std::span<std::byte> landing, bool is_hasty, Done done) {
+  reader_.emplace(reader);
+  shard_ = shard;
+  offset_ = offset;
+  bytes_ = landing.first(bytes);
+  done_ = std::move(done);
+  table_ = reader.cached_table(shard);
+  steps_left_ = 1;
+  if (reader.has_table(shard) && !table_) {
+    ++steps_left_;
+    reader.read_table(shard, shard, is_hasty, [this](TableCache::Table table, const std::exception_ptr& error) {
+      table_ = std::move(table);
+      end_step(error);
+    });
+  }
+  const layout::Extent& extent = reader.segment.shards[shard].extent;
+  reader.worker.enqueue(
+      extent.device,
+      {fabric::Opcode::read, extent.offset_bytes() + offset, landing.first(layout::round_up(bytes, kBlockBytes)),
+       [this](const std::exception_ptr& error) { end_step(reader_->noted(error)); }, reader.stop, is_hasty});
+}
+
+void ShardRead::end_step(const std::exception_ptr& failure) {
+  if (failure) error_ = failure;
+  if (--steps_left_ > 0) return;
+  if (!error_) error_ = reader_->noted(reader_->verify(shard_, offset_, bytes_, table_));
+  std::exchange(done_, nullptr)(std::exchange(error_, nullptr));
+}
 
 void ShardReader::read(size_t shard, uint64_t offset, uint64_t bytes, std::span<std::byte> landing, bool is_hasty,
                        Done done) const {
-  const auto arrival =
-      std::make_shared<Arrival>(Arrival{*this, shard, offset, landing.first(bytes), std::move(done), {}});
-  arrival->table = cached_table(shard);
-  if (has_table(shard) && !arrival->table) {
-    ++arrival->steps_left;
-    read_table(shard, shard, is_hasty, [arrival](TableCache::Table table, const std::exception_ptr& error) {
-      arrival->table = std::move(table);
-      arrival->end_step(error);
-    });
-  }
-  const layout::Extent& extent = segment.shards[shard].extent;
-  worker.enqueue(
-      extent.device,
-      {fabric::Opcode::read, extent.offset_bytes() + offset, landing.first(layout::round_up(bytes, kBlockBytes)),
-       [arrival](const std::exception_ptr& error) { arrival->end_step(arrival->reader.noted(error)); }, stop,
-       is_hasty});
+  const auto own = std::make_shared<ShardRead>();
+  own->start(*this, shard, offset, bytes, landing, is_hasty,
+             [own, done = std::move(done)](const std::exception_ptr& error) { done(error); });
 }
 
 TableCache::Table ShardReader::cached_table(size_t shard) const {

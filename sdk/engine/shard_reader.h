@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <stop_token>
 
@@ -39,6 +40,26 @@ struct ShardReader {
   const std::stop_token& stop;
   const layout::BlobVersion& blob;
   const layout::Segment& segment;
+};
+
+// ShardReader::read in memory that the caller provides: chunks, and their table, which are read side by side.
+// `done` may destroy it, or start it again.
+class ShardRead {
+ public:
+  void start(const ShardReader& reader, size_t shard, uint64_t offset, uint64_t bytes, std::span<std::byte> landing,
+             bool is_hasty, Done done);
+
+ private:
+  void end_step(const std::exception_ptr& failure);
+
+  std::optional<ShardReader> reader_;
+  size_t shard_ = 0;
+  uint64_t offset_ = 0;
+  std::span<const std::byte> bytes_;
+  Done done_;
+  TableCache::Table table_;
+  int steps_left_ = 0;
+  std::exception_ptr error_;
 };
 
 }  // namespace crowfly::engine

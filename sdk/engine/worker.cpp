@@ -159,6 +159,17 @@ void Worker::watch(int descriptor, Link& link) {
 
 void Worker::unwatch(int descriptor) { epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, descriptor, nullptr); }
 
+void Worker::set_file(layout::DeviceId device, std::shared_ptr<const fabric::DeviceFile> file) {
+  const std::lock_guard lock(files_mutex_);
+  files_[device] = std::move(file);
+}
+
+std::shared_ptr<const fabric::DeviceFile> Worker::file_of(layout::DeviceId device) const {
+  const std::lock_guard lock(files_mutex_);
+  const auto found = files_.find(device);
+  return found == files_.end() ? nullptr : found->second;
+}
+
 void Worker::make_room_for_a_controller() {
   std::vector<Link*> idle;
   size_t open = 0;

@@ -17,13 +17,16 @@
 
 namespace crowfly::engine {
 
-// An engine thread, with a link of its own to each device. But for post() and its totals, only that thread calls it.
+// An engine thread, with a link of its own to each device. But for post(), file_of() and its totals, only that thread
+// calls it.
 class Worker {
  public:
   Worker(Options options, size_t index);
   ~Worker();
 
   void post(std::function<void()> task);
+  // Null unless its link to the device is a local file, and open.
+  std::shared_ptr<const fabric::DeviceFile> file_of(layout::DeviceId device) const;
   uint64_t bytes_moved(fabric::Transport transport) const { return bytes_moved_[static_cast<size_t>(transport)]; }
   uint64_t bytes_recovered() const { return bytes_recovered_; }
   uint64_t bytes_steered() const { return bytes_steered_; }
@@ -52,6 +55,7 @@ class Worker {
   void schedule_all_at(Clock::time_point time) { next_timer_ = std::min(next_timer_, time); }
   void watch(int descriptor, Link& link);
   void unwatch(int descriptor);
+  void set_file(layout::DeviceId device, std::shared_ptr<const fabric::DeviceFile> file);
   void make_room_for_a_controller();
   void count(fabric::Transport transport, uint64_t bytes) { bytes_moved_[static_cast<size_t>(transport)] += bytes; }
 
@@ -89,6 +93,9 @@ class Worker {
   std::vector<std::function<void()>> inbox_;
   bool asleep_ = false;
 
+  mutable std::mutex files_mutex_;
+  std::map<layout::DeviceId, std::shared_ptr<const fabric::DeviceFile>> files_;
+
   bool stopping_ = false;
   BouncePool bounces_;
   SlicePool slices_;
@@ -101,5 +108,10 @@ class Worker {
   HedgeBudget hedges_;
   std::thread thread_;
 };
+
+// Always the same worker for a device, so that its writers share one controller, and their Flushes.
+inline Worker& writer_of(layout::DeviceId device, const std::vector<std::unique_ptr<Worker>>& workers) {
+  return *workers[number(device) % workers.size()];
+}
 
 }  // namespace crowfly::engine

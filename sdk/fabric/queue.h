@@ -16,6 +16,8 @@
 
 namespace crowfly::fabric {
 
+class DeviceFile;
+
 // The message names the address, the cause and, where there is one, the remedy.
 class Error : public std::runtime_error {
  public:
@@ -84,6 +86,8 @@ class Queue {
   virtual const Limits& limits() const = 0;
   virtual const Controller& controller() const = 0;
   virtual Health health() const { return {}; }
+  // Null but for `block`. Any thread may read it.
+  virtual std::shared_ptr<const DeviceFile> file() const { return nullptr; }
 
   // Requires fewer than limits().depth commands in flight. The command may not start until the next poll().
   // Every command gets exactly one completion, on a broken queue too.

@@ -2,10 +2,14 @@
 
 // AWS Signature Version 4 as S3 uses it: paths are encoded once and never normalised.
 
+#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
+
+struct evp_mac_ctx_st;
 
 namespace crowfly::sigv4 {
 
@@ -23,7 +27,7 @@ std::string encode_component(std::string_view text);
 std::string encode_path(std::string_view path);
 
 // Encoded and sorted. Also a valid query to send.
-std::string canonical_query(const Fields& query);
+std::string canonical_query(const Fields& query, std::optional<std::string_view> left_out = std::nullopt);
 
 struct Request {
   std::string_view method;
@@ -59,10 +63,11 @@ class Signer {
   std::string authorization(std::string_view access_key, std::string_view time, const Request& request) const;
 
  private:
+  std::string mac_hex(std::string_view message) const;
   std::string sign(std::string_view kind, std::string_view time, std::string_view subject) const;
 
   std::string scope_;
-  std::string key_;
+  std::shared_ptr<const evp_mac_ctx_st> keyed_;  // Copying it costs a third of what keying another does.
 };
 
 }  // namespace crowfly::sigv4

@@ -59,10 +59,12 @@ def store_listed_keys(server: Server, scratch: Path, prefix: str = "listed", siz
     )
 
 
-def wrk(server: Server, key: str, connections: int, seconds: int) -> dict[str, float]:
+def wrk(server: Server, key: str, connections: int, seconds: int, *paths_file: Path) -> dict[str, float]:
+    """With a file of presigned paths, it asks for those instead of the key."""
     threads = min(WRK_THREADS, connections)
     flags = [f"--threads={threads}", f"--connections={connections}", f"--duration={seconds}s", "--timeout=60s"]
-    output = run(["wrk", *flags, "--script", Path(__file__).with_name("summary.lua"), presigned(server, "GET", key)])
+    script = Path(__file__).with_name("summary.lua")
+    output = run(["wrk", *flags, "--script", script, presigned(server, "GET", key), *paths_file])
     summary: dict[str, float] = json.loads(output.splitlines()[-1])
     if summary["bad_statuses"] or summary["socket_errors"] or not summary["requests"]:
         raise Failure(f"{server.name}: not every GET succeeded: {summary}")

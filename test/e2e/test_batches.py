@@ -1,5 +1,7 @@
 """The layout protocol's batches and listings."""
 
+import base64
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -49,6 +51,19 @@ def test_a_batch_has_the_layouts_that_its_keys_have_alone(gateway, bucket, direc
             assert (found["etag"], found["modified_ms"]) == (head["ETag"], head["LastModified"].timestamp() * 1000)
             assert_same(direct.read(found), objects[found["key"]])
     assert gateway.payload_bytes() == sent
+
+
+@pytest.mark.parametrize("route", ["batch", "list"])
+def test_a_client_may_ask_for_the_objects_without_base64(gateway, bucket, direct, route):
+    bucket.put("line\nfeed", b"data")
+    message, raw_type = {"bucket": bucket.name, "keys": ["line\nfeed"]}, "application/x-crowfly-batch"
+    body = json.dumps(message).encode()
+    reply = gateway.request("POST", f"/_crowfly/v1/{route}", body=body, headers={"accept": raw_type})
+    assert reply.headers["content-type"] == raw_type
+    fields, objects = reply.body.split(b"\n", 1)
+    usual = direct.call(route, **message).json()
+    assert objects == base64.b64decode(usual["objects"])
+    assert json.loads(fields) | {"feed": 0} == usual | {"objects": "", "feed": 0}
 
 
 def test_a_copy_of_a_range_has_its_place_in_the_sources_blob(bucket, direct):

@@ -24,7 +24,7 @@ SMALL = [
     "--trials=1",
     "--memory-mib=64",
     "--objects=1",
-    "--grow-to=1",
+    "--grow-to=2000",
     "--targets=1",
     "--writers=2",
 ]

@@ -95,6 +95,7 @@ bool run_as_packed(std::string_view packed, uint32_t seed) {
     return false;
   }
   require(run_as<BatchReply>(encode(reply), seed), "packed objects make a valid message");
+  require(decode_raw(encode_raw(reply)).objects.bytes() == packed, "packed objects survive the raw form");
   return true;
 }
 

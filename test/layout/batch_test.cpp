@@ -22,10 +22,10 @@ TEST_CASE("a batch's objects survive their message") {
   const std::string pieces = pieces_of({{10, 90}, {0, 5}});
   const std::vector<BatchEntry> entries{{"a\"\\\x01é", "\"etag\"", 95, 1'700'000'000'000ms, "null", RowId{300}, pieces},
                                         {.key = "missing"}};
-  BatchReply reply{.feed = 9, .common_prefixes = {"p/"}, .next_continuation_token = "70"};
+  BatchReply reply{.feed = 9, .common_prefixes = {"p\n/"}, .next_continuation_token = "70"};
   for (const BatchEntry& entry : entries) reply.objects.add(entry);
 
-  const auto again = decode<BatchReply>(encode(reply));
+  const auto again = GENERATE(false, true) ? decode_raw(encode_raw(reply)) : decode<BatchReply>(encode(reply));
   REQUIRE(again.objects.size() == 2);
   CHECK(again.objects[0] == entries[0]);
   CHECK(again.objects[1] == entries[1]);

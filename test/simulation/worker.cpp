@@ -104,7 +104,11 @@ void Worker::read_batch(const std::string& key) {
     }
     sleep_for(random_time(0s, one_in(6) ? 2 * lease_ : lease_ / 10));
     const auto buffer = lend(Bytes(batch.object(index).size));
-    batch.open(index).read(0, buffer);
+    if (const ObjectRead whole{index, buffer}; one_in(2)) {
+      batch.read_async({&whole, 1}, stop_).wait();
+    } else {
+      batch.open(index).read(0, buffer);
+    }
     note_read(keys[index], ledger_.payloads.identify(buffer), began, ended);
   }
 }

@@ -13,7 +13,10 @@ FetchedBatch ask(Context& context, std::string_view route, const Request& reques
   const layout::Instant asked_at = context.clock->now();
   layout::BatchReply reply;
   try {
-    reply = decode_reply<layout::BatchReply>(post(context.service, route, request, subject, effort));
+    const HttpReply sent =
+        post_for_reply(context.service, route, request, subject, effort, Effect::none, layout::kRawBatchType);
+    const bool is_raw = sent.header("content-type") == layout::kRawBatchType;
+    reply = decode_reply(sent.body, is_raw ? layout::decode_raw : layout::decode<layout::BatchReply>);
   } catch (const Error& error) {
     if (error.code() != "NotImplemented") throw;
     throw Detour(Detour::Reason::declined, subject + ": the gateway gives no batches of layouts; upgrade it");
@@ -110,6 +113,12 @@ FetchedBatch fetch_batch(Context& context, const layout::ListRequest& request, c
     throw Error(ErrorKind::protocol, "s3://" + request.bucket + ": the listing is cut short with no way to go on");
   }
   return counted(context, std::move(fetched));
+}
+
+bool batch_covers(Context& context, const BatchContents& contents, BatchLease& lease, size_t index,
+                  layout::Instant time, const Effort& effort) {
+  const BatchLeases::Standing standing = revived(context, contents, lease, index, time, effort);
+  return !standing.changed && standing.lease.holds(time);
 }
 
 SnapshotPtr snapshot_in_batch(Context& context, const BatchContents& contents, BatchLease& lease, size_t index,

@@ -13,8 +13,8 @@ namespace crowfly::client {
 
 // Throws Error, or Detour for what only a later release can read.
 template <class Message>
-Message decode_reply(std::string_view json) try {
-  return layout::decode<Message>(json);
+Message decode_reply(std::string_view body, Message (*decode)(std::string_view) = layout::decode<Message>) try {
+  return decode(body);
 } catch (const layout::UnsupportedError& error) {
   throw Detour(Detour::Reason::declined, error.what());
 } catch (const layout::FormatError& error) {
@@ -22,18 +22,18 @@ Message decode_reply(std::string_view json) try {
 }
 
 HttpReply post_json(Service& service, std::string_view route, const std::string& json, const std::string& subject,
-                    const Effort& effort, Effect effect);
+                    const Effort& effort, Effect effect, std::string_view accepted_type);
 
 template <class Message>
 HttpReply post_for_reply(Service& service, std::string_view route, const Message& message, const std::string& subject,
-                         const Effort& effort, Effect effect = Effect::none) {
+                         const Effort& effort, Effect effect = Effect::none, std::string_view accepted_type = {}) {
   std::string json;
   try {
     json = layout::encode(message);
   } catch (const layout::FormatError& error) {
     throw Error(ErrorKind::invalid_argument, subject + ": " + error.what());
   }
-  return post_json(service, route, json, subject, effort, effect);
+  return post_json(service, route, json, subject, effort, effect, accepted_type);
 }
 
 // Returns the reply's body.

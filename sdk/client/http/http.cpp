@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <boost/algorithm/string/case_conv.hpp>
 #include <boost/beast/http/basic_parser.hpp>
+#include <boost/url/grammar/ci_string.hpp>
 #include <cstring>
 #include <limits>
 #include <mutex>
@@ -48,7 +48,9 @@ class ReplyParser : public http::basic_parser<false> {
   void on_request_impl(http::verb, Text, Text, int, Code&) override {}
   void on_response_impl(int status, Text, int, Code&) override { reply.status = status; }
   void on_field_impl(http::field, Text name, Text value, Code&) override {
-    std::string& joined = reply.headers[boost::to_lower_copy(std::string(name), std::locale::classic())];
+    std::string lower(name);
+    for (char& letter : lower) letter = boost::urls::grammar::to_lower(letter);
+    std::string& joined = reply.headers[std::move(lower)];
     joined.append(joined.empty() ? "" : ",").append(value.data(), value.size());
   }
   void on_header_impl(Code&) override {}
@@ -84,13 +86,15 @@ class Connection {
 
  private:
   void send(const HttpRequest& request, const Patience& patience) {
-    std::string head = fmt::format("{} {} HTTP/1.1\r\n", request.method, request.target);
+    const bool joined = request.body.size() <= kMaxJoinedBodyBytes;
+    std::string head;
+    head.reserve(1024 + (joined ? request.body.size() : 0));
+    head.append(request.method).append(" ").append(request.target).append(" HTTP/1.1\r\n");
     for (const auto& [name, value] : request.headers) head.append(name).append(": ").append(value).append("\r\n");
     if (request.method == "PUT" || request.method == "POST") {
       head += fmt::format("content-length: {}\r\n", request.body.size());
     }
     head += "\r\n";
-    const bool joined = request.body.size() <= kMaxJoinedBodyBytes;
     if (joined) head += layout::chars_of(request.body);
     stream_.write(layout::bytes_of(head), patience);
     if (!joined) stream_.write(request.body, patience);
@@ -115,6 +119,9 @@ class Connection {
       const BodyHandler* handler = request.handler;
       const bool handled = parser.reply.ok() && handler != nullptr && handler->choose;
       const BodyUse use = handled ? handler->choose(parser.reply) : BodyUse::keep;
+      if (use == BodyUse::keep && !parser.is_done()) {
+        parser.reply.body.reserve(std::min<uint64_t>(parser.content_length().value_or(0), layout::kMaxReplyBytes));
+      }
       while (use != BodyUse::skip && !parser.is_done()) {
         advance(parser, patience);
         if (parser.arrived.empty()) continue;

@@ -1,4 +1,6 @@
 #include <boost/url/pct_string_view.hpp>
+#include <cstring>
+#include <map>
 
 #include "layout/text.h"
 #include "sdk/client/s3/fields.h"
@@ -32,10 +34,30 @@ Call listing_call(const std::string& bucket, unsigned max_keys, const sigv4::Fie
 class ListedNames {
  public:
   explicit ListedNames(const XmlReply& page) : encoded_(std::string_view(page->child_value("EncodingType")) == "url") {}
-  std::string operator()(const char* text) const { return encoded_ ? url_decode(text) : text; }
+  std::string operator()(const char* text) const {
+    return encoded_ && std::strpbrk(text, "%+") != nullptr ? url_decode(text) : text;
+  }
 
  private:
   const bool encoded_;
+};
+
+// Found in one pass, since a search for each is much of the cost of a listing.
+struct ListedFields {
+  explicit ListedFields(pugi::xml_node object) {
+    for (pugi::xml_node field = object.first_child(); !field.empty(); field = field.next_sibling()) {
+      const std::string_view name = field.name();
+      if (name == "Key") key = field.child_value();
+      if (name == "LastModified") modified = field.child_value();
+      if (name == "ETag") etag = field.child_value();
+      if (name == "Size") size = field.child_value();
+    }
+  }
+
+  const char* key = "";
+  const char* modified = "";
+  const char* etag = "";
+  const char* size = "";
 };
 
 std::vector<std::string> common_prefixes(const XmlReply& page) {
@@ -93,13 +115,12 @@ ListResult list_objects(Service& service, const ListRequest& request) {
   const ListedNames name(reply);
   ListResult page;
   page.objects.reserve(std::min(request.max_keys, 1'000U));
-  std::string_view date;  // Neighbours were often written together.
-  Time time{};
+  std::map<std::string_view, Time> times;  // Neighbours were often written together.
   for (const pugi::xml_node object : reply->children("Contents")) {
-    const char* modified = object.child_value("LastModified");
-    if (std::exchange(date, modified) != modified) time = parse_iso_time(modified);
-    page.objects.push_back(
-        {name(object.child_value("Key")), parse_number(object.child_value("Size")), object.child_value("ETag"), time});
+    const ListedFields listed(object);
+    const auto [time, is_new] = times.try_emplace(listed.modified);
+    if (is_new) time->second = parse_iso_time(listed.modified);
+    page.objects.push_back({name(listed.key), parse_number(listed.size), listed.etag, time->second});
   }
   page.common_prefixes = common_prefixes(reply);
   if (reply->child("IsTruncated").text().as_bool() && request.max_keys > 0) {

@@ -12,9 +12,9 @@ namespace crowfly::client {
 class XmlReply {
  public:
   XmlReply(std::string body, const char* root_name) : text_(std::move(body)) {
-    // A key may be nothing but blanks.
-    const auto parsed =
-        document_.load_buffer_inplace(text_.data(), text_.size(), pugi::parse_default | pugi::parse_ws_pcdata_single);
+    // A key may be nothing but blanks. Text that is kept in its element's node halves the nodes.
+    constexpr unsigned kOptions = pugi::parse_default | pugi::parse_ws_pcdata_single | pugi::parse_embed_pcdata;
+    const auto parsed = document_.load_buffer_inplace(text_.data(), text_.size(), kOptions);
     root_ = document_.child(root_name);
     if (!parsed || !root_) {
       throw Error(ErrorKind::protocol,

@@ -12,6 +12,8 @@ class OpenBatch {
   // `lease` is the one that came with the layouts, if any did.
   OpenBatch(std::shared_ptr<Context> context, BatchContents contents, const layout::Lease& lease = {});
 
+  Context& context() const { return *context_; }
+  BatchLease& lease() const { return *lease_; }
   const BatchContents& contents() const { return contents_; }
   layout::BatchEntry entry_at(size_t index) const;  // Throws Error past the end.
   std::shared_ptr<OpenObject> open(size_t index, const std::stop_token& stop);

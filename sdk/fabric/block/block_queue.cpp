@@ -1,7 +1,6 @@
 #include "sdk/fabric/block/block_queue.h"
 
 #include <fmt/core.h>
-#include <sys/uio.h>
 
 #include <algorithm>
 #include <cassert>
@@ -23,9 +22,9 @@ class BlockQueue final : public Queue {
  public:
   BlockQueue(const Address& address, const ConnectOptions& options)
       : url_(address.url()),
-        file_(address.file),
-        limits_{.capacity_bytes = file_.size_bytes() / file_.block_bytes() * file_.block_bytes(),
-                .block_bytes = file_.block_bytes(),
+        file_(std::make_shared<DeviceFile>(address.file)),
+        limits_{.capacity_bytes = file_->size_bytes() / file_->block_bytes() * file_->block_bytes(),
+                .block_bytes = file_->block_bytes(),
                 .max_transfer_bytes = kMaxTransferBytes,
                 .depth = std::min(options.depth, kMaxDepth),
                 .can_deallocate = true} {
@@ -36,6 +35,7 @@ class BlockQueue final : public Queue {
 
   const Limits& limits() const override { return limits_; }
   const Controller& controller() const override { return controller_; }
+  std::shared_ptr<const DeviceFile> file() const override { return file_; }
   int descriptor() const override { return flag_.descriptor(); }
   const std::string& failure() const override { return failure_; }
 
@@ -93,14 +93,8 @@ class BlockQueue final : public Queue {
   void read_cached(std::vector<Completion>& completions) {
     for (size_t bytes = 0; !reads_.empty() && bytes < kBytesPerPoll; reads_.pop_front()) {
       const Command& command = reads_.front();
-      const iovec whole{command.data.data(), command.data.size()};
-      ssize_t got = -1;
-      if (can_read_without_waiting_) {
-        got = preadv2(file_.descriptor(), &whole, 1, static_cast<off_t>(command.offset_bytes), RWF_NOWAIT);
-        can_read_without_waiting_ = got >= 0 || errno != EOPNOTSUPP;
-      }
-      bytes += std::max<ssize_t>(got, 0);
-      if (got == std::ssize(command.data)) {
+      if (file_->read_cached(command.offset_bytes, command.data) == 0) {
+        bytes += command.data.size();
         completions.push_back({.tag = command.tag});
       } else {
         slow_reads_.push_back(command);
@@ -145,16 +139,16 @@ class BlockQueue final : public Queue {
   void execute(std::span<const Command> batch) {
     std::vector<Result> results;
     results.reserve(batch.size());
-    const int sync_code = batch.front().opcode == Opcode::flush ? file_.sync() : 0;
+    const int sync_code = batch.front().opcode == Opcode::flush ? file_->sync() : 0;
     for (const Command& command : batch) {
       int code = sync_code;
-      if (command.opcode == Opcode::read) code = file_.read(command.offset_bytes, command.data);
+      if (command.opcode == Opcode::read) code = file_->read(command.offset_bytes, command.data);
       if (command.opcode == Opcode::write) {
-        code = file_.write(command.offset_bytes, command.data);
-        file_.write_behind(command.offset_bytes, command.data.size());
+        code = file_->write(command.offset_bytes, command.data);
+        file_->write_behind(command.offset_bytes, command.data.size());
       }
       if (command.opcode == Opcode::deallocate)
-        code = file_.deallocate(command.offset_bytes, command.deallocated_bytes);
+        code = file_->deallocate(command.offset_bytes, command.deallocated_bytes);
       results.push_back({command, code});
     }
     const std::lock_guard lock(mutex_);
@@ -169,10 +163,9 @@ class BlockQueue final : public Queue {
   }
 
   const std::string url_;
-  const DeviceFile file_;
+  const std::shared_ptr<const DeviceFile> file_;
   const Limits limits_;
   const Controller controller_;
-  bool can_read_without_waiting_ = true;
 
   std::deque<Command> reads_;
   std::vector<Command> slow_reads_;

@@ -4,6 +4,7 @@
 #include <linux/fs.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <array>
@@ -62,6 +63,14 @@ int DeviceFile::read(uint64_t offset, std::span<std::byte> data) const {
   return transfer_all(pread, file_.get(), offset, data);
 }
 
+int DeviceFile::read_cached(uint64_t offset, std::span<std::byte> data) const {
+  if (!can_tell_cached_) return EAGAIN;
+  const iovec whole{data.data(), data.size()};
+  const ssize_t got = preadv2(file_.get(), &whole, 1, static_cast<off_t>(offset), RWF_NOWAIT);
+  if (got < 0 && errno == EOPNOTSUPP) can_tell_cached_ = false;
+  return got == std::ssize(data) ? 0 : EAGAIN;
+}
+
 int DeviceFile::write(uint64_t offset, std::span<const std::byte> data) const {
   if (*sync_failure_ != 0) return *sync_failure_;
   return transfer_all(pwrite, file_.get(), offset, data);
@@ -82,7 +91,8 @@ void DeviceFile::write_behind(uint64_t offset, uint64_t bytes) const {
     recent_bytes_ -= oldest.bytes;
     lock.unlock();
     // This leaves pages that are not yet on the disk.
-    posix_fadvise(file_.get(), static_cast<off_t>(oldest.offset), static_cast<off_t>(oldest.bytes), POSIX_FADV_DONTNEED);
+    posix_fadvise(file_.get(), static_cast<off_t>(oldest.offset), static_cast<off_t>(oldest.bytes),
+                  POSIX_FADV_DONTNEED);
   }
 }
 

@@ -26,6 +26,8 @@ class DeviceFile {
 
   // Each returns 0, or an errno value. Reading past the end of a file that has shrunk is ENODATA.
   int read(uint64_t offset, std::span<std::byte> data) const;
+  // Never waits for the disk: EAGAIN unless it is known to be all in the cache.
+  int read_cached(uint64_t offset, std::span<std::byte> data) const;
   int write(uint64_t offset, std::span<const std::byte> data) const;
   // Has the disk begin on a large write, so that it works while more arrive and a sync has little left to do. Only a
   // sync says whether that succeeded. Older large writes leave the cache, so that a stream of them keeps reusing the
@@ -48,6 +50,7 @@ class DeviceFile {
   bool is_regular_ = false;
   uint64_t size_bytes_ = 0;
   uint32_t block_bytes_ = 4096;
+  mutable std::atomic<bool> can_tell_cached_ = true;
 
   mutable std::mutex mutex_;  // Guards the next two.
   mutable std::deque<Range> recent_writes_;

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <deque>
 
 #include "sdk/fabric/command_rules.h"
 #include "sdk/fabric/rdma/connection.h"
@@ -70,7 +69,9 @@ class RdmaLink final : public Link {
       was_idle = false;
     }
     if (was_idle) connection_.check_still_connected();
-    while (!held_.empty() && try_start(held_.front(), replies)) held_.pop_front();
+    auto first_held = held_.begin();
+    while (first_held != held_.end() && try_start(*first_held, replies)) ++first_held;
+    held_.erase(held_.begin(), first_held);
     connection_.post();
   }
 
@@ -207,7 +208,7 @@ class RdmaLink final : public Link {
   Watch event_watch_;
   Watch turn_watch_;
   std::vector<Slot> slots_;
-  std::deque<Held> held_;
+  std::vector<Held> held_;
   bool is_in_line_ = false;  // The first of them waits for locked memory.
 };
 

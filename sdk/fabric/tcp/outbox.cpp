@@ -31,13 +31,12 @@ void Outbox::send(int socket) {
   if (sent < 0) throw_system_error("the connection was lost");
 
   sent_of_first_ += sent;
-  while (!entries_.empty()) {
-    const Entry& first = entries_.front();
-    if (sent_of_first_ < first.head_bytes + first.data.size()) break;
-    sent_of_first_ -= first.head_bytes + first.data.size();
-    --*first.unsent;
-    entries_.pop_front();
+  auto first = entries_.begin();
+  for (; first != entries_.end() && sent_of_first_ >= first->head_bytes + first->data.size(); ++first) {
+    sent_of_first_ -= first->head_bytes + first->data.size();
+    --*first->unsent;
   }
+  entries_.erase(entries_.begin(), first);
 }
 
 }  // namespace crowfly::fabric::tcp

@@ -2,8 +2,8 @@
 
 #include <array>
 #include <cstring>
-#include <deque>
 #include <span>
+#include <vector>
 
 #include "sdk/fabric/tcp/pdu.h"
 
@@ -36,7 +36,7 @@ class Outbox {
     uint32_t* unsent = nullptr;
   };
 
-  std::deque<Entry> entries_;
+  std::vector<Entry> entries_;  // Unlike a deque, it allocates nothing once it has grown.
   size_t sent_of_first_ = 0;
 };
 

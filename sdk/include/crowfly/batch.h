@@ -38,6 +38,11 @@ struct PutObjectsRequest {
   std::stop_token stop{};
 };
 
+struct ObjectRead {
+  size_t index = 0;
+  std::span<std::byte> buffer{};  // Of exactly the object's size.
+};
+
 // Up to 1,000 objects of one bucket, each as it was when the batch was made. It may be kept for any time, does nothing
 // in the background, and keeps alive what it needs of its Client.
 //
@@ -60,6 +65,10 @@ class ObjectBatch {
   // Of the Reader's info(), count only on size, etag, last_modified and version_id: a batch carries no attributes,
   // headers, tag count or lock. A listing by plain S3 has no version ids either.
   Reader open(size_t index, std::stop_token stop = {}) const;
+
+  // Starts to read whole objects, as open() and Reader::read_async would for each, but at far less cost for small ones.
+  // This or wait() throws if any fails, and then every buffer's contents are undefined.
+  Pending read_async(std::span<const ObjectRead> reads, std::stop_token stop = {}) const;
 
   // Bytes, not text, for Client::restore_batch in a process of this release. They hold no credentials and no lease.
   // The child of a fork may call this on its parent's batch, but must not otherwise use or destroy that.

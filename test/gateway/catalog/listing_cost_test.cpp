@@ -51,7 +51,7 @@ TEST_CASE("a page costs little, whatever lies before it or beneath its prefixes"
     query.limit = 10;
     Catalog catalog(file, 1);
     const uint64_t before = bytes_read_so_far();
-    auto listing = wait([&] { return (catalog.*list)(query); });
+    auto listing = wait([&] { return std::invoke(list, catalog, query); });
     const uint64_t cost = bytes_read_so_far() - before;
     CAPTURE(query.prefix, query.after, query.delimiter);
     CHECK(cost > 0);
@@ -59,10 +59,14 @@ TEST_CASE("a page costs little, whatever lies before it or beneath its prefixes"
     return listing;
   };
 
-  CHECK(cheaply(&Catalog::list_objects, {}).last == "keys/1000008");
-  CHECK(cheaply(&Catalog::list_objects, {.after = "keys/1999998"}).entries.size() == 3);
-  CHECK(cheaply(&Catalog::list_objects, {.prefix = "markers/"}).entries.empty());
-  CHECK(cheaply(&Catalog::list_objects, {.delimiter = "/"}).prefixes == std::vector<std::string>{"keys/"});
+  const auto list_objects = [](Catalog& catalog, const ListQuery& query) {
+    return catalog.list_objects(query, [](const ListedObject&, std::string&) {});
+  };
+
+  CHECK(cheaply(list_objects, {}).last == "keys/1000008");
+  CHECK(cheaply(list_objects, {.after = "keys/1999998"}).entries.size() == 3);
+  CHECK(cheaply(list_objects, {.prefix = "markers/"}).entries.empty());
+  CHECK(cheaply(list_objects, {.delimiter = "/"}).prefixes == std::vector<std::string>{"keys/"});
 
   CHECK(cheaply(&Catalog::list_versions, {}).last == "keys/1000008");
   CHECK(cheaply(&Catalog::list_versions, {.delimiter = "/"}).prefixes.size() == 2);

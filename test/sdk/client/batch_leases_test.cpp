@@ -7,6 +7,20 @@
 namespace crowfly::test {
 namespace {
 
+// The rules are the same for a Reader, and for objects that are read together.
+struct EitherWay : BatchRig {
+  using BatchRig::BatchRig;
+
+  std::string read(const ObjectBatch& batch, size_t index) const {
+    return is_together ? read_together(batch, {index}).front() : test::read(batch, index);
+  }
+
+  const bool is_together = pick();
+
+ private:
+  static bool pick() { return GENERATE(false, true); }
+};
+
 void drop_next_renewal(const Tapped& client) {
   client.tap->after_next("renew", [](HttpReply& reply) {
     auto renewal = layout::decode<layout::RenewReply>(reply.body);
@@ -23,14 +37,14 @@ void advance_feed(const BatchRig& rig) {
 }
 
 TEST_CASE("batches cost no request while their lease holds, and then one renewal for them all") {
-  BatchRig rig;
+  EitherWay rig;
   std::vector<ObjectBatch> batches;
   for (const char* key : {"a", "b", "c"}) {
     batches.push_back(rig.make({key, key}));
     advance_feed(rig);
   }
   CHECK(rig.s3.stats().layouts_fetched == 6);
-  const auto read_all = [&] { return read(batches[2], 0) + read(batches[0], 0) + read(batches[1], 0); };
+  const auto read_all = [&] { return rig.read(batches[2], 0) + rig.read(batches[0], 0) + rig.read(batches[1], 0); };
   rig.clock->advance(26'999ms);
   CHECK(read_all() == "cab");
   CHECK(rig.asked() == "3 batch");
@@ -44,7 +58,7 @@ TEST_CASE("batches cost no request while their lease holds, and then one renewal
 }
 
 TEST_CASE("the renewal for an open reader serves the batches too, but not another bucket's") {
-  BatchRig rig;
+  EitherWay rig;
   rig.writer.create_bucket({"elsewhere"});
   rig.writer.put_object({"elsewhere", "k"}, layout::bytes_of("far"));
   const ObjectBatch far = rig.s3.list_batch({"elsewhere"}).batch;
@@ -54,24 +68,24 @@ TEST_CASE("the renewal for an open reader serves the batches too, but not anothe
   rig.clock->advance(20s);
   rig.reader.context->snapshots.tend({});
   rig.clock->advance(20s);
-  CHECK(read(older, 0) + contents_of(reader) == "ab");
+  CHECK(rig.read(older, 0) + contents_of(reader) == "ab");
   CHECK(rig.asked() == "2 batch, 1 list, 1 renew");
-  CHECK(read(far, 0) == "far");
+  CHECK(rig.read(far, 0) == "far");
   CHECK(rig.asked() == "1 renew");
 }
 
 TEST_CASE("threads that find the lease run out share one renewal") {
-  BatchRig rig;
+  EitherWay rig;
   const ObjectBatch batch = rig.make({"a"});
   rig.clock->advance(1min);
   std::vector<std::future<std::string>> reads(8);
-  for (auto& one : reads) one = std::async(std::launch::async, [&batch] { return read(batch, 0); });
+  for (auto& one : reads) one = std::async(std::launch::async, [&] { return rig.read(batch, 0); });
   for (auto& one : reads) CHECK(one.get() == "a");
   CHECK(rig.asked() == "1 batch, 1 renew");
 }
 
 TEST_CASE("a thread that waits for another's renewal can be stopped") {
-  const BatchRig rig;
+  const EitherWay rig;
   const ObjectBatch batch = rig.make({"a"});
   rig.clock->advance(1min);
   rig.reader.tap->after_next("renew", [&batch](HttpReply&) {
@@ -81,42 +95,42 @@ TEST_CASE("a thread that waits for another's renewal can be stopped") {
     stop.request_stop();
     CHECK(waiter.get().kind() == ErrorKind::cancelled);
   });
-  CHECK(read(batch, 0) == "a");
+  CHECK(rig.read(batch, 0) == "a");
 }
 
 TEST_CASE("a batch whose gateway cannot be reached opens nothing past its lease, and recovers") {
-  const BatchRig rig;
+  const EitherWay rig;
   const ObjectBatch batch = rig.make({"a"});
   rig.reader.tap->unplugged = true;
-  CHECK(read(batch, 0) == "a");
+  CHECK(rig.read(batch, 0) == "a");
   rig.clock->advance(1min);
   CHECK(error_of([&] { batch.open(0); }).kind() == ErrorKind::network);
   rig.reader.tap->unplugged = false;
-  CHECK(read(batch, 0) == "a");
+  CHECK(rig.read(batch, 0) == "a");
 }
 
 TEST_CASE("what was replaced or deleted is read as it was, under a hold") {
-  BatchRig rig(Path::direct, "600s");
+  EitherWay rig(Path::direct, "600s");
   const ObjectBatch batch = rig.make({"kept", "replaced", "deleted"});
   rig.put("replaced", "anew");
   rig.writer.delete_object({"bucket", "deleted"});
-  CHECK(read(batch, 1) + read(batch, 2) == "replaceddeleted");
+  CHECK(rig.read(batch, 1) + rig.read(batch, 2) == "replaceddeleted");
   CHECK(rig.asked() == "1 batch");
 
   rig.clock->advance(1h);
-  CHECK(read(batch, 0) == "kept");
+  CHECK(rig.read(batch, 0) == "kept");
   CHECK(rig.asked() == "1 renew");
-  CHECK(read(batch, 1) + read(batch, 2) == "replaceddeleted");
+  CHECK(rig.read(batch, 1) + rig.read(batch, 2) == "replaceddeleted");
   CHECK(rig.asked() == "2 hold");
 
   // The feed tells of a change only once.
   rig.clock->advance(1h);
-  CHECK(read(batch, 0) + read(batch, 1) == "keptreplaced");
+  CHECK(rig.read(batch, 0) + rig.read(batch, 1) == "keptreplaced");
   CHECK(rig.asked() == "1 renew, 1 hold");
 }
 
 TEST_CASE("what has been reclaimed is expired, however the batch learns of it") {
-  const BatchRig rig(Path::direct, "1s");
+  const EitherWay rig(Path::direct, "1s");
   ObjectBatch batch = rig.make({"kept", "gone"});
   const Reader opened_before = batch.open(1);
   rig.writer.delete_object({"bucket", "gone"});
@@ -132,31 +146,31 @@ TEST_CASE("what has been reclaimed is expired, however the batch learns of it") 
   SECTION("in another process, within the lease that it was saved under") {
     batch = other.s3.restore_batch(batch.save());
   }
-  CHECK(read(batch, 0) == "kept");
-  CHECK(error_of([&] { read(batch, 1); }).kind() == ErrorKind::expired);
+  CHECK(rig.read(batch, 0) == "kept");
+  CHECK(error_of([&] { rig.read(batch, 1); }).kind() == ErrorKind::expired);
   rig.clock->advance(1min);
   CHECK(error_of([&] { contents_of(opened_before); }).kind() == ErrorKind::expired);
 }
 
 TEST_CASE("after a drop one request confirms a batch, and the feed serves it again") {
-  BatchRig rig(Path::direct, "600s");
+  EitherWay rig(Path::direct, "600s");
   const ObjectBatch batch = rig.make({"a", "b", "c", "replaced"});
   rig.put("replaced", "anew");
   rig.asked();
   rig.clock->advance(1h);
   drop_next_renewal(rig.reader);
-  CHECK(read(batch, 0) + read(batch, 1) + read(batch, 2) == "abc");
+  CHECK(rig.read(batch, 0) + rig.read(batch, 1) + rig.read(batch, 2) == "abc");
   CHECK(rig.asked() == "1 batch, 1 renew");
-  CHECK(read(batch, 3) == "replaced");
+  CHECK(rig.read(batch, 3) == "replaced");
   CHECK(rig.asked() == "1 hold");
 
   rig.clock->advance(1h);
-  CHECK(read(batch, 0) == "a");
+  CHECK(rig.read(batch, 0) == "a");
   CHECK(rig.asked() == "1 renew");
 }
 
 TEST_CASE("a batch that the feed no longer reaches does not take younger ones with it") {
-  BatchRig rig;
+  EitherWay rig;
   const ObjectBatch older = rig.make({"a"});
   advance_feed(rig);
   const ObjectBatch younger = rig.make({"b"});
@@ -164,14 +178,14 @@ TEST_CASE("a batch that the feed no longer reaches does not take younger ones wi
   rig.asked();
   rig.clock->advance(1min);
   drop_next_renewal(rig.reader);
-  CHECK(contents_of(reader) + read(younger, 0) == "bb");
+  CHECK(contents_of(reader) + rig.read(younger, 0) == "bb");
   CHECK(rig.asked() == "2 renew");
-  CHECK(read(older, 0) == "a");
+  CHECK(rig.read(older, 0) == "a");
   CHECK(rig.asked() == "1 batch");
 }
 
 TEST_CASE("a bucket that was deleted, or made again, confirms nothing") {
-  BatchRig rig(Path::direct, "600s");
+  EitherWay rig(Path::direct, "600s");
   const ObjectBatch batch = rig.make({"k"});
   rig.writer.delete_object({"bucket", "k"});
   rig.writer.delete_bucket({"bucket"});
@@ -181,12 +195,12 @@ TEST_CASE("a bucket that was deleted, or made again, confirms nothing") {
   }
   rig.asked();
   rig.clock->advance(1h);
-  CHECK(read(batch, 0) == "k");
+  CHECK(rig.read(batch, 0) == "k");
   CHECK(rig.asked() == "1 batch, 1 renew, 1 hold");
 }
 
 TEST_CASE("restored batches have no lease, and one renewal revives them all") {
-  BatchRig rig;
+  EitherWay rig;
   const Client parent = rig.connect().s3;
   std::vector<ObjectBatch> batches;
   for (const char* key : {"a", "b", "c"}) {
@@ -196,17 +210,17 @@ TEST_CASE("restored batches have no lease, and one renewal revives them all") {
   }
   CHECK(batches[1].object(0).key == "b");
   CHECK(rig.s3.stats().requests == 0);
-  CHECK(read(batches[2], 0) + read(batches[0], 0) + read(batches[1], 0) == "cab");
+  CHECK(rig.read(batches[2], 0) + rig.read(batches[0], 0) + rig.read(batches[1], 0) == "cab");
   CHECK(rig.asked() == "1 renew");
 }
 
 TEST_CASE("a batch outlives a restart of the gateway, and fetches the new device list once") {
-  BatchRig rig;
+  EitherWay rig;
   const ObjectBatch batch = rig.make({"a", "b"});
-  CHECK(read(batch, 0) == "a");
+  CHECK(rig.read(batch, 0) == "a");
   rig.gateway.restart();
   rig.clock->advance(1min);
-  CHECK(read(batch, 0) + read(batch, 1) + read(batch, 0) == "aba");
+  CHECK(rig.read(batch, 0) + rig.read(batch, 1) + rig.read(batch, 0) == "aba");
   CHECK(rig.reader.tap->count("devices") == 2);
 }
 

@@ -14,6 +14,17 @@ inline std::string contents_of(const Reader& reader) {
 
 inline std::string read(const ObjectBatch& batch, size_t index) { return contents_of(batch.open(index)); }
 
+inline std::vector<std::string> read_together(const ObjectBatch& batch, const std::vector<size_t>& indices) {
+  std::vector<std::string> texts(indices.size());
+  std::vector<ObjectRead> reads;
+  for (size_t place = 0; place < indices.size(); ++place) {
+    texts[place].resize(batch.object(indices[place]).size);
+    reads.push_back({indices[place], std::as_writable_bytes(std::span(texts[place]))});
+  }
+  batch.read_async(reads).wait();
+  return texts;
+}
+
 // A real gateway, and a client of it whose clock stands still, so that the requests it makes are exactly known.
 struct BatchRig {
   explicit BatchRig(Path path = Path::direct, std::string lease = "30s")

@@ -29,13 +29,15 @@ void refuse_next(const BatchRig& rig, const std::string& route) {
 
 void change_next_objects(const BatchRig& rig, const std::function<void(layout::BatchEntry&)>& change) {
   rig.reader.tap->after_next("batch", [change](HttpReply& reply) {
-    auto message = layout::decode<layout::BatchReply>(reply.body);
+    auto message = layout::decode_raw(reply.body);
     const layout::PackedObjects objects = std::exchange(message.objects, {});
     for (size_t index = 0; index < objects.size(); ++index) {
       layout::BatchEntry entry = objects[index];
       change(entry);
       message.objects.add(entry);
     }
+    // In the one form that earlier gateways have.
+    reply.headers["content-type"] = "application/json";
     reply.body = layout::encode(message);
   });
 }

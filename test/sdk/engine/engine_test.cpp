@@ -208,3 +208,21 @@ TEST_CASE_METHOD(Rig, "a stop ends the wait for a flush, and closes nothing") {
   store(4096);
   CHECK(devices.with(1, [](MemoryDevice& one) { return one.connections; }) == 1);
 }
+
+TEST_CASE_METHOD(Rig, "reads that are made together fill their own buffers, from parity too") {
+  scheme = {2, 1};
+  const Bytes bytes = store(5 << 20);
+  if (GENERATE(false, true)) devices.with(1, [](MemoryDevice& one) { one.reachable = false; });
+  std::mt19937_64 random(1);
+  const std::vector<layout::Layout> layouts(40, *layout);
+  std::vector<Bytes> buffers(layouts.size());
+  std::vector<engine::Read> reads;
+  for (size_t index = 0; index < layouts.size(); ++index) {
+    buffers[index].resize(index == 0 ? 0 : random() % (2 << 20 >> index % 3 * 5));
+    reads.push_back({&layouts[index], random() % (3 << 20), buffers[index]});
+  }
+  REQUIRE(!wait_for([&](const engine::Done& done) { engine->read(reads, nullptr, done); }));
+  for (const engine::Read& one : reads) {
+    CHECK(std::ranges::equal(one.buffer, std::span(bytes).subspan(one.offset, one.buffer.size())));
+  }
+}

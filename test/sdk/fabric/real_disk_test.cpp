@@ -109,11 +109,12 @@ TEST_CASE("after a failed sync the target never reports another success") {
 }
 
 TEST_CASE("a flush that hangs holds up no read or write") {
-  const bool is_block = GENERATE(true, false);
+  const auto [is_block, is_same_queue] =
+      GENERATE(std::pair(true, true), std::pair(false, true), std::pair(false, false));
   const Route route(guest_variable("DISK_FREEZABLE"), is_block);
   const auto flusher = fabric::connect(route.address);
   const auto second = fabric::connect(route.address);
-  fabric::Queue& other = is_block ? *flusher : *second;
+  fabric::Queue& other = is_same_queue ? *flusher : *second;
   Bytes data = random_bytes(4096, 1);
   fabric::run(*flusher, {Opcode::write, 0, data});
 

@@ -116,6 +116,8 @@ void remount(const fs::path& folder) {
   fs::remove_all(old);
 }
 
+bool is_cached(int descriptor) { return file_of(descriptor) == nullptr || !one_in(4); }
+
 void before_read(int descriptor) {
   if (file_of(descriptor) != nullptr) take_time(5us, 100us);
 }

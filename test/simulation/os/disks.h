@@ -19,6 +19,9 @@ size_t lose_unsynced_writes(const std::filesystem::path& folder);
 // let go of none.
 void remount(const std::filesystem::path& folder);
 
+// Whether a read that may not wait succeeds.
+bool is_cached(int descriptor);
+
 // For the system calls. Each waits for as long as the disk takes.
 void before_read(int descriptor);
 void before_write(int descriptor, uint64_t offset, uint64_t bytes);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "test/simulation/os/disks.h"
@@ -14,6 +15,11 @@ extern "C" {
 ssize_t pread(int file, void* room, size_t size, off_t offset) {
   before_read(file);
   return REAL(pread)(file, room, size, offset);
+}
+
+// Only ever called with RWF_NOWAIT. The real cache would differ from run to run.
+ssize_t preadv2(int file, const iovec* pieces, int count, off_t offset, int) {
+  return is_cached(file) ? preadv(file, pieces, count, offset) : fail_with(EAGAIN);
 }
 
 ssize_t pwrite(int file, const void* bytes, size_t size, off_t offset) {
