@@ -168,19 +168,20 @@ void BlobWriter::run(std::vector<Io> ios, Done done) const {
   if (ios.empty()) return done(nullptr);
   const auto round = std::make_shared<Round>(ios.size(), std::move(done));
   round->self = round;
-  std::map<Worker*, std::vector<Io>> shares;
+  std::map<size_t, std::vector<Io>> shares;  // By worker's index, not its address, so that a simulation replays.
   for (Io& io : ios) {
     io.done = [round = round.get()](const std::exception_ptr& error) { round->end_step(error); };
     io.stop = stop_;
-    std::vector<Io>& share = shares[&io.channel->worker_];
+    std::vector<Io>& share = shares[io.channel->worker_.index()];
     share.reserve(ios.size());
     share.push_back(std::move(io));
   }
-  for (auto& [worker, share] : shares) {
-    worker->post([worker = worker, share = std::move(share)]() mutable {
+  for (auto& [index, share] : shares) {
+    Worker& worker = share.front().channel->worker_;
+    worker.post([&worker, share = std::move(share)]() mutable {
       for (Io& io : share) {
         const layout::DeviceId device = io.channel->controller().device;
-        worker->enqueue(device, std::move(io));
+        worker.enqueue(device, std::move(io));
       }
     });
   }

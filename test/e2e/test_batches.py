@@ -62,8 +62,8 @@ def test_a_client_may_ask_for_the_objects_without_base64(gateway, bucket, direct
     assert reply.headers["content-type"] == raw_type
     fields, objects = reply.body.split(b"\n", 1)
     usual = direct.call(route, **message).json()
-    assert objects == base64.b64decode(usual["objects"])
-    assert json.loads(fields) | {"feed": 0} == usual | {"objects": "", "feed": 0}
+    assert objects == base64.b64decode(usual.pop("objects"))
+    assert json.loads(fields) | {"feed": 0} == usual | {"feed": 0}
 
 
 def test_a_copy_of_a_range_has_its_place_in_the_sources_blob(bucket, direct):

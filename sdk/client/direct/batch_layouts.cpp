@@ -115,10 +115,10 @@ FetchedBatch fetch_batch(Context& context, const layout::ListRequest& request, c
   return counted(context, std::move(fetched));
 }
 
-bool batch_covers(Context& context, const BatchContents& contents, BatchLease& lease, size_t index,
-                  layout::Instant time, const Effort& effort) {
+std::optional<layout::Lease> lease_in_batch(Context& context, const BatchContents& contents, BatchLease& lease,
+                                            size_t index, layout::Instant time, const Effort& effort) {
   const BatchLeases::Standing standing = revived(context, contents, lease, index, time, effort);
-  return !standing.changed && standing.lease.holds(time);
+  return !standing.changed && standing.lease.holds(time) ? std::optional(standing.lease) : std::nullopt;
 }
 
 SnapshotPtr snapshot_in_batch(Context& context, const BatchContents& contents, BatchLease& lease, size_t index,

@@ -24,8 +24,8 @@ FetchedBatch fetch_batch(Context& context, const layout::ListRequest& request, c
 SnapshotPtr snapshot_in_batch(Context& context, const BatchContents& contents, BatchLease& lease, size_t index,
                               const Effort& effort);
 
-// Whether that object's blocks are still its own at `time`, by the batch's lease, which it renews if it must.
-bool batch_covers(Context& context, const BatchContents& contents, BatchLease& lease, size_t index,
-                  layout::Instant time, const Effort& effort);
+// The batch's lease, renewed if it must be, if that keeps the object's blocks its own at `time`.
+std::optional<layout::Lease> lease_in_batch(Context& context, const BatchContents& contents, BatchLease& lease,
+                                            size_t index, layout::Instant time, const Effort& effort);
 
 }  // namespace crowfly::client

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <future>
 
 #include "sdk/client/direct/batch_layouts.h"
@@ -9,8 +10,12 @@
 namespace crowfly::client {
 namespace {
 
-// The objects that the batch's lease covers are one job for the engine. Whatever is unusual about an object, before
-// that job or after it, is left to a Reader of its own.
+// Nothing holds an object while it is read with the others, so that must end long before a lease does.
+constexpr uint64_t kMaxObjectBytes = 1 << 20;
+constexpr uint64_t kMaxJobBytes = 64 << 20;
+
+// The small objects that the batch's lease covers are one job for the engine. Whatever is unusual about an object,
+// before that job or after it, is left to a Reader of its own.
 class BatchRead : public Operation {
  public:
   BatchRead(std::shared_ptr<OpenBatch> batch, std::stop_token stop)
@@ -27,18 +32,24 @@ class BatchRead : public Operation {
     layouts->reserve(reads.size());  // The job points into it.
     std::vector<engine::Read> job;
     DeviceSet devices;
+    std::vector<ObjectRead> others;
+    uint64_t room = kMaxJobBytes;
     for (const ObjectRead& read : reads) {
       const layout::BatchEntry entry = checked_entry(read);
-      auto layout = is_direct ? usable_layout(entry, read.index, now) : std::nullopt;
-      if (!layout) {
-        start_alone(read);
+      const bool fits = !entry.pieces.empty() && entry.size <= std::min(room, kMaxObjectBytes) && is_direct;
+      const auto lease = fits ? lease_at(read.index, now) : std::nullopt;
+      auto layout = lease ? usable_layout(entry) : std::nullopt;
+      if (!lease || !layout) {
+        others.push_back(read);
         continue;
       }
+      room -= entry.size;
       for (const layout::Piece& piece : layout->pieces) add_devices(devices, piece.segments);
       job.push_back({&layouts->emplace_back(std::move(*layout)), 0, read.buffer});
-      together_.push_back(read);
+      together_.emplace_back(read, *lease);
     }
     if (!job.empty()) start_together(job, layouts, devices);
+    for (const ObjectRead& read : others) start_alone(read);
   }
 
   void finish() override {
@@ -60,18 +71,19 @@ class BatchRead : public Operation {
                                                          entry.size, read.buffer.size()));
   }
 
-  std::optional<layout::Layout> usable_layout(const layout::BatchEntry& entry, size_t index, layout::Instant now) try {
-    if (entry.pieces.empty() || !is_covered(index, now)) return std::nullopt;
+  static std::optional<layout::Layout> usable_layout(const layout::BatchEntry& entry) try {
     return layout::unpack_layout(entry);
   } catch (const layout::FormatError&) {
     return std::nullopt;
   }
 
-  bool is_covered(size_t index, layout::Instant time) try {
-    return context_.devices.list(effort_)->cluster.id == batch_->contents().scope.cluster &&
-           batch_covers(context_, batch_->contents(), batch_->lease(), index, time, effort_);
+  bool is_its_cluster() { return context_.devices.list(effort_)->cluster.id == batch_->contents().scope.cluster; }
+
+  std::optional<layout::Lease> lease_at(size_t index, layout::Instant time) try {
+    if (!is_its_cluster()) return std::nullopt;
+    return lease_in_batch(context_, batch_->contents(), batch_->lease(), index, time, effort_);
   } catch (const Detour&) {
-    return false;
+    return std::nullopt;
   }
 
   void start_together(std::span<const engine::Read> job, std::shared_ptr<const void> owner, const DeviceSet& devices) {
@@ -91,8 +103,9 @@ class BatchRead : public Operation {
   }
 
   void settle(const Outcome& outcome) {
-    for (const ObjectRead& read : together_) {
-      if (outcome.succeeded && is_covered(read.index, outcome.completed_at)) {
+    const bool has_bytes = outcome.succeeded && is_its_cluster();
+    for (const auto& [read, lease] : together_) {
+      if (has_bytes && (lease.holds(outcome.completed_at) || lease_at(read.index, outcome.completed_at))) {
         context_.journal.direct_read_bytes += read.buffer.size();
       } else {
         start_alone(read);
@@ -109,7 +122,7 @@ class BatchRead : public Operation {
   const std::shared_ptr<OpenBatch> batch_;
   Context& context_;
   const Effort effort_;
-  std::vector<ObjectRead> together_;
+  std::vector<std::pair<ObjectRead, layout::Lease>> together_;  // With the lease that each began under.
   std::future<Outcome> outcome_;
   std::vector<std::unique_ptr<Operation>> alone_;
 };

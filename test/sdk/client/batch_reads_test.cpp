@@ -70,6 +70,34 @@ TEST_CASE("objects that arrive after their lease ran out are given only once it 
   CHECK(rig.asked() == "1 renew, 1 hold");
 }
 
+TEST_CASE("objects that arrived in time are given, however late they are waited for") {
+  BatchRig rig(Path::direct, "600s");
+  const ObjectBatch batch = rig.make({"gone"});
+  Bytes buffer(4);
+  const ObjectRead whole{0, buffer};
+  Pending pending = batch.read_async({&whole, 1});
+  wait_until([&] { return rig.s3.stats().tcp_bytes > 0; });
+  rig.writer.delete_object({"bucket", "gone"});
+  rig.clock->advance(1h);
+  CHECK(read(batch, 0) == "gone");
+  CHECK(rig.asked() == "1 batch, 1 renew, 1 hold");
+  pending.wait();
+  CHECK(layout::chars_of(buffer) == "gone");
+  CHECK(rig.asked().empty());
+}
+
+TEST_CASE("a large object is kept while it is read, as a Reader's is") {
+  const BatchRig rig;
+  const Bytes bytes = random_bytes(kMiB + 1, 1);
+  rig.put("large", layout::chars_of(bytes));
+  Bytes buffer(bytes.size());
+  const ObjectRead whole{0, buffer};
+  Pending pending = rig.s3.open_batch({"bucket", {"large"}}).read_async({&whole, 1});
+  CHECK(rig.reader.context->snapshots.tend({}));
+  pending.wait();
+  CHECK(same(buffer, bytes));
+}
+
 TEST_CASE("one damaged object among many is named") {
   const BatchRig rig;
   const std::string damaged = "the one that is damaged";
