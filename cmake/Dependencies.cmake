@@ -43,6 +43,7 @@ if(NOT CROWFLY_SDK_ONLY)
   need(libspdlog-dev spdlog)
   need(libcli11-dev CLI11)
   need_module(prometheus-cpp-dev prometheus prometheus-cpp-core)
+  need_module(libsystemd-dev systemd libsystemd)
   need_module(libtomlplusplus-dev toml tomlplusplus)
 endif()
 

@@ -14,6 +14,6 @@ crowfly_library(crowfly_gateway
   PRIVATE spdlog::spdlog)
 
 add_executable(crowfly-gateway main.cpp settings.cpp)
-target_link_libraries(crowfly-gateway PRIVATE crowfly_gateway CLI11::CLI11 PkgConfig::toml spdlog::spdlog)
+target_link_libraries(crowfly-gateway PRIVATE crowfly_gateway CLI11::CLI11 PkgConfig::systemd PkgConfig::toml
+                                             spdlog::spdlog)
 target_compile_definitions(crowfly-gateway PRIVATE CROWFLY_VERSION="${PROJECT_VERSION}")
-install(TARGETS crowfly-gateway)

@@ -42,10 +42,10 @@ std::vector<fabric::Address> targets_of(const Settings& settings) {
   return {fabric::Address{.transport = fabric::Transport::block, .file = fs::absolute(settings.data / "device.img")}};
 }
 
-LocalDevices::LocalDevices(const Settings& settings, Catalog& catalog)
-    : listen_(settings.embedded_listen), targets_(targets_of(settings)) {
-  if (settings.targets.empty()) make_embedded_device(settings, catalog, targets_[0].file);
-  for (const fabric::Address& address : targets_) {
+LocalDevices::LocalDevices(const Settings& settings, Catalog& catalog) : listen_(settings.embedded_listen) {
+  const std::vector<fabric::Address> targets = targets_of(settings);
+  if (settings.targets.empty()) make_embedded_device(settings, catalog, targets[0].file);
+  for (const fabric::Address& address : targets) {
     if (address.transport == fabric::Transport::block) locks_.emplace_back(address.file);
   }
 }

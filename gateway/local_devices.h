@@ -22,14 +22,11 @@ class LocalDevices {
   // Makes the embedded device, if there are no targets and the catalog has never had a device.
   LocalDevices(const Settings& settings, Catalog& catalog);
 
-  const std::vector<fabric::Address>& targets() const { return targets_; }
-
   // Starts the embedded target, and returns the list with its URLs in place of the files'.
   layout::DeviceList export_to_clients(layout::DeviceList list, const auth::HostNames& host_names);
 
  private:
   http::Endpoint listen_;
-  std::vector<fabric::Address> targets_;
   std::deque<target::LockedFile> locks_;
   std::optional<target::Target> target_;
 };

@@ -1,13 +1,13 @@
 // crowfly-gateway: serves until a signal comes.
 
 #include <malloc.h>
-#include <spdlog/sinks/stdout_sinks.h>
-#include <spdlog/spdlog.h>
 #include <sys/stat.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include <csignal>
 
+#include "gateway/admin/log.h"
 #include "gateway/serve.h"
 #include "layout/layout.h"
 #include "sdk/fabric/os/process.h"
@@ -28,9 +28,9 @@ sigset_t prepare_process(const Settings& settings) {
   const sigset_t stop_signals = fabric::prepare_server_process();
   std::signal(SIGPIPE, SIG_IGN);
   umask(S_IRWXG | S_IRWXO);
-  spdlog::set_default_logger(spdlog::stderr_logger_mt("gateway"));
-  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l %v", spdlog::pattern_time_type::utc);
-  spdlog::set_level(spdlog::level::from_str(settings.log_level));
+  // Tools send it after renewing a certificate, which is noticed anyway. A terminal's hang-up must still end it.
+  if (isatty(STDERR_FILENO) == 0) std::signal(SIGHUP, SIG_IGN);
+  start_log(settings.log_level, settings.logs_json);
   return stop_signals;
 }
 
@@ -39,8 +39,10 @@ void serve_until_signalled(const Settings& settings) {
   const auto wait_for_stop = [&stop_signals](const std::string& addresses) {
     std::printf("crowfly-gateway: serving %s\n", addresses.c_str());
     std::fflush(stdout);
+    sd_notify(0, "READY=1");
     int signal = 0;
     sigwait(&stop_signals, &signal);
+    sd_notify(0, "STOPPING=1");
   };
   serve(settings, {wait_for_stop, [] { kill(getpid(), SIGTERM); }});
 }

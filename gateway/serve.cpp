@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "gateway/admin/monitor.h"
 #include "gateway/async/loop.h"
 #include "gateway/backup/restore.h"
 #include "gateway/backup/snapshotter.h"
@@ -56,25 +57,25 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
   const auth::AccessKey root_key = auth::load_root_key(settings.data);
   // Bound before anything is stored, so that a port in use changes nothing.
   http::Server server(settings.server);
-  std::optional<http::Server> metrics_server;
-  if (settings.metrics_listen)
-    metrics_server.emplace(http::ServerOptions{.listen = *settings.metrics_listen, .max_connections = 32});
+  Metrics metrics;
+  Monitor monitor(settings.metrics_listen, metrics, server.certificate());
 
   OwnControllers own_controllers;
   engine::Suspects suspects;
   const engine::Options options = engine_options(settings, own_controllers, suspects);
   const std::filesystem::path catalog_file = settings.data / "catalog.db";
   const std::filesystem::path scratch = prepare_scratch_folder(settings.data);
+  const Targets targets = Targets::find(targets_of(settings), options.connect);
   if (settings.restore) {
-    restore(
-        {*settings.restore, catalog_file, scratch, settings.master_key_file, targets_of(settings), options.connect});
+    for (const std::string& failure : targets.failures) spdlog::warn("restoring without discovery: {}", failure);
+    restore({*settings.restore, catalog_file, scratch, settings.master_key_file, targets.paths, options.connect});
   }
   Catalog catalog(catalog_file, std::min<size_t>(settings.server.threads, 8));
   const MasterKey master_key = MasterKey::of(catalog, settings.master_key_file, settings.replace_master_key);
   const auth::HostNames host_names;
   LocalDevices local(settings, catalog);
-  const layout::DeviceList devices = roll_call(catalog, {local.targets(), options.connect, settings.lease,
-                                                         settings.overwrite_devices, settings.abandoned_devices});
+  const layout::DeviceList devices = roll_call(
+      catalog, {targets, options.connect, settings.lease, settings.overwrite_devices, settings.abandoned_devices});
   Loop::wait_for([&] { return catalog.set_redundancy(settings.redundancy); });
   const layout::Scheme scheme = Loop::wait_for([&] { return catalog.cluster(); }).scheme;
   spdlog::info(
@@ -101,18 +102,18 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
     takeover = evidence;
     supervisor.ask_to_stop();
   });
-  Metrics metrics;
   Fencer fencer(
       catalog, own_controllers,
       {FencePath::all_of(roster.for_clients(), settings.host_nqn, host_names.issue("", auth::DirectAccess::read)),
        options.connect, engine::boot_time, std::bind_front(&Metrics::count_released, &metrics),
        std::bind_front(&Metrics::set_quarantined, &metrics)});
   Enroller enroller(catalog, roster, engine, fencer, options.connect);
+  const Vitals vitals{catalog, engine, arenas, metrics, roster, repairer, snapshotter, settings.lease};
   s3::Service service({catalog, store, arenas, engine, metrics, host_names, root_key, settings.region, settings.lease,
-                       roster, settings.domains, fencer, repairer, snapshotter, enroller});
+                       roster, settings.domains, fencer, vitals, snapshotter, enroller});
   {
     const auto pause = std::min<std::chrono::milliseconds>(settings.lease / 10, 1s);
-    const Chore sweeping("sweeping", pause, [&] { return sweeper.sweep(); });
+    std::optional<Chore> sweeping(std::in_place, "sweeping", pause, [&] { return sweeper.sweep(); });
     const Chore holding("holding", pause, [&] { return leases.hold_kept(); });
     const Chore tending("tending arenas", pause, [&] { return arenas.tend(); });
     std::optional<Chore> deallocating;
@@ -125,15 +126,16 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
     const Chore labelling("raising the epoch", std::min<std::chrono::milliseconds>(settings.lease, 30s),
                           [&] { return epochs.tend(); });
     server.start(service);
-    if (metrics_server) metrics_server->start(metrics);
+    const Monitor::Watch watch(monitor, vitals);
     supervisor.wait_for_stop(server.url() +
-                             (metrics_server ? ", metrics at " + metrics_server->url() + "/metrics" : ""));
+                             (monitor.url().empty() ? "" : ", metrics at " + monitor.url() + "/metrics"));
+    monitor.note_stopping();
     spdlog::info("stopping once the requests in progress have finished");
     fencer.stop();
     repairer.stop();
     snapshotter.stop();
+    sweeping.reset();  // Writers cannot renew from now on, and the next start gives each a whole lease.
     server.drain();
-    metrics_server.reset();
   }
   Loop::wait_for([&] { return arenas.close_all(); });
   Loop::wait_for([&] { return epochs.tend(); });

@@ -10,6 +10,7 @@
 
 #include "gateway/http/domains.h"
 #include "gateway/http/target.h"
+#include "sdk/fabric/host_nqn.h"
 
 namespace crowfly::gateway {
 namespace {
@@ -86,8 +87,9 @@ std::vector<Setting> describe(Settings& to) {
       {"metrics-listen", "HOST:PORT", "Where to serve Prometheus's /metrics (nowhere).",
        [&](Text text) { to.metrics_listen = http::Endpoint::parse(text); }},
       {"target", "URL",
-       "A path to a device; repeat it for each. nvme+rdma://HOST:PORT/NQN/NSID, nvme+tcp://... or file:///PATH.",
-       [&](Text text) { to.targets.push_back(fabric::Address::parse(text)); }, Shape::list},
+       "A path to a device; repeat it for each. nvme+rdma://HOST:PORT/NQN/NSID, nvme+tcp://... or file:///PATH. "
+       "With only HOST:PORT, all that discovery finds there.",
+       [&](Text text) { to.targets.push_back(fabric::Address::parse_target(text)); }, Shape::list},
       {"overwrite-devices", "", "Label targets that hold other data, which destroys it.",
        [&](Text text) { to.overwrite_devices = is_set(text); }, Shape::flag},
       {"abandon-device", "N", "Start without this device, which is gone for good, and rebuild what it held.",
@@ -118,8 +120,8 @@ std::vector<Setting> describe(Settings& to) {
          if (text.empty()) throw std::invalid_argument("give pool, or a file");
          to.restore = text == "pool" ? "" : text;
        }},
-      {"host-nqn", "NQN", "The gateway's name, for targets with allow lists (random).",
-       [&](Text text) { to.host_nqn = text; }},
+      {"host-nqn", "NQN", "The gateway's name, for targets with allow lists; node for /etc/nvme/hostnqn's (random).",
+       [&](Text text) { to.host_nqn = fabric::host_nqn_for(text); }},
       {"embedded-size", "SIZE", "The embedded device's size when it is first made (the free space in DIR).",
        [&](Text text) {
          to.embedded_bytes = with_unit(text, CLI::AsSizeValue(true), "give a whole number and a unit, such as 4GiB");
@@ -157,6 +159,8 @@ std::vector<Setting> describe(Settings& to) {
        [&](Text text) { to.hedge_after = interval(text); }},
       {"log-level", "LEVEL", "debug, which logs each request, info, warn or error (info).",
        [&](Text text) { to.log_level = one_of(text, {"debug", "info", "warn", "error"}); }},
+      {"log-format", "FORMAT", "text, or json for an object on each line (text).",
+       [&](Text text) { to.logs_json = one_of(text, {"text", "json"}) == "json"; }},
   };
 }
 
@@ -175,11 +179,16 @@ std::optional<Given> from_environment(const std::string& name, Shape shape) {
   return given;
 }
 
-std::string scalar_text(const toml::node& node, const std::string& origin) {
+// A string will do for anything, as on the command line.
+std::string scalar_text(const toml::node& node, const Setting& setting, const std::string& origin) {
+  const std::string& kind = setting.value_name;
+  const bool is_switch = setting.shape == Shape::flag || kind == "true|false";
+  const bool is_number = kind == "N" || kind == "SIZE" || kind == "TIME";
   if (node.is_string()) return *node.value<std::string>();
-  if (node.is_integer()) return std::to_string(*node.value<int64_t>());
-  if (node.is_boolean()) return *node.value<bool>() ? "true" : "false";
-  throw std::runtime_error(origin + " takes a string in quotes, a whole number, or true or false");
+  if (node.is_integer() && (is_number || is_switch)) return std::to_string(*node.value<int64_t>());
+  if (node.is_boolean() && is_switch) return *node.value<bool>() ? "true" : "false";
+  if (is_switch) throw std::runtime_error(origin + " takes true or false");
+  throw std::runtime_error(origin + " takes a string in quotes" + (is_number ? ", or a whole number" : ""));
 }
 
 std::map<std::string, Given> from_file(const std::string& path, const std::vector<Setting>& known) try {
@@ -194,9 +203,9 @@ std::map<std::string, Given> from_file(const std::string& path, const std::vecto
     if (setting == known.end())
       throw std::runtime_error(given.origin + " is not a setting; the keys are the flags' names");
     if (node.is_array() && setting->shape == Shape::list) {
-      for (const toml::node& item : *node.as_array()) given.values.push_back(scalar_text(item, given.origin));
+      for (const toml::node& item : *node.as_array()) given.values.push_back(scalar_text(item, *setting, given.origin));
     } else {
-      given.values.push_back(scalar_text(node, given.origin));
+      given.values.push_back(scalar_text(node, *setting, given.origin));
     }
   }
   return found;

@@ -38,6 +38,7 @@ struct Settings {
   std::chrono::milliseconds device_timeout{30'000};
   std::chrono::milliseconds hedge_after{50};
   std::string log_level = "info";
+  bool logs_json = false;
 };
 
 // From flags, else CROWFLY_* variables, else a config file. Nothing if it has only printed help or the version.

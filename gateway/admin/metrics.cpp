@@ -2,6 +2,7 @@
 
 #include <prometheus/counter.h>
 #include <prometheus/gauge.h>
+#include <prometheus/histogram.h>
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
 
@@ -24,6 +25,17 @@ struct Metrics::Counters {
                         .Register(registry);
   prometheus::Counter& payload_in = payload.Add({{"direction", "in"}});
   prometheus::Counter& payload_out = payload.Add({{"direction", "out"}});
+  Family& direct = prometheus::BuildCounter()
+                       .Name("crowfly_gateway_direct_bytes_total")
+                       .Help("Object bytes of the direct path: in, as committed; out, those given layouts.")
+                       .Register(registry);
+  prometheus::Counter& direct_in = direct.Add({{"direction", "in"}});
+  prometheus::Counter& direct_out = direct.Add({{"direction", "out"}});
+  prometheus::Family<prometheus::Histogram>& times =
+      prometheus::BuildHistogram()
+          .Name("crowfly_gateway_request_seconds")
+          .Help("From a request's head to its reply, with any object bytes.")
+          .Register(registry);
   Family& released = prometheus::BuildCounter()
                          .Name("crowfly_gateway_quarantine_released_bytes_total")
                          .Help("Bytes that left quarantine, by the fence or by hand.")
@@ -38,15 +50,22 @@ struct Metrics::Counters {
 
   // Finding a counter by its labels costs more than a small request should.
   std::mutex mutex;
-  std::map<std::pair<std::string_view, int>, prometheus::Counter*> by_outcome;
+  struct Outcome {
+    prometheus::Counter* count = nullptr;
+    prometheus::Histogram* times = nullptr;
+  };
+  std::map<std::pair<std::string_view, int>, Outcome> by_outcome;
 
-  prometheus::Counter& of_outcome(std::string_view operation, int status) {
+  Outcome of_outcome(std::string_view operation, int status) {
+    static const prometheus::Histogram::BucketBoundaries kSeconds{0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025,
+                                                                  0.1,    0.25,    1,     2.5,    10,   60};
     const std::lock_guard lock(mutex);
-    auto& counter = by_outcome[{operation, status}];
-    if (counter == nullptr) {
-      counter = &requests.Add({{"operation", std::string(operation)}, {"status", std::to_string(status)}});
+    Outcome& outcome = by_outcome[{operation, status}];
+    if (outcome.count == nullptr) {
+      outcome.count = &requests.Add({{"operation", std::string(operation)}, {"status", std::to_string(status)}});
+      outcome.times = &times.Add({{"operation", std::string(operation)}}, kSeconds);
     }
-    return *counter;
+    return outcome;
   }
 };
 
@@ -56,9 +75,14 @@ Metrics::Metrics() : counters_(std::make_unique<Counters>()) {
 
 Metrics::~Metrics() = default;
 
-void Metrics::count_request(std::string_view operation, int status) {
-  counters_->of_outcome(operation, status).Increment();
+void Metrics::count_request(std::string_view operation, int status, std::chrono::steady_clock::duration time) {
+  const Counters::Outcome outcome = counters_->of_outcome(operation, status);
+  outcome.times->Observe(std::chrono::duration<double>(time).count());
+  outcome.count->Increment();
 }
+
+void Metrics::count_direct_write(uint64_t bytes) { counters_->direct_in.Increment(static_cast<double>(bytes)); }
+void Metrics::count_layout(uint64_t bytes) { counters_->direct_out.Increment(static_cast<double>(bytes)); }
 
 void Metrics::count_payload_in(uint64_t bytes) { counters_->payload_in.Increment(static_cast<double>(bytes)); }
 void Metrics::count_payload_out(uint64_t bytes) { counters_->payload_out.Increment(static_cast<double>(bytes)); }
@@ -72,7 +96,7 @@ void Metrics::set_quarantined(uint64_t bytes) { counters_->quarantined.Set(stati
 uint64_t Metrics::requests() const {
   const std::lock_guard lock(counters_->mutex);
   double total = 0;
-  for (const auto& [outcome, counter] : counters_->by_outcome) total += counter->Value();
+  for (const auto& [labels, outcome] : counters_->by_outcome) total += outcome.count->Value();
   return static_cast<uint64_t>(total);
 }
 
@@ -80,20 +104,6 @@ uint64_t Metrics::payload_bytes() const {
   return static_cast<uint64_t>(counters_->payload_in.Value() + counters_->payload_out.Value());
 }
 
-Task<> Metrics::serve(http::Exchange& exchange) {
-  const std::string& target = exchange.request().target;
-  if (target.substr(0, target.find('?')) == "/metrics") {
-    exchange.respond({200,
-                      {{"Content-Type", "text/plain; version=0.0.4; charset=utf-8"}},
-                      prometheus::TextSerializer().Serialize(counters_->registry.Collect())});
-  } else {
-    exchange.respond({404, {{"Content-Type", "text/plain"}}, "This port serves /metrics alone.\n"});
-  }
-  co_return;
-}
-
-http::Response Metrics::refusal(const Error& error) {
-  return {error.code() == Code::slow_down ? 503 : 400, {{"Content-Type", "text/plain"}}, error.what()};
-}
+std::string Metrics::text() const { return prometheus::TextSerializer().Serialize(counters_->registry.Collect()); }
 
 }  // namespace crowfly::gateway

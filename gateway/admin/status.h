@@ -7,8 +7,27 @@
 
 namespace crowfly::gateway {
 
-// What `crowfly admin status` shows. It connects to any device that the gateway is not connected to.
-Task<layout::Status> gather_status(Catalog& catalog, engine::Engine& engine, const Metrics& metrics,
-                                   const Roster& roster, std::chrono::milliseconds lease);
+class Arenas;
+class Repairer;
+class Snapshotter;
+
+// How the cluster is doing. Any thread may call it.
+struct Vitals {
+  // By what the gateway last saw of each device, so that it waits for none.
+  Task<layout::Status> at_a_glance() const;
+  // What `crowfly admin status` shows. It connects to any device that the gateway is not connected to.
+  Task<layout::Status> afresh() const;
+  // Why requests should go elsewhere. Empty if the gateway is ready for them.
+  Task<std::string> unreadiness() const;
+
+  Catalog& catalog;
+  engine::Engine& engine;
+  Arenas& arenas;
+  const Metrics& metrics;
+  const Roster& roster;
+  const Repairer& repairer;
+  Snapshotter& snapshotter;
+  std::chrono::milliseconds lease;
+};
 
 }  // namespace crowfly::gateway

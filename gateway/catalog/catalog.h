@@ -41,6 +41,8 @@ class Catalog {
   Catalog(const std::filesystem::path& file, size_t reader_threads);
   ~Catalog();
 
+  bool has_failed_to_sync() const;
+
   // With its log, if a crash left one. It blocks.
   static void copy_file(const std::filesystem::path& from, const std::filesystem::path& to);
 

@@ -19,6 +19,8 @@ Catalog::Catalog(const std::filesystem::path& file, size_t reader_threads) try
 
 Catalog::~Catalog() = default;
 
+bool Catalog::has_failed_to_sync() const { return database_->has_failed_to_sync(); }
+
 std::optional<uint64_t> Catalog::era() const { return database_->era(); }
 
 void Catalog::copy_file(const std::filesystem::path& from, const std::filesystem::path& to) {

@@ -4,6 +4,7 @@
 
 #include "gateway/catalog/haste.h"
 #include "gateway/catalog/log_file.h"
+#include "gateway/catalog/migrations.h"
 #include "gateway/error.h"
 
 namespace crowfly::gateway {
@@ -11,25 +12,6 @@ namespace {
 
 constexpr size_t kReadsPerSnapshot = 16;
 constexpr size_t kWritesPerCommit = 512;
-constexpr uint64_t kApplicationId = 0x43524F57;  // "CROW"
-
-constexpr const char* kMigrations[] = {
-#include "migrations.inc"
-};
-
-void migrate(sql::Connection& db) {
-  const uint64_t version = db.number("PRAGMA user_version");
-  if (db.number("PRAGMA application_id") != kApplicationId && db.number("SELECT count(*) FROM sqlite_schema") > 0) {
-    throw std::runtime_error("it is a database, but not a Crowfly catalog");
-  }
-  if (version > std::size(kMigrations)) {
-    throw std::runtime_error("it has format " + std::to_string(version) + ", which needs a later release of Crowfly");
-  }
-  for (size_t next = version; next < std::size(kMigrations); ++next) {
-    db.run_script(std::string("BEGIN IMMEDIATE;") + kMigrations[next] + "PRAGMA application_id = " +
-                  std::to_string(kApplicationId) + "; PRAGMA user_version = " + std::to_string(next + 1) + "; COMMIT");
-  }
-}
 
 // A rollback that fails leaves the transaction open, so the next BEGIN fails too, and comes back here.
 void abandon_transaction(sql::Connection& db) try {
@@ -42,7 +24,7 @@ void abandon_transaction(sql::Connection& db) try {
 Database::Database(const std::filesystem::path& file, size_t reader_threads)
     : file_(file), writer_(file, sql::Connection::Role::writer) {
   make_log_durable(file);
-  migrate(writer_);
+  migrate(writer_, file);
   keep_room_for_the_log(file);
   for (size_t i = 0; i < reader_threads; ++i) readers_.emplace_back(file, sql::Connection::Role::reader);
   for (size_t i = 0; i < reader_threads && sql::Haste::prepare(); ++i) {

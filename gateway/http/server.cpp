@@ -7,12 +7,12 @@
 #include <atomic>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
-#include <boost/asio/ssl/context.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <list>
 #include <thread>
 
 #include "gateway/async/future.h"
+#include "gateway/http/certificate.h"
 #include "gateway/http/connection.h"
 
 namespace crowfly::gateway::http {
@@ -80,17 +80,9 @@ class NetworkThread : public Executor, public std::enable_shared_from_this<Netwo
   std::thread thread_;
 };
 
-std::unique_ptr<asio::ssl::context> load_tls(const ServerOptions& options) try {
+std::unique_ptr<Certificate> certificate_of(const ServerOptions& options) {
   if (options.tls_certificate_file.empty()) return nullptr;
-  auto tls = std::make_unique<asio::ssl::context>(asio::ssl::context::tls_server);
-  SSL_CTX_set_min_proto_version(tls->native_handle(), TLS1_2_VERSION);
-  tls->use_certificate_chain_file(options.tls_certificate_file);
-  tls->use_private_key_file(options.tls_key_file, asio::ssl::context::pem);
-  if (SSL_CTX_check_private_key(tls->native_handle()) != 1) throw std::runtime_error("the key is another's");
-  return tls;
-} catch (const std::runtime_error& error) {
-  throw std::runtime_error(fmt::format("cannot use {} and {} for TLS ({}). Give a PEM certificate chain and its key",
-                                       options.tls_certificate_file, options.tls_key_file, error.what()));
+  return std::make_unique<Certificate>(options.tls_certificate_file, options.tls_key_file);
 }
 
 tcp::acceptor listen_on(asio::io_context& context, const Endpoint& endpoint) try {
@@ -113,14 +105,16 @@ class Server::Threads {
  public:
   explicit Threads(ServerOptions options)
       : options_(std::move(options)),
-        tls_(load_tls(options_)),
+        certificate_(certificate_of(options_)),
         threads_(make_threads(options_.threads)),
         acceptor_(listen_on(threads_[0]->context(), options_.listen)),
         pause_(threads_[0]->context()),
-        url_((tls_ ? "https://" : "http://") +
+        url_((certificate_ ? "https://" : "http://") +
              Endpoint{options_.listen.host, acceptor_.local_endpoint().port()}.text()) {}
 
   const std::string& url() const { return url_; }
+
+  Certificate* certificate() const { return certificate_.get(); }
 
   void start(Handler& handler) {
     handler_ = &handler;
@@ -162,13 +156,14 @@ class Server::Threads {
     boost::system::error_code ignored;
     std::ignore = socket.set_option(tcp::no_delay(true), ignored);
     setsockopt(socket.native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &kUnsentBytes, sizeof kUnsentBytes);
-    asio::post(thread.context(), [this, &thread, &count, is_full, socket = std::move(socket)]() mutable {
-      thread.serve(Connection::make(std::move(socket), tls_.get(), options_, *handler_), is_full, count);
+    const auto tls = certificate_ ? certificate_->current() : nullptr;  // OpenSSL keeps it alive for the connection.
+    asio::post(thread.context(), [this, &thread, &count, is_full, tls, socket = std::move(socket)]() mutable {
+      thread.serve(Connection::make(std::move(socket), tls.get(), options_, *handler_), is_full, count);
     });
   }
 
   const ServerOptions options_;
-  const std::unique_ptr<asio::ssl::context> tls_;
+  const std::unique_ptr<Certificate> certificate_;
   const std::vector<std::shared_ptr<NetworkThread>> threads_;
   tcp::acceptor acceptor_;
   asio::steady_timer pause_;
@@ -184,6 +179,7 @@ Server::Server(ServerOptions options) : threads_(std::make_unique<Threads>(std::
 Server::~Server() { drain(); }  // NOLINT(bugprone-exception-escape): threads that cannot be joined must not run on
 
 std::string Server::url() const { return threads_->url(); }
+Certificate* Server::certificate() const { return threads_->certificate(); }
 void Server::start(Handler& handler) { threads_->start(handler); }
 void Server::drain() { threads_->drain(); }
 

@@ -9,6 +9,8 @@
 
 namespace crowfly::gateway::http {
 
+class Certificate;
+
 struct Endpoint {
   std::string host;
   uint16_t port = 0;
@@ -38,6 +40,7 @@ class Server {
   ~Server();
 
   std::string url() const;
+  Certificate* certificate() const;  // Null for plain HTTP.
   void start(Handler& handler);
   // Stops accepting, and waits for the requests in progress. Those that outlast drain_timeout are cut.
   void drain();

@@ -7,25 +7,11 @@
 #include "gateway/s3/operations.h"
 #include "gateway/space/enroller.h"
 #include "gateway/space/fencer.h"
-#include "gateway/store/repairer.h"
 
 namespace crowfly::gateway::s3 {
 
 Task<> status(Call& call) {
-  Services& services = call.services;
-  auto gathered =
-      co_await gather_status(services.catalog, services.engine, services.metrics, services.roster, services.lease);
-  services.repairer.describe(gathered);
-  co_await services.snapshotter.describe(gathered);
-  gathered.snapshot.trouble = http::as_text(gathered.snapshot.trouble);
-  gathered.repair.trouble = http::as_text(gathered.repair.trouble);
-  const std::set<layout::DeviceId> failing = services.arenas.failing_devices();
-  const std::set<layout::DeviceId> slow = services.arenas.slow_devices();
-  for (layout::DeviceStatus& device : gathered.devices) {
-    device.device.host_nqn.clear();
-    device.failing_writes = failing.contains(device.device.id);
-    device.slow = slow.contains(device.device.id);
-  }
+  auto gathered = co_await call.services.vitals.afresh();
   respond(call, std::move(gathered));
 }
 

@@ -21,7 +21,8 @@ struct StandardHeader {
 constexpr StandardHeader kStandard[] = {
     {"cache-control", "Cache-Control"},       {"content-disposition", "Content-Disposition"},
     {"content-encoding", "Content-Encoding"}, {"content-language", "Content-Language"},
-    {"content-type", "Content-Type"},         {"expires", "Expires"}};
+    {"content-type", "Content-Type"},         {"expires", "Expires"},
+    {"x-crowfly-origin", "x-crowfly-origin"}};
 
 bool is_standard(std::string_view name) {
   return std::any_of(std::begin(kStandard), std::end(kStandard), [name](const auto& one) { return one.name == name; });

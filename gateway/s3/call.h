@@ -7,14 +7,15 @@
 #include "gateway/admin/metrics.h"
 #include "gateway/auth/authenticate.h"
 #include "gateway/auth/host_names.h"
+#include "gateway/http/exchange.h"
 #include "gateway/space/roster.h"
 #include "gateway/store/store.h"
 
 namespace crowfly::gateway {
 class Enroller;
 class Fencer;
-class Repairer;
 class Snapshotter;
+struct Vitals;
 }  // namespace crowfly::gateway
 
 namespace crowfly::gateway::s3 {
@@ -37,7 +38,7 @@ struct Services {
   const Roster& roster;
   std::vector<std::string> domains;
   Fencer& fencer;
-  Repairer& repairer;
+  const Vitals& vitals;
   Snapshotter& snapshotter;
   Enroller& enroller;
 };

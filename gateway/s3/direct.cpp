@@ -83,6 +83,9 @@ std::vector<Commit> commits_of(layout::CommitBatchRequest request) {
 }
 
 void respond_with_batch(Call& call, layout::BatchReply reply) {
+  uint64_t bytes = 0;
+  for (size_t i = 0; i < reply.objects.size(); ++i) bytes += reply.objects[i].size;
+  call.services.metrics.count_layout(bytes);
   if (call.header("accept") != layout::kRawBatchType) return respond(call, std::move(reply));
   reply.lease = call.services.lease;
   reply.cluster = call.services.roster.cluster();
@@ -161,6 +164,7 @@ Task<> commit(Call& call) {
   Commit written = commit_of(std::move(request));
   const Stored stored =
       co_await call.services.catalog.commit_reservation(call.signature.access_key, std::move(written));
+  call.services.metrics.count_direct_write(stored.summary.size);
   Fields headers;
   add_expiry(headers, stored.expiry);
   respond(call, layout::CommitReply{quoted(stored.summary.etag), version_text(stored.version)}, std::move(headers));
@@ -185,9 +189,14 @@ Task<> commit_batch(Call& call) {
   std::vector<Commit> commits = commits_of(std::move(request));
   layout::CommitBatchReply reply;
   reply.objects.reserve(commits.size());
-  for (const Commit& commit : commits) reply.objects.push_back({quoted(commit.summary.etag)});
+  uint64_t bytes = 0;
+  for (const Commit& commit : commits) {
+    reply.objects.push_back({quoted(commit.summary.etag)});
+    bytes += commit.summary.size;
+  }
   auto committed = call.services.catalog.commit_batch(call.signature.access_key, reservation, std::move(commits));
   const std::vector<VersionId> versions = co_await committed;
+  call.services.metrics.count_direct_write(bytes);
   for (size_t i = 0; i < versions.size(); ++i) reply.objects[i].version_id = version_text(versions[i]);
   respond(call, std::move(reply));
 }

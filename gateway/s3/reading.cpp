@@ -103,6 +103,7 @@ void respond_with_layout(Call& call, Resolved& resolved, Fields headers, bool is
   layout::LayoutReply reply{Form::layout, cluster,       resolved.bucket.id,  resolved.object.row,
                             stamp,        resolved.feed, call.services.lease, std::move(resolved.layout)};
   if (call.header(layout::kHaveHeader) == reply.stamp) reply.form = Form::unchanged;
+  if (!is_head) call.services.metrics.count_layout(resolved.span->length);
   std::string header = encode(reply);
   std::string body;
   if (header.size() > layout::kMaxLayoutHeaderBytes) {

@@ -1,10 +1,12 @@
 #include "gateway/s3/service.h"
 
-#include <spdlog/spdlog.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <random>
 
+#include "gateway/admin/log.h"
+#include "gateway/admin/monitor.h"
 #include "gateway/http/domains.h"
 #include "gateway/s3/checksums.h"
 #include "gateway/s3/errors.h"
@@ -84,6 +86,9 @@ Task<> Service::serve(http::Exchange& exchange) {
   Call call{services_, exchange, new_request_id()};
   std::string_view operation = "Unknown";
   std::string path;
+  std::string failure;
+  bool is_our_fault = false;
+  const auto began = std::chrono::steady_clock::now();
   try {
     const http::Target target = http::Target::parse(request.target);
     parse(call, target, path);
@@ -91,7 +96,11 @@ Task<> Service::serve(http::Exchange& exchange) {
     const bool only_reads = request.method == "GET" || request.method == "HEAD";
     if (scope == Scope::crowfly && call.key == "health" && only_reads) {
       operation = "Health";
-      call.respond({200, {{"Content-Type", "text/plain"}}, "ok\n"});
+      call.respond(health_reply());
+    } else if (scope == Scope::crowfly && call.key == "ready" && only_reads) {
+      operation = "Ready";
+      const std::string why_not = co_await services_.vitals.unreadiness();
+      call.respond(readiness_reply(why_not));
     } else {
       if (call.header("origin") && request.method != "OPTIONS") co_await add_cors_headers(call);
       const Route& route = admit(call, target);
@@ -103,14 +112,13 @@ Task<> Service::serve(http::Exchange& exchange) {
       co_await route.operation(call);
     }
   } catch (const http::Disconnected& error) {
-    spdlog::debug("{} {} {}: {}", call.request_id, operation, sigv4::encode_path(path), error.what());
+    failure = error.what();
   } catch (...) {
     const Error error = to_error(std::current_exception());
     http::Response response = error_response(error, path, call.request_id);
-    const bool is_our_fault = response.status >= 500 && error.code() != Code::not_implemented;
-    if (is_our_fault || exchange.has_started_response()) {
-      spdlog::warn("{} {} {}: {}", call.request_id, operation, sigv4::encode_path(path), error.what());
-    }
+    is_our_fault = (response.status >= 500 && error.code() != Code::not_implemented) || exchange.has_started_response();
+    // The words of a refusal may repeat what the client sent, keys included.
+    if (is_our_fault) failure = error.what();
     // Clients look for a bucket's region with a request that they expect to be refused. Any region will do to sign.
     if (response.status == 403 && scope_of(call) == Scope::bucket) {
       response.headers.emplace_back("x-amz-bucket-region", services_.region);
@@ -118,10 +126,9 @@ Task<> Service::serve(http::Exchange& exchange) {
     call.status = response.status;
     if (!exchange.has_started_response()) call.respond(std::move(response));
   }
-  services_.metrics.count_request(operation, call.status);
-  if (spdlog::should_log(spdlog::level::debug)) {
-    spdlog::debug("{} {} {} {}", call.request_id, operation, sigv4::encode_path(path), call.status);
-  }
+  const auto time = std::chrono::steady_clock::now() - began;
+  services_.metrics.count_request(operation, call.status, time);
+  log_request({call.request_id, operation, path, call.status, time, failure}, is_our_fault);
 }
 
 http::Response Service::refusal(const Error& error) {

@@ -250,6 +250,7 @@ Task<> Arenas::tend() {
       if (slot.busy || !slot.arena) continue;
       const auto record = std::ranges::find(cluster.devices, device, &DeviceRecord::id);
       const bool must_go = record == cluster.devices.end() || (record->is_draining && slot.has_taken_space);
+      if (slot.arena->channel->is_outdone() && is_idle(slot)) slot.arena->channel->close();
       if (must_go || slot.arena->channel->broken()) set_aside(slot);
     }
   }
@@ -265,6 +266,11 @@ Task<> Arenas::tend() {
     openings.push_back(start(reopen(slot)));
   }
   for (Future<>& opening : openings) co_await opening;
+}
+
+bool Arenas::is_idle(const Slot& slot) const {
+  return slot.arena.use_count() == 1 &&
+         std::ranges::none_of(set_aside_, [&](const auto& other) { return other->channel == slot.arena->channel; });
 }
 
 Task<> Arenas::reopen(Slot& slot) {

@@ -99,6 +99,7 @@ class Arenas {
   // These require the mutex.
   static Offer carve(Slot& slot, uint64_t blocks);
   void set_aside(Slot& slot);
+  bool is_idle(const Slot& slot) const;  // No upload is using its controller.
   void learn_of(const std::vector<DeviceRecord>& devices);
   static void end_turn(Slot& slot);
 

@@ -90,8 +90,18 @@ DeviceRecord Enroller::label(const ClusterRecord& cluster, const std::vector<fab
                              bool overwrite) {
   std::vector<LabelledTarget> targets;
   targets.reserve(addresses.size());
-  for (const fabric::Address& address : addresses)
-    check_is_unused(cluster, targets.emplace_back(address, connect_), overwrite);
+  std::vector<fabric::Address> standby;
+  for (const fabric::Address& address : addresses) {
+    try {
+      check_is_unused(cluster, targets.emplace_back(address, connect_), overwrite);
+    } catch (const fabric::Standby&) {
+      standby.push_back(address);
+    }
+  }
+  for (const fabric::Address& spare : standby) {
+    const auto is_twin = [&](const LabelledTarget& one) { return spare.is_twin_of(fabric::Address::parse(one.url())); };
+    if (std::ranges::none_of(targets, is_twin)) refuse("{} is on standby; give a path that serves it too", spare.url());
+  }
 
   DeviceRecord record{Loop::wait_for([&] { return catalog_.new_device_id(); }), jbof_of(addresses[0]),
                       targets[0].blocks(), targets[0].url()};
@@ -101,7 +111,9 @@ DeviceRecord Enroller::label(const ClusterRecord& cluster, const std::vector<fab
   for (LabelledTarget& target : targets) {
     if (target.label() != label)
       refuse("{} and {} are different devices; add each by itself", targets[0].url(), target.url());
-    if (std::ranges::count(record.paths, target.url()) == 0) record.paths.push_back(target.url());
+  }
+  for (const fabric::Address& address : addresses) {
+    if (std::ranges::count(record.paths, address.url()) == 0) record.paths.push_back(address.url());
   }
   return record;
 }

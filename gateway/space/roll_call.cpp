@@ -31,17 +31,68 @@ const DeviceRecord* record_of(const ClusterRecord& cluster, const std::optional<
 
 bool had_path(const DeviceRecord& device, const std::string& url) { return std::ranges::count(device.paths, url) > 0; }
 
-// A device stays remembered until a --target names one of its paths.
+// A device stays remembered until a --target names one of its paths. So one that was discovered is still known while
+// its discovery controller is down.
 void add_remembered_paths(ClusterRecord& cluster, RollCallOptions& options) {
+  Targets& targets = options.targets;
   for (DeviceRecord& device : cluster.devices) {
     const auto is_its = [&](const fabric::Address& address) { return had_path(device, address.url()); };
-    device.is_remembered &= std::ranges::none_of(options.targets, is_its);
+    device.is_remembered &= std::ranges::none_of(targets.named, is_its);
     if (!device.is_remembered || options.abandoned.contains(device.id)) continue;
+    if (targets.failures.empty() && std::ranges::any_of(targets.paths, is_its)) continue;
     for (const std::string& path : device.paths) {
-      options.targets.push_back(fabric::Address::parse(path));
-      options.targets.back().jbof = device.jbof;
+      if (std::ranges::count(targets.paths, path, &fabric::Address::url) > 0) continue;
+      targets.paths.push_back(fabric::Address::parse(path));
+      targets.paths.back().jbof = device.jbof;
     }
   }
+  for (const std::string& failure : targets.failures) {
+    if (cluster.devices.empty()) refuse("{}", failure);
+    spdlog::warn("starting without discovery: {}", failure);
+  }
+}
+
+// Paths that show no label now, though another path to the same namespace does: those on standby, and discovered ones
+// that are out of the gateway's reach. Clients check the label whenever they take one.
+std::vector<fabric::Address> set_aside_spares(RollCallOptions& options) {
+  std::vector<fabric::Address>& paths = options.targets.paths;
+  std::map<std::string, std::future<bool>> visits;
+  for (const fabric::Address& path : paths) {
+    const auto is_another = [&](const auto& other) { return other.is_twin_of(path) && other.url() != path.url(); };
+    if (std::ranges::none_of(paths, is_another) || visits.contains(path.url())) continue;
+    const bool is_named = std::ranges::count(options.targets.named, path.url(), &fabric::Address::url) > 0;
+    visits[path.url()] = std::async(std::launch::async, [&options, path, is_named] {
+      try {
+        fabric::connect(path, options.connect);
+        return true;
+      } catch (const fabric::Standby&) {
+        return false;
+      } catch (const fabric::Error& error) {
+        if (is_named) throw;
+        spdlog::warn("a discovered path is left to clients: {}", error.what());
+        return false;
+      }
+    });
+  }
+  std::vector<fabric::Address> working;
+  std::vector<fabric::Address> spares;
+  for (auto& [url, visit] : visits) {
+    try {
+      (visit.get() ? working : spares).push_back(*std::ranges::find(paths, url, &fabric::Address::url));
+    } catch (const fabric::Error&) {
+      continue;  // It is met again, like any other that is down.
+    }
+  }
+  std::erase_if(spares, [&](const fabric::Address& spare) {
+    return std::ranges::none_of(working, [&](const auto& one) { return one.is_twin_of(spare); });
+  });
+  std::erase_if(paths, [&](const auto& path) { return std::ranges::count(spares, path.url(), &fabric::Address::url); });
+  return spares;
+}
+
+std::vector<fabric::Address> rdma_first(std::vector<fabric::Address> addresses) {
+  std::ranges::stable_partition(addresses, [](const auto& one) { return one.transport == fabric::Transport::rdma; });
+  return addresses;
 }
 
 // The URLs that are down, with why.
@@ -54,7 +105,7 @@ bool is_known(const ClusterRecord& cluster, const std::string& url) {
 // All are tried at once, so that they cost one timeout between them.
 Silent find_silent(const ClusterRecord& cluster, const RollCallOptions& options) {
   std::map<std::string, std::future<void>> visits;
-  for (const fabric::Address& address : options.targets) {
+  for (const fabric::Address& address : options.targets.paths) {
     if (!is_known(cluster, address.url()) || visits.contains(address.url())) continue;
     visits[address.url()] = std::async(std::launch::async, [&] { LabelledTarget(address, options.connect).label(); });
   }
@@ -88,8 +139,10 @@ void visit_answering(const ClusterRecord& cluster, const std::vector<fabric::Add
 
 void check_targets(const ClusterRecord& cluster, const RollCallOptions& options, Silent& silent) {
   std::vector<const DeviceRecord*> reached;
-  visit_answering(cluster, options.targets, options.connect, silent, [&](const auto&, LabelledTarget& target) {
+  const auto& paths = options.targets.paths;
+  visit_answering(cluster, paths, options.connect, silent, [&](const auto& address, LabelledTarget& target) {
     const auto label = target.label();
+    const bool is_named = options.targets.names(address) || is_known(cluster, target.url());
     const bool ours = label && label->cluster == cluster.state.id;
     if (ours && label->epoch > cluster.state.epoch) {
       refuse(
@@ -109,8 +162,14 @@ void check_targets(const ClusterRecord& cluster, const RollCallOptions& options,
             target.url(), number(record->id), label->epoch, record->labelled_epoch);
       }
       reached.push_back(record);
-    } else if (ours || options.overwrite_devices) {
+    } else if (ours || (options.overwrite_devices && is_named)) {
       return;  // One of ours with no record was labelled by a start that ended before recording it.
+    } else if (!is_named && (label || !target.is_blank())) {
+      refuse(
+          "{} was discovered, and {}. Hide it from this host, or give the other namespaces' URLs. "
+          "--overwrite-devices destroys only what a --target names in full",
+          target.url(),
+          label ? "belongs to another cluster, which needs its own data folder or --restore" : "is not blank");
     } else if (label) {
       refuse(
           "{} belongs to another cluster, {}. Start with that cluster's data folder, or pass --overwrite-devices to "
@@ -147,14 +206,18 @@ std::string jbof_of(const fabric::Address& address) {
 layout::DeviceList roll_call(Catalog& catalog, RollCallOptions options) {
   ClusterRecord cluster = Loop::wait_for([&] { return catalog.cluster(); });
   add_remembered_paths(cluster, options);
+  const std::vector<fabric::Address> all_paths = rdma_first(options.targets.paths);
+  const std::vector<fabric::Address> spares = set_aside_spares(options);
+  const auto is_spare_of = [&spares](const fabric::Address& path, const std::string& url) {
+    return std::ranges::count(spares, path.url(), &fabric::Address::url) > 0 &&
+           path.is_twin_of(fabric::Address::parse(url));
+  };
   Silent silent = find_silent(cluster, options);
   check_targets(cluster, options, silent);
   Loop::wait_for([&] { return catalog.start_epoch(options.lease); });
   ++cluster.state.epoch;
 
-  std::vector<fabric::Address> addresses = options.targets;
-  std::stable_partition(addresses.begin(), addresses.end(),
-                        [](const auto& address) { return address.transport == fabric::Transport::rdma; });
+  const std::vector<fabric::Address> addresses = rdma_first(options.targets.paths);
   std::map<layout::DeviceId, layout::Device> devices;
   visit_answering(cluster, addresses, options.connect, silent, [&](const auto& address, LabelledTarget& target) {
     const auto label = target.label();  // Afresh: it may just have been written through another path.
@@ -172,7 +235,10 @@ layout::DeviceList roll_call(Catalog& catalog, RollCallOptions options) {
                                 : DeviceRecord{.id = Loop::wait_for([&] { return catalog.new_device_id(); }),
                                                .blocks = target.blocks(),
                                                .paths = {target.url()}};
-    record.jbof = jbof_of(address);
+    // Whichever of its paths serves it today, it is in the same JBOF.
+    record.jbof = jbof_of(*std::ranges::find_if(
+        all_paths, [&](const auto& path) { return path.url() == target.url() || is_spare_of(path, target.url()); }));
+    record.is_remembered |= !options.targets.names(address);
     record.last_path = target.url();
     target.write_labels({cluster.state.id, record.id, cluster.state.epoch, record.blocks});
     devices[record.id] = {record.id, record.jbof, record.blocks, {target.url()}};
@@ -198,11 +264,13 @@ layout::DeviceList roll_call(Catalog& catalog, RollCallOptions options) {
     const bool is_reached = devices.contains(record.id);
     const bool is_abandoned = !is_reached && options.abandoned.contains(record.id);
     std::vector<std::string> paths;
-    for (const fabric::Address& address : addresses) {
+    for (const fabric::Address& address : all_paths) {
       const std::string url = address.url();
+      const auto stands_for_it = [&](const std::string& path) { return path == url || is_spare_of(address, path); };
       const bool is_silent = silent.contains(url) && had_path(record, url) && !is_abandoned;
       if (is_silent) spdlog::warn("starting without a path to device {}: {}", number(record.id), silent.at(url));
-      if (is_silent || (is_reached && std::ranges::count(devices[record.id].paths, url) > 0)) paths.push_back(url);
+      if (is_silent || (is_reached && std::ranges::any_of(devices[record.id].paths, stands_for_it)))
+        paths.push_back(url);
     }
     record.paths = paths;
     record.is_draining |= is_abandoned;

@@ -5,12 +5,12 @@
 #include <vector>
 
 #include "gateway/catalog/catalog.h"
-#include "sdk/fabric/queue.h"
+#include "gateway/space/targets.h"
 
 namespace crowfly::gateway {
 
 struct RollCallOptions {
-  std::vector<fabric::Address> targets;
+  Targets targets;
   fabric::ConnectOptions connect;
   std::chrono::milliseconds lease{};
   bool overwrite_devices = false;

@@ -6,6 +6,8 @@
 #include <cstring>
 
 #include "gateway/target/capabilities.h"
+#include "gateway/target/discovery.h"
+#include "sdk/fabric/address.h"
 
 namespace crowfly::target {
 namespace {
@@ -29,21 +31,24 @@ AdminAnswer with_page(Page page) {
 
 nvme_id_ctrl describe_controller(const Controller& controller) {
   nvme_id_ctrl page{};
-  fill_with_text(page.sn, fmt::format("{:016x}", std::hash<std::string>()(controller.volume->nqn())));
+  const bool discovers = controller.volume == nullptr;
+  const std::string_view nqn = discovers ? fabric::kDiscoveryNqn : controller.volume->nqn();
+  fill_with_text(page.sn, fmt::format("{:016x}", std::hash<std::string_view>()(nqn)));
   fill_with_text(page.mn, "Crowfly software target");
   fill_with_text(page.fr, CROWFLY_VERSION);
-  std::ranges::copy(controller.volume->nqn(), page.subnqn);
+  std::ranges::copy(nqn, page.subnqn);
   page.cmic = NVME_CTRL_CMIC_MULTI_CTRL;
   page.mdts = std::countr_zero(kMaxTransferBytes / 4096);
   page.cntlid = controller.id;
   page.ver = kVersion;
   page.ctratt = NVME_CTRL_CTRATT_128_ID | NVME_CTRL_CTRATT_TBKAS;
-  page.cntrltype = NVME_CTRL_CNTRLTYPE_IO;
+  page.cntrltype = discovers ? NVME_CTRL_CNTRLTYPE_DISCOVERY : NVME_CTRL_CNTRLTYPE_IO;
+  page.lpa = discovers ? NVME_CTRL_LPA_EXTENDED : 0;
   page.kas = kExpiryGranularity / std::chrono::milliseconds(100);
   page.sqes = 0x66;
   page.cqes = 0x44;
   page.maxcmd = kMaxQueueEntries;
-  page.nn = kNamespaceId;
+  page.nn = discovers ? 0 : kNamespaceId;
   page.oncs = NVME_CTRL_ONCS_DSM;
   page.vwc = NVME_CTRL_VWC_PRESENT;
   page.sgls = 1 | NVME_CTRL_SGLS_OFFSET | NVME_CTRL_SGLS_TPORT;
@@ -65,7 +70,9 @@ nvme_id_ns describe_namespace(const Controller& controller) {
 AdminAnswer identify(const nvme::Capsule& capsule, const Controller& controller) {
   using List = std::array<uint32_t, 1024>;
   const AdminAnswer no_namespace{{NVME_SC_INVALID_NS}};
-  switch (capsule.dword10 & 0xFF) {
+  const uint32_t subject = capsule.dword10 & 0xFF;
+  if (controller.volume == nullptr && subject != NVME_IDENTIFY_CNS_CTRL) return {{NVME_SC_INVALID_FIELD}};
+  switch (subject) {
     case NVME_IDENTIFY_CNS_CTRL:
       return with_page(describe_controller(controller));
     case NVME_IDENTIFY_CNS_NS:
@@ -112,7 +119,7 @@ Answer set_property(uint32_t offset, uint32_t value, Controller& controller, Con
   if (offset != NVME_REG_CC) return {NVME_SC_INVALID_FIELD};
   controller.configuration = value;
   if (!controller.is_enabled()) controllers.cut_io_queues(controller);
-  return {NVME_CC_SHN(value) != 0 ? controller.volume->sync() : nvme::Status{0}};
+  return {NVME_CC_SHN(value) != 0 && controller.volume != nullptr ? controller.volume->sync() : nvme::Status{0}};
 }
 
 Answer feature(const nvme::Capsule& capsule, const Controller& controller) {
@@ -142,6 +149,7 @@ AdminAnswer run_admin_command(const nvme::Capsule& capsule, Controller& controll
     case nvme_admin_abort_cmd:
       return {{.result = 1}};  // "Not aborted", which is always allowed.
     case nvme_admin_get_log_page:
+      if (controller.volume == nullptr) return discovery_log(capsule, controller, controllers.volumes());
       return log_page(capsule, controller);
     default:
       return {{NVME_SC_INVALID_OPCODE}};

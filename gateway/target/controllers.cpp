@@ -41,7 +41,8 @@ Controllers::Controllers(const Options& options) : options_(options) {
 Controllers::Joined Controllers::join(const nvme::Capsule& connect, const nvmf_connect_data& data, Stream& stream) {
   if (connect.record_format() != 0) return {{nvme::specific_status(NVME_SC_CONNECT_FORMAT)}};
   const auto volume = std::ranges::find(volumes_, text_of(data.subsysnqn), &Volume::nqn);
-  if (volume == volumes_.end()) return bad_field(nvme::kBadSubsystemNqn);
+  const bool discovers = connect.queue_id() == 0 && text_of(data.subsysnqn) == fabric::kDiscoveryNqn;
+  if (volume == volumes_.end() && !discovers) return bad_field(nvme::kBadSubsystemNqn);
   const std::string host_nqn = text_of(data.hostnqn);
   try {
     fabric::check_nqn(host_nqn);
@@ -50,10 +51,10 @@ Controllers::Joined Controllers::join(const nvme::Capsule& connect, const nvmf_c
   }
   if (connect.queue_id() != 0) return attach(connect, data.cntlid, *volume, host_nqn, stream);
   if (data.cntlid != nvme::kAnyController) return bad_field(nvme::kBadControllerId);
-  return create(connect, *volume, host_nqn, stream);
+  return create(connect, discovers ? nullptr : &*volume, host_nqn, stream);
 }
 
-Controllers::Joined Controllers::create(const nvme::Capsule& connect, Volume& volume, const std::string& host_nqn,
+Controllers::Joined Controllers::create(const nvme::Capsule& connect, Volume* volume, const std::string& host_nqn,
                                         Stream& stream) {
   const Access access = options_.admit ? options_.admit(host_nqn) : Access::write;
   if (access == Access::none) {
@@ -72,7 +73,8 @@ Controllers::Joined Controllers::create(const nvme::Capsule& connect, Volume& vo
   Controller& controller = live_[last_id_];
   controller.id = last_id_;
   controller.host_nqn = host_nqn;
-  controller.volume = &volume;
+  controller.volume = volume;
+  controller.admin_socket = stream.descriptor();
   controller.access = access;
   controller.keep_alive_timeout = keep_alive.count() == 0 ? kDefaultKeepAlive : keep_alive;
   controller.last_command = fabric::Clock::now();

@@ -18,7 +18,8 @@ namespace crowfly::target {
 struct Controller {
   uint16_t id = 0;
   std::string host_nqn;
-  Volume* volume = nullptr;
+  Volume* volume = nullptr;  // Null for a discovery controller, which no I/O queue can join.
+  int admin_socket = -1;
   Access access = Access::none;
   std::chrono::milliseconds keep_alive_timeout{};
   std::atomic<fabric::Clock::time_point> last_command;
@@ -40,6 +41,8 @@ class Controllers {
   // `options` must outlive it. Throws std::runtime_error.
   explicit Controllers(const Options& options);
 
+  const std::list<Volume>& volumes() const { return volumes_; }
+
   struct Joined {
     Answer answer;
     Controller* controller = nullptr;  // Null if refused; otherwise valid until leave().
@@ -53,7 +56,7 @@ class Controllers {
   void expire(fabric::Clock::time_point now);
 
  private:
-  Joined create(const nvme::Capsule& connect, Volume& volume, const std::string& host_nqn, Stream& stream);
+  Joined create(const nvme::Capsule& connect, Volume* volume, const std::string& host_nqn, Stream& stream);
   Joined attach(const nvme::Capsule& connect, uint16_t id, Volume& volume, const std::string& host_nqn, Stream& stream);
 
   const Options& options_;

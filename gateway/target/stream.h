@@ -18,6 +18,8 @@ class Stream {
 
   explicit Stream(fabric::Descriptor socket);
 
+  int descriptor() const { return socket_.get(); }
+
   void get(std::span<std::byte> bytes);
   void skip(size_t count);
 

@@ -42,6 +42,18 @@ install_packages() {
   apt_get install -y --no-install-recommends "${missing[@]}"
 }
 
+# unpack_packages FOLDER PACKAGE...: for servers, which installing would start.
+unpack_packages() {
+  local package
+  [[ ! -d $1 ]] || return 0
+  say "Unpacking ${*:2} in $1"
+  apt_get update || true
+  rm -rf "$1.new" && mkdir -p "$1.new" &&
+    (cd "$1.new" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "${@:2}") || return
+  for package in "$1.new"/*.deb; do dpkg -x "$package" "$1.new" && rm "$package" || return; done
+  mv "$1.new" "$1"
+}
+
 # install_sdk_packages [OTHER PACKAGE...]
 install_sdk_packages() {
   # Debian 12's unversioned Boost is 1.74, which has no Boost.URL.
@@ -53,5 +65,5 @@ install_sdk_packages() {
 
 install_build_packages() {
   install_sdk_packages libspdlog-dev libcli11-dev prometheus-cpp-dev libtomlplusplus-dev libsqlite3-dev \
-    ibverbs-providers
+    libsystemd-dev ibverbs-providers
 }

@@ -17,6 +17,7 @@
 #include "sdk/cli/commands.h"
 #include "sdk/engine/dial.h"
 #include "sdk/fabric/attached/attached_queue.h"
+#include "sdk/fabric/host_nqn.h"
 #include "sdk/fabric/os/descriptor.h"
 
 // Last, since it defines round_up as a macro.
@@ -52,7 +53,8 @@ std::string host_id_for(const std::string& nqn) {
 // The kernel's controllers under one host NQN. While one lives, other attaches and detaches wait.
 class KernelHost {
  public:
-  explicit KernelHost(const std::string& given_nqn) : nqn_(given_nqn.empty() ? own_host_nqn() : given_nqn) {
+  explicit KernelHost(const std::string& given_nqn)
+      : nqn_(given_nqn.empty() ? own_host_nqn() : fabric::host_nqn_for(given_nqn)) {
     fabric::check_nqn(nqn_);
     if (nqn_.find_first_of(",\n") != std::string::npos) throw UsageError("the kernel takes no comma in a host NQN");
     if (!std::filesystem::exists(kFabricsFile)) {

@@ -31,6 +31,21 @@ struct CopyOptions {
 };
 void copy(const Client& client, Console& console, const CopyOptions& options);
 
+struct SyncOptions {
+  std::string source;
+  std::string destination;
+  std::string source_endpoint;
+  std::string source_profile;
+  std::string source_region;
+  std::string source_ca_bundle;
+  std::string split = "1/1";
+  unsigned jobs = 8;
+  bool compares_bytes = false;
+  bool leaves_tags = false;
+  bool is_dry_run = false;
+};
+void sync(const Config& config, Console& console, const SyncOptions& options);
+
 struct CatOptions {
   std::vector<std::string> urls;
   uint64_t offset = 0;
@@ -55,6 +70,7 @@ void remove_bucket(const Client& client, Console& console, const std::string& ur
 
 void show_layout(const Client& client, Console& console, const std::string& url, const std::string& version_id);
 void show_status(const Client& client, Console& console);
+void doctor(const Config& config, Console& console);
 
 struct ReleaseOptions {
   std::vector<std::string> reservations;

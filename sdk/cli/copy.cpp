@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <filesystem>
 
 #include "sdk/cli/commands.h"
@@ -9,6 +8,7 @@
 #include "sdk/cli/interrupt.h"
 #include "sdk/cli/jobs.h"
 #include "sdk/cli/location.h"
+#include "sdk/cli/walk.h"
 
 namespace crowfly::cli {
 namespace {
@@ -21,13 +21,6 @@ std::string last_part(const std::string& key) { return key.substr(key.rfind('/')
 
 PutResult as_moved(const GetResult& result) {
   return {result.info.etag, result.bytes, result.route, result.info.version_id};
-}
-
-// An error that the next file would meet too.
-bool ends_all(const Error& error) {
-  return error.kind() == ErrorKind::cancelled || error.kind() == ErrorKind::network ||
-         error.kind() == ErrorKind::no_direct_path || error.code() == "NoSuchBucket" ||
-         error.code() == "InvalidAccessKeyId" || error.code() == "SignatureDoesNotMatch";
 }
 
 // Ctrl-C ends the other side of a pipe too, and the stop token may come after that end, which is not the object's.
@@ -85,10 +78,10 @@ class Copy {
     if (Location::is_url(options_.source)) {
       add_objects(jobs, Location::parse(options_.source).as_folder());
     } else {
-      if (std::error_code ignored; !fs::is_directory(options_.source, ignored)) {
-        throw Error(ErrorKind::file, options_.source + " is not a folder");
-      }
-      add_files(jobs, options_.source, Location::parse(options_.destination).as_folder(), {});
+      const Location to = Location::parse(options_.destination).as_folder();
+      walk_files(options_.source, console_, [&](const fs::path& file, const std::string& name) {
+        add(jobs, [this, file, object = to.with(name)] { upload(file, object); });
+      });
     }
     jobs.finish();
   }
@@ -105,31 +98,6 @@ class Copy {
         console_.fail(error);
       }
     });
-  }
-
-  // Follows symbolic links, as the aws cli does. `above` has the folders that led here, to find a loop.
-  void add_files(Jobs& jobs, const fs::path& folder, const Location& to, std::vector<fs::path> above) {
-    const auto fail = [this](const fs::path& path, const std::string& cause) {
-      console_.fail(Error(ErrorKind::file, path.string() + ": " + cause));
-    };
-    std::error_code problem;
-    const fs::path real = fs::canonical(folder, problem);
-    if (std::ranges::find(above, real) != above.end()) return fail(folder, "links back to a folder that holds it");
-    above.push_back(real);
-    for (fs::directory_iterator entry(folder, problem); entry != fs::directory_iterator(); entry.increment(problem)) {
-      const fs::path path = entry->path();
-      const Location object = to.with(path.filename());
-      std::error_code unreadable;
-      const fs::file_status status = entry->status(unreadable);
-      if (fs::is_directory(status)) {
-        add_files(jobs, path, object.as_folder(), above);
-      } else if (fs::is_regular_file(status)) {
-        add(jobs, [this, path, object] { upload(path, object); });
-      } else {
-        fail(path, unreadable ? unreadable.message() : "is neither a file nor a folder");
-      }
-    }
-    if (problem) fail(folder, problem.message());
   }
 
   void add_objects(Jobs& jobs, const Location& from) {

@@ -1,8 +1,9 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
 #include "sdk/cli/commands.h"
+#include "sdk/cli/concerns.h"
 #include "sdk/cli/format.h"
 #include "sdk/cli/location.h"
 
@@ -69,7 +70,10 @@ void show_layout(const Client& client, Console& console, const std::string& url,
 
 void show_status(const Client& client, Console& console) {
   const ClusterStatus status = client.status();
+  const std::vector<std::string> worries = concerns(status);
   std::vector<std::string> lines{
+      worries.empty() ? "health      ok" : fmt::format("health      ATTENTION: {}", fmt::join(worries, "; ")),
+      "space       " + space_text(status),
       fmt::format("cluster     {}, epoch {}", status.cluster, status.epoch),
       fmt::format("gateway     release {}, lease {:g} s", status.release,
                   std::chrono::duration<double>(status.lease).count()),

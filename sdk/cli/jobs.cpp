@@ -4,6 +4,12 @@
 
 namespace crowfly::cli {
 
+bool ends_all(const Error& error) {
+  return error.kind() == ErrorKind::cancelled || error.kind() == ErrorKind::network ||
+         error.kind() == ErrorKind::no_direct_path || error.code() == "NoSuchBucket" ||
+         error.code() == "InvalidAccessKeyId" || error.code() == "SignatureDoesNotMatch";
+}
+
 Jobs::Jobs(unsigned threads) {
   for (unsigned i = 0; i < threads; ++i) threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
 }

@@ -7,7 +7,12 @@
 #include <thread>
 #include <vector>
 
+#include "crowfly/error.h"
+
 namespace crowfly::cli {
+
+// An error that the next file would meet too.
+bool ends_all(const Error& error);
 
 // Runs tasks on some threads, with at most one more waiting. After a task has thrown, no other starts.
 class Jobs {

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "sdk/cli/commands.h"
+#include "sdk/cli/common_options.h"
 #include "sdk/cli/interrupt.h"
 #include "sdk/fabric/os/process.h"
 
@@ -13,31 +14,20 @@ constexpr int kFailure = 1;
 constexpr const char* kCommonGroup = "Common";
 constexpr int kBadUsage = 2;
 
-constexpr const char* kCommonHelp = R"(Options for every command, before or after its name:
-  --endpoint-url URL   The server; by default AWS_ENDPOINT_URL
-  --profile NAME       A profile of ~/.aws/credentials and ~/.aws/config
-  --region NAME        By default AWS_REGION, or us-east-1
-  --ca-bundle FILE     The authorities to trust for HTTPS; by default AWS_CA_BUNDLE
-  --path PATH          How bytes travel: auto (the default), direct (or fail), or gateway
-  --consistency LEVEL  strong (the default), or cached: reads may be one lease stale
-  --host-nqn NQN       This host's name, for targets with an allow list
-  --keep-alive SECONDS How long targets keep this host's connections if it falls silent (30)
-  --device-timeout S   The most seconds that one NVMe command may take (30)
-  --engine-threads N   Threads that move and verify bytes (2)
-  --hedge-after MS     The least that a read waits for a slow device; 0 for ever (50)
-  --busy-poll US       How long those threads look for work before they sleep (0)
-  --no-attached        Open controllers even where crowfly attach has
-  --json               One JSON object on each line; errors go to standard error
-  -q, --quiet          No progress, and no line for each file
-  -v, --verbose        Show each retry
-
-Keys come from AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or the profile.)";
-
 constexpr const char* kCopyHelp = R"(Examples:
   crowfly cp model.bin s3://models/          A key that ends in / gets the file's name
   crowfly cp s3://models/model.bin .         So does a folder
   crowfly cp -r data s3://sets/data          All that data holds
   tar c data | crowfly cp - s3://sets/a.tar  - is standard input or output)";
+
+constexpr const char* kSyncHelp =
+    R"(It copies what the destination lacks or has another version of, verifies each copy, and deletes nothing. Run it
+again to resume. Another endpoint's keys are in --source-profile, or in CROWFLY_SOURCE_ACCESS_KEY_ID and
+CROWFLY_SOURCE_SECRET_ACCESS_KEY.
+
+Examples:
+  crowfly sync /data/sets s3://sets
+  crowfly sync s3://sets s3://sets --source-endpoint-url https://minio:9000 --source-profile old --split 2/8)";
 
 constexpr const char* kBenchHelp =
     R"(It works in a new folder of an existing bucket, and deletes that folder. Any failed request fails the run.
@@ -45,24 +35,6 @@ constexpr const char* kBenchHelp =
 Examples:
   crowfly bench get s3://scratch --size 32MiB --path direct
   crowfly bench put s3://scratch --size 4KiB --concurrency 32 --duration 5s)";
-
-struct CommonOptions {
-  std::string endpoint;
-  std::string profile;
-  std::string region;
-  std::string ca_bundle;
-  std::string host_nqn;
-  std::optional<unsigned> keep_alive_seconds;
-  std::optional<unsigned> device_timeout_seconds;
-  size_t engine_threads = Config().engine_threads;
-  int64_t hedge_after_ms = Config().hedge_after.count();
-  int64_t busy_poll_us = 0;
-  bool no_attached = false;
-  std::string path = "auto";
-  std::string consistency = "strong";
-  Console::Options console;
-  bool verbose = false;
-};
 
 // Takes 4KiB for 4,096 bytes and 4kB for 4,000. CLI11 alone would read a negative number as a huge one.
 CLI::Validator byte_count() {
@@ -79,26 +51,6 @@ CLI::Option* add_version_option(CLI::App& command, std::string& version_id, cons
   });
 }
 
-Config configure(const CommonOptions& options, Console& console) {
-  Config config = Config::from_environment(options.profile);
-  if (!options.endpoint.empty()) config.endpoint = options.endpoint;
-  if (!options.region.empty()) config.region = options.region;
-  if (!options.ca_bundle.empty()) config.ca_bundle = options.ca_bundle;
-  config.host_nqn = options.host_nqn;
-  if (options.keep_alive_seconds) config.keep_alive_timeout = std::chrono::seconds(*options.keep_alive_seconds);
-  if (options.device_timeout_seconds) config.device_timeout = std::chrono::seconds(*options.device_timeout_seconds);
-  config.engine_threads = options.engine_threads;
-  config.hedge_after = std::chrono::milliseconds(options.hedge_after_ms);
-  config.busy_poll = std::chrono::microseconds(options.busy_poll_us);
-  config.use_attached = !options.no_attached;
-  if (options.path != "auto") config.path = options.path == "direct" ? Path::direct : Path::gateway;
-  if (options.consistency == "cached") config.consistency = Consistency::cached;
-  config.log = [&console, verbose = options.verbose](LogLevel level, std::string_view message) {
-    if (verbose || level != LogLevel::debug) console.warn(message);
-  };
-  return config;
-}
-
 class CommandLine {
  public:
   CommandLine() {
@@ -106,6 +58,7 @@ class CommandLine {
     app_.require_subcommand(0, 1)->fallthrough()->footer(kCommonHelp);
     define_common();
     define_copy();
+    define_sync();
     define_small_commands();
     define_attach();
     define_admin();
@@ -128,8 +81,11 @@ class CommandLine {
     Console console(common_.console);
     try {
       if (!misuse.empty()) throw UsageError(misuse);
-      if (!chosen_) throw UsageError("give a command: cp, cat, ls, rm, mb, rb, layout, attach, detach, bench or admin");
-      chosen_(Client(configure(common_, console)), console);
+      if (!chosen_) {
+        throw UsageError("give a command: cp, sync, cat, ls, rm, mb, rb, layout, attach, detach, bench or admin");
+      }
+      config_ = configure(common_, console);
+      chosen_(Client(config_), console);
     } catch (const UsageError& error) {
       console.fail(UsageError(std::string(error.what()) + " (see --help)"));
       return kBadUsage;
@@ -158,6 +114,7 @@ class CommandLine {
     app_.add_option("--device-timeout", common_.device_timeout_seconds)
         ->group(kCommonGroup)
         ->check(CLI::Range(1, 3600));
+    app_.add_option("--restart-wait", common_.restart_wait_seconds)->group(kCommonGroup)->check(CLI::Range(0, 86'400));
     app_.add_option("--engine-threads", common_.engine_threads)->group(kCommonGroup)->check(CLI::Range(1, 256));
     app_.add_option("--hedge-after", common_.hedge_after_ms)->group(kCommonGroup)->check(CLI::Range(0, 3'600'000));
     app_.add_option("--busy-poll", common_.busy_poll_us)->group(kCommonGroup)->check(CLI::Range(0, 1'000'000));
@@ -193,6 +150,27 @@ class CommandLine {
     cp->add_option("--size", copy_.size, "The exact length of standard input; any other is then an error")
         ->type_name("BYTES")
         ->transform(byte_count());
+  }
+
+  void define_sync() {
+    CLI::App* command = add(app_, "sync", "Copy in a folder, or a bucket of another S3 server",
+                            [this](const Client&, Console& console) { sync(config_, console, sync_); });
+    command->footer(std::string(kSyncHelp) + "\n\n" + kCommonHelp);
+    command->add_option("source", sync_.source, "A folder, or s3://BUCKET/FOLDER")->required();
+    command->add_option("destination", sync_.destination, "s3://BUCKET/FOLDER")->required();
+    CLI::Option* endpoint =
+        command->add_option("--source-endpoint-url", sync_.source_endpoint, "The source's server; by default this one")
+            ->type_name("URL");
+    command->add_option("--source-profile", sync_.source_profile, "The profile that has its keys")->needs(endpoint);
+    command->add_option("--source-region", sync_.source_region, "Its region")->needs(endpoint);
+    command->add_option("--source-ca-bundle", sync_.source_ca_bundle, "The authorities to trust for it")
+        ->type_name("FILE")
+        ->needs(endpoint);
+    command->add_option("--split", sync_.split, "Copy only the Ith of N shares, as one of N nodes")->type_name("I/N");
+    command->add_option("-j,--jobs", sync_.jobs, "Copies at once")->check(CLI::Range(1, 256))->capture_default_str();
+    command->add_flag("--checksum", sync_.compares_bytes, "Read both sides of what seems up to date, and compare them");
+    command->add_flag("--no-tags", sync_.leaves_tags, "Do not ask the source for tags");
+    command->add_flag("--dry-run", sync_.is_dry_run, "Only say what would be copied");
   }
 
   void define_small_commands() {
@@ -240,15 +218,17 @@ class CommandLine {
 
   void define_attach() {
     add(app_, "attach", "Connect this machine's kernel to the devices, for all its processes to read through",
-        [this](const Client& client, Console& console) { attach(client, console, {common_.host_nqn, group_}); })
+        [this](const Client& client, Console& console) { attach(client, console, {config_.host_nqn, group_}); })
         ->add_option("--group", group_, "Let this group read the devices, and so all that they hold");
     add(app_, "detach", "Undo attach",
-        [this](const Client& client, Console& console) { detach(client, console, {common_.host_nqn}); });
+        [this](const Client& client, Console& console) { detach(client, console, {config_.host_nqn}); });
   }
 
   void define_admin() {
     CLI::App& admin = *app_.add_subcommand("admin", "Look after a cluster");
     add(admin, "status", "Show the cluster, its devices and their space", show_status);
+    add(admin, "doctor", "Check this node's way to the devices, and say what to mend",
+        [this](const Client&, Console& console) { doctor(config_, console); });
     add(admin, "quarantine", "Show the space that a lost writer could still reach, and why it is held",
         show_quarantine);
 
@@ -340,6 +320,8 @@ class CommandLine {
   CLI::App app_{"S3 commands whose bytes go straight to and from the devices, where they can.", "crowfly"};
   Action chosen_;
   CommonOptions common_;
+  Config config_;
+  SyncOptions sync_;
   CopyOptions copy_;
   std::vector<std::string> metadata_;
   CatOptions cat_;

@@ -127,6 +127,7 @@ Config Config::from_environment(const std::string& profile) {
                 settings_file["services " + setting("services")]["s3.endpoint_url"], setting("endpoint_url")});
   config.region = first_of({variable("AWS_REGION"), variable("AWS_DEFAULT_REGION"), setting("region"), config.region});
   config.ca_bundle = expand_home(first_of({variable("AWS_CA_BUNDLE"), setting("ca_bundle")}));
+  config.host_nqn = variable("CROWFLY_HOST_NQN");
   // Keys are never mixed from two places.
   if (profile.empty()) {
     config.credentials = {variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY"),

@@ -4,6 +4,7 @@
 #include "layout/text.h"
 #include "sdk/client/http/openssl_call.h"
 #include "sdk/client/s3/operations.h"
+#include "sdk/fabric/host_nqn.h"
 
 namespace crowfly::client {
 namespace {
@@ -32,6 +33,11 @@ Config checked(Config config) {
   require(config.min_direct_write_bytes <= s3::kMaxPartBytes, "min_direct_write_bytes must be at most 5 GiB");
   require(config.engine_threads > 0 && config.engine_threads <= kMaxEngineThreads,
           "engine_threads must be from 1 to 256");
+  try {
+    config.host_nqn = fabric::host_nqn_for(config.host_nqn);
+  } catch (const fabric::Error& error) {
+    throw Error(ErrorKind::invalid_argument, error.what());
+  }
   return config;
 }
 

@@ -19,6 +19,8 @@ class Channel : public std::enable_shared_from_this<Channel> {
 
   const layout::Controller& controller() const { return controller_; }
   bool broken() const { return broken_; }
+  // The device may have a better path now. The engine moves to that once this has been closed or let go.
+  bool is_outdone() const { return is_outdone_; }
 
   // Closes the controller, as a writer must when its lease has ended. What is in flight on it fails, for every writer.
   void close();
@@ -39,6 +41,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
   const layout::Controller controller_;
   const bool can_deallocate_;
   std::atomic<bool> broken_ = false;
+  std::atomic<bool> is_outdone_ = false;
 };
 
 }  // namespace crowfly::engine

@@ -46,25 +46,34 @@ Connection dial_paths(const layout::ClusterId& cluster, const layout::Device& de
   if (!device.host_nqn.empty()) connect.host_nqn = device.host_nqn;
   Fault fault = Fault::unreachable;
   std::string causes;
+  bool has_failed = false;  // A path on standby is no fault.
+  Connection best;
   for (const std::string& path : in_turn(device.paths, turn)) {
     std::string cause;
     try {
       const auto address = fabric::Address::parse(path);
+      if (best.queue && (best.queue->is_optimized() || address.transport != best.transport)) break;
       auto queue = options.connector(address, connect);
       cause = mismatch(*queue, cluster, device);
       if (cause.empty()) {
-        if (!causes.empty() && options.on_path_fallback) options.on_path_fallback(device.id, causes);
-        pass_on_advice(Topic::queue, queue->limits().advice, options);
-        return {std::move(queue), path, address.transport};
+        if (!best.queue || queue->is_optimized()) best = {std::move(queue), path, address.transport};
+        continue;
       }
+      has_failed = true;
       fault = Fault::wrong_device;
       cause = std::string(path).append(" ").append(cause).append("; check what the target exports there");
+    } catch (const fabric::Standby& error) {
+      cause = error.what();
     } catch (const std::exception& error) {
+      has_failed = true;
       cause = error.what();
     }
     causes.append(causes.empty() ? "" : "; ").append(cause);
   }
-  throw Error(fault, device.id, causes.empty() ? "the gateway lists no path to it" : causes);
+  if (!best.queue) throw Error(fault, device.id, causes.empty() ? "the gateway lists no path to it" : causes);
+  if (has_failed && options.on_path_fallback) options.on_path_fallback(device.id, causes);
+  pass_on_advice(Topic::queue, best.queue->limits().advice, options);
+  return best;
 }
 
 }  // namespace

@@ -30,7 +30,8 @@ struct Purpose {
   bool only_reads = false;
 };
 
-// Blocks, trying each path in turn until one leads to the device's label. Throws Error.
+// Blocks, trying each path in turn until one leads to the device's label. Of one transport's, it prefers those that
+// ANA calls optimized. Throws Error.
 Connection dial(const layout::ClusterId& cluster, const layout::Device& device, const Options& options,
                 const Purpose& purpose = {});
 

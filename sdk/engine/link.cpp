@@ -15,6 +15,7 @@ using std::chrono::milliseconds;
 
 constexpr milliseconds kFirstBackoff{50};
 constexpr milliseconds kLongestBackoff{1'000};
+constexpr std::chrono::minutes kOnAPoorPath{1};
 constexpr int kMaxInterruptions = 2;
 constexpr int kMostGraces = 10;
 constexpr size_t kMaxSpareEntries = 256;
@@ -135,6 +136,7 @@ void Link::advance() {
     ++breaks_;
     return disconnect(failure);
   }
+  if (leave_poor_path()) return;
 
   if (!openers_.empty() && !is_attached) {
     auto channel = channel_.lock();
@@ -149,6 +151,19 @@ void Link::advance() {
     for (const Opened& opened : std::exchange(openers_, {})) opened(channel, nullptr);
   }
   if (!completions_.empty() && !is_idle()) worker_.schedule(*this);
+}
+
+// Reads start again on the next controller. Writers cannot, so they are only told.
+bool Link::leave_poor_path() {
+  const bool is_poor = !connection_.queue->is_optimized() && device_.paths.size() > 1 && Clock::now() >= settled_until_;
+  if (const auto channel = channel_.lock()) {
+    channel->is_outdone_ = is_poor;
+    return false;
+  }
+  if (!is_poor) return false;
+  for (Entry& entry : active_) --entry.interruptions;
+  disconnect("another path is better");
+  return true;
 }
 
 void Link::check_stops() {
@@ -232,6 +247,10 @@ void Link::submit() {
 
 void Link::complete(const fabric::Completion& completion) {
   if (completion.outcome == fabric::Outcome::unknown) return;  // The queue broke; disconnect() settles it.
+  if (completion.outcome == fabric::Outcome::declined) {       // The same, but it leaves nothing in doubt.
+    if (completion.tag != nullptr) --static_cast<Entry*>(completion.tag)->commands_in_flight;
+    return;
+  }
   --commands_in_flight_;
   std::exception_ptr failure;
   if (completion.outcome != fabric::Outcome::done) {
@@ -350,6 +369,7 @@ void Link::dialled(Connection connection, const std::exception_ptr& failure, uin
   is_missed_ = false;
   last_used_ = last_opened_ = now;
   connection_ = std::move(connection);
+  settled_until_ = connection_.queue->is_optimized() ? now : now + kOnAPoorPath;
   worker_.set_file(device_.id, connection_.queue->file());
   worker_.watch(connection_.queue->descriptor(), *this);
 }

@@ -107,6 +107,7 @@ class Link {
   void add_waiting(Io io);
   void start_dialling();
   void dialled(Connection connection, const std::exception_ptr& error, uint64_t revision);
+  bool leave_poor_path();
   void submit();
   void complete(const fabric::Completion& completion);
   void note_timing(Entry& entry);
@@ -130,6 +131,7 @@ class Link {
   Clock::time_point next_dial_;
   std::chrono::milliseconds backoff_{0};
   Clock::time_point patient_until_;  // Failed dials fail nothing before this.
+  Clock::time_point settled_until_;  // It does not look for a better path before this.
   Clock::time_point last_used_;
   Clock::time_point last_opened_;  // A channel.
   std::exception_ptr down_;        // Why its queue broke or its last dial failed, until one succeeds.

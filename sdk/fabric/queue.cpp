@@ -34,6 +34,8 @@ std::unique_ptr<Queue> connect(const Address& address, const ConnectOptions& opt
     if (address.transport == Transport::block) return open_block_queue(address, options);
     const LinkConnector connector = address.transport == Transport::rdma ? connect_rdma_link : connect_tcp_link;
     return connect_controller(address, options, connector);
+  } catch (const Standby& error) {
+    throw Standby(address.url() + ": " + error.what());
   } catch (const std::runtime_error& error) {
     throw Error(address.url() + ": " + error.what());
   }

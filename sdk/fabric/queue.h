@@ -24,6 +24,12 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// The controller answers, but by its ANA state it does not serve the namespace now. Another path may.
+class Standby : public Error {
+ public:
+  using Error::Error;
+};
+
 // Read from the target, never assumed.
 struct Limits {
   uint64_t capacity_bytes = 0;
@@ -67,6 +73,7 @@ enum class Outcome {
   failed,    // The target answered with an error. The command is over.
   no_space,  // As `failed`, because what backs a thin device is full.
   unknown,   // The queue broke first. A write may yet land.
+  declined,  // The path went on standby, and the queue broke with that. The command is over.
 };
 
 struct Completion {
@@ -86,6 +93,8 @@ class Queue {
   virtual const Limits& limits() const = 0;
   virtual const Controller& controller() const = 0;
   virtual Health health() const { return {}; }
+  // False while the target says, by ANA, that another path is better.
+  virtual bool is_optimized() const { return true; }
   // Null but for `block`. Any thread may read it.
   virtual std::shared_ptr<const DeviceFile> file() const { return nullptr; }
 

@@ -6,7 +6,7 @@ import pytest
 
 from harness.gateway import Gateway, make_certificate
 from harness.objects import MIB, Bucket
-from harness.process import StartRefused, clean_environment, program
+from harness.process import ROOT, StartRefused, clean_environment, program
 
 ROOT_KEY = {"CROWFLY_ROOT_ACCESS_KEY": "operator", "CROWFLY_ROOT_SECRET_KEY": "a secret/with+odd $igns"}
 
@@ -108,6 +108,23 @@ def test_a_config_file_that_is_missing_malformed_or_misspelt_is_refused(own, tex
     if text:
         (gateway.folder / "gateway.toml").write_text(text)
     assert named in refusal(gateway.start)
+
+
+@pytest.mark.parametrize(
+    "line", ["data = 5", "region = true", "threads = true", "deallocate = 1.5", "domain = [1]", "[listen]", "leese = 1"]
+)
+def test_an_unknown_or_ill_typed_key_is_named_with_its_line(own, line):
+    gateway = own(Gateway, "--config", "gateway.toml")
+    (gateway.folder / "gateway.toml").write_bytes(f"# Settings\r\n\r\n{line}\r\n".encode("utf-8-sig"))
+    assert f"gateway.toml, line 3: {line.strip('[]').split()[0]} " in refusal(gateway.start)
+
+
+def test_the_packaged_config_works_with_its_examples_too(own):
+    gateway = own(Gateway, "--config", "gateway.toml", "--host-nqn", "nqn.test", tls=True)
+    gateway.flags += ["--target", f"file://{gateway.folder}/device"]
+    (gateway.folder / "device").write_bytes(bytes(8 * MIB))
+    (gateway.folder / "gateway.toml").write_text(re.sub(r"#(?=\w)", "", (ROOT / "packaging/gateway.toml").read_text()))
+    assert gateway.start().status()["redundancy"] == "none"
 
 
 def test_a_start_that_cannot_work_says_why(own, gateway, tmp_path):

@@ -3,8 +3,10 @@
 To add one: CROWFLY_BIN=THAT_RELEASE/build/bin python test_upgrade.py NEW_FOLDER released/NAME.tar.gz
 """
 
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -12,7 +14,7 @@ import pytest
 from harness.direct import DirectClient
 from harness.gateway import Gateway
 from harness.objects import MIB, Bucket, Upload, checksum, multipart_etag_of
-from harness.process import wait_until
+from harness.process import StartRefused, wait_until
 from harness.versions import set_versioning, versions_in
 
 ARCHIVES = Path(__file__).with_name("released")
@@ -66,6 +68,45 @@ def test_all_that_a_release_stored_is_there_and_can_be_built_on(own, tmp_path, a
         bucket.delete_object(Key=key, VersionId=version)
     wait_until(lambda: gateway.space("live") + gateway.space("retired") == 0, "the space to come back")
     gateway.assert_extents_partition_devices()
+
+
+def dump(catalog):
+    with closing(sqlite3.connect(catalog)) as connection:
+        return connection.execute("PRAGMA user_version").fetchone(), list(connection.iterdump())
+
+
+@pytest.fixture
+def old_gateway(own, tmp_path):
+    subprocess.run(["tar", "-xf", ARCHIVES / "catalog-1.tar.gz", "--no-same-owner", "-C", tmp_path], check=True)
+    return own(Gateway, *FLAGS, variables=KEY, data=tmp_path / "data")
+
+
+def test_the_catalog_is_copied_before_it_is_upgraded_and_that_copy_restores(old_gateway):
+    catalog, copy = old_gateway.data / "catalog.db", old_gateway.data / "catalog.db.format-1"
+    before = dump(catalog)
+    old_gateway.start().restart().stop()
+    assert dump(copy) == before != dump(catalog)
+    assert list(old_gateway.data.glob("*.format-*")) == [copy]
+    catalog.unlink()
+    old_gateway.flags += ["--restore", copy]
+    assert Bucket(old_gateway.start(), "stored").get("parts") == OBJECTS["parts"]
+
+
+def test_a_catalog_that_cannot_be_copied_is_not_upgraded(old_gateway):
+    before = dump(old_gateway.data / "catalog.db")
+    (old_gateway.data / "catalog.db.format-1/in the way").mkdir(parents=True)
+    with pytest.raises(StartRefused, match="was not upgraded"):
+        old_gateway.start()
+    assert dump(old_gateway.data / "catalog.db") == before
+
+
+def test_a_later_releases_catalog_is_refused_and_left_alone(old_gateway):
+    with closing(sqlite3.connect(old_gateway.data / "catalog.db")) as connection:
+        connection.execute("PRAGMA user_version = 999")
+    before = dump(old_gateway.data / "catalog.db")
+    with pytest.raises(StartRefused, match="format 999, which needs a later release"):
+        old_gateway.start()
+    assert dump(old_gateway.data / "catalog.db") == before
 
 
 if __name__ == "__main__":

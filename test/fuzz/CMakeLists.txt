@@ -4,9 +4,10 @@ set(parsers
   gateway/catalog/records.cpp gateway/http/dates.cpp gateway/http/form_parser.cpp gateway/http/target.cpp
   gateway/s3/call.cpp gateway/s3/conditions.cpp gateway/s3/form_policy.cpp
   gateway/target/admin_commands.cpp gateway/target/connection.cpp gateway/target/controllers.cpp
-  gateway/target/flusher.cpp gateway/target/pacer.cpp gateway/target/stream.cpp gateway/target/volume.cpp
+  gateway/target/discovery.cpp gateway/target/flusher.cpp gateway/target/pacer.cpp gateway/target/stream.cpp
+  gateway/target/volume.cpp
   sdk/fabric/address.cpp sdk/fabric/block/device_file.cpp sdk/fabric/nvme/handshake.cpp sdk/fabric/nvme/wire.cpp
-  sdk/fabric/os/descriptor.cpp sdk/fabric/os/fork.cpp sdk/fabric/os/socket.cpp sdk/fabric/os/thread.cpp
+  sdk/fabric/nvme/ana.cpp sdk/fabric/os/descriptor.cpp sdk/fabric/os/fork.cpp sdk/fabric/os/socket.cpp sdk/fabric/os/thread.cpp
   sdk/fabric/tcp/outbox.cpp sdk/fabric/tcp/tcp_link.cpp)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)
 if(NOT CROWFLY_FUZZ)

@@ -95,8 +95,18 @@ Strings seeds() {
                                   {offsetof(nvme_id_ns, nlbaf), 0},
                                   {offsetof(nvme_id_ns, dps), 0},
                                   {offsetof(nvme_id_ns, lbaf), 12 << 16}});
-  return {raw(uint16_t{31}) + raw(Answer{1}) + raw(Answer{255}) + done + raw(Answer{1}) + controller + space + done +
-          done};
+  const std::string enabled = raw(uint16_t{31}) + raw(Answer{1}) + raw(Answer{255}) + done + raw(Answer{1});
+  const std::string with_ana =
+      page({{offsetof(nvme_id_ctrl, cmic), NVME_CTRL_CMIC_MULTI_ANA_REPORTING},
+            {offsetof(nvme_id_ctrl, nanagrpid), 2}}) +
+      page({{offsetof(nvme_id_ns, nsze), 1},
+            {offsetof(nvme_id_ns, lbaf), 9 << 16},
+            {offsetof(nvme_id_ns, anagrpid), 7}}) +
+      page({{offsetof(nvme_ana_log, ngrps), 2},
+            {sizeof(nvme_ana_log) + offsetof(nvme_ana_group_desc, nnsids), 0},
+            {sizeof(nvme_ana_log) + sizeof(nvme_ana_group_desc), 7},
+            {sizeof(nvme_ana_log) + sizeof(nvme_ana_group_desc) + offsetof(nvme_ana_group_desc, state), 1}});
+  return {enabled + controller + space + done + done, enabled + with_ana + done + done};
 }
 
 Strings dictionary() {

@@ -45,6 +45,7 @@ void Scenario::run_client(Path path) {
   config.device_timeout = std::chrono::seconds(1 + random_below(5));
   config.keep_alive_timeout = std::chrono::seconds(5 + random_below(25));
   config.max_attempts = 1 + random_below(4);
+  config.restart_wait = one_in(2) ? 0s : 5s;
   config.min_direct_write_bytes = 64 << 10;
   config.engine_threads = 1 + random_below(2);
   {

@@ -48,13 +48,15 @@ std::shared_ptr<engine::Channel> Reservation::channel(layout::DeviceId device) c
 // A renewal that succeeds late is as good as one on time: the gateway grants none once it has ended the reservation.
 void Reservation::renew(const Effort& effort) {
   std::string cause = "the gateway took too long to renew it";
+  const layout::Instant began = clock_.now();
   try {
     extend({}, effort);
   } catch (const std::exception& error) {
     if (effort.stop.stop_requested()) return;
     cause = error.what();
   }
-  if (!lease().holds(clock_.now())) lapse(cause);
+  // A gateway that is not running ends no reservation. Writes wait meanwhile.
+  if (!lease().holds(clock_.now()) && !service_.was_restarting_since(began)) lapse(cause);
 }
 
 void Reservation::lapse(const std::string& cause) {
@@ -68,7 +70,7 @@ void Reservation::lapse(const std::string& cause) {
 
 void Reservation::require_lease(const Effort& effort) {
   std::unique_lock lock(mutex_);
-  if (!lapsed_ && !lease_.holds(clock_.now())) {
+  while (!lapsed_ && !lease_.holds(clock_.now())) {
     lock.unlock();
     renew(effort);
     throw_if_stopped(effort.stop);

@@ -29,7 +29,14 @@ void ReservedSpace::adopt(layout::Grant grant) {
   add_devices(named, grant.segments);
   context_.devices.observe(grant.cluster, named, effort_);
   std::erase_if(named, [this](layout::DeviceId device) { return devices_.contains(device); });
-  if (!named.empty()) connect(named);
+  const auto known = context_.devices.list(effort_);
+  try {
+    if (!named.empty()) connect(named);
+  } catch (const Detour&) {
+    // A gateway that has restarted serves its embedded device on another port.
+    if (!context_.devices.changed_since(known, effort_)) throw;
+    connect(named);
+  }
 
   for (layout::Segment& segment : grant.segments) {
     if (segment.offset != writer_.capacity()) {

@@ -54,6 +54,7 @@ class HttpFailure : public std::runtime_error {
  public:
   enum class Stage {
     untrusted,  // TLS refused the server, and would again.
+    refused,    // No connection could be made.
     unsent,
     sent,  // The server may have acted.
   };

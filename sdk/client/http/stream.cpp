@@ -79,7 +79,7 @@ fabric::Descriptor connect(const Endpoint& endpoint, const Patience& patience) t
   }
   return fabric::connect_tcp(addresses.back(), fabric::Clock::now() + timeout, stop);
 } catch (const fabric::Error& error) {
-  throw HttpFailure(Stage::unsent, error.what());
+  throw HttpFailure(Stage::refused, error.what());
 }
 
 }  // namespace

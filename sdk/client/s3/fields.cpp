@@ -22,13 +22,14 @@ constexpr const char* kLockModeHeader = "x-amz-object-lock-mode";
 constexpr const char* kRetainUntilHeader = "x-amz-object-lock-retain-until-date";
 constexpr const char* kLegalHoldHeader = "x-amz-object-lock-legal-hold";
 
-constexpr std::array<std::pair<const char*, std::string Attributes::*>, 6> kAttributeHeaders{{
+constexpr std::array<std::pair<const char*, std::string Attributes::*>, 7> kAttributeHeaders{{
     {"content-type", &Attributes::content_type},
     {"cache-control", &Attributes::cache_control},
     {"content-disposition", &Attributes::content_disposition},
     {"content-encoding", &Attributes::content_encoding},
     {"content-language", &Attributes::content_language},
     {"expires", &Attributes::expires},
+    {"x-crowfly-origin", &Attributes::origin},
 }};
 
 Time parse_time(const char* text, const char* format) {
@@ -115,7 +116,7 @@ RetentionText retention_text(LockMode mode, Time retain_until) {
 
 ObjectInfo object_info(const HttpReply& reply, uint64_t size) {
   ObjectInfo info{.size = size, .etag = std::string(reply.header("etag")), .headers = reply.headers};
-  info.last_modified = parse_time(std::string(reply.header("last-modified")).c_str(), "%a, %d %b %Y %H:%M:%S");
+  info.last_modified = parse_http_time(std::string(reply.header("last-modified")).c_str());
   for (const auto& [name, field] : kAttributeHeaders) info.attributes.*field = reply.header(name);
   for (const auto& [name, value] : reply.headers) {
     if (name.starts_with(kMetadataPrefix)) info.attributes.metadata[name.substr(kMetadataPrefix.size())] = value;
@@ -147,6 +148,7 @@ uint64_t parse_number(std::string_view text) {
   return number;
 }
 
+Time parse_http_time(const char* text) { return parse_time(text, "%a, %d %b %Y %H:%M:%S"); }
 Time parse_iso_time(const char* text) { return parse_time(text, "%Y-%m-%dT%H:%M:%S"); }
 
 }  // namespace crowfly::client

@@ -40,5 +40,6 @@ std::string crc32c_base64(std::span<const std::byte> bytes);
 
 uint64_t parse_number(std::string_view text);  // Throws Error.
 Time parse_iso_time(const char* text);         // The epoch, if it is no time.
+Time parse_http_time(const char* text);        // Likewise.
 
 }  // namespace crowfly::client

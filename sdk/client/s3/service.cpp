@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <pugixml.hpp>
 #include <random>
+#include <utility>
 
 #include "layout/text.h"
 #include "sdk/client/http/openssl_call.h"
@@ -16,6 +17,7 @@ using std::chrono::milliseconds;
 
 constexpr milliseconds kFirstBackoff{100};
 constexpr milliseconds kLongestBackoff{5'000};
+constexpr unsigned kBackoffDuringRestart = 3;  // As after so many failures.
 
 milliseconds backoff(unsigned failures) {
   thread_local std::minstd_rand random(std::random_device{}());
@@ -128,10 +130,12 @@ HttpReply Service::ask(Call& call) {
     HttpReply reply;
     std::optional<Error> error;
     bool worth_retrying = false;
+    bool is_refused = false;
     const HttpRequest request = sign(call);
     ++journal_.requests;
     try {
       reply = http_.send(request);
+      note_reply(reply);
       if (reply.ok() && call.may_fail_in_body && is_error_document(reply.body)) reply.status = 500;
       if (reply.ok()) return reply;
       error = refusal(call.subject, reply);
@@ -142,8 +146,16 @@ HttpReply Service::ask(Call& call) {
       error.emplace(ErrorKind::network, fmt::format("{}{}: {}", prefix, endpoint_.url(), failure.what()));
       in_doubt |= failure.stage() == HttpFailure::Stage::sent;
       worth_retrying = failure.stage() != HttpFailure::Stage::untrusted;
+      is_refused = failure.stage() == HttpFailure::Stage::refused;
     }
 
+    if (is_refused) note_no_connection();
+    if (is_refused && call.effort.attempts == 0 && may_be_restarting() && !stop.stop_requested()) {
+      if (call.resume) call.resume(call);
+      clock_.sleep(backoff(kBackoffDuringRestart), stop);
+      --failures;
+      continue;
+    }
     if (worth_retrying && call.resume && call.resume(call)) failures = 1;
     if (worth_retrying && failures < attempts) {
       clock_.sleep(backoff(failures), stop);
@@ -161,6 +173,28 @@ HttpReply Service::ask(Call& call) {
     if (reply.status == 0) throw Error(*error);
     return reply;
   }
+}
+
+void Service::note_reply(const HttpReply& reply) {
+  const std::lock_guard lock(mutex_);
+  has_met_gateway_ = has_met_gateway_ || reply.header("server") == "Crowfly";
+  if (std::exchange(away_since_, std::nullopt)) back_at_ = clock_.now();
+}
+
+void Service::note_no_connection() {
+  const std::lock_guard lock(mutex_);
+  if (!away_since_ && has_met_gateway_) away_since_ = clock_.now();
+}
+
+bool Service::may_be_restarting() {
+  const std::lock_guard lock(mutex_);
+  return config_.max_attempts > 1 && away_since_ && clock_.now() - *away_since_ < config_.restart_wait;
+}
+
+bool Service::was_restarting_since(layout::Instant time) {
+  if (may_be_restarting()) return true;
+  const std::lock_guard lock(mutex_);
+  return back_at_ >= time;
 }
 
 HttpRequest Service::sign(const Call& call) {

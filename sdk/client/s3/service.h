@@ -65,10 +65,16 @@ class Service {
   // Returns a refusal too, unless the outcome is unknown.
   HttpReply ask(Call& call);
 
+  // Whether a gateway that used to answer has been refusing connections, for less than Config::restart_wait.
+  bool may_be_restarting();
+  bool was_restarting_since(layout::Instant time);  // That, or it has come back since then.
+
   const Endpoint& endpoint() const { return endpoint_; }
   Journal& journal() const { return journal_; }
 
  private:
+  void note_reply(const HttpReply& reply);
+  void note_no_connection();
   HttpRequest sign(const Call& call);
   std::shared_ptr<const sigv4::Signer> signer_for(const std::string& secret_key, const std::string& date);
 
@@ -79,6 +85,9 @@ class Service {
   Journal& journal_;
 
   std::mutex mutex_;
+  bool has_met_gateway_ = false;
+  std::optional<layout::Instant> away_since_;
+  std::optional<layout::Instant> back_at_;
   std::shared_ptr<const sigv4::Signer> signer_;
   std::pair<std::string, std::string> signer_made_from_;
 };

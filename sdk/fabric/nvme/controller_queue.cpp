@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cassert>
 #include <optional>
+#include <utility>
 
 #include "sdk/fabric/command_rules.h"
 #include "sdk/fabric/nvme/handshake.h"
@@ -14,6 +15,7 @@ namespace {
 
 // Ids repeat after this many uses of a slot. They stay below 0xFFFF, which is reserved.
 constexpr uint32_t kUsesPerSlot = 32;
+constexpr uint16_t kAnaLogId = 1;  // On the admin queue, where a keep-alive has 0.
 
 // Timeouts are counted in ticks, and the next tick is set only when poll() sees one. So however long the process is
 // stopped, that counts as a single tick, and the target has time to deliver what it held back meanwhile.
@@ -25,7 +27,8 @@ class ControllerQueue final : public Queue {
         options_(options),
         tick_(std::min(Clock::duration(options.command_timeout) / 8, Clock::duration(options.keep_alive_timeout) / 4)),
         last_keep_alive_(Clock::now()),
-        association_(associate(address, options, connector, set_)) {
+        association_(associate(address, options, connector, set_)),
+        is_optimized_(association_.ana.state() == nvme::PathState::optimized) {
     slots_.resize(association_.limits.depth);
     for (uint32_t index = slots_.size(); index-- > 0;) free_slots_.push_back(index);
     set_next_tick(last_keep_alive_);
@@ -34,6 +37,7 @@ class ControllerQueue final : public Queue {
   const Limits& limits() const override { return association_.limits; }
   const Controller& controller() const override { return association_.controller; }
   Health health() const override { return association_.health; }
+  bool is_optimized() const override { return is_optimized_; }
   int descriptor() const override { return set_.descriptor(); }
   const std::string& failure() const override { return failure_; }
 
@@ -44,6 +48,8 @@ class ControllerQueue final : public Queue {
     Slot& slot = slots_[index];
     slot = {.command = command, .uses = (slot.uses + 1) % kUsesPerSlot, .in_flight = true, .first_tick = ticks_};
     if (!failure_.empty()) return alarm_.set(Clock::now());
+    slot.is_declined = is_leaving_;
+    if (is_leaving_) return;
 
     nvme::Capsule capsule = to_capsule(command);
     capsule.id = slot.uses * kMaxEntries + index;
@@ -56,7 +62,7 @@ class ControllerQueue final : public Queue {
   bool divert_reads(void* tag) override {
     if (!failure_.empty()) return true;
     const auto is_meant = [&](const Slot& slot) {
-      return slot.in_flight && slot.command.tag == tag && slot.command.opcode == Opcode::read;
+      return slot.is_at_target() && slot.command.tag == tag && slot.command.opcode == Opcode::read;
     };
     for (uint32_t index = 0; index < slots_.size(); ++index) {
       if (is_meant(slots_[index]) && !association_.io->can_divert_read(index)) return false;
@@ -72,24 +78,35 @@ class ControllerQueue final : public Queue {
       try {
         advance();
       } catch (const Error& error) {
-        failure_ = url_ + ": " + error.what();
-        association_.io.reset();
-        association_.admin.reset();
+        hang_up(error.what());
       }
     }
     for (const Reply& reply : replies_) complete(reply, completions);
     replies_.clear();
+    // Only once all are answered: a write left in doubt here could not be fenced while the path shows no label.
+    if (is_leaving_ && failure_.empty() && std::ranges::none_of(slots_, &Slot::is_at_target)) {
+      hang_up("this path went on standby, by its ANA state");
+    }
     if (!failure_.empty()) abandon_all(completions);
   }
 
  private:
   struct Slot {
+    bool is_at_target() const { return in_flight && !is_declined; }
+
     Command command;
     uint32_t uses = 0;
     bool in_flight = false;
     uint64_t first_tick = 0;
     nvme_dsm_range range{};  // A deallocation's data.
+    bool is_declined = false;
   };
+
+  void hang_up(const std::string& cause) {
+    failure_ = url_ + ": " + cause;
+    association_.io.reset();
+    association_.admin.reset();
+  }
 
   nvme::Capsule to_capsule(const Command& command) const {
     if (command.opcode == Opcode::flush) return {.opcode = nvme_cmd_flush, .nsid = nsid_};
@@ -121,8 +138,19 @@ class ControllerQueue final : public Queue {
   void poll_admin() {
     std::vector<Reply> replies;
     association_.admin->poll(replies);
-    if (replies.empty()) return;
-    const nvme::Status status = replies.front().response.status();
+    for (const Reply& reply : replies) {
+      reply.response.id == kAnaLogId ? note_path_state(reply) : note_keep_alive(reply.response.status());
+    }
+  }
+
+  void note_path_state(const Reply& reply) {
+    is_reading_ana_log_ = false;
+    if (reply.response.status() != 0 || !reply.refusal.empty()) return;
+    is_optimized_ = association_.ana.state() == nvme::PathState::optimized;
+    is_leaving_ |= association_.ana.state() == nvme::PathState::standby;
+  }
+
+  void note_keep_alive(nvme::Status status) {
     if (status != 0) throw Error("the target refused a keep-alive: " + nvme::describe(status));
     keep_alive_tick_.reset();
     if (options_.on_keep_alive) options_.on_keep_alive(url_, controller().id, last_keep_alive_);
@@ -134,6 +162,11 @@ class ControllerQueue final : public Queue {
     last_keep_alive_ = now;
     keep_alive_tick_ = ticks_;
     association_.admin->send({.opcode = nvme_admin_keep_alive}, {});
+    if (association_.ana.is_reported() && !std::exchange(is_reading_ana_log_, true)) {
+      nvme::Capsule capsule = association_.ana.command();
+      capsule.id = kAnaLogId;
+      association_.admin->send(capsule, association_.ana.page());
+    }
     poll_admin();
   }
 
@@ -145,7 +178,7 @@ class ControllerQueue final : public Queue {
   void enforce_timeouts() const {
     for (uint32_t index = 0; index < slots_.size(); ++index) {
       const Slot& slot = slots_[index];
-      if (!slot.in_flight || !has_outlasted(slot.first_tick, options_.command_timeout)) continue;
+      if (!slot.is_at_target() || !has_outlasted(slot.first_tick, options_.command_timeout)) continue;
       if (std::ranges::any_of(replies_, [&](const Reply& reply) { return slot_of(reply.response.id) == index; })) {
         continue;
       }
@@ -159,8 +192,12 @@ class ControllerQueue final : public Queue {
   void complete(const Reply& reply, std::vector<Completion>& completions) {
     const uint32_t index = slot_of(reply.response.id);
     const Command& command = slots_[index].command;
-    Completion& completion = completions.emplace_back(Completion{.tag = command.tag});
     const nvme::Status status = reply.response.status();
+    if (nvme::means_standby(status)) {
+      is_leaving_ = slots_[index].is_declined = true;
+      return;
+    }
+    Completion& completion = completions.emplace_back(Completion{.tag = command.tag});
     if (status != 0 || !reply.refusal.empty()) {
       completion.outcome = status == NVME_SC_CAP_EXCEEDED ? Outcome::no_space : Outcome::failed;
       completion.cause = fmt::format("{}: a {} failed: {}", url_, describe(command),
@@ -172,7 +209,8 @@ class ControllerQueue final : public Queue {
   void abandon_all(std::vector<Completion>& completions) {
     for (uint32_t index = 0; index < slots_.size(); ++index) {
       if (!slots_[index].in_flight) continue;
-      completions.push_back({.tag = slots_[index].command.tag, .outcome = Outcome::unknown, .cause = failure_});
+      const Outcome outcome = slots_[index].is_declined ? Outcome::declined : Outcome::unknown;
+      completions.push_back({.tag = slots_[index].command.tag, .outcome = outcome, .cause = failure_});
       release(index);
     }
     alarm_.cancel();
@@ -197,6 +235,9 @@ class ControllerQueue final : public Queue {
   Watch alarm_watch_{set_, alarm_.descriptor()};
   std::vector<Slot> slots_;  // Before the links, which may read their ranges until they close.
   Association association_;
+  bool is_optimized_;
+  bool is_reading_ana_log_ = false;
+  bool is_leaving_ = false;  // The path is on standby, so nothing more is sent.
 
   std::vector<uint32_t> free_slots_;
   std::vector<Reply> replies_;

@@ -34,12 +34,6 @@ std::string nqn_of(const Uuid& uuid) {
                      hex(6, 2), hex(8, 2), hex(10, 6));
 }
 
-// Without its padding.
-std::string text_of(std::span<const char> field) {
-  const std::string_view text(field.data(), strnlen(field.data(), field.size()));
-  return std::string(text.substr(0, text.find_last_not_of(' ') + 1));
-}
-
 class Handshake {
  public:
   Handshake(const Address& address, const ConnectOptions& options, LinkConnector connector, PollSet& set)
@@ -50,23 +44,29 @@ class Handshake {
         deadline_(Clock::now() + options.connect_timeout) {}
 
   Association run() {
-    const Uuid host_id = random_uuid();
-    result_.controller.host_nqn = options_.host_nqn.empty() ? nqn_of(host_id) : options_.host_nqn;
-    set_identity(host_id, result_.controller.host_nqn, nvme::kAnyController);
-
-    const Endpoint endpoint = open_first_link(0);
-    identity_.cntlid = result_.controller.id = connect_queue(*result_.admin, 0) & 0xFFFF;
+    const Endpoint endpoint = connect_admin_queue();
     const uint64_t capabilities = ask("reading the capabilities", nvme::get_property_command(NVME_REG_CAP));
     enable();
     ask("identifying the controller", nvme::identify_command(NVME_IDENTIFY_CNS_CTRL, 0), nvme::bytes_of(controller_));
     ask("identifying namespace " + std::to_string(address_.nsid),
         nvme::identify_command(NVME_IDENTIFY_CNS_NS, address_.nsid), nvme::bytes_of(namespace_));
+    read_path_state();
     read_format();
     read_health();
     ask("asking for an I/O queue", {.opcode = nvme_admin_set_features, .dword10 = NVME_FEAT_FID_NUM_QUEUES});
     open_io_link(endpoint, capabilities);
     connect_queue(*result_.io, 1);
     return std::move(result_);
+  }
+
+  void serve(const std::function<void(const ReadPage&)>& visit) {
+    connect_admin_queue();
+    enable();
+    visit([this](const std::string& step, const nvme::Capsule& capsule, size_t bytes) {
+      page_.assign(bytes, std::byte{0});
+      ask(step, capsule, page_);
+      return std::span<const std::byte>(page_);
+    });
   }
 
   // A writer's host id is not recorded, so the self-test's probes too must have one that is not their controller's.
@@ -79,6 +79,15 @@ class Handshake {
   }
 
  private:
+  Endpoint connect_admin_queue() {
+    const Uuid host_id = random_uuid();
+    result_.controller.host_nqn = options_.host_nqn.empty() ? nqn_of(host_id) : options_.host_nqn;
+    set_identity(host_id, result_.controller.host_nqn, nvme::kAnyController);
+    const Endpoint endpoint = open_first_link(0);
+    identity_.cntlid = result_.controller.id = connect_queue(*result_.admin, 0) & 0xFFFF;
+    return endpoint;
+  }
+
   void set_identity(const Uuid& host_id, const std::string& host_nqn, uint16_t controller_id) {
     check_nqn(address_.nqn);
     check_nqn(host_nqn);
@@ -143,6 +152,7 @@ class Handshake {
     }
     if (status == nvme::specific_status(NVME_SC_CONNECT_INVALID_PARAM) &&
         static_cast<uint32_t>(response.result) == nvme::kBadSubsystemNqn) {
+      if (address_.is_discovery()) throw Error("the target offers no discovery on this port; give a whole URL");
       throw Error("the target has no subsystem " + address_.nqn + " on this port; check the NQN");
     }
     if (status != 0) throw Error("the target refused Connect: " + nvme::describe(status, true));
@@ -164,6 +174,13 @@ class Handshake {
     }
   }
 
+  void read_path_state() {
+    nvme::AnaLog& log = result_.ana = nvme::AnaLog(controller_, namespace_);
+    if (!log.is_reported()) return;
+    ask("reading the ANA log", log.command(), log.page());
+    if (log.state() == nvme::PathState::standby) throw Standby("this path is on standby, by its ANA state");
+  }
+
   void read_format() {
     if (namespace_.nsze == 0) {
       throw Error(fmt::format("the subsystem has no active namespace {}; check the id, and enable it", address_.nsid));
@@ -183,11 +200,10 @@ class Handshake {
   }
 
   void read_health() {
-    result_.health = {text_of(controller_.mn), text_of(controller_.sn)};
+    result_.health = {nvme::text_of(controller_.mn), nvme::text_of(controller_.sn)};
     if (!options_.reads_health) return;
-    constexpr uint32_t kLastDword = sizeof smart_ / 4 - 1;
-    const nvme::Capsule capsule{
-        .opcode = nvme_admin_get_log_page, .nsid = NVME_NSID_ALL, .dword10 = kLastDword << 16 | NVME_LOG_LID_SMART};
+    nvme::Capsule capsule = nvme::log_command(NVME_LOG_LID_SMART, sizeof smart_);
+    capsule.nsid = NVME_NSID_ALL;
     if (exchange(*result_.admin, "reading the SMART log", capsule, nvme::bytes_of(smart_)).status() != 0) return;
     result_.health.percent_worn = smart_.percent_used;
     std::memcpy(&result_.health.media_errors.emplace(), smart_.media_errors, sizeof(uint64_t));
@@ -229,6 +245,7 @@ class Handshake {
   nvme_id_ctrl controller_{};
   nvme_id_ns namespace_{};
   nvme_smart_log smart_{};
+  std::vector<std::byte> page_;
   Association result_;
 };
 
@@ -236,6 +253,12 @@ class Handshake {
 
 Association associate(const Address& address, const ConnectOptions& options, LinkConnector connector, PollSet& set) {
   return Handshake(address, options, connector, set).run();
+}
+
+void visit_controller(const Address& address, const ConnectOptions& options, LinkConnector connector,
+                      const std::function<void(const ReadPage&)>& visit) {
+  PollSet set;
+  Handshake(address, options, connector, set).serve(visit);
 }
 
 nvme::Response send_probe(const Address& address, const Controller& controller, const ConnectOptions& options,

@@ -4,6 +4,7 @@
 #include <libnvme.h>
 
 #include <algorithm>
+#include <cstring>
 #include <string_view>
 
 namespace crowfly::fabric::nvme {
@@ -13,8 +14,6 @@ struct Named {
   Status status;
   std::string_view name;
 };
-
-constexpr Status path_status(uint8_t code) { return NVME_SCT_PATH << 8 | code; }
 
 // Those that the commands of this host can get.
 constexpr auto kStatuses = std::to_array<Named>({
@@ -93,12 +92,22 @@ Capsule identify_command(nvme_identify_cns subject, uint32_t nsid) {
   return {.opcode = nvme_admin_identify, .nsid = nsid, .dword10 = subject};
 }
 
+Capsule log_command(nvme_cmd_get_log_lid log, size_t bytes, uint32_t offset) {
+  const auto last_dword = static_cast<uint32_t>(bytes / 4 - 1);
+  return {.opcode = nvme_admin_get_log_page, .dword10 = last_dword << 16 | log, .dword12 = offset};
+}
+
 Capsule transfer_command(nvme_io_opcode opcode, uint32_t nsid, uint64_t first_block, uint32_t block_count) {
   return {.opcode = static_cast<uint8_t>(opcode),
           .nsid = nsid,
           .dword10 = static_cast<uint32_t>(first_block),
           .dword11 = static_cast<uint32_t>(first_block >> 32),
           .dword12 = block_count - 1};
+}
+
+std::string text_of(std::span<const char> field) {
+  const std::string_view text(field.data(), strnlen(field.data(), field.size()));
+  return std::string(text.substr(0, text.find_last_not_of(' ') + 1));
 }
 
 std::string describe(Status status, bool of_fabrics_command) {

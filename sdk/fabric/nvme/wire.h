@@ -65,6 +65,7 @@ using Status = uint16_t;
 
 constexpr Status specific_status(uint8_t code) { return NVME_SCT_CMD_SPECIFIC << 8 | code; }
 constexpr Status media_status(uint8_t code) { return NVME_SCT_MEDIA << 8 | code; }
+constexpr Status path_status(uint8_t code) { return NVME_SCT_PATH << 8 | code; }
 
 struct Response {
   uint64_t result = 0;
@@ -97,10 +98,14 @@ Capsule connect_command(uint16_t queue_id, uint32_t entries, uint32_t keep_alive
 Capsule get_property_command(uint32_t offset);
 Capsule set_property_command(uint32_t offset, uint32_t value);
 Capsule identify_command(nvme_identify_cns subject, uint32_t nsid);
+Capsule log_command(nvme_cmd_get_log_lid log, size_t bytes, uint32_t offset = 0);
 Capsule transfer_command(nvme_io_opcode opcode, uint32_t nsid, uint64_t first_block, uint32_t block_count);
 
 // The specification's words for a status, and its number.
 std::string describe(Status status, bool of_fabrics_command = false);
+
+// A text field, without its padding.
+std::string text_of(std::span<const char> field);
 
 template <class Struct>
 std::span<std::byte, sizeof(Struct)> bytes_of(Struct& value) {

@@ -55,7 +55,7 @@ struct Config {
   uint64_t part_bytes = 8 << 20;              // Of plain multipart uploads, from 5 MiB to 5 GiB.
   size_t layout_cache_bytes = 32 << 20;
   size_t engine_threads = 2;  // They move and verify the direct path's bytes.
-  std::string host_nqn;       // For targets with an allow list. Empty for a random one.
+  std::string host_nqn;       // For allow lists: "node" for /etc/nvme/hostnqn's, or empty for a random one.
 
   // Called from any thread, one call at a time. It must not call the client. Messages may hold any text of a key.
   std::function<void(LogLevel, std::string_view message)> log;
@@ -73,6 +73,10 @@ struct Config {
   bool use_attached = true;  // Read through the kernel's devices, where `crowfly attach` has connected them.
 
   uint64_t prefetch_bytes = 64 << 20;  // For all Readers together. Zero turns off prefetch and their read-ahead.
+
+  // How long a Crowfly gateway that has answered this client may then refuse connections, as it does while it
+  // restarts, before those count as attempts. It has no effect if max_attempts is 1.
+  std::chrono::milliseconds restart_wait{60'000};
 };
 
 }  // namespace crowfly

@@ -64,6 +64,7 @@ def _config(boto: Any, path: str, consistency: str) -> _native.Config:
     config.engine_threads = _number_in("CROWFLY_ENGINE_THREADS", 1, 256, config.engine_threads)
     config.hedge_after_ms = _number_in("CROWFLY_HEDGE_AFTER_MS", 0, 3_600_000, config.hedge_after_ms)
     config.busy_poll_us = _number_in("CROWFLY_BUSY_POLL_US", 0, 1_000_000, config.busy_poll_us)
+    config.restart_wait_ms = 1000 * _number_in("CROWFLY_RESTART_WAIT_S", 0, 86_400, config.restart_wait_ms // 1000)
     config.use_attached = _number_in("CROWFLY_USE_ATTACHED", 0, 1, 1) == 1
     config.prefetch_bytes = _number_in("CROWFLY_PREFETCH_MIB", 0, 1 << 20, config.prefetch_bytes >> 20) << 20
     return config

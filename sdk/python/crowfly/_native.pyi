@@ -59,6 +59,7 @@ class Config:
     use_attached: bool
     prefetch_bytes: int
     host_nqn: str
+    restart_wait_ms: int
     connect_timeout_ms: int
     stall_timeout_ms: int
 

@@ -37,6 +37,7 @@ void bind_config(nb::module_& module) {
   def_timeout<&Config::connect_timeout>(type, "connect_timeout_ms");
   def_timeout<&Config::stall_timeout>(type, "stall_timeout_ms");
   def_timeout<&Config::hedge_after>(type, "hedge_after_ms");
+  def_timeout<&Config::restart_wait>(type, "restart_wait_ms");
   def_timeout<&Config::busy_poll>(type, "busy_poll_us");
 }
 

@@ -2,6 +2,7 @@ import re
 import sqlite3
 import ssl
 import subprocess
+import urllib.error
 import urllib.request
 from contextlib import closing
 from functools import cached_property
@@ -25,6 +26,15 @@ def make_certificate(folder, names="IP:127.0.0.1,DNS:localhost"):
     return certificate, key
 
 
+def fetch(url):
+    try:
+        reply = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=30)
+    except urllib.error.HTTPError as error:
+        reply = error
+    with reply:
+        return reply.status, reply.read().decode()
+
+
 class Gateway(Server):
     """A crowfly-gateway with a data folder of its own. It keeps its port when started again."""
 
@@ -39,7 +49,7 @@ class Gateway(Server):
 
     def start(self):
         flags = ["--data", self.data, "--listen", f"127.0.0.1:{self.port}", "--metrics-listen", "127.0.0.1:0"]
-        if "--target" not in self.flags and "--embedded-size" not in self.flags:
+        if not {str(flag).split("=")[0] for flag in self.flags} & {"--target", "--embedded-size"}:
             flags += ["--embedded-size", "2GiB"]
         if self.certificate:
             flags += ["--tls-cert", self.certificate, "--tls-key", self.tls_key]
@@ -112,10 +122,16 @@ class Gateway(Server):
         """Bytes that are free, reserved, live, retired or quarantined, over all devices."""
         return sum(device[f"{state}_bytes"] for device in self.status()["devices"])
 
+    def scrape(self):
+        return fetch(self.metrics_url)[1]
+
+    def probe(self, name):
+        """The status and text of "health" or "ready", on the metrics port."""
+        return fetch(self.metrics_url.replace("/metrics", f"/_crowfly/{name}"))
+
     def metric(self, name, **labels):
         """The sum of the samples that have these labels."""
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(self.metrics_url, timeout=30) as reply:
-            samples = re.findall(rf"^{name}(\{{.*\}})? (\S+)$", reply.read().decode(), re.MULTILINE)
+        samples = re.findall(rf"^{name}(\{{.*\}})? (\S+)$", self.scrape(), re.MULTILINE)
         wanted = [f'{label}="{value}"' for label, value in labels.items()]
         return sum(float(value) for have, value in samples if all(label in have for label in wanted))
 

@@ -185,6 +185,21 @@ TEST_CASE_METHOD(TwoCommands, "an error ends one command, and says what it was")
   CHECK(relay.queue().failure().empty());
 }
 
+TEST_CASE_METHOD(TwoCommands, "a path that goes on standby is left only once every command is answered") {
+  relay.io().send(response_pdu(read, nvme::path_status(NVME_SC_ANA_INACCESSIBLE)));
+  Completions none;
+  fabric::wait_for(relay.queue().descriptor(), POLLIN, patience());
+  relay.queue().poll(none);
+  relay.queue().submit({Opcode::flush});
+  relay.queue().poll(none);
+  CHECK(none.empty());
+  CHECK(relay.queue().failure().empty());
+
+  relay.io().send(response_pdu(write, nvme::path_status(NVME_SC_ANA_TRANSITION)));
+  for (const auto& completion : await(relay.queue(), 3)) CHECK(completion.outcome == Outcome::declined);
+  CHECK_THAT(relay.queue().failure(), has_text("standby"));
+}
+
 TEST_CASE_METHOD(TwoCommands, "a repeated response cannot complete the slot's next command") {
   relay.io().send(data_pdu(read, 0, 8192, kFinal));
   await(relay.queue(), 1);

@@ -1,0 +1,87 @@
+#include "gateway/admin/gauges.h"
+
+#include <prometheus/metric_family.h>
+#include <prometheus/text_serializer.h>
+
+#include <algorithm>
+
+namespace crowfly::gateway {
+namespace {
+
+using Labels = std::vector<prometheus::ClientMetric::Label>;
+
+class Samples {
+ public:
+  template <class Number>
+  void add(const std::string& name, const char* help, Number value, Labels labels = {}) {
+    auto family = std::ranges::find(families_, name, &prometheus::MetricFamily::name);
+    if (family == families_.end()) {
+      const auto type = name.ends_with("_total") ? prometheus::MetricType::Counter : prometheus::MetricType::Gauge;
+      family = families_.insert(family, {name, help, type});
+    }
+    prometheus::ClientMetric& sample = family->metric.emplace_back();
+    sample.label = std::move(labels);
+    sample.counter.value = sample.gauge.value = static_cast<double>(value);
+  }
+
+  std::string text() const { return prometheus::TextSerializer().Serialize(families_); }
+
+ private:
+  std::vector<prometheus::MetricFamily> families_;
+};
+
+void add_device(Samples& samples, const layout::DeviceStatus& device) {
+  const Labels labels{{"device", std::to_string(number(device.device.id))}, {"jbof", device.device.jbof}};
+  for (const auto& [state, bytes] : {std::pair{"free", device.free_bytes},
+                                     {"reserved", device.reserved_bytes},
+                                     {"live", device.live_bytes},
+                                     {"retired", device.retired_bytes},
+                                     {"quarantined", device.quarantined_bytes}}) {
+    Labels with_state = labels;
+    with_state.push_back({"state", state});
+    samples.add("crowfly_device_space_bytes", "Space by state.", bytes, std::move(with_state));
+  }
+  samples.add("crowfly_device_up", "Whether the gateway is connected to it.", device.reachable, labels);
+  samples.add("crowfly_device_slow", "Whether new objects avoid it for being slow.", device.slow, labels);
+  samples.add("crowfly_device_failing_writes", "Whether it failed a write in the last minute.", device.failing_writes,
+              labels);
+  samples.add("crowfly_device_draining", "Whether it is being emptied.", device.draining, labels);
+  if (!device.has_smart_log) return;
+  samples.add("crowfly_device_worn_ratio", "Its endurance used, by SMART.", device.percent_worn / 100.0, labels);
+  samples.add("crowfly_device_media_errors_total", "Media errors, by SMART.", device.media_errors, labels);
+}
+
+void add_repair(Samples& samples, const layout::RepairStatus& repair) {
+  samples.add("crowfly_repair_active", "Whether it is rebuilding, moving or scrubbing.", !repair.activity.empty());
+  samples.add("crowfly_repair_held_up", "Whether its last try failed.", !repair.trouble.empty());
+  samples.add("crowfly_repair_waiting_blobs", "Blobs that wait to be mended.", repair.waiting_blobs);
+  samples.add("crowfly_repair_unreadable_blobs", "Blobs with too few shards left.", repair.unreadable_blobs);
+  samples.add("crowfly_repair_rewritten_bytes_total", "Bytes that repair has written.", repair.rewritten_bytes);
+  samples.add("crowfly_repair_verified_bytes_total", "Bytes that were read and verified.", repair.verified_bytes);
+  samples.add("crowfly_repair_damaged_shards_total", "Shards that failed their checksums.", repair.damaged_shards);
+}
+
+}  // namespace
+
+std::string gauges_of(const layout::Status& status, std::optional<std::chrono::sys_seconds> certificate_expiry) {
+  Samples samples;
+  samples.add("crowfly_gateway_info", "The release and the cluster.", 1,
+              {{"release", status.release}, {"cluster_id", status.cluster.id.hex()}, {"scheme", status.redundancy}});
+  samples.add("crowfly_gateway_read_only", "Whether a restore or a failed sync keeps it from storing objects.",
+              status.awaits_writers || status.awaits_leases || status.catalog_failed_sync);
+  if (certificate_expiry) {
+    samples.add("crowfly_gateway_certificate_expiry_timestamp_seconds", "When the certificate in use expires.",
+                certificate_expiry->time_since_epoch().count());
+  }
+  samples.add("crowfly_buckets", "Buckets.", status.buckets);
+  samples.add("crowfly_objects", "Objects.", status.objects);
+  samples.add("crowfly_object_bytes", "Their bytes, without redundancy.", status.object_bytes);
+  for (const layout::DeviceStatus& device : status.devices) add_device(samples, device);
+  add_repair(samples, status.repair);
+  samples.add("crowfly_snapshot_timestamp_seconds", "When the catalog's last snapshot was taken, or 0.",
+              status.snapshot.taken_ms / 1000);
+  samples.add("crowfly_snapshot_failing", "Whether the last try at one failed.", !status.snapshot.trouble.empty());
+  return samples.text();
+}
+
+}  // namespace crowfly::gateway

@@ -1,0 +1,104 @@
+# Prometheus alert rules. They expect the gateway to be scraped by a job named crowfly.
+groups:
+  - name: crowfly
+    rules:
+      - alert: CrowflyGatewayDown
+        expr: up{job="crowfly"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The gateway does not answer. See journalctl -u crowfly-gateway."
+      - alert: CrowflyNotReady
+        expr: crowfly_gateway_ready == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The gateway is not ready. /_crowfly/ready says why."
+      - alert: CrowflyReadOnly
+        expr: crowfly_gateway_read_only == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Nothing can be stored. See crowfly admin status."
+      - alert: CrowflyObjectsLost
+        expr: crowfly_repair_unreadable_blobs > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Some objects cannot be read. crowfly admin lost names them."
+      - alert: CrowflyErrors
+        expr: |
+          sum by (instance) (rate(crowfly_gateway_requests_total{status=~"500|503|507", operation!="Ready"}[5m]))
+            / sum by (instance) (rate(crowfly_gateway_requests_total[5m])) > 0.01
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 1% of requests fail. The gateway's log has each cause."
+      - alert: CrowflySlowLookups
+        expr: |
+          histogram_quantile(0.99,
+            sum by (instance, le) (rate(crowfly_gateway_request_seconds_bucket{operation=~"HeadObject|Renew"}[5m]))) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Lookups take over a second. Check the catalog's disk, and the gateway's CPU."
+      - alert: CrowflyDeviceDown
+        expr: crowfly_device_up == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Device {{ $labels.device }} in {{ $labels.jbof }} is down."
+      - alert: CrowflyDeviceUnwell
+        expr: crowfly_device_slow == 1 or crowfly_device_failing_writes == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Device {{ $labels.device }} in {{ $labels.jbof }} is slow, or fails writes. If it goes on, drain it."
+      - alert: CrowflyDeviceWorn
+        expr: crowfly_device_worn_ratio >= 0.9
+        labels: {severity: warning}
+        annotations:
+          summary: "Device {{ $labels.device }} in {{ $labels.jbof }} has used 90% of its endurance."
+      - alert: CrowflyMediaErrors
+        expr: increase(crowfly_device_media_errors_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Device {{ $labels.device }} in {{ $labels.jbof }} has new media errors."
+      - alert: CrowflyNearlyFull
+        expr: |
+          sum by (instance) (crowfly_device_space_bytes{state=~"free|reserved"})
+            / sum by (instance) (crowfly_device_space_bytes) < 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The pool is over 90% full. Delete objects, or add devices."
+      - alert: CrowflyQuarantine
+        expr: |
+          crowfly_gateway_quarantined_bytes > 0
+            and on (instance) sum by (instance) (increase(crowfly_gateway_quarantine_released_bytes_total[30m])) == 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Space stays in quarantine. crowfly admin quarantine says why."
+      - alert: CrowflyRepairHeldUp
+        expr: crowfly_repair_held_up == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Repair cannot go on. See crowfly admin status."
+      - alert: CrowflyDamage
+        expr: increase(crowfly_repair_damaged_shards_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Shards failed their checksums. The gateway's log names the device."
+      - alert: CrowflySnapshotsFail
+        expr: crowfly_snapshot_failing == 1
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "The catalog cannot be snapshotted, so its disk is the only copy of recent writes."
+      - alert: CrowflyCertificateExpires
+        expr: crowfly_gateway_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "The gateway's certificate expires within two weeks."

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "layout/messages.h"
+#include "sdk/fabric/queue.h"
+
+namespace crowfly::cli {
+
+struct Finding {
+  enum class Level {
+    ok,
+    warning,  // It works, but slower or with less to fall back on.
+    problem,
+  };
+
+  static Finding ok(std::string check, std::string text) { return {Level::ok, std::move(check), std::move(text), ""}; }
+
+  Level level = Level::ok;
+  std::string check;
+  std::string text;
+  std::string remedy;  // For all but `ok`.
+};
+using Findings = std::vector<Finding>;
+
+// This node's RDMA devices, ports, GIDs, MTUs and limit on locked memory. They matter only if `is_wanted`.
+Findings check_rdma(bool is_wanted);
+
+// Each of a device's paths: its reach, label, limits and fence probe. It writes nothing.
+Findings check_paths(const layout::ClusterId& cluster, const layout::Device& device, fabric::ConnectOptions connect);
+
+}  // namespace crowfly::cli

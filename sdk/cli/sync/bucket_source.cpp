@@ -1,0 +1,143 @@
+#include <algorithm>
+#include <atomic>
+
+#include "sdk/cli/location.h"
+#include "sdk/cli/sync/etag_check.h"
+#include "sdk/cli/sync/source.h"
+#include "sdk/client/context.h"
+#include "sdk/client/s3/fields.h"
+
+namespace crowfly::cli {
+namespace {
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+// It never has the destination's keys, nor trusts what only the destination is trusted by.
+Config config_of_another(const Config& own, const SyncOptions& options) {
+  Config config{.endpoint = options.source_endpoint, .ca_bundle = options.source_ca_bundle, .path = Path::gateway};
+  config.log = own.log;
+  config.credentials = {variable("CROWFLY_SOURCE_ACCESS_KEY_ID"), variable("CROWFLY_SOURCE_SECRET_ACCESS_KEY"),
+                        variable("CROWFLY_SOURCE_SESSION_TOKEN")};
+  if (!options.source_profile.empty()) {
+    const Config profile = Config::from_environment(options.source_profile);
+    config.credentials = profile.credentials;
+    config.region = profile.region;
+  }
+  if (!options.source_region.empty()) config.region = options.source_region;
+  if (config.credentials.access_key.empty() || config.credentials.secret_key.empty()) {
+    throw UsageError(
+        "the source needs keys of its own: give a --source-profile that has them, or set CROWFLY_SOURCE_ACCESS_KEY_ID "
+        "and CROWFLY_SOURCE_SECRET_ACCESS_KEY");
+  }
+  return config;
+}
+
+// That of an encrypted object need not be, nor that of one which Crowfly took by the direct path.
+bool has_md5_etag(const ObjectInfo& info) {
+  return std::ranges::none_of(info.headers, [](const auto& header) {
+    const auto& [name, value] = header;
+    return name.starts_with("x-amz-server-side-encryption") || (name == "server" && value == "Crowfly");
+  });
+}
+
+class BucketSource final : public SyncSource {
+ public:
+  BucketSource(Config config, const SyncOptions& options, std::stop_token stop)
+      : context_(std::make_shared<client::Context>(std::move(config))),
+        client_(context_),
+        top_(Location::parse(options.source).as_folder()),
+        stop_(std::move(stop)),
+        asks_for_tags_(!options.leaves_tags) {}
+
+  std::string url_of(const Original& original) const override { return top_.with(original.name).url(); }
+
+  void list(const std::function<void(Original)>& visit) override {
+    bool found = false;
+    for_each_page(client_, {.bucket = top_.bucket, .prefix = top_.key, .stop = stop_}, [&](const ListResult& page) {
+      for (const ListedObject& object : page.objects) {
+        found = true;
+        visit({object.key.substr(top_.key.size()), object.size,
+               std::chrono::nanoseconds(object.last_modified.time_since_epoch()).count(), object.etag});
+      }
+    });
+    if (!found && !top_.key.empty())
+      throw Error(ErrorKind::service, top_.url() + ": no key starts with this", "NoSuchKey");
+  }
+
+  Description describe(const Original& original) override try {
+    const std::string key = top_.key + original.name;
+    const ObjectInfo info = client_.head_object({top_.bucket, key, {.if_match = original.etag}, "", stop_});
+    return {info.attributes, tags_of(key)};
+  } catch (const Error& error) {
+    throw explained(error, original);
+  }
+
+  bool read(const Original& original, const Sink& sink) override try {
+    const std::string key = top_.key + original.name;
+    EtagCheck check(original.etag, original.size, [&](unsigned part) { return part_bytes(key, part); });
+    const GetRequest request{.bucket = top_.bucket, .key = key, .conditions = {original.etag}, .stop = stop_};
+    const GetResult result = client_.get_object(request, [&](std::span<const std::byte> bytes) {
+      check.update(bytes);
+      sink(bytes);
+    });
+    if (result.bytes != original.size) {
+      throw Error(ErrorKind::protocol, url_of(original) + ": it has another size than the listing gave");
+    }
+    const std::optional<bool> matches = check.matches();
+    if (matches == false && has_md5_etag(result.info)) {
+      throw Error(ErrorKind::corrupt, url_of(original) + ": its bytes do not match its ETag, so it was not copied");
+    }
+    return matches == true || result.route.path == Path::direct;
+  } catch (const Error& error) {
+    throw explained(error, original);
+  }
+
+ private:
+  Error explained(const Error& error, const Original& original) const {
+    if (error.http_status() != 412) return error;
+    return {ErrorKind::service, url_of(original) + ": it changed meanwhile, and was not copied; sync again",
+            error.code(), error.http_status()};
+  }
+
+  // Asked of each object, since not every server's HEAD says whether there are any.
+  Tags tags_of(const std::string& key) {
+    if (!asks_for_tags_) return {};
+    try {
+      return client_.get_object_tagging({top_.bucket, key});
+    } catch (const Error& error) {
+      if (error.code() == "AccessDenied") {
+        throw Error(error.kind(), std::string(error.what()) + "; let the key read tags, or give --no-tags",
+                    error.code(), error.http_status());
+      }
+      if (error.code() != "NotImplemented") throw;
+      asks_for_tags_ = false;
+      return {};
+    }
+  }
+
+  std::optional<uint64_t> part_bytes(const std::string& key, unsigned part) {
+    client::Call call = client::Call::on_object("HEAD", top_.bucket, key);
+    call.query.emplace_back("partNumber", std::to_string(part));
+    call.effort.stop = stop_;
+    const client::HttpReply reply = context_->service.ask(call);
+    return reply.ok() ? std::optional(client::parse_number(reply.header("content-length"))) : std::nullopt;
+  }
+
+  const std::shared_ptr<client::Context> context_;
+  const Client client_;
+  const Location top_;
+  const std::stop_token stop_;
+  std::atomic<bool> asks_for_tags_;
+};
+
+}  // namespace
+
+std::unique_ptr<SyncSource> bucket_source(const Config& own, const SyncOptions& options, std::stop_token stop) {
+  return std::make_unique<BucketSource>(options.source_endpoint.empty() ? own : config_of_another(own, options),
+                                        options, std::move(stop));
+}
+
+}  // namespace crowfly::cli

@@ -1,0 +1,292 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <atomic>
+#include <charconv>
+#include <utility>
+
+#include "layout/checksum.h"
+#include "layout/put_batch.h"
+#include "layout/text.h"
+#include "sdk/cli/format.h"
+#include "sdk/cli/interrupt.h"
+#include "sdk/cli/jobs.h"
+#include "sdk/cli/location.h"
+#include "sdk/cli/sync/source.h"
+
+namespace crowfly::cli {
+namespace {
+
+constexpr size_t kGroupObjects = 64;
+constexpr uint64_t kGroupBytes = 8 << 20;
+constexpr int kStreamAttempts = 3;
+
+struct Share {
+  static Share parse(const std::string& text) {
+    Share share;
+    const char* end = text.data() + text.size();
+    const char* slash = std::from_chars(text.data(), end, share.number).ptr;
+    const bool is_whole = slash != end && *slash == '/' && std::from_chars(slash + 1, end, share.of).ptr == end;
+    if (is_whole && share.number >= 1 && share.number <= share.of) return share;
+    throw UsageError("--split takes I/N, from 1/N to N/N, not " + text);
+  }
+
+  // Nodes of different releases must agree on this.
+  bool has(const std::string& name) const {
+    const std::string digest = layout::checksum(layout::Algorithm::md5, layout::bytes_of(name)).digest;
+    return std::stoul(layout::to_hex(digest.substr(0, 4)), nullptr, 16) % of == number - 1;
+  }
+
+  unsigned number = 0;
+  unsigned of = 0;
+};
+
+// It is committed with the copy, so the destination alone says what is done, whichever node did it, by any clock.
+std::string origin_of(const Original& original) {
+  const std::string text =
+      fmt::format("{} {} {} {}", original.size, original.modified_ns, original.etag, original.name);
+  return layout::to_hex(layout::checksum(layout::Algorithm::sha256, layout::bytes_of(text)).digest.substr(0, 16));
+}
+
+layout::Hasher new_hasher() { return layout::Hasher(layout::Algorithm::crc64nvme); }
+
+class Sync {
+ public:
+  Sync(const Config& config, Console& console, const SyncOptions& options)
+      : client_(config),
+        console_(console),
+        options_(options),
+        share_(Share::parse(options.split)),
+        to_(Location::parse(options.destination).as_folder()),
+        source_(Location::is_url(options.source) ? bucket_source(config, options, interrupt_.token())
+                                                 : folder_source(options.source, console, interrupt_.token())) {}
+
+  void run() {
+    if (!client_.is_crowfly(interrupt_.token())) {
+      throw Error(ErrorKind::protocol, "sync copies to a Crowfly gateway, and the endpoint does not answer as one");
+    }
+    client_.list_objects({.bucket = to_.bucket, .max_keys = 1});  // So that a bucket which is not there is an error.
+    Jobs jobs(options_.jobs);
+    std::vector<Original> group;
+    uint64_t group_bytes = 0;
+    const auto add_group = [&] {
+      jobs.add([this, small = std::exchange(group, {})] { copy_small(small); });
+      group_bytes = 0;
+    };
+    source_->list([&](Original original) {
+      if (!share_.has(original.name) || key_of(original).empty()) return;
+      if (original.size > layout::kMaxRunBytes) return jobs.add([this, original] { copy_large(original); });
+      group_bytes += original.size;
+      group.push_back(std::move(original));
+      if (group.size() == kGroupObjects || group_bytes >= kGroupBytes) add_group();
+    });
+    add_group();
+    jobs.finish();
+    summarise();
+  }
+
+ private:
+  // What was read of an original.
+  struct Reading {
+    layout::Checksum checksum;
+    bool is_vouched_for = false;
+  };
+
+  std::string key_of(const Original& original) const { return to_.key + original.name; }
+
+  // One object's failure does not end the rest.
+  void attempt(const std::function<void()>& step) {
+    try {
+      step();
+    } catch (const Error& error) {
+      if (ends_all(error) || error.code() == "InsufficientStorage") throw;
+      console_.fail(error);
+      ++failed_;
+    }
+  }
+
+  Reading read(const Original& original, const Sink& sink) {
+    layout::Hasher hasher = new_hasher();
+    const bool is_vouched_for = source_->read(original, [&](std::span<const std::byte> bytes) {
+      hasher.update(bytes);
+      sink(bytes);
+    });
+    return {hasher.finish(), is_vouched_for};
+  }
+
+  bool copy_matches(const Original& original, const std::string& etag, const layout::Checksum& checksum) try {
+    layout::Hasher hasher = new_hasher();
+    client_.get_object(
+        {.bucket = to_.bucket, .key = key_of(original), .conditions = {etag}, .stop = interrupt_.token()},
+        [&hasher](std::span<const std::byte> bytes) { hasher.update(bytes); });
+    return hasher.finish() == checksum;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::corrupt) throw;
+    return false;
+  }
+
+  bool is_up_to_date(const Original& original) {
+    ObjectInfo copy;
+    try {
+      copy = client_.head_object({.bucket = to_.bucket, .key = key_of(original), .stop = interrupt_.token()});
+    } catch (const Error& error) {
+      if (error.http_status() != 404) throw;
+      return false;
+    }
+    if (copy.size != original.size) return false;
+    const bool is_file = original.etag.empty();
+    const bool seems_so =
+        copy.attributes.origin.empty() ? copy.etag == original.etag : copy.attributes.origin == origin_of(original);
+    if (seems_so && !options_.compares_bytes) return true;
+    // A file has only its bytes, which are cheap to read; an object may have new metadata.
+    return (seems_so || is_file) && copy_matches(original, copy.etag, read(original, [](auto) {}).checksum);
+  }
+
+  bool must_copy(const Original& original) {
+    if (is_up_to_date(original)) {
+      ++up_to_date_;
+      return false;
+    }
+    if (options_.is_dry_run) report(original, "would copy", Record());
+    return !options_.is_dry_run;
+  }
+
+  Description describe(const Original& original) {
+    Description description = source_->describe(original);
+    description.attributes.origin = origin_of(original);
+    return description;
+  }
+
+  // A stream cannot start again by itself, as it must after a device is lost.
+  void copy_large(const Original& original) {
+    attempt([&] {
+      if (!must_copy(original)) return;
+      const auto [attributes, tags] = describe(original);
+      const PutRequest request{to_.bucket, key_of(original),   attributes, {}, original.size,
+                               {},         interrupt_.token(), tags};
+      for (int attempts = 1;; ++attempts) {
+        try {
+          Writer writer = client_.open_writer(request);
+          const Reading reading = read(original, [&](std::span<const std::byte> bytes) {
+            writer.write(bytes);
+            console_.advance(static_cast<int64_t>(bytes.size()), std::nullopt);
+          });
+          return verify(original, reading, writer.commit());
+        } catch (const Error& error) {
+          const bool may_pass = error.code() == "DeviceError" || error.kind() == ErrorKind::expired;
+          if (!may_pass || attempts == kStreamAttempts) throw;
+          console_.warn(std::string("starting again: ") + error.what());
+        }
+      }
+    });
+  }
+
+  // They share their reservation and their commit.
+  void copy_small(const std::vector<Original>& originals) {
+    struct Fetched {
+      const Original* original = nullptr;
+      std::vector<std::byte> bytes;
+      Reading reading;
+    };
+    std::vector<Fetched> fetched;
+    PutObjectsRequest request{.bucket = to_.bucket, .stop = interrupt_.token()};
+    for (const Original& original : originals) {
+      attempt([&] {
+        if (!must_copy(original)) return;
+        const auto [attributes, tags] = describe(original);
+        std::vector<std::byte> all;
+        const Reading reading =
+            read(original, [&all](auto bytes) { all.insert(all.end(), bytes.begin(), bytes.end()); });
+        fetched.push_back({&original, std::move(all), reading});
+        request.objects.push_back({key_of(original), fetched.back().bytes, attributes, tags});
+      });
+    }
+    std::vector<PutResult> results;
+    try {
+      results = client_.put_objects(request);
+    } catch (const Error& error) {
+      if (ends_all(error)) throw;  // Otherwise each goes by itself, to find the one at fault.
+    }
+    for (size_t i = 0; i < fetched.size(); ++i) {
+      attempt([&] {
+        const PutResult result =
+            results.empty() ? client_.put_objects({to_.bucket, {request.objects[i]}, request.stop})[0] : results[i];
+        console_.advance(static_cast<int64_t>(result.bytes), std::nullopt);
+        verify(*fetched[i].original, fetched[i].reading, result);
+      });
+    }
+  }
+
+  void verify(const Original& original, const Reading& reading, const PutResult& stored) {
+    if (!copy_matches(original, stored.etag, reading.checksum)) {
+      client_.delete_object({to_.bucket, key_of(original), {stored.etag}, stored.version_id});
+      throw Error(ErrorKind::corrupt,
+                  to_.with(original.name).url() +
+                      ": the copy did not read back right, and was deleted; see crowfly admin status");
+    }
+    if (!reading.is_vouched_for && !original.etag.empty()) ++unvouched_;
+    const bool is_direct = stored.route.path == Path::direct;
+    Record record;
+    record.text("etag", stored.etag).text("path", is_direct ? "direct" : "gateway");
+    report(original, "copy", record.text_if_any("transport", stored.route.transport), ", " + route_text(stored.route));
+  }
+
+  void report(const Original& original, const char* action, Record record, const std::string& route = "") {
+    ++copied_;
+    copied_bytes_ += original.size;
+    const std::string from = source_->url_of(original);
+    const std::string to = to_.with(original.name).url();
+    record.text("action", action).text("source", from).text("destination", to).count("bytes", original.size);
+    console_.report(fmt::format("{}: {} to {} ({}{})", action, from, to, size_text(original.size), route), record);
+  }
+
+  void summarise() {
+    if (unvouched_ > 0) {
+      console_.warn(fmt::format("the ETags of {} objects are no MD5 of their bytes, and so could not be checked",
+                                unvouched_.load()));
+    }
+    Record record;
+    record.text("action", "summary").count("copied", copied_).count("bytes", copied_bytes_);
+    record.count("up_to_date", up_to_date_).count("failed", failed_).flag("dry_run", options_.is_dry_run);
+    console_.answer({fmt::format("{} {}, {}; {} up to date; {} failed", options_.is_dry_run ? "would copy" : "copied",
+                                 copied_.load(), size_text(copied_bytes_), up_to_date_.load(), failed_.load())},
+                    record);
+  }
+
+  const Interrupt interrupt_;
+  const Client client_;
+  Console& console_;
+  const SyncOptions& options_;
+  const Share share_;
+  const Location to_;
+  const std::unique_ptr<SyncSource> source_;
+  std::atomic<uint64_t> copied_ = 0;
+  std::atomic<uint64_t> copied_bytes_ = 0;
+  std::atomic<uint64_t> up_to_date_ = 0;
+  std::atomic<uint64_t> failed_ = 0;
+  std::atomic<uint64_t> unvouched_ = 0;
+};
+
+}  // namespace
+
+void sync(const Config& config, Console& console, const SyncOptions& options) {
+  if (!Location::is_url(options.destination)) {
+    throw UsageError("the destination must start with s3://; crowfly cp -r copies to a folder");
+  }
+  if (!Location::is_url(options.source)) {
+    if (!options.source_endpoint.empty()) throw UsageError("--source-endpoint-url goes with a source in S3");
+  } else if (options.source_endpoint.empty() || options.source_endpoint == config.endpoint) {
+    const Location from = Location::parse(options.source).as_folder();
+    const Location to = Location::parse(options.destination).as_folder();
+    // The copies would be listed, or would replace originals that are still to come.
+    if (from.bucket == to.bucket && (to.key.starts_with(from.key) || from.key.starts_with(to.key))) {
+      throw UsageError(
+          fmt::format("{} and {} overlap; for another server, give --source-endpoint-url", from.url(), to.url()));
+    }
+  }
+  Config direct = config;
+  direct.min_direct_write_bytes = 0;
+  Sync(direct, console, options).run();
+}
+
+}  // namespace crowfly::cli

@@ -1,0 +1,93 @@
+"""The gateway restarts under clients that are at work."""
+
+import os
+import signal
+import time
+
+import pytest
+
+from harness.command import Command
+from harness.objects import MIB, Bucket, assert_same, random_bytes
+from harness.process import PATIENCE_S, wait_until
+
+DATA = random_bytes(80 * MIB)
+HALF = len(DATA) // 2
+
+
+def stay_away(gateway, how, seconds):
+    getattr(gateway, how)()
+    time.sleep(seconds)
+    gateway.start()
+
+
+@pytest.mark.parametrize("how", ["stop", "kill"])
+@pytest.mark.parametrize("path", ["direct", "gateway"])
+def test_a_reader_and_a_writer_wait_for_longer_than_their_leases(start_cluster, work, path, how):
+    bucket, _ = start_cluster("--lease", "2s", "--drain-timeout", "3s")
+    crowfly = Command(bucket.gateway, work)
+    bucket.put("old", DATA)
+    with (
+        crowfly.start("cat", bucket.uri("old"), "--path", path) as reader,
+        crowfly.start("cp", "-", bucket.uri("new"), "--path", path) as writer,
+    ):
+        first = os.read(reader.stdout.fileno(), 1)
+        writer.stdin.write(DATA[:HALF])
+        writer.stdin.flush()
+        stay_away(bucket.gateway, how, 3)
+        _, errors = writer.communicate(DATA[HALF:], PATIENCE_S)
+        assert (writer.returncode, errors) == (0, b"")
+        rest, errors = reader.communicate(timeout=PATIENCE_S)
+        assert (reader.returncode, errors) == (0, b"")
+    assert_same(first + rest, DATA)
+    assert_same(bucket.get("new"), DATA)
+    assert "no problems" in crowfly("admin", "check")
+
+
+@pytest.mark.parametrize("devices", ["embedded", "targets"])
+@pytest.mark.parametrize("path", ["direct", "gateway"])
+def test_busy_clients_meet_no_error(start_gateway, start_cluster, work, devices, path):
+    bucket = Bucket(start_gateway("--lease", "2s")) if devices == "embedded" else start_cluster("--lease", "2s")[0]
+    gateway, crowfly = bucket.gateway, Command(bucket.gateway, work)
+    (work / "files").mkdir()
+    files = {f"{n}": random_bytes(n % 3 * MIB + n, seed=n) for n in range(150)}
+    for name, data in files.items():
+        (work / "files" / name).write_bytes(data)
+    for source, destination in [("files", bucket.uri("")), (bucket.uri(""), "copies")]:
+        with crowfly.start("cp", "-r", source, destination, "--path", path) as copier:
+            copier.stdout.readline()
+            gateway.stop()
+            assert copier.poll() is None
+            time.sleep(3)
+            gateway.start()
+            _, errors = copier.communicate(timeout=PATIENCE_S)
+            assert copier.returncode == 0, errors
+    assert all((work / "copies" / name).read_bytes() == data for name, data in files.items())
+
+
+def test_a_long_drain_ends_no_writers_reservation(start_cluster, work):
+    bucket, _ = start_cluster("--lease", "1s", "--drain-timeout", "4s")
+    gateway, crowfly = bucket.gateway, Command(bucket.gateway, work)
+    bucket.put("old", DATA)
+    with (
+        crowfly.start("cat", bucket.uri("old"), "--path", "gateway") as slow,
+        crowfly.start("cp", "-", bucket.uri("new"), "--path", "direct") as writer,
+    ):
+        slow.stdout.read(1)
+        writer.stdin.write(DATA[:HALF])
+        gateway.signal(signal.SIGTERM)
+        wait_until(lambda: gateway.probe("ready") == (503, "not ready: stopping\n"), "it drains")
+        assert gateway.probe("health") == (200, "ok\n")
+        assert gateway.wait() == 0
+        gateway.start()
+        _, errors = writer.communicate(DATA[HALF:], PATIENCE_S)
+        assert writer.returncode == 0, errors
+    assert_same(bucket.get("new"), DATA)
+
+
+def test_a_gateway_that_stays_away_is_an_error_after_the_wait(start_cluster, work):
+    bucket, _ = start_cluster("--lease", "1s")
+    with Command(bucket.gateway, work).start("cp", "-", bucket.uri("new"), "--restart-wait", "2") as writer:
+        writer.stdin.write(DATA[:HALF])
+        bucket.gateway.kill()
+        _, errors = writer.communicate(DATA[HALF:], 30)
+    assert writer.returncode == 1 and b"refused" in errors
