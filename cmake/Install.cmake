@@ -13,3 +13,29 @@ write_basic_package_version_file(CrowflyConfigVersion.cmake COMPATIBILITY SameMa
 install(FILES ${PROJECT_BINARY_DIR}/CrowflyConfigVersion.cmake DESTINATION ${package_folder} COMPONENT sdk)
 
 install(TARGETS crowfly crowfly-target crowfly-gateway RUNTIME COMPONENT programs)
+install(PROGRAMS scripts/crowfly-jbof TYPE SBIN COMPONENT programs)
+
+# Each page is made from the program's --help, as the program is installed.
+function(install_manual name program section)
+  set(page ${CMAKE_INSTALL_MANDIR}/man${section}/${name}.${section})
+  install(CODE "
+    cmake_path(APPEND CMAKE_INSTALL_PREFIX [[${page}]] OUTPUT_VARIABLE page)
+    message(STATUS \"Installing: \$ENV{DESTDIR}\${page}\")
+    execute_process(COMMAND [[${PROJECT_SOURCE_DIR}/packaging/manual]] [[${program}]] ${section}
+                            \"\$ENV{DESTDIR}\${page}\" COMMAND_ERROR_IS_FATAL ANY)
+    list(APPEND CMAKE_INSTALL_MANIFEST_FILES \"\${page}\")" COMPONENT programs)
+  install(FILES packaging/completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
+          RENAME ${name} COMPONENT programs)
+endfunction()
+
+install_manual(crowfly $<TARGET_FILE:crowfly> 1)
+install_manual(crowfly-gateway $<TARGET_FILE:crowfly-gateway> 8)
+install_manual(crowfly-target $<TARGET_FILE:crowfly-target> 8)
+install_manual(crowfly-jbof ${PROJECT_SOURCE_DIR}/scripts/crowfly-jbof 8)
+
+install(FILES packaging/completion.zsh DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions RENAME _crowfly
+        COMPONENT programs)
+install(FILES packaging/crowfly-gateway.service DESTINATION lib/systemd/system COMPONENT programs)
+install(FILES packaging/sysusers.conf DESTINATION lib/sysusers.d RENAME crowfly.conf COMPONENT programs)
+install(FILES packaging/gateway.toml monitoring/alerts.yml monitoring/dashboard.json
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/crowfly COMPONENT programs)

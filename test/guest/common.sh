@@ -28,3 +28,13 @@ s3() {
     --user "$AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY" --header 'x-amz-content-sha256: UNSIGNED-PAYLOAD' \
     "${@:2}" "$AWS_ENDPOINT_URL/$1"
 }
+
+# expect_refusal PATTERN COMMAND...
+expect_refusal() {
+  local output
+  if output=$("${@:2}" 2>&1); then fail "succeeded: ${*:2}"; fi
+  grep -qE -- "$1" <<<"$output" || fail "no '$1' in: $output"
+}
+
+# All that the kernel's target is set up with.
+target_state() { (cd /sys/kernel/config/nvmet && find . -type d -o -type l | sort); }

@@ -1,0 +1,15 @@
+# Debian 12, or another system that scripts/package runs on.
+ARG BASE=debian:12-slim
+
+FROM ${BASE} AS build
+COPY . /source
+RUN /source/scripts/package
+
+FROM ${BASE}
+RUN --mount=from=build,source=/source,target=/source /source/docker/install
+ENV AWS_EC2_METADATA_DISABLED=true
+USER crowfly
+WORKDIR /var/lib/crowfly
+EXPOSE 9000
+HEALTHCHECK --interval=5s --timeout=30s --start-period=120s CMD ["/usr/lib/crowfly/demo/healthy"]
+CMD ["crowfly-gateway", "--data", "/var/lib/crowfly", "--listen", "0.0.0.0:9000"]
