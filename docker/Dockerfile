@@ -6,7 +6,9 @@ COPY . /source
 RUN /source/scripts/package
 
 FROM ${BASE}
-RUN --mount=from=build,source=/source,target=/source /source/docker/install
+COPY --from=build /source/build/packages /source/build/packages
+COPY docker /source/docker
+RUN /source/docker/install && rm -r /source
 ENV AWS_EC2_METADATA_DISABLED=true
 USER crowfly
 WORKDIR /var/lib/crowfly

@@ -125,7 +125,8 @@ class RottenServer(http.server.BaseHTTPRequestHandler):
             status = 403
         elif not key:
             rows = (f"<Key>{k}</Key><ETag>{tag}</ETag><Size>{len(data)}</Size>" for k, (tag, data) in ROTTEN.items())
-            body = f"<ListBucketResult>{''.join(f'<Contents>{row}</Contents>' for row in rows)}</ListBucketResult>".encode()
+            contents = "".join(f"<Contents>{row}</Contents>" for row in rows)
+            body = f"<ListBucketResult>{contents}</ListBucketResult>".encode()
         elif "tagging" in query:
             status, body = 501, b"<Error><Code>NotImplemented</Code></Error>"
         elif "partNumber" in query:

@@ -41,7 +41,9 @@ def test_every_metric_and_label_in_use_exists_and_is_in_the_manual(start_gateway
     text = gateway.scrape()
     promtool("check", "metrics", feed=text)
     samples = re.findall(r"^(crowfly_\w+)(.*)", text, re.MULTILINE)
-    used = re.findall(r"(crowfly_\w+)(\{[^}]*\})?", ALERTS.read_text() + " ".join(QUERIES) + str(DASHBOARD["templating"]))
+    used = re.findall(
+        r"(crowfly_\w+)(\{[^}]*\})?", ALERTS.read_text() + " ".join(QUERIES) + str(DASHBOARD["templating"])
+    )
     assert len(used) > 40
     for name, selector in used:
         wanted = set(re.findall(r"(\w+)[=!]", selector)) - {"instance"}
@@ -88,7 +90,9 @@ def test_the_log_has_request_ids_a_line_for_each_entry_and_no_secret(start_gatew
     gateway = start_gateway("--log-level", "debug", "--log-format", form)
     bucket, key = Bucket(gateway), 'a "key"\nwith a line'
     request_id = bucket.put(key, b"data")["ResponseMetadata"]["RequestId"]
-    url = gateway.new_s3(signature_version="s3v4").generate_presigned_url("get_object", {"Bucket": bucket.name, "Key": key})
+    url = gateway.new_s3(signature_version="s3v4").generate_presigned_url(
+        "get_object", {"Bucket": bucket.name, "Key": key}
+    )
     with gateway.connect() as connection:
         connection.send(f"GET {url.removeprefix(gateway.url)} HTTP/1.1\r\nHost: elsewhere\r\n\r\n".encode())
         wait_until(lambda: " 403" in gateway.log(), "the refusal is logged")

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import boto3
 import pytest
-import servers
 from botocore.config import Config
 
+import servers
 from harness.command import Command
 from harness.objects import MIB, Bucket, assert_same, random_bytes
 from harness.process import PATIENCE_S
