@@ -175,13 +175,26 @@ TEST_CASE("when the gateway restarts, a buffer's upload starts again and a strea
   CHECK(is_absent(gateway));
 }
 
+static void remove_paths(HttpReply& reply) {
+  auto list = layout::decode<layout::DeviceList>(reply.body);
+  list.devices.at(0).paths.clear();
+  reply.body = layout::encode(list);
+}
+
+TEST_CASE("a write that cannot reach a device asks whether its paths have changed") {
+  const GatewayProcess gateway;
+  const Tapped client = gateway.connect();
+  client.tap->after_next("devices", remove_paths);
+  CHECK(client.s3.put_object({"bucket", "buffer"}, random_bytes(2 * kMiB, 1)).route.path == Path::direct);
+  CHECK(client.tap->count("reserve") == 1);
+}
+
 TEST_CASE("a write with no way to the device releases its reservation and falls back") {
   const GatewayProcess gateway;
   const Tapped client = gateway.connect();
-  client.tap->after_next("devices", [](HttpReply& reply) {
-    auto list = layout::decode<layout::DeviceList>(reply.body);
-    list.devices.at(0).paths.clear();
-    reply.body = layout::encode(list);
+  client.tap->after_next("devices", [&client](HttpReply& reply) {
+    remove_paths(reply);
+    client.tap->after_next("devices", remove_paths);
   });
   const Bytes bytes = random_bytes(2 * kMiB, 1);
   Writer writer = client.s3.open_writer({"bucket", "stream"});
