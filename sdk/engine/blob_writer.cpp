@@ -253,6 +253,21 @@ std::vector<layout::Segment> BlobWriter::segments() const {
   return written;
 }
 
+std::vector<layout::Segment> BlobWriter::written_data() const {
+  std::vector<layout::Segment> written;
+  for (const auto& open : segments_) {
+    if (open->segment.bytes == 0) continue;
+    layout::Segment& segment = written.emplace_back(open->segment);
+    segment.shards.resize(segment.data_shards());
+    segment.parity = 0;
+    for (size_t i = 0; i < segment.shards.size(); ++i) {
+      segment.shards[i].checksums = open->shards[i].checksums;
+      segment.shards[i].table_digest.clear();
+    }
+  }
+  return written;
+}
+
 uint32_t BlobWriter::crc32c() const {
   uint32_t crc = 0;
   for (const auto& open : segments_) {

@@ -42,6 +42,10 @@ class BlobWriter {
   const std::vector<layout::Extent>& unused() const { return unused_; }  // Reserved, but not needed.
   uint32_t crc32c() const;                                               // Of all the bytes.
 
+  // For reading back what was written, whether or not it ended well: data shards alone, with all their checksums
+  // inline. Requires that nothing is in flight.
+  std::vector<layout::Segment> written_data() const;
+
   // Where a write's outcome is unknown. Requires that nothing is in flight.
   std::vector<layout::DeviceId> devices_in_doubt() const;
 

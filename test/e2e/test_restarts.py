@@ -14,6 +14,11 @@ DATA = random_bytes(80 * MIB)
 HALF = len(DATA) // 2
 
 
+@pytest.fixture(params=["embedded", "targets"])
+def start_bucket(request, start_gateway, start_cluster):
+    return lambda *flags: Bucket(start_gateway(*flags)) if request.param == "embedded" else start_cluster(*flags)[0]
+
+
 def stay_away(gateway, how, seconds):
     getattr(gateway, how)()
     time.sleep(seconds)
@@ -22,8 +27,8 @@ def stay_away(gateway, how, seconds):
 
 @pytest.mark.parametrize("how", ["stop", "kill"])
 @pytest.mark.parametrize("path", ["direct", "gateway"])
-def test_a_reader_and_a_writer_wait_for_longer_than_their_leases(start_cluster, work, path, how):
-    bucket, _ = start_cluster("--lease", "2s", "--drain-timeout", "3s")
+def test_a_reader_and_a_writer_wait_for_longer_than_their_leases(start_bucket, work, path, how):
+    bucket = start_bucket("--lease", "2s", "--drain-timeout", "3s")
     crowfly = Command(bucket.gateway, work)
     bucket.put("old", DATA)
     with (
@@ -43,10 +48,9 @@ def test_a_reader_and_a_writer_wait_for_longer_than_their_leases(start_cluster, 
     assert "no problems" in crowfly("admin", "check")
 
 
-@pytest.mark.parametrize("devices", ["embedded", "targets"])
 @pytest.mark.parametrize("path", ["direct", "gateway"])
-def test_busy_clients_meet_no_error(start_gateway, start_cluster, work, devices, path):
-    bucket = Bucket(start_gateway("--lease", "2s")) if devices == "embedded" else start_cluster("--lease", "2s")[0]
+def test_busy_clients_meet_no_error(start_bucket, work, path):
+    bucket = start_bucket("--lease", "2s")
     gateway, crowfly = bucket.gateway, Command(bucket.gateway, work)
     (work / "files").mkdir()
     files = {f"{n}": random_bytes(n % 3 * MIB + n, seed=n) for n in range(150)}
@@ -62,6 +66,21 @@ def test_busy_clients_meet_no_error(start_gateway, start_cluster, work, devices,
             _, errors = copier.communicate(timeout=PATIENCE_S)
             assert copier.returncode == 0, errors
     assert all((work / "copies" / name).read_bytes() == data for name, data in files.items())
+
+
+def test_a_stream_whose_bytes_the_embedded_device_lost_meanwhile_is_not_stored(start_gateway, work):
+    gateway = start_gateway("--embedded-size", "256MiB")
+    bucket = Bucket(gateway)
+    with Command(gateway, work).start("cp", "-", bucket.uri("new"), "--path", "direct") as writer:
+        writer.stdin.write(DATA[:HALF])
+        gateway.kill()
+        with gateway.device_file.open("r+b") as device:
+            device.seek(device.read().index(DATA[:4096]))
+            device.write(bytes(4096))
+        gateway.start()
+        _, errors = writer.communicate(DATA[HALF:], PATIENCE_S)
+    assert writer.returncode == 1 and b"checksum" in errors
+    assert bucket.keys() == []
 
 
 def test_a_long_drain_ends_no_writers_reservation(start_cluster, work):

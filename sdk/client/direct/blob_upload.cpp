@@ -1,6 +1,7 @@
 #include "sdk/client/direct/blob_upload.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "sdk/client/direct/protocol.h"
 #include "sdk/client/s3/fields.h"
@@ -24,7 +25,7 @@ BlobUpload::BlobUpload(Context& context, const PutRequest& request, PartOf part)
       part_(std::move(part)),
       effort_{request.stop},
       subject_(object_url(request.bucket, request.key)),
-      space_(context, subject_, request.stop) {}
+      space_(std::make_unique<ReservedSpace>(context, subject_, request.stop)) {}
 
 std::unique_ptr<BlobUpload> BlobUpload::open(Context& context, const PutRequest& request, const PartOf& part) {
   context.devices.list({request.stop});
@@ -39,7 +40,9 @@ std::unique_ptr<BlobUpload> BlobUpload::open(Context& context, const PutRequest&
   return upload;
 }
 
-BlobUpload::~BlobUpload() {
+BlobUpload::~BlobUpload() { await_all(); }
+
+void BlobUpload::await_all() const {
   for (const Write& write : in_flight_) {
     if (write.done.valid()) write.done.wait();
   }
@@ -49,14 +52,14 @@ void BlobUpload::reserve(uint64_t bytes) {
   Reserved reserved = context_.reservations.reserve({request_.bucket, request_.key, part_.upload_id, part_.part_number,
                                                      bytes, request_.size.value_or(0), /*writes_parity=*/true},
                                                     effort_);
-  space_.hold(std::move(reserved.first));
+  space_->hold(std::move(reserved.first));
   adopt(std::move(reserved.second));
 }
 
 // A writer that is killed has all that it reserved quarantined, so it reserves in steps even when it knows the size.
 // Steps grow with the blob, which keeps its shards few. In a pool that is nearly full they shrink to what is needed.
 void BlobUpload::grow(uint64_t needed) try {
-  const uint64_t capacity = space_.writer().capacity();
+  const uint64_t capacity = space_->writer().capacity();
   if (capacity + needed > context_.max_blob_bytes) {
     throw Error(ErrorKind::invalid_argument, subject_ + ": a stream of over 1 TiB must state its size");
   }
@@ -64,12 +67,12 @@ void BlobUpload::grow(uint64_t needed) try {
   const uint64_t step =
       std::clamp(layout::round_up(std::max(kLeastStepBytes, capacity / 4), kUnitBytes), needed, end - capacity);
   try {
-    adopt(space_.reservation().grow(capacity, step, effort_));
+    adopt(space_->reservation().grow(capacity, step, effort_));
   } catch (const Error& error) {
     if (!is_full(error)) throw;
-    adopt(space_.reservation().grow(capacity, needed, effort_));
+    adopt(space_->reservation().grow(capacity, needed, effort_));
   }
-  if (space_.writer().capacity() < capacity + needed) {
+  if (space_->writer().capacity() < capacity + needed) {
     throw Error(ErrorKind::protocol, subject_ + ": the gateway granted too little space");
   }
 } catch (const Detour& detour) {
@@ -82,7 +85,7 @@ void BlobUpload::adopt(layout::Grant grant) {
       throw Error(ErrorKind::protocol, subject_ + ": the gateway's grant is not whole chunks");
     }
   }
-  space_.adopt(std::move(grant));
+  space_->adopt(std::move(grant));
 }
 
 void BlobUpload::write(std::span<const std::byte> bytes) {
@@ -108,16 +111,48 @@ void BlobUpload::send_tail() {
 void BlobUpload::send(std::span<const std::byte> bytes, std::vector<std::byte> copy) {
   const uint64_t end = sent_ + bytes.size();
   while (!in_flight_.empty() && end - in_flight_.front().offset > kMaxBytesInFlight) await_oldest();
-  if (end > space_.writer().capacity()) grow(end - space_.writer().capacity());
-  space_.require_lease();
-  Write& write = in_flight_.emplace_back(Write{sent_, std::move(copy)});
-  write.done = space_.start_write(sent_, bytes);
+  Write& write = in_flight_.emplace_back(Write{sent_, bytes, std::move(copy)});
+  write.done = start_write(sent_, bytes);
   sent_ = end;
 }
 
+std::future<void> BlobUpload::start_write(uint64_t offset, std::span<const std::byte> bytes) {
+  const uint64_t end = offset + bytes.size();
+  if (end > space_->writer().capacity()) grow(end - space_->writer().capacity());
+  space_->require_lease();
+  return space_->start_write(offset, bytes);
+}
+
 void BlobUpload::await_oldest() {
-  space_.await(std::move(in_flight_.front().done));
+  try {
+    space_->await(std::move(in_flight_.front().done));
+  } catch (const Error& error) {
+    if (!carry_over(error)) throw;
+    return await_oldest();
+  }
   in_flight_.pop_front();
+}
+
+// An embedded device's controllers end with its gateway, and a stream cannot start again. No other controller may write
+// the old space, nor can a Flush vouch for it, so what it holds is verified and copied to a new reservation.
+bool BlobUpload::carry_over(const Error& error) try {
+  if (error.code() != "DeviceError") return false;
+  await_all();
+  if (!space_->outlived_gateway()) return false;
+  const std::unique_ptr<ReservedSpace> old =
+      std::exchange(space_, std::make_unique<ReservedSpace>(context_, subject_, request_.stop));
+  reserve(std::min(kLeastStepBytes, request_.size.value_or(kLeastStepBytes)));
+  const uint64_t written = in_flight_.empty() ? sent_ : in_flight_.front().offset;
+  std::vector<std::byte> buffer;
+  for (uint64_t offset = 0; offset < written; offset += buffer.size()) {
+    buffer.resize(std::min(kMaxWriteBytes, written - offset));
+    old->read_back(offset, buffer);
+    space_->await(start_write(offset, buffer));
+  }
+  for (Write& write : in_flight_) write.done = start_write(write.offset, write.bytes);
+  return true;
+} catch (const Detour&) {
+  return false;
 }
 
 uint64_t BlobUpload::released(uint64_t wanted) {
@@ -135,16 +170,21 @@ uint64_t BlobUpload::released(uint64_t wanted) {
 PutResult BlobUpload::commit() {
   if (!tail_.empty()) send_tail();
   while (!in_flight_.empty()) await_oldest();
-  space_.flush(sent_);
+  try {
+    space_->flush(sent_);
+  } catch (const Error& error) {
+    if (!carry_over(error)) throw;
+    space_->flush(sent_);
+  }
 
-  if (!checksum_) checksum_ = layout::Checksum::of_crc(layout::Algorithm::crc32c, space_.writer().crc32c());
-  layout::CommitRequest message{space_.reservation().blob(), space_.writer().segments(), *checksum_};
+  if (!checksum_) checksum_ = layout::Checksum::of_crc(layout::Algorithm::crc32c, space_->writer().crc32c());
+  layout::CommitRequest message{space_->reservation().blob(), space_->writer().segments(), *checksum_};
   add_headers(message.headers, request_);
-  HttpReply reply = space_.commit("commit", message);
+  HttpReply reply = space_->commit("commit", message);
   context_.journal.direct_write_bytes += sent_;
   const auto stored = decode_reply<layout::CommitReply>(reply.body);
   Headers headers = as_for_put(std::move(reply.headers), stored, *checksum_, part_.upload_id.empty());
-  return {stored.etag, sent_, space_.route(), stored.version_id, std::move(headers)};
+  return {stored.etag, sent_, space_->route(), stored.version_id, std::move(headers)};
 }
 
 Part BlobUpload::commit_part(std::optional<layout::Checksum> checksum) {

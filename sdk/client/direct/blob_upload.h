@@ -30,7 +30,8 @@ class BlobUpload : public Upload {
  private:
   struct Write {
     uint64_t offset = 0;
-    std::vector<std::byte> copy;  // Empty if the bytes are the caller's.
+    std::span<const std::byte> bytes;
+    std::vector<std::byte> copy;  // Owns them, unless they are the caller's.
     std::future<void> done;
   };
 
@@ -42,13 +43,16 @@ class BlobUpload : public Upload {
   void send(std::span<const std::byte> bytes, std::vector<std::byte> copy = {});
   void send_tail();
   void await_oldest();
+  std::future<void> start_write(uint64_t offset, std::span<const std::byte> bytes);
+  void await_all() const;
+  bool carry_over(const Error& error);
 
   Context& context_;
   const PutRequest request_;
   const PartOf part_;
   const Effort effort_;
   const std::string subject_;
-  ReservedSpace space_;
+  std::unique_ptr<ReservedSpace> space_;
   uint64_t sent_ = 0;
   std::vector<std::byte> tail_;  // Bytes after `sent_` that do not yet make a whole unit.
   std::deque<Write> in_flight_;

@@ -1,5 +1,7 @@
 #include "sdk/client/direct/reserved_space.h"
 
+#include <algorithm>
+
 #include "sdk/client/s3/fields.h"
 
 namespace crowfly::client {
@@ -29,14 +31,16 @@ void ReservedSpace::adopt(layout::Grant grant) {
   add_devices(named, grant.segments);
   context_.devices.observe(grant.cluster, named, effort_);
   std::erase_if(named, [this](layout::DeviceId device) { return devices_.contains(device); });
-  const auto known = context_.devices.list(effort_);
+  auto known = context_.devices.list(effort_);
   try {
     if (!named.empty()) connect(named);
   } catch (const Detour&) {
     // A gateway that has restarted serves its embedded device on another port.
     if (!context_.devices.changed_since(known, effort_)) throw;
+    known = context_.devices.list(effort_);
     connect(named);
   }
+  if (!first_list_) first_list_ = known;
 
   for (layout::Segment& segment : grant.segments) {
     if (segment.offset != writer_.capacity()) {
@@ -96,6 +100,27 @@ void ReservedSpace::flush(uint64_t size) {
   reservation_->require_lease(effort_);
   await(as_future([&](engine::Done done) { writer_.finish(size, std::move(done)); }));
   reservation_->end_writes({});
+}
+
+bool ReservedSpace::outlived_gateway() {
+  const auto is_embedded = [this](const layout::Device& one) {
+    return devices_.contains(one.id) && !one.host_nqn.empty();
+  };
+  return first_list_ && std::ranges::any_of(first_list_->devices, is_embedded) &&
+         context_.devices.changed_since(first_list_, effort_) &&
+         context_.devices.list(effort_)->cluster != first_list_->cluster;
+}
+
+void ReservedSpace::read_back(uint64_t offset, std::span<std::byte> buffer) {
+  if (!written_) {
+    std::vector<layout::Segment> segments = writer_.written_data();
+    written_ = std::make_shared<layout::Layout>(layout::Layout{segments.back().end()});
+    written_->pieces.push_back({0, written_->size, layout::BlobVersion{reservation_->blob()}, 0, std::move(segments)});
+  }
+  await(as_future([&](engine::Done done) {
+    context_.devices.engine().read(written_, offset, buffer, std::move(done), effort_.stop);
+  }));
+  require_lease();
 }
 
 Headers as_for_put(Headers headers, const layout::CommitReply& stored, const layout::Checksum& checksum,

@@ -25,6 +25,11 @@ class ReservedSpace {
   void await(std::future<void> done);
   void flush(uint64_t size);  // Once every write has been awaited.
 
+  // Whether one of its devices was the embedded one of a gateway that has since restarted, and so lost its controller.
+  bool outlived_gateway();
+  // Bytes whose writes succeeded, verified. Requires that no write is in flight.
+  void read_back(uint64_t offset, std::span<std::byte> buffer);
+
   template <class Message>
   HttpReply commit(std::string_view route, const Message& message) {
     HttpReply reply = post_for_reply(context_.service, route, message, subject_, effort_, Effect::change);
@@ -44,6 +49,8 @@ class ReservedSpace {
   const Effort effort_;
   std::shared_ptr<Reservation> reservation_;
   DeviceSet devices_;
+  std::shared_ptr<const layout::DeviceList> first_list_;  // That it connected by.
+  std::shared_ptr<layout::Layout> written_;
   engine::BlobWriter writer_;
   bool committed_ = false;
 };

@@ -158,7 +158,7 @@ TEST_CASE("nothing is written through a controller that the gateway has not reco
   check_nothing_left(gateway);
 }
 
-TEST_CASE("when the gateway restarts, a buffer's upload starts again and a stream's fails") {
+TEST_CASE("when the gateway restarts, uploads to its embedded device go on") {
   GatewayProcess gateway;
   const Client s3 = gateway.client(Path::direct);
   const Bytes bytes = random_bytes(12 * kMiB, 1);
@@ -170,9 +170,14 @@ TEST_CASE("when the gateway restarts, a buffer's upload starts again and a strea
   };
   s3.put_object({.bucket = "bucket", .key = "buffer", .progress = restart}, bytes);
   CHECK(holds(s3, "buffer", bytes));
-  CHECK_THROWS_AS(writer.write(bytes), Error);
-  CHECK_THROWS_AS(writer.commit(), Error);
-  CHECK(is_absent(gateway));
+  Bytes whole = bytes;
+  // So that the break is met by a write, or by the last Flush.
+  if (GENERATE(true, false)) {
+    whole.insert(whole.end(), bytes.begin(), bytes.begin() + 5 * kMiB + 77);
+    writer.write(std::span(whole).subspan(bytes.size()));
+  }
+  CHECK(writer.commit().route.path == Path::direct);
+  CHECK(holds(s3, "k", whole));
 }
 
 static void remove_paths(HttpReply& reply) {
