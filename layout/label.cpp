@@ -42,6 +42,11 @@ LabelBlock encode_label(const Label& label) {
   return std::bit_cast<LabelBlock>(stored);
 }
 
+bool is_label_of(const LabelBlock& block, const ClusterId& cluster, DeviceId device) {
+  const auto stored = std::bit_cast<StoredLabel>(block);
+  return stored.magic == kMagic && stored.cluster == cluster.bytes && stored.device.value() == number(device);
+}
+
 std::optional<Label> decode_label(const LabelBlock& block) {
   const auto stored = std::bit_cast<StoredLabel>(block);
   if (stored.magic != kMagic || stored.crc.value() != crc_of(stored)) return std::nullopt;

@@ -29,4 +29,7 @@ LabelBlock encode_label(const Label& label);
 // Nothing if the block is no label, or a damaged one. Throws UnsupportedError for a later format.
 std::optional<Label> decode_label(const LabelBlock& block);
 
+// By the fields that never change, so that it holds for a label that is being rewritten too.
+bool is_label_of(const LabelBlock& block, const ClusterId& cluster, DeviceId device);
+
 }  // namespace crowfly::layout

@@ -73,12 +73,12 @@ void Console::fail(const std::exception& error) {
   }
   say("", error.what(), record);
   const std::lock_guard lock(mutex_);
-  failed_ = true;
+  ++failures_;
 }
 
-bool Console::failed() const {
+uint64_t Console::failures() const {
   const std::lock_guard lock(mutex_);
-  return failed_;
+  return failures_;
 }
 
 void Console::advance(int64_t bytes, std::optional<uint64_t> total) {

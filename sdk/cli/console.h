@@ -42,7 +42,7 @@ class Console {
 
   void warn(std::string_view message);
   void fail(const std::exception& error);
-  bool failed() const;
+  uint64_t failures() const;
 
   // Adds to the bytes moved, which a terminal shows. `total` is theirs, if it is known.
   void advance(int64_t bytes, std::optional<uint64_t> total);
@@ -55,7 +55,7 @@ class Console {
   const bool shows_progress_;
   bool reports_to_error_ = false;
   mutable std::mutex mutex_;
-  bool failed_ = false;
+  uint64_t failures_ = 0;
   bool progress_shown_ = false;
   uint64_t bytes_moved_ = 0;
   const std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();

@@ -94,7 +94,7 @@ class CommandLine {
     } catch (const std::exception& error) {
       console.fail(error);
     }
-    return console.failed() ? kFailure : 0;
+    return console.failures() > 0 ? kFailure : 0;
   }
 
  private:

@@ -235,7 +235,10 @@ void BlobWriter::write_tables_and_flush(Done done) {
     open->write_tables(tables);
     for (size_t i = 0; i < open->segment.shards.size(); ++i) {
       const std::shared_ptr<Channel>& channel = open->shard(i).channel;
-      if (written.insert(channel).second) flushes.push_back({.opcode = fabric::Opcode::flush, .channel = channel});
+      if (!written.insert(channel).second) continue;
+      flushes.push_back({.opcode = fabric::Opcode::flush, .channel = channel});
+      // To see that the writes went to the device's own drive. An open file cannot become another.
+      if (!channel->controller().host_nqn.empty()) flushes.emplace_back(Io::ping(nullptr)).channel = channel;
     }
   }
   run(std::move(tables),

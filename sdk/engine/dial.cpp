@@ -30,8 +30,8 @@ std::optional<Connection> dial_attached(const layout::ClusterId& cluster, const 
   for (const std::string& file : fabric::attached_files(device.paths)) {
     try {
       auto queue = fabric::open_attached_queue(file, options.connect);
-      if (mismatch(*queue, cluster, device).empty())
-        return Connection{std::move(queue), file, fabric::Transport::attached};
+      if (uint64_t label_block = 0; mismatch(*queue, cluster, device, &label_block).empty())
+        return Connection{std::move(queue), file, fabric::Transport::attached, label_block};
     } catch (const std::runtime_error& error) {
       pass_on_advice(Topic::attaching, std::string(error.what()) + "; so this process opens controllers of its own",
                      options);
@@ -54,9 +54,10 @@ Connection dial_paths(const layout::ClusterId& cluster, const layout::Device& de
       const auto address = fabric::Address::parse(path);
       if (best.queue && (best.queue->is_optimized() || address.transport != best.transport)) break;
       auto queue = options.connector(address, connect);
-      cause = mismatch(*queue, cluster, device);
+      uint64_t label_block = 0;
+      cause = mismatch(*queue, cluster, device, &label_block);
       if (cause.empty()) {
-        if (!best.queue || queue->is_optimized()) best = {std::move(queue), path, address.transport};
+        if (!best.queue || queue->is_optimized()) best = {std::move(queue), path, address.transport, label_block};
         continue;
       }
       has_failed = true;
@@ -84,9 +85,11 @@ std::optional<layout::Label> read_label(fabric::Queue& queue, uint64_t block) {
   return layout::decode_label(bytes);
 }
 
-std::string mismatch(fabric::Queue& queue, const layout::ClusterId& cluster, const layout::Device& device) {
+std::string mismatch(fabric::Queue& queue, const layout::ClusterId& cluster, const layout::Device& device,
+                     uint64_t* label_block) {
   if (queue.limits().capacity_bytes / layout::kBlockBytes < device.blocks) return "is smaller than the device";
   auto label = read_label(queue, 0);
+  if (label_block != nullptr) *label_block = label ? 0 : device.blocks - 1;
   if (!label && device.blocks > 0) label = read_label(queue, device.blocks - 1);
   if (!label) return "has no Crowfly label";
   if (label->cluster != cluster) return "is labelled for another cluster, " + label->cluster.hex();

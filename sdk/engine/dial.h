@@ -15,13 +15,15 @@ namespace crowfly::engine {
 std::optional<layout::Label> read_label(fabric::Queue& queue, uint64_t block);
 
 // Empty if the queue leads to the device; otherwise what it "is" or "has" instead. Blocks and throws as read_label
-// does.
-std::string mismatch(fabric::Queue& queue, const layout::ClusterId& cluster, const layout::Device& device);
+// does. `label_block` is told which of the two it went by.
+std::string mismatch(fabric::Queue& queue, const layout::ClusterId& cluster, const layout::Device& device,
+                     uint64_t* label_block = nullptr);
 
 struct Connection {
   std::unique_ptr<fabric::Queue> queue;
   std::string path;
   fabric::Transport transport = fabric::Transport::tcp;
+  uint64_t label_block = 0;
   bool could_share = false;  // Reads alone would have gone through the kernel's controller.
 };
 

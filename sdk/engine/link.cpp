@@ -131,7 +131,9 @@ void Link::advance() {
     silent_turns_ = 0;
   }
   for (const fabric::Completion& completion : completions_) complete(completion);
-  if (const std::string failure = connection_.queue->failure(); !failure.empty()) {
+  std::string failure = std::exchange(misdirection_, {});
+  if (failure.empty()) failure = connection_.queue->failure();
+  if (!failure.empty()) {
     down_ = error(Fault::unreachable, failure);
     ++breaks_;
     return disconnect(failure);
@@ -233,6 +235,7 @@ void Link::submit() {
     if (is_new) {
       active_.splice(active_.end(), waiting_, waiting_.begin());
       entry.io.summing.run();
+      if (entry.io.is_ping) entry.io.offset_bytes = connection_.label_block * layout::kBlockBytes;
     }
     bytes_in_flight_ += bytes;
     entry.bytes_in_flight += bytes;
@@ -271,6 +274,7 @@ void Link::complete(const fabric::Completion& completion) {
   if (failure) entry.error = failure;
   note_timing(entry);
   if (--entry.commands_in_flight > 0 || entry.sent_bytes < entry.io.data.size()) return;
+  if (!entry.error && entry.io.is_ping && !entry.is_diverted) check_label(entry);
   if (!entry.error && !entry.io.is_ping) {
     worker_.count(connection_.transport, entry.io.data.size());
     if (entry.io.opcode == fabric::Opcode::read) worker_.hedges().earn(entry.io.data.size());
@@ -279,6 +283,13 @@ void Link::complete(const fabric::Completion& completion) {
   spare_.splice(spare_.begin(), active_, ended.self);
   if (spare_.size() > kMaxSpareEntries) spare_.pop_back();
   if (!ended.is_diverted) ended.io.done(ended.error);
+}
+
+// A target can put another drive behind a namespace without dropping its controllers.
+void Link::check_label(Entry& ping) {
+  if (layout::is_label_of(*std::static_pointer_cast<layout::LabelBlock>(ping.io.storage), cluster_, device_.id)) return;
+  misdirection_ = connection_.path + " no longer has its label; check what the target exports there";
+  ping.error = error(Fault::unreachable, misdirection_);
 }
 
 // A completion does not say which of the entry's commands it is, so each counts as an equal share.

@@ -32,7 +32,8 @@ struct Summing {
 
 // A read, write or flush of any length, or one deallocation.
 struct Io {
-  // A read of the label that goes ahead of the line, to see how long the device takes.
+  // A read of the label that goes ahead of the line, to see how long the device takes. If it is not the
+  // device's any more, that fails, and the controller is closed.
   static Io ping(Done done);
 
   fabric::Opcode opcode = fabric::Opcode::read;
@@ -110,6 +111,7 @@ class Link {
   bool leave_poor_path();
   void submit();
   void complete(const fabric::Completion& completion);
+  void check_label(Entry& ping);
   void note_timing(Entry& entry);
   bool is_overdue(const Patience& patience, Clock::time_point now) const;
   bool give_up(Entry& entry);
@@ -145,7 +147,8 @@ class Link {
   std::vector<Io> flushes_waiting_;
   std::vector<Io> flushing_;
   bool is_flushing_ = false;
-  int silent_turns_ = 0;  // Since a command last completed.
+  std::string misdirection_;  // Set once the controller has led to another drive.
+  int silent_turns_ = 0;      // Since a command last completed.
   uint32_t commands_in_flight_ = 0;
   size_t bytes_in_flight_ = 0;
   std::vector<fabric::Completion> completions_;

@@ -69,8 +69,8 @@ def test_shares_are_apart_and_together_are_everything(crowfly, bucket, work):
 def test_a_file_that_cannot_be_stored_is_named_and_the_rest_go_on(crowfly, bucket, folder):
     (folder / os.fsdecode(b"latin-\xe9")).write_bytes(b"x")
     os.mkfifo(folder / "pipe")
-    errors = crowfly.fails("sync", "in", bucket.uri(""))
-    assert "latin-" in errors and "pipe" in errors
+    output, errors = crowfly.run("sync", "in", bucket.uri(""), status=1)
+    assert "latin-" in errors and "UTF-8" in errors and "pipe" in errors and output.endswith(b"; 2 failed\n")
     assert bucket.keys() == sorted(FILES)
 
 
@@ -84,6 +84,24 @@ def test_between_buckets_metadata_and_tags_are_kept(crowfly, bucket, gateway):
     wait_until(lambda: time.time() > source.head("d/key")["LastModified"].timestamp() + 1, "S3's time has moved on")
     source.put("d/key", b"data", Metadata={"a": "c"})
     assert sync(crowfly, source.uri("d"), bucket.uri("")) == ["key"]
+
+
+def test_a_copy_that_lacks_metadata_or_tags_is_made_again(crowfly, bucket, gateway):
+    source = Bucket(gateway)
+    for key in ("alike", "bare", "untagged"):
+        source.put(key, b"data", Metadata={"a": "b"}, Tagging="x=1")
+    bucket.put("alike", b"data", Metadata={"a": "b"}, Tagging="x=1")
+    bucket.put("bare", b"data")
+    assert sync(crowfly, source.uri(""), bucket.uri(""), "--no-tags") == ["bare", "untagged"]
+    assert sync(crowfly, source.uri(""), bucket.uri(""), "--checksum") == ["bare", "untagged"]
+    assert sync(crowfly, source.uri(""), bucket.uri(""), "--checksum") == []
+
+
+def test_an_overlap_is_found_under_another_name_for_the_gateway(crowfly, bucket, gateway):
+    keys = {"CROWFLY_SOURCE_ACCESS_KEY_ID": gateway.access_key, "CROWFLY_SOURCE_SECRET_ACCESS_KEY": gateway.secret_key}
+    crowfly.environment |= keys
+    source = ["--source-endpoint-url", f"http://localhost:{gateway.port}/"]
+    assert "overlap" in crowfly.fails("sync", bucket.uri(""), bucket.uri("inner"), *source, status=2)
 
 
 @pytest.mark.parametrize(
@@ -108,6 +126,7 @@ PARTS = [random_bytes(MIB), random_bytes(3 * MIB), b"end"]
 WHOLE = b"".join(PARTS)
 # Each key's ETag, and the bytes that the server then gives.
 ROTTEN = {
+    "cut": (etag_of(b"data"), b"data"),
     "good": (etag_of(b"data"), b"data"),
     "good-parts": (multipart_etag_of(PARTS), WHOLE),
     "opaque": (f'"{hashlib.sha1(b"").hexdigest()}"', b"data"),
@@ -135,7 +154,7 @@ class RottenServer(http.server.BaseHTTPRequestHandler):
         self.send_header("ETag", etag)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
-        return body
+        return b"" if key == "cut" and not query else body
 
     def do_HEAD(self):
         self.answer()
@@ -154,4 +173,4 @@ def test_bytes_that_do_not_match_their_etag_are_not_stored(crowfly, bucket):
         finally:
             server.shutdown()
     assert bucket.keys() == ["good", "good-parts", "opaque"]
-    assert errors.count("do not match its ETag") == 2 and "ETags of 1 objects" in errors
+    assert "s3://old/cut" in errors and errors.count("do not match its ETag") == 2 and "ETags of 1 objects" in errors

@@ -170,3 +170,18 @@ def test_a_target_that_comes_back_with_another_disk_is_not_used(start_cluster):
     for method, body in [("GET", b""), ("PUT", b"new"), ("PUT", b"new")]:
         assert bucket.request(method, "key", body=body).error == (503, "ServiceUnavailable")
     assert_same(target.file.read_bytes(), bytes(16 * MIB))
+
+
+@pytest.mark.parametrize("path", ["direct", "gateway"])
+def test_a_write_to_a_namespace_that_became_another_drive_is_not_acknowledged(start_cluster, work, path):
+    bucket, [target] = start_cluster(block_sizes=[4096])
+    data = random_bytes(40 * MIB)
+    with Command(bucket.gateway, work).start("cp", "-", bucket.uri("key"), "--path", path) as writer:
+        writer.stdin.write(data)
+        with target.file.open("r+b") as drive:
+            for label in (0, target.file.stat().st_size - 4096):
+                drive.seek(label)
+                drive.write(bytes(4096))
+        _, errors = writer.communicate(b"the end", 120)
+    assert writer.returncode == 1 and b"label" in errors
+    assert bucket.keys() == []

@@ -6,6 +6,7 @@ from email.utils import formatdate
 import pytest
 
 from harness.command import Command
+from harness.process import wait_until
 
 
 def examine(crowfly, status=0):
@@ -33,11 +34,12 @@ def test_a_target_that_is_down_or_has_another_drive_is_named(start_pool):
         for at in (0, pool.targets[2].file.stat().st_size - 4096):
             file.seek(at)
             file.write(bytes(4096))
+    wait_until(lambda: not pool.device(2)["reachable"], "the gateway sees that too")
     findings = examine(pool.crowfly, status=1)
     assert levels(findings, "reach") == ["warning", "ok", "ok"]
     assert levels(findings, "label") == ["problem", "ok"]
     assert levels(findings, "path") == ["problem", "problem", "ok"]
-    assert pool.crowfly("admin", "status").startswith("health      ATTENTION: device 1 down\n")
+    assert pool.crowfly("admin", "status").startswith("health      ATTENTION: devices 1, 2 down\n")
 
 
 def test_wrong_keys_and_a_missing_gateway_are_findings(start_gateway, work):

@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -19,12 +20,6 @@ def start_bucket(request, start_gateway, start_cluster):
     return lambda *flags: Bucket(start_gateway(*flags)) if request.param == "embedded" else start_cluster(*flags)[0]
 
 
-def stay_away(gateway, how, seconds):
-    getattr(gateway, how)()
-    time.sleep(seconds)
-    gateway.start()
-
-
 @pytest.mark.parametrize("how", ["stop", "kill"])
 @pytest.mark.parametrize("path", ["direct", "gateway"])
 def test_a_reader_and_a_writer_wait_for_longer_than_their_leases(start_bucket, work, path, how):
@@ -38,11 +33,14 @@ def test_a_reader_and_a_writer_wait_for_longer_than_their_leases(start_bucket, w
         first = os.read(reader.stdout.fileno(), 1)
         writer.stdin.write(DATA[:HALF])
         writer.stdin.flush()
-        stay_away(bucket.gateway, how, 3)
-        _, errors = writer.communicate(DATA[HALF:], PATIENCE_S)
-        assert (writer.returncode, errors) == (0, b"")
-        rest, errors = reader.communicate(timeout=PATIENCE_S)
-        assert (reader.returncode, errors) == (0, b"")
+        getattr(bucket.gateway, how)()
+        with ThreadPoolExecutor() as threads:
+            writing = threads.submit(writer.communicate, DATA[HALF:], PATIENCE_S)
+            reading = threads.submit(reader.communicate, None, PATIENCE_S)
+            time.sleep(3)
+            bucket.gateway.start()
+        rest, errors = reading.result()
+        assert (reader.returncode, errors, writer.returncode, writing.result()[1]) == (0, b"", 0, b"")
     assert_same(first + rest, DATA)
     assert_same(bucket.get("new"), DATA)
     assert "no problems" in crowfly("admin", "check")

@@ -43,6 +43,10 @@ bool has_md5_etag(const ObjectInfo& info) {
   });
 }
 
+bool is_one_cluster(const Client& source, const Client& destination) {
+  return source.is_crowfly() && destination.is_crowfly() && source.status().cluster == destination.status().cluster;
+}
+
 class BucketSource final : public SyncSource {
  public:
   BucketSource(Config config, const SyncOptions& options, std::stop_token stop)
@@ -97,6 +101,11 @@ class BucketSource final : public SyncSource {
 
  private:
   Error explained(const Error& error, const Original& original) const {
+    // A server may break off one object alone. If it answers nothing else either, that ends the run.
+    if (error.kind() == ErrorKind::network) {
+      client_.list_objects({.bucket = top_.bucket, .prefix = top_.key, .max_keys = 1, .stop = stop_});
+      return {ErrorKind::service, error.what(), error.code()};
+    }
     if (error.http_status() != 412) return error;
     return {ErrorKind::service, url_of(original) + ": it changed meanwhile, and was not copied; sync again",
             error.code(), error.http_status()};
@@ -136,8 +145,15 @@ class BucketSource final : public SyncSource {
 }  // namespace
 
 std::unique_ptr<SyncSource> bucket_source(const Config& own, const SyncOptions& options, std::stop_token stop) {
-  return std::make_unique<BucketSource>(options.source_endpoint.empty() ? own : config_of_another(own, options),
-                                        options, std::move(stop));
+  const Config config = options.source_endpoint.empty() ? own : config_of_another(own, options);
+  const Location from = Location::parse(options.source).as_folder();
+  const Location to = Location::parse(options.destination).as_folder();
+  // The copies would be listed, or would replace originals that are still to come.
+  if (from.bucket == to.bucket && (to.key.starts_with(from.key) || from.key.starts_with(to.key)) &&
+      (options.source_endpoint.empty() || is_one_cluster(Client(config), Client(own)))) {
+    throw UsageError(from.url() + " and " + to.url() + " overlap; for another server, give its --source-endpoint-url");
+  }
+  return std::make_unique<BucketSource>(config, options, std::move(stop));
 }
 
 }  // namespace crowfly::cli

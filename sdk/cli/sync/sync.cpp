@@ -101,7 +101,6 @@ class Sync {
     } catch (const Error& error) {
       if (ends_all(error) || error.code() == "InsufficientStorage") throw;
       console_.fail(error);
-      ++failed_;
     }
   }
 
@@ -125,18 +124,32 @@ class Sync {
     return false;
   }
 
+  bool is_described_alike(const Original& original, const ObjectInfo& copy) {
+    const auto [attributes, tags] = source_->describe(original);
+    const auto fields = [](const Attributes& of) {
+      return std::tie(of.cache_control, of.content_disposition, of.content_encoding, of.content_language, of.expires,
+                      of.metadata);
+    };
+    return fields(attributes) == fields(copy.attributes) &&
+           (attributes.content_type.empty() || attributes.content_type == copy.attributes.content_type) &&
+           (options_.leaves_tags || tags == client_.get_object_tagging({to_.bucket, key_of(original)}));
+  }
+
   bool is_up_to_date(const Original& original) {
     ObjectInfo copy;
     try {
       copy = client_.head_object({.bucket = to_.bucket, .key = key_of(original), .stop = interrupt_.token()});
     } catch (const Error& error) {
-      if (error.http_status() != 404) throw;
+      // A HEAD's refusal of a name gives no reason, and the write's will.
+      if (error.http_status() != 404 && error.http_status() != 400) throw;
       return false;
     }
     if (copy.size != original.size) return false;
     const bool is_file = original.etag.empty();
     const bool seems_so =
         copy.attributes.origin.empty() ? copy.etag == original.etag : copy.attributes.origin == origin_of(original);
+    const bool is_trusted = !copy.attributes.origin.empty() && !options_.compares_bytes;
+    if (seems_so && !is_file && !is_trusted && !is_described_alike(original, copy)) return false;
     if (seems_so && !options_.compares_bytes) return true;
     // A file has only its bytes, which are cheap to read; an object may have new metadata.
     return (seems_so || is_file) && copy_matches(original, copy.etag, read(original, [](auto) {}).checksum);
@@ -247,9 +260,9 @@ class Sync {
     }
     Record record;
     record.text("action", "summary").count("copied", copied_).count("bytes", copied_bytes_);
-    record.count("up_to_date", up_to_date_).count("failed", failed_).flag("dry_run", options_.is_dry_run);
+    record.count("up_to_date", up_to_date_).count("failed", console_.failures()).flag("dry_run", options_.is_dry_run);
     console_.answer({fmt::format("{} {}, {}; {} up to date; {} failed", options_.is_dry_run ? "would copy" : "copied",
-                                 copied_.load(), size_text(copied_bytes_), up_to_date_.load(), failed_.load())},
+                                 copied_.load(), size_text(copied_bytes_), up_to_date_.load(), console_.failures())},
                     record);
   }
 
@@ -263,7 +276,6 @@ class Sync {
   std::atomic<uint64_t> copied_ = 0;
   std::atomic<uint64_t> copied_bytes_ = 0;
   std::atomic<uint64_t> up_to_date_ = 0;
-  std::atomic<uint64_t> failed_ = 0;
   std::atomic<uint64_t> unvouched_ = 0;
 };
 
@@ -273,16 +285,8 @@ void sync(const Config& config, Console& console, const SyncOptions& options) {
   if (!Location::is_url(options.destination)) {
     throw UsageError("the destination must start with s3://; crowfly cp -r copies to a folder");
   }
-  if (!Location::is_url(options.source)) {
-    if (!options.source_endpoint.empty()) throw UsageError("--source-endpoint-url goes with a source in S3");
-  } else if (options.source_endpoint.empty() || options.source_endpoint == config.endpoint) {
-    const Location from = Location::parse(options.source).as_folder();
-    const Location to = Location::parse(options.destination).as_folder();
-    // The copies would be listed, or would replace originals that are still to come.
-    if (from.bucket == to.bucket && (to.key.starts_with(from.key) || from.key.starts_with(to.key))) {
-      throw UsageError(
-          fmt::format("{} and {} overlap; for another server, give --source-endpoint-url", from.url(), to.url()));
-    }
+  if (!Location::is_url(options.source) && !options.source_endpoint.empty()) {
+    throw UsageError("--source-endpoint-url goes with a source in S3");
   }
   Config direct = config;
   direct.min_direct_write_bytes = 0;

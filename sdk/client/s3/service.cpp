@@ -126,12 +126,19 @@ HttpReply Service::ask(Call& call) {
   const std::stop_token& stop = call.effort.stop;
   throw_if_stopped(stop);
   bool in_doubt = false;
+  // A reply whose body breaks off has shown who answers too.
+  const BodyHandler noting{[this, &call](const HttpReply& head) {
+                             note_reply(head);
+                             return call.handler.choose(head);
+                           },
+                           std::cref(call.handler.sink)};
   for (unsigned failures = 1;; ++failures) {
     HttpReply reply;
     std::optional<Error> error;
     bool worth_retrying = false;
     bool is_refused = false;
-    const HttpRequest request = sign(call);
+    HttpRequest request = sign(call);
+    if (call.handler.choose) request.handler = &noting;
     ++journal_.requests;
     try {
       reply = http_.send(request);
