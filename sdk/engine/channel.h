@@ -19,6 +19,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
 
   const layout::Controller& controller() const { return controller_; }
   bool broken() const { return broken_; }
+  bool went_on_standby() const { return went_on_standby_; }  // Its path did, which broke it.
   // The device may have a better path now. The engine moves to that once this has been closed or let go.
   bool is_outdone() const { return is_outdone_; }
 
@@ -41,6 +42,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
   const layout::Controller controller_;
   const bool can_deallocate_;
   std::atomic<bool> broken_ = false;
+  std::atomic<bool> went_on_standby_ = false;
   std::atomic<bool> is_outdone_ = false;
 };
 

@@ -136,6 +136,7 @@ void Link::advance() {
   if (!failure.empty()) {
     down_ = error(Fault::unreachable, failure);
     ++breaks_;
+    if (const auto channel = channel_.lock()) channel->went_on_standby_ = connection_.queue->went_on_standby();
     return disconnect(failure);
   }
   if (leave_poor_path()) return;
@@ -211,7 +212,8 @@ void Link::check_stops() {
 bool Link::give_up(Entry& entry) {
   entry.sent_bytes = entry.io.data.size();
   entry.error = stopped();
-  entry.is_diverted = entry.io.opcode == fabric::Opcode::read && connection_.queue->divert_reads(&entry);
+  entry.is_diverted = entry.io.is_ping ||  // Whose buffer is its own.
+                      (entry.io.opcode == fabric::Opcode::read && connection_.queue->divert_reads(&entry));
   return entry.is_diverted || entry.commands_in_flight == 0;
 }
 

@@ -95,6 +95,7 @@ class Queue {
   virtual Health health() const { return {}; }
   // False while the target says, by ANA, that another path is better.
   virtual bool is_optimized() const { return true; }
+  virtual bool went_on_standby() const { return false; }  // And breaks, or has broken, for that.
   // Null but for `block`. Any thread may read it.
   virtual std::shared_ptr<const DeviceFile> file() const { return nullptr; }
 

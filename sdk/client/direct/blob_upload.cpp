@@ -133,26 +133,37 @@ void BlobUpload::await_oldest() {
   in_flight_.pop_front();
 }
 
-// An embedded device's controllers end with its gateway, and a stream cannot start again. No other controller may write
-// the old space, nor can a Flush vouch for it, so what it holds is verified and copied to a new reservation.
+// A stream cannot start again. No other controller may write the old space, nor can its Flush vouch for that, so what
+// the space holds is verified and copied to a new reservation.
 bool BlobUpload::carry_over(const Error& error) try {
   if (error.code() != "DeviceError") return false;
   await_all();
-  if (!space_->outlived_gateway()) return false;
-  const std::unique_ptr<ReservedSpace> old =
-      std::exchange(space_, std::make_unique<ReservedSpace>(context_, subject_, request_.stop));
-  reserve(std::min(kLeastStepBytes, request_.size.value_or(kLeastStepBytes)));
-  const uint64_t written = in_flight_.empty() ? sent_ : in_flight_.front().offset;
-  std::vector<std::byte> buffer;
-  for (uint64_t offset = 0; offset < written; offset += buffer.size()) {
-    buffer.resize(std::min(kMaxWriteBytes, written - offset));
-    old->read_back(offset, buffer);
-    space_->await(start_write(offset, buffer));
+  if (!space_->has_lost_only_a_path()) return false;
+  const std::unique_ptr<ReservedSpace> old = std::move(space_);
+  // An idle controller learns late that its path is on standby, so each device's may fail one try.
+  for (size_t tries_left = context_.devices.list(effort_)->devices.size();; --tries_left) {
+    space_ = std::make_unique<ReservedSpace>(context_, subject_, request_.stop);
+    reserve(std::min(kLeastStepBytes, request_.size.value_or(kLeastStepBytes)));
+    try {
+      copy_from(*old, in_flight_.empty() ? sent_ : in_flight_.front().offset);
+      break;
+    } catch (const Error&) {
+      if (tries_left == 0 || !space_->has_lost_only_a_path()) throw;
+    }
   }
   for (Write& write : in_flight_) write.done = start_write(write.offset, write.bytes);
   return true;
 } catch (const Detour&) {
   return false;
+}
+
+void BlobUpload::copy_from(ReservedSpace& old, uint64_t bytes) {
+  std::vector<std::byte> buffer;
+  for (uint64_t offset = 0; offset < bytes; offset += buffer.size()) {
+    buffer.resize(std::min(kMaxWriteBytes, bytes - offset));
+    old.read_back(offset, buffer);
+    space_->await(start_write(offset, buffer));
+  }
 }
 
 uint64_t BlobUpload::released(uint64_t wanted) {

@@ -46,6 +46,7 @@ class BlobUpload : public Upload {
   std::future<void> start_write(uint64_t offset, std::span<const std::byte> bytes);
   void await_all() const;
   bool carry_over(const Error& error);
+  void copy_from(ReservedSpace& old, uint64_t bytes);
 
   Context& context_;
   const PutRequest request_;

@@ -102,7 +102,10 @@ void ReservedSpace::flush(uint64_t size) {
   reservation_->end_writes({});
 }
 
-bool ReservedSpace::outlived_gateway() {
+bool ReservedSpace::has_lost_only_a_path() {
+  for (const layout::DeviceId device : devices_) {
+    if (const auto channel = reservation_->channel(device); channel && channel->went_on_standby()) return true;
+  }
   const auto is_embedded = [this](const layout::Device& one) {
     return devices_.contains(one.id) && !one.host_nqn.empty();
   };

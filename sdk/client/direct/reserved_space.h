@@ -25,8 +25,9 @@ class ReservedSpace {
   void await(std::future<void> done);
   void flush(uint64_t size);  // Once every write has been awaited.
 
-  // Whether one of its devices was the embedded one of a gateway that has since restarted, and so lost its controller.
-  bool outlived_gateway();
+  // Whether a controller ended with its path rather than its drive: by ANA, or because the gateway that embeds the
+  // device has restarted.
+  bool has_lost_only_a_path();
   // Bytes whose writes succeeded, verified. Requires that no write is in flight.
   void read_back(uint64_t offset, std::span<std::byte> buffer);
 

@@ -38,6 +38,7 @@ class ControllerQueue final : public Queue {
   const Controller& controller() const override { return association_.controller; }
   Health health() const override { return association_.health; }
   bool is_optimized() const override { return is_optimized_; }
+  bool went_on_standby() const override { return is_leaving_; }
   int descriptor() const override { return set_.descriptor(); }
   const std::string& failure() const override { return failure_; }
 

@@ -69,7 +69,7 @@ TEST_CASE_METHOD(Rig, "a write that the device refuses is not in doubt") {
 TEST_CASE_METHOD(Rig, "after a failed Flush, no writer on that controller can finish") {
   reserve(1);
   const auto shared = channel(DeviceId{1});
-  devices.fail_after(1, 1, fabric::Outcome::failed);
+  devices.fail_after(1, 2, fabric::Outcome::failed);  // The write, and the read of the label.
   CHECK(write(Bytes(1)) == Fault::device_error);
   CHECK(shared->broken());
 }
