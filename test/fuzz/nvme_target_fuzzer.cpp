@@ -116,6 +116,8 @@ bool check_answers(const Result& result, const std::vector<nvme::Capsule>& comma
     const auto transfer = pdu.as<tcp::TransferPdu>();
     const auto asked_for_it = [&](const nvme::Capsule& one) {
       if (one.id != transfer.command_id || one.sgl.length != pdu.data.size()) return false;
+      // Get Log Page has a read's opcode, and as a read this would be far past the end.
+      if (one.opcode == nvme_admin_get_log_page && one.dword10 >> 16 == sizeof(nvme_smart_log) / 4 - 1) return true;
       if (one.opcode != nvme_cmd_read) return one.opcode == nvme_admin_identify;
       return one.first_block() < pattern().size() / kBlockBytes &&
              (has_writes || pdu.data == pattern().substr(one.first_block() * kBlockBytes, pdu.data.size()));
@@ -179,6 +181,7 @@ Strings seeds() {
           enabled + command(nvme::identify_command(NVME_IDENTIFY_CNS_CTRL, 0), {}, 4096),
           enabled + command(nvme::identify_command(NVME_IDENTIFY_CNS_NS, 1), {}, 4096),
           enabled + command({.opcode = nvme_admin_get_features, .dword10 = NVME_FEAT_FID_KATO}),
+          enabled + command(nvme::log_command(NVME_LOG_LID_SMART, sizeof(nvme_smart_log)), {}, sizeof(nvme_smart_log)),
           io + transfer(nvme_cmd_read, 47, 1) + transfer(nvme_cmd_read, 1, 40),
           io + transfer(nvme_cmd_write, 47, 1, std::string(kBlockBytes, 'w')),
           io + transfer(nvme_cmd_write, 3, 1) + host_data(0, 12) + host_data(12, 500),
