@@ -53,6 +53,7 @@ LocalDevices::LocalDevices(const Settings& settings, Catalog& catalog) : listen_
 layout::DeviceList LocalDevices::export_to_clients(layout::DeviceList list, const auth::HostNames& host_names) {
   target::Options options{listen_.host, listen_.port};
   std::vector<layout::Device*> exported;
+  std::map<std::string, layout::DeviceId, std::less<>> by_subsystem;
   for (layout::Device& device : list.devices) {
     std::string file;
     std::erase_if(device.paths, [&file](const std::string& path) {
@@ -63,10 +64,15 @@ layout::DeviceList LocalDevices::export_to_clients(layout::DeviceList list, cons
     if (!device.paths.empty() || file.empty()) continue;
     options.subsystems.push_back({fmt::format("nqn.2026-01.io.crowfly:embedded:{}", number(device.id)), file});
     exported.push_back(&device);
+    by_subsystem[options.subsystems.back().nqn] = device.id;
   }
   if (exported.empty()) return list;
 
-  options.admit = [&host_names](std::string_view nqn) { return to_target(host_names.admit(nqn)); };
+  options.admit = [&host_names, by_subsystem](std::string_view host, std::string_view subsystem) {
+    const auto device = by_subsystem.find(subsystem);
+    return to_target(
+        host_names.admit(host, device == by_subsystem.end() ? auth::HostNames::kEveryDevice : device->second));
+  };
   options.report = [](std::string_view message) { spdlog::warn("embedded target: {}", message); };
   target_.emplace(options);
   for (size_t i = 0; i < exported.size(); ++i) {

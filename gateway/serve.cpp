@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "gateway/access/audit_log.h"
+#include "gateway/access/intake.h"
 #include "gateway/admin/monitor.h"
 #include "gateway/async/loop.h"
 #include "gateway/backup/restore.h"
@@ -57,6 +59,7 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
   const auth::AccessKey root_key = auth::load_root_key(settings.data);
   // Bound before anything is stored, so that a port in use changes nothing.
   http::Server server(settings.server);
+  access::AuditLog audit(settings.audit_log.empty() ? settings.data / "audit.log" : settings.audit_log);
   Metrics metrics;
   Monitor monitor(settings.metrics_listen, metrics, server.certificate());
 
@@ -71,8 +74,9 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
     restore({*settings.restore, catalog_file, scratch, settings.master_key_file, targets.paths, options.connect});
   }
   Catalog catalog(catalog_file, std::min<size_t>(settings.server.threads, 8));
-  const MasterKey master_key = MasterKey::of(catalog, settings.master_key_file, settings.replace_master_key);
-  const auth::HostNames host_names;
+  const MasterKey master_key =
+      MasterKey::of(catalog, settings.master_key_file, settings.old_master_key_file, settings.replace_master_key);
+  auth::HostNames host_names;
   LocalDevices local(settings, catalog);
   const layout::DeviceList devices = roll_call(
       catalog, {targets, options.connect, settings.lease, settings.overwrite_devices, settings.abandoned_devices});
@@ -91,12 +95,12 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
   ReadLeases leases(catalog, engine::boot_time, settings.lease);
   Sweeper sweeper(catalog, engine::boot_time, settings.lease,
                   Loop::wait_for([&] { return catalog.cluster(); }).longest_lease);
-  Store store(catalog, engine, arenas, leases, buffers, devices.devices.size());
+  Store store(catalog, engine, arenas, leases, buffers, devices.devices.size(), master_key.open_keyring(catalog));
   LifecycleRunner lifecycle(catalog, engine::boot_time);
   Repairer repairer(catalog, arenas, store.mender(), suspects, engine::boot_time, settings.lease, settings.repair);
-  Snapshotter snapshotter(
-      catalog, arenas, buffers,
-      {master_key, scratch, roster, options.connect, engine::boot_time, settings.lease, settings.snapshot_every});
+  Snapshotter snapshotter(catalog, arenas, buffers,
+                          {master_key, scratch, roster, options.connect, engine::boot_time, settings.lease,
+                           settings.snapshot_every, settings.repair.share()});
   std::string takeover;
   EpochKeeper epochs(catalog, roster, options.connect, [&](const std::string& evidence) {
     takeover = evidence;
@@ -109,8 +113,11 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
        std::bind_front(&Metrics::set_quarantined, &metrics)});
   Enroller enroller(catalog, roster, engine, fencer, options.connect);
   const Vitals vitals{catalog, engine, arenas, metrics, roster, repairer, snapshotter, settings.lease};
-  s3::Service service({catalog, store, arenas, engine, metrics, host_names, root_key, settings.region, settings.lease,
-                       roster, settings.domains, fencer, vitals, snapshotter, enroller});
+  access::Directory directory(catalog, store.keyring(), root_key);
+  access::Intake intake;
+  s3::Service service({catalog, store, arenas, engine, metrics, host_names, directory, audit, intake, settings.region,
+                       settings.lease, roster, settings.domains, fencer, vitals, snapshotter, enroller,
+                       settings.always_encrypts, settings.blocks_public_access});
   {
     const auto pause = std::min<std::chrono::milliseconds>(settings.lease / 10, 1s);
     std::optional<Chore> sweeping(std::in_place, "sweeping", pause, [&] { return sweeper.sweep(); });

@@ -105,14 +105,26 @@ std::vector<Setting> describe(Settings& to) {
              with_unit(text, CLI::AsSizeValue(true), "give a whole number and a unit, such as 500MB");
          if (to.repair.bytes_per_second < (1 << 20)) throw std::invalid_argument("it must be at least 1MiB");
        }},
+      {"repair-priority", "PRIORITY",
+       "The share of busy devices that repair gets beside tenants: high, medium, low or 1 to 64 (low).",
+       [&](Text text) { to.repair.priority = layout::parse_priority(text); }},
       {"scrub-every", "TIME", "How often to read and verify all that is stored; 0 for never (30d).",
        [&](Text text) { to.repair.scrub_every = interval(text); }},
       {"deallocate", "true|false", "Tell devices which blocks are no longer used (true).",
        [&](Text text) { to.deallocates = is_set(text); }},
       {"snapshot-every", "TIME", "How often to put a snapshot of the catalog in the pool; 0 for never (5m).",
        [&](Text text) { to.snapshot_every = interval(text); }},
-      {"master-key-file", "FILE", "The key of snapshots and backups, which the first start makes (DIR/master-key).",
+      {"master-key-file", "FILE",
+       "The key of secrets, encrypted objects and backups, which the first start makes (DIR/master-key).",
        [&](Text text) { to.master_key_file = text; }},
+      {"old-master-key-file", "FILE", "Rotate the master key: from this one, to that of --master-key-file.",
+       [&](Text text) { to.old_master_key_file = text; }},
+      {"always-encrypt", "", "Encrypt every new object, whatever its bucket says.",
+       [&](Text text) { to.always_encrypts = is_set(text); }, Shape::flag},
+      {"block-public-access", "true|false", "Give each new bucket a public access block, as AWS does (true).",
+       [&](Text text) { to.blocks_public_access = is_set(text); }},
+      {"audit-log", "FILE", "Where to record admins' changes, and denials (DIR/audit.log).",
+       [&](Text text) { to.audit_log = text; }},
       {"replace-master-key", "", "Start although the master key is missing, or is another.",
        [&](Text text) { to.replace_master_key = is_set(text); }, Shape::flag},
       {"restore", "pool|FILE", "First make the lost catalog again, from the pool's snapshot or from a backup.",
@@ -144,7 +156,7 @@ std::vector<Setting> describe(Settings& to) {
        [&](Text text) { to.lease = duration(text, std::chrono::seconds(1)); }},
       {"threads", "N", "Network threads (one for each core, up to 16).",
        [&](Text text) { to.server.threads = count(text, 256); }},
-      {"max-connections", "N", "Connections past this get 503 SlowDown (1024).",
+      {"max-connections", "N", "Past this, slow or greedy clients give way, or new ones get 503 SlowDown (1024).",
        [&](Text text) { to.server.max_connections = count(text, 1'000'000); }},
       {"idle-timeout", "TIME", "Close a connection that has no request for this long (60s).",
        [&, kLeastTimeout](Text text) { to.server.idle_timeout = duration(text, kLeastTimeout); }},
@@ -183,7 +195,7 @@ std::optional<Given> from_environment(const std::string& name, Shape shape) {
 std::string scalar_text(const toml::node& node, const Setting& setting, const std::string& origin) {
   const std::string& kind = setting.value_name;
   const bool is_switch = setting.shape == Shape::flag || kind == "true|false";
-  const bool is_number = kind == "N" || kind == "SIZE" || kind == "TIME";
+  const bool is_number = kind == "N" || kind == "SIZE" || kind == "TIME" || kind == "PRIORITY";
   if (node.is_string()) return *node.value<std::string>();
   if (node.is_integer() && (is_number || is_switch)) return std::to_string(*node.value<int64_t>());
   if (node.is_boolean() && is_switch) return *node.value<bool>() ? "true" : "false";

@@ -27,6 +27,10 @@ struct Settings {
   bool deallocates = true;
   std::chrono::milliseconds snapshot_every = std::chrono::minutes(5);
   std::filesystem::path master_key_file;
+  std::filesystem::path old_master_key_file;
+  bool always_encrypts = false;
+  bool blocks_public_access = true;
+  std::filesystem::path audit_log;
   bool replace_master_key = false;
   std::optional<std::filesystem::path> restore;  // Empty for the pool.
   std::optional<uint64_t> embedded_bytes;

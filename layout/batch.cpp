@@ -8,6 +8,7 @@ namespace crowfly::layout {
 namespace {
 
 constexpr uint64_t kPiecesForm = 1;
+constexpr uint64_t kKeyedPiecesForm = 2;
 constexpr uint64_t kLatestMilliseconds = INT64_MAX / 1'000'000;  // That a clock of nanoseconds can hold.
 
 // Whatever follows these fields is a later release's.
@@ -70,19 +71,25 @@ BatchReply decode_raw(std::string_view body) {
   return reply;
 }
 
-PiecePacker::PiecePacker() { out_.number(kPiecesForm); }
+PiecePacker::PiecePacker(bool has_keys) : has_keys_(has_keys) {
+  out_.number(has_keys ? kKeyedPiecesForm : kPiecesForm);
+}
 
-void PiecePacker::add(uint64_t length, const BlobVersion& blob, uint64_t blob_offset, std::string_view placement) {
+void PiecePacker::add(uint64_t length, const BlobVersion& blob, uint64_t blob_offset, std::string_view placement,
+                      std::string_view key) {
   out_.number(length);
   out_.string(blob.id.raw());
   out_.number(blob.generation);
   out_.number(blob_offset);
   out_.string(placement);
+  if (has_keys_) out_.string(key);
 }
 
 Layout unpack_layout(const BatchEntry& entry) {
   BinaryReader in(entry.pieces);
-  if (in.number() != kPiecesForm) throw UnsupportedError("this form of layout needs a later release");
+  const uint64_t form = in.number();
+  if (form != kPiecesForm && form != kKeyedPiecesForm)
+    throw UnsupportedError("this form of layout needs a later release");
   Layout layout{entry.size, {}};
   for (uint64_t offset = 0; !in.at_end(); offset = layout.pieces.back().object_end()) {
     Piece& piece = layout.pieces.emplace_back();
@@ -92,6 +99,8 @@ Layout unpack_layout(const BatchEntry& entry) {
     piece.blob.generation = in.number(INT64_MAX);
     piece.blob_offset = in.number(kMaxBlobBytes);
     piece.segments = decode_placement(in.string());
+    if (form == kKeyedPiecesForm) piece.key = in.string();
+    validate_key(piece.segments, piece.key);
   }
   validate(layout);
   if (!layout.covers(0, layout.size)) throw GeometryError("the layout leaves out some bytes");

@@ -49,14 +49,16 @@ class PackedObjects {
 // Takes all of an object's pieces, in order.
 class PiecePacker {
  public:
-  PiecePacker();
+  explicit PiecePacker(bool has_keys = false);
 
   // `placement` is the whole blob's, in its stored form.
-  void add(uint64_t length, const BlobVersion& blob, uint64_t blob_offset, std::string_view placement);
+  void add(uint64_t length, const BlobVersion& blob, uint64_t blob_offset, std::string_view placement,
+           std::string_view key = {});
   size_t bytes() const { return out_.size(); }
   std::string take() { return out_.take(); }
 
  private:
+  bool has_keys_;
   BinaryWriter out_;
 };
 
@@ -88,6 +90,7 @@ struct BatchReply {
   // Only in a listing.
   std::vector<std::string> common_prefixes;
   std::string next_continuation_token;
+  uint32_t priority = 0;  // As in a LayoutReply.
 };
 
 // The form that a client may ask for, since base64 within JSON costs more than reading small objects does: the JSON

@@ -39,6 +39,8 @@ class JsonWriter {
       return value;
     } else if constexpr (std::is_same_v<Value, std::chrono::milliseconds>) {
       return value.count();
+    } else if constexpr (requires { value.has_value(); }) {
+      return value ? write(*value) : Json();
     } else if constexpr (requires { value.hex(); }) {
       return value.hex();
     } else if constexpr (requires { value.begin(); }) {
@@ -90,6 +92,8 @@ class JsonReader {
     } else if constexpr (std::is_same_v<Value, std::string>) {
       expect(json.is_string(), "a string");
       value = json.get<std::string>();
+    } else if constexpr (requires { value.has_value(); }) {
+      if (!json.is_null()) read(json, name, value.emplace());
     } else if constexpr (requires { value.hex(); }) {
       value = Value::parse(read_as<std::string>(json, name));
     } else if constexpr (std::is_same_v<Value, std::map<std::string, std::string>>) {

@@ -15,7 +15,9 @@ void require(bool sound, const char* otherwise) {
   if (!sound) throw GeometryError(otherwise);
 }
 
-uint64_t table_blocks(uint64_t chunks) { return divide_up(chunks * sizeof(uint32_t), kBlockBytes); }
+uint64_t table_blocks(const Segment& segment, size_t shard) {
+  return divide_up(segment.table_bytes(shard), kBlockBytes);
+}
 
 void validate_shard(const Segment& segment, size_t index, Stage stage) {
   const Shard& shard = segment.shards[index];
@@ -28,15 +30,18 @@ void validate_shard(const Segment& segment, size_t index, Stage stage) {
     blocks = segment.shard_blocks(index);
   } else if (shard.table_digest.empty()) {
     require(shard.checksums.size() == chunks, "a shard does not have one checksum for each chunk");
+    require(shard.tags.size() == (segment.has_tags(index) ? chunks * kTagBytes : 0),
+            "a shard does not have one tag for each encrypted chunk");
   } else {
-    require(shard.checksums.empty() && shard.table_digest.size() == kTableDigestBytes,
+    require(shard.checksums.empty() && shard.tags.empty() && shard.table_digest.size() == kTableDigestBytes,
             "a shard's table digest is not one SHA-256 alone");
-    blocks += table_blocks(chunks);
+    blocks += table_blocks(segment, index);
   }
   const Shard& first = segment.shards[0];
-  require(stage == Stage::reserved || segment.data_shards() > 1 ||
-              (shard.checksums == first.checksums && shard.table_digest == first.table_digest),
-          "a copy does not have the checksums of its original");
+  require(
+      stage == Stage::reserved || segment.data_shards() > 1 ||
+          (shard.checksums == first.checksums && shard.tags == first.tags && shard.table_digest == first.table_digest),
+      "a copy does not have the checksums of its original");
   const auto has_table = [](const Shard& one) { return !one.table_digest.empty(); };
   if (stage == Stage::written && segment.is_coded() && index >= segment.data_shards() &&
       std::ranges::any_of(segment.shards, has_table)) {
@@ -62,15 +67,20 @@ uint64_t Segment::shard_bytes(size_t shard) const {
   return bytes / stripe * unit + std::min(unit, last_stripe - std::min(last_stripe, before));
 }
 
+uint64_t Segment::chunk_in_blob(size_t shard, uint64_t shard_offset) const {
+  const uint64_t unit = stripe_unit_bytes;
+  return (offset + (shard_offset / unit * data_shards() + shard) * unit + shard_offset % unit) / chunk_bytes;
+}
+
 uint64_t Segment::shard_blocks(size_t shard) const {
   const uint64_t chunks = shard_chunks(shard);
   if (chunks <= kMaxInlineChecksums) return table_offset(shard) / kBlockBytes;
   if (is_coded() && shard >= data_shards()) return spare_table_offset(data_shards()) / kBlockBytes;
-  return table_offset(shard) / kBlockBytes + table_blocks(chunks);
+  return table_offset(shard) / kBlockBytes + table_blocks(*this, shard);
 }
 
 uint64_t Segment::spare_table_offset(size_t shard) const {
-  return table_offset(0) + (1 + shard) * table_blocks(shard_chunks(0)) * kBlockBytes;
+  return table_offset(0) + (1 + shard) * table_blocks(*this, 0) * kBlockBytes;
 }
 
 bool Layout::covers(uint64_t offset, uint64_t length) const {
@@ -120,6 +130,9 @@ void validate(std::span<const Segment> segments, Stage stage) {
     require(segment.shards.size() > segment.parity && segment.shards.size() <= kMaxSegmentShards,
             "a segment does not have from 1 to 64 shards");
     require(segment.parity <= kMaxParityShards, "a segment has more than 4 parity shards");
+    require(segment.is_encrypted == segments.front().is_encrypted, "only some of a blob is encrypted");
+    require(!segment.is_encrypted || (segment.chunk_bytes == kChunkBytes && segment.offset % kChunkBytes == 0),
+            "an encrypted segment does not start on a chunk of 64 KiB");
     for (size_t index = 0; index < segment.shards.size(); ++index) validate_shard(segment, index, stage);
     previous = &segment;
   }
@@ -140,6 +153,11 @@ void validate(const Layout& layout) {
   }
 }
 
+void validate_key(std::span<const Segment> segments, std::string_view key) {
+  require(key.size() == (!segments.empty() && segments.front().is_encrypted ? kKeyBytes : 0),
+          "an encrypted blob, and no other, has a key of 32 bytes");
+}
+
 Layout slice(const Layout& layout, uint64_t offset, uint64_t length) {
   assert(layout.covers(offset, length));
   Layout sliced{layout.size, {}};
@@ -148,7 +166,7 @@ Layout slice(const Layout& layout, uint64_t offset, uint64_t length) {
     const uint64_t bytes = std::min(offset + length, piece.object_end()) - start;
     const uint64_t blob_offset = piece.blob_offset + (start - piece.object_offset);
     const auto segments = touching(piece.segments, blob_offset, bytes);
-    sliced.pieces.push_back({start, bytes, piece.blob, blob_offset, {segments.begin(), segments.end()}});
+    sliced.pieces.push_back({start, bytes, piece.blob, blob_offset, {segments.begin(), segments.end()}, piece.key});
   }
   return sliced;
 }

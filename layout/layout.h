@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "layout/cipher.h"
 #include "layout/ids.h"
 
 namespace crowfly::layout {
@@ -41,6 +42,7 @@ struct Shard {
   std::vector<uint32_t> checksums;  // CRC32C of each chunk.
   std::string table_digest;         // SHA-256 of the table that starts in the first block after the data.
 
+  std::string tags;  // Of each chunk, if it has those and they are not in its table.
   bool operator==(const Shard&) const = default;
 };
 
@@ -53,12 +55,20 @@ struct Segment {
   uint32_t chunk_bytes = kChunkBytes;
   std::vector<Shard> shards;  // The data shards, then the parity shards.
   uint32_t parity = 0;
+  bool is_encrypted = false;  // Its checksums and parity are then of ciphertext.
 
   uint64_t end() const { return offset + bytes; }
   size_t data_shards() const { return shards.size() - parity; }
   bool is_coded() const { return parity > 0 && data_shards() > 1; }
   uint64_t shard_bytes(size_t shard) const;  // A parity shard is as long as the first.
   uint64_t shard_chunks(size_t shard) const { return divide_up(shard_bytes(shard), chunk_bytes); }
+  bool has_tags(size_t shard) const { return is_encrypted && (shard < data_shards() || !is_coded()); }
+  // The checksums, and then any tags.
+  uint64_t table_bytes(size_t shard) const {
+    return shard_chunks(shard) * (sizeof(uint32_t) + (has_tags(shard) ? kTagBytes : 0));
+  }
+  // Which chunk of the blob lies at that offset in a data shard.
+  uint64_t chunk_in_blob(size_t shard, uint64_t shard_offset) const;
   // The blocks that a shard takes as this release writes it, with all its tables.
   uint64_t shard_blocks(size_t shard) const;
 
@@ -84,6 +94,7 @@ struct Piece {
   BlobVersion blob;
   uint64_t blob_offset = 0;
   std::vector<Segment> segments;  // Consecutive; at least those that the piece touches.
+  std::string key;                // Of the blob, if its segments are encrypted.
 
   uint64_t object_end() const { return object_offset + length; }
   bool operator==(const Piece&) const = default;
@@ -107,6 +118,7 @@ enum class Stage { reserved, written };
 // These throw GeometryError unless the geometry is sound: then no plan made from it leaves the extents that it names.
 void validate(std::span<const Segment> segments, Stage stage);
 void validate(const Layout& layout);
+void validate_key(std::span<const Segment> segments, std::string_view key);  // There is one if they need one.
 
 // Only what a range of the object needs. Requires layout.covers(offset, length).
 Layout slice(const Layout& layout, uint64_t offset, uint64_t length);

@@ -2,7 +2,7 @@
 
 #include "layout/batch.h"
 #include "layout/check.h"
-#include "layout/json_fields.h"
+#include "layout/json_codec.h"
 #include "layout/put_batch.h"
 #include "layout/quarantine.h"
 #include "layout/upkeep.h"
@@ -30,44 +30,25 @@ void none_field(Io& io, const char* name) {
   if (!value.empty() && value != "none") throw UnsupportedError(std::string("this ") + name + " needs a later release");
 }
 
-// Measures a document before any of it is built, so that a small input cannot cost much memory or stack.
-class JsonGauge : public nlohmann::json_sax<Json> {
- public:
-  explicit JsonGauge(size_t bytes) : values_left_(bytes / kLeastBytesPerValue + kFreeValues) {}
-
-  bool null() override { return count(); }
-  bool boolean(bool) override { return count(); }
-  bool number_integer(number_integer_t) override { return count(); }
-  bool number_unsigned(number_unsigned_t) override { return count(); }
-  bool number_float(number_float_t, const string_t&) override { return count(); }
-  bool string(string_t&) override { return count(); }
-  bool binary(binary_t&) override { return count(); }
-  bool key(string_t&) override { return true; }
-  bool start_object(size_t) override { return descend(); }
-  bool start_array(size_t) override { return descend(); }
-  bool end_object() override { return --depth_ >= 0; }
-  bool end_array() override { return --depth_ >= 0; }
-  bool parse_error(size_t position, const std::string&, const Json::exception&) override {
-    throw FormatError("not valid JSON at byte " + std::to_string(position));
+// After the segments, whose flags it stands for.
+template <class Io>
+void cipher_field(Io& io, bool& is_encrypted, std::vector<Segment>& segments) {
+  std::string cipher(is_encrypted ? kCipherName : "");
+  io.optional("cipher", cipher);
+  if constexpr (Io::kReading) {
+    is_encrypted = cipher == kCipherName;
+    if (!is_encrypted) none_field(io, "cipher");
+    for (Segment& segment : segments) segment.is_encrypted = is_encrypted;
   }
+}
 
- private:
-  // Large messages are made of named fields, which take more than this.
-  static constexpr size_t kLeastBytesPerValue = 10;
-  static constexpr size_t kFreeValues = 20'000;
-
-  bool count() {
-    if (values_left_-- == 0) throw FormatError("the JSON has too many values: over 20,000 and one for each 10 bytes");
-    return true;
-  }
-  bool descend() {
-    if (++depth_ > kMaxJsonDepth) throw FormatError("the JSON is nested more than 16 deep");
-    return count();
-  }
-
-  size_t values_left_;
-  int depth_ = 0;
-};
+template <class Io>
+void key_fields(Io& io, std::string& key, std::vector<Segment>& segments) {
+  bool is_encrypted = !segments.empty() && segments.front().is_encrypted;
+  cipher_field(io, is_encrypted, segments);
+  binary_field(io, "data_key", key);
+  if constexpr (Io::kReading) validate_key(segments, key);
+}
 
 }  // namespace
 
@@ -90,6 +71,7 @@ void fields(Io& io, Shard& shard) {
   binary_field(io, "crc32c", packed);
   if constexpr (Io::kReading) shard.checksums = unpack_checksums(packed);
   binary_field(io, "table_sha256", shard.table_digest);
+  binary_field(io, "tags", shard.tags);
 }
 
 template <class Io>
@@ -112,12 +94,12 @@ void fields(Io& io, Segment& segment) {
 }
 
 void fields(auto& io, Piece& piece) {
-  none_field(io, "cipher");
   io.required("object_offset", piece.object_offset);
   io.required("length", piece.length);
   fields(io, piece.blob);
   io.required("blob_offset", piece.blob_offset);
   io.required("segments", piece.segments);
+  key_fields(io, piece.key, piece.segments);
 }
 
 template <class Io>
@@ -133,6 +115,7 @@ void fields(Io& io, LayoutReply& reply) {
   io.required("feed", reply.feed);
   io.required("lease_ms", reply.lease);
   io.required("size", reply.layout.size);
+  io.optional("priority", reply.priority);
   bool in_body = reply.form == Form::in_body;
   bool unchanged = reply.form == Form::unchanged;
   io.optional("in_body", in_body);
@@ -176,6 +159,7 @@ void fields(Io& io, BatchReply& reply) {
   if constexpr (Io::kReading) reply.objects = PackedObjects(std::move(packed));
   io.optional("common_prefixes", reply.common_prefixes);
   io.optional("next_continuation_token", reply.next_continuation_token);
+  io.optional("priority", reply.priority);
 }
 
 void fields(auto& io, Device& device) {
@@ -221,6 +205,8 @@ void fields(auto& io, ReserveRequest& request) {
   io.required("bytes", request.bytes);
   io.optional("expected_bytes", request.expected_bytes);
   io.optional("writes_parity", request.writes_parity);
+  io.optional("encrypts", request.encrypts);
+  io.optional("headers", request.headers);
 }
 
 void fields(auto& io, Controller& controller) {
@@ -239,11 +225,13 @@ void fields(auto& io, ExtendRequest& request) {
 
 template <class Io>
 void fields(Io& io, Grant& grant) {
-  none_field(io, "cipher");
   fields(io, grant.cluster);
   io.required("blob", grant.blob);
   io.required("lease_ms", grant.lease);
   io.required("segments", grant.segments);
+  cipher_field(io, grant.is_encrypted, grant.segments);
+  io.optional("encrypt_each", grant.is_each_encrypted);
+  io.optional("priority", grant.priority);
   if constexpr (Io::kReading) validate(grant.segments, Stage::reserved);
 }
 
@@ -261,8 +249,8 @@ void fields(Io& io, Checksum& checksum) {
 
 template <class Io>
 void written_fields(Io& io, auto& request) {
-  none_field(io, "cipher");
   io.required("segments", request.segments);
+  key_fields(io, request.data_key, request.segments);
   io.required("checksum", request.checksum);
   io.optional("headers", request.headers);
   if constexpr (Io::kReading) {
@@ -284,6 +272,7 @@ void fields(auto& io, CommitReply& reply) {
 void fields(auto& io, ReserveBatchRequest& request) {
   io.required("bucket", request.bucket);
   io.required("runs", request.runs);
+  io.optional("encrypts", request.encrypts);
 }
 
 void fields(auto& io, CommitBatchRequest::Object& object) {
@@ -466,26 +455,6 @@ void fields(auto& io, CheckReply& reply) {
   io.required("blobs", reply.blobs);
   io.required("problems", reply.problems);
 }
-
-template <class Message>
-std::string encode(const Message& message) try {
-  return JsonWriter::write(message).dump(-1, ' ', /*ensure_ascii=*/true);
-} catch (const Json::type_error&) {
-  throw FormatError("a key or header is not valid UTF-8");
-}
-
-template <class Message>
-Message decode(std::string_view json) {
-  JsonGauge gauge(json.size());
-  Json::sax_parse(json, &gauge);
-  Message message;
-  JsonReader::read(Json::parse(json), "the message", message);
-  return message;
-}
-
-#define CROWFLY_MESSAGE(Message)               \
-  template std::string encode(const Message&); \
-  template Message decode<Message>(std::string_view)  // NOLINT(bugprone-macro-parentheses): a type
 
 CROWFLY_MESSAGE(DamageReport);
 CROWFLY_MESSAGE(RedundancyRequest);

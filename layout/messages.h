@@ -60,7 +60,8 @@ struct LayoutReply {
   std::string stamp;  // Changes with the row or the generation of any of its blobs. Sent back as x-crowfly-have.
   uint64_t feed = 0;
   std::chrono::milliseconds lease{};
-  Layout layout;  // The size always; pieces in Form::layout alone.
+  Layout layout;          // The size always; pieces in Form::layout alone.
+  uint32_t priority = 0;  // Of the reader, from 1 to 64; 0 if it has none.
 };
 
 // POST renew.
@@ -96,6 +97,8 @@ struct ReserveRequest {
   uint64_t bytes = 0;
   uint64_t expected_bytes = 0;  // In the end, if that is known, so that what cannot fit is refused at once.
   bool writes_parity = false;
+  bool encrypts = false;                       // It can.
+  std::map<std::string, std::string> headers;  // Those of the commit that bear on permission or encryption.
 };
 
 // A controller that a writer will use.
@@ -120,7 +123,10 @@ struct Grant {
   ClusterState cluster;
   BlobId blob;
   std::chrono::milliseconds lease{};
-  std::vector<Segment> segments;  // The new ones only; whole chunks, following on from those granted before.
+  std::vector<Segment> segments;   // The new ones only; whole chunks, following on from those granted before.
+  bool is_encrypted = false;       // As the segments then are.
+  bool is_each_encrypted = false;  // For a batch: each object must be, under a key of its own.
+  uint32_t priority = 0;
 };
 
 // POST commit.
@@ -129,6 +135,7 @@ struct CommitRequest {
   std::vector<Segment> segments;
   Checksum checksum;                           // Of all the bytes.
   std::map<std::string, std::string> headers;  // What a PUT would carry: metadata and conditions.
+  std::string data_key;                        // That the writer chose, if the segments are encrypted.
 };
 struct CommitReply {
   std::string etag;        // With its quotes.

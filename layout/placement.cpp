@@ -6,7 +6,7 @@
 namespace crowfly::layout {
 namespace {
 
-// Whole stripe units, and room for the tables.
+// Whole stripe units, and room for the tables. A wide segment with tags needs more, and fit() shortens it.
 constexpr uint64_t kMaxShardBytes = kMaxShardBlocks * kBlockBytes - kStripeUnitBytes;
 
 bool holds(const Segment& segment) {
@@ -32,18 +32,20 @@ void fill(Segment& segment, uint64_t limit) {
 
 }  // namespace
 
-Placer::Placer(const Pool& pool, const Scheme& scheme, std::set<DeviceId> avoided, uint64_t bytes, uint64_t rotation)
+Placer::Placer(const Pool& pool, const Scheme& scheme, std::set<DeviceId> avoided, uint64_t bytes, uint64_t rotation,
+               bool is_encrypted)
     : pool_(pool),
       scheme_(scheme),
       avoided_(std::move(avoided)),
       bytes_(bytes),
       rotation_(rotation),
+      is_encrypted_(is_encrypted),
       ample_in_jbof_(pool.jbofs()) {
   assert(bytes > 0);
   const uint64_t data = std::min<uint64_t>(pool.widest(scheme, avoided_), divide_up(bytes, kStripeUnitBytes));
   if (data == 0) return;
   shards_wanted_ = data + scheme.parity;
-  Segment ideal{.bytes = std::min(bytes, data * kMaxShardBytes), .parity = scheme.parity};
+  Segment ideal{.bytes = std::min(bytes, data * kMaxShardBytes), .parity = scheme.parity, .is_encrypted = is_encrypted};
   ideal.shards.resize(shards_wanted_);
   blocks_each_ = ideal.shard_blocks(scheme.parity > 0 ? data : 0);
 }
@@ -76,7 +78,7 @@ Fit Placer::fit(uint64_t blob_offset) {
 
   // A stripe is as short as its shortest shard, so fewer, longer extents may hold more than all of them.
   // Parity is as long as any shard, and so takes the longest.
-  Segment trial{.offset = blob_offset, .parity = scheme_.parity};
+  Segment trial{.offset = blob_offset, .parity = scheme_.parity, .is_encrypted = is_encrypted_};
   Segment best;
   for (const Extent& extent : allowed) {
     const bool is_data = trial.shards.size() >= trial.parity;

@@ -19,7 +19,8 @@ struct Fit {
 class Placer {
  public:
   // `rotation` chooses the device to start on. The pool must outlive it.
-  Placer(const Pool& pool, const Scheme& scheme, std::set<DeviceId> avoided, uint64_t bytes, uint64_t rotation);
+  Placer(const Pool& pool, const Scheme& scheme, std::set<DeviceId> avoided, uint64_t bytes, uint64_t rotation,
+         bool is_encrypted = false);
 
   uint64_t blocks_each() const { return blocks_each_; }
   std::optional<DeviceId> next_device();  // Nothing once there are offers enough, or every device has been named.
@@ -40,6 +41,7 @@ class Placer {
   const std::set<DeviceId> avoided_;
   const uint64_t bytes_;
   const uint64_t rotation_;
+  const bool is_encrypted_;
   size_t shards_wanted_ = 0;  // That is, offers of the full length which are still wanted.
   uint64_t blocks_each_ = 0;
   size_t named_ = 0;

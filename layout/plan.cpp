@@ -52,7 +52,10 @@ void plan(const Layout& layout, uint64_t offset, uint64_t length, std::vector<Tr
       in_blob += bytes;
       planned += bytes;
     }
-    for (Transfer& transfer : std::span(transfers).subspan(first_of_piece)) transfer.blob = &piece.blob;
+    for (Transfer& transfer : std::span(transfers).subspan(first_of_piece)) {
+      transfer.blob = &piece.blob;
+      transfer.key = piece.key;
+    }
   }
 }
 

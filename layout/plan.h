@@ -21,7 +21,8 @@ struct Transfer {
   uint64_t wanted = 0;
   uint64_t buffer_offset = 0;
 
-  const BlobVersion* blob = nullptr;  // Set by the plan of an object's range.
+  const BlobVersion* blob = nullptr;  // Set by the plan of an object's range,
+  std::string_view key;               // as is this.
 
   uint64_t stripe() const { return shard_offset / segment->stripe_unit_bytes; }
   const Shard& shard() const { return segment->shards[shard_index]; }

@@ -15,6 +15,7 @@ static_assert(kMaxRunBytes <= kMaxInlineChecksums * kChunkBytes);
 struct ReserveBatchRequest {
   std::string bucket;
   std::vector<uint64_t> runs;  // The bytes of each.
+  bool encrypts = false;       // It can.
 };
 
 // POST commit-batch.
@@ -24,6 +25,7 @@ struct CommitBatchRequest {
     std::vector<Segment> segments;
     Checksum checksum;
     std::map<std::string, std::string> headers;
+    std::string data_key;
   };
 
   BlobId reservation;

@@ -7,6 +7,7 @@ namespace {
 
 constexpr uint64_t kVersion = 1;
 constexpr uint64_t kNoCipher = 0;
+constexpr uint64_t kAesGcm = 1;
 constexpr uint64_t kNoRedundancy = 0;
 constexpr uint64_t kParity = 1;
 constexpr uint64_t kInlineChecksums = 0;
@@ -23,7 +24,7 @@ void expect(uint64_t stored, uint64_t known, const char* what) {
 std::string encode_placement(std::span<const Segment> segments) {
   BinaryWriter out;
   out.number(kVersion);
-  out.number(kNoCipher);
+  out.number(!segments.empty() && segments.front().is_encrypted ? kAesGcm : kNoCipher);
   out.number(segments.size());
   for (const Segment& segment : segments) {
     out.number(segment.bytes);
@@ -38,6 +39,7 @@ std::string encode_placement(std::span<const Segment> segments) {
       out.number(shard.extent.blocks);
       out.number(shard.table_digest.empty() ? kInlineChecksums : kTableDigest);
       out.string(shard.table_digest.empty() ? pack_checksums(shard.checksums) : shard.table_digest);
+      if (segment.is_encrypted) out.string(shard.tags);
     }
   }
   return out.take();
@@ -46,11 +48,13 @@ std::string encode_placement(std::span<const Segment> segments) {
 std::vector<Segment> decode_placement(std::string_view stored) {
   BinaryReader in(stored);
   expect(in.number(), kVersion, "format");
-  expect(in.number(), kNoCipher, "cipher");
+  const uint64_t cipher = in.number();
+  if (cipher != kNoCipher) expect(cipher, kAesGcm, "cipher");
   std::vector<Segment> segments(in.number(stored.size()));
   uint64_t offset = 0;
   for (Segment& segment : segments) {
     segment.offset = offset;
+    segment.is_encrypted = cipher == kAesGcm;
     segment.bytes = in.number(kMaxBlobBytes);
     segment.stripe_unit_bytes = in.number(kMaxFieldBlocks) * kBlockBytes;
     segment.chunk_bytes = in.number(kMaxFieldBlocks) * kBlockBytes;
@@ -67,6 +71,7 @@ std::vector<Segment> decode_placement(std::string_view stored) {
       } else {
         shard.checksums = unpack_checksums(in.string());
       }
+      if (segment.is_encrypted) shard.tags = in.string();
     }
     offset = segment.end();
   }

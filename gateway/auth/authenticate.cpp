@@ -3,6 +3,7 @@
 #include <openssl/crypto.h>
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "gateway/auth/steps.h"
 
@@ -93,15 +94,17 @@ sigv4::Scope parse_credential(Claim& claim) {
 }
 
 std::shared_ptr<const sigv4::Signer> signer_for(const std::string& secret, const sigv4::Scope& scope) {
-  thread_local struct {
-    std::string secret;
-    sigv4::Scope scope;
-    std::shared_ptr<const sigv4::Signer> signer;
-  } last;
-  if (!last.signer || last.scope != scope || last.secret != secret) {
-    last = {secret, scope, std::make_shared<sigv4::Signer>(secret, scope)};
+  constexpr size_t kMaxKept = 4096;
+  thread_local std::unordered_map<std::string, std::pair<sigv4::Scope, std::shared_ptr<const sigv4::Signer>>> kept;
+  if (kept.size() > kMaxKept) kept.clear();
+  constexpr size_t kMaxRegionBytes = 64;
+  if (scope.region.size() > kMaxRegionBytes) return std::make_shared<sigv4::Signer>(secret, scope);
+  auto& [its_scope, signer] = kept[secret];
+  if (!signer || its_scope != scope) {
+    its_scope = scope;
+    signer = std::make_shared<sigv4::Signer>(secret, scope);
   }
-  return last.signer;
+  return signer;
 }
 
 Fields signed_fields(const Claim& claim, const Fields& headers) {
@@ -160,7 +163,7 @@ void check_expiry(http::Seconds expires_at, http::Seconds now) {
 }
 
 void check_access_key(std::string_view given, const AccessKey& key) {
-  if (given == key.id) return;
+  if (given == key.id && !key.id.empty()) return;
   throw Error(Code::invalid_access_key_id, "The AWS Access Key Id you provided does not exist in our records.",
               {{"AWSAccessKeyId", std::string(given)}});
 }
@@ -170,6 +173,27 @@ Error wrong_signature(Fields details) {
           "The request signature we calculated does not match the signature you provided. Check your key and signing "
           "method.",
           std::move(details)};
+}
+
+std::optional<std::string_view> claimed_key(const http::Request& request, const http::Target& target) {
+  const auto before_slash = [](std::string_view credential) {
+    return http::trimmed(credential.substr(0, credential.find('/')));
+  };
+  constexpr std::string_view kCredential = "Credential=";
+  constexpr std::string_view kVersion2 = "AWS ";
+  const std::string_view header = find(request.headers, "authorization").value_or("");
+  if (header.starts_with(kVersion2)) return header.substr(0, header.rfind(':')).substr(kVersion2.size());
+  if (const size_t at = header.find(kCredential); at != header.npos)
+    return before_slash(header.substr(at + kCredential.size()));
+  if (!header.empty()) return "";
+  if (find(target.query, "Signature")) return find(target.query, "AWSAccessKeyId").value_or("");
+  if (!find(target.query, "X-Amz-Algorithm") && !find(target.query, "X-Amz-Signature")) return std::nullopt;
+  return before_slash(find(target.query, "X-Amz-Credential").value_or(""));
+}
+
+std::string_view claimed_key(const Fields& form) {
+  const auto credential = find(form, "x-amz-credential");
+  return credential ? credential->substr(0, credential->find('/')) : find(form, "awsaccesskeyid").value_or("");
 }
 
 Signature authenticate(const http::Request& request, const http::Target& target, std::string_view bucket_in_host,

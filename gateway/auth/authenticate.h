@@ -30,6 +30,11 @@ struct Signature {
   bool covers(std::string_view header) const;
 };
 
+// The access key that a request names, which is only a claim. Nothing if it is not signed at all.
+std::optional<std::string_view> claimed_key(const http::Request& request, const http::Target& target);
+std::string_view claimed_key(const Fields& form);
+
+// A key with no id stands for one that does not exist.
 // Checks a request's signature, of Version 4 or 2, in its header or its query. `bucket_in_host` is empty for a
 // path-style request. Throws Error, as do those below.
 Signature authenticate(const http::Request& request, const http::Target& target, std::string_view bucket_in_host,

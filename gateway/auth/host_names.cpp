@@ -8,28 +8,53 @@ namespace {
 
 constexpr std::string_view kReadPrefix = "nqn.2026-01.io.crowfly:host:read:";
 constexpr std::string_view kWritePrefix = "nqn.2026-01.io.crowfly:host:write:";
-constexpr size_t kHexDigits = 32;
+constexpr size_t kMacDigits = 32;
+constexpr size_t kKeyDigits = 16;
 
-std::string mac(std::string_view secret, std::string_view message) {
-  return layout::to_hex(sigv4::hmac_sha256(secret, message)).substr(0, kHexDigits);
-}
+std::string digest_of(std::string_view access_key) { return sigv4::sha256_hex(access_key).substr(0, kKeyDigits); }
 
 }  // namespace
 
 HostNames::HostNames() : secret_(random_bytes(32)) {}
 
-std::string HostNames::issue(std::string_view access_key, DirectAccess access) const {
-  if (access == DirectAccess::none) return {};
-  const std::string claim = std::string(access == DirectAccess::write ? kWritePrefix : kReadPrefix) +
-                            sigv4::sha256_hex(access_key).substr(0, kHexDigits / 2) + ':';
-  return claim + mac(secret_, claim);
+std::string HostNames::mac(std::string_view claim, layout::DeviceId device) const {
+  const auto revoked = revocations_.find(device);
+  const std::string message = std::to_string(number(device)) + '.' +
+                              std::to_string(revoked == revocations_.end() ? 0 : revoked->second) + ' ' +
+                              std::string(claim);
+  return layout::to_hex(sigv4::hmac_sha256(secret_, message)).substr(0, kMacDigits);
 }
 
-DirectAccess HostNames::admit(std::string_view host_nqn) const {
-  const size_t signature = host_nqn.rfind(':') + 1;
-  if (!same_signature(host_nqn.substr(signature), mac(secret_, host_nqn.substr(0, signature))))
+std::string HostNames::issue(std::string_view access_key, DirectAccess access, layout::DeviceId device) const {
+  if (access == DirectAccess::none) return {};
+  const std::string claim =
+      std::string(access == DirectAccess::write ? kWritePrefix : kReadPrefix) + digest_of(access_key) + ':';
+  const std::lock_guard lock(mutex_);
+  return claim + mac(claim, device);
+}
+
+DirectAccess HostNames::admit(std::string_view host_nqn, layout::DeviceId device) const {
+  const std::string_view claim = host_nqn.substr(0, host_nqn.rfind(':') + 1);
+  const std::string_view given = host_nqn.substr(claim.size());
+  const std::lock_guard lock(mutex_);
+  if (!same_signature(given, mac(claim, kEveryDevice)) && !same_signature(given, mac(claim, device)))
     return DirectAccess::none;
-  return host_nqn.starts_with(kWritePrefix) ? DirectAccess::write : DirectAccess::read;
+  const DirectAccess claimed = claim.starts_with(kWritePrefix) ? DirectAccess::write : DirectAccess::read;
+  const auto limit = limits_.find(claim.substr(claim.size() - 1 - kKeyDigits, kKeyDigits));
+  if (limit == limits_.end()) return claimed;
+  const auto now = std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
+  return now < limit->second.until ? std::min(claimed, limit->second.most) : DirectAccess::none;
+}
+
+void HostNames::limit_key(std::string_view access_key, DirectAccess most, Time until, bool replaces) {
+  const std::lock_guard lock(mutex_);
+  const auto [limit, is_new] = limits_.try_emplace(digest_of(access_key));
+  if (is_new || replaces) limit->second = {most, until};
+}
+
+void HostNames::revoke_device(layout::DeviceId device) {
+  const std::lock_guard lock(mutex_);
+  ++revocations_[device];
 }
 
 }  // namespace crowfly::gateway::auth

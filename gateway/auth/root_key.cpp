@@ -24,8 +24,8 @@ std::string variable(const char* name) {
 }
 
 void create(const std::filesystem::path& path) {
-  write_secret_file(path, std::string(kIdField) + "CF" + boost::algorithm::hex(random_bytes(9)) + '\n' +
-                              std::string(kSecretField) + boost::algorithm::hex_lower(random_bytes(20)) + '\n');
+  const AccessKey key = new_access_key();
+  write_secret_file(path, std::string(kIdField) + key.id + '\n' + std::string(kSecretField) + key.secret + '\n');
 }
 
 AccessKey read(const std::filesystem::path& path) {
@@ -45,6 +45,10 @@ AccessKey read(const std::filesystem::path& path) {
 }
 
 }  // namespace
+
+AccessKey new_access_key() {
+  return {"CF" + boost::algorithm::hex(random_bytes(9)), boost::algorithm::hex_lower(random_bytes(20))};
+}
 
 std::string random_bytes(size_t count) {
   std::string bytes(count, '\0');

@@ -14,6 +14,7 @@ struct AccessKey {
 // it is missing. Throws std::runtime_error.
 AccessKey load_root_key(const std::filesystem::path& data_folder);
 
+AccessKey new_access_key();
 std::string random_bytes(size_t count);
 
 // Durably, whole or not at all, and with mode 0600. Throws std::runtime_error.

@@ -1,4 +1,4 @@
 crowfly_library(crowfly_backup
   SOURCES anchor.cpp master_key.cpp restore.cpp seal.cpp sealed_copy.cpp snapshotter.cpp
   PUBLIC crowfly_auth crowfly_store
-  PRIVATE OpenSSL::Crypto spdlog::spdlog)
+  PRIVATE spdlog::spdlog)

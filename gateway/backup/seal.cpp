@@ -1,13 +1,10 @@
 #include "gateway/backup/seal.h"
 
-#include <openssl/evp.h>
-
-#include <array>
-#include <boost/endian/conversion.hpp>
-#include <memory>
+#include <algorithm>
 #include <sstream>
 
 #include "gateway/auth/root_key.h"
+#include "layout/cipher.h"
 
 namespace crowfly::gateway {
 namespace {
@@ -16,28 +13,22 @@ constexpr char kVersion = 1;
 constexpr size_t kSaltBytes = 32;
 constexpr size_t kHeaderBytes = kSealMagic.size() + 1 + MasterKey::kIdBytes + kSaltBytes;
 constexpr size_t kRecordBytes = 1 << 20;  // The last is shorter, so a stream that ends between two is known to be cut.
-constexpr size_t kTagBytes = 16;
+using layout::kTagBytes;
 
-enum class Direction { decrypt = 0, encrypt = 1 };
+enum class Direction { decrypt, encrypt };
 
 // In place. The record ends in its tag. False if that is wrong.
 bool apply_cipher(Direction direction, const std::string& key, uint64_t number, std::string& record) {
-  std::array<unsigned char, 12> nonce{};
-  boost::endian::store_little_u64(nonce.data(), number);
-  auto* bytes = reinterpret_cast<unsigned char*>(record.data());
-  const int size = static_cast<int>(record.size() - kTagBytes);
-  const std::unique_ptr<EVP_CIPHER_CTX, void (*)(EVP_CIPHER_CTX*)> cipher(EVP_CIPHER_CTX_new(), EVP_CIPHER_CTX_free);
-  const auto tag = [&](int control) {
-    return EVP_CIPHER_CTX_ctrl(cipher.get(), control, kTagBytes, bytes + size) == 1;
-  };
-  int written = 0;
-  return cipher &&
-         EVP_CipherInit_ex(cipher.get(), EVP_aes_256_gcm(), nullptr, reinterpret_cast<const unsigned char*>(key.data()),
-                           nonce.data(), static_cast<int>(direction)) == 1 &&
-         EVP_CipherUpdate(cipher.get(), bytes, &written, bytes, size) == 1 &&
-         (direction == Direction::encrypt || tag(EVP_CTRL_GCM_SET_TAG)) &&
-         EVP_CipherFinal_ex(cipher.get(), bytes + size, &written) == 1 &&
-         (direction == Direction::decrypt || tag(EVP_CTRL_GCM_GET_TAG));
+  const auto bytes = std::as_writable_bytes(std::span(record));
+  const auto body = bytes.first(bytes.size() - kTagBytes);
+  layout::Cipher cipher(key);
+  layout::Tag tag{};
+  if (direction == Direction::decrypt) {
+    std::ranges::copy(bytes.last(kTagBytes), tag.begin());
+    return cipher.decrypt(number, body, tag, body.data());
+  }
+  std::ranges::copy(cipher.encrypt(number, body, body.data()), bytes.last(kTagBytes).begin());
+  return true;
 }
 
 }  // namespace
@@ -57,8 +48,7 @@ void Sealer::read(std::span<std::byte> buffer) {
       const size_t size = std::min<uint64_t>(plain_left_, kRecordBytes);
       record_.resize(size + kTagBytes);
       if (!plain_.read(record_.data(), size)) throw std::runtime_error("cannot read what is to be encrypted");
-      if (!apply_cipher(Direction::encrypt, key_, records_++, record_))
-        throw std::runtime_error("OpenSSL cannot encrypt");
+      apply_cipher(Direction::encrypt, key_, records_++, record_);
       plain_left_ -= size;
       unread_ = record_;
     }

@@ -115,7 +115,7 @@ Task<> Snapshotter::take() {
     SealedCopy copy;
     co_await make_copy(copy);
     copying = options_.clock() - began;
-    upload.emplace(arenas_, buffers_, kBuffersInFlight, Demand{start.scheme, /*is_upkeep=*/true});
+    upload.emplace(arenas_, buffers_, kBuffersInFlight, Demand{start.scheme, /*is_upkeep=*/true}, options_.share);
     co_await upload->receive(copy, copy.size());
     NewBlob blob = co_await upload->flush();
     co_await catalog_.add_snapshot(start, std::move(blob));

@@ -22,6 +22,7 @@ class Snapshotter {
     Clock clock;
     std::chrono::milliseconds lease{};
     std::chrono::milliseconds every{};  // 0 for only when asked.
+    engine::Share share;
   };
 
   Snapshotter(Catalog& catalog, Arenas& arenas, Buffers& buffers, Options options);  // It blocks.

@@ -12,7 +12,7 @@ crowfly_library(crowfly_catalog
           extents.cpp feed.cpp lifecycle.cpp lifecycle_rules.cpp listing.cpp lock.cpp objects.cpp records.cpp
           redundancy.cpp repairs.cpp reservations.cpp rows.cpp sqlite.cpp uploads.cpp versions.cpp
           check.cpp deallocation.cpp haste.cpp log_file.cpp quarantine.cpp recent_lookups.cpp restore.cpp snapshots.cpp
-          migrations.cpp
+          migrations.cpp access_keys.cpp pools.cpp quotas.cpp tenants.cpp
   PUBLIC crowfly_layout
   PRIVATE crowfly_fabric SQLite::SQLite3 OpenSSL::Crypto fmt::fmt spdlog::spdlog Threads::Threads)
 target_include_directories(crowfly_catalog PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -52,6 +52,9 @@ void make_live(sql::Connection& db, const NewBlob& blob) {
                                               std::to_string(number(extent.device)) +
                                               " are not within the reservation, or are named twice.");
       }
+      if (PoolId(db.number("SELECT pool FROM devices WHERE id = ?", extent.device)) != blob.pool) {
+        throw Error(Code::service_unavailable, "A device changed pools during the write; try again.");
+      }
     }
   }
 }
@@ -60,8 +63,9 @@ void make_live(sql::Connection& db, const NewBlob& blob) {
 
 void steps::add_blob(sql::Connection& db, const NewBlob& blob) {
   make_live(db, blob);
-  db.run("INSERT INTO blobs (id, refs, generation, placement, scheme) VALUES (?, 1, 1, ?, ?)", blob.id,
-         sql::Bytes{layout::encode_placement(blob.segments)}, sql::Bytes{encode_scheme(blob.scheme)});
+  db.run("INSERT INTO blobs (id, refs, generation, placement, scheme, pool, data_key) VALUES (?, 1, 1, ?, ?, ?, ?)",
+         blob.id, sql::Bytes{layout::encode_placement(blob.segments)}, sql::Bytes{encode_scheme(blob.scheme)},
+         blob.pool, sql::Bytes{blob.sealed_key});
 }
 
 void steps::add_reference(sql::Connection& db, const layout::BlobId& blob) {
@@ -82,12 +86,13 @@ void steps::drop_reference(sql::Connection& db, const layout::BlobId& blob) {
 Future<std::optional<BlobRecord>> Catalog::find_blob(layout::BlobId blob) {
   return database_->read([blob](sql::Connection& db) -> std::optional<BlobRecord> {
     auto row = db.query(
-        "SELECT generation, placement, scheme, (SELECT state FROM repairs WHERE blob = id) FROM blobs WHERE id = ?",
+        "SELECT generation, placement, scheme, (SELECT state FROM repairs WHERE blob = id), pool FROM blobs WHERE id = "
+        "?",
         blob);
     if (!row.next()) return std::nullopt;
     return BlobRecord{layout::BlobVersion{blob, row.number(0)}, layout::decode_placement(row.view(1)),
                       decode_scheme(row.view(2)),
-                      row.is_null(3) ? std::nullopt : std::optional(row.number<RepairState>(3))};
+                      row.is_null(3) ? std::nullopt : std::optional(row.number<RepairState>(3)), row.number<PoolId>(4)};
   });
 }
 

@@ -8,6 +8,18 @@ namespace {
 
 constexpr std::string_view kLifecycle = "lifecycle";
 
+BucketRules rules_of(sql::Connection& db, const BucketName& name) {
+  BucketRules rules{steps::find_bucket(db, name)};
+  const layout::BucketId id = rules.bucket.id;
+  rules.owner = steps::lineage_of(db, rules.bucket.tenant);
+  rules.quota_bytes = db.number("SELECT quota_bytes FROM buckets WHERE id = ?", id);
+  rules.policy_feed = db.number("SELECT policy_feed FROM buckets WHERE id = ?", id);
+  rules.policy = steps::get_setting(db, id, kPolicySetting);
+  rules.public_access = steps::get_setting(db, id, kPublicAccessSetting);
+  rules.encryption = steps::get_setting(db, id, kEncryptionSetting);
+  return rules;
+}
+
 }  // namespace
 
 std::optional<std::string> steps::get_setting(sql::Connection& db, layout::BucketId bucket, std::string_view name) {
@@ -24,20 +36,36 @@ void steps::put_setting(sql::Connection& db, layout::BucketId bucket, std::strin
   }
 }
 
-Future<std::optional<std::string>> Catalog::get_setting(std::string bucket, std::string name) {
+Future<std::optional<std::string>> Catalog::get_setting(BucketName bucket, std::string name) {
   return database_->read([bucket = std::move(bucket), name = std::move(name)](sql::Connection& db) {
     return steps::get_setting(db, steps::bucket_id(db, bucket), name);
   });
 }
 
-Future<> Catalog::put_setting(std::string bucket, std::string name, std::optional<std::string> value) {
+Future<> Catalog::put_setting(BucketName bucket, std::string name, std::optional<std::string> value) {
   return database_->write(
       [bucket = std::move(bucket), name = std::move(name), value = std::move(value)](sql::Connection& db) {
         steps::put_setting(db, steps::bucket_id(db, bucket), name, value);
       });
 }
 
-Future<> Catalog::set_versioning(std::string bucket, Versioning versioning) {
+Future<BucketRules> Catalog::bucket_rules(BucketName name) {
+  return database_->look_up([name = std::move(name)](sql::Connection& db) { return rules_of(db, name); });
+}
+
+Future<> Catalog::put_rule(BucketName bucket, std::string_view name, std::optional<std::string> value,
+                           std::function<void(const BucketRules&)> check) {
+  return database_->write_access([bucket = std::move(bucket), name = std::string(name), value = std::move(value),
+                                  check = std::move(check)](sql::Connection& db) {
+    const BucketRules rules = rules_of(db, bucket);
+    if (check) check(rules);
+    steps::put_setting(db, rules.bucket.id, name, value);
+    if (name == kEncryptionSetting) return;
+    db.run("UPDATE buckets SET policy_feed = ? WHERE id = ?", steps::advance_feed(db), rules.bucket.id);
+  });
+}
+
+Future<> Catalog::set_versioning(BucketName bucket, Versioning versioning) {
   return database_->write([name = std::move(bucket), versioning](sql::Connection& db) {
     const Bucket found = steps::find_bucket(db, name);
     if (found.has_object_lock && versioning != Versioning::enabled) {
@@ -47,7 +75,7 @@ Future<> Catalog::set_versioning(std::string bucket, Versioning versioning) {
   });
 }
 
-Future<> Catalog::set_object_lock(std::string bucket, std::optional<DefaultRetention> retention) {
+Future<> Catalog::set_object_lock(BucketName bucket, std::optional<DefaultRetention> retention) {
   return database_->write([name = std::move(bucket), retention](sql::Connection& db) {
     const Bucket found = steps::find_bucket(db, name);
     if (found.versioning != Versioning::enabled) {
@@ -63,13 +91,13 @@ LifecycleRules steps::lifecycle_of(sql::Connection& db, const Bucket& bucket) {
   return decode_lifecycle(get_setting(db, bucket.id, kLifecycle).value());
 }
 
-Future<LifecycleRules> Catalog::lifecycle(std::string bucket) {
+Future<LifecycleRules> Catalog::lifecycle(BucketName bucket) {
   return database_->read([name = std::move(bucket)](sql::Connection& db) {
     return steps::lifecycle_of(db, steps::find_bucket(db, name));
   });
 }
 
-Future<> Catalog::set_lifecycle(std::string bucket, LifecycleRules rules) {
+Future<> Catalog::set_lifecycle(BucketName bucket, LifecycleRules rules) {
   return database_->write([name = std::move(bucket), rules = std::move(rules)](sql::Connection& db) {
     const layout::BucketId id = steps::bucket_id(db, name);
     steps::put_setting(db, id, kLifecycle, rules.empty() ? std::nullopt : std::optional(encode_lifecycle(rules)));

@@ -1,10 +1,13 @@
 #include "gateway/catalog/catalog.h"
 #include "gateway/catalog/columns.h"
 #include "gateway/catalog/database.h"
+#include "gateway/catalog/quotas.h"
 #include "gateway/catalog/steps.h"
 
 namespace crowfly::gateway {
 namespace {
+
+constexpr uint64_t kMaxBucketsOfATenant = 10'000;
 
 Error no_such_bucket(const std::string& name) {
   return {Code::no_such_bucket, "The specified bucket does not exist", {{"BucketName", name}}};
@@ -19,52 +22,70 @@ Bucket bucket_at(const sql::Query& row) {
           decode_default_retention(row.view(5)),
           row.number<bool>(6),
           row.string(7),
-          decode_scheme(row.view(8))};
+          decode_scheme(row.view(8)),
+          row.number<TenantId>(9),
+          row.number<PoolId>(10)};
 }
 
 }  // namespace
 
-layout::BucketId steps::bucket_id(sql::Connection& db, const std::string& name) {
+layout::BucketId steps::bucket_id(sql::Connection& db, const BucketName& name) {
   const uint64_t id = db.number("SELECT id FROM buckets WHERE name = ?", name);
-  if (id == 0) throw no_such_bucket(name);
+  if (id == 0 || !name.admits(layout::BucketId{id})) throw no_such_bucket(name);
   return layout::BucketId{id};
 }
 
-Bucket steps::find_bucket(sql::Connection& db, const std::string& name) {
+Bucket steps::find_bucket(sql::Connection& db, const BucketName& name) {
   auto row = db.query(
-      "SELECT id, name, created_at, versioning, object_lock, default_retention, has_lifecycle, region, scheme "
+      "SELECT id, name, created_at, versioning, object_lock, default_retention, has_lifecycle, region, scheme, tenant, "
+      "pool "
       "FROM buckets WHERE name = ?",
       name);
-  if (!row.next()) throw no_such_bucket(name);
+  if (!row.next() || !name.admits(row.number<layout::BucketId>(0))) throw no_such_bucket(name);
   return bucket_at(row);
 }
 
 Future<bool> Catalog::create_bucket(NewBucket bucket) {
   return database_->write([bucket = std::move(bucket)](sql::Connection& db) {
-    const auto& [name, region, has_lock, settings] = bucket;
-    if (db.run("INSERT INTO buckets (name, created_at, region, versioning, object_lock, scheme) "
-               "VALUES (?, ?, ?, ?, ?, (SELECT scheme FROM cluster)) ON CONFLICT DO NOTHING",
-               name, wall_time(), region, has_lock ? Versioning::enabled : Versioning::never, has_lock) == 0) {
-      return false;
+    const auto& [name, region, has_lock, settings, tenant] = bucket;
+    if (auto row = db.query("SELECT tenant FROM buckets WHERE name = ?", name); row.next()) {
+      if (row.number<TenantId>(0) == tenant) return false;
+      throw Error(Code::bucket_already_exists, "Another tenant has a bucket of that name; choose another.",
+                  {{"BucketName", name}});
+    }
+    if (tenant != kRootTenant &&
+        db.number("SELECT count(*) FROM buckets WHERE tenant = ?", tenant) >= kMaxBucketsOfATenant) {
+      throw Error(Code::too_many_buckets, "A tenant has at most 10,000 buckets.");
+    }
+    if (db.run("INSERT INTO buckets (name, created_at, region, versioning, object_lock, tenant, pool, scheme) "
+               "SELECT ?, ?, ?, ?, ?, t.id, pool, scheme FROM tenants t JOIN pools p ON p.id = pool WHERE t.id = ?",
+               name, wall_time(), region, has_lock ? Versioning::enabled : Versioning::never, has_lock, tenant) == 0) {
+      throw Error(Code::access_denied, "Access Denied: the key's tenant has been deleted.");
     }
     for (const auto& [setting, value] : settings) steps::put_setting(db, steps::bucket_id(db, name), setting, value);
     return true;
   });
 }
 
-Future<Bucket> Catalog::find_bucket(std::string name) {
+Future<Bucket> Catalog::find_bucket(BucketName name) {
   return database_->look_up([name = std::move(name)](sql::Connection& db) { return steps::find_bucket(db, name); });
 }
 
-Future<std::vector<Bucket>> Catalog::list_buckets(std::string prefix, std::string after, size_t limit,
-                                                  std::function<bool(const Bucket&)> is_wanted) {
-  return database_->read([prefix = std::move(prefix), after = std::move(after), limit,
+Future<std::vector<Bucket>> Catalog::list_buckets(std::optional<TenantId> tenant, std::string prefix, std::string after,
+                                                  size_t limit, std::function<bool(const Bucket&)> is_wanted) {
+  return database_->read([tenant, prefix = std::move(prefix), after = std::move(after), limit,
                           is_wanted = std::move(is_wanted)](sql::Connection& db) {
     std::vector<Bucket> buckets;
-    auto row = db.query(
-        "SELECT id, name, created_at, versioning, object_lock, default_retention, has_lifecycle, region, scheme "
-        "FROM buckets WHERE name >= ? AND name > ? ORDER BY name",
-        prefix, after);
+    auto row = tenant ? db.query(
+                            "SELECT id, name, created_at, versioning, object_lock, default_retention, has_lifecycle, "
+                            "region, scheme, tenant, pool "
+                            "FROM buckets WHERE tenant = ? AND name >= ? AND name > ? ORDER BY name",
+                            *tenant, prefix, after)
+                      : db.query(
+                            "SELECT id, name, created_at, versioning, object_lock, default_retention, has_lifecycle, "
+                            "region, scheme, tenant, pool "
+                            "FROM buckets WHERE name >= ? AND name > ? ORDER BY name",
+                            prefix, after);
     while (buckets.size() < limit && row.next() && row.view(1).starts_with(prefix)) {
       if (Bucket bucket = bucket_at(row); is_wanted(bucket)) buckets.push_back(std::move(bucket));
     }
@@ -72,8 +93,8 @@ Future<std::vector<Bucket>> Catalog::list_buckets(std::string prefix, std::strin
   });
 }
 
-Future<> Catalog::delete_bucket(std::string name) {
-  return database_->write([name = std::move(name)](sql::Connection& db) {
+Future<> Catalog::delete_bucket(BucketName name) {
+  return database_->write_access([name = std::move(name)](sql::Connection& db) {
     const layout::BucketId bucket = steps::bucket_id(db, name);
     if (db.number("SELECT 1 FROM objects WHERE bucket = ? LIMIT 1", bucket) != 0) {
       throw Error(Code::bucket_not_empty, "The bucket you tried to delete is not empty", {{"BucketName", name}});
@@ -88,6 +109,10 @@ Future<> Catalog::delete_bucket(std::string name) {
       uploads.emplace_back(row.view(0), row.view(1));
     }
     for (const auto& [key, id] : uploads) steps::drop_upload(db, bucket, key, id);
+    // What is left is its reservations', which can no longer be committed.
+    quotas::count_pending(db, bucket,
+                          quotas::less(db.number("SELECT pending_bytes FROM buckets WHERE id = ?", bucket),
+                                       db.number("SELECT pending_objects FROM buckets WHERE id = ?", bucket)));
     db.run("DELETE FROM bucket_settings WHERE bucket = ?", bucket);
     db.run("DELETE FROM buckets WHERE id = ?", bucket);
   });

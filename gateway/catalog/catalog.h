@@ -12,6 +12,7 @@
 #include "gateway/catalog/records.h"
 #include "gateway/catalog/repair_records.h"
 #include "gateway/catalog/snapshot_records.h"
+#include "gateway/catalog/tenant_records.h"
 #include "layout/check.h"
 #include "layout/quarantine.h"
 #include "layout/upkeep.h"
@@ -35,6 +36,8 @@ class Connection;
 //  5. Whatever changes what a key or a version resolves to appends the old row to the feed.
 //  6. No version is deleted while its lock forbids that.
 //  7. A blob that has less redundancy than a bucket which uses it is among the repairs, or the bucket is `raised`.
+//  8. A blob lies in the pool of every bucket that uses it.
+//  9. No operation raises a count of usage past its quota.
 class Catalog {
  public:
   // Creates or migrates the file. Throws std::runtime_error.
@@ -60,12 +63,12 @@ class Catalog {
 
   // Redundancy. Each change works out every bucket's scheme anew, and is refused if it leaves too few devices.
   Future<> set_redundancy(layout::Redundancy redundancy);
-  Future<> set_bucket_redundancy(std::string bucket, std::optional<layout::Redundancy> redundancy);
+  Future<> set_bucket_redundancy(BucketName bucket, std::optional<layout::Redundancy> redundancy);
   Future<> set_draining(layout::DeviceId device, bool is_draining, bool must_fit);
   Future<> forget_device(layout::DeviceId device);  // Refused unless it is draining, and all free.
   Future<> add_device(DeviceRecord device, std::optional<DeviceRecord> replaced);
   Future<> set_filling(layout::DeviceId device, bool is_filling);
-  // Spares a write the look at its bucket, while no bucket has a setting of its own.
+  // Spares a write the look at its bucket, while there is one pool, and no bucket has a setting of its own.
   std::optional<layout::Scheme> common_scheme() const;
 
   // Repair. Each search gives a bounded batch.
@@ -101,26 +104,57 @@ class Catalog {
   Future<> settle_snapshot(uint64_t number);  // Drops the older ones, and lets what only they named be reclaimed.
   Future<> keep_snapshot_whole(bool keep);    // From now on, if there is one.
   Future<std::string> master_key_id();        // Empty before there is one.
-  Future<> set_master_key_id(std::string id);
+  Future<std::vector<WrappingKeyRecord>> wrapping_keys();
+  Future<> set_master_key(std::string id, std::vector<WrappingKeyRecord> changed);
 
   // Voids every layout and reservation, and holds back allocation until a lease has passed and, if it awaits writers,
   // until resume_writes(). A scrub then finds what is lost.
   Future<> begin_restore(Restoration restoration);
   Future<> resume_writes();
 
+  // Tenants and their keys.
+  // What find_key(), find_lineage() and bucket_rules() gave, but for usage, stands while this stays the same. Nothing
+  // while it changes.
+  std::optional<uint64_t> access_era() const;
+  Future<std::optional<KeyHolder>> find_key(std::string id);
+  Future<Lineage> find_lineage(TenantId tenant);
+  Future<BucketRules> bucket_rules(BucketName name);
+  Future<TenantRecord> create_tenant(layout::TenantChange tenant);
+  Future<TenantRecord> change_tenant(layout::TenantChange change);
+  Future<std::vector<std::string>> delete_tenant(std::string name);  // With its keys, whose ids it gives.
+  Future<std::vector<TenantRecord>> list_tenants(TenantRange range, std::string after, size_t limit);
+  Future<> create_key(KeyRecord key);
+  // `check` and `change` are called on another thread, and may throw to refuse. Null stands for a key that is not
+  // there.
+  Future<KeyRecord> change_key(std::string id, std::function<void(KeyRecord*)> change);
+  Future<KeyRecord> delete_key(std::string id, std::function<void(KeyRecord*)> check);
+  Future<std::vector<KeyRecord>> list_keys(TenantRange range, std::string after, size_t limit);
+
+  // Quotas.
+  Future<layout::BucketUsage> set_quota(BucketName bucket, layout::QuotaChange change);
+  Future<std::vector<layout::BucketUsage>> list_usage(TenantRange range, std::string after, size_t limit);
+
+  // Pools. A JBOF changes pools only while it holds no objects. Each change gives the devices that it moved.
+  Future<std::vector<layout::DeviceId>> fill_pool(layout::PoolChange change, bool is_new);
+  Future<std::vector<layout::DeviceId>> delete_pool(std::string name);
+  Future<std::vector<layout::PoolStatus>> list_pools();
+
   // Buckets.
-  Future<bool> create_bucket(NewBucket bucket);  // False if it exists.
-  Future<Bucket> find_bucket(std::string name);
-  Future<std::vector<Bucket>> list_buckets(std::string prefix, std::string after, size_t limit,
-                                           std::function<bool(const Bucket&)> is_wanted);
-  Future<> delete_bucket(std::string name);
+  Future<bool> create_bucket(NewBucket bucket);  // False if its tenant has it already.
+  Future<Bucket> find_bucket(BucketName name);
+  Future<std::vector<Bucket>> list_buckets(std::optional<TenantId> tenant, std::string prefix, std::string after,
+                                           size_t limit, std::function<bool(const Bucket&)> is_wanted);
+  Future<> delete_bucket(BucketName name);
   // Small documents that the catalog keeps for a bucket, and does not read. Putting nothing removes one.
-  Future<std::optional<std::string>> get_setting(std::string bucket, std::string name);
-  Future<> put_setting(std::string bucket, std::string name, std::optional<std::string> value);
-  Future<> set_versioning(std::string bucket, Versioning versioning);
-  Future<> set_object_lock(std::string bucket, std::optional<DefaultRetention> retention);  // For good.
-  Future<LifecycleRules> lifecycle(std::string bucket);
-  Future<> set_lifecycle(std::string bucket, LifecycleRules rules);
+  Future<std::optional<std::string>> get_setting(BucketName bucket, std::string name);
+  Future<> put_setting(BucketName bucket, std::string name, std::optional<std::string> value);
+  // The same for those in BucketRules. `check`, if there is one, is called on another thread, and may throw to refuse.
+  Future<> put_rule(BucketName bucket, std::string_view name, std::optional<std::string> value,
+                    std::function<void(const BucketRules&)> check = {});
+  Future<> set_versioning(BucketName bucket, Versioning versioning);
+  Future<> set_object_lock(BucketName bucket, std::optional<DefaultRetention> retention);  // For good.
+  Future<LifecycleRules> lifecycle(BucketName bucket);
+  Future<> set_lifecycle(BucketName bucket, LifecycleRules rules);
 
   // Objects.
   Future<Resolved> resolve(ObjectName name, Selection selection, bool with_layout);
@@ -130,12 +164,11 @@ class Catalog {
   // What was read between two calls that give the same number is still current. Nothing during a commit.
   std::optional<uint64_t> era() const;
   Future<Listing<ListedVersion>> list_versions(ListQuery query);
-  // Refuses now what commit() would refuse now. Returns the checksum algorithm that a part must have, if any.
-  Future<std::optional<layout::Algorithm>> check_write(Destination destination, WriteCondition condition, Lock lock,
-                                                       uint64_t bytes);
+  // Refuses now what commit() would refuse now.
+  Future<PartRules> check_write(Destination destination, WriteCondition condition, Lock lock, uint64_t bytes);
   Future<Stored> commit(Commit commit);
   // One that is refused does not stop the others.
-  Future<std::vector<Deleted>> delete_objects(std::string bucket, std::vector<Deletion> deletions,
+  Future<std::vector<Deleted>> delete_objects(BucketName bucket, std::vector<Deletion> deletions,
                                               bool bypass_governance);
   // Each returns the version that it changed, as a reply shows it.
   Future<std::optional<VersionId>> set_tags(ObjectName name, Fields tags);
@@ -148,7 +181,7 @@ class Catalog {
   Future<LifecycleProgress> apply_lifecycle(LifecycleCursor from, WallTime now);
 
   // Multipart uploads.
-  Future<Upload> create_upload(std::string bucket, Upload upload);  // Returns it with its id.
+  Future<Upload> create_upload(BucketName bucket, Upload upload);  // Returns it with its id.
   Future<Listing<Upload>> list_uploads(ListQuery query);
   Future<PartList> list_parts(Destination upload, uint32_t after, size_t limit);
   // Fails if any of the parts has been replaced.
@@ -157,19 +190,19 @@ class Catalog {
   Future<> abort_upload(Destination upload);
 
   // Readers' batches and leases. The replies' `lease` and `cluster` are left for the caller, here and below.
-  Future<layout::BatchReply> resolve_batch(layout::BatchRequest request);
-  Future<ListedBatch> list_batch(ListQuery query);
+  Future<layout::BatchReply> resolve_batch(BucketName bucket, std::vector<std::string> keys, BatchFilter filter = {});
+  Future<ListedBatch> list_batch(ListQuery query, BatchFilter filter = {});
   Future<layout::RenewReply> changes(layout::RenewRequest request);
   Future<> hold(std::vector<layout::BlobVersion> blobs);
 
   // Clients' reservations.
-  Future<layout::Grant> reserve(std::string access_key, layout::ReserveRequest request, DeviceChoice choice);
+  Future<layout::Grant> reserve(Reserver reserver, layout::ReserveRequest request, DeviceChoice choice);
+  Future<std::optional<ReservedFor>> find_reservation(std::string access_key, ReservationId id);
   Future<layout::Grant> extend(std::string access_key, layout::ExtendRequest request, DeviceChoice choice);
   // The reservation says where the commit's NewBlob goes. A retry gets only the first one's ETag and version.
   Future<Stored> commit_reservation(std::string access_key, Commit commit);
   // A batch's reservation has no key, and a segment for each run.
-  Future<layout::Grant> reserve_batch(std::string access_key, std::string bucket, std::vector<uint64_t> runs,
-                                      DeviceChoice choice);
+  Future<layout::Grant> reserve_batch(Reserver reserver, std::vector<uint64_t> runs, DeviceChoice choice);
   // All or none, in order, into the reservation's bucket. Gives their versions, to a retry too.
   Future<std::vector<VersionId>> commit_batch(std::string access_key, ReservationId id, std::vector<Commit> commits);
   Future<> release(std::string access_key, layout::ReleaseRequest request);
@@ -200,6 +233,7 @@ class Catalog {
 
  private:
   Future<> change_schemes(std::function<void(sql::Connection&)> change);
+  void choose_schemes(sql::Connection& db);
 
   mutable std::mutex mutex_;
   std::optional<layout::Scheme> common_scheme_;

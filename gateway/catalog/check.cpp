@@ -8,6 +8,7 @@
 
 #include "gateway/catalog/catalog.h"
 #include "gateway/catalog/database.h"
+#include "gateway/catalog/quotas.h"
 #include "layout/label.h"
 #include "layout/stored_form.h"
 
@@ -232,6 +233,7 @@ class Page {
              count.found);
     }
     if (unnamed > 0) report("{} more references are wrong", unnamed);
+    if (is_last) std::ranges::move(quotas::find_miscounts(db_, kProblemsPerPage), std::back_inserter(reply_.problems));
     cursor().after_blob = last;
     return is_last;
   }

@@ -29,14 +29,16 @@ void Catalog::copy_file(const std::filesystem::path& from, const std::filesystem
 
 std::vector<DeviceRecord> steps::devices(sql::Connection& db) {
   std::vector<DeviceRecord> all;
-  for (auto row = db.query("SELECT id, jbof, blocks, last_path, labelled_epoch, paths, draining, remembered, filling "
-                           "FROM devices ORDER BY id");
+  for (auto row =
+           db.query("SELECT id, jbof, blocks, last_path, labelled_epoch, paths, draining, remembered, filling, pool "
+                    "FROM devices ORDER BY id");
        row.next();) {
     DeviceRecord device{row.number<layout::DeviceId>(0), row.string(1), row.number(2), row.string(3), row.number(4)};
     if (!row.view(5).empty()) boost::algorithm::split(device.paths, row.view(5), [](char one) { return one == '\n'; });
     device.is_draining = row.number<bool>(6);
     device.is_remembered = row.number<bool>(7);
     device.is_filling = row.number<bool>(8);
+    device.pool = row.number<PoolId>(9);
     all.push_back(std::move(device));
   }
   return all;
@@ -47,6 +49,9 @@ ClusterRecord steps::cluster(sql::Connection& db) {
       "SELECT id, epoch, longest_lease_ms, last_row + last_ticket + last_snapshot, scheme, "
       "awaits_writers, awaits_leases FROM cluster");
   row.next();
+  std::map<PoolId, layout::Scheme> pools;
+  for (auto pool = db.query("SELECT id, scheme FROM pools"); pool.next();)
+    pools[pool.number<PoolId>(0)] = decode_scheme(pool.view(1));
   return {layout::ClusterState{row.id<layout::ClusterId>(0), row.number(1)},
           std::chrono::milliseconds(row.number(2)),
           row.number(3),
@@ -54,7 +59,8 @@ ClusterRecord steps::cluster(sql::Connection& db) {
           decode_scheme(row.view(4)),
           row.number<bool>(5),
           row.number<bool>(6),
-          row.number(1) == 0 || row.number(6) == 2};
+          row.number(1) == 0 || row.number(6) == 2,
+          std::move(pools)};
 }
 
 Future<ClusterRecord> Catalog::cluster() { return database_->read(steps::cluster); }
@@ -103,9 +109,11 @@ Future<layout::DeviceId> Catalog::new_device_id() {
 }
 
 void steps::record_device(sql::Connection& db, const DeviceRecord& device) {
-  if (db.run("INSERT OR IGNORE INTO devices (id, jbof, blocks, last_path, filling) "
-             "VALUES (?, '', ?, '', EXISTS (SELECT 1 FROM pieces))",
-             device.id, device.blocks) > 0) {
+  if (db.run("INSERT OR IGNORE INTO devices (id, jbof, blocks, last_path, filling, pool) "
+             "VALUES (?1, '', ?2, '', EXISTS (SELECT 1 FROM pieces), coalesce((SELECT pool FROM pool_jbofs WHERE jbof "
+             "= ?3), "
+             "(SELECT pool FROM devices WHERE jbof = ?3), 0))",
+             device.id, device.blocks, device.jbof) > 0) {
     extents::add_free_device(db, device.id, device.blocks);
   }
   db.run("UPDATE devices SET jbof = ?, last_path = ?, paths = ?, draining = ?, remembered = ? WHERE id = ?",

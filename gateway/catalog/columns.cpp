@@ -146,6 +146,21 @@ std::optional<ObjectChecksum> decode_checksum(std::string_view stored) {
   return checksum;
 }
 
+std::string encode_encryption(const Encryption& encryption) {
+  if (!encryption.is_on()) return {};
+  layout::BinaryWriter out;
+  out.number(static_cast<uint64_t>(encryption.kind));
+  out.string(encryption.key_check);
+  return out.take();
+}
+
+Encryption decode_encryption(std::string_view stored) {
+  if (stored.empty()) return {};
+  layout::BinaryReader in(stored);
+  const auto kind = static_cast<Encryption::Kind>(in.number(static_cast<uint64_t>(Encryption::Kind::customer)));
+  return {kind, std::string(in.string())};
+}
+
 std::string encode_scheme(const layout::Scheme& scheme) {
   if (scheme.parity == 0) return {};
   layout::BinaryWriter out;
@@ -174,7 +189,7 @@ Summary summary_at(const sql::Query& row, int first_column) {
 
 Metadata metadata_at(const sql::Query& row, int first_column) {
   return {decode_fields(row.view(first_column)), decode_fields(row.view(first_column + 1)),
-          decode_lock(row.view(first_column + 2))};
+          decode_lock(row.view(first_column + 2)), decode_encryption(row.view(first_column + 3))};
 }
 
 Upload upload_at(const sql::Query& row) {

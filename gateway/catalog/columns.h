@@ -26,6 +26,9 @@ LifecycleRules decode_lifecycle(std::string_view stored);
 std::string encode_checksum(const std::optional<ObjectChecksum>& checksum);
 std::optional<ObjectChecksum> decode_checksum(std::string_view stored);
 
+std::string encode_encryption(const Encryption& encryption);
+Encryption decode_encryption(std::string_view stored);
+
 std::string encode_scheme(const layout::Scheme& scheme);
 layout::Scheme decode_scheme(std::string_view stored);
 
@@ -34,7 +37,7 @@ WallTime time_at(const sql::Query& row, int column);
 // From the columns size, etag, modified_at, checksum.
 Summary summary_at(const sql::Query& row, int first_column);
 
-// From the columns attributes, tags, lock.
+// From the columns attributes, tags, lock, encryption.
 Metadata metadata_at(const sql::Query& row, int first_column);
 
 // From the columns key, id, initiated_at, algorithm, composite. It has no metadata.

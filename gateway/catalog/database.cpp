@@ -111,6 +111,7 @@ void Database::run_writes(sql::Connection& db, Batch& batch) {
       db.run("RELEASE job");
     }
     ++commit_edges_;
+    if (std::exchange(changes_access_, false)) ++access_edges_;
     has_failed_to_sync_ ? db.run("ROLLBACK") : db.run("COMMIT");
   } catch (...) {
     if (db.failed_to_sync()) has_failed_to_sync_ = true;
@@ -118,6 +119,7 @@ void Database::run_writes(sql::Connection& db, Batch& batch) {
     abandon_transaction(db);
   }
   commit_edges_ += commit_edges_ % 2;
+  access_edges_ += access_edges_ % 2;
   for (const auto& job : batch) job->deliver();
   db.checkpoint_if_due(/*may_wait_for_readers=*/copies_under_way_ == 0);
   if (db.failed_to_sync()) has_failed_to_sync_ = true;

@@ -45,6 +45,22 @@ class Database {
     return submit(writes_, std::move(work));
   }
 
+  // The same, for a change to who may do what.
+  template <class Work>
+  auto write_access(Work work) {
+    return write([this, work = std::move(work)](sql::Connection& db) mutable {
+      changes_access_ = true;
+      db.run("UPDATE cluster SET amendments = amendments + 1");
+      return work(db);
+    });
+  }
+
+  // As era(), for those changes alone.
+  std::optional<uint64_t> access_era() const {
+    const uint64_t edges = access_edges_;
+    return edges % 2 == 0 ? std::optional(edges) : std::nullopt;
+  }
+
   // Two snapshots are alike if both were taken between two calls that gave the same number. Nothing during a commit,
   // which some readers may see and others not.
   std::optional<uint64_t> era() const {
@@ -112,7 +128,9 @@ class Database {
   std::atomic<int> copies_under_way_ = 0;
   std::atomic<bool> has_failed_to_sync_ = false;
   std::atomic<uint64_t> commit_edges_ = 0;  // Rises as each begins, and as it ends.
-  sql::Connection writer_;                  // Closed last, since only it may checkpoint.
+  std::atomic<uint64_t> access_edges_ = 0;
+  bool changes_access_ = false;  // Of the transaction that is open.
+  sql::Connection writer_;       // Closed last, since only it may checkpoint.
   std::deque<sql::Connection> readers_;
   std::mutex hasty_mutex_;
   std::vector<std::unique_ptr<sql::Connection>> idle_hasty_readers_;

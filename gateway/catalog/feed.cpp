@@ -9,6 +9,11 @@ constexpr size_t kMaxChangesReported = 10'000;
 
 }  // namespace
 
+uint64_t steps::advance_feed(sql::Connection& db) {
+  db.run("UPDATE cluster SET feed = feed + 1");
+  return db.number("SELECT feed FROM cluster");
+}
+
 void steps::add_to_feed(sql::Connection& db, layout::BucketId bucket, layout::RowId row) {
   db.run("UPDATE cluster SET feed = feed + 1");
   db.run("INSERT INTO feed (number, bucket, row) VALUES ((SELECT feed FROM cluster), ?, ?)", bucket, row);

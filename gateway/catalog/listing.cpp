@@ -69,12 +69,13 @@ Future<RenderedListing> Catalog::list_objects(ListQuery query,
   });
 }
 
-Future<ListedBatch> Catalog::list_batch(ListQuery query) {
-  return database_->read([query = std::move(query)](sql::Connection& db) {
-    BatchPacker packer(db, query.bucket);
+Future<ListedBatch> Catalog::list_batch(ListQuery query, BatchFilter filter) {
+  return database_->read([query = std::move(query), filter = std::move(filter)](sql::Connection& db) {
+    BatchPacker packer(db, query.bucket, filter);
     const auto seek = [&](const std::string& from) {
       return db.query(
-          "SELECT key, size, etag, modified_at, version, row FROM objects WHERE bucket = ? AND key >= ? ORDER BY key",
+          "SELECT key, size, etag, modified_at, version, row, tags, encryption FROM objects WHERE bucket = ? AND key "
+          ">= ? ORDER BY key",
           packer.bucket_id(), sql::Bytes{from});
     };
     const auto read = [&packer](const sql::Query& row) {

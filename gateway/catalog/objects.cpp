@@ -5,6 +5,7 @@
 #include "gateway/catalog/columns.h"
 #include "gateway/catalog/database.h"
 #include "gateway/catalog/haste.h"
+#include "gateway/catalog/quotas.h"
 #include "gateway/catalog/recent_lookups.h"
 #include "gateway/catalog/steps.h"
 #include "layout/stored_form.h"
@@ -68,10 +69,12 @@ void select_span(sql::Connection& db, const Selection& selection, Resolved& reso
   }
 }
 
-layout::Layout load_layout(sql::Connection& db, const Object& object, Span span) {
+layout::Layout load_layout(sql::Connection& db, const Object& object, Span span,
+                           std::vector<std::string>& sealed_keys) {
   layout::Layout loaded{object.summary.size};
   auto row = db.query(
-      "SELECT object_end, length, blob, blob_offset, generation, placement FROM pieces JOIN blobs ON id = blob "
+      "SELECT object_end, length, blob, blob_offset, generation, placement, data_key FROM pieces JOIN blobs ON id = "
+      "blob "
       "WHERE row = ? AND object_end > ? ORDER BY object_end",
       object.row, span.offset);
   for (uint64_t at = span.offset, end = at + span.length; at < end; at = loaded.pieces.back().object_end()) {
@@ -85,6 +88,7 @@ layout::Layout load_layout(sql::Connection& db, const Object& object, Span span)
     const auto needed = layout::touching(segments, piece.blob_offset, piece.length);
     piece.segments.assign(needed.begin(), needed.end());
     loaded.pieces.push_back(std::move(piece));
+    if (object.metadata.encryption.is_on()) sealed_keys.push_back(row.string(6));
   }
   layout::validate(loaded);
   return loaded;
@@ -101,7 +105,7 @@ Stored steps::put_object(sql::Connection& db, const Bucket& bucket, const std::s
     lock.retention = bucket.default_retention->starting(object.summary.modified_at);
   }
   const VersionId version = add_version(db, bucket, key, object, current);
-  return {object.summary, version, expiry_of(db, bucket, key, object)};
+  return {object.summary, version, expiry_of(db, bucket, key, object), object.metadata.encryption.kind};
 }
 
 Stored steps::commit(sql::Connection& db, const Commit& commit) {
@@ -111,6 +115,8 @@ Stored steps::commit(sql::Connection& db, const Commit& commit) {
   Object object{store_content(db, commit), kNullVersion, commit.summary};
   object.summary.modified_at = wall_time();
   if (const auto* blob = std::get_if<NewBlob>(&commit.content)) {
+    if (blob->pool != bucket.pool)
+      throw Error(Code::service_unavailable, "The bucket was made anew during the write; try again.");
     if (!blob->scheme.survives_as_much_as(bucket.scheme)) queue_weak_blobs(db, object.row, bucket.scheme);
   } else if (auto weak = weak_blobs(db, object.row, bucket.scheme); !weak.empty()) {
     // A copy that would be refused anyway is not worth protecting its source for.
@@ -118,20 +124,24 @@ Stored steps::commit(sql::Connection& db, const Commit& commit) {
     throw SourceTooWeak(std::move(weak), bucket.scheme);
   }
   if (!destination.upload_id.empty()) {
-    put_part(db, find_upload(db, bucket.id, destination), {destination.part_number, object.row, object.summary});
-    return {object.summary};
+    const Upload upload = find_upload(db, bucket.id, destination);
+    put_part(db, bucket.id, upload, {destination.part_number, object.row, object.summary});
+    return {.summary = object.summary, .encryption = upload.metadata.encryption.kind};
   }
   if (const auto* source = std::get_if<SharedBytes>(&commit.content)) object.parts = source->parts;
   object.metadata = commit.metadata;
   return put_object(db, bucket, destination.key, std::move(object), commit.condition);
 }
 
-std::optional<layout::Algorithm> steps::check_destination(sql::Connection& db, const Destination& destination,
-                                                          const WriteCondition& condition, const Lock& lock) {
+PartRules steps::check_destination(sql::Connection& db, const Destination& destination, const WriteCondition& condition,
+                                   const Lock& lock) {
   const Bucket bucket = find_bucket(db, destination.bucket);
-  if (!destination.upload_id.empty()) return find_upload(db, bucket.id, destination).algorithm;
+  if (!destination.upload_id.empty()) {
+    const Upload upload = find_upload(db, bucket.id, destination);
+    return {upload.algorithm, upload.metadata.encryption};
+  }
   check_allowed(bucket, destination.key, find_current(db, bucket.id, destination.key), condition, lock);
-  return std::nullopt;
+  return {};
 }
 
 Future<Resolved> Catalog::resolve(ObjectName name, Selection selection, bool with_layout) {
@@ -148,26 +158,31 @@ Future<Resolved> Catalog::resolve(ObjectName name, Selection selection, bool wit
       throw Error(Code::internal_error, "The layout is too long to load on a network thread.");
     }
     select_span(db, question.selection, resolved);
-    if (question.with_layout && resolved.span) resolved.layout = load_layout(db, resolved.object, *resolved.span);
+    if (question.with_layout && resolved.span)
+      resolved.layout = load_layout(db, resolved.object, *resolved.span, resolved.sealed_keys);
     if (era) recent_->add(question, *era, resolved);
     return resolved;
   });
 }
 
-Future<layout::BatchReply> Catalog::resolve_batch(layout::BatchRequest request) {
-  return database_->read([request = std::move(request)](sql::Connection& db) {
-    BatchPacker packer(db, request.bucket);
-    for (const std::string& key : request.keys) {
-      auto row = db.query("SELECT key, size, etag, modified_at, version, row FROM objects WHERE bucket = ? AND key = ?",
-                          packer.bucket_id(), sql::Bytes{key});
-      if (row.next()) {
-        packer.add(row);
-      } else {
-        packer.add_missing(key);
-      }
-    }
-    return packer.take();
-  });
+Future<layout::BatchReply> Catalog::resolve_batch(BucketName bucket, std::vector<std::string> keys,
+                                                  BatchFilter filter) {
+  return database_->read(
+      [bucket = std::move(bucket), keys = std::move(keys), filter = std::move(filter)](sql::Connection& db) {
+        BatchPacker packer(db, bucket, filter);
+        for (const std::string& key : keys) {
+          auto row = db.query(
+              "SELECT key, size, etag, modified_at, version, row, tags, encryption FROM objects WHERE bucket = ? AND "
+              "key = ?",
+              packer.bucket_id(), sql::Bytes{key});
+          if (row.next()) {
+            packer.add(row);
+          } else {
+            packer.add_missing(key);
+          }
+        }
+        return packer.take();
+      });
 }
 
 Future<ObjectParts> Catalog::object_parts(ObjectName name, uint32_t after, size_t limit) {
@@ -188,18 +203,24 @@ Future<ObjectParts> Catalog::object_parts(ObjectName name, uint32_t after, size_
   });
 }
 
-Future<std::optional<layout::Algorithm>> Catalog::check_write(Destination destination, WriteCondition condition,
-                                                              Lock lock, uint64_t bytes) {
+Future<PartRules> Catalog::check_write(Destination destination, WriteCondition condition, Lock lock, uint64_t bytes) {
   return database_->look_up(
       [destination = std::move(destination), condition = std::move(condition), lock, bytes](sql::Connection& db) {
-        const auto algorithm = steps::check_destination(db, destination, condition, lock);
-        steps::check_room(db, bytes);
-        return algorithm;
+        PartRules rules = steps::check_destination(db, destination, condition, lock);
+        const Bucket bucket = steps::find_bucket(db, destination.bucket);
+        quotas::Guard(db, bucket.id).foresee(quotas::growth(db, bucket, destination, bytes));
+        steps::check_room(db, bucket.pool, bytes);
+        return rules;
       });
 }
 
 Future<Stored> Catalog::commit(Commit commit) {
-  return database_->write([commit = std::move(commit)](sql::Connection& db) { return steps::commit(db, commit); });
+  return database_->write([commit = std::move(commit)](sql::Connection& db) {
+    const quotas::Guard quota(db, steps::bucket_id(db, commit.destination.bucket));
+    Stored stored = steps::commit(db, commit);
+    quota.check();
+    return stored;
+  });
 }
 
 }  // namespace crowfly::gateway

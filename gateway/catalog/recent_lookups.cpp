@@ -27,7 +27,8 @@ std::optional<Resolved> RecentLookups::find(const Question& question, uint64_t e
   std::unique_lock lock(slot.mutex);
   const std::shared_ptr<const Entry> entry = slot.era == era ? slot.entry : nullptr;
   lock.unlock();
-  if (!entry || entry->question != question) return std::nullopt;
+  if (!entry || entry->question != question || !question.name.bucket.admits(entry->answer.bucket.id))
+    return std::nullopt;
   return entry->answer;
 }
 

@@ -58,9 +58,16 @@ Error precondition_failed(const std::string& header) {
           {{"Condition", header}}};
 }
 
-Error too_few_devices(const layout::Scheme& scheme, const std::set<layout::DeviceId>& down) {
+Error unknown_reservation() {
+  return {Code::outcome_unknown, "There is no record of this reservation; results are kept for an hour."};
+}
+
+Error too_few_devices(const layout::Scheme& scheme, const layout::Pool& pool, const std::set<layout::DeviceId>& down) {
   std::string numbers;
-  for (const layout::DeviceId device : down) numbers += (numbers.empty() ? "" : ", ") + std::to_string(number(device));
+  for (const layout::DeviceId device : down) {
+    if (std::ranges::count(pool.ring(), device, &layout::Pool::Member::id) == 0) continue;
+    numbers += (numbers.empty() ? "" : ", ") + std::to_string(number(device));
+  }
   const std::string spread =
       scheme.jbofs == 0 ? "" : fmt::format(", at most {} of them in one JBOF", scheme.most_per_jbof());
   return {Code::service_unavailable,
@@ -68,12 +75,21 @@ Error too_few_devices(const layout::Scheme& scheme, const std::set<layout::Devic
                       scheme.name(), scheme.parity + 1, spread, numbers.empty() ? "none" : numbers)};
 }
 
-layout::Pool pool_of(const std::vector<DeviceRecord>& devices) {
+layout::Pool pool_of(const std::vector<DeviceRecord>& devices, PoolId pool) {
   std::vector<layout::Pool::Member> members;
   for (const DeviceRecord& device : devices) {
-    if (!device.is_draining) members.push_back({device.id, device.jbof, device.blocks - 2 * layout::kLabelAreaBlocks});
+    if (!device.is_draining && device.pool == pool)
+      members.push_back({device.id, device.jbof, device.blocks - 2 * layout::kLabelAreaBlocks});
   }
   return layout::Pool(std::move(members));
+}
+
+layout::Status within_pool(layout::Status usage, const std::vector<DeviceRecord>& devices, PoolId pool) {
+  std::erase_if(usage.devices, [&](const layout::DeviceStatus& one) {
+    const auto record = std::ranges::find(devices, one.device.id, &DeviceRecord::id);
+    return record == devices.end() || record->pool != pool;
+  });
+  return usage;
 }
 
 Space Space::of(std::span<const layout::DeviceStatus> devices) {

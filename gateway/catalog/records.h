@@ -4,6 +4,8 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -18,6 +20,7 @@
 #include "layout/layout.h"
 #include "layout/messages.h"
 #include "layout/redundancy.h"
+#include "layout/tenancy.h"
 
 namespace crowfly::gateway {
 
@@ -39,6 +42,22 @@ std::optional<VersionId> version_from_text(std::string_view text);
 // Stored by number.
 enum class Versioning { never = 0, enabled = 1, suspended = 2 };
 
+enum class TenantId : uint64_t {};
+enum class PoolId : uint32_t {};
+inline constexpr TenantId kRootTenant{0};
+inline constexpr PoolId kDefaultPool{0};
+
+// With an id, it names only that bucket, and not a later one of that name, which may be another tenant's.
+struct BucketName : std::string {
+  using std::string::string;
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  BucketName(std::string name, layout::BucketId only = {}) : std::string(std::move(name)), id(only) {}
+
+  bool admits(layout::BucketId found) const { return id == layout::BucketId{} || id == found; }
+
+  layout::BucketId id{};
+};
+
 struct Bucket {
   layout::BucketId id{};
   std::string name;
@@ -49,6 +68,8 @@ struct Bucket {
   bool has_lifecycle = false;
   std::string region;  // Empty for the gateway's.
   layout::Scheme scheme;
+  TenantId tenant{};
+  PoolId pool{};
 
   // Replies name no version until the bucket has had versioning.
   std::optional<VersionId> shown(VersionId version) const {
@@ -61,10 +82,11 @@ struct NewBucket {
   std::string region;
   bool has_object_lock = false;
   Fields settings;
+  TenantId tenant{};
 };
 
 struct ObjectName {
-  std::string bucket;
+  BucketName bucket;
   std::string key;
   std::optional<VersionId> version;  // Nothing for the current one.
 
@@ -84,11 +106,21 @@ struct Summary {
   WallTime modified_at;  // Set by the catalog.
 };
 
+struct Encryption {
+  enum class Kind { none = 0, managed = 1, customer = 2 };  // SSE-S3 and SSE-C. Stored by number.
+
+  bool is_on() const { return kind != Kind::none; }
+
+  Kind kind = Kind::none;
+  std::string key_check;  // By which a customer's key is known again.
+};
+
 // What a writer says of an object.
 struct Metadata {
   Fields attributes;  // Headers to serve it with: names in lower case.
   Fields tags;
   Lock lock;
+  Encryption encryption;
 };
 
 struct Object {
@@ -105,6 +137,7 @@ struct Stored {
   Summary summary;
   VersionId version{};
   std::optional<Expiry> expiry;
+  Encryption::Kind encryption{};
 };
 
 // A key's current version, or the version that was named, is a delete marker.
@@ -151,12 +184,13 @@ struct Resolved {
   std::optional<Expiry> expiry;
   std::optional<Span> span;  // Nothing if the selection lies outside the object.
   std::optional<ObjectChecksum> span_checksum;
-  layout::Layout layout;  // Covers exactly `span`, if it was asked for.
+  layout::Layout layout;                 // Covers exactly `span`, if it was asked for.
+  std::vector<std::string> sealed_keys;  // Of each of its pieces, if it is encrypted.
 };
 
 // An object, or with an upload id one of its parts.
 struct Destination {
-  std::string bucket;
+  BucketName bucket;
   std::string key;
   std::string upload_id;
   uint32_t part_number = 0;
@@ -172,8 +206,9 @@ bool etag_is_in(const std::string& etag, const std::vector<std::string>& list);
 Error no_such_key(const std::string& key);
 Error no_such_version(const std::string& key, const std::string& version);
 Error precondition_failed(const std::string& header);
+Error unknown_reservation();
 Error pool_is_full(uint64_t bytes);
-Error too_few_devices(const layout::Scheme& scheme, const std::set<layout::DeviceId>& down);
+Error too_few_devices(const layout::Scheme& scheme, const layout::Pool& pool, const std::set<layout::DeviceId>& down);
 
 // Written and flushed, in extents that belong to `reservations`.
 struct NewBlob {
@@ -181,6 +216,8 @@ struct NewBlob {
   std::vector<layout::Segment> segments;
   std::vector<ReservationId> reservations;
   layout::Scheme scheme;
+  PoolId pool{};
+  std::string sealed_key;
 };
 
 // Another object's bytes, from `offset`, which are shared and not moved.
@@ -226,6 +263,12 @@ struct Upload {
   std::optional<Expiry> expiry;  // When a lifecycle rule will abort it. Not in listings.
 };
 
+// What its upload asks of a part.
+struct PartRules {
+  std::optional<layout::Algorithm> algorithm;
+  Encryption encryption;
+};
+
 struct Part {
   uint32_t number = 0;
   layout::RowId row{};
@@ -246,7 +289,7 @@ struct ObjectParts {
 };
 
 struct ListQuery {
-  std::string bucket;
+  BucketName bucket;
   std::string prefix;
   std::string delimiter;
   std::string after;
@@ -283,6 +326,14 @@ struct RenderedListing : Listing<std::monostate> {
   std::string text;
 };
 
+// What a batch may show of each object. Its calls are made on another thread.
+struct BatchFilter {
+  // Whether the object comes with its layout; `tags` is null if there is none. It throws to refuse the batch.
+  std::function<bool(std::string_view key, const Fields* tags)> gives_layout;  // Null for all.
+  // Without it, or if it gives nothing, an encrypted object has no layout.
+  std::function<std::string(std::string_view sealed)> unseal;
+};
+
 // A page of a listing, with layouts.
 struct ListedBatch {
   layout::BatchReply reply;         // Without its token.
@@ -312,6 +363,20 @@ struct DeviceChoice {
   std::set<layout::DeviceId> shunned;  // Unless the segments need them.
 };
 
+// Who asks for a reservation, and of what kind.
+struct Reserver {
+  std::string access_key;
+  BucketName bucket;
+  bool is_encrypted = false;
+};
+
+// What a live or recent reservation is for. A batch's has no key.
+struct ReservedFor {
+  Destination destination;
+  bool is_encrypted = false;
+  bool is_committed = false;
+};
+
 struct DeviceRecord {
   layout::DeviceId id{};
   std::string jbof;
@@ -322,9 +387,12 @@ struct DeviceRecord {
   bool is_draining = false;
   bool is_remembered = false;  // No --target names it.
   bool is_filling = false;
+  PoolId pool{};
 };
 
-layout::Pool pool_of(const std::vector<DeviceRecord>& devices);  // Without those that are draining.
+layout::Pool pool_of(const std::vector<DeviceRecord>& devices, PoolId pool);  // Without those that are draining.
+// Leaves only that pool's devices.
+layout::Status within_pool(layout::Status usage, const std::vector<DeviceRecord>& devices, PoolId pool);
 
 // A twentieth of each device is kept for repair and snapshots.
 inline constexpr uint64_t kHeadroomsPerDevice = 20;
@@ -348,6 +416,8 @@ struct ClusterRecord {
   bool awaits_writers = false;
   bool awaits_leases = false;
   bool is_unstarted = false;  // No gateway has served from it since it was made or restored.
+
+  std::map<PoolId, layout::Scheme> pools;  // `scheme` is the default pool's.
 
   bool may_allocate() const { return !awaits_writers && !awaits_leases; }
 };

@@ -29,37 +29,49 @@ Scheme scheme_or(const Scheme& before, const layout::Pool& pool, std::string_vie
   return before;
 }
 
-// Returns the scheme of every bucket, if none has a setting of its own.
-std::optional<Scheme> choose_schemes(sql::Connection& db) {
-  const layout::Pool pool = pool_of(steps::devices(db));
-  if (pool.ring().empty()) throw Error(Code::invalid_request, "No device would be left to take objects.");
-  Scheme common;
-  if (auto row = db.query("SELECT redundancy FROM cluster"); row.next()) {
-    common = scheme_for(pool, row.view(0), "the cluster");
-  }
-  db.run("UPDATE cluster SET scheme = ?", sql::Bytes{encode_scheme(common)});
+// A pool that is still short of devices takes no writes, rather than weaker ones.
+Scheme scheme_of_own_pool(const layout::Pool& pool, std::string_view setting) {
+  const auto [kind, asked] = layout::Redundancy::parse(setting);
+  const Scheme least = kind == layout::Redundancy::Kind::survive ? Scheme{1, asked.jbofs, asked.jbofs} : asked;
+  return pool.ring().empty() ? least : scheme_or(least, pool, setting);
+}
 
-  bool is_common = true;
-  for (auto row = db.query("SELECT id, redundancy, scheme FROM buckets"); row.next();) {
+// Returns the scheme of every bucket, if there is one pool and no bucket has a setting of its own.
+std::optional<Scheme> choose_schemes(sql::Connection& db) {
+  const std::vector<DeviceRecord> devices = steps::devices(db);
+  std::map<PoolId, std::pair<layout::Pool, Scheme>> pools;
+  for (auto row = db.query("SELECT pools.id, redundancy FROM pools, cluster"); row.next();) {
+    const auto id = row.number<PoolId>(0);
+    layout::Pool pool = pool_of(devices, id);
+    if (id == kDefaultPool && pool.ring().empty())
+      throw Error(Code::invalid_request, "No device would be left to take objects.");
+    const Scheme scheme =
+        id == kDefaultPool ? scheme_for(pool, row.view(1), "the cluster") : scheme_of_own_pool(pool, row.view(1));
+    pools.try_emplace(id, std::move(pool), scheme);
+  }
+  for (const auto& [id, pool] : pools)
+    db.run("UPDATE pools SET scheme = ? WHERE id = ?", sql::Bytes{encode_scheme(pool.second)}, id);
+  db.run("UPDATE cluster SET scheme = (SELECT scheme FROM pools WHERE id = 0)");
+  bool is_common = pools.size() == 1;
+  for (auto row = db.query("SELECT id, redundancy, scheme, pool FROM buckets"); row.next();) {
     is_common &= row.view(1).empty();
+    const auto& [pool, common] = pools.at(row.number<PoolId>(3));
     const Scheme before = decode_scheme(row.view(2));
     const Scheme scheme = row.view(1).empty() ? common : scheme_or(before, pool, row.view(1));
     if (scheme == before) continue;
     db.run("UPDATE buckets SET scheme = ?, raised = raised OR ? WHERE id = ?", sql::Bytes{encode_scheme(scheme)},
            !before.survives_as_much_as(scheme), row.number(0));
   }
-  return is_common ? std::optional(common) : std::nullopt;
+  return is_common ? std::optional(pools.at(kDefaultPool).second) : std::nullopt;
 }
 
-void require_each_buckets_redundancy(sql::Connection& db) {
-  const layout::Pool pool = pool_of(steps::devices(db));
-  for (auto row = db.query("SELECT name, redundancy FROM buckets WHERE redundancy != ''"); row.next();) {
-    scheme_for(pool, row.view(1), "the bucket " + row.string(0));
-  }
-  // `auto` would settle for less, and draining would take protection from what is stored.
-  for (auto row = db.query("SELECT DISTINCT scheme FROM buckets"); row.next();) {
+// `auto` would settle for less, and draining would take protection from what is stored.
+void require_present_schemes(sql::Connection& db, PoolId id) {
+  const layout::Pool pool = pool_of(steps::devices(db), id);
+  for (auto row = db.query("SELECT DISTINCT scheme FROM buckets WHERE pool = ?", id); row.next();) {
     const Scheme scheme = decode_scheme(row.view(0));
-    if (scheme.parity == 0 || pool.widest(scheme) > 0) continue;
+    if (pool.widest(scheme) > 0) continue;
+    if (scheme.parity == 0) throw Error(Code::invalid_request, "No device would be left to take objects.");
     throw Error(
         Code::invalid_request,
         fmt::format(
@@ -68,21 +80,38 @@ void require_each_buckets_redundancy(sql::Connection& db) {
   }
 }
 
+uint64_t usable_bytes(const layout::Pool& pool, const Scheme& scheme, const Scheme& of_pool) {
+  const uint64_t usable = pool.widest(scheme) == 0 ? 0 : pool.usable_bytes(scheme);
+  return usable - (of_pool.parity > 0 ? usable / kHeadroomsPerDevice : 0);
+}
+
+struct Room {
+  Room(sql::Connection& db, PoolId pool) {
+    const ClusterRecord cluster = steps::cluster(db);
+    devices = within_pool(steps::usage(db), cluster.devices, pool).devices;
+    usable = usable_bytes(pool_of(cluster.devices, pool), cluster.pools.at(pool), cluster.pools.at(pool));
+  }
+
+  std::vector<layout::DeviceStatus> devices;
+  uint64_t usable = 0;
+};
+
 // A drain that ran out of room would stop all writes. Both measures err towards letting it try.
-void require_room(sql::Connection& db, const layout::Status& before) {
+void require_room(sql::Connection& db, PoolId pool, const Room& before) {
   choose_schemes(db);
-  const layout::Status after = steps::usage(db);
+  const Room after(db, pool);
   const auto share = [](uint64_t part, uint64_t whole) {
     return static_cast<double>(part) / static_cast<double>(whole);
   };
   uint64_t live = 0;
   for (const layout::DeviceStatus& device : after.devices) live += device.live_bytes;
+  if (live == 0) return;
   const uint64_t room = Space::of(after.devices).all_bytes;
   // Fewer devices may mean narrower segments, which take more blocks. Buckets count shared blocks twice.
-  const uint64_t usable = after.schemes.front().usable_bytes;
-  const double by_objects = share(db.number("SELECT sum(bytes) FROM buckets WHERE redundancy = ''"), usable);
-  const double by_blocks =
-      share(live, Space::of(before.devices).all_bytes) * share(before.schemes.front().usable_bytes, usable);
+  const uint64_t usable = after.usable;
+  const double by_objects =
+      share(db.number("SELECT sum(bytes) FROM buckets WHERE redundancy = '' AND pool = ?", pool), usable);
+  const double by_blocks = share(live, Space::of(before.devices).all_bytes) * share(before.usable, usable);
   const double fullness = std::max(share(live, room), std::min(by_objects, by_blocks));
   if (fullness <= 1) return;
   throw Error(
@@ -109,29 +138,41 @@ Error no_such_device(layout::DeviceId device) {
 
 }  // namespace
 
+void steps::require_each_buckets_redundancy(sql::Connection& db, PoolId pool) {
+  const layout::Pool members = pool_of(devices(db), pool);
+  for (auto row = db.query("SELECT name, redundancy FROM buckets WHERE redundancy != '' AND pool = ?", pool);
+       row.next();) {
+    scheme_for(members, row.view(1), "the bucket " + row.string(0));
+  }
+}
+
 std::vector<layout::RedundancyStatus> steps::describe_schemes(sql::Connection& db) {
-  const layout::Pool pool = pool_of(devices(db));
-  const bool has_headroom = cluster(db).scheme.parity > 0;
+  const ClusterRecord record = cluster(db);
   std::vector<layout::RedundancyStatus> all;
-  for (auto row = db.query("SELECT '', redundancy, scheme FROM cluster UNION ALL "
-                           "SELECT name, redundancy, scheme FROM buckets WHERE redundancy != '' ORDER BY 1 LIMIT ?",
+  for (auto row = db.query("SELECT '', redundancy, scheme, 0 FROM cluster UNION ALL "
+                           "SELECT name, iif(b.redundancy = '', c.redundancy, b.redundancy), b.scheme, pool "
+                           "FROM buckets b, cluster c WHERE b.redundancy != '' OR pool != 0 ORDER BY 1 LIMIT ?",
                            1 + kMaxBucketsDescribed);
        row.next();) {
     const Scheme scheme = decode_scheme(row.view(2));
-    const uint64_t usable = pool.usable_bytes(scheme);
+    const layout::Pool pool = pool_of(record.devices, row.number<PoolId>(3));
     all.push_back({row.string(0), row.string(1), scheme.name(), scheme.parity, scheme.jbofs,
                    pool.takes_writes_with_a_jbof_down(scheme),
-                   usable - (has_headroom ? usable / kHeadroomsPerDevice : 0)});
+                   usable_bytes(pool, scheme, record.pools.at(row.number<PoolId>(3)))});
   }
   return all;
+}
+
+void Catalog::choose_schemes(sql::Connection& db) {
+  const auto common = gateway::choose_schemes(db);
+  const std::lock_guard lock(mutex_);
+  common_scheme_ = common;
 }
 
 Future<> Catalog::change_schemes(std::function<void(sql::Connection&)> change) {
   return database_->write([this, change = std::move(change)](sql::Connection& db) {
     change(db);
-    const auto common = choose_schemes(db);
-    const std::lock_guard lock(mutex_);
-    common_scheme_ = common;
+    choose_schemes(db);
   });
 }
 
@@ -144,24 +185,28 @@ Future<> Catalog::set_redundancy(layout::Redundancy redundancy) {
   return change_schemes([=](sql::Connection& db) { db.run("UPDATE cluster SET redundancy = ?", redundancy.text()); });
 }
 
-Future<> Catalog::set_bucket_redundancy(std::string bucket, std::optional<layout::Redundancy> redundancy) {
+Future<> Catalog::set_bucket_redundancy(BucketName bucket, std::optional<layout::Redundancy> redundancy) {
   return change_schemes([bucket = std::move(bucket), redundancy](sql::Connection& db) {
     db.run("UPDATE buckets SET redundancy = ? WHERE id = ?", redundancy ? redundancy->text() : "",
            steps::bucket_id(db, bucket));
-    if (redundancy) scheme_for(pool_of(steps::devices(db)), redundancy->text(), "the bucket " + bucket);
+    const PoolId pool = steps::find_bucket(db, bucket).pool;
+    if (redundancy) scheme_for(pool_of(steps::devices(db), pool), redundancy->text(), "the bucket " + bucket);
   });
 }
 
 Future<> Catalog::set_draining(layout::DeviceId device, bool is_draining, bool must_fit) {
   return change_schemes([=](sql::Connection& db) {
-    const layout::Status before = steps::usage(db);
+    const auto pool = static_cast<PoolId>(db.number("SELECT pool FROM devices WHERE id = ?", device));
+    const Room before(db, pool);
     if (!is_draining && db.number("SELECT paths = '' FROM devices WHERE id = ?", device) != 0) {
       throw Error(Code::invalid_request,
                   fmt::format("Device {} was abandoned; first start the gateway with its URL.", number(device)));
     }
     if (db.run("UPDATE devices SET draining = ? WHERE id = ?", is_draining, device) == 0) throw no_such_device(device);
-    if (is_draining) require_each_buckets_redundancy(db);
-    if (is_draining && must_fit) require_room(db, before);
+    if (!is_draining) return;
+    steps::require_each_buckets_redundancy(db, pool);
+    require_present_schemes(db, pool);
+    if (must_fit) require_room(db, pool, before);
   });
 }
 

@@ -33,6 +33,7 @@ struct BlobRecord {
   std::vector<layout::Segment> segments;
   layout::Scheme scheme;
   std::optional<RepairState> repair_state;
+  PoolId pool{};
 };
 
 // What there is for repair to do, but for the devices.

@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <numeric>
 
 #include "gateway/catalog/catalog.h"
 #include "gateway/catalog/columns.h"
 #include "gateway/catalog/database.h"
 #include "gateway/catalog/extents.h"
+#include "gateway/catalog/quotas.h"
 #include "gateway/catalog/steps.h"
 #include "layout/placement.h"
 
@@ -26,28 +28,36 @@ struct ClientReservation {
   std::optional<std::string> etag;
   VersionId version{};
   layout::Scheme scheme;
+  bool is_encrypted = false;
+  PoolId pool{};
 };
 
 std::optional<ClientReservation> find(sql::Connection& db, const ReservationId& id, const std::string& access_key) {
   auto row = db.query(
-      "SELECT (SELECT name FROM buckets WHERE id = r.bucket), key, upload, part_number, bytes, shards, ended_at, etag, "
-      "version, scheme FROM reservations r WHERE id = ? AND access_key = ? AND bucket IS NOT NULL",
+      "SELECT name, key, upload, part_number, r.bytes, shards, ended_at, etag, version, r.scheme, encrypted, pool, "
+      "bucket "
+      "FROM reservations r LEFT JOIN buckets b ON b.id = bucket WHERE r.id = ? AND access_key = ? AND bucket IS NOT "
+      "NULL",
       id, access_key);
   if (!row.next()) return std::nullopt;
-  return ClientReservation{Destination{row.string(0), row.string(1), row.string(2), row.number<uint32_t>(3)},
+  return ClientReservation{Destination{BucketName(row.string(0), row.number<layout::BucketId>(12)), row.string(1),
+                                       row.string(2), row.number<uint32_t>(3)},
                            row.number(4),
                            row.number(5),
                            !row.is_null(6),
                            row.is_null(7) ? std::nullopt : std::optional(row.string(7)),
                            row.number<VersionId>(8),
-                           decode_scheme(row.view(9))};
+                           decode_scheme(row.view(9)),
+                           row.number<bool>(10),
+                           row.number<PoolId>(11)};
 }
 
-// As extents::find_free. Where the cluster has redundancy, only upkeep gets the headroom, and no more than it needs.
+// As extents::find_free. Where the pool has redundancy, only upkeep gets the headroom, and no more than it needs.
 std::vector<Extent> find_room(sql::Connection& db, DeviceId device, uint64_t least_blocks, uint64_t blocks,
                               bool is_upkeep) {
   const uint64_t beyond_headroom = db.number(
-      "SELECT max(0, free_blocks - iif(scheme = x'', 0, blocks / ?)) FROM devices, cluster WHERE devices.id = ?",
+      "SELECT max(0, free_blocks - iif(scheme = x'', 0, blocks / ?)) FROM devices JOIN pools ON pools.id = pool WHERE "
+      "devices.id = ?",
       kHeadroomsPerDevice, device);
   blocks = std::min(blocks, std::max(beyond_headroom, is_upkeep ? least_blocks : 0));
   return blocks == 0 ? std::vector<Extent>() : extents::find_free(db, device, std::min(least_blocks, blocks), blocks);
@@ -65,21 +75,26 @@ void record_controller(sql::Connection& db, const ReservationId& id, const layou
 // Takes segments for one reservation out of free space.
 class Granter {
  public:
-  Granter(sql::Connection& db, const ReservationId& id, const layout::Scheme& scheme, DeviceChoice choice)
-      : db_(db), id_(id), scheme_(scheme), pool_(pool_of(steps::devices(db))), choice_(std::move(choice)) {
+  Granter(sql::Connection& db, const ReservationId& id, const ClientReservation& reservation, DeviceChoice choice)
+      : db_(db),
+        id_(id),
+        scheme_(reservation.scheme),
+        is_encrypted_(reservation.is_encrypted),
+        pool_(pool_of(steps::devices(db), reservation.pool)),
+        choice_(std::move(choice)) {
     steps::require_allocation_allowed(db);
-    if (pool_.widest(scheme, choice_.avoided) == 0) {
-      has_too_few_ = scheme.parity > 0;
+    if (pool_.widest(scheme_, choice_.avoided) == 0) {
+      has_too_few_ = scheme_.parity > 0;
       if (has_too_few_) return;
       choice_.avoided.clear();
     }
-    choice_.avoided = pool_.avoiding(scheme, std::move(choice_.avoided), choice_.shunned);
+    choice_.avoided = pool_.avoiding(scheme_, std::move(choice_.avoided), choice_.shunned);
   }
 
   // It may hold fewer bytes than were asked for.
   std::optional<layout::Segment> take(uint64_t offset, uint64_t bytes) {
-    if (has_too_few_) throw too_few_devices(scheme_, choice_.avoided);
-    layout::Placer placer(pool_, scheme_, choice_.avoided, bytes, choice_.rotation);
+    if (has_too_few_) throw too_few_devices(scheme_, pool_, choice_.avoided);
+    layout::Placer placer(pool_, scheme_, choice_.avoided, bytes, choice_.rotation, is_encrypted_);
     for (; const auto device = placer.next_device(); ++choice_.rotation) {
       for (const Extent& extent :
            find_room(db_, *device, placer.blocks_each(), placer.blocks_each(), /*is_upkeep=*/false)) {
@@ -98,19 +113,33 @@ class Granter {
   sql::Connection& db_;
   const ReservationId id_;
   const layout::Scheme scheme_;
+  const bool is_encrypted_;
   const layout::Pool pool_;
   DeviceChoice choice_;
   bool has_too_few_ = false;
 };
 
+// Raises what a reservation counts for in its bucket's quotas to at least this.
+void charge(sql::Connection& db, const ReservationId& id, layout::BucketId bucket, uint64_t bytes, uint64_t objects) {
+  const uint64_t charged = db.number("SELECT charged_bytes FROM reservations WHERE id = ?", id);
+  const quotas::Amount more = quotas::more(bytes - std::min(bytes, charged), objects);
+  quotas::Guard(db, bucket).foresee(more);
+  quotas::count_pending(db, bucket, more);
+  db.run(
+      "UPDATE reservations SET charged_bytes = charged_bytes + ?, charged_objects = charged_objects + ? WHERE id = ?",
+      more.bytes, more.objects, id);
+}
+
+void check_size(uint64_t had, uint64_t more) {
+  if (more <= layout::kMaxBlobBytes - had) return;
+  throw Error(Code::entity_too_large, "One write is at most 1 TiB; use a multipart upload.");
+}
+
 // Renews a reservation, and adds segments for `bytes` to those that it has.
 layout::Grant grow(sql::Connection& db, const ReservationId& id, ClientReservation reservation, uint64_t bytes,
                    const DeviceChoice& choice) {
-  if (bytes > layout::kMaxBlobBytes - reservation.bytes) {
-    throw Error(Code::entity_too_large, "One write is at most 1 TiB; use a multipart upload.");
-  }
-  Granter granter(db, id, reservation.scheme, choice);
-  layout::Grant grant{.blob = id};
+  Granter granter(db, id, reservation, choice);
+  layout::Grant grant{.blob = id, .is_encrypted = reservation.is_encrypted};
   for (const uint64_t end = reservation.bytes + layout::round_up(bytes, layout::kChunkBytes);
        reservation.bytes < end;) {
     auto segment = granter.take(reservation.bytes, end - reservation.bytes);
@@ -135,14 +164,14 @@ layout::Scheme scheme_for_writer(sql::Connection& db, const Bucket& bucket, bool
                                        ", and this client does not write parity. Upgrade it, or use plain S3.");
 }
 
-ReservationId open_reservation(sql::Connection& db, const std::string& access_key, layout::BucketId bucket,
+ReservationId open_reservation(sql::Connection& db, const Reserver& reserver, layout::BucketId bucket,
                                const Destination& destination, const layout::Scheme& scheme) {
   const ReservationId id = new_blob_id();
   db.run(
-      "INSERT INTO reservations (id, access_key, bucket, key, upload, part_number, scheme) "
-      "VALUES (?, ?, ?, ?, ?, ?, ?)",
-      id, access_key, bucket, sql::Bytes{destination.key}, destination.upload_id, destination.part_number,
-      sql::Bytes{encode_scheme(scheme)});
+      "INSERT INTO reservations (id, access_key, bucket, key, upload, part_number, scheme, encrypted) "
+      "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+      id, reserver.access_key, bucket, sql::Bytes{destination.key}, destination.upload_id, destination.part_number,
+      sql::Bytes{encode_scheme(scheme)}, reserver.is_encrypted);
   return id;
 }
 
@@ -150,9 +179,7 @@ ReservationId open_reservation(sql::Connection& db, const std::string& access_ke
 ClientReservation find_for_commit(sql::Connection& db, const ReservationId& id, const std::string& access_key,
                                   bool is_batch) {
   auto reservation = find(db, id, access_key);
-  if (!reservation) {
-    throw Error(Code::outcome_unknown, "There is no record of this reservation; results are kept for an hour.");
-  }
+  if (!reservation) throw unknown_reservation();
   if (reservation->destination.key.empty() != is_batch) {
     throw Error(Code::invalid_request, "reserve goes with commit, and reserve-batch with commit-batch.");
   }
@@ -161,14 +188,19 @@ ClientReservation find_for_commit(sql::Connection& db, const ReservationId& id, 
 }
 
 // Checks that a writer could have written these blobs as it was meant to, and ties them to the reservation.
-void admit(sql::Connection& db, const ReservationId& id, const layout::Scheme& scheme, std::span<Commit> commits) {
+void admit(sql::Connection& db, const ReservationId& id, const ClientReservation& reservation,
+           std::span<Commit> commits) {
+  const layout::Scheme& scheme = reservation.scheme;
   const auto recorded = steps::devices_with_controllers(db, id);
   std::vector<DeviceRecord> devices = steps::devices(db);
   for (DeviceRecord& device : devices) device.is_draining = false;  // It may have begun since the grant.
-  const layout::Pool pool = pool_of(devices);
+  const layout::Pool pool = pool_of(devices, reservation.pool);
   for (Commit& commit : commits) {
     auto& blob = std::get<NewBlob>(commit.content);
     for (const layout::Segment& segment : blob.segments) {
+      if (segment.is_encrypted != reservation.is_encrypted) {
+        throw Error(Code::invalid_layout, "A blob must be encrypted if its grant had a cipher, and only then.");
+      }
       for (const layout::Shard& shard : segment.shards) {
         if (recorded.contains(shard.extent.device)) continue;
         throw Error(Code::invalid_layout, "The reservation has no controller recorded for device " +
@@ -179,6 +211,7 @@ void admit(sql::Connection& db, const ReservationId& id, const layout::Scheme& s
                   "A segment does not have the parity, or the spread over devices, that was granted.");
     }
     blob.scheme = scheme;
+    blob.pool = reservation.pool;
     blob.reservations = {id};
   }
 }
@@ -208,6 +241,7 @@ std::set<DeviceId> steps::devices_with_controllers(sql::Connection& db, const Re
 }
 
 void steps::end_reservation(sql::Connection& db, const ReservationId& reservation, const std::set<DeviceId>& in_doubt) {
+  quotas::discharge(db, reservation);
   bool quarantined = false;
   for (const Extent& extent : extents::reserved_by(db, reservation)) {
     const bool doubtful = in_doubt.contains(extent.device);
@@ -220,25 +254,37 @@ void steps::end_reservation(sql::Connection& db, const ReservationId& reservatio
   db.run("UPDATE reservations SET ended_at = ?, quarantined = ? WHERE id = ?", wall_time(), quarantined, reservation);
 }
 
-void steps::check_room(sql::Connection& db, uint64_t bytes) {
+void steps::check_room(sql::Connection& db, PoolId pool, uint64_t bytes) {
   // Below this, finding out that the pool is full costs less than adding up its free space.
   constexpr uint64_t kLeastBytesChecked = 32 << 20;
   if (bytes < kLeastBytesChecked) return;
-  const uint64_t blocks = db.number("SELECT sum(free_blocks) FROM devices") +
+  const uint64_t blocks = db.number("SELECT sum(free_blocks) FROM devices WHERE pool = ?", pool) +
                           db.number("SELECT sum(blocks) FROM extents WHERE state = 'reserved'");
   if (bytes / layout::kBlockBytes > blocks) throw pool_is_full(bytes);
 }
 
-Future<layout::Grant> Catalog::reserve(std::string access_key, layout::ReserveRequest request, DeviceChoice choice) {
-  return database_->write([access_key = std::move(access_key), request = std::move(request),
-                           choice = std::move(choice)](sql::Connection& db) {
-    steps::check_room(db, request.expected_bytes);
-    const Destination destination{request.bucket, request.key, request.upload_id, request.part_number};
-    steps::check_destination(db, destination, {}, {});
-    const Bucket bucket = steps::find_bucket(db, request.bucket);
-    const layout::Scheme scheme = scheme_for_writer(db, bucket, request.writes_parity);
-    const ReservationId id = open_reservation(db, access_key, bucket.id, destination, scheme);
-    return grow(db, id, {.scheme = scheme}, request.bytes, choice);
+Future<layout::Grant> Catalog::reserve(Reserver reserver, layout::ReserveRequest request, DeviceChoice choice) {
+  return database_->write(
+      [reserver = std::move(reserver), request = std::move(request), choice = std::move(choice)](sql::Connection& db) {
+        const Destination destination{reserver.bucket, request.key, request.upload_id, request.part_number};
+        steps::check_destination(db, destination, {}, {});
+        const Bucket bucket = steps::find_bucket(db, reserver.bucket);
+        const layout::Scheme scheme = scheme_for_writer(db, bucket, request.writes_parity);
+        const ReservationId id = open_reservation(db, reserver, bucket.id, destination, scheme);
+        check_size(0, request.bytes);
+        charge(db, id, bucket.id, std::max(request.bytes, std::min(request.expected_bytes, layout::kMaxBlobBytes)),
+               quotas::growth(db, bucket, destination, 0).objects);
+        steps::check_room(db, bucket.pool, request.expected_bytes);
+        return grow(db, id, {.scheme = scheme, .is_encrypted = reserver.is_encrypted, .pool = bucket.pool},
+                    request.bytes, choice);
+      });
+}
+
+Future<std::optional<ReservedFor>> Catalog::find_reservation(std::string access_key, ReservationId id) {
+  return database_->look_up([access_key = std::move(access_key), id](sql::Connection& db) {
+    const auto found = find(db, id, access_key);
+    return found ? std::optional(ReservedFor{found->destination, found->is_encrypted, found->etag.has_value()})
+                 : std::nullopt;
   });
 }
 
@@ -256,6 +302,11 @@ Future<layout::Grant> Catalog::extend(std::string access_key, layout::ExtendRequ
     if (db.number("SELECT count(*) FROM controllers WHERE reservation = ?", request.blob) > kMaxControllers) {
       throw Error(Code::invalid_request, "A reservation can record at most 4,096 controllers.");
     }
+    check_size(reservation->bytes, request.bytes);
+    if (request.bytes > 0) {
+      charge(db, request.blob, steps::bucket_id(db, reservation->destination.bucket),
+             reservation->bytes + request.bytes, 0);
+    }
     return grow(db, request.blob, *reservation, request.bytes, choice);
   });
 }
@@ -266,31 +317,35 @@ Future<Stored> Catalog::commit_reservation(std::string access_key, Commit commit
         const ReservationId id = std::get<NewBlob>(commit.content).id;
         const ClientReservation reservation = find_for_commit(db, id, access_key, /*is_batch=*/false);
         if (reservation.etag) return Stored{Summary{.etag = *reservation.etag}, reservation.version};
-        admit(db, id, reservation.scheme, {&commit, 1});
+        const quotas::Guard quota(db, steps::bucket_id(db, reservation.destination.bucket));
+        admit(db, id, reservation, {&commit, 1});
         commit.destination = reservation.destination;
         Stored stored = steps::commit(db, commit);
         end_as_committed(db, id, stored.summary.etag, stored.version);
+        quota.check();
         return stored;
       });
 }
 
-Future<layout::Grant> Catalog::reserve_batch(std::string access_key, std::string bucket, std::vector<uint64_t> runs,
-                                             DeviceChoice choice) {
-  return database_->write([access_key = std::move(access_key), name = std::move(bucket), runs = std::move(runs),
-                           choice = std::move(choice)](sql::Connection& db) {
-    const Bucket found = steps::find_bucket(db, name);
-    layout::Grant grant{.blob = open_reservation(db, access_key, found.id, {}, found.scheme)};
-    Granter granter(db, grant.blob, found.scheme, choice);
-    for (const uint64_t bytes : runs) {
-      auto segment = granter.take(grant.segments.empty() ? 0 : grant.segments.back().end(), bytes);
-      if (!segment || segment->bytes < bytes) {
-        throw Error(Code::insufficient_storage,
-                    "The pool has no run of " + std::to_string(bytes) + " free bytes for a batch.");
-      }
-      grant.segments.push_back(std::move(*segment));
-    }
-    return grant;
-  });
+Future<layout::Grant> Catalog::reserve_batch(Reserver reserver, std::vector<uint64_t> runs, DeviceChoice choice) {
+  return database_->write(
+      [reserver = std::move(reserver), runs = std::move(runs), choice = std::move(choice)](sql::Connection& db) {
+        const Bucket found = steps::find_bucket(db, reserver.bucket);
+        layout::Grant grant{.blob = open_reservation(db, reserver, found.id, {}, found.scheme),
+                            .is_each_encrypted = reserver.is_encrypted};
+        charge(db, grant.blob, found.id, std::reduce(runs.begin(), runs.end()), 0);
+        // Each object of a run has its own key, and its tags in its layout.
+        Granter granter(db, grant.blob, {.scheme = found.scheme, .pool = found.pool}, choice);
+        for (const uint64_t bytes : runs) {
+          auto segment = granter.take(grant.segments.empty() ? 0 : grant.segments.back().end(), bytes);
+          if (!segment || segment->bytes < bytes) {
+            throw Error(Code::insufficient_storage,
+                        "The pool has no run of " + std::to_string(bytes) + " free bytes for a batch.");
+          }
+          grant.segments.push_back(std::move(*segment));
+        }
+        return grant;
+      });
 }
 
 Future<std::vector<VersionId>> Catalog::commit_batch(std::string access_key, ReservationId id,
@@ -303,7 +358,8 @@ Future<std::vector<VersionId>> Catalog::commit_batch(std::string access_key, Res
           for (size_t i = 0; i < versions.size(); ++i) versions[i] = version_in_batch(reservation.version, i);
           return versions;
         }
-        admit(db, id, reservation.scheme, commits);
+        const quotas::Guard quota(db, steps::bucket_id(db, reservation.destination.bucket));
+        admit(db, id, reservation, commits);
         for (size_t i = 0; i < commits.size(); ++i) {
           commits[i].destination.bucket = reservation.destination.bucket;
           versions[i] = steps::commit(db, commits[i]).version;
@@ -312,6 +368,7 @@ Future<std::vector<VersionId>> Catalog::commit_batch(std::string access_key, Res
           }
         }
         end_as_committed(db, id, commits.at(0).summary.etag, versions[0]);
+        quota.check();
         return versions;
       });
 }

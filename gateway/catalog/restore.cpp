@@ -5,6 +5,7 @@
 #include "gateway/catalog/catalog.h"
 #include "gateway/catalog/database.h"
 #include "gateway/catalog/extents.h"
+#include "gateway/catalog/quotas.h"
 #include "gateway/catalog/steps.h"
 
 namespace crowfly::gateway {
@@ -45,6 +46,10 @@ void free_all_but_live(sql::Connection& db) {
     all.push_back({extent, row.string(3), row.string(4)});
   }
   for (const auto& [extent, state, owner] : all) extents::move(db, extent, {state, owner}, extents::kFree);
+  std::vector<ReservationId> live;
+  for (auto row = db.query("SELECT id FROM reservations WHERE ended_at IS NULL"); row.next();)
+    live.push_back(row.id<ReservationId>(0));
+  for (const ReservationId& reservation : live) quotas::discharge(db, reservation);
   db.run_script("DELETE FROM retirements; DELETE FROM controllers; DELETE FROM reservations");
 }
 
@@ -53,7 +58,8 @@ void adopt(sql::Connection& db, const StoredSnapshot& snapshot) {
   const layout::BlobId& id = snapshot.blob.id;
   for (const layout::Segment& segment : snapshot.segments) {
     for (const layout::Shard& shard : segment.shards) {
-      if (extents::try_move(db, shard.extent, extents::kFree, extents::reserved(id))) continue;
+      const bool is_default = db.number("SELECT pool FROM devices WHERE id = ?", shard.extent.device) == 0;
+      if (is_default && extents::try_move(db, shard.extent, extents::kFree, extents::reserved(id))) continue;
       return steps::end_reservation(db, id, {});  // It was not whole, and repair has moved it onto a lost object.
     }
   }

@@ -14,7 +14,7 @@ uint64_t count_changes(sql::Connection& db) {
 }
 
 layout::Scheme strongest_scheme(sql::Connection& db, const std::set<layout::DeviceId>& down) {
-  const layout::Pool pool = pool_of(steps::devices(db));
+  const layout::Pool pool = pool_of(steps::devices(db), kDefaultPool);
   layout::Scheme strongest;
   const auto raise_to = [&](const layout::Scheme& scheme) {
     if (const layout::Scheme raised = strongest.raised_to(scheme); pool.widest(raised, down) > 0) strongest = raised;
@@ -39,22 +39,6 @@ void steps::drop_snapshots_before(sql::Connection& db, uint64_t number) {
 
 void Catalog::copy_to(const std::filesystem::path& file, const std::stop_token& stop) {
   database_->copy_to(file, stop);
-}
-
-Future<std::string> Catalog::master_key_id() {
-  return database_->read([](sql::Connection& db) {
-    auto row = db.query("SELECT master_key_id FROM cluster");
-    row.next();
-    return row.string(0);
-  });
-}
-
-Future<> Catalog::set_master_key_id(std::string id) {
-  return database_->write([id = std::move(id)](sql::Connection& db) {
-    // The snapshot that there is was sealed with another key, so the next is due at once.
-    db.run("UPDATE cluster SET snapshot_at = iif(last_snapshot > 0, 0, snapshot_at), master_key_id = ?",
-           sql::Bytes{id});
-  });
 }
 
 Future<SnapshotSurvey> Catalog::survey_snapshots() {

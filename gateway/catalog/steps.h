@@ -7,6 +7,7 @@
 
 #include "gateway/catalog/records.h"
 #include "gateway/catalog/sqlite.h"
+#include "gateway/catalog/tenant_records.h"
 
 namespace crowfly::gateway::steps {
 
@@ -18,6 +19,7 @@ layout::Status usage(sql::Connection& db);
 
 // redundancy.cpp
 std::vector<layout::RedundancyStatus> describe_schemes(sql::Connection& db);
+void require_each_buckets_redundancy(sql::Connection& db, PoolId pool);
 
 // repairs.cpp
 std::vector<layout::BlobId> weak_blobs(sql::Connection& db, layout::RowId row, const layout::Scheme& scheme);
@@ -34,9 +36,16 @@ void drop_snapshots_before(sql::Connection& db, uint64_t number);
 // restore.cpp
 void require_allocation_allowed(sql::Connection& db);
 
+// tenants.cpp
+TenantRecord find_tenant(sql::Connection& db, const std::string& name);
+Lineage lineage_of(sql::Connection& db, TenantId tenant);
+
+// pools.cpp
+PoolId pool_id(sql::Connection& db, const std::string& name);
+
 // buckets.cpp
-layout::BucketId bucket_id(sql::Connection& db, const std::string& name);
-Bucket find_bucket(sql::Connection& db, const std::string& name);
+layout::BucketId bucket_id(sql::Connection& db, const BucketName& name);
+Bucket find_bucket(sql::Connection& db, const BucketName& name);
 
 // bucket_settings.cpp
 LifecycleRules lifecycle_of(sql::Connection& db, const Bucket& bucket);
@@ -56,6 +65,7 @@ void drop_row(sql::Connection& db, layout::RowId row);
 
 // feed.cpp
 inline constexpr layout::BucketId kEveryBucket{0};
+uint64_t advance_feed(sql::Connection& db);  // To a number that no layout has yet.
 void add_to_feed(sql::Connection& db, layout::BucketId bucket, layout::RowId row);
 
 // versions.cpp
@@ -81,19 +91,18 @@ void delete_version(sql::Connection& db, layout::BucketId bucket, const std::str
 
 // objects.cpp
 Stored commit(sql::Connection& db, const Commit& commit);
-// Returns the checksum algorithm that a part must have, if any.
-std::optional<layout::Algorithm> check_destination(sql::Connection& db, const Destination& destination,
-                                                   const WriteCondition& condition, const Lock& lock);
+PartRules check_destination(sql::Connection& db, const Destination& destination, const WriteCondition& condition,
+                            const Lock& lock);
 Stored put_object(sql::Connection& db, const Bucket& bucket, const std::string& key, Object object,
                   const WriteCondition& condition);
 
 // uploads.cpp
 Upload find_upload(sql::Connection& db, layout::BucketId bucket, const Destination& destination);
-void put_part(sql::Connection& db, const Upload& upload, const Part& part);
+void put_part(sql::Connection& db, layout::BucketId bucket, const Upload& upload, const Part& part);
 void drop_upload(sql::Connection& db, layout::BucketId bucket, const std::string& key, const std::string& id);
 
 // reservations.cpp
-void check_room(sql::Connection& db, uint64_t bytes);  // Throws if they surely will not fit.
+void check_room(sql::Connection& db, PoolId pool, uint64_t bytes);  // Throws if they surely will not fit.
 std::set<layout::DeviceId> devices_with_controllers(sql::Connection& db, const ReservationId& reservation);
 void end_reservation(sql::Connection& db, const ReservationId& reservation, const std::set<layout::DeviceId>& in_doubt);
 

@@ -3,13 +3,14 @@
 #include "gateway/catalog/catalog.h"
 #include "gateway/catalog/columns.h"
 #include "gateway/catalog/database.h"
+#include "gateway/catalog/quotas.h"
 #include "gateway/catalog/steps.h"
 
 namespace crowfly::gateway {
 
 Upload steps::find_upload(sql::Connection& db, layout::BucketId bucket, const Destination& destination) {
   auto row = db.query(
-      "SELECT key, id, initiated_at, algorithm, composite, attributes, tags, lock FROM uploads "
+      "SELECT key, id, initiated_at, algorithm, composite, attributes, tags, lock, encryption FROM uploads "
       "WHERE bucket = ? AND key = ? AND id = ?",
       bucket, sql::Bytes{destination.key}, destination.upload_id);
   if (!row.next()) {
@@ -21,15 +22,18 @@ Upload steps::find_upload(sql::Connection& db, layout::BucketId bucket, const De
   return upload;
 }
 
-void steps::put_part(sql::Connection& db, const Upload& upload, const Part& part) {
+void steps::put_part(sql::Connection& db, layout::BucketId bucket, const Upload& upload, const Part& part) {
   const Summary& summary = part.summary;
   if (upload.algorithm && (!summary.checksum || summary.checksum->value.algorithm != *upload.algorithm)) {
     throw Error(Code::invalid_request,
                 "The upload was created with " + std::string(name(*upload.algorithm)) + ", so each part needs one.");
   }
-  if (const uint64_t old = db.number("SELECT row FROM parts WHERE upload = ? AND number = ?", upload.id, part.number)) {
-    drop_row(db, layout::RowId{old});
+  if (auto old = db.query("SELECT row, size FROM parts WHERE upload = ? AND number = ?", upload.id, part.number);
+      old.next()) {
+    drop_row(db, old.number<layout::RowId>(0));
+    quotas::count_pending(db, bucket, quotas::less(old.number(1)));
   }
+  quotas::count_pending(db, bucket, quotas::more(summary.size));
   db.run("REPLACE INTO parts (upload, number, row, size, etag, modified_at, checksum) VALUES (?, ?, ?, ?, ?, ?, ?)",
          upload.id, part.number, part.row, summary.size, summary.etag, summary.modified_at,
          sql::Bytes{encode_checksum(summary.checksum)});
@@ -39,25 +43,26 @@ void steps::drop_upload(sql::Connection& db, layout::BucketId bucket, const std:
   for (auto part = db.query("SELECT row FROM parts WHERE upload = ?", id); part.next();) {
     drop_row(db, part.number<layout::RowId>(0));
   }
+  quotas::count_pending(db, bucket, quotas::less(db.number("SELECT sum(size) FROM parts WHERE upload = ?", id)));
   db.run("DELETE FROM parts WHERE upload = ?", id);
   db.run("DELETE FROM uploads WHERE bucket = ? AND key = ? AND id = ?", bucket, sql::Bytes{key}, id);
 }
 
-Future<Upload> Catalog::create_upload(std::string bucket, Upload upload) {
+Future<Upload> Catalog::create_upload(BucketName bucket, Upload upload) {
   return database_->write([name = std::move(bucket), upload = std::move(upload)](sql::Connection& db) mutable {
     const Bucket found = steps::find_bucket(db, name);
-    const auto& [attributes, tags, lock] = upload.metadata;
+    const auto& [attributes, tags, lock, encryption] = upload.metadata;
     if (lock.is_set() && !found.has_object_lock) throw bucket_has_no_lock();
     // The row number makes ids sort in the order that the uploads began, which is how S3 lists them.
     upload.id = fmt::format("{:016x}{}", number(steps::new_row(db)), new_blob_id().hex());
     upload.initiated_at = wall_time();
     upload.expiry = upload_expiry(steps::lifecycle_of(db, found), upload.key, upload.initiated_at);
     db.run(
-        "INSERT INTO uploads (bucket, key, id, initiated_at, algorithm, composite, attributes, tags, lock) "
-        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO uploads (bucket, key, id, initiated_at, algorithm, composite, attributes, tags, lock, encryption) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         found.id, sql::Bytes{upload.key}, upload.id, upload.initiated_at,
         upload.algorithm.value_or(layout::Algorithm{}), upload.composite, sql::Bytes{encode_fields(attributes)},
-        sql::Bytes{encode_fields(tags)}, sql::Bytes{encode_lock(lock)});
+        sql::Bytes{encode_fields(tags)}, sql::Bytes{encode_lock(lock)}, sql::Bytes{encode_encryption(encryption)});
     return upload;
   });
 }
@@ -85,6 +90,7 @@ Future<Stored> Catalog::complete_upload(Destination upload, std::vector<Part> pa
   return database_->write([upload = std::move(upload), parts = std::move(parts), summary = std::move(summary),
                            condition = std::move(condition)](sql::Connection& db) {
     const Bucket bucket = steps::find_bucket(db, upload.bucket);
+    const quotas::Guard quota(db, bucket.id);
     Object object{steps::new_row(db),
                   kNullVersion,
                   summary,
@@ -105,9 +111,12 @@ Future<Stored> Catalog::complete_upload(Destination upload, std::vector<Part> pa
           sql::Bytes{encode_checksum(part.summary.checksum)});
       offset += part.summary.size;
     }
+    quotas::count_pending(db, bucket.id, quotas::less(offset));
     steps::drop_upload(db, bucket.id, upload.key, upload.upload_id);
     steps::queue_weak_blobs(db, object.row, bucket.scheme);
-    return steps::put_object(db, bucket, upload.key, std::move(object), condition);
+    Stored stored = steps::put_object(db, bucket, upload.key, std::move(object), condition);
+    quota.check();
+    return stored;
   });
 }
 

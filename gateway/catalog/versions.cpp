@@ -3,6 +3,7 @@
 #include "gateway/catalog/catalog.h"
 #include "gateway/catalog/columns.h"
 #include "gateway/catalog/database.h"
+#include "gateway/catalog/quotas.h"
 #include "gateway/catalog/steps.h"
 
 namespace crowfly::gateway {
@@ -22,7 +23,8 @@ std::optional<Version> version_in(sql::Query& row, bool in_history) {
 std::optional<Version> find_in_history(sql::Connection& db, BucketId bucket, const std::string& key,
                                        uint64_t last_row = INT64_MAX) {
   auto row = db.query(
-      "SELECT row, version, size, etag, modified_at, checksum, parts, upload, attributes, tags, lock FROM history "
+      "SELECT row, version, size, etag, modified_at, checksum, parts, upload, attributes, tags, lock, encryption FROM "
+      "history "
       "WHERE bucket = ? AND key = ? AND row <= ? ORDER BY row DESC LIMIT 1",
       bucket, sql::Bytes{key}, last_row);
   return version_in(row, true);
@@ -50,8 +52,7 @@ void unlist(sql::Connection& db, BucketId bucket, const std::string& key, const 
 void destroy(sql::Connection& db, BucketId bucket, const std::string& key, const Version& version) {
   unlist(db, bucket, key, version);
   if (version.is_marker()) return;
-  db.run("UPDATE buckets SET objects = objects - 1, bytes = bytes - ? WHERE id = ?", version.object.summary.size,
-         bucket);
+  quotas::count_stored(db, bucket, quotas::less(version.object.summary.size, 1));
   steps::add_to_feed(db, bucket, version.object.row);
   steps::drop_row(db, version.object.row);
 }
@@ -65,8 +66,9 @@ VersionId supersede(sql::Connection& db, const Bucket& bucket, const std::string
   } else if (current) {
     db.run(
         "INSERT INTO history (bucket, key, row, version, size, etag, modified_at, checksum, parts, upload, attributes, "
-        "tags, lock) SELECT bucket, key, row, version, size, etag, modified_at, checksum, parts, upload, attributes, "
-        "tags, lock FROM objects WHERE bucket = ? AND key = ?",
+        "tags, lock, encryption) SELECT bucket, key, row, version, size, etag, modified_at, checksum, parts, upload, "
+        "attributes, "
+        "tags, lock, encryption FROM objects WHERE bucket = ? AND key = ?",
         bucket.id, sql::Bytes{key});
     unlist(db, bucket.id, key, *current);
     steps::add_to_feed(db, bucket.id, current->object.row);
@@ -110,7 +112,8 @@ Deleted delete_one(sql::Connection& db, const Bucket& bucket, const Deletion& de
 
 std::optional<Version> steps::find_current(sql::Connection& db, BucketId bucket, const std::string& key) {
   auto row = db.query(
-      "SELECT row, version, size, etag, modified_at, checksum, parts, upload, attributes, tags, lock FROM objects "
+      "SELECT row, version, size, etag, modified_at, checksum, parts, upload, attributes, tags, lock, encryption FROM "
+      "objects "
       "WHERE bucket = ? AND key = ?",
       bucket, sql::Bytes{key});
   return version_in(row, false);
@@ -134,15 +137,16 @@ Version steps::require_version(sql::Connection& db, BucketId bucket, const Objec
 VersionId steps::add_version(sql::Connection& db, const Bucket& bucket, const std::string& key, const Object& object,
                              const std::optional<Version>& current) {
   const VersionId id = supersede(db, bucket, key, current, object.row);
-  const auto& [attributes, tags, lock] = object.metadata;
+  const auto& [attributes, tags, lock, encryption] = object.metadata;
   const Summary& summary = object.summary;
   db.run(
       "INSERT INTO objects (bucket, key, row, version, size, etag, modified_at, checksum, parts, upload, attributes, "
-      "tags, lock) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      "tags, lock, encryption) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
       bucket.id, sql::Bytes{key}, object.row, id, summary.size, summary.etag, summary.modified_at,
       sql::Bytes{encode_checksum(summary.checksum)}, object.parts, object.upload_id,
-      sql::Bytes{encode_fields(attributes)}, sql::Bytes{encode_fields(tags)}, sql::Bytes{encode_lock(lock)});
-  db.run("UPDATE buckets SET objects = objects + 1, bytes = bytes + ? WHERE id = ?", summary.size, bucket.id);
+      sql::Bytes{encode_fields(attributes)}, sql::Bytes{encode_fields(tags)}, sql::Bytes{encode_lock(lock)},
+      sql::Bytes{encode_encryption(encryption)});
+  quotas::count_stored(db, bucket.id, quotas::more(summary.size, 1));
   return id;
 }
 
@@ -168,8 +172,9 @@ void steps::delete_version(sql::Connection& db, BucketId bucket, const std::stri
   if (!newest || !newest->in_history || newest->is_marker()) return;
   db.run(
       "INSERT INTO objects (bucket, key, row, version, size, etag, modified_at, checksum, parts, upload, attributes, "
-      "tags, lock) SELECT bucket, key, row, version, size, etag, modified_at, checksum, parts, upload, attributes, "
-      "tags, lock FROM history WHERE bucket = ? AND key = ? AND row = ?",
+      "tags, lock, encryption) SELECT bucket, key, row, version, size, etag, modified_at, checksum, parts, upload, "
+      "attributes, "
+      "tags, lock, encryption FROM history WHERE bucket = ? AND key = ? AND row = ?",
       bucket, sql::Bytes{key}, newest->object.row);
   unlist(db, bucket, key, *newest);
   if (auto row = db.query("SELECT scheme FROM buckets WHERE id = ? AND raised", bucket); row.next()) {
@@ -177,7 +182,7 @@ void steps::delete_version(sql::Connection& db, BucketId bucket, const std::stri
   }
 }
 
-Future<std::vector<Deleted>> Catalog::delete_objects(std::string bucket, std::vector<Deletion> deletions,
+Future<std::vector<Deleted>> Catalog::delete_objects(BucketName bucket, std::vector<Deletion> deletions,
                                                      bool bypass_governance) {
   return database_->write(
       [name = std::move(bucket), deletions = std::move(deletions), bypass_governance](sql::Connection& db) {

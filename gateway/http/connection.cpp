@@ -27,13 +27,21 @@ Error timed_out() {
 
 Error malformed(const beast::error_code& error) { return {Code::bad_request, "Malformed HTTP: " + error.message()}; }
 
+std::string address_of(const boost::asio::ip::tcp::socket& socket) {
+  boost::system::error_code ignored;
+  const boost::asio::ip::address address = socket.remote_endpoint(ignored).address();
+  const bool is_mapped = address.is_v6() && address.to_v6().is_v4_mapped();
+  return is_mapped ? make_address_v4(boost::asio::ip::v4_mapped, address.to_v6()).to_string() : address.to_string();
+}
+
 class BeastConnection : public Connection, public Exchange {
  public:
   BeastConnection(boost::asio::ip::tcp::socket socket, boost::asio::ssl::context* tls, const ServerOptions& options,
                   Handler& handler)
-      : socket_(std::move(socket), tls), options_(options), handler_(handler) {}
+      : address_(address_of(socket)), socket_(std::move(socket), tls), options_(options), handler_(handler) {}
 
-  Task<> serve(bool server_is_full) override;
+  Task<> serve(std::function<bool()> find_seat) override;
+  Conduct conduct(Clock::time_point now) const override { return {address_, tenant_, idle_, socket_.arrears(now)}; }
   void check_deadline(Clock::time_point now) override { socket_.check_deadline(now); }
   void cut() override { socket_.cut(); }
   void finish_request_and_close() override {
@@ -49,10 +57,11 @@ class BeastConnection : public Connection, public Exchange {
   }
   Task<> write(std::span<const std::byte> bytes) override;
   bool has_started_response() const override { return response_started_; }
+  void claim_seat(uint64_t tenant) override;
 
  private:
-  Task<bool> serve_one(bool server_is_full);
-  Task<bool> await_request(bool server_is_full);
+  Task<bool> serve_one();
+  Task<bool> await_request();
   Task<> read_head();
   void take_head();
   Task<size_t> read_chunked(std::span<std::byte> buffer);
@@ -65,6 +74,9 @@ class BeastConnection : public Connection, public Exchange {
   bool has_unread_body() const { return request_.chunked ? !parser_->is_done() : unread_bytes_ > 0; }
   std::span<std::byte> room(size_t bytes) { return {static_cast<std::byte*>(input_.prepare(bytes).data()), bytes}; }
 
+  const std::string address_;
+  std::optional<uint64_t> tenant_;
+  std::function<bool()> find_seat_;
   PatientSocket socket_;
   const ServerOptions& options_;
   Handler& handler_;
@@ -82,22 +94,30 @@ class BeastConnection : public Connection, public Exchange {
   bool response_started_ = false;
 };
 
-Task<> BeastConnection::serve(bool server_is_full) {
+Task<> BeastConnection::serve(std::function<bool()> find_seat) {
+  find_seat_ = std::move(find_seat);
   if (socket_.uses_tls()) {
-    socket_.set_patience(server_is_full ? kLinger : options_.stall_timeout, false);
+    socket_.set_patience(find_seat_ ? kLinger : options_.stall_timeout, false);
     idle_ = true;
     const auto shaken = co_await socket_.handshake();
     if (shaken.failed) co_return;
   }
   try {
-    for (bool again = keep_alive_; again;) again = co_await serve_one(server_is_full);
+    for (bool again = keep_alive_; again;) again = co_await serve_one();
   } catch (const Disconnected&) {
     co_return;
   }
 }
 
-Task<bool> BeastConnection::serve_one(bool server_is_full) {
-  const bool arrived = co_await await_request(server_is_full);
+void BeastConnection::claim_seat(uint64_t tenant) {
+  tenant_ = tenant;
+  if (find_seat_ && !find_seat_())
+    throw Error(Code::slow_down, "The gateway has as many connections as --max-connections allows.");
+  find_seat_ = nullptr;
+}
+
+Task<bool> BeastConnection::serve_one() {
+  const bool arrived = co_await await_request();
   if (!arrived) co_return false;
   request_ = {};
   unread_bytes_ = 0;
@@ -105,8 +125,6 @@ Task<bool> BeastConnection::serve_one(bool server_is_full) {
   bool refused = false;
   try {
     co_await read_head();
-    if (server_is_full)
-      throw Error(Code::slow_down, "The gateway has as many connections as --max-connections allows.");
   } catch (const Error& error) {
     respond(handler_.refusal(error), std::nullopt);
     refused = true;
@@ -128,8 +146,8 @@ Task<bool> BeastConnection::serve_one(bool server_is_full) {
   co_return false;
 }
 
-Task<bool> BeastConnection::await_request(bool server_is_full) {
-  socket_.set_patience(server_is_full ? kLinger : options_.idle_timeout, false);
+Task<bool> BeastConnection::await_request() {
+  socket_.set_patience(find_seat_ ? kLinger : options_.idle_timeout, false);
   while (true) {
     // HTTP allows blank lines between requests.
     const std::string_view waiting(static_cast<const char*>(input_.data().data()), input_.size());
@@ -169,6 +187,7 @@ void BeastConnection::take_head() {
   request_.method = head.method_string();
   request_.target = head.target();
   request_.over_tls = socket_.uses_tls();
+  request_.peer = address_;
   request_.headers.reserve(16);
   for (const auto& field : head) {
     std::string name(field.name_string());
@@ -242,7 +261,7 @@ std::string BeastConnection::render_head() {
   const int status = response_.status;
   // What follows a body that was found wrong may be the rest of it, under too short a Content-Length.
   const bool may_be_out_of_step = status == 400 && request_.content_length > 0U && input_.size() > 0;
-  if (has_unread_body() || may_be_out_of_step) keep_alive_ = false;
+  if (has_unread_body() || may_be_out_of_step || find_seat_) keep_alive_ = false;
   std::string head;
   head.reserve(512);
   // Some clients that wait for 100 Continue misread whatever comes in its place on a connection that they reuse.

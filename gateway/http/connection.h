@@ -22,8 +22,17 @@ class Connection {
                                           const ServerOptions& options, Handler& handler);
   virtual ~Connection() = default;
 
-  // Until the connection ends. If the server is full, it only says so.
-  virtual Task<> serve(bool server_is_full) = 0;
+  // What says who gives way when the server is full.
+  struct Conduct {
+    std::string_view address;
+    std::optional<uint64_t> tenant;  // Nothing until a request of its has been let in.
+    bool is_idle = false;
+    Clock::duration arrears{};  // For how long it has kept the server waiting, beyond what its bytes make up for.
+  };
+
+  // Until the connection ends. `find_seat` is null if it has a seat already.
+  virtual Task<> serve(std::function<bool()> find_seat) = 0;
+  virtual Conduct conduct(Clock::time_point now) const = 0;
 
   // One timer a thread calls this for all its connections, which costs less than arming one for each read and write.
   virtual void check_deadline(Clock::time_point now) = 0;

@@ -30,6 +30,7 @@ struct Request {
   bool chunked = false;
   bool expects_continue = false;
   bool over_tls = false;
+  std::string peer;  // Its IP address.
 };
 
 struct Response {
@@ -59,6 +60,10 @@ class Exchange {
   virtual void respond(Response response, std::optional<uint64_t> length = std::nullopt) = 0;
   virtual Task<> write(std::span<const std::byte> bytes) = 0;  // Throws Disconnected.
   virtual bool has_started_response() const = 0;
+
+  // Says whose request it is, once that is proven. A connection that came to a full server now gets the seat of one
+  // that deserves it less, or this throws Error. Without a seat it is closed after its response.
+  virtual void claim_seat(uint64_t /*tenant*/) {}
 };
 
 // Called on the network threads, so it must not block.

@@ -44,7 +44,7 @@ class PatientSocket {
 
   // With `earned_back`, the peer must move 1 KiB a second, and may fall behind by `limit`. Without, that is all it has.
   void set_patience(Clock::duration limit, bool earned_back) {
-    patience_ = limit;
+    limit_ = patience_ = limit;
     most_patience_ = earned_back ? limit : Clock::duration::zero();
   }
 
@@ -80,6 +80,11 @@ class PatientSocket {
     return Operation(*this);
   }
 
+  // How much of its patience the peer has used, if it is being waited for.
+  Clock::duration arrears(Clock::time_point now) const {
+    return waiter_ ? limit_ - patience_ + (now - started_) : Clock::duration();
+  }
+
   void check_deadline(Clock::time_point now) {
     if (waiter_ && now - started_ >= patience_) std::ignore = socket_.cancel(ignored_);
   }
@@ -108,6 +113,7 @@ class PatientSocket {
 
   boost::asio::ip::tcp::socket socket_;
   std::optional<boost::asio::ssl::stream<boost::asio::ip::tcp::socket&>> tls_;
+  Clock::duration limit_{};
   Clock::duration patience_{};
   Clock::duration most_patience_{};
   Clock::time_point started_;

@@ -14,6 +14,7 @@
 #include "gateway/async/future.h"
 #include "gateway/http/certificate.h"
 #include "gateway/http/connection.h"
+#include "gateway/http/seating.h"
 
 namespace crowfly::gateway::http {
 namespace {
@@ -23,9 +24,16 @@ using asio::ip::tcp;
 using Clock = Connection::Clock;
 
 constexpr std::chrono::milliseconds kTick{200};
-constexpr size_t kMaxBeingRefused = 256;
+constexpr size_t kMaxStanding = 256;
 // Without it the kernel takes megabytes at once, and a slow reader looks stalled while it works through them.
 constexpr int kUnsentBytes = 256 << 10;
+
+// A connection that comes to a full server stands, until it gets a seat or is refused.
+struct Occupancy {
+  size_t seats = 0;
+  std::atomic<size_t> seated = 0;
+  std::atomic<size_t> standing = 0;
+};
 
 // An event loop and the connections on it.
 class NetworkThread : public Executor, public std::enable_shared_from_this<NetworkThread> {
@@ -42,32 +50,74 @@ class NetworkThread : public Executor, public std::enable_shared_from_this<Netwo
     });
   }
 
-  Detached serve(std::unique_ptr<Connection> connection, bool server_is_full, std::atomic<size_t>& count) {
-    const auto entry = connections_.insert(connections_.end(), connection.get());
+  Detached serve(std::unique_ptr<Connection> connection, bool is_seated, Occupancy& occupancy) {
+    if (!is_seated && occupancy.standing > kMaxStanding) cut_longest_standing();
+    const auto entry = connections_.insert(connections_.end(), Entry{connection.get(), is_seated});
+    std::function<bool()> find_seat;
+    if (!is_seated) find_seat = [this, entry, &occupancy] { return seat(*entry, occupancy); };
     try {
-      co_await connection->serve(server_is_full);
+      co_await connection->serve(std::move(find_seat));
     } catch (const std::exception& error) {
       spdlog::error("a connection was dropped: {}", error.what());
     }
+    --(entry->is_seated ? occupancy.seated : occupancy.standing);
     connections_.erase(entry);
-    --count;
     if (cut_at_ && connections_.empty()) context_.stop();
   }
 
   void begin_drain(Clock::time_point cut_at) {
     cut_at_ = cut_at;
-    for (Connection* connection : connections_) connection->finish_request_and_close();
+    for (const Entry& entry : connections_) entry.connection->finish_request_and_close();
     if (connections_.empty()) context_.stop();
   }
 
   void join() { thread_.join(); }
 
  private:
+  struct Entry {
+    Connection* connection = nullptr;
+    bool is_seated = false;
+    bool is_cut = false;
+  };
+
+  static void cut(Entry& entry) {
+    entry.is_cut = true;
+    entry.connection->cut();
+  }
+
+  void cut_longest_standing() {
+    const auto found =
+        std::ranges::find_if(connections_, [](const Entry& one) { return !one.is_seated && !one.is_cut; });
+    if (found != connections_.end()) cut(*found);
+  }
+
+  // Connections are dealt to the threads in turn, so this thread's are a fair sample of all.
+  bool seat(Entry& newcomer, Occupancy& occupancy) {
+    if (occupancy.seated < occupancy.seats) {
+      ++occupancy.seated;
+      --occupancy.standing;
+      return newcomer.is_seated = true;
+    }
+    const auto now = Clock::now();
+    std::vector<Entry*> seated;
+    std::vector<Connection::Conduct> conducts;
+    for (Entry& entry : connections_) {
+      if (!entry.is_seated) continue;
+      seated.push_back(&entry);
+      conducts.push_back(entry.connection->conduct(now));
+    }
+    const auto index = who_gives_way(conducts, newcomer.connection->conduct(now));
+    if (!index) return false;
+    std::swap(seated[*index]->is_seated, newcomer.is_seated);
+    cut(*seated[*index]);
+    return true;
+  }
+
   void tick() {
     const auto now = Clock::now();
-    for (Connection* connection : connections_) {
-      connection->check_deadline(now);
-      if (cut_at_ && now >= *cut_at_) connection->cut();
+    for (const Entry& entry : connections_) {
+      entry.connection->check_deadline(now);
+      if (cut_at_ && now >= *cut_at_) entry.connection->cut();
     }
     timer_.expires_after(kTick);
     timer_.async_wait([this](const boost::system::error_code&) { tick(); });
@@ -75,7 +125,7 @@ class NetworkThread : public Executor, public std::enable_shared_from_this<Netwo
 
   asio::io_context context_{1};
   asio::steady_timer timer_{context_};
-  std::list<Connection*> connections_;
+  std::list<Entry> connections_;
   std::optional<Clock::time_point> cut_at_;
   std::thread thread_;
 };
@@ -149,16 +199,15 @@ class Server::Threads {
   }
 
   void admit(NetworkThread& thread, tcp::socket socket) {
-    const bool is_full = served_ >= options_.max_connections;
-    if (is_full && being_refused_ >= kMaxBeingRefused) return;
-    std::atomic<size_t>& count = is_full ? being_refused_ : served_;
-    ++count;
+    const bool is_seated = occupancy_.seated < occupancy_.seats;
+    if (!is_seated && occupancy_.standing >= 2 * kMaxStanding) return;
+    ++(is_seated ? occupancy_.seated : occupancy_.standing);
     boost::system::error_code ignored;
     std::ignore = socket.set_option(tcp::no_delay(true), ignored);
     setsockopt(socket.native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &kUnsentBytes, sizeof kUnsentBytes);
     const auto tls = certificate_ ? certificate_->current() : nullptr;  // OpenSSL keeps it alive for the connection.
-    asio::post(thread.context(), [this, &thread, &count, is_full, tls, socket = std::move(socket)]() mutable {
-      thread.serve(Connection::make(std::move(socket), tls.get(), options_, *handler_), is_full, count);
+    asio::post(thread.context(), [this, &thread, is_seated, tls, socket = std::move(socket)]() mutable {
+      thread.serve(Connection::make(std::move(socket), tls.get(), options_, *handler_), is_seated, occupancy_);
     });
   }
 
@@ -171,8 +220,7 @@ class Server::Threads {
   Handler* handler_ = nullptr;
   size_t turn_ = 0;
   bool drained_ = false;
-  std::atomic<size_t> served_ = 0;
-  std::atomic<size_t> being_refused_ = 0;
+  Occupancy occupancy_{options_.max_connections};
 };
 
 Server::Server(ServerOptions options) : threads_(std::make_unique<Threads>(std::move(options))) {}

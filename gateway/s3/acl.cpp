@@ -19,30 +19,30 @@ constexpr std::string_view kGrants[] = {"x-amz-grant-read", "x-amz-grant-write",
 Error acls_are_disabled() { return {Code::access_control_list_not_supported, "The bucket does not allow ACLs"}; }
 
 // Whether a header gives the owner full control, and nothing to anyone else.
-bool is_owner_full_control(std::string_view name, std::string_view value) {
+bool is_owner_full_control(std::string_view name, std::string_view value, const access::Account& owner) {
   if (name == "x-amz-acl") {
     if (std::ranges::count(kCanned, value) == 0) throw invalid_argument(name, value, "There is no such canned ACL.");
-    return value == "bucket-owner-full-control" || value == "private";  // The writer is the bucket's owner.
+    return value == "bucket-owner-full-control" || value == "private";  // The bucket's owner owns what anyone writes.
   }
   std::string grantee(value);
   std::erase(grantee, '"');
-  return name == "x-amz-grant-full-control" && grantee == "id=" + std::string(kOwnerId);
+  return name == "x-amz-grant-full-control" && grantee == "id=" + owner.canonical_id;
 }
 
 pugi::xml_node child_of(pugi::xml_node parent, std::string_view name) {
   return parent.find_child([name](pugi::xml_node child) { return name_of(child) == name; });
 }
 
-bool is_owner_full_control(const std::string& body) try {
+bool is_owner_full_control(const std::string& body, const access::Account& account) try {
   const XmlRequest request(body, "AccessControlPolicy");
   const pugi::xml_node list = child_of(request.root(), "AccessControlList");
   if (list.empty()) throw malformed_xml("it has no AccessControlList");
   const pugi::xml_node owner = child_of(child_of(request.root(), "Owner"), "ID");
-  if (!owner.empty() && text_of(owner) != kOwnerId) return false;
+  if (!owner.empty() && text_of(owner) != account.canonical_id) return false;
   bool has_grant = false;
   for (const pugi::xml_node grant : list) {
     if (name_of(grant).empty()) continue;
-    if (text_of(child_of(child_of(grant, "Grantee"), "ID")) != kOwnerId) return false;
+    if (text_of(child_of(child_of(grant, "Grantee"), "ID")) != account.canonical_id) return false;
     if (text_of(child_of(grant, "Permission")) != "FULL_CONTROL") return false;
     has_grant = true;
   }
@@ -59,20 +59,20 @@ Task<bool> sets_owner_full_control(Call& call) {
   bool is_so = true;
   for (const auto& [name, value] : call.headers) {
     const bool is_grant = std::ranges::count(kGrants, name) > 0;
-    if (is_grant || name == "x-amz-acl") is_so = is_owner_full_control(name, value) && is_so;
+    if (is_grant || name == "x-amz-acl") is_so = is_owner_full_control(name, value, call.owner()) && is_so;
     has_grants = has_grants || is_grant;
   }
   if (int{has_grants} + int{call.header("x-amz-acl").has_value()} + int{!body.empty()} != 1) {
     throw Error(Code::invalid_request, "Give one of x-amz-acl, x-amz-grant-* headers, or an AccessControlPolicy.");
   }
-  co_return body.empty() ? is_so : is_owner_full_control(body);
+  co_return body.empty() ? is_so : is_owner_full_control(body, call.owner());
 }
 
-http::Response owner_full_control() {
+http::Response owner_full_control(const access::Account& owner) {
   XmlReply reply("AccessControlPolicy");
-  reply.add_owner("Owner");
+  reply.add_owner("Owner", owner);
   XmlElement grant = reply.add("AccessControlList").add("Grant");
-  XmlElement grantee = grant.add_owner("Grantee");
+  XmlElement grantee = grant.add_owner("Grantee", owner);
   grantee.set_attribute("xmlns:xsi", "http://www.w3.org/2001/XMLSchema-instance");
   grantee.set_attribute("xsi:type", "CanonicalUser");
   grant.add("Permission", "FULL_CONTROL");
@@ -93,12 +93,12 @@ bool is_acl_header(std::string_view name) {
   return name == "x-amz-acl" || name == "x-amz-object-ownership" || std::ranges::count(kGrants, name) > 0;
 }
 
-void check_acl_header(std::string_view name, std::string_view value, bool is_of_bucket) {
+void check_acl_header(std::string_view name, std::string_view value, bool is_of_bucket, const access::Account& owner) {
   if (name == "x-amz-object-ownership") {
     if (!check_object_ownership(value)) throw invalid_argument(name, value, "There is no such object ownership.");
     return;
   }
-  if (is_owner_full_control(name, value)) return;
+  if (is_owner_full_control(name, value, owner)) return;
   if (!is_of_bucket) throw acls_are_disabled();
   throw Error(Code::invalid_bucket_acl_with_object_ownership,
               "Bucket cannot have ACLs set with ObjectOwnership's BucketOwnerEnforced setting");
@@ -113,7 +113,7 @@ bool check_object_ownership(std::string_view value) {
 
 Task<> get_bucket_acl(Call& call) {
   co_await call.services.catalog.find_bucket(call.bucket);
-  call.respond(owner_full_control());
+  call.respond(owner_full_control(call.owner()));
 }
 
 Task<> put_bucket_acl(Call& call) {
@@ -123,7 +123,7 @@ Task<> put_bucket_acl(Call& call) {
 }
 
 Task<> get_object_acl(Call& call) {
-  http::Response response = owner_full_control();
+  http::Response response = owner_full_control(call.owner());
   co_await add_version_of_object(call, response);
   call.respond(std::move(response));
 }

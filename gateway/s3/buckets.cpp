@@ -54,11 +54,12 @@ Task<> list_buckets(Call& call) {
                                                         &services = call.services](const Bucket& bucket) {
     return region.empty() || region == region_of(bucket, services);
   };
-  auto buckets = co_await call.services.catalog.list_buckets(call.text("prefix"), call.text("continuation-token"),
-                                                             page.value_or(INT32_MAX) + 1, is_wanted);
+  const auto tenant = call.caller->role == access::Role::root ? std::nullopt : std::optional(call.caller->tenant);
+  auto buckets = co_await call.services.catalog.list_buckets(
+      tenant, call.text("prefix"), call.text("continuation-token"), page.value_or(INT32_MAX) + 1, is_wanted);
 
   XmlReply reply("ListAllMyBucketsResult");
-  reply.add_owner("Owner");
+  reply.add_owner("Owner", call.owner());
   XmlElement list = reply.add("Buckets");
   if (page && buckets.size() > *page) {
     buckets.pop_back();
@@ -85,9 +86,12 @@ Task<> create_bucket(Call& call) {
   NewBucket bucket{call.bucket};
   if (!body.empty()) read_configuration(body, bucket);
   bucket.has_object_lock = flag_in(call.headers, "x-amz-bucket-object-lock-enabled");
+  const bool asks_for_more = bucket.has_object_lock || !bucket.settings.empty();
+  bucket.tenant = call.caller->tenant;
+  if (!call.services.blocks_public_access) bucket.settings.emplace_back(kPublicAccessSetting, "");
   const bool created = co_await call.services.catalog.create_bucket(bucket);
   // A 200 must not let anyone believe in a lock that the bucket lacks.
-  if (!created && (call.services.region != kClassicRegion || bucket.has_object_lock || !bucket.settings.empty())) {
+  if (!created && (call.services.region != kClassicRegion || asks_for_more)) {
     throw Error(Code::bucket_already_owned_by_you, "The bucket exists, and you own it.", {{"BucketName", call.bucket}});
   }
   call.respond({200, {{"Location", '/' + call.bucket}}});

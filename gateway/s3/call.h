@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "gateway/access/directory.h"
 #include "gateway/admin/metrics.h"
 #include "gateway/auth/authenticate.h"
 #include "gateway/auth/host_names.h"
@@ -16,13 +17,15 @@ class Enroller;
 class Fencer;
 class Snapshotter;
 struct Vitals;
+namespace access {
+class AuditLog;
+class Intake;
+}  // namespace access
 }  // namespace crowfly::gateway
 
 namespace crowfly::gateway::s3 {
 
-// The one account that there is: its canonical id, and its number.
-inline constexpr std::string_view kOwnerId = "0000000000000000000000000000000000000000000000000000000000000001";
-inline constexpr std::string_view kAccountId = "000000000001";
+struct Route;
 
 // What operations work with.
 struct Services {
@@ -31,8 +34,10 @@ struct Services {
   Arenas& arenas;
   engine::Engine& engine;
   Metrics& metrics;
-  const auth::HostNames& host_names;
-  auth::AccessKey root_key;
+  auth::HostNames& host_names;
+  access::Directory& directory;
+  access::AuditLog& audit;
+  access::Intake& intake;
   std::string region;
   std::chrono::milliseconds lease;
   const Roster& roster;
@@ -41,6 +46,8 @@ struct Services {
   const Vitals& vitals;
   Snapshotter& snapshotter;
   Enroller& enroller;
+  bool always_encrypts = false;
+  bool blocks_public_access = true;  // To new buckets.
 };
 
 // One request, parsed and authenticated.
@@ -49,7 +56,7 @@ struct Call {
   http::Exchange& exchange;
   std::string request_id;
 
-  std::string bucket;
+  BucketName bucket;  // With its id, once it is authorised.
   std::string key;
   Fields query;
   Fields headers;  // One for each name, with those that a presigned URL carries in its query.
@@ -58,12 +65,23 @@ struct Call {
   Fields reply_headers;  // For whatever the reply turns out to be.
   int status = 0;
 
+  const Route* route = nullptr;
+  std::shared_ptr<const access::Caller> caller;       // Null if it is not signed.
+  std::shared_ptr<const access::BucketAccess> rules;  // Of `bucket`, or of the one that its body names.
+  std::optional<uint64_t> era;                        // Catalog::access_era(), from before those two.
+  std::string audit_detail;
+  bool is_partly_denied = false;
+
   std::optional<std::string_view> header(std::string_view name) const { return find(headers, name); }
   std::optional<std::string_view> parameter(std::string_view name) const { return find(query, name); }
   std::string text(std::string_view name) const { return std::string(parameter(name).value_or("")); }
 
   // Throws unless the parameter is absent, or a number from `least` to `most`.
   std::optional<uint64_t> number(std::string_view name, uint64_t least, uint64_t most) const;
+
+  bool is_over_tls() const { return exchange.request().over_tls; }
+  engine::Share share() const { return caller ? caller->share : rules->share; }
+  const access::Account& owner() const { return rules ? rules->owner : caller->account; }  // Of the bucket, if any.
 
   // Of `key`, by the scheme, host and style of addressing that the request came with.
   std::string object_url() const;

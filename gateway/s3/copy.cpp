@@ -1,10 +1,14 @@
 #include <boost/algorithm/string/replace.hpp>
 
+#include "gateway/access/intake.h"
 #include "gateway/s3/attributes.h"
+#include "gateway/s3/authorise.h"
 #include "gateway/s3/checksums.h"
 #include "gateway/s3/conditions.h"
+#include "gateway/s3/encryption.h"
 #include "gateway/s3/locks.h"
 #include "gateway/s3/operations.h"
+#include "gateway/s3/routes.h"
 #include "gateway/s3/tags.h"
 #include "gateway/s3/versions.h"
 #include "gateway/s3/xml.h"
@@ -12,29 +16,14 @@
 namespace crowfly::gateway::s3 {
 namespace {
 
-CopyRequest copy_request(const Call& call, Destination destination) {
-  const std::string given(*call.header("x-amz-copy-source"));
-  const auto malformed = [&given] {
-    return invalid_argument("x-amz-copy-source", given, "The copy source must be bucket/key, percent-encoded.");
-  };
-  // Here, unlike in a request's own path, S3 reads a plus sign as a space.
-  const std::string url = boost::algorithm::replace_all_copy('/' + given, "+", "%20");
-  http::Target source;
-  try {
-    source = http::Target::parse(url);
-  } catch (const Error&) {
-    throw malformed();
-  }
-  if (source.path.starts_with("//")) source.path.erase(0, 1);  // A leading slash is optional, and may be encoded.
-  const auto version = find(source.query, "versionId");
-  const size_t slash = source.path.find('/', 1);
-  if (slash == source.path.npos || slash + 1 == source.path.size()) throw malformed();
-  if (url.find('?') != url.npos && (!version || source.query.size() > 1)) throw malformed();
+constexpr const char* kSourceOwnerHeader = "x-amz-source-expected-bucket-owner";
 
+CopyRequest copy_request(Call& call, Destination destination) {
   CopyRequest request;
-  request.source = {source.path.substr(1, slash - 1), source.path.substr(slash + 1)};
-  if (version) request.source.version = parse_version("versionId", *version);
+  request.source = copy_source_in(*call.header("x-amz-copy-source"));
   request.destination = std::move(destination);
+  request.source_customer_key = source_customer_key_in(call);
+  request.actor = actor_of(call);
   return request;
 }
 
@@ -47,7 +36,27 @@ bool replaces(const Call& call, const std::string& header) {
 Task<> copy(Call& call, CopyRequest request) {
   const bool to_part = !request.destination.upload_id.empty();
   std::optional<VersionId> source_version;
-  request.check_source = [&call, &source_version](const Resolved& resolved) {
+  const auto source = co_await call.services.directory.bucket(request.source.bucket);
+  request.source.bucket = source->name;
+  const ObjectName name = request.source;
+  const Fields tags = co_await tags_to_judge(call, *source, name);
+  const Ask read{.action = "GetObject", .key = name.key, .version = name.version, .existing_tags = &tags};
+  require(call, *source, read);
+  if (const auto owner = call.header(kSourceOwnerHeader))
+    check_expected_owner(source->owner, kSourceOwnerHeader, *owner);
+  std::shared_ptr<void> counted;
+  request.check_source = [&, copies_tags = !to_part && !request.tags](const Resolved& resolved) {
+    const Fields& its_tags = resolved.object.metadata.tags;
+    require(call, *source,
+            {.action = "GetObject", .key = name.key, .version = name.version, .existing_tags = &its_tags});
+    if (copies_tags && !its_tags.empty()) {
+      require(call, *source,
+              {.action = "GetObjectTagging", .key = name.key, .version = name.version, .existing_tags = &its_tags});
+      require(call, *call.rules, {.action = "PutObjectTagging", .key = call.key, .request_tags = &its_tags});
+    }
+    if (copies_tags) require(call, *call.rules, {.action = "PutObject", .key = call.key, .request_tags = &its_tags});
+    counted.reset();
+    counted = call.services.intake.admit(*call.rules, resolved.span ? resolved.span->length : 0);
     const auto unmet = check_read_conditions(call.headers, "x-amz-copy-source-", resolved.object.summary);
     if (unmet) throw precondition_failed(*unmet);
     source_version = resolved.bucket.shown(resolved.object.version);
@@ -55,7 +64,9 @@ Task<> copy(Call& call, CopyRequest request) {
   Stored stored;
   try {
     stored = co_await call.services.store.copy(std::move(request));
-  } catch (const FoundDeleteMarker& found) {
+  } catch (const Error& found) {
+    if (tells_of_absence(found) && !may_list(call, *source, name.key)) throw denial(call, source.get(), read);
+    if (dynamic_cast<const FoundDeleteMarker*>(&found) == nullptr) throw;
     // Without the marker's headers, which would seem to be the destination's.
     if (found.code() == Code::no_such_key) throw Error(found.code(), found.what(), found.details());
     throw Error(Code::invalid_request, "The source of a copy may not refer to a delete marker by version id.");
@@ -73,15 +84,41 @@ Task<> copy(Call& call, CopyRequest request) {
 
 }  // namespace
 
+ObjectName copy_source_in(std::string_view header) {
+  const std::string given(header);
+  const auto malformed = [&given] {
+    return invalid_argument("x-amz-copy-source", given, "The copy source must be bucket/key, percent-encoded.");
+  };
+  // Here, unlike in a request's own path, S3 reads a plus sign as a space.
+  const std::string url = boost::algorithm::replace_all_copy('/' + given, "+", "%20");
+  http::Target source;
+  try {
+    source = http::Target::parse(url);
+  } catch (const Error&) {
+    throw malformed();
+  }
+  if (source.path.starts_with("//")) source.path.erase(0, 1);  // A leading slash is optional, and may be encoded.
+  const auto version = find(source.query, "versionId");
+  const size_t slash = source.path.find('/', 1);
+  if (slash == source.path.npos || slash + 1 == source.path.size()) throw malformed();
+  if (url.find('?') != url.npos && (!version || source.query.size() > 1)) throw malformed();
+
+  ObjectName name{source.path.substr(1, slash - 1), source.path.substr(slash + 1)};
+  if (version) name.version = parse_version("versionId", *version);
+  return name;
+}
+
 Task<> copy_object(Call& call) {
   CopyRequest request = copy_request(call, {call.bucket, call.key});
   request.condition = write_condition_in(call.headers);
   request.algorithm = algorithm_named_in(call.headers, "x-amz-checksum-algorithm");
   request.lock = lock_in(call.headers);
+  std::tie(request.encryption, request.actor.customer_key) = encryption_in(call, call.headers);
   if (replaces(call, "x-amz-metadata-directive")) request.attributes = attributes_in(call.headers);
   if (replaces(call, "x-amz-tagging-directive")) request.tags = tags_in(call.headers);
-  const bool changes_something =
-      request.attributes || request.algorithm || request.source.version || call.header("x-amz-storage-class");
+  const bool changes_something = request.attributes || request.algorithm || request.source.version ||
+                                 call.header("x-amz-storage-class") || request.encryption.is_on() ||
+                                 !request.source_customer_key.empty();
   if (request.source.bucket == call.bucket && request.source.key == call.key && !changes_something) {
     throw Error(Code::invalid_request,
                 "This copy request is illegal because it is trying to copy an object to itself without changing the "
@@ -92,6 +129,7 @@ Task<> copy_object(Call& call) {
 
 Task<> upload_part_copy(Call& call) {
   CopyRequest request = copy_request(call, upload_of(call));
+  request.actor.customer_key = customer_key_in(call, call.headers);
   if (const auto given = call.header("x-amz-copy-source-range")) {
     const auto range = parse_range(*given);
     if (!range || range->kind != Selection::Kind::range || given->ends_with('-')) {

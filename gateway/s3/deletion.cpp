@@ -1,3 +1,4 @@
+#include "gateway/s3/authorise.h"
 #include "gateway/s3/conditions.h"
 #include "gateway/s3/errors.h"
 #include "gateway/s3/locks.h"
@@ -44,6 +45,24 @@ Deletions parse_deletions(const std::string& body) {
   return deletions;
 }
 
+// Takes out those that are denied, and returns them with why. The audit log gets the last, as the request's denial.
+Task<std::vector<std::pair<Deletion, Error>>> sift(Call& call, std::vector<Deletion>& deletions, bool bypass) {
+  std::vector<std::pair<Deletion, Error>> denied;
+  for (Deletion& deletion : std::exchange(deletions, {})) {
+    ObjectName name{call.bucket, deletion.key, deletion.version};
+    const Fields tags = co_await tags_to_judge(call, *call.rules, std::move(name));
+    Ask ask{.action = "DeleteObject", .key = deletion.key, .version = deletion.version, .existing_tags = &tags};
+    if (bypass && may(call, *call.rules, ask)) ask.action = "BypassGovernanceRetention";
+    if (may(call, *call.rules, ask)) {
+      deletions.push_back(std::move(deletion));
+    } else {
+      denied.emplace_back(deletion, denial(call, call.rules.get(), ask));
+    }
+  }
+  call.is_partly_denied = !denied.empty();
+  co_return denied;
+}
+
 void add_refusal(XmlElement element, const std::string& key, const std::string& version, const Error& error) {
   element.add("Key", key);
   if (!version.empty()) element.add("VersionId", version);
@@ -86,10 +105,12 @@ Task<> delete_objects(Call& call) {
     throw Error(Code::invalid_request, "Missing required header for this request: Content-MD5 or x-amz-checksum-*");
   }
   const std::string body = co_await read_text(payload, kMaxXmlBytes);
-  const Deletions deletions = parse_deletions(body);
+  Deletions deletions = parse_deletions(body);
+  const auto denied = co_await sift(call, deletions.objects, bypass);
   const auto results = co_await call.services.catalog.delete_objects(call.bucket, deletions.objects, bypass);
   XmlReply reply("DeleteResult");
   for (size_t i = 0; i < results.size(); ++i) add_result(reply, deletions.objects[i], results[i], deletions.quiet);
+  for (const auto& [asked, error] : denied) add_result(reply, asked, {.refusal = error}, deletions.quiet);
   for (const auto& [key, version] : deletions.unknown_versions) {
     add_refusal(reply.add("Error"), key, version, no_such_version(key, version));
   }

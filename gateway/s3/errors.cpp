@@ -21,10 +21,13 @@ constexpr OnTheWire kErrors[] = {
     {Code::authorization_query_parameters_error, 400, "AuthorizationQueryParametersError"},
     {Code::bad_digest, 400, "BadDigest"},
     {Code::bad_request, 400, "BadRequest"},
+    {Code::bucket_already_exists, 409, "BucketAlreadyExists"},
     {Code::bucket_already_owned_by_you, 409, "BucketAlreadyOwnedByYou"},
     {Code::bucket_not_empty, 409, "BucketNotEmpty"},
     {Code::content_sha256_mismatch, 400, "XAmzContentSHA256Mismatch"},
+    {Code::delete_conflict, 409, "DeleteConflict"},
     {Code::encryption_configuration_not_found, 404, "ServerSideEncryptionConfigurationNotFoundError"},
+    {Code::entity_already_exists, 409, "EntityAlreadyExists"},
     {Code::entity_too_large, 400, "EntityTooLarge"},
     {Code::entity_too_small, 400, "EntityTooSmall"},
     {Code::header_section_too_large, 400, "RequestHeaderSectionTooLarge"},
@@ -38,6 +41,7 @@ constexpr OnTheWire kErrors[] = {
     {Code::invalid_bucket_name, 400, "InvalidBucketName"},
     {Code::invalid_bucket_state, 409, "InvalidBucketState"},
     {Code::invalid_digest, 400, "InvalidDigest"},
+    {Code::invalid_encryption_algorithm, 400, "InvalidEncryptionAlgorithmError"},
     {Code::invalid_layout, 400, "InvalidLayout"},
     {Code::invalid_part, 400, "InvalidPart"},
     {Code::invalid_part_order, 400, "InvalidPartOrder"},
@@ -52,6 +56,7 @@ constexpr OnTheWire kErrors[] = {
     {Code::layout_expired, 410, "LayoutExpired"},
     {Code::malformed_acl, 400, "MalformedACLError"},
     {Code::malformed_json, 400, "MalformedJSON"},
+    {Code::malformed_policy, 400, "MalformedPolicy"},
     {Code::malformed_post_request, 400, "MalformedPOSTRequest"},
     {Code::malformed_trailer, 400, "MalformedTrailerError"},
     {Code::malformed_xml, 400, "MalformedXML"},
@@ -63,6 +68,7 @@ constexpr OnTheWire kErrors[] = {
     {Code::no_such_bucket, 404, "NoSuchBucket"},
     {Code::no_such_bucket_policy, 404, "NoSuchBucketPolicy"},
     {Code::no_such_cors_configuration, 404, "NoSuchCORSConfiguration"},
+    {Code::no_such_entity, 404, "NoSuchEntity"},
     {Code::no_such_key, 404, "NoSuchKey"},
     {Code::no_such_lifecycle_configuration, 404, "NoSuchLifecycleConfiguration"},
     {Code::no_such_object_lock_configuration, 404, "NoSuchObjectLockConfiguration"},
@@ -76,6 +82,7 @@ constexpr OnTheWire kErrors[] = {
     {Code::outcome_unknown, 410, "OutcomeUnknown"},
     {Code::ownership_controls_not_found, 404, "OwnershipControlsNotFoundError"},
     {Code::precondition_failed, 412, "PreconditionFailed"},
+    {Code::quota_exceeded, 403, "QuotaExceeded"},
     {Code::replication_configuration_not_found, 404, "ReplicationConfigurationNotFoundError"},
     {Code::request_time_too_skewed, 403, "RequestTimeTooSkewed"},
     {Code::request_timeout, 400, "RequestTimeout"},
@@ -83,13 +90,14 @@ constexpr OnTheWire kErrors[] = {
     {Code::service_unavailable, 503, "ServiceUnavailable"},
     {Code::signature_does_not_match, 403, "SignatureDoesNotMatch"},
     {Code::slow_down, 503, "SlowDown"},
+    {Code::too_many_buckets, 400, "TooManyBuckets"},
 };
 
 constexpr bool has_each_code_in_order() {
   for (size_t i = 0; i < std::size(kErrors); ++i) {
     if (kErrors[i].code != static_cast<Code>(i)) return false;
   }
-  return kErrors[std::size(kErrors) - 1].code == Code::slow_down;
+  return kErrors[std::size(kErrors) - 1].code == Code::too_many_buckets;
 }
 static_assert(has_each_code_in_order());
 

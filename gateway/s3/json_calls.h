@@ -3,6 +3,7 @@
 // The bodies of the routes under /_crowfly/.
 
 #include "gateway/s3/payload.h"
+#include "gateway/s3/routes.h"
 
 namespace crowfly::gateway::s3 {
 
@@ -10,6 +11,7 @@ template <class Message>
 Task<Message> receive(Call& call) {
   Payload payload(call);
   const std::string body = co_await read_text(payload, layout::kMaxRequestBytes);
+  if (call.route->need.is_audited) call.audit_detail = body;
   try {
     co_return layout::decode<Message>(body);
   } catch (const layout::GeometryError& error) {
@@ -21,10 +23,18 @@ Task<Message> receive(Call& call) {
   }
 }
 
+// A body could carry what the URL of S3's own request could not.
+inline void check_name(const std::string& field, std::string_view value) {
+  constexpr size_t kMaxNameBytes = 32 << 10;
+  if (value.size() <= kMaxNameBytes && http::is_text(value)) return;
+  throw Error(Code::invalid_argument, '"' + field + "\" must be at most 32 KiB, without NUL.");
+}
+
 template <class Message>
 void respond(Call& call, Message&& message, Fields headers = {}) {
   if constexpr (requires { message.lease; }) message.lease = call.services.lease;
   if constexpr (requires { message.cluster; }) message.cluster = call.services.roster.cluster();
+  if constexpr (requires { message.lease, message.priority; }) message.priority = call.caller->direct_priority;
   headers.insert(headers.end(), {{"Content-Type", "application/json"}, {"Cache-Control", "no-store"}});
   call.respond({200, std::move(headers), encode(message)});
 }

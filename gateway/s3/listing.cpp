@@ -16,7 +16,8 @@ class ListingReply : public XmlReply {
   ListingReply(const Call& call, const char* root, std::string_view page_parameter)
       : XmlReply(root),
         query{call.bucket, call.text("prefix"), call.text("delimiter")},
-        url_encoded_(call.parameter("encoding-type").has_value()) {
+        url_encoded_(call.parameter("encoding-type").has_value()),
+        owner_(call.owner()) {
     query.limit = std::min(kMaxPage, call.number(page_parameter, 0, INT32_MAX).value_or(kMaxPage));
     if (url_encoded_ && call.parameter("encoding-type") != "url") {
       throw invalid_argument("encoding-type", call.text("encoding-type"),
@@ -43,7 +44,7 @@ class ListingReply : public XmlReply {
     for (const std::string& prefix : prefixes) add_key(add("CommonPrefixes"), "Prefix", prefix);
   }
 
-  EntryStyle style(bool with_owner) const { return {url_encoded_, with_owner}; }
+  EntryStyle style(bool with_owner) const { return {url_encoded_, with_owner ? rendered_owner(owner_) : ""}; }
 
   void add_objects(RenderedListing& listing) {
     rendered_tail_ = std::move(listing.text);
@@ -66,6 +67,7 @@ class ListingReply : public XmlReply {
 
  private:
   bool url_encoded_;
+  const access::Account& owner_;
 };
 
 }  // namespace
@@ -145,7 +147,7 @@ Task<> list_multipart_uploads(Call& call) {
     reply.add_key(entry, "Key", upload.key);
     entry.add("UploadId", upload.id);
     entry.add("Initiated", http::iso_date(seconds_of(upload.initiated_at)));
-    describe_upload(entry, upload);
+    describe_upload(entry, upload, call.owner());
   }
   reply.add_prefixes(listing.prefixes);
   call.respond(reply.response());

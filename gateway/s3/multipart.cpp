@@ -3,6 +3,7 @@
 #include "gateway/s3/attributes.h"
 #include "gateway/s3/checksums.h"
 #include "gateway/s3/conditions.h"
+#include "gateway/s3/encryption.h"
 #include "gateway/s3/operations.h"
 #include "gateway/s3/payload.h"
 #include "gateway/s3/versions.h"
@@ -90,9 +91,9 @@ Destination upload_of(const Call& call) {
   return upload;
 }
 
-void describe_upload(XmlElement& element, const Upload& upload) {
-  element.add_owner("Initiator");
-  element.add_owner("Owner");
+void describe_upload(XmlElement& element, const Upload& upload, const access::Account& owner) {
+  element.add_owner("Initiator", owner);
+  element.add_owner("Owner", owner);
   element.add("StorageClass", "STANDARD");
   if (!upload.algorithm) return;
   element.add("ChecksumAlgorithm", name(*upload.algorithm));
@@ -102,12 +103,14 @@ void describe_upload(XmlElement& element, const Upload& upload) {
 Task<> create_multipart_upload(Call& call) {
   Upload upload{.key = call.key, .metadata = metadata_in(call.headers)};
   choose_checksum(call.headers, upload);
+  upload.metadata.encryption = encryption_in(call, call.headers).first;
   upload = co_await call.services.catalog.create_upload(call.bucket, upload);
   XmlReply reply("InitiateMultipartUploadResult");
   reply.add("Bucket", call.bucket);
   reply.add("Key", legible(call.key));
   reply.add("UploadId", upload.id);
   http::Response response = response_about(upload, reply);
+  add_encryption(response.headers, upload.metadata.encryption.kind);
   if (upload.algorithm) {
     response.headers.emplace_back("x-amz-checksum-algorithm", name(*upload.algorithm));
     response.headers.emplace_back("x-amz-checksum-type", checksum_type(upload.composite));
@@ -118,6 +121,7 @@ Task<> create_multipart_upload(Call& call) {
 Task<> complete_multipart_upload(Call& call) {
   CompleteRequest request{
       upload_of(call), {}, write_condition_in(call.headers), {}, checksum_in(call.headers), composite_in(call.headers)};
+  request.customer_key = customer_key_in(call, call.headers);
   const auto size = call.header("x-amz-mp-object-size");
   if (size) request.size = http::parse_number(*size);
   if (size && !request.size) {
@@ -149,11 +153,13 @@ Task<> list_parts(Call& call) {
   const uint64_t after = call.number("part-number-marker", 0, INT32_MAX).value_or(0);
   const uint64_t limit = std::min(kMaxPartsListed, call.number("max-parts", 0, INT32_MAX).value_or(kMaxPartsListed));
   const PartList list = co_await call.services.catalog.list_parts(upload, after, limit);
+  if (const std::string key = customer_key_in(call, call.headers); !key.empty())
+    require_customer_key(list.upload.metadata.encryption, key);
   XmlReply reply("ListPartsResult");
   reply.add("Bucket", call.bucket);
   reply.add("Key", legible(call.key));
   reply.add("UploadId", upload.upload_id);
-  describe_upload(reply, list.upload);
+  describe_upload(reply, list.upload, call.owner());
   reply.add_number("PartNumberMarker", after);
   reply.add_number("NextPartNumberMarker", list.parts.empty() ? after : list.parts.back().number);
   reply.add_number("MaxParts", limit);

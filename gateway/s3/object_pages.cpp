@@ -25,13 +25,14 @@ void append(std::string& out, const Pieces&... pieces) {
 // For one network thread, since a client that pages keeps its connection.
 class PagesAhead {
  public:
-  Future<RenderedListing> take_or_start(Catalog& catalog, const ListQuery& query, EntryStyle style) {
+  Future<RenderedListing> take_or_start(Catalog& catalog, const ListQuery& query, const EntryStyle& style) {
     const std::optional<uint64_t> era = catalog.era();
     is_quiet_ = era && era == era_;
     era_ = era;
     if (!is_quiet_) pages_.clear();
-    const auto found =
-        std::ranges::find_if(pages_, [&](const Page& page) { return page.query == query && page.style == style; });
+    const auto found = std::ranges::find_if(pages_, [&](const Page& page) {
+      return page.query == query && page.query.bucket.id == query.bucket.id && page.style == style;
+    });
     if (found == pages_.end()) return start(catalog, query, style);
     Future<RenderedListing> listing = std::move(found->listing);
     pages_.erase(found);
@@ -39,7 +40,7 @@ class PagesAhead {
   }
 
   // It is taken only if the era is then still the one from before it began.
-  void read_on(Catalog& catalog, const ListQuery& query, EntryStyle style) {
+  void read_on(Catalog& catalog, const ListQuery& query, const EntryStyle& style) {
     if (!is_quiet_) return;
     if (pages_.size() == kMaxPagesAhead) pages_.pop_front();
     pages_.push_back({query, style, start(catalog, query, style)});
@@ -52,7 +53,7 @@ class PagesAhead {
     Future<RenderedListing> listing;
   };
 
-  static Future<RenderedListing> start(Catalog& catalog, const ListQuery& query, EntryStyle style) {
+  static Future<RenderedListing> start(Catalog& catalog, const ListQuery& query, const EntryStyle& style) {
     return catalog.list_objects(
         query, [renderer = EntryRenderer(style)](const ListedObject& object, std::string& out) mutable {
           out.append("<Contents>");
@@ -68,8 +69,7 @@ class PagesAhead {
 
 }  // namespace
 
-EntryRenderer::EntryRenderer(EntryStyle style)
-    : url_encoded_(style.url_encoded), owner_(style.with_owner ? rendered_owner() : "") {}
+EntryRenderer::EntryRenderer(EntryStyle style) : url_encoded_(style.url_encoded), owner_(std::move(style.owner)) {}
 
 // The key is the only text here that a user chose.
 void EntryRenderer::render(const ListedObject& object, bool is_marker, std::string& out) {

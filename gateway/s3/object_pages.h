@@ -12,7 +12,7 @@ namespace crowfly::gateway::s3 {
 
 struct EntryStyle {
   bool url_encoded = false;
-  bool with_owner = false;
+  std::string owner;  // As XML, if it is shown.
 
   bool operator==(const EntryStyle&) const = default;
 };

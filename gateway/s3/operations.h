@@ -29,6 +29,7 @@ Task<> upload_part(Call& call);
 // copy.cpp
 Task<> copy_object(Call& call);
 Task<> upload_part_copy(Call& call);
+ObjectName copy_source_in(std::string_view header);  // A bad one is thrown as Error.
 
 // deletion.cpp
 Task<> delete_object(Call& call);
@@ -50,7 +51,7 @@ Task<> abort_multipart_upload(Call& call);
 Task<> list_parts(Call& call);
 // The upload that a request names, with its part if it names one.
 Destination upload_of(const Call& call);
-void describe_upload(XmlElement& element, const Upload& upload);
+void describe_upload(XmlElement& element, const Upload& upload, const access::Account& owner);
 
 // versions.cpp
 Task<> get_bucket_versioning(Call& call);
@@ -102,9 +103,18 @@ Task<> get_public_access_block(Call& call);
 Task<> put_public_access_block(Call& call);
 Task<> delete_public_access_block(Call& call);
 
-// unconfigured.cpp
-Task<> get_bucket_policy(Call& call);  // And its status.
+// policies.cpp
+Task<> get_bucket_policy(Call& call);
+Task<> get_bucket_policy_status(Call& call);
+Task<> put_bucket_policy(Call& call);
+Task<> delete_bucket_policy(Call& call);
+
+// encryption.cpp
 Task<> get_bucket_encryption(Call& call);
+Task<> put_bucket_encryption(Call& call);
+Task<> delete_bucket_encryption(Call& call);
+
+// unconfigured.cpp
 Task<> get_bucket_website(Call& call);
 Task<> get_bucket_replication(Call& call);
 Task<> get_bucket_logging(Call& call);
@@ -112,19 +122,43 @@ Task<> get_bucket_notification(Call& call);
 Task<> get_bucket_accelerate(Call& call);
 Task<> get_bucket_request_payment(Call& call);
 
-// direct.cpp
+// direct_reading.cpp
 Task<> list_devices(Call& call);
 Task<> get_batch(Call& call);
 Task<> list_batch(Call& call);
 Task<> renew(Call& call);
 Task<> hold(Call& call);
+Task<> report_damage(Call& call);
+
+// direct_writing.cpp
 Task<> reserve(Call& call);
 Task<> extend(Call& call);
 Task<> commit(Call& call);
 Task<> reserve_batch(Call& call);
 Task<> commit_batch(Call& call);
 Task<> release(Call& call);
-Task<> report_damage(Call& call);
+
+// tenants.cpp
+Task<> list_tenants(Call& call);
+Task<> create_tenant(Call& call);
+Task<> set_tenant(Call& call);
+Task<> delete_tenant(Call& call);
+Task<> list_usage(Call& call);
+Task<> set_quota(Call& call);
+Task<> read_audit_log(Call& call);
+
+// access_keys.cpp
+Task<> list_keys(Call& call);
+Task<> create_key(Call& call);
+Task<> set_key(Call& call);
+Task<> rotate_key(Call& call);
+Task<> delete_key(Call& call);
+
+// pools.cpp
+Task<> list_pools(Call& call);
+Task<> create_pool(Call& call);
+Task<> extend_pool(Call& call);
+Task<> delete_pool(Call& call);
 
 // admin.cpp
 Task<> status(Call& call);

@@ -10,7 +10,6 @@ namespace crowfly::gateway::s3 {
 namespace {
 
 constexpr const char* kOwnershipSetting = "ownership-controls";
-constexpr const char* kBlockSetting = "public-access-block";
 constexpr const char* kBlockRoot = "PublicAccessBlockConfiguration";
 constexpr const char* kBlockFlags[] = {"BlockPublicAcls", "IgnorePublicAcls", "BlockPublicPolicy",
                                        "RestrictPublicBuckets"};
@@ -36,12 +35,6 @@ std::string whole_block(const std::string& body) {
   return reply.response().body;
 }
 
-Task<> mark_deleted(Call& call, const char* setting) {
-  const std::optional<std::string> empty = "";
-  co_await call.services.catalog.put_setting(call.bucket, setting, empty);
-  call.respond({204});
-}
-
 }  // namespace
 
 Task<> get_bucket_ownership_controls(Call& call) {
@@ -64,10 +57,15 @@ Task<> put_bucket_ownership_controls(Call& call) {
   call.respond({200});
 }
 
-Task<> delete_bucket_ownership_controls(Call& call) { return mark_deleted(call, kOwnershipSetting); }
+Task<> delete_bucket_ownership_controls(Call& call) {
+  const std::optional<std::string> deleted = "";
+  co_await call.services.catalog.put_setting(call.bucket, kOwnershipSetting, deleted);
+  call.respond({204});
+}
 
 Task<> get_public_access_block(Call& call) {
-  const auto stored = co_await call.services.catalog.get_setting(call.bucket, kBlockSetting);
+  auto found = call.services.catalog.get_setting(call.bucket, std::string(kPublicAccessSetting));
+  const auto stored = co_await found;
   if (stored && stored->empty()) {
     throw Error(Code::no_such_public_access_block_configuration, "The public access block configuration was not found",
                 {{"BucketName", call.bucket}});
@@ -82,11 +80,16 @@ Task<> get_public_access_block(Call& call) {
 Task<> put_public_access_block(Call& call) {
   Payload payload(call);
   const std::string body = co_await read_text(payload, kMaxXmlBytes);
-  const std::optional<std::string> block = whole_block(body);
-  co_await call.services.catalog.put_setting(call.bucket, kBlockSetting, block);
+  call.audit_detail = whole_block(body);
+  auto stored = call.services.catalog.put_rule(call.bucket, kPublicAccessSetting, call.audit_detail);
+  co_await stored;
   call.respond({200});
 }
 
-Task<> delete_public_access_block(Call& call) { return mark_deleted(call, kBlockSetting); }
+Task<> delete_public_access_block(Call& call) {
+  auto deleted = call.services.catalog.put_rule(call.bucket, kPublicAccessSetting, "");
+  co_await deleted;
+  call.respond({204});
+}
 
 }  // namespace crowfly::gateway::s3

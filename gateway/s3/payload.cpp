@@ -4,6 +4,7 @@
 #include <atomic>
 #include <boost/algorithm/string/case_conv.hpp>
 
+#include "gateway/s3/authorise.h"
 #include "gateway/s3/checksums.h"
 
 namespace crowfly::gateway::s3 {
@@ -185,6 +186,7 @@ Task<std::string> read_text(Payload& payload, size_t limit_bytes) {
     text.resize(had + bytes);
   }
   co_await payload.finish();
+  co_await confirm(payload.call());
   co_return text;
 }
 

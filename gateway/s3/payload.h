@@ -15,6 +15,7 @@ class Payload {
   // On a CompleteMultipartUpload the x-amz-checksum-* headers are the object's, and not the body's.
   explicit Payload(Call& call, bool checksum_headers_apply = true);
 
+  Call& call() const { return call_; }
   std::optional<uint64_t> size() const { return size_; }
   bool has_checksum() const { return expected_checksum_ || checksum_is_in_trailer_; }
 
@@ -46,7 +47,7 @@ class Payload {
 
 inline constexpr size_t kMaxXmlBytes = 4 << 20;
 
-// A whole XML or JSON body.
+// A whole XML or JSON body. The request is then authorised again, since the client may have taken its time.
 Task<std::string> read_text(Payload& payload, size_t limit_bytes);
 
 }  // namespace crowfly::gateway::s3

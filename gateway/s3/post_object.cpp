@@ -3,9 +3,13 @@
 #include <algorithm>
 #include <array>
 
+#include "gateway/access/intake.h"
 #include "gateway/s3/attributes.h"
+#include "gateway/s3/authorise.h"
+#include "gateway/s3/callers.h"
 #include "gateway/s3/checksums.h"
 #include "gateway/s3/conditions.h"
+#include "gateway/s3/encryption.h"
 #include "gateway/s3/form_body.h"
 #include "gateway/s3/form_policy.h"
 #include "gateway/s3/operations.h"
@@ -87,13 +91,8 @@ void expand_filename(Fields& fields, const std::string& filename) {
   }
 }
 
-// Sets the call's signature and key, and leaves `fields` as the policy has allowed them.
-FormPolicy authorise(Call& call, Fields& fields, const std::string& filename) {
-  if (!find(fields, "key")) {
-    throw invalid_argument("key", "",
-                           "Bucket POST must contain a field named 'key'. If it is specified, put it before the file.");
-  }
-  call.signature = auth::authenticate_form(fields, call.services.root_key);
+// Sets the call's key, and leaves `fields` as the policy has allowed them.
+FormPolicy apply_policy(Call& call, Fields& fields, const std::string& filename) {
   FormPolicy policy = FormPolicy::parse(*find(fields, "policy"));
   expand_filename(fields, filename);
   if (!find(fields, "bucket")) fields.emplace_back("bucket", call.bucket);
@@ -162,9 +161,16 @@ Task<> post_object(Call& call) {
   FormBody body(call.exchange, boundary_of(call));
   co_await body.read_fields();
   Fields fields = merged(body.fields());
-  const FormPolicy policy = authorise(call, fields, body.filename());
+  if (!find(fields, "key")) {
+    throw invalid_argument("key", "",
+                           "Bucket POST must contain a field named 'key'. If it is specified, put it before the file.");
+  }
+  co_await identify_form(call, fields);
+  const FormPolicy policy = apply_policy(call, fields, body.filename());
   call.headers = headers_of(fields);
-  check_form_headers(call.headers);
+  co_await authorise(call);
+  check_form_headers(call);
+  call.exchange.claim_seat(call.share().member);
 
   Call put{call.services, body, call.request_id};
   put.headers = call.headers;
@@ -174,11 +180,14 @@ Task<> post_object(Call& call) {
   const Destination destination{call.bucket, call.key};
   const WriteCondition condition = write_condition_in(call.headers);
   Metadata metadata = metadata_in(call.headers);
-  const auto required =
-      co_await call.services.catalog.check_write(destination, condition, metadata.lock, body.least_bytes());
-  payload.compute_for_storage(required);
+  Actor actor = actor_of(call);
+  std::tie(metadata.encryption, actor.customer_key) = encryption_in(call, call.headers);
+  co_await call.services.catalog.check_write(destination, condition, metadata.lock, body.least_bytes());
+  const std::shared_ptr<void> counted = call.services.intake.admit(*call.rules, file.size());
+  payload.compute_for_storage(std::nullopt);
 
-  const Stored stored = co_await call.services.store.put(destination, file, std::move(metadata), condition);
+  const Stored stored =
+      co_await call.services.store.put(destination, file, std::move(metadata), condition, std::move(actor));
   http::Response response = success(call, quoted(stored.summary.etag));
   add_stored(response.headers, stored);
   add_checksum(response.headers, stored.summary.checksum, /*with_type=*/true);

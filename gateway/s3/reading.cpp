@@ -1,8 +1,10 @@
 #include <algorithm>
 
 #include "gateway/s3/attributes.h"
+#include "gateway/s3/authorise.h"
 #include "gateway/s3/checksums.h"
 #include "gateway/s3/conditions.h"
+#include "gateway/s3/encryption.h"
 #include "gateway/s3/locks.h"
 #include "gateway/s3/operations.h"
 #include "gateway/s3/versions.h"
@@ -59,9 +61,18 @@ Fields headers_of(const Call& call, const Selection& selection, const Resolved& 
   add_attributes(headers, object.metadata.attributes, call.query);
   add_version(headers, resolved.bucket.shown(object.version));
   add_expiry(headers, resolved.expiry);
-  add_lock(headers, object.metadata.lock);
-  if (const size_t tags = object.metadata.tags.size())
-    headers.emplace_back("x-amz-tagging-count", std::to_string(tags));
+  add_encryption(headers, object.metadata.encryption.kind);
+  const Fields& tags = object.metadata.tags;
+  const auto shows = [&](access::Action action) {
+    return may(call, *call.rules,
+               {.action = action, .key = call.key, .version = object_named(call).version, .existing_tags = &tags});
+  };
+  Lock lock = object.metadata.lock;
+  if (lock.retention && !shows("GetObjectRetention")) lock.retention.reset();
+  if (lock.legal_hold && !shows("GetObjectLegalHold")) lock.legal_hold.reset();
+  add_lock(headers, lock);
+  if (!tags.empty() && shows("GetObjectTagging"))
+    headers.emplace_back("x-amz-tagging-count", std::to_string(tags.size()));
   if (selection.kind == Kind::part && object.parts > 0) {
     headers.emplace_back("x-amz-mp-parts-count", std::to_string(object.parts));
   }
@@ -74,12 +85,16 @@ Fields headers_of(const Call& call, const Selection& selection, const Resolved& 
 }
 
 // Why a request that asks for a layout gets none. Empty if it gets one.
-std::string_view layout_refusal(const Call& call, std::string_view versions, const layout::Layout& layout) {
+std::string_view layout_refusal(const Call& call, std::string_view versions, const Resolved& resolved) {
   const auto offered = http::split_list(versions, ',');
   if (std::count(offered.begin(), offered.end(), layout::kProtocolVersion) == 0) return "no common protocol version";
   if (call.signature.presigned && !call.signature.covers(layout::kLayoutHeader)) return "the header is not signed";
+  if (!call.caller || call.caller->direct == layout::DirectAccess::none) return "the key has no direct access";
+  if (!reaches_pool(*call.caller, resolved.bucket.pool)) return "the bucket is in another pool than the key's";
+  if (resolved.object.metadata.encryption.is_on() && !call.is_over_tls())
+    return "the object is encrypted, and keys travel only over HTTPS";
   size_t shards = 0;
-  for (const layout::Piece& piece : layout.pieces) {
+  for (const layout::Piece& piece : resolved.layout.pieces) {
     for (const layout::Segment& segment : piece.segments) shards += segment.shards.size();
   }
   return shards > kMaxLayoutShards ? "the layout is too large; ask for ranges" : "";
@@ -100,8 +115,15 @@ void respond_with_layout(Call& call, Resolved& resolved, Fields headers, bool is
   using Form = layout::LayoutReply::Form;
   const layout::ClusterState& cluster = call.services.roster.cluster();
   const std::string stamp = stamp_of(cluster.id, resolved);
-  layout::LayoutReply reply{Form::layout, cluster,       resolved.bucket.id,  resolved.object.row,
-                            stamp,        resolved.feed, call.services.lease, std::move(resolved.layout)};
+  layout::LayoutReply reply{Form::layout,
+                            cluster,
+                            resolved.bucket.id,
+                            resolved.object.row,
+                            stamp,
+                            feed_for(call, resolved.feed),
+                            call.services.lease,
+                            std::move(resolved.layout),
+                            call.caller->direct_priority};
   if (call.header(layout::kHaveHeader) == reply.stamp) reply.form = Form::unchanged;
   if (!is_head) call.services.metrics.count_layout(resolved.span->length);
   std::string header = encode(reply);
@@ -129,6 +151,7 @@ Task<> get_object(Call& call) {
   const bool with_layout = !is_head || layout_versions;
   const ObjectName name = object_named(call);
   Selection selection = selection_of(call);
+  const std::string customer_key = customer_key_in(call, call.headers);
   auto snapshot = co_await store.open(name, selection, with_layout);
   const auto if_range = call.header("if-range");
   if (if_range && call.header("range") && !if_range_holds(*if_range, snapshot->resolved.object.summary)) {
@@ -137,6 +160,15 @@ Task<> get_object(Call& call) {
   }
 
   Resolved& resolved = snapshot->resolved;
+  // Another object may have taken the place of the one whose tags were judged.
+  if (asks_about(call.caller.get(), *call.rules, access::Fact::Kind::existing_tag)) {
+    require(call, *call.rules,
+            {.action = "GetObject",
+             .key = call.key,
+             .version = name.version,
+             .existing_tags = &resolved.object.metadata.tags});
+  }
+  store.unlock(resolved, customer_key);
   http::Response response{200, headers_of(call, selection, resolved)};
   if (check_read_conditions(call.headers, "", resolved.object.summary)) {
     // A client would check the empty body against the object's checksum.
@@ -147,7 +179,7 @@ Task<> get_object(Call& call) {
   if (!resolved.span) throw outside_the_object(call, selection, resolved.object);
 
   if (layout_versions) {
-    const std::string_view refusal = layout_refusal(call, *layout_versions, resolved.layout);
+    const std::string_view refusal = layout_refusal(call, *layout_versions, resolved);
     if (refusal.empty()) co_return respond_with_layout(call, resolved, std::move(response.headers), is_head);
     response.headers.emplace_back(layout::kDeclinedHeader, refusal);
   }
@@ -163,7 +195,7 @@ Task<> get_object(Call& call) {
   if (is_head) co_return;
   ResponseBody body(call);
   try {
-    co_await store.read(snapshot, body);
+    co_await store.read(snapshot, body, call.share());
   } catch (const Error& error) {
     if (error.code() != Code::layout_expired) throw;
     throw Error(Code::service_unavailable, error.what());  // Which an S3 client knows to retry.

@@ -24,6 +24,7 @@ bool is_harmless(std::string_view name, std::string_view value) {
                                "x-amz-optional-object-attributes"};
   static const std::vector<std::pair<std::string_view, std::string_view>> kDefaults{
       {"x-amz-storage-class", "STANDARD"},
+      {"x-amz-server-side-encryption-bucket-key-enabled", "false"},
       {"x-amz-tagging", ""},
       {"x-amz-tagging-directive", "COPY"},
       {"x-amz-tagging-directive", "REPLACE"},
@@ -36,22 +37,16 @@ bool is_harmless(std::string_view name, std::string_view value) {
          std::find(kDefaults.begin(), kDefaults.end(), std::pair(name, value)) != kDefaults.end();
 }
 
-// Clients can learn only the canonical id, so that does as well as the account's number.
-void check_expected_owner(const std::string& name, std::string_view value) {
-  if (value == kAccountId || value == kOwnerId) return;
-  throw Error(Code::access_denied, "Access Denied: the bucket's owner is not the account in " + name + ".");
-}
-
-void check_headers(const Names& honoured, const Fields& headers, Scope scope, bool only_reads) {
+void check_headers(const Call& call, const Names& honoured, const Fields& headers, Scope scope, bool only_reads) {
   static const Names kOfWrites{"if-match", "if-none-match", "if-modified-since", "if-unmodified-since",
                                "range",    "content-range"};
   for (const auto& [name, value] : headers) {
     const bool is_meaningful = name.starts_with("x-amz-") || (!only_reads && has(kOfWrites, name));
     if (!is_meaningful || has(honoured, name) || is_harmless(name, value)) continue;
     if (is_acl_header(name)) {
-      check_acl_header(name, value, scope == Scope::bucket);
-    } else if (name == "x-amz-expected-bucket-owner" || name == "x-amz-source-expected-bucket-owner") {
-      check_expected_owner(name, value);
+      check_acl_header(name, value, scope == Scope::bucket, call.owner());
+    } else if (name == "x-amz-expected-bucket-owner") {
+      check_expected_owner(call.owner(), name, value);
     } else if (name == "x-amz-security-token") {
       throw Error(Code::invalid_token, "Crowfly issues no session tokens; send none.");
     } else {
@@ -72,6 +67,12 @@ void check_selector_is_signed(const Route& route, const auth::Signature& signatu
 }
 
 }  // namespace
+
+// S3's replies give only the canonical id, so that does as well as the account's number.
+void check_expected_owner(const access::Account& owner, const std::string& name, std::string_view value) {
+  if (value == owner.number || value == owner.canonical_id) return;
+  throw Error(Code::access_denied, "Access Denied: the bucket's owner is not the account in " + name + ".");
+}
 
 Scope scope_of(const Call& call) {
   if (call.bucket == "_crowfly" && !call.bucket_is_in_host) return Scope::crowfly;
@@ -102,9 +103,9 @@ Error no_route(std::string_view method, const Call& call) {
           {{"Method", std::string(method)}}};
 }
 
-void check_route(const Route& route, const Call& call) {
+void check_form_of(const Route& route, const Call& call) {
   // A preflight has the URL of the request that it asks about, and changes nothing.
-  if (route.proof == Proof::none) return;
+  if (route.need.kind == Need::Kind::nothing) return;
   check_selector_is_signed(route, call.signature);
   // S3 ignores parameters that start with x-. Of those, the x-amz- ones are checked as headers.
   static const Names kAnywhere{"x-*", "X-*", "AWSAccessKeyId", "Signature", "Expires", "content-type", "content-md5"};
@@ -113,15 +114,20 @@ void check_route(const Route& route, const Call& call) {
       throw not_implemented("the subresource or parameter \"" + name + "\" here");
     }
   }
-  check_headers(route.headers, call.headers, route.scope, route.method == "GET" || route.method == "HEAD");
   if (route.scope == Scope::object) check_key(call.key);
-  if (route.scope == Scope::crowfly && (call.signature.presigned || !call.signature.signer)) {
+  if (route.scope == Scope::crowfly && call.caller && (call.signature.presigned || !call.signature.signer)) {
     throw Error(Code::access_denied, "Crowfly's own routes take only AWS4-HMAC-SHA256, and cannot be presigned.");
   }
 }
 
-void check_commit_headers(const Fields& headers) { check_headers(kCommitHeaders, headers, Scope::object, false); }
+void check_headers_of(const Route& route, const Call& call) {
+  check_headers(call, route.headers, call.headers, route.scope, route.method == "GET" || route.method == "HEAD");
+}
 
-void check_form_headers(const Fields& headers) { check_headers(kFormHeaders, headers, Scope::object, false); }
+void check_commit_headers(const Call& call, const Fields& headers) {
+  check_headers(call, kCommitHeaders, headers, Scope::object, false);
+}
+
+void check_form_headers(const Call& call) { check_headers(call, kFormHeaders, call.headers, Scope::object, false); }
 
 }  // namespace crowfly::gateway::s3

@@ -9,8 +9,24 @@ namespace crowfly::gateway::s3 {
 
 enum class Scope { service, bucket, object, crowfly };
 
-// What lets a request in. A form's operation checks its policy itself.
-enum class Proof { signature, form_policy, none };
+// What authorise() asks of a request.
+struct Need {
+  enum class Kind {
+    nothing,
+    action,          // On the URL's bucket or object, if it has one.
+    action_in_body,  // The body says on what, so the operation asks again. Here it is only that it could be allowed.
+    form,            // The operation authenticates it, and then comes back for `action`.
+    direct_read,     // The operation asks again, of the bucket that the body names,
+    direct_write,    // as here.
+    any_key,         // It can reach only what is its own.
+    admin,           // Of some tenant. The operation asks of which.
+    root,
+  };
+
+  Kind kind;
+  access::Action action = "GetObject";
+  bool is_audited = false;  // Even when it is allowed.
+};
 
 // A name that ends in * stands for all that start so.
 using Names = std::vector<std::string_view>;
@@ -22,9 +38,9 @@ struct Route {
   // The query parameter that selects it, if one does. In Scope::crowfly, the path.
   std::string_view selector;
   Task<> (*operation)(Call&);
+  Need need;
   Names parameters;
   Names headers;  // Of those that change what a request means.
-  Proof proof = Proof::signature;
 };
 
 extern const std::vector<Route> kRoutes;  // Where several match, the first wins.
@@ -39,10 +55,12 @@ Error no_route(std::string_view method, const Call& call);
 
 // Each route lists all that it honours, so a request with anything more is refused rather than half obeyed, or taken
 // for another. Throws Error.
-void check_route(const Route& route, const Call& call);
+void check_form_of(const Route& route, const Call& call);
+void check_headers_of(const Route& route, const Call& call);  // Once it is authorised.
 
+void check_expected_owner(const access::Account& owner, const std::string& name, std::string_view value);
 // The same check, for the headers that a direct write's commit carries, and for those that a form's fields stand for.
-void check_commit_headers(const Fields& headers);
-void check_form_headers(const Fields& headers);
+void check_commit_headers(const Call& call, const Fields& headers);
+void check_form_headers(const Call& call);
 
 }  // namespace crowfly::gateway::s3

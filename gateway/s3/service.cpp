@@ -5,9 +5,12 @@
 #include <algorithm>
 #include <random>
 
+#include "gateway/access/audit_log.h"
 #include "gateway/admin/log.h"
 #include "gateway/admin/monitor.h"
 #include "gateway/http/domains.h"
+#include "gateway/s3/authorise.h"
+#include "gateway/s3/callers.h"
 #include "gateway/s3/checksums.h"
 #include "gateway/s3/errors.h"
 #include "gateway/s3/operations.h"
@@ -61,17 +64,42 @@ void parse(Call& call, const http::Target& target, std::string& path) {
   }
 }
 
-const Route& admit(Call& call, const http::Target& target) {
+Task<> admit(Call& call, const http::Target& target) {
   const http::Request& request = call.exchange.request();
   add_headers_in_query(call);
-  const Route* route = find_route(request.method, call);
-  if (route == nullptr || route->proof == Proof::signature) {
-    const std::string_view bucket_in_host = call.bucket_is_in_host ? call.bucket : std::string_view();
-    call.signature = auth::authenticate(request, target, bucket_in_host, call.services.root_key, http::now());
-  }
+  const Route* route = call.route = find_route(request.method, call);
+  const bool is_proven_later =
+      route != nullptr && (route->need.kind == Need::Kind::nothing || route->need.kind == Need::Kind::form);
+  if (!is_proven_later) co_await identify(call, target);
+  if (route == nullptr && !call.caller) throw Error(Code::access_denied, "Access Denied: the request is not signed.");
   if (route == nullptr) throw no_route(request.method, call);
-  check_route(*route, call);
-  return *route;
+  check_form_of(*route, call);
+  if (is_proven_later) co_return;
+  co_await authorise(call);
+  check_headers_of(*route, call);
+  call.exchange.claim_seat(call.share().member);
+}
+
+// Whoever may not list a key does not learn whether it is there.
+Error as_shown_to(Call& call, const std::exception_ptr& thrown) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    const bool is_of_the_key = call.rules && scope_of(call) == Scope::object && !call.header("x-amz-copy-source");
+    if (is_of_the_key && tells_of_absence(error) && !may_list(call, *call.rules, call.key)) {
+      return denial(call, call.rules.get(), {call.route->need.action, call.key});
+    }
+  } catch (...) {  // NOLINT(bugprone-empty-catch): it is shown as it is
+  }
+  return to_error(thrown);
+}
+
+void audit(const Call& call, std::string_view operation, std::string_view path, std::string_view code) {
+  const bool is_denial = call.status == 403 || call.is_partly_denied;
+  if (!is_denial && !(call.route != nullptr && call.route->need.is_audited && !call.signature.access_key.empty()))
+    return;
+  call.services.audit.add({is_denial, call.request_id, operation, call.exchange.request().peer, call.caller.get(), path,
+                           call.status, code, call.audit_detail});
 }
 
 }  // namespace
@@ -87,6 +115,7 @@ Task<> Service::serve(http::Exchange& exchange) {
   std::string_view operation = "Unknown";
   std::string path;
   std::string failure;
+  std::string_view code;
   bool is_our_fault = false;
   const auto began = std::chrono::steady_clock::now();
   try {
@@ -103,18 +132,14 @@ Task<> Service::serve(http::Exchange& exchange) {
       call.respond(readiness_reply(why_not));
     } else {
       if (call.header("origin") && request.method != "OPTIONS") co_await add_cors_headers(call);
-      const Route& route = admit(call, target);
-      operation = route.name;
-      // A subresource's operation reads its body before it looks for the bucket.
-      if (request.expects_continue && scope != Scope::crowfly && !route.selector.empty()) {
-        co_await services_.catalog.find_bucket(call.bucket);
-      }
-      co_await route.operation(call);
+      co_await admit(call, target);
+      co_await call.route->operation(call);
     }
   } catch (const http::Disconnected& error) {
     failure = error.what();
   } catch (...) {
-    const Error error = to_error(std::current_exception());
+    const Error error = as_shown_to(call, std::current_exception());
+    code = name_of(error.code());
     http::Response response = error_response(error, path, call.request_id);
     is_our_fault = (response.status >= 500 && error.code() != Code::not_implemented) || exchange.has_started_response();
     // The words of a refusal may repeat what the client sent, keys included.
@@ -127,6 +152,8 @@ Task<> Service::serve(http::Exchange& exchange) {
     if (!exchange.has_started_response()) call.respond(std::move(response));
   }
   const auto time = std::chrono::steady_clock::now() - began;
+  if (call.route != nullptr) operation = call.route->name;
+  audit(call, operation, path, code);
   services_.metrics.count_request(operation, call.status, time);
   log_request({call.request_id, operation, path, call.status, time, failure}, is_our_fault);
 }

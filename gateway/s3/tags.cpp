@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <boost/locale/encoding_utf.hpp>
 
+#include "gateway/s3/authorise.h"
 #include "gateway/s3/operations.h"
 #include "gateway/s3/payload.h"
 #include "gateway/s3/versions.h"
@@ -124,7 +125,16 @@ Task<> get_object_tagging(Call& call) {
 Task<> put_object_tagging(Call& call) {
   Payload payload(call);
   const std::string body = co_await read_text(payload, kMaxXmlBytes);
-  co_await set_object_tags(call, parse_object_tagging(body), 200);
+  const Fields tags = parse_object_tagging(body);
+  const ObjectName name = object_named(call);
+  const Fields existing = co_await tags_to_judge(call, *call.rules, name);
+  require(call, *call.rules,
+          {.action = "PutObjectTagging",
+           .key = call.key,
+           .version = name.version,
+           .existing_tags = &existing,
+           .request_tags = &tags});
+  co_await set_object_tags(call, tags, 200);
 }
 
 Task<> delete_object_tagging(Call& call) { return set_object_tags(call, {}, 204); }

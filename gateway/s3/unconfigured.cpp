@@ -18,15 +18,6 @@ Task<> answer_empty(Call& call, const char* root) {
 
 }  // namespace
 
-Task<> get_bucket_policy(Call& call) {
-  return answer_not_found(call, Code::no_such_bucket_policy, "The bucket policy does not exist");
-}
-
-Task<> get_bucket_encryption(Call& call) {
-  return answer_not_found(call, Code::encryption_configuration_not_found,
-                          "The server side encryption configuration was not found");
-}
-
 Task<> get_bucket_website(Call& call) {
   return answer_not_found(call, Code::no_such_website_configuration,
                           "The specified bucket does not have a website configuration");

@@ -1,5 +1,6 @@
 #include "gateway/s3/versions.h"
 
+#include "gateway/s3/encryption.h"
 #include "gateway/s3/operations.h"
 #include "gateway/s3/payload.h"
 #include "gateway/s3/xml_fields.h"
@@ -44,6 +45,7 @@ void add_expiry(Fields& headers, const std::optional<Expiry>& expiry) {
 void add_stored(Fields& headers, const Stored& stored) {
   if (stored.version != kNullVersion) add_version(headers, stored.version);
   add_expiry(headers, stored.expiry);
+  add_encryption(headers, stored.encryption);
 }
 
 Task<> get_bucket_versioning(Call& call) {

@@ -1,6 +1,9 @@
+#include "gateway/access/intake.h"
 #include "gateway/s3/attributes.h"
+#include "gateway/s3/authorise.h"
 #include "gateway/s3/checksums.h"
 #include "gateway/s3/conditions.h"
+#include "gateway/s3/encryption.h"
 #include "gateway/s3/operations.h"
 #include "gateway/s3/payload.h"
 #include "gateway/s3/versions.h"
@@ -33,6 +36,12 @@ class RequestBody : public Source {
 Task<> receive(Call& call, Destination destination, Metadata metadata) {
   const bool is_part = !destination.upload_id.empty();
   const WriteCondition condition = write_condition_in(call.headers);
+  Actor actor = actor_of(call);
+  if (is_part) {
+    actor.customer_key = customer_key_in(call, call.headers);
+  } else {
+    std::tie(metadata.encryption, actor.customer_key) = encryption_in(call, call.headers);
+  }
   Payload payload(call);
   if (!payload.size()) throw Error(Code::missing_content_length, "You must provide the Content-Length HTTP header.");
   const uint64_t size = *payload.size();
@@ -45,12 +54,17 @@ Task<> receive(Call& call, Destination destination, Metadata metadata) {
   }
   std::optional<layout::Algorithm> required;
   if (is_part || size > kMaxUncheckedBytes || call.exchange.request().expects_continue) {
-    required = co_await call.services.catalog.check_write(destination, condition, metadata.lock, size);
+    const PartRules rules = co_await call.services.catalog.check_write(destination, condition, metadata.lock, size);
+    required = rules.algorithm;
+    if (is_part) metadata.encryption = rules.encryption;
+    if (is_part) require_customer_key(rules.encryption, actor.customer_key);
   }
+  const std::shared_ptr<void> counted = call.services.intake.admit(*call.rules, size > kMaxUncheckedBytes ? size : 0);
   payload.compute_for_storage(required);
 
   RequestBody body(payload, call.services.metrics);
-  const Stored stored = co_await call.services.store.put(std::move(destination), body, std::move(metadata), condition);
+  const Stored stored =
+      co_await call.services.store.put(std::move(destination), body, std::move(metadata), condition, std::move(actor));
   http::Response response{200, {{"ETag", quoted(stored.summary.etag)}}};
   add_stored(response.headers, stored);
   // Some clients list a part with any checksum that they are given, so a part reports only one that was asked for.

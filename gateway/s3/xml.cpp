@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <boost/locale/encoding_utf.hpp>
 
-#include "gateway/s3/call.h"
-
 namespace crowfly::gateway::s3 {
 namespace {
 
@@ -50,10 +48,10 @@ bool has_bad_character_reference(std::string_view text) {
 
 }  // namespace
 
-XmlElement XmlElement::add_owner(const char* name) {
+XmlElement XmlElement::add_owner(const char* name, const access::Account& account) {
   XmlElement owner = add(name);
-  owner.add("ID", kOwnerId);
-  owner.add("DisplayName", "root");
+  owner.add("ID", account.canonical_id);
+  owner.add("DisplayName", account.name);
   return owner;
 }
 
@@ -86,9 +84,9 @@ std::string xml_escaped(const std::string& text) {
   return rendered(node);
 }
 
-std::string rendered_owner() {
+std::string rendered_owner(const access::Account& account) {
   pugi::xml_document document;
-  XmlElement(document.root()).add_owner("Owner");
+  XmlElement(document.root()).add_owner("Owner", account);
   return rendered(document.root());
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "gateway/access/policy.h"
 #include "gateway/http/exchange.h"
 #include "gateway/http/target.h"
 
@@ -20,7 +21,7 @@ class XmlElement {
   }
   void add_number(const char* name, uint64_t number) { add(name, std::to_string(number)); }
   void add_flag(const char* name, bool flag) { add(name, flag ? "true" : "false"); }
-  XmlElement add_owner(const char* name);
+  XmlElement add_owner(const char* name, const access::Account& account);
   void set_attribute(const char* name, const char* value) { node_.append_attribute(name) = value; }
   void set_text(const std::string& text) { node_.text() = text.c_str(); }
 
@@ -46,7 +47,7 @@ std::string legible(std::string_view text);
 
 // As an element's content.
 std::string xml_escaped(const std::string& text);
-std::string rendered_owner();
+std::string rendered_owner(const access::Account& account);
 
 // A request's body. Faults are thrown as Error.
 class XmlRequest {

@@ -34,14 +34,21 @@ const std::shared_ptr<Arena>& Placement::arena_of(const layout::Extent& extent) 
 }
 
 Arenas::Arenas(Catalog& catalog, engine::Engine& engine) : catalog_(catalog), engine_(engine) {
-  learn_of(Loop::wait_for([&] { return catalog.cluster(); }).devices);
+  learn_of(Loop::wait_for([&] { return catalog.cluster(); }));
 }
 
-void Arenas::learn_of(const std::vector<DeviceRecord>& devices) {
-  pool_ = std::make_shared<const layout::Pool>(pool_of(devices));
-  for (const DeviceRecord& device : devices) {
+void Arenas::learn_of(const ClusterRecord& cluster) {
+  for (const auto& [id, scheme] : cluster.pools)
+    pools_[id] = std::make_shared<const layout::Pool>(pool_of(cluster.devices, id));
+  for (const DeviceRecord& device : cluster.devices) {
     slots_.try_emplace(device.id, Slot{device.id, std::min(kMaxRefillBlocks, device.blocks / kArenasPerDevice)});
   }
+}
+
+Task<> Arenas::learn_of_pools() {
+  const ClusterRecord cluster = co_await catalog_.cluster();
+  const std::lock_guard lock(mutex_);
+  learn_of(cluster);
 }
 
 Task<Placement> Arenas::place(const Demand& demand, uint64_t blob_offset, uint64_t bytes) {
@@ -52,7 +59,8 @@ Task<Placement> Arenas::place(const Demand& demand, uint64_t blob_offset, uint64
   std::exception_ptr trouble;
   {
     const std::lock_guard lock(mutex_);
-    pool = pool_;
+    if (!pools_.contains(demand.pool)) throw Error(Code::service_unavailable, "The pool is new; try again.");
+    pool = pools_.at(demand.pool);
     for (const layout::Pool::Member& member : pool->ring()) {
       if (!avoided.contains(member.id) || !slots_.at(member.id).down) continue;
       down.insert(member.id);
@@ -62,12 +70,12 @@ Task<Placement> Arenas::place(const Demand& demand, uint64_t blob_offset, uint64
   // A connection that has only just broken is waited for if the write needs that device.
   if (scheme.parity == 0 || pool->widest(scheme, avoided) == 0) avoided = down;
   if (pool->widest(scheme, avoided) == 0) {
-    if (scheme.parity > 0) throw too_few_devices(scheme, avoided);
+    if (scheme.parity > 0) throw too_few_devices(scheme, *pool, avoided);
     avoided.clear();
   }
   avoided = pool->avoiding(scheme, pool->avoiding(scheme, std::move(avoided), shunned_devices()), demand.shunned);
 
-  layout::Placer placer(*pool, scheme, avoided, bytes, rotation_++);
+  layout::Placer placer(*pool, scheme, avoided, bytes, rotation_++, demand.is_encrypted);
   Placement placement;
   while (const auto device = placer.next_device()) {
     try {
@@ -240,7 +248,7 @@ Task<> Arenas::tend() {
   const ClusterRecord cluster = co_await catalog_.cluster();
   {
     const std::lock_guard lock(mutex_);
-    learn_of(cluster.devices);
+    learn_of(cluster);
     Pulses::Channels channels;
     for (const auto& [device, slot] : slots_) {
       if (slot.arena) channels[device] = slot.arena->channel;

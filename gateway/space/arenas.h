@@ -32,6 +32,8 @@ struct Demand {
   layout::Scheme scheme;
   bool is_upkeep = false;                // It may use the headroom.
   std::set<layout::DeviceId> shunned{};  // Unless the scheme needs them.
+  PoolId pool{};
+  bool is_encrypted = false;
 };
 
 struct Placement {
@@ -68,7 +70,8 @@ class Arenas {
   // Closes the arenas of broken controllers, and opens one on each device that has none. So a device's loss is noticed
   // even when only clients write. A device that is draining keeps an empty one.
   Task<> tend();
-  Task<> close_all();  // Requires that no upload is left.
+  Task<> learn_of_pools();  // Sooner than tend() would.
+  Task<> close_all();       // Requires that no upload is left.
 
  private:
   struct Slot {
@@ -100,7 +103,7 @@ class Arenas {
   static Offer carve(Slot& slot, uint64_t blocks);
   void set_aside(Slot& slot);
   bool is_idle(const Slot& slot) const;  // No upload is using its controller.
-  void learn_of(const std::vector<DeviceRecord>& devices);
+  void learn_of(const ClusterRecord& cluster);
   static void end_turn(Slot& slot);
 
   Catalog& catalog_;
@@ -109,7 +112,7 @@ class Arenas {
   Pulses pulses_;
   std::mutex mutex_;
   std::map<layout::DeviceId, Slot> slots_;
-  std::shared_ptr<const layout::Pool> pool_;
+  std::map<PoolId, std::shared_ptr<const layout::Pool>> pools_;
   std::vector<std::shared_ptr<Arena>> set_aside_;
 };
 

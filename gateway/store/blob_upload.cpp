@@ -18,16 +18,16 @@ struct ById {
 Task<> BlobUpload::receive(Source& source, uint64_t first_segment_bytes) {
   while (received_ < source.size()) {
     while (!writes_.empty() &&
-           (writes_.size() >= window_ || writes_.front().done.await_ready() || !buffers_.plentiful())) {
+           (writes_.size() >= window_ || writes_.front().done.await_ready() || !buffers_.plentiful(share_))) {
       co_await finish_oldest();
     }
-    Write write{buffers_.take(source.size() - received_)};
+    Write write{buffers_.take(source.size() - received_, share_)};
     std::span<std::byte> bytes = write.buffer.bytes;
     co_await source.fill(bytes);
     bytes = bytes.first(std::min<uint64_t>(bytes.size(), source.size() - received_));
     if (bytes.empty()) break;
     while (writer_.capacity() < received_ + bytes.size()) co_await extend(source.size(), first_segment_bytes);
-    writer_.write(received_, bytes, write.done.when_done());
+    writer_.write(received_, bytes, write.done.when_done(), source.tags_from(received_));
     writes_.push_back(std::move(write));
     received_ += bytes.size();
   }
@@ -68,7 +68,7 @@ Task<NewBlob> BlobUpload::flush() {
   writer_.finish(received_, flushed.when_done());
   co_await wait_for(flushed);
   if (!placements_.empty() && placements_.back().segment.end() > received_) co_await give_back_tail();
-  NewBlob blob{new_blob_id(), writer_.segments(), {}, demand_.scheme};
+  NewBlob blob{new_blob_id(), writer_.segments(), {}, demand_.scheme, demand_.pool};
   for (const Placement& placement : placements_) {
     for (const auto& arena : placement.arenas) {
       if (std::find(blob.reservations.begin(), blob.reservations.end(), arena->id) == blob.reservations.end()) {

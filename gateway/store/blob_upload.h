@@ -14,8 +14,15 @@ namespace crowfly::gateway {
 class BlobUpload {
  public:
   // `window` is how many buffers may be in flight.
-  BlobUpload(Arenas& arenas, Buffers& buffers, size_t window, Demand demand)
-      : arenas_(arenas), buffers_(buffers), window_(window), demand_(std::move(demand)) {}
+  BlobUpload(Arenas& arenas, Buffers& buffers, size_t window, Demand demand, const engine::Share& share = {})
+      : arenas_(arenas),
+        buffers_(buffers),
+        window_(window),
+        demand_(std::move(demand)),
+        share_(share),
+        writer_({}, share) {}
+
+  void set_key(std::string_view key) { writer_.set_key(key); }  // Without one, encrypted segments take ciphertext.
 
   // Segments double from the first, so that a client holds space in proportion to what it has sent, not to what it has
   // promised.
@@ -38,6 +45,7 @@ class BlobUpload {
   Buffers& buffers_;
   const size_t window_;
   const Demand demand_;
+  const engine::Share share_;
   engine::BlobWriter writer_;
   std::vector<Placement> placements_;
   size_t shards_ = 0;

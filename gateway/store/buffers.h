@@ -1,17 +1,20 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <span>
 #include <vector>
 
 #include "sdk/engine/aligned_bytes.h"
+#include "sdk/engine/share.h"
 
 namespace crowfly::gateway {
 
 // Memory for bytes on their way through the gateway. Nobody ever waits for it: when the large buffers are all in use,
-// a transfer goes on with one small buffer of its own, so slow clients cannot starve the rest. Any thread may call it.
+// a transfer goes on with one small buffer of its own, so slow clients cannot starve the rest. The last large ones are
+// for tenants that have less than their share. Any thread may call it.
 class Buffers {
  public:
   struct Buffer {
@@ -22,12 +25,22 @@ class Buffers {
   explicit Buffers(size_t budget_bytes);
 
   // Of `bytes`, or else of some whole chunks.
-  Buffer take(uint64_t bytes);
+  Buffer take(uint64_t bytes, const engine::Share& share = {});
   // Whether a transfer may have several.
-  bool plentiful() const;
+  bool plentiful(const engine::Share& share = {}) const;
 
  private:
+  struct Holder {
+    size_t buffers = 0;
+    uint32_t priority = 0;
+  };
+
+  bool may_have_another(const engine::Share& share, size_t kept) const;  // Requires the mutex.
+
+  const size_t all_;
   mutable std::mutex mutex_;
+  std::map<uint64_t, Holder> holders_;  // By tenant.
+  uint64_t priorities_ = 0;             // Of them all.
   std::vector<engine::AlignedBytes> idle_;
   size_t available_;
 };

@@ -16,7 +16,69 @@ struct HashingSink : Sink {
   std::optional<layout::Hasher> checksum;
 };
 
+// Whoever may read a piece of a blob gets the key of all of it, so an encrypted object is shared only whole.
+bool can_share(const Resolved& source, const CopyRequest& request, PoolId pool) {
+  const Encryption& encryption = source.object.metadata.encryption;
+  return source.bucket.pool == pool && encryption.kind == request.encryption.kind &&
+         request.source_customer_key == request.actor.customer_key &&
+         (!encryption.is_on() || source.span->length == source.object.summary.size);
+}
+
 }  // namespace
+
+class Store::CopySource : public Source {
+ public:
+  CopySource(Store& store, std::shared_ptr<Snapshot> snapshot, layout::Algorithm algorithm, const engine::Share& share)
+      : store_(store),
+        snapshot_(std::move(snapshot)),
+        share_(share),
+        checksum_(algorithm),
+        next_(snapshot_->resolved.span->offset) {
+    store_.leases_.keep(snapshot_);
+  }
+
+  uint64_t size() const override { return snapshot_->resolved.span->length; }
+
+  Task<> fill(std::span<std::byte> buffer) override {
+    Future<> done;
+    store_.engine_.read({snapshot_, &snapshot_->resolved.layout}, next_, buffer, done.when_done(), {}, share_);
+    try {
+      co_await store_.leases_.settle(*snapshot_, done);
+    } catch (const Error& error) {
+      if (error.code() != Code::layout_expired) throw;
+      throw SourceChanged();
+    }
+    md5_.update(buffer);
+    checksum_.update(buffer);
+    next_ += buffer.size();
+  }
+
+  Task<Summary> finish() override {
+    co_return Summary{size(), layout::to_hex(md5_.finish().digest), ObjectChecksum{checksum_.finish()}};
+  }
+
+ private:
+  Store& store_;
+  const std::shared_ptr<Snapshot> snapshot_;
+  const engine::Share share_;
+  layout::Hasher md5_{layout::Algorithm::md5};
+  layout::Hasher checksum_;
+  uint64_t next_;
+};
+
+Task<Stored> Store::rewrite(std::shared_ptr<Snapshot> source, const CopyRequest& request, Metadata metadata) {
+  const uint64_t size = source->resolved.span->length;
+  if (size > kMaxUploadBytes) {
+    throw Error(Code::invalid_request, "A copy to another pool or encryption is at most 5 GiB; copy it in parts.");
+  }
+  co_await catalog_.check_write(request.destination, request.condition, request.lock, size);
+  const auto& kept = source->resolved.object.summary.checksum;
+  const bool keeps_algorithm = kept && request.destination.upload_id.empty();
+  const auto algorithm =
+      request.algorithm.value_or(keeps_algorithm ? kept->value.algorithm : layout::Algorithm::crc64nvme);
+  CopySource bytes(*this, std::move(source), algorithm, request.actor.share);
+  co_return co_await put(request.destination, bytes, std::move(metadata), request.condition, request.actor);
+}
 
 Task<Summary> Store::summarise(std::shared_ptr<Snapshot> source, const CopyRequest& request) {
   Summary summary = source->resolved.object.summary;
@@ -31,22 +93,29 @@ Task<Summary> Store::summarise(std::shared_ptr<Snapshot> source, const CopyReque
   }
   if (!sink.checksum) co_return summary;
 
-  co_await read(std::move(source), sink);
+  co_await read(std::move(source), sink, request.actor.share);
   summary.checksum = ObjectChecksum{sink.checksum->finish()};
   if (sink.md5) summary.etag = layout::to_hex(sink.md5->finish().digest);
+  if (sink.md5 && !request.actor.customer_key.empty())
+    summary.etag = etag_under(request.actor.customer_key, summary.etag);
   co_return summary;
 }
 
 Task<Stored> Store::copy(CopyRequest request) {
   const bool to_part = !request.destination.upload_id.empty();
-  const auto algorithm = co_await catalog_.check_write(request.destination, request.condition, request.lock, 0);
-  if (to_part) request.algorithm = algorithm;
-
+  const PartRules rules = co_await catalog_.check_write(request.destination, request.condition, request.lock, 0);
+  if (to_part) {
+    request.algorithm = rules.algorithm;
+    request.encryption = rules.encryption;
+    require_customer_key(rules.encryption, request.actor.customer_key);
+  }
+  const Bucket bucket = co_await catalog_.find_bucket(request.destination.bucket);
+  bool with_layout = to_part || request.algorithm;
   for (int attempt = 1;; ++attempt) {
-    const auto source = co_await open(request.source, request.selection,
-                                      /*with_layout=*/to_part || request.algorithm);
-    const Resolved& resolved = source->resolved;
+    const auto source = co_await open(request.source, request.selection, with_layout);
+    Resolved& resolved = source->resolved;
     request.check_source(resolved);
+    unlock(resolved, request.source_customer_key);
     if (!resolved.span ||
         (request.selection.kind == Selection::Kind::range && request.selection.last >= resolved.object.summary.size)) {
       throw Error(Code::invalid_range, "Range specified is not valid for source object of size: " +
@@ -59,21 +128,26 @@ Task<Stored> Store::copy(CopyRequest request) {
                   SharedBytes{resolved.object.row, resolved.span->offset, to_part ? 0 : resolved.object.parts},
                   Summary{},
                   Metadata{request.attributes.value_or(resolved.object.metadata.attributes),
-                           request.tags.value_or(resolved.object.metadata.tags), request.lock},
+                           request.tags.value_or(resolved.object.metadata.tags), request.lock, request.encryption},
                   request.condition};
+    if (!can_share(resolved, request, bucket.pool)) {
+      if (!std::exchange(with_layout, true)) continue;
+      co_return co_await rewrite(source, request, std::move(commit.metadata));
+    }
     commit.summary = co_await summarise(source, request);
+    if (request.actor.before_commit) co_await request.actor.before_commit();
     std::vector<RepairJob> raises;
     try {
       co_return co_await catalog_.commit(std::move(commit));
     } catch (const SourceChanged&) {
-      if (attempt == kAttempts) throw;
+      if (attempt >= kAttempts) throw;
     } catch (const SourceTooWeak& weak) {
-      if (attempt == kAttempts) throw;
+      if (attempt >= kAttempts) throw;
       for (const layout::BlobId& blob : weak.blobs) raises.push_back({blob, weak.scheme});
     }
     if (raises.empty()) continue;
     const ClusterRecord cluster = co_await catalog_.cluster();
-    const Mender::Setting setting{pool_of(cluster.devices), cluster.scheme, arenas_.lost_devices()};
+    const Mender::Setting setting = Mender::Setting::of(cluster, arenas_.lost_devices(), request.actor.share);
     for (const RepairJob& job : raises) co_await mender_.mend(job, setting);
   }
 }

@@ -36,6 +36,7 @@ std::optional<std::set<DeviceId>> Filling::move(const layout::Segment& segment, 
   holders.reserve(segment.shards.size());
   for (const layout::Shard& shard : segment.shards) holders.push_back(shard.extent.device);
   if (is_done() || std::ranges::count(holders, device_) > 0) return std::nullopt;
+  if (std::ranges::count(pool.ring(), device_, &layout::Pool::Member::id) == 0) return std::nullopt;
 
   std::set<DeviceId> shunned = down;
   for (const layout::Pool::Member& member : pool.ring()) {

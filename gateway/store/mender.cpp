@@ -27,6 +27,22 @@ size_t shards_on(const Segment& segment, const std::set<layout::DeviceId>& devic
 
 }  // namespace
 
+Mender::Setting Mender::Setting::of(const ClusterRecord& cluster, std::set<layout::DeviceId> down,
+                                    const engine::Share& share) {
+  Setting setting{.share = share, .down = std::move(down)};
+  for (const auto& [id, scheme] : cluster.pools)
+    setting.places.emplace(id, Place{pool_of(cluster.devices, id), scheme});
+  return setting;
+}
+
+// Ciphertext moves with its tags, so repair needs no key.
+Future<> Mender::read_as_stored(std::shared_ptr<const layout::Layout> layout, const engine::Read& read,
+                                const Setting& setting) {
+  Future<> done;
+  engine_.read({&read, 1}, std::move(layout), done.when_done(), {}, setting.share);
+  return done;
+}
+
 // Reads whole stripes, so that rebuilding a unit needs no second read of the others.
 class Mender::SegmentSource : public Source {
  public:
@@ -34,7 +50,8 @@ class Mender::SegmentSource : public Source {
       : mender_(mender),
         snapshot_(snapshot),
         setting_(setting),
-        layout_(std::make_shared<layout::Layout>(snapshot.resolved.layout)) {
+        layout_(std::make_shared<layout::Layout>(snapshot.resolved.layout)),
+        tags_(layout::divide_up(layout_->size, layout::kChunkBytes)) {
     const uint64_t stripe = segment_in(snapshot).data_shards() * segment_in(snapshot).stripe_unit_bytes;
     window_bytes_ = std::min({layout::round_up(kLeastReadBytes, stripe), kMostReadBytes, layout_->size});
     window_ = engine::aligned_bytes(window_bytes_);
@@ -42,6 +59,9 @@ class Mender::SegmentSource : public Source {
 
   uint64_t size() const override { return layout_->size; }
   Task<Summary> finish() override { co_return Summary{}; }
+  std::span<const layout::Tag> tags_from(uint64_t offset) const override {
+    return std::span(tags_).subspan(offset / layout::kChunkBytes);
+  }
 
   Task<> fill(std::span<std::byte> buffer) override {
     while (!buffer.empty()) {
@@ -57,10 +77,10 @@ class Mender::SegmentSource : public Source {
   Task<> read_window() {
     unused_ = {window_.get(), std::min(window_bytes_, size() - read_)};
     setting_.pace(unused_.size());
-    Future<> done;
-    mender_.engine_.read(layout_, read_, unused_, done.when_done());
+    const auto tags = std::span(tags_).subspan(read_ / layout::kChunkBytes);
+    Future<> done = mender_.read_as_stored(layout_, {layout_.get(), read_, unused_, tags}, setting_);
     try {
-      co_await mender_.settle(snapshot_, done);
+      co_await mender_.leases_.settle(snapshot_, done);
     } catch (const engine::Error& error) {
       throw Unreadable(error.what());
     }
@@ -71,27 +91,17 @@ class Mender::SegmentSource : public Source {
   Snapshot& snapshot_;
   const Setting& setting_;
   const std::shared_ptr<const layout::Layout> layout_;
+  std::vector<layout::Tag> tags_;
   uint64_t window_bytes_ = 0;
   engine::AlignedBytes window_;
   std::span<std::byte> unused_;
   uint64_t read_ = 0;
 };
 
-// The lease comes before any error: blocks that were reused are no sign of damage.
-Task<> Mender::settle(Snapshot& snapshot, Future<> read) {
-  std::exception_ptr error;
-  try {
-    co_await read;
-  } catch (const engine::Error&) {
-    error = std::current_exception();
-  }
-  if (!leases_.is_current(snapshot)) co_await leases_.hold(snapshot);
-  if (error) std::rethrow_exception(error);
-}
-
 Task<Mender::Outcome> Mender::mend(RepairJob job, const Setting& setting) {
   const layout::Scheme asked = job.scheme;
   std::optional<BlobRecord> blob;
+  const Setting::Place* place = nullptr;
   std::string loss;
   Snapshot snapshot;
   // Segments before `offset` are dealt with. Any change to the blob, ours too, means reading its placement again.
@@ -103,20 +113,23 @@ Task<Mender::Outcome> Mender::mend(RepairJob job, const Setting& setting) {
       if (!blob) co_return Outcome::done;
       if (blob->segments.back().end() > setting.most_bytes) co_return Outcome::too_large;
       job.scheme = blob->scheme.raised_to(asked);
-      if (setting.pool.widest(job.scheme) == 0) job.scheme = setting.fallback;
+      if (!setting.places.contains(blob->pool)) throw Error(Code::service_unavailable, "Its pool is new; try again.");
+      place = &setting.places.at(blob->pool);
+      if (place->pool.widest(job.scheme) == 0) job.scheme = place->fallback;
     }
     if (offset == blob->segments.back().end()) break;
     const Segment segment = layout::touching(blob->segments, offset, 1).front();
     snapshot.resolved.layout = layout_of(blob->version, segment);
     try {
-      bool falls_short = shards_on(segment, setting.given_up) > 0 || !setting.pool.protects(segment, job.scheme);
+      bool falls_short = shards_on(segment, setting.given_up) > 0 || !place->pool.protects(segment, job.scheme);
       if (!falls_short && job.verify) falls_short = co_await is_damaged(snapshot, setting);
       std::optional<std::set<layout::DeviceId>> shunned;
       if (!falls_short && setting.filling)
-        shunned = setting.filling->move(segment, job.scheme, setting.pool, setting.down);
+        shunned = setting.filling->move(segment, job.scheme, place->pool, setting.down);
       if (falls_short || shunned) {
         is_stale = true;
-        Demand demand{job.scheme, setting.is_upkeep, std::move(shunned).value_or(std::set<layout::DeviceId>())};
+        Demand demand{job.scheme, setting.is_upkeep, std::move(shunned).value_or(std::set<layout::DeviceId>()),
+                      blob->pool, segment.is_encrypted};
         const bool is_replaced = co_await rewrite(snapshot, std::move(demand), setting);
         if (!is_replaced) continue;
       }
@@ -148,24 +161,25 @@ Task<bool> Mender::is_damaged(Snapshot& snapshot, const Setting& setting) {
   const auto whole = std::make_shared<const layout::Layout>(snapshot.resolved.layout);
   const Segment& segment = segment_in(snapshot);
   const engine::AlignedBytes window = engine::aligned_bytes(std::min(kLeastReadBytes, segment.shard_bytes(0)));
+  std::vector<layout::Tag> tags(kLeastReadBytes / layout::kChunkBytes);
   for (size_t index = 0; index < segment.shards.size(); ++index) {
     if (setting.down.contains(segment.shards[index].extent.device)) continue;
     // As a segment of its own, so that no other shard stands in for it.
-    const Segment alone{
+    Segment alone{
         0, segment.shard_bytes(index), segment.stripe_unit_bytes, segment.chunk_bytes, {segment.shards[index]}};
+    alone.is_encrypted = segment.has_tags(index);
     const auto layout = std::make_shared<const layout::Layout>(layout_of(whole->pieces[0].blob, alone));
     try {
       for (uint64_t at = 0; at < alone.bytes; at += kLeastReadBytes) {
         const std::span<std::byte> bytes(window.get(), std::min(kLeastReadBytes, alone.bytes - at));
         setting.pace(bytes.size());
-        Future<> done;
-        engine_.read(layout, at, bytes, done.when_done());
-        co_await settle(snapshot, done);
+        Future<> done = read_as_stored(layout, {layout.get(), at, bytes, tags}, setting);
+        co_await leases_.settle(snapshot, done);
         verified_bytes_ += bytes.size();
       }
       Future<> done;
       engine_.verify_tables(whole, index, done.when_done());
-      co_await settle(snapshot, done);
+      co_await leases_.settle(snapshot, done);
     } catch (const engine::Error& error) {
       if (!error.shows_damage()) continue;
       spdlog::warn("blob {} has a damaged shard: {}", whole->pieces[0].blob.id.hex(), error.what());
@@ -181,7 +195,7 @@ Task<bool> Mender::rewrite(Snapshot& snapshot, Demand demand, const Setting& set
   const Segment& segment = segment_in(snapshot);
   if (shards_on(segment, setting.down) > segment.parity) throw Unreadable("too many of its devices are down");
   SegmentSource source(*this, snapshot, setting);
-  BlobUpload upload(arenas_, buffers_, window_, std::move(demand));
+  BlobUpload upload(arenas_, buffers_, window_, std::move(demand), setting.share);
   std::exception_ptr error;
   try {
     co_await upload.receive(source, segment.bytes);

@@ -16,8 +16,15 @@ namespace crowfly::gateway {
 class Mender {
  public:
   struct Setting {
-    layout::Pool pool;
-    layout::Scheme fallback;  // For a blob whose own scheme needs more devices than the pool has left.
+    struct Place {
+      layout::Pool pool;
+      layout::Scheme fallback;  // For a blob whose own scheme needs more devices than the pool has left.
+    };
+
+    static Setting of(const ClusterRecord& cluster, std::set<layout::DeviceId> down, const engine::Share& share);
+
+    std::map<PoolId, Place> places;
+    engine::Share share;
     std::set<layout::DeviceId> down;
     std::set<layout::DeviceId> given_up;  // Down for so long that their shards are to be made again.
     // Told before so many bytes are read. It may block, or throw to stop the work.
@@ -48,9 +55,10 @@ class Mender {
  private:
   class SegmentSource;
 
+  Future<> read_as_stored(std::shared_ptr<const layout::Layout> layout, const engine::Read& read,
+                          const Setting& setting);
   Task<bool> is_damaged(Snapshot& snapshot, const Setting& setting);
   Task<bool> rewrite(Snapshot& snapshot, Demand demand, const Setting& setting);
-  Task<> settle(Snapshot& snapshot, Future<> read);
 
   Catalog& catalog_;
   engine::Engine& engine_;

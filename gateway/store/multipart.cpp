@@ -92,6 +92,7 @@ Task<Stored> Store::complete_upload(CompleteRequest request) {
   std::exception_ptr gone;
   try {
     const PartList uploaded = co_await catalog_.list_parts(request.upload, 0, kMaxParts);
+    if (!request.customer_key.empty()) require_customer_key(uploaded.upload.metadata.encryption, request.customer_key);
     std::vector<Part> parts = choose_parts(request.parts, uploaded);
     for (const Part& part : parts) summary.size += part.summary.size;
     summary.checksum = joined_checksum(uploaded.upload, parts);
@@ -107,7 +108,7 @@ Task<Stored> Store::complete_upload(CompleteRequest request) {
     const ObjectName name{request.upload.bucket, request.upload.key};
     const Resolved now = co_await catalog_.resolve(name, all, false);
     if (now.object.upload_id == request.upload.upload_id && now.object.summary.etag == summary.etag) {
-      co_return Stored{now.object.summary, now.object.version, now.expiry};
+      co_return Stored{now.object.summary, now.object.version, now.expiry, now.object.metadata.encryption.kind};
     }
   } catch (const Error& error) {
     if (error.code() != Code::no_such_key) throw;

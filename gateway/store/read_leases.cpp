@@ -1,5 +1,7 @@
 #include "gateway/store/read_leases.h"
 
+#include "sdk/engine/error.h"
+
 namespace crowfly::gateway {
 
 bool ReadLeases::is_current(const Snapshot& snapshot) const {
@@ -11,6 +13,18 @@ Task<> ReadLeases::hold(Snapshot& snapshot) {
   auto held = catalog_.hold(snapshot.resolved.layout.blobs());
   co_await held;
   snapshot.leased_at = asked_at;
+}
+
+// The lease comes before any error: blocks that were reused are no sign of damage.
+Task<> ReadLeases::settle(Snapshot& snapshot, Future<> read) {
+  std::exception_ptr error;
+  try {
+    co_await read;
+  } catch (const engine::Error&) {
+    error = std::current_exception();
+  }
+  if (!is_current(snapshot)) co_await hold(snapshot);
+  if (error) std::rethrow_exception(error);
 }
 
 void ReadLeases::keep(const std::shared_ptr<Snapshot>& snapshot) {

@@ -27,6 +27,7 @@ class ReadLeases {
   // Whether the reads of it that have completed count as they are. If not, they count once hold() has succeeded.
   bool is_current(const Snapshot& snapshot) const;
   Task<> hold(Snapshot& snapshot);
+  Task<> settle(Snapshot& snapshot, Future<> read);  // Returns once the read has succeeded, and counts.
 
   // While it lives, hold_kept() holds it, since a slow client may take many leases over one buffer.
   void keep(const std::shared_ptr<Snapshot>& snapshot);

@@ -89,7 +89,7 @@ Task<bool> Repairer::work_on_a_batch() {
   });
   const bool is_filling = unfilled != survey.cluster.devices.end();
   if (is_filling) {
-    const bool had_work = co_await fill(unfilled->id, setting);
+    const bool had_work = co_await fill(unfilled->id, unfilled->pool, setting);
     if (had_work) co_return true;
   }
   const bool is_stuck = std::ranges::any_of(evacuations_, [](const auto& entry) { return entry.second.has_failed; });
@@ -108,7 +108,7 @@ Task<bool> Repairer::raise(Bucket bucket, const Mender::Setting& setting) {
 
   RepairBatch batch = co_await catalog_.weak_blobs(bucket, raise_.cursor);
   if (!batch.jobs.empty()) {
-    const layout::Status usage = co_await catalog_.usage();
+    const layout::Status usage = co_await usage_of(bucket.pool);
     if (Space::of(usage.devices).is_nearly_full()) {
       raise_.not_before = clock_() + lease_;
       const std::lock_guard lock(mutex_);
@@ -130,12 +130,18 @@ Task<bool> Repairer::raise(Bucket bucket, const Mender::Setting& setting) {
   co_return true;
 }
 
-Task<bool> Repairer::fill(layout::DeviceId device, Mender::Setting setting) {
+Task<layout::Status> Repairer::usage_of(PoolId pool) {
+  layout::Status usage = co_await catalog_.usage();
+  const ClusterRecord cluster = co_await catalog_.cluster();
+  co_return within_pool(std::move(usage), cluster.devices, pool);
+}
+
+Task<bool> Repairer::fill(layout::DeviceId device, PoolId pool, Mender::Setting setting) {
   const bool is_another = !filling_ || filling_->device() != device;
   if (is_another) fill_ = {};
   if (clock_() < fill_.not_before || !arenas_.open_arena_on(device)) co_return false;
   if (is_another || clock_() >= filling_measured_at_ + lease_) {
-    const layout::Status usage = co_await catalog_.usage();
+    const layout::Status usage = co_await usage_of(pool);
     filling_.emplace(device, usage);
     filling_measured_at_ = clock_();
   }
@@ -212,7 +218,7 @@ Task<> Repairer::mend_one(RepairJob job, bool keep_failure, const Mender::Settin
 }
 
 Mender::Setting Repairer::watch_devices(const ClusterRecord& cluster) {
-  Mender::Setting setting{pool_of(cluster.devices), cluster.scheme, arenas_.lost_devices()};
+  Mender::Setting setting = Mender::Setting::of(cluster, arenas_.lost_devices(), options_.share());
   setting.is_upkeep = true;
   setting.pace = [this](uint64_t bytes) { pace(std::max(bytes, kLeastBytesPaid)); };
   std::map<layout::DeviceId, layout::Instant> down_since;

@@ -35,7 +35,8 @@ class Repairer {
 
   Task<bool> work_on_a_batch();
   Task<bool> raise(Bucket bucket, const Mender::Setting& setting);
-  Task<bool> fill(layout::DeviceId device, Mender::Setting setting);
+  Task<layout::Status> usage_of(PoolId pool);
+  Task<bool> fill(layout::DeviceId device, PoolId pool, Mender::Setting setting);
   Task<bool> scrub(RepairSurvey survey, const Mender::Setting& setting);
   Task<> mend_all(std::string activity, std::vector<RepairJob> jobs, bool keep_failures,
                   const Mender::Setting& setting);

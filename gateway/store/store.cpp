@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "gateway/auth/root_key.h"
 #include "gateway/store/blob_upload.h"
 
 namespace crowfly::gateway {
@@ -18,13 +19,14 @@ std::span<std::byte> next_step(std::span<std::byte> room, uint64_t next, uint64_
 }  // namespace
 
 Store::Store(Catalog& catalog, engine::Engine& engine, Arenas& arenas, ReadLeases& leases, Buffers& buffers,
-             size_t devices)
+             size_t devices, Keyring keyring)
     : catalog_(catalog),
       engine_(engine),
       arenas_(arenas),
       leases_(leases),
       buffers_(buffers),
       window_(std::clamp<size_t>(2 * devices, 3, 32)),
+      keyring_(std::move(keyring)),
       mender_(catalog, engine, arenas, leases, buffers, window_) {}
 
 Task<std::shared_ptr<Snapshot>> Store::open(ObjectName name, Selection selection, bool with_layout) {
@@ -34,16 +36,23 @@ Task<std::shared_ptr<Snapshot>> Store::open(ObjectName name, Selection selection
   co_return snapshot;
 }
 
-Task<> Store::read(std::shared_ptr<Snapshot> snapshot, Sink& sink) {
+void Store::unlock(Resolved& resolved, std::string_view customer_key) const {
+  require_customer_key(resolved.object.metadata.encryption, customer_key);
+  for (size_t piece = 0; piece < resolved.sealed_keys.size(); ++piece) {
+    resolved.layout.pieces[piece].key = keyring_.unseal_data_key(resolved.sealed_keys[piece], customer_key);
+  }
+}
+
+Task<> Store::read(std::shared_ptr<Snapshot> snapshot, Sink& sink, engine::Share share) {
   const Span span = *snapshot->resolved.span;
   const uint64_t end = span.offset + span.length;
   if (span.length > layout::kChunkBytes) leases_.keep(snapshot);
   for (uint64_t next = span.offset; next < end;) {
-    Buffers::Buffer buffer = buffers_.take(end - next);
+    Buffers::Buffer buffer = buffers_.take(end - next, share);
     const auto bytes = next_step(buffer.bytes.first(std::min(buffer.bytes.size(), kCachedStepBytes)), next, end);
     if (!engine_.read_cached(snapshot->resolved.layout, next, bytes)) {
       buffer = {};
-      co_return co_await read_ahead(std::move(snapshot), next, sink);
+      co_return co_await read_ahead(std::move(snapshot), next, sink, share);
     }
     if (!leases_.is_current(*snapshot)) co_await leases_.hold(*snapshot);
     co_await sink.write(bytes);
@@ -52,7 +61,7 @@ Task<> Store::read(std::shared_ptr<Snapshot> snapshot, Sink& sink) {
   }
 }
 
-Task<> Store::read_ahead(std::shared_ptr<Snapshot> snapshot, uint64_t from, Sink& sink) {
+Task<> Store::read_ahead(std::shared_ptr<Snapshot> snapshot, uint64_t from, Sink& sink, engine::Share share) {
   struct Read {
     Buffers::Buffer buffer;
     Future<> done;
@@ -61,44 +70,54 @@ Task<> Store::read_ahead(std::shared_ptr<Snapshot> snapshot, uint64_t from, Sink
   const uint64_t end = snapshot->resolved.span->offset + snapshot->resolved.span->length;
   std::deque<Read> reads;
   for (uint64_t next = from; next < end || !reads.empty(); reads.pop_front()) {
-    while (next < end && (reads.empty() || (reads.size() < window_ && buffers_.plentiful()))) {
-      Read read{buffers_.take(end - next)};
+    while (next < end && (reads.empty() || (reads.size() < window_ && buffers_.plentiful(share)))) {
+      Read read{buffers_.take(end - next, share)};
       std::span<std::byte>& bytes = read.buffer.bytes;
       bytes = next_step(bytes, next, end);
       // The callback keeps the memory, since the client may go away first.
-      engine_.read(layout, next, bytes,
-                   [memory = read.buffer.memory, done = read.done.when_done()](std::exception_ptr error) mutable {
-                     memory.reset();
-                     done(std::move(error));
-                   });
+      engine_.read(
+          layout, next, bytes,
+          [memory = read.buffer.memory, done = read.done.when_done()](std::exception_ptr error) mutable {
+            memory.reset();
+            done(std::move(error));
+          },
+          {}, share);
       next += bytes.size();
       reads.push_back(std::move(read));
     }
-    std::exception_ptr error;
-    try {
-      co_await reads.front().done;
-    } catch (const engine::Error&) {
-      error = std::current_exception();
-    }
-    if (!leases_.is_current(*snapshot)) co_await leases_.hold(*snapshot);
-    if (error) std::rethrow_exception(error);
+    co_await leases_.settle(*snapshot, reads.front().done);
     co_await sink.write(reads.front().buffer.bytes);
   }
 }
 
-Task<Stored> Store::put(Destination destination, Source& source, Metadata metadata, WriteCondition condition) {
+Task<Stored> Store::put(Destination destination, Source& source, Metadata metadata, WriteCondition condition,
+                        Actor actor) {
   Commit commit{std::move(destination), {}, {}, std::move(metadata), std::move(condition)};
   std::optional<layout::Scheme> scheme = catalog_.common_scheme();
+  PoolId pool = kDefaultPool;
   if (!scheme) {
     const Bucket bucket = co_await catalog_.find_bucket(commit.destination.bucket);
     scheme = bucket.scheme;
+    pool = bucket.pool;
   }
-  BlobUpload upload(arenas_, buffers_, window_, Demand{*scheme});
+  const bool is_encrypted = commit.metadata.encryption.is_on();
+  BlobUpload upload(arenas_, buffers_, window_, Demand{.scheme = *scheme, .pool = pool, .is_encrypted = is_encrypted},
+                    actor.share);
+  std::string sealed_key;
+  if (is_encrypted) {
+    const std::string key = auth::random_bytes(layout::kKeyBytes);
+    upload.set_key(key);
+    sealed_key = keyring_.seal_data_key(key, actor.customer_key);
+  }
   std::exception_ptr error;
   try {
     co_await upload.receive(source);
     commit.summary = co_await source.finish();
-    commit.content = co_await upload.flush();
+    if (!actor.customer_key.empty()) commit.summary.etag = etag_under(actor.customer_key, commit.summary.etag);
+    NewBlob blob = co_await upload.flush();
+    blob.sealed_key = std::move(sealed_key);
+    commit.content = std::move(blob);
+    if (actor.before_commit) co_await actor.before_commit();
     co_return co_await catalog_.commit(std::move(commit));
   } catch (...) {
     error = std::current_exception();

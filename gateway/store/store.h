@@ -9,6 +9,7 @@
 #include "gateway/catalog/catalog.h"
 #include "gateway/space/arenas.h"
 #include "gateway/store/buffers.h"
+#include "gateway/store/encryption.h"
 #include "gateway/store/mender.h"
 #include "gateway/store/read_leases.h"
 #include "gateway/store/streams.h"
@@ -19,6 +20,13 @@ namespace crowfly::gateway {
 inline constexpr uint64_t kMaxUploadBytes = uint64_t{5} << 30;  // Of one PUT or part through the gateway.
 inline constexpr uint32_t kMaxParts = 10'000;
 
+// For whom a write is made.
+struct Actor {
+  engine::Share share;
+  std::string customer_key;               // Of the destination, if that has one.
+  std::function<Task<>()> before_commit;  // It may throw to refuse. May be null.
+};
+
 struct CopyRequest {
   ObjectName source;
   Selection selection;
@@ -28,7 +36,10 @@ struct CopyRequest {
   std::optional<Fields> attributes;            // Nothing keeps the source's.
   std::optional<Fields> tags;                  // Likewise,
   std::optional<layout::Algorithm> algorithm;  // and likewise.
-  Lock lock;                                   // The source's is never kept.
+  Lock lock;                                   // The source's is never kept,
+  Encryption encryption;                       // nor is this. A part has its upload's.
+  std::string source_customer_key;
+  Actor actor;
 };
 
 struct CompleteRequest {
@@ -45,32 +56,41 @@ struct CompleteRequest {
   std::optional<uint64_t> size;
   std::optional<ObjectChecksum> checksum;
   std::optional<bool> composite;
+  std::string customer_key;  // Completing needs none, but one that is given must be right.
 };
 
 // The operations on objects that take more than one call to the catalog. Any thread may call it, and no call blocks.
 // Refusals are thrown as Error, and faults of devices as engine::Error.
 class Store {
  public:
-  Store(Catalog& catalog, engine::Engine& engine, Arenas& arenas, ReadLeases& leases, Buffers& buffers, size_t devices);
+  Store(Catalog& catalog, engine::Engine& engine, Arenas& arenas, ReadLeases& leases, Buffers& buffers, size_t devices,
+        Keyring keyring = {});
 
   Task<std::shared_ptr<Snapshot>> open(ObjectName name, Selection selection, bool with_layout);
 
-  // Gives the sink the snapshot's span, each byte verified and read under a lease. Requires its layout.
-  Task<> read(std::shared_ptr<Snapshot> snapshot, Sink& sink);
+  // Puts the keys in an encrypted object's layout. Throws unless `customer_key` is right.
+  void unlock(Resolved& resolved, std::string_view customer_key) const;
+  // Gives the sink the snapshot's span, each byte verified and read under a lease. Requires its layout, unlocked.
+  Task<> read(std::shared_ptr<Snapshot> snapshot, Sink& sink, engine::Share share = {});
 
   // An object or a part. Nothing is visible until all is durable.
-  Task<Stored> put(Destination destination, Source& source, Metadata metadata, WriteCondition condition);
-
+  Task<Stored> put(Destination destination, Source& source, Metadata metadata, WriteCondition condition,
+                   Actor actor = Actor());
   // To an object or a part. It shares the source's blocks, and reads them only for a digest that is not yet known.
-  // If they have less redundancy than the destination asks for, it raises theirs first.
+  // If they have less redundancy than the destination asks for, it raises theirs first. It writes the bytes anew if
+  // they must have another pool or encryption.
   Task<Stored> copy(CopyRequest request);
 
   Task<Stored> complete_upload(CompleteRequest request);
 
   Mender& mender() { return mender_; }
+  const Keyring& keyring() const { return keyring_; }
 
  private:
-  Task<> read_ahead(std::shared_ptr<Snapshot> snapshot, uint64_t from, Sink& sink);
+  class CopySource;
+
+  Task<> read_ahead(std::shared_ptr<Snapshot> snapshot, uint64_t from, Sink& sink, engine::Share share);
+  Task<Stored> rewrite(std::shared_ptr<Snapshot> source, const CopyRequest& request, Metadata metadata);
   Task<Summary> summarise(std::shared_ptr<Snapshot> source, const CopyRequest& request);
 
   Catalog& catalog_;
@@ -79,6 +99,7 @@ class Store {
   ReadLeases& leases_;
   Buffers& buffers_;
   const size_t window_;
+  const Keyring keyring_;
   Mender mender_;
 };
 

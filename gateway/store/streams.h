@@ -18,6 +18,8 @@ class Source {
   virtual Task<> fill(std::span<std::byte> buffer) = 0;  // All of it that lies within size(), or throws.
   // After the last byte. Throws unless they were what the sender said.
   virtual Task<Summary> finish() = 0;
+  // If its bytes are ciphertext, the tags of the chunks from that offset on, as far as they have been filled.
+  virtual std::span<const layout::Tag> tags_from(uint64_t) const { return {}; }
 };
 
 // Where a download's bytes go.

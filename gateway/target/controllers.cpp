@@ -56,7 +56,8 @@ Controllers::Joined Controllers::join(const nvme::Capsule& connect, const nvmf_c
 
 Controllers::Joined Controllers::create(const nvme::Capsule& connect, Volume* volume, const std::string& host_nqn,
                                         Stream& stream) {
-  const Access access = options_.admit ? options_.admit(host_nqn) : Access::write;
+  const Access access =
+      options_.admit ? options_.admit(host_nqn, volume != nullptr ? volume->nqn() : "") : Access::write;
   if (access == Access::none) {
     options_.report("refused host " + host_nqn + ", which is not admitted");
     return {{nvme::specific_status(NVME_SC_CONNECT_INVALID_HOST)}};

@@ -26,7 +26,7 @@ struct Options {
   std::vector<Subsystem> subsystems;
   uint64_t rate_bytes_per_second = 0;  // 0 for no limit.
   // What a host may do, asked once for each new controller. Called from any thread. If empty, every host may write.
-  std::function<Access(std::string_view host_nqn)> admit;
+  std::function<Access(std::string_view host_nqn, std::string_view subsystem_nqn)> admit;
   // Each has a thread, and a controller takes at least two. One too many is closed at once.
   uint32_t max_connections = 1024;
   // From accepting a connection to its successful Connect command.

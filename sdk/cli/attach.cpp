@@ -168,7 +168,7 @@ void attach(const Client& client, Console& console, const AttachOptions& options
   const gid_t group = options.group.empty() ? 0 : group_named(options.group);
   KernelHost kernel(options.host_nqn);
   std::set<std::string> connected;
-  const ClusterStatus status = client.status();
+  const ClusterStatus status = client.list_devices();
   for (const DeviceStatus& device : status.devices) {
     if (device.paths.empty()) continue;  // It was abandoned.
     try {
@@ -190,7 +190,7 @@ void detach(const Client& client, Console& console, const AttachOptions& options
   // A name that was given may be the machine's own, under which other storage is connected.
   std::set<std::string> subsystems;
   if (!options.host_nqn.empty()) {
-    for (const DeviceStatus& device : client.status().devices) {
+    for (const DeviceStatus& device : client.list_devices().devices) {
       for (const std::string& path : device.paths) subsystems.insert(Address::parse(path).nqn);
     }
   }

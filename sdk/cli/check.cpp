@@ -62,6 +62,9 @@ class Check {
     ++objects_;
   } catch (const Error& error) {
     if (was_deleted(error)) return;
+    // Only its customer's key can read it. A scrub checks its blocks.
+    if (error.code() == "InvalidRequest" && std::string_view(error.what()).find("SSE-C") != std::string_view::npos)
+      return;
     // Its blocks were reused in mid-read. Asking again tells whether it is gone.
     if (error.kind() == ErrorKind::expired && !is_retry) return read(bucket, version, /*is_retry=*/true);
     // This throws if the trouble is with the gateway or the key, and so says nothing of the object.

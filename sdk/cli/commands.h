@@ -26,8 +26,10 @@ struct CopyOptions {
   bool recursive = false;
   unsigned jobs = 4;
   Attributes attributes;
-  std::optional<uint64_t> size;  // Of standard input.
-  std::string version_id;        // Of the source.
+  std::optional<uint64_t> size;     // Of standard input.
+  std::string version_id;           // Of the source.
+  Encryption encryption;            // Of what it makes in S3; a download is read with its key.
+  std::string source_customer_key;  // For a copy within S3.
 };
 void copy(const Client& client, Console& console, const CopyOptions& options);
 
@@ -51,6 +53,7 @@ struct CatOptions {
   uint64_t offset = 0;
   std::optional<uint64_t> length;
   std::string version_id;
+  std::string customer_key;
 };
 void cat(const Client& client, const CatOptions& options);
 

@@ -137,12 +137,14 @@ class Copy {
             .key = from.key,
             .progress = progress(),
             .stop = interrupt_.token(),
-            .version_id = options_.version_id};
+            .version_id = options_.version_id,
+            .customer_key = options_.encryption.customer_key};
   }
 
   void upload(const std::string& file, const Location& to) {
     const auto started = Clock::now();
-    const PutRequest request{to.bucket, to.key, options_.attributes, {}, options_.size, progress(), interrupt_.token()};
+    PutRequest request{to.bucket, to.key, options_.attributes, {}, options_.size, progress(), interrupt_.token()};
+    request.encryption = options_.encryption;
     const PutResult result = file == "-" ? client_.put_object(request, read_input) : client_.upload_file(request, file);
     report("upload", file, to.url(), result, started);
   }
@@ -165,6 +167,8 @@ class Copy {
 
   void copy_on_server(const Location& from, const Location& to) {
     CopyRequest request{from.bucket, from.key, to.bucket, to.key};
+    request.encryption = options_.encryption;
+    request.source_customer_key = options_.source_customer_key;
     const Attributes& given = options_.attributes;
     if (!given.content_type.empty() || !given.metadata.empty()) request.attributes = given;
     request.stop = interrupt_.token();

@@ -2,6 +2,7 @@
 #include <csignal>
 #include <map>
 
+#include "sdk/cli/arguments.h"
 #include "sdk/cli/commands.h"
 #include "sdk/cli/common_options.h"
 #include "sdk/cli/interrupt.h"
@@ -35,14 +36,6 @@ constexpr const char* kBenchHelp =
 Examples:
   crowfly bench get s3://scratch --size 32MiB --path direct
   crowfly bench put s3://scratch --size 4KiB --concurrency 32 --duration 5s)";
-
-// Takes 4KiB for 4,096 bytes and 4kB for 4,000. CLI11 alone would read a negative number as a huge one.
-CLI::Validator byte_count() {
-  return {[](std::string& text) {
-            return text.find('-') != std::string::npos ? "must not be negative" : CLI::AsSizeValue(true)(text);
-          },
-          ""};
-}
 
 CLI::Option* add_version_option(CLI::App& command, std::string& version_id, const char* purpose) {
   // An empty one, as from a shell variable that is not set, would stand for the current version.
@@ -98,8 +91,6 @@ class CommandLine {
   }
 
  private:
-  using Action = std::function<void(const Client&, Console&)>;
-
   CLI::App* add(CLI::App& parent, const char* name, const char* purpose, Action action) {
     return parent.add_subcommand(name, purpose)->callback([this, action = std::move(action)] { chosen_ = action; });
   }
@@ -147,6 +138,12 @@ class CommandLine {
     cp->add_option("--metadata", metadata_, "Stored with each object; may be repeated")
         ->type_name("NAME=VALUE")
         ->allow_extra_args(false);
+    CLI::Option* sse = cp->add_flag("--sse", copy_.encryption.server_side, "Encrypt it, whatever its bucket says");
+    add_key_file_option(*cp, "--sse-c-key-file", copy_.encryption.customer_key,
+                        "Encrypt an upload or copy, or read a download, with your own key")
+        ->excludes(sse);
+    add_key_file_option(*cp, "--sse-c-source-key-file", copy_.source_customer_key,
+                        "The source's key, for a copy within S3");
     cp->add_option("--size", copy_.size, "The exact length of standard input; any other is then an error")
         ->type_name("BYTES")
         ->transform(byte_count());
@@ -180,6 +177,7 @@ class CommandLine {
     command->add_option("--offset", cat_.offset, "Start here")->type_name("BYTES")->transform(byte_count());
     command->add_option("--length", cat_.length, "At most so many")->type_name("BYTES")->transform(byte_count());
     add_version_option(*command, cat_.version_id, "Write this version");
+    add_key_file_option(*command, "--sse-c-key-file", cat_.customer_key, "The key that it was encrypted with");
 
     command = add(app_, "ls", "List buckets, or the keys that start with a prefix",
                   [this](const Client& client, Console& console) {
@@ -226,6 +224,7 @@ class CommandLine {
 
   void define_admin() {
     CLI::App& admin = *app_.add_subcommand("admin", "Look after a cluster");
+    define_tenancy(admin, std::bind_front(&CommandLine::add, this));
     add(admin, "status", "Show the cluster, its devices and their space", show_status);
     add(admin, "doctor", "Check this node's way to the devices, and say what to mend",
         [this](const Client&, Console& console) { doctor(config_, console); });

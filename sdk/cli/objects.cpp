@@ -58,7 +58,8 @@ void cat(const Client& client, const CatOptions& options) {
                        .key = object.key,
                        .offset = options.offset,
                        .length = options.length,
-                       .version_id = options.version_id},
+                       .version_id = options.version_id,
+                       .customer_key = options.customer_key},
                       [](std::span<const std::byte> bytes) { write_output(bytes); });
   }
 }

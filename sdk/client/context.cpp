@@ -56,6 +56,7 @@ Context::Context(Config settings, Surroundings surroundings)
   // The first of each initialises statics, which a fork on another thread must not catch half done.
   const OpenSslCall call;
   for (const layout::Algorithm algorithm : layout::kS3Algorithms) layout::checksum(algorithm, layout::bytes_of("x"));
+  const layout::Cipher first(std::string(layout::kKeyBytes, '\0'));
 }
 
 }  // namespace crowfly::client

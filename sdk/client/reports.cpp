@@ -31,9 +31,11 @@ ObjectLayout Client::layout(const ObjectRequest& request) const try {
   client::check_names(request.bucket, request.key);
   const client::SnapshotPtr snapshot = context_->snapshots.fetch(request, nullptr, {});
   const auto devices = context_->devices.list({});
+  layout::LayoutReply shown = snapshot->reply;
+  for (layout::Piece& piece : shown.layout.pieces) piece.key.clear();
   ObjectLayout report{.size = snapshot->info.size,
                       .etag = snapshot->info.etag,
-                      .json = layout::encode(snapshot->reply),
+                      .json = layout::encode(shown),
                       .version_id = snapshot->info.version_id};
   for (const layout::Piece& piece : snapshot->reply.layout.pieces) {
     for (const layout::Segment& segment : layout::touching(piece.segments, piece.blob_offset, piece.length)) {
@@ -52,6 +54,16 @@ ObjectLayout Client::layout(const ObjectRequest& request) const try {
       }
     }
   }
+  return report;
+} catch (const client::Detour& detour) {
+  throw detour.as_error();
+}
+
+ClusterStatus Client::list_devices() const try {
+  const auto list = context_->devices.list({});
+  ClusterStatus report{.cluster = list->cluster.id.hex(), .epoch = list->cluster.epoch};
+  for (const layout::Device& device : list->devices)
+    report.devices.push_back({number(device.id), device.jbof, device.paths});
   return report;
 } catch (const client::Detour& detour) {
   throw detour.as_error();

@@ -76,6 +76,13 @@ void Client::resume_writes() const {
   client::post(service, "resume", layout::ResumeRequest{true}, service.endpoint().url(), {});
 }
 
+std::string Client::administer(std::string_view route, const std::string& json, bool is_a_change) const {
+  client::Service& service = gateway_of(*this, *context_);
+  return client::post_json(service, route, json, service.endpoint().url(), {{}, is_a_change ? 1U : 0U},
+                           is_a_change ? client::Effect::change : client::Effect::none, {})
+      .body;
+}
+
 LostObjects Client::lost_objects() const try {
   const auto lost =
       client::decode_reply<layout::LostObjects>(client::get_route(gateway_of(*this, *context_), "lost", {}));

@@ -24,6 +24,8 @@ using layout::kBlockBytes;
 struct OpenShard {
   std::shared_ptr<Channel> channel;
   std::vector<uint32_t> checksums;  // Each is set by the one write that has its chunk.
+  std::vector<layout::Tag> tags;
+  std::vector<uint32_t> plain_checksums;
   std::atomic<bool> in_doubt = false;
 };
 
@@ -61,6 +63,10 @@ class BlobWriter::OpenSegment {
       OpenShard& open = shards.emplace_back();
       open.channel = std::move(channels[i]);
       open.checksums.resize(segment.shard_chunks(i));
+      if (segment.is_encrypted && i < segment.data_shards()) {
+        open.tags.resize(open.checksums.size());
+        open.plain_checksums.resize(open.checksums.size());
+      }
     }
     if (segment.is_coded()) coder_ = layout::Coder::for_parity(segment.data_shards(), segment.parity);
   }
@@ -69,10 +75,33 @@ class BlobWriter::OpenSegment {
     return shards[index < segment.data_shards() ? index : index - segment.data_shards() + reserved_data_shards_];
   }
 
-  void write(const layout::Transfer& transfer, std::span<const std::byte> bytes, std::vector<Io>& ios) {
+  // The result has room for whole blocks.
+  std::shared_ptr<Bytes> encrypt(layout::Cipher& cipher, const layout::Transfer& transfer,
+                                 std::span<const std::byte> bytes) {
+    auto stored = std::make_shared<Bytes>(layout::round_up(bytes.size(), kBlockBytes));
+    OpenShard& open = shard(transfer.shard_index);
+    for (uint64_t at = 0, index = transfer.first_chunk(); at < bytes.size(); at += segment.chunk_bytes, ++index) {
+      const auto chunk = bytes.subspan(at, std::min<uint64_t>(segment.chunk_bytes, bytes.size() - at));
+      open.plain_checksums[index] = layout::crc32c(chunk);
+      open.tags[index] = cipher.encrypt(segment.chunk_in_blob(transfer.shard_index, transfer.shard_offset + at), chunk,
+                                        &(*stored)[at]);
+    }
+    return stored;
+  }
+
+  // Copies have the first shard's.
+  std::string tags_of(size_t index) {
+    if (!segment.has_tags(index)) return {};
+    const std::span<const layout::Tag> tags = shard(segment.data_shards() > 1 ? index : 0).tags;
+    return std::string(layout::chars_of(std::as_bytes(tags.first(segment.shard_chunks(index)))));
+  }
+
+  // `storage`, if there is any, begins with `bytes`.
+  void write(const layout::Transfer& transfer, std::span<const std::byte> bytes, std::shared_ptr<Bytes> storage,
+             std::vector<Io>& ios) {
     assert(transfer.skipped == 0);
     if (coder_) add_to_parity(transfer, bytes, ios);
-    const auto storage = bytes.size() % kBlockBytes == 0 ? nullptr : padded_copy(bytes);
+    if (!storage && bytes.size() % kBlockBytes != 0) storage = padded_copy(bytes);
     if (storage) bytes = std::span(*storage).first(bytes.size());
     for (size_t copy = 0; copy <= (coder_ ? 0 : segment.parity); ++copy) {
       ios.push_back(chunks_io(transfer.shard_index + copy, transfer.shard_offset, bytes, storage));
@@ -92,9 +121,10 @@ class BlobWriter::OpenSegment {
       checksums.resize(segment.shard_chunks(i));
       if (checksums.size() <= layout::kMaxInlineChecksums) {
         segment.shards[i].checksums = checksums;
+        segment.shards[i].tags = tags_of(i);
         continue;
       }
-      tables[i] = layout::pack_checksums(checksums);
+      tables[i] = layout::pack_checksums(checksums) + tags_of(i);
       segment.shards[i].table_digest = layout::checksum(layout::Algorithm::sha256, layout::bytes_of(tables[i])).digest;
       const uint64_t offset = segment.table_offset(i);
       const auto storage = std::make_shared<Bytes>(segment.shard_blocks(i) * kBlockBytes - offset);
@@ -161,7 +191,7 @@ class BlobWriter::OpenSegment {
   std::map<uint64_t, OpenStripe> stripes_;  // Those whose parity is not yet complete.
 };
 
-BlobWriter::BlobWriter(std::stop_token stop) : stop_(std::move(stop)) {}
+BlobWriter::BlobWriter(std::stop_token stop, const Share& share) : stop_(std::move(stop)), share_(share) {}
 BlobWriter::~BlobWriter() = default;
 
 void BlobWriter::run(std::vector<Io> ios, Done done) const {
@@ -172,6 +202,7 @@ void BlobWriter::run(std::vector<Io> ios, Done done) const {
   for (Io& io : ios) {
     io.done = [round = round.get()](const std::exception_ptr& error) { round->end_step(error); };
     io.stop = stop_;
+    io.share = share_;
     std::vector<Io>& share = shares[io.channel->worker_.index()];
     share.reserve(ios.size());
     share.push_back(std::move(io));
@@ -194,7 +225,8 @@ void BlobWriter::add_segment(layout::Segment segment, std::vector<std::shared_pt
 
 uint64_t BlobWriter::capacity() const { return segments_.empty() ? 0 : segments_.back()->segment.end(); }
 
-void BlobWriter::write(uint64_t offset, std::span<const std::byte> bytes, Done done) {
+void BlobWriter::write(uint64_t offset, std::span<const std::byte> bytes, Done done,
+                       std::span<const layout::Tag> tags) {
   assert(offset + bytes.size() <= capacity());
   std::vector<Io> ios;
   std::vector<layout::Transfer> transfers;
@@ -207,7 +239,18 @@ void BlobWriter::write(uint64_t offset, std::span<const std::byte> bytes, Done d
     layout::plan(segment, offset + planned, length, planned, transfers);
     planned += length;
     for (const layout::Transfer& transfer : transfers) {
-      (*open)->write(transfer, bytes.subspan(transfer.buffer_offset, transfer.wanted), ios);
+      auto stored = bytes.subspan(transfer.buffer_offset, transfer.wanted);
+      std::shared_ptr<Bytes> storage;
+      if (segment.is_encrypted && cipher_) {
+        storage = (*open)->encrypt(*cipher_, transfer, stored);
+        stored = std::span(*storage).first(stored.size());
+      } else if (segment.is_encrypted) {
+        assert(tags.size() >= layout::divide_up(bytes.size(), segment.chunk_bytes));
+        std::copy_n(&tags[transfer.buffer_offset / segment.chunk_bytes],
+                    layout::divide_up(stored.size(), segment.chunk_bytes),
+                    &(*open)->shard(transfer.shard_index).tags[transfer.first_chunk()]);
+      }
+      (*open)->write(transfer, stored, std::move(storage), ios);
     }
   }
   run(std::move(ios), std::move(done));
@@ -265,6 +308,7 @@ std::vector<layout::Segment> BlobWriter::written_data() const {
     segment.parity = 0;
     for (size_t i = 0; i < segment.shards.size(); ++i) {
       segment.shards[i].checksums = open->shards[i].checksums;
+      segment.shards[i].tags = open->tags_of(i);
       segment.shards[i].table_digest.clear();
     }
   }
@@ -279,7 +323,8 @@ uint32_t BlobWriter::crc32c() const {
     const size_t width = segment.data_shards();
     for (uint64_t at = 0; at < segment.bytes; at += segment.chunk_bytes) {
       const uint64_t chunk = (at / unit / width * unit + at % unit) / segment.chunk_bytes;
-      crc = layout::join_crc32c(crc, open->shards[at / unit % width].checksums[chunk],
+      const OpenShard& shard = open->shards[at / unit % width];
+      crc = layout::join_crc32c(crc, (segment.is_encrypted ? shard.plain_checksums : shard.checksums)[chunk],
                                 std::min<uint64_t>(segment.chunk_bytes, segment.bytes - at));
     }
   }

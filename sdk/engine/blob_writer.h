@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <stop_token>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "layout/layout.h"
 #include "sdk/engine/channel.h"
 #include "sdk/engine/error.h"
+#include "sdk/engine/share.h"
 
 namespace crowfly::engine {
 
@@ -21,17 +23,20 @@ struct Io;
 class BlobWriter {
  public:
   // A stop soon ends every call in flight, as Fault::cancelled, and leaves in doubt only devices that are silent.
-  explicit BlobWriter(std::stop_token stop = {});
+  explicit BlobWriter(std::stop_token stop = {}, const Share& share = {});
   ~BlobWriter();
 
   // Requires a valid reserved segment that starts at capacity(), and for each of its shards a channel to that device.
   void add_segment(layout::Segment segment, std::vector<std::shared_ptr<Channel>> channels);
   uint64_t capacity() const;
+  // For encrypted segments. Requires a key that has never been used, and that nothing is written yet.
+  void set_key(std::string_view key) { cipher_.emplace(key); }
 
   // Writes may be in flight together and in any order, but each byte is written once. A stripe's parity is held in
   // memory until the write that completes it. Requires a range within capacity() that starts on a chunk
   // boundary of its segment, and ends on one unless it ends a segment or the blob.
-  void write(uint64_t offset, std::span<const std::byte> bytes, Done done);
+  // Encrypted segments without a key take ciphertext, and its chunks' `tags`.
+  void write(uint64_t offset, std::span<const std::byte> bytes, Done done, std::span<const layout::Tag> tags = {});
 
   // Ends the blob at `size`, writes its last parity and its checksum tables, and flushes every channel. Requires that
   // the writes of all its bytes have succeeded.
@@ -40,7 +45,7 @@ class BlobWriter {
   // These three require that finish() has succeeded.
   std::vector<layout::Segment> segments() const;
   const std::vector<layout::Extent>& unused() const { return unused_; }  // Reserved, but not needed.
-  uint32_t crc32c() const;                                               // Of all the bytes.
+  uint32_t crc32c() const;                                               // Of all the bytes, as they were given.
 
   // For reading back what was written, whether or not it ended well: data shards alone, with all their checksums
   // inline. Requires that nothing is in flight.
@@ -55,6 +60,8 @@ class BlobWriter {
   void write_tables_and_flush(Done done);
 
   const std::stop_token stop_;
+  const Share share_;
+  std::optional<layout::Cipher> cipher_;
   std::vector<std::unique_ptr<OpenSegment>> segments_;
   std::vector<layout::Extent> unused_;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sdk/engine/decryption.h"
 #include "sdk/engine/recovery.h"
 #include "sdk/engine/worker.h"
 #include "sdk/fabric/block/device_file.h"
@@ -26,7 +27,9 @@ bool read_cached(const layout::Layout& layout, uint64_t offset, std::span<std::b
     const auto bounce = is_whole ? nullptr : std::make_unique_for_overwrite<std::byte[]>(transfer.bytes);
     const std::span<std::byte> chunks = is_whole ? wanted : std::span(bounce.get(), transfer.bytes);
     if (file->read_cached(extent.offset_bytes() + transfer.shard_offset, chunks) != 0 ||
-        reader.verify(shard, transfer.shard_offset, chunks, table)) {
+        reader.verify(shard, transfer.shard_offset, chunks, table) ||
+        (transfer.segment->is_encrypted &&
+         decrypt(transfer, table, transfer.shard_offset, chunks, chunks.data(), {}, extent.device))) {
       return false;
     }
     if (!is_whole) std::ranges::copy(chunks.subspan(transfer.skipped, transfer.wanted), wanted.begin());

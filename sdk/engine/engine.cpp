@@ -30,13 +30,14 @@ void Engine::set_devices(const layout::DeviceList& list) {
 }
 
 void Engine::read(std::shared_ptr<const layout::Layout> layout, uint64_t offset, std::span<std::byte> buffer, Done done,
-                  std::stop_token stop) {
+                  std::stop_token stop, const Share& share) {
   const Read only{layout.get(), offset, buffer};
-  read({&only, 1}, std::move(layout), std::move(done), std::move(stop));
+  read({&only, 1}, std::move(layout), std::move(done), std::move(stop), share);
 }
 
-void Engine::read(std::span<const Read> reads, std::shared_ptr<const void> owner, Done done, std::stop_token stop) {
-  start_reads(reads, std::move(owner), workers_, turn_++, *tables_, std::move(done), std::move(stop));
+void Engine::read(std::span<const Read> reads, std::shared_ptr<const void> owner, Done done, std::stop_token stop,
+                  const Share& share) {
+  start_reads(reads, std::move(owner), workers_, turn_++, *tables_, std::move(done), std::move(stop), share);
 }
 
 bool Engine::read_cached(const layout::Layout& layout, uint64_t offset, std::span<std::byte> buffer) {
@@ -66,6 +67,10 @@ void Engine::open_channel(layout::DeviceId device,
                           std::function<void(std::shared_ptr<Channel>, std::exception_ptr)> opened) {
   Worker& worker = writer_of(device, workers_);
   worker.post([&worker, device, opened = std::move(opened)] { worker.open_channel(device, opened); });
+}
+
+void Engine::set_priority(uint32_t priority) {
+  for (const auto& worker : workers_) worker->set_priority(priority);
 }
 
 Traffic Engine::traffic() const {

@@ -13,6 +13,7 @@
 #include "layout/lease.h"
 #include "layout/messages.h"
 #include "sdk/engine/error.h"
+#include "sdk/engine/share.h"
 #include "sdk/fabric/queue.h"
 
 namespace crowfly::engine {
@@ -65,6 +66,9 @@ struct Read {
   const layout::Layout* layout = nullptr;
   uint64_t offset = 0;
   std::span<std::byte> buffer;
+  // For a reader without the key: if this has room for each chunk's tag, it gets those, and the buffer gets ciphertext.
+  // Requires a range of one blob's whole chunks.
+  std::span<layout::Tag> tags{};
 };
 
 // Moves and verifies bytes, on threads of its own. It knows nothing of leases: its callers check those.
@@ -83,10 +87,11 @@ class Engine {
   // What one shard cannot give comes from the others, as far as its segment has parity.
   // Requires a valid layout that covers the range. A stop ends it soon, as Fault::cancelled.
   void read(std::shared_ptr<const layout::Layout> layout, uint64_t offset, std::span<std::byte> buffer, Done done,
-            std::stop_token stop = {});
+            std::stop_token stop = {}, const Share& share = {});
 
   // Many, which end together: the first error ends them all. No two may share a layout, and `owner` keeps those alive.
-  void read(std::span<const Read> reads, std::shared_ptr<const void> owner, Done done, std::stop_token stop = {});
+  void read(std::span<const Read> reads, std::shared_ptr<const void> owner, Done done, std::stop_token stop = {},
+            const Share& share = {});
 
   // A read on the calling thread, from local files that have a channel open. False if any of it is not in the kernel's
   // cache, or is damaged; then use read().
@@ -98,6 +103,9 @@ class Engine {
   // A controller to write through (see blob_writer.h). Exactly one of the callback's arguments is set; it is called as
   // a Done is.
   void open_channel(layout::DeviceId device, std::function<void(std::shared_ptr<Channel>, std::exception_ptr)> opened);
+
+  // From then on it keeps bytes queued at each device in proportion to this, from 1 to 64. 0 sets no such limit.
+  void set_priority(uint32_t priority);
 
   Traffic traffic() const;
 

@@ -19,6 +19,7 @@ constexpr std::chrono::minutes kOnAPoorPath{1};
 constexpr int kMaxInterruptions = 2;
 constexpr int kMostGraces = 10;
 constexpr size_t kMaxSpareEntries = 256;
+constexpr size_t kContendedQueueBytes = 512 << 10;
 
 milliseconds jittered(milliseconds delay) {
   thread_local std::minstd_rand random(std::random_device{}());
@@ -97,8 +98,13 @@ void Link::enqueue(Io io) {
 void Link::add_waiting(Io io) {
   if (spare_.empty()) spare_.emplace_front();
   const auto entry = spare_.begin();
-  *entry = {std::move(io), entry};
-  waiting_.splice(entry->io.is_ping ? waiting_.begin() : waiting_.end(), spare_, entry);
+  *entry = {std::move(io), entry, turns_.current()};
+  if (entry->io.is_ping) return waiting_.splice(waiting_.begin(), spare_, entry);
+  if (waiting_.empty() && active_.empty()) turns_.note_idle();
+  if (!entry->io.data.empty()) entry->turn = turns_.take(entry->io.share, entry->io.data.size(), Clock::now());
+  const auto before =
+      std::find_if(waiting_.rbegin(), waiting_.rend(), [&](const Entry& one) { return one.turn <= entry->turn; });
+  waiting_.splice(before.base(), spare_, entry);
 }
 
 void Link::open_channel(Opened opened) {
@@ -226,6 +232,8 @@ void Link::submit() {
     queue.submit({.opcode = fabric::Opcode::flush});
     ++commands_in_flight_;
   }
+  // What has been sent can no longer be put in order.
+  window_.limit_queue(turns_.is_contended() ? kContendedQueueBytes : worker_.priority() * Window::kLeastBytes);
   const auto now = Clock::now();
   for (; commands_in_flight_ < limits.depth; ++commands_in_flight_) {
     const bool is_new = active_.empty() || active_.back().sent_bytes == active_.back().io.data.size();
@@ -236,6 +244,7 @@ void Link::submit() {
     if (!window_.admits(bytes_in_flight_, bytes, now)) return;
     if (is_new) {
       active_.splice(active_.end(), waiting_, waiting_.begin());
+      turns_.begin(entry.turn);
       entry.io.summing.run();
       if (entry.io.is_ping) entry.io.offset_bytes = connection_.label_block * layout::kBlockBytes;
     }

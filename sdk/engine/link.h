@@ -12,6 +12,7 @@
 #include "sdk/engine/channel.h"
 #include "sdk/engine/dial.h"
 #include "sdk/engine/lateness.h"
+#include "sdk/engine/turns.h"
 #include "sdk/engine/window.h"
 
 namespace crowfly::engine {
@@ -43,6 +44,7 @@ struct Io {
   std::stop_token stop;
   bool is_hasty =
       false;  // A read that has somewhere else to go, and so does not wait for a device that is down or slow.
+  Share share{};
 
   // For writes and flushes: the one controller that may carry it.
   std::shared_ptr<Channel> channel;
@@ -93,6 +95,7 @@ class Link {
   struct Entry {
     Io io;
     std::list<Entry>::iterator self;
+    double turn = 0;
     size_t sent_bytes = 0;
     size_t commands_in_flight = 0;
     int interruptions = 0;
@@ -140,9 +143,10 @@ class Link {
   bool is_missed_ = false;         // A hasty read has passed it by since the last dial.
 
   std::vector<Opened> openers_;
-  std::list<Entry> waiting_;
-  std::list<Entry> active_;  // Only the last can have bytes still to send.
-  std::list<Entry> spare_;   // So that a command allocates nothing.
+  Turns turns_;
+  std::list<Entry> waiting_;  // In the order of their turns.
+  std::list<Entry> active_;   // Only the last can have bytes still to send.
+  std::list<Entry> spare_;    // So that a command allocates nothing.
   // One Flush serves all who asked before it was sent.
   std::vector<Io> flushes_waiting_;
   std::vector<Io> flushing_;

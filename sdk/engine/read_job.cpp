@@ -5,6 +5,7 @@
 
 #include "layout/plan.h"
 #include "sdk/engine/countdown.h"
+#include "sdk/engine/decryption.h"
 #include "sdk/engine/recovery.h"
 #include "sdk/engine/worker.h"
 
@@ -28,7 +29,9 @@ class Lane {
 
  private:
   void take_next();
-  void arrived(const std::exception_ptr& error);
+  void arrived(const std::exception_ptr& of_read);
+  std::exception_ptr decrypt_arrived();
+  std::exception_ptr decrypt_rest_of_stripe() const;
   void go_on(const std::exception_ptr& error) { error ? end(error) : take_next(); }
   void end(const std::exception_ptr& error);
   const layout::Transfer& transfer() const;
@@ -39,8 +42,14 @@ class Lane {
   std::shared_ptr<Job> job_;
   Worker* worker_ = nullptr;
   size_t index_ = 0;
+  size_t shard_ = 0;
   BouncePool::Bounce bounce_;
   ShardRead read_;
+};
+
+struct Decryption {
+  std::span<layout::Tag> tags;
+  TableCache::Table table{};  // Kept while its chunks wait for the rest of their stripe.
 };
 
 struct Plan {
@@ -48,13 +57,19 @@ struct Plan {
     transfers.reserve(reads.size());
     buffers.reserve(reads.size());
     for (const Read& read : reads) {
+      const size_t planned = transfers.size();
       if (!read.buffer.empty()) layout::plan(*read.layout, read.offset, read.buffer.size(), transfers);
       buffers.resize(transfers.size(), read.buffer);
+      const auto added = std::span(transfers).subspan(planned);
+      if (std::ranges::any_of(added, [](const auto& one) { return one.segment->is_encrypted; })) {
+        decryptions.resize(transfers.size(), {read.tags});
+      }
     }
   }
 
   std::vector<layout::Transfer> transfers;
   std::vector<std::span<std::byte>> buffers;  // For each, that of its read.
+  std::vector<Decryption> decryptions;        // For each, as far as the last that is encrypted.
 };
 
 struct Job : Plan {
@@ -87,6 +102,7 @@ struct Job : Plan {
   std::shared_ptr<const void> owner;
   TableCache* tables = nullptr;
   std::stop_token stop;
+  Share share;
   // These three are empty unless some segment has parity. A stripe has the index of its first transfer.
   std::vector<Stripe> stripes;
   std::vector<Stripe*> stripe_of;
@@ -99,7 +115,7 @@ struct Job : Plan {
 const layout::Transfer& Lane::transfer() const { return job_->transfers[index_]; }
 
 ShardReader Lane::reader() const {
-  return {*worker_, *job_->tables, job_->stop, *transfer().blob, *transfer().segment};
+  return {*worker_, *job_->tables, job_->stop, *transfer().blob, *transfer().segment, job_->share};
 }
 
 std::span<std::byte> Lane::wanted() const {
@@ -124,11 +140,41 @@ void Lane::take_next() {
   if (index_ >= job_->transfers.size() || job_->countdown.failed()) return end(nullptr);
   const layout::Transfer& next = transfer();
   if (!next.in_place()) bounce_ = worker_->bounces().take(next.device_bytes());
-  read_.start(reader(), choose_shard(), next.shard_offset, next.bytes, next.in_place() ? wanted() : bounce_.bytes,
+  shard_ = choose_shard();
+  read_.start(reader(), shard_, next.shard_offset, next.bytes, next.in_place() ? wanted() : bounce_.bytes,
               /*is_hasty=*/next.segment->parity > 0, [this](const std::exception_ptr& error) { arrived(error); });
 }
 
-void Lane::arrived(const std::exception_ptr& error) {
+// What is in place in a coded stripe stays ciphertext for now, since it may be needed to rebuild the rest.
+std::exception_ptr Lane::decrypt_arrived() {
+  const layout::Transfer& arrived = transfer();
+  Decryption& decryption = job_->decryptions[index_];
+  if (arrived.in_place() && arrived.segment->is_coded()) {
+    decryption.table = read_.table();
+    return nullptr;
+  }
+  const auto chunks = arrived.in_place() ? wanted() : bounce_.bytes.first(arrived.bytes);
+  return decrypt(arrived, read_.table(), arrived.shard_offset, chunks, chunks.data(), decryption.tags,
+                 arrived.segment->shards[shard_].extent.device);
+}
+
+std::exception_ptr Lane::decrypt_rest_of_stripe() const {
+  if (!transfer().segment->is_encrypted || !transfer().segment->is_coded()) return nullptr;
+  const Job::Stripe& stripe = *job_->stripe_of[index_];
+  for (size_t index = stripe.first; index < stripe.first + stripe.count; ++index) {
+    const layout::Transfer& one = job_->transfers[index];
+    if (job_->errors[index] || !one.in_place()) continue;
+    const auto chunks = job_->buffers[index].subspan(one.buffer_offset, one.wanted);
+    const auto& [tags, table] = job_->decryptions[index];
+    if (auto error = decrypt(one, table, one.shard_offset, chunks, chunks.data(), tags, one.shard().extent.device))
+      return error;
+  }
+  return nullptr;
+}
+
+void Lane::arrived(const std::exception_ptr& of_read) {
+  const bool is_encrypted = transfer().segment->is_encrypted;
+  const std::exception_ptr error = !of_read && is_encrypted ? decrypt_arrived() : of_read;
   if (!transfer().in_place()) {
     if (!error) std::memcpy(wanted().data(), &bounce_.bytes[transfer().skipped], transfer().wanted);
     worker_->bounces().give_back(std::move(bounce_));
@@ -139,9 +185,10 @@ void Lane::arrived(const std::exception_ptr& error) {
   job_->errors[index_] = error;
   if (++stripe.ended < stripe.count) return take_next();
   const auto errors = std::span(job_->errors).subspan(stripe.first, stripe.count);
-  if (std::ranges::all_of(errors, std::logical_not())) return take_next();
+  if (std::ranges::all_of(errors, std::logical_not())) return go_on(decrypt_rest_of_stripe());
   recover(reader(), std::span(job_->transfers).subspan(stripe.first, stripe.count), errors, job_->buffers[index_],
-          [this](const std::exception_ptr& failure) { go_on(failure); });
+          is_encrypted ? job_->decryptions[index_].tags : std::span<layout::Tag>(),
+          [this](const std::exception_ptr& failure) { go_on(failure ? failure : decrypt_rest_of_stripe()); });
 }
 
 void Lane::end(const std::exception_ptr& error) {
@@ -153,18 +200,19 @@ void Lane::end(const std::exception_ptr& error) {
 
 void start_reads(std::span<const Read> reads, std::shared_ptr<const void> owner,
                  const std::vector<std::unique_ptr<Worker>>& workers, size_t first_worker, TableCache& tables,
-                 Done done, std::stop_token stop) {
+                 Done done, std::stop_token stop, const Share& share) {
   Plan plan(reads);
   if (plan.transfers.empty()) return done(nullptr);
   const auto job = std::make_shared<Job>(std::move(plan), std::move(done));
   job->owner = std::move(owner);
   job->tables = &tables;
   job->stop = std::move(stop);
+  job->share = share;
   const size_t sharing = std::min<size_t>(workers.size(), layout::divide_up(job->lanes.size(), kLanesPerWorker));
-  for (size_t share = 0; share < sharing; ++share) {
-    Worker& worker = *workers[(first_worker + share) % workers.size()];
-    worker.post([job, &worker, share, sharing] {
-      for (size_t lane = share; lane < job->lanes.size(); lane += sharing) job->lanes[lane].start(job, worker);
+  for (size_t part = 0; part < sharing; ++part) {
+    Worker& worker = *workers[(first_worker + part) % workers.size()];
+    worker.post([job, &worker, part, sharing] {
+      for (size_t lane = part; lane < job->lanes.size(); lane += sharing) job->lanes[lane].start(job, worker);
     });
   }
 }

@@ -12,6 +12,6 @@ namespace crowfly::engine {
 // Reads and verifies. A short job runs on workers[first_worker], a long one on them all.
 void start_reads(std::span<const Read> reads, std::shared_ptr<const void> owner,
                  const std::vector<std::unique_ptr<Worker>>& workers, size_t first_worker, TableCache& tables,
-                 Done done, std::stop_token stop);
+                 Done done, std::stop_token stop, const Share& share);
 
 }  // namespace crowfly::engine

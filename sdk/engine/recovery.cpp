@@ -7,6 +7,7 @@
 
 #include "layout/parity.h"
 #include "sdk/engine/aligned_bytes.h"
+#include "sdk/engine/decryption.h"
 #include "sdk/engine/worker.h"
 
 namespace crowfly::engine {
@@ -16,12 +17,14 @@ namespace {
 class Recovery : public std::enable_shared_from_this<Recovery> {
  public:
   Recovery(const ShardReader& reader, std::span<const layout::Transfer> stripe,
-           std::span<const std::exception_ptr> errors, std::span<std::byte> buffer, Done done)
+           std::span<const std::exception_ptr> errors, std::span<std::byte> buffer, std::span<layout::Tag> tags,
+           Done done)
       : reader_(reader),
         segment_(reader.segment),
         stripe_(stripe),
         errors_(errors),
         buffer_(buffer),
+        tags_(tags),
         done_(std::move(done)),
         slice_bytes_(std::max<uint64_t>(SlicePool::kSliceBytes, segment_.chunk_bytes)),
         shards_(segment_.shards.size()) {
@@ -119,12 +122,12 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
     const size_t known = std::ranges::count(shards_, true, &Shard::is_known);
     const bool has_all = std::ranges::all_of(shards_, [](const Shard& one) { return one.is_known || !one.lost; });
     if (!has_all && known < segment_.data_shards()) return ask_for(segment_.data_shards() - known);
-    if (!has_all && segment_.is_coded() && ask_for_a_table()) return;
+    if (((!has_all && segment_.is_coded()) || segment_.is_encrypted) && ask_for_a_table()) return;
     if (const std::exception_ptr error = has_all ? nullptr : rebuild()) {
       if (!wait_for_late_shards()) done_(error);
       return;
     }
-    deliver();
+    if (const std::exception_ptr error = deliver()) return done_(error);
     next_slice();
   }
 
@@ -203,11 +206,11 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
     if (--in_flight_ == 0) advance();
   }
 
-  // False if it has the table of each shard that is to be rebuilt.
+  // False if it has the table of each shard that is to be rebuilt or decrypted.
   bool ask_for_a_table() {
     for (size_t index = 0; index < segment_.data_shards(); ++index) {
       Shard& shard = shards_[index];
-      if (!shard.lost || shard.is_known || !reader_.has_table(index)) continue;
+      if (!shard.lost || (shard.is_known && !segment_.is_encrypted) || !reader_.has_table(index)) continue;
       if (!shard.table) shard.table = reader_.cached_table(index);
       if (shard.table) continue;
       // Each parity shard and then the shard itself, hastily and then patiently.
@@ -218,7 +221,7 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
         return true;
       }
       const size_t holder = turn % holders == segment_.parity ? index : segment_.data_shards() + turn % holders;
-      reader_.read_table(index, holder, turn < holders,
+      reader_.read_table(segment_.is_coded() ? index : holder, holder, turn < holders,
                          [self = shared_from_this(), &shard](TableCache::Table table, const std::exception_ptr& error) {
                            if (!self->failure_ && error && error_in(error).fault() != Fault::slow)
                              self->failure_ = error;
@@ -269,13 +272,19 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
     return room.data();
   }
 
-  void deliver() {
-    for (const Shard& shard : shards_) {
+  std::exception_ptr deliver() {
+    for (Shard& shard : shards_) {
       if (!shard.lost) continue;
       const uint64_t wanted_start = shard.lost->shard_offset + shard.lost->skipped;
       const uint64_t first = std::max(start_, wanted_start);
       const uint64_t end = std::min(end_, wanted_start + shard.lost->wanted);
       std::byte* destination = &buffer_[shard.lost->buffer_offset + (first - wanted_start)];
+      if (segment_.is_encrypted) {
+        std::byte* out = end - first == shard.bytes.size() ? destination : storage_of(shard).data();
+        const layout::DeviceId device = shard.lost->shard().extent.device;
+        if (auto error = decrypt(*shard.lost, shard.table, start_, shard.bytes, out, tags_, device)) return error;
+        shard.bytes = {out, shard.bytes.size()};
+      }
       if (destination != &shard.bytes[first - start_])
         std::memcpy(destination, &shard.bytes[first - start_], end - first);
       if (failure_) {
@@ -284,6 +293,7 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
         reader_.worker.count_steered(end - first);
       }
     }
+    return nullptr;
   }
 
   void give_up() {
@@ -296,6 +306,7 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
   const std::span<const layout::Transfer> stripe_;
   const std::span<const std::exception_ptr> errors_;
   const std::span<std::byte> buffer_;
+  const std::span<layout::Tag> tags_;
   const Done done_;
   const uint64_t slice_bytes_;
   std::vector<Shard> shards_;
@@ -310,8 +321,9 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
 }  // namespace
 
 void recover(const ShardReader& reader, std::span<const layout::Transfer> stripe,
-             std::span<const std::exception_ptr> errors, std::span<std::byte> buffer, Done done) {
-  std::make_shared<Recovery>(reader, stripe, errors, buffer, std::move(done))->next_slice();
+             std::span<const std::exception_ptr> errors, std::span<std::byte> buffer, std::span<layout::Tag> tags,
+             Done done) {
+  std::make_shared<Recovery>(reader, stripe, errors, buffer, tags, std::move(done))->next_slice();
 }
 
 size_t first_choice(const layout::Transfer& transfer) {

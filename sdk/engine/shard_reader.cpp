@@ -38,10 +38,10 @@ void ShardRead::start(const ShardReader& reader, size_t shard, uint64_t offset, 
     });
   }
   const layout::Extent& extent = reader.segment.shards[shard].extent;
-  reader.worker.enqueue(
-      extent.device,
-      {fabric::Opcode::read, extent.offset_bytes() + offset, landing.first(layout::round_up(bytes, kBlockBytes)),
-       [this](const std::exception_ptr& error) { end_step(reader_->noted(error)); }, reader.stop, is_hasty});
+  reader.worker.enqueue(extent.device, {fabric::Opcode::read, extent.offset_bytes() + offset,
+                                        landing.first(layout::round_up(bytes, kBlockBytes)),
+                                        [this](const std::exception_ptr& error) { end_step(reader_->noted(error)); },
+                                        reader.stop, is_hasty, reader.share});
 }
 
 void ShardRead::end_step(const std::exception_ptr& failure) {
@@ -59,11 +59,13 @@ void ShardReader::read(size_t shard, uint64_t offset, uint64_t bytes, std::span<
 }
 
 TableCache::Table ShardReader::cached_table(size_t shard) const {
-  return has_table(shard) ? tables.find(segment.shards[shard].table_digest) : nullptr;
+  TableCache::Table table = has_table(shard) ? tables.find(segment.shards[shard].table_digest) : nullptr;
+  // A writer could have named the digest of a table of another length.
+  return table && table->size() * sizeof(uint32_t) == segment.table_bytes(shard) ? std::move(table) : nullptr;
 }
 
 void ShardReader::read_table(size_t shard, size_t holder, bool is_hasty, TableDone done) const {
-  const size_t bytes = segment.shard_chunks(shard) * sizeof(uint32_t);
+  const size_t bytes = segment.table_bytes(shard);
   const uint64_t offset = holder == shard ? segment.table_offset(shard) : segment.spare_table_offset(shard);
   const layout::Extent& extent = segment.shards[holder].extent;
   const auto raw = std::make_shared<std::vector<std::byte>>(layout::round_up(bytes, kBlockBytes));
@@ -79,8 +81,8 @@ void ShardReader::read_table(size_t shard, size_t holder, bool is_hasty, TableDo
     reader.tables.add(digest, table);
     done(table, nullptr);
   };
-  worker.enqueue(extent.device,
-                 {fabric::Opcode::read, extent.offset_bytes() + offset, *raw, std::move(arrived), stop, is_hasty});
+  worker.enqueue(extent.device, {fabric::Opcode::read, extent.offset_bytes() + offset, *raw, std::move(arrived), stop,
+                                 is_hasty, share});
 }
 
 std::exception_ptr ShardReader::verify(size_t shard, uint64_t offset, std::span<const std::byte> bytes,

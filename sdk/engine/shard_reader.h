@@ -7,6 +7,7 @@
 
 #include "layout/layout.h"
 #include "sdk/engine/error.h"
+#include "sdk/engine/share.h"
 #include "sdk/engine/table_cache.h"
 
 namespace crowfly::engine {
@@ -40,6 +41,7 @@ struct ShardReader {
   const std::stop_token& stop;
   const layout::BlobVersion& blob;
   const layout::Segment& segment;
+  Share share{};
 };
 
 // ShardReader::read in memory that the caller provides: chunks, and their table, which are read side by side.
@@ -48,6 +50,7 @@ class ShardRead {
  public:
   void start(const ShardReader& reader, size_t shard, uint64_t offset, uint64_t bytes, std::span<std::byte> landing,
              bool is_hasty, Done done);
+  const TableCache::Table& table() const { return table_; }  // Once it has succeeded.
 
  private:
   void end_step(const std::exception_ptr& failure);

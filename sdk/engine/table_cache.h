@@ -13,6 +13,7 @@ namespace crowfly::engine {
 // Long shards' checksum tables by their digests, so an entry cannot go stale. Any thread may call it.
 class TableCache {
  public:
+  // As it lies on the device, in little-endian words: the checksums, and then any tags.
   using Table = std::shared_ptr<const std::vector<uint32_t>>;
 
   Table find(const std::string& digest) const;

@@ -19,18 +19,30 @@ class Window {
   explicit Window(Clock::duration command_timeout) : most_latency_(command_timeout / 16) {}
 
   size_t bytes() const { return bytes_; }
-  size_t command_bytes() const { return std::min(bytes_, kFirstBytes) / kLeastBytes * kLeastBytes; }
+  size_t command_bytes() const {
+    return std::max(kLeastBytes, std::min({bytes_, kFirstBytes, limit() / 2}) / kLeastBytes * kLeastBytes);
+  }
+
+  // Allows only so much more than the device moves in the time that an idle one may take. So a link alone still fills
+  // the device, and links that meet there get rates in proportion to their limits. 0 for none; or kLeastBytes or more.
+  void limit_queue(size_t bytes) { queue_bytes_ = bytes; }
 
   // Whether one more command may go. Requires that it is at most command_bytes().
   bool admits(size_t in_flight, size_t more, Clock::time_point now) {
     // A checkpoint begins on every node at once, and what was right for the last is no guide.
     if (in_flight == 0 && now - last_completed_ > kForgottenAfter) bytes_ = std::min(bytes_, kFirstBytes);
     was_full_ = in_flight + more > bytes_;
-    return !was_full_;
+    return !was_full_ && in_flight + more <= limit();
   }
 
   void completed(size_t bytes, Clock::time_point sent_at, Clock::time_point now) {
     last_completed_ = now;
+    counted_bytes_ += bytes;
+    if (now - counted_since_ >= kRateInterval) {
+      bytes_per_trip_ = counted_bytes_ / static_cast<size_t>((now - counted_since_) / kLongestIdleTrip);
+      counted_bytes_ = 0;
+      counted_since_ = now;
+    }
     if (now - sent_at < most_latency_ / 2) {
       if (was_full_) bytes_ = std::min(kMostBytes, bytes_ + bytes);
     } else if (now - sent_at > most_latency_ && sent_at >= shrunk_at_) {
@@ -41,10 +53,18 @@ class Window {
 
  private:
   static constexpr std::chrono::seconds kForgottenAfter{1};
+  static constexpr std::chrono::milliseconds kLongestIdleTrip{2};
+  static constexpr std::chrono::milliseconds kRateInterval{20};
+
+  size_t limit() const { return queue_bytes_ == 0 ? kMostBytes : queue_bytes_ + bytes_per_trip_; }
 
   const Clock::duration most_latency_;
   size_t bytes_ = kFirstBytes;
   bool was_full_ = false;
+  size_t queue_bytes_ = 0;
+  size_t bytes_per_trip_ = 0;
+  size_t counted_bytes_ = 0;
+  Clock::time_point counted_since_;
   Clock::time_point last_completed_;
   Clock::time_point shrunk_at_;  // What was sent before says nothing of the smaller window.
 };

@@ -17,8 +17,8 @@
 
 namespace crowfly::engine {
 
-// An engine thread, with a link of its own to each device. But for post(), file_of() and its totals, only that thread
-// calls it.
+// An engine thread, with a link of its own to each device. But for post(), file_of(), its priority and its totals, only
+// that thread calls it.
 class Worker {
  public:
   Worker(Options options, size_t index);
@@ -31,6 +31,8 @@ class Worker {
   uint64_t bytes_recovered() const { return bytes_recovered_; }
   uint64_t bytes_steered() const { return bytes_steered_; }
   uint64_t bytes_hedged() const { return bytes_hedged_; }
+  void set_priority(uint32_t priority) { priority_ = priority; }
+  uint32_t priority() const { return priority_; }
 
   void set_devices(const layout::DeviceList& list);
   void enqueue(layout::DeviceId device, Io io);
@@ -88,6 +90,7 @@ class Worker {
   std::atomic<uint64_t> bytes_recovered_ = 0;
   std::atomic<uint64_t> bytes_steered_ = 0;
   std::atomic<uint64_t> bytes_hedged_ = 0;
+  std::atomic<uint32_t> priority_ = 0;
 
   std::mutex mutex_;
   std::vector<std::function<void()>> inbox_;

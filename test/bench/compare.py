@@ -19,6 +19,7 @@ import restart
 import rivals
 import scale_out
 import tails
+import tenants
 from console import MEMORY_GOAL_MIB, hardware, positive, print_table, run_program, say, some_of
 from servers import PEERS, ROOT, new_folder
 
@@ -29,6 +30,9 @@ OWN_ROWS = [
     "slow-target",
     "storm",
     "redundancy",
+    "shares",
+    "encryption",
+    "tenants",
     "restart",
     "memory",
     "growth",
@@ -70,6 +74,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--grow-to", type=positive, default=10_000_000, help="the growth row's most objects (10000000)")
     parser.add_argument("--targets", type=positive, default=8, help="the scale-out row's most (8)")
     parser.add_argument("--writers", type=positive, default=64, help="in the storm (64)")
+    parser.add_argument("--tenants", type=positive, default=1000, help="the tenants row's (1000)")
     parser.add_argument("--folder", type=Path, default="/var/tmp", help="on the disk to measure (/var/tmp)")
     parser.add_argument("--charts", type=Path, default=ROOT / "build/charts", help="where they go (build/charts)")
     return parser.parse_args()
@@ -93,6 +98,12 @@ def run_own_row(row: str, arguments: argparse.Namespace, scratch: Path) -> None:
             tails.report_storm(arguments.writers, 16 << 20, scratch)
         case "redundancy":
             print_redundancy([redundancy.trial(scratch / "pool", seconds, turn % 2 == 1) for turn in range(trials)])
+        case "shares":
+            tenants.report_shares(trials, seconds, scratch)
+        case "encryption":
+            tenants.report_encryption(trials, seconds, scratch)
+        case "tenants":
+            tenants.report_many(arguments.tenants, trials, seconds, scratch)
         case "restart":
             print_restarts(restart.measure(scratch, arguments.objects, trials))
         case "memory":

@@ -13,7 +13,7 @@ from botocore.auth import S3SigV4QueryAuth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
-from servers import ACCESS_KEY, BUCKET, REGION, SECRET_KEY, Failure, Server, run
+from servers import BUCKET, REGION, Failure, Server, run
 
 Load = Callable[[Server, int], float]
 
@@ -24,14 +24,14 @@ LISTED_KEYS = 5000
 WRK_THREADS = 2
 
 
-def presigned(server: Server, method: str, key: str) -> str:
-    request = AWSRequest(method, f"{server.url}/{BUCKET}/{key}")
-    S3SigV4QueryAuth(Credentials(ACCESS_KEY, SECRET_KEY), "s3", REGION).add_auth(request)
+def presigned(server: Server, method: str, key: str, bucket: str = BUCKET) -> str:
+    request = AWSRequest(method, f"{server.url}/{bucket}/{key}")
+    S3SigV4QueryAuth(Credentials(*server.keys), "s3", REGION).add_auth(request)
     return str(request.url)
 
 
-def exchange(server: Server, method: str, key: str, body: bytes | None = None) -> bytes:
-    url = urlsplit(presigned(server, method, key))
+def exchange(server: Server, method: str, key: str, body: bytes | None = None, bucket: str = BUCKET) -> bytes:
+    url = urlsplit(presigned(server, method, key, bucket))
     with closing(http.client.HTTPConnection(url.netloc, timeout=120)) as connection:
         connection.request(method, f"{url.path}?{url.query}", body)
         reply = connection.getresponse()
@@ -71,8 +71,8 @@ def wrk(server: Server, key: str, connections: int, seconds: int, *paths_file: P
     return summary
 
 
-def bench(server: Server, work: str, prefix: str, seconds: int, *flags: str) -> dict[str, Any]:
-    output = server.crowfly("bench", work, f"s3://{BUCKET}/{prefix}", f"--duration={seconds}s", "--json", *flags)
+def bench(server: Server, work: str, prefix: str, seconds: int, *flags: str, bucket: str = BUCKET) -> dict[str, Any]:
+    output = server.crowfly("bench", work, f"s3://{bucket}/{prefix}", f"--duration={seconds}s", "--json", *flags)
     result: dict[str, Any] = json.loads(output)
     return result
 

@@ -47,17 +47,19 @@ class Server:
     url: str
     pid: int
     log: Path
+    keys: tuple[str, str] = (ACCESS_KEY, SECRET_KEY)
+    certificate: str = ""
 
     def client_variables(self) -> dict[str, str]:
         return {
             "AWS_ENDPOINT_URL": self.url,
-            "AWS_ACCESS_KEY_ID": ACCESS_KEY,
-            "AWS_SECRET_ACCESS_KEY": SECRET_KEY,
+            "AWS_ACCESS_KEY_ID": self.keys[0],
+            "AWS_SECRET_ACCESS_KEY": self.keys[1],
             "AWS_CONFIG_FILE": os.devnull,
             "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
             "AWS_DEFAULT_REGION": REGION,
             "AWS_EC2_METADATA_DISABLED": "true",
-        }
+        } | ({"AWS_CA_BUNDLE": self.certificate} if self.certificate else {})
 
     def crowfly(self, *arguments: str | Path, wrapper: Words = ()) -> str:
         try:
@@ -112,13 +114,22 @@ def target(
 
 
 @contextmanager
-def gateway(folder: Path, *flags: str, has_bucket: bool = False) -> Iterator[Server]:
+def gateway(folder: Path, *flags: str, has_bucket: bool = False, tls: bool = False) -> Iterator[Server]:
+    certificate = str(folder / "certificate.pem") if tls else ""
+    if tls:
+        request = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-subj", "/CN=bench"]
+        run([*request, "-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", folder / "key.pem"])
+        flags = (*flags, f"--tls-cert={certificate}", f"--tls-key={folder}/key.pem")
     log = folder / "crowfly-gateway.log"
     keys = {"CROWFLY_ROOT_ACCESS_KEY": ACCESS_KEY, "CROWFLY_ROOT_SECRET_KEY": SECRET_KEY}
     command: Words = [BIN / "crowfly-gateway", "--data", folder / "data", "--listen", "127.0.0.1:0", *flags]
     with child(command, log, keys) as process:
         server = Server(
-            "Crowfly", announced(r"crowfly-gateway: serving (http://\S+)\s", process, log), process.pid, log
+            "Crowfly",
+            announced(r"crowfly-gateway: serving (https?://\S+)\s", process, log),
+            process.pid,
+            log,
+            certificate=certificate,
         )
         if not has_bucket:
             server.crowfly("mb", f"s3://{BUCKET}")

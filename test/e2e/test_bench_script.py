@@ -27,6 +27,7 @@ SMALL = [
     "--grow-to=2000",
     "--targets=1",
     "--writers=2",
+    "--tenants=3",
 ]
 FIGURE = r"[1-9][\d,]*"
 
@@ -63,8 +64,18 @@ FIGURE = r"[1-9][\d,]*"
             },
             [],
         ),
+        (
+            "shares,encryption,tenants",
+            1,
+            {
+                r"(GET|PUT), (gateway|direct) \| \d+\.\d\d ": 4,
+                rf"32 MiB( \| {FIGURE}){{3}} ": 1,
+                rf"each in turn( \| {FIGURE}){{2}} ": 1,
+            },
+            [],
+        ),
     ],
-    ids=["peers", "scale", "faults"],
+    ids=["peers", "scale", "faults", "tenants"],
 )
 def test_every_row_gets_a_figure_and_nothing_is_left(tmp_path, tmp_path_factory, rows, seconds, lines, charts):
     drawn = tmp_path_factory.mktemp("charts")

@@ -160,7 +160,7 @@ def test_a_checksum_is_checked_and_kept(bucket, algorithm):
         ({"Content-MD5": checksum("MD5", b"other")}, (400, "BadDigest")),
         ({"x-amz-checksum-sha1": "nonsense"}, (400, "BadDigest")),
         ({"acl": "public-read"}, (400, "AccessControlListNotSupported")),
-        ({"x-amz-server-side-encryption": "AES256"}, (501, "NotImplemented")),
+        ({"x-amz-server-side-encryption": "aws:kms"}, (501, "NotImplemented")),
         ({"x-amz-copy-source": "bucket/key"}, (501, "NotImplemented")),
         ({"x-amz-security-token": "token"}, (400, "InvalidToken")),
         ({"x-amz-meta-a": "x" * 3000}, (400, "MetadataTooLarge")),

@@ -82,8 +82,9 @@ def test_json_may_be_8_mib_and_16_deep(gateway):
     assert [release("[" * depth + "]" * depth) for depth in (15, 16, 200_000)] == [204, 400, 400]
 
 
-@pytest.mark.parametrize("path", ["/_crowfly/v1/commit", "/some-bucket"])
-def test_a_document_that_declares_too_much_is_refused_before_its_body(gateway, path):
+@pytest.mark.parametrize("path", ["/_crowfly/v1/commit", "/{bucket}"])
+def test_a_document_that_declares_too_much_is_refused_before_its_body(gateway, bucket, path):
+    path = path.format(bucket=bucket.name)
     headers = {"content-length": 1 << 30, "x-amz-content-sha256": wire.UNSIGNED, "content-md5": checksum("MD5", b"")}
     reply = gateway.request("POST", path, query={} if "_" in path else {"delete": ""}, headers=headers)
     assert reply.error == (400, "MaxMessageLengthExceeded")

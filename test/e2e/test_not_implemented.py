@@ -2,8 +2,6 @@
 
 import pytest
 
-from harness.objects import Upload
-
 NOT_IMPLEMENTED = (501, "NotImplemented")
 BUCKET_SUBRESOURCES = [
     *["abac", "analytics", "intelligent-tiering", "inventory", "metadataConfiguration", "metadataTable", "metrics"],
@@ -11,10 +9,8 @@ BUCKET_SUBRESOURCES = [
 ]
 ONLY_READ = [
     "accelerate",
-    "encryption",
     "logging",
     "notification",
-    "policy",
     "replication",
     "requestPayment",
     "website",
@@ -22,9 +18,8 @@ ONLY_READ = [
 OBJECT_SUBRESOURCES = ["encryption", "renameObject", "restore", "select", "torrent", "not-yet-invented"]
 WRITE_HEADERS = {
     "x-amz-storage-class": "GLACIER",
-    "x-amz-server-side-encryption": "AES256",
-    "x-amz-server-side-encryption-aws-kms-key-id": "key",
-    "x-amz-server-side-encryption-customer-algorithm": "AES256",
+    "x-amz-server-side-encryption": "aws:kms",
+    "x-amz-server-side-encryption-context": "e30=",
     "x-amz-website-redirect-location": "/other",
     "x-amz-write-offset-bytes": "3",
     "x-amz-not-yet-invented": "1",
@@ -89,14 +84,6 @@ def test_a_header_of_a_write(untouched, name):
 )
 def test_a_header_that_a_put_cannot_honour(untouched, header):
     assert untouched.request("PUT", "key", body=b"ne", headers=header).error == NOT_IMPLEMENTED
-
-
-def test_a_customers_key_for_a_read_or_a_part(bucket):
-    bucket.put("key", b"old")
-    header = {"x-amz-server-side-encryption-customer-algorithm": "AES256"}
-    assert bucket.request("GET", "key", headers=header).error == NOT_IMPLEMENTED
-    query = {"uploadId": Upload(bucket, "key").id, "partNumber": 1}
-    assert bucket.request("PUT", "key", query=query, body=b"new", headers=header).error == NOT_IMPLEMENTED
 
 
 def test_another_method(untouched):

@@ -108,7 +108,7 @@ def test_a_refused_commit_leaves_the_reservation_live(bucket, direct):
         ({"x-amz-meta-a": "x" * 2048}, (400, "MetadataTooLarge")),
         ({"x-amz-meta-a\r\nx-added": "1"}, (400, "InvalidArgument")),
         ({"content-type": "a\r\nx-added: 1"}, (400, "InvalidArgument")),
-        ({"x-amz-server-side-encryption": "AES256"}, (501, "NotImplemented")),
+        ({"x-amz-server-side-encryption": "aws:kms"}, (501, "NotImplemented")),
     ]:
         assert direct.call("commit", **message, headers=headers).error == error
     assert bucket.get("key") == b"old"

@@ -66,7 +66,7 @@ TEST_CASE("a packed layout must be exactly its object, within its blobs") {
   CHECK_THROWS_AS(unpack_layout({.size = 51, .pieces = pieces_of({{0, 50}})}), GeometryError);
   CHECK_THROWS_AS(unpack_layout({.size = 49, .pieces = pieces_of({{0, 50}})}), GeometryError);
   CHECK_THROWS_AS(unpack_layout({.size = 50, .pieces = pieces_of({{51, 50}})}), GeometryError);
-  CHECK_THROWS_AS(unpack_layout({.pieces = "\x02"}), UnsupportedError);
+  CHECK_THROWS_AS(unpack_layout({.pieces = "\x03"}), UnsupportedError);
 }
 
 }  // namespace

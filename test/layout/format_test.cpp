@@ -102,7 +102,7 @@ TEST_CASE("a layout survives its encoding, and fields that a later release adds"
 TEST_CASE("a layout that this release would misread is unsupported") {
   CHECK_THROWS_AS(decode<LayoutReply>(edited("\"version\":1", "\"version\":2")), UnsupportedError);
   CHECK_THROWS_AS(decode<LayoutReply>(edited("\"chunk\"", "\"redundancy\":\"ec:4+2\",\"chunk\"")), UnsupportedError);
-  CHECK_THROWS_AS(decode<LayoutReply>(edited("\"length\"", "\"cipher\":\"aes-256-gcm\",\"length\"")), UnsupportedError);
+  CHECK_THROWS_AS(decode<LayoutReply>(edited("\"length\"", "\"cipher\":\"aes-256-xts\",\"length\"")), UnsupportedError);
 }
 
 TEST_CASE("a bad message is refused with its cause") {

@@ -85,7 +85,7 @@ class Doctor {
     try {
       tell({check_clock(context_->service)});
       auto list = context_->devices.list({});
-      tell({check_cluster(Client(context_).status())});
+      look_at_cluster();
       return list;
     } catch (const client::Detour& detour) {
       tell({{Level::problem, "gateway", detour.what(), "give a Crowfly gateway's URL, and a key that may go direct"}});
@@ -96,6 +96,11 @@ class Doctor {
                  : "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or the profile, and the clock"}});
     }
     return nullptr;
+  }
+
+  void look_at_cluster() try { tell({check_cluster(Client(context_).status())}); } catch (const Error& error) {
+    if (error.code() != "AccessDenied") throw;
+    tell({{Level::ok, "gateway", "it gives this key direct access; the cluster's own state needs the root key", ""}});
   }
 
   void check_devices(const layout::DeviceList& list) {

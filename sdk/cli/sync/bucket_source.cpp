@@ -43,8 +43,12 @@ bool has_md5_etag(const ObjectInfo& info) {
   });
 }
 
-bool is_one_cluster(const Client& source, const Client& destination) {
-  return source.is_crowfly() && destination.is_crowfly() && source.status().cluster == destination.status().cluster;
+// A key without direct access is not told which cluster it is, and then only the endpoints can be compared.
+bool is_one_cluster(const Config& source, const Config& destination) try {
+  return Client(source).list_devices().cluster == Client(destination).list_devices().cluster;
+} catch (const Error& error) {
+  if (error.kind() != ErrorKind::no_direct_path) throw;
+  return source.endpoint == destination.endpoint && Client(source).is_crowfly();
 }
 
 class BucketSource final : public SyncSource {
@@ -150,7 +154,7 @@ std::unique_ptr<SyncSource> bucket_source(const Config& own, const SyncOptions& 
   const Location to = Location::parse(options.destination).as_folder();
   // The copies would be listed, or would replace originals that are still to come.
   if (from.bucket == to.bucket && (to.key.starts_with(from.key) || from.key.starts_with(to.key)) &&
-      (options.source_endpoint.empty() || is_one_cluster(Client(config), Client(own)))) {
+      (options.source_endpoint.empty() || is_one_cluster(config, own))) {
     throw UsageError(from.url() + " and " + to.url() + " overlap; for another server, give its --source-endpoint-url");
   }
   return std::make_unique<BucketSource>(config, options, std::move(stop));

@@ -18,10 +18,12 @@ FetchedBatch ask(Context& context, std::string_view route, const Request& reques
     const bool is_raw = sent.header("content-type") == layout::kRawBatchType;
     reply = decode_reply(sent.body, is_raw ? layout::decode_raw : layout::decode<layout::BatchReply>);
   } catch (const Error& error) {
+    if (lacks_direct_access(error)) throw Detour(Detour::Reason::no_permission, error.what());
     if (error.code() != "NotImplemented") throw;
     throw Detour(Detour::Reason::declined, subject + ": the gateway gives no batches of layouts; upgrade it");
   }
   context.devices.observe(reply.cluster, {}, effort);
+  context.devices.set_priority(reply.priority);
   return {BatchContents{request.bucket, {reply.cluster.id, reply.bucket_id}, reply.feed, std::move(reply.objects)},
           layout::Lease{asked_at, reply.lease}, std::move(reply.common_prefixes),
           std::move(reply.next_continuation_token)};

@@ -29,47 +29,81 @@ struct Packing {
   uint64_t bytes = 0;
 };
 
-void write_runs(ReservedSpace& space, std::span<const Member> members, const Packing& packing) {
+// The bytes of all the runs.
+struct Image {
+  struct Sealed {
+    std::string key;
+    std::string tags;
+  };
+
+  Image(std::span<const Member> members, const Packing& packing, bool encrypts)
+      : bytes(packing.bytes), sealed(members.size()) {
+    for (size_t i = 0; i < members.size(); ++i) {
+      std::byte* place = bytes.data() + packing.offsets[i];
+      if (encrypts && !members[i].bytes.empty()) {
+        sealed[i] = encrypt(members[i].bytes, place);
+      } else {
+        std::ranges::copy(members[i].bytes, place);
+      }
+    }
+  }
+
+  // Each object is a blob, with a key of its own.
+  static Sealed encrypt(std::span<const std::byte> plain, std::byte* out) {
+    Sealed made{new_data_key()};
+    layout::Cipher cipher(made.key);
+    for (uint64_t at = 0; at < plain.size(); at += layout::kChunkBytes) {
+      const auto chunk = plain.subspan(at, std::min<size_t>(layout::kChunkBytes, plain.size() - at));
+      made.tags.append(layout::chars_of(cipher.encrypt(at / layout::kChunkBytes, chunk, out + at)));
+    }
+    return made;
+  }
+
+  std::vector<std::byte> bytes;
+  std::vector<Sealed> sealed;
+};
+
+void write_runs(ReservedSpace& space, const Image& image, const Packing& packing) {
   struct Writes {
     ~Writes() {
       for (const std::future<void>& write : pending) {
         if (write.valid()) write.wait();
       }
     }
-    std::vector<std::byte> bytes;
+
     std::vector<std::future<void>> pending;
-  } writes{std::vector<std::byte>(packing.bytes)};
-  for (size_t i = 0; i < members.size(); ++i) {
-    std::ranges::copy(members[i].bytes, writes.bytes.data() + packing.offsets[i]);
-  }
+  } writes;
   writes.pending.reserve(packing.runs.size());
   uint64_t offset = 0;
   for (const uint64_t run : packing.runs) {
     space.require_lease();
-    writes.pending.push_back(space.start_write(offset, std::span(writes.bytes).subspan(offset, run)));
+    writes.pending.push_back(space.start_write(offset, std::span(image.bytes).subspan(offset, run)));
     offset += run;
   }
   for (std::future<void>& write : writes.pending) space.await(std::move(write));
 }
 
 // An object's own segment: the same blocks of each copy of its run.
-layout::Segment cut_from(const layout::Segment& run, uint64_t offset, std::span<const std::byte> bytes) {
+layout::Segment cut_from(const layout::Segment& run, uint64_t offset, std::span<const std::byte> bytes,
+                         const std::string& tags) {
   std::vector<uint32_t> checksums(layout::divide_up(bytes.size(), layout::kChunkBytes));
   for (size_t chunk = 0; chunk < checksums.size(); ++chunk) {
     const auto rest = bytes.subspan(chunk * layout::kChunkBytes);
     checksums[chunk] = layout::crc32c(rest.first(std::min<size_t>(rest.size(), layout::kChunkBytes)));
   }
-  layout::Segment segment{.bytes = bytes.size(), .shards = run.shards, .parity = run.parity};
+  layout::Segment segment{
+      .bytes = bytes.size(), .shards = run.shards, .parity = run.parity, .is_encrypted = !tags.empty()};
   for (layout::Shard& shard : segment.shards) {
     shard.extent.first_block += (offset - run.offset) / kBlockBytes;
     shard.extent.blocks = layout::divide_up(bytes.size(), kBlockBytes);
     shard.checksums = checksums;
+    shard.tags = tags;
   }
   return segment;
 }
 
 layout::CommitBatchRequest commit_for(const layout::Grant& grant, std::span<const Member> members,
-                                      const Packing& packing) {
+                                      const Packing& packing, const Image& image) {
   layout::CommitBatchRequest commit{grant.blob};
   commit.objects.resize(members.size());
   for (size_t i = 0; i < members.size(); ++i) {
@@ -80,7 +114,9 @@ layout::CommitBatchRequest commit_for(const layout::Grant& grant, std::span<cons
     add_headers(object.headers, members[i].request);
     if (bytes.empty()) continue;
     const layout::Segment& run = layout::touching(grant.segments, packing.offsets[i], 1).front();
-    object.segments.push_back(cut_from(run, packing.offsets[i], bytes));
+    const auto stored = std::span(image.bytes).subspan(packing.offsets[i], bytes.size());
+    object.segments.push_back(cut_from(run, packing.offsets[i], stored, image.sealed[i].tags));
+    object.data_key = image.sealed[i].key;
   }
   return commit;
 }
@@ -95,11 +131,13 @@ bool upload_batch(Context& context, std::span<const Member> members, const std::
   ReservedSpace space(context, subject, stop);
   layout::Grant grant;
   try {
-    Reserved reserved = context.reservations.reserve(layout::ReserveBatchRequest{bucket, packing.runs}, {stop});
+    Reserved reserved =
+        context.reservations.reserve(layout::ReserveBatchRequest{bucket, packing.runs, /*encrypts=*/true}, {stop});
     space.hold(std::move(reserved.first));
     grant = std::move(reserved.second);
   } catch (const Error& error) {
-    if (error.code() != "NotImplemented" && error.code() != "InsufficientStorage") throw;
+    if (error.code() != "NotImplemented" && error.code() != "InsufficientStorage" && error.code() != "QuotaExceeded")
+      throw;
     // Under Path::direct they still go direct, one by one.
     if (context.config.path != Path::direct) throw Detour(Detour::Reason::declined, error.what());
     return false;
@@ -111,10 +149,11 @@ bool upload_batch(Context& context, std::span<const Member> members, const std::
     throw Error(ErrorKind::protocol, subject + ": the gateway's grant is not the runs that were asked for");
   }
   space.adopt(grant);
-  write_runs(space, members, packing);
+  const Image image(members, packing, grant.is_each_encrypted);
+  write_runs(space, image, packing);
   space.flush(packing.bytes);
 
-  const layout::CommitBatchRequest commit = commit_for(grant, members, packing);
+  const layout::CommitBatchRequest commit = commit_for(grant, members, packing, image);
   const HttpReply reply = space.commit("commit-batch", commit);
   const auto stored = decode_reply<layout::CommitBatchReply>(reply.body).objects;
   if (stored.size() != members.size()) throw Error(ErrorKind::protocol, subject + ": the commit's reply is too short");

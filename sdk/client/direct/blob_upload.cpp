@@ -15,7 +15,7 @@ constexpr uint64_t kMaxWriteBytes = 4 << 20;
 constexpr uint64_t kMaxBytesInFlight = 32 << 20;
 constexpr uint64_t kLeastStepBytes = 32 << 20;
 
-bool is_full(const Error& error) { return error.code() == "InsufficientStorage"; }
+bool is_full(const Error& error) { return error.code() == "InsufficientStorage" || error.code() == "QuotaExceeded"; }
 
 }  // namespace
 
@@ -35,7 +35,7 @@ std::unique_ptr<BlobUpload> BlobUpload::open(Context& context, const PutRequest&
     upload->reserve(std::min(kLeastStepBytes, request.size.value_or(kLeastStepBytes)));
   } catch (const Error& error) {
     if (request.size || !is_full(error)) throw;
-    upload->reserve(kUnitBytes);
+    upload->reserve(error.code() == "QuotaExceeded" ? 1 : kUnitBytes);
   }
   return upload;
 }
@@ -49,10 +49,16 @@ void BlobUpload::await_all() const {
 }
 
 void BlobUpload::reserve(uint64_t bytes) {
-  Reserved reserved = context_.reservations.reserve({request_.bucket, request_.key, part_.upload_id, part_.part_number,
-                                                     bytes, request_.size.value_or(0), /*writes_parity=*/true},
-                                                    effort_);
+  layout::ReserveRequest message{
+      request_.bucket,           request_.key,           part_.upload_id,  part_.part_number, bytes,
+      request_.size.value_or(0), /*writes_parity=*/true, /*encrypts=*/true};
+  add_headers(message.headers, request_);
+  context_.service.check_secrecy(message.headers);
+  Reserved reserved = context_.reservations.reserve(message, effort_);
   space_->hold(std::move(reserved.first));
+  const bool must_encrypt = request_.encryption.server_side || !request_.encryption.customer_key.empty();
+  if (must_encrypt && !reserved.second.is_encrypted)
+    throw Detour(Detour::Reason::declined, subject_ + ": the gateway offers no cipher");
   adopt(std::move(reserved.second));
 }
 
@@ -191,6 +197,7 @@ PutResult BlobUpload::commit() {
   if (!checksum_) checksum_ = layout::Checksum::of_crc(layout::Algorithm::crc32c, space_->writer().crc32c());
   layout::CommitRequest message{space_->reservation().blob(), space_->writer().segments(), *checksum_};
   add_headers(message.headers, request_);
+  if (sent_ > 0) message.data_key = space_->data_key();
   HttpReply reply = space_->commit("commit", message);
   context_.journal.direct_write_bytes += sent_;
   const auto stored = decode_reply<layout::CommitReply>(reply.body);

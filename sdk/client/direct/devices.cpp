@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "layout/tenancy.h"
 #include "sdk/client/direct/protocol.h"
 
 namespace crowfly::client {
@@ -107,10 +108,17 @@ void Devices::report_damage(const std::stop_token& stop) {
   }
 }
 
+void Devices::set_priority(uint32_t priority) {
+  const std::lock_guard lock(mutex_);
+  priority_ = std::min(priority, layout::kMostPriority);
+  if (engine_) engine_->set_priority(priority_);
+}
+
 engine::Engine& Devices::engine() {
   const std::lock_guard lock(mutex_);
   if (!engine_) {
     engine_ = std::make_unique<engine::Engine>(options_);
+    engine_->set_priority(priority_);
     if (list_) engine_->set_devices(*list_);
   }
   return *engine_;

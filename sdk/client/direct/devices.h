@@ -32,6 +32,8 @@ class Devices {
   // Tells the gateway of any damage that reads have met. A failure to tell it is only logged.
   void report_damage(const std::stop_token& stop);
 
+  void set_priority(uint32_t priority);  // As the latest reply gave it.
+
   engine::Engine& engine();  // Its threads start on first use.
   engine::Traffic traffic() const;
   Route route(const DeviceSet& used) const;
@@ -45,6 +47,7 @@ class Devices {
   engine::Options options_;
   mutable std::mutex mutex_;
   std::shared_ptr<const layout::DeviceList> list_;
+  uint32_t priority_ = 0;
   std::map<layout::DeviceId, fabric::Transport> reached_by_;  // At its latest connection.
   std::unique_ptr<engine::Engine> engine_;                    // Last, since its threads use the rest.
 };

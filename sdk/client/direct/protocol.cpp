@@ -13,6 +13,11 @@ HttpReply post_json(Service& service, std::string_view route, const std::string&
   return service.call(std::move(call));
 }
 
+bool lacks_direct_access(const Error& error) {
+  return error.code() == "AccessDenied" &&
+         (error.reply() == nullptr || error.reply()->body.find("<Action>") == std::string::npos);
+}
+
 std::string get_route(Service& service, std::string_view route, const Effort& effort) {
   const std::string url = service.endpoint().url();
   Call call{.method = "GET", .path = std::string(layout::kRoutePrefix).append(route), .subject = url};

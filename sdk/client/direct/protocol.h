@@ -43,6 +43,9 @@ std::string post(Service& service, std::string_view route, const Message& messag
   return post_for_reply(service, route, message, subject, effort, effect).body;
 }
 
+// A denial that plain S3 would not meet too, since it names no action.
+bool lacks_direct_access(const Error& error);
+
 // The body of a GET. Throws Detour if the server is not Crowfly, or denies this key the route.
 std::string get_route(Service& service, std::string_view route, const Effort& effort);
 

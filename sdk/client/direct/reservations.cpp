@@ -125,8 +125,10 @@ Reserved Reservations::ask(std::string_view route, const auto& request, const st
   keeper_.wake(grant.lease);
   return {std::move(reservation), std::move(grant)};
 } catch (const Error& error) {
-  if (error.code() == "AccessDenied") throw Detour(Detour::Reason::no_permission, error.what());
-  throw;
+  if (!lacks_direct_access(error)) throw;
+  const bool is_of_this_write =
+      error.reply() != nullptr && error.reply()->headers.contains(std::string(layout::kDeclinedHeader));
+  throw Detour(is_of_this_write ? Detour::Reason::declined : Detour::Reason::no_permission, error.what());
 }
 
 Reserved Reservations::reserve(const layout::ReserveRequest& request, const Effort& effort) {

@@ -1,7 +1,10 @@
 #include "sdk/client/direct/reserved_space.h"
 
+#include <openssl/rand.h>
+
 #include <algorithm>
 
+#include "sdk/client/http/openssl_call.h"
 #include "sdk/client/s3/fields.h"
 
 namespace crowfly::client {
@@ -27,6 +30,13 @@ ReservedSpace::~ReservedSpace() {
 }
 
 void ReservedSpace::adopt(layout::Grant grant) {
+  context_.devices.set_priority(grant.priority);
+  if (grant.is_encrypted && data_key_.empty() && writer_.capacity() == 0) {
+    data_key_ = new_data_key();
+    writer_.set_key(data_key_);
+  }
+  if (grant.is_encrypted == data_key_.empty())
+    throw Error(ErrorKind::protocol, subject_ + ": the gateway's grants differ in their cipher");
   DeviceSet named;
   add_devices(named, grant.segments);
   context_.devices.observe(grant.cluster, named, effort_);
@@ -118,12 +128,20 @@ void ReservedSpace::read_back(uint64_t offset, std::span<std::byte> buffer) {
   if (!written_) {
     std::vector<layout::Segment> segments = writer_.written_data();
     written_ = std::make_shared<layout::Layout>(layout::Layout{segments.back().end()});
-    written_->pieces.push_back({0, written_->size, layout::BlobVersion{reservation_->blob()}, 0, std::move(segments)});
+    written_->pieces.push_back(
+        {0, written_->size, layout::BlobVersion{reservation_->blob()}, 0, std::move(segments), data_key_});
   }
   await(as_future([&](engine::Done done) {
     context_.devices.engine().read(written_, offset, buffer, std::move(done), effort_.stop);
   }));
   require_lease();
+}
+
+std::string new_data_key() {
+  const OpenSslCall call;
+  std::string key(layout::kKeyBytes, '\0');
+  if (RAND_bytes(reinterpret_cast<unsigned char*>(key.data()), layout::kKeyBytes) == 1) return key;
+  throw std::runtime_error("OpenSSL has no random bytes to give");
 }
 
 Headers as_for_put(Headers headers, const layout::CommitReply& stored, const layout::Checksum& checksum,

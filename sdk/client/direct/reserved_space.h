@@ -40,6 +40,7 @@ class ReservedSpace {
 
   Reservation& reservation() const { return *reservation_; }
   const engine::BlobWriter& writer() const { return writer_; }
+  const std::string& data_key() const { return data_key_; }  // Empty unless the segments are encrypted.
   Route route() const { return context_.devices.route(devices_); }
 
  private:
@@ -52,9 +53,12 @@ class ReservedSpace {
   DeviceSet devices_;
   std::shared_ptr<const layout::DeviceList> first_list_;  // That it connected by.
   std::shared_ptr<layout::Layout> written_;
+  std::string data_key_;
   engine::BlobWriter writer_;
   bool committed_ = false;
 };
+
+std::string new_data_key();
 
 // The headers of a commit's reply, as a PUT's would have been.
 Headers as_for_put(Headers headers, const layout::CommitReply& stored, const layout::Checksum& checksum, bool is_whole);

@@ -14,7 +14,8 @@ namespace crowfly::client {
 struct Snapshot {
   std::string bucket;
   std::string key;
-  std::string version_id;     // As it was asked for: empty for whichever was current.
+  std::string version_id;  // As it was asked for: empty for whichever was current.
+  std::string customer_key;
   ObjectInfo info;            // Only its version id, if it came in a batch. The cache has none of those.
   layout::LayoutReply reply;  // As it first came, with all its pieces.
   DeviceSet devices;

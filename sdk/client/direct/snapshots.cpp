@@ -28,6 +28,7 @@ HttpReply ask_for_layout(Service& service, const ObjectRequest& request, const S
   Call call = Call::on_object("GET", request.bucket, request.key, request.version_id);
   add_headers(call.headers, request.conditions);
   call.headers["x-amz-checksum-mode"] = "ENABLED";
+  add_customer_key(call.headers, request.customer_key);
   call.headers.emplace(layout::kLayoutHeader, layout::kProtocolVersion);
   if (known) call.headers.emplace(layout::kHaveHeader, known->reply.stamp);
   call.effort = effort;
@@ -70,6 +71,7 @@ SnapshotPtr make_snapshot(const ObjectRequest& request, HttpReply reply, layout:
   snapshot->bucket = request.bucket;
   snapshot->key = request.key;
   snapshot->version_id = request.version_id;
+  snapshot->customer_key = request.customer_key;
   snapshot->info = object_info(reply, message.layout.size);
   for (const layout::Piece& piece : message.layout.pieces) add_devices(snapshot->devices, piece.segments);
   snapshot->feed = message.feed;
@@ -115,7 +117,7 @@ void Snapshots::forget(const std::string& bucket, const std::string& key) {
 
 SnapshotPtr Snapshots::resolve(const ObjectRequest& request, const SnapshotPtr& known, const Effort& effort) {
   const bool conditional = !request.conditions.if_match.empty() || !request.conditions.if_none_match.empty();
-  if (known && consistency_ == Consistency::cached && !conditional) {
+  if (known && consistency_ == Consistency::cached && !conditional && known->customer_key == request.customer_key) {
     if (!standing(*known).lease.holds(clock_.now())) renew(*known, effort);
     if (const Standing now = standing(*known); !now.superseded && now.lease.holds(clock_.now())) {
       ++service_.journal().layouts_reused;
@@ -139,6 +141,7 @@ SnapshotPtr Snapshots::fetch(const ObjectRequest& request, const SnapshotPtr& kn
   auto message = decode_reply<layout::LayoutReply>(reply.header(layout::kLayoutHeader));
   if (message.form == Form::in_body) message = decode_reply<layout::LayoutReply>(reply.body);
   const layout::Lease lease{asked_at, message.lease};
+  devices_.set_priority(message.priority);
 
   if (known && message.form == Form::unchanged) {
     if (scope_of(message) != scope_of(known->reply)) return fetch(request, nullptr, effort);
@@ -190,7 +193,11 @@ SnapshotPtr Snapshots::follow(const SnapshotPtr& snapshot, const Effort& effort)
   const std::string& version_id = snapshot->version_id.empty() ? snapshot->info.version_id : snapshot->version_id;
   SnapshotPtr now;
   try {
-    now = fetch({.bucket = snapshot->bucket, .key = snapshot->key, .version_id = version_id}, nullptr, effort);
+    now = fetch({.bucket = snapshot->bucket,
+                 .key = snapshot->key,
+                 .version_id = version_id,
+                 .customer_key = snapshot->customer_key},
+                nullptr, effort);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::service) throw;
     return nullptr;

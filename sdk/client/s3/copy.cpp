@@ -18,6 +18,7 @@ Call copy_call(const CopyRequest& request, const Conditions& source_conditions, 
   call.headers["x-amz-copy-source"] =
       source.query.empty() ? source.path : source.path + '?' + sigv4::canonical_query(source.query);
   add_headers(call.headers, source_conditions, "x-amz-copy-source-");
+  add_customer_key(call.headers, request.source_customer_key, "x-amz-copy-source-");
   call.may_fail_in_body = true;
   call.effort.stop = request.stop;
   return call;
@@ -35,6 +36,7 @@ CopyResult copy_whole(Service& service, const CopyRequest& request) {
     add_headers(call.headers, *request.tags);
   }
   add_headers(call.headers, request.lock);
+  add_headers(call.headers, request.encryption);
   call.effect = Effect::change;
   const HttpReply reply = service.call(std::move(call));
   return {XmlReply(reply.body, "CopyObjectResult")->child_value("ETag"), std::string(reply.header(kVersionHeader)),
@@ -44,6 +46,7 @@ CopyResult copy_whole(Service& service, const CopyRequest& request) {
 CopyResult copy_in_parts(Service& service, const CopyRequest& request, const ObjectInfo& source) {
   CreateUploadRequest create{request.bucket, request.key, request.attributes.value_or(source.attributes), request.stop};
   create.lock = request.lock;
+  create.encryption = request.encryption;
   if (request.tags) {
     create.tags = *request.tags;
   } else if (source.tag_count > 0) {
@@ -55,6 +58,7 @@ CopyResult copy_in_parts(Service& service, const CopyRequest& request, const Obj
     const auto number = static_cast<unsigned>(parts.size() + 1);
     Call call = copy_call(request, {.if_match = source.etag}, source.version_id);
     call.query = {{"partNumber", std::to_string(number)}, {"uploadId", upload.get().upload_id}};
+    add_customer_key(call.headers, request.encryption.customer_key);
     call.headers["x-amz-copy-source-range"] =
         fmt::format("bytes={}-{}", at, std::min(at + kCopyPartBytes, source.size) - 1);
     const XmlReply reply(service.call(std::move(call)).body, "CopyPartResult");
@@ -72,8 +76,8 @@ CopyResult copy_object(Service& service, const CopyRequest& request) try {
   if (error.code() != "InvalidRequest" && error.code() != "EntityTooLarge") throw;
   ObjectInfo source;
   try {
-    source = head_object(
-        service, {request.source_bucket, request.source_key, request.source_conditions, request.source_version_id});
+    source = head_object(service, {request.source_bucket, request.source_key, request.source_conditions,
+                                   request.source_version_id, request.stop, request.source_customer_key});
   } catch (const Error& of_head) {
     // Then the copy was not refused for its size, and its own error says more.
     if (of_head.kind() == ErrorKind::service) throw Error(error);

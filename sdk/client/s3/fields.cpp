@@ -10,6 +10,7 @@
 
 #include "crowfly/error.h"
 #include "layout/checksum.h"
+#include "layout/cipher.h"
 #include "layout/text.h"
 #include "sdk/fabric/os/fork.h"
 #include "sdk/sigv4/sigv4.h"
@@ -91,7 +92,24 @@ void add_headers(Headers& headers, const ObjectLock& lock) {
   if (lock.legal_hold) headers[kLegalHoldHeader] = "ON";
 }
 
+void add_customer_key(Headers& headers, const std::string& key, const std::string& prefix) {
+  if (key.empty()) return;
+  if (key.size() != layout::kKeyBytes)
+    throw Error(ErrorKind::invalid_argument, fmt::format("a customer key is 32 bytes, not {}", key.size()));
+  const std::string start = prefix + "server-side-encryption-customer-";
+  headers[start + "algorithm"] = "AES256";
+  headers[start + "key"] = layout::to_base64(key);
+  headers[start + "key-md5"] =
+      layout::to_base64(layout::checksum(layout::Algorithm::md5, layout::bytes_of(key)).digest);
+}
+
+void add_headers(Headers& headers, const Encryption& encryption) {
+  if (encryption.server_side) headers["x-amz-server-side-encryption"] = "AES256";
+  add_customer_key(headers, encryption.customer_key);
+}
+
 void add_headers(Headers& headers, const PutRequest& request) {
+  add_headers(headers, request.encryption);
   add_headers(headers, request.attributes);
   add_headers(headers, request.conditions);
   add_headers(headers, request.tags);

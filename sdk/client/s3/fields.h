@@ -20,7 +20,10 @@ void add_headers(Headers& headers, const Attributes& attributes);
 void add_headers(Headers& headers, const Conditions& conditions, const std::string& prefix = {});
 void add_headers(Headers& headers, const Tags& tags);
 void add_headers(Headers& headers, const ObjectLock& lock);
-void add_headers(Headers& headers, const PutRequest& request);  // All four.
+void add_headers(Headers& headers, const Encryption& encryption);
+void add_headers(Headers& headers, const PutRequest& request);  // All five.
+// Throws Error unless it is empty or 32 bytes.
+void add_customer_key(Headers& headers, const std::string& key, const std::string& prefix = "x-amz-");
 // For a request whose body is XML.
 void add_content_md5(Headers& headers, std::span<const std::byte> body);
 

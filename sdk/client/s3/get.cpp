@@ -49,6 +49,7 @@ class Get {
   GetResult run() {
     Call call = Call::on_object("GET", request_.bucket, request_.key);
     call.headers["x-amz-checksum-mode"] = "ENABLED";
+    add_customer_key(call.headers, request_.customer_key);
     call.effort.stop = request_.stop;
     call.handler = {[this](const HttpReply& head) { return accept(head); },
                     [this](std::span<const std::byte> bytes) { take(bytes); }};

@@ -13,6 +13,7 @@ Call upload_call(std::string_view method, const MultipartUpload& upload) {
   // Some servers would take the request for one on the object itself.
   if (upload.upload_id.empty()) throw Error(ErrorKind::invalid_argument, call.subject + ": the upload id is empty");
   call.query = {{"uploadId", upload.upload_id}};
+  if (method != "DELETE") add_customer_key(call.headers, upload.customer_key);
   return call;
 }
 
@@ -24,11 +25,12 @@ MultipartUpload create_multipart_upload(Service& service, const CreateUploadRequ
   add_headers(call.headers, request.attributes);
   add_headers(call.headers, request.tags);
   add_headers(call.headers, request.lock);
+  add_headers(call.headers, request.encryption);
   call.headers["x-amz-checksum-algorithm"] = "CRC32C";
   call.headers["x-amz-checksum-type"] = "FULL_OBJECT";
   call.effort.stop = request.stop;
   const XmlReply reply(service.call(std::move(call)).body, "InitiateMultipartUploadResult");
-  return {request.bucket, request.key, reply->child_value("UploadId")};
+  return {request.bucket, request.key, reply->child_value("UploadId"), request.encryption.customer_key};
 }
 
 layout::Algorithm checksum_algorithm(const UploadPartRequest& request) {

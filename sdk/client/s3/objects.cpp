@@ -6,6 +6,7 @@ namespace crowfly::client::s3 {
 ObjectInfo head_object(Service& service, const ObjectRequest& request) {
   Call call = Call::on_object("HEAD", request.bucket, request.key, request.version_id);
   call.headers["x-amz-checksum-mode"] = "ENABLED";
+  add_customer_key(call.headers, request.customer_key);
   add_headers(call.headers, request.conditions);
   call.effort.stop = request.stop;
   const HttpReply reply = service.ask(call);

@@ -53,7 +53,7 @@ class OwnedUpload {
       : service_(service), stop_(request.stop), upload_(create_multipart_upload(service, request)) {}
   OwnedUpload(Service& service, const PutRequest& whole)
       : OwnedUpload(service, CreateUploadRequest{whole.bucket, whole.key, whole.attributes, whole.stop, whole.tags,
-                                                 whole.lock}) {}
+                                                 whole.lock, whole.encryption}) {}
   OwnedUpload(const OwnedUpload&) = delete;
   OwnedUpload& operator=(const OwnedUpload&) = delete;
   ~OwnedUpload();

@@ -121,7 +121,17 @@ HttpReply Service::call(Call call) {
   return reply;
 }
 
+void Service::check_secrecy(const Headers& headers) const {
+  const auto is_key = [](const auto& header) {
+    return header.first.ends_with("-server-side-encryption-customer-key") && !header.first.starts_with("x-amz-meta-");
+  };
+  if (endpoint_.tls || std::ranges::none_of(headers, is_key)) return;
+  throw Error(ErrorKind::invalid_argument,
+              "a customer key is sent only over HTTPS, and the endpoint is " + endpoint_.url());
+}
+
 HttpReply Service::ask(Call& call) {
+  check_secrecy(call.headers);
   const unsigned attempts = call.effort.attempts > 0 ? call.effort.attempts : config_.max_attempts;
   const std::stop_token& stop = call.effort.stop;
   throw_if_stopped(stop);

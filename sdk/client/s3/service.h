@@ -69,6 +69,7 @@ class Service {
   bool may_be_restarting();
   bool was_restarting_since(layout::Instant time);  // That, or it has come back since then.
 
+  void check_secrecy(const Headers& headers) const;  // Throws Error for a customer key that would go in the clear.
   const Endpoint& endpoint() const { return endpoint_; }
   Journal& journal() const { return journal_; }
 

@@ -43,8 +43,11 @@ class BlobSeries : public Upload {
   void open_part() {
     part_start_ = written_;
     part_end_ = std::min(*request_.size, written_ + std::min(context_.max_blob_bytes, s3::kMaxPartBytes));
-    const PutRequest part{
-        .bucket = request_.bucket, .key = request_.key, .size = part_end_ - part_start_, .stop = request_.stop};
+    const PutRequest part{.bucket = request_.bucket,
+                          .key = request_.key,
+                          .size = part_end_ - part_start_,
+                          .stop = request_.stop,
+                          .encryption = {.customer_key = request_.encryption.customer_key}};
     part_ = BlobUpload::open(context_, part, {upload_.get().upload_id, static_cast<unsigned>(parts_.size() + 1)});
   }
 

@@ -126,14 +126,14 @@ void read_direct(Context& context, const GetRequest& request, Delivery& delivery
   std::optional<ReadAhead> reads;
   // Most cached layouts still stand, so their blocks are read while the gateway is asked.
   const SnapshotPtr known = context.snapshots.cached(request.bucket, request.key, request.version_id);
-  if (known && request.conditions.if_none_match.empty()) {
+  if (known && request.conditions.if_none_match.empty() && known->customer_key == request.customer_key) {
     const auto length = length_asked(request, known->info.size);
     if (length && delivery.has_room_for(*length)) {
       reads.emplace(context, known, request.offset, *length, delivery, request.stop);
     }
   }
-  snapshot =
-      context.snapshots.resolve({request.bucket, request.key, request.conditions, request.version_id}, known, effort);
+  snapshot = context.snapshots.resolve(
+      {request.bucket, request.key, request.conditions, request.version_id, {}, request.customer_key}, known, effort);
   if (snapshot != known) reads.reset();
 
   const auto length = length_asked(request, snapshot->info.size);

@@ -105,6 +105,7 @@ class OpenObject::Batch : public Operation {
   std::future<void> start_plain(const ReadRange& range) {
     GetRequest request{object_.bucket_, object_.key_, range.offset, range.buffer.size()};
     request.version_id = object_.version_id_;
+    request.customer_key = object_.customer_key_;
     request.stop = abandoned_.get_token();
     return context_.tasks.submit(
         [&context = context_, &info = object_.info_, request = std::move(request), buffer = range.buffer] {
@@ -131,7 +132,11 @@ class OpenObject::Batch : public Operation {
 };
 
 OpenObject::OpenObject(std::shared_ptr<Context> context, const ObjectRequest& request)
-    : context_(std::move(context)), bucket_(request.bucket), key_(request.key), version_id_(request.version_id) {
+    : context_(std::move(context)),
+      bucket_(request.bucket),
+      key_(request.key),
+      version_id_(request.version_id),
+      customer_key_(request.customer_key) {
   check_names(bucket_, key_);
   if (context_->fallbacks.try_direct(Direction::read)) {
     try {

@@ -34,6 +34,7 @@ class OpenObject : public std::enable_shared_from_this<OpenObject> {
   const std::string bucket_;
   const std::string key_;
   const std::string version_id_;  // As the caller gave it.
+  const std::string customer_key_;
   ObjectInfo info_;
   SnapshotPtr snapshot_;  // Null on plain S3.
   std::optional<Snapshots::Pin> pin_;

@@ -95,8 +95,11 @@ PutResult put_buffer(Context& context, PutRequest request, std::span<const std::
 }
 
 Part put_part(Context& context, const UploadPartRequest& request, std::span<const std::byte> bytes) {
-  const PutRequest whole{
-      .bucket = request.upload.bucket, .key = request.upload.key, .size = bytes.size(), .stop = request.stop};
+  const PutRequest whole{.bucket = request.upload.bucket,
+                         .key = request.upload.key,
+                         .size = bytes.size(),
+                         .stop = request.stop,
+                         .encryption = {.customer_key = request.upload.customer_key}};
   check_put(whole);
   // Without these, a reservation would be for the object itself.
   if (request.upload.upload_id.empty() || request.part_number < 1 || request.part_number > s3::kMaxParts) {

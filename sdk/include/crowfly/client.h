@@ -103,8 +103,9 @@ class Client {
   bool is_crowfly(std::stop_token stop = {}) const;
   // These two need a Crowfly gateway, but no way to its devices. The blocks named are not kept from reuse.
   ObjectLayout layout(const ObjectRequest& request) const;
+  ClusterStatus list_devices() const;  // Only the cluster, and the id, JBOF and paths of each device of the key's pool.
+  // So do these, which need the root key. A release returns the bytes that it freed.
   ClusterStatus status() const;
-  // So do these, which are for operators. A release returns the bytes that it freed.
   std::vector<Quarantined> list_quarantine() const;
   uint64_t release_quarantine(const ReleaseQuarantineRequest& request) const;
   CatalogCheck check_catalog(const std::function<void(const std::string& problem)>& report) const;
@@ -121,6 +122,10 @@ class Client {
   uint64_t back_up_catalog(const std::filesystem::path& file, const std::stop_token& stop = {}) const;
   // After a restore. Requires that no writer from before it can still reach a device.
   void resume_writes() const;
+
+  // One of the routes that manage tenants, keys, quotas and pools (docs/protocol.md), such as "create-key". It takes
+  // and returns JSON. A change is sent only once.
+  std::string administer(std::string_view route, const std::string& json, bool is_a_change) const;
 
   Stats stats() const;
 

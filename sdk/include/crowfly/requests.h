@@ -62,6 +62,12 @@ struct ObjectLock {
   bool legal_hold = false;
 };
 
+// How a new object is kept at rest. With neither, its bucket decides.
+struct Encryption {
+  bool server_side = false;    // SSE-S3: under the cluster's master key.
+  std::string customer_key{};  // SSE-C: 32 raw bytes, which every read must give again. It is sent only over HTTPS.
+};
+
 struct ObjectInfo {
   uint64_t size = 0;  // Of the whole object.
   std::string etag;   // With its quotes.
@@ -94,6 +100,7 @@ struct ObjectRequest {
   Conditions conditions{};
   std::string version_id{};
   std::stop_token stop{};
+  std::string customer_key{};  // If the object has one.
 };
 
 struct GetRequest {
@@ -106,6 +113,7 @@ struct GetRequest {
   Progress progress{};
   std::stop_token stop{};
   std::string version_id{};
+  std::string customer_key{};  // If the object has one.
 };
 
 struct GetResult {
@@ -125,6 +133,7 @@ struct PutRequest {
   std::stop_token stop{};
   Tags tags{};
   ObjectLock lock{};
+  Encryption encryption{};
 };
 
 struct PutResult {
@@ -148,6 +157,8 @@ struct CopyRequest {
   std::string source_version_id{};
   std::optional<Tags> tags{};  // The source's, if absent.
   ObjectLock lock{};           // Never the source's.
+  Encryption encryption{};     // Likewise.
+  std::string source_customer_key{};
 };
 
 struct CopyResult {
@@ -280,12 +291,14 @@ struct CreateUploadRequest {
   std::stop_token stop{};
   Tags tags{};
   ObjectLock lock{};
+  Encryption encryption{};
 };
 
 struct MultipartUpload {
   std::string bucket{};
   std::string key{};
   std::string upload_id{};
+  std::string customer_key{};  // If it was created with one.
 };
 
 struct UploadPartRequest {

@@ -1,5 +1,7 @@
 """put_object's arguments, as the native client takes them."""
 
+import base64
+import hashlib
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qsl
@@ -18,6 +20,25 @@ _ATTRIBUTES = {
 _CONDITIONS = {"IfMatch": "if_match", "IfNoneMatch": "if_none_match"}
 _RETENTION = {"ObjectLockMode", "ObjectLockRetainUntilDate"}
 _LAST_NATIVE_YEAR = 2200
+_CUSTOMER_KEY_BYTES = 32
+CUSTOMER_KEY = frozenset({"SSECustomerAlgorithm", "SSECustomerKey", "SSECustomerKeyMD5"})
+
+
+def customer_key(arguments: Mapping[str, Any]) -> bytes:
+    """Raw. Empty if there is none, or if it is one that the gateway should judge as it was written."""
+    key = arguments.get("SSECustomerKey", b"")
+    raw: bytes = key.encode() if isinstance(key, str) else bytes(key)
+    if "SSECustomerKeyMD5" in arguments:  # With which botocore takes the key to be in base64 already.
+        try:
+            raw = base64.b64decode(raw, validate=True)
+        except ValueError:
+            return b""
+        if (
+            base64.b64encode(hashlib.md5(raw, usedforsecurity=False).digest()).decode()
+            != arguments["SSECustomerKeyMD5"]
+        ):
+            return b""
+    return raw if len(raw) == _CUSTOMER_KEY_BYTES and arguments.get("SSECustomerAlgorithm") == "AES256" else b""
 
 
 def _tags(text: str) -> dict[str, str] | None:
@@ -38,6 +59,10 @@ def _is_carried(name: str, value: Any, arguments: Mapping[str, Any]) -> bool:
             and arguments["ObjectLockMode"] in ("GOVERNANCE", "COMPLIANCE")
             and 1970 < parse_to_aware_datetime(arguments["ObjectLockRetainUntilDate"]).year <= _LAST_NATIVE_YEAR
         )
+    if name in CUSTOMER_KEY:
+        return bool(customer_key(arguments))
+    if name == "ServerSideEncryption":
+        return bool(value == "AES256")
     if name == "Tagging":
         return _tags(value) is not None
     if name == "Metadata":
@@ -62,6 +87,7 @@ def validated_headers(boto: Any, bucket: str, key: str, arguments: Mapping[str, 
 def put_request(boto: Any, bucket: str, key: str, arguments: Mapping[str, Any]) -> _native.PutRequest:
     """Requires that none is unhonoured."""
     request = _native.PutRequest(bucket, key)
+    request.encrypt("ServerSideEncryption" in arguments, customer_key(arguments))
     for name, value in arguments.items():
         if name in _ATTRIBUTES:
             setattr(request.attributes, _ATTRIBUTES[name], value)

@@ -27,11 +27,16 @@ class _Read:
 
 class DirectHandle:
     def __init__(
-        self, store: "Store", connection: Connection, name: tuple[str, str, str], reader: _native.Reader
+        self,
+        store: "Store",
+        connection: Connection,
+        name: tuple[str, str, str],
+        reader: _native.Reader,
+        customer_key: bytes = b"",
     ) -> None:
         """`name` is the bucket, key and version id that were asked for."""
         self.size, self.etag, self.version_id = reader.size, reader.etag, reader.version_id
-        self._store, self._name = store, name
+        self._store, self._name, self._customer_key = store, name, customer_key
         self._opened = _fork.generation, connection, reader
 
     def _reader(self) -> tuple[Connection, _native.Reader]:
@@ -40,7 +45,9 @@ class DirectHandle:
             bucket, key, version_id = self._name
             connection = self._store.connection()
             name = bucket, key, version_id or self.version_id
-            reader = connection.call("GetObject", _native.open_reader, connection.native, *name, self.etag, "")
+            reader = connection.call(
+                "GetObject", _native.open_reader, connection.native, *name, self.etag, "", self._customer_key
+            )
             self._opened = _fork.generation, connection, reader
         return connection, reader
 

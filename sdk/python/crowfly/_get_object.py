@@ -10,6 +10,7 @@ import urllib3
 from botocore.exceptions import ClientError
 from botocore.response import StreamingBody
 
+from crowfly._arguments import CUSTOMER_KEY, customer_key
 from crowfly._call import Call, Reply
 from crowfly._reader import Reader
 from crowfly._store import Store
@@ -36,6 +37,7 @@ def get_object(call: Call, request: dict[str, Any]) -> Reply | None:
             version_id=arguments.get("VersionId", ""),
             if_match=arguments.get("IfMatch", ""),
             if_none_match=arguments.get("IfNoneMatch", ""),
+            customer_key=customer_key(arguments),
         )
     except ClientError:
         return None
@@ -65,7 +67,8 @@ def fall_back_for_change(store: Store) -> None:
 
 def _unhonoured(arguments: dict[str, Any]) -> list[str]:
     names = [name for name, value in arguments.items() if name not in _HONOURED or not _is_usual(name, value)]
-    return [name for name in names if name not in ("Bucket", "Key")]
+    carried = {"Bucket", "Key"} | (CUSTOMER_KEY if customer_key(arguments) else set())
+    return [name for name in names if name not in carried]
 
 
 def _is_usual(name: str, value: Any) -> bool:

@@ -92,7 +92,7 @@ class Registration:
     def __init__(self, buffer: memoryview, /) -> None: ...
 
 def open_reader(
-    client: Client, bucket: str, key: str, version_id: str, if_match: str, if_none_match: str, /
+    client: Client, bucket: str, key: str, version_id: str, if_match: str, if_none_match: str, customer_key: bytes, /
 ) -> Reader: ...
 def get_into(
     client: Client,
@@ -126,6 +126,7 @@ class PutRequest:
     tags: dict[str, str]
     def __init__(self, bucket: str, key: str, /) -> None: ...
     def retain(self, compliance: bool, until_ms: int, /) -> None: ...
+    def encrypt(self, server_side: bool, customer_key: bytes, /) -> None: ...
     def hold(self) -> None: ...
 
 _Stored = tuple[dict[str, str], bool]  # The reply's headers, and whether the bytes went direct.
@@ -143,7 +144,15 @@ class Writer:
 def put(client: Client, request: PutRequest, buffer: memoryview, /) -> _Stored: ...
 def put_many(client: Client, common: PutRequest, objects: Sequence[tuple[str, memoryview]], /) -> list[_Stored]: ...
 def put_part(
-    client: Client, bucket: str, key: str, upload_id: str, number: int, buffer: memoryview, algorithm: str, /
+    client: Client,
+    bucket: str,
+    key: str,
+    upload_id: str,
+    number: int,
+    buffer: memoryview,
+    algorithm: str,
+    customer_key: bytes,
+    /,
 ) -> _Stored: ...
 
 class Batch:

@@ -100,7 +100,9 @@ def upload_part(call: Call, request: dict[str, Any]) -> Reply | None:
     length = call.plain_bytes = arguments.get("ContentLength", 0) if size is None else size
     if store.path == "gateway":
         return None
-    unhonoured = [name for name in arguments if name not in _PART_ARGUMENTS] + _odd_body(call, body, size)
+    customer_key = _arguments.customer_key(arguments)
+    carried = _PART_ARGUMENTS | (_arguments.CUSTOMER_KEY if customer_key else set())
+    unhonoured = [name for name in arguments if name not in carried] + _odd_body(call, body, size)
     # The one that was named, or else botocore's default, which may be none.
     resolved = request["context"].get("checksum", {}).get("request_algorithm")
     algorithm = resolved["algorithm"].upper() if isinstance(resolved, dict) else ""
@@ -118,7 +120,7 @@ def upload_part(call: Call, request: dict[str, Any]) -> Reply | None:
         if "ChecksumAlgorithm" not in arguments:
             algorithm = client._upload_algorithms.of(store, *names) or algorithm
         with _whole(body, size, length) as view:
-            headers = store.put_part(*names, arguments["PartNumber"], view, algorithm or "CRC32C").headers
+            headers = store.put_part(*names, arguments["PartNumber"], view, algorithm or "CRC32C", customer_key).headers
     except ClientError as error:
         return _refusal(call, error)
     if not algorithm:

@@ -177,13 +177,22 @@ class Store:
             totals, fallbacks = self._accounts()
         return cast(Stats, {name: totals[name] for name in Stats.__annotations__} | {"fallbacks": fallbacks})
 
-    def open(self, bucket: str, key: str, version_id: str = "", if_match: str = "", if_none_match: str = "") -> Handle:
-        if self.route("GetObject", bucket):
+    def open(
+        self,
+        bucket: str,
+        key: str,
+        version_id: str = "",
+        if_match: str = "",
+        if_none_match: str = "",
+        customer_key: bytes = b"",
+    ) -> Handle:
+        """With a customer's key, it requires route()."""
+        if customer_key or self.route("GetObject", bucket):
             connection, name = self.connection(), (bucket, key, version_id)
             reader = connection.call(
-                "GetObject", _native.open_reader, connection.native, *name, if_match, if_none_match
+                "GetObject", _native.open_reader, connection.native, *name, if_match, if_none_match, customer_key
             )
-            return DirectHandle(self, connection, name, reader)
+            return DirectHandle(self, connection, name, reader, customer_key)
         return self.open_plain(bucket, key, version_id, if_match, if_none_match)
 
     def open_plain(
@@ -209,11 +218,20 @@ class Store:
         return Stored(*connection.call("PutObject", _native.put, connection.native, request, source))
 
     def put_part(
-        self, bucket: str, key: str, upload_id: str, number: int, source: memoryview, algorithm: str = "CRC32C"
+        self,
+        bucket: str,
+        key: str,
+        upload_id: str,
+        number: int,
+        source: memoryview,
+        algorithm: str = "CRC32C",
+        customer_key: bytes = b"",
     ) -> Stored:
         """Requires route()."""
         connection, part = self.connection(), (bucket, key, upload_id, number)
-        return Stored(*connection.call("UploadPart", _native.put_part, connection.native, *part, source, algorithm))
+        return Stored(
+            *connection.call("UploadPart", _native.put_part, connection.native, *part, source, algorithm, customer_key)
+        )
 
     def batch(self, bucket: str, keys: Sequence[str]) -> _batches.Batch:
         """Of at most 1,000 keys."""

@@ -92,11 +92,11 @@ class Read {
 };
 
 NativeReader open_reader(NativeClient& client, std::string bucket, std::string key, std::string version_id,
-                         std::string if_match, std::string if_none_match) {
+                         std::string if_match, std::string if_none_match, const nb::bytes& customer_key) {
   const std::stop_source stop;
-  const ObjectRequest request{std::move(bucket), std::move(key),
-                              Conditions{std::move(if_match), std::move(if_none_match)}, std::move(version_id),
-                              stop.get_token()};
+  const ObjectRequest request{
+      std::move(bucket),     std::move(key),   Conditions{std::move(if_match), std::move(if_none_match)},
+      std::move(version_id), stop.get_token(), std::string(customer_key.c_str(), customer_key.size())};
   std::unique_ptr<Reader> reader;
   run_blocking(stop, [&, &sdk = *client.sdk] { reader = std::make_unique<Reader>(sdk.open(request)); });
   return NativeReader(std::move(reader));

@@ -152,11 +152,12 @@ nb::list put_many(NativeClient& client, const PutRequest& common,
 }
 
 nb::tuple put_part(NativeClient& client, std::string bucket, std::string key, std::string upload_id, unsigned number,
-                   nb::handle buffer, std::string algorithm) {
+                   nb::handle buffer, std::string algorithm, const nb::bytes& customer_key) {
   const Memory memory = Memory::readable(buffer);
   const std::stop_source stop;
-  const UploadPartRequest request{MultipartUpload{std::move(bucket), std::move(key), std::move(upload_id)}, number,
-                                  stop.get_token(), std::move(algorithm)};
+  const UploadPartRequest request{MultipartUpload{std::move(bucket), std::move(key), std::move(upload_id),
+                                                  std::string(customer_key.c_str(), customer_key.size())},
+                                  number, stop.get_token(), std::move(algorithm)};
   Part part;
   run_blocking(stop, [&, &sdk = *client.sdk] { part = sdk.upload_part(request, memory.span()); });
   return stored(part.etag, {}, part.headers, part.route);
@@ -185,6 +186,10 @@ void bind_request(nb::module_& module) {
       .def_rw("conditions", &PutRequest::conditions)
       .def_rw("size", &PutRequest::size, nb::for_setter(nb::arg().none()))
       .def_rw("tags", &PutRequest::tags)
+      .def("encrypt",
+           [](PutRequest& request, bool server_side, const nb::bytes& customer_key) {
+             request.encryption = {server_side, std::string(customer_key.c_str(), customer_key.size())};
+           })
       .def("retain", retain)
       .def("hold", [](PutRequest& request) { request.lock.legal_hold = true; });
 }

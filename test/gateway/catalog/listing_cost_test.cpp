@@ -31,10 +31,10 @@ void fill(const std::filesystem::path& file) {
     CREATE TEMP VIEW million AS
       WITH RECURSIVE counting(n) AS (SELECT 1000000 UNION ALL SELECT n + 1 FROM counting LIMIT 1000000)
       SELECT n FROM counting;
-    INSERT INTO objects SELECT 1, CAST(key AS BLOB), row, row, 0, 'e', 0, x'', 0, '', x'', x'', x'' FROM (
+    INSERT INTO objects SELECT 1, CAST(key AS BLOB), row, row, 0, 'e', 0, x'', 0, '', x'', x'', x'', x'' FROM (
       SELECT 'keys/' || n AS key, n AS row FROM million
       UNION ALL VALUES ('a', 1), ('versions', 5000000), ('z', 2));
-    INSERT INTO history SELECT 1, CAST(key AS BLOB), row, row, 0, etag, 0, x'', 0, '', x'', x'', x'' FROM (
+    INSERT INTO history SELECT 1, CAST(key AS BLOB), row, row, 0, etag, 0, x'', 0, '', x'', x'', x'', x'' FROM (
       SELECT 'markers/' || n AS key, 1000000 + n AS row, '' AS etag FROM million
       UNION ALL SELECT 'versions', 5000000 - n, 'e' FROM million);
   )sql");

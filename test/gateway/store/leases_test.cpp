@@ -63,7 +63,7 @@ TEST_CASE_METHOD(Rig, "a slow download holds a deleted object for as long as it 
 }
 
 TEST_CASE_METHOD(Rig, "a lapsed reservation is quarantined only where a controller was recorded") {
-  const auto grant = wait([&] { return catalog.reserve("root", {"bucket", "key", "", 0, 3 << 20}, {}); });
+  const auto grant = wait([&] { return catalog.reserve({"root", "bucket"}, {"bucket", "key", "", 0, 3 << 20}, {}); });
   const auto extend = [&](const std::vector<layout::Controller>& controllers) {
     wait([&] { return catalog.extend("root", {grant.blob, 0, controllers}, {}); });
   };

@@ -149,7 +149,7 @@ struct Rig {
              "SELECT 'live', id, placement FROM blobs UNION ALL SELECT 'retired', blob, placement FROM retirements");
          row.next();) {
       for (const layout::Segment& segment : layout::decode_placement(row.view(2))) {
-        for (const auto& [extent, checksums, digest] : segment.shards) {
+        for (const auto& [extent, checksums, digest, tags] : segment.shards) {
           REQUIRE(
               extent.blocks ==
               db.number("SELECT blocks FROM extents WHERE device = ? AND first_block = ? AND state = ? AND owner = ?",

@@ -154,7 +154,7 @@ TEST_CASE("nothing is served before a greeting and a Connect") {
 }
 
 TEST_CASE("damaged commands never stop the target or let a reader write") {
-  const ServedFile served({.admit = [](std::string_view) { return target::Access::read; }});
+  const ServedFile served({.admit = [](std::string_view, std::string_view) { return target::Access::read; }});
   const auto queue = fabric::connect(served.over_tcp);
   std::mt19937 random(1);
   for (int round = 0; round < 300; ++round) {

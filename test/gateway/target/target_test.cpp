@@ -12,7 +12,7 @@ using namespace std::chrono_literals;
 namespace fs = std::filesystem;
 
 TEST_CASE("each host gets the access that it is admitted with") {
-  const ServedFile served({.admit = [](std::string_view host) {
+  const ServedFile served({.admit = [](std::string_view host, std::string_view) {
     if (host == "nqn.writer") return target::Access::write;
     return host == "nqn.reader" ? target::Access::read : target::Access::none;
   }});

@@ -142,7 +142,7 @@ TEST_CASE("a batch of a versioned bucket keeps to its versions, on either path")
 
 TEST_CASE("an object that came without a layout is opened by key, and only as it was") {
   BatchRig rig;
-  const std::string later_form = "\x02";
+  const std::string later_form = "\x03";
   change_next_objects(
       rig, [&](layout::BatchEntry& entry) { entry.pieces = entry.key == "later" ? later_form : std::string_view(); });
   const ObjectBatch batch = rig.make({"kept", "replaced", "later"});

@@ -51,9 +51,11 @@ struct ProtectedRig : Rig {
 
 TEST_CASE("any range reads back after a power cut, with as many devices gone as there is parity") {
   const uint64_t seed = GENERATE(range(0, 48));
-  CAPTURE(seed);
+  const bool is_encrypted = GENERATE(false, true);
+  CAPTURE(seed, is_encrypted);
   std::mt19937_64 random(seed);
   ProtectedRig rig({std::array{1U, 2U, 3U, 5U}[seed % 4], 1 + static_cast<uint32_t>(random() % 3)});
+  if (is_encrypted) rig.key.assign(layout::kKeyBytes, 'k');
   const uint64_t most = std::min<uint64_t>(9, rig.scheme.data * 2) * kMiB;
   const Bytes bytes = random_bytes(1 + random() % (seed % 5 == 0 ? 200'000 : most), seed);
   rig.reserve(bytes.size(), (8 + random() % (32 * rig.scheme.data)) * layout::kChunkBytes);

@@ -33,6 +33,7 @@ Result wait_for(Start start) {
 struct Rig {
   MemoryDevices devices;
   layout::Scheme scheme;
+  std::string key;  // If blobs are to be encrypted.
   std::stop_source stop;  // Of the writer.
   std::optional<engine::Engine> engine;
   std::optional<engine::BlobWriter> writer;
@@ -62,12 +63,13 @@ struct Rig {
   // Segments of `segment_bytes`, on the devices in order, for at least `bytes`.
   void reserve(uint64_t bytes, uint64_t segment_bytes = 8 << 20) {
     writer.emplace(stop.get_token());
+    if (!key.empty()) writer->set_key(key);
     std::vector<layout::Pool::Member> members;
     members.reserve(devices.list.devices.size());
     for (const layout::Device& device : devices.list.devices) members.push_back({device.id, device.jbof});
     const layout::Pool pool(members);
     for (uint64_t first = layout::kLabelAreaBlocks; writer->capacity() < bytes;) {
-      layout::Placer placer(pool, scheme, {}, segment_bytes, 0);
+      layout::Placer placer(pool, scheme, {}, segment_bytes, 0, !key.empty());
       while (const auto device = placer.next_device()) placer.take_offer({*device, first, placer.blocks_each()});
       first += placer.blocks_each();
       const layout::Segment segment = *placer.fit(writer->capacity()).segment;
@@ -85,7 +87,7 @@ struct Rig {
 
   Result finish(uint64_t size) {
     if (const Result failed = wait_for([&](const engine::Done& done) { writer->finish(size, done); })) return failed;
-    layout = std::make_shared<layout::Layout>(layout::Layout{size, {{0, size, {}, 0, writer->segments()}}});
+    layout = std::make_shared<layout::Layout>(layout::Layout{size, {{0, size, {}, 0, writer->segments(), key}}});
     validate(*layout);
     return std::nullopt;
   }

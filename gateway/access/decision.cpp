@@ -1,0 +1,62 @@
+#include "gateway/access/decision.h"
+
+#include <fmt/format.h>
+
+namespace crowfly::gateway::access {
+namespace {
+
+using Verdict = Policy::Verdict;
+
+bool is_on_the_policy(Action action) {
+  return action == Action("GetBucketPolicy") || action == Action("PutBucketPolicy") ||
+         action == Action("DeleteBucketPolicy");
+}
+
+// `ask` gives a policy's verdict.
+template <class Ask>
+bool decide(const Caller* caller, const BucketAccess* bucket, Action action, const Ask& ask) {
+  const bool is_own =
+      caller != nullptr && (bucket == nullptr || caller->tenant == bucket->tenant || caller->role == Role::root);
+  // So that no policy can lock out those who could mend it, nor give itself away.
+  if (is_on_the_policy(action) && (!is_own || caller->role != Role::user)) return is_own;
+  const Verdict of_key = caller != nullptr && caller->policy ? ask(*caller->policy) : Verdict::allows;
+  const Verdict of_bucket = bucket != nullptr && bucket->policy ? ask(*bucket->policy) : Verdict::silent;
+  if (of_key == Verdict::denies || of_bucket == Verdict::denies) return false;
+  if (is_own) return of_key == Verdict::allows || of_bucket == Verdict::allows;
+  return of_key == Verdict::allows && of_bucket != Verdict::silent && !bucket->is_restricted;
+}
+
+const Account* account_in(const Caller* caller) { return caller != nullptr ? &caller->account : nullptr; }
+std::string_view key_in(const Caller* caller) { return caller != nullptr ? caller->key.id : std::string_view(); }
+
+}  // namespace
+
+Account account_of(const TenantRecord& tenant) {
+  const uint64_t number = static_cast<uint64_t>(tenant.id) + 1;
+  return {fmt::format("{:012}", number), fmt::format("{:064}", number), tenant.name};
+}
+
+bool allows(const Caller* caller, const BucketAccess* bucket, Action action, std::string_view resource,
+            const Facts& facts) {
+  const Question question{account_in(caller), key_in(caller), action, resource, facts};
+  return decide(caller, bucket, action, [&](const Policy& policy) { return policy.judge(question); });
+}
+
+bool could_allow(const Caller* caller, const BucketAccess& bucket, Action action) {
+  return decide(caller, &bucket, action,
+                [&](const Policy& policy) { return policy.at_best(account_in(caller), key_in(caller), action); });
+}
+
+bool asks_about(const Caller* caller, const BucketAccess& bucket, Fact::Kind kind) {
+  return (bucket.policy && bucket.policy->asks_about(kind)) ||
+         (caller != nullptr && caller->policy && caller->policy->asks_about(kind));
+}
+
+bool reaches_pool(const Caller& caller, PoolId pool) { return caller.role == Role::root || caller.pool == pool; }
+
+bool manages(const Caller& caller, std::string_view tenant) {
+  const std::string& own = caller.account.name;
+  return caller.role == Role::root || (caller.role == Role::admin && (tenant == own || tenant.starts_with(own + '/')));
+}
+
+}  // namespace crowfly::gateway::access

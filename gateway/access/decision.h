@@ -1,0 +1,55 @@
+// Who may do what (docs/policies.md). It does no I/O.
+#pragma once
+
+#include "gateway/access/policy.h"
+#include "gateway/auth/root_key.h"
+#include "gateway/catalog/tenant_records.h"
+#include "sdk/engine/share.h"
+
+namespace crowfly::gateway::access {
+
+enum class Role { user, admin, root };
+
+struct Caller {
+  auth::AccessKey key;
+  std::string old_secret;
+  WallTime old_until;
+  WallTime expires_at;
+  Role role{};
+  layout::DirectAccess direct{};
+  TenantId tenant{};
+  Account account;
+  PoolId pool{};
+  engine::Share share;
+  uint32_t direct_priority = 0;  // The root key has none.
+  std::optional<Policy> policy;
+  uint64_t policy_feed = 0;
+};
+
+struct BucketAccess {
+  BucketName name;
+  TenantId tenant{};
+  Account owner;
+  PoolId pool{};
+  engine::Share share;  // For whoever has no key.
+  std::optional<Policy> policy;
+  uint64_t policy_feed = 0;
+  bool is_restricted = false;  // Its policy is public, and its block keeps that from other tenants.
+  bool encrypts = false;
+  std::vector<std::pair<std::string, uint64_t>> byte_quotas;  // Its own and its tenants', each with whose it is.
+};
+
+Account account_of(const TenantRecord& tenant);
+
+// `caller` is null for a request that is not signed, and `bucket` for an action on none, or on one yet to be made.
+bool allows(const Caller* caller, const BucketAccess* bucket, Action action, std::string_view resource,
+            const Facts& facts);
+// False only if it would be so for every key of the bucket, and whatever the facts.
+bool could_allow(const Caller* caller, const BucketAccess& bucket, Action action);
+bool asks_about(const Caller* caller, const BucketAccess& bucket, Fact::Kind kind);
+
+bool reaches_pool(const Caller& caller, PoolId pool);
+// The tenants whose keys and buckets' quotas it may manage, and of which it may manage all but its own.
+bool manages(const Caller& caller, std::string_view tenant);
+
+}  // namespace crowfly::gateway::access

@@ -1,0 +1,141 @@
+#include "gateway/access/directory.h"
+
+#include <spdlog/spdlog.h>
+
+#include <mutex>
+
+#include "gateway/access/public_access.h"
+
+namespace crowfly::gateway::access {
+namespace {
+
+constexpr size_t kMaxRememberedBytes = 64 << 20;
+constexpr size_t kBytesOfAnEntry = 1 << 10;
+constexpr size_t kBytesPerPolicyByte = 8;
+
+engine::Share share_of(const Lineage& lineage) {
+  const TenantRecord& top = lineage.parent ? *lineage.parent : lineage.tenant;
+  return {static_cast<uint64_t>(top.id), static_cast<uint64_t>(lineage.tenant.id), top.priority,
+          lineage.parent ? lineage.tenant.priority : layout::kMediumPriority};
+}
+
+// A client knows nothing of other clients, so a subtenant's is scaled for its most favoured sibling to get the
+// parent's.
+uint32_t direct_priority_of(const Lineage& lineage) {
+  if (!lineage.parent) return lineage.tenant.priority;
+  return std::max(1U, lineage.parent->priority * lineage.tenant.priority / lineage.highest_sibling_priority);
+}
+
+// What was stored was valid. Should it ever not be, that must close doors rather than open them.
+template <class Read>
+Policy stored_policy(const std::string& whose, const Read& read) try {
+  return read();
+} catch (const Error& error) {
+  spdlog::error("{} now denies everything, until its policy is replaced: {}", whose, error.what());
+  return Policy::denying_all();
+}
+
+std::shared_ptr<BucketAccess> access_to(const BucketRules& rules) {
+  const Bucket& bucket = rules.bucket;
+  auto access = std::make_shared<BucketAccess>();
+  access->name = BucketName(bucket.name, bucket.id);
+  access->tenant = bucket.tenant;
+  access->owner = account_of(rules.owner.tenant);
+  access->pool = bucket.pool;
+  access->share = share_of(rules.owner);
+  access->policy_feed = rules.policy_feed;
+  access->encrypts = rules.encryption.has_value();
+  if (rules.policy) {
+    access->policy =
+        stored_policy("the bucket " + bucket.name, [&] { return Policy::for_bucket(*rules.policy, bucket.name); });
+    access->is_restricted = access->policy->is_public() && PublicAccess::of(rules.public_access).restricts_buckets;
+  }
+  const auto add_quota = [&](std::string name, uint64_t bytes) {
+    if (bytes != layout::kUnlimited) access->byte_quotas.emplace_back(std::move(name), bytes);
+  };
+  add_quota("bucket " + bucket.name, rules.quota_bytes);
+  add_quota("tenant " + rules.owner.tenant.name, rules.owner.tenant.usage.quota_bytes);
+  if (const auto& parent = rules.owner.parent) add_quota("tenant " + parent->name, parent->usage.quota_bytes);
+  return access;
+}
+
+}  // namespace
+
+template <class Entry>
+std::shared_ptr<const Entry> Directory::Memory<Entry>::find(const std::string& name,
+                                                            std::optional<uint64_t> era) const {
+  const std::shared_lock lock(mutex_);
+  const auto found = era == era_ ? entries_.find(name) : entries_.end();
+  return found == entries_.end() ? nullptr : found->second;
+}
+
+// `era` is from before the entry was looked up.
+template <class Entry>
+void Directory::Memory<Entry>::add(const std::string& name, std::optional<uint64_t> era,
+                                   std::shared_ptr<const Entry> entry, size_t policy_bytes) {
+  const std::lock_guard lock(mutex_);
+  if (!era || *era < era_) return;
+  if (std::exchange(era_, *era) != *era || bytes_ > kMaxRememberedBytes) {
+    entries_.clear();
+    bytes_ = 0;
+  }
+  bytes_ += kBytesOfAnEntry + kBytesPerPolicyByte * policy_bytes;
+  entries_[name] = std::move(entry);
+}
+
+std::shared_ptr<Caller> Directory::caller_of(const KeyHolder& holder) const {
+  const auto& [key, lineage] = holder;
+  auto caller = std::make_shared<Caller>();
+  if (key.id == root_key_.id) {
+    caller->key = root_key_;
+    caller->role = Role::root;
+  } else {
+    auto secret = keyring_.unseal(Keyring::Purpose::access_secret, key.sealed_secret);
+    if (!secret) return nullptr;
+    caller->key = {key.id, std::move(*secret)};
+    caller->role = key.is_admin ? Role::admin : Role::user;
+    caller->direct_priority = direct_priority_of(lineage);
+  }
+  if (!key.sealed_old_secret.empty()) {
+    caller->old_secret = keyring_.unseal(Keyring::Purpose::access_secret, key.sealed_old_secret).value_or("");
+    caller->old_until = key.old_until;
+  }
+  caller->expires_at = key.expires_at;
+  caller->direct = key.direct;
+  caller->tenant = lineage.tenant.id;
+  caller->account = account_of(lineage.tenant);
+  caller->pool = lineage.tenant.pool;
+  caller->share = share_of(lineage);
+  caller->policy_feed = key.policy_feed;
+  if (!key.policy.empty())
+    caller->policy = stored_policy("the key " + key.id, [&] { return Policy::for_key(holder.key.policy); });
+  return caller;
+}
+
+Task<std::shared_ptr<const Caller>> Directory::caller(std::string access_key) {
+  const std::optional<uint64_t> era = catalog_.access_era();
+  if (auto known = callers_.find(access_key, era)) co_return known;
+  std::optional<KeyHolder> holder;
+  if (access_key == root_key_.id) {
+    holder.emplace();
+    holder->key.id = access_key;
+    holder->key.direct = layout::DirectAccess::write;
+    holder->lineage = co_await catalog_.find_lineage(kRootTenant);
+  } else {
+    holder = co_await catalog_.find_key(access_key);
+  }
+  std::shared_ptr<const Caller> found = holder ? caller_of(*holder) : nullptr;
+  if (found) callers_.add(access_key, era, found, holder->key.policy.size());
+  co_return found;
+}
+
+Task<std::shared_ptr<const BucketAccess>> Directory::bucket(BucketName name) {
+  const std::optional<uint64_t> era = catalog_.access_era();
+  if (auto known = buckets_.find(name, era); known && name.admits(known->name.id)) co_return known;
+  const BucketRules rules = co_await catalog_.bucket_rules(name);
+  std::shared_ptr<const BucketAccess> found = access_to(rules);
+  buckets_.add(name, era, found, rules.policy ? rules.policy->size() : 0);
+  co_return found;
+}
+
+}  // namespace crowfly::gateway::access

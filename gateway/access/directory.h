@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+#include <shared_mutex>
+#include <unordered_map>
+
+#include "gateway/access/decision.h"
+#include "gateway/catalog/catalog.h"
+#include "gateway/store/encryption.h"
+
+namespace crowfly::gateway::access {
+
+// Keys and buckets, ready to be judged. It remembers each until the catalog next changes who may do what, so that most
+// requests need no look at the catalog for that, and none is judged by what is out of date. Any thread may call it.
+class Directory {
+ public:
+  Directory(Catalog& catalog, const Keyring& keyring, auth::AccessKey root_key)
+      : catalog_(catalog), keyring_(keyring), root_key_(std::move(root_key)) {}
+
+  Task<std::shared_ptr<const Caller>> caller(std::string access_key);  // Null if there is no such key.
+  Task<std::shared_ptr<const BucketAccess>> bucket(BucketName name);   // Throws Error if there is no such bucket.
+
+ private:
+  template <class Entry>
+  class Memory {
+   public:
+    std::shared_ptr<const Entry> find(const std::string& name, std::optional<uint64_t> era) const;
+    void add(const std::string& name, std::optional<uint64_t> era, std::shared_ptr<const Entry> entry,
+             size_t policy_bytes);
+
+   private:
+    mutable std::shared_mutex mutex_;
+    uint64_t era_ = 0;
+    size_t bytes_ = 0;
+    std::unordered_map<std::string, std::shared_ptr<const Entry>> entries_;
+  };
+
+  std::shared_ptr<Caller> caller_of(const KeyHolder& holder) const;
+
+  Catalog& catalog_;
+  const Keyring& keyring_;
+  const auth::AccessKey root_key_;
+  Memory<Caller> callers_;
+  Memory<BucketAccess> buckets_;
+};
+
+}  // namespace crowfly::gateway::access

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <bitset>
+#include <optional>
+
+#include "gateway/access/action.h"
+#include "gateway/access/condition.h"
+
+namespace crowfly::gateway::access {
+
+inline constexpr std::string_view kArnPrefix = "arn:aws:s3:::";
+inline constexpr size_t kMaxPolicyBytes = 20 << 10;
+
+// The names that a policy can call a tenant by.
+struct Account {
+  std::string number;
+  std::string canonical_id;
+  std::string name;
+};
+
+struct Question {
+  const Account* account = nullptr;  // Null for a request that is not signed.
+  std::string_view access_key;
+  Action action;
+  std::string_view resource;  // BUCKET or BUCKET/KEY.
+  const Facts& facts;
+};
+
+// A bucket's or a key's, in AWS's language (docs/policies.md). Any thread may call it.
+class Policy {
+ public:
+  // From the weakest. A grant to a whole account leaves it to each key's own policy.
+  enum class Verdict { silent, allows_account, allows, denies };
+
+  // These throw Error for all that they could not evaluate.
+  static Policy for_bucket(std::string_view json, std::string_view bucket);
+  static Policy for_key(std::string_view json);
+  static Policy denying_all();
+
+  Verdict judge(const Question& question) const;
+  // The best that it could say of the action, on some resource and under some conditions.
+  Verdict at_best(const Account* account, std::string_view access_key, Action action) const;
+  bool is_public() const { return is_public_; }
+  bool asks_about(Fact::Kind kind) const { return (kinds_asked_ >> static_cast<unsigned>(kind) & 1U) != 0; }
+
+ private:
+  class Reader;
+
+  struct Principal {
+    std::string account;     // Any of its names. Empty for everyone.
+    std::string access_key;  // Empty for all the account's.
+  };
+
+  struct Statement {
+    Verdict verdict_for(const Account* account, std::string_view access_key) const;
+
+    bool denies = false;
+    std::vector<Principal> principals{Principal()};
+    bool is_for_other_principals = false;
+    std::bitset<kActionNames.size()> actions;
+    std::vector<std::string> resources;
+    bool is_for_other_resources = false;
+    std::vector<Condition> conditions;
+  };
+
+  void add(Statement statement);
+
+  std::vector<Statement> statements_;
+  bool is_public_ = false;
+  unsigned kinds_asked_ = 0;
+};
+
+}  // namespace crowfly::gateway::access

@@ -1,0 +1,163 @@
+#include "gateway/catalog/quotas.h"
+
+#include <fmt/format.h>
+
+#include "gateway/catalog/catalog.h"
+#include "gateway/catalog/database.h"
+#include "gateway/catalog/steps.h"
+
+namespace crowfly::gateway {
+namespace {
+
+void count_for_tenants(sql::Connection& db, layout::BucketId bucket, quotas::Amount amount) {
+  auto row = db.query("SELECT t.id, t.parent FROM buckets b JOIN tenants t ON t.id = b.tenant WHERE b.id = ?", bucket);
+  if (!row.next()) return;
+  for (int column = 0; column < 2 && !row.is_null(column); ++column) {
+    db.run("UPDATE tenants SET bytes = bytes + ?, objects = objects + ? WHERE id = ?", amount.bytes, amount.objects,
+           row.number(column));
+  }
+}
+
+layout::Usage usage_at(const sql::Query& row, int column) {
+  return {row.number(column), row.number(column + 1), row.number(column + 2), row.number(column + 3)};
+}
+
+layout::BucketUsage bucket_usage_at(const sql::Query& row) {
+  return {row.string(0), row.string(1), row.string(2), usage_at(row, 3)};
+}
+
+void require_within(const std::string& name, const char* unit, uint64_t used, int64_t more, uint64_t quota) {
+  if (more <= 0 || used + more <= quota) return;
+  throw Error(Code::quota_exceeded,
+              fmt::format("The {} has a quota of {} {}, and uses {}, so there is no room for {} more. Old versions, "
+                          "parts and writes under way count too.",
+                          name, quota, unit, used, more));
+}
+
+void require_within(const std::string& name, const layout::Usage& usage, quotas::Amount amount) {
+  require_within(name, "bytes", usage.bytes, amount.bytes, usage.quota_bytes);
+  require_within(name, "objects", usage.objects, amount.objects, usage.quota_objects);
+}
+
+}  // namespace
+
+void quotas::count_stored(sql::Connection& db, layout::BucketId bucket, Amount amount) {
+  db.run("UPDATE buckets SET bytes = bytes + ?, objects = objects + ? WHERE id = ?", amount.bytes, amount.objects,
+         bucket);
+  count_for_tenants(db, bucket, amount);
+}
+
+void quotas::count_pending(sql::Connection& db, layout::BucketId bucket, Amount amount) {
+  if (amount.bytes == 0 && amount.objects == 0) return;
+  db.run("UPDATE buckets SET pending_bytes = pending_bytes + ?, pending_objects = pending_objects + ? WHERE id = ?",
+         amount.bytes, amount.objects, bucket);
+  count_for_tenants(db, bucket, amount);
+}
+
+void quotas::discharge(sql::Connection& db, const ReservationId& reservation) {
+  if (auto row = db.query("SELECT bucket, charged_bytes, charged_objects FROM reservations WHERE id = ?", reservation);
+      row.next()) {
+    count_pending(db, row.number<layout::BucketId>(0), less(row.number(1), row.number(2)));
+  }
+  db.run("UPDATE reservations SET charged_bytes = 0, charged_objects = 0 WHERE id = ?", reservation);
+}
+
+quotas::Amount quotas::growth(sql::Connection& db, const Bucket& bucket, const Destination& destination,
+                              uint64_t bytes) {
+  Amount amount = more(bytes);
+  if (!destination.upload_id.empty()) {
+    amount.bytes += less(db.number("SELECT size FROM parts WHERE upload = ? AND number = ?", destination.upload_id,
+                                   destination.part_number))
+                        .bytes;
+    return amount;
+  }
+  const auto replaced = bucket.versioning == Versioning::enabled
+                            ? std::nullopt
+                            : steps::find_version(db, bucket.id, destination.key, kNullVersion);
+  if (!replaced || replaced->is_marker()) return more(bytes, 1);
+  return {amount.bytes + less(replaced->object.summary.size).bytes};
+}
+
+quotas::Guard::Guard(sql::Connection& db, layout::BucketId bucket)
+    : db_(db), bucket_(bucket), before_(limited_levels()) {}
+
+std::vector<quotas::Guard::Level> quotas::Guard::limited_levels() const {
+  constexpr int kColumnsEach = 5;
+  auto row = db_.query(
+      "SELECT b.name, b.bytes + b.pending_bytes, b.objects + b.pending_objects, b.quota_bytes, b.quota_objects, "
+      "t.name, t.bytes, t.objects, t.quota_bytes, t.quota_objects, p.name, p.bytes, p.objects, p.quota_bytes, "
+      "p.quota_objects FROM buckets b JOIN tenants t ON t.id = b.tenant LEFT JOIN tenants p ON p.id = t.parent WHERE "
+      "b.id = ?",
+      bucket_);
+  std::vector<Level> levels;
+  if (!row.next()) return levels;
+  for (int column = 0; column < 3 * kColumnsEach && !row.is_null(column); column += kColumnsEach) {
+    const layout::Usage usage = usage_at(row, column + 1);
+    if (std::min(usage.quota_bytes, usage.quota_objects) == layout::kUnlimited) continue;
+    levels.push_back({(column == 0 ? "bucket " : "tenant ") + row.string(column), usage});
+  }
+  return levels;
+}
+
+void quotas::Guard::check() const {
+  if (before_.empty()) return;
+  const layout::Usage& was = before_.front().usage;
+  const layout::Usage is = limited_levels().front().usage;
+  foresee(more(is.bytes - was.bytes, is.objects - was.objects));
+}
+
+void quotas::Guard::foresee(Amount amount) const {
+  for (const auto& [name, usage] : before_) require_within(name, usage, amount);
+}
+
+std::vector<std::string> quotas::find_miscounts(sql::Connection& db, size_t most) {
+  std::vector<std::string> problems;
+  auto row = db.query(
+      "WITH pending AS (SELECT bucket, size AS bytes, 0 AS objects FROM uploads JOIN parts ON upload = id"
+      " UNION ALL SELECT bucket, charged_bytes, charged_objects FROM reservations WHERE ended_at IS NULL"
+      " UNION ALL SELECT id, -pending_bytes, -pending_objects FROM buckets), "
+      "used AS (SELECT tenant, bytes + pending_bytes AS bytes, objects + pending_objects AS objects FROM buckets), "
+      "owed AS (SELECT tenant, bytes, objects FROM used"
+      " UNION ALL SELECT parent, used.bytes, used.objects FROM used JOIN tenants ON id = tenant"
+      " UNION ALL SELECT id, -bytes, -objects FROM tenants) "
+      "SELECT 'bucket ' || name, sum(p.bytes) AS b, sum(p.objects) AS o FROM pending p JOIN buckets ON id = bucket"
+      " GROUP BY id HAVING b != 0 OR o != 0 UNION ALL "
+      "SELECT 'tenant ' || name, sum(w.bytes) AS b, sum(w.objects) AS o FROM owed w JOIN tenants ON id = tenant"
+      " GROUP BY id HAVING b != 0 OR o != 0 LIMIT ?",
+      most);
+  while (row.next()) {
+    problems.push_back(fmt::format("the usage of the {} is off by {} bytes and {} objects", row.view(0),
+                                   -row.number<int64_t>(1), -row.number<int64_t>(2)));
+  }
+  return problems;
+}
+
+Future<layout::BucketUsage> Catalog::set_quota(BucketName bucket, layout::QuotaChange change) {
+  return database_->write_access([name = std::move(bucket), change = std::move(change)](sql::Connection& db) {
+    const layout::BucketId id = steps::bucket_id(db, name);
+    if (change.quota_bytes) db.run("UPDATE buckets SET quota_bytes = ? WHERE id = ?", *change.quota_bytes, id);
+    if (change.quota_objects) db.run("UPDATE buckets SET quota_objects = ? WHERE id = ?", *change.quota_objects, id);
+    auto row = db.query(
+        "SELECT b.name, t.name, p.name, b.bytes + pending_bytes, b.objects + pending_objects, b.quota_bytes, "
+        "b.quota_objects FROM buckets b JOIN tenants t ON t.id = tenant JOIN pools p ON p.id = b.pool WHERE b.id = ?",
+        id);
+    row.next();
+    return bucket_usage_at(row);
+  });
+}
+
+Future<std::vector<layout::BucketUsage>> Catalog::list_usage(TenantRange range, std::string after, size_t limit) {
+  return database_->read([range = std::move(range), after = std::move(after), limit](sql::Connection& db) {
+    const TenantId tenant = range.name.empty() ? kRootTenant : steps::find_tenant(db, range.name).id;
+    std::vector<layout::BucketUsage> all;
+    auto row = db.query(
+        "SELECT b.name, t.name, p.name, b.bytes + pending_bytes, b.objects + pending_objects, b.quota_bytes, "
+        "b.quota_objects FROM buckets b CROSS JOIN tenants t ON t.id = tenant JOIN pools p ON p.id = b.pool "
+        "WHERE b.name > ?1 AND (?2 OR t.id = ?3 OR (?4 AND parent = ?3)) ORDER BY b.name LIMIT ?5",
+        after, range.name.empty(), tenant, range.with_subtenants, limit);
+    while (row.next()) all.push_back(bucket_usage_at(row));
+    return all;
+  });
+}
+
+}  // namespace crowfly::gateway

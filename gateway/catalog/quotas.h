@@ -1,0 +1,53 @@
+// The only code that changes the counts of usage, so that a tenant's are always the sum of its buckets'.
+#pragma once
+
+#include "gateway/catalog/records.h"
+#include "gateway/catalog/sqlite.h"
+
+namespace crowfly::gateway::quotas {
+
+struct Amount {
+  int64_t bytes = 0;
+  int64_t objects = 0;
+};
+
+inline Amount more(uint64_t bytes, uint64_t objects = 0) {
+  return {static_cast<int64_t>(bytes), static_cast<int64_t>(objects)};
+}
+inline Amount less(uint64_t bytes, uint64_t objects = 0) {
+  return {-static_cast<int64_t>(bytes), -static_cast<int64_t>(objects)};
+}
+
+// These do nothing for a bucket that is gone.
+void count_stored(sql::Connection& db, layout::BucketId bucket, Amount amount);   // Versions.
+void count_pending(sql::Connection& db, layout::BucketId bucket, Amount amount);  // Parts and reservations.
+void discharge(sql::Connection& db, const ReservationId& reservation);
+
+// What a write of so many bytes would add, less what it would replace.
+Amount growth(sql::Connection& db, const Bucket& bucket, const Destination& destination, uint64_t bytes);
+
+// The quotas of a bucket, its tenant and that one's parent, as they stood when it was made. Only growth is refused, so
+// that whoever is over a quota can still replace and delete. Refusals are thrown as Error.
+class Guard {
+ public:
+  Guard(sql::Connection& db, layout::BucketId bucket);
+
+  void check() const;                 // What has been counted since.
+  void foresee(Amount amount) const;  // What has not been yet.
+
+ private:
+  struct Level {
+    std::string name;
+    layout::Usage usage;
+  };
+
+  std::vector<Level> limited_levels() const;
+
+  sql::Connection& db_;
+  const layout::BucketId bucket_;
+  const std::vector<Level> before_;
+};
+
+std::vector<std::string> find_miscounts(sql::Connection& db, size_t most);  // It reads every part's row.
+
+}  // namespace crowfly::gateway::quotas

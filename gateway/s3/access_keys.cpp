@@ -1,0 +1,148 @@
+// The routes for access keys (docs/protocol.md).
+
+#include "gateway/s3/administration.h"
+#include "gateway/s3/operations.h"
+
+namespace crowfly::gateway::s3 {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr size_t kMaxNoteBytes = 256;
+constexpr milliseconds kLongestLife = std::chrono::years(100);
+
+layout::Key shown(const KeyRecord& key, std::string secret = {}) {
+  return {key.id,
+          std::move(secret),
+          key.tenant,
+          key.is_admin,
+          std::string(layout::kDirectAccessNames.at(static_cast<size_t>(key.direct))),
+          static_cast<uint64_t>(key.created_at.time_since_epoch().count()),
+          static_cast<uint64_t>(key.expires_at.time_since_epoch().count()),
+          key.policy,
+          key.note};
+}
+
+WallTime time_after(uint64_t ms) {
+  if (ms > static_cast<uint64_t>(kLongestLife.count()))
+    throw Error(Code::invalid_argument, "A time is at most 100 years.");
+  return wall_time() + milliseconds(ms);
+}
+
+// Only root learns that a key does not exist.
+void require_manager(Call& call, const KeyRecord* key) { require_manager_of(call, key != nullptr ? key->tenant : ""); }
+
+// Direct access reaches the whole pool, and so beyond the tenant.
+void require_no_more_than_own(const Call& call, const KeyRecord& key) {
+  if (key.direct <= call.caller->direct) return;
+  throw Error(Code::access_denied, "Access Denied: an admin can give only the direct access that its own key has.");
+}
+
+void apply(const Call& call, const layout::KeyChange& change, KeyRecord& key) {
+  if (change.direct) {
+    const auto* found = std::ranges::find(layout::kDirectAccessNames, *change.direct);
+    if (found == layout::kDirectAccessNames.end())
+      throw Error(Code::invalid_argument, "Direct access is none, read or write.");
+    key.direct = static_cast<layout::DirectAccess>(found - layout::kDirectAccessNames.begin());
+    require_no_more_than_own(call, key);
+  }
+  if (change.expires_in_ms) {
+    const WallTime before =
+        std::exchange(key.expires_at,
+                      change.expires_in_ms == layout::kUnlimited ? WallTime::max() : time_after(*change.expires_in_ms));
+    if (key.expires_at > before) require_no_more_than_own(call, key);
+  }
+  if (change.policy && !change.policy->empty()) access::Policy::for_key(*change.policy);
+  key.policy = change.policy.value_or(key.policy);
+  key.note = change.note.value_or(key.note);
+  if (change.admin == true && !key.is_admin) require_no_more_than_own(call, key);
+  key.is_admin = change.admin.value_or(key.is_admin);
+  if (key.note.size() > kMaxNoteBytes || !http::is_text(key.note))
+    throw Error(Code::invalid_argument, "A note is at most 256 bytes, without NUL.");
+  if (key.is_admin && !key.policy.empty()) {
+    throw Error(Code::invalid_argument,
+                "An admin's key cannot have a policy, since it could make itself a key without one.");
+  }
+}
+
+std::string sealed(const Call& call, const std::string& secret) {
+  return call.services.store.keyring().seal(Keyring::Purpose::access_secret, secret);
+}
+
+// The audit log gets what was understood, and so never a secret that was given in place of a key's id.
+Task<layout::KeyChange> receive_change(Call& call) {
+  auto change = co_await receive<layout::KeyChange>(call);
+  layout::KeyChange logged = change;
+  logged.access_key.clear();
+  call.audit_detail = encode(logged);
+  co_return change;
+}
+
+void finish(Call& call, const KeyRecord& key, std::string secret = {}) {
+  call.audit_detail = key.id + " of " + key.tenant + ": " + call.audit_detail;
+  respond(call, shown(key, std::move(secret)));
+}
+
+}  // namespace
+
+Task<> list_keys(Call& call) {
+  const auto request = co_await receive<layout::PageRequest>(call);
+  auto listed =
+      call.services.catalog.list_keys(range_for(call, request.tenant), request.after, layout::kMaxPageEntries + 1);
+  const std::vector<KeyRecord> records = co_await listed;
+  std::vector<layout::Key> keys;
+  keys.reserve(records.size());
+  for (const KeyRecord& record : records) keys.push_back(shown(record));
+  respond_with_page(call, std::move(keys), &layout::Key::access_key);
+}
+
+Task<> create_key(Call& call) {
+  const auto change = co_await receive_change(call);
+  check_name("tenant", change.tenant);
+  auth::AccessKey made = auth::new_access_key();
+  KeyRecord key{made.id, change.tenant.empty() ? call.caller->account.name : change.tenant, sealed(call, made.secret)};
+  require_manager(call, &key);
+  key.created_at = wall_time();
+  apply(call, change, key);
+  co_await call.services.catalog.create_key(key);
+  finish(call, key, std::move(made.secret));
+}
+
+Task<> set_key(Call& call) {
+  const auto change = co_await receive_change(call);
+  auto changed = call.services.catalog.change_key(change.access_key, [&](KeyRecord* key) {
+    require_manager(call, key);
+    if (key != nullptr) apply(call, change, *key);
+  });
+  const KeyRecord key = co_await changed;
+  call.services.host_names.limit_key(key.id, key.direct, key.expires_at, /*replaces=*/true);
+  finish(call, key);
+}
+
+Task<> rotate_key(Call& call) {
+  const auto change = co_await receive_change(call);
+  std::string secret = auth::new_access_key().secret;
+  auto changed = call.services.catalog.change_key(change.access_key, [&](KeyRecord* key) {
+    require_manager(call, key);
+    if (key == nullptr) return;
+    require_no_more_than_own(call, *key);
+    key->sealed_old_secret = std::exchange(key->sealed_secret, sealed(call, secret));
+    key->old_until = time_after(change.grace_ms);
+    if (change.grace_ms == 0) key->sealed_old_secret.clear();
+    apply(call, change, *key);
+  });
+  const KeyRecord key = co_await changed;
+  call.services.host_names.limit_key(key.id, key.direct, key.expires_at, /*replaces=*/true);
+  finish(call, key, std::move(secret));
+}
+
+Task<> delete_key(Call& call) {
+  const auto change = co_await receive_change(call);
+  auto deleted =
+      call.services.catalog.delete_key(change.access_key, [&call](KeyRecord* key) { require_manager(call, key); });
+  const KeyRecord key = co_await deleted;
+  call.services.host_names.limit_key(key.id, layout::DirectAccess::none, {}, /*replaces=*/true);
+  finish(call, key);
+}
+
+}  // namespace crowfly::gateway::s3

@@ -1,0 +1,66 @@
+#include "gateway/s3/callers.h"
+
+namespace crowfly::gateway::s3 {
+namespace {
+
+Task<> look_up(Call& call, std::string_view access_key) {
+  call.era = call.services.catalog.access_era();
+  call.caller = co_await call.services.directory.caller(std::string(access_key));
+}
+
+void require_unexpired(const access::Caller& caller) {
+  if (wall_time() < caller.expires_at) return;
+  throw Error(Code::invalid_access_key_id, "The access key expired at " + http::iso_date(caller.expires_at) + ".",
+              {{"AWSAccessKeyId", caller.key.id}});
+}
+
+// `check` takes a key, and gives the signature.
+template <class Check>
+void prove(Call& call, const Check& check) {
+  static const auth::AccessKey kNoKey;
+  const access::Caller* caller = call.caller.get();
+  try {
+    call.signature = check(caller != nullptr ? caller->key : kNoKey);
+  } catch (const Error& error) {
+    if (error.code() != Code::signature_does_not_match || caller == nullptr) throw;
+    if (caller->old_secret.empty() || wall_time() >= caller->old_until) throw;
+    call.signature = check(auth::AccessKey{caller->key.id, caller->old_secret});
+  }
+  if (caller != nullptr) require_unexpired(*caller);
+}
+
+}  // namespace
+
+Task<> identify(Call& call, const http::Target& target) {
+  const http::Request& request = call.exchange.request();
+  const auto access_key = auth::claimed_key(request, target);
+  if (!access_key) {
+    call.era = call.services.catalog.access_era();
+    call.signature.payload_hash = call.header("x-amz-content-sha256").value_or(sigv4::kUnsignedPayload);
+    if (call.signature.payload_hash.starts_with("STREAMING-AWS4")) {
+      throw Error(Code::access_denied, "Access Denied: the body's chunks are signed, but the request is not.");
+    }
+    co_return;
+  }
+  co_await look_up(call, *access_key);
+  const std::string_view bucket_in_host = call.bucket_is_in_host ? call.bucket : std::string_view();
+  prove(call, [&](const auth::AccessKey& key) {
+    return auth::authenticate(request, target, bucket_in_host, key, http::now());
+  });
+}
+
+Task<> identify_form(Call& call, const Fields& fields) {
+  co_await look_up(call, auth::claimed_key(fields));
+  prove(call, [&](const auth::AccessKey& key) { return auth::authenticate_form(fields, key); });
+}
+
+Task<> identify_again(Call& call) {
+  call.era = call.services.catalog.access_era();
+  if (!call.caller) co_return;
+  auto caller = co_await call.services.directory.caller(call.caller->key.id);
+  if (!caller) throw Error(Code::invalid_access_key_id, "The access key has been deleted.");
+  call.caller = std::move(caller);
+  require_unexpired(*call.caller);
+}
+
+}  // namespace crowfly::gateway::s3

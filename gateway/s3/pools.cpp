@@ -1,0 +1,54 @@
+// The routes for pools (docs/protocol.md).
+
+#include "gateway/s3/administration.h"
+#include "gateway/s3/operations.h"
+
+namespace crowfly::gateway::s3 {
+namespace {
+
+Task<> respond_with_pools(Call& call) {
+  layout::Page<layout::PoolStatus> page;
+  page.entries = co_await call.services.catalog.list_pools();
+  respond(call, std::move(page));
+}
+
+Task<> finish(Call& call, Future<std::vector<layout::DeviceId>> change) {
+  const std::vector<layout::DeviceId> moved = co_await change;
+  for (const layout::DeviceId device : moved) call.services.host_names.revoke_device(device);
+  co_await call.services.arenas.learn_of_pools();
+  co_await respond_with_pools(call);
+}
+
+Task<> fill_pool(Call& call, bool is_new) {
+  constexpr size_t kMaxJbofs = 1'000;
+  constexpr size_t kMaxJbofNameBytes = 255;
+  auto change = co_await receive<layout::PoolChange>(call);
+  check_new_name(change.name, "pool");
+  const auto is_name = [](const std::string& jbof) {
+    return !jbof.empty() && jbof.size() <= kMaxJbofNameBytes && http::is_text(jbof);
+  };
+  if (change.jbofs.size() > kMaxJbofs || !std::ranges::all_of(change.jbofs, is_name)) {
+    throw Error(Code::invalid_argument, "Name at most 1,000 JBOFs, each as crowfly admin status shows it.");
+  }
+  auto filled = call.services.catalog.fill_pool(std::move(change), is_new);
+  co_await finish(call, filled);
+}
+
+}  // namespace
+
+Task<> list_pools(Call& call) {
+  co_await receive<layout::PageRequest>(call);
+  co_await respond_with_pools(call);
+}
+
+Task<> create_pool(Call& call) { return fill_pool(call, /*is_new=*/true); }
+Task<> extend_pool(Call& call) { return fill_pool(call, /*is_new=*/false); }
+
+Task<> delete_pool(Call& call) {
+  const auto change = co_await receive<layout::PoolChange>(call);
+  check_new_name(change.name, "pool");
+  auto deleted = call.services.catalog.delete_pool(change.name);
+  co_await finish(call, deleted);
+}
+
+}  // namespace crowfly::gateway::s3

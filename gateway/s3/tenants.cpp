@@ -1,0 +1,90 @@
+// The routes for tenants, their quotas and their audit log (docs/protocol.md).
+
+#include "gateway/access/audit_log.h"
+#include "gateway/async/thread.h"
+#include "gateway/s3/administration.h"
+#include "gateway/s3/operations.h"
+
+namespace crowfly::gateway::s3 {
+namespace {
+
+layout::Tenant shown(const TenantRecord& tenant) {
+  const access::Account account = access::account_of(tenant);
+  return {tenant.name, account.number, account.canonical_id, tenant.priority, tenant.pool_name, tenant.usage};
+}
+
+// Its own quota and priority are not an admin's to set, nor is anyone's pool.
+Task<layout::TenantChange> receive_change(Call& call) {
+  auto change = co_await receive<layout::TenantChange>(call);
+  check_name("name", change.name);
+  const size_t slash = change.name.rfind('/');
+  require_manager_of(call, slash == change.name.npos ? "" : change.name.substr(0, slash));
+  if (change.pool && call.caller->role != access::Role::root)
+    throw Error(Code::access_denied, "Access Denied: choosing a pool needs the root key.");
+  if (change.priority && (*change.priority == 0 || *change.priority > layout::kMostPriority)) {
+    throw Error(Code::invalid_argument, "A priority is from 1 to 64.");
+  }
+  co_return change;
+}
+
+}  // namespace
+
+Task<> list_tenants(Call& call) {
+  const auto request = co_await receive<layout::PageRequest>(call);
+  auto listed =
+      call.services.catalog.list_tenants(range_for(call, request.tenant), request.after, layout::kMaxPageEntries + 1);
+  const std::vector<TenantRecord> records = co_await listed;
+  std::vector<layout::Tenant> tenants;
+  std::ranges::transform(records, std::back_inserter(tenants), shown);
+  respond_with_page(call, std::move(tenants), &layout::Tenant::name);
+}
+
+Task<> create_tenant(Call& call) {
+  auto change = co_await receive_change(call);
+  check_new_name(std::string_view(change.name).substr(change.name.rfind('/') + 1), "tenant");
+  const TenantRecord tenant = co_await call.services.catalog.create_tenant(std::move(change));
+  respond(call, shown(tenant));
+}
+
+Task<> set_tenant(Call& call) {
+  auto change = co_await receive_change(call);
+  const TenantRecord tenant = co_await call.services.catalog.change_tenant(std::move(change));
+  respond(call, shown(tenant));
+}
+
+Task<> delete_tenant(Call& call) {
+  const auto change = co_await receive_change(call);
+  const std::vector<std::string> keys = co_await call.services.catalog.delete_tenant(change.name);
+  for (const std::string& key : keys)
+    call.services.host_names.limit_key(key, layout::DirectAccess::none, {}, /*replaces=*/true);
+  call.respond({204});
+}
+
+Task<> list_usage(Call& call) {
+  const auto request = co_await receive<layout::PageRequest>(call);
+  auto listed =
+      call.services.catalog.list_usage(range_for(call, request.tenant), request.after, layout::kMaxPageEntries + 1);
+  auto buckets = co_await listed;
+  respond_with_page(call, std::move(buckets), &layout::BucketUsage::bucket);
+}
+
+Task<> set_quota(Call& call) {
+  auto change = co_await receive<layout::QuotaChange>(call);
+  check_name("bucket", change.bucket);
+  const auto bucket = co_await call.services.directory.bucket(change.bucket);
+  require_manager_of(call, bucket->owner.name);
+  auto usage = co_await call.services.catalog.set_quota(bucket->name, std::move(change));
+  respond(call, std::move(usage));
+}
+
+Task<> read_audit_log(Call& call) {
+  constexpr uint32_t kMaxLines = 10'000;
+  const auto request = co_await receive<layout::AuditRequest>(call);
+  if (request.last == 0 || request.last > kMaxLines) throw Error(Code::invalid_argument, "Ask for 1 to 10,000 lines.");
+  layout::Page<std::string> page;
+  auto read = on_another_thread([&] { page.entries = call.services.audit.last(request.last, *call.caller); });
+  co_await read;
+  respond(call, std::move(page));
+}
+
+}  // namespace crowfly::gateway::s3
