@@ -1,7 +1,7 @@
 #include "gateway/s3/attributes.h"
 
 #include <algorithm>
-#include <boost/algorithm/string/predicate.hpp>
+#include <boost/algorithm/string.hpp>
 
 #include "gateway/s3/call.h"
 #include "gateway/s3/locks.h"
@@ -44,11 +44,10 @@ void check_value(std::string_view name, std::string_view value) {
 // That one describes the request, and not the object.
 std::string without_aws_chunked(const std::string& encodings) {
   if (!boost::algorithm::icontains(encodings, "aws-chunked")) return encodings;
-  std::string kept;
-  for (const std::string_view encoding : http::split_list(encodings, ',')) {
-    if (!boost::algorithm::iequals(encoding, "aws-chunked")) kept.append(kept.empty() ? "" : ",").append(encoding);
-  }
-  return kept;
+  std::vector<std::string> kept;  // With their spaces, so that the rest is stored as it was written.
+  boost::split(kept, encodings, [](char letter) { return letter == ','; });
+  std::erase_if(kept, [](const std::string& one) { return boost::iequals(boost::trim_copy(one), "aws-chunked"); });
+  return boost::trim_copy(boost::join(kept, ","));
 }
 
 std::string metadata_on_the_wire(const std::string& value) {

@@ -19,8 +19,9 @@ class Window {
   explicit Window(Clock::duration command_timeout) : most_latency_(command_timeout / 16) {}
 
   size_t bytes() const { return bytes_; }
+  // In proportion to the limit too, for a target that takes one command from each connection in turn.
   size_t command_bytes() const {
-    return std::max(kLeastBytes, std::min({bytes_, kFirstBytes, limit() / 2}) / kLeastBytes * kLeastBytes);
+    return std::max(kLeastBytes, std::min({bytes_, kFirstBytes, limit() / 8}) / kLeastBytes * kLeastBytes);
   }
 
   // Allows only so much more than the device moves in the time that an idle one may take. So a link alone still fills

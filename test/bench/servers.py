@@ -117,7 +117,18 @@ def target(
 def gateway(folder: Path, *flags: str, has_bucket: bool = False, tls: bool = False) -> Iterator[Server]:
     certificate = str(folder / "certificate.pem") if tls else ""
     if tls:
-        request = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-subj", "/CN=bench"]
+        request = [
+            "openssl",
+            "req",
+            "-x509",
+            "-newkey",
+            "ec",
+            "-pkeyopt",
+            "ec_paramgen_curve:P-256",
+            "-nodes",
+            "-subj",
+            "/CN=bench",
+        ]
         run([*request, "-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", folder / "key.pem"])
         flags = (*flags, f"--tls-cert={certificate}", f"--tls-key={folder}/key.pem")
     log = folder / "crowfly-gateway.log"

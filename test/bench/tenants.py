@@ -1,6 +1,7 @@
 """Fair shares, encryption, and what many tenants cost."""
 
 import dataclasses
+import itertools
 import json
 import os
 import statistics
@@ -14,7 +15,7 @@ from console import goal_text, print_table
 from servers import BUCKET, DEVICE_BYTES, Server, gateway, new_folder, paced_cluster, run, target
 
 TARGETS = 2
-BYTES_A_SECOND = 200 * 10**6
+BYTES_A_SECOND = {"get": 200 * 10**6, "put": 40 * 10**6}  # Well within what one shared disk can give.
 SHARED_OBJECT_BYTES = 8 << 20
 PRIORITIES = (48, 16)
 
@@ -39,33 +40,25 @@ def rates_together(tenants: list[Server], work: str, path: str, seconds: int) ->
         return list(threads.map(rate, tenants))
 
 
+def share_row(tenants: list[Server], work: str, path: str, trials: int, seconds: int) -> list[str]:
+    whole = TARGETS * BYTES_A_SECOND[work]
+    # Twice as long, since whoever ends last has the targets to itself.
+    rounds = [[rates_together(some, work, path, 2 * seconds) for some in (tenants, tenants[1:])] for _ in range(trials)]
+    ratio = statistics.median(high / low for (high, low), _ in rounds)
+    both, alone = (statistics.median(sum(one[case]) for one in rounds) / whole for case in (0, 1))
+    goal = goal_text("3 within 15%", abs(ratio / 3 - 1) <= 0.15) if path == "gateway" else ""
+    name = f"{work.upper()}, {path}, {whole // 10**6} MB/s"
+    return [name, f"{ratio:.2f}", goal, f"{both:.0%}", f"{alone:.0%}", goal_text("95%", alone >= 0.95)]
+
+
 def report_shares(trials: int, seconds: int, scratch: Path) -> None:
-    whole = TARGETS * BYTES_A_SECOND
-    table = [["priorities 48 and 16, two 200 MB/s targets", "ratio", "goal", "both", "16 alone", "goal"]]
-    with paced_cluster(scratch, TARGETS, BYTES_A_SECOND, "none") as server:
-        tenants = [new_tenant(server, f"priority-{one}", f"--priority={one}") for one in PRIORITIES]
-        for tenant in tenants:
-            for number in range(4):
+    table = [["priorities 48 and 16, on two targets", "ratio", "goal", "both", "16 alone", "goal"]]
+    for work, rate in BYTES_A_SECOND.items():
+        with paced_cluster(scratch, TARGETS, rate, "none") as server:
+            tenants = [new_tenant(server, f"priority-{one}", f"--priority={one}") for one in PRIORITIES]
+            for tenant, number in itertools.product(tenants, range(4 if work == "get" else 0)):
                 loads.exchange(tenant, "PUT", f"get/{number}", os.urandom(SHARED_OBJECT_BYTES), tenant.name)
-        for path, work in [(path, work) for path in ("gateway", "direct") for work in ("get", "put")]:
-            # Twice as long, since whoever ends last has the targets to itself.
-            rounds = [
-                [rates_together(some, work, path, 2 * seconds) for some in (tenants, tenants[1:])]
-                for _ in range(trials)
-            ]
-            ratio = statistics.median(high / low for (high, low), _ in rounds)
-            both, alone = (statistics.median(sum(one[case]) for one in rounds) / whole for case in (0, 1))
-            goal = goal_text("3 within 15%", abs(ratio / 3 - 1) <= 0.15) if path == "gateway" else ""
-            table.append(
-                [
-                    f"{work.upper()}, {path}",
-                    f"{ratio:.2f}",
-                    goal,
-                    f"{both:.0%}",
-                    f"{alone:.0%}",
-                    goal_text("95%", alone >= 0.95),
-                ]
-            )
+            table += [share_row(tenants, work, path, trials, seconds) for path in ("gateway", "direct")]
     print_table(table)
 
 

@@ -76,7 +76,14 @@ def test_another_content_encoding_is_kept(bucket):
 
 
 @pytest.mark.parametrize(
-    ("sent", "kept"), [(None, None), ("gzip", "gzip"), ("gzip, aws-chunked", "gzip"), ("aws-chunked, br", "br")]
+    ("sent", "kept"),
+    [
+        (None, None),
+        ("gzip", "gzip"),
+        ("gzip, aws-chunked", "gzip"),
+        ("aws-chunked, br", "br"),
+        ("br, gzip,aws-chunked", "br, gzip"),
+    ],
 )
 def test_the_framing_is_known_by_its_digest_header_and_never_stored(bucket, sent, kept):
     assert send(bucket, *prepare(bucket, SIGNED_CHUNKS, headers={"content-encoding": sent})).status == 200

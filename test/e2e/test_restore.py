@@ -10,6 +10,7 @@ from harness.gateway import Gateway
 from harness.objects import KIB, MIB, Bucket, Upload, assert_same, random_bytes, refused
 from harness.pool import PATHS
 from harness.process import StartRefused, wait_until
+from harness.tenants import as_key, new_key, new_tenant, usage
 from harness.versions import set_versioning, versions_in
 
 KEYS = {"CROWFLY_ROOT_ACCESS_KEY": "RESTORETEST", "CROWFLY_ROOT_SECRET_KEY": "not-a-secret-of-anything"}
@@ -69,6 +70,20 @@ def test_the_jbofs_and_the_master_key_are_enough_even_with_a_jbof_lost_too(start
     pool.stored["unfinished"] = b"a part"
     pool.fill("after-").assert_sound()
     assert pool.crowfly("admin", "lost") == ""
+
+
+def test_tenants_their_keys_and_their_encrypted_objects_are_restored(start_pool):
+    gateway = start_pool("abc", "--snapshot-every", "1s", "--always-encrypt").gateway
+    member, data = new_key(gateway, new_tenant(gateway, quota_bytes=4 * MIB)), random_bytes(3 * MIB)
+    name = Bucket(member).name
+    member.s3.put_object(Bucket=name, Key="key", Body=data)
+    wait_for_a_snapshot(gateway)
+    lose(gateway)
+
+    restore(gateway)
+    reply = as_key(gateway, vars(member)).s3.get_object(Bucket=name, Key="key")
+    assert (reply["Body"].read(), reply["ServerSideEncryption"]) == (data, "AES256")
+    assert usage(gateway, member.tenant) == (3 * MIB, 1)
 
 
 def test_snapshots_go_on_with_a_jbof_down_and_get_their_redundancy_when_it_is_back(start_pool):

@@ -11,10 +11,12 @@ from pathlib import Path
 
 import pytest
 
+from harness.command import Command
 from harness.direct import DirectClient
 from harness.gateway import Gateway
 from harness.objects import MIB, Bucket, Upload, checksum, multipart_etag_of
 from harness.process import StartRefused, wait_until
+from harness.tenants import usage
 from harness.versions import set_versioning, versions_in
 
 ARCHIVES = Path(__file__).with_name("released")
@@ -40,7 +42,7 @@ def fill(bucket):
     Upload(bucket, "unfinished", Metadata={"begun": "before"}).put(1, b"one part")
 
 
-@pytest.mark.parametrize("archive", ["catalog-1.tar.gz"])
+@pytest.mark.parametrize("archive", ["catalog-1.tar.gz", "catalog-5.tar.gz"])
 def test_all_that_a_release_stored_is_there_and_can_be_built_on(own, tmp_path, archive):
     subprocess.run(["tar", "-xf", ARCHIVES / archive, "--no-same-owner", "-C", tmp_path], check=True)
     gateway = own(Gateway, *FLAGS, variables=KEY, data=tmp_path / "data").start()
@@ -53,6 +55,9 @@ def test_all_that_a_release_stored_is_there_and_can_be_built_on(own, tmp_path, a
     assert (head["ContentType"], head["Metadata"]) == ("text/plain", {"a": "b"})
     assert head["ChecksumSHA256"] == checksum("SHA256", b"plain")
     assert (bucket.head("copy")["ETag"], bucket.get("copy", PartNumber=2)) == (multipart_etag_of(PARTS), PARTS[1])
+
+    assert usage(gateway, "root") == (sum(map(len, OBJECTS.values())) + len(b"one part"), len(OBJECTS))
+    assert "no problems" in Command(gateway, tmp_path)("admin", "check", "--data")
 
     set_versioning(bucket, "Enabled")
     [upload] = bucket.list_multipart_uploads()["Uploads"]
@@ -68,6 +73,7 @@ def test_all_that_a_release_stored_is_there_and_can_be_built_on(own, tmp_path, a
         bucket.delete_object(Key=key, VersionId=version)
     wait_until(lambda: gateway.space("live") + gateway.space("retired") == 0, "the space to come back")
     gateway.assert_extents_partition_devices()
+    assert usage(gateway, "root") == (0, 0)
 
 
 def dump(catalog):

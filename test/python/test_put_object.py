@@ -146,7 +146,7 @@ def test_conditions_and_errors(pair):
         ("ContentMD5", b64(digest("MD5", DATA))),
         ("ChecksumAlgorithm", "SHA256"),
         ("ChecksumCRC32C", checksum("CRC32C", b"other bytes")),
-        ("ServerSideEncryption", "AES256"),
+        ("ServerSideEncryption", "aws:kms"),
         ("WebsiteRedirectLocation", "/elsewhere"),
         ("StorageClass", "GLACIER"),
         ("ACL", "public-read"),
