@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import statistics
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -16,34 +17,59 @@ from servers import BUCKET, DEVICE_BYTES, Server, gateway, new_folder, paced_clu
 
 TARGETS = 2
 BYTES_A_SECOND = {"get": 200 * 10**6, "put": 40 * 10**6}  # Well within what one shared disk can give.
-SHARED_OBJECT_BYTES = 8 << 20
+READ_OBJECT_BYTES = 8 << 20
+WRITTEN_OBJECT_BYTES = 2 << 20
+WRITERS = 16
+SETTLING_S = 2
 PRIORITIES = (48, 16)
 
 
-def new_tenant(server: Server, name: str, *flags: str) -> Server:
+def new_tenant(server: Server, name: str, flag: str, *key_flags: str) -> Server:
     """With a key, and a bucket of its name."""
-    server.crowfly("admin", "tenant", "create", name, *flags)
-    key = json.loads(server.crowfly("admin", "key", "create", f"--tenant={name}", "--direct=write", "--json"))
+    server.crowfly("admin", "tenant", "create", name, flag)
+    key = json.loads(
+        server.crowfly("admin", "key", "create", f"--tenant={name}", "--direct=write", *key_flags, "--json")
+    )
     tenant = dataclasses.replace(server, name=name, keys=(key["access_key"], key["secret_key"]))
     tenant.crowfly("mb", f"s3://{name}")
     return tenant
 
 
-def rates_together(tenants: list[Server], work: str, path: str, seconds: int) -> list[float]:
-    flags = ["--existing"] if work == "get" else [f"--size={SHARED_OBJECT_BYTES}"]
-
+def read_rates(tenants: list[Server], path: str, seconds: int) -> list[float]:
     def rate(tenant: Server) -> float:
-        result = loads.bench(tenant, work, f"{work}/", seconds, f"--path={path}", *flags, bucket=tenant.name)
+        result = loads.bench(tenant, "get", "get/", seconds, f"--path={path}", "--existing", bucket=tenant.name)
         return float(result["bytes_per_second"])
 
     with ThreadPoolExecutor() as threads:
         return list(threads.map(rate, tenants))
 
 
+def write_rates(tenants: list[Server], path: str, seconds: int) -> list[float]:
+    """From their buckets' growth while all are busy, since slow writers begin and end at different times."""
+
+    def stored(tenant: Server) -> tuple[float, int]:
+        return time.monotonic(), json.loads(tenant.crowfly("admin", "usage", "--json"))["bytes"]
+
+    flags = [f"--path={path}", f"--size={WRITTEN_OBJECT_BYTES}", f"--concurrency={WRITERS}"]
+    with ThreadPoolExecutor() as threads:
+        writing = [
+            threads.submit(loads.bench, tenant, "put", "put/", seconds + 2 * SETTLING_S, *flags, bucket=tenant.name)
+            for tenant in tenants
+        ]
+        time.sleep(SETTLING_S)
+        before = list(map(stored, tenants))
+        time.sleep(seconds)
+        after = list(map(stored, tenants))
+    for one in writing:
+        one.result()
+    return [(last - first) / (end - start) for (start, first), (end, last) in zip(before, after, strict=True)]
+
+
 def share_row(tenants: list[Server], work: str, path: str, trials: int, seconds: int) -> list[str]:
     whole = TARGETS * BYTES_A_SECOND[work]
+    rates = read_rates if work == "get" else write_rates
     # Twice as long, since whoever ends last has the targets to itself.
-    rounds = [[rates_together(some, work, path, 2 * seconds) for some in (tenants, tenants[1:])] for _ in range(trials)]
+    rounds = [[rates(some, path, 2 * seconds) for some in (tenants, tenants[1:])] for _ in range(trials)]
     ratio = statistics.median(high / low for (high, low), _ in rounds)
     both, alone = (statistics.median(sum(one[case]) for one in rounds) / whole for case in (0, 1))
     goal = goal_text("3 within 15%", abs(ratio / 3 - 1) <= 0.15) if path == "gateway" else ""
@@ -55,9 +81,9 @@ def report_shares(trials: int, seconds: int, scratch: Path) -> None:
     table = [["priorities 48 and 16, on two targets", "ratio", "goal", "both", "16 alone", "goal"]]
     for work, rate in BYTES_A_SECOND.items():
         with paced_cluster(scratch, TARGETS, rate, "none") as server:
-            tenants = [new_tenant(server, f"priority-{one}", f"--priority={one}") for one in PRIORITIES]
+            tenants = [new_tenant(server, f"priority-{one}", f"--priority={one}", "--admin") for one in PRIORITIES]
             for tenant, number in itertools.product(tenants, range(4 if work == "get" else 0)):
-                loads.exchange(tenant, "PUT", f"get/{number}", os.urandom(SHARED_OBJECT_BYTES), tenant.name)
+                loads.exchange(tenant, "PUT", f"get/{number}", os.urandom(READ_OBJECT_BYTES), tenant.name)
             table += [share_row(tenants, work, path, trials, seconds) for path in ("gateway", "direct")]
     print_table(table)
 

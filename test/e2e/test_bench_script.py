@@ -68,7 +68,7 @@ FIGURE = r"[1-9][\d,]*"
             "shares,encryption,tenants",
             1,
             {
-                r"(GET|PUT), (gateway|direct) \| \d+\.\d\d ": 4,
+                r"(GET|PUT), (gateway|direct), \d+ MB/s \| \d+\.\d\d ": 4,
                 rf"32 MiB( \| {FIGURE}){{3}} ": 1,
                 rf"each in turn( \| {FIGURE}){{2}} ": 1,
             },
