@@ -12,7 +12,9 @@ namespace {
 
 using Values = std::vector<std::string>;
 
-std::string document(const std::string& statements) { return R"({"Version":"2012-10-17","Statement":[)" + statements + "]}"; }
+std::string document(const std::string& statements) {
+  return R"({"Version":"2012-10-17","Statement":[)" + statements + "]}";
+}
 
 std::string statement(const std::string& effect, const std::string& principal, const std::string& more = "") {
   return R"({"Effect":")" + effect + R"(","Action":"s3:GetObject","Resource":"arn:aws:s3:::b/*")" +
@@ -56,7 +58,8 @@ TEST_CASE("wildcards match as the C library's do") {
     const std::string text = text_of("aab/");
     if (matches(pattern, text) != (fnmatch(pattern.c_str(), text.c_str(), 0) == 0)) FAIL(pattern << " on " << text);
   }
-  CHECK((matches("a?c", "a日c") && matches("*?c", "日c") && matches("*x?y*", "-xéy-") && !matches("a??c", "a日c") && !matches("*??", "日")));
+  CHECK((matches("a?c", "a日c") && matches("*?c", "日c") && matches("*x?y*", "-xéy-") && !matches("a??c", "a日c") &&
+         !matches("*??", "日")));
 }
 
 TEST_CASE("conditions hold as AWS documents, on values that are there and that are not") {
@@ -68,19 +71,27 @@ TEST_CASE("conditions hold as AWS documents, on values that are there and that a
       {R"({"StringEquals":{"s3:prefix":["a","b"]}})", {{Values{"b"}, true}, {Values{"B"}, false}, {Values{}, false}}},
       {R"({"StringNotEquals":{"s3:prefix":["a","b"]}})", {{Values{"b"}, false}, {Values{"c"}, true}, {Values{}, true}}},
       {R"({"StringEqualsIgnoreCase":{"S3:Prefix":"aB"}})", {{Values{"Ab"}, true}, {Values{"A"}, false}}},
-      {R"({"StringLikeIfExists":{"aws:Referer":"http://a/*"}})", {{Values{"http://a/x"}, true}, {Values{"x"}, false}, {Values{}, true}}},
+      {R"({"StringLikeIfExists":{"aws:Referer":"http://a/*"}})",
+       {{Values{"http://a/x"}, true}, {Values{"x"}, false}, {Values{}, true}}},
       {R"({"StringNotLike":{"aws:Referer":"a*"}})", {{Values{"ab"}, false}, {Values{"b"}, true}}},
-      {R"({"NumericLessThanEquals":{"s3:max-keys":10}})", {{Values{"10"}, true}, {Values{"9"}, true}, {Values{"11"}, false}, {Values{"x"}, false}, {Values{}, false}}},
+      {R"({"NumericLessThanEquals":{"s3:max-keys":10}})",
+       {{Values{"10"}, true}, {Values{"9"}, true}, {Values{"11"}, false}, {Values{"x"}, false}, {Values{}, false}}},
       {R"({"NumericNotEquals":{"s3:max-keys":"10"}})", {{Values{"10"}, false}, {Values{"9"}, true}}},
-      {R"({"DateGreaterThan":{"aws:CurrentTime":"1970-01-02T01:00:00+01:00"}})", {{Values{"86400"}, false}, {Values{"86401"}, true}}},
+      {R"({"DateGreaterThan":{"aws:CurrentTime":"1970-01-02T01:00:00+01:00"}})",
+       {{Values{"86400"}, false}, {Values{"86401"}, true}}},
       {R"({"DateLessThan":{"aws:CurrentTime":"1970-01-02"}})", {{Values{"86399"}, true}, {Values{"86400"}, false}}},
       {R"({"Bool":{"aws:SecureTransport":false}})", {{Values{"false"}, true}, {Values{"true"}, false}}},
       {R"({"IpAddress":{"aws:SourceIp":["10.1.0.0/17","2001:db8::/32"]}})",
-       {{Values{"10.1.127.9"}, true}, {Values{"10.1.128.0"}, false}, {Values{"2001:db8::1"}, true}, {Values{"32.1.13.184"}, false}}},
+       {{Values{"10.1.127.9"}, true},
+        {Values{"10.1.128.0"}, false},
+        {Values{"2001:db8::1"}, true},
+        {Values{"32.1.13.184"}, false}}},
       {R"({"NotIpAddress":{"aws:SourceIp":"10.0.0.1"}})", {{Values{"10.0.0.1"}, false}, {Values{"10.0.0.2"}, true}}},
       {R"({"Null":{"s3:x-amz-server-side-encryption":"true"}})", {{Values{}, true}, {Values{"AES256"}, false}}},
-      {R"({"ForAllValues:StringEquals":{"s3:RequestObjectTagKeys":["a","b"]}})", {{Values{"a", "b"}, true}, {Values{"a", "c"}, false}, {Values{}, true}}},
-      {R"({"ForAnyValue:StringNotEquals":{"s3:RequestObjectTagKeys":["a"]}})", {{Values{"a", "c"}, true}, {Values{"a"}, false}, {Values{}, false}}},
+      {R"({"ForAllValues:StringEquals":{"s3:RequestObjectTagKeys":["a","b"]}})",
+       {{Values{"a", "b"}, true}, {Values{"a", "c"}, false}, {Values{}, true}}},
+      {R"({"ForAnyValue:StringNotEquals":{"s3:RequestObjectTagKeys":["a"]}})",
+       {{Values{"a", "c"}, true}, {Values{"a"}, false}, {Values{}, false}}},
       {R"({"StringLike":{"s3:prefix":"a*","s3:delimiter":"*b"}})", {{Values{"ab"}, true}, {Values{"a"}, false}}},
   };
   for (const Case& one : cases) {
@@ -93,7 +104,9 @@ TEST_CASE("conditions hold as AWS documents, on values that are there and that a
 
 TEST_CASE("a policy with anything that would not be evaluated is refused, and the cause is named") {
   const std::string everyone = R"("*")";
-  const auto with_condition = [&](const std::string& text) { return document(statement("Deny", everyone, R"(,"Condition":)" + text)); };
+  const auto with_condition = [&](const std::string& text) {
+    return document(statement("Deny", everyone, R"(,"Condition":)" + text));
+  };
   const std::pair<std::string, std::string> cases[] = {
       {"", "not valid JSON"},
       {"[]", "must be an object"},
@@ -112,8 +125,10 @@ TEST_CASE("a policy with anything that would not be evaluated is refused, and th
       {document(statement("Allow", R"({"AWS":"arn:aws:iam::a:role/x"})")), "the principal"},
       {document(R"({"Effect":"Deny","Principal":"*","Action":"s3:GetObjects","Resource":"*"})"), "s3:GetObjects"},
       {document(R"({"Effect":"Deny","Principal":"*","Action":"*","Resource":"b/*"})"), "arn:aws:s3:::BUCKET"},
-      {document(R"({"Effect":"Deny","Principal":"*","Action":"*","Resource":"arn:aws:s3:::c/*"})"), "not in this bucket"},
-      {document(R"({"Effect":"Deny","Principal":"*","Action":"*","Resource":"arn:aws:s3:::b/${aws:username}"})"), "variables"},
+      {document(R"({"Effect":"Deny","Principal":"*","Action":"*","Resource":"arn:aws:s3:::c/*"})"),
+       "not in this bucket"},
+      {document(R"({"Effect":"Deny","Principal":"*","Action":"*","Resource":"arn:aws:s3:::b/${aws:username}"})"),
+       "variables"},
       {with_condition(R"({"StringEquals":{"aws:SourceVpc":"x"}})"), "aws:SourceVpc"},
       {with_condition(R"({"BinaryEquals":{"s3:prefix":"x"}})"), "BinaryEquals"},
       {with_condition(R"({"IpAddress":{"aws:SourceIp":"10.0.0.0/33"}})"), "10.0.0.0/33"},
@@ -141,7 +156,9 @@ TEST_CASE("a policy for everyone is public, unless a condition fixes who") {
 TEST_CASE("a bucket's policy and a key's are weighed together as in AWS") {
   const std::string allow = statement("Allow", "");
   const std::string other = R"({"Effect":"Allow","Action":"s3:PutObject","Resource":"*"})";
-  const auto grant = [](const std::string& arn, const char* effect = "Allow") { return statement(effect, R"({"AWS":")" + arn + R"("})"); };
+  const auto grant = [](const std::string& arn, const char* effect = "Allow") {
+    return statement(effect, R"({"AWS":")" + arn + R"("})");
+  };
   const Caller own = key_of(1, "own");
   const Caller limited = key_of(1, "own", other);
   const Caller guest = key_of(2, "guest");
@@ -161,7 +178,8 @@ TEST_CASE("a bucket's policy and a key's are weighed together as in AWS") {
   CHECK(!may_get(&guest, grant("arn:aws:iam::own:user/KEYguest")));
   CHECK((may_get(nullptr, grant("*")) && !may_get(nullptr, grant("arn:aws:iam::guest:root"))));
   CHECK((!may_get(nullptr, grant("*"), true) && !may_get(&guest, grant("*"), true) && may_get(&own, grant("*"), true)));
-  const std::string all_but_guest = grant("*") + ',' + statement("Deny", "", R"(,"NotPrincipal":{"AWS":"arn:aws:iam::guest:root"})");
+  const std::string all_but_guest =
+      grant("*") + ',' + statement("Deny", "", R"(,"NotPrincipal":{"AWS":"arn:aws:iam::guest:root"})");
   CHECK((may_get(&guest, all_but_guest) && !may_get(&own, all_but_guest) && !may_get(nullptr, all_but_guest)));
 }
 

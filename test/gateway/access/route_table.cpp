@@ -8,6 +8,7 @@
 int main() {
   constexpr std::array kScopes{"service", "bucket", "object", "crowfly"};
   for (const crowfly::gateway::s3::Route& route : crowfly::gateway::s3::kRoutes) {
-    std::cout << route.name << ' ' << route.method << ' ' << kScopes[static_cast<size_t>(route.scope)] << ' ' << route.selector << '\n';
+    std::cout << route.name << ' ' << route.method << ' ' << kScopes[static_cast<size_t>(route.scope)] << ' '
+              << route.selector << '\n';
   }
 }

@@ -115,7 +115,8 @@ TEST_CASE_METHOD(Fenced, "no length of time releases the space of a live control
 TEST_CASE_METHOD(Fenced, "space waits for each controller of its reservation, and a live reservation's are kept") {
   auto first = connect();
   auto second = connect();
-  const auto grant = wait([&] { return catalog.reserve({"key", "bucket"}, {.bucket = "bucket", .key = "k", .bytes = 1}, {}); });
+  const auto grant =
+      wait([&] { return catalog.reserve({"key", "bucket"}, {.bucket = "bucket", .key = "k", .bytes = 1}, {}); });
   const std::vector both{named(first->controller()), named(second->controller())};
   wait([&] { return catalog.extend("key", {grant.blob, 0, both}, {}); });
   wait([&] { return catalog.forget_controllers(grant.blob, both); });

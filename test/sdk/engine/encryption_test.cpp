@@ -81,7 +81,8 @@ TEST_CASE("a blob is written again in another shape without its key, even from p
   to.writer.emplace();
   for (const layout::Segment& segment : segments) {
     std::vector<std::shared_ptr<engine::Channel>> channels(segment.shards.size());
-    std::ranges::transform(segment.shards, channels.begin(), [&](const auto& shard) { return to.channel(shard.extent.device); });
+    std::ranges::transform(segment.shards, channels.begin(),
+                           [&](const auto& shard) { return to.channel(shard.extent.device); });
     to.writer->add_segment(segment, channels);
   }
   REQUIRE(!wait_for([&](const engine::Done& done) { to.writer->write(0, stored, done, tags); }));

@@ -33,7 +33,7 @@ Result wait_for(Start start) {
 struct Rig {
   MemoryDevices devices;
   layout::Scheme scheme;
-  std::string key;  // If blobs are to be encrypted.
+  std::string key;        // If blobs are to be encrypted.
   std::stop_source stop;  // Of the writer.
   std::optional<engine::Engine> engine;
   std::optional<engine::BlobWriter> writer;

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "sdk/engine/window.h"
 #include "test/support/catch.h"
 
 namespace crowfly::engine {
@@ -63,6 +64,25 @@ TEST_CASE("a tenant that had the device to itself owes nothing for that, and one
   turns.note_idle();
   turns.take({1, 1, 16}, 1 << 20, now + 1s);
   CHECK(!turns.is_contended());
+}
+
+TEST_CASE("a client's bytes in flight and its commands follow its priority, and a fast device is still kept full") {
+  const auto filled = [](size_t priority, size_t bytes_a_millisecond) {
+    Window window(30s);
+    window.limit_queue(priority * Window::kLeastBytes);
+    Window::Clock::time_point now;
+    for (int i = 0; i < 1'000; ++i, now += 1ms) {
+      window.admits(window.bytes(), 1, now);
+      window.completed(bytes_a_millisecond, now, now);
+    }
+    size_t in_flight = 0;
+    while (window.admits(in_flight, Window::kLeastBytes, now)) in_flight += Window::kLeastBytes;
+    return std::pair(in_flight >> 10, window.command_bytes() >> 10);
+  };
+  using KiB = std::pair<size_t, size_t>;
+  CHECK(filled(48, 50'000) == KiB(6144, 768));
+  CHECK(filled(16, 50'000) == KiB(2048, 256));
+  CHECK(filled(4, 8 << 20) == KiB(512 + 16384, 1024));
 }
 
 }  // namespace crowfly::engine
