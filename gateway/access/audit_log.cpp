@@ -45,6 +45,7 @@ void AuditLog::add(const Entry& entry) {
             {"path", entry.path.substr(0, kMaxPathBytes)}};
   if (entry.caller != nullptr) {
     line["tenant"] = entry.caller->account.name;
+    line["account"] = entry.caller->account.number;
     line["access_key"] = entry.caller->key.id;
   }
   if (!entry.code.empty()) line["code"] = entry.code;
@@ -63,6 +64,8 @@ std::vector<std::string> AuditLog::last(size_t count, const Caller& reader) cons
   for (std::string line; std::getline(in, line);) {
     const Json entry = Json::parse(line, nullptr, /*allow_exceptions=*/false);
     if (!entry.is_object() || !manages(reader, entry.value("tenant", ""))) continue;
+    // Numbers only rise, so a lower one is of a deleted tenant that had the same name.
+    if (reader.role != Role::root && entry.value("account", "") < reader.account.number) continue;
     bytes += line.size();
     lines.push_back(std::move(line));
     for (; lines.size() > count || bytes > kMaxReplyBytes; lines.pop_front()) bytes -= lines.front().size();

@@ -199,12 +199,13 @@ bool Condition::matches_any(const std::string& fact) const {
   }
   if (test_ == Test::address) {
     const auto host = network_in(fact);
-    return host && std::ranges::any_of(networks_, [&](const Network& network) {
-             for (size_t bit = 0; bit < network.bits; ++bit) {
-               if (((network.address[bit / 8] ^ host->address[bit / 8]) & (0x80U >> (bit % 8))) != 0) return false;
-             }
-             return network.is_v6 == host->is_v6;
-           });
+    if (!host) return false;
+    return std::ranges::any_of(networks_, [&](const Network& network) {
+      for (size_t bit = 0; bit < network.bits; ++bit) {
+        if (((network.address[bit / 8] ^ host->address[bit / 8]) & (0x80U >> (bit % 8))) != 0) return false;
+      }
+      return network.is_v6 == host->is_v6;
+    });
   }
   if (test_ == Test::like)
     return std::ranges::any_of(values_, [&](const std::string& pattern) { return matches(pattern, fact); });

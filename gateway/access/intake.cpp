@@ -20,7 +20,8 @@ std::shared_ptr<void> Intake::admit(const BucketAccess& bucket, uint64_t bytes) 
   return {nullptr, [this, quotas = bucket.byte_quotas, bytes](void*) {
             const std::lock_guard lock(mutex_);
             for (const auto& [whose, quota] : quotas) {
-              if ((arriving_[whose] -= bytes) == 0) arriving_.erase(whose);
+              arriving_[whose] -= bytes;
+              if (arriving_[whose] == 0) arriving_.erase(whose);
             }
           }};
 }

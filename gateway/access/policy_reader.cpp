@@ -185,7 +185,8 @@ class Policy::Reader {
   void count_cost(std::string_view pattern) {
     const size_t first = pattern.find('*');
     const std::string_view searched = first == pattern.npos ? "" : pattern.substr(first, pattern.rfind('*') - first);
-    if (searched.find('?') == searched.npos || (searched_bytes_ += searched.size()) <= kMaxAskingPatternBytes) return;
+    if (searched.find('?') != searched.npos) searched_bytes_ += searched.size();
+    if (searched_bytes_ <= kMaxAskingPatternBytes) return;
     throw malformed_policy("its patterns that have ? between two * are together over 256 bytes");
   }
 

@@ -55,6 +55,9 @@ MasterKey MasterKey::of(Catalog& catalog, const std::filesystem::path& file, con
   const bool is_known = key && key->id() == known;
   const bool rotates = old && old->id() == known;
   if (!known.empty() && !is_known && !rotates && !may_replace) {
+    if (old)
+      throw std::runtime_error("the old master key " + old_file.string() +
+                               " is not the one that this catalog was used with");
     throw std::runtime_error(
         fmt::format("the master key {} is {}. Name the right one with --master-key-file. If it is lost, pass "
                     "--replace-master-key; encrypted objects, tenants' keys and earlier backups still need the old one",

@@ -191,8 +191,8 @@ Task<> authorise(Call& call) {
 
 Task<> confirm(Call& call) {
   if (call.route == nullptr) co_return;
-  const bool has_expired = call.caller && wall_time() >= call.caller->expires_at;
-  if (call.era && call.era == call.services.catalog.access_era() && !has_expired) co_return;
+  const bool may_have_expired = call.caller && (call.is_by_old_secret || wall_time() >= call.caller->expires_at);
+  if (call.era && call.era == call.services.catalog.access_era() && !may_have_expired) co_return;
   co_await identify_again(call);
   co_await authorise(call);
 }

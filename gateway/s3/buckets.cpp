@@ -83,7 +83,7 @@ Task<> create_bucket(Call& call) {
   }
   Payload payload(call);
   const std::string body = co_await read_text(payload, kMaxXmlBytes);
-  NewBucket bucket{call.bucket};
+  NewBucket bucket{std::string(std::string_view(call.bucket))};
   if (!body.empty()) read_configuration(body, bucket);
   bucket.has_object_lock = flag_in(call.headers, "x-amz-bucket-object-lock-enabled");
   const bool asks_for_more = bucket.has_object_lock || !bucket.settings.empty();

@@ -69,7 +69,9 @@ struct Call {
   std::shared_ptr<const access::Caller> caller;       // Null if it is not signed.
   std::shared_ptr<const access::BucketAccess> rules;  // Of `bucket`, or of the one that its body names.
   std::optional<uint64_t> era;                        // Catalog::access_era(), from before those two.
+  bool is_by_old_secret = false;
   std::string audit_detail;
+  bool only_reads = false;  // On a route that is audited since it can change something.
   bool is_partly_denied = false;
 
   std::optional<std::string_view> header(std::string_view name) const { return find(headers, name); }

@@ -25,6 +25,7 @@ void prove(Call& call, const Check& check) {
     if (error.code() != Code::signature_does_not_match || caller == nullptr) throw;
     if (caller->old_secret.empty() || wall_time() >= caller->old_until) throw;
     call.signature = check(auth::AccessKey{caller->key.id, caller->old_secret});
+    call.is_by_old_secret = true;
   }
   if (caller != nullptr) require_unexpired(*caller);
 }
@@ -59,6 +60,11 @@ Task<> identify_again(Call& call) {
   if (!call.caller) co_return;
   auto caller = co_await call.services.directory.caller(call.caller->key.id);
   if (!caller) throw Error(Code::invalid_access_key_id, "The access key has been deleted.");
+  const std::string& secret = call.is_by_old_secret ? call.caller->old_secret : call.caller->key.secret;
+  const bool is_old = secret != caller->key.secret;
+  if (is_old && (secret != caller->old_secret || wall_time() >= caller->old_until))
+    throw Error(Code::signature_does_not_match, "The access key has been given a new secret.");
+  call.is_by_old_secret = is_old;
   call.caller = std::move(caller);
   require_unexpired(*call.caller);
 }

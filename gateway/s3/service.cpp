@@ -96,8 +96,8 @@ Error as_shown_to(Call& call, const std::exception_ptr& thrown) {
 
 void audit(const Call& call, std::string_view operation, std::string_view path, std::string_view code) {
   const bool is_denial = call.status == 403 || call.is_partly_denied;
-  if (!is_denial && !(call.route != nullptr && call.route->need.is_audited && !call.signature.access_key.empty()))
-    return;
+  const bool is_change = call.route != nullptr && call.route->need.is_audited && !call.only_reads;
+  if (!is_denial && (!is_change || call.signature.access_key.empty())) return;
   call.services.audit.add({is_denial, call.request_id, operation, call.exchange.request().peer, call.caller.get(), path,
                            call.status, code, call.audit_detail});
 }

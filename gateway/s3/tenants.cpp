@@ -17,6 +17,8 @@ layout::Tenant shown(const TenantRecord& tenant) {
 Task<layout::TenantChange> receive_change(Call& call) {
   auto change = co_await receive<layout::TenantChange>(call);
   check_name("name", change.name);
+  if (call.caller->role != access::Role::root && change.name == call.caller->account.name)
+    throw Error(Code::access_denied, "Access Denied: only whoever is above a tenant can change it, not its own admin.");
   const size_t slash = change.name.rfind('/');
   require_manager_of(call, slash == change.name.npos ? "" : change.name.substr(0, slash));
   if (change.pool && call.caller->role != access::Role::root)
@@ -71,6 +73,7 @@ Task<> list_usage(Call& call) {
 Task<> set_quota(Call& call) {
   auto change = co_await receive<layout::QuotaChange>(call);
   check_name("bucket", change.bucket);
+  call.only_reads = !change.quota_bytes && !change.quota_objects;
   const auto bucket = co_await call.services.directory.bucket(change.bucket);
   require_manager_of(call, bucket->owner.name);
   auto usage = co_await call.services.catalog.set_quota(bucket->name, std::move(change));

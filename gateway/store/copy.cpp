@@ -124,6 +124,9 @@ Task<Stored> Store::copy(CopyRequest request) {
     if (to_part && resolved.span->length > kMaxUploadBytes) {
       throw Error(Code::entity_too_large, "A copied part is at most 5 GiB.");
     }
+    // As on AWS, where every bucket has a default, a copy does not come out in the clear.
+    if (!to_part && !request.encryption.is_on() && resolved.object.metadata.encryption.is_on())
+      request.encryption.kind = Encryption::Kind::managed;
     Commit commit{request.destination,
                   SharedBytes{resolved.object.row, resolved.span->offset, to_part ? 0 : resolved.object.parts},
                   Summary{},

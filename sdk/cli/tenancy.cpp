@@ -138,9 +138,9 @@ void show_audit_log(const Client& client, Console& console, uint32_t last) {
   for (const std::string& line : page.entries) {
     const auto entry = nlohmann::json::parse(line);
     const auto field = [&entry](const char* name) { return entry.value(name, "-"); };
-    console.answer({fmt::format("{} {} {} {} {} {} {} {} {}", field("time"), field("event"), entry.value("status", 0),
-                                field("source"), field("tenant"), field("access_key"), field("operation"),
-                                field("path"), field("detail"))},
+    console.answer({fmt::format("{} {} {} {} {} {} {} {} {} {}", field("time"), field("event"),
+                                entry.value("status", 0), field("code"), field("source"), field("tenant"),
+                                field("access_key"), field("operation"), field("path"), field("detail"))},
                    Record::parse(line));
   }
 }

@@ -86,7 +86,9 @@ void define_keys(CLI::App& admin, const AddCommand& add) {
   for (CLI::App* command : {&create, &set}) {
     command->add_option("--direct", change->direct, "Access to the pool's devices; none at first")
         ->check(CLI::IsMember({"none", "read", "write"}));
-    command->add_flag("--admin,!--no-admin", change->admin, "It manages its tenant's keys and subtenants");
+    // Not bound to the field, which CLI11 would set to false for every other command.
+    command->add_flag_callback(
+        "--admin", [change] { change->admin = true; }, "It manages its tenant's keys and subtenants");
     const auto read_policy = [change](const std::string& file) {
       change->policy = small_file("--policy", file);
       if (change->policy->empty())
@@ -96,6 +98,7 @@ void define_keys(CLI::App& admin, const AddCommand& add) {
         ->type_name("FILE");
     command->add_option("--note", change->note, "What it is for");
   }
+  set.add_flag_callback("--no-admin", [change] { change->admin = false; }, "It no longer does")->excludes("--admin");
   set.add_flag_callback("--no-policy", [change] { change->policy = ""; }, "Remove its policy")->excludes("--policy");
   for (CLI::App* command : {&create, &set, &rotate}) {
     command->add_option("--expires", change->expires_in_ms, "After so long, such as 12h or 90d, or never")

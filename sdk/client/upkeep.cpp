@@ -15,7 +15,9 @@ constexpr std::chrono::hours kCopyPatience{1};
 
 // Another server would take a route for a key.
 client::Service& gateway_of(const Client& s3, client::Context& context) {
-  if (s3.is_crowfly()) return context.service;
+  // The probe first, since a key without direct access would be denied the other question, and that be audited.
+  client::Call probe{.method = "GET", .path = "/_crowfly/health", .subject = context.service.endpoint().url()};
+  if (context.service.ask(probe).header("server") == "Crowfly" || s3.is_crowfly()) return context.service;
   throw Error(ErrorKind::protocol, context.service.endpoint().url() + " does not answer as a Crowfly gateway");
 }
 

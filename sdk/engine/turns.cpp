@@ -30,7 +30,8 @@ void Turns::forget_idle_members(Clock::time_point now) {
   std::erase_if(members_, [&](const auto& entry) {
     const Member& member = entry.second;
     if (now - member.last_seen < kIdleAfter || member.next_turn > current_) return false;
-    if ((priorities_in_[member.tenant] -= member.priority) == 0) priorities_in_.erase(member.tenant);
+    priorities_in_[member.tenant] -= member.priority;
+    if (priorities_in_[member.tenant] == 0) priorities_in_.erase(member.tenant);
     return true;
   });
 }

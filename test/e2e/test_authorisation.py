@@ -254,7 +254,7 @@ def test_a_request_that_outlasts_its_bucket_does_nothing_to_the_next_of_that_nam
         assert theirs.keys() == [] and bucket.request("GET").status == 403
 
 
-@pytest.mark.parametrize("change", ["delete-key", "policy"])
+@pytest.mark.parametrize("change", ["delete-key", "rotate-key", "policy"])
 def test_an_upload_is_authorised_again_before_it_commits(gateway, change):
     owner = new_key(gateway)
     bucket, writer = Bucket(owner), new_key(gateway, owner.tenant)
@@ -269,3 +269,16 @@ def test_an_upload_is_authorised_again_before_it_commits(gateway, change):
         connection.send(request.body)
         assert connection.read_reply().status == 403
     assert bucket.keys() == [] and json.loads(admin(gateway, "audit", last=1)["entries"][0])["event"] == "denial"
+
+
+def test_an_upload_outlasts_a_rotation_with_grace(gateway):
+    writer = new_key(gateway)
+    request = writer.signed(
+        "PUT", f"/{Bucket(writer).name}/key", body=bytes(100_000), headers={"expect": "100-continue"}
+    )
+    with writer.connect() as connection:
+        connection.send(request.head())
+        assert connection.read_reply().status == 100
+        admin(gateway, "rotate-key", access_key=writer.access_key, grace_ms=3_600_000)
+        connection.send(request.body)
+        assert connection.read_reply().status == 200

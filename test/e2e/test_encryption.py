@@ -165,7 +165,7 @@ def test_a_customers_object_needs_that_key(tls_gateway):
 
 
 @pytest.mark.parametrize(("source", "destination"), list(itertools.product(["none", "managed", "own"], MODES)))
-def test_a_copy_gets_the_encryption_asked_for_and_shares_blocks_only_if_that_is_the_same(
+def test_a_copy_is_encrypted_as_asked_or_if_its_source_is_and_shares_blocks_only_if_alike(
     tls_gateway, source, destination
 ):
     bucket, data = Bucket(tls_gateway), random_bytes(MIB + 70 * KIB)
@@ -173,7 +173,8 @@ def test_a_copy_gets_the_encryption_asked_for_and_shares_blocks_only_if_that_is_
     copying = {"CopySource": f"{bucket.name}/source"} | to_read(source, "CopySource")
     live = tls_gateway.space("live")
     bucket.copy_object(Key="copy", **copying, **MODES[destination])
-    assert (tls_gateway.space("live") - live < len(data)) == (source == destination)
+    result = "managed" if destination == "none" and source != "none" else destination
+    assert (tls_gateway.space("live") - live < len(data)) == (source == result)
     upload = Upload(bucket, "part", **MODES[destination])
     part = bucket.upload_part_copy(
         PartNumber=1, CopySourceRange="bytes=5-1100000", **upload.names, **copying, **to_read(destination)
@@ -182,7 +183,7 @@ def test_a_copy_gets_the_encryption_asked_for_and_shares_blocks_only_if_that_is_
     bucket.delete_object(Key="source")
     reply = bucket.get_object(Key="copy", **to_read(destination))
     assert (reply["Body"].read(), reply["Metadata"]) == (data, {"a": "b"})
-    assert ("ServerSideEncryption" in reply) == (destination == "managed")
+    assert ("ServerSideEncryption" in reply) == (result == "managed")
     assert bucket.get("part", **to_read(destination)) == data[5:1100001]
 
 
@@ -247,8 +248,12 @@ def test_the_master_key_rotates_without_rewriting_data_and_a_wrong_one_stops_the
         start_with("--master-key-file", second, "--old-master-key-file", first)
         gateway.stop()
     assert blobs() == stored and second.read_text() != first.read_text()
-    for flags, cause in (([], "not the one"), (["--master-key-file", third], "missing")):
-        with pytest.raises(StartRefused, match=f"the master key .* is {cause}"):
+    for flags, cause in (
+        ([], "the master key .* is not the one"),
+        (["--master-key-file", third], "the master key .* is missing"),
+        (["--master-key-file", third, "--old-master-key-file", first], "the old master key .* is not the one"),
+    ):
+        with pytest.raises(StartRefused, match=cause):
             start_with(*flags)
     start_with("--master-key-file", second, "--always-encrypt")
     bucket.put("after", b"two")

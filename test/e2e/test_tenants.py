@@ -111,6 +111,33 @@ def test_a_key_rotates_with_or_without_grace_and_expires(gateway, crowfly):
     assert third.request("GET", "/").error == (403, "InvalidAccessKeyId")
 
 
+def test_a_change_leaves_all_that_it_does_not_name(gateway, crowfly):
+    name, flags = new_tenant(gateway), ["--admin", "--direct", "read", "--expires", "1h", "--note", "kept"]
+    [key] = crowfly.json("admin", "key", "create", "--tenant", name, *flags)
+    for verb, *flags in (["rotate"], ["set", "--note", "kept"], ["set", "--direct", "read"]):
+        [changed] = crowfly.json("admin", "key", verb, key["access_key"], *flags)
+        assert changed | {"secret_key": ""} == key | {"secret_key": ""}
+    assert not crowfly.json("admin", "key", "set", key["access_key"], "--no-admin")[0].get("admin")
+    [tenant] = crowfly.json("admin", "tenant", "set", name, "--quota", "1MiB", "--max-objects", "5", "--priority", "7")
+    for flags in (["--quota", "1MiB"], ["--max-objects", "5"], ["--priority", "7"]):
+        assert crowfly.json("admin", "tenant", "set", name, *flags) == [tenant]
+
+
+def test_an_admins_audit_has_its_own_changes_but_not_its_reads_or_a_deleted_namesakes(gateway, work):
+    name = new_tenant(gateway)
+    earlier = new_key(gateway, name, admin=True)
+    subtenant = new_tenant(earlier, name)
+    assert new_key(earlier, subtenant).request("GET", "/_crowfly/v1/status").status == 403
+    for gone in (subtenant, name):
+        admin(gateway, "delete-tenant", name=gone)
+    admin(gateway, "create-tenant", name=name)
+    later = new_key(gateway, name, admin=True)
+    crowfly, url = Command(later, work), f"s3://{Bucket(later).name}"
+    crowfly("admin", "quota", url)
+    crowfly("admin", "quota", url, "--quota", "1GiB")
+    assert [entry["operation"] for entry in crowfly.json("admin", "audit")] == ["SetQuota"]
+
+
 def test_a_keys_policy_comes_from_a_file_as_editors_save_it(gateway, crowfly, work):
     bucket = Bucket(gateway)
     (work / "policy.json").write_bytes(b"\xef\xbb\xbf" + policy(statement("Allow", "ListBucket")).encode() + b"\r\n")

@@ -45,7 +45,8 @@ def fill(bucket):
 @pytest.mark.parametrize("archive", ["catalog-1.tar.gz", "catalog-5.tar.gz"])
 def test_all_that_a_release_stored_is_there_and_can_be_built_on(own, tmp_path, archive):
     subprocess.run(["tar", "-xf", ARCHIVES / archive, "--no-same-owner", "-C", tmp_path], check=True)
-    gateway = own(Gateway, *FLAGS, variables=KEY, data=tmp_path / "data").start()
+    # A snapshot would be due at once, and keep what is deleted below.
+    gateway = own(Gateway, *FLAGS, "--snapshot-every", "0", variables=KEY, data=tmp_path / "data").start()
     bucket = Bucket(gateway, "stored")
     direct = DirectClient(bucket)
     assert versions_in(bucket) == [(key, "null", False, True) for key in OBJECTS]
@@ -72,8 +73,8 @@ def test_all_that_a_release_stored_is_there_and_can_be_built_on(own, tmp_path, a
     for key, version, *_ in versions_in(bucket):
         bucket.delete_object(Key=key, VersionId=version)
     wait_until(lambda: gateway.space("live") + gateway.space("retired") == 0, "the space to come back")
-    gateway.assert_extents_partition_devices()
     assert usage(gateway, "root") == (0, 0)
+    gateway.assert_extents_partition_devices()
 
 
 def dump(catalog):
