@@ -273,6 +273,7 @@ void fields(auto& io, ReserveBatchRequest& request) {
   io.required("bucket", request.bucket);
   io.required("runs", request.runs);
   io.optional("encrypts", request.encrypts);
+  io.optional("encrypt_each", request.encrypt_each);
 }
 
 void fields(auto& io, CommitBatchRequest::Object& object) {

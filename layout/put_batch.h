@@ -16,6 +16,7 @@ struct ReserveBatchRequest {
   std::string bucket;
   std::vector<uint64_t> runs;  // The bytes of each.
   bool encrypts = false;       // It can.
+  bool encrypt_each = false;   // It will, whatever the bucket says.
 };
 
 // POST commit-batch.

@@ -183,8 +183,9 @@ Task<> reserve_batch(Call& call) {
     throw Error(Code::invalid_argument, "A batch has at most 1,000 runs, each of 1 byte to 1 MiB.");
   }
   co_await enter_bucket(call, request.bucket, "PutObject");
-  auto granted = call.services.catalog.reserve_batch(reserver_of(call, encrypts_by_default(call), request.encrypts),
-                                                     std::move(request.runs), choose_devices(call));
+  auto granted = call.services.catalog.reserve_batch(
+      reserver_of(call, request.encrypt_each || encrypts_by_default(call), request.encrypts), std::move(request.runs),
+      choose_devices(call));
   auto grant = co_await granted;
   respond(call, std::move(grant));
 }

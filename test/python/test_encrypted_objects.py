@@ -77,3 +77,24 @@ def test_batches_are_encrypted_object_by_object(tls_gateway, s3, names, asked_by
     for key, data in objects.items():
         reply = tls_gateway.s3.get_object(Bucket=bucket, Key=key)
         assert (reply["Body"].read(), encryption_in(reply)) == (data, MANAGED)
+
+
+@EITHER
+@pytest.mark.parametrize("path", ["auto", "direct", "gateway"])
+def test_no_way_of_writing_drops_the_encryption(connect, tls_gateway, names, tmp_path, path, to_write, to_read):
+    s3, bucket = connect(tls_gateway, path=path), names["Bucket"]
+    s3.put_many(Bucket=bucket, Objects={f"{number}": b"small" for number in range(9)} | {"large": DATA}, **to_write)
+    s3.put_many(Bucket=bucket, Objects={"alone": b"small"}, **to_write)
+    with s3.open_writer(Bucket=bucket, Key="written", **to_write) as writer:
+        writer.write(DATA)
+    (tmp_path / "file").write_bytes(DATA)
+    s3.upload_file(str(tmp_path / "file"), bucket, "file", ExtraArgs=to_write)
+    for key, data in {"8": b"small", "alone": b"small", "large": DATA, "written": DATA, "file": DATA}.items():
+        reply = tls_gateway.s3.get_object(Bucket=bucket, Key=key, **to_read)
+        assert reply["Body"].read() == data and encryption_in(reply), key
+
+
+def test_over_http_a_batch_is_encrypted_by_the_gateway(connect, gateway):
+    bucket = Bucket(gateway)
+    connect(gateway).put_many(Bucket=bucket.name, Objects={f"{number}": b"small" for number in range(9)}, **MANAGED)
+    assert encryption_in(bucket.head("8")) == MANAGED

@@ -124,6 +124,11 @@ layout::CommitBatchRequest commit_for(const layout::Grant& grant, std::span<cons
 }  // namespace
 
 bool upload_batch(Context& context, std::span<const Member> members, const std::stop_token& stop) {
+  const auto asks_for_encryption = [](const Member& member) {
+    return member.request.encryption.server_side || !member.request.encryption.customer_key.empty();
+  };
+  const bool must_encrypt = std::ranges::any_of(members, asks_for_encryption);
+  if (must_encrypt && !std::ranges::all_of(members, asks_for_encryption)) return false;
   const std::string& bucket = members.front().request.bucket;
   const std::string subject = object_url(bucket, "");
   const Packing packing(members);
@@ -131,8 +136,8 @@ bool upload_batch(Context& context, std::span<const Member> members, const std::
   ReservedSpace space(context, subject, stop);
   layout::Grant grant;
   try {
-    Reserved reserved =
-        context.reservations.reserve(layout::ReserveBatchRequest{bucket, packing.runs, /*encrypts=*/true}, {stop});
+    Reserved reserved = context.reservations.reserve(
+        layout::ReserveBatchRequest{bucket, packing.runs, /*encrypts=*/true, must_encrypt}, {stop});
     space.hold(std::move(reserved.first));
     grant = std::move(reserved.second);
   } catch (const Error& error) {
@@ -142,6 +147,7 @@ bool upload_batch(Context& context, std::span<const Member> members, const std::
     if (context.config.path != Path::direct) throw Detour(Detour::Reason::declined, error.what());
     return false;
   }
+  if (must_encrypt && !grant.is_each_encrypted) return false;  // A gateway from before encryption.
   const auto is_run = [](const layout::Segment& segment, uint64_t bytes) {
     return segment.bytes == bytes && segment.data_shards() == 1;
   };

@@ -20,7 +20,8 @@ PutRequest request_for(const PutObjectsRequest& request, const ObjectToPut& obje
           .key = object.key,
           .attributes = object.attributes,
           .tags = object.tags,
-          .lock = object.lock};
+          .lock = object.lock,
+          .encryption = object.encryption};
 }
 
 uint64_t text_bytes(const PutRequest& request) {

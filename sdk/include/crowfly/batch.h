@@ -30,6 +30,7 @@ struct ObjectToPut {
   Attributes attributes{};
   Tags tags{};
   ObjectLock lock{};
+  Encryption encryption{};
 };
 
 struct PutObjectsRequest {

@@ -142,7 +142,8 @@ nb::list put_many(NativeClient& client, const PutRequest& common,
   request.objects.reserve(objects.size());
   for (const auto& [key, buffer] : objects) {
     memory.push_back(Memory::readable(buffer));
-    request.objects.push_back({key, memory.back().span(), common.attributes, common.tags, common.lock});
+    request.objects.push_back(
+        {key, memory.back().span(), common.attributes, common.tags, common.lock, common.encryption});
   }
   std::vector<PutResult> results;
   run_blocking(stop, [&, &sdk = *client.sdk] { results = sdk.put_objects(request); });
