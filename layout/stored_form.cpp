@@ -77,6 +77,7 @@ std::vector<Segment> decode_placement(std::string_view stored) {
   }
   if (!in.at_end()) throw FormatError("a stored placement has bytes past its end");
   validate(segments, Stage::written);
+  if (cipher != kNoCipher && segments.empty()) throw FormatError("a placement with no bytes has a cipher");
   return segments;
 }
 
