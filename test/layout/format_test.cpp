@@ -56,6 +56,7 @@ TEST_CASE("a stored placement that is cut short, or from a later release, is ref
   }
   stored[0] = 2;
   CHECK_THROWS_AS(decode_placement(stored), UnsupportedError);
+  CHECK_THROWS_AS(decode_placement(std::string("\1\1\0", 3)), FormatError);  // A cipher, and no segments.
 }
 
 TEST_CASE("a placement at the limits of what validates can be read back") {
