@@ -10,7 +10,7 @@ add_subdirectory(admin)
 add_subdirectory(s3)
 
 crowfly_library(crowfly_gateway
-  SOURCES local_devices.cpp serve.cpp
+  SOURCES catalog_choice.cpp local_devices.cpp serve.cpp
   PUBLIC crowfly_s3 crowfly_target
   PRIVATE spdlog::spdlog)
 

@@ -25,6 +25,8 @@ class LocalDevices {
   // Starts the embedded target, and returns the list with its URLs in place of the files'.
   layout::DeviceList export_to_clients(layout::DeviceList list, const auth::HostNames& host_names);
 
+  bool has_files() const { return !locks_.empty(); }
+
  private:
   http::Endpoint listen_;
   std::deque<target::LockedFile> locks_;

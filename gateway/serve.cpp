@@ -8,8 +8,8 @@
 #include "gateway/access/intake.h"
 #include "gateway/admin/monitor.h"
 #include "gateway/async/loop.h"
-#include "gateway/backup/restore.h"
 #include "gateway/backup/snapshotter.h"
+#include "gateway/catalog_choice.h"
 #include "gateway/local_devices.h"
 #include "gateway/s3/service.h"
 #include "gateway/space/chore.h"
@@ -52,6 +52,15 @@ engine::Options engine_options(const Settings& settings, OwnControllers& own, en
   return options;
 }
 
+Task<> follow(const Catalog& catalog, DeviceNews& news, const Supervisor& supervisor) {
+  if (!catalog.reason_to_stop().empty()) co_return supervisor.ask_to_stop();
+  co_await news.catch_up();
+}
+
+Task<> run_lifecycle_rules(LifecycleRunner& lifecycle, const Membership& membership) {
+  if (membership.leads()) co_await lifecycle.tend(wall_time());
+}
+
 }  // namespace
 
 void serve(const Settings& settings, const Supervisor& supervisor) {
@@ -66,20 +75,21 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
   OwnControllers own_controllers;
   engine::Suspects suspects;
   const engine::Options options = engine_options(settings, own_controllers, suspects);
-  const std::filesystem::path catalog_file = settings.data / "catalog.db";
   const std::filesystem::path scratch = prepare_scratch_folder(settings.data);
   const Targets targets = Targets::find(targets_of(settings), options.connect);
-  if (settings.restore) {
-    for (const std::string& failure : targets.failures) spdlog::warn("restoring without discovery: {}", failure);
-    restore({*settings.restore, catalog_file, scratch, settings.master_key_file, targets.paths, options.connect});
-  }
-  Catalog catalog(catalog_file, std::min<size_t>(settings.server.threads, 8));
+  const std::unique_ptr<Catalog> opened = open_catalog(settings, scratch, targets, options.connect);
+  Catalog& catalog = *opened;
+  Membership membership(catalog, gateway_name(settings), engine::boot_time, settings.lease);
+  // Gateways start one at a time.
+  std::optional<Membership::LabelLock> labels(std::in_place, membership, 10min + settings.lease);
   const MasterKey master_key =
       MasterKey::of(catalog, settings.master_key_file, settings.old_master_key_file, settings.replace_master_key);
   auth::HostNames host_names;
   LocalDevices local(settings, catalog);
-  const layout::DeviceList devices = roll_call(
-      catalog, {targets, options.connect, settings.lease, settings.overwrite_devices, settings.abandoned_devices});
+  const std::optional<uint64_t> shared_epoch = membership.agree(
+      {settings.lease, master_key.derive("root key " + root_key.id + ' ' + root_key.secret), local.has_files()});
+  layout::DeviceList devices = roll_call(catalog, {targets, options.connect, settings.lease, settings.overwrite_devices,
+                                                   settings.abandoned_devices, catalog.is_shared()});
   Loop::wait_for([&] { return catalog.set_redundancy(settings.redundancy); });
   const layout::Scheme scheme = Loop::wait_for([&] { return catalog.cluster(); }).scheme;
   spdlog::info(
@@ -87,6 +97,10 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
       devices.cluster.id.hex(), devices.cluster.epoch, devices.devices.size(), scheme.name(), scheme.parity,
       scheme.jbofs);
 
+  labels.reset();
+  membership.note_started();
+  // A client would fetch the devices again whenever it met another.
+  devices.cluster.epoch = shared_epoch.value_or(devices.cluster.epoch);
   Roster roster(devices, local.export_to_clients(devices, host_names));
   Buffers buffers(kBufferBytes);
   engine::Engine engine(options);
@@ -97,12 +111,13 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
                   Loop::wait_for([&] { return catalog.cluster(); }).longest_lease);
   Store store(catalog, engine, arenas, leases, buffers, devices.devices.size(), master_key.open_keyring(catalog));
   LifecycleRunner lifecycle(catalog, engine::boot_time);
-  Repairer repairer(catalog, arenas, store.mender(), suspects, engine::boot_time, settings.lease, settings.repair);
+  Repairer repairer(catalog, arenas, store.mender(), suspects, engine::boot_time, settings.lease, settings.repair,
+                    [&] { return membership.leads(); });
   Snapshotter snapshotter(catalog, arenas, buffers,
                           {master_key, scratch, roster, options.connect, engine::boot_time, settings.lease,
-                           settings.snapshot_every, settings.repair.share()});
+                           settings.snapshot_every, settings.repair.share(), membership});
   std::string takeover;
-  EpochKeeper epochs(catalog, roster, options.connect, [&](const std::string& evidence) {
+  EpochKeeper epochs(catalog, membership, roster, options.connect, [&](const std::string& evidence) {
     takeover = evidence;
     supervisor.ask_to_stop();
   });
@@ -110,17 +125,45 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
       catalog, own_controllers,
       {FencePath::all_of(roster.for_clients(), settings.host_nqn, host_names.issue("", auth::DirectAccess::read)),
        options.connect, engine::boot_time, std::bind_front(&Metrics::count_released, &metrics),
-       std::bind_front(&Metrics::set_quarantined, &metrics)});
-  Enroller enroller(catalog, roster, engine, fencer, options.connect);
+       std::bind_front(&Metrics::set_quarantined, &metrics), std::bind_front(&Arenas::has_open, &arenas)});
+  DeviceNews news(catalog, roster, engine, arenas, fencer, options.connect.host_nqn);
+  Enroller enroller(catalog, membership, news, options.connect);
   const Vitals vitals{catalog, engine, arenas, metrics, roster, repairer, snapshotter, settings.lease};
   access::Directory directory(catalog, store.keyring(), root_key);
   access::Intake intake;
-  s3::Service service({catalog, store, arenas, engine, metrics, host_names, directory, audit, intake, settings.region,
-                       settings.lease, roster, settings.domains, fencer, vitals, snapshotter, enroller,
-                       settings.always_encrypts, settings.blocks_public_access});
+  std::atomic<bool> has_moved = false;
+  const auto stop_for_move = [&](const std::string& database) {
+    note_catalog_moved(settings, database);
+    has_moved = true;
+    supervisor.ask_to_stop();
+  };
+  s3::Service service({catalog,
+                       store,
+                       arenas,
+                       engine,
+                       metrics,
+                       host_names,
+                       directory,
+                       audit,
+                       intake,
+                       settings.region,
+                       settings.lease,
+                       roster,
+                       settings.domains,
+                       fencer,
+                       vitals,
+                       snapshotter,
+                       enroller,
+                       news,
+                       settings.always_encrypts,
+                       settings.blocks_public_access,
+                       stop_for_move});
   {
     const auto pause = std::min<std::chrono::milliseconds>(settings.lease / 10, 1s);
     std::optional<Chore> sweeping(std::in_place, "sweeping", pause, [&] { return sweeper.sweep(); });
+    std::optional<Chore> following;
+    if (catalog.is_shared())
+      following.emplace("following the other gateways", pause, [&] { return follow(catalog, news, supervisor); });
     const Chore holding("holding", pause, [&] { return leases.hold_kept(); });
     const Chore tending("tending arenas", pause, [&] { return arenas.tend(); });
     std::optional<Chore> deallocating;
@@ -129,7 +172,7 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
     const Chore fencing("fencing", pause, [&] { return fencer.tend(); });
     const Chore repairing("repairing", pause, [&] { return repairer.tend(); });
     const Chore snapshotting("taking snapshots", pause, [&] { return snapshotter.tend(); });
-    const Chore expiring("running lifecycle rules", pause, [&] { return lifecycle.tend(wall_time()); });
+    const Chore expiring("running lifecycle rules", pause, [&] { return run_lifecycle_rules(lifecycle, membership); });
     const Chore labelling("raising the epoch", std::min<std::chrono::milliseconds>(settings.lease, 30s),
                           [&] { return epochs.tend(); });
     server.start(service);
@@ -144,8 +187,20 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
     sweeping.reset();  // Writers cannot renew from now on, and the next start gives each a whole lease.
     server.drain();
   }
-  Loop::wait_for([&] { return arenas.close_all(); });
-  Loop::wait_for([&] { return epochs.tend(); });
+  if (has_moved) return spdlog::info("stopped, because {}; start with --catalog", catalog.reason_to_stop());
+  if (const std::string reason = catalog.reason_to_stop(); !reason.empty())
+    throw std::runtime_error("stopped, because " + reason);
+  try {
+    Loop::wait_for([&] { return arenas.close_all(); });
+    Loop::wait_for([&] { return epochs.tend(); });
+  } catch (const Error& error) {
+    if (!catalog.is_shared()) throw;
+    spdlog::warn("stopping without tidying up, which the other gateways will do: {}", error.what());
+  }
+  if (!takeover.empty() && catalog.is_shared()) {
+    throw std::runtime_error("stopped, because " + takeover +
+                             ". The database has lost commits, or a gateway has started on a copy of it");
+  }
   if (!takeover.empty()) {
     throw std::runtime_error("stopped, because another gateway has started on a copy of the data folder: " + takeover +
                              ". Two gateways would overwrite each other's objects");

@@ -82,6 +82,9 @@ std::vector<Setting> describe(Settings& to) {
   return {
       {"data", "DIR", "The folder for the catalog, the root key and the embedded device. Required.",
        [&](Text text) { to.data = text; }},
+      {"catalog", "URL",
+       "Keep the catalog in PostgreSQL, which gateways can share: postgresql://USER@HOST/DATABASE (SQLite, in DIR).",
+       [&](Text text) { to.catalog = DatabaseUrl{text}; }},
       {"listen", "HOST:PORT", "Where to serve S3 (127.0.0.1:9000). Port 0 picks a free one.",
        [&](Text text) { to.server.listen = http::Endpoint::parse(text); }},
       {"metrics-listen", "HOST:PORT", "Where to serve Prometheus's /metrics (nowhere).",
@@ -132,6 +135,8 @@ std::vector<Setting> describe(Settings& to) {
          if (text.empty()) throw std::invalid_argument("give pool, or a file");
          to.restore = text == "pool" ? "" : text;
        }},
+      {"restore-in-place", "", "First accept a PostgreSQL catalog that has lost commits, as a restore of what is left.",
+       [&](Text text) { to.restores_in_place = is_set(text); }, Shape::flag},
       {"host-nqn", "NQN", "The gateway's name, for targets with allow lists; node for /etc/nvme/hostnqn's (random).",
        [&](Text text) { to.host_nqn = fabric::host_nqn_for(text); }},
       {"embedded-size", "SIZE", "The embedded device's size when it is first made (the free space in DIR).",
@@ -282,6 +287,8 @@ std::optional<Settings> read_settings(int argc, char** argv) {
                        : on_command_line);
   }
   if (settings.data.empty()) throw std::runtime_error("give --data DIR, the folder to keep the catalog in; see --help");
+  if (settings.restores_in_place && (!settings.catalog || settings.restore))
+    throw std::runtime_error("--restore-in-place needs --catalog, and cannot go with --restore");
   if (settings.master_key_file.empty()) settings.master_key_file = settings.data / "master-key";
   if (settings.server.tls_certificate_file.empty() != settings.server.tls_key_file.empty()) {
     throw std::runtime_error("give both of --tls-cert and --tls-key, or neither");

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "gateway/catalog/gateway_records.h"
 #include "gateway/http/server.h"
 #include "gateway/store/repair_options.h"
 #include "layout/redundancy.h"
@@ -17,6 +18,7 @@ namespace crowfly::gateway {
 // docs/configuration.md describes each.
 struct Settings {
   std::filesystem::path data;
+  std::optional<DatabaseUrl> catalog;
   http::ServerOptions server{{"127.0.0.1", 9000}};
   std::optional<http::Endpoint> metrics_listen;
   std::vector<fabric::Address> targets;
@@ -33,6 +35,7 @@ struct Settings {
   std::filesystem::path audit_log;
   bool replace_master_key = false;
   std::optional<std::filesystem::path> restore;  // Empty for the pool.
+  bool restores_in_place = false;
   std::optional<uint64_t> embedded_bytes;
   http::Endpoint embedded_listen{"127.0.0.1", 0};
   std::string host_nqn;

@@ -361,6 +361,22 @@ void fields(auto&, EmptyRequest&) {}
 
 void fields(auto& io, ResumeRequest& request) { io.optional("writers_are_gone", request.writers_are_gone); }
 
+void fields(auto& io, MoveCatalogRequest& request) { io.required("url", request.url); }
+
+void fields(auto& io, MoveCatalogReply& reply) {
+  io.required("database", reply.database);
+  io.required("rows", reply.rows);
+  io.required("objects", reply.objects);
+}
+
+void fields(auto& io, GatewayStatus& status) {
+  io.required("name", status.name);
+  io.required("release", status.release);
+  io.required("silent_ms", status.silent_ms);
+  io.required("leads", status.leads);
+  io.required("answered", status.answered);
+}
+
 void fields(auto& io, SnapshotStatus& status) {
   io.required("every_ms", status.every_ms);
   io.required("taken_ms", status.taken_ms);
@@ -399,6 +415,8 @@ void fields(auto& io, Status& status) {
   io.optional("awaits_writers", status.awaits_writers);
   io.optional("awaits_leases", status.awaits_leases);
   io.optional("catalog_failed_sync", status.catalog_failed_sync);
+  io.optional("database", status.database);
+  io.optional("gateways", status.gateways);
 }
 
 void fields(auto& io, HeldController& held) {
@@ -464,6 +482,8 @@ CROWFLY_MESSAGE(AddDeviceRequest);
 CROWFLY_MESSAGE(AddDeviceReply);
 CROWFLY_MESSAGE(EmptyRequest);
 CROWFLY_MESSAGE(ResumeRequest);
+CROWFLY_MESSAGE(MoveCatalogRequest);
+CROWFLY_MESSAGE(MoveCatalogReply);
 CROWFLY_MESSAGE(LostObjects);
 CROWFLY_MESSAGE(DeviceList);
 CROWFLY_MESSAGE(LayoutReply);

@@ -211,6 +211,17 @@ struct SnapshotStatus {
   bool operator==(const SnapshotStatus&) const = default;
 };
 
+// One of those that share a catalog.
+struct GatewayStatus {
+  std::string name;
+  std::string release;
+  uint64_t silent_ms = 0;
+  bool leads = false;  // It runs repair, lifecycle rules and snapshots.
+  bool answered = false;
+
+  bool operator==(const GatewayStatus&) const = default;
+};
+
 // The reply to GET status.
 struct Status {
   std::string release;
@@ -229,7 +240,9 @@ struct Status {
   // Since a restore: nothing can be stored until both are false.
   bool awaits_writers = false;
   bool awaits_leases = false;
-  bool catalog_failed_sync = false;  // Nothing can be changed until the gateway restarts.
+  bool catalog_failed_sync = false;     // Nothing can be changed until the gateway restarts.
+  std::string database;                 // Empty for SQLite, as is
+  std::vector<GatewayStatus> gateways;  // this.
 };
 
 // Compact JSON in ASCII, for each message above. Throws FormatError if a string is not UTF-8.

@@ -49,6 +49,17 @@ struct ResumeRequest {
   bool writers_are_gone = false;
 };
 
+// POST move-catalog.
+struct MoveCatalogRequest {
+  std::string url;
+};
+
+struct MoveCatalogReply {
+  std::string database;  // Its URL, without a user or password.
+  uint64_t rows = 0;
+  uint64_t objects = 0;
+};
+
 struct LostObject {
   std::string bucket;
   std::string key;

@@ -31,6 +31,7 @@ struct BucketAccess {
   TenantId tenant{};
   Account owner;
   PoolId pool{};
+  layout::Scheme scheme;
   engine::Share share;  // For whoever has no key.
   std::optional<Policy> policy;
   uint64_t policy_feed = 0;

@@ -42,6 +42,7 @@ std::shared_ptr<BucketAccess> access_to(const BucketRules& rules) {
   access->tenant = bucket.tenant;
   access->owner = account_of(rules.owner.tenant);
   access->pool = bucket.pool;
+  access->scheme = bucket.scheme;
   access->share = share_of(rules.owner);
   access->policy_feed = rules.policy_feed;
   access->encrypts = rules.encryption.has_value();

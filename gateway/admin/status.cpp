@@ -11,7 +11,13 @@ namespace crowfly::gateway {
 
 Task<layout::Status> Vitals::at_a_glance() const {
   layout::Status status = co_await catalog.usage();
-  const layout::DeviceList devices = roster.for_clients();  // Which has a device before the catalog does.
+  const layout::DeviceList devices = roster.for_clients();
+  // Another gateway may have only just added one.
+  std::erase_if(status.devices, [&](const layout::DeviceStatus& one) {
+    return std::ranges::count(devices.devices, one.device.id, &layout::Device::id) == 0;
+  });
+  for (layout::GatewayStatus& gateway : status.gateways) gateway.name = http::as_text(gateway.name);
+  status.database = http::as_text(status.database);
   status.release = CROWFLY_VERSION;
   status.cluster = devices.cluster;
   status.lease = lease;
@@ -65,6 +71,7 @@ Task<layout::Status> Vitals::afresh() const {
 Task<std::string> Vitals::unreadiness() const {
   if (catalog.has_failed_to_sync()) co_return "the catalog's disk failed a sync";
   try {
+    if (catalog.is_shared()) co_await catalog.refresh();  // Which is the first to notice a database that hangs.
     const ClusterRecord cluster = co_await catalog.cluster();
     const std::set<layout::DeviceId> lost = arenas.lost_devices();
     const auto is_lost = [&lost](const DeviceRecord& device) { return lost.contains(device.id); };

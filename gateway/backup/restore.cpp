@@ -156,9 +156,7 @@ bool is_unused(const fs::path& file) try {
 
 fs::path log_of(const fs::path& catalog) { return catalog.string() + "-wal"; }
 
-}  // namespace
-
-void restore(const RestoreOptions& options) try {
+void require_no_catalog(const RestoreOptions& options) {
   if (fs::exists(options.catalog) && !is_unused(options.catalog)) {
     throw std::runtime_error(
         fmt::format("{} exists. Leave out --restore to start with it, or else move it away, with its -wal",
@@ -169,7 +167,9 @@ void restore(const RestoreOptions& options) try {
         fmt::format("{} holds the last writes of the old catalog. Move it to where that is, under its name and -wal",
                     log_of(options.catalog).string()));
   }
-  const std::vector<Finding> findings = look_at_targets(options);
+}
+
+Restoration restoration_from(const RestoreOptions& options, const std::vector<Finding>& findings) {
   Restoration restoration;
   for (const Finding& finding : findings) {
     restoration.epoch = std::max(restoration.epoch, finding.label->epoch);
@@ -178,6 +178,23 @@ void restore(const RestoreOptions& options) try {
   // A file's writers all ended with the gateway that had its lock.
   restoration.awaits_writers = std::ranges::any_of(
       options.targets, [](const fabric::Address& address) { return address.transport != fabric::Transport::block; });
+  return restoration;
+}
+
+void begin(Catalog& catalog, const std::vector<Finding>& findings, const Restoration& restoration) {
+  const layout::ClusterId cluster = Loop::wait_for([&] { return catalog.cluster(); }).state.id;
+  if (cluster != findings[0].label->cluster) {
+    throw std::runtime_error(fmt::format("it is of the cluster {}, and {} is not", cluster.hex(), findings[0].url));
+  }
+  Loop::wait_for([&] { return catalog.begin_restore(restoration); });
+}
+
+}  // namespace
+
+void restore(const RestoreOptions& options) try {
+  if (!options.database) require_no_catalog(options);
+  const std::vector<Finding> findings = look_at_targets(options);
+  Restoration restoration = restoration_from(options, findings);
 
   const fs::path draft = options.scratch / "restored.db";
   if (options.backup.empty()) {
@@ -187,20 +204,30 @@ void restore(const RestoreOptions& options) try {
   }
   {
     Catalog catalog(draft, 1);
-    const layout::ClusterId cluster = Loop::wait_for([&] { return catalog.cluster(); }).state.id;
-    if (cluster != findings[0].label->cluster) {
-      throw std::runtime_error(fmt::format("it is of the cluster {}, and {} is not", cluster.hex(), findings[0].url));
-    }
-    Loop::wait_for([&] { return catalog.begin_restore(restoration); });
+    begin(catalog, findings, restoration);
   }
   // Closing it moved its log into it and synced that, unless the disk is full.
   if (fs::exists(log_of(draft))) throw std::runtime_error("cannot finish writing " + draft.string());
-  fs::rename(draft, options.catalog);
+  if (options.database) {
+    Catalog::copy_file(draft, *options.database);
+    fs::remove(draft);
+  } else {
+    fs::rename(draft, options.catalog);
+  }
   spdlog::warn("restored the catalog from {}; what was written after that is gone",
                restoration.source
                    ? fmt::format("the snapshot of {:%FT%TZ}",
                                  fmt::gmtime(std::chrono::system_clock::to_time_t(restoration.source->taken_at)))
                    : options.backup.string());
+} catch (const std::runtime_error& error) {
+  throw std::runtime_error(std::string("cannot restore: ") + error.what());
+}
+
+void restore_in_place(const RestoreOptions& options) try {
+  const std::vector<Finding> findings = look_at_targets(options);
+  Catalog catalog(options.database.value(), 1);
+  begin(catalog, findings, restoration_from(options, findings));
+  spdlog::warn("restored the catalog as the database has it; what that has lost is gone");
 } catch (const std::runtime_error& error) {
   throw std::runtime_error(std::string("cannot restore: ") + error.what());
 }

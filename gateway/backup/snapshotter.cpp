@@ -61,15 +61,18 @@ Task<> Snapshotter::tend() {
   try {
     const SnapshotSurvey survey = co_await catalog_.survey_snapshots();
     if (survey.newest && options_.clock() >= publish_at_) co_await publish(survey);
+    if (askers.empty() && !options_.membership.leads()) co_return;
     is_pressed = co_await is_short_of_space(survey);
     if (askers.empty() && !is_pressed && !is_due(survey)) co_return;
-    bool has_lost_a_device = false;
+    bool is_worth_another_try = false;
     try {
       co_await take();
     } catch (const engine::Error&) {
-      has_lost_a_device = true;
+      is_worth_another_try = true;  // Without that device.
+    } catch (const SnapshotOvertaken&) {
+      is_worth_another_try = true;
     }
-    if (has_lost_a_device) co_await take();
+    if (is_worth_another_try) co_await take();
   } catch (const std::exception& error) {
     trouble = error.what();
   }
@@ -142,10 +145,12 @@ Task<bool> Snapshotter::publish(SnapshotSurvey survey) {
   const layout::DeviceList devices = options_.roster.own();
   const layout::ClusterId& cluster = devices.cluster.id;
   const std::set<layout::DeviceId> down = arenas_.lost_devices();
+  std::optional<Membership::LabelLock> labels;
   std::map<layout::DeviceId, std::future<bool>> visits;
   for (const layout::Device& device : devices.devices) {
     const bool is_forgotten = std::ranges::count(survey.cluster.devices, device.id, &DeviceRecord::id) == 0;
     if (is_forgotten || down.contains(device.id) || anchored_[device.id] == snapshot.blob) continue;
+    if (!labels) labels.emplace(options_.membership, 10s);
     visits[device.id] = std::async(std::launch::async, [&] {
       return visit_labelled(cluster, device, options_.connect, [&](LabelledTarget& target, const layout::Label& label) {
         target.write_anchors(label, encode_anchor(options_.key, {cluster, snapshot}));
@@ -159,6 +164,7 @@ Task<bool> Snapshotter::publish(SnapshotSurvey survey) {
       publish_at_ = options_.clock() + options_.lease;
     }
   }
+  labels.reset();
   if (survey.is_settled) co_return true;
   for (const layout::Shard& shard : snapshot.segments.front().shards) {
     if (anchored_[shard.extent.device] != snapshot.blob) co_return false;

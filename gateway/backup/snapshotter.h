@@ -5,6 +5,7 @@
 
 #include "gateway/backup/sealed_copy.h"
 #include "gateway/space/arenas.h"
+#include "gateway/space/membership.h"
 #include "gateway/space/roster.h"
 #include "gateway/space/sweeper.h"
 #include "gateway/store/buffers.h"
@@ -23,6 +24,7 @@ class Snapshotter {
     std::chrono::milliseconds lease{};
     std::chrono::milliseconds every{};  // 0 for only when asked.
     engine::Share share;
+    Membership& membership;
   };
 
   Snapshotter(Catalog& catalog, Arenas& arenas, Buffers& buffers, Options options);  // It blocks.

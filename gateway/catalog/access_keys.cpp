@@ -29,8 +29,9 @@ std::optional<KeyRecord> key_with(sql::Connection& db, std::string_view id) {
 }
 
 void put_key(sql::Connection& db, const KeyRecord& key) {
+  db.run("DELETE FROM access_keys WHERE id = ?", key.id);
   db.run(
-      "REPLACE INTO access_keys (id, tenant, secret, old_secret, old_until, admin, direct, created_at, expires_at, "
+      "INSERT INTO access_keys (id, tenant, secret, old_secret, old_until, admin, direct, created_at, expires_at, "
       "policy, note, policy_feed) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
       key.id, steps::find_tenant(db, key.tenant).id, sql::Bytes{key.sealed_secret}, sql::Bytes{key.sealed_old_secret},
       key.old_until, key.is_admin, key.direct, key.created_at, key.expires_at, key.policy, key.note, key.policy_feed);
@@ -90,7 +91,7 @@ Future<std::vector<KeyRecord>> Catalog::list_keys(TenantRange range, std::string
                    ? db.query("SELECT id FROM access_keys WHERE id > ? ORDER BY id LIMIT ?", after, limit)
                    : db.query(
                          "SELECT k.id FROM tenants t CROSS JOIN access_keys k ON tenant = t.id "
-                         "WHERE (t.id = ?1 OR (parent = ?1 AND ?2)) AND k.id > ?3 ORDER BY k.id LIMIT ?4",
+                         "WHERE (t.id = ?1 OR (parent = ?1 AND ?2 = 1)) AND k.id > ?3 ORDER BY k.id LIMIT ?4",
                          steps::find_tenant(db, range.name).id, range.with_subtenants, after, limit);
     while (row.next()) all.push_back(visited(key_with(db, row.view(0)), [](KeyRecord*) {}));
     return all;
@@ -116,15 +117,25 @@ Future<std::vector<WrappingKeyRecord>> Catalog::wrapping_keys() {
 }
 
 Future<> Catalog::set_master_key(std::string id, std::vector<WrappingKeyRecord> changed) {
-  return database_->write_access([id = std::move(id), changed = std::move(changed)](sql::Connection& db) {
-    // The snapshot that there is lacks these keys, and may be sealed with another, so the next is due at once.
-    db.run("UPDATE cluster SET snapshot_at = iif(last_snapshot > 0, 0, snapshot_at), master_key_id = ?",
-           sql::Bytes{id});
-    for (const WrappingKeyRecord& key : changed) {
-      db.run("REPLACE INTO wrapping_keys (id, master_key_id, sealed) VALUES (?, ?, ?)", key.id,
-             sql::Bytes{key.master_key_id}, sql::Bytes{key.sealed});
-    }
-  });
+  return database_->write_access(
+      [gateway = gateway_, id = std::move(id), changed = std::move(changed)](sql::Connection& db) {
+        if (db.is_postgres()) {
+          if (steps::do_others_serve(db, gateway))
+            throw Error(Code::invalid_request,
+                        "the master key changes only while no other gateway serves; stop them first");
+          db.run("UPDATE sharing SET terms = terms + 1, keys = x''");
+        }
+
+        // The snapshot that there is lacks these keys, and may be sealed with another, so the next is due at once.
+        db.run("UPDATE cluster SET snapshot_at = iif(last_snapshot > 0, 0, snapshot_at), master_key_id = ?",
+               sql::Bytes{id});
+        for (const WrappingKeyRecord& key : changed) {
+          db.run(
+              "INSERT INTO wrapping_keys (id, master_key_id, sealed) VALUES (?1, ?2, ?3) ON CONFLICT (id) DO UPDATE "
+              "SET master_key_id = ?2, sealed = ?3",
+              key.id, sql::Bytes{key.master_key_id}, sql::Bytes{key.sealed});
+        }
+      });
 }
 
 }  // namespace crowfly::gateway

@@ -1,5 +1,7 @@
 #include "gateway/catalog/batch_packer.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "gateway/catalog/columns.h"
@@ -12,12 +14,32 @@ namespace {
 constexpr size_t kMaxObjectLayoutBytes = 4 << 10;
 constexpr size_t kMaxReplyLayoutBytes = 1 << 20;
 
+// An object of one piece comes with that, which spares a query for each.
+const std::string kObjects = fmt::format(
+    "SELECT key, size, etag, modified_at, version, o.row, tags, encryption, object_end, length, blob, generation, "
+    "blob_offset, "
+    "CASE WHEN length(placement) <= {} THEN placement END, data_key FROM objects o "
+    "LEFT JOIN pieces p ON p.row = o.row AND object_end = size AND length = size LEFT JOIN blobs ON id = blob "
+    "WHERE bucket = ? AND ",
+    kMaxObjectLayoutBytes);
+const std::string kObjectsFrom = kObjects + "key >= ? ORDER BY key";
+const std::string kObjectAt = kObjects + "key = ?";
+constexpr int kSolePieceColumn = 8;
+
 }  // namespace
 
 BatchPacker::BatchPacker(sql::Connection& db, const BucketName& bucket, const BatchFilter& filter)
     : db_(db), bucket_(steps::find_bucket(db, bucket)), filter_(filter), budget_bytes_(kMaxReplyLayoutBytes) {
   reply_.bucket_id = bucket_.id;
   reply_.feed = db.number("SELECT feed FROM cluster");
+}
+
+sql::Query BatchPacker::scan_from(const std::string& key) {
+  return db_.scan(kObjectsFrom.c_str(), bucket_.id, sql::Bytes{key});
+}
+
+sql::Query BatchPacker::find(const std::string& key) {
+  return db_.query(kObjectAt.c_str(), bucket_.id, sql::Bytes{key});
 }
 
 // A batch cannot carry a customer's key.
@@ -37,7 +59,7 @@ void BatchPacker::add(const sql::Query& object) {
   const auto modified_at = std::chrono::floor<std::chrono::seconds>(time_at(object, 3)).time_since_epoch();
   const auto version = bucket_.shown(object.number<VersionId>(4));
   const auto row = object.number<layout::RowId>(5);
-  const std::string pieces = gives_layout(object) ? pieces_of(row, size, !object.view(7).empty()) : "";
+  const std::string pieces = gives_layout(object) ? pieces_of(object) : "";
   reply_.objects.add({object.view(0), etag, size, modified_at, version ? to_text(*version) : "", row, pieces});
 }
 
@@ -46,25 +68,36 @@ void BatchPacker::add_missing(std::string_view key) {
   reply_.objects.add({.key = key});
 }
 
-std::string BatchPacker::pieces_of(layout::RowId row, uint64_t size, bool is_encrypted) {
-  const size_t room = std::min(kMaxObjectLayoutBytes, budget_bytes_);
+// False if the object is to go without a layout.
+bool BatchPacker::pack(const sql::Query& piece, int column, bool is_encrypted, layout::PiecePacker& pieces) const {
+  if (piece.is_null(column + 5)) return false;
+  const std::string key = is_encrypted ? filter_.unseal(piece.view(column + 6)) : "";
+  if (is_encrypted && key.empty()) return false;
+  pieces.add(piece.number(column + 1), {piece.id<layout::BlobId>(column + 2), piece.number(column + 3)},
+             piece.number(column + 4), piece.view(column + 5), key);
+  return pieces.bytes() <= std::min(kMaxObjectLayoutBytes, budget_bytes_);
+}
+
+std::string BatchPacker::pieces_of(const sql::Query& object) {
+  const uint64_t size = object.number(1);
+  const bool is_encrypted = !object.view(7).empty();
   layout::PiecePacker pieces(is_encrypted);
-  // The test of length spares reading a placement of megabytes.
-  auto piece = db_.query(
-      "SELECT object_end, length, blob, generation, blob_offset, "
-      "CASE WHEN length(placement) <= ? THEN placement END, data_key "
-      "FROM pieces JOIN blobs ON id = blob WHERE row = ? ORDER BY object_end",
-      room, row);
-  for (uint64_t at = 0; at < size && pieces.bytes() <= room; at = piece.number(0)) {
-    if (!piece.next() || piece.number(0) - piece.number(1) != at) {
-      throw Error(Code::internal_error, "The catalog has lost part of row " + std::to_string(number(row)) + ".");
+  if (!object.is_null(kSolePieceColumn + 3)) {
+    if (!pack(object, kSolePieceColumn, is_encrypted, pieces)) return {};
+  } else if (size > 0) {
+    // The test of length spares reading a placement of megabytes. A piece packs into more than 16 bytes.
+    auto piece = db_.query(
+        "SELECT object_end, length, blob, generation, blob_offset, CASE WHEN length(placement) <= ?1 THEN placement "
+        "END, data_key "
+        "FROM pieces JOIN blobs ON id = blob WHERE row = ?2 ORDER BY object_end LIMIT ?1 / 16 + 1",
+        kMaxObjectLayoutBytes, object.number(5));
+    for (uint64_t at = 0; at < size; at = piece.number(0)) {
+      if (!piece.next() || piece.number(0) - piece.number(1) != at) {
+        throw Error(Code::internal_error, "The catalog has lost part of row " + std::to_string(object.number(5)) + ".");
+      }
+      if (!pack(piece, 0, is_encrypted, pieces)) return {};
     }
-    if (piece.is_null(5)) return {};
-    const std::string key = is_encrypted ? filter_.unseal(piece.view(6)) : "";
-    if (is_encrypted && key.empty()) return {};
-    pieces.add(piece.number(1), {piece.id<layout::BlobId>(2), piece.number(3)}, piece.number(4), piece.view(5), key);
   }
-  if (pieces.bytes() > room) return {};
   budget_bytes_ -= pieces.bytes();
   return pieces.take();
 }

@@ -3,8 +3,8 @@
 #include <string>
 #include <string_view>
 
+#include "gateway/catalog/connection.h"
 #include "gateway/catalog/records.h"
-#include "gateway/catalog/sqlite.h"
 
 namespace crowfly::gateway {
 
@@ -14,16 +14,18 @@ class BatchPacker {
  public:
   BatchPacker(sql::Connection& db, const BucketName& bucket, const BatchFilter& filter);
 
-  layout::BucketId bucket_id() const { return bucket_.id; }
+  // Rows for add(), whose first column is the key.
+  sql::Query scan_from(const std::string& key);
+  sql::Query find(const std::string& key);
 
-  // From the columns key, size, etag, modified_at, version, row, tags, encryption.
   void add(const sql::Query& object);
   void add_missing(std::string_view key);
   layout::BatchReply take() { return std::move(reply_); }
 
  private:
   bool gives_layout(const sql::Query& object) const;
-  std::string pieces_of(layout::RowId row, uint64_t size, bool is_encrypted);
+  bool pack(const sql::Query& piece, int column, bool is_encrypted, layout::PiecePacker& pieces) const;
+  std::string pieces_of(const sql::Query& object);
 
   sql::Connection& db_;
   const Bucket bucket_;

@@ -16,8 +16,7 @@ constexpr std::chrono::hours kMaxHoldAge{1};
 constexpr size_t kExtentsPerReclaim = 500;
 
 uint64_t new_ticket(sql::Connection& db) {
-  db.run("UPDATE cluster SET last_ticket = last_ticket + 1");
-  return db.number("SELECT last_ticket FROM cluster");
+  return db.memo().advance("UPDATE cluster SET last_ticket = last_ticket + ? RETURNING last_ticket");
 }
 
 // Returns how many extents there were.
@@ -39,20 +38,26 @@ void retire(sql::Connection& db, const layout::BlobVersion& blob, std::string_vi
          new_ticket(db), blob.id, blob.generation, wall_time(), sql::Bytes{placement});
 }
 
+[[noreturn]] void refuse_as_unreserved(sql::Connection& db, const NewBlob& blob, const layout::Extent& extent) {
+  for (const ReservationId& reservation : blob.reservations) steps::require_unended(db, reservation);
+  throw Error(Code::invalid_layout, "Blocks " + std::to_string(extent.first_block) + " to " +
+                                        std::to_string(extent.end_block() - 1) + " of device " +
+                                        std::to_string(number(extent.device)) +
+                                        " are not within the reservation, or are named twice.");
+}
+
 void make_live(sql::Connection& db, const NewBlob& blob) {
+  std::string owners;
+  for (const ReservationId& reservation : blob.reservations) owners += reservation.raw();
   for (const layout::Segment& segment : blob.segments) {
     for (const layout::Shard& shard : segment.shards) {
       const layout::Extent& extent = shard.extent;
-      const auto take_from = [&](const ReservationId& reservation) {
-        return extents::try_move(db, extent, extents::reserved(reservation), extents::live(blob.id));
+      if (!extents::try_move(db, extent, extents::reserved_by_any(owners), extents::live(blob.id)))
+        refuse_as_unreserved(db, blob, extent);
+      const auto look_up_pool = [&] {
+        return PoolId(db.number("SELECT pool FROM devices WHERE id = ?", extent.device));
       };
-      if (std::none_of(blob.reservations.begin(), blob.reservations.end(), take_from)) {
-        throw Error(Code::invalid_layout, "Blocks " + std::to_string(extent.first_block) + " to " +
-                                              std::to_string(extent.end_block() - 1) + " of device " +
-                                              std::to_string(number(extent.device)) +
-                                              " are not within the reservation, or are named twice.");
-      }
-      if (PoolId(db.number("SELECT pool FROM devices WHERE id = ?", extent.device)) != blob.pool) {
+      if (db.memo().recall(std::to_string(number(extent.device)), look_up_pool) != blob.pool) {
         throw Error(Code::service_unavailable, "A device changed pools during the write; try again.");
       }
     }
@@ -69,14 +74,14 @@ void steps::add_blob(sql::Connection& db, const NewBlob& blob) {
 }
 
 void steps::add_reference(sql::Connection& db, const layout::BlobId& blob) {
-  if (db.run("UPDATE blobs SET refs = refs + 1 WHERE id = ?", blob) == 0) throw SourceChanged();
+  if (db.change("UPDATE blobs SET refs = refs + 1 WHERE id = ?", blob) == 0) throw SourceChanged();
 }
 
 void steps::drop_reference(sql::Connection& db, const layout::BlobId& blob) {
-  if (db.run("UPDATE blobs SET refs = refs - 1 WHERE id = ? AND refs > 1", blob) > 0) return;
   {
-    auto row = db.query("SELECT generation, placement FROM blobs WHERE id = ?", blob);
+    auto row = db.query("SELECT generation, CASE WHEN refs = 1 THEN placement END FROM blobs WHERE id = ?", blob);
     if (!row.next()) throw Error(Code::internal_error, "The catalog has lost blob " + blob.hex() + ".");
+    if (row.is_null(1)) return db.run("UPDATE blobs SET refs = refs - 1 WHERE id = ?", blob);
     retire(db, {blob, row.number(0)}, row.view(1));
   }
   db.run("DELETE FROM blobs WHERE id = ?", blob);
@@ -124,7 +129,7 @@ Future<bool> Catalog::replace_segment(layout::BlobVersion blob, NewBlob replacem
 // A generation's blocks lie in its own retirement, in later ones, and in the blob. Their tickets are kept in the order
 // of their generations, so if its own has not been freed, none has.
 Future<> Catalog::hold(std::vector<layout::BlobVersion> blobs) {
-  return database_->write([blobs = std::move(blobs)](sql::Connection& db) {
+  return database_->write_routine([blobs = std::move(blobs)](sql::Connection& db) {
     const WallTime oldest = wall_time() - kMaxHoldAge;
     for (const auto& [blob, generation] : blobs) {
       if (db.number("SELECT 1 FROM blobs WHERE id = ? AND generation = ?", blob, generation) != 0) continue;
@@ -142,11 +147,11 @@ Future<> Catalog::hold(std::vector<layout::BlobVersion> blobs) {
 }
 
 Future<bool> Catalog::reclaim(uint64_t last_ticket) {
-  return database_->write([last_ticket](sql::Connection& db) {
+  return database_->write_routine([last_ticket](sql::Connection& db) {
     size_t freed = 0;
     uint64_t reached = 0;
     for (auto row =
-             db.query("SELECT ticket, blob, placement FROM retirements WHERE ticket <= ? ORDER BY ticket", last_ticket);
+             db.scan("SELECT ticket, blob, placement FROM retirements WHERE ticket <= ? ORDER BY ticket", last_ticket);
          freed < kExtentsPerReclaim && row.next();) {
       reached = row.number(0);
       const auto blob = row.id<layout::BlobId>(1);

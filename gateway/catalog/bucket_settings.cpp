@@ -6,8 +6,6 @@
 namespace crowfly::gateway {
 namespace {
 
-constexpr std::string_view kLifecycle = "lifecycle";
-
 BucketRules rules_of(sql::Connection& db, const BucketName& name) {
   BucketRules rules{steps::find_bucket(db, name)};
   const layout::BucketId id = rules.bucket.id;
@@ -30,7 +28,10 @@ std::optional<std::string> steps::get_setting(sql::Connection& db, layout::Bucke
 void steps::put_setting(sql::Connection& db, layout::BucketId bucket, std::string_view name,
                         const std::optional<std::string>& value) {
   if (value) {
-    db.run("REPLACE INTO bucket_settings (bucket, name, value) VALUES (?, ?, ?)", bucket, name, sql::Bytes{*value});
+    db.run(
+        "INSERT INTO bucket_settings (bucket, name, value) VALUES (?1, ?2, ?3) ON CONFLICT (bucket, name) DO UPDATE "
+        "SET value = ?3",
+        bucket, name, sql::Bytes{*value});
   } else {
     db.run("DELETE FROM bucket_settings WHERE bucket = ? AND name = ?", bucket, name);
   }
@@ -88,7 +89,8 @@ Future<> Catalog::set_object_lock(BucketName bucket, std::optional<DefaultRetent
 
 LifecycleRules steps::lifecycle_of(sql::Connection& db, const Bucket& bucket) {
   if (!bucket.has_lifecycle) return {};
-  return decode_lifecycle(get_setting(db, bucket.id, kLifecycle).value());
+  return db.memo().recall(bucket.name,
+                          [&] { return decode_lifecycle(get_setting(db, bucket.id, kLifecycleSetting).value()); });
 }
 
 Future<LifecycleRules> Catalog::lifecycle(BucketName bucket) {
@@ -100,7 +102,8 @@ Future<LifecycleRules> Catalog::lifecycle(BucketName bucket) {
 Future<> Catalog::set_lifecycle(BucketName bucket, LifecycleRules rules) {
   return database_->write([name = std::move(bucket), rules = std::move(rules)](sql::Connection& db) {
     const layout::BucketId id = steps::bucket_id(db, name);
-    steps::put_setting(db, id, kLifecycle, rules.empty() ? std::nullopt : std::optional(encode_lifecycle(rules)));
+    steps::put_setting(db, id, steps::kLifecycleSetting,
+                       rules.empty() ? std::nullopt : std::optional(encode_lifecycle(rules)));
     db.run("UPDATE buckets SET has_lifecycle = ? WHERE id = ?", !rules.empty(), id);
   });
 }

@@ -29,21 +29,24 @@ Bucket bucket_at(const sql::Query& row) {
 
 }  // namespace
 
-layout::BucketId steps::bucket_id(sql::Connection& db, const BucketName& name) {
-  const uint64_t id = db.number("SELECT id FROM buckets WHERE name = ?", name);
-  if (id == 0 || !name.admits(layout::BucketId{id})) throw no_such_bucket(name);
-  return layout::BucketId{id};
+std::optional<Bucket> steps::bucket_named(sql::Connection& db, const std::string& name) {
+  return db.memo().recall(name, [&] {
+    auto row = db.query(
+        "SELECT id, name, created_at, versioning, object_lock, default_retention, has_lifecycle, region, scheme, "
+        "tenant, "
+        "pool FROM buckets WHERE name = ?",
+        name);
+    return row.next() ? std::optional(bucket_at(row)) : std::nullopt;
+  });
 }
 
 Bucket steps::find_bucket(sql::Connection& db, const BucketName& name) {
-  auto row = db.query(
-      "SELECT id, name, created_at, versioning, object_lock, default_retention, has_lifecycle, region, scheme, tenant, "
-      "pool "
-      "FROM buckets WHERE name = ?",
-      name);
-  if (!row.next() || !name.admits(row.number<layout::BucketId>(0))) throw no_such_bucket(name);
-  return bucket_at(row);
+  std::optional<Bucket> bucket = bucket_named(db, name);
+  if (!bucket || !name.admits(bucket->id)) throw no_such_bucket(name);
+  return std::move(*bucket);
 }
+
+layout::BucketId steps::bucket_id(sql::Connection& db, const BucketName& name) { return find_bucket(db, name).id; }
 
 Future<bool> Catalog::create_bucket(NewBucket bucket) {
   return database_->write([bucket = std::move(bucket)](sql::Connection& db) {
@@ -57,9 +60,10 @@ Future<bool> Catalog::create_bucket(NewBucket bucket) {
         db.number("SELECT count(*) FROM buckets WHERE tenant = ?", tenant) >= kMaxBucketsOfATenant) {
       throw Error(Code::too_many_buckets, "A tenant has at most 10,000 buckets.");
     }
-    if (db.run("INSERT INTO buckets (name, created_at, region, versioning, object_lock, tenant, pool, scheme) "
-               "SELECT ?, ?, ?, ?, ?, t.id, pool, scheme FROM tenants t JOIN pools p ON p.id = pool WHERE t.id = ?",
-               name, wall_time(), region, has_lock ? Versioning::enabled : Versioning::never, has_lock, tenant) == 0) {
+    if (db.change("INSERT INTO buckets (name, created_at, region, versioning, object_lock, tenant, pool, scheme) "
+                  "SELECT ?, ?, ?, ?, ?, t.id, pool, scheme FROM tenants t JOIN pools p ON p.id = pool WHERE t.id = ?",
+                  name, wall_time(), region, has_lock ? Versioning::enabled : Versioning::never, has_lock,
+                  tenant) == 0) {
       throw Error(Code::access_denied, "Access Denied: the key's tenant has been deleted.");
     }
     for (const auto& [setting, value] : settings) steps::put_setting(db, steps::bucket_id(db, name), setting, value);
@@ -76,12 +80,12 @@ Future<std::vector<Bucket>> Catalog::list_buckets(std::optional<TenantId> tenant
   return database_->read([tenant, prefix = std::move(prefix), after = std::move(after), limit,
                           is_wanted = std::move(is_wanted)](sql::Connection& db) {
     std::vector<Bucket> buckets;
-    auto row = tenant ? db.query(
+    auto row = tenant ? db.scan(
                             "SELECT id, name, created_at, versioning, object_lock, default_retention, has_lifecycle, "
                             "region, scheme, tenant, pool "
                             "FROM buckets WHERE tenant = ? AND name >= ? AND name > ? ORDER BY name",
                             *tenant, prefix, after)
-                      : db.query(
+                      : db.scan(
                             "SELECT id, name, created_at, versioning, object_lock, default_retention, has_lifecycle, "
                             "region, scheme, tenant, pool "
                             "FROM buckets WHERE name >= ? AND name > ? ORDER BY name",

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "gateway/async/future.h"
+#include "gateway/catalog/gateway_records.h"
 #include "gateway/catalog/records.h"
 #include "gateway/catalog/repair_records.h"
 #include "gateway/catalog/snapshot_records.h"
@@ -20,6 +21,7 @@
 namespace crowfly::gateway {
 
 class Database;
+class PostgresDatabase;
 class RecentLookups;
 namespace sql {
 class Connection;
@@ -42,16 +44,33 @@ class Catalog {
  public:
   // Creates or migrates the file. Throws std::runtime_error.
   Catalog(const std::filesystem::path& file, size_t reader_threads);
+  Catalog(const DatabaseUrl& url, size_t reader_threads);  // Likewise, in PostgreSQL.
   ~Catalog();
 
   bool has_failed_to_sync() const;
+  std::string reason_to_stop() const;  // If there is one, every call is refused from now on.
 
   // With its log, if a crash left one. It blocks.
   static void copy_file(const std::filesystem::path& from, const std::filesystem::path& to);
+  static void copy_file(const std::filesystem::path& from,
+                        const DatabaseUrl& to);  // No gateway may have served from it.
+  // Refuses writes meanwhile, and everything once it has succeeded. It blocks, and throws std::runtime_error.
+  layout::MoveCatalogReply move_to(const DatabaseUrl& url);
+
+  // Several gateways. Only a shared catalog takes the calls after the first two.
+  bool is_shared() const { return shared_ != nullptr; }
+  // Rises when a write's outcome is unknown, or this gateway was expelled. Its arenas may then not be as it remembers.
+  uint64_t upsets() const;
+  Future<> refresh();  // access_era() then knows of all that was committed before this call, as it does after any read.
+  Future<> join(std::string name, std::string release);  // It expels any other of that name.
+  Task<uint64_t> agree(Terms terms);  // Refused if others serve under other terms. Gives the epoch for clients.
+  Future<Standing> beat(Heartbeat heartbeat, bool may_rejoin);
+  Future<bool> take_labels();  // Until a heartbeat frees them. False if another gateway has them.
+  Future<> leave();
 
   // The cluster.
   Future<ClusterRecord> cluster();
-  // Raises the epoch, raises the longest lease to at least `lease`, and ends the arenas of earlier gateways.
+  // Raises the epoch, raises the longest lease to at least `lease`, and ends the arenas of gateways that are gone.
   // Requires the lock on every device that those wrote through `block`.
   Future<> start_epoch(std::chrono::milliseconds lease);
   Future<uint64_t> raise_epoch();
@@ -68,8 +87,6 @@ class Catalog {
   Future<> forget_device(layout::DeviceId device);  // Refused unless it is draining, and all free.
   Future<> add_device(DeviceRecord device, std::optional<DeviceRecord> replaced);
   Future<> set_filling(layout::DeviceId device, bool is_filling);
-  // Spares a write the look at its bucket, while there is one pool, and no bucket has a setting of its own.
-  std::optional<layout::Scheme> common_scheme() const;
 
   // Repair. Each search gives a bounded batch.
   Future<RepairSurvey> survey_repairs(layout::BucketId raised_after);
@@ -214,7 +231,7 @@ class Catalog {
                                                    std::vector<layout::Extent> unused, uint64_t least_blocks,
                                                    uint64_t blocks, bool is_upkeep = false);
   Future<> free_from_arena(ReservationId arena, std::vector<layout::Extent> unused);
-  Future<> close_arena(ReservationId arena, bool in_doubt);
+  Future<bool> close_arena(ReservationId arena, bool in_doubt);  // False if it had been ended already.
 
   // Quarantine. A page leaves its controllers' states and reasons for the caller.
   Future<layout::QuarantineReply> list_quarantine(layout::QuarantineRequest request);
@@ -233,10 +250,11 @@ class Catalog {
 
  private:
   Future<> change_schemes(std::function<void(sql::Connection&)> change);
-  void choose_schemes(sql::Connection& db);
 
-  mutable std::mutex mutex_;
-  std::optional<layout::Scheme> common_scheme_;
+  std::string name_;
+  std::mutex moving_;
+  PostgresDatabase* shared_ = nullptr;
+  uint64_t gateway_ = 0;
   std::unique_ptr<RecentLookups> recent_;
   std::unique_ptr<Database> database_;
 };

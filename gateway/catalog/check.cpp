@@ -9,6 +9,7 @@
 #include "gateway/catalog/catalog.h"
 #include "gateway/catalog/database.h"
 #include "gateway/catalog/quotas.h"
+#include "gateway/catalog/steps.h"
 #include "layout/label.h"
 #include "layout/stored_form.h"
 
@@ -88,7 +89,7 @@ class Page {
     const DeviceId device = cursor().device;
     const uint64_t blocks = db_.number("SELECT blocks FROM devices WHERE id = ?", device);
     if (blocks == 0) {
-      if (db_.number("SELECT 1 FROM extents WHERE device = ?", device) != 0) {
+      if (db_.number("SELECT 1 FROM extents WHERE device = ? LIMIT 1", device) != 0) {
         report("device {} has extents, but no record", number(device));
       }
     } else if (!check_partition(device, blocks - layout::kLabelAreaBlocks)) {
@@ -96,7 +97,7 @@ class Page {
     }
     const auto next =
         static_cast<DeviceId>(db_.number("SELECT min(id) FROM (SELECT min(id) id FROM devices WHERE id > ?1 "
-                                         "UNION ALL SELECT min(device) FROM extents WHERE device > ?1)",
+                                         "UNION ALL SELECT min(device) FROM extents WHERE device > ?1) AS later",
                                          device));
     cursor() = {Stage::extents, next};
     return next <= device;
@@ -108,7 +109,7 @@ class Page {
                  db_.number("SELECT first_block + blocks FROM extents WHERE device = ? AND first_block < ? "
                             "ORDER BY first_block DESC LIMIT 1",
                             device, cursor().from));
-    auto row = db_.query(
+    auto row = db_.scan(
         "SELECT first_block, blocks, state, owner FROM extents WHERE device = ? AND first_block >= ? ORDER BY 1",
         device, cursor().from);
     while (row.next()) {
@@ -157,7 +158,7 @@ class Page {
   }
 
   bool check_blobs() {
-    for (auto row = db_.query("SELECT id, placement FROM blobs WHERE id > ? ORDER BY id", cursor().after_blob);
+    for (auto row = db_.scan("SELECT id, placement FROM blobs WHERE id > ? ORDER BY id", cursor().after_blob);
          row.next();) {
       if (!has_room()) return false;
       ++reply_.blobs;
@@ -168,8 +169,8 @@ class Page {
   }
 
   bool check_retirements() {
-    for (auto row = db_.query("SELECT ticket, blob, placement FROM retirements WHERE ticket >= ? ORDER BY ticket",
-                              cursor().from);
+    for (auto row = db_.scan("SELECT ticket, blob, placement FROM retirements WHERE ticket >= ? ORDER BY ticket",
+                             cursor().from);
          row.next();) {
       cursor().from = row.number(0);
       if (!has_room()) return false;
@@ -214,10 +215,9 @@ class Page {
       unnamed += is_full ? 1 : 0;
       return !is_full;
     };
-    for (auto row =
-             db_.query("SELECT blob, row FROM (SELECT blob, row FROM pieces UNION ALL SELECT blob, 0 FROM snapshots) "
-                       "WHERE blob > ? AND blob <= ?",
-                       cursor().after_blob, last);
+    for (auto row = db_.scan("SELECT blob, row FROM (SELECT blob, row FROM pieces UNION ALL SELECT blob, 0 FROM "
+                             "snapshots) AS named WHERE blob > ? AND blob <= ?",
+                             cursor().after_blob, last);
          row.next();) {
       const auto count = std::ranges::lower_bound(counts, row.view(0), {}, &Count::raw);
       if (count != counts.end() && count->raw() == row.view(0)) {
@@ -248,8 +248,12 @@ class Page {
 
 }  // namespace
 
+layout::CheckReply steps::check(sql::Connection& db, const layout::CheckRequest& request) {
+  return Page(db, request).run();
+}
+
 Future<layout::CheckReply> Catalog::check(layout::CheckRequest request) {
-  return database_->read([request](sql::Connection& db) { return Page(db, request).run(); });
+  return database_->read([request](sql::Connection& db) { return steps::check(db, request); });
 }
 
 }  // namespace crowfly::gateway

@@ -5,27 +5,10 @@
 #include "gateway/catalog/columns.h"
 #include "gateway/catalog/database.h"
 #include "gateway/catalog/extents.h"
-#include "gateway/catalog/recent_lookups.h"
 #include "gateway/catalog/steps.h"
 #include "layout/label.h"
 
 namespace crowfly::gateway {
-
-Catalog::Catalog(const std::filesystem::path& file, size_t reader_threads) try
-    : recent_(std::make_unique<RecentLookups>()), database_(std::make_unique<Database>(file, reader_threads)) {
-} catch (const std::runtime_error& error) {
-  throw std::runtime_error("cannot open the catalog " + file.string() + ": " + error.what());
-}
-
-Catalog::~Catalog() = default;
-
-bool Catalog::has_failed_to_sync() const { return database_->has_failed_to_sync(); }
-
-std::optional<uint64_t> Catalog::era() const { return database_->era(); }
-
-void Catalog::copy_file(const std::filesystem::path& from, const std::filesystem::path& to) {
-  sql::Connection(from, sql::Connection::Role::reader).copy_to(to, {});
-}
 
 std::vector<DeviceRecord> steps::devices(sql::Connection& db) {
   std::vector<DeviceRecord> all;
@@ -78,6 +61,8 @@ Future<> Catalog::start_epoch(std::chrono::milliseconds lease) {
       arenas.push_back(row.id<ReservationId>(0));
     }
     for (const ReservationId& arena : arenas) {
+      // A gateway's arenas are its own for as long as it is a member.
+      if (db.is_postgres() && db.number("SELECT 1 FROM arenas WHERE id = ?", arena) != 0) continue;
       steps::end_reservation(db, arena, steps::devices_with_controllers(db, arena));
     }
   });
@@ -109,11 +94,12 @@ Future<layout::DeviceId> Catalog::new_device_id() {
 }
 
 void steps::record_device(sql::Connection& db, const DeviceRecord& device) {
-  if (db.run("INSERT OR IGNORE INTO devices (id, jbof, blocks, last_path, filling, pool) "
-             "VALUES (?1, '', ?2, '', EXISTS (SELECT 1 FROM pieces), coalesce((SELECT pool FROM pool_jbofs WHERE jbof "
-             "= ?3), "
-             "(SELECT pool FROM devices WHERE jbof = ?3), 0))",
-             device.id, device.blocks, device.jbof) > 0) {
+  if (db.change("INSERT INTO devices (id, jbof, blocks, last_path, filling, pool) "
+                "VALUES (?1, '', ?2, '', iif(EXISTS (SELECT 1 FROM pieces), 1, 0), coalesce((SELECT pool FROM "
+                "pool_jbofs WHERE jbof "
+                "= ?3), "
+                "(SELECT pool FROM devices WHERE jbof = ?3 ORDER BY id LIMIT 1), 0)) ON CONFLICT DO NOTHING",
+                device.id, device.blocks, device.jbof) > 0) {
     extents::add_free_device(db, device.id, device.blocks);
   }
   db.run("UPDATE devices SET jbof = ?, last_path = ?, paths = ?, draining = ?, remembered = ? WHERE id = ?",
@@ -122,7 +108,8 @@ void steps::record_device(sql::Connection& db, const DeviceRecord& device) {
 }
 
 Future<> Catalog::record_device(DeviceRecord device) {
-  return database_->write([device = std::move(device)](sql::Connection& db) { steps::record_device(db, device); });
+  return database_->write([device = std::move(device)](sql::Connection& db) { steps::record_device(db, device); },
+                          Job::Kind::access);
 }
 
 layout::Status steps::usage(sql::Connection& db) {
@@ -160,6 +147,10 @@ layout::Status steps::usage(sql::Connection& db) {
 Future<layout::Status> Catalog::usage() {
   return database_->read([this](sql::Connection& db) {
     layout::Status status = steps::usage(db);
+    if (db.is_postgres()) {
+      status.database = name_;
+      status.gateways = steps::gateways(db, gateway_);
+    }
     status.catalog_failed_sync = database_->has_failed_to_sync();
     return status;
   });

@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "gateway/catalog/connection.h"
 #include "gateway/catalog/records.h"
-#include "gateway/catalog/sqlite.h"
 
 namespace crowfly::gateway {
 

@@ -1,30 +1,30 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
-#include <deque>
+#include <filesystem>
 #include <functional>
-#include <mutex>
-#include <thread>
-#include <type_traits>
-#include <vector>
+#include <stop_token>
 
-#include "gateway/async/future.h"
-#include "gateway/catalog/sqlite.h"
+#include "gateway/catalog/job.h"
 
 namespace crowfly::gateway {
 
-// Runs functions of a sql::Connection& on threads of its own. One thread does every write and checkpoint, and commits
-// all that queued up during the last sync together. The queues are as long as there are callers waiting.
+// Runs functions of a sql::Connection& on threads of its own. Writes happen one at a time, those of other gateways too,
+// and all that queued up during the last commit share the next.
 class Database {
  public:
-  Database(const std::filesystem::path& file, size_t reader_threads);
-  ~Database();
+  virtual ~Database() = default;
 
   // Sees one snapshot, taken after this call.
   template <class Work>
   auto read(Work work) {
-    return submit(reads_, std::move(work));
+    return submit(Job::Kind::read, std::move(work));
+  }
+
+  // The same, in one round trip if `rehearsal` makes every query that `work` does.
+  template <class Rehearsal, class Work>
+  auto glance(Rehearsal rehearsal, Work work) {
+    return submit(Job::Kind::glance, std::move(work), std::move(rehearsal));
   }
 
   // The same for a few rows, but done at once on the calling thread if that needs no wait for the disk or a lock. So it
@@ -34,109 +34,75 @@ class Database {
     Future<Value> future;
     const auto attempt = [&](sql::Connection& connection) { future.settle().return_value(work(connection)); };
     std::exception_ptr refusal;
-    if (!try_in_haste(std::ref(attempt), refusal)) return read(std::move(work));
+    if (pause_ == Pause::all || !try_in_haste(std::ref(attempt), refusal)) return read(std::move(work));
     if (refusal) future.settle().fail(std::move(refusal));
     return future;
   }
 
   // Is undone if it throws.
   template <class Work>
-  auto write(Work work) {
-    return submit(writes_, std::move(work));
+  auto write(Work work, Job::Kind kind = Job::Kind::write) {
+    return submit(kind, std::move(work));
   }
 
-  // The same, for a change to who may do what.
+  template <class Work>
+  auto write_routine(Work work) {
+    return write(std::move(work), Job::Kind::routine);
+  }
+
+  // A change to who may do what, or to where objects go.
   template <class Work>
   auto write_access(Work work) {
-    return write([this, work = std::move(work)](sql::Connection& db) mutable {
-      changes_access_ = true;
-      db.run("UPDATE cluster SET amendments = amendments + 1");
-      return work(db);
-    });
-  }
-
-  // As era(), for those changes alone.
-  std::optional<uint64_t> access_era() const {
-    const uint64_t edges = access_edges_;
-    return edges % 2 == 0 ? std::optional(edges) : std::nullopt;
+    return write(
+        [work = std::move(work)](sql::Connection& db) {
+          db.run("UPDATE cluster SET amendments = amendments + 1");
+          return work(db);
+        },
+        Job::Kind::access);
   }
 
   // Two snapshots are alike if both were taken between two calls that gave the same number. Nothing during a commit,
-  // which some readers may see and others not.
-  std::optional<uint64_t> era() const {
-    const uint64_t edges = commit_edges_;
-    return edges % 2 == 0 ? std::optional(edges) : std::nullopt;
-  }
+  // which some readers may see and others not, nor if other gateways commit.
+  virtual std::optional<uint64_t> era() const = 0;
+  // The same for write_access() alone. It knows of other gateways' up to the newest snapshot that has been read.
+  virtual std::optional<uint64_t> access_era() const = 0;
 
-  // Blocks, and holds up no other work.
-  void copy_to(const std::filesystem::path& file, const std::stop_token& stop);
+  // Makes a SQLite file. It blocks, and holds up no other work.
+  virtual void copy_to(const std::filesystem::path& file, const std::stop_token& stop) = 0;
 
   // What the disk holds is then unknown, and nothing may be built on it.
-  bool has_failed_to_sync() const { return has_failed_to_sync_; }
+  virtual bool has_failed_to_sync() const { return false; }
+
+  // Later jobs of that kind are refused. Pausing all is for good.
+  enum class Pause { none, writes, all };
+  void pause(Pause what, std::string reason = {});
+  bool has_halted() const { return pause_ == Pause::all; }
+  std::string reason_for_pause() const;
+
+ protected:
+  std::exception_ptr refusal_for(const Job& job) const;  // Null unless it is paused.
 
  private:
-  struct Job {
-    virtual ~Job() = default;
-    virtual void run(sql::Connection& connection) = 0;
-    virtual void fail(std::exception_ptr error) = 0;
-    virtual void deliver() = 0;
-  };
-  using Batch = std::vector<std::unique_ptr<Job>>;
-
-  template <class Work, class Value>
-  struct JobOf : Job {
-    JobOf(Work given, const Future<Value>& future) : work(std::move(given)), promise(future.promise()) {}
-    void run(sql::Connection& connection) override {
-      if constexpr (std::is_void_v<Value>) {
-        work(connection);
-      } else {
-        promise.outcome().return_value(work(connection));
-      }
-    }
-    void fail(std::exception_ptr error) override { promise.outcome().fail(std::move(error)); }
-    void deliver() override { promise.deliver(); }
-
-    Work work;
-    typename Future<Value>::Promise promise;
+  struct NoRehearsal {
+    void operator()(sql::Connection& /*db*/) const {}
   };
 
-  class Queue {
-   public:
-    void push(std::unique_ptr<Job> job);
-    Batch take(size_t most);  // Waits. Empty once closed and drained.
-    void close();
-
-   private:
-    std::mutex mutex_;
-    std::condition_variable pushed_;
-    std::deque<std::unique_ptr<Job>> jobs_;
-    bool closed_ = false;
-  };
-
-  template <class Work, class Value = std::invoke_result_t<Work&, sql::Connection&>>
-  static Future<Value> submit(Queue& queue, Work work) {
+  template <class Work, class Rehearsal = NoRehearsal, class Value = std::invoke_result_t<Work&, sql::Connection&>>
+  Future<Value> submit(Job::Kind kind, Work work, Rehearsal rehearsal = {}) {
     Future<Value> future;
-    queue.push(std::make_unique<JobOf<Work, Value>>(std::move(work), future));
+    admit(std::make_unique<JobOf<Work, Rehearsal, Value>>(kind, std::move(work), std::move(rehearsal), future));
     return future;
   }
 
-  bool try_in_haste(const std::function<void(sql::Connection&)>& work, std::exception_ptr& refusal);
-  static void run_reads(sql::Connection& connection, Batch& batch);
-  void run_writes(sql::Connection& connection, Batch& batch);
+  void admit(std::unique_ptr<Job> job);
+  virtual void enqueue(std::unique_ptr<Job> job) = 0;
+  virtual bool try_in_haste(const std::function<void(sql::Connection&)>& /*work*/, std::exception_ptr& /*refusal*/) {
+    return false;
+  }
 
-  const std::filesystem::path file_;
-  std::atomic<int> copies_under_way_ = 0;
-  std::atomic<bool> has_failed_to_sync_ = false;
-  std::atomic<uint64_t> commit_edges_ = 0;  // Rises as each begins, and as it ends.
-  std::atomic<uint64_t> access_edges_ = 0;
-  bool changes_access_ = false;  // Of the transaction that is open.
-  sql::Connection writer_;       // Closed last, since only it may checkpoint.
-  std::deque<sql::Connection> readers_;
-  std::mutex hasty_mutex_;
-  std::vector<std::unique_ptr<sql::Connection>> idle_hasty_readers_;
-  Queue reads_;
-  Queue writes_;
-  std::vector<std::thread> threads_;
+  std::atomic<Pause> pause_ = Pause::none;
+  mutable std::mutex pause_mutex_;
+  std::string reason_for_pause_;
 };
 
 }  // namespace crowfly::gateway

@@ -15,14 +15,16 @@ constexpr uint64_t kLeastBlocks = 16;   // A shorter run is not worth a command.
 constexpr size_t kRowsPerBatch = 64;
 
 void note(sql::Connection& db, layout::DeviceId device, uint64_t first_block, uint64_t end_block) {
-  db.run("INSERT INTO reclaimed VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET end_block = max(end_block, ?3)", device,
-         first_block, end_block);
+  db.run(
+      "INSERT INTO reclaimed VALUES (?1, ?2, ?3) ON CONFLICT (device, first_block) DO UPDATE SET end_block = "
+      "max(reclaimed.end_block, ?3)",
+      device, first_block, end_block);
 }
 
 // Removes the first of a device's rows, or so many blocks from its start.
 std::optional<Extent> take_first(sql::Connection& db, layout::DeviceId device, uint64_t most_blocks) {
   Extent whole{device};
-  if (auto row = db.query("SELECT first_block, end_block FROM reclaimed WHERE device = ? ORDER BY 1", device);
+  if (auto row = db.query("SELECT first_block, end_block FROM reclaimed WHERE device = ? ORDER BY 1 LIMIT 1", device);
       row.next()) {
     whole = {device, row.number(0), row.number(1) - row.number(0)};
   }
@@ -44,7 +46,7 @@ Future<std::vector<layout::DeviceId>> Catalog::devices_to_deallocate() {
     std::vector<layout::DeviceId> devices;
     if (!steps::cluster(db).may_allocate()) return devices;
     // On one that is nearly full, writers need the blocks more.
-    for (auto row = db.query("SELECT id FROM devices WHERE NOT draining AND free_blocks > blocks / 10 AND "
+    for (auto row = db.query("SELECT id FROM devices WHERE draining = 0 AND free_blocks > blocks / 10 AND "
                              "EXISTS (SELECT 1 FROM reclaimed WHERE device = id)");
          row.next();) {
       devices.push_back(row.number<layout::DeviceId>(0));
@@ -56,6 +58,7 @@ Future<std::vector<layout::DeviceId>> Catalog::devices_to_deallocate() {
 Future<std::vector<Extent>> Catalog::reserve_reclaimed(ReservationId arena, layout::DeviceId device,
                                                        uint64_t most_blocks) {
   return database_->write([=](sql::Connection& db) mutable {
+    steps::require_unended(db, arena);
     std::vector<Extent> reserved;
     for (size_t rows = 0; rows < kRowsPerBatch && most_blocks >= kLeastBlocks; ++rows) {
       const auto reclaimed = take_first(db, device, most_blocks);

@@ -14,7 +14,7 @@ constexpr size_t kMaxExtentsFound = 256;
 void put(sql::Connection& db, const Extent& extent, Holder holder) {
   db.run(
       "INSERT INTO extents (device, first_block, blocks, state, owner) VALUES (?1, ?2, ?3, ?4, ?5) "
-      "ON CONFLICT DO UPDATE SET blocks = ?3, state = ?4, owner = ?5",
+      "ON CONFLICT (device, first_block) DO UPDATE SET blocks = ?3, state = ?4, owner = ?5",
       extent.device, extent.first_block, extent.blocks, holder.state, sql::Bytes{holder.owner});
 }
 
@@ -22,31 +22,53 @@ void remove(sql::Connection& db, const Extent& extent) {
   db.run("DELETE FROM extents WHERE device = ? AND first_block = ?", extent.device, extent.first_block);
 }
 
-// The extent that contains a block, if it is `holder`'s.
-std::optional<Extent> at(sql::Connection& db, layout::DeviceId device, uint64_t block, Holder holder) {
+// The extent that contains a block, if it is `holder`'s. That is narrowed to the one owner.
+std::optional<Extent> at(sql::Connection& db, layout::DeviceId device, uint64_t block, Holder& holder) {
   auto row = db.query(
       "SELECT first_block, blocks, state, owner FROM extents WHERE device = ? AND first_block <= ? "
       "ORDER BY first_block DESC LIMIT 1",
       device, block);
-  if (!row.next() || row.view(2) != holder.state || row.view(3) != holder.owner) return std::nullopt;
+  if (!row.next() || row.view(2) != holder.state) return std::nullopt;
+  const size_t owner = holder.owner.find(row.view(3));
+  if (owner == std::string_view::npos || owner % ReservationId::kBytes != 0) return std::nullopt;
+  holder.owner = holder.owner.substr(owner, row.view(3).size());
   const Extent found{device, row.number(0), row.number(1)};
   return block < found.end_block() ? std::optional(found) : std::nullopt;
 }
 
 void count_free(sql::Connection& db, layout::DeviceId device, int64_t more_blocks) {
-  db.run("UPDATE devices SET free_blocks = free_blocks + ? WHERE id = ?", more_blocks, device);
+  db.memo().add("UPDATE devices SET free_blocks = free_blocks + ? WHERE id = ?", number(device), more_blocks);
 }
 
 void merge_with_free_neighbours(sql::Connection& db, Extent extent) {
-  if (const auto after = at(db, extent.device, extent.end_block(), kFree)) {
+  Holder free = kFree;
+  if (const auto after = at(db, extent.device, extent.end_block(), free)) {
     remove(db, *after);
     extent.blocks += after->blocks;
   }
-  if (const auto before = at(db, extent.device, extent.first_block - 1, kFree)) {
+  if (const auto before = at(db, extent.device, extent.first_block - 1, free)) {
     remove(db, extent);
     extent = {extent.device, before->first_block, before->blocks + extent.blocks};
   }
   put(db, extent, kFree);
+}
+
+// schema/postgresql has the same as a function, move_extent.
+bool move_in_steps(sql::Connection& db, const Extent& extent, Holder from, Holder to) {
+  const auto whole = at(db, extent.device, extent.first_block, from);
+  if (!whole || extent.end_block() > whole->end_block()) return false;
+  if (whole->first_block < extent.first_block) {
+    put(db, {extent.device, whole->first_block, extent.first_block - whole->first_block}, from);
+  }
+  if (extent.end_block() < whole->end_block()) {
+    put(db, {extent.device, extent.end_block(), whole->end_block() - extent.end_block()}, from);
+  }
+  if (to.state == kFree.state) {
+    merge_with_free_neighbours(db, extent);
+  } else {
+    put(db, extent, to);
+  }
+  return true;
 }
 
 }  // namespace
@@ -57,22 +79,14 @@ void add_free_device(sql::Connection& db, layout::DeviceId device, uint64_t devi
 }
 
 bool try_move(sql::Connection& db, const Extent& extent, Holder from, Holder to) {
-  const auto whole = at(db, extent.device, extent.first_block, from);
-  if (!whole || extent.end_block() > whole->end_block()) return false;
-  if (whole->first_block < extent.first_block) {
-    put(db, {extent.device, whole->first_block, extent.first_block - whole->first_block}, from);
-  }
-  if (extent.end_block() < whole->end_block()) {
-    put(db, {extent.device, extent.end_block(), whole->end_block() - extent.end_block()}, from);
-  }
-  if (from.state == kFree.state) count_free(db, extent.device, -static_cast<int64_t>(extent.blocks));
-  if (to.state == kFree.state) {
-    count_free(db, extent.device, extent.blocks);
-    merge_with_free_neighbours(db, extent);
-  } else {
-    put(db, extent, to);
-  }
-  return true;
+  const bool is_moved = db.is_postgres()
+                            ? db.presume("SELECT move_extent(?, ?, ?, ?, ?, ?, ?)", extent.device, extent.first_block,
+                                         extent.end_block(), from.state, from.owner, to.state, to.owner)
+                            : move_in_steps(db, extent, from, to);
+  const auto blocks = static_cast<int64_t>(extent.blocks);
+  if (is_moved && from.state == kFree.state) count_free(db, extent.device, -blocks);
+  if (is_moved && to.state == kFree.state) count_free(db, extent.device, blocks);
+  return is_moved;
 }
 
 void move(sql::Connection& db, const Extent& extent, Holder from, Holder to) {
@@ -86,9 +100,9 @@ std::vector<Extent> find_free(sql::Connection& db, layout::DeviceId device, uint
   std::vector<Extent> found;
   auto row = db.query(
       "SELECT first_block, blocks FROM extents INDEXED BY free_extents "
-      "WHERE state = 'free' AND device = ? AND blocks >= ? ORDER BY blocks",
-      device, least_blocks);
-  while (blocks >= least_blocks && found.size() < kMaxExtentsFound && row.next()) {
+      "WHERE state = 'free' AND device = ? AND blocks >= ? ORDER BY blocks LIMIT ?",
+      device, least_blocks, std::min(kMaxExtentsFound, blocks / std::max<uint64_t>(1, least_blocks)));
+  while (blocks >= least_blocks && row.next()) {
     found.push_back({device, row.number(0), std::min(row.number(1), blocks)});
     blocks -= found.back().blocks;
   }
@@ -103,7 +117,7 @@ std::vector<Extent> find_free(sql::Connection& db, layout::DeviceId device, uint
 
 std::vector<Extent> free_within(sql::Connection& db, const Extent& range) {
   std::vector<Extent> found;
-  auto row = db.query(
+  auto row = db.scan(
       "SELECT first_block, first_block + blocks, state FROM extents WHERE device = ? AND first_block < ? "
       "ORDER BY first_block DESC",
       range.device, range.end_block());

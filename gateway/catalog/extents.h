@@ -5,18 +5,19 @@
 #include <string_view>
 #include <vector>
 
+#include "gateway/catalog/connection.h"
 #include "gateway/catalog/records.h"
-#include "gateway/catalog/sqlite.h"
 
 namespace crowfly::gateway::extents {
 
 struct Holder {
   std::string_view state;
-  std::string_view owner;
+  std::string_view owner;  // Blocks may be moved from any of several, given end to end.
 };
 
 inline constexpr Holder kFree{"free", ""};
 inline Holder reserved(const ReservationId& id) { return {"reserved", id.raw()}; }
+inline Holder reserved_by_any(std::string_view ids) { return {"reserved", ids}; }
 inline Holder quarantined(const ReservationId& id) { return {"quarantined", id.raw()}; }
 inline Holder live(const layout::BlobId& id) { return {"live", id.raw()}; }
 inline Holder retired(const layout::BlobId& id) { return {"retired", id.raw()}; }

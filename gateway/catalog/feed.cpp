@@ -10,23 +10,25 @@ constexpr size_t kMaxChangesReported = 10'000;
 }  // namespace
 
 uint64_t steps::advance_feed(sql::Connection& db) {
-  db.run("UPDATE cluster SET feed = feed + 1");
-  return db.number("SELECT feed FROM cluster");
+  return db.memo().advance("UPDATE cluster SET feed = feed + ? RETURNING feed");
 }
 
 void steps::add_to_feed(sql::Connection& db, layout::BucketId bucket, layout::RowId row) {
-  db.run("UPDATE cluster SET feed = feed + 1");
-  db.run("INSERT INTO feed (number, bucket, row) VALUES ((SELECT feed FROM cluster), ?, ?)", bucket, row);
+  db.run("INSERT INTO feed (number, bucket, row) VALUES (?, ?, ?)", advance_feed(db), bucket, row);
 }
 
 Future<layout::RenewReply> Catalog::changes(layout::RenewRequest request) {
   return database_->read([request = std::move(request)](sql::Connection& db) {
     layout::RenewReply reply;
-    reply.feed = db.number("SELECT feed FROM cluster");
-    reply.drop = db.number("SELECT id FROM buckets WHERE name = ?", request.bucket) != number(request.bucket_id) ||
-                 request.since < db.number("SELECT feed_floor FROM cluster") || request.since > reply.feed;
-    auto row = db.query("SELECT row FROM feed WHERE number > ? AND (bucket = ? OR bucket = ?)", request.since,
-                        request.bucket_id, steps::kEveryBucket);
+    auto feed =
+        db.query("SELECT feed, feed_floor, (SELECT id FROM buckets WHERE name = ?) FROM cluster", request.bucket);
+    feed.next();
+    reply.feed = feed.number(0);
+    reply.drop = feed.number<layout::BucketId>(2) != request.bucket_id || request.since < feed.number(1) ||
+                 request.since > reply.feed;
+    if (reply.drop) return reply;
+    auto row = db.query("SELECT row FROM feed WHERE number > ? AND (bucket = ? OR bucket = ?) ORDER BY number LIMIT ?",
+                        request.since, request.bucket_id, steps::kEveryBucket, kMaxChangesReported + 1);
     while (!reply.drop && row.next()) {
       reply.changed.push_back(row.number<layout::RowId>(0));
       reply.drop = reply.changed.size() > kMaxChangesReported;

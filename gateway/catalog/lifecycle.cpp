@@ -50,20 +50,20 @@ std::optional<std::string> next_prefix(const LifecycleRules& rules, const std::s
 sql::Query scan(sql::Connection& db, const LifecycleCursor& at) {
   const sql::Bytes key{at.key};
   if (at.stage == Stage::objects) {
-    return db.query(
+    return db.scan(
         "SELECT key, row, '', version, 0, size, modified_at, parts, tags, lock FROM objects "
         "WHERE bucket = ? AND key >= ? ORDER BY key",
         at.bucket, key);
   }
   if (at.stage == Stage::history) {
-    return db.query(
+    return db.scan(
         "SELECT key, row, '', version, etag = '', size, modified_at, parts, tags, lock FROM history "
         "WHERE bucket = ?1 AND key = ?2 AND row <= ?3 UNION ALL "
         "SELECT key, row, '', version, etag = '', size, modified_at, parts, tags, lock FROM history "
         "WHERE bucket = ?1 AND key > ?2 ORDER BY key, row DESC",
         at.bucket, key, at.row);
   }
-  return db.query(
+  return db.scan(
       "SELECT key, 0, id, 0, 0, 0, initiated_at, 0, x'', x'' FROM uploads WHERE bucket = ? AND (key, id) >= (?, ?) "
       "ORDER BY key, id",
       at.bucket, key, at.upload_id);
@@ -146,7 +146,7 @@ class Batch {
   bool has_newer_versions(const Entry& entry, uint64_t least) {
     return db_.number(
                "SELECT count(*) FROM (SELECT 1 FROM objects WHERE bucket = ?1 AND key = ?2 UNION ALL "
-               "SELECT 1 FROM history WHERE bucket = ?1 AND key = ?2 AND row > ?3 LIMIT ?4)",
+               "SELECT 1 FROM history WHERE bucket = ?1 AND key = ?2 AND row > ?3 LIMIT ?4) AS newer",
                bucket_.id, sql::Bytes{entry.key}, entry.row, least) == least;
   }
 
@@ -179,7 +179,7 @@ class Batch {
 };
 
 std::optional<Bucket> next_bucket(sql::Connection& db, layout::BucketId from) {
-  auto row = db.query("SELECT name FROM buckets WHERE id >= ? AND has_lifecycle ORDER BY id LIMIT 1", from);
+  auto row = db.query("SELECT name FROM buckets WHERE id >= ? AND has_lifecycle = 1 ORDER BY id LIMIT 1", from);
   return row.next() ? std::optional(steps::find_bucket(db, row.string(0))) : std::nullopt;
 }
 
@@ -205,7 +205,7 @@ Future<LifecycleProgress> Catalog::survey_lifecycle(LifecycleCursor from, WallTi
 }
 
 Future<LifecycleProgress> Catalog::apply_lifecycle(LifecycleCursor from, WallTime now) {
-  return database_->write(
+  return database_->write_routine(
       [from = std::move(from), now](sql::Connection& db) { return run_batch(db, from, now, /*removes=*/true); });
 }
 

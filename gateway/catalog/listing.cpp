@@ -51,7 +51,7 @@ Future<RenderedListing> Catalog::list_objects(ListQuery query,
   return database_->read([query = std::move(query), render = std::move(render)](sql::Connection& db) {
     const layout::BucketId bucket = steps::bucket_id(db, query.bucket);
     const auto seek = [&](const std::string& from) {
-      return db.query(
+      return db.scan(
           "SELECT key, size, etag, modified_at, checksum FROM objects WHERE bucket = ? AND key >= ? ORDER BY key",
           bucket, sql::Bytes{from});
     };
@@ -72,12 +72,7 @@ Future<RenderedListing> Catalog::list_objects(ListQuery query,
 Future<ListedBatch> Catalog::list_batch(ListQuery query, BatchFilter filter) {
   return database_->read([query = std::move(query), filter = std::move(filter)](sql::Connection& db) {
     BatchPacker packer(db, query.bucket, filter);
-    const auto seek = [&](const std::string& from) {
-      return db.query(
-          "SELECT key, size, etag, modified_at, version, row, tags, encryption FROM objects WHERE bucket = ? AND key "
-          ">= ? ORDER BY key",
-          packer.bucket_id(), sql::Bytes{from});
-    };
+    const auto seek = [&](const std::string& from) { return packer.scan_from(from); };
     const auto read = [&packer](const sql::Query& row) {
       packer.add(row);
       return std::monostate();
@@ -102,7 +97,7 @@ Future<Listing<ListedVersion>> Catalog::list_versions(ListQuery query) {
         before_row = number(null->object.row);
     }
     const auto seek = [&](const std::string& from) {
-      return db.query(
+      return db.scan(
           "SELECT key, size, etag, modified_at, checksum, version, row FROM objects "
           "WHERE bucket = ?1 AND key >= ?2 AND (key > ?2 OR row < ?3) UNION ALL "
           "SELECT key, size, etag, modified_at, checksum, version, row FROM history "
@@ -128,7 +123,7 @@ Future<Listing<Upload>> Catalog::list_uploads(ListQuery query) {
   return database_->read([query = std::move(query)](sql::Connection& db) {
     const layout::BucketId bucket = steps::bucket_id(db, query.bucket);
     const auto seek = [&](const std::string& from) {
-      return db.query(
+      return db.scan(
           "SELECT key, id, initiated_at, algorithm, composite FROM uploads WHERE bucket = ? AND (key, id) > (?, ?) "
           "ORDER BY key, id",
           bucket, sql::Bytes{from}, from == query.after ? query.after_upload_id : std::string());

@@ -22,7 +22,7 @@ void sync(const fs::path& path) {
   if (fsync(opened.get()) != 0) fabric::throw_system_error("cannot sync " + path.string());
 }
 
-void back_up(sql::Connection& db, const fs::path& copy) {
+void back_up(sql::Sqlite& db, const fs::path& copy) {
   const fs::path draft = copy.string() + ".part";
   std::error_code ignored;
   try {
@@ -40,7 +40,7 @@ void back_up(sql::Connection& db, const fs::path& copy) {
 
 }  // namespace
 
-void migrate(sql::Connection& db, const fs::path& file) {
+void migrate(sql::Sqlite& db, const fs::path& file) {
   const uint64_t version = db.number("PRAGMA user_version");
   if (db.number("PRAGMA application_id") != kApplicationId && db.number("SELECT count(*) FROM sqlite_schema") > 0) {
     throw std::runtime_error("it is a database, but not a Crowfly catalog");

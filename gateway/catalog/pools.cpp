@@ -12,7 +12,7 @@ namespace {
 
 // A snapshot of the catalog may be there. It is sealed, and repair takes it back to the default pool.
 void move_device(sql::Connection& db, const DeviceRecord& device, PoolId pool) {
-  for (auto row = db.query(
+  for (auto row = db.scan(
            "SELECT owner, owner IN (SELECT blob FROM snapshots) FROM extents WHERE device = ? AND state = 'live'",
            device.id);
        row.next();) {
@@ -22,7 +22,7 @@ void move_device(sql::Connection& db, const DeviceRecord& device, PoolId pool) {
     }
     steps::queue_raise(db, row.id<layout::BlobId>(0), {});
   }
-  db.run("UPDATE devices SET pool = ?, draining = (paths = '' AND draining) WHERE id = ?", pool, device.id);
+  db.run("UPDATE devices SET pool = ?, draining = iif(paths = '', draining, 0) WHERE id = ?", pool, device.id);
 }
 
 template <class Wanted>
@@ -48,22 +48,23 @@ PoolId steps::pool_id(sql::Connection& db, const std::string& name) {
 }
 
 Future<std::vector<layout::DeviceId>> Catalog::fill_pool(layout::PoolChange change, bool is_new) {
-  return database_->write_access([this, change = std::move(change), is_new](sql::Connection& db) {
-    if (is_new && db.run("INSERT OR IGNORE INTO pools (name) VALUES (?)", change.name) == 0) {
+  return database_->write_access([change = std::move(change), is_new](sql::Connection& db) {
+    if (is_new && db.change("INSERT INTO pools (name) VALUES (?) ON CONFLICT DO NOTHING", change.name) == 0) {
       throw Error(Code::entity_already_exists, "There is a pool " + change.name + " already.");
     }
     const PoolId pool = steps::pool_id(db, change.name);
     for (const std::string& jbof : change.jbofs)
-      db.run("REPLACE INTO pool_jbofs (jbof, pool) VALUES (?, ?)", jbof, pool);
+      db.run("INSERT INTO pool_jbofs (jbof, pool) VALUES (?1, ?2) ON CONFLICT (jbof) DO UPDATE SET pool = ?2", jbof,
+             pool);
     auto moved =
         move_devices(db, pool, [&](const DeviceRecord& one) { return std::ranges::count(change.jbofs, one.jbof) > 0; });
-    choose_schemes(db);
+    steps::choose_schemes(db);
     return moved;
   });
 }
 
 Future<std::vector<layout::DeviceId>> Catalog::delete_pool(std::string name) {
-  return database_->write_access([this, name = std::move(name)](sql::Connection& db) {
+  return database_->write_access([name = std::move(name)](sql::Connection& db) {
     const PoolId pool = steps::pool_id(db, name);
     if (auto row = db.query("SELECT name FROM tenants WHERE pool = ?", pool); row.next()) {
       throw Error(Code::delete_conflict, fmt::format("The tenant {} is in the pool {}.", row.view(0), name));
@@ -71,7 +72,7 @@ Future<std::vector<layout::DeviceId>> Catalog::delete_pool(std::string name) {
     db.run("DELETE FROM pool_jbofs WHERE pool = ?", pool);
     db.run("DELETE FROM pools WHERE id = ?", pool);
     auto moved = move_devices(db, kDefaultPool, [pool](const DeviceRecord& one) { return one.pool == pool; });
-    choose_schemes(db);
+    steps::choose_schemes(db);
     return moved;
   });
 }
@@ -89,8 +90,9 @@ Future<std::vector<layout::PoolStatus>> Catalog::list_pools() {
                      pool.ring().size(),
                      scheme.name(),
                      usable - (scheme.parity > 0 ? usable / kHeadroomsPerDevice : 0)});
-      auto jbof = db.query("SELECT jbof FROM devices WHERE pool = ?1 UNION SELECT jbof FROM pool_jbofs WHERE pool = ?1",
-                           row.number(0));
+      auto jbof = db.query(
+          "SELECT jbof FROM devices WHERE pool = ?1 UNION SELECT jbof FROM pool_jbofs WHERE pool = ?1 ORDER BY 1",
+          row.number(0));
       while (jbof.next()) all.back().jbofs.push_back(jbof.string(0));
     }
     return all;

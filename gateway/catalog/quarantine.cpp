@@ -19,8 +19,9 @@ void describe(sql::Connection& db, layout::Quarantined& entry) {
   entry.writer = origin.is_null(1) ? "gateway" : "client";
   entry.bucket = origin.string(2);
   entry.key = origin.string(3);
-  auto row = db.query("SELECT path, host_nqn, id FROM controllers WHERE reservation = ? AND device = ?",
-                      entry.reservation, entry.device);
+  auto row =
+      db.query("SELECT path, host_nqn, id FROM controllers WHERE reservation = ? AND device = ? ORDER BY 1, 2, 3",
+               entry.reservation, entry.device);
   while (row.next()) {
     layout::Controller controller{entry.device, row.string(0), row.string(1), row.number<uint16_t>(2)};
     entry.controllers.push_back({std::move(controller)});
@@ -32,7 +33,7 @@ void describe(sql::Connection& db, layout::Quarantined& entry) {
 Future<layout::QuarantineReply> Catalog::list_quarantine(layout::QuarantineRequest request) {
   return database_->read([request](sql::Connection& db) {
     layout::QuarantineReply page;
-    auto row = db.query(
+    auto row = db.scan(
         "SELECT owner, device, sum(blocks) FROM extents INDEXED BY quarantined_extents "
         "WHERE state = 'quarantined' AND owner >= ?1 AND (owner > ?1 OR device > ?2) "
         "GROUP BY owner, device ORDER BY owner, device",
@@ -63,7 +64,8 @@ Future<> Catalog::forget_controllers(ReservationId reservation, std::vector<layo
 
 Future<uint64_t> Catalog::free_quarantine(ReservationId reservation, DeviceId device) {
   return database_->write([reservation, device](sql::Connection& db) -> uint64_t {
-    if (db.number("SELECT 1 FROM controllers WHERE reservation = ? AND device = ?", reservation, device) != 0) return 0;
+    if (db.number("SELECT 1 FROM controllers WHERE reservation = ? AND device = ? LIMIT 1", reservation, device) != 0)
+      return 0;
     std::vector<layout::Extent> batch;
     for (auto row = db.query("SELECT first_block, blocks FROM extents INDEXED BY quarantined_extents "
                              "WHERE state = 'quarantined' AND owner = ? AND device = ? LIMIT ?",
@@ -76,7 +78,8 @@ Future<uint64_t> Catalog::free_quarantine(ReservationId reservation, DeviceId de
       extents::move(db, extent, extents::quarantined(reservation), extents::kFree);
       bytes += extent.blocks * layout::kBlockBytes;
     }
-    if (bytes > 0 && db.number("SELECT 1 FROM extents WHERE state = 'quarantined' AND owner = ?", reservation) == 0) {
+    if (bytes > 0 &&
+        db.number("SELECT 1 FROM extents WHERE state = 'quarantined' AND owner = ? LIMIT 1", reservation) == 0) {
       db.run("DELETE FROM controllers WHERE reservation = ?", reservation);
       db.run("UPDATE reservations SET quarantined = 0 WHERE id = ?", reservation);
     }

@@ -9,12 +9,32 @@
 namespace crowfly::gateway {
 namespace {
 
+// Whose usage a bucket counts in, and whether any has a quota.
+struct Payers {
+  std::vector<uint64_t> tenants;
+  bool are_limited = false;
+};
+
+Payers payers_of(sql::Connection& db, layout::BucketId bucket) {
+  return db.memo().recall(std::to_string(number(bucket)), [&] {
+    Payers payers;
+    auto row = db.query(
+        "SELECT t.id, t.parent, b.quota_bytes, b.quota_objects, t.quota_bytes, t.quota_objects, p.quota_bytes, "
+        "p.quota_objects "
+        "FROM buckets b JOIN tenants t ON t.id = b.tenant LEFT JOIN tenants p ON p.id = t.parent WHERE b.id = ?",
+        bucket);
+    if (!row.next()) return payers;
+    for (int column = 0; column < 2 && !row.is_null(column); ++column) payers.tenants.push_back(row.number(column));
+    for (int column = 2; column < 8 && !row.is_null(column); ++column)
+      payers.are_limited |= row.number(column) != layout::kUnlimited;
+    return payers;
+  });
+}
+
 void count_for_tenants(sql::Connection& db, layout::BucketId bucket, quotas::Amount amount) {
-  auto row = db.query("SELECT t.id, t.parent FROM buckets b JOIN tenants t ON t.id = b.tenant WHERE b.id = ?", bucket);
-  if (!row.next()) return;
-  for (int column = 0; column < 2 && !row.is_null(column); ++column) {
-    db.run("UPDATE tenants SET bytes = bytes + ?, objects = objects + ? WHERE id = ?", amount.bytes, amount.objects,
-           row.number(column));
+  for (const uint64_t tenant : payers_of(db, bucket).tenants) {
+    db.memo().add("UPDATE tenants SET bytes = bytes + ?, objects = objects + ? WHERE id = ?", tenant, amount.bytes,
+                  amount.objects);
   }
 }
 
@@ -42,15 +62,16 @@ void require_within(const std::string& name, const layout::Usage& usage, quotas:
 }  // namespace
 
 void quotas::count_stored(sql::Connection& db, layout::BucketId bucket, Amount amount) {
-  db.run("UPDATE buckets SET bytes = bytes + ?, objects = objects + ? WHERE id = ?", amount.bytes, amount.objects,
-         bucket);
+  db.memo().add("UPDATE buckets SET bytes = bytes + ?, objects = objects + ? WHERE id = ?", number(bucket),
+                amount.bytes, amount.objects);
   count_for_tenants(db, bucket, amount);
 }
 
 void quotas::count_pending(sql::Connection& db, layout::BucketId bucket, Amount amount) {
   if (amount.bytes == 0 && amount.objects == 0) return;
-  db.run("UPDATE buckets SET pending_bytes = pending_bytes + ?, pending_objects = pending_objects + ? WHERE id = ?",
-         amount.bytes, amount.objects, bucket);
+  db.memo().add(
+      "UPDATE buckets SET pending_bytes = pending_bytes + ?, pending_objects = pending_objects + ? WHERE id = ?",
+      number(bucket), amount.bytes, amount.objects);
   count_for_tenants(db, bucket, amount);
 }
 
@@ -83,6 +104,8 @@ quotas::Guard::Guard(sql::Connection& db, layout::BucketId bucket)
 
 std::vector<quotas::Guard::Level> quotas::Guard::limited_levels() const {
   constexpr int kColumnsEach = 5;
+  if (!payers_of(db_, bucket_).are_limited) return {};
+  db_.memo().settle();
   auto row = db_.query(
       "SELECT b.name, b.bytes + b.pending_bytes, b.objects + b.pending_objects, b.quota_bytes, b.quota_objects, "
       "t.name, t.bytes, t.objects, t.quota_bytes, t.quota_objects, p.name, p.bytes, p.objects, p.quota_bytes, "
@@ -120,10 +143,10 @@ std::vector<std::string> quotas::find_miscounts(sql::Connection& db, size_t most
       "owed AS (SELECT tenant, bytes, objects FROM used"
       " UNION ALL SELECT parent, used.bytes, used.objects FROM used JOIN tenants ON id = tenant"
       " UNION ALL SELECT id, -bytes, -objects FROM tenants) "
-      "SELECT 'bucket ' || name, sum(p.bytes) AS b, sum(p.objects) AS o FROM pending p JOIN buckets ON id = bucket"
-      " GROUP BY id HAVING b != 0 OR o != 0 UNION ALL "
-      "SELECT 'tenant ' || name, sum(w.bytes) AS b, sum(w.objects) AS o FROM owed w JOIN tenants ON id = tenant"
-      " GROUP BY id HAVING b != 0 OR o != 0 LIMIT ?",
+      "SELECT 'bucket ' || name, sum(p.bytes), sum(p.objects) FROM pending p JOIN buckets ON id = bucket"
+      " GROUP BY id HAVING sum(p.bytes) != 0 OR sum(p.objects) != 0 UNION ALL "
+      "SELECT 'tenant ' || name, sum(w.bytes), sum(w.objects) FROM owed w JOIN tenants ON id = tenant"
+      " GROUP BY id HAVING sum(w.bytes) != 0 OR sum(w.objects) != 0 LIMIT ?",
       most);
   while (row.next()) {
     problems.push_back(fmt::format("the usage of the {} is off by {} bytes and {} objects", row.view(0),
@@ -153,7 +176,7 @@ Future<std::vector<layout::BucketUsage>> Catalog::list_usage(TenantRange range, 
     auto row = db.query(
         "SELECT b.name, t.name, p.name, b.bytes + pending_bytes, b.objects + pending_objects, b.quota_bytes, "
         "b.quota_objects FROM buckets b CROSS JOIN tenants t ON t.id = tenant JOIN pools p ON p.id = b.pool "
-        "WHERE b.name > ?1 AND (?2 OR t.id = ?3 OR (?4 AND parent = ?3)) ORDER BY b.name LIMIT ?5",
+        "WHERE b.name > ?1 AND (?2 = 1 OR t.id = ?3 OR (?4 = 1 AND parent = ?3)) ORDER BY b.name LIMIT ?5",
         after, range.name.empty(), tenant, range.with_subtenants, limit);
     while (row.next()) all.push_back(bucket_usage_at(row));
     return all;

@@ -1,8 +1,8 @@
 // The only code that changes the counts of usage, so that a tenant's are always the sum of its buckets'.
 #pragma once
 
+#include "gateway/catalog/connection.h"
 #include "gateway/catalog/records.h"
-#include "gateway/catalog/sqlite.h"
 
 namespace crowfly::gateway::quotas {
 

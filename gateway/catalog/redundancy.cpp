@@ -36,35 +36,6 @@ Scheme scheme_of_own_pool(const layout::Pool& pool, std::string_view setting) {
   return pool.ring().empty() ? least : scheme_or(least, pool, setting);
 }
 
-// Returns the scheme of every bucket, if there is one pool and no bucket has a setting of its own.
-std::optional<Scheme> choose_schemes(sql::Connection& db) {
-  const std::vector<DeviceRecord> devices = steps::devices(db);
-  std::map<PoolId, std::pair<layout::Pool, Scheme>> pools;
-  for (auto row = db.query("SELECT pools.id, redundancy FROM pools, cluster"); row.next();) {
-    const auto id = row.number<PoolId>(0);
-    layout::Pool pool = pool_of(devices, id);
-    if (id == kDefaultPool && pool.ring().empty())
-      throw Error(Code::invalid_request, "No device would be left to take objects.");
-    const Scheme scheme =
-        id == kDefaultPool ? scheme_for(pool, row.view(1), "the cluster") : scheme_of_own_pool(pool, row.view(1));
-    pools.try_emplace(id, std::move(pool), scheme);
-  }
-  for (const auto& [id, pool] : pools)
-    db.run("UPDATE pools SET scheme = ? WHERE id = ?", sql::Bytes{encode_scheme(pool.second)}, id);
-  db.run("UPDATE cluster SET scheme = (SELECT scheme FROM pools WHERE id = 0)");
-  bool is_common = pools.size() == 1;
-  for (auto row = db.query("SELECT id, redundancy, scheme, pool FROM buckets"); row.next();) {
-    is_common &= row.view(1).empty();
-    const auto& [pool, common] = pools.at(row.number<PoolId>(3));
-    const Scheme before = decode_scheme(row.view(2));
-    const Scheme scheme = row.view(1).empty() ? common : scheme_or(before, pool, row.view(1));
-    if (scheme == before) continue;
-    db.run("UPDATE buckets SET scheme = ?, raised = raised OR ? WHERE id = ?", sql::Bytes{encode_scheme(scheme)},
-           !before.survives_as_much_as(scheme), row.number(0));
-  }
-  return is_common ? std::optional(pools.at(kDefaultPool).second) : std::nullopt;
-}
-
 // `auto` would settle for less, and draining would take protection from what is stored.
 void require_present_schemes(sql::Connection& db, PoolId id) {
   const layout::Pool pool = pool_of(steps::devices(db), id);
@@ -98,7 +69,7 @@ struct Room {
 
 // A drain that ran out of room would stop all writes. Both measures err towards letting it try.
 void require_room(sql::Connection& db, PoolId pool, const Room& before) {
-  choose_schemes(db);
+  steps::choose_schemes(db);
   const Room after(db, pool);
   const auto share = [](uint64_t part, uint64_t whole) {
     return static_cast<double>(part) / static_cast<double>(whole);
@@ -121,8 +92,8 @@ void require_room(sql::Connection& db, PoolId pool, const Room& before) {
 }
 
 void require_empty(sql::Connection& db, layout::DeviceId device) {
-  auto row = db.query("SELECT min(state) FROM extents WHERE device = ? AND state != 'free'", device);
-  if (!row.next() || row.is_null(0)) return;
+  auto row = db.query("SELECT state FROM extents WHERE device = ? AND state != 'free' ORDER BY 1 LIMIT 1", device);
+  if (!row.next()) return;
   const char* remedy = "it is free a lease after the drain and the next snapshot; crowfly admin snapshot takes one";
   if (row.view(0) == "quarantined") remedy = "crowfly admin quarantine says why, and admin release frees it";
   if (row.view(0) == "live") {
@@ -137,6 +108,31 @@ Error no_such_device(layout::DeviceId device) {
 }
 
 }  // namespace
+
+void steps::choose_schemes(sql::Connection& db) {
+  const std::vector<DeviceRecord> devices = steps::devices(db);
+  std::map<PoolId, std::pair<layout::Pool, Scheme>> pools;
+  for (auto row = db.query("SELECT pools.id, redundancy FROM pools, cluster"); row.next();) {
+    const auto id = row.number<PoolId>(0);
+    layout::Pool pool = pool_of(devices, id);
+    if (id == kDefaultPool && pool.ring().empty())
+      throw Error(Code::invalid_request, "No device would be left to take objects.");
+    const Scheme scheme =
+        id == kDefaultPool ? scheme_for(pool, row.view(1), "the cluster") : scheme_of_own_pool(pool, row.view(1));
+    pools.try_emplace(id, std::move(pool), scheme);
+  }
+  for (const auto& [id, pool] : pools)
+    db.run("UPDATE pools SET scheme = ? WHERE id = ?", sql::Bytes{encode_scheme(pool.second)}, id);
+  db.run("UPDATE cluster SET scheme = (SELECT scheme FROM pools WHERE id = 0)");
+  for (auto row = db.query("SELECT id, redundancy, scheme, pool FROM buckets"); row.next();) {
+    const auto& [pool, common] = pools.at(row.number<PoolId>(3));
+    const Scheme before = decode_scheme(row.view(2));
+    const Scheme scheme = row.view(1).empty() ? common : scheme_or(before, pool, row.view(1));
+    if (scheme == before) continue;
+    db.run("UPDATE buckets SET scheme = ?, raised = max(raised, ?) WHERE id = ?", sql::Bytes{encode_scheme(scheme)},
+           !before.survives_as_much_as(scheme), row.number(0));
+  }
+}
 
 void steps::require_each_buckets_redundancy(sql::Connection& db, PoolId pool) {
   const layout::Pool members = pool_of(devices(db), pool);
@@ -163,22 +159,13 @@ std::vector<layout::RedundancyStatus> steps::describe_schemes(sql::Connection& d
   return all;
 }
 
-void Catalog::choose_schemes(sql::Connection& db) {
-  const auto common = gateway::choose_schemes(db);
-  const std::lock_guard lock(mutex_);
-  common_scheme_ = common;
-}
-
 Future<> Catalog::change_schemes(std::function<void(sql::Connection&)> change) {
-  return database_->write([this, change = std::move(change)](sql::Connection& db) {
-    change(db);
-    choose_schemes(db);
-  });
-}
-
-std::optional<Scheme> Catalog::common_scheme() const {
-  const std::lock_guard lock(mutex_);
-  return common_scheme_;
+  return database_->write(
+      [change = std::move(change)](sql::Connection& db) {
+        change(db);
+        steps::choose_schemes(db);
+      },
+      Job::Kind::access);
 }
 
 Future<> Catalog::set_redundancy(layout::Redundancy redundancy) {
@@ -202,7 +189,8 @@ Future<> Catalog::set_draining(layout::DeviceId device, bool is_draining, bool m
       throw Error(Code::invalid_request,
                   fmt::format("Device {} was abandoned; first start the gateway with its URL.", number(device)));
     }
-    if (db.run("UPDATE devices SET draining = ? WHERE id = ?", is_draining, device) == 0) throw no_such_device(device);
+    if (db.change("UPDATE devices SET draining = ? WHERE id = ?", is_draining, device) == 0)
+      throw no_such_device(device);
     if (!is_draining) return;
     steps::require_each_buckets_redundancy(db, pool);
     require_present_schemes(db, pool);
@@ -212,11 +200,11 @@ Future<> Catalog::set_draining(layout::DeviceId device, bool is_draining, bool m
 
 Future<> Catalog::forget_device(layout::DeviceId device) {
   return change_schemes([=](sql::Connection& db) {
-    if (db.number("SELECT NOT draining FROM devices WHERE id = ?", device) != 0) {
+    if (db.number("SELECT draining = 0 FROM devices WHERE id = ?", device) != 0) {
       throw Error(Code::invalid_request, fmt::format("Device {} is in use: drain it first.", number(device)));
     }
     require_empty(db, device);
-    if (db.run("DELETE FROM devices WHERE id = ?", device) == 0) throw no_such_device(device);
+    if (db.change("DELETE FROM devices WHERE id = ?", device) == 0) throw no_such_device(device);
     db.run("DELETE FROM extents WHERE device = ?", device);
     db.run("DELETE FROM reclaimed WHERE device = ?", device);
   });
@@ -232,7 +220,7 @@ Future<> Catalog::add_device(DeviceRecord device, std::optional<DeviceRecord> re
 
 Future<> Catalog::set_filling(layout::DeviceId device, bool is_filling) {
   return database_->write([=](sql::Connection& db) {
-    if (db.run("UPDATE devices SET filling = ? WHERE id = ?", is_filling, device) == 0) throw no_such_device(device);
+    if (db.change("UPDATE devices SET filling = ? WHERE id = ?", is_filling, device) == 0) throw no_such_device(device);
   });
 }
 

@@ -27,8 +27,10 @@ void queue(sql::Connection& db, RepairJob job, std::optional<RepairState> state 
     job = {job.blob, before->scheme.raised_to(job.scheme), job.verify || before->verify};
     if (!state && job.scheme == before->scheme && job.verify == before->verify) return;
   }
-  db.run("REPLACE INTO repairs (blob, scheme, suspect, state) VALUES (?, ?, ?, ?)", job.blob,
-         sql::Bytes{encode_scheme(job.scheme)}, job.verify, state.value_or(RepairState::untried));
+  db.run(
+      "INSERT INTO repairs (blob, scheme, suspect, state) VALUES (?1, ?2, ?3, ?4) ON CONFLICT (blob) DO UPDATE SET "
+      "scheme = ?2, suspect = ?3, state = ?4",
+      job.blob, sql::Bytes{encode_scheme(job.scheme)}, job.verify, state.value_or(RepairState::untried));
 }
 
 }  // namespace
@@ -52,7 +54,7 @@ void steps::queue_weak_blobs(sql::Connection& db, layout::RowId row, const Schem
 layout::RepairStatus steps::count_repairs(sql::Connection& db) {
   auto row = db.query(
       "SELECT (SELECT count(*) FROM repairs WHERE state < ?1), (SELECT count(*) FROM repairs WHERE state = ?1), "
-      "(SELECT count(*) FROM buckets WHERE raised), scrub_began_at, scrubbed_to IS NOT NULL FROM cluster",
+      "(SELECT count(*) FROM buckets WHERE raised = 1), scrub_began_at, scrubbed_to IS NOT NULL FROM cluster",
       RepairState::unreadable);
   row.next();
   return {.waiting_blobs = row.number(0),
@@ -67,7 +69,7 @@ Future<RepairSurvey> Catalog::survey_repairs(layout::BucketId raised_after) {
     RepairSurvey survey{steps::cluster(db)};
     survey.has_untried = db.number("SELECT 1 FROM repairs WHERE state = ? LIMIT 1", RepairState::untried) != 0;
     survey.has_tried = db.number("SELECT 1 FROM repairs WHERE state > ? LIMIT 1", RepairState::untried) != 0;
-    if (auto row = db.query("SELECT name FROM buckets WHERE raised ORDER BY id <= ?, id LIMIT 1", raised_after);
+    if (auto row = db.query("SELECT name FROM buckets WHERE raised = 1 ORDER BY id <= ?, id LIMIT 1", raised_after);
         row.next()) {
       survey.raised_bucket = steps::find_bucket(db, row.string(0));
     }
@@ -83,7 +85,7 @@ Future<RepairBatch> Catalog::blobs_on_device(layout::DeviceId device, RepairCurs
   return database_->read([device, from = std::move(from)](sql::Connection& db) {
     RepairBatch batch;
     std::set<BlobId> seen;
-    auto row = db.query(
+    auto row = db.scan(
         "SELECT first_block, state = 'live', owner FROM extents WHERE device = ? AND first_block >= ? ORDER BY 1",
         device, from.number);
     for (size_t rows = 0; !batch.next && row.next(); ++rows) {
@@ -100,9 +102,9 @@ Future<RepairBatch> Catalog::blobs_on_device(layout::DeviceId device, RepairCurs
 Future<RepairBatch> Catalog::queued_repairs(bool untried, RepairCursor from) {
   return database_->read([untried, from = std::move(from)](sql::Connection& db) {
     RepairBatch batch;
-    auto row = untried ? db.query("SELECT blob, scheme, suspect FROM repairs WHERE state = ?", RepairState::untried)
-                       : db.query("SELECT blob, scheme, suspect FROM repairs WHERE blob > ? ORDER BY blob",
-                                  sql::Bytes{from.text});
+    auto row = untried ? db.scan("SELECT blob, scheme, suspect FROM repairs WHERE state = ?", RepairState::untried)
+                       : db.scan("SELECT blob, scheme, suspect FROM repairs WHERE blob > ? ORDER BY blob",
+                                 sql::Bytes{from.text});
     while (batch.jobs.size() < kRowsPerBatch && row.next()) {
       batch.jobs.push_back({row.id<BlobId>(0), decode_scheme(row.view(1)), row.number<bool>(2)});
     }
@@ -132,13 +134,12 @@ Future<RepairBatch> Catalog::weak_blobs(Bucket bucket, RepairCursor from) {
     };
     const sql::Bytes key{from.text};
     if (!from.in_history) {
-      if (take(db.query("SELECT key, row FROM objects WHERE bucket = ? AND key > ? ORDER BY key", bucket.id, key))) {
+      if (take(db.scan("SELECT key, row FROM objects WHERE bucket = ? AND key > ? ORDER BY key", bucket.id, key))) {
         batch.next = RepairCursor{.in_history = true};
       }
-    } else if (take(db.query("SELECT key, row FROM history WHERE bucket = ? AND key = ? AND row < ? ORDER BY row DESC",
-                             bucket.id, key, from.number))) {
-      take(
-          db.query("SELECT key, row FROM history WHERE bucket = ? AND key > ? ORDER BY key, row DESC", bucket.id, key));
+    } else if (take(db.scan("SELECT key, row FROM history WHERE bucket = ? AND key = ? AND row < ? ORDER BY row DESC",
+                            bucket.id, key, from.number))) {
+      take(db.scan("SELECT key, row FROM history WHERE bucket = ? AND key > ? ORDER BY key, row DESC", bucket.id, key));
     }
     return batch;
   });
@@ -208,13 +209,15 @@ Future<layout::LostObjects> Catalog::lost_objects() {
   return database_->read([](sql::Connection& db) {
     layout::LostObjects lost;
     if (db.number("SELECT 1 FROM repairs WHERE state = ? LIMIT 1", RepairState::unreadable) == 0) return lost;
+    // With IS TRUE, PostgreSQL hashes the lost rows, and does not walk them for each object.
     auto row = db.query(
         "WITH lost AS MATERIALIZED (SELECT row FROM repairs JOIN pieces USING (blob) WHERE state = ?) "
-        "SELECT name, key, versioning != 0 AND upload = '', version, upload FROM ("
-        " SELECT bucket, key, version, '' AS upload FROM objects WHERE row IN lost UNION"
-        " SELECT bucket, key, version, '' FROM history WHERE row IN lost UNION"
-        " SELECT bucket, key, 0, id FROM uploads JOIN parts ON upload = id WHERE row IN lost"
-        ") JOIN buckets ON id = bucket ORDER BY name, key LIMIT ?",
+        "SELECT name, key, versioning != 0 AND length(upload) = 0, version, upload FROM ("
+        " SELECT bucket, key, version, x'' AS upload FROM objects WHERE (row IN (SELECT row FROM lost)) IS TRUE UNION"
+        " SELECT bucket, key, version, x'' FROM history WHERE (row IN (SELECT row FROM lost)) IS TRUE UNION"
+        " SELECT bucket, key, 0, id FROM uploads JOIN parts ON upload = id WHERE (row IN (SELECT row FROM lost)) IS "
+        "TRUE"
+        ") AS found JOIN buckets ON id = bucket ORDER BY name, key LIMIT ?",
         RepairState::unreadable, layout::kMaxLostObjects + 1);
     while (row.next()) {
       lost.objects.push_back(

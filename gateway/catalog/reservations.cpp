@@ -68,8 +68,9 @@ Error reservation_ended() {
 }
 
 void record_controller(sql::Connection& db, const ReservationId& id, const layout::Controller& controller) {
-  db.run("INSERT OR IGNORE INTO controllers (reservation, device, path, host_nqn, id) VALUES (?, ?, ?, ?, ?)", id,
-         controller.device, controller.path, controller.host_nqn, controller.id);
+  db.run(
+      "INSERT INTO controllers (reservation, device, path, host_nqn, id) VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+      id, controller.device, controller.path, controller.host_nqn, controller.id);
 }
 
 // Takes segments for one reservation out of free space.
@@ -226,7 +227,12 @@ VersionId version_in_batch(VersionId first, size_t index) {
   return first == kNullVersion ? first : VersionId{static_cast<uint64_t>(first) + index};
 }
 
+bool is_unended(sql::Connection& db, const ReservationId& id) {
+  return db.number("SELECT ended_at IS NULL FROM reservations WHERE id = ?", id) != 0;
+}
+
 void free_reserved(sql::Connection& db, const ReservationId& id, const std::vector<Extent>& unused) {
+  steps::require_unended(db, id);
   for (const Extent& extent : unused) extents::move(db, extent, extents::reserved(id), extents::kFree);
 }
 
@@ -252,6 +258,12 @@ void steps::end_reservation(sql::Connection& db, const ReservationId& reservatio
   // Quarantined space keeps its controllers, which a fence must find gone.
   if (!quarantined) db.run("DELETE FROM controllers WHERE reservation = ?", reservation);
   db.run("UPDATE reservations SET ended_at = ?, quarantined = ? WHERE id = ?", wall_time(), quarantined, reservation);
+}
+
+void steps::require_unended(sql::Connection& db, const ReservationId& arena) {
+  if (is_unended(db, arena)) return;
+  throw Error(Code::service_unavailable,
+              "This gateway was silent for a lease, and the others fenced its writes; try again.");
 }
 
 void steps::check_room(sql::Connection& db, PoolId pool, uint64_t bytes) {
@@ -312,7 +324,7 @@ Future<layout::Grant> Catalog::extend(std::string access_key, layout::ExtendRequ
 }
 
 Future<Stored> Catalog::commit_reservation(std::string access_key, Commit commit) {
-  return database_->write(
+  return database_->write_routine(
       [access_key = std::move(access_key), commit = std::move(commit)](sql::Connection& db) mutable {
         const ReservationId id = std::get<NewBlob>(commit.content).id;
         const ClientReservation reservation = find_for_commit(db, id, access_key, /*is_batch=*/false);
@@ -350,7 +362,7 @@ Future<layout::Grant> Catalog::reserve_batch(Reserver reserver, std::vector<uint
 
 Future<std::vector<VersionId>> Catalog::commit_batch(std::string access_key, ReservationId id,
                                                      std::vector<Commit> commits) {
-  return database_->write(
+  return database_->write_routine(
       [access_key = std::move(access_key), id, commits = std::move(commits)](sql::Connection& db) mutable {
         const ClientReservation reservation = find_for_commit(db, id, access_key, /*is_batch=*/true);
         std::vector<VersionId> versions(commits.size());
@@ -382,9 +394,10 @@ Future<> Catalog::release(std::string access_key, layout::ReleaseRequest request
 }
 
 Future<ReservationId> Catalog::open_arena(std::optional<layout::Controller> controller) {
-  return database_->write([controller = std::move(controller)](sql::Connection& db) {
+  return database_->write([gateway = gateway_, controller = std::move(controller)](sql::Connection& db) {
     const ReservationId id = new_blob_id();
     db.run("INSERT INTO reservations (id) VALUES (?)", id);
+    if (db.is_postgres()) db.run("INSERT INTO arenas (id, gateway) VALUES (?, ?)", id, gateway);
     if (controller) record_controller(db, id, *controller);
     return id;
   });
@@ -406,9 +419,12 @@ Future<> Catalog::free_from_arena(ReservationId arena, std::vector<Extent> unuse
       [arena, unused = std::move(unused)](sql::Connection& db) { free_reserved(db, arena, unused); });
 }
 
-Future<> Catalog::close_arena(ReservationId arena, bool in_doubt) {
+Future<bool> Catalog::close_arena(ReservationId arena, bool in_doubt) {
   return database_->write([arena, in_doubt](sql::Connection& db) {
+    if (!is_unended(db, arena)) return false;
+    if (db.is_postgres()) db.run("DELETE FROM arenas WHERE id = ?", arena);
     steps::end_reservation(db, arena, in_doubt ? steps::devices_with_controllers(db, arena) : std::set<DeviceId>());
+    return true;
   });
 }
 
@@ -433,13 +449,13 @@ Future<bool> Catalog::expire(Survey::Reservation reservation) {
 
 Future<bool> Catalog::forget_old_records() {
   return database_->write([](sql::Connection& db) {
-    const int results = db.run(
+    const int results = db.change(
         "DELETE FROM reservations WHERE id IN "
         "(SELECT id FROM reservations WHERE quarantined = 0 AND ended_at < ? LIMIT ?)",
         wall_time() - kResultsKept, kRecordsPerSweep);
     db.run("UPDATE cluster SET feed_floor = min(feed - ?1, feed_floor + ?2) WHERE feed - ?1 > feed_floor", kChangesKept,
            kRecordsPerSweep);
-    const int changes = db.run("DELETE FROM feed WHERE number <= (SELECT feed_floor FROM cluster)");
+    const int changes = db.change("DELETE FROM feed WHERE number <= (SELECT feed_floor FROM cluster)");
     return std::max(results, changes) == kRecordsPerSweep;
   });
 }

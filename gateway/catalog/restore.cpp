@@ -87,7 +87,9 @@ void steps::require_allocation_allowed(sql::Connection& db) {
 
 Future<> Catalog::begin_restore(Restoration restoration) {
   return database_->write([restoration = std::move(restoration)](sql::Connection& db) {
-    if (auto row = db.query("PRAGMA quick_check(1)"); row.next() && row.view(0) != "ok") {
+    if (db.is_postgres()) {
+      steps::expel_all(db);
+    } else if (auto row = db.query("PRAGMA quick_check(1)"); row.next() && row.view(0) != "ok") {
       throw Error(Code::internal_error, "the copy is damaged: " + row.string(0));
     }
     skip_numbers(db, restoration);

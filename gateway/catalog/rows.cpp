@@ -15,10 +15,9 @@ void add_piece(sql::Connection& db, layout::RowId row, const layout::Piece& piec
 void share(sql::Connection& db, layout::RowId row, const SharedBytes& source, uint64_t size) {
   std::vector<layout::Piece> pieces;
   uint64_t shared = 0;
-  for (auto piece =
-           db.query("SELECT object_end, length, blob, blob_offset FROM pieces WHERE row = ? AND object_end > ? "
-                    "ORDER BY object_end",
-                    source.row, source.offset);
+  for (auto piece = db.scan("SELECT object_end, length, blob, blob_offset FROM pieces WHERE row = ? AND object_end > ? "
+                            "ORDER BY object_end",
+                            source.row, source.offset);
        shared < size && piece.next(); shared += pieces.back().length) {
     const uint64_t left = piece.number(0) - (source.offset + shared);
     pieces.push_back({shared,
@@ -32,9 +31,9 @@ void share(sql::Connection& db, layout::RowId row, const SharedBytes& source, ui
     add_piece(db, row, piece);
   }
   if (source.parts > 0 &&
-      db.run("INSERT INTO object_parts (row, position, number, object_offset, size, checksum) "
-             "SELECT ?, position, number, object_offset, size, checksum FROM object_parts WHERE row = ?",
-             row, source.row) == 0) {
+      db.change("INSERT INTO object_parts (row, position, number, object_offset, size, checksum) "
+                "SELECT ?, position, number, object_offset, size, checksum FROM object_parts WHERE row = ?",
+                row, source.row) == 0) {
     throw SourceChanged();
   }
 }
@@ -42,8 +41,7 @@ void share(sql::Connection& db, layout::RowId row, const SharedBytes& source, ui
 }  // namespace
 
 layout::RowId steps::new_row(sql::Connection& db) {
-  db.run("UPDATE cluster SET last_row = last_row + 1");
-  return layout::RowId{db.number("SELECT last_row FROM cluster")};
+  return layout::RowId{db.memo().advance("UPDATE cluster SET last_row = last_row + ? RETURNING last_row")};
 }
 
 layout::RowId steps::store_content(sql::Connection& db, const Commit& commit) {

@@ -29,6 +29,13 @@ struct SnapshotStart {
   uint64_t ticket = 0;
   uint64_t changes = 0;
   layout::Scheme scheme;  // It survives what any bucket does, and what `auto` would, if enough devices are up.
+  uint64_t follows = 0;
+};
+
+// The other may be the newer, and have let go of blocks that this one needs.
+class SnapshotOvertaken : public Error {
+ public:
+  SnapshotOvertaken() : Error(Code::service_unavailable, "another gateway took one meanwhile; try again") {}
 };
 
 // What the devices show of the cluster's life since a copy of its catalog was made.

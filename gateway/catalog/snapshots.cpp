@@ -69,12 +69,13 @@ Future<SnapshotStart> Catalog::begin_snapshot(bool keep_whole, std::set<layout::
     steps::require_allocation_allowed(db);
     if (keep_whole) db.run("UPDATE cluster SET kept_after = last_ticket WHERE kept_after IS NULL");
     return SnapshotStart{wall_time(), db.number("SELECT last_ticket FROM cluster"), count_changes(db),
-                         strongest_scheme(db, down)};
+                         strongest_scheme(db, down), db.number("SELECT last_snapshot FROM cluster")};
   });
 }
 
 Future<> Catalog::add_snapshot(SnapshotStart start, NewBlob blob) {
   return database_->write([start, blob = std::move(blob)](sql::Connection& db) {
+    if (db.number("SELECT last_snapshot FROM cluster") != start.follows) throw SnapshotOvertaken();
     steps::add_blob(db, blob);
     const layout::Scheme due = strongest_scheme(db, {});
     if (!blob.scheme.survives_as_much_as(due)) steps::queue_raise(db, blob.id, due);
@@ -102,7 +103,7 @@ Future<> Catalog::settle_snapshot(uint64_t number) {
 Future<> Catalog::keep_snapshot_whole(bool keep) {
   return database_->write([keep](sql::Connection& db) {
     db.run(
-        "UPDATE cluster SET kept_after = iif(? AND EXISTS (SELECT 1 FROM snapshots), coalesce(kept_after, "
+        "UPDATE cluster SET kept_after = iif(? = 1 AND EXISTS (SELECT 1 FROM snapshots), coalesce(kept_after, "
         "last_ticket), NULL)",
         keep);
   });

@@ -21,35 +21,47 @@ void check(sqlite3* handle, int result) {
 
 }  // namespace
 
-Query::~Query() { sqlite3_reset(statement_); }
+class Sqlite::Statement final : public Rows {
+ public:
+  Statement(sqlite3* handle, const char* text) {
+    check(handle, sqlite3_prepare_v3(handle, text, -1, SQLITE_PREPARE_PERSISTENT, &statement_, nullptr));
+  }
+  Statement(const Statement&) = delete;
+  Statement& operator=(const Statement&) = delete;
+  ~Statement() override { sqlite3_finalize(statement_); }
 
-bool Query::next() {
-  const int result = sqlite3_step(statement_);
-  if (result != SQLITE_ROW && result != SQLITE_DONE) check(sqlite3_db_handle(statement_), result);
-  return result == SQLITE_ROW;
-}
+  int bind(int index, const Value& value) {
+    if (value.kind == Value::Kind::integer) return sqlite3_bind_int64(statement_, index, value.integer);
+    if (value.kind == Value::Kind::null) return sqlite3_bind_null(statement_, index);
+    const size_t size = value.string.size();
+    const char* data = size == 0 ? "" : value.string.data();  // A null pointer would bind NULL.
+    return value.kind == Value::Kind::text
+               ? sqlite3_bind_text64(statement_, index, data, size, SQLITE_TRANSIENT, SQLITE_UTF8)
+               : sqlite3_bind_blob64(statement_, index, data, size, SQLITE_TRANSIENT);
+  }
 
-bool Query::is_null(int column) const { return sqlite3_column_type(statement_, column) == SQLITE_NULL; }
-int64_t Query::integer(int column) const { return sqlite3_column_int64(statement_, column); }
+  bool next() override {
+    const int result = sqlite3_step(statement_);
+    if (result != SQLITE_ROW && result != SQLITE_DONE) check(sqlite3_db_handle(statement_), result);
+    return result == SQLITE_ROW;
+  }
 
-std::string_view Query::view(int column) const {
-  sqlite3_value* value = sqlite3_column_value(statement_, column);  // Safe, since no other thread has the connection.
-  const auto* data = static_cast<const char*>(sqlite3_value_blob(value));
-  return {data, static_cast<size_t>(sqlite3_value_bytes(value))};
-}
+  bool is_null(int column) const override { return sqlite3_column_type(statement_, column) == SQLITE_NULL; }
+  int64_t integer(int column) const override { return sqlite3_column_int64(statement_, column); }
 
-void Query::bind_integer(int index, int64_t value) {
-  check(sqlite3_db_handle(statement_), sqlite3_bind_int64(statement_, index, value));
-}
+  std::string_view view(int column) const override {
+    sqlite3_value* value = sqlite3_column_value(statement_, column);  // Safe, since no other thread has the connection.
+    const auto* data = static_cast<const char*>(sqlite3_value_blob(value));
+    return {data, static_cast<size_t>(sqlite3_value_bytes(value))};
+  }
 
-void Query::bind_string(int index, std::string_view value, bool is_text) {
-  const char* data = value.empty() ? "" : value.data();  // A null pointer would bind NULL.
-  check(sqlite3_db_handle(statement_),
-        is_text ? sqlite3_bind_text64(statement_, index, data, value.size(), SQLITE_TRANSIENT, SQLITE_UTF8)
-                : sqlite3_bind_blob64(statement_, index, data, value.size(), SQLITE_TRANSIENT));
-}
+  void close() noexcept override { sqlite3_reset(statement_); }
 
-Connection::Connection(const std::filesystem::path& file, Role role) : handle_(nullptr, sqlite3_close_v2) {
+ private:
+  sqlite3_stmt* statement_ = nullptr;
+};
+
+Sqlite::Sqlite(const std::filesystem::path& file, Role role) : handle_(nullptr, sqlite3_close_v2) {
   // Counting allocations takes a lock that all connections share.
   [[maybe_unused]] static const int kConfigured = sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
   Haste::prepare();
@@ -74,29 +86,31 @@ Connection::Connection(const std::filesystem::path& file, Role role) : handle_(n
   sqlite3_wal_hook(handle, note_log_size, &log_pages_);
 }
 
-Connection::~Connection() = default;
+Sqlite::~Sqlite() = default;
 
-sqlite3_stmt* Connection::prepared(const char* text) {
-  auto found = statements_.find(text);
-  if (found == statements_.end()) {
-    sqlite3_stmt* statement = nullptr;
-    check(handle_.get(), sqlite3_prepare_v3(handle_.get(), text, -1, SQLITE_PREPARE_PERSISTENT, &statement, nullptr));
-    found = statements_.try_emplace(text, statement, sqlite3_finalize).first;
-  }
-  return found->second.get();
+Rows& Sqlite::open(const char* text, Values values, Fetch /*fetch*/) {
+  std::unique_ptr<Statement>& statement = statements_[text];
+  if (!statement) statement = std::make_unique<Statement>(handle_.get(), text);
+  int index = 0;
+  for (const Value& value : values) check(handle_.get(), statement->bind(++index, value));
+  return *statement;
 }
 
-int Connection::changes() const { return sqlite3_changes(handle_.get()); }
-bool Connection::in_transaction() const { return sqlite3_get_autocommit(handle_.get()) == 0; }
+int Sqlite::count_changes(const char* text, Values values) {
+  Query(open(text, values, Fetch::at_once)).next();
+  return sqlite3_changes(handle_.get());
+}
 
-bool Connection::failed_to_sync() const { return sqlite3_extended_errcode(handle_.get()) == SQLITE_IOERR_FSYNC; }
-int64_t Connection::rows_ever_changed() const { return sqlite3_total_changes64(handle_.get()); }
+bool Sqlite::in_transaction() const { return sqlite3_get_autocommit(handle_.get()) == 0; }
 
-void Connection::run_script(const std::string& text) {
+bool Sqlite::failed_to_sync() const { return sqlite3_extended_errcode(handle_.get()) == SQLITE_IOERR_FSYNC; }
+int64_t Sqlite::rows_ever_changed() const { return sqlite3_total_changes64(handle_.get()); }
+
+void Sqlite::run_script(const std::string& text) {
   check(handle_.get(), sqlite3_exec(handle_.get(), text.c_str(), nullptr, nullptr, nullptr));
 }
 
-void Connection::checkpoint_if_due(bool may_wait_for_readers) {
+void Sqlite::checkpoint_if_due(bool may_wait_for_readers) {
   if (log_pages_ < checkpointed_pages_) checkpointed_pages_ = 0;
   if (log_pages_ - checkpointed_pages_ < kCheckpointPages) return;
   // Readers that overlap without end keep a passive checkpoint from ever rewinding the log; then wait for them.
@@ -107,7 +121,7 @@ void Connection::checkpoint_if_due(bool may_wait_for_readers) {
   checkpointed_pages_ = log_pages_;
 }
 
-void Connection::copy_to(const std::filesystem::path& file, const std::stop_token& stop) {
+void Sqlite::copy_to(const std::filesystem::path& file, const std::stop_token& stop) {
   sqlite3* opened = nullptr;
   int result = sqlite3_open(file.c_str(), &opened);
   const std::unique_ptr<sqlite3, int (*)(sqlite3*)> copy(opened, sqlite3_close_v2);

@@ -5,9 +5,10 @@
 #include <set>
 #include <string>
 
+#include "gateway/catalog/connection.h"
 #include "gateway/catalog/records.h"
-#include "gateway/catalog/sqlite.h"
 #include "gateway/catalog/tenant_records.h"
+#include "layout/check.h"
 
 namespace crowfly::gateway::steps {
 
@@ -17,7 +18,17 @@ ClusterRecord cluster(sql::Connection& db);
 void record_device(sql::Connection& db, const DeviceRecord& device);
 layout::Status usage(sql::Connection& db);
 
+// gateways.cpp. Only PostgreSQL has these.
+std::vector<layout::GatewayStatus> gateways(sql::Connection& db, uint64_t own);
+uint64_t live_gateways(sql::Connection& db);
+bool do_others_serve(sql::Connection& db, uint64_t gateway);
+void expel_all(sql::Connection& db);
+
+// check.cpp
+layout::CheckReply check(sql::Connection& db, const layout::CheckRequest& request);
+
 // redundancy.cpp
+void choose_schemes(sql::Connection& db);
 std::vector<layout::RedundancyStatus> describe_schemes(sql::Connection& db);
 void require_each_buckets_redundancy(sql::Connection& db, PoolId pool);
 
@@ -45,9 +56,11 @@ PoolId pool_id(sql::Connection& db, const std::string& name);
 
 // buckets.cpp
 layout::BucketId bucket_id(sql::Connection& db, const BucketName& name);
+std::optional<Bucket> bucket_named(sql::Connection& db, const std::string& name);
 Bucket find_bucket(sql::Connection& db, const BucketName& name);
 
 // bucket_settings.cpp
+inline constexpr std::string_view kLifecycleSetting = "lifecycle";
 LifecycleRules lifecycle_of(sql::Connection& db, const Bucket& bucket);
 std::optional<std::string> get_setting(sql::Connection& db, layout::BucketId bucket, std::string_view name);
 void put_setting(sql::Connection& db, layout::BucketId bucket, std::string_view name,
@@ -90,6 +103,8 @@ std::optional<VersionId> delete_current(sql::Connection& db, const Bucket& bucke
 void delete_version(sql::Connection& db, layout::BucketId bucket, const std::string& key, const Version& version);
 
 // objects.cpp
+std::optional<Expiry> expiry_of(sql::Connection& db, const Bucket& bucket, const std::string& key,
+                                const Object& object);
 Stored commit(sql::Connection& db, const Commit& commit);
 PartRules check_destination(sql::Connection& db, const Destination& destination, const WriteCondition& condition,
                             const Lock& lock);
@@ -102,6 +117,7 @@ void put_part(sql::Connection& db, layout::BucketId bucket, const Upload& upload
 void drop_upload(sql::Connection& db, layout::BucketId bucket, const std::string& key, const std::string& id);
 
 // reservations.cpp
+void require_unended(sql::Connection& db, const ReservationId& arena);
 void check_room(sql::Connection& db, PoolId pool, uint64_t bytes);  // Throws if they surely will not fit.
 std::set<layout::DeviceId> devices_with_controllers(sql::Connection& db, const ReservationId& reservation);
 void end_reservation(sql::Connection& db, const ReservationId& reservation, const std::set<layout::DeviceId>& in_doubt);

@@ -125,12 +125,12 @@ Future<std::vector<std::string>> Catalog::delete_tenant(std::string name) {
 Future<std::vector<TenantRecord>> Catalog::list_tenants(TenantRange range, std::string after, size_t limit) {
   return database_->read([range = std::move(range), after = std::move(after), limit](sql::Connection& db) {
     std::vector<TenantRecord> all;
-    auto row =
-        range.name.empty()
-            ? db.query("SELECT id FROM tenants WHERE name > ? ORDER BY name LIMIT ?", after, limit)
-            : db.query(
-                  "SELECT id FROM tenants WHERE (id = ?1 OR (parent = ?1 AND ?2)) AND name > ?3 ORDER BY name LIMIT ?4",
-                  steps::find_tenant(db, range.name).id, range.with_subtenants, after, limit);
+    auto row = range.name.empty()
+                   ? db.query("SELECT id FROM tenants WHERE name > ? ORDER BY name LIMIT ?", after, limit)
+                   : db.query(
+                         "SELECT id FROM tenants WHERE (id = ?1 OR (parent = ?1 AND ?2 = 1)) AND name > ?3 ORDER BY "
+                         "name LIMIT ?4",
+                         steps::find_tenant(db, range.name).id, range.with_subtenants, after, limit);
     while (row.next()) all.push_back(tenant_with(db, row.number<TenantId>(0)));
     return all;
   });

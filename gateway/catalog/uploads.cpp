@@ -34,7 +34,8 @@ void steps::put_part(sql::Connection& db, layout::BucketId bucket, const Upload&
     quotas::count_pending(db, bucket, quotas::less(old.number(1)));
   }
   quotas::count_pending(db, bucket, quotas::more(summary.size));
-  db.run("REPLACE INTO parts (upload, number, row, size, etag, modified_at, checksum) VALUES (?, ?, ?, ?, ?, ?, ?)",
+  db.run("DELETE FROM parts WHERE upload = ? AND number = ?", upload.id, part.number);
+  db.run("INSERT INTO parts (upload, number, row, size, etag, modified_at, checksum) VALUES (?, ?, ?, ?, ?, ?, ?)",
          upload.id, part.number, part.row, summary.size, summary.etag, summary.modified_at,
          sql::Bytes{encode_checksum(summary.checksum)});
 }
@@ -74,8 +75,8 @@ Future<PartList> Catalog::list_parts(Destination upload, uint32_t after, size_t 
     list.upload.expiry = upload_expiry(steps::lifecycle_of(db, bucket), upload.key, list.upload.initiated_at);
     auto row = db.query(
         "SELECT number, row, size, etag, modified_at, checksum FROM parts WHERE upload = ? AND number > ? "
-        "ORDER BY number",
-        upload.upload_id, after);
+        "ORDER BY number LIMIT ?",
+        upload.upload_id, after, limit + 1);
     while (row.next()) {
       list.truncated = list.parts.size() == limit;
       if (list.truncated) break;
@@ -87,8 +88,8 @@ Future<PartList> Catalog::list_parts(Destination upload, uint32_t after, size_t 
 
 Future<Stored> Catalog::complete_upload(Destination upload, std::vector<Part> parts, Summary summary,
                                         WriteCondition condition) {
-  return database_->write([upload = std::move(upload), parts = std::move(parts), summary = std::move(summary),
-                           condition = std::move(condition)](sql::Connection& db) {
+  return database_->write_routine([upload = std::move(upload), parts = std::move(parts), summary = std::move(summary),
+                                   condition = std::move(condition)](sql::Connection& db) {
     const Bucket bucket = steps::find_bucket(db, upload.bucket);
     const quotas::Guard quota(db, bucket.id);
     Object object{steps::new_row(db),
@@ -100,8 +101,8 @@ Future<Stored> Catalog::complete_upload(Destination upload, std::vector<Part> pa
     object.summary.modified_at = wall_time();
     uint64_t offset = 0;
     for (const Part& part : parts) {
-      if (db.run("DELETE FROM parts WHERE upload = ? AND number = ? AND row = ?", upload.upload_id, part.number,
-                 part.row) == 0) {
+      if (!db.presume("DELETE FROM parts WHERE upload = ? AND number = ? AND row = ? RETURNING 1 = 1", upload.upload_id,
+                      part.number, part.row)) {
         throw Error(Code::invalid_part, "Part " + std::to_string(part.number) + " was uploaded again meanwhile.");
       }
       db.run("UPDATE pieces SET row = ?, object_end = object_end + ? WHERE row = ?", object.row, offset, part.row);
@@ -121,7 +122,7 @@ Future<Stored> Catalog::complete_upload(Destination upload, std::vector<Part> pa
 }
 
 Future<> Catalog::abort_upload(Destination upload) {
-  return database_->write([upload = std::move(upload)](sql::Connection& db) {
+  return database_->write_routine([upload = std::move(upload)](sql::Connection& db) {
     const layout::BucketId bucket = steps::bucket_id(db, upload.bucket);
     steps::drop_upload(db, bucket, upload.key, steps::find_upload(db, bucket, upload).id);
   });

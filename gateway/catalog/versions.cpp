@@ -177,14 +177,14 @@ void steps::delete_version(sql::Connection& db, BucketId bucket, const std::stri
       "tags, lock, encryption FROM history WHERE bucket = ? AND key = ? AND row = ?",
       bucket, sql::Bytes{key}, newest->object.row);
   unlist(db, bucket, key, *newest);
-  if (auto row = db.query("SELECT scheme FROM buckets WHERE id = ? AND raised", bucket); row.next()) {
+  if (auto row = db.query("SELECT scheme FROM buckets WHERE id = ? AND raised = 1", bucket); row.next()) {
     queue_weak_blobs(db, newest->object.row, decode_scheme(row.view(0)));
   }
 }
 
 Future<std::vector<Deleted>> Catalog::delete_objects(BucketName bucket, std::vector<Deletion> deletions,
                                                      bool bypass_governance) {
-  return database_->write(
+  return database_->write_routine(
       [name = std::move(bucket), deletions = std::move(deletions), bypass_governance](sql::Connection& db) {
         const Bucket found = steps::find_bucket(db, name);
         std::vector<Deleted> results;

@@ -103,6 +103,24 @@ Task<> send_backup(Call& call) {
   }
 }
 
+Task<> move_catalog(Call& call) {
+  // Not by receive(), which would put the database's password in the audit log.
+  Payload payload(call);
+  const std::string body = co_await read_text(payload, layout::kMaxRequestBytes);
+  layout::MoveCatalogReply moved;
+  auto moving = on_another_thread([&] {
+    try {
+      moved = call.services.catalog.move_to({layout::decode<layout::MoveCatalogRequest>(body).url});
+    } catch (const std::runtime_error& error) {
+      throw Error(Code::invalid_request, "The catalog was not moved: " + http::as_text(error.what()) + ".");
+    }
+  });
+  co_await moving;
+  call.audit_detail = moved.database;
+  call.services.on_moved(moved.database);
+  respond(call, moved);
+}
+
 Task<> resume_writes(Call& call) {
   const auto request = co_await receive<layout::ResumeRequest>(call);
   if (!request.writers_are_gone) {

@@ -8,6 +8,7 @@
 #include "gateway/s3/routes.h"
 #include "gateway/s3/tags.h"
 #include "gateway/s3/versions.h"
+#include "gateway/space/device_news.h"
 
 namespace crowfly::gateway::s3 {
 namespace {
@@ -189,8 +190,14 @@ Task<> authorise(Call& call) {
   authorise_on_object(call, need.action, version, tags);
 }
 
+Task<> catch_up(Services& services) {
+  co_await services.catalog.refresh();
+  co_await services.news.catch_up();
+}
+
 Task<> confirm(Call& call) {
   if (call.route == nullptr) co_return;
+  if (call.services.catalog.is_shared()) co_await catch_up(call.services);
   const bool may_have_expired = call.caller && (call.is_by_old_secret || wall_time() >= call.caller->expires_at);
   if (call.era && call.era == call.services.catalog.access_era() && !may_have_expired) co_return;
   co_await identify_again(call);
@@ -198,7 +205,7 @@ Task<> confirm(Call& call) {
 }
 
 Actor actor_of(Call& call) {
-  return {call.share(), "", [&call] { return confirm(call); }};
+  return {call.share(), "", [&call] { return confirm(call); }, std::pair(call.rules->pool, call.rules->scheme)};
 }
 
 bool may(const Call& call, const BucketAccess& bucket, const Ask& ask) { return is_allowed(call, &bucket, ask); }

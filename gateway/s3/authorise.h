@@ -5,6 +5,9 @@
 
 namespace crowfly::gateway::s3 {
 
+// Learns of what other gateways have changed: keys, policies and devices. Requires a shared catalog.
+Task<> catch_up(Services& services);
+
 // Every request passes through this before its operation, as its route's Need says. It sets the call's rules.
 Task<> authorise(Call& call);
 // The same again, if anything has changed since. For after a wait that the client could have drawn out.

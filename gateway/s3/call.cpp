@@ -26,6 +26,16 @@ std::string Call::object_url() const {
   return host.empty() ? path : (request.over_tls ? "https://" : "http://") + host + path;
 }
 
+void Call::start_again() {
+  bucket.id = {};
+  signature = {};
+  reply_headers.clear();
+  caller.reset();
+  rules.reset();
+  is_on_trust = is_by_old_secret = false;
+  audit_detail.clear();
+}
+
 void Call::respond(http::Response response, std::optional<uint64_t> length) {
   status = response.status;
   response.headers.emplace_back("x-amz-request-id", request_id);

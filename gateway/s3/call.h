@@ -13,6 +13,7 @@
 #include "gateway/store/store.h"
 
 namespace crowfly::gateway {
+class DeviceNews;
 class Enroller;
 class Fencer;
 class Snapshotter;
@@ -46,8 +47,10 @@ struct Services {
   const Vitals& vitals;
   Snapshotter& snapshotter;
   Enroller& enroller;
+  DeviceNews& news;
   bool always_encrypts = false;
   bool blocks_public_access = true;  // To new buckets.
+  std::function<void(const std::string& database)> on_moved;
 };
 
 // One request, parsed and authenticated.
@@ -69,6 +72,7 @@ struct Call {
   std::shared_ptr<const access::Caller> caller;       // Null if it is not signed.
   std::shared_ptr<const access::BucketAccess> rules;  // Of `bucket`, or of the one that its body names.
   std::optional<uint64_t> era;                        // Catalog::access_era(), from before those two.
+  bool is_on_trust = false;  // It was admitted without catching up, and its lookup will show whether that was right.
   bool is_by_old_secret = false;
   std::string audit_detail;
   bool only_reads = false;  // On a route that is audited since it can change something.
@@ -89,7 +93,11 @@ struct Call {
   std::string object_url() const;
 
   void respond(http::Response response, std::optional<uint64_t> length = std::nullopt);
+  void start_again();  // Forgets all that its admission found.
 };
+
+// A call that was admitted on trust must begin again.
+struct Outdated {};
 
 inline std::string quoted(const std::string& etag) { return '"' + etag + '"'; }
 inline http::Seconds seconds_of(WallTime time) { return std::chrono::floor<std::chrono::seconds>(time); }

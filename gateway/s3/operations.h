@@ -172,6 +172,7 @@ Task<> begin_scrub(Call& call);
 Task<> list_lost(Call& call);
 Task<> take_snapshot(Call& call);
 Task<> send_backup(Call& call);
+Task<> move_catalog(Call& call);
 Task<> resume_writes(Call& call);
 
 }  // namespace crowfly::gateway::s3

@@ -15,7 +15,8 @@ Task<> respond_with_pools(Call& call) {
 Task<> finish(Call& call, Future<std::vector<layout::DeviceId>> change) {
   const std::vector<layout::DeviceId> moved = co_await change;
   for (const layout::DeviceId device : moved) call.services.host_names.revoke_device(device);
-  co_await call.services.arenas.learn_of_pools();
+  const ClusterRecord cluster = co_await call.services.catalog.cluster();
+  call.services.arenas.learn_of(cluster);
   co_await respond_with_pools(call);
 }
 

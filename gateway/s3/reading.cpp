@@ -8,6 +8,7 @@
 #include "gateway/s3/locks.h"
 #include "gateway/s3/operations.h"
 #include "gateway/s3/versions.h"
+#include "gateway/space/device_news.h"
 
 namespace crowfly::gateway::s3 {
 namespace {
@@ -159,6 +160,9 @@ Task<> get_object(Call& call) {
     snapshot = co_await store.open(name, selection, with_layout);
   }
 
+  if (std::exchange(call.is_on_trust, false) &&
+      (call.era != call.services.catalog.access_era() || !call.services.news.is_caught_up()))
+    throw Outdated();
   Resolved& resolved = snapshot->resolved;
   // Another object may have taken the place of the one whose tags were judged.
   if (asks_about(call.caller.get(), *call.rules, access::Fact::Kind::existing_tag)) {

@@ -298,6 +298,7 @@ const std::vector<Route> kRoutes{
     {"ListLost", "GET", Scope::crowfly, "v1/lost", list_lost, kRoot},
     {"TakeSnapshot", "POST", Scope::crowfly, "v1/snapshot", take_snapshot, audited(kRoot), {}, kBody},
     {"Backup", "GET", Scope::crowfly, "v1/backup", send_backup, audited(kRoot)},
+    {"MoveCatalog", "POST", Scope::crowfly, "v1/move-catalog", move_catalog, audited(kRoot), {}, kBody},
     {"ResumeWrites", "POST", Scope::crowfly, "v1/resume", resume_writes, audited(kRoot), {}, kBody},
 
     {"ListTenants", "POST", Scope::crowfly, "v1/tenants", list_tenants, kAnyKey, {}, kBody},

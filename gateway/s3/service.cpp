@@ -15,6 +15,7 @@
 #include "gateway/s3/errors.h"
 #include "gateway/s3/operations.h"
 #include "gateway/s3/routes.h"
+#include "gateway/space/device_news.h"
 
 namespace crowfly::gateway::s3 {
 namespace {
@@ -80,6 +81,37 @@ Task<> admit(Call& call, const http::Target& target) {
   call.exchange.claim_seat(call.share().member);
 }
 
+Task<> admit_and_run(Call& call, const http::Target& target) {
+  if (call.header("origin") && call.exchange.request().method != "OPTIONS") co_await add_cors_headers(call);
+  co_await admit(call, target);
+  co_await call.route->operation(call);
+}
+
+// Another gateway may have changed who may do what. Most requests ask first; a read of an object finds out from its
+// lookup, and so makes one round trip.
+Task<> run_on_shared_catalog(Call& call, const http::Target& target) {
+  Services& services = call.services;
+  const Route* route = find_route(call.exchange.request().method, call);
+  const std::optional<uint64_t> era = services.catalog.access_era();
+  if (route != nullptr && (route->name == "GetObject" || route->name == "HeadObject") && services.news.is_caught_up()) {
+    std::exception_ptr refusal;
+    call.is_on_trust = true;
+    try {
+      co_return co_await admit_and_run(call, target);
+    } catch (const Outdated&) {  // NOLINT(bugprone-empty-catch): it begins again below
+    } catch (const Error& error) {
+      if (!call.is_on_trust || error.code() == Code::service_unavailable) throw;
+      refusal = std::current_exception();
+    }
+    co_await catch_up(services);
+    if (refusal && era == services.catalog.access_era()) std::rethrow_exception(refusal);
+    call.start_again();
+  } else {
+    co_await catch_up(services);
+  }
+  co_await admit_and_run(call, target);
+}
+
 // Whoever may not list a key does not learn whether it is there.
 Error as_shown_to(Call& call, const std::exception_ptr& thrown) {
   try {
@@ -131,9 +163,8 @@ Task<> Service::serve(http::Exchange& exchange) {
       const std::string why_not = co_await services_.vitals.unreadiness();
       call.respond(readiness_reply(why_not));
     } else {
-      if (call.header("origin") && request.method != "OPTIONS") co_await add_cors_headers(call);
-      co_await admit(call, target);
-      co_await call.route->operation(call);
+      auto work = services_.catalog.is_shared() ? run_on_shared_catalog(call, target) : admit_and_run(call, target);
+      co_await work;
     }
   } catch (const http::Disconnected& error) {
     failure = error.what();

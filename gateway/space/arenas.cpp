@@ -38,17 +38,12 @@ Arenas::Arenas(Catalog& catalog, engine::Engine& engine) : catalog_(catalog), en
 }
 
 void Arenas::learn_of(const ClusterRecord& cluster) {
+  const std::lock_guard lock(mutex_);
   for (const auto& [id, scheme] : cluster.pools)
     pools_[id] = std::make_shared<const layout::Pool>(pool_of(cluster.devices, id));
   for (const DeviceRecord& device : cluster.devices) {
     slots_.try_emplace(device.id, Slot{device.id, std::min(kMaxRefillBlocks, device.blocks / kArenasPerDevice)});
   }
-}
-
-Task<> Arenas::learn_of_pools() {
-  const ClusterRecord cluster = co_await catalog_.cluster();
-  const std::lock_guard lock(mutex_);
-  learn_of(cluster);
 }
 
 Task<Placement> Arenas::place(const Demand& demand, uint64_t blob_offset, uint64_t bytes) {
@@ -106,7 +101,7 @@ Task<Arenas::Offer> Arenas::offer(layout::DeviceId device, uint64_t blocks, bool
     lock.lock();
     if (slot.down) std::rethrow_exception(slot.down);
   }
-  if (slot.arena && slot.arena->channel->broken()) set_aside(slot);
+  if (slot.arena && is_spent(*slot.arena)) set_aside(slot);
   if (slot.arena && slot.free.lower_bound(blocks) != slot.free.end()) co_return carve(slot, blocks);
 
   slot.busy = true;
@@ -127,6 +122,7 @@ Task<Arenas::Offer> Arenas::offer(layout::DeviceId device, uint64_t blocks, bool
 
 Task<> Arenas::open(Slot& slot) {
   auto arena = std::make_shared<Arena>();
+  arena->upsets = catalog_.upsets();
   arena->most_blocks = slot.max_refill_blocks;
   try {
     arena->channel = co_await open_channel(engine_, slot.device);
@@ -159,7 +155,7 @@ Task<> Arenas::refill(Slot& slot, uint64_t least_blocks, bool is_upkeep) {
     extents = co_await refilled;
     slot.refill_blocks = std::min(2 * slot.refill_blocks, slot.max_refill_blocks);
   } catch (...) {
-    error = std::current_exception();  // The old extents are still the arena's.
+    error = std::current_exception();  // The old extents are still the arena's, or else it is spent.
   }
   const std::lock_guard lock(mutex_);
   slot.has_taken_space = true;
@@ -196,11 +192,12 @@ void Arenas::end_turn(Slot& slot) {
 }
 
 Task<> Arenas::give_back(std::shared_ptr<Arena> arena, std::vector<layout::Extent> extents) {
-  if (arena->in_doubt || extents.empty()) co_return;
+  if (arena->in_doubt || extents.empty() || arena->upsets != catalog_.upsets()) co_return;
   try {
     co_await catalog_.free_from_arena(arena->id, std::move(extents));
   } catch (const Error& error) {
-    spdlog::warn("an abandoned upload's space stays reserved until the next start: {}", error.what());
+    spdlog::warn("an abandoned upload's space stays reserved until its arena can be closed: {}", error.what());
+    if (catalog_.is_shared()) arena->upsets = UINT64_MAX;
   }
 }
 
@@ -240,15 +237,21 @@ std::set<layout::DeviceId> Arenas::shunned_devices() {
 std::shared_ptr<Arena> Arenas::open_arena_on(layout::DeviceId device) {
   const std::lock_guard lock(mutex_);
   const auto slot = slots_.find(device);
-  return slot == slots_.end() || !slot->second.arena || slot->second.arena->channel->broken() ? nullptr
-                                                                                              : slot->second.arena;
+  return slot == slots_.end() || !slot->second.arena || is_spent(*slot->second.arena) ? nullptr : slot->second.arena;
+}
+
+bool Arenas::has_open(const ReservationId& arena) {
+  const std::lock_guard lock(mutex_);
+  const auto is_it = [&arena](const std::shared_ptr<Arena>& one) { return one && one->id == arena; };
+  return std::ranges::any_of(set_aside_, is_it) ||
+         std::ranges::any_of(slots_, [&](const auto& slot) { return is_it(slot.second.arena); });
 }
 
 Task<> Arenas::tend() {
   const ClusterRecord cluster = co_await catalog_.cluster();
+  learn_of(cluster);
   {
     const std::lock_guard lock(mutex_);
-    learn_of(cluster);
     Pulses::Channels channels;
     for (const auto& [device, slot] : slots_) {
       if (slot.arena) channels[device] = slot.arena->channel;
@@ -259,7 +262,7 @@ Task<> Arenas::tend() {
       const auto record = std::ranges::find(cluster.devices, device, &DeviceRecord::id);
       const bool must_go = record == cluster.devices.end() || (record->is_draining && slot.has_taken_space);
       if (slot.arena->channel->is_outdone() && is_idle(slot)) slot.arena->channel->close();
-      if (must_go || slot.arena->channel->broken()) set_aside(slot);
+      if (must_go || is_spent(*slot.arena)) set_aside(slot);
     }
   }
   co_await close_unused();
@@ -313,7 +316,9 @@ Task<> Arenas::close_unused() {
     if (arena->in_doubt) {
       spdlog::warn("a write to device {} has an unknown outcome, so its arena is quarantined", number(arena->device()));
     }
-    co_await catalog_.close_arena(arena->id, arena->in_doubt);
+    const bool was_open = co_await catalog_.close_arena(arena->id, arena->in_doubt);
+    // Another gateway put it in quarantine, where it stays for as long as this controller lives.
+    if (!was_open) arena->channel->close();
     const std::lock_guard lock(mutex_);
     std::erase(set_aside_, arena);
   }

@@ -22,6 +22,8 @@ struct Arena {
   std::shared_ptr<engine::Channel> channel;
   std::atomic<bool> in_doubt = false;  // A write into it may yet land.
 
+  std::atomic<uint64_t> upsets =
+      0;  // The catalog's count, from before it was opened. After another, it can only be closed whole.
   uint64_t most_blocks = 0;  // That it should take at once.
 
   layout::DeviceId device() const { return channel->controller().device; }
@@ -67,11 +69,13 @@ class Arenas {
 
   std::shared_ptr<Arena> open_arena_on(layout::DeviceId device);  // Null unless there is one.
 
+  bool has_open(const ReservationId& arena);  // Its controller may then be alive, even if another gateway has ended it.
+
   // Closes the arenas of broken controllers, and opens one on each device that has none. So a device's loss is noticed
   // even when only clients write. A device that is draining keeps an empty one.
   Task<> tend();
-  Task<> learn_of_pools();  // Sooner than tend() would.
-  Task<> close_all();       // Requires that no upload is left.
+  void learn_of(const ClusterRecord& cluster);  // Sooner than tend() would.
+  Task<> close_all();                           // Requires that no upload is left.
 
  private:
   struct Slot {
@@ -103,7 +107,7 @@ class Arenas {
   static Offer carve(Slot& slot, uint64_t blocks);
   void set_aside(Slot& slot);
   bool is_idle(const Slot& slot) const;  // No upload is using its controller.
-  void learn_of(const ClusterRecord& cluster);
+  bool is_spent(const Arena& arena) const { return arena.channel->broken() || arena.upsets != catalog_.upsets(); }
   static void end_turn(Slot& slot);
 
   Catalog& catalog_;

@@ -67,17 +67,14 @@ void check_is_unused(const ClusterRecord& cluster, LabelledTarget& target, bool 
 layout::DeviceId Enroller::add(const layout::AddDeviceRequest& request) try {
   const std::vector<fabric::Address> addresses = addresses_in(request.paths);
   const std::lock_guard lock(mutex_);
+  const Membership::LabelLock labels(membership_);
   const ClusterRecord cluster = Loop::wait_for([&] { return catalog_.cluster(); });
   const std::optional<DeviceRecord> replaced = replaced_by(cluster, addresses, request.replaces);
   const DeviceRecord record = label(cluster, addresses, request.overwrite);
   // First, since shards go to it as soon as the catalog has it.
-  tell_of(record);
-  for (const std::string& path : record.paths) {
-    fencer_.add_path(
-        {cluster.state.id, layout::Device{record.id, record.jbof, record.blocks}, path, false, connect_.host_nqn});
-  }
+  news_.tell_of(record);
   Loop::wait_for([&] { return catalog_.add_device(record, replaced); });
-  if (replaced && replaced->paths.empty()) tell_of(*replaced);
+  if (replaced && replaced->paths.empty()) news_.tell_of(*replaced);
   spdlog::info("labelled {} as device {}", record.last_path, number(record.id));
   return record.id;
 } catch (const Error&) {
@@ -116,11 +113,6 @@ DeviceRecord Enroller::label(const ClusterRecord& cluster, const std::vector<fab
     if (std::ranges::count(record.paths, address.url()) == 0) record.paths.push_back(address.url());
   }
   return record;
-}
-
-void Enroller::tell_of(const DeviceRecord& record) {
-  roster_.put({record.id, record.jbof, record.blocks, record.paths});
-  engine_.set_devices(roster_.own());
 }
 
 }  // namespace crowfly::gateway

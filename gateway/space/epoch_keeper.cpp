@@ -10,9 +10,10 @@
 
 namespace crowfly::gateway {
 
-EpochKeeper::EpochKeeper(Catalog& catalog, Roster& roster, fabric::ConnectOptions connect,
+EpochKeeper::EpochKeeper(Catalog& catalog, Membership& membership, Roster& roster, fabric::ConnectOptions connect,
                          std::function<void(const std::string&)> taken_over)
     : catalog_(catalog),
+      membership_(membership),
       roster_(roster),
       connect_(std::move(connect)),
       taken_over_(std::move(taken_over)),
@@ -27,12 +28,19 @@ Task<> EpochKeeper::tend() {
     return std::ranges::count(cluster.devices, device.id, &DeviceRecord::id) == 0;
   });
   auto epochs = visit_labels(std::nullopt);
+  // Another gateway of this catalog may have raised it meanwhile.
+  const ClusterRecord later = co_await catalog_.cluster();
+  bool has_gone_back = false;
   for (size_t i = 0; i < epochs.size(); ++i) {
-    if (epochs[i] <= cluster.state.epoch) continue;
+    // One that was paused while it wrote the labels may have finished since.
+    const auto record = std::ranges::find(cluster.devices, devices_.devices[i].id, &DeviceRecord::id);
+    has_gone_back |= catalog_.is_shared() && epochs[i] && epochs[i] < record->labelled_epoch;
+    if (epochs[i] <= later.state.epoch) continue;
     co_return taken_over_(fmt::format("device {} is labelled with epoch {}, and this catalog is at {}",
-                                      number(devices_.devices[i].id), *epochs[i], cluster.state.epoch));
+                                      number(devices_.devices[i].id), *epochs[i], later.state.epoch));
   }
-  if (cluster.changes == changes_) co_return;
+  if ((cluster.changes == changes_ || !membership_.leads()) && !has_gone_back) co_return;
+  const Membership::LabelLock labels(membership_, std::chrono::seconds(2));
 
   const uint64_t epoch = co_await catalog_.raise_epoch();
   epochs = visit_labels(epoch);

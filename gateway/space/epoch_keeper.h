@@ -5,6 +5,7 @@
 #include <string>
 
 #include "gateway/catalog/catalog.h"
+#include "gateway/space/membership.h"
 #include "gateway/space/roster.h"
 
 namespace crowfly::gateway {
@@ -15,7 +16,7 @@ class EpochKeeper {
  public:
   // `taken_over` is told if a label shows that another gateway has started on a copy of the catalog.
   // Requires that nothing has been written since the roll call. It blocks.
-  EpochKeeper(Catalog& catalog, Roster& roster, fabric::ConnectOptions connect,
+  EpochKeeper(Catalog& catalog, Membership& membership, Roster& roster, fabric::ConnectOptions connect,
               std::function<void(const std::string& evidence)> taken_over);
 
   // Blocks its thread. A device that cannot be reached is passed over.
@@ -27,6 +28,7 @@ class EpochKeeper {
   std::optional<uint64_t> visit_label(const layout::Device& device, std::optional<uint64_t> new_epoch) const;
 
   Catalog& catalog_;
+  Membership& membership_;
   Roster& roster_;
   layout::DeviceList devices_;
   fabric::ConnectOptions connect_;

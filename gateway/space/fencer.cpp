@@ -60,13 +60,14 @@ Task<> Fencer::tend() {
 
 Task<> Fencer::survey() {
   const layout::QuarantineReply page = co_await catalog_.list_quarantine(cursor_);
-  const auto now = std::chrono::steady_clock::now();
   for (const layout::Quarantined& entry : page.entries) {
     if (entry.controllers.empty()) {
       co_await free_space(entry.reservation, entry.device, /*by_hand=*/false);
       continue;
     }
     pass_bytes_ += entry.bytes;
+    if (options_.is_own_arena(entry.reservation)) continue;
+    const auto now = std::chrono::steady_clock::now();
     const std::lock_guard lock(mutex_);
     for (const layout::HeldController& held : entry.controllers) {
       Key key{entry.reservation, held.controller};

@@ -27,6 +27,9 @@ class Fencer {
     // Told, on any thread, of bytes that were released, and of all that are in quarantine.
     std::function<void(uint64_t bytes, bool by_hand)> on_release = [](uint64_t, bool) {};
     std::function<void(uint64_t bytes)> on_total = [](uint64_t) {};
+    // Another gateway may have put it in quarantine while this one still writes to it. OwnControllers would take the
+    // live controller for a later one with its id.
+    std::function<bool(const ReservationId&)> is_own_arena = [](const ReservationId&) { return false; };
   };
 
   Fencer(Catalog& catalog, const OwnControllers& own, Options options);

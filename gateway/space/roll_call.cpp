@@ -146,9 +146,11 @@ void check_targets(const ClusterRecord& cluster, const RollCallOptions& options,
     const bool ours = label && label->cluster == cluster.state.id;
     if (ours && label->epoch > cluster.state.epoch) {
       refuse(
-          "the catalog is stale: it is at epoch {}, but {} is labelled with epoch {}. Start with the current data "
-          "folder; if that is lost, see --restore",
-          cluster.state.epoch, target.url(), label->epoch);
+          "the catalog is stale: it is at epoch {}, but {} is labelled with epoch {}. {}", cluster.state.epoch,
+          target.url(), label->epoch,
+          options.is_shared
+              ? "Bring back the database that has the later commits; if it is lost, see --restore-in-place"
+              : "Start with the current data folder, or with --catalog if it was moved; if it is lost, see --restore");
     }
     if (const DeviceRecord* record = record_of(cluster, label)) {
       if (target.blocks() < record->blocks) {

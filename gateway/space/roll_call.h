@@ -15,11 +15,13 @@ struct RollCallOptions {
   std::chrono::milliseconds lease{};
   bool overwrite_devices = false;
   std::set<layout::DeviceId> abandoned;
+  bool is_shared = false;
 };
 
 // Matches the targets' labels with the catalog, then starts a new epoch in both and labels blank devices. If they do
 // not match it throws std::runtime_error, having changed at most the epoch. A target that an earlier start reached
-// may be down, so long as some device answers. It blocks. Requires the lock on each file target.
+// may be down, so long as some device answers. It blocks. Requires the lock on each file target, and the
+// Membership::LabelLock.
 layout::DeviceList roll_call(Catalog& catalog, RollCallOptions options);
 
 std::string jbof_of(const fabric::Address& address);

@@ -15,16 +15,16 @@ Sweeper::Sweeper(Catalog& catalog, Clock clock, std::chrono::milliseconds lease,
     : catalog_(catalog), clock_(std::move(clock)), lease_(lease), earlier_leases_end_(clock_() + longest_lease) {}
 
 Task<> Sweeper::sweep() {
+  // If the catalog is away, writers cannot renew either, and each gets a whole lease once it is back.
+  const std::map<ReservationId, Sighting> seen_before = std::exchange(reservations_, {});
   const Survey survey = co_await catalog_.survey();
   const layout::Instant now = clock_();
   if (survey.last_ticket > last_ticket_) tickets_.push_back({now, last_ticket_ = survey.last_ticket});
-  std::map<ReservationId, Sighting> reservations;
   for (const auto& [id, renewals] : survey.reservations) {
-    const auto seen = reservations_.find(id);
-    const bool unchanged = seen != reservations_.end() && seen->second.number == renewals;
-    reservations[id] = {unchanged ? seen->second.at : now, renewals};
+    const auto seen = seen_before.find(id);
+    const bool unchanged = seen != seen_before.end() && seen->second.number == renewals;
+    reservations_[id] = {unchanged ? seen->second.at : now, renewals};
   }
-  reservations_ = std::move(reservations);
 
   if (now < earlier_leases_end_) co_return;
   if (!lease_recorded_) co_await catalog_.set_longest_lease(lease_);

@@ -20,7 +20,7 @@ struct Stopping {};
 }  // namespace
 
 Repairer::Repairer(Catalog& catalog, Arenas& arenas, Mender& mender, engine::Suspects& suspects, Clock clock,
-                   std::chrono::milliseconds lease, const RepairOptions& options)
+                   std::chrono::milliseconds lease, const RepairOptions& options, std::function<bool()> is_its_turn)
     : catalog_(catalog),
       arenas_(arenas),
       mender_(mender),
@@ -28,6 +28,7 @@ Repairer::Repairer(Catalog& catalog, Arenas& arenas, Mender& mender, engine::Sus
       clock_(std::move(clock)),
       lease_(lease),
       options_(options),
+      is_its_turn_(std::move(is_its_turn)),
       retry_pause_(lease) {}
 
 Task<> Repairer::tend() {
@@ -45,7 +46,7 @@ Task<bool> Repairer::work_on_a_batch() {
   if (auto suspects = suspects_.take(); !suspects.empty()) co_await catalog_.suspect(std::move(suspects));
   const RepairSurvey survey = co_await catalog_.survey_repairs(raised_after_);
   const Mender::Setting setting = watch_devices(survey.cluster);
-  if (!survey.cluster.may_allocate()) co_return false;
+  if (!survey.cluster.may_allocate() || !is_its_turn_()) co_return false;
 
   if (survey.has_untried) {
     auto search = catalog_.queued_repairs(/*untried=*/true, RepairCursor());

@@ -16,7 +16,7 @@ namespace crowfly::gateway {
 class Repairer {
  public:
   Repairer(Catalog& catalog, Arenas& arenas, Mender& mender, engine::Suspects& suspects, Clock clock,
-           std::chrono::milliseconds lease, const RepairOptions& options);
+           std::chrono::milliseconds lease, const RepairOptions& options, std::function<bool()> is_its_turn);
 
   // Works until nothing is due, or something fails. It blocks its thread to keep to the rate.
   Task<> tend();
@@ -52,6 +52,7 @@ class Repairer {
   const Clock clock_;
   const std::chrono::milliseconds lease_;
   const RepairOptions options_;
+  const std::function<bool()> is_its_turn_;  // Among the gateways. The others only report and watch.
 
   std::map<layout::DeviceId, Round> evacuations_;
   Round retries_;

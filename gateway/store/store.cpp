@@ -93,15 +93,13 @@ Task<> Store::read_ahead(std::shared_ptr<Snapshot> snapshot, uint64_t from, Sink
 Task<Stored> Store::put(Destination destination, Source& source, Metadata metadata, WriteCondition condition,
                         Actor actor) {
   Commit commit{std::move(destination), {}, {}, std::move(metadata), std::move(condition)};
-  std::optional<layout::Scheme> scheme = catalog_.common_scheme();
-  PoolId pool = kDefaultPool;
-  if (!scheme) {
+  if (!actor.place) {
     const Bucket bucket = co_await catalog_.find_bucket(commit.destination.bucket);
-    scheme = bucket.scheme;
-    pool = bucket.pool;
+    actor.place.emplace(bucket.pool, bucket.scheme);
   }
+  const auto [pool, scheme] = *actor.place;
   const bool is_encrypted = commit.metadata.encryption.is_on();
-  BlobUpload upload(arenas_, buffers_, window_, Demand{.scheme = *scheme, .pool = pool, .is_encrypted = is_encrypted},
+  BlobUpload upload(arenas_, buffers_, window_, Demand{.scheme = scheme, .pool = pool, .is_encrypted = is_encrypted},
                     actor.share);
   std::string sealed_key;
   if (is_encrypted) {

@@ -23,8 +23,9 @@ inline constexpr uint32_t kMaxParts = 10'000;
 // For whom a write is made.
 struct Actor {
   engine::Share share;
-  std::string customer_key;               // Of the destination, if that has one.
-  std::function<Task<>()> before_commit;  // It may throw to refuse. May be null.
+  std::string customer_key;                                // Of the destination, if that has one.
+  std::function<Task<>()> before_commit;                   // It may throw to refuse. May be null.
+  std::optional<std::pair<PoolId, layout::Scheme>> place;  // The bucket's, if they are known.
 };
 
 struct CopyRequest {

@@ -34,6 +34,13 @@ std::vector<std::string> catalog_lines(const ClusterStatus& status) {
   } else if (status.awaits_leases) {
     lines.emplace_back("RESTORED    nothing can be stored for one lease");
   }
+  if (!status.database.empty()) lines.push_back("catalog     " + status.database);
+  for (const GatewayStatus& gateway : status.gateways) {
+    const auto silence = std::chrono::floor<std::chrono::seconds>(gateway.silent_for).count();
+    lines.push_back(fmt::format("member      {}, release {}{}{}{}", gateway.name, gateway.release,
+                                gateway.leads ? ", leads" : "", gateway.answered ? ", answered" : "",
+                                silence > 2 ? fmt::format(", silent for {} s", silence) : ""));
+  }
   return lines;
 }
 
@@ -48,6 +55,18 @@ void back_up(const Client& client, Console& console, const std::string& file) {
   console.report(
       fmt::format("backed up the catalog to {}, {}; a restore needs the master key too", file, size_text(bytes)),
       Record().text("action", "backup").text("destination", file).count("bytes", bytes));
+}
+
+void move_catalog(const Client& client, Console& console, const std::string& url) {
+  const MovedCatalog moved = client.move_catalog(url);
+  console.report(fmt::format("moved {} objects' records to {}, read back all {} rows, and checked them. The gateway is "
+                             "stopping; start it again with --catalog",
+                             moved.objects, moved.database, moved.rows),
+                 Record()
+                     .text("action", "move-catalog")
+                     .text("database", moved.database)
+                     .count("rows", moved.rows)
+                     .count("objects", moved.objects));
 }
 
 void resume(const Client& client, Console& console, bool writers_are_gone) {

@@ -96,6 +96,7 @@ void begin_scrub(const Client& client, Console& console);
 void show_lost(const Client& client, Console& console);
 void take_snapshot(const Client& client, Console& console);
 void back_up(const Client& client, Console& console, const std::string& file);
+void move_catalog(const Client& client, Console& console, const std::string& url);
 void resume(const Client& client, Console& console, bool writers_are_gone);
 // Parts of the status.
 std::vector<std::string> catalog_lines(const ClusterStatus& status);

@@ -271,6 +271,10 @@ class CommandLine {
         [this](const Client& client, Console& console) { back_up(client, console, file_); })
         ->add_option("file", file_, "Where to save it")
         ->required();
+    add(admin, "move-catalog", "Move the catalog from SQLite to PostgreSQL, check it, and stop the gateway",
+        [this](const Client& client, Console& console) { move_catalog(client, console, url_); })
+        ->add_option("url", url_, "postgresql://USER@HOST/DATABASE, as the gateway reaches it")
+        ->required();
     add(admin, "resume", "Let objects be stored again after a restore",
         [this](const Client& client, Console& console) { resume(client, console, writers_are_gone_); })
         ->add_flag("--writers-are-gone", writers_are_gone_,

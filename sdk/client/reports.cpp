@@ -117,6 +117,10 @@ ClusterStatus Client::status() const try {
                      snapshot.current,
                      snapshot.whole,
                      snapshot.trouble};
+  report.database = status.database;
+  for (const auto& [name, release, silent_ms, leads, answered] : status.gateways) {
+    report.gateways.push_back({name, release, std::chrono::milliseconds(silent_ms), leads, answered});
+  }
   report.awaits_writers = status.awaits_writers;
   report.awaits_leases = status.awaits_leases;
   report.catalog_failed_sync = status.catalog_failed_sync;

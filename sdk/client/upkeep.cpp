@@ -78,6 +78,16 @@ void Client::resume_writes() const {
   client::post(service, "resume", layout::ResumeRequest{true}, service.endpoint().url(), {});
 }
 
+MovedCatalog Client::move_catalog(const std::string& url) const try {
+  client::Service& service = gateway_of(*this, *context_);
+  const auto moved = client::decode_reply<layout::MoveCatalogReply>(
+      client::post(service, "move-catalog", layout::MoveCatalogRequest{url}, service.endpoint().url(),
+                   {{}, 1, kCopyPatience}, client::Effect::change));
+  return {moved.database, moved.rows, moved.objects};
+} catch (const client::Detour& detour) {
+  throw detour.as_error();
+}
+
 std::string Client::administer(std::string_view route, const std::string& json, bool is_a_change) const {
   client::Service& service = gateway_of(*this, *context_);
   return client::post_json(service, route, json, service.endpoint().url(), {{}, is_a_change ? 1U : 0U},

@@ -2,8 +2,6 @@
 
 import json
 import re
-import sqlite3
-from contextlib import closing
 
 import pytest
 
@@ -80,8 +78,7 @@ def test_a_sound_cluster_passes_though_it_changes_between_pages(direct, work):
 def test_damage_to_the_catalog_is_named(direct, work, damage):
     statement, expected = DAMAGE[damage]
     direct.gateway.stop()
-    with closing(sqlite3.connect(direct.gateway.data / "catalog.db")) as catalog, catalog:
-        assert catalog.execute(statement).rowcount > 0
+    assert direct.gateway.ask_catalog(statement + " RETURNING 1")
     direct.gateway.start()
     *lines, summary = Command(direct.gateway, work).json("admin", "check", status=1)
     problems = [line["problem"] for line in lines]

@@ -1,7 +1,5 @@
 import base64
 import itertools
-import sqlite3
-from contextlib import closing
 
 import pytest
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -239,8 +237,7 @@ def test_the_master_key_rotates_without_rewriting_data_and_a_wrong_one_stops_the
         gateway.start()
 
     def blobs():
-        with closing(sqlite3.connect(f"file:{gateway.data}/catalog.db?mode=ro", uri=True)) as catalog:
-            return catalog.execute("SELECT * FROM blobs WHERE data_key != x''").fetchall()
+        return gateway.ask_catalog("SELECT * FROM blobs WHERE length(data_key) > 0")
 
     gateway.stop()
     stored = blobs()

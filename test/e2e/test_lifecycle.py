@@ -1,7 +1,5 @@
 """Rules on the wire, and that the gateway carries them out. When each falls due is tested in gateway/catalog."""
 
-import sqlite3
-from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 
@@ -115,9 +113,8 @@ def test_a_date_that_has_passed_expires_objects_while_the_gateway_serves(bucket)
 
 def let_days_pass(gateway, days):
     gateway.stop()
-    with closing(sqlite3.connect(gateway.data / "catalog.db")) as catalog, catalog:
-        for table, column in (("objects", "modified_at"), ("history", "modified_at"), ("uploads", "initiated_at")):
-            catalog.execute(f"UPDATE {table} SET {column} = {column} - ?", [days * 86_400_000])
+    for table, column in (("objects", "modified_at"), ("history", "modified_at"), ("uploads", "initiated_at")):
+        gateway.ask_catalog(f"UPDATE {table} SET {column} = {column} - {days * 86_400_000}")
     gateway.start()
 
 

@@ -38,7 +38,7 @@ uint32_t device_number_of(const std::filesystem::path& device_file) {
 }
 
 void BlockWatch::open(const std::filesystem::path& catalog) {
-  look_when_possible([&] { catalog_.emplace(catalog, gateway::sql::Connection::Role::reader); });
+  look_when_possible([&] { catalog_.emplace(catalog, gateway::sql::Sqlite::Role::reader); });
 }
 
 void BlockWatch::close() {

@@ -23,7 +23,7 @@ class BlockWatch {
  private:
   uint64_t ask(const char* query);
 
-  std::optional<gateway::sql::Connection> catalog_;
+  std::optional<gateway::sql::Sqlite> catalog_;
 };
 
 // 0 if it has no label.

@@ -122,6 +122,8 @@ class Client {
   uint64_t back_up_catalog(const std::filesystem::path& file, const std::stop_token& stop = {}) const;
   // After a restore. Requires that no writer from before it can still reach a device.
   void resume_writes() const;
+  // From SQLite to the PostgreSQL database at `url`, as the gateway reaches it. The gateway then stops.
+  MovedCatalog move_catalog(const std::string& url) const;
 
   // One of the routes that manage tenants, keys, quotas and pools (docs/protocol.md), such as "create-key". It takes
   // and returns JSON. A change is sent only once.

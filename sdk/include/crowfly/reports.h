@@ -113,6 +113,21 @@ struct AddDeviceRequest {
   bool overwrite = false;          // Even if it holds other data.
 };
 
+// One of those that share a catalog (see docs/scaling.md).
+struct GatewayStatus {
+  std::string name;
+  std::string release;
+  std::chrono::milliseconds silent_for{};
+  bool leads = false;     // It runs repair, lifecycle rules and snapshots.
+  bool answered = false;  // This status is its own.
+};
+
+struct MovedCatalog {
+  std::string database;  // Its URL, without a user or password.
+  uint64_t rows = 0;
+  uint64_t objects = 0;
+};
+
 struct ClusterStatus {
   std::string release;
   std::string cluster;
@@ -132,7 +147,9 @@ struct ClusterStatus {
   // Since a restore: nothing can be stored until both are false.
   bool awaits_writers = false;
   bool awaits_leases = false;
-  bool catalog_failed_sync = false;  // Nothing can be changed until the gateway restarts.
+  bool catalog_failed_sync = false;       // Nothing can be changed until the gateway restarts.
+  std::string database{};                 // Empty for SQLite, as is
+  std::vector<GatewayStatus> gateways{};  // this.
 };
 
 struct HeldController {

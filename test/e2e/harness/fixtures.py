@@ -7,6 +7,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from harness import catalogs
 from harness.command import Command
 from harness.gateway import Gateway
 from harness.objects import Bucket
@@ -28,6 +29,12 @@ def without_the_users_aws_settings():
 def with_ctrl_c():
     """A shell starts its background jobs with SIGINT ignored, which every process that they start would inherit."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def with_a_database():
+    yield
+    catalogs.close()
 
 
 def serve(server):

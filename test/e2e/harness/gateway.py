@@ -10,7 +10,7 @@ from functools import cached_property
 import boto3
 from botocore.config import Config
 
-from harness import wire
+from harness import catalogs, wire
 from harness.process import Server, clean_environment, program
 
 
@@ -51,6 +51,8 @@ class Gateway(Server):
         flags = ["--data", self.data, "--listen", f"127.0.0.1:{self.port}", "--metrics-listen", "127.0.0.1:0"]
         if not {str(flag).split("=")[0] for flag in self.flags} & {"--target", "--embedded-size"}:
             flags += ["--embedded-size", "2GiB"]
+        if catalogs.ON_POSTGRES and "--catalog" not in self.flags:
+            flags += ["--catalog", catalogs.server().url(catalogs.database_of(self.data))]
         if self.certificate:
             flags += ["--tls-cert", self.certificate, "--tls-key", self.tls_key]
         return self.start_with_only(*flags, *self.flags)
@@ -146,16 +148,23 @@ class Gateway(Server):
         """Bytes, with those that the fence has released since it started."""
         return self.space("quarantined") + self.released_bytes()
 
+    def ask_catalog(self, statement):
+        """Gives rows. A SQLite catalog must not be in use, since only its gateway may open it."""
+        if catalogs.ON_POSTGRES:
+            rows = catalogs.server().sql(statement, catalogs.database_of(self.data))
+            return [tuple(int(cell) if cell.isdigit() else cell for cell in row) for row in rows]
+        with closing(sqlite3.connect(self.data / "catalog.db")) as catalog, catalog:
+            assert catalog.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+            return catalog.execute(statement).fetchall()
+
     def assert_extents_partition_devices(self):
-        """Stops the gateway, since only it may open the catalog while it runs."""
+        """Stops the gateway."""
         devices = self.status()["devices"]
         self.stop()
-        with closing(sqlite3.connect(f"file:{self.data}/catalog.db?mode=ro", uri=True)) as catalog:
-            assert catalog.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-            for device in devices:
-                end = 256
-                query = "SELECT first_block, blocks FROM extents WHERE device = ? ORDER BY first_block"
-                for first_block, blocks in catalog.execute(query, [device["id"]]):
-                    assert first_block == end and blocks > 0, f"device {device['id']}: gap or overlap at block {end}"
-                    end += blocks
-                assert end == device["blocks"] - 256
+        for device in devices:
+            end = 256
+            query = f"SELECT first_block, blocks FROM extents WHERE device = {device['id']} ORDER BY first_block"
+            for first_block, blocks in self.ask_catalog(query):
+                assert first_block == end and blocks > 0, f"device {device['id']}: gap or overlap at block {end}"
+                end += blocks
+            assert end == device["blocks"] - 256

@@ -17,7 +17,7 @@ LifecycleRule rule_with(const std::function<void(LifecycleRule&)>& fill) {
 }
 
 struct LifecycleRig : Rig {
-  sql::Connection db{folder.path() / "catalog.db", sql::Connection::Role::writer};
+  sql::Sqlite db{folder.path() / "catalog.db", sql::Sqlite::Role::writer};
 
   // Whatever was just made seems to date from `time`.
   void backdate(WallTime time) {

@@ -26,7 +26,7 @@ void fill(const std::filesystem::path& file) {
     Catalog catalog(file, 1);
     wait([&] { return catalog.create_bucket({"bucket"}); });
   }
-  sql::Connection(file, sql::Connection::Role::writer).run_script(R"sql(
+  sql::Sqlite(file, sql::Sqlite::Role::writer).run_script(R"sql(
     PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
     CREATE TEMP VIEW million AS
       WITH RECURSIVE counting(n) AS (SELECT 1000000 UNION ALL SELECT n + 1 FROM counting LIMIT 1000000)

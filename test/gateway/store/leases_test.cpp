@@ -96,8 +96,7 @@ TEST_CASE_METHOD(Rig, "the feed names replaced rows, and says drop where it cann
   CHECK(changes(layout::BucketId{99}, reply.feed).drop);
 
   // More changes than the feed keeps, all in another bucket.
-  sql::Connection(folder.path() / "catalog.db", sql::Connection::Role::writer)
-      .run("UPDATE cluster SET feed = feed + 100000");
+  sql::Sqlite(folder.path() / "catalog.db", sql::Sqlite::Role::writer).run("UPDATE cluster SET feed = feed + 100000");
   CHECK(changes(before.bucket.id, before.feed).changed.size() == 1);
   sweep_after(30s);
   CHECK(changes(before.bucket.id, before.feed).drop);

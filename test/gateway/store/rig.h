@@ -130,7 +130,7 @@ struct Rig {
 
   // Blocks by state, having checked the catalog's invariants against each other.
   std::map<std::string, uint64_t> audit() const {
-    sql::Connection db(folder.path() / "catalog.db", sql::Connection::Role::reader);
+    sql::Sqlite db(folder.path() / "catalog.db", sql::Sqlite::Role::reader);
     std::map<std::string, uint64_t> blocks;
     for (const layout::Device& device : devices.list.devices) {
       uint64_t next = layout::kLabelAreaBlocks;

@@ -1,0 +1,71 @@
+// Opening a catalog, and moving it.
+
+#include "gateway/catalog/catalog.h"
+
+#include "gateway/catalog/postgres/postgres_database.h"
+#include "gateway/catalog/postgres/transfer.h"
+#include "gateway/catalog/recent_lookups.h"
+#include "gateway/catalog/sqlite_database.h"
+
+namespace crowfly::gateway {
+
+Catalog::Catalog(const std::filesystem::path& file, size_t reader_threads) try
+    : name_(file),
+      recent_(std::make_unique<RecentLookups>()),
+      database_(std::make_unique<SqliteDatabase>(file, reader_threads)) {
+} catch (const std::runtime_error& error) {
+  throw std::runtime_error("cannot open the catalog " + file.string() + ": " + error.what());
+}
+
+Catalog::Catalog(const DatabaseUrl& url, size_t reader_threads) : name_(sql::describe_database(url.text)) {
+  try {
+    auto database = std::make_unique<PostgresDatabase>(url.text, reader_threads);
+    shared_ = database.get();
+    gateway_ = shared_->witness().gateway();
+    database_ = std::move(database);
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error("cannot open the catalog " + name_ + ": " + error.what());
+  }
+}
+
+Catalog::~Catalog() = default;
+
+bool Catalog::has_failed_to_sync() const { return database_->has_failed_to_sync(); }
+
+std::optional<uint64_t> Catalog::era() const { return database_->era(); }
+
+std::string Catalog::reason_to_stop() const { return database_->has_halted() ? database_->reason_for_pause() : ""; }
+
+uint64_t Catalog::upsets() const { return shared_ == nullptr ? 0 : shared_->upsets(); }
+
+Future<> Catalog::refresh() {
+  const auto nothing = [](sql::Connection&) {};
+  return database_->glance(nothing, nothing);
+}
+
+void Catalog::copy_file(const std::filesystem::path& from, const std::filesystem::path& to) {
+  sql::Sqlite(from, sql::Sqlite::Role::reader).copy_to(to, {});
+}
+
+void Catalog::copy_file(const std::filesystem::path& from, const DatabaseUrl& to) { import_catalog(from, to.text); }
+
+layout::MoveCatalogReply Catalog::move_to(const DatabaseUrl& url) {
+  const std::unique_lock lock(moving_, std::try_to_lock);
+  if (is_shared()) throw std::runtime_error("it is in PostgreSQL already");
+  if (!lock || database_->has_halted()) throw std::runtime_error("it is being moved already");
+  auto& local = dynamic_cast<SqliteDatabase&>(*database_);
+  const std::string destination = sql::describe_database(url.text);
+
+  local.pause(Database::Pause::writes, "the catalog is being moved");
+  try {
+    local.wait_for_writer();
+    layout::MoveCatalogReply moved = import_catalog(local.file(), url.text);
+    local.pause(Database::Pause::all, "the catalog has moved to " + destination);
+    return moved;
+  } catch (...) {
+    local.pause(Database::Pause::none);
+    throw;
+  }
+}
+
+}  // namespace crowfly::gateway

@@ -1,0 +1,37 @@
+#pragma once
+
+// What the gateways that share a catalog tell it of themselves.
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+namespace crowfly::gateway {
+
+struct DatabaseUrl {
+  std::string text;  // It may hold a password.
+};
+
+// What gateways must agree on to serve together.
+struct Terms {
+  std::chrono::milliseconds lease{};
+  std::string keys;        // The same only for the same root key and master key.
+  bool has_files = false;  // Which no other gateway can reach.
+};
+
+struct Heartbeat {
+  std::chrono::milliseconds expels_after{};  // 0 to expel none.
+  bool frees_labels = false;                 // It is not writing any, whatever the catalog says.
+};
+
+struct Standing {
+  bool was_expelled = false;  // And is a member again.
+  bool leads = false;
+  std::vector<std::string> expelled;
+};
+
+// A gateway is expelled after a lease of silence, but no sooner than this: another that was paused may hold up its
+// writes for some seconds.
+inline constexpr std::chrono::milliseconds kLeastSilence{5'000};
+
+}  // namespace crowfly::gateway

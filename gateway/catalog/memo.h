@@ -1,0 +1,69 @@
+#pragma once
+
+#include <any>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace crowfly::gateway::sql {
+
+class Connection;
+
+// What a run of routine writes in one transaction keeps in memory: the settings that each would look up, and the counts
+// that each would change. A routine write changes no setting, and calls settle() before it reads a count. While the
+// memo is off, every call goes straight to the database.
+class Memo {
+ public:
+  struct Tally {
+    const char* text = nullptr;
+    uint64_t id = 0;
+    int64_t first = 0;
+    std::optional<int64_t> second;
+  };
+  struct Counter {
+    const char* text = nullptr;
+    uint64_t stored = 0;
+    uint64_t ahead = 0;
+  };
+  struct Counts {
+    std::vector<Tally> tallies;
+    std::vector<Counter> counters;
+  };
+
+  explicit Memo(Connection& db) : db_(db) {}
+
+  void turn(bool on);  // Turning it off settles it.
+  void discard();      // For a transaction that is undone.
+
+  // To go back to, when the database does.
+  const Counts& counts() const { return counts_; }
+  void rewind(Counts counts) { counts_ = std::move(counts); }
+
+  // Each use has a `load` of its own type, which tells it from the others.
+  template <class Load>
+  auto recall(const std::string& key, const Load& load) {
+    if (!is_on_) return load();
+    static constexpr char kUse = 0;
+    std::any& kept = settings_[{&kUse, key}];
+    if (!kept.has_value()) kept = load();
+    return std::any_cast<decltype(load())>(kept);
+  }
+
+  // `text` adds its first one or two values to the row that the last names.
+  void add(const char* text, uint64_t id, int64_t first, std::optional<int64_t> second = {});
+  // Gives a counter's next number. `text` adds its value to the counter, and returns the sum.
+  uint64_t advance(const char* text);
+  void settle();
+
+ private:
+  void write(const Tally& tally);
+
+  Connection& db_;
+  bool is_on_ = false;
+  Counts counts_;
+  std::map<std::pair<const void*, std::string>, std::any> settings_;
+};
+
+}  // namespace crowfly::gateway::sql

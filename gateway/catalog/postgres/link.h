@@ -1,0 +1,73 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "gateway/catalog/connection.h"
+#include "gateway/error.h"
+
+struct pg_conn;
+struct pg_result;
+
+namespace crowfly::gateway::sql {
+
+// The connection is of no further use. Clients are not shown the cause, which names the database's host.
+class Away : public Error {
+ public:
+  explicit Away(std::string why)
+      : Error(Code::service_unavailable, "The catalog's database is away; try again."), cause(std::move(why)) {}
+
+  std::string cause;
+};
+
+// Another connection held a lock for longer than this one waits.
+class Busy : public Error {
+ public:
+  Busy() : Error(Code::service_unavailable, "The catalog's database is not taking writes; try again.") {}
+};
+
+// A database's URL without its password. Throws std::runtime_error if it is no such URL.
+std::string describe_database(const std::string& url);
+
+// One libpq connection. Statements queue up in a pipeline, and wait() makes the round trip. Values go both ways in
+// binary. Calls block, and throw Away.
+class Link {
+ public:
+  using Result = std::shared_ptr<pg_result>;
+  using Reader = std::function<void(const Result&)>;  // Is given null if its statement failed, or was skipped.
+
+  // `patience` is how long the server may be silent.
+  Link(const std::string& url, std::chrono::milliseconds patience);
+
+  void prepare(const std::string& name, const std::string& text, Values like, Reader reader);
+  void execute(const std::string& name, Values values, Reader reader = {});
+  void send(const std::string& text, Reader reader = {});
+  size_t queued() const { return readers_.size(); }
+
+  // Throws the first failure as Error, once every reader has been called. Statements after that one are skipped.
+  void wait();
+
+  void run_script(const std::string& text);
+  // `next` fills in a row, or returns false.
+  void copy_in(const std::string& statement, const std::function<bool(std::vector<Value>&)>& next);
+
+  bool in_transaction() const;
+  bool take_warning() { return std::exchange(has_warned_, false); }
+
+ private:
+  void check(int succeeded) const;
+  void flush();
+  void await_socket(short events);
+  Result next_result();
+  void finish_command();
+
+  const std::chrono::milliseconds patience_;
+  std::unique_ptr<pg_conn, void (*)(pg_conn*)> handle_;
+  std::vector<Reader> readers_;
+  bool has_warned_ = false;
+};
+
+}  // namespace crowfly::gateway::sql

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <unordered_map>
+
+#include "gateway/catalog/postgres/link.h"
+
+namespace crowfly::gateway::sql {
+
+// A query was not rehearsed, and its snapshot is gone.
+struct Unrehearsed {};
+
+// A connection to a catalog in PostgreSQL. Statements are sent only when an answer is needed.
+class Postgres final : public Connection {
+ public:
+  Postgres(const std::string& url, std::chrono::seconds patience);
+  ~Postgres() override;
+
+  bool is_postgres() const override { return true; }
+  void run_script(const std::string& text) override { link_.run_script(text); }
+  Rows& open(const char* text, Values values, Fetch fetch) override;
+  void send(const char* text, Values values) override;
+  void rehearse(const std::function<void()>& ask) override;
+
+  void begin_reading();
+  void end_reading();  // What was rehearsed can still be asked, and anything else throws Unrehearsed.
+  // Takes the lock that all writers share, which is held until the commit can be seen. Throws Busy.
+  void begin_writing(bool may_presume);
+  void wait();  // For all that was sent.
+  void roll_back();
+  void roll_back_to_savepoint();
+
+  uint64_t writes() const { return writes_; }    // Statements so far that may have changed something.
+  bool is_spoilt() const { return is_spoilt_; }  // A statement failed, or was wrongly presumed.
+  Link& link() { return link_; }
+
+ private:
+  class Statement;
+
+  Statement& prepared(const char* text, Values values, Fetch fetch);
+  int count_changes(const char* text, Values values) override;
+  bool presume_true(const char* text, Values values) override;
+  void begin(const char* text);
+  void drop_failures();
+
+  Link link_;
+  std::unordered_map<const char*, std::unique_ptr<Statement>> statements_;
+  std::map<std::pair<const char*, std::string>, Link::Result> rehearsed_;
+  bool is_rehearsing_ = false;
+  bool has_ended_reading_ = false;
+  bool may_presume_ = false;
+  bool is_spoilt_ = false;
+  uint64_t writes_ = 0;
+};
+
+}  // namespace crowfly::gateway::sql

@@ -1,0 +1,34 @@
+#include "gateway/catalog/postgres/session.h"
+
+#include <spdlog/spdlog.h>
+
+namespace crowfly::gateway {
+
+void Session::use(const std::function<void(sql::Postgres&)>& work) {
+  for (bool is_old = db_.has_value();; is_old = false) {
+    try {
+      use_once(work);
+      if (is_away_ && is_away_.exchange(false)) spdlog::info("the catalog's database is back");
+      return;
+    } catch (const sql::Away& away) {
+      db_.reset();
+      if (is_old) continue;
+      if (!is_away_.exchange(true)) spdlog::error("the catalog's database is away: {}", away.cause);
+      throw;
+    }
+  }
+}
+
+void Session::use_once(const std::function<void(sql::Postgres&)>& work) {
+  sql::Postgres& db = db_ ? *db_ : db_.emplace(url_, patience_);
+  try {
+    work(db);
+  } catch (const sql::Away&) {
+    throw;
+  } catch (...) {
+    db.roll_back();
+    throw;
+  }
+}
+
+}  // namespace crowfly::gateway

@@ -1,0 +1,20 @@
+#pragma once
+
+// Whole catalogs, between SQLite's files and PostgreSQL. Both calls block, and throw std::runtime_error.
+
+#include <filesystem>
+#include <stop_token>
+
+#include "gateway/catalog/postgres/postgres.h"
+#include "layout/upkeep.h"
+
+namespace crowfly::gateway {
+
+// The transaction's snapshot, into a new file that is not synced.
+void export_catalog(sql::Postgres& from, const std::filesystem::path& to, const std::stop_token& stop);
+
+// Into a database from which no gateway has served. It commits only once every row has been read back, and the copy has
+// passed the catalog's check. Requires that nothing writes to the file.
+layout::MoveCatalogReply import_catalog(const std::filesystem::path& from, const std::string& url);
+
+}  // namespace crowfly::gateway

@@ -1,0 +1,141 @@
+#include "gateway/catalog/sqlite_database.h"
+
+#include <pthread.h>
+
+#include "gateway/catalog/haste.h"
+#include "gateway/catalog/log_file.h"
+#include "gateway/catalog/migrations.h"
+#include "gateway/error.h"
+
+namespace crowfly::gateway {
+namespace {
+
+constexpr size_t kReadsPerSnapshot = 16;
+constexpr size_t kWritesPerCommit = 512;
+
+// A rollback that fails leaves the transaction open, so the next BEGIN fails too, and comes back here.
+void abandon_transaction(sql::Sqlite& db) try {
+  if (db.in_transaction()) db.run("ROLLBACK");
+} catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+}
+
+}  // namespace
+
+SqliteDatabase::SqliteDatabase(const std::filesystem::path& file, size_t reader_threads)
+    : file_(file), writer_(file, sql::Sqlite::Role::writer) {
+  make_log_durable(file);
+  migrate(writer_, file);
+  keep_room_for_the_log(file);
+  for (size_t i = 0; i < reader_threads; ++i) readers_.emplace_back(file, sql::Sqlite::Role::reader);
+  for (size_t i = 0; i < reader_threads && sql::Haste::prepare(); ++i) {
+    idle_hasty_readers_.push_back(std::make_unique<sql::Sqlite>(file, sql::Sqlite::Role::hasty_reader));
+  }
+  for (sql::Sqlite& reader : readers_) {
+    threads_.emplace_back([this, &reader] {
+      pthread_setname_np(pthread_self(), "catalog-read");
+      for (Jobs batch; !(batch = reads_.take(kReadsPerSnapshot)).empty();) run_reads(reader, batch);
+    });
+  }
+  threads_.emplace_back([this] {
+    pthread_setname_np(pthread_self(), "catalog-write");
+    for (Jobs batch; !(batch = writes_.take(kWritesPerCommit)).empty();) run_writes(writer_, batch);
+  });
+}
+
+SqliteDatabase::~SqliteDatabase() {
+  reads_.close();
+  writes_.close();
+  for (std::thread& thread : threads_) thread.join();
+}
+
+void SqliteDatabase::wait_for_writer() { const std::lock_guard lock(writing_); }
+
+void SqliteDatabase::enqueue(std::unique_ptr<Job> job) { (job->only_reads() ? reads_ : writes_).push(std::move(job)); }
+
+void SqliteDatabase::copy_to(const std::filesystem::path& file, const std::stop_token& stop) {
+  ++copies_under_way_;
+  const std::unique_ptr<std::atomic<int>, void (*)(std::atomic<int>*)> counted(&copies_under_way_,
+                                                                               [](auto* count) { --*count; });
+  sql::Sqlite(file_, sql::Sqlite::Role::reader).copy_to(file, stop);
+}
+
+bool SqliteDatabase::try_in_haste(const std::function<void(sql::Connection&)>& work, std::exception_ptr& refusal) {
+  std::unique_lock lock(hasty_mutex_);
+  if (idle_hasty_readers_.empty()) return false;
+  std::unique_ptr<sql::Sqlite> db = std::move(idle_hasty_readers_.back());
+  idle_hasty_readers_.pop_back();
+  lock.unlock();
+
+  bool is_settled = false;
+  const sql::Haste haste;
+  try {
+    db->run("BEGIN");
+    work(*db);
+    is_settled = true;
+  } catch (const Error& error) {
+    is_settled = error.code() != Code::internal_error;
+    refusal = std::current_exception();
+  } catch (...) {  // NOLINT(bugprone-empty-catch): a reader's thread will meet it again.
+  }
+  abandon_transaction(*db);
+  lock.lock();
+  idle_hasty_readers_.push_back(std::move(db));
+  return is_settled;
+}
+
+void SqliteDatabase::run_reads(sql::Sqlite& db, Jobs& batch) {
+  for (const auto& job : batch) {
+    try {
+      if (!db.in_transaction()) db.run("BEGIN");
+      job->run(db);
+    } catch (...) {
+      job->fail(std::current_exception());
+    }
+    job->deliver();
+  }
+  abandon_transaction(db);
+}
+
+void SqliteDatabase::run_writes(sql::Sqlite& db, Jobs& batch) {
+  const std::lock_guard lock(writing_);
+  try {
+    bool changes_access = false;
+    db.run("BEGIN IMMEDIATE");
+    for (const auto& job : batch) {
+      changes_access |= job->kind == Job::Kind::access;
+      db.memo().turn(job->kind == Job::Kind::routine);
+      sql::Memo::Counts counts = db.memo().counts();
+      db.run("SAVEPOINT job");
+      try {
+        if (const auto refusal = refusal_for(*job)) std::rethrow_exception(refusal);
+        const int64_t rows = db.rows_ever_changed();
+        job->run(db);
+        if (has_failed_to_sync_ && db.rows_ever_changed() != rows) {
+          throw Error(Code::internal_error, "The catalog's disk failed a sync; mend it, and restart the gateway.");
+        }
+      } catch (...) {
+        if (!db.in_transaction()) throw;  // SQLite rolled everything back, as it may when a disk fails or fills.
+        job->fail(std::current_exception());
+        db.run("ROLLBACK TO job");
+        db.memo().rewind(std::move(counts));
+      }
+      db.run("RELEASE job");
+    }
+    db.memo().turn(false);
+    ++commit_edges_;
+    if (changes_access) ++access_edges_;
+    has_failed_to_sync_ ? db.run("ROLLBACK") : db.run("COMMIT");
+  } catch (...) {
+    if (db.failed_to_sync()) has_failed_to_sync_ = true;
+    for (const auto& job : batch) job->fail(std::current_exception());
+    db.memo().discard();
+    abandon_transaction(db);
+  }
+  commit_edges_ += commit_edges_ % 2;
+  access_edges_ += access_edges_ % 2;
+  for (const auto& job : batch) job->deliver();
+  db.checkpoint_if_due(/*may_wait_for_readers=*/copies_under_way_ == 0);
+  if (db.failed_to_sync()) has_failed_to_sync_ = true;
+}
+
+}  // namespace crowfly::gateway

@@ -1,0 +1,22 @@
+#pragma once
+
+// Which catalog a gateway's settings lead to. The calls block, and throw std::runtime_error.
+
+#include "gateway/backup/restore.h"
+#include "gateway/catalog/catalog.h"
+#include "gateway/settings.h"
+#include "gateway/space/targets.h"
+
+namespace crowfly::gateway {
+
+// Having restored it, if the settings ask for that.
+std::unique_ptr<Catalog> open_catalog(const Settings& settings, const std::filesystem::path& scratch,
+                                      const Targets& targets, const fabric::ConnectOptions& connect);
+
+// So that the data folder's old catalog is not served from by mistake.
+void note_catalog_moved(const Settings& settings, const std::string& database);
+
+// What the other gateways know this one by. Only one at a time can have it, since the data folder is locked.
+std::string gateway_name(const Settings& settings);
+
+}  // namespace crowfly::gateway

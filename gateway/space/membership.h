@@ -1,0 +1,56 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <optional>
+
+#include "gateway/catalog/catalog.h"
+#include "gateway/space/chore.h"
+#include "gateway/space/sweeper.h"
+
+namespace crowfly::gateway {
+
+// This gateway's place among those that share its catalog. With SQLite it is the only one, and this does nothing. Any
+// thread may call it.
+class Membership {
+ public:
+  // The sole right to write labels and anchors. It blocks, and throws Error if it must wait longer than `patience`.
+  class LabelLock {
+   public:
+    explicit LabelLock(Membership& membership, std::chrono::milliseconds patience = std::chrono::minutes(1));
+    LabelLock(const LabelLock&) = delete;
+    LabelLock& operator=(const LabelLock&) = delete;
+    ~LabelLock();
+
+   private:
+    Membership& membership_;
+  };
+
+  // Joins, and stays a member until it is destroyed. `name` is the same at each start. It blocks.
+  Membership(Catalog& catalog, const std::string& name, Clock clock, std::chrono::milliseconds lease);
+  Membership(const Membership&) = delete;
+  Membership& operator=(const Membership&) = delete;
+  ~Membership();
+
+  // Gives the epoch for clients, if the catalog is shared. It blocks, and throws Error.
+  std::optional<uint64_t> agree(Terms terms);
+  void note_started() { has_started_ = true; }  // From now on, it joins again if it is expelled.
+
+  // One gateway does the work that would only be wasted if all did. For a moment that may be two, or none.
+  bool leads() const { return leads_; }
+
+ private:
+  Task<> beat();
+
+  Catalog& catalog_;
+  const Clock clock_;
+  const std::chrono::milliseconds silence_;
+  std::atomic<bool> leads_;
+  std::atomic<bool> has_started_ = false;
+  std::mutex labels_;
+  layout::Instant last_beat_{};
+  layout::Instant beating_since_{};
+  std::optional<Chore> heart_;
+};
+
+}  // namespace crowfly::gateway
