@@ -9,7 +9,7 @@
 namespace crowfly::cli {
 
 inline constexpr const char* kCommonHelp = R"(Options for every command, before or after its name:
-  --endpoint-url URL   The server; by default AWS_ENDPOINT_URL
+  --endpoint-url URL   The server, or gateways as URL,URL; by default CROWFLY_ENDPOINTS or AWS_ENDPOINT_URL
   --profile NAME       A profile of ~/.aws/credentials and ~/.aws/config
   --region NAME        By default AWS_REGION, or us-east-1
   --ca-bundle FILE     The authorities to trust for HTTPS; by default AWS_CA_BUNDLE

@@ -4,7 +4,7 @@ crowfly_library(crowfly_client
           direct/protocol.cpp direct/reservations.cpp direct/snapshots.cpp
           http/endpoint.cpp http/http.cpp http/openssl_call.cpp http/stream.cpp
           s3/buckets.cpp s3/copy.cpp s3/deletes.cpp s3/fields.cpp s3/get.cpp s3/multipart.cpp s3/objects.cpp
-          s3/service.cpp s3/tags_and_locks.cpp
+          s3/rotation.cpp s3/service.cpp s3/tags_and_locks.cpp s3/tour.cpp
           transfer/direct_upload.cpp transfer/download.cpp transfer/files.cpp transfer/open_object.cpp
           transfer/plain_upload.cpp transfer/put.cpp transfer/stream_upload.cpp
           batch.cpp direct/batch_layouts.cpp direct/batch_leases.cpp direct/saved_batch.cpp transfer/open_batch.cpp

@@ -123,7 +123,7 @@ Config Config::from_environment(const std::string& profile) {
 
   Config config;
   config.endpoint =
-      first_of({variable("AWS_ENDPOINT_URL_S3"), variable("AWS_ENDPOINT_URL"),
+      first_of({variable("CROWFLY_ENDPOINTS"), variable("AWS_ENDPOINT_URL_S3"), variable("AWS_ENDPOINT_URL"),
                 settings_file["services " + setting("services")]["s3.endpoint_url"], setting("endpoint_url")});
   config.region = first_of({variable("AWS_REGION"), variable("AWS_DEFAULT_REGION"), setting("region"), config.region});
   config.ca_bundle = expand_home(first_of({variable("AWS_CA_BUNDLE"), setting("ca_bundle")}));

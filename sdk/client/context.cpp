@@ -15,7 +15,7 @@ Config checked(Config config) {
   const auto require = [](bool sound, const char* otherwise) {
     if (!sound) throw Error(ErrorKind::invalid_argument, otherwise);
   };
-  Endpoint::parse(config.endpoint);
+  Endpoint::parse_list(config.endpoint);
   require(
       config.credentials_provider || (!config.credentials.access_key.empty() && !config.credentials.secret_key.empty()),
       "no credentials are configured: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE to a profile "
@@ -46,9 +46,9 @@ Config checked(Config config) {
 Context::Context(Config settings, Surroundings surroundings)
     : config(checked(std::move(settings))),
       clock(surroundings.clock ? std::move(surroundings.clock) : std::make_shared<Clock>()),
-      http(surroundings.http ? std::move(surroundings.http) : make_http(Endpoint::parse(config.endpoint), config)),
+      http(surroundings.http ? std::move(surroundings.http) : make_http(Endpoint::parse_list(config.endpoint), config)),
       journal(config.log),
-      service(config, Endpoint::parse(config.endpoint), *http, *clock, journal),
+      service(config, Endpoint::parse_list(config.endpoint), *http, *clock, journal),
       fallbacks(config.path, *clock, journal),
       devices(config, service, fallbacks),
       snapshots(config, service, devices, *clock, surroundings.tend_in_background),

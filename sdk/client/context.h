@@ -12,7 +12,7 @@ namespace crowfly::client {
 
 // A client's way to the world, which tests replace.
 struct Surroundings {
-  std::shared_ptr<Http> http;    // Null for the configured endpoint.
+  std::shared_ptr<Http> http;    // Null for the configured endpoints.
   std::shared_ptr<Clock> clock;  // Null for the system's.
   bool tend_in_background = true;
 };

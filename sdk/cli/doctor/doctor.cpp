@@ -40,6 +40,25 @@ Finding check_cluster(const ClusterStatus& status) {
   return {Level::warning, "gateway", "its cluster needs attention: " + worries.front(), "see crowfly admin status"};
 }
 
+// By itself, since failing over would hide its faults.
+Finding check_endpoint(Config config, const client::Endpoint& endpoint, const layout::ClusterId& cluster) {
+  config.endpoint = endpoint.url();
+  const auto failing = [](const char* cause) {
+    return Finding{Level::warning, "gateway", cause, "see that this gateway runs, or take it out of the list"};
+  };
+  try {
+    client::Context alone(config);
+    if (alone.devices.list({{}, 1, config.connect_timeout})->cluster.id == cluster) {
+      return Finding::ok("gateway", endpoint.url() + " answers");
+    }
+    return {Level::problem, "gateway", endpoint.url() + " serves another cluster", "list gateways of one cluster only"};
+  } catch (const client::Detour& detour) {
+    return failing(detour.what());
+  } catch (const Error& error) {
+    return failing(error.what());
+  }
+}
+
 // By the SDK's own way of choosing.
 Finding check_route(const Config& config, const layout::ClusterId& cluster, const layout::Device& device,
                     const fabric::ConnectOptions& connect) {
@@ -86,6 +105,7 @@ class Doctor {
       tell({check_clock(context_->service)});
       auto list = context_->devices.list({});
       look_at_cluster();
+      look_at_endpoints(list->cluster.id);
       return list;
     } catch (const client::Detour& detour) {
       tell({{Level::problem, "gateway", detour.what(), "give a Crowfly gateway's URL, and a key that may go direct"}});
@@ -101,6 +121,12 @@ class Doctor {
   void look_at_cluster() try { tell({check_cluster(Client(context_).status())}); } catch (const Error& error) {
     if (error.code() != "AccessDenied") throw;
     tell({{Level::ok, "gateway", "it gives this key direct access; the cluster's own state needs the root key", ""}});
+  }
+
+  void look_at_endpoints(const layout::ClusterId& cluster) {
+    const auto endpoints = client::Endpoint::parse_list(context_->config.endpoint);
+    if (endpoints.size() == 1) return;
+    for (const client::Endpoint& endpoint : endpoints) tell({check_endpoint(context_->config, endpoint, cluster)});
   }
 
   void check_devices(const layout::DeviceList& list) {

@@ -48,7 +48,9 @@ bool is_one_cluster(const Config& source, const Config& destination) try {
   return Client(source).list_devices().cluster == Client(destination).list_devices().cluster;
 } catch (const Error& error) {
   if (error.kind() != ErrorKind::no_direct_path) throw;
-  return source.endpoint == destination.endpoint && Client(source).is_crowfly();
+  const auto sources = client::Endpoint::parse_list(source.endpoint);
+  const auto destinations = client::Endpoint::parse_list(destination.endpoint);
+  return std::ranges::find_first_of(sources, destinations) != sources.end() && Client(source).is_crowfly();
 }
 
 class BucketSource final : public SyncSource {

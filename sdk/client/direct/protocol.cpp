@@ -19,10 +19,11 @@ bool lacks_direct_access(const Error& error) {
 }
 
 std::string get_route(Service& service, std::string_view route, const Effort& effort) {
-  const std::string url = service.endpoint().url();
-  Call call{.method = "GET", .path = std::string(layout::kRoutePrefix).append(route), .subject = url};
+  Call call{
+      .method = "GET", .path = std::string(layout::kRoutePrefix).append(route), .subject = service.endpoint().url()};
   call.effort = effort;
   HttpReply reply = service.ask(call);
+  const std::string& url = call.subject;
   // A proxy may put its own name in Server, so a reply of the right shape counts too.
   const bool is_crowfly = reply.header("server") == "Crowfly" || (reply.ok() && reply.body.starts_with('{') &&
                                                                   reply.body.find("\"cluster\"") != std::string::npos);

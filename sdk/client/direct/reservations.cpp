@@ -49,8 +49,10 @@ std::shared_ptr<engine::Channel> Reservation::channel(layout::DeviceId device) c
 void Reservation::renew(const Effort& effort) {
   std::string cause = "the gateway took too long to renew it";
   const layout::Instant began = clock_.now();
+  Effort renewing = effort;
+  renewing.lease = lease().duration;
   try {
-    extend({}, effort);
+    extend({}, renewing);
   } catch (const std::exception& error) {
     if (effort.stop.stop_requested()) return;
     cause = error.what();

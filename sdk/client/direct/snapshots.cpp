@@ -236,8 +236,10 @@ bool Snapshots::tend(const std::stop_token& stop) {
 }
 
 void Snapshots::extend(Snapshot& snapshot, const Effort& effort) {
-  if (!standing(snapshot).superseded) renew(snapshot, effort);
-  if (standing(snapshot).superseded) hold(snapshot, effort);
+  Effort renewing = effort;
+  renewing.lease = standing(snapshot).lease.duration;
+  if (!standing(snapshot).superseded) renew(snapshot, renewing);
+  if (standing(snapshot).superseded) hold(snapshot, renewing);
 }
 
 void Snapshots::renew(Snapshot& snapshot, const Effort& effort) {

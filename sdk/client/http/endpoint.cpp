@@ -1,5 +1,6 @@
 #include "sdk/client/http/endpoint.h"
 
+#include <algorithm>
 #include <boost/url/parse.hpp>
 
 #include "crowfly/error.h"
@@ -10,6 +11,11 @@ namespace {
 // Boost 1.81 wraps some ports of over 65535 around.
 bool has_valid_port(const boost::urls::url_view& url) {
   return !url.has_port() || (url.port_number() != 0 && std::to_string(url.port_number()) == url.port());
+}
+
+std::string without_spaces(const std::string& text) {
+  const size_t first = text.find_first_not_of(" \t");
+  return first == std::string::npos ? "" : text.substr(first, text.find_last_not_of(" \t") + 1 - first);
 }
 
 }  // namespace
@@ -40,6 +46,27 @@ Endpoint Endpoint::parse(const std::string& url) {
   endpoint.authority = std::string(parsed->encoded_host());
   if (endpoint.port != usual_port) endpoint.authority += ':' + std::to_string(endpoint.port);
   return endpoint;
+}
+
+std::vector<Endpoint> Endpoint::parse_list(const std::string& urls) {
+  if (urls.find(',') == std::string::npos) return {parse(urls)};
+  std::vector<Endpoint> endpoints;
+  for (size_t start = 0; start <= urls.size();) {
+    const size_t end = std::min(urls.find(',', start), urls.size());
+    const std::string url = without_spaces(urls.substr(start, end - start));
+    if (url.empty()) {
+      throw Error(ErrorKind::invalid_argument, "the list of endpoints has an empty entry: remove the spare comma");
+    }
+    Endpoint endpoint = parse(url);
+    // What may be sent, such as a customer's key, must not depend on which gateway is up.
+    if (!endpoints.empty() && endpoint.tls != endpoints.front().tls) {
+      throw Error(ErrorKind::invalid_argument, "the endpoints " + endpoints.front().url() + " and " + endpoint.url() +
+                                                   " mix http and https: use one scheme for all");
+    }
+    if (std::ranges::find(endpoints, endpoint) == endpoints.end()) endpoints.push_back(std::move(endpoint));
+    start = end + 1;
+  }
+  return endpoints;
 }
 
 }  // namespace crowfly::client

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace crowfly::client {
 
@@ -12,6 +13,10 @@ struct Endpoint {
   std::string authority;  // The Host header.
 
   static Endpoint parse(const std::string& url);  // Throws Error.
+  // Of URLs with commas between them: at least one, and none twice. Throws Error.
+  static std::vector<Endpoint> parse_list(const std::string& urls);
+
+  bool operator==(const Endpoint&) const = default;
   std::string url() const { return (tls ? "https://" : "http://") + authority; }
 };
 

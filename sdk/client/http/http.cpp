@@ -170,52 +170,56 @@ class Connection {
   fabric::Clock::time_point idle_since_;
 };
 
-class Pool : public Http {
+class Pools : public Http {
  public:
-  Pool(Endpoint endpoint, const Config& config)
-      : endpoint_(std::move(endpoint)),
-        trust_(endpoint_.tls ? std::make_unique<Trust>(config.ca_bundle, config.verify_tls) : nullptr),
-        connect_timeout_(config.connect_timeout) {
+  Pools(std::vector<Endpoint> endpoints, const Config& config)
+      : endpoints_(std::move(endpoints)),
+        trust_(endpoints_.front().tls ? std::make_unique<Trust>(config.ca_bundle, config.verify_tls) : nullptr),
+        connect_timeout_(config.connect_timeout),
+        idle_(endpoints_.size()) {
     // The first use builds a static table, which a fork on another thread must not catch half done.
     const fabric::NoFork no_fork;
     http::string_to_field("server");
   }
 
   HttpReply send(const HttpRequest& request) override {
-    std::unique_ptr<Connection> connection = take_idle();
+    Idle& idle = idle_.at(request.endpoint);
+    std::unique_ptr<Connection> connection = take_from(idle);
     if (!connection) {
       const Patience patience{std::min(connect_timeout_, request.stall_timeout), request.stop};
-      connection = std::make_unique<Connection>(endpoint_, trust_.get(), patience);
+      connection = std::make_unique<Connection>(endpoints_[request.endpoint], trust_.get(), patience);
     }
     HttpReply reply = connection->exchange(request);
     const std::lock_guard lock(mutex_);
-    if (connection->ended_cleanly() && idle_.size() < kMaxIdleConnections) idle_.push_back(std::move(connection));
+    if (connection->ended_cleanly() && idle.size() < kMaxIdleConnections) idle.push_back(std::move(connection));
     return reply;
   }
 
  private:
-  std::unique_ptr<Connection> take_idle() {
+  using Idle = std::vector<std::unique_ptr<Connection>>;
+
+  std::unique_ptr<Connection> take_from(Idle& idle) {
     while (true) {
       std::unique_lock lock(mutex_);
-      if (idle_.empty()) return nullptr;
-      std::unique_ptr<Connection> connection = std::move(idle_.back());
-      idle_.pop_back();
+      if (idle.empty()) return nullptr;
+      std::unique_ptr<Connection> connection = std::move(idle.back());
+      idle.pop_back();
       lock.unlock();
       if (connection->is_fresh()) return connection;
     }
   }
 
-  const Endpoint endpoint_;
+  const std::vector<Endpoint> endpoints_;
   const std::unique_ptr<Trust> trust_;
   const std::chrono::milliseconds connect_timeout_;
   std::mutex mutex_;
-  std::vector<std::unique_ptr<Connection>> idle_;
+  std::vector<Idle> idle_;
 };
 
 }  // namespace
 
-std::unique_ptr<Http> make_http(const Endpoint& endpoint, const Config& config) {
-  return std::make_unique<Pool>(endpoint, config);
+std::unique_ptr<Http> make_http(const std::vector<Endpoint>& endpoints, const Config& config) {
+  return std::make_unique<Pools>(endpoints, config);
 }
 
 }  // namespace crowfly::client

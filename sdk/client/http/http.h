@@ -10,6 +10,7 @@
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "crowfly/requests.h"
 #include "sdk/client/http/endpoint.h"
@@ -22,6 +23,7 @@ struct HttpReply {
   int status = 0;
   Headers headers;
   std::string body;
+  std::string account;  // What each of several endpoints did, if the last was unavailable too.
 
   bool ok() const { return status / 100 == 2; }
   // Empty if absent.
@@ -47,6 +49,7 @@ struct HttpRequest {
   const BodyHandler* handler = nullptr;
   std::chrono::milliseconds stall_timeout{};
   std::stop_token stop;
+  size_t endpoint = 0;  // Its place in the list.
 };
 
 // The exchange broke off. It never leaves the SDK, whose callers get an Error.
@@ -74,7 +77,7 @@ class Http {
   virtual HttpReply send(const HttpRequest& request) = 0;
 };
 
-// HTTP/1.1 on a pool of kept-alive connections. Throws Error if the CA bundle cannot be used.
-std::unique_ptr<Http> make_http(const Endpoint& endpoint, const Config& config);
+// HTTP/1.1 on a pool of kept-alive connections for each endpoint. Throws Error if the CA bundle cannot be used.
+std::unique_ptr<Http> make_http(const std::vector<Endpoint>& endpoints, const Config& config);
 
 }  // namespace crowfly::client

@@ -18,10 +18,12 @@ using std::chrono::milliseconds;
 constexpr milliseconds kFirstBackoff{100};
 constexpr milliseconds kLongestBackoff{5'000};
 constexpr unsigned kBackoffDuringRestart = 3;  // As after so many failures.
+constexpr milliseconds kSlowFailure{1'000};
+constexpr milliseconds kLeastPatience{100};
 
-milliseconds backoff(unsigned failures) {
+milliseconds backoff(size_t failures) {
   thread_local std::minstd_rand random(std::random_device{}());
-  const milliseconds longest = std::min(kLongestBackoff, kFirstBackoff * (1 << std::min(failures - 1, 16U)));
+  const milliseconds longest = std::min(kLongestBackoff, kFirstBackoff * (1 << std::min<size_t>(failures - 1, 16)));
   return milliseconds(std::uniform_int_distribution<int64_t>(longest.count() / 2, longest.count())(random));
 }
 
@@ -39,6 +41,13 @@ std::string code_of_status(int status) {
 
 // The server, or a proxy, cannot tell how far the request got.
 bool leaves_doubt(int status) { return status == 500 || status == 502 || status == 504; }
+
+bool is_unavailable(int status) { return status == 502 || status == 503 || status == 504; }
+
+Fault fault_of(const HttpFailure& failure) {
+  if (failure.stage() == HttpFailure::Stage::untrusted) return Fault::untrusted;
+  return failure.stage() == HttpFailure::Stage::refused ? Fault::refused : Fault::broken;
+}
 
 bool is_passing(const Error& error) {
   return leaves_doubt(error.http_status()) || error.http_status() == 503 || error.http_status() == 429 ||
@@ -104,6 +113,7 @@ Error refusal(const std::string& subject, const HttpReply& reply) {
   std::string message = document.child("Error").child_value("Message");
   if (code.empty()) code = code_of_status(reply.status);
   if (message.empty()) message = fmt::format("the server answered {}", reply.status);
+  if (!reply.account.empty()) message += " (" + reply.account + ')';
 
   ErrorKind kind = ErrorKind::service;
   if (code == "LayoutExpired" || code == "ReservationEnded") kind = ErrorKind::expired;
@@ -112,8 +122,8 @@ Error refusal(const std::string& subject, const HttpReply& reply) {
   return {kind, fmt::format("{}: {}: {}", subject, code, message), code, reply.status, std::move(words)};
 }
 
-Service::Service(const Config& config, Endpoint endpoint, Http& http, Clock& clock, Journal& journal)
-    : config_(config), endpoint_(std::move(endpoint)), http_(http), clock_(clock), journal_(journal) {}
+Service::Service(const Config& config, std::vector<Endpoint> endpoints, Http& http, Clock& clock, Journal& journal)
+    : config_(config), http_(http), clock_(clock), journal_(journal), rotation_(std::move(endpoints), clock, journal) {}
 
 HttpReply Service::call(Call call) {
   HttpReply reply = ask(call);
@@ -125,62 +135,49 @@ void Service::check_secrecy(const Headers& headers) const {
   const auto is_key = [](const auto& header) {
     return header.first.ends_with("-server-side-encryption-customer-key") && !header.first.starts_with("x-amz-meta-");
   };
-  if (endpoint_.tls || std::ranges::none_of(headers, is_key)) return;
+  if (rotation_.endpoints().front().tls || std::ranges::none_of(headers, is_key)) return;
   throw Error(ErrorKind::invalid_argument,
-              "a customer key is sent only over HTTPS, and the endpoint is " + endpoint_.url());
+              "a customer key is sent only over HTTPS, and the endpoint is " + endpoint().url());
 }
+
+struct Service::Attempt {
+  HttpReply reply;             // With a status of 0 if there was none.
+  std::optional<Error> error;  // Unless it succeeded.
+  bool leaves_doubt = false;
+  bool is_worth_retrying = true;
+};
 
 HttpReply Service::ask(Call& call) {
   check_secrecy(call.headers);
   const unsigned attempts = call.effort.attempts > 0 ? call.effort.attempts : config_.max_attempts;
+  const bool is_repeatable = call.effort.attempts != 1 || call.effort.lease.count() > 0;
   const std::stop_token& stop = call.effort.stop;
   throw_if_stopped(stop);
+  Tour tour(rotation_);
   bool in_doubt = false;
-  // A reply whose body breaks off has shown who answers too.
-  const BodyHandler noting{[this, &call](const HttpReply& head) {
-                             note_reply(head);
-                             return call.handler.choose(head);
-                           },
-                           std::cref(call.handler.sink)};
-  for (unsigned failures = 1;; ++failures) {
-    HttpReply reply;
-    std::optional<Error> error;
-    bool worth_retrying = false;
-    bool is_refused = false;
-    HttpRequest request = sign(call);
-    if (call.handler.choose) request.handler = &noting;
-    ++journal_.requests;
-    try {
-      reply = http_.send(request);
-      note_reply(reply);
-      if (reply.ok() && call.may_fail_in_body && is_error_document(reply.body)) reply.status = 500;
-      if (reply.ok()) return reply;
-      error = refusal(call.subject, reply);
-      in_doubt |= leaves_doubt(reply.status);
-      worth_retrying = is_passing(*error);
-    } catch (const HttpFailure& failure) {
-      const std::string prefix = call.subject == endpoint_.url() ? "" : call.subject + ": ";
-      error.emplace(ErrorKind::network, fmt::format("{}{}: {}", prefix, endpoint_.url(), failure.what()));
-      in_doubt |= failure.stage() == HttpFailure::Stage::sent;
-      worth_retrying = failure.stage() != HttpFailure::Stage::untrusted;
-      is_refused = failure.stage() == HttpFailure::Stage::refused;
-    }
+  for (size_t failures = 1, pauses = 0;; ++failures) {
+    auto [reply, error, leaves_doubt, is_worth_retrying] = attempt(call, tour);
+    if (!error) return std::move(reply);
+    in_doubt |= leaves_doubt;
 
-    if (is_refused) note_no_connection();
-    if (is_refused && call.effort.attempts == 0 && may_be_restarting() && !stop.stop_requested()) {
+    if (tour.all_refuse()) note_no_connection();
+    if (tour.all_refuse() && call.effort.attempts == 0 && may_be_restarting() && !stop.stop_requested()) {
       if (call.resume) call.resume(call);
       clock_.sleep(backoff(kBackoffDuringRestart), stop);
-      --failures;
+      failures -= std::min(failures, rotation_.endpoints().size());
+      tour.begin_round();
       continue;
     }
-    if (worth_retrying && call.resume && call.resume(call)) failures = 1;
-    if (worth_retrying && failures < attempts) {
-      clock_.sleep(backoff(failures), stop);
-      if (!stop.stop_requested()) {
-        ++journal_.retries;
-        journal_.log(LogLevel::debug, fmt::format("trying again: {}", error->what()));
-        continue;
-      }
+    if (is_worth_retrying && call.resume && call.resume(call)) {
+      failures = 1;
+      pauses = 0;
+    }
+    const Tour::Step step = tour.plan(is_worth_retrying && failures < attempts, is_repeatable || !in_doubt);
+    if (step == Tour::Step::after_pause) clock_.sleep(backoff(++pauses), stop);
+    if (step != Tour::Step::give_up && !stop.stop_requested()) {
+      ++journal_.retries;
+      journal_.log(LogLevel::debug, fmt::format("trying again: {}", error->what()));
+      continue;
     }
     if (in_doubt && call.effect != Effect::none) {
       throw Error(ErrorKind::outcome_unknown,
@@ -188,11 +185,67 @@ HttpReply Service::ask(Call& call) {
     }
     throw_if_stopped(stop);
     if (reply.status == 0) throw Error(*error);
-    return reply;
+    return std::move(reply);
   }
 }
 
-void Service::note_reply(const HttpReply& reply) {
+Service::Attempt Service::attempt(Call& call, Tour& tour) {
+  const size_t endpoint = tour.choose();
+  const bool is_about_endpoint = is_endpoint(call.subject);
+  if (is_about_endpoint) call.subject = rotation_.endpoints()[endpoint].url();
+  // A reply whose body breaks off has shown who answers too.
+  const BodyHandler noting{[this, &call, endpoint](const HttpReply& head) {
+                             note_reply(endpoint, head);
+                             return call.handler.choose(head);
+                           },
+                           std::cref(call.handler.sink)};
+  HttpRequest request = sign(call, endpoint);
+  request.stall_timeout = patience(call.effort, tour);
+  if (call.handler.choose) request.handler = &noting;
+  const layout::Instant began = clock_.now();
+  const auto note = [&](Fault fault, std::string cause) {
+    const bool was_slow = clock_.now() - began >= std::min(kSlowFailure, request.stall_timeout);
+    if (fault != Fault::none && !request.stop.stop_requested()) rotation_.note_failure(endpoint, was_slow);
+    tour.note(fault, was_slow, std::move(cause));
+  };
+
+  Attempt result;
+  HttpReply& reply = result.reply;
+  ++journal_.requests;
+  try {
+    reply = http_.send(request);
+    note_reply(endpoint, reply);
+    if (reply.ok() && call.may_fail_in_body && is_error_document(reply.body)) reply.status = 500;
+    if (reply.ok()) return result;
+    note(is_unavailable(reply.status) ? Fault::unavailable : Fault::none, fmt::format("answered {}", reply.status));
+    if (is_unavailable(reply.status) && rotation_.endpoints().size() > 1) reply.account = tour.account();
+    result.error = refusal(call.subject, reply);
+    result.leaves_doubt = leaves_doubt(reply.status);
+    result.is_worth_retrying = is_passing(*result.error);
+  } catch (const HttpFailure& failure) {
+    note(fault_of(failure), failure.what());
+    result.error.emplace(ErrorKind::network, (is_about_endpoint ? "" : call.subject + ": ") + tour.account());
+    result.leaves_doubt = failure.stage() == HttpFailure::Stage::sent;
+  }
+  return result;
+}
+
+milliseconds Service::patience(const Effort& effort, const Tour& tour) const {
+  const milliseconds usual =
+      effort.stall_timeout.count() > 0 ? std::min(effort.stall_timeout, config_.stall_timeout) : config_.stall_timeout;
+  if (effort.lease.count() == 0 || !tour.should_hurry()) return usual;
+  // A renewal begins with nearly half of its lease to spare, and all endpoints but the last share half of that.
+  const auto others = static_cast<int64_t>(rotation_.endpoints().size() - 1);
+  return std::min(usual, std::max(kLeastPatience, effort.lease / 4 / others));
+}
+
+bool Service::is_endpoint(const std::string& subject) const {
+  return subject.starts_with("http") &&
+         std::ranges::any_of(rotation_.endpoints(), [&](const Endpoint& one) { return one.url() == subject; });
+}
+
+void Service::note_reply(size_t endpoint, const HttpReply& reply) {
+  if (!is_unavailable(reply.status)) rotation_.note_answer(endpoint);
   const std::lock_guard lock(mutex_);
   has_met_gateway_ = has_met_gateway_ || reply.header("server") == "Crowfly";
   if (std::exchange(away_since_, std::nullopt)) back_at_ = clock_.now();
@@ -214,7 +267,7 @@ bool Service::was_restarting_since(layout::Instant time) {
   return back_at_ >= time;
 }
 
-HttpRequest Service::sign(const Call& call) {
+HttpRequest Service::sign(const Call& call, size_t endpoint) {
   const Credentials keys = config_.credentials_provider ? config_.credentials_provider() : config_.credentials;
   const OpenSslCall signing;  // Which also covers the lock that gmtime takes.
   const std::string time = fmt::format("{:%Y%m%dT%H%M%SZ}", fmt::gmtime(std::time(nullptr)));
@@ -222,11 +275,9 @@ HttpRequest Service::sign(const Call& call) {
                                    : call.body.empty() ? std::string(sigv4::kEmptyPayload)
                                                        : sigv4::sha256_hex(layout::chars_of(call.body));
   HttpRequest request{call.method, call.path, call.headers, call.body, &call.handler};
-  request.stall_timeout = call.effort.stall_timeout.count() > 0
-                              ? std::min(call.effort.stall_timeout, config_.stall_timeout)
-                              : config_.stall_timeout;
+  request.endpoint = endpoint;
   request.stop = call.effort.stop;
-  request.headers["host"] = endpoint_.authority;
+  request.headers["host"] = rotation_.endpoints()[endpoint].authority;
   request.headers["x-amz-date"] = time;
   request.headers["x-amz-content-sha256"] = payload_hash;
   if (!keys.session_token.empty()) request.headers["x-amz-security-token"] = keys.session_token;

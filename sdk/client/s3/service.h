@@ -7,12 +7,14 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "crowfly/config.h"
 #include "crowfly/error.h"
 #include "sdk/client/clock.h"
 #include "sdk/client/http/http.h"
 #include "sdk/client/journal.h"
+#include "sdk/client/s3/tour.h"
 #include "sdk/sigv4/sigv4.h"
 
 namespace crowfly::client {
@@ -23,11 +25,14 @@ enum class Effect {
   change,  // Something that is safe to repeat; but unless a repeat succeeds, the outcome is unknown.
 };
 
-// How hard to try. Zeroes stand for the configured values.
+// How hard to try. Zeroes stand for the configured values. Beyond its attempts a call may ask each endpoint once,
+// except that one of a single attempt, unless it renews a lease, is never repeated once a server may have acted.
 struct Effort {
   std::stop_token stop;
   unsigned attempts = 0;
   std::chrono::milliseconds stall_timeout{};
+  // Of the lease that the call renews, which endpoints that hang must not use up while another would answer.
+  std::chrono::milliseconds lease{};
 };
 
 // For giving up what a failed or cancelled call had begun, which must not keep its caller long. A stop makes the
@@ -42,7 +47,7 @@ struct Call {
 
   std::string_view method;
   std::string path;     // Encoded.
-  std::string subject;  // What errors are about.
+  std::string subject;  // What errors are about. An endpoint's URL becomes that of the one asked last.
   sigv4::Fields query;
   Headers headers;
   std::span<const std::byte> body;
@@ -55,35 +60,42 @@ struct Call {
   std::function<bool(Call&)> resume;
 };
 
-// Signs requests, retries them, and turns refusals into errors. Any number of threads may call it at once.
+// Signs requests, retries them round the endpoints, and turns refusals into errors. Any number of threads may call it
+// at once.
 class Service {
  public:
-  Service(const Config& config, Endpoint endpoint, Http& http, Clock& clock, Journal& journal);
+  Service(const Config& config, std::vector<Endpoint> endpoints, Http& http, Clock& clock, Journal& journal);
 
   // Returns only a success.
   HttpReply call(Call call);
   // Returns a refusal too, unless the outcome is unknown.
   HttpReply ask(Call& call);
 
-  // Whether a gateway that used to answer has been refusing connections, for less than Config::restart_wait.
+  // Whether a gateway used to answer, and every endpoint has been refusing connections for less than
+  // Config::restart_wait.
   bool may_be_restarting();
   bool was_restarting_since(layout::Instant time);  // That, or it has come back since then.
 
   void check_secrecy(const Headers& headers) const;  // Throws Error for a customer key that would go in the clear.
-  const Endpoint& endpoint() const { return endpoint_; }
+  const Endpoint& endpoint() const { return rotation_.preferred(); }  // The one that a call would ask first.
   Journal& journal() const { return journal_; }
 
  private:
-  void note_reply(const HttpReply& reply);
+  struct Attempt;
+
+  Attempt attempt(Call& call, Tour& tour);
+  std::chrono::milliseconds patience(const Effort& effort, const Tour& tour) const;
+  bool is_endpoint(const std::string& subject) const;
+  void note_reply(size_t endpoint, const HttpReply& reply);
   void note_no_connection();
-  HttpRequest sign(const Call& call);
+  HttpRequest sign(const Call& call, size_t endpoint);
   std::shared_ptr<const sigv4::Signer> signer_for(const std::string& secret_key, const std::string& date);
 
   const Config& config_;
-  const Endpoint endpoint_;
   Http& http_;
   Clock& clock_;
   Journal& journal_;
+  Rotation rotation_;
 
   std::mutex mutex_;
   bool has_met_gateway_ = false;

@@ -31,12 +31,14 @@ struct Credentials {
 };
 
 struct Config {
-  // Reads the AWS_* variables and the shared credentials and config files (see docs/sdk.md). It uses no network, and
-  // leaves empty what it does not find. A `profile` named here outranks AWS_PROFILE and the keys in the environment.
-  // Throws Error if a file is unreadable or malformed, or the profile is in neither.
+  // Reads CROWFLY_ENDPOINTS, the AWS_* variables and the shared credentials and config files (see docs/sdk.md). It uses
+  // no network, and leaves empty what it does not find. A `profile` named here outranks AWS_PROFILE and the keys in the
+  // environment. Throws Error if a file is unreadable or malformed, or the profile is in neither.
   static Config from_environment(const std::string& profile = {});
 
-  std::string endpoint;  // http://HOST[:PORT] or https://HOST[:PORT]. There is no default.
+  // http://HOST[:PORT] or https://HOST[:PORT]. There is no default. With several gateways of one cluster, separated by
+  // commas, a client starts at a random one and moves to another when that fails.
+  std::string endpoint;
   std::string region = "us-east-1";
   Credentials credentials;
   // If set, it replaces `credentials`. Called for each request, from any thread and from several at once.
@@ -49,7 +51,7 @@ struct Config {
   std::chrono::milliseconds connect_timeout{5'000};  // For the endpoint, and for each path to a device.
   std::chrono::milliseconds stall_timeout{60'000};   // The longest that the endpoint may stay silent.
   std::chrono::milliseconds device_timeout{30'000};  // The longest that one NVMe command may take.
-  unsigned max_attempts = 5;                         // For each request.
+  unsigned max_attempts = 5;                         // For each request, which may also ask each endpoint once.
 
   uint64_t min_direct_write_bytes = 1 << 20;  // Under Path::automatic, anything smaller goes as one plain PUT.
   uint64_t part_bytes = 8 << 20;              // Of plain multipart uploads, from 5 MiB to 5 GiB.
@@ -75,7 +77,7 @@ struct Config {
   uint64_t prefetch_bytes = 64 << 20;  // For all Readers together. Zero turns off prefetch and their read-ahead.
 
   // How long a Crowfly gateway that has answered this client may then refuse connections, as it does while it
-  // restarts, before those count as attempts. It has no effect if max_attempts is 1.
+  // restarts, before those count as attempts. It has no effect if max_attempts is 1, or unless all endpoints refuse.
   std::chrono::milliseconds restart_wait{60'000};
 };
 

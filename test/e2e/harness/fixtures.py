@@ -16,7 +16,7 @@ from harness.target import Target, target_flags
 @pytest.fixture(scope="session", autouse=True)
 def without_the_users_aws_settings():
     with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith("AWS_")]:
+        for name in [name for name in os.environ if name.startswith(("AWS_", "CROWFLY_ENDPOINTS"))]:
             patch.delenv(name)
         for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
             patch.setenv(name, os.devnull)

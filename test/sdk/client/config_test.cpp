@@ -17,6 +17,7 @@ struct Home {
       if (text.starts_with("AWS_")) names.emplace_back(text.substr(0, text.find('=')));
     }
     for (const std::string& name : names) unsetenv(name.c_str());
+    unsetenv("CROWFLY_ENDPOINTS");
     setenv("HOME", folder.path().c_str(), 1);
     std::filesystem::create_directory(folder.path() / ".aws");
   }
@@ -90,6 +91,27 @@ TEST_CASE("an endpoint is a scheme, a host and perhaps a port") {
                           "http://a.test?b", "http://u:p@a.test", "http://a b"}) {
     CAPTURE(bad);
     CHECK(code_of([&] { client::Endpoint::parse(bad); }) == "InvalidArgument");
+  }
+}
+
+TEST_CASE("CROWFLY_ENDPOINTS outranks the AWS variables, unless it is empty") {
+  const Home home;
+  setenv("AWS_ENDPOINT_URL_S3", "http://127.0.0.1:1", 1);
+  setenv("CROWFLY_ENDPOINTS", "http://127.0.0.1:2,http://127.0.0.1:3", 1);
+  CHECK(Config::from_environment().endpoint == "http://127.0.0.1:2,http://127.0.0.1:3");
+  setenv("CROWFLY_ENDPOINTS", "", 1);
+  CHECK(Config::from_environment().endpoint == "http://127.0.0.1:1");
+}
+
+TEST_CASE("a list of endpoints has one scheme and no empty entry") {
+  using client::Endpoint;
+  CHECK(Endpoint::parse_list("http://a.test , http://[::1]:9000,http://a.test:80/") ==
+        std::vector{Endpoint::parse("http://a.test"), Endpoint::parse("http://[::1]:9000")});
+  CHECK_THROWS_WITH(Endpoint::parse_list("http://a.test,https://b.test"), has_text("mix http and https"));
+  CHECK_THROWS_WITH(Endpoint::parse_list("http://a.test,b.test"), has_text("b.test is not of the form"));
+  for (const char* bad : {",", "http://a.test,", ",http://a.test", "http://a.test, ,http://b.test"}) {
+    CAPTURE(bad);
+    CHECK_THROWS_WITH(Endpoint::parse_list(bad), has_text("empty entry"));
   }
 }
 

@@ -83,7 +83,7 @@ struct Scripted {
   explicit Scripted(Config config = {}) : context(make(std::move(config))), s3(context) {}
 
   std::shared_ptr<client::Context> make(Config config) {
-    config.endpoint = "http://127.0.0.1:1";
+    if (config.endpoint.empty()) config.endpoint = "http://127.0.0.1:1";
     config.credentials = {"access", "secret"};
     config.log = [this](LogLevel level, std::string_view message) {
       if (level == LogLevel::warning) warnings.emplace_back(message);

@@ -18,7 +18,8 @@ using Bytes = std::vector<std::byte>;
 
 class Tap : public client::Http {
  public:
-  explicit Tap(const Config& config) : real_(client::make_http(client::Endpoint::parse(config.endpoint), config)) {}
+  explicit Tap(const Config& config)
+      : real_(client::make_http(client::Endpoint::parse_list(config.endpoint), config)) {}
 
   HttpReply send(const HttpRequest& request) override;
 

@@ -233,6 +233,22 @@ TEST_CASE("a gateway that cannot be reached covers no read") {
   CHECK(code_of([&] { rig.cover(snapshot); }) == "NetworkError");
 }
 
+TEST_CASE("a gateway that hangs leaves a reader time to renew at another") {
+  Rig rig({.endpoint = "http://127.0.0.1:1,http://127.0.0.1:2"});
+  const SnapshotPtr snapshot = rig.open("k", 1);
+  const layout::Lease first = snapshot->lease;
+  const Pin pin(rig.snapshots, snapshot);
+  rig.http->script.emplace_back([&rig](const HttpRequest& request) -> HttpReply {
+    rig.clock->advance(request.stall_timeout);
+    throw HttpFailure(HttpFailure::Stage::sent, "timed out");
+  });
+  rig.give_renewal(10);
+  rig.clock->advance(kLease / 3 + kLease / 10);
+  rig.snapshots.tend({});
+  CHECK(first.holds(rig.clock->now()));
+  CHECK(snapshot->lease.asked_at > first.asked_at);
+}
+
 TEST_CASE("the layout cache keeps what was used last, within its bound") {
   Rig rig({.layout_cache_bytes = 16 << 10});
   rig.open("favourite", 1);

@@ -1,7 +1,7 @@
 crowfly_test(client
   SOURCES ${CMAKE_CURRENT_LIST_DIR}/config_test.cpp ${CMAKE_CURRENT_LIST_DIR}/fallbacks_test.cpp
           ${CMAKE_CURRENT_LIST_DIR}/service_test.cpp ${CMAKE_CURRENT_LIST_DIR}/snapshots_test.cpp
-          ${CMAKE_CURRENT_LIST_DIR}/version_requests_test.cpp
+          ${CMAKE_CURRENT_LIST_DIR}/version_requests_test.cpp ${CMAKE_CURRENT_LIST_DIR}/failover_test.cpp
   LIBRARIES crowfly_client)
 
 crowfly_test(client-gateway
