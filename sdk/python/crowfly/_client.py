@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 import boto3
 
-from crowfly import _interception, _own_writes
+from crowfly import _endpoints, _interception, _own_writes
 from crowfly._call import Call
 from crowfly._extras import Extras
+from crowfly._failover import Failover
 from crowfly._file_transfers import Progress, Transfer
 from crowfly._put_object import UploadAlgorithms
 from crowfly._recipe import Recipe
@@ -32,6 +33,7 @@ class Client(Extras):
     """
 
     _plain: Any  # boto3's own client. The two share their events, credentials and connections.
+    _endpoint_urls: list[str]
     _store: Store
     _made_from: tuple[Any, dict[str, Any], Path, Consistency]
     _upload_algorithms: UploadAlgorithms
@@ -108,7 +110,7 @@ class Client(Extras):
 
     def __reduce__(self) -> tuple[Any, ...]:
         session, arguments, path, consistency = self._made_from
-        return _unpickle, (Recipe.of(self._plain, session, arguments), path, consistency)
+        return _unpickle, (Recipe.of(self._plain, session, arguments, self._endpoint_urls), path, consistency)
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
@@ -169,22 +171,34 @@ def client(
 ) -> Any:
     """Like boto3.client, whose arguments it takes. For any service but "s3" it returns boto3's own client.
 
+    endpoint_url: may name several gateways of one cluster, as a list or with commas. By default CROWFLY_ENDPOINTS.
     session: a boto3.Session, in place of the default one.
     path: "auto" moves bytes directly where it can, "direct" raises where it cannot, and "gateway" is plain S3.
     consistency: "strong" is S3's. With "cached" a read may miss another client's write for one lease.
     """
+    names = list(inspect.signature(boto3.Session.client).parameters)[2:]
+    urls: list[str] = []
+    if service_name == "s3":
+        place = names.index("endpoint_url")
+        urls = _endpoints.listed(positional[place] if place < len(positional) else arguments.get("endpoint_url"))
+        if urls and place < len(positional):
+            positional = (*positional[:place], urls[0], *positional[place + 1 :])
+        elif urls:
+            arguments["endpoint_url"] = urls[0]
     with _making:
         session = session or boto3._get_default_session()
         plain = session.client(service_name, *positional, **arguments)
     if plain.meta.service_model.service_name != "s3":
         return plain
-    names = list(inspect.signature(boto3.Session.client).parameters)[2:]
     arguments |= zip(names, positional, strict=False)
 
     _interception.install(plain.meta.events)
+    if len(urls) > 1:
+        Failover.install(plain, urls)
     made: Client = object.__new__(type("S3", (Client, type(plain)), {}))
     vars(made).update(vars(plain))
     made._plain = plain
+    made._endpoint_urls = urls or [plain.meta.endpoint_url]
     made._store = Store(made, path, consistency)
     made._made_from = session, arguments, path, consistency
     made._upload_algorithms = UploadAlgorithms()

@@ -27,7 +27,11 @@ _REFRESH_INTERVAL_S = 20
 
 def obstacle(boto: Any) -> tuple[str, str] | None:
     """The reason and detail, if these settings leave everything to boto3."""
-    url, http = boto.meta.endpoint_url, boto._endpoint.http_session
+    return next(filter(None, (_obstacle_at(url, boto) for url in boto._endpoint_urls)), None)
+
+
+def _obstacle_at(url: str, boto: Any) -> tuple[str, str] | None:
+    http = boto._endpoint.http_session
     if (urlsplit(url).hostname or "").endswith((".amazonaws.com", ".amazonaws.com.cn", ".api.aws")):
         return "not_crowfly", f"{url} is Amazon's"
     if urlsplit(url).path.strip("/"):
@@ -47,7 +51,7 @@ def _milliseconds(seconds: float | None) -> int:
 
 def _config(boto: Any, path: str, consistency: str) -> _native.Config:
     config, settings, verify = _native.Config(), boto.meta.config, boto._endpoint.http_session._verify
-    config.endpoint = boto.meta.endpoint_url
+    config.endpoint = ",".join(boto._endpoint_urls)
     if boto.meta.region_name not in (None, "aws-global"):
         config.region = boto.meta.region_name
     config.verify_tls = bool(verify)

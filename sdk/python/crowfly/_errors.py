@@ -73,7 +73,7 @@ def translated(boto: Any, operation: str, error: _native.Error) -> Exception:
     if error.kind == _native.ErrorKind.invalid_argument:
         return ValueError(str(error))
     if error.kind == _native.ErrorKind.network:
-        lost: Exception = exceptions.EndpointConnectionError(endpoint_url=boto.meta.endpoint_url, error=error)
+        lost: Exception = exceptions.EndpointConnectionError(endpoint_url=",".join(boto._endpoint_urls), error=error)
         lost.add_note(str(error))
         return lost
     return _BY_KIND.get(error.kind, Error)(str(error))

@@ -50,7 +50,7 @@ class Recipe:
     handlers: list[_handlers.Registration]
 
     @staticmethod
-    def of(plain: Any, session: Any, arguments: dict[str, Any]) -> "Recipe":
+    def of(plain: Any, session: Any, arguments: dict[str, Any], endpoint_urls: list[str]) -> "Recipe":
         """`plain` was made by session.client("s3", **arguments). Raises PicklingError rather than lose anything."""
         settings = session._session.instance_variables()
         config: dict[str, Any] = {}
@@ -64,6 +64,8 @@ class Recipe:
             "verify": plain._endpoint.http_session._verify,
             "endpoint_url": plain._ruleset_resolver._builtins["SDK::Endpoint"],
         }
+        if len(endpoint_urls) > 1:
+            resolved["endpoint_url"] = endpoint_urls
         kept = {name: value for name, value in arguments.items() if name not in (*_KEY_ARGUMENTS, "config")}
         handlers = _handlers.registrations(plain)
         for _, event, handler in handlers:
