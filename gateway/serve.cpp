@@ -192,7 +192,7 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
     throw std::runtime_error("stopped, because " + reason);
   try {
     Loop::wait_for([&] { return arenas.close_all(); });
-    Loop::wait_for([&] { return epochs.tend(); });
+    Loop::wait_for([&] { return epochs.tend(/*is_stopping=*/true); });
   } catch (const Error& error) {
     if (!catalog.is_shared()) throw;
     spdlog::warn("stopping without tidying up, which the other gateways will do: {}", error.what());

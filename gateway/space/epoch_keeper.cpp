@@ -21,7 +21,7 @@ EpochKeeper::EpochKeeper(Catalog& catalog, Membership& membership, Roster& roste
   connect_.reads_health = true;
 }
 
-Task<> EpochKeeper::tend() {
+Task<> EpochKeeper::tend(bool is_stopping) {
   devices_ = roster_.own();
   const ClusterRecord cluster = co_await catalog_.cluster();
   std::erase_if(devices_.devices, [&](const layout::Device& device) {
@@ -39,7 +39,8 @@ Task<> EpochKeeper::tend() {
     co_return taken_over_(fmt::format("device {} is labelled with epoch {}, and this catalog is at {}",
                                       number(devices_.devices[i].id), *epochs[i], later.state.epoch));
   }
-  if ((cluster.changes == changes_ || !membership_.leads()) && !has_gone_back) co_return;
+  const bool is_due = cluster.changes != changes_ && (is_stopping || membership_.leads());
+  if (!is_due && !has_gone_back) co_return;
   const Membership::LabelLock labels(membership_, std::chrono::seconds(2));
 
   const uint64_t epoch = co_await catalog_.raise_epoch();

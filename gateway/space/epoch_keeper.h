@@ -20,7 +20,8 @@ class EpochKeeper {
               std::function<void(const std::string& evidence)> taken_over);
 
   // Blocks its thread. A device that cannot be reached is passed over.
-  Task<> tend();
+  // Of several gateways the leader raises it, and any that is stopping.
+  Task<> tend(bool is_stopping = false);
 
  private:
   // Each device's epoch, if it can be reached. With `new_epoch`, it writes that first.

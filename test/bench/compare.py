@@ -18,6 +18,7 @@ import redundancy
 import restart
 import rivals
 import scale_out
+import shared_catalog
 import tails
 import tenants
 from console import MEMORY_GOAL_MIB, hardware, positive, print_table, run_program, say, some_of
@@ -36,6 +37,7 @@ OWN_ROWS = [
     "restart",
     "memory",
     "growth",
+    "postgresql",
 ]
 
 
@@ -70,7 +72,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--trials", type=positive, default=3, help="for each figure (3)")
     parser.add_argument("--duration", type=positive, default=4, metavar="SECONDS", help="of each trial (4)")
     parser.add_argument("--memory-mib", type=positive, default=8192, help="the memory row's object (8192)")
-    parser.add_argument("--objects", type=positive, default=250_000, help="the restart row's most (250000)")
+    parser.add_argument("--objects", type=positive, default=250_000, help="in the restart and postgresql rows (250000)")
     parser.add_argument("--grow-to", type=positive, default=10_000_000, help="the growth row's most objects (10000000)")
     parser.add_argument("--targets", type=positive, default=8, help="the scale-out row's most (8)")
     parser.add_argument("--writers", type=positive, default=64, help="in the storm (64)")
@@ -110,6 +112,8 @@ def run_own_row(row: str, arguments: argparse.Namespace, scratch: Path) -> None:
             print_memory(arguments.memory_mib, list(memory.measure(scratch, arguments.memory_mib << 20)))
         case "growth":
             growth.report(arguments.grow_to, trials, seconds, scratch)
+        case "postgresql":
+            shared_catalog.report(arguments.servers, arguments.objects, trials, seconds, scratch)
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ from harness.direct import BLOCK, DirectClient, shards_of
 from harness.objects import MIB, Bucket, random_bytes
 
 DATA = random_bytes(MIB + 1)
-FIRST_BLOB = "(SELECT min(id) FROM blobs)"
+FIRST_BLOB = "(SELECT id FROM blobs ORDER BY id LIMIT 1)"
 LAST_FREE = "first_block = (SELECT max(first_block) FROM extents WHERE state = 'free')"
 
 DAMAGE = {

@@ -145,6 +145,7 @@ def test_a_start_that_cannot_work_says_why(own, gateway, tmp_path):
     assert str(gateway.port) in refusal(on_a_used_port.start)
 
 
+@pytest.mark.sqlite_only
 def test_a_data_folder_may_have_any_name_and_may_move(own, tmp_path):
     gateway = own(Gateway, data=tmp_path / "new/a b?c#%41é")
     bucket = Bucket(gateway.start())

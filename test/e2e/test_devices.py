@@ -128,6 +128,7 @@ def test_files_are_devices_too(start_gateway, tmp_path):
     assert_same(bucket.get("key"), DATA)
 
 
+@pytest.mark.sqlite_only
 def test_a_catalog_older_than_the_labels_is_refused(start_cluster):
     bucket, targets = start_cluster(size=SMALL)
     gateway = bucket.gateway
@@ -168,6 +169,7 @@ def test_a_second_gateway_on_the_same_folder_is_refused(own, start_gateway):
 
 
 @pytest.mark.parametrize("end", ["stop", "kill"])
+@pytest.mark.sqlite_only
 def test_a_copy_of_a_running_gateways_catalog_is_refused_once_it_has_missed_a_write(start_cluster, end):
     bucket, targets = start_cluster("--lease", "1h" if end == "stop" else "1s", size=SMALL)
     gateway = bucket.gateway
@@ -183,6 +185,7 @@ def test_a_copy_of_a_running_gateways_catalog_is_refused_once_it_has_missed_a_wr
     assert_same(bucket.get("key"), DATA)
 
 
+@pytest.mark.sqlite_only
 def test_a_gateway_stops_when_another_takes_its_devices(own, start_cluster):
     bucket, targets = start_cluster("--lease", "1s", size=SMALL)
     first = bucket.gateway

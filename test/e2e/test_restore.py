@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from harness import catalogs
 from harness.command import Command
 from harness.gateway import Gateway
 from harness.objects import KIB, MIB, Bucket, Upload, assert_same, random_bytes, refused
@@ -34,6 +35,7 @@ def wait_for_a_snapshot(gateway):
 def lose(gateway):
     gateway.kill()
     shutil.rmtree(gateway.data)
+    catalogs.lose(gateway.data)
 
 
 def restore(gateway, source="pool"):
@@ -245,6 +247,7 @@ def test_the_anchors_follow_a_snapshot_that_repair_has_moved(start_pool):
     assert pool.bucket.keys() == []
 
 
+@pytest.mark.sqlite_only
 def test_a_stale_catalog_is_refused_but_can_be_restored_beside_the_embedded_device(start_gateway, work):
     gateway = start_gateway("--lease", "1s", "--embedded-size", "64MiB")
     bucket = Bucket(gateway)
@@ -269,6 +272,7 @@ def test_a_stale_catalog_is_refused_but_can_be_restored_beside_the_embedded_devi
     assert "no problems" in Command(gateway, work)("admin", "check", "--data")
 
 
+@pytest.mark.sqlite_only
 def test_what_cannot_be_restored_says_why_and_changes_nothing(start_pool, start_gateway, tmp_path):
     pool = start_pool("ab", size="16MiB")
     gateway, work = pool.gateway, pool.work
@@ -371,6 +375,7 @@ def test_a_full_pool_does_not_wait_for_the_next_snapshot(start_gateway, work, la
     assert ("would not bring them back" in gateway.log()) == (last_size < MIB)
 
 
+@pytest.mark.sqlite_only
 def test_a_start_needs_the_catalogs_own_master_key_unless_it_is_replaced(own):
     gateway = own(Gateway, "--lease", "1s").start()
     key_file = gateway.data / "master-key"

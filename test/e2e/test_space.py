@@ -121,6 +121,7 @@ def failing_syncs():
 
 
 @pytest.mark.parametrize("file", ["catalog.db-wal", "device.img"])
+@pytest.mark.sqlite_only
 def test_after_a_failed_sync_nothing_is_acknowledged_until_a_restart(start_gateway, failing_syncs, work, file):
     gateway = start_gateway("--lease", "1s", variables=failing_syncs)
     bucket, marker = Bucket(gateway), gateway.data / f"{file}.fails"

@@ -19,6 +19,8 @@ from harness.process import StartRefused, wait_until
 from harness.tenants import usage
 from harness.versions import set_versioning, versions_in
 
+pytestmark = pytest.mark.sqlite_only
+
 ARCHIVES = Path(__file__).with_name("released")
 KEY = {"CROWFLY_ROOT_ACCESS_KEY": "UPGRADETEST", "CROWFLY_ROOT_SECRET_KEY": "not-a-secret-of-anything"}
 FLAGS = ["--embedded-size", "64MiB", "--lease", "1s"]

@@ -7,6 +7,8 @@ from postgres import Postgres
 
 ON_POSTGRES = os.environ.get("CROWFLY_TEST_CATALOG") == "postgresql"
 
+databases = {}
+
 
 @cache
 def server():
@@ -14,9 +16,14 @@ def server():
     return Postgres("fsync=off", "max_connections=200").start()
 
 
-@cache
 def database_of(data_folder):
-    return server().new_database()
+    if data_folder not in databases:
+        databases[data_folder] = server().new_database()
+    return databases[data_folder]
+
+
+def lose(data_folder):
+    databases.pop(data_folder, None)
 
 
 def close():

@@ -151,6 +151,7 @@ class Gateway(Server):
     def ask_catalog(self, statement):
         """Gives rows. A SQLite catalog must not be in use, since only its gateway may open it."""
         if catalogs.ON_POSTGRES:
+            statement = re.sub(r"\bx'(\w*)'", r"'\\x\1'::bytea", statement)
             rows = catalogs.server().sql(statement, catalogs.database_of(self.data))
             return [tuple(int(cell) if cell.isdigit() else cell for cell in row) for row in rows]
         with closing(sqlite3.connect(self.data / "catalog.db")) as catalog, catalog:

@@ -1,0 +1,124 @@
+"""A database that restarts, hangs, fails over or loses messages."""
+
+import os
+import signal
+import time
+
+import pytest
+
+from harness.command import Command
+from harness.database_relay import COMMITTED, INSERTED
+from harness.histories import racing
+from harness.objects import MIB, assert_same, random_bytes, refused
+from harness.process import PATIENCE_S, StartRefused, wait_until
+
+
+def with_standby(start_postgres, start_fleet, count, *flags):
+    primary = start_postgres()
+    database = primary.new_database()
+    standby = start_postgres(primary=primary)
+    url = primary.url(database).replace(f":{primary.port}/", f":{primary.port},127.0.0.1:{standby.port}/")
+    return primary, standby, start_fleet(count, *flags, url=url)
+
+
+def test_a_crash_and_then_promotion_of_a_synchronous_standby_under_load(start_postgres, start_fleet):
+    primary, standby, fleet = with_standby(start_postgres, start_fleet, 3, "--lease", "2s")
+    primary.sql("ALTER SYSTEM SET synchronous_standby_names = '*'")
+    primary.sql("SELECT pg_reload_conf()")
+    wait_until(lambda: primary.sql("SELECT sync_state FROM pg_stat_replication") == [["sync"]], "it is synchronous")
+    with racing(fleet) as race:
+        for how in (signal.SIGINT, signal.SIGQUIT):
+            primary.stop(how)
+            primary.start()
+            race.wait_for_writes(fleet.gateways)
+        primary.stop(signal.SIGQUIT)
+        standby.sql("SELECT pg_promote()")
+
+
+def test_while_the_database_is_away_requests_get_503_and_direct_reads_go_on(start_postgres, start_fleet, work):
+    server = start_postgres()
+    fleet = start_fleet(1, url=server.url(server.new_database()))
+    bucket, gateway, data = fleet.bucket, fleet.gateways[0], random_bytes(100 * MIB)
+    bucket.put("key", data)
+    with Command(gateway, work).start("cat", bucket.uri("key"), "--path", "direct") as reader:
+        first = os.read(reader.stdout.fileno(), 1)
+        server.stop()
+        for method, key in (("GET", "key"), ("PUT", "key"), ("DELETE", "key"), ("GET", "")):
+            reply = bucket.request(method, key)
+            assert reply.error == (503, "ServiceUnavailable") and str(server.port).encode() not in reply.body
+        assert (gateway.probe("health")[0], gateway.probe("ready")[0]) == (200, 503)
+        rest, _ = reader.communicate(timeout=PATIENCE_S)
+    assert_same(first + rest, data)
+    server.start()
+    assert bucket.head("key")["ContentLength"] == len(data)
+    assert gateway.log().count("database is away: ") == 1
+
+    pids = [
+        server.process.pid,
+        *(int(pid) for (pid,) in server.sql("SELECT pid FROM pg_stat_activity WHERE application_name = 'crowfly'")),
+    ]
+    try:
+        for pid in pids:
+            os.kill(pid, signal.SIGSTOP)
+        with refused(503, "ServiceUnavailable"):
+            bucket.get("key")
+    finally:
+        for pid in pids:
+            os.kill(pid, signal.SIGCONT)
+    fleet.assert_sound()
+
+
+@pytest.mark.parametrize("answer", [COMMITTED, INSERTED], ids=["after the commit", "before it"])
+def test_a_write_whose_answer_is_lost_is_made_once(relay, start_fleet, postgres, answer):
+    fleet = start_fleet(1, url=relay.url(postgres.new_database()))
+    bucket = fleet.bucket
+    bucket.put_bucket_versioning(VersioningConfiguration={"Status": "Enabled"})
+    relay.watch(b"watched", lose=answer)
+    version = bucket.put("watched", b"data", IfNoneMatch="*")["VersionId"]
+    assert relay.has_cut.is_set()
+    assert [one["VersionId"] for one in bucket.list_object_versions()["Versions"]] == [version]
+    fleet.assert_sound()
+
+
+def test_space_is_not_reused_after_a_commit_whose_outcome_cannot_be_learnt(relay, start_fleet, postgres):
+    fleet = start_fleet(1, url=relay.url(postgres.new_database()))
+    bucket, data = fleet.bucket, random_bytes(5000)
+    relay.watch(b"watched", lose=COMMITTED, then_go_down=True)
+    reply = bucket.request("PUT", "watched", body=data)
+    assert reply.error == (500, "InternalError") and "may or may not" in reply.text("Message")
+    relay.is_down = False
+    for number in range(20):
+        bucket.put(str(number), random_bytes(5000, number))
+    assert bucket.get("watched") == data
+    fleet.assert_sound()
+
+
+def test_a_failover_that_loses_commits_stops_every_gateway_until_it_is_restored(start_postgres, start_fleet):
+    primary, standby, fleet = with_standby(start_postgres, start_fleet, 2, "--lease", "1s")
+    bucket = fleet.bucket
+    bucket.put("early", b"early")
+    time.sleep(0.5)
+    (written,) = primary.sql("SELECT pg_current_wal_lsn()")[0]
+    wait_until(lambda: standby.sql(f"SELECT pg_last_wal_replay_lsn() >= '{written}'") == [["t"]], "it has caught up")
+    standby.stop()
+    bucket.put("late", b"late")
+    primary.stop(signal.SIGQUIT)
+    standby.start().sql("SELECT pg_promote()")
+
+    for gateway in fleet.gateways:
+        assert gateway.wait() == 1 and "has lost commits" in gateway.log().splitlines()[-1]
+    first, second = fleet.gateways
+    with pytest.raises(StartRefused, match="has lost commits.*--restore-in-place"):
+        first.start()
+
+    first.flags.append("--restore-in-place")
+    first.start()
+    second.start()
+    assert bucket.keys() == ["early"] and bucket.get("early") == b"early"
+    with refused(503, "ServiceUnavailable"):
+        bucket.put("new", b"new")
+    fleet.crowfly("admin", "resume", "--writers-are-gone")
+    wait_until(lambda: bucket.request("PUT", "new", body=b"new").status == 200, "a lease has passed")
+    with pytest.raises(StartRefused, match="gateways are serving from it"):
+        fleet.new_gateway("--restore-in-place").start()
+    fleet.assert_sound()

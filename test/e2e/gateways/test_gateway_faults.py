@@ -1,0 +1,150 @@
+"""Gateways that die, or are paused, while others serve."""
+
+import math
+import signal
+
+import pytest
+
+from harness.command import Command
+from harness.histories import Operation, anomaly, racing
+from harness.objects import MIB, assert_same, random_bytes
+from harness.process import suspend, wait_until
+from harness.tenants import seen_by
+
+
+def members(gateway):
+    reply = gateway.request("GET", "/_crowfly/v1/status")
+    return len(reply.json()["gateways"]) if reply.status == 200 else 0
+
+
+@pytest.mark.parametrize(
+    ("history", "is_linearizable"),
+    [
+        ([("write", "1", 0, 9), ("read", "absent", 1, 2), ("read", "1", 3, 4)], True),
+        ([("write", "1", 0, 1), ("write", "2", 2, math.inf), ("read", "1", 3, 4), ("read", "2", 5, 6)], True),
+        ([("write", "1", 0, 1), ("read", "absent", 2, 3)], False),
+        ([("write", "1", 0, 1), ("write", "2", 2, 3), ("read", "1", 4, 5)], False),
+        (
+            [("write", "1", 0, 9), ("write", "2", 0, 9), ("read", "1", 1, 2), ("read", "2", 3, 4), ("read", "1", 5, 6)],
+            False,
+        ),
+        ([("read", "1", 0, 1), ("write", "1", 2, 3)], False),
+    ],
+)
+def test_the_judge_of_histories(history, is_linearizable):
+    assert (anomaly([Operation(*one) for one in history]) is None) == is_linearizable
+
+
+def test_one_is_killed_and_another_paused_under_load(start_fleet):
+    fleet = start_fleet(3, "--lease", "2s", "--snapshot-every", "1s")
+    with racing(fleet) as race:
+        dead = fleet.leader()
+        dead.kill()
+        race.wait_for_writes(fleet.running())
+        wait_until(lambda: members(fleet.running()[0]) == 2, "it is expelled")
+        dead.start()
+
+        paused = fleet.leader()
+        suspend(paused.process)
+        wait_until(lambda: members(dead) == 2, "it is expelled")
+        paused.signal(signal.SIGCONT)
+    assert "has joined again" in paused.log()
+
+
+def test_a_gateway_that_is_paused_in_a_transaction_holds_up_the_others_only_for_seconds(start_fleet, postgres):
+    fleet = start_fleet(2, "--lease", "1s")
+    paused, other = fleet.buckets()
+    database = fleet.url.rsplit("/", 1)[1]
+    holder = f"SELECT 1 FROM pg_stat_activity WHERE datname = '{database}' AND wait_event = 'PgSleep'"
+    postgres.sql(
+        "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(1); RETURN NULL; END';"
+        "CREATE TRIGGER delay AFTER INSERT ON objects FOR EACH ROW WHEN (new.key = 'slow') EXECUTE FUNCTION dawdle()",
+        database,
+    )
+    with paused.gateway.connect() as connection:
+        connection.send(paused.signed("PUT", "slow", body=b"slow"))
+        wait_until(lambda: postgres.sql(holder), "it has the lock")
+        suspend(paused.gateway.process)
+        other.put("key", b"data")
+        assert "has fallen silent" in other.gateway.log() and other.keys() == ["key"]
+        paused.gateway.signal(signal.SIGCONT)
+        status = connection.read_head().status
+    assert (status, other.keys()) in [(200, ["key", "slow"]), (503, ["key"])]
+    fleet.assert_sound()
+
+
+def test_a_paused_gateways_upload_is_fenced_until_it_lets_go(start_fleet):
+    fleet = start_fleet(2, "--lease", "1s")
+    paused, other = fleet.gateways
+    request = bytes(fleet.bucket.signed("PUT", "late", body=random_bytes(12 * MIB)))
+    with paused.connect() as connection:
+        connection.send(request[: 6 * MIB])
+        wait_until(lambda: paused.payload_bytes() >= 5 * MIB, "it is under way")
+        suspend(paused.process)
+        wait_until(lambda: other.space("quarantined") >= 12 * MIB, "it is expelled")
+        paused.signal(signal.SIGCONT)
+        wait_until(lambda: members(paused) == 2, "it is back")
+
+        # Its controllers live, and will yet write there. Neither gateway's fence may take them for gone.
+        stored = {f"{n}": random_bytes(2 * MIB, n) for n in range(12)}
+        for number, (key, data) in enumerate(stored.items()):
+            fleet.buckets()[number % 2].put(key, data)
+        wait_until(lambda: "still has" in Command(other, fleet.work)("admin", "quarantine"), "it is probed")
+        assert other.space("quarantined") >= 12 * MIB
+        connection.send(request[6 * MIB :])
+        assert connection.read_head().status == 503
+
+    fleet.assert_sound()
+    assert sorted(stored) == fleet.bucket.keys()
+    for key, data in stored.items():
+        assert_same(fleet.bucket.get(key), data)
+
+
+def test_upkeep_goes_on_when_the_leader_dies(start_fleet):
+    fleet = start_fleet(2, "--lease", "1s", "--redundancy", "copies:2", "--repair-after", "0", "--snapshot-every", "1s")
+    stored = {f"kept/{n}": random_bytes(MIB, n) for n in range(6)}
+    for key, data in (stored | {"tmp/1": b"data"}).items():
+        fleet.bucket.put(key, data)
+    fleet.leader().kill()
+    (heir,) = fleet.running()
+    bucket = seen_by(heir, fleet.bucket)
+    fleet.assert_sound()
+
+    rule = {"Status": "Enabled", "Filter": {"Prefix": "tmp/"}, "Expiration": {"Date": "2020-01-01T00:00:00Z"}}
+    bucket.put_bucket_lifecycle_configuration(LifecycleConfiguration={"Rules": [rule]})
+    wait_until(lambda: bucket.keys() == sorted(stored), "the rule has run")
+    fleet.targets[0].kill()
+    wait_until(lambda: heir.status()["devices"][0]["live_bytes"] == 0, "the device is rebuilt")
+    wait_until(lambda: heir.space("retired") == 0, "its space is reclaimed")
+    fleet.targets[1].kill()
+    for key, data in stored.items():
+        assert_same(bucket.get(key), data)
+
+
+def test_two_that_both_take_themselves_for_the_leader_do_no_harm(start_fleet, postgres):
+    fleet = start_fleet(
+        3, "--lease", "1s", "--redundancy", "copies:2", "--snapshot-every", "200ms", "--scrub-every", "500ms"
+    )
+    # Each heartbeat makes its gateway the oldest.
+    postgres.sql(
+        "CREATE FUNCTION usurp() RETURNS trigger LANGUAGE plpgsql AS "
+        "'BEGIN new.joined_at = -(SELECT commits FROM sharing) - 1; RETURN new; END';"
+        "CREATE TRIGGER usurp BEFORE UPDATE ON gateways FOR EACH ROW EXECUTE FUNCTION usurp()",
+        fleet.url.rsplit("/", 1)[1],
+    )
+    rule = {"Status": "Enabled", "Filter": {"Prefix": "tmp/"}, "Expiration": {"Date": "2020-01-01T00:00:00Z"}}
+    for number in range(30):
+        fleet.bucket.put(f"tmp/{number}", b"data")
+        fleet.bucket.put(f"stays/{number}", random_bytes(MIB, number))
+    with racing(fleet):
+        fleet.bucket.put_bucket_lifecycle_configuration(LifecycleConfiguration={"Rules": [rule]})
+        fleet.crowfly("admin", "drain", "1")
+        wait_until(lambda: fleet.gateways[0].status()["devices"][0]["live_bytes"] == 0, "it is drained")
+        wait_until(lambda: not any(key.startswith("tmp/") for key in fleet.bucket.keys()), "the rule has run")
+    assert (
+        sum(
+            gateway.status()["repair"]["rewritten_bytes"] + gateway.status()["repair"]["verified_bytes"] > 0
+            for gateway in fleet.gateways
+        )
+        > 1
+    )
