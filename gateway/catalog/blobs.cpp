@@ -38,6 +38,12 @@ void retire(sql::Connection& db, const layout::BlobVersion& blob, std::string_vi
          new_ticket(db), blob.id, blob.generation, wall_time(), sql::Bytes{placement});
 }
 
+void remove(sql::Connection& db, const layout::BlobVersion& blob, const std::string& placement) {
+  retire(db, blob, placement);
+  db.run("DELETE FROM blobs WHERE id = ?", blob.id);
+  db.run("DELETE FROM repairs WHERE blob = ?", blob.id);
+}
+
 [[noreturn]] void refuse_as_unreserved(sql::Connection& db, const NewBlob& blob, const layout::Extent& extent) {
   for (const ReservationId& reservation : blob.reservations) steps::require_unended(db, reservation);
   throw Error(Code::invalid_layout, "Blocks " + std::to_string(extent.first_block) + " to " +
@@ -78,14 +84,21 @@ void steps::add_reference(sql::Connection& db, const layout::BlobId& blob) {
 }
 
 void steps::drop_reference(sql::Connection& db, const layout::BlobId& blob) {
-  {
-    auto row = db.query("SELECT generation, CASE WHEN refs = 1 THEN placement END FROM blobs WHERE id = ?", blob);
-    if (!row.next()) throw Error(Code::internal_error, "The catalog has lost blob " + blob.hex() + ".");
-    if (row.is_null(1)) return db.run("UPDATE blobs SET refs = refs - 1 WHERE id = ?", blob);
-    retire(db, {blob, row.number(0)}, row.view(1));
+  auto row = db.query("SELECT generation, CASE WHEN refs = 1 THEN placement END FROM blobs WHERE id = ?", blob);
+  if (!row.next()) throw Error(Code::internal_error, "The catalog has lost blob " + blob.hex() + ".");
+  if (row.is_null(1)) return db.run("UPDATE blobs SET refs = refs - 1 WHERE id = ?", blob);
+  remove(db, {blob, row.number(0)}, row.string(1));
+}
+
+void steps::drop_references(sql::Connection& db, layout::RowId row) {
+  auto piece = db.query(
+      "SELECT blob, generation, CASE WHEN refs = 1 THEN placement END FROM pieces LEFT JOIN blobs ON id = blob WHERE "
+      "row = ?",
+      row);
+  while (piece.next()) {
+    const auto blob = piece.id<layout::BlobId>(0);
+    piece.is_null(2) ? drop_reference(db, blob) : remove(db, {blob, piece.number(1)}, piece.string(2));
   }
-  db.run("DELETE FROM blobs WHERE id = ?", blob);
-  db.run("DELETE FROM repairs WHERE blob = ?", blob);
 }
 
 Future<std::optional<BlobRecord>> Catalog::find_blob(layout::BlobId blob) {

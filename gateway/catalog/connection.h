@@ -129,7 +129,8 @@ class Connection {
   }
 
   // Where each question is a round trip, the queries that `ask` makes go together, and their answers are kept for when
-  // they are made again. In `ask` they find no rows. Only for reading.
+  // they are made again. In `ask` they find no rows. Among writes an answer serves only once, so whatever changes
+  // it must have asked first.
   virtual void rehearse(const std::function<void()>& /*ask*/) {}
 
   virtual bool is_postgres() const { return false; }

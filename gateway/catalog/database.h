@@ -50,6 +50,11 @@ class Database {
     return write(std::move(work), Job::Kind::routine);
   }
 
+  template <class Rehearsal, class Work>
+  auto write_routine(Rehearsal rehearsal, Work work) {
+    return submit(Job::Kind::routine, std::move(work), std::move(rehearsal));
+  }
+
   // A change to who may do what, or to where objects go.
   template <class Work>
   auto write_access(Work work) {

@@ -7,6 +7,7 @@
 #include "gateway/catalog/columns.h"
 #include "gateway/catalog/database.h"
 #include "gateway/catalog/steps.h"
+#include "gateway/catalog/version_merge.h"
 
 namespace crowfly::gateway {
 namespace {
@@ -56,12 +57,12 @@ sql::Query scan(sql::Connection& db, const LifecycleCursor& at) {
         at.bucket, key);
   }
   if (at.stage == Stage::history) {
-    return db.scan(
-        "SELECT key, row, '', version, etag = '', size, modified_at, parts, tags, lock FROM history "
-        "WHERE bucket = ?1 AND key = ?2 AND row <= ?3 UNION ALL "
-        "SELECT key, row, '', version, etag = '', size, modified_at, parts, tags, lock FROM history "
-        "WHERE bucket = ?1 AND key > ?2 ORDER BY key, row DESC",
-        at.bucket, key, at.row);
+    static const VersionMerge kHistory(
+        {"SELECT key, row, '', version, etag = '', size, modified_at, parts, tags, lock FROM history WHERE bucket = ?1 "
+         "AND key = ?2 AND row <= ?3",
+         "SELECT key, row, '', version, etag = '', size, modified_at, parts, tags, lock FROM history WHERE bucket = ?1 "
+         "AND key > ?2"});
+    return db.scan(kHistory.text_for(db), at.bucket, key, at.row);
   }
   return db.scan(
       "SELECT key, 0, id, 0, 0, 0, initiated_at, 0, x'', x'' FROM uploads WHERE bucket = ? AND (key, id) >= (?, ?) "

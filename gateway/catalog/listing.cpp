@@ -5,6 +5,7 @@
 #include "gateway/catalog/columns.h"
 #include "gateway/catalog/database.h"
 #include "gateway/catalog/steps.h"
+#include "gateway/catalog/version_merge.h"
 
 namespace crowfly::gateway {
 namespace {
@@ -97,14 +98,13 @@ Future<Listing<ListedVersion>> Catalog::list_versions(ListQuery query) {
         before_row = number(null->object.row);
     }
     const auto seek = [&](const std::string& from) {
-      return db.scan(
-          "SELECT key, size, etag, modified_at, checksum, version, row FROM objects "
-          "WHERE bucket = ?1 AND key >= ?2 AND (key > ?2 OR row < ?3) UNION ALL "
-          "SELECT key, size, etag, modified_at, checksum, version, row FROM history "
-          "WHERE bucket = ?1 AND key = ?2 AND row < ?3 UNION ALL "
-          "SELECT key, size, etag, modified_at, checksum, version, row FROM history "
-          "WHERE bucket = ?1 AND key > ?2 ORDER BY key, row DESC",
-          bucket, sql::Bytes{from}, from == query.after ? before_row : INT64_MAX);
+      static const VersionMerge kVersions(
+          {"SELECT key, size, etag, modified_at, checksum, version, row FROM objects WHERE bucket = ?1 AND key >= ?2 "
+           "AND (key > ?2 OR row < ?3)",
+           "SELECT key, size, etag, modified_at, checksum, version, row FROM history WHERE bucket = ?1 AND key = ?2 "
+           "AND row < ?3",
+           "SELECT key, size, etag, modified_at, checksum, version, row FROM history WHERE bucket = ?1 AND key > ?2"});
+      return db.scan(kVersions.text_for(db), bucket, sql::Bytes{from}, from == query.after ? before_row : INT64_MAX);
     };
     const auto newest = query.after_version ? steps::find_version(db, bucket, query.after, std::nullopt) : std::nullopt;
     std::string previous_key = newest && number(newest->object.row) >= before_row ? query.after : "";

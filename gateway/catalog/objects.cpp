@@ -88,7 +88,9 @@ Future<PartRules> Catalog::check_write(Destination destination, WriteCondition c
 }
 
 Future<Stored> Catalog::commit(Commit commit) {
-  return database_->write_routine([commit = std::move(commit)](sql::Connection& db) {
+  auto rehearsal = [bucket = commit.destination.bucket.id, key = is_shared() ? commit.destination.key : ""](
+                       sql::Connection& db) { steps::find_current(db, bucket, key); };
+  return database_->write_routine(std::move(rehearsal), [commit = std::move(commit)](sql::Connection& db) {
     const quotas::Guard quota(db, steps::bucket_id(db, commit.destination.bucket));
     Stored stored = steps::commit(db, commit);
     quota.check();

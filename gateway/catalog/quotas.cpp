@@ -143,10 +143,10 @@ std::vector<std::string> quotas::find_miscounts(sql::Connection& db, size_t most
       "owed AS (SELECT tenant, bytes, objects FROM used"
       " UNION ALL SELECT parent, used.bytes, used.objects FROM used JOIN tenants ON id = tenant"
       " UNION ALL SELECT id, -bytes, -objects FROM tenants) "
-      "SELECT 'bucket ' || name, sum(p.bytes), sum(p.objects) FROM pending p JOIN buckets ON id = bucket"
-      " GROUP BY id HAVING sum(p.bytes) != 0 OR sum(p.objects) != 0 UNION ALL "
-      "SELECT 'tenant ' || name, sum(w.bytes), sum(w.objects) FROM owed w JOIN tenants ON id = tenant"
-      " GROUP BY id HAVING sum(w.bytes) != 0 OR sum(w.objects) != 0 LIMIT ?",
+      "SELECT 'bucket ' || name, b, o FROM (SELECT bucket, sum(bytes) AS b, sum(objects) AS o FROM pending"
+      " GROUP BY bucket HAVING sum(bytes) != 0 OR sum(objects) != 0) AS wrong JOIN buckets ON id = bucket UNION ALL "
+      "SELECT 'tenant ' || name, b, o FROM (SELECT tenant, sum(bytes) AS b, sum(objects) AS o FROM owed"
+      " GROUP BY tenant HAVING sum(bytes) != 0 OR sum(objects) != 0) AS wrong JOIN tenants ON id = tenant LIMIT ?",
       most);
   while (row.next()) {
     problems.push_back(fmt::format("the usage of the {} is off by {} bytes and {} objects", row.view(0),

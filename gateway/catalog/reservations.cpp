@@ -372,6 +372,10 @@ Future<std::vector<VersionId>> Catalog::commit_batch(std::string access_key, Res
         }
         const quotas::Guard quota(db, steps::bucket_id(db, reservation.destination.bucket));
         admit(db, id, reservation, commits);
+        db.rehearse([&] {
+          for (const Commit& commit : commits)
+            steps::find_current(db, reservation.destination.bucket.id, commit.destination.key);
+        });
         for (size_t i = 0; i < commits.size(); ++i) {
           commits[i].destination.bucket = reservation.destination.bucket;
           versions[i] = steps::commit(db, commits[i]).version;

@@ -57,9 +57,7 @@ layout::RowId steps::store_content(sql::Connection& db, const Commit& commit) {
 }
 
 void steps::drop_row(sql::Connection& db, layout::RowId row) {
-  for (auto piece = db.query("SELECT blob FROM pieces WHERE row = ?", row); piece.next();) {
-    drop_reference(db, piece.id<layout::BlobId>(0));
-  }
+  drop_references(db, row);
   db.run("DELETE FROM pieces WHERE row = ?", row);
   db.run("DELETE FROM object_parts WHERE row = ?", row);
 }

@@ -70,6 +70,7 @@ void put_setting(sql::Connection& db, layout::BucketId bucket, std::string_view 
 void add_blob(sql::Connection& db, const NewBlob& blob);  // With one reference.
 void add_reference(sql::Connection& db, const layout::BlobId& blob);
 void drop_reference(sql::Connection& db, const layout::BlobId& blob);
+void drop_references(sql::Connection& db, layout::RowId row);  // Those of its pieces.
 
 // rows.cpp
 layout::RowId new_row(sql::Connection& db);
@@ -88,8 +89,8 @@ struct Version {
 
   bool is_marker() const { return object.summary.etag.empty(); }
 };
-std::optional<Version> find_current(sql::Connection& db, layout::BucketId bucket,
-                                    const std::string& key);  // No marker.
+// No marker. Whatever changes a key calls this first, which uses up any rehearsed answer.
+std::optional<Version> find_current(sql::Connection& db, layout::BucketId bucket, const std::string& key);
 // With no id, the newest. It may be a delete marker.
 std::optional<Version> find_version(sql::Connection& db, layout::BucketId bucket, const std::string& key,
                                     std::optional<VersionId> id);

@@ -187,6 +187,9 @@ Future<std::vector<Deleted>> Catalog::delete_objects(BucketName bucket, std::vec
   return database_->write_routine(
       [name = std::move(bucket), deletions = std::move(deletions), bypass_governance](sql::Connection& db) {
         const Bucket found = steps::find_bucket(db, name);
+        db.rehearse([&] {
+          for (const Deletion& deletion : deletions) steps::find_current(db, found.id, deletion.key);
+        });
         std::vector<Deleted> results;
         results.reserve(deletions.size());
         for (const Deletion& deletion : deletions) {

@@ -14,7 +14,8 @@ Membership::LabelLock::LabelLock(Membership& membership, std::chrono::millisecon
   membership.labels_.lock();
   try {
     const layout::Instant deadline = membership.clock_() + patience;
-    while (!Loop::wait_for([&] { return catalog.take_labels(); })) {
+    for (int tries = 1; !Loop::wait_for([&] { return catalog.take_labels(); }); ++tries) {
+      if (tries == 50) spdlog::info("waiting for another gateway, which is starting or writing the devices' labels");
       if (membership.clock_() > deadline)
         throw Error(Code::service_unavailable,
                     "another gateway is starting, or writing the devices' labels; try again");

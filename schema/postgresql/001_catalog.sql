@@ -60,13 +60,11 @@ CREATE TABLE extents (
   state bytea NOT NULL,
   owner bytea NOT NULL,
   PRIMARY KEY (device, first_block),
-  CHECK (blocks > 0),
-  CHECK (state IN ('free', 'reserved', 'live', 'retired', 'quarantined'))
+  CHECK (blocks > 0)
 );
-CREATE INDEX free_extents ON extents (device, blocks) WHERE state = 'free';
-CREATE INDEX reserved_extents ON extents (owner) WHERE state = 'reserved';
-CREATE INDEX quarantined_extents ON extents (owner, device) WHERE state = 'quarantined';
-CREATE INDEX retired_extents ON extents (device, blocks) WHERE state = 'retired';
+-- Two where SQLite has four, since each condition is compiled again by every statement that writes.
+CREATE INDEX spare_extents ON extents (state, device, blocks) WHERE state IN ('free', 'retired');
+CREATE INDEX held_extents ON extents (state, owner, device) WHERE state IN ('reserved', 'quarantined');
 
 CREATE TABLE reservations (
   id bytea NOT NULL,

@@ -11,7 +11,9 @@ namespace crowfly {
 namespace {
 
 // The gateway says nothing until it has copied the catalog.
-constexpr std::chrono::hours kCopyPatience{1};
+client::Effort waiting_for_a_copy(const std::stop_token& stop = {}) {
+  return {.stop = stop, .attempts = 1, .stall_timeout = std::chrono::hours(6), .is_slow = true};
+}
 
 // Another server would take a route for a key.
 client::Service& gateway_of(const Client& s3, client::Context& context) {
@@ -52,7 +54,7 @@ void Client::begin_scrub() const {
 
 void Client::take_snapshot() const {
   client::Service& service = gateway_of(*this, *context_);
-  client::post(service, "snapshot", layout::EmptyRequest(), service.endpoint().url(), {{}, 1, kCopyPatience});
+  client::post(service, "snapshot", layout::EmptyRequest(), service.endpoint().url(), waiting_for_a_copy());
 }
 
 uint64_t Client::back_up_catalog(const std::filesystem::path& file, const std::stop_token& stop) const {
@@ -62,7 +64,7 @@ uint64_t Client::back_up_catalog(const std::filesystem::path& file, const std::s
     client::Call call{.method = "GET",
                       .path = std::string(layout::kRoutePrefix).append("backup"),
                       .subject = service.endpoint().url()};
-    call.effort = {stop, 1, kCopyPatience};  // Another attempt would give other bytes.
+    call.effort = waiting_for_a_copy(stop);  // Another attempt would give other bytes.
     call.handler.choose = [](const client::HttpReply&) { return client::BodyUse::stream; };
     call.handler.sink = [&](std::span<const std::byte> some) {
       sink(some);
@@ -82,7 +84,7 @@ MovedCatalog Client::move_catalog(const std::string& url) const try {
   client::Service& service = gateway_of(*this, *context_);
   const auto moved = client::decode_reply<layout::MoveCatalogReply>(
       client::post(service, "move-catalog", layout::MoveCatalogRequest{url}, service.endpoint().url(),
-                   {{}, 1, kCopyPatience}, client::Effect::change));
+                   waiting_for_a_copy(), client::Effect::change));
   return {moved.database, moved.rows, moved.objects};
 } catch (const client::Detour& detour) {
   throw detour.as_error();

@@ -157,6 +157,7 @@ Rows& Postgres::open(const char* text, Values values, Fetch fetch) {
     if (!kept->second) wait();
     Statement& statement = *statements_.at(text);
     statement.show(kept->second);
+    if (mode_ == Mode::presuming) rehearsed_.erase(kept);
     return statement;
   }
 
@@ -180,7 +181,7 @@ int Postgres::count_changes(const char* text, Values values) {
 
 bool Postgres::presume_true(const char* text, Values values) {
   ++writes_;
-  if (!may_presume_) {
+  if (mode_ != Mode::presuming) {
     Query row(open(text, values, Fetch::at_once));
     return row.next() && row.number<bool>(0);
   }
@@ -191,6 +192,7 @@ bool Postgres::presume_true(const char* text, Values values) {
 }
 
 void Postgres::rehearse(const std::function<void()>& ask) {
+  if (mode_ == Mode::careful) return;
   is_rehearsing_ = true;
   const std::unique_ptr<bool, void (*)(bool*)> ended(&is_rehearsing_, [](bool* flag) { *flag = false; });
   ask();
@@ -207,13 +209,14 @@ void Postgres::wait() {
   if (is_spoilt_ && !was_spoilt) throw Error(Code::internal_error, "The catalog is not as it was presumed to be.");
 }
 
-void Postgres::begin(const char* text) {
+void Postgres::begin(const char* text, Mode mode) {
+  mode_ = mode;
   rehearsed_.clear();
   has_ended_reading_ = is_spoilt_ = false;
   run(text);
 }
 
-void Postgres::begin_reading() { begin("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"); }
+void Postgres::begin_reading() { begin("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", Mode::reading); }
 
 void Postgres::end_reading() {
   run("COMMIT");
@@ -222,8 +225,7 @@ void Postgres::end_reading() {
 }
 
 void Postgres::begin_writing(bool may_presume) {
-  may_presume_ = may_presume;
-  begin("BEGIN");
+  begin("BEGIN", may_presume ? Mode::presuming : Mode::careful);
   run("SELECT pg_advisory_xact_lock(1129467735, 0)");  // "CROW"
 }
 

@@ -36,11 +36,12 @@ class Postgres final : public Connection {
 
  private:
   class Statement;
+  enum class Mode { reading, presuming, careful };
 
   Statement& prepared(const char* text, Values values, Fetch fetch);
   int count_changes(const char* text, Values values) override;
   bool presume_true(const char* text, Values values) override;
-  void begin(const char* text);
+  void begin(const char* text, Mode mode);
   void drop_failures();
 
   Link link_;
@@ -48,7 +49,7 @@ class Postgres final : public Connection {
   std::map<std::pair<const char*, std::string>, Link::Result> rehearsed_;
   bool is_rehearsing_ = false;
   bool has_ended_reading_ = false;
-  bool may_presume_ = false;
+  Mode mode_ = Mode::careful;
   bool is_spoilt_ = false;
   uint64_t writes_ = 0;
 };

@@ -77,7 +77,7 @@ void require_unused(sql::Postgres& db) {
   throw std::runtime_error("the database already holds a catalog, or a gateway is starting on it. Give an empty one");
 }
 
-void require_sound(sql::Postgres& db) {
+void require_sound(sql::Connection& db) {
   for (layout::CheckRequest request;;) {
     const layout::CheckReply page = steps::check(db, request);
     if (!page.problems.empty()) throw std::runtime_error("the catalog fails its check: " + page.problems.front());
@@ -114,6 +114,7 @@ layout::MoveCatalogReply import_catalog(const std::filesystem::path& from, const
   migrate(db);
   db.begin_writing(/*may_presume=*/false);
   require_unused(db);
+  require_sound(source);  // Which is much quicker to ask than its copy.
   // This lock keeps out even readers, so no gateway can start on half a catalog.
   db.run_script("LOCK sharing; TRUNCATE gateways, arenas; UPDATE sharing SET instance = DEFAULT, labeller = 0");
 
@@ -136,7 +137,6 @@ layout::MoveCatalogReply import_catalog(const std::filesystem::path& from, const
       throw std::runtime_error("the table " + table.name + " did not read back as it was written");
     moved.rows += digest.first;
   }
-  require_sound(db);
   moved.objects = db.number("SELECT sum(objects) FROM buckets");
   db.run_script("COMMIT");
   return moved;

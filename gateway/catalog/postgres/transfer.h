@@ -13,8 +13,8 @@ namespace crowfly::gateway {
 // The transaction's snapshot, into a new file that is not synced.
 void export_catalog(sql::Postgres& from, const std::filesystem::path& to, const std::stop_token& stop);
 
-// Into a database from which no gateway has served. It commits only once every row has been read back, and the copy has
-// passed the catalog's check. Requires that nothing writes to the file.
+// Into a database from which no gateway has served. It commits only if the file passes the catalog's check, and
+// every row reads back the same. Requires that nothing writes to the file.
 layout::MoveCatalogReply import_catalog(const std::filesystem::path& from, const std::string& url);
 
 }  // namespace crowfly::gateway

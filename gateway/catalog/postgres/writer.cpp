@@ -89,6 +89,9 @@ void PostgresWriter::run_one(sql::Postgres& db, Job& job, const Witness::View& v
 
 // With no savepoints, and no wait for a statement whose answer is not needed. False if that turned out to matter.
 bool PostgresWriter::run_in_haste(sql::Postgres& db, const Jobs& batch, const Witness::View& view) try {
+  db.rehearse([&] {
+    for (const auto& job : batch) job->rehearse(db);
+  });
   for (const auto& job : batch) {
     db.memo().turn(job->kind == Job::Kind::routine);
     sql::Memo::Counts counts = db.memo().counts();

@@ -231,8 +231,9 @@ Service::Attempt Service::attempt(Call& call, Tour& tour) {
 }
 
 milliseconds Service::patience(const Effort& effort, const Tour& tour) const {
-  const milliseconds usual =
-      effort.stall_timeout.count() > 0 ? std::min(effort.stall_timeout, config_.stall_timeout) : config_.stall_timeout;
+  const milliseconds usual = effort.is_slow                     ? effort.stall_timeout
+                             : effort.stall_timeout.count() > 0 ? std::min(effort.stall_timeout, config_.stall_timeout)
+                                                                : config_.stall_timeout;
   if (effort.lease.count() == 0 || !tour.should_hurry()) return usual;
   // A renewal begins with nearly half of its lease to spare, and all endpoints but the last share half of that.
   const auto others = static_cast<int64_t>(rotation_.endpoints().size() - 1);

@@ -220,3 +220,17 @@ def test_the_sdk_goes_on_as_gateways_die(start_fleet, work):
         _, errors = writer.communicate()
     assert writer.returncode == 0, errors
     assert_same(crowfly.run("cat", fleet.bucket.uri("key"), "--path", "direct")[0], data)
+
+
+def test_writes_to_one_key_that_share_a_commit_see_each_other(start_fleet):
+    fleet = start_fleet(1, jbofs="a")
+
+    def write(number):
+        method, condition = [("PUT", {}), ("DELETE", {}), ("PUT", {"if-none-match": "*"})][number % 3]
+        return fleet.bucket.request(method, f"{number // 12}", body=b"data" * (method == "PUT"), headers=condition)
+
+    with ThreadPoolExecutor(24) as threads:
+        assert {reply.status for reply in threads.map(write, range(600))} == {200, 204, 412}
+    keys = fleet.bucket.keys()
+    assert len(keys) == len(set(keys)) == fleet.gateways[0].status()["objects"]
+    fleet.assert_sound()

@@ -250,5 +250,14 @@ TEST_CASE("threads that fail together move to the same endpoint") {
   CHECK(http->answering.count(context.service.endpoint().authority) == kThreads);
 }
 
+TEST_CASE("a copy of the catalog is waited for longer than the stall timeout") {
+  Fleet fleet(1);
+  fleet.answer();
+  fleet.hang();
+  const auto began = fleet.clock->now();
+  CHECK_THROWS_AS(fleet.s3.move_catalog("postgresql://"), Error);
+  CHECK(fleet.clock->now() - began >= std::chrono::hours(1));
+}
+
 }  // namespace
 }  // namespace crowfly::test
