@@ -8,6 +8,7 @@ import pytest
 
 from harness.command import Command
 from harness.database_relay import COMMITTED, INSERTED
+from harness.direct import DirectClient
 from harness.histories import racing
 from harness.objects import MIB, assert_same, random_bytes, refused
 from harness.process import PATIENCE_S, StartRefused, wait_until
@@ -74,8 +75,10 @@ def test_a_write_whose_answer_is_lost_is_made_once(relay, start_fleet, postgres,
     bucket = fleet.bucket
     bucket.put_bucket_versioning(VersioningConfiguration={"Status": "Enabled"})
     relay.watch(b"watched", lose=answer)
-    version = bucket.put("watched", b"data", IfNoneMatch="*")["VersionId"]
-    assert relay.has_cut.is_set()
+    # Not by boto3, whose Expect header would have a reader's connection name the key first.
+    reply = bucket.request("PUT", "watched", body=b"data", headers={"if-none-match": "*"})
+    assert reply.status == 200 and relay.has_cut.is_set()
+    version = reply.headers["x-amz-version-id"]
     assert [one["VersionId"] for one in bucket.list_object_versions()["Versions"]] == [version]
     fleet.assert_sound()
 
@@ -90,6 +93,18 @@ def test_space_is_not_reused_after_a_commit_whose_outcome_cannot_be_learnt(relay
     for number in range(20):
         bucket.put(str(number), random_bytes(5000, number))
     assert bucket.get("watched") == data
+    fleet.assert_sound()
+
+
+def test_an_arena_is_given_up_after_a_refill_whose_outcome_cannot_be_learnt(relay, start_fleet, postgres):
+    fleet = start_fleet(1, url=relay.url(postgres.new_database()), jbofs="a")
+    fleet.bucket.put("first", random_bytes(20_000))
+    # This keeps what the refill gives back apart from what it takes.
+    DirectClient(fleet.bucket, fleet.targets).put("neighbour", random_bytes(MIB))
+    relay.watch(b"free", lose=COMMITTED, then_go_down=True)
+    assert fleet.bucket.request("PUT", "larger", body=random_bytes(63 << 10)).status == 500
+    relay.is_down = False
+    fleet.bucket.put("last", b"data")
     fleet.assert_sound()
 
 

@@ -40,6 +40,7 @@ struct Fenced {
   layout::ClusterId cluster = wait([this] { return catalog.cluster(); }).state.id;
   OwnControllers own;
   layout::Instant now{};
+  ReservationId open_arena;
   std::optional<Fencer> fencer;
 
   Fenced() {
@@ -55,9 +56,10 @@ struct Fenced {
   }
   void start() {
     const layout::DeviceList list{layout::ClusterState{cluster}, {layout::Device{kDevice, "jbof", kBlocks, {url}}}};
-    fencer.emplace(catalog, own,
-                   Fencer::Options{FencePath::all_of(list, kFencerNqn, ""),
-                                   fabric::ConnectOptions{.connect_timeout = 1h}, [this] { return now; }});
+    Fencer::Options options{FencePath::all_of(list, kFencerNqn, ""), fabric::ConnectOptions{.connect_timeout = 1h},
+                            [this] { return now; }};
+    options.is_own_arena = [this](const ReservationId& id) { return id == open_arena; };
+    fencer.emplace(catalog, own, std::move(options));
   }
   // Its ids start again from 1.
   void restart_target() {
@@ -211,6 +213,19 @@ TEST_CASE_METHOD(Fenced, "a controller whose id went to one of the gateway's is 
   test::poll_until(*ours, none, [&] { return own.was_alive_after(url, dead.id, probed_at); });
   tend_after(1h);
   CHECK(space().free_bytes == kPoolBytes);
+}
+
+TEST_CASE_METHOD(Fenced, "a gateway does not release an arena that another has ended while it still writes there") {
+  auto ours = connect();
+  open_arena = quarantine(ours->controller());
+  tend_after(0s);
+  own.note_alive(url, ours->controller().id, fabric::Clock::now());
+  tend_after(1h);
+  CHECK(space().quarantined_bytes == kBlockBytes);
+
+  ours.reset();
+  open_arena = {};
+  CHECK(is_all_freed());
 }
 
 TEST_CASE_METHOD(Fenced, "a quarantine of many pages, probes and extents is released from behind what is stuck") {
