@@ -65,10 +65,10 @@ void note_catalog_moved(const Settings& settings, const std::string& database) t
   spdlog::warn("the catalog has moved, but the data folder does not say so: {}", error.what());
 }
 
-std::string gateway_name(const Settings& settings) {
+std::string gateway_name(const Settings& settings, const std::string& url) {
   utsname system{};
   uname(&system);
-  return fmt::format("{}:{}", system.nodename, fs::canonical(settings.data).string());
+  return fmt::format("{}{} {}", system.nodename, url.substr(url.rfind(':')), fs::canonical(settings.data).string());
 }
 
 }  // namespace crowfly::gateway

@@ -16,7 +16,7 @@ std::unique_ptr<Catalog> open_catalog(const Settings& settings, const std::files
 // So that the data folder's old catalog is not served from by mistake.
 void note_catalog_moved(const Settings& settings, const std::string& database);
 
-// What the other gateways know this one by. Only one at a time can have it, since the data folder is locked.
-std::string gateway_name(const Settings& settings);
+// What the other gateways know this one by. Containers may share a host name and a path, but then seldom a port too.
+std::string gateway_name(const Settings& settings, const std::string& url);
 
 }  // namespace crowfly::gateway

@@ -79,11 +79,12 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
   const Targets targets = Targets::find(targets_of(settings), options.connect);
   const std::unique_ptr<Catalog> opened = open_catalog(settings, scratch, targets, options.connect);
   Catalog& catalog = *opened;
-  Membership membership(catalog, gateway_name(settings), engine::boot_time, settings.lease);
+  Membership membership(catalog, gateway_name(settings, server.url()), engine::boot_time, settings.lease);
   // Gateways start one at a time.
   std::optional<Membership::LabelLock> labels(std::in_place, membership, 10min + settings.lease);
-  const MasterKey master_key =
-      MasterKey::of(catalog, settings.master_key_file, settings.old_master_key_file, settings.replace_master_key);
+  const MasterKey master_key = Membership::once_others_are_heard([&] {
+    return MasterKey::of(catalog, settings.master_key_file, settings.old_master_key_file, settings.replace_master_key);
+  });
   auth::HostNames host_names;
   LocalDevices local(settings, catalog);
   const std::optional<uint64_t> shared_epoch = membership.agree(
@@ -132,10 +133,9 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
   access::Directory directory(catalog, store.keyring(), root_key);
   access::Intake intake;
   std::atomic<bool> has_moved = false;
-  const auto stop_for_move = [&](const std::string& database) {
+  const auto note_move = [&](const std::string& database) {
     note_catalog_moved(settings, database);
     has_moved = true;
-    supervisor.ask_to_stop();
   };
   s3::Service service({catalog,
                        store,
@@ -157,13 +157,14 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
                        news,
                        settings.always_encrypts,
                        settings.blocks_public_access,
-                       stop_for_move});
+                       note_move});
   {
     const auto pause = std::min<std::chrono::milliseconds>(settings.lease / 10, 1s);
     std::optional<Chore> sweeping(std::in_place, "sweeping", pause, [&] { return sweeper.sweep(); });
-    std::optional<Chore> following;
-    if (catalog.is_shared())
-      following.emplace("following the other gateways", pause, [&] { return follow(catalog, news, supervisor); });
+    const Chore following("following the catalog", pause, [&] {
+      membership.note_lost_devices(arenas.lost_devices().size());
+      return follow(catalog, news, supervisor);
+    });
     const Chore holding("holding", pause, [&] { return leases.hold_kept(); });
     const Chore tending("tending arenas", pause, [&] { return arenas.tend(); });
     std::optional<Chore> deallocating;

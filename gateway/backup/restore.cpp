@@ -7,6 +7,7 @@
 #include <fstream>
 #include <future>
 #include <map>
+#include <thread>
 
 #include "gateway/async/loop.h"
 #include "gateway/backup/anchor.h"
@@ -226,6 +227,8 @@ void restore(const RestoreOptions& options) try {
 void restore_in_place(const RestoreOptions& options) try {
   const std::vector<Finding> findings = look_at_targets(options);
   Catalog catalog(options.database.value(), 1);
+  // If the database has only just come back, gateways that live have yet to show it.
+  if (!Loop::wait_for([&] { return catalog.usage(); }).gateways.empty()) std::this_thread::sleep_for(kLeastSilence);
   begin(catalog, findings, restoration_from(options, findings));
   spdlog::warn("restored the catalog as the database has it; what that has lost is gone");
 } catch (const std::runtime_error& error) {

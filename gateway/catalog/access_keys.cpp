@@ -120,9 +120,8 @@ Future<> Catalog::set_master_key(std::string id, std::vector<WrappingKeyRecord> 
   return database_->write_access(
       [gateway = gateway_, id = std::move(id), changed = std::move(changed)](sql::Connection& db) {
         if (db.is_postgres()) {
-          if (steps::do_others_serve(db, gateway))
-            throw Error(Code::invalid_request,
-                        "the master key changes only while no other gateway serves; stop them first");
+          steps::require_no_others(db, gateway,
+                                   "the master key changes only while no other gateway serves; stop them first");
           db.run("UPDATE sharing SET terms = terms + 1, keys = x''");
         }
 

@@ -38,6 +38,10 @@ void retire(sql::Connection& db, const layout::BlobVersion& blob, std::string_vi
          new_ticket(db), blob.id, blob.generation, wall_time(), sql::Bytes{placement});
 }
 
+bool is_live(sql::Connection& db, const layout::BlobVersion& blob) {
+  return db.number("SELECT 1 FROM blobs WHERE id = ? AND generation = ?", blob.id, blob.generation) != 0;
+}
+
 void remove(sql::Connection& db, const layout::BlobVersion& blob, const std::string& placement) {
   retire(db, blob, placement);
   db.run("DELETE FROM blobs WHERE id = ?", blob.id);
@@ -139,13 +143,29 @@ Future<bool> Catalog::replace_segment(layout::BlobVersion blob, NewBlob replacem
   });
 }
 
+Future<> Catalog::hold(std::vector<layout::BlobVersion> blobs) { return start(hold_unless_live(std::move(blobs))); }
+
+// Most holds are of what is still there, and need not wait for a writer.
+Task<> Catalog::hold_unless_live(std::vector<layout::BlobVersion> blobs) {
+  auto looked = database_->read([blobs](sql::Connection& db) {
+    db.rehearse([&] {
+      for (const layout::BlobVersion& blob : blobs) is_live(db, blob);
+    });
+    return std::ranges::all_of(blobs, [&](const layout::BlobVersion& blob) { return is_live(db, blob); });
+  });
+  const bool are_live = co_await looked;
+  if (are_live) co_return;
+  auto renewed = renew_tickets(std::move(blobs));
+  co_await renewed;
+}
+
 // A generation's blocks lie in its own retirement, in later ones, and in the blob. Their tickets are kept in the order
 // of their generations, so if its own has not been freed, none has.
-Future<> Catalog::hold(std::vector<layout::BlobVersion> blobs) {
+Future<> Catalog::renew_tickets(std::vector<layout::BlobVersion> blobs) {
   return database_->write_routine([blobs = std::move(blobs)](sql::Connection& db) {
     const WallTime oldest = wall_time() - kMaxHoldAge;
     for (const auto& [blob, generation] : blobs) {
-      if (db.number("SELECT 1 FROM blobs WHERE id = ? AND generation = ?", blob, generation) != 0) continue;
+      if (is_live(db, {blob, generation})) continue;
       if (db.number("SELECT 1 FROM retirements WHERE blob = ? AND generation = ? AND retired_at >= ?", blob, generation,
                     oldest) == 0) {
         throw Error(Code::layout_expired,

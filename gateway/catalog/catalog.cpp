@@ -55,6 +55,7 @@ layout::MoveCatalogReply Catalog::move_to(const DatabaseUrl& url) {
   if (!lock || database_->has_halted()) throw std::runtime_error("it is being moved already");
   auto& local = dynamic_cast<SqliteDatabase&>(*database_);
   const std::string destination = sql::describe_database(url.text);
+  prepare_for_import(url.text);
 
   local.pause(Database::Pause::writes, "the catalog is being moved");
   try {
@@ -62,6 +63,11 @@ layout::MoveCatalogReply Catalog::move_to(const DatabaseUrl& url) {
     layout::MoveCatalogReply moved = import_catalog(local.file(), url.text);
     local.pause(Database::Pause::all, "the catalog has moved to " + destination);
     return moved;
+  } catch (const ImportInDoubt& doubt) {
+    // Whichever catalog a gateway next starts on raises the epoch, which makes the other stale.
+    local.pause(Database::Pause::all,
+                doubt.what() + std::string(". Start with --catalog; or without it, if that is refused"));
+    throw Error(Code::internal_error, "The gateway is stopping, because " + local.reason_for_pause() + ".");
   } catch (...) {
     local.pause(Database::Pause::none);
     throw;

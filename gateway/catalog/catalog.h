@@ -54,7 +54,8 @@ class Catalog {
   static void copy_file(const std::filesystem::path& from, const std::filesystem::path& to);
   static void copy_file(const std::filesystem::path& from,
                         const DatabaseUrl& to);  // No gateway may have served from it.
-  // Refuses writes meanwhile, and everything once it has succeeded. It blocks, and throws std::runtime_error.
+  // Refuses writes meanwhile, and everything once it has, or may have, succeeded. It blocks, and throws
+  // std::runtime_error.
   layout::MoveCatalogReply move_to(const DatabaseUrl& url);
 
   // Several gateways. Only a shared catalog takes the calls after the first two.
@@ -249,6 +250,8 @@ class Catalog {
   Future<bool> forget_old_records();                     // A bounded batch; true if there may be more.
 
  private:
+  Task<> hold_unless_live(std::vector<layout::BlobVersion> blobs);
+  Future<> renew_tickets(std::vector<layout::BlobVersion> blobs);
   Future<> change_schemes(std::function<void(sql::Connection&)> change);
 
   std::string name_;

@@ -3,8 +3,11 @@
 // What the gateways that share a catalog tell it of themselves.
 
 #include <chrono>
+#include <optional>
 #include <string>
 #include <vector>
+
+#include "gateway/error.h"
 
 namespace crowfly::gateway {
 
@@ -19,9 +22,16 @@ struct Terms {
   bool has_files = false;  // Which no other gateway can reach.
 };
 
+// Others may be serving, but none has been heard from since this gateway joined. They will speak, or be expelled.
+class OthersSilent : public Error {
+ public:
+  OthersSilent() : Error(Code::service_unavailable, "other gateways may still be serving") {}
+};
+
 struct Heartbeat {
   std::chrono::milliseconds expels_after{};  // 0 to expel none.
   bool frees_labels = false;                 // It is not writing any, whatever the catalog says.
+  std::optional<size_t> lost_devices{};      // Of those that reach the most, the oldest leads.
 };
 
 struct Standing {

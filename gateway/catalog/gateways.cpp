@@ -65,7 +65,7 @@ std::vector<layout::GatewayStatus> steps::gateways(sql::Connection& db, uint64_t
   std::vector<layout::GatewayStatus> all;
   bool has_leader = false;
   for (auto row = db.query("SELECT name, release, max(0, now_ms() - seen_at), state, id FROM gateways WHERE state > 0 "
-                           "ORDER BY joined_at, id");
+                           "ORDER BY lost_devices, joined_at, id");
        row.next();) {
     const bool is_serving = row.number<State>(3) == State::serving;
     all.push_back({row.string(0), row.string(1), row.number(2), is_serving && !std::exchange(has_leader, true),
@@ -79,9 +79,15 @@ uint64_t steps::live_gateways(sql::Connection& db) {
                    agreed_silence(db).count());
 }
 
-bool steps::do_others_serve(sql::Connection& db, uint64_t gateway) {
-  expel_silent(db, gateway, agreed_silence(db));
-  return db.number("SELECT count(*) FROM gateways WHERE state = ? AND id != ?", State::serving, gateway) > 0;
+// It expels nobody: after an outage of the database, all would seem dead to a gateway that has only just come.
+void steps::require_no_others(sql::Connection& db, uint64_t gateway, const std::string& refusal) {
+  auto row = db.query(
+      "SELECT max(seen_at) - (SELECT joined_at FROM gateways WHERE id = ?1) FROM gateways WHERE state = ?2 AND id != "
+      "?1",
+      gateway, State::serving);
+  if (!row.next() || row.is_null(0)) return;
+  if (row.number<int64_t>(0) <= 0) throw OthersSilent();
+  throw Error(Code::invalid_request, refusal);
 }
 
 void steps::expel_all(sql::Connection& db) {
@@ -113,11 +119,8 @@ Future<> Catalog::join(std::string name, std::string release) {
 Task<uint64_t> Catalog::agree(Terms terms) {
   auto agreed = database_->write([gateway = gateway_, terms = std::move(terms)](sql::Connection& db) {
     if (const std::string differs = difference(db, terms); !differs.empty()) {
-      if (steps::do_others_serve(db, gateway)) {
-        throw Error(Code::invalid_request,
-                    "this gateway cannot serve beside the others: " + differs +
-                        ". To change that, stop them all; if they have crashed, wait for one lease");
-      }
+      steps::require_no_others(
+          db, gateway, "this gateway cannot serve beside the others: " + differs + ". To change that, stop them all");
       db.run(
           "UPDATE sharing SET terms = terms + 1, lease_ms = ?, keys = ?, has_files = ?, epoch = (SELECT epoch + 1 FROM "
           "cluster)",
@@ -143,12 +146,15 @@ Future<Standing> Catalog::beat(Heartbeat heartbeat, bool may_rejoin) {
       shared_->note_upset();
       db.run("UPDATE gateways SET state = ?, joined_at = now_ms() WHERE id = ?", State::serving, gateway_);
     }
+    if (heartbeat.lost_devices)
+      db.run("UPDATE gateways SET lost_devices = ? WHERE id = ?", *heartbeat.lost_devices, gateway_);
     if (heartbeat.frees_labels) db.run("UPDATE sharing SET labeller = 0 WHERE labeller = ?", gateway_);
     if (heartbeat.expels_after.count() > 0) {
       standing.expelled = expel_silent(db, gateway_, std::max(heartbeat.expels_after, agreed_silence(db)));
     }
-    standing.leads = db.number("SELECT id FROM gateways WHERE state > 0 AND state = ? ORDER BY joined_at, id LIMIT 1",
-                               State::serving) == gateway_;
+    standing.leads =
+        db.number("SELECT id FROM gateways WHERE state > 0 AND state = ? ORDER BY lost_devices, joined_at, id LIMIT 1",
+                  State::serving) == gateway_;
     return standing;
   };
   return database_->write(work, Job::Kind::membership);

@@ -21,7 +21,7 @@ layout::Status usage(sql::Connection& db);
 // gateways.cpp. Only PostgreSQL has these.
 std::vector<layout::GatewayStatus> gateways(sql::Connection& db, uint64_t own);
 uint64_t live_gateways(sql::Connection& db);
-bool do_others_serve(sql::Connection& db, uint64_t gateway);
+void require_no_others(sql::Connection& db, uint64_t gateway, const std::string& refusal);
 void expel_all(sql::Connection& db);
 
 // check.cpp

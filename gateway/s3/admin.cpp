@@ -112,6 +112,8 @@ Task<> move_catalog(Call& call) {
     try {
       moved = call.services.catalog.move_to({layout::decode<layout::MoveCatalogRequest>(body).url});
     } catch (const std::runtime_error& error) {
+      if (!call.services.catalog.reason_to_stop().empty())
+        throw Error(Code::internal_error, http::as_text(error.what()));
       throw Error(Code::invalid_request, "The catalog was not moved: " + http::as_text(error.what()) + ".");
     }
   });

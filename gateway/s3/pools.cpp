@@ -15,9 +15,14 @@ Task<> respond_with_pools(Call& call) {
 Task<> finish(Call& call, Future<std::vector<layout::DeviceId>> change) {
   const std::vector<layout::DeviceId> moved = co_await change;
   for (const layout::DeviceId device : moved) call.services.host_names.revoke_device(device);
-  const ClusterRecord cluster = co_await call.services.catalog.cluster();
-  call.services.arenas.learn_of(cluster);
-  co_await respond_with_pools(call);
+  try {
+    const ClusterRecord cluster = co_await call.services.catalog.cluster();
+    call.services.arenas.learn_of(cluster);
+    co_await respond_with_pools(call);
+  } catch (const Error& error) {
+    throw Error(Code::internal_error,
+                std::string("The change was made, but the pools cannot be listed: ") + error.what());
+  }
 }
 
 Task<> fill_pool(Call& call, bool is_new) {

@@ -181,9 +181,10 @@ void Arenas::put_back(const Offer& offer) {
 }
 
 void Arenas::set_aside(Slot& slot) {
+  const bool is_only_upset = is_spent(*slot.arena) && !slot.arena->channel->broken();  // The device is none the worse.
   set_aside_.push_back(std::exchange(slot.arena, nullptr));
   slot.free.clear();
-  slot.lost = true;
+  slot.lost = !is_only_upset;
 }
 
 void Arenas::end_turn(Slot& slot) {

@@ -58,13 +58,14 @@ Membership::~Membership() {
 
 std::optional<uint64_t> Membership::agree(Terms terms) {
   if (!catalog_.is_shared()) return std::nullopt;
-  return Loop::wait_for([&] { return catalog_.agree(terms); });
+  return once_others_are_heard([&] { return Loop::wait_for([&] { return catalog_.agree(terms); }); });
 }
 
 // After an outage of the database every gateway has been silent, so each gives the others as long again to speak.
 Task<> Membership::beat() {
   if (clock_() - last_beat_ > silence_ / 2) beating_since_ = clock_();
   Heartbeat heartbeat{clock_() - beating_since_ >= silence_ ? silence_ : 0ms};
+  heartbeat.lost_devices = lost_devices_;
   std::unique_lock labels(labels_, std::try_to_lock);
   heartbeat.frees_labels = labels.owns_lock();
   auto beaten = catalog_.beat(heartbeat, has_started_);

@@ -32,12 +32,24 @@ class Membership {
   Membership& operator=(const Membership&) = delete;
   ~Membership();
 
+  // Calls `step` of the start again for as long as it throws OthersSilent, which is about a lease at most.
+  template <class Step>
+  static auto once_others_are_heard(const Step& step) {
+    for (;; std::this_thread::sleep_for(std::chrono::milliseconds(200))) {
+      try {
+        return step();
+      } catch (const OthersSilent&) {  // NOLINT(bugprone-empty-catch)
+      }
+    }
+  }
+
   // Gives the epoch for clients, if the catalog is shared. It blocks, and throws Error.
   std::optional<uint64_t> agree(Terms terms);
   void note_started() { has_started_ = true; }  // From now on, it joins again if it is expelled.
 
   // One gateway does the work that would only be wasted if all did. For a moment that may be two, or none.
   bool leads() const { return leads_; }
+  void note_lost_devices(size_t count) { lost_devices_ = count; }
 
  private:
   Task<> beat();
@@ -47,6 +59,7 @@ class Membership {
   const std::chrono::milliseconds silence_;
   std::atomic<bool> leads_;
   std::atomic<bool> has_started_ = false;
+  std::atomic<size_t> lost_devices_ = 0;
   std::mutex labels_;
   layout::Instant last_beat_{};
   layout::Instant beating_since_{};

@@ -174,8 +174,8 @@ void check_targets(const ClusterRecord& cluster, const RollCallOptions& options,
           label ? "belongs to another cluster, which needs its own data folder or --restore" : "is not blank");
     } else if (label) {
       refuse(
-          "{} belongs to another cluster, {}. Start with that cluster's data folder, or pass --overwrite-devices to "
-          "destroy what it holds. If that folder is lost, --restore pool makes it again",
+          "{} belongs to another cluster, {}. Start with that cluster's data folder or --catalog. Only if it has no "
+          "gateway left: --restore pool makes a lost catalog again, and --overwrite-devices destroys what it holds",
           target.url(), label->cluster.hex());
     } else if (!target.is_blank()) {
       refuse(

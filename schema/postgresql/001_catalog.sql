@@ -401,10 +401,11 @@ CREATE TABLE gateways (
   seen_at bigint NOT NULL DEFAULT now_ms(),
   state bigint NOT NULL DEFAULT 0,               -- 0 gone, 1 starting, 2 serving
   joined_at bigint NOT NULL DEFAULT 0,
+  lost_devices bigint NOT NULL DEFAULT 0,
   name bytea NOT NULL DEFAULT '',
   release bytea NOT NULL DEFAULT ''
 );
-CREATE INDEX members ON gateways (joined_at, id) WHERE state > 0;
+CREATE INDEX members ON gateways (lost_devices, joined_at, id) WHERE state > 0;
 
 -- Whose each open arena is.
 CREATE TABLE arenas (

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "sdk/cli/format.h"
 
 namespace crowfly::cli {
@@ -40,6 +42,8 @@ std::vector<std::string> concerns(const ClusterStatus& status) {
     note(!ids.empty(), fmt::format("device{} {} {}", ids.size() == 1 ? "" : "s", fmt::join(ids, ", "), state));
   };
   note(status.repair.unreadable_blobs > 0, "objects are lost");
+  const auto is_silent = [](const GatewayStatus& gateway) { return gateway.silent_for > std::chrono::seconds(5); };
+  note(std::ranges::any_of(status.gateways, is_silent), "a gateway is down, or cannot write to the database");
   note(status.catalog_failed_sync || status.awaits_writers || status.awaits_leases, "nothing can be stored");
   note_devices("down", [](const DeviceStatus& device) { return !device.reachable; });
   note_devices("failing writes", [](const DeviceStatus& device) { return device.failing_writes; });

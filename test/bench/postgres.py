@@ -32,7 +32,7 @@ def run(name: str, *arguments: str | Path) -> str:
     )
     if done.returncode != 0:
         raise RuntimeError(f"{name} failed: {done.stderr}")
-    return done.stdout
+    return str(done.stdout)
 
 
 def unused_port() -> int:

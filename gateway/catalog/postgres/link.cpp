@@ -13,6 +13,7 @@ namespace {
 constexpr Oid kBytea = 17;
 constexpr Oid kBigint = 20;
 constexpr int kBinary = 1;
+constexpr std::chrono::milliseconds kPollStep{250};
 constexpr size_t kCopyStepBytes = 256 << 10;
 
 std::string one_line(const char* message) {
@@ -78,8 +79,11 @@ std::string describe_database(const std::string& url) {
   return "postgresql://" + given["host"] + (given["port"].empty() ? "" : ':' + given["port"]) + '/' + given["dbname"];
 }
 
-Link::Link(const std::string& url, std::chrono::milliseconds patience)
-    : patience_(patience), handle_(nullptr, PQfinish) {
+Link::Link(const std::string& url, std::chrono::milliseconds patience, Silences* silences)
+    : patience_(patience),
+      silences_(silences),
+      silences_before_(silences == nullptr ? 0 : silences->load()),
+      handle_(nullptr, PQfinish) {
   describe_database(url);
   // The URL overrides what comes before it. A standby would answer with what is out of date.
   const std::array<const char*, 5> names{"connect_timeout", "application_name", "dbname", "target_session_attrs",
@@ -137,8 +141,14 @@ void Link::send(const std::string& text, Reader reader) {
 void Link::await_socket(short events) {
   pollfd socket{PQsocket(handle_.get()), events, 0};
   check(socket.fd >= 0 ? 1 : 0);
-  const int ready = poll(&socket, 1, static_cast<int>(patience_.count()));
-  if (ready == 0) throw Away("it did not answer for " + std::to_string(patience_.count() / 1'000) + " s");
+  const std::chrono::milliseconds patience = is_prompt_ ? kPromptAnswer : patience_;
+  // Counted in steps, so that time for which this process was paused is not held against the server.
+  for (std::chrono::milliseconds waited{}; poll(&socket, 1, kPollStep.count()) == 0; waited += kPollStep) {
+    if (is_suspect()) throw Away("it did not answer on another connection");
+    if (waited < patience) continue;
+    if (silences_ != nullptr) ++*silences_;
+    throw Away("it did not answer for " + std::to_string(patience.count() / 1'000) + " s");
+  }
   check(PQconsumeInput(handle_.get()));
 }
 
@@ -172,6 +182,7 @@ void Link::wait() {
     if (reader) reader(failure ? nullptr : result);
     check(next_result() ? 0 : 1);
   }
+  is_prompt_ = false;
   const Result end = next_result();
   check(PQresultStatus(end.get()) == PGRES_PIPELINE_SYNC ? 1 : 0);
   if (failure) std::rethrow_exception(failure);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <functional>
 #include <memory>
@@ -32,6 +33,13 @@ class Busy : public Error {
 // A database's URL without its password. Throws std::runtime_error if it is no such URL.
 std::string describe_database(const std::string& url);
 
+// How long a server that lives may take over a few rows.
+inline constexpr std::chrono::seconds kPromptAnswer{4};
+
+// Counts the times that the server has fallen silent on any of a gateway's connections. The others then give up too:
+// after a failover they would each wait out their own patience on a host that is gone.
+using Silences = std::atomic<uint64_t>;
+
 // One libpq connection. Statements queue up in a pipeline, and wait() makes the round trip. Values go both ways in
 // binary. Calls block, and throw Away.
 class Link {
@@ -40,7 +48,9 @@ class Link {
   using Reader = std::function<void(const Result&)>;  // Is given null if its statement failed, or was skipped.
 
   // `patience` is how long the server may be silent.
-  Link(const std::string& url, std::chrono::milliseconds patience);
+  Link(const std::string& url, std::chrono::milliseconds patience, Silences* silences);
+
+  void expect_prompt_answer() { is_prompt_ = true; }  // To the next wait().
 
   void prepare(const std::string& name, const std::string& text, Values like, Reader reader);
   void execute(const std::string& name, Values values, Reader reader = {});
@@ -54,6 +64,7 @@ class Link {
   // `next` fills in a row, or returns false.
   void copy_in(const std::string& statement, const std::function<bool(std::vector<Value>&)>& next);
 
+  bool is_suspect() const { return silences_ != nullptr && *silences_ != silences_before_; }
   bool in_transaction() const;
   bool take_warning() { return std::exchange(has_warned_, false); }
 
@@ -65,6 +76,9 @@ class Link {
   void finish_command();
 
   const std::chrono::milliseconds patience_;
+  Silences* const silences_;  // May be null.
+  const uint64_t silences_before_;
+  bool is_prompt_ = false;
   std::unique_ptr<pg_conn, void (*)(pg_conn*)> handle_;
   std::vector<Reader> readers_;
   bool has_warned_ = false;

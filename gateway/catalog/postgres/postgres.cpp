@@ -125,7 +125,8 @@ class Postgres::Statement final : public Rows {
   bool has_cursor_ = false;
 };
 
-Postgres::Postgres(const std::string& url, std::chrono::seconds patience) : link_(url, patience) {
+Postgres::Postgres(const std::string& url, std::chrono::seconds patience, Silences* silences)
+    : link_(url, patience, silences) {
   link_.run_script(fmt::format(kSettings, patience.count()));
 }
 

@@ -13,7 +13,7 @@ struct Unrehearsed {};
 // A connection to a catalog in PostgreSQL. Statements are sent only when an answer is needed.
 class Postgres final : public Connection {
  public:
-  Postgres(const std::string& url, std::chrono::seconds patience);
+  Postgres(const std::string& url, std::chrono::seconds patience, Silences* silences = nullptr);
   ~Postgres() override;
 
   bool is_postgres() const override { return true; }

@@ -13,9 +13,7 @@ using namespace std::chrono_literals;
 constexpr size_t kGlancesPerTrip = 64;
 constexpr size_t kWritesPerCommit = 256;
 
-// Each request begins with a glance, so this is how soon a database that hangs is noticed.
-constexpr auto kGlancePatience = 4s;
-constexpr auto kWritePatience = 15s;
+constexpr auto kWritePatience = 10s;
 constexpr auto kReadPatience = 60s;
 constexpr auto kMigrationPatience = 10min;
 
@@ -30,7 +28,7 @@ PostgresDatabase::PostgresDatabase(std::string url, size_t reader_threads) : url
   }
 
   for (size_t i = 0; i < std::max<size_t>(1, reader_threads / 2); ++i) {
-    start("catalog-glance", glances_, kGlancesPerTrip, kGlancePatience,
+    start("catalog-glance", glances_, kGlancesPerTrip, sql::kPromptAnswer,
           [this](Session& session, Jobs& batch) { session.use([&](sql::Postgres& db) { glance_at(db, batch); }); });
   }
   for (size_t i = 0; i < std::max<size_t>(2, reader_threads); ++i) {
@@ -61,7 +59,7 @@ void PostgresDatabase::enqueue(std::unique_ptr<Job> job) {
 void PostgresDatabase::start(const char* name, JobQueue& queue, size_t most, std::chrono::seconds patience, Run run) {
   threads_.emplace_back([this, name, &queue, most, patience, run = std::move(run)] {
     pthread_setname_np(pthread_self(), name);
-    Session session(url_, patience, is_away_);
+    Session session(url_, patience, outages_);
     for (Jobs batch; !(batch = queue.take(most)).empty();) {
       const auto fail_all = [&batch] {
         for (const auto& job : batch) {
@@ -133,7 +131,7 @@ void PostgresDatabase::read_one(sql::Postgres& db, Job& job) {
 }
 
 void PostgresDatabase::copy_to(const std::filesystem::path& file, const std::stop_token& stop) {
-  sql::Postgres db(url_, kReadPatience);
+  sql::Postgres db(url_, kReadPatience, &outages_.silences);
   const Witness::Known known = witness_.known();
   db.begin_reading();
   witness_.judge(db, known, witness_.look(db));

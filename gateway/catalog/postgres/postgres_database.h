@@ -34,7 +34,7 @@ class PostgresDatabase final : public Database {
   const std::string url_;
   Witness witness_{*this};
   std::atomic<uint64_t> upsets_ = 0;
-  std::atomic<bool> is_away_ = false;
+  Outages outages_;
   JobQueue glances_;
   JobQueue reads_;
   JobQueue writes_;

@@ -5,22 +5,23 @@
 namespace crowfly::gateway {
 
 void Session::use(const std::function<void(sql::Postgres&)>& work) {
+  if (db_ && db_->link().is_suspect()) db_.reset();
   for (bool is_old = db_.has_value();; is_old = false) {
     try {
       use_once(work);
-      if (is_away_ && is_away_.exchange(false)) spdlog::info("the catalog's database is back");
+      if (outages_.is_away && outages_.is_away.exchange(false)) spdlog::info("the catalog's database is back");
       return;
     } catch (const sql::Away& away) {
       db_.reset();
       if (is_old) continue;
-      if (!is_away_.exchange(true)) spdlog::error("the catalog's database is away: {}", away.cause);
+      if (!outages_.is_away.exchange(true)) spdlog::error("the catalog's database is away: {}", away.cause);
       throw;
     }
   }
 }
 
 void Session::use_once(const std::function<void(sql::Postgres&)>& work) {
-  sql::Postgres& db = db_ ? *db_ : db_.emplace(url_, patience_);
+  sql::Postgres& db = db_ ? *db_ : db_.emplace(url_, patience_, &outages_.silences);
   try {
     work(db);
   } catch (const sql::Away&) {

@@ -7,12 +7,17 @@
 
 namespace crowfly::gateway {
 
+// What the sessions of one gateway know of their server.
+struct Outages {
+  std::atomic<bool> is_away = false;  // So that it is logged once.
+  sql::Silences silences = 0;
+};
+
 // One thread's connection, made when it is needed and again when it breaks.
 class Session {
  public:
-  // `is_away` is shared, so that an outage is logged once.
-  Session(const std::string& url, std::chrono::seconds patience, std::atomic<bool>& is_away)
-      : url_(url), patience_(patience), is_away_(is_away) {}
+  Session(const std::string& url, std::chrono::seconds patience, Outages& outages)
+      : url_(url), patience_(patience), outages_(outages) {}
 
   // Calls `work`, and again on a new connection if an old one turns out to have broken. If it throws, its transaction
   // has ended.
@@ -23,7 +28,7 @@ class Session {
 
   const std::string& url_;
   const std::chrono::seconds patience_;
-  std::atomic<bool>& is_away_;
+  Outages& outages_;
   std::optional<sql::Postgres> db_;
 };
 

@@ -14,7 +14,8 @@ namespace {
 
 using Kind = sql::Value::Kind;
 
-constexpr std::chrono::hours kImportPatience{1};
+constexpr std::chrono::seconds kTrialPatience{15};
+constexpr std::chrono::minutes kImportPatience{10};  // For one statement, or one step of a table's copy.
 
 struct Table {
   std::string name;
@@ -106,6 +107,16 @@ void export_catalog(sql::Postgres& from, const std::filesystem::path& to, const 
   copy.run("COMMIT");
 }
 
+void prepare_for_import(const std::string& url) try {
+  sql::Postgres db(url, kTrialPatience);
+  migrate(db);
+  db.begin_writing(/*may_presume=*/false);
+  require_unused(db);
+  db.run_script("UPDATE sharing SET labeller = 0; COMMIT");  // Which waits for any synchronous standby.
+} catch (const sql::Away& away) {
+  throw std::runtime_error(away.cause);
+}
+
 layout::MoveCatalogReply import_catalog(const std::filesystem::path& from, const std::string& url) try {
   sql::Sqlite source(from, sql::Sqlite::Role::reader);
   source.run("BEGIN");
@@ -116,7 +127,9 @@ layout::MoveCatalogReply import_catalog(const std::filesystem::path& from, const
   require_unused(db);
   require_sound(source);  // Which is much quicker to ask than its copy.
   // This lock keeps out even readers, so no gateway can start on half a catalog.
-  db.run_script("LOCK sharing; TRUNCATE gateways, arenas; UPDATE sharing SET instance = DEFAULT, labeller = 0");
+  db.run_script(
+      "SET statement_timeout = 0; LOCK sharing; TRUNCATE gateways, arenas; UPDATE sharing SET instance = DEFAULT, "
+      "labeller = 0");
 
   layout::MoveCatalogReply moved{sql::describe_database(url)};
   for (const Table& table : tables) {
@@ -138,7 +151,11 @@ layout::MoveCatalogReply import_catalog(const std::filesystem::path& from, const
     moved.rows += digest.first;
   }
   moved.objects = db.number("SELECT sum(objects) FROM buckets");
-  db.run_script("COMMIT");
+  try {
+    db.run_script("COMMIT");
+  } catch (const sql::Away& away) {
+    throw ImportInDoubt("the database may or may not have taken the catalog (" + away.cause + ")");
+  }
   return moved;
 } catch (const sql::Away& away) {
   throw std::runtime_error(away.cause);

@@ -33,15 +33,14 @@ Error not_a_member() {
 
 void PostgresWriter::commit(const Jobs& batch) {
   in_doubt_.reset();
-  for (std::optional<Clock::time_point> deadline;; std::this_thread::sleep_for(100ms)) {
+  for (const auto deadline = Clock::now() + kDoubtPatience;; std::this_thread::sleep_for(100ms)) {
     try {
       return session_.use([&](sql::Postgres& db) { attempt(db, batch); });
     } catch (const Error& error) {
       if (!in_doubt_) throw;
-      if (!deadline) deadline = Clock::now() + kDoubtPatience;
       const bool may_pass =
           dynamic_cast<const sql::Away*>(&error) != nullptr || dynamic_cast<const sql::Busy*>(&error) != nullptr;
-      if (!may_pass || Clock::now() > *deadline) throw LostOutcome();
+      if (!may_pass || Clock::now() > deadline) throw LostOutcome();
     }
   }
 }
@@ -53,14 +52,14 @@ void PostgresWriter::attempt(sql::Postgres& db, const Jobs& batch) {
   if (in_doubt_ && view.own_commits >= *in_doubt_) return finish(db, witness_.sign(db, view, /*changes_access=*/false));
   in_doubt_.reset();
 
-  const uint64_t writes = db.writes();
   if (!run_in_haste(db, batch, view)) {
     db.roll_back();
     view = lock(db, /*may_presume=*/false);
     run_with_care(db, batch, view);
   }
-  if (db.writes() == writes) return db.roll_back();
 
+  // Even if it changed nothing: a retry may have found a commit that the standby lacks, and this waits for that one
+  // too.
   const bool changes_access =
       std::ranges::any_of(batch, [](const auto& job) { return job->kind == Job::Kind::access; });
   view = witness_.sign(db, view, changes_access);
@@ -73,6 +72,7 @@ Witness::View PostgresWriter::lock(sql::Postgres& db, bool may_presume) {
     try {
       const Witness::Known known = witness_.known();
       db.begin_writing(may_presume);
+      db.link().expect_prompt_answer();  // The wait for the lock ends within a second.
       const Witness::View view = witness_.look(db);
       witness_.judge(db, known, view);
       return view;

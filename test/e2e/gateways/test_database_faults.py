@@ -2,16 +2,19 @@
 
 import os
 import signal
+import threading
 import time
+from contextlib import contextmanager
 
 import pytest
 
 from harness.command import Command
 from harness.database_relay import COMMITTED, INSERTED
 from harness.direct import DirectClient
+from harness.fleet import ROOT_KEY
 from harness.histories import racing
 from harness.objects import MIB, assert_same, random_bytes, refused
-from harness.process import PATIENCE_S, StartRefused, wait_until
+from harness.process import PATIENCE_S, StartRefused, suspend, wait_until
 
 
 def with_standby(start_postgres, start_fleet, count, *flags):
@@ -22,11 +25,28 @@ def with_standby(start_postgres, start_fleet, count, *flags):
     return primary, standby, start_fleet(count, *flags, url=url)
 
 
-def test_a_crash_and_then_promotion_of_a_synchronous_standby_under_load(start_postgres, start_fleet):
-    primary, standby, fleet = with_standby(start_postgres, start_fleet, 3, "--lease", "2s")
+def make_synchronous(primary):
     primary.sql("ALTER SYSTEM SET synchronous_standby_names = '*'")
     primary.sql("SELECT pg_reload_conf()")
     wait_until(lambda: primary.sql("SELECT sync_state FROM pg_stat_replication") == [["sync"]], "it is synchronous")
+
+
+@contextmanager
+def hung(server):
+    backends = server.sql("SELECT pid FROM pg_stat_activity WHERE application_name = 'crowfly'")
+    pids = [server.process.pid, *(int(pid) for (pid,) in backends)]
+    try:
+        for pid in pids:
+            os.kill(pid, signal.SIGSTOP)
+        yield
+    finally:
+        for pid in pids:
+            os.kill(pid, signal.SIGCONT)
+
+
+def test_a_crash_and_then_promotion_of_a_synchronous_standby_under_load(start_postgres, start_fleet):
+    primary, standby, fleet = with_standby(start_postgres, start_fleet, 3, "--lease", "2s")
+    make_synchronous(primary)
     with racing(fleet) as race:
         for how in (signal.SIGINT, signal.SIGQUIT):
             primary.stop(how)
@@ -54,18 +74,8 @@ def test_while_the_database_is_away_requests_get_503_and_direct_reads_go_on(star
     assert bucket.head("key")["ContentLength"] == len(data)
     assert gateway.log().count("database is away: ") == 1
 
-    pids = [
-        server.process.pid,
-        *(int(pid) for (pid,) in server.sql("SELECT pid FROM pg_stat_activity WHERE application_name = 'crowfly'")),
-    ]
-    try:
-        for pid in pids:
-            os.kill(pid, signal.SIGSTOP)
-        with refused(503, "ServiceUnavailable"):
-            bucket.get("key")
-    finally:
-        for pid in pids:
-            os.kill(pid, signal.SIGCONT)
+    with hung(server), refused(503, "ServiceUnavailable"):
+        bucket.get("key")
     fleet.assert_sound()
 
 
@@ -137,3 +147,54 @@ def test_a_failover_that_loses_commits_stops_every_gateway_until_it_is_restored(
     with pytest.raises(StartRefused, match="gateways are serving from it"):
         fleet.new_gateway("--restore-in-place").start()
     fleet.assert_sound()
+
+
+def test_every_connection_leaves_a_primary_that_hangs(start_postgres, start_fleet):
+    primary, standby, fleet = with_standby(start_postgres, start_fleet, 1)
+    make_synchronous(primary)
+    fleet.bucket.put("key", b"data")
+    with hung(primary):
+        standby.sql("SELECT pg_promote()")
+        began = time.monotonic()
+        wait_until(lambda: fleet.bucket.request("GET").status == 200, "it lists")
+        assert time.monotonic() - began < 50, "a reader waited out its own patience, of a minute"
+        wait_until(lambda: fleet.bucket.request("PUT", "later", body=b"data").status == 200, "it writes")
+        fleet.assert_sound()
+        primary.process.send_signal(signal.SIGQUIT)
+
+
+def test_without_its_synchronous_standby_reads_go_on_and_no_write_is_acknowledged(start_postgres, start_fleet):
+    primary, standby, fleet = with_standby(start_postgres, start_fleet, 1, "--lease", "1s")
+    bucket, data = fleet.bucket, random_bytes(30 * MIB)
+    bucket.put("key", data)
+    make_synchronous(primary)
+    standby.stop()
+    body = bucket.get_object(Key="key")["Body"]
+    time.sleep(2)
+    assert_same(body.read(), data)
+    assert bucket.request("DELETE", "absent").status in (500, 503)
+    assert "cannot write to the database" in fleet.crowfly("admin", "status")
+    assert fleet.gateways[0].probe("ready")[0] == 200
+    standby.start()
+    wait_until(lambda: bucket.request("DELETE", "absent").status == 204, "it is back")
+
+
+def test_a_write_that_changes_nothing_still_commits(start_fleet, postgres):
+    """So it waits for the standby to have whatever it found."""
+    fleet = start_fleet(1, jbofs="a")
+    counted = "SELECT commits FROM sharing", fleet.url.rsplit("/", 1)[1]
+    before = int(postgres.sql(*counted)[0][0])
+    for _ in range(100):
+        fleet.bucket.delete_object(Key="absent")
+    assert int(postgres.sql(*counted)[0][0]) >= before + 100
+
+
+def test_a_gateway_with_the_wrong_key_cannot_displace_one_that_has_only_seemed_silent(start_fleet, postgres):
+    fleet = start_fleet(1, jbofs="a")
+    (serving,) = fleet.gateways
+    suspend(serving.process)
+    postgres.sql("UPDATE gateways SET seen_at = seen_at - 3600000", fleet.url.rsplit("/", 1)[1])
+    threading.Timer(2, serving.signal, [signal.SIGCONT]).start()
+    with pytest.raises(StartRefused, match="another root key"):
+        fleet.new_gateway(variables=ROOT_KEY | {"CROWFLY_ROOT_SECRET_KEY": "mistyped secret"}).start()
+    fleet.bucket.put("key", b"data")

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from harness.command import Command
+from harness.fencing import ProbeRelay
 from harness.histories import Operation, anomaly, racing
 from harness.objects import MIB, assert_same, random_bytes
 from harness.process import suspend, wait_until
@@ -148,3 +149,21 @@ def test_two_that_both_take_themselves_for_the_leader_do_no_harm(start_fleet, po
         )
         > 1
     )
+
+
+def test_a_gateway_that_is_cut_off_from_a_jbof_gives_up_the_lead(start_fleet, start_target):
+    target = start_target()
+    fleet = start_fleet(0, "--lease", "1s", jbofs="")
+    with ProbeRelay(target, lambda *_: None) as path:
+        cut_off = fleet.new_gateway("--target", path.url).start()
+        fleet.gateways = [cut_off, fleet.new_gateway("--target", target.url).start()]
+        assert fleet.leader() is cut_off
+    target.kill()
+    target.start()
+    wait_until(lambda: fleet.leader() is not cut_off, "the other leads")
+
+
+def test_other_terms_can_be_had_once_the_dead_have_been_waited_out(start_fleet):
+    fleet = start_fleet(1, "--lease", "1s", jbofs="a")
+    fleet.gateways[0].kill()
+    assert members(fleet.new_gateway("--lease", "2s").start()) == 1

@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from harness.command import Command
+from harness.database_relay import COMMITTED
 from harness.fleet import ROOT_KEY
 from harness.gateway import Gateway
 from harness.objects import MIB, Bucket, Upload, assert_same, random_bytes
@@ -125,3 +126,18 @@ def test_both_schemas_have_the_same_columns(start_fleet, postgres):
             "pragma_table_info(t.name) c WHERE t.type = 'table' AND t.name != 'sqlite_sequence'"
         ).fetchall()
     assert sorted(map(tuple, theirs)) == sorted(ours)
+
+
+def test_a_move_whose_commit_is_in_doubt_stops_the_gateway(relay, start_gateway, postgres, work):
+    gateway = start_gateway()
+    bucket, database = Bucket(gateway), postgres.new_database()
+    relay.watch(b"TRUNCATE", lose=COMMITTED)
+    assert "may or may not" in Command(gateway, work).fails("admin", "move-catalog", relay.url(database))
+    assert gateway.wait() == 1
+
+    gateway.start()
+    bucket.put("later", b"data")
+    gateway.kill()
+    gateway.flags = ["--catalog", postgres.url(database)]
+    with pytest.raises(StartRefused, match="the catalog is stale"):
+        gateway.start()
