@@ -1,9 +1,10 @@
 # The demo. docs/demo.md explains it.
 #   ./check-host && docker compose up       soft-RoCE, and the kernel's NVMe-oF target
 #   docker compose --profile tcp up         NVMe/TCP, with no privileges
+#   docker compose --profile scale up       the same, with two gateways, PostgreSQL and HAProxy
 #
 # There are no volumes, so that `down` leaves nothing. The services of a profile share /dev/shm instead, which holds
-# the keys, and by which the client asks a JBOF to stop.
+# the keys, and by which the client asks a JBOF or a gateway to stop.
 name: crowfly-demo
 
 x-service: &service
@@ -15,6 +16,7 @@ x-service: &service
 x-build: &build
   context: ..
   dockerfile: docker/Dockerfile
+  target: gateway
   args:
     BASE: ${CROWFLY_BASE_IMAGE:-debian:12-slim}
 
@@ -57,6 +59,7 @@ x-tcp: &tcp
   cap_drop: [ALL]
   environment:
     DEMO_TRANSPORT: tcp
+    DEMO_PREFIX: tcp-
     CROWFLY_LISTEN: 0.0.0.0:9000
 
 x-tcp-jbof: &tcp-jbof
@@ -64,6 +67,27 @@ x-tcp-jbof: &tcp-jbof
   healthcheck: *marked-ready
   depends_on:
     tcp-network: {condition: service_healthy}
+
+x-scale: &scale
+  <<: *service
+  image: crowfly-scale
+  profiles: [scale]
+  network_mode: service:scale-network
+  ipc: service:scale-network
+  cap_drop: [ALL]
+  environment:
+    DEMO_TRANSPORT: tcp
+
+# These start together, and their scripts wait for what they need.
+x-scale-storage: &scale-storage
+  <<: *scale
+  healthcheck: {disable: true}
+  depends_on: [scale-network]
+
+x-scale-gateway: &scale-gateway
+  <<: *scale
+  healthcheck: {start_period: 300s}
+  depends_on: [scale-jbof1, scale-jbof2, scale-jbof3, scale-postgres]
 
 services:
   fabric:
@@ -119,3 +143,44 @@ services:
     healthcheck: {disable: true}
     depends_on:
       tcp-gateway: {condition: service_healthy}
+
+  scale-network:
+    <<: *service
+    image: crowfly-scale
+    profiles: [scale]
+    build: {<<: *build, target: scale}
+    command: [/usr/lib/crowfly/demo/fabric, --shared-catalog]
+    environment:
+      DEMO_TRANSPORT: tcp
+    cap_drop: [ALL]
+    ipc: shareable
+    ports: ["127.0.0.1:${CROWFLY_PORT:-9000}:9000"]
+    healthcheck: {disable: true}
+  scale-jbof1: {<<: *scale-storage, command: [/usr/lib/crowfly/demo/jbof, "1"]}
+  scale-jbof2: {<<: *scale-storage, command: [/usr/lib/crowfly/demo/jbof, "2"]}
+  scale-jbof3: {<<: *scale-storage, command: [/usr/lib/crowfly/demo/jbof, "3"]}
+  scale-postgres:
+    <<: *scale-storage
+    command: [/usr/lib/crowfly/demo/postgres]
+    stop_signal: SIGINT # After SIGTERM it would wait for its clients.
+  scale-gateway1:
+    <<: *scale-gateway
+    command: [/usr/lib/crowfly/demo/member, "1"]
+    environment: {DEMO_TRANSPORT: tcp, CROWFLY_LISTEN: "127.0.0.1:9001"}
+  scale-gateway2:
+    <<: *scale-gateway
+    command: [/usr/lib/crowfly/demo/member, "2"]
+    environment: {DEMO_TRANSPORT: tcp, CROWFLY_LISTEN: "127.0.0.1:9002"}
+  scale-balancer:
+    <<: *scale
+    command: [/usr/sbin/haproxy, -db, -f, /etc/haproxy/haproxy.cfg]
+    healthcheck: {disable: true}
+    depends_on:
+      scale-gateway1: {condition: service_healthy}
+      scale-gateway2: {condition: service_healthy}
+  scale-client:
+    <<: *scale
+    entrypoint: [/usr/lib/crowfly/demo/client]
+    environment: {DEMO_TRANSPORT: tcp, DEMO_TOUR: scale-tour, CROWFLY_LISTEN: "0.0.0.0:9000"}
+    healthcheck: {disable: true}
+    depends_on: [scale-balancer]

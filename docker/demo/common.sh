@@ -15,6 +15,26 @@ use_keys() {
   CROWFLY_ROOT_SECRET_KEY=$(<"$shared/secret")
 }
 
+# Debian keeps the server's programs off the PATH, in a folder for each release.
+use_postgres() {
+  local folders=(/usr/lib/postgresql/*/bin)
+  export PATH=${folders[-1]}:$PATH PGDATA=/var/lib/crowfly-postgres
+}
+
+# await WHAT COMMAND...
+await() {
+  local deadline=$((SECONDS + 300))
+  until "${@:2}"; do
+    ((SECONDS < deadline)) || { echo "Gave up waiting for $1." >&2 && exit 1; }
+    sleep 0.5
+  done
+}
+
+await_services() {
+  local service
+  for service; do await "$service" test -e "$shared/up-$service"; done
+}
+
 # start_service CLEANUP: a signal ends the script, and that then runs.
 start_service() {
   rm -f /tmp/ready
