@@ -31,6 +31,12 @@ def lone_get(server: Server, seconds: int) -> float:
     return random_get(server, seconds, 1)
 
 
+def lone_write(server: Server, seconds: int) -> float:
+    """Each reserves, records its controllers and commits, as a large one does."""
+    flags = ["--path=direct", "--size=4096", f"--concurrency={loads.SMALL_CONNECTIONS}"]
+    return float(loads.bench(server, "put", "put", seconds, *flags)["operations_per_second"])
+
+
 @dataclass(frozen=True)
 class Row:
     title: str
@@ -41,7 +47,7 @@ class Row:
 
 
 LONE_GET = Row("GET, 4 KiB, random keys, one connection (GET/s)", lone_get)
-DIRECT_WRITE = Row("Direct write, 32 MiB (MB/s)", loads.direct_write, is_direct=True, each=LARGE_MB)
+LONE_WRITE = Row("Direct write, 4 KiB, one by one, 32 at once (PUT/s)", lone_write, is_direct=True)
 ROWS = [
     Row("GET, 4 KiB, one key, 32 connections (GET/s)", loads.small_get, loads.small_get),
     Row("GET, 4 KiB, random keys, 32 connections (GET/s)", random_get, loads.small_get),
@@ -51,7 +57,8 @@ ROWS = [
     Row("Direct read, 4 KiB, from the listing (GET/s)", loads.direct_small_read, is_direct=True),
     Row("Durable PUT, 4 KiB, 32 connections (PUT/s)", loads.small_put, loads.small_put),
     Row("Direct write, 4 KiB, in batches (PUT/s)", loads.direct_small_write, is_direct=True),
-    DIRECT_WRITE,
+    LONE_WRITE,
+    Row("Direct write, 32 MiB (MB/s)", loads.direct_write, is_direct=True, each=LARGE_MB),
 ]
 
 
@@ -136,4 +143,4 @@ def report(kinds: Sequence[str], objects: int, trials: int, seconds: int, scratc
             [row.title, f"{local:,.0f}", f"{shared:,.0f}", f"{best:,.0f}" * bool(best), goal, f"{costs[row.load]:,.1f}"]
         )
     print_table(table)
-    print_model(costs[LONE_GET.load], costs[DIRECT_WRITE.load])
+    print_model(costs[LONE_GET.load], costs[LONE_WRITE.load])
