@@ -123,7 +123,9 @@ def test_the_packaged_config_works_with_its_examples_too(own):
     gateway = own(Gateway, "--config", "gateway.toml", "--host-nqn", "nqn.test", tls=True)
     gateway.flags += ["--target", f"file://{gateway.folder}/device"]
     (gateway.folder / "device").write_bytes(bytes(8 * MIB))
-    (gateway.folder / "gateway.toml").write_text(re.sub(r"#(?=\w)", "", (ROOT / "packaging/gateway.toml").read_text()))
+    # The flags take the place of the examples that name other hosts, but none can unset the database.
+    examples = re.sub(r"#(?=\w)(?!catalog )", "", (ROOT / "packaging/gateway.toml").read_text())
+    (gateway.folder / "gateway.toml").write_text(examples)
     assert gateway.start().status()["redundancy"] == "none"
 
 
