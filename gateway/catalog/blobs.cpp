@@ -15,10 +15,6 @@ namespace {
 constexpr std::chrono::hours kMaxHoldAge{1};
 constexpr size_t kExtentsPerReclaim = 500;
 
-uint64_t new_ticket(sql::Connection& db) {
-  return db.memo().advance("UPDATE cluster SET last_ticket = last_ticket + ? RETURNING last_ticket");
-}
-
 // Returns how many extents there were.
 size_t move_placement(sql::Connection& db, std::string_view placement, extents::Holder from, extents::Holder to) {
   size_t moved = 0;
@@ -34,8 +30,8 @@ size_t move_placement(sql::Connection& db, std::string_view placement, extents::
 
 void retire(sql::Connection& db, const layout::BlobVersion& blob, std::string_view placement) {
   move_placement(db, placement, extents::live(blob.id), extents::retired(blob.id));
-  db.run("INSERT INTO retirements (ticket, blob, generation, retired_at, placement) VALUES (?, ?, ?, ?, ?)",
-         new_ticket(db), blob.id, blob.generation, wall_time(), sql::Bytes{placement});
+  db.gather("INSERT INTO retirements (ticket, blob, generation, retired_at, placement) VALUES (?, ?, ?, ?, ?)",
+            steps::new_ticket(db), blob.id, blob.generation, wall_time(), sql::Bytes{placement});
 }
 
 bool is_live(sql::Connection& db, const layout::BlobVersion& blob) {
@@ -44,16 +40,13 @@ bool is_live(sql::Connection& db, const layout::BlobVersion& blob) {
 
 void remove(sql::Connection& db, const layout::BlobVersion& blob, const std::string& placement) {
   retire(db, blob, placement);
-  db.run("DELETE FROM blobs WHERE id = ?", blob.id);
-  db.run("DELETE FROM repairs WHERE blob = ?", blob.id);
+  db.gather("DELETE FROM blobs WHERE id = ?", blob.id);
+  db.gather("DELETE FROM repairs WHERE blob = ?", blob.id);
 }
 
 [[noreturn]] void refuse_as_unreserved(sql::Connection& db, const NewBlob& blob, const layout::Extent& extent) {
   for (const ReservationId& reservation : blob.reservations) steps::require_unended(db, reservation);
-  throw Error(Code::invalid_layout, "Blocks " + std::to_string(extent.first_block) + " to " +
-                                        std::to_string(extent.end_block() - 1) + " of device " +
-                                        std::to_string(number(extent.device)) +
-                                        " are not within the reservation, or are named twice.");
+  throw not_reserved(extent);
 }
 
 void make_live(sql::Connection& db, const NewBlob& blob) {
@@ -62,28 +55,41 @@ void make_live(sql::Connection& db, const NewBlob& blob) {
   for (const layout::Segment& segment : blob.segments) {
     for (const layout::Shard& shard : segment.shards) {
       const layout::Extent& extent = shard.extent;
-      if (!extents::try_move(db, extent, extents::reserved_by_any(owners), extents::live(blob.id)))
+      if (!blob.is_live && !extents::try_move(db, extent, extents::reserved_by_any(owners), extents::live(blob.id))) {
         refuse_as_unreserved(db, blob, extent);
-      const auto look_up_pool = [&] {
-        return PoolId(db.number("SELECT pool FROM devices WHERE id = ?", extent.device));
+      }
+      const auto is_in_pool = [&] {
+        return db.presume("SELECT pool = ? FROM devices WHERE id = ?", blob.pool, extent.device);
       };
-      if (db.memo().recall(std::to_string(number(extent.device)), look_up_pool) != blob.pool) {
+      if (!db.memo().recall(
+              std::to_string(number(extent.device)) + ' ' + std::to_string(static_cast<uint64_t>(blob.pool)),
+              is_in_pool)) {
         throw Error(Code::service_unavailable, "A device changed pools during the write; try again.");
       }
     }
   }
 }
 
+// With the placement of each blob that only this piece names. An answer from before other references were dropped will
+// do.
+sql::Query blobs_of(sql::Connection& db, layout::RowId row) {
+  return db.query(
+      "SELECT blob, generation, CASE WHEN refs = 1 THEN placement END FROM pieces LEFT JOIN blobs ON id = blob "
+      "WHERE row = ?",
+      row);
+}
+
 }  // namespace
 
 void steps::add_blob(sql::Connection& db, const NewBlob& blob) {
   make_live(db, blob);
-  db.run("INSERT INTO blobs (id, refs, generation, placement, scheme, pool, data_key) VALUES (?, 1, 1, ?, ?, ?, ?)",
-         blob.id, sql::Bytes{layout::encode_placement(blob.segments)}, sql::Bytes{encode_scheme(blob.scheme)},
-         blob.pool, sql::Bytes{blob.sealed_key});
+  db.gather("INSERT INTO blobs (id, refs, generation, placement, scheme, pool, data_key) VALUES (?, 1, 1, ?, ?, ?, ?)",
+            blob.id, sql::Bytes{layout::encode_placement(blob.segments)}, sql::Bytes{encode_scheme(blob.scheme)},
+            blob.pool, sql::Bytes{blob.sealed_key});
 }
 
 void steps::add_reference(sql::Connection& db, const layout::BlobId& blob) {
+  db.forget_rehearsed();
   if (db.change("UPDATE blobs SET refs = refs + 1 WHERE id = ?", blob) == 0) throw SourceChanged();
 }
 
@@ -94,12 +100,10 @@ void steps::drop_reference(sql::Connection& db, const layout::BlobId& blob) {
   remove(db, {blob, row.number(0)}, row.string(1));
 }
 
+void steps::rehearse_dropping(sql::Connection& db, layout::RowId row) { blobs_of(db, row); }
+
 void steps::drop_references(sql::Connection& db, layout::RowId row) {
-  auto piece = db.query(
-      "SELECT blob, generation, CASE WHEN refs = 1 THEN placement END FROM pieces LEFT JOIN blobs ON id = blob WHERE "
-      "row = ?",
-      row);
-  while (piece.next()) {
+  for (auto piece = blobs_of(db, row); piece.next();) {
     const auto blob = piece.id<layout::BlobId>(0);
     piece.is_null(2) ? drop_reference(db, blob) : remove(db, {blob, piece.number(1)}, piece.string(2));
   }
@@ -173,7 +177,8 @@ Future<> Catalog::renew_tickets(std::vector<layout::BlobVersion> blobs) {
       }
       for (uint64_t later = generation;
            db.number("SELECT 1 FROM retirements WHERE blob = ? AND generation = ?", blob, later) != 0; ++later) {
-        db.run("UPDATE retirements SET ticket = ? WHERE blob = ? AND generation = ?", new_ticket(db), blob, later);
+        db.run("UPDATE retirements SET ticket = ? WHERE blob = ? AND generation = ?", steps::new_ticket(db), blob,
+               later);
       }
     }
   });

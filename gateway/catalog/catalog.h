@@ -217,7 +217,8 @@ class Catalog {
   Future<layout::Grant> reserve(Reserver reserver, layout::ReserveRequest request, DeviceChoice choice);
   Future<std::optional<ReservedFor>> find_reservation(std::string access_key, ReservationId id);
   Future<layout::Grant> extend(std::string access_key, layout::ExtendRequest request, DeviceChoice choice);
-  // The reservation says where the commit's NewBlob goes. A retry gets only the first one's ETag and version.
+  // The reservation says where the commit's NewBlob goes; its own destination is a guess, which saves time if it is
+  // right. A retry gets only the first one's ETag and version.
   Future<Stored> commit_reservation(std::string access_key, Commit commit);
   // A batch's reservation has no key, and a segment for each run.
   Future<layout::Grant> reserve_batch(Reserver reserver, std::vector<uint64_t> runs, DeviceChoice choice);

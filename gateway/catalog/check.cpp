@@ -24,6 +24,7 @@ using Stage = layout::CheckCursor::Stage;
 constexpr size_t kRowsPerPage = 10'000;
 constexpr size_t kShardsPerPage = 250'000;
 constexpr size_t kProblemsPerPage = 1'000;
+constexpr size_t kExtentsAtOnce = 256;
 
 std::string text_of(const Extent& extent) {
   return fmt::format("blocks {} to {} of device {}", extent.first_block, extent.end_block() - 1, number(extent.device));
@@ -56,12 +57,19 @@ class Page {
       default:
         throw Error(Code::invalid_argument, "The cursor is not one that a check gave.");
     }
+    check_named();
     if (is_stage_done) cursor() = {static_cast<Stage>(number(cursor().stage) + 1)};
     reply_.truncated = cursor().stage != Stage::done;
     return std::move(reply_);
   }
 
  private:
+  struct Named {
+    std::string_view state;
+    BlobId blob;
+    Extent extent;
+  };
+
   layout::CheckCursor& cursor() { return reply_.cursor; }
 
   // Counts a row, unless the page is full.
@@ -110,7 +118,9 @@ class Page {
                             "ORDER BY first_block DESC LIMIT 1",
                             device, cursor().from));
     auto row = db_.scan(
-        "SELECT first_block, blocks, state, owner FROM extents WHERE device = ? AND first_block >= ? ORDER BY 1",
+        "SELECT first_block, blocks, state, owner, CASE WHEN state = 'live' THEN "
+        "(SELECT placement FROM blobs WHERE id = owner AND length(placement) <= 1024) END "
+        "FROM extents WHERE device = ? AND first_block >= ? ORDER BY 1",
         device, cursor().from);
     while (row.next()) {
       const Extent extent{device, row.number(0), row.number(1)};
@@ -124,7 +134,7 @@ class Page {
         report("{} overlap an earlier extent", text_of(extent));
       }
       reached = std::max(reached, extent.end_block());
-      if (!is_claimed(extent, row.view(2), row.view(3))) {
+      if (!is_claimed(extent, row.view(2), row.view(3), row.view(4))) {
         report("{} are {}, but their owner {} does not claim them", text_of(extent), row.view(2),
                layout::to_hex(row.view(3).substr(0, BlobId::kBytes)));
       }
@@ -138,18 +148,23 @@ class Page {
 
   void report_gap(const Extent& gap) { report("{} are in no extent", text_of(gap)); }
 
-  bool is_claimed(const Extent& extent, std::string_view state, std::string_view owner) {
+  // A short placement comes with its extent, which spares a query.
+  bool is_claimed(const Extent& extent, std::string_view state, std::string_view owner, std::string_view placement) {
     const sql::Bytes id{owner};
     if (state == "free") return owner.empty();
     if (state == "reserved") return db_.number("SELECT ended_at IS NULL FROM reservations WHERE id = ?", id) != 0;
     if (state == "quarantined") return db_.number("SELECT quarantined FROM reservations WHERE id = ?", id) != 0;
     const auto [claims, is_new] = claims_.try_emplace(std::string(state).append(owner));
     if (is_new) {
-      auto row = db_.query(state == "live" ? "SELECT placement FROM blobs WHERE id = ?"
-                                           : "SELECT placement FROM retirements WHERE blob = ?",
-                           id);
       try {
-        while (row.next()) add_extents(row.view(0), claims->second);
+        if (placement.empty()) {
+          auto row = db_.query(state == "live" ? "SELECT placement FROM blobs WHERE id = ?"
+                                               : "SELECT placement FROM retirements WHERE blob = ?",
+                               id);
+          while (row.next()) add_extents(row.view(0), claims->second);
+        } else {
+          add_extents(placement, claims->second);
+        }
       } catch (const layout::FormatError&) {  // NOLINT(bugprone-empty-catch): a later stage names it
       }
       std::ranges::sort(claims->second, precedes);
@@ -182,14 +197,23 @@ class Page {
   void check_placement(std::string_view state, const BlobId& blob, std::string_view placement) try {
     std::vector<Extent> extents;
     add_extents(placement, extents);
-    for (const Extent& extent : extents) {
-      if (db_.number("SELECT blocks FROM extents WHERE device = ? AND first_block = ? AND state = ? AND owner = ?",
-                     extent.device, extent.first_block, state, blob) != extent.blocks) {
-        report("{} blob {} names {}, which are not recorded as its own", state, blob.hex(), text_of(extent));
-      }
-    }
+    for (const Extent& extent : extents) named_.push_back({state, blob, extent});
+    if (named_.size() >= kExtentsAtOnce) check_named();
   } catch (const layout::FormatError& error) {
+    check_named();
     report("the placement of {} blob {} cannot be read: {}", state, blob.hex(), error.what());
+  }
+
+  void check_named() {
+    const auto is_recorded = [&](const Named& one) {
+      return db_.number("SELECT blocks FROM extents WHERE device = ? AND first_block = ? AND state = ? AND owner = ?",
+                        one.extent.device, one.extent.first_block, one.state, one.blob) == one.extent.blocks;
+    };
+    db_.rehearse([&] { std::ranges::for_each(named_, is_recorded); });
+    for (const Named& one : std::exchange(named_, {})) {
+      if (is_recorded(one)) continue;
+      report("{} blob {} names {}, which are not recorded as its own", one.state, one.blob.hex(), text_of(one.extent));
+    }
   }
 
   bool check_references() {
@@ -243,6 +267,7 @@ class Page {
   layout::CheckReply reply_;
   size_t rows_ = 0;
   size_t shards_ = 0;
+  std::vector<Named> named_;                           // By placements, and not yet looked up.
   std::map<std::string, std::vector<Extent>> claims_;  // By state and owner; sorted.
 };
 

@@ -116,6 +116,13 @@ class Connection {
     send(text, values(given...));
   }
 
+  // The same for an INSERT of one row of values, or a DELETE, that a routine write makes. Where each statement is
+  // costly it waits for others of its text, until something else names its table.
+  template <class... Given>
+  void gather(const char* text, const Given&... given) {
+    send_with_others(text, values(given...));
+  }
+
   // Returns how many rows it changed.
   template <class... Given>
   int change(const char* text, const Given&... given) {
@@ -129,9 +136,12 @@ class Connection {
   }
 
   // Where each question is a round trip, the queries that `ask` makes go together, and their answers are kept for when
-  // they are made again. In `ask` they find no rows. Among writes an answer serves only once, so whatever changes
-  // it must have asked first.
+  // they are made again. In `ask` they find no rows. Of writes only routine ones rehearse. An answer is dropped when a
+  // table that it names is written with its query's last value, or at all if that had none. A routine write that
+  // changes one in any other way must call forget_rehearsed().
   virtual void rehearse(const std::function<void()>& /*ask*/) {}
+  virtual void forget_rehearsed() {}
+  virtual bool is_rehearsing() const { return false; }
 
   virtual bool is_postgres() const { return false; }
   virtual void run_script(const std::string& text) = 0;
@@ -148,6 +158,7 @@ class Connection {
   }
 
   virtual int count_changes(const char* text, Values values) = 0;
+  virtual void send_with_others(const char* text, Values values) { send(text, values); }
   virtual bool presume_true(const char* text, Values values) {
     Query row(open(text, values, Fetch::at_once));
     return row.next() && row.number<bool>(0);

@@ -29,14 +29,14 @@ class Database {
 
   // The same for a few rows, but done at once on the calling thread if that needs no wait for the disk or a lock. So it
   // may be run twice. A change of thread costs more than a lookup does.
-  template <class Work, class Value = std::invoke_result_t<Work&, sql::Connection&>>
-  Future<Value> look_up(Work work) {
-    Future<Value> future;
-    const auto attempt = [&](sql::Connection& connection) { future.settle().return_value(work(connection)); };
-    std::exception_ptr refusal;
-    if (pause_ == Pause::all || !try_in_haste(std::ref(attempt), refusal)) return read(std::move(work));
-    if (refusal) future.settle().fail(std::move(refusal));
-    return future;
+  template <class Work>
+  auto look_up(Work work) {
+    return look_up_as(Job::Kind::read, std::move(work), NoRehearsal());
+  }
+
+  template <class Rehearsal, class Work>
+  auto look_up(Rehearsal rehearsal, Work work) {
+    return look_up_as(Job::Kind::glance, std::move(work), std::move(rehearsal));
   }
 
   // Is undone if it throws.
@@ -96,6 +96,18 @@ class Database {
   Future<Value> submit(Job::Kind kind, Work work, Rehearsal rehearsal = {}) {
     Future<Value> future;
     admit(std::make_unique<JobOf<Work, Rehearsal, Value>>(kind, std::move(work), std::move(rehearsal), future));
+    return future;
+  }
+
+  template <class Work, class Rehearsal, class Value = std::invoke_result_t<Work&, sql::Connection&>>
+  Future<Value> look_up_as(Job::Kind kind, Work work, Rehearsal rehearsal) {
+    Future<Value> future;
+    const auto attempt = [&](sql::Connection& connection) { future.settle().return_value(work(connection)); };
+    std::exception_ptr refusal;
+    if (pause_ == Pause::all || !try_in_haste(std::ref(attempt), refusal)) {
+      return submit(kind, std::move(work), std::move(rehearsal));
+    }
+    if (refusal) future.settle().fail(std::move(refusal));
     return future;
   }
 

@@ -10,6 +10,7 @@ namespace {
 using layout::Extent;
 
 constexpr size_t kMaxExtentsFound = 256;
+constexpr const char* kCountFree = "UPDATE devices SET free_blocks = free_blocks + ? WHERE id = ?";
 
 void put(sql::Connection& db, const Extent& extent, Holder holder) {
   db.run(
@@ -19,7 +20,7 @@ void put(sql::Connection& db, const Extent& extent, Holder holder) {
 }
 
 void remove(sql::Connection& db, const Extent& extent) {
-  db.run("DELETE FROM extents WHERE device = ? AND first_block = ?", extent.device, extent.first_block);
+  db.gather("DELETE FROM extents WHERE device = ? AND first_block = ?", extent.device, extent.first_block);
 }
 
 // The extent that contains a block, if it is `holder`'s. That is narrowed to the one owner.
@@ -37,7 +38,7 @@ std::optional<Extent> at(sql::Connection& db, layout::DeviceId device, uint64_t 
 }
 
 void count_free(sql::Connection& db, layout::DeviceId device, int64_t more_blocks) {
-  db.memo().add("UPDATE devices SET free_blocks = free_blocks + ? WHERE id = ?", number(device), more_blocks);
+  db.memo().add(kCountFree, number(device), more_blocks);
 }
 
 void merge_with_free_neighbours(sql::Connection& db, Extent extent) {
@@ -71,6 +72,16 @@ bool move_in_steps(sql::Connection& db, const Extent& extent, Holder from, Holde
   return true;
 }
 
+// The device comes last, so that any move on it drops a rehearsed answer.
+sql::Query shortest_free(sql::Connection& db, layout::DeviceId device, uint64_t least_blocks, uint64_t blocks) {
+  return db.query(
+      "SELECT first_block, blocks FROM extents INDEXED BY free_extents "
+      "WHERE state = 'free' AND device = ?3 AND blocks >= ?1 ORDER BY blocks LIMIT ?2",
+      least_blocks, std::min(kMaxExtentsFound, blocks / std::max<uint64_t>(1, least_blocks)), device);
+}
+
+std::pair<layout::DeviceId, uint64_t> start_of(const Extent& extent) { return {extent.device, extent.first_block}; }
+
 }  // namespace
 
 void add_free_device(sql::Connection& db, layout::DeviceId device, uint64_t device_blocks) {
@@ -96,12 +107,54 @@ void move(sql::Connection& db, const Extent& extent, Holder from, Holder to) {
                                         std::string(from.state) + ".");
 }
 
+std::vector<Extent> deal(sql::Connection& db, const ReservationId& reservation, std::vector<Extent> held,
+                         std::vector<Claim> claims) {
+  std::ranges::sort(held, {}, start_of);
+  std::ranges::sort(claims, {}, [](const Claim& claim) { return start_of(claim.extent); });
+  std::vector<Extent> divided;
+  std::vector<Extent> left;
+  std::vector<std::pair<Extent, Holder>> pieces;
+  auto claim = claims.begin();
+  for (const Extent& whole : held) {
+    uint64_t reached = whole.first_block;
+    const auto leave_up_to = [&](uint64_t block) {
+      if (block == reached) return;
+      left.push_back({whole.device, reached, block - reached});
+      if (left.back().blocks < whole.blocks) pieces.emplace_back(left.back(), reserved(reservation));
+    };
+    for (; claim != claims.end() && start_of(claim->extent) < std::pair(whole.device, whole.end_block()); ++claim) {
+      const Extent& taken = claim->extent;
+      if (start_of(taken) < std::pair(whole.device, reached) || taken.blocks > whole.end_block() - taken.first_block) {
+        throw not_reserved(taken);
+      }
+      leave_up_to(taken.first_block);
+      pieces.emplace_back(taken, live(claim->blob));
+      reached = taken.end_block();
+    }
+    if (reached > whole.first_block) divided.push_back(whole);
+    leave_up_to(whole.end_block());
+  }
+  if (claim != claims.end()) throw not_reserved(claim->extent);
+
+  for (const Extent& whole : divided) remove(db, whole);
+  for (const auto& [piece, holder] : pieces) {
+    db.gather("INSERT INTO extents (device, first_block, blocks, state, owner) VALUES (?, ?, ?, ?, ?)", piece.device,
+              piece.first_block, piece.blocks, holder.state, sql::Bytes{holder.owner});
+  }
+  return left;
+}
+
+int64_t unsettled_free_blocks(sql::Connection& db, layout::DeviceId device) {
+  return db.memo().unsettled(kCountFree, number(device));
+}
+
+void rehearse_finding(sql::Connection& db, layout::DeviceId device, uint64_t least_blocks, uint64_t blocks) {
+  shortest_free(db, device, least_blocks, blocks);
+}
+
 std::vector<Extent> find_free(sql::Connection& db, layout::DeviceId device, uint64_t least_blocks, uint64_t blocks) {
   std::vector<Extent> found;
-  auto row = db.query(
-      "SELECT first_block, blocks FROM extents INDEXED BY free_extents "
-      "WHERE state = 'free' AND device = ? AND blocks >= ? ORDER BY blocks LIMIT ?",
-      device, least_blocks, std::min(kMaxExtentsFound, blocks / std::max<uint64_t>(1, least_blocks)));
+  auto row = shortest_free(db, device, least_blocks, blocks);
   while (blocks >= least_blocks && row.next()) {
     found.push_back({device, row.number(0), std::min(row.number(1), blocks)});
     blocks -= found.back().blocks;

@@ -29,9 +29,22 @@ void add_free_device(sql::Connection& db, layout::DeviceId device, uint64_t devi
 // For blocks that the catalog's own records say are `from`'s.
 void move(sql::Connection& db, const layout::Extent& extent, Holder from, Holder to);
 
+struct Claim {
+  layout::Extent extent;
+  layout::BlobId blob;
+};
+// Makes claims live at a statement each, given all that reserved_by() finds, and returns what is still reserved. Throws
+// Error, with nothing changed, unless each lies within one of those and overlaps no other.
+std::vector<layout::Extent> deal(sql::Connection& db, const ReservationId& reservation,
+                                 std::vector<layout::Extent> held, std::vector<Claim> claims);
+
+int64_t unsettled_free_blocks(sql::Connection& db, layout::DeviceId device);  // What its row does not count yet.
+
 // Free extents of `least_blocks` or more, shortest first, up to `blocks` in all. Failing that, the longest one alone.
 std::vector<layout::Extent> find_free(sql::Connection& db, layout::DeviceId device, uint64_t least_blocks,
                                       uint64_t blocks);
+
+void rehearse_finding(sql::Connection& db, layout::DeviceId device, uint64_t least_blocks, uint64_t blocks);
 
 std::vector<layout::Extent> free_within(sql::Connection& db, const layout::Extent& range);
 std::vector<layout::Extent> reserved_by(sql::Connection& db, const ReservationId& reservation);

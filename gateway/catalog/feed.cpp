@@ -9,12 +9,8 @@ constexpr size_t kMaxChangesReported = 10'000;
 
 }  // namespace
 
-uint64_t steps::advance_feed(sql::Connection& db) {
-  return db.memo().advance("UPDATE cluster SET feed = feed + ? RETURNING feed");
-}
-
 void steps::add_to_feed(sql::Connection& db, layout::BucketId bucket, layout::RowId row) {
-  db.run("INSERT INTO feed (number, bucket, row) VALUES (?, ?, ?)", advance_feed(db), bucket, row);
+  db.gather("INSERT INTO feed (number, bucket, row) VALUES (?, ?, ?)", advance_feed(db), bucket, row);
 }
 
 Future<layout::RenewReply> Catalog::changes(layout::RenewRequest request) {

@@ -18,9 +18,17 @@ constexpr uint64_t kMaxHastyObjectBytes = uint64_t{2} << 30;
 
 uint64_t feed_of(sql::Connection& db) { return db.number("SELECT feed FROM cluster"); }
 
+// A bucket that has never had versions has no history to look in, so a miss there asks nothing that a hit does not.
+steps::Version find_named(sql::Connection& db, const Bucket& bucket, const ObjectName& name) {
+  if (name.version || bucket.versioning != Versioning::never) return steps::require_version(db, bucket.id, name);
+  auto current = steps::find_current(db, bucket.id, name.key);
+  if (!current) throw no_such_key(name.key);
+  return *std::move(current);
+}
+
 Resolved find_object(sql::Connection& db, const ObjectName& name) {
   Resolved resolved{steps::find_bucket(db, name.bucket), feed_of(db)};
-  steps::Version version = steps::require_version(db, resolved.bucket.id, name);
+  steps::Version version = find_named(db, resolved.bucket, name);
   if (!version.in_history) resolved.expiry = steps::expiry_of(db, resolved.bucket, name.key, version.object);
   resolved.object = std::move(version.object);
   resolved.layout.size = resolved.object.summary.size;

@@ -2,6 +2,7 @@
 
 #include "gateway/catalog/catalog.h"
 #include "gateway/catalog/database.h"
+#include "gateway/catalog/granter.h"
 #include "gateway/catalog/quotas.h"
 #include "gateway/catalog/steps.h"
 #include "layout/stored_form.h"
@@ -40,6 +41,17 @@ Stored steps::put_object(sql::Connection& db, const Bucket& bucket, const std::s
   return {object.summary, version, expiry_of(db, bucket, key, object), object.metadata.encryption.kind};
 }
 
+void steps::rehearse_writing(sql::Connection& db, const Destination& destination) {
+  bucket_named(db, destination.bucket);
+  quotas::rehearse(db, destination.bucket.id);
+  rehearse_counters(db);
+  if (destination.upload_id.empty()) {
+    find_current(db, destination.bucket.id, destination.key);
+  } else {
+    rehearse_part(db, destination);
+  }
+}
+
 Stored steps::commit(sql::Connection& db, const Commit& commit) {
   const Destination& destination = commit.destination;
   const Bucket bucket = find_bucket(db, destination.bucket);
@@ -76,22 +88,34 @@ PartRules steps::check_destination(sql::Connection& db, const Destination& desti
   return {};
 }
 
+void steps::refuse_early(sql::Connection& db, const Commit& commit) {
+  if (commit.condition.etag_in || !commit.condition.etag_not_in.empty() || !commit.destination.upload_id.empty()) {
+    check_destination(db, commit.destination, commit.condition, commit.metadata.lock);
+  }
+}
+
 Future<PartRules> Catalog::check_write(Destination destination, WriteCondition condition, Lock lock, uint64_t bytes) {
-  return database_->look_up(
-      [destination = std::move(destination), condition = std::move(condition), lock, bytes](sql::Connection& db) {
-        PartRules rules = steps::check_destination(db, destination, condition, lock);
-        const Bucket bucket = steps::find_bucket(db, destination.bucket);
-        quotas::Guard(db, bucket.id).foresee(quotas::growth(db, bucket, destination, bytes));
-        steps::check_room(db, bucket.pool, bytes);
-        return rules;
-      });
+  auto rehearsal = [destination = is_shared() ? destination : Destination(), bytes](sql::Connection& db) {
+    steps::rehearse_writing(db, destination);
+    rehearse_room_check(db, bytes);
+  };
+  return database_->look_up(std::move(rehearsal), [destination = std::move(destination),
+                                                   condition = std::move(condition), lock, bytes](sql::Connection& db) {
+    PartRules rules = steps::check_destination(db, destination, condition, lock);
+    const Bucket bucket = steps::find_bucket(db, destination.bucket);
+    quotas::Guard(db, bucket.id).foresee(quotas::growth(db, bucket, destination, bytes));
+    check_room(db, bucket.pool, bytes);
+    return rules;
+  });
 }
 
 Future<Stored> Catalog::commit(Commit commit) {
-  auto rehearsal = [bucket = commit.destination.bucket.id, key = is_shared() ? commit.destination.key : ""](
-                       sql::Connection& db) { steps::find_current(db, bucket, key); };
+  auto rehearsal = [destination = is_shared() ? commit.destination : Destination()](sql::Connection& db) {
+    steps::rehearse_writing(db, destination);
+  };
   return database_->write_routine(std::move(rehearsal), [commit = std::move(commit)](sql::Connection& db) {
     const quotas::Guard quota(db, steps::bucket_id(db, commit.destination.bucket));
+    steps::refuse_early(db, commit);
     Stored stored = steps::commit(db, commit);
     quota.check();
     return stored;

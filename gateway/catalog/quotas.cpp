@@ -9,6 +9,11 @@
 namespace crowfly::gateway {
 namespace {
 
+constexpr const char* kCountStored = "UPDATE buckets SET bytes = bytes + ?, objects = objects + ? WHERE id = ?";
+constexpr const char* kCountPending =
+    "UPDATE buckets SET pending_bytes = pending_bytes + ?, pending_objects = pending_objects + ? WHERE id = ?";
+constexpr const char* kCountForTenant = "UPDATE tenants SET bytes = bytes + ?, objects = objects + ? WHERE id = ?";
+
 // Whose usage a bucket counts in, and whether any has a quota.
 struct Payers {
   std::vector<uint64_t> tenants;
@@ -33,8 +38,7 @@ Payers payers_of(sql::Connection& db, layout::BucketId bucket) {
 
 void count_for_tenants(sql::Connection& db, layout::BucketId bucket, quotas::Amount amount) {
   for (const uint64_t tenant : payers_of(db, bucket).tenants) {
-    db.memo().add("UPDATE tenants SET bytes = bytes + ?, objects = objects + ? WHERE id = ?", tenant, amount.bytes,
-                  amount.objects);
+    db.memo().add(kCountForTenant, tenant, amount.bytes, amount.objects);
   }
 }
 
@@ -61,17 +65,16 @@ void require_within(const std::string& name, const layout::Usage& usage, quotas:
 
 }  // namespace
 
+void quotas::rehearse(sql::Connection& db, layout::BucketId bucket) { payers_of(db, bucket); }
+
 void quotas::count_stored(sql::Connection& db, layout::BucketId bucket, Amount amount) {
-  db.memo().add("UPDATE buckets SET bytes = bytes + ?, objects = objects + ? WHERE id = ?", number(bucket),
-                amount.bytes, amount.objects);
+  db.memo().add(kCountStored, number(bucket), amount.bytes, amount.objects);
   count_for_tenants(db, bucket, amount);
 }
 
 void quotas::count_pending(sql::Connection& db, layout::BucketId bucket, Amount amount) {
   if (amount.bytes == 0 && amount.objects == 0) return;
-  db.memo().add(
-      "UPDATE buckets SET pending_bytes = pending_bytes + ?, pending_objects = pending_objects + ? WHERE id = ?",
-      number(bucket), amount.bytes, amount.objects);
+  db.memo().add(kCountPending, number(bucket), amount.bytes, amount.objects);
   count_for_tenants(db, bucket, amount);
 }
 
@@ -87,13 +90,13 @@ quotas::Amount quotas::growth(sql::Connection& db, const Bucket& bucket, const D
                               uint64_t bytes) {
   Amount amount = more(bytes);
   if (!destination.upload_id.empty()) {
-    amount.bytes += less(db.number("SELECT size FROM parts WHERE upload = ? AND number = ?", destination.upload_id,
-                                   destination.part_number))
-                        .bytes;
+    const auto replaced = steps::find_part(db, destination.upload_id, destination.part_number);
+    if (replaced) amount.bytes += less(replaced->summary.size).bytes;
     return amount;
   }
-  const auto replaced = bucket.versioning == Versioning::enabled
-                            ? std::nullopt
+  if (bucket.versioning == Versioning::enabled) return more(bytes, 1);
+  const auto replaced = bucket.versioning == Versioning::never
+                            ? steps::find_current(db, bucket.id, destination.key)
                             : steps::find_version(db, bucket.id, destination.key, kNullVersion);
   if (!replaced || replaced->is_marker()) return more(bytes, 1);
   return {amount.bytes + less(replaced->object.summary.size).bytes};
@@ -105,7 +108,7 @@ quotas::Guard::Guard(sql::Connection& db, layout::BucketId bucket)
 std::vector<quotas::Guard::Level> quotas::Guard::limited_levels() const {
   constexpr int kColumnsEach = 5;
   if (!payers_of(db_, bucket_).are_limited) return {};
-  db_.memo().settle();
+  for (const char* count : {kCountStored, kCountPending, kCountForTenant}) db_.memo().settle(count);
   auto row = db_.query(
       "SELECT b.name, b.bytes + b.pending_bytes, b.objects + b.pending_objects, b.quota_bytes, b.quota_objects, "
       "t.name, t.bytes, t.objects, t.quota_bytes, t.quota_objects, p.name, p.bytes, p.objects, p.quota_bytes, "

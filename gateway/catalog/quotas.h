@@ -18,6 +18,8 @@ inline Amount less(uint64_t bytes, uint64_t objects = 0) {
   return {-static_cast<int64_t>(bytes), -static_cast<int64_t>(objects)};
 }
 
+void rehearse(sql::Connection& db, layout::BucketId bucket);  // What counting asks, and a Guard without quotas.
+
 // These do nothing for a bucket that is gone.
 void count_stored(sql::Connection& db, layout::BucketId bucket, Amount amount);   // Versions.
 void count_pending(sql::Connection& db, layout::BucketId bucket, Amount amount);  // Parts and reservations.

@@ -103,6 +103,13 @@ Space Space::of(std::span<const layout::DeviceStatus> devices) {
   return space;
 }
 
+Error not_reserved(const layout::Extent& extent) {
+  return {Code::invalid_layout, "Blocks " + std::to_string(extent.first_block) + " to " +
+                                    std::to_string(extent.end_block() - 1) + " of device " +
+                                    std::to_string(number(extent.device)) +
+                                    " are not within the reservation, or are named twice."};
+}
+
 Error pool_is_full(uint64_t bytes) {
   return {
       Code::insufficient_storage,

@@ -207,6 +207,7 @@ Error no_such_key(const std::string& key);
 Error no_such_version(const std::string& key, const std::string& version);
 Error precondition_failed(const std::string& header);
 Error unknown_reservation();
+Error not_reserved(const layout::Extent& extent);
 Error pool_is_full(uint64_t bytes);
 Error too_few_devices(const layout::Scheme& scheme, const layout::Pool& pool, const std::set<layout::DeviceId>& down);
 
@@ -218,6 +219,7 @@ struct NewBlob {
   layout::Scheme scheme;
   PoolId pool{};
   std::string sealed_key;
+  bool is_live = false;  // Its extents have been given to it already, in this transaction.
 };
 
 // Another object's bytes, from `offset`, which are shared and not moved.

@@ -73,14 +73,16 @@ void adopt(sql::Connection& db, const StoredSnapshot& snapshot) {
 }  // namespace
 
 void steps::require_allocation_allowed(sql::Connection& db) {
-  auto row = db.query("SELECT awaits_writers, awaits_leases FROM cluster");
-  row.next();
-  if (row.number<bool>(0)) {
+  const auto [awaits_writers, awaits_leases] = db.memo().recall("", [&] {
+    auto row = db.query("SELECT awaits_writers, awaits_leases FROM cluster");
+    return row.next() ? std::pair(row.number<bool>(0), row.number<bool>(1)) : std::pair(false, false);
+  });
+  if (awaits_writers) {
     throw Error(Code::service_unavailable,
                 "The catalog was restored, and nothing can be stored until its earlier writers are known to be gone: "
                 "see crowfly admin resume --help.");
   }
-  if (row.number<bool>(1)) {
+  if (awaits_leases) {
     throw Error(Code::service_unavailable, "The catalog was restored, and nothing can be stored for one lease.");
   }
 }

@@ -8,8 +8,8 @@ namespace crowfly::gateway {
 namespace {
 
 void add_piece(sql::Connection& db, layout::RowId row, const layout::Piece& piece) {
-  db.run("INSERT INTO pieces (row, object_end, length, blob, blob_offset) VALUES (?, ?, ?, ?, ?)", row,
-         piece.object_end(), piece.length, piece.blob.id, piece.blob_offset);
+  db.gather("INSERT INTO pieces (row, object_end, length, blob, blob_offset) VALUES (?, ?, ?, ?, ?)", row,
+            piece.object_end(), piece.length, piece.blob.id, piece.blob_offset);
 }
 
 void share(sql::Connection& db, layout::RowId row, const SharedBytes& source, uint64_t size) {
@@ -40,10 +40,6 @@ void share(sql::Connection& db, layout::RowId row, const SharedBytes& source, ui
 
 }  // namespace
 
-layout::RowId steps::new_row(sql::Connection& db) {
-  return layout::RowId{db.memo().advance("UPDATE cluster SET last_row = last_row + ? RETURNING last_row")};
-}
-
 layout::RowId steps::store_content(sql::Connection& db, const Commit& commit) {
   const layout::RowId row = new_row(db);
   if (const auto* source = std::get_if<SharedBytes>(&commit.content)) {
@@ -58,8 +54,8 @@ layout::RowId steps::store_content(sql::Connection& db, const Commit& commit) {
 
 void steps::drop_row(sql::Connection& db, layout::RowId row) {
   drop_references(db, row);
-  db.run("DELETE FROM pieces WHERE row = ?", row);
-  db.run("DELETE FROM object_parts WHERE row = ?", row);
+  db.gather("DELETE FROM pieces WHERE row = ?", row);
+  db.gather("DELETE FROM object_parts WHERE row = ?", row);
 }
 
 }  // namespace crowfly::gateway

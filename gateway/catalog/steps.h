@@ -45,7 +45,7 @@ void note_reclaimed(sql::Connection& db, const layout::Extent& extent);
 void drop_snapshots_before(sql::Connection& db, uint64_t number);
 
 // restore.cpp
-void require_allocation_allowed(sql::Connection& db);
+void require_allocation_allowed(sql::Connection& db);  // It can be rehearsed.
 
 // tenants.cpp
 TenantRecord find_tenant(sql::Connection& db, const std::string& name);
@@ -66,20 +66,25 @@ std::optional<std::string> get_setting(sql::Connection& db, layout::BucketId buc
 void put_setting(sql::Connection& db, layout::BucketId bucket, std::string_view name,
                  const std::optional<std::string>& value);
 
+// counters.cpp
+void rehearse_counters(sql::Connection& db);
+layout::RowId new_row(sql::Connection& db);
+uint64_t new_ticket(sql::Connection& db);
+uint64_t advance_feed(sql::Connection& db);  // To a number that no layout has yet.
+
 // blobs.cpp
 void add_blob(sql::Connection& db, const NewBlob& blob);  // With one reference.
 void add_reference(sql::Connection& db, const layout::BlobId& blob);
 void drop_reference(sql::Connection& db, const layout::BlobId& blob);
 void drop_references(sql::Connection& db, layout::RowId row);  // Those of its pieces.
+void rehearse_dropping(sql::Connection& db, layout::RowId row);
 
 // rows.cpp
-layout::RowId new_row(sql::Connection& db);
 layout::RowId store_content(sql::Connection& db, const Commit& commit);
 void drop_row(sql::Connection& db, layout::RowId row);
 
 // feed.cpp
 inline constexpr layout::BucketId kEveryBucket{0};
-uint64_t advance_feed(sql::Connection& db);  // To a number that no layout has yet.
 void add_to_feed(sql::Connection& db, layout::BucketId bucket, layout::RowId row);
 
 // versions.cpp
@@ -89,7 +94,9 @@ struct Version {
 
   bool is_marker() const { return object.summary.etag.empty(); }
 };
-// No marker. Whatever changes a key calls this first, which uses up any rehearsed answer.
+// Asks, in two round trips, what replacing or deleting each of these keys' current versions will.
+void rehearse_changing(sql::Connection& db, const Bucket& bucket, const std::vector<const std::string*>& keys);
+// No marker.
 std::optional<Version> find_current(sql::Connection& db, layout::BucketId bucket, const std::string& key);
 // With no id, the newest. It may be a delete marker.
 std::optional<Version> find_version(sql::Connection& db, layout::BucketId bucket, const std::string& key,
@@ -106,20 +113,28 @@ void delete_version(sql::Connection& db, layout::BucketId bucket, const std::str
 // objects.cpp
 std::optional<Expiry> expiry_of(sql::Connection& db, const Bucket& bucket, const std::string& key,
                                 const Object& object);
+void rehearse_writing(sql::Connection& db, const Destination& destination);  // What any check of it, or commit, asks.
 Stored commit(sql::Connection& db, const Commit& commit);
 PartRules check_destination(sql::Connection& db, const Destination& destination, const WriteCondition& condition,
                             const Lock& lock);
+// Makes commit()'s likelier refusals before anything is written, when they cost a batch on PostgreSQL no second try.
+void refuse_early(sql::Connection& db, const Commit& commit);
 Stored put_object(sql::Connection& db, const Bucket& bucket, const std::string& key, Object object,
                   const WriteCondition& condition);
 
 // uploads.cpp
 Upload find_upload(sql::Connection& db, layout::BucketId bucket, const Destination& destination);
+// Of an upload that find_upload() has just found.
+std::optional<Part> find_part(sql::Connection& db, const std::string& upload, uint32_t number);
+void rehearse_part(sql::Connection& db, const Destination& destination);
 void put_part(sql::Connection& db, layout::BucketId bucket, const Upload& upload, const Part& part);
 void drop_upload(sql::Connection& db, layout::BucketId bucket, const std::string& key, const std::string& id);
 
-// reservations.cpp
+// arenas.cpp
 void require_unended(sql::Connection& db, const ReservationId& arena);
-void check_room(sql::Connection& db, PoolId pool, uint64_t bytes);  // Throws if they surely will not fit.
+
+// reservations.cpp
+void record_controller(sql::Connection& db, const ReservationId& reservation, const layout::Controller& controller);
 std::set<layout::DeviceId> devices_with_controllers(sql::Connection& db, const ReservationId& reservation);
 void end_reservation(sql::Connection& db, const ReservationId& reservation, const std::set<layout::DeviceId>& in_doubt);
 

@@ -7,12 +7,19 @@
 #include "gateway/catalog/steps.h"
 
 namespace crowfly::gateway {
+namespace {
 
-Upload steps::find_upload(sql::Connection& db, layout::BucketId bucket, const Destination& destination) {
-  auto row = db.query(
+sql::Query upload_row(sql::Connection& db, layout::BucketId bucket, const Destination& destination) {
+  return db.query(
       "SELECT key, id, initiated_at, algorithm, composite, attributes, tags, lock, encryption FROM uploads "
       "WHERE bucket = ? AND key = ? AND id = ?",
       bucket, sql::Bytes{destination.key}, destination.upload_id);
+}
+
+}  // namespace
+
+Upload steps::find_upload(sql::Connection& db, layout::BucketId bucket, const Destination& destination) {
+  auto row = upload_row(db, bucket, destination);
   if (!row.next()) {
     throw Error(Code::no_such_upload, "The specified upload does not exist; it may have been aborted or completed.",
                 {{"UploadId", destination.upload_id}});
@@ -22,22 +29,34 @@ Upload steps::find_upload(sql::Connection& db, layout::BucketId bucket, const De
   return upload;
 }
 
+// A rehearsed answer outlasts the other parts' commits. It outlasts drop_upload() too, but is then never asked for.
+std::optional<Part> steps::find_part(sql::Connection& db, const std::string& upload, uint32_t number) {
+  auto row = db.query("SELECT row, size, etag, modified_at, checksum FROM parts WHERE upload = ? AND number = ?",
+                      upload, number);
+  if (!row.next()) return std::nullopt;
+  return Part{number, row.number<layout::RowId>(0), summary_at(row, 1)};
+}
+
+void steps::rehearse_part(sql::Connection& db, const Destination& destination) {
+  upload_row(db, destination.bucket.id, destination);
+  find_part(db, destination.upload_id, destination.part_number);
+}
+
 void steps::put_part(sql::Connection& db, layout::BucketId bucket, const Upload& upload, const Part& part) {
   const Summary& summary = part.summary;
   if (upload.algorithm && (!summary.checksum || summary.checksum->value.algorithm != *upload.algorithm)) {
     throw Error(Code::invalid_request,
                 "The upload was created with " + std::string(name(*upload.algorithm)) + ", so each part needs one.");
   }
-  if (auto old = db.query("SELECT row, size FROM parts WHERE upload = ? AND number = ?", upload.id, part.number);
-      old.next()) {
-    drop_row(db, old.number<layout::RowId>(0));
-    quotas::count_pending(db, bucket, quotas::less(old.number(1)));
+  if (const auto old = find_part(db, upload.id, part.number)) {
+    drop_row(db, old->row);
+    quotas::count_pending(db, bucket, quotas::less(old->summary.size));
+    db.run("DELETE FROM parts WHERE upload = ? AND number = ?", upload.id, part.number);
   }
   quotas::count_pending(db, bucket, quotas::more(summary.size));
-  db.run("DELETE FROM parts WHERE upload = ? AND number = ?", upload.id, part.number);
-  db.run("INSERT INTO parts (upload, number, row, size, etag, modified_at, checksum) VALUES (?, ?, ?, ?, ?, ?, ?)",
-         upload.id, part.number, part.row, summary.size, summary.etag, summary.modified_at,
-         sql::Bytes{encode_checksum(summary.checksum)});
+  db.gather("INSERT INTO parts (upload, number, row, size, etag, modified_at, checksum) VALUES (?, ?, ?, ?, ?, ?, ?)",
+            upload.id, part.number, part.row, summary.size, summary.etag, summary.modified_at,
+            sql::Bytes{encode_checksum(summary.checksum)});
 }
 
 void steps::drop_upload(sql::Connection& db, layout::BucketId bucket, const std::string& key, const std::string& id) {
@@ -106,7 +125,7 @@ Future<Stored> Catalog::complete_upload(Destination upload, std::vector<Part> pa
         throw Error(Code::invalid_part, "Part " + std::to_string(part.number) + " was uploaded again meanwhile.");
       }
       db.run("UPDATE pieces SET row = ?, object_end = object_end + ? WHERE row = ?", object.row, offset, part.row);
-      db.run(
+      db.gather(
           "INSERT INTO object_parts (row, position, number, object_offset, size, checksum) VALUES (?, ?, ?, ?, ?, ?)",
           object.row, ++object.parts, part.number, offset, part.summary.size,
           sql::Bytes{encode_checksum(part.summary.checksum)});

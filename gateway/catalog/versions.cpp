@@ -44,8 +44,8 @@ void unlist(sql::Connection& db, BucketId bucket, const std::string& key, const 
   if (version.in_history) {
     db.run("DELETE FROM history WHERE bucket = ? AND key = ? AND row = ?", bucket, sql::Bytes{key}, version.object.row);
   } else {
-    db.run("DELETE FROM objects WHERE bucket = ? AND key = ? AND version = ?", bucket, sql::Bytes{key},
-           version.object.version);
+    db.gather("DELETE FROM objects WHERE bucket = ? AND key = ? AND version = ?", bucket, sql::Bytes{key},
+              version.object.version);
   }
 }
 
@@ -119,6 +119,22 @@ std::optional<Version> steps::find_current(sql::Connection& db, BucketId bucket,
   return version_in(row, false);
 }
 
+void steps::rehearse_changing(sql::Connection& db, const Bucket& bucket, const std::vector<const std::string*>& keys) {
+  bool is_rehearsed = false;
+  db.rehearse([&] {
+    is_rehearsed = true;
+    for (const std::string* key : keys) find_current(db, bucket.id, *key);
+  });
+  if (!is_rehearsed || bucket.versioning == Versioning::enabled) return;
+  std::vector<layout::RowId> rows;
+  for (const std::string* key : keys) {
+    if (const auto current = find_current(db, bucket.id, *key)) rows.push_back(current->object.row);
+  }
+  db.rehearse([&] {
+    for (const layout::RowId row : rows) rehearse_dropping(db, row);
+  });
+}
+
 std::optional<Version> steps::find_version(sql::Connection& db, BucketId bucket, const std::string& key,
                                            std::optional<VersionId> id) {
   auto current = find_current(db, bucket, key);
@@ -139,7 +155,7 @@ VersionId steps::add_version(sql::Connection& db, const Bucket& bucket, const st
   const VersionId id = supersede(db, bucket, key, current, object.row);
   const auto& [attributes, tags, lock, encryption] = object.metadata;
   const Summary& summary = object.summary;
-  db.run(
+  db.gather(
       "INSERT INTO objects (bucket, key, row, version, size, etag, modified_at, checksum, parts, upload, attributes, "
       "tags, lock, encryption) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
       bucket.id, sql::Bytes{key}, object.row, id, summary.size, summary.etag, summary.modified_at,
@@ -184,19 +200,23 @@ void steps::delete_version(sql::Connection& db, BucketId bucket, const std::stri
 
 Future<std::vector<Deleted>> Catalog::delete_objects(BucketName bucket, std::vector<Deletion> deletions,
                                                      bool bypass_governance) {
-  return database_->write_routine(
-      [name = std::move(bucket), deletions = std::move(deletions), bypass_governance](sql::Connection& db) {
-        const Bucket found = steps::find_bucket(db, name);
-        db.rehearse([&] {
-          for (const Deletion& deletion : deletions) steps::find_current(db, found.id, deletion.key);
-        });
-        std::vector<Deleted> results;
-        results.reserve(deletions.size());
-        for (const Deletion& deletion : deletions) {
-          results.push_back(delete_one(db, found, deletion, bypass_governance));
-        }
-        return results;
-      });
+  auto rehearsal = [first = Destination{bucket, deletions.empty() ? "" : deletions.front().key}](sql::Connection& db) {
+    steps::rehearse_writing(db, first);
+  };
+  return database_->write_routine(std::move(rehearsal), [name = std::move(bucket), deletions = std::move(deletions),
+                                                         bypass_governance](sql::Connection& db) {
+    const Bucket found = steps::find_bucket(db, name);
+    std::vector<const std::string*> keys;
+    keys.reserve(deletions.size());
+    for (const Deletion& deletion : deletions) keys.push_back(&deletion.key);
+    steps::rehearse_changing(db, found, keys);
+    std::vector<Deleted> results;
+    results.reserve(deletions.size());
+    for (const Deletion& deletion : deletions) {
+      results.push_back(delete_one(db, found, deletion, bypass_governance));
+    }
+    return results;
+  });
 }
 
 }  // namespace crowfly::gateway

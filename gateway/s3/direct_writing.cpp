@@ -112,7 +112,7 @@ std::vector<Commit> commits_of(Call& call, layout::CommitBatchRequest request, b
     const layout::BlobId blob = blob_in_batch(request.reservation, commits.size());
     commits.push_back(commit_of(call, {blob, std::move(segments), std::move(checksum), {}, std::move(data_key)},
                                 headers, encryption_of_object(call, headers, is_encrypted)));
-    commits.back().destination.key = std::move(key);
+    commits.back().destination = {call.rules->name, std::move(key)};
   }
   return commits;
 }
@@ -166,6 +166,7 @@ Task<> commit(Call& call) {
     encryption = co_await encryption_at(call, destination, asked);
   }
   Commit written = commit_of(call, std::move(request), asked, encryption);
+  written.destination = destination;
   const Stored stored =
       co_await call.services.catalog.commit_reservation(call.signature.access_key, std::move(written));
   call.services.metrics.count_direct_write(stored.summary.size);

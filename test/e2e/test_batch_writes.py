@@ -2,31 +2,13 @@
 
 import pytest
 
-from harness.direct import BLOCK, DirectClient, Reservation, validated
-from harness.objects import MIB, checksum
+from harness.direct import BLOCK, DirectClient
+from harness.objects import MIB
 
 
 @pytest.fixture
 def direct(bucket):
     return DirectClient(bucket)
-
-
-def reserve(direct, *runs):
-    return Reservation(
-        direct, validated(direct.call("reserve-batch", bucket=direct.bucket.name, runs=runs).json(), "grant")
-    )
-
-
-def write(reservation, bodies):
-    """Each body takes a block of the first run. Returns the objects of a commit."""
-    reservation.record_controllers()
-    run, objects = reservation.segments[0], []
-    for index, (key, body) in enumerate(bodies):
-        shard = run["shards"][0] | {"first_block": run["shards"][0]["first_block"] + index, "blocks": 1}
-        segment = reservation.write_segment(run | {"shards": [shard]}, body)
-        whole = {"algorithm": "CRC32C", "value": checksum("CRC32C", body)}
-        objects.append({"key": key, "segments": [segment], "checksum": whole})
-    return objects
 
 
 def keys(bucket):
@@ -36,9 +18,9 @@ def keys(bucket):
 def test_a_retry_gets_the_same_versions(direct, bucket):
     bucket.put_bucket_versioning(VersioningConfiguration={"Status": "Enabled"})
     bodies = [("a", b"first"), ("b", b"second"), ("a", b"third")]
-    reservation = reserve(direct, 3 * BLOCK, MIB)
+    reservation = direct.reserve_batch(3 * BLOCK, MIB)
     assert [(run["offset"], run["bytes"]) for run in reservation.segments] == [(0, 3 * BLOCK), (3 * BLOCK, MIB)]
-    commit = {"blob": reservation.blob, "objects": write(reservation, bodies)}
+    commit = {"blob": reservation.blob, "objects": reservation.write_batch(bodies)}
     stored = direct.call("commit-batch", **commit).json()["objects"]
     bucket.put("b", b"later")
     assert direct.call("commit-batch", **commit).json()["objects"] == stored
@@ -62,12 +44,12 @@ def test_a_retry_gets_the_same_versions(direct, bucket):
     ids=["shared blocks", "others' blocks", "no key", "condition", "too many", "none"],
 )
 def test_a_refused_batch_stores_nothing_and_stays_reserved(direct, bucket, change, error):
-    reservation, bodies = reserve(direct, 2 * BLOCK), [("a", b"1"), ("b", b"2")]
-    objects = write(reservation, bodies)
+    reservation, bodies = direct.reserve_batch(2 * BLOCK), [("a", b"1"), ("b", b"2")]
+    objects = reservation.write_batch(bodies)
     change(objects)
     assert direct.call("commit-batch", blob=reservation.blob, objects=objects).error == error
     assert keys(bucket) == []
-    assert direct.call("commit-batch", blob=reservation.blob, objects=write(reservation, bodies)).status == 200
+    assert direct.call("commit-batch", blob=reservation.blob, objects=reservation.write_batch(bodies)).status == 200
     assert keys(bucket) == ["a", "b"]
 
 
@@ -77,11 +59,11 @@ def test_runs_have_limits(direct, bucket, runs):
 
 
 def test_each_kind_of_reservation_has_its_own_commit(direct, bucket):
-    batch, single = reserve(direct, BLOCK), direct.reserve("key", 1)
+    batch, single = direct.reserve_batch(BLOCK), direct.reserve("key", 1)
     assert direct.call("commit", **batch.write(b"x")).error == (400, "InvalidRequest")
-    objects = write(single, [("other", b"x")])
+    objects = single.write_batch([("other", b"x")])
     assert direct.call("commit-batch", blob=single.blob, objects=objects).error == (400, "InvalidRequest")
-    objects = write(batch, [("key", b"x")])
+    objects = batch.write_batch([("key", b"x")])
     batch.release()
     single.release()
     assert direct.call("commit-batch", blob=batch.blob, objects=objects).error == (410, "ReservationEnded")

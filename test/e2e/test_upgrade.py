@@ -1,6 +1,7 @@
 """Data folders that earlier releases wrote open whole.
 
 To add one: CROWFLY_BIN=THAT_RELEASE/build/bin python test_upgrade.py NEW_FOLDER released/NAME.tar.gz
+With CROWFLY_TEST_CATALOG=postgresql and PYTHONPATH=../bench, the folder has a dump of its database.
 """
 
 import sqlite3
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from harness import catalogs
 from harness.command import Command
 from harness.direct import DirectClient
 from harness.gateway import Gateway
@@ -19,9 +21,8 @@ from harness.process import StartRefused, wait_until
 from harness.tenants import usage
 from harness.versions import set_versioning, versions_in
 
-pytestmark = pytest.mark.sqlite_only
-
 ARCHIVES = Path(__file__).with_name("released")
+RELEASED = ["postgresql-1.tar.gz"] if catalogs.ON_POSTGRES else ["catalog-1.tar.gz", "catalog-5.tar.gz"]
 KEY = {"CROWFLY_ROOT_ACCESS_KEY": "UPGRADETEST", "CROWFLY_ROOT_SECRET_KEY": "not-a-secret-of-anything"}
 FLAGS = ["--embedded-size", "64MiB", "--lease", "1s"]
 PARTS = [b"0123456789abcdefghi" * (5 * MIB // 19 + 1), b"the end"]
@@ -44,9 +45,11 @@ def fill(bucket):
     Upload(bucket, "unfinished", Metadata={"begun": "before"}).put(1, b"one part")
 
 
-@pytest.mark.parametrize("archive", ["catalog-1.tar.gz", "catalog-5.tar.gz"])
+@pytest.mark.parametrize("archive", RELEASED)
 def test_all_that_a_release_stored_is_there_and_can_be_built_on(own, tmp_path, archive):
     subprocess.run(["tar", "-xf", ARCHIVES / archive, "--no-same-owner", "-C", tmp_path], check=True)
+    if catalogs.ON_POSTGRES:
+        catalogs.load(tmp_path / "data", tmp_path / "data/catalog.dump")
     # A snapshot would be due at once, and keep what is deleted below.
     gateway = own(Gateway, *FLAGS, "--snapshot-every", "0", variables=KEY, data=tmp_path / "data").start()
     bucket = Bucket(gateway, "stored")
@@ -90,6 +93,7 @@ def old_gateway(own, tmp_path):
     return own(Gateway, *FLAGS, variables=KEY, data=tmp_path / "data")
 
 
+@pytest.mark.sqlite_only
 def test_the_catalog_is_copied_before_it_is_upgraded_and_that_copy_restores(old_gateway):
     catalog, copy = old_gateway.data / "catalog.db", old_gateway.data / "catalog.db.format-1"
     before = dump(catalog)
@@ -101,6 +105,7 @@ def test_the_catalog_is_copied_before_it_is_upgraded_and_that_copy_restores(old_
     assert Bucket(old_gateway.start(), "stored").get("parts") == OBJECTS["parts"]
 
 
+@pytest.mark.sqlite_only
 def test_a_catalog_that_cannot_be_copied_is_not_upgraded(old_gateway):
     before = dump(old_gateway.data / "catalog.db")
     (old_gateway.data / "catalog.db.format-1/in the way").mkdir(parents=True)
@@ -109,6 +114,7 @@ def test_a_catalog_that_cannot_be_copied_is_not_upgraded(old_gateway):
     assert dump(old_gateway.data / "catalog.db") == before
 
 
+@pytest.mark.sqlite_only
 def test_a_later_releases_catalog_is_refused_and_left_alone(old_gateway):
     with closing(sqlite3.connect(old_gateway.data / "catalog.db")) as connection:
         connection.execute("PRAGMA user_version = 999")
@@ -122,7 +128,12 @@ if __name__ == "__main__":
     writer = Gateway(Path(sys.argv[1]), *FLAGS, variables=KEY).start()
     try:
         fill(Bucket(writer, "stored"))
-    finally:
         writer.stop()
+        if catalogs.ON_POSTGRES:
+            catalogs.dump(writer.data, writer.data / "catalog.dump")
+    finally:
+        if writer.process:
+            writer.stop()
+        catalogs.close()
     pack = ["tar", "--sparse", "--owner=0", "--group=0", "--numeric-owner", "-czf", sys.argv[2]]
     subprocess.run([*pack, "-C", writer.data.parent, "data"], check=True)

@@ -44,9 +44,8 @@ void append(std::string& out, Number in_network_order) {
   out.append(reinterpret_cast<const char*>(&in_network_order), sizeof in_network_order);
 }
 
-void append_row(std::string& out, Values row) {
-  append(out, htobe16(row.size()));
-  for (const Value& value : row) {
+void append_values(std::string& out, Values values) {
+  for (const Value& value : values) {
     if (value.kind == Value::Kind::null) {
       append(out, UINT32_MAX);
     } else if (value.kind == Value::Kind::integer) {
@@ -60,6 +59,17 @@ void append_row(std::string& out, Values row) {
 }
 
 }  // namespace
+
+std::string array_of(Values values) {
+  std::string array;
+  append(array, htobe32(1));  // Dimensions.
+  append(array, htobe32(0));  // No NULLs.
+  append(array, htobe32(values.front().kind == Value::Kind::integer ? kBigint : kBytea));
+  append(array, htobe32(values.size()));
+  append(array, htobe32(1));  // The first index.
+  append_values(array, values);
+  return array;
+}
 
 std::string describe_database(const std::string& url) {
   const bool has_scheme = url.starts_with("postgresql://") || url.starts_with("postgres://");
@@ -223,7 +233,8 @@ void Link::copy_in(const std::string& statement, const std::function<bool(std::v
     data.clear();
   };
   for (std::vector<Value> row; next(row);) {
-    append_row(data, row);
+    append(data, htobe16(row.size()));
+    append_values(data, row);
     if (data.size() >= kCopyStepBytes) put();
   }
   append(data, uint16_t{UINT16_MAX});

@@ -33,6 +33,9 @@ class Busy : public Error {
 // A database's URL without its password. Throws std::runtime_error if it is no such URL.
 std::string describe_database(const std::string& url);
 
+// Values of one kind, as a parameter of the type bigint[] or bytea[].
+std::string array_of(Values values);
+
 // How long a server that lives may take over a few rows.
 inline constexpr std::chrono::seconds kPromptAnswer{4};
 

@@ -3,15 +3,11 @@
 #include <fmt/core.h>
 #include <libpq-fe.h>
 
-#include "gateway/catalog/postgres/dialect.h"
-
 namespace crowfly::gateway::sql {
 namespace {
 
 constexpr size_t kMostQueued = 1'024;
-constexpr int kFirstFetch = 16;
-constexpr int kLargestFetch = 1'024;
-constexpr Oid kNumeric = 1700;
+constexpr size_t kMostGathered = 1'024;
 
 // Every statement is meant for an index. A plan that was made while a table was small would otherwise scan it long
 // after.
@@ -36,94 +32,7 @@ SET idle_in_transaction_session_timeout = '{0}s';
 SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') != 'remote_apply';
 )";
 
-uint64_t big_endian(std::string_view bytes) {
-  uint64_t number = 0;
-  for (const char byte : bytes) number = number << 8 | static_cast<uint8_t>(byte);
-  return number;
-}
-
-// What sum() gives: a count of digits, the first one's weight, a sign and a scale, and then digits in base 10,000.
-int64_t whole_numeric(std::string_view bytes) {
-  const auto word = [bytes](size_t index) { return big_endian(bytes.substr(2 * index, 2)); };
-  uint64_t number = 0;
-  for (size_t digit = 0; digit <= word(1); ++digit) number = number * 10'000 + (digit < word(0) ? word(4 + digit) : 0);
-  return static_cast<int64_t>(word(2) == 0 ? number : -number);
-}
-
-std::string key_of(Values values) {
-  std::string key;
-  for (const Value& value : values) key += fmt::format("{} {} {}", value.integer, value.string.size(), value.string);
-  return key;
-}
-
 }  // namespace
-
-class Postgres::Statement final : public Rows {
- public:
-  Statement(Postgres& db, std::string given_name, std::string_view text, Fetch fetch)
-      : name(std::move(given_name)),
-        translated((fetch == Fetch::gradually ? "DECLARE " + name + " NO SCROLL CURSOR FOR " : "") +
-                   for_postgres(text)),
-        only_reads(text.starts_with("SELECT") || text.starts_with("WITH")),
-        db_(db) {}
-
-  void show(Link::Result result) {
-    result_ = std::move(result);
-    row_ = -1;
-    rows_ = PQntuples(result_.get());
-  }
-
-  void open_cursor() {
-    fetched_ = kFirstFetch;
-    fetch();
-    has_cursor_ = true;
-  }
-
-  bool next() override {
-    if (has_cursor_ && row_ + 1 == fetched_) {
-      fetched_ = std::min(8 * fetched_, kLargestFetch);
-      fetch();
-    }
-    return ++row_ < rows_;
-  }
-
-  bool is_null(int column) const override { return PQgetisnull(result_.get(), row_, column) != 0; }
-
-  int64_t integer(int column) const override {
-    const std::string_view bytes = view(column);
-    if (!bytes.empty() && PQftype(result_.get(), column) == kNumeric) return whole_numeric(bytes);
-    return static_cast<int64_t>(big_endian(bytes));
-  }
-
-  std::string_view view(int column) const override {
-    return {PQgetvalue(result_.get(), row_, column), static_cast<size_t>(PQgetlength(result_.get(), row_, column))};
-  }
-
-  void close() noexcept override try {
-    show(nullptr);
-    if (std::exchange(has_cursor_, false)) db_.link_.send("CLOSE " + name);
-  } catch (const Away&) {  // NOLINT(bugprone-empty-catch): the next call meets it again
-  }
-
-  const std::string name;
-  const std::string translated;
-  const bool only_reads;
-  bool is_prepared = false;
-
- private:
-  void fetch() {
-    db_.link_.send(fmt::format("FETCH {} FROM {}", fetched_, name),
-                   [this](const Link::Result& result) { show(result); });
-    db_.wait();
-  }
-
-  Postgres& db_;
-  Link::Result result_;
-  int row_ = -1;
-  int rows_ = 0;
-  int fetched_ = 0;
-  bool has_cursor_ = false;
-};
 
 Postgres::Postgres(const std::string& url, std::chrono::seconds patience, Silences* silences)
     : link_(url, patience, silences) {
@@ -132,71 +41,107 @@ Postgres::Postgres(const std::string& url, std::chrono::seconds patience, Silenc
 
 Postgres::~Postgres() = default;
 
-Postgres::Statement& Postgres::prepared(const char* text, Values values, Fetch fetch) {
-  if (has_ended_reading_) throw Unrehearsed();
-  if (link_.queued() >= kMostQueued) wait();
+Statement& Postgres::statement_for(const char* text, Fetch fetch) {
   std::unique_ptr<Statement>& statement = statements_[text];
-  if (!statement) statement = std::make_unique<Statement>(*this, fmt::format("s{}", statements_.size()), text, fetch);
-  if (!std::exchange(statement->is_prepared, true)) {
-    link_.prepare(statement->name, statement->translated, values,
-                  [&made = *statement](const Link::Result& result) { made.is_prepared = result != nullptr; });
+  if (!statement) {
+    statement =
+        std::make_unique<Statement>(link_, [this] { wait(); }, fmt::format("s{}", statements_.size()), text, fetch);
   }
-  if (!statement->only_reads) ++writes_;
   return *statement;
 }
 
-Rows& Postgres::open(const char* text, Values values, Fetch fetch) {
-  if (is_rehearsing_) {
-    Statement& statement = prepared(text, values, fetch);
-    if (const auto [kept, is_new] = rehearsed_.try_emplace({text, key_of(values)}); is_new) {
-      link_.execute(statement.name, values, [&answer = kept->second](const Link::Result& result) { answer = result; });
-    }
-    return statement;
-  }
-  if (const auto kept = rehearsed_.empty() ? rehearsed_.end() : rehearsed_.find({text, key_of(values)});
-      kept != rehearsed_.end()) {
-    if (!kept->second) wait();
-    Statement& statement = *statements_.at(text);
-    statement.show(kept->second);
-    if (mode_ == Mode::presuming) rehearsed_.erase(kept);
-    return statement;
-  }
+// Comes before each statement that is sent or kept back.
+void Postgres::make_way_for(const Statement& statement, Values values) {
+  if (has_ended_reading_) throw Unrehearsed();
+  if (link_.queued() >= kMostQueued) wait();
+  send_kept_back([&](const Statement& kept) {
+    return &kept == &statement ? kept.gathered() >= kMostGathered : statement.names(kept.table_written());
+  });
+  if (statement.only_reads()) return;
+  ++writes_;
+  rehearsed_.note_write(statement.table_written(), values);
+}
 
-  Statement& statement = prepared(text, values, fetch);
-  link_.execute(statement.name, values, [&statement](const Link::Result& result) { statement.show(result); });
-  fetch == Fetch::gradually ? statement.open_cursor() : wait();
+void Postgres::keep_back(Statement& statement, Values values, Statement::Reader reader) {
+  make_way_for(statement, values);
+  if (statement.gathered() == 0) kept_back_.push_back(&statement);
+  statement.gather(values, std::move(reader));
+}
+
+void Postgres::send_kept_back(const std::function<bool(const Statement&)>& is_due) {
+  for (Statement* kept : kept_back_) {
+    if (is_due(*kept)) kept->send_gathered();
+  }
+  std::erase_if(kept_back_, [](const Statement* kept) { return kept->gathered() == 0; });
+}
+
+Rows& Postgres::open(const char* text, Values values, Fetch fetch) {
+  Statement& statement = statement_for(text, fetch);
+  if (is_rehearsing_) {
+    if (const auto answer = rehearsed_.add(statement, values)) {
+      keep_back(statement, values, [answer](Answer given) { *answer = std::move(given); });
+    }
+  } else if (const auto answer = rehearsed_.find(statement, values)) {
+    if (!answer->result) wait();
+    if (!answer->result) throw Error(Code::internal_error, "The catalog has not answered a query.");
+    statement.show(*answer);
+  } else {
+    make_way_for(statement, values);
+    statement.send(values, [&statement](Answer given) { statement.show(std::move(given)); });
+    fetch == Fetch::gradually ? statement.open_cursor() : wait();
+  }
   return statement;
 }
 
 void Postgres::send(const char* text, Values values) {
-  link_.execute(prepared(text, values, Fetch::at_once).name, values);
+  Statement& statement = statement_for(text);
+  make_way_for(statement, values);
+  statement.send(values);
+}
+
+void Postgres::send_with_others(const char* text, Values values) {
+  is_in_haste() ? keep_back(statement_for(text), values) : send(text, values);
 }
 
 int Postgres::count_changes(const char* text, Values values) {
+  Statement& statement = statement_for(text);
+  make_way_for(statement, values);
   const auto changed = std::make_shared<Link::Result>();
-  link_.execute(prepared(text, values, Fetch::at_once).name, values,
-                [changed](const Link::Result& result) { *changed = result; });
+  statement.send(values, [changed](Answer given) { *changed = std::move(given.result); });
   wait();
   return std::stoi(PQcmdTuples(changed->get()));
 }
 
 bool Postgres::presume_true(const char* text, Values values) {
-  ++writes_;
   if (mode_ != Mode::presuming) {
     Query row(open(text, values, Fetch::at_once));
     return row.next() && row.number<bool>(0);
   }
-  link_.execute(prepared(text, values, Fetch::at_once).name, values, [this](const Link::Result& result) {
-    is_spoilt_ |= PQntuples(result.get()) == 0 || *PQgetvalue(result.get(), 0, 0) == 0;
-  });
+  const auto check = [this](const Answer& given) {
+    is_spoilt_ |= given.rows == 0 || *PQgetvalue(given.result.get(), given.first_row, 0) == 0;
+  };
+  Statement& statement = statement_for(text);
+  if (is_in_haste() && std::string_view(text).starts_with("SELECT")) {
+    keep_back(statement, values, check);
+  } else {
+    make_way_for(statement, values);
+    statement.send(values, check);
+  }
   return true;
 }
 
 void Postgres::rehearse(const std::function<void()>& ask) {
-  if (mode_ == Mode::careful) return;
+  if (mode_ != Mode::reading && !is_in_haste()) return;
   is_rehearsing_ = true;
   const std::unique_ptr<bool, void (*)(bool*)> ended(&is_rehearsing_, [](bool* flag) { *flag = false; });
   ask();
+  send_kept_back([](const Statement& kept) { return kept.only_reads(); });
+}
+
+void Postgres::end_routine() {
+  memo().turn(false);
+  send_kept_back([](const Statement& /*kept*/) { return true; });
+  rehearsed_.clear();
 }
 
 void Postgres::wait() {
@@ -238,6 +183,7 @@ void Postgres::drop_failures() try { link_.wait(); } catch (const Away&) {
 void Postgres::roll_back() {
   drop_failures();
   memo().discard();
+  for (Statement* kept : std::exchange(kept_back_, {})) kept->drop_gathered();
   has_ended_reading_ = is_spoilt_ = false;
   if (!link_.in_transaction()) return;
   link_.send("ROLLBACK");

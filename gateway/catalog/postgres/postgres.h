@@ -1,9 +1,8 @@
 #pragma once
 
-#include <map>
 #include <unordered_map>
 
-#include "gateway/catalog/postgres/link.h"
+#include "gateway/catalog/postgres/rehearsed.h"
 
 namespace crowfly::gateway::sql {
 
@@ -21,12 +20,15 @@ class Postgres final : public Connection {
   Rows& open(const char* text, Values values, Fetch fetch) override;
   void send(const char* text, Values values) override;
   void rehearse(const std::function<void()>& ask) override;
+  void forget_rehearsed() override { rehearsed_.clear(); }
+  bool is_rehearsing() const override { return is_rehearsing_; }
 
   void begin_reading();
   void end_reading();  // What was rehearsed can still be asked, and anything else throws Unrehearsed.
   // Takes the lock that all writers share, which is held until the commit can be seen. Throws Busy.
   void begin_writing(bool may_presume);
-  void wait();  // For all that was sent.
+  void end_routine();  // Turns the memo off, and sends what was gathered.
+  void wait();         // For all that was sent.
   void roll_back();
   void roll_back_to_savepoint();
 
@@ -35,10 +37,14 @@ class Postgres final : public Connection {
   Link& link() { return link_; }
 
  private:
-  class Statement;
   enum class Mode { reading, presuming, careful };
 
-  Statement& prepared(const char* text, Values values, Fetch fetch);
+  bool is_in_haste() { return mode_ == Mode::presuming && memo().is_on(); }
+  Statement& statement_for(const char* text, Fetch fetch = Fetch::at_once);
+  void make_way_for(const Statement& statement, Values values);
+  void keep_back(Statement& statement, Values values, Statement::Reader reader = {});
+  void send_kept_back(const std::function<bool(const Statement&)>& is_due);
+  void send_with_others(const char* text, Values values) override;
   int count_changes(const char* text, Values values) override;
   bool presume_true(const char* text, Values values) override;
   void begin(const char* text, Mode mode);
@@ -46,7 +52,8 @@ class Postgres final : public Connection {
 
   Link link_;
   std::unordered_map<const char*, std::unique_ptr<Statement>> statements_;
-  std::map<std::pair<const char*, std::string>, Link::Result> rehearsed_;
+  std::vector<Statement*> kept_back_;  // Those that have gathered runs. No two write one table.
+  Rehearsed rehearsed_;
   bool is_rehearsing_ = false;
   bool has_ended_reading_ = false;
   Mode mode_ = Mode::careful;

@@ -25,6 +25,16 @@ void oust_silent_holder(sql::Postgres& db) {
   if (ousted > 0) spdlog::warn("ended the transaction of a gateway that has fallen silent");
 }
 
+// Comes before each job. The first of a run of routine ones rehearses for them all.
+void turn_to(sql::Postgres& db, Jobs::const_iterator job, Jobs::const_iterator end) {
+  if ((*job)->kind != Job::Kind::routine) return db.end_routine();
+  if (db.memo().is_on()) return;
+  db.memo().turn(true);
+  db.rehearse([&] {
+    for (; job != end && (*job)->kind == Job::Kind::routine; ++job) (*job)->rehearse(db);
+  });
+}
+
 }  // namespace
 
 Error not_a_member() {
@@ -46,15 +56,18 @@ void PostgresWriter::commit(const Jobs& batch) {
 }
 
 void PostgresWriter::attempt(sql::Postgres& db, const Jobs& batch) {
-  Witness::View view = lock(db, /*may_presume=*/true);
+  Witness::View view = lock(db, batch, /*may_presume=*/true);
   // Whoever has the lock knows that the transaction in doubt has ended. It may not have reached the standby, and a
   // commit after it makes sure of that.
-  if (in_doubt_ && view.own_commits >= *in_doubt_) return finish(db, witness_.sign(db, view, /*changes_access=*/false));
+  if (in_doubt_ && view.own_commits >= *in_doubt_) {
+    db.end_routine();
+    return finish(db, witness_.sign(db, view, /*changes_access=*/false));
+  }
   in_doubt_.reset();
 
   if (!run_in_haste(db, batch, view)) {
     db.roll_back();
-    view = lock(db, /*may_presume=*/false);
+    view = lock(db, batch, /*may_presume=*/false);
     run_with_care(db, batch, view);
   }
 
@@ -67,11 +80,12 @@ void PostgresWriter::attempt(sql::Postgres& db, const Jobs& batch) {
   finish(db, view);
 }
 
-Witness::View PostgresWriter::lock(sql::Postgres& db, bool may_presume) {
+Witness::View PostgresWriter::lock(sql::Postgres& db, const Jobs& batch, bool may_presume) {
   for (const auto deadline = Clock::now() + kLockPatience;; oust_silent_holder(db)) {
     try {
       const Witness::Known known = witness_.known();
       db.begin_writing(may_presume);
+      turn_to(db, batch.begin(), batch.end());
       db.link().expect_prompt_answer();  // The wait for the lock ends within a second.
       const Witness::View view = witness_.look(db);
       witness_.judge(db, known, view);
@@ -89,11 +103,9 @@ void PostgresWriter::run_one(sql::Postgres& db, Job& job, const Witness::View& v
 
 // With no savepoints, and no wait for a statement whose answer is not needed. False if that turned out to matter.
 bool PostgresWriter::run_in_haste(sql::Postgres& db, const Jobs& batch, const Witness::View& view) try {
-  db.rehearse([&] {
-    for (const auto& job : batch) job->rehearse(db);
-  });
-  for (const auto& job : batch) {
-    db.memo().turn(job->kind == Job::Kind::routine);
+  for (auto next = batch.begin(); next != batch.end(); ++next) {
+    const auto& job = *next;
+    turn_to(db, next, batch.end());
     sql::Memo::Counts counts = db.memo().counts();
     const uint64_t writes = db.writes();
     try {
@@ -106,7 +118,7 @@ bool PostgresWriter::run_in_haste(sql::Postgres& db, const Jobs& batch, const Wi
       db.memo().rewind(std::move(counts));
     }
   }
-  db.memo().turn(false);
+  db.end_routine();
   db.wait();
   return !db.is_spoilt();
 } catch (const sql::Away&) {

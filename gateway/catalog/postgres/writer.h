@@ -22,7 +22,7 @@ class PostgresWriter {
 
  private:
   void attempt(sql::Postgres& db, const Jobs& batch);
-  Witness::View lock(sql::Postgres& db, bool may_presume);
+  Witness::View lock(sql::Postgres& db, const Jobs& batch, bool may_presume);
   bool run_in_haste(sql::Postgres& db, const Jobs& batch, const Witness::View& view);
   void run_with_care(sql::Postgres& db, const Jobs& batch, const Witness::View& view);
   void run_one(sql::Postgres& db, Job& job, const Witness::View& view) const;

@@ -170,7 +170,8 @@ def test_a_get_is_one_round_trip(relay, start_fleet, postgres):
     assert bucket.get("watched", Range="bytes=-2") == b"nd"
     assert bucket.get("watched", Range=f"bytes={5 * MIB - 1}-{5 * MIB}") == data[-1:] + b"e"
     assert bucket.request("GET", "watched", headers={"x-crowfly-layout": "1"}).headers["x-crowfly-layout"]
-    assert relay.round_trips == 4
+    assert bucket.request("GET", "watched/missing").error == (404, "NoSuchKey")
+    assert relay.round_trips == 5
 
 
 def test_a_commit_that_is_delayed_past_a_later_one_reaches_every_cache(start_fleet, postgres):

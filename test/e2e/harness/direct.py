@@ -121,6 +121,10 @@ class DirectClient:
         reply = self.call("reserve", bucket=self.bucket.name, key=key, bytes=size, **part)
         return Reservation(self, validated(reply.json(), "grant"))
 
+    def reserve_batch(self, *runs):
+        reply = self.call("reserve-batch", bucket=self.bucket.name, runs=runs)
+        return Reservation(self, validated(reply.json(), "grant"))
+
     def put(self, key, data, **headers):
         reservation = self.reserve(key, len(data))
         return validated(self.call("commit", **reservation.write(data), headers=headers).json(), "commit")["etag"]
@@ -173,6 +177,17 @@ class Reservation:
         assert sum(segment["bytes"] for segment in segments) == len(data)
         whole = {"algorithm": "CRC32C", "value": checksum("CRC32C", data)}
         return {"blob": self.blob, "segments": segments, "checksum": whole}
+
+    def write_batch(self, bodies):
+        """Each body takes a block of the first run. Returns the objects of a commit."""
+        self.record_controllers()
+        run, objects = self.segments[0], []
+        for index, (key, body) in enumerate(bodies):
+            shard = run["shards"][0] | {"first_block": run["shards"][0]["first_block"] + index, "blocks": 1}
+            segment = self.write_segment(run | {"shards": [shard]}, body)
+            whole = {"algorithm": "CRC32C", "value": checksum("CRC32C", body)}
+            objects.append({"key": key, "segments": [segment], "checksum": whole})
+        return objects
 
     def release(self, in_doubt=()):
         assert self.client.call("release", blob=self.blob, in_doubt=list(in_doubt)).status == 204
