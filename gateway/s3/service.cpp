@@ -101,6 +101,8 @@ Task<> run_on_shared_catalog(Call& call, const http::Target& target) {
     } catch (const Outdated&) {  // NOLINT(bugprone-empty-catch): it begins again below
     } catch (const Error& error) {
       if (!call.is_on_trust || error.code() == Code::service_unavailable) throw;
+      // Only a lookup finds that, and so the number is fresh.
+      if (error.code() == Code::no_such_key && era == services.catalog.access_era()) throw;
       refusal = std::current_exception();
     }
     co_await catch_up(services);
