@@ -36,12 +36,14 @@ suite_fuzz() {
   fi
   install_build_packages && install_packages clang-19 libclang-rt-19-dev llvm-19 &&
     configure fuzz -DCROWFLY_WERROR=ON && compile "$root/build/fuzz" || return
-  for source in test/fuzz/*_fuzzer.cpp; do
-    name=$(basename "$source" _fuzzer.cpp)
-    names+=("$name")
-    if ((running++ >= $(job_count))); then wait -n || true; fi
-    { run_fuzzer "$name" && touch "$scratch/$name.passed"; } >"$scratch/$name.log" 2>&1 &
-  done
-  wait
+  for source in test/fuzz/*_fuzzer.cpp; do names+=("$(basename "$source" _fuzzer.cpp)"); done
+  # In a subshell, which has no other suite's jobs to wait for.
+  (
+    for name in "${names[@]}"; do
+      if ((running++ >= $(job_count))); then wait -n || true; fi
+      { run_fuzzer "$name" && touch "$scratch/$name.passed"; } >"$scratch/$name.log" 2>&1 &
+    done
+    wait
+  )
   for name in "${names[@]}"; do check "fuzz-$name" report_fuzzer "$name"; done
 }

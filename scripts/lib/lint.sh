@@ -29,16 +29,17 @@ clang_tidy() { command -v clang-tidy-22 || echo clang-tidy-19; }
 # tidy BUILD_FOLDER PATHSPEC...
 tidy() {
   source_files "${@:2}" |
-    xargs -0 -n 1 -P "$(job_count)" "$(clang_tidy)" -p "$1" --quiet 2>&1 |
+    nice -n 19 xargs -0 -n 1 -P "$(job_count)" "$(clang_tidy)" -p "$1" --quiet 2>&1 |
     sed -E '/^[0-9]+ warnings? generated\.$/d'
 }
 
+# lint_clang_tidy FOLDER, which has the compile commands, and in python/ those of the native module.
 lint_clang_tidy() {
   local status=0 cuda
-  tidy build '*.cpp' ':!sdk/python' ':!test/python' || status=$?
+  tidy "$1" '*.cpp' ':!sdk/python' ':!test/python' || status=$?
   cuda=$("${venv:?}/bin/python" -c 'import nvidia.cuda_runtime as package; print(package.__path__[0])') &&
     "$(clang_tidy)" --quiet test/python/mock_cuda.cpp -- -std=c++20 -isystem "$cuda/include" || status=$?
-  tidy build/python 'sdk/python/*.cpp' && return $status
+  tidy "$1/python" 'sdk/python/*.cpp' && return $status
 }
 
 lint_shellcheck() { files_in sh 'bash|sh' | xargs -0 shellcheck --external-sources; }
