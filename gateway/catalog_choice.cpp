@@ -20,10 +20,10 @@ fs::path note_of_move(const Settings& settings) { return settings.data / "catalo
 void require_unmoved(const Settings& settings) {
   std::string database;
   if (!std::getline(std::ifstream(note_of_move(settings)), database)) return;
-  throw std::runtime_error(
-      fmt::format("the catalog has moved to {}; give that as --catalog. If no gateway has started on it, removing {} "
-                  "undoes the move",
-                  database, note_of_move(settings).string()));
+  throw std::runtime_error(fmt::format(
+      "the catalog has moved to {}; give its whole URL as --catalog. If no gateway has started on it, removing {} "
+      "undoes the move",
+      database, note_of_move(settings).string()));
 }
 
 }  // namespace

@@ -54,14 +54,13 @@ layout::MoveCatalogReply Catalog::move_to(const DatabaseUrl& url) {
   if (is_shared()) throw std::runtime_error("it is in PostgreSQL already");
   if (!lock || database_->has_halted()) throw std::runtime_error("it is being moved already");
   auto& local = dynamic_cast<SqliteDatabase&>(*database_);
-  const std::string destination = sql::describe_database(url.text);
   prepare_for_import(url.text);
 
   local.pause(Database::Pause::writes, "the catalog is being moved");
   try {
     local.wait_for_writer();
     layout::MoveCatalogReply moved = import_catalog(local.file(), url.text);
-    local.pause(Database::Pause::all, "the catalog has moved to " + destination);
+    local.pause(Database::Pause::all, "the catalog has moved to PostgreSQL");
     return moved;
   } catch (const ImportInDoubt& doubt) {
     // Whichever catalog a gateway next starts on raises the epoch, which makes the other stale.

@@ -181,10 +181,9 @@ void Arenas::put_back(const Offer& offer) {
 }
 
 void Arenas::set_aside(Slot& slot) {
-  const bool is_only_upset = is_spent(*slot.arena) && !slot.arena->channel->broken();  // The device is none the worse.
+  slot.lost = slot.arena->channel->broken();
   set_aside_.push_back(std::exchange(slot.arena, nullptr));
   slot.free.clear();
-  slot.lost = !is_only_upset;
 }
 
 void Arenas::end_turn(Slot& slot) {
@@ -197,7 +196,9 @@ Task<> Arenas::give_back(std::shared_ptr<Arena> arena, std::vector<layout::Exten
   try {
     co_await catalog_.free_from_arena(arena->id, std::move(extents));
   } catch (const Error& error) {
-    spdlog::warn("an abandoned upload's space stays reserved until its arena can be closed: {}", error.what());
+    // Every upload meets a catalog that is away or paused, which is logged once.
+    spdlog::log(error.code() == Code::service_unavailable ? spdlog::level::debug : spdlog::level::warn,
+                "an abandoned upload's space stays reserved until its arena can be closed: {}", error.what());
     if (catalog_.is_shared()) arena->upsets = UINT64_MAX;
   }
 }
@@ -209,6 +210,15 @@ std::set<layout::DeviceId> Arenas::lost_devices() {
     if (slot.lost || slot.down || (slot.arena && slot.arena->channel->broken())) lost.insert(slot.device);
   }
   return lost;
+}
+
+std::set<layout::DeviceId> Arenas::unreachable_devices() {
+  const std::lock_guard lock(mutex_);
+  std::set<layout::DeviceId> unreachable;
+  for (const auto& [device, slot] : slots_) {
+    if (slot.down) unreachable.insert(device);
+  }
+  return unreachable;
 }
 
 void Arenas::note_failed_write(layout::DeviceId device) {

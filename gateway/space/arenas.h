@@ -61,6 +61,7 @@ class Arenas {
 
   // Those whose controller has broken, or could not be opened, and is not yet replaced.
   std::set<layout::DeviceId> lost_devices();
+  std::set<layout::DeviceId> unreachable_devices();  // Of those, the ones that could not be opened.
   // A device that is up but fails writes is shunned for a while, or it would fail most of the pool's.
   void note_failed_write(layout::DeviceId device);
   std::set<layout::DeviceId> failing_devices();

@@ -193,7 +193,12 @@ Task<bool> Mender::is_damaged(Snapshot& snapshot, const Setting& setting) {
 // False if the blob changed first.
 Task<bool> Mender::rewrite(Snapshot& snapshot, Demand demand, const Setting& setting) {
   const Segment& segment = segment_in(snapshot);
-  if (shards_on(segment, setting.down) > segment.parity) throw Unreadable("too many of its devices are down");
+  if (shards_on(segment, setting.down) > segment.parity) {
+    // An operator may delete what is said to be lost, so a broken connection is not proof enough.
+    if (shards_on(segment, arenas_.unreachable_devices()) > segment.parity)
+      throw Unreadable("too many of its devices are down");
+    throw Error(Code::service_unavailable, "The connection to a device is being made again.");
+  }
   SegmentSource source(*this, snapshot, setting);
   BlobUpload upload(arenas_, buffers_, window_, std::move(demand), setting.share);
   std::exception_ptr error;

@@ -86,7 +86,17 @@ std::string describe_database(const std::string& url) {
   for (const PQconninfoOption* option = options.get(); option->keyword != nullptr; ++option) {
     if (option->val != nullptr) given[option->keyword] = option->val;
   }
-  return "postgresql://" + given["host"] + (given["port"].empty() ? "" : ':' + given["port"]) + '/' + given["dbname"];
+  // libpq gives the hosts and the ports as two lists. One port stands for all.
+  std::vector<std::string> hosts;
+  std::vector<std::string> ports;
+  boost::algorithm::split(hosts, given["host"], boost::algorithm::is_any_of(","));
+  boost::algorithm::split(ports, given["port"], boost::algorithm::is_any_of(","));
+  for (size_t i = 0; i < hosts.size(); ++i) {
+    const std::string& port = ports[std::min(i, ports.size() - 1)];
+    if (hosts[i].find(':') != std::string::npos) hosts[i] = '[' + hosts[i] + ']';
+    if (!port.empty()) hosts[i] += ':' + port;
+  }
+  return "postgresql://" + boost::algorithm::join(hosts, ",") + '/' + given["dbname"];
 }
 
 Link::Link(const std::string& url, std::chrono::milliseconds patience, Silences* silences)

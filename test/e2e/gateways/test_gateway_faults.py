@@ -151,6 +151,23 @@ def test_two_that_both_take_themselves_for_the_leader_do_no_harm(start_fleet, po
     )
 
 
+def test_a_draining_device_is_not_taken_for_down_while_a_slow_catalog_closes_its_arena(start_fleet, postgres):
+    fleet = start_fleet(1, "--lease", "5s", "--redundancy", "none")
+    gateway = fleet.gateways[0]
+    for number in range(30):
+        fleet.bucket.put(str(number), b"data")
+    postgres.sql(
+        "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(1); RETURN NULL; END';"
+        "CREATE TRIGGER delay AFTER DELETE ON arenas FOR EACH ROW EXECUTE FUNCTION dawdle()",
+        fleet.url.rsplit("/", 1)[1],
+    )
+    fleet.crowfly("admin", "drain", "3")
+    wait_until(lambda: postgres.sql("SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'"), "it is closing")
+    assert gateway.metric("crowfly_device_up") == 3
+    wait_until(lambda: gateway.status()["devices"][2]["live_bytes"] == 0, "it is drained")
+    assert "cannot be read" not in gateway.log()
+
+
 def test_a_gateway_that_is_cut_off_from_a_jbof_gives_up_the_lead(start_fleet, start_target):
     target = start_target()
     fleet = start_fleet(0, "--lease", "1s", jbofs="")

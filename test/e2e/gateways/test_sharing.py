@@ -158,6 +158,13 @@ def test_a_database_that_cannot_be_used_is_named_without_its_password(postgres, 
         assert url.split("@")[0].split(":")[2] not in refusal.value.message
 
 
+def test_each_of_several_hosts_is_shown_with_its_port(postgres, own, work):
+    name = postgres.new_database()
+    hosts = f"127.0.0.1:{postgres.port},[::1]:1"
+    gateway = own(Gateway, "--catalog", postgres.url(name).split("@")[0] + f"@{hosts}/{name}").start()
+    assert f" postgresql://{hosts}/{name}\n" in Command(gateway, work)("admin", "status")
+
+
 def test_a_get_is_one_round_trip(relay, start_fleet, postgres):
     fleet = start_fleet(1, url=relay.url(postgres.new_database()))
     bucket, data = fleet.bucket, random_bytes(5 * MIB)
