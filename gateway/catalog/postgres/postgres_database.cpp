@@ -17,6 +17,13 @@ constexpr auto kWritePatience = 10s;
 constexpr auto kReadPatience = 60s;
 constexpr auto kMigrationPatience = 10min;
 
+// Each job's caller gets its own, since ThreadSanitizer cannot tell that one which threads share is freed safely.
+std::exception_ptr copy_of_current_error() try { throw; } catch (const Error& error) {
+  return std::make_exception_ptr(Error(error));
+} catch (...) {
+  return std::current_exception();
+}
+
 }  // namespace
 
 PostgresDatabase::PostgresDatabase(std::string url, size_t reader_threads) : url_(std::move(url)) {
@@ -63,7 +70,7 @@ void PostgresDatabase::start(const char* name, JobQueue& queue, size_t most, std
     for (Jobs batch; !(batch = queue.take(most)).empty();) {
       const auto fail_all = [&batch] {
         for (const auto& job : batch) {
-          if (job) job->fail(std::current_exception());
+          if (job) job->fail(copy_of_current_error());
         }
       };
       // Those that queued up meanwhile would wait as long again.
