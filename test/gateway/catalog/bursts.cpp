@@ -143,7 +143,7 @@ class Bursts {
     const Destination to = below(4) == 0 ? Destination{buckets_[bucket_]} : any_destination();
     const Reserver reserver{kWriter, to.bucket};
     const DeviceChoice choice{below(kDevices)};
-    const layout::ReserveRequest request{to.bucket, to.key, to.upload_id, to.part_number, 1 + below(8 << 20)};
+    const layout::ReserveRequest request{"", to.key, to.upload_id, to.part_number, 1 + below(8 << 20)};
     auto granted = to.key.empty() ? catalog_.reserve_batch(reserver, {8 * layout::kBlockBytes}, choice)
                                   : catalog_.reserve(reserver, request, choice);
     layout::Grant grant = co_await granted;
@@ -191,7 +191,7 @@ class Bursts {
       auto created = catalog_.create_upload(begun.bucket, {begun.key});
       const Upload made = co_await created;
       begun.upload_id = made.id;
-      uploads_.push_back({std::move(begun), {}});
+      uploads_.emplace_back(std::move(begun), std::vector<Part>());
       co_return "began";
     }
     if (choice == 2) {
