@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Completes Crowfly's programs from their own --help, so it is never out of date. It asks no server.
 
-_crowfly_commands() { sed -nE '/^(Subcommands|Commands):/,/^$/s/^  ([a-z]+).*/\1/p'; }
+_crowfly_commands() { sed -nE '/^(Subcommands|Commands):/,/^$/s/^  ([a-z-]+).*/\1/p'; }
 
 _crowfly() {
   local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} program=("$1") help word words

@@ -3,7 +3,7 @@
 
 local -a program=($words[1]) offered
 local word help=$($words[1] --help 2>/dev/null)
-local names='/^(Subcommands|Commands):/,/^$/s/^  ([a-z]+).*/\1/p'
+local names='/^(Subcommands|Commands):/,/^$/s/^  ([a-z-]+).*/\1/p'
 
 for word in $words[2,CURRENT-1]; do
   offered=($(sed -nE $names <<<$help))
