@@ -20,6 +20,7 @@
 #include "gateway/space/roll_call.h"
 #include "gateway/store/lifecycle_runner.h"
 #include "gateway/store/repairer.h"
+#include "gateway/store/rollback_detector.h"
 
 namespace crowfly::gateway {
 namespace {
@@ -56,6 +57,8 @@ Task<> follow(const Catalog& catalog, DeviceNews& news, const Supervisor& superv
   if (!catalog.reason_to_stop().empty()) co_return supervisor.ask_to_stop();
   co_await news.catch_up();
 }
+
+Task<> ping_devices(Arenas& arenas) { co_return arenas.ping_devices(); }
 
 Task<> run_lifecycle_rules(LifecycleRunner& lifecycle, const Membership& membership) {
   if (membership.leads()) co_await lifecycle.tend(wall_time());
@@ -129,7 +132,8 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
        std::bind_front(&Metrics::set_quarantined, &metrics), std::bind_front(&Arenas::has_open, &arenas)});
   DeviceNews news(catalog, roster, engine, arenas, fencer, options.connect.host_nqn);
   Enroller enroller(catalog, membership, news, options.connect);
-  const Vitals vitals{catalog, engine, arenas, metrics, roster, repairer, snapshotter, settings.lease};
+  RollbackDetector rollbacks(catalog, arenas, store.mender(), leases);
+  const Vitals vitals{catalog, engine, arenas, metrics, roster, repairer, snapshotter, rollbacks, settings.lease};
   access::Directory directory(catalog, store.keyring(), root_key);
   access::Intake intake;
   std::atomic<bool> has_moved = false;
@@ -167,6 +171,9 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
     });
     const Chore holding("holding", pause, [&] { return leases.hold_kept(); });
     const Chore tending("tending arenas", pause, [&] { return arenas.tend(); });
+    // By itself, since every other task may be waiting for a device or the catalog.
+    const Chore pinging("pinging devices", pause, [&] { return ping_devices(arenas); });
+    const Chore watching("looking for lost writes", pause, [&] { return rollbacks.tend(); });
     std::optional<Chore> deallocating;
     if (settings.deallocates)
       deallocating.emplace("deallocating", pause, [&] { return deallocate_reclaimed(catalog, arenas); });

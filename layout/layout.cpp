@@ -98,6 +98,10 @@ std::vector<BlobVersion> Layout::blobs() const {
   return all;
 }
 
+Layout layout_of(const BlobVersion& blob, const Segment& segment) {
+  return {segment.bytes, {Piece{0, segment.bytes, blob, segment.offset, {segment}}}};
+}
+
 std::string pack_checksums(std::span<const uint32_t> checksums) {
   std::string packed(checksums.size_bytes(), '\0');
   for (size_t i = 0; i < checksums.size(); ++i) {

@@ -123,6 +123,8 @@ void validate_key(std::span<const Segment> segments, std::string_view key);  // 
 // Only what a range of the object needs. Requires layout.covers(offset, length).
 Layout slice(const Layout& layout, uint64_t offset, uint64_t length);
 
+Layout layout_of(const BlobVersion& blob, const Segment& segment);  // As an object of its own.
+
 // The pieces, or segments, that a range touches.
 std::span<const Piece> touching(std::span<const Piece> pieces, uint64_t offset, uint64_t length);
 std::span<const Segment> touching(std::span<const Segment> segments, uint64_t offset, uint64_t length);

@@ -307,11 +307,21 @@ void fields(auto& io, DeviceStatus& status) {
   io.optional("filling", status.filling);
   io.optional("failing_writes", status.failing_writes);
   io.optional("slow", status.slow);
+  io.optional("unverified", status.unverified);
+  io.optional("flush_risk", status.flush_risk);
   io.optional("model", status.model);
   io.optional("serial", status.serial);
   io.optional("has_smart_log", status.has_smart_log);
   io.optional("percent_worn", status.percent_worn);
   io.optional("media_errors", status.media_errors);
+}
+
+void fields(auto& io, PoolSpace& pool) {
+  io.required("name", pool.name);
+  io.required("usable_bytes", pool.usable_bytes);
+  io.required("writable_bytes", pool.writable_bytes);
+  io.required("full", pool.is_full);
+  io.required("rebuild_shortfall_bytes", pool.rebuild_shortfall_bytes);
 }
 
 void fields(auto& io, RedundancyStatus& status) {
@@ -417,6 +427,9 @@ void fields(auto& io, Status& status) {
   io.optional("catalog_failed_sync", status.catalog_failed_sync);
   io.optional("database", status.database);
   io.optional("gateways", status.gateways);
+  io.optional("catalog_damage", status.catalog_damage);
+  io.optional("pools", status.pools);
+  io.optional("health", status.health);
 }
 
 void fields(auto& io, HeldController& held) {

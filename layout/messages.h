@@ -168,6 +168,19 @@ struct DeviceStatus {
   uint64_t media_errors = 0;
   bool failing_writes = false;  // It failed one of the gateway's in the last minute.
   bool slow = false;            // New objects avoid it.
+  bool unverified = false;      // It may have lost writes, and repair has yet to read all that it holds.
+  std::string flush_risk;       // Why its target may acknowledge a Flush without doing it, and the remedy.
+};
+
+// In bytes of large objects, with the pool's own redundancy.
+struct PoolSpace {
+  std::string name;
+  uint64_t usable_bytes = 0;
+  uint64_t writable_bytes = 0;
+  bool is_full = false;                  // It has no room, or has just refused a write for lack of it.
+  uint64_t rebuild_shortfall_bytes = 0;  // What would not fit on the others, if a drive or a JBOF were lost.
+
+  bool operator==(const PoolSpace&) const = default;
 };
 
 // What the cluster's setting, or a bucket's own, comes to on this hardware.
@@ -243,6 +256,13 @@ struct Status {
   bool catalog_failed_sync = false;     // Nothing can be changed until the gateway restarts.
   std::string database;                 // Empty for SQLite, as is
   std::vector<GatewayStatus> gateways;  // this.
+  std::string catalog_damage;           // With the remedy.
+  std::vector<PoolSpace> pools;
+  std::string health;  // "ok", or what needs attention.
+
+  bool is_read_only() const {
+    return awaits_writers || awaits_leases || catalog_failed_sync || !catalog_damage.empty();
+  }
 };
 
 // Compact JSON in ASCII, for each message above. Throws FormatError if a string is not UTF-8.

@@ -20,6 +20,17 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Nothing can be stored. See crowfly admin status."
+      - alert: CrowflyCatalogDamaged
+        expr: crowfly_catalog_damaged == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The catalog is damaged. crowfly admin status gives the remedy."
+      - alert: CrowflyUnhealthy
+        expr: crowfly_health_ok == 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The cluster has needed attention for an hour. See crowfly admin status."
       - alert: CrowflyObjectsLost
         expr: crowfly_repair_unreadable_blobs > 0
         for: 5m
@@ -54,6 +65,16 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Device {{ $labels.device }} in {{ $labels.jbof }} is slow, or fails writes. If it goes on, drain it."
+      - alert: CrowflyDeviceLostWrites
+        expr: crowfly_device_unverified == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "Device {{ $labels.device }} in {{ $labels.jbof }} may have lost writes. Check its target's disk and Flush."
+      - alert: CrowflyFlushAtRisk
+        expr: crowfly_device_may_drop_flush == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "The target of device {{ $labels.device }} in {{ $labels.jbof }} may drop Flush. See crowfly admin status."
       - alert: CrowflyDeviceWorn
         expr: crowfly_device_worn_ratio >= 0.9
         labels: {severity: warning}
@@ -64,14 +85,24 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Device {{ $labels.device }} in {{ $labels.jbof }} has new media errors."
+      - alert: CrowflyPoolFull
+        expr: crowfly_pool_full == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The pool {{ $labels.pool }} refuses writes. Delete objects, or add devices."
       - alert: CrowflyNearlyFull
-        expr: |
-          sum by (instance) (crowfly_device_space_bytes{state=~"free|reserved"})
-            / sum by (instance) (crowfly_device_space_bytes) < 0.1
+        expr: crowfly_pool_writable_bytes / crowfly_pool_usable_bytes < 0.1
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "The pool is over 90% full. Delete objects, or add devices."
+          summary: "The pool {{ $labels.pool }} is over 90% full. Delete objects, or add devices."
+      - alert: CrowflyNoRoomToRebuild
+        expr: crowfly_pool_rebuild_shortfall_bytes > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The pool {{ $labels.pool }} has no room to rebuild a lost drive or JBOF. Delete objects, or add devices."
       - alert: CrowflyQuarantine
         expr: |
           crowfly_gateway_quarantined_bytes > 0

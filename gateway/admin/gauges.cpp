@@ -46,9 +46,21 @@ void add_device(Samples& samples, const layout::DeviceStatus& device) {
   samples.add("crowfly_device_failing_writes", "Whether it failed a write in the last minute.", device.failing_writes,
               labels);
   samples.add("crowfly_device_draining", "Whether it is being emptied.", device.draining, labels);
+  samples.add("crowfly_device_unverified", "Whether it may have lost writes.", device.unverified, labels);
+  samples.add("crowfly_device_may_drop_flush", "Whether its target may ignore a Flush.", !device.flush_risk.empty(),
+              labels);
   if (!device.has_smart_log) return;
   samples.add("crowfly_device_worn_ratio", "Its endurance used, by SMART.", device.percent_worn / 100.0, labels);
   samples.add("crowfly_device_media_errors_total", "Media errors, by SMART.", device.media_errors, labels);
+}
+
+void add_pool(Samples& samples, const layout::PoolSpace& pool) {
+  const Labels labels{{"pool", pool.name}};
+  samples.add("crowfly_pool_usable_bytes", "The objects that it holds when full.", pool.usable_bytes, labels);
+  samples.add("crowfly_pool_writable_bytes", "The objects that it still has room for.", pool.writable_bytes, labels);
+  samples.add("crowfly_pool_full", "Whether it refuses writes for lack of space.", pool.is_full, labels);
+  samples.add("crowfly_pool_rebuild_shortfall_bytes", "The objects that a rebuild would have no room for.",
+              pool.rebuild_shortfall_bytes, labels);
 }
 
 void add_repair(Samples& samples, const layout::RepairStatus& repair) {
@@ -67,8 +79,10 @@ std::string gauges_of(const layout::Status& status, std::optional<std::chrono::s
   Samples samples;
   samples.add("crowfly_gateway_info", "The release and the cluster.", 1,
               {{"release", status.release}, {"cluster_id", status.cluster.id.hex()}, {"scheme", status.redundancy}});
-  samples.add("crowfly_gateway_read_only", "Whether a restore or a failed sync keeps it from storing objects.",
-              status.awaits_writers || status.awaits_leases || status.catalog_failed_sync);
+  samples.add("crowfly_health_ok", "Whether nothing needs attention.", status.health == "ok");
+  samples.add("crowfly_gateway_read_only", "Whether the catalog's state keeps it from storing objects.",
+              status.is_read_only());
+  samples.add("crowfly_catalog_damaged", "Whether the catalog is damaged.", !status.catalog_damage.empty());
   if (certificate_expiry) {
     samples.add("crowfly_gateway_certificate_expiry_timestamp_seconds", "When the certificate in use expires.",
                 certificate_expiry->time_since_epoch().count());
@@ -77,6 +91,7 @@ std::string gauges_of(const layout::Status& status, std::optional<std::chrono::s
   samples.add("crowfly_objects", "Objects.", status.objects);
   samples.add("crowfly_object_bytes", "Their bytes, without redundancy.", status.object_bytes);
   for (const layout::DeviceStatus& device : status.devices) add_device(samples, device);
+  for (const layout::PoolSpace& pool : status.pools) add_pool(samples, pool);
   add_repair(samples, status.repair);
   samples.add("crowfly_snapshot_timestamp_seconds", "When the catalog's last snapshot was taken, or 0.",
               status.snapshot.taken_ms / 1000);

@@ -1,15 +1,21 @@
 #include "gateway/admin/status.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
+#include "gateway/admin/health.h"
 #include "gateway/backup/snapshotter.h"
 #include "gateway/http/target.h"
 #include "gateway/space/arenas.h"
 #include "gateway/store/repairer.h"
+#include "gateway/store/rollback_detector.h"
 
 namespace crowfly::gateway {
 
-Task<layout::Status> Vitals::at_a_glance() const {
+Task<layout::Status> Vitals::at_a_glance() const { return gather({}); }
+
+Task<layout::Status> Vitals::gather(std::map<layout::DeviceId, std::string> probed) const {
   layout::Status status = co_await catalog.usage();
   const layout::DeviceList devices = roster.for_clients();
   // Another gateway may have only just added one.
@@ -37,7 +43,8 @@ Task<layout::Status> Vitals::at_a_glance() const {
     device.has_smart_log = health.percent_worn.has_value();
     device.percent_worn = health.percent_worn.value_or(0);
     device.media_errors = health.media_errors.value_or(0);
-    device.reachable = !lost.contains(id);
+    device.reachable = probed.contains(id) ? probed[id].empty() : !lost.contains(id);
+    device.trouble = http::as_text(probed[id]);
     device.failing_writes = failing.contains(id);
     device.slow = slow.contains(id);
   }
@@ -45,26 +52,38 @@ Task<layout::Status> Vitals::at_a_glance() const {
   co_await snapshotter.describe(status);
   status.snapshot.trouble = http::as_text(status.snapshot.trouble);
   status.repair.trouble = http::as_text(status.repair.trouble);
+  const ClusterRecord cluster = co_await catalog.cluster();
+  status.pools = space_of_pools(cluster, status, {});
+  const std::vector<std::string> found = warnings(status);
+  status.health = found.empty() ? "ok" : fmt::format("{}", fmt::join(found, "; "));
   co_return status;
 }
 
 Task<layout::Status> Vitals::afresh() const {
-  layout::Status status = co_await at_a_glance();
-  std::vector<Future<std::shared_ptr<engine::Channel>>> probes;
-  probes.reserve(status.devices.size());
-  for (const layout::DeviceStatus& device : status.devices) probes.push_back(open_channel(engine, device.device.id));
-  for (size_t i = 0; i < probes.size(); ++i) {
-    layout::DeviceStatus& device = status.devices[i];
-    try {
-      co_await probes[i];
-      device.reachable = true;
-      device.down_for_s = 0;
-    } catch (const engine::Error& error) {
-      device.reachable = false;
-      device.trouble = http::as_text(error.what());
+  const ClusterRecord cluster = co_await catalog.cluster();
+  const std::set<layout::DeviceId> hung = arenas.hung_devices();
+  std::map<layout::DeviceId, std::string> probed;
+  std::map<layout::DeviceId, Future<std::shared_ptr<engine::Channel>>> probes;
+  for (const DeviceRecord& device : cluster.devices) {
+    if (hung.contains(device.id)) {
+      probed[device.id] = "it has stopped answering";
+    } else {
+      probes.emplace(device.id, open_channel(engine, device.id));
     }
   }
-  co_return status;
+  RollbackDetector::Channels channels;
+  for (auto& [device, probe] : probes) {
+    try {
+      std::shared_ptr<engine::Channel> channel = co_await probe;
+      channels[device] = std::move(channel);
+      probed[device] = "";
+    } catch (const engine::Error& error) {
+      probed[device] = error.what();
+    }
+  }
+  // So that one which has just come back is not called well before it has been looked at.
+  co_await rollbacks.check(std::move(channels));
+  co_return co_await gather(std::move(probed));
 }
 
 // It needs no key, so it reads only the cluster's few rows.

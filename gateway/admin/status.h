@@ -9,6 +9,7 @@ namespace crowfly::gateway {
 
 class Arenas;
 class Repairer;
+class RollbackDetector;
 class Snapshotter;
 
 // How the cluster is doing. Any thread may call it.
@@ -27,7 +28,12 @@ struct Vitals {
   const Roster& roster;
   const Repairer& repairer;
   Snapshotter& snapshotter;
+  RollbackDetector& rollbacks;
   std::chrono::milliseconds lease;
+
+ private:
+  // `probed` has the devices that have just been tried, each with why it failed, if it did.
+  Task<layout::Status> gather(std::map<layout::DeviceId, std::string> probed) const;
 };
 
 }  // namespace crowfly::gateway

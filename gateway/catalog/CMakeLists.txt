@@ -16,7 +16,7 @@ crowfly_library(crowfly_catalog
   SOURCES amendments.cpp batch_packer.cpp blobs.cpp bucket_settings.cpp buckets.cpp cluster.cpp columns.cpp database.cpp
           extents.cpp feed.cpp lifecycle.cpp lifecycle_rules.cpp listing.cpp lock.cpp objects.cpp records.cpp
           redundancy.cpp repairs.cpp reservations.cpp rows.cpp sqlite.cpp uploads.cpp versions.cpp
-          check.cpp deallocation.cpp haste.cpp log_file.cpp quarantine.cpp recent_lookups.cpp restore.cpp snapshots.cpp
+          check.cpp deallocation.cpp haste.cpp log_file.cpp lost_writes.cpp quarantine.cpp recent_lookups.cpp restore.cpp snapshots.cpp
           migrations.cpp access_keys.cpp pools.cpp quotas.cpp tenants.cpp
           arenas.cpp catalog.cpp counters.cpp gateways.cpp granter.cpp job.cpp lookups.cpp memo.cpp reservation_commits.cpp sqlite_database.cpp
           postgres/dialect.cpp postgres/link.cpp postgres/migrations.cpp postgres/postgres.cpp

@@ -13,8 +13,8 @@ namespace crowfly::gateway {
 std::vector<DeviceRecord> steps::devices(sql::Connection& db) {
   std::vector<DeviceRecord> all;
   for (auto row =
-           db.query("SELECT id, jbof, blocks, last_path, labelled_epoch, paths, draining, remembered, filling, pool "
-                    "FROM devices ORDER BY id");
+           db.query("SELECT id, jbof, blocks, last_path, labelled_epoch, paths, draining, remembered, filling, pool, "
+                    "unverified FROM devices ORDER BY id");
        row.next();) {
     DeviceRecord device{row.number<layout::DeviceId>(0), row.string(1), row.number(2), row.string(3), row.number(4)};
     if (!row.view(5).empty()) boost::algorithm::split(device.paths, row.view(5), [](char one) { return one == '\n'; });
@@ -22,6 +22,7 @@ std::vector<DeviceRecord> steps::devices(sql::Connection& db) {
     device.is_remembered = row.number<bool>(7);
     device.is_filling = row.number<bool>(8);
     device.pool = row.number<PoolId>(9);
+    device.unverified = row.number(10);
     all.push_back(std::move(device));
   }
   return all;
@@ -33,8 +34,11 @@ ClusterRecord steps::cluster(sql::Connection& db) {
       "awaits_writers, awaits_leases FROM cluster");
   row.next();
   std::map<PoolId, layout::Scheme> pools;
-  for (auto pool = db.query("SELECT id, scheme FROM pools"); pool.next();)
+  std::map<PoolId, std::string> pool_names;
+  for (auto pool = db.query("SELECT id, scheme, name FROM pools"); pool.next();) {
     pools[pool.number<PoolId>(0)] = decode_scheme(pool.view(1));
+    pool_names[pool.number<PoolId>(0)] = pool.string(2);
+  }
   return {layout::ClusterState{row.id<layout::ClusterId>(0), row.number(1)},
           std::chrono::milliseconds(row.number(2)),
           row.number(3),
@@ -43,7 +47,8 @@ ClusterRecord steps::cluster(sql::Connection& db) {
           row.number<bool>(5),
           row.number<bool>(6),
           row.number(1) == 0 || row.number(6) == 2,
-          std::move(pools)};
+          std::move(pools),
+          std::move(pool_names)};
 }
 
 Future<ClusterRecord> Catalog::cluster() { return database_->read(steps::cluster); }
@@ -127,7 +132,7 @@ layout::Status steps::usage(sql::Connection& db) {
       " (SELECT sum(blocks) FROM extents INDEXED BY reserved_extents WHERE state = 'reserved' AND device = d.id),"
       " (SELECT sum(blocks) FROM extents INDEXED BY retired_extents WHERE state = 'retired' AND device = d.id),"
       " (SELECT sum(blocks) FROM extents INDEXED BY quarantined_extents"
-      "  WHERE state = 'quarantined' AND device = d.id), draining, filling "
+      "  WHERE state = 'quarantined' AND device = d.id), draining, filling, unverified > 0 "
       "FROM devices d ORDER BY id");
   while (row.next()) {
     layout::DeviceStatus& device = status.devices.emplace_back();
@@ -138,6 +143,7 @@ layout::Status steps::usage(sql::Connection& db) {
     device.quarantined_bytes = row.number(5) * layout::kBlockBytes;
     device.draining = row.number<bool>(6);
     device.filling = row.number<bool>(7);
+    device.unverified = row.number<bool>(8);
     device.live_bytes = (row.number(1) - 2 * layout::kLabelAreaBlocks) * layout::kBlockBytes - device.free_bytes -
                         device.reserved_bytes - device.retired_bytes - device.quarantined_bytes;
   }

@@ -10,10 +10,11 @@
 
 namespace crowfly::gateway {
 
+constexpr size_t kTimeBytes = 6;
+
 WallTime wall_time() { return std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now()); }
 
 layout::BlobId new_blob_id() {
-  constexpr size_t kTimeBytes = 6;
   layout::BlobId id;
   if (RAND_bytes(reinterpret_cast<unsigned char*>(id.bytes.data()), id.bytes.size()) != 1) {
     throw std::runtime_error("OpenSSL has no random bytes to give");
@@ -21,6 +22,12 @@ layout::BlobId new_blob_id() {
   const uint64_t now = wall_time().time_since_epoch().count();
   for (size_t i = 0; i < kTimeBytes; ++i) id.bytes[i] = static_cast<char>(now >> (8 * (kTimeBytes - 1 - i)));
   return id;
+}
+
+WallTime time_of(const layout::BlobId& id) {
+  int64_t milliseconds = 0;
+  for (size_t i = 0; i < kTimeBytes; ++i) milliseconds = milliseconds << 8 | static_cast<uint8_t>(id.bytes[i]);
+  return WallTime(std::chrono::milliseconds(milliseconds));
 }
 
 std::string to_text(VersionId version) {

@@ -28,6 +28,7 @@ WallTime wall_time();
 
 // Six bytes of time, so that new rows gather at the end of an index, then ten random ones.
 layout::BlobId new_blob_id();
+WallTime time_of(const layout::BlobId& id);
 
 // A client's reservation has the id of the blob that it will become.
 using ReservationId = layout::BlobId;
@@ -390,6 +391,7 @@ struct DeviceRecord {
   bool is_remembered = false;  // No --target names it.
   bool is_filling = false;
   PoolId pool{};
+  uint64_t unverified = 0;  // How often it was found to have lost writes, since it was last verified.
 };
 
 layout::Pool pool_of(const std::vector<DeviceRecord>& devices, PoolId pool);  // Without those that are draining.
@@ -420,6 +422,7 @@ struct ClusterRecord {
   bool is_unstarted = false;  // No gateway has served from it since it was made or restored.
 
   std::map<PoolId, layout::Scheme> pools;  // `scheme` is the default pool's.
+  std::map<PoolId, std::string> pool_names;
 
   bool may_allocate() const { return !awaits_writers && !awaits_leases; }
 };

@@ -36,6 +36,12 @@ struct BlobRecord {
   PoolId pool{};
 };
 
+// A few of the blobs that were last written to each device.
+struct LatestBlobs {
+  std::map<layout::DeviceId, std::vector<layout::BlobId>> by_device;
+  bool is_exhaustive = false;  // The search saw every blob, so a device with none here has none.
+};
+
 // What there is for repair to do, but for the devices.
 struct RepairSurvey {
   ClusterRecord cluster;

@@ -204,8 +204,8 @@ Task<> Arenas::give_back(std::shared_ptr<Arena> arena, std::vector<layout::Exten
 }
 
 std::set<layout::DeviceId> Arenas::lost_devices() {
+  std::set<layout::DeviceId> lost = hung_devices();
   const std::lock_guard lock(mutex_);
-  std::set<layout::DeviceId> lost;
   for (const auto& [device, slot] : slots_) {
     if (slot.lost || slot.down || (slot.arena && slot.arena->channel->broken())) lost.insert(slot.device);
   }
@@ -251,6 +251,15 @@ std::shared_ptr<Arena> Arenas::open_arena_on(layout::DeviceId device) {
   return slot == slots_.end() || !slot->second.arena || is_spent(*slot->second.arena) ? nullptr : slot->second.arena;
 }
 
+Pulses::Channels Arenas::channels() {
+  const std::lock_guard lock(mutex_);
+  Pulses::Channels channels;
+  for (const auto& [device, slot] : slots_) {
+    if (slot.arena && !slot.arena->channel->broken()) channels[device] = slot.arena->channel;
+  }
+  return channels;
+}
+
 bool Arenas::has_open(const ReservationId& arena) {
   const std::lock_guard lock(mutex_);
   const auto is_it = [&arena](const std::shared_ptr<Arena>& one) { return one && one->id == arena; };
@@ -263,11 +272,6 @@ Task<> Arenas::tend() {
   learn_of(cluster);
   {
     const std::lock_guard lock(mutex_);
-    Pulses::Channels channels;
-    for (const auto& [device, slot] : slots_) {
-      if (slot.arena) channels[device] = slot.arena->channel;
-    }
-    pulses_.take(channels);
     for (auto& [device, slot] : slots_) {
       if (slot.busy || !slot.arena) continue;
       const auto record = std::ranges::find(cluster.devices, device, &DeviceRecord::id);

@@ -59,7 +59,7 @@ class Arenas {
   // Frees extents that were placed but will not be committed. Requires that no write into them is in flight.
   Task<> give_back(std::shared_ptr<Arena> arena, std::vector<layout::Extent> extents);
 
-  // Those whose controller has broken, or could not be opened, and is not yet replaced.
+  // Those whose controller has broken, or could not be opened, and is not yet replaced; and those that hang.
   std::set<layout::DeviceId> lost_devices();
   std::set<layout::DeviceId> unreachable_devices();  // Of those, the ones that could not be opened.
   // A device that is up but fails writes is shunned for a while, or it would fail most of the pool's.
@@ -67,6 +67,10 @@ class Arenas {
   std::set<layout::DeviceId> failing_devices();
   std::set<layout::DeviceId> slow_devices() const { return pulses_.slow_devices(); }
   std::set<layout::DeviceId> shunned_devices();  // Both kinds.
+  std::set<layout::DeviceId> hung_devices() const { return pulses_.hung_devices(); }
+
+  Pulses::Channels channels();  // Those that are whole.
+  void ping_devices() { pulses_.take(channels()); }
 
   std::shared_ptr<Arena> open_arena_on(layout::DeviceId device);  // Null unless there is one.
 

@@ -1,6 +1,6 @@
 #include "gateway/space/epoch_keeper.h"
 
-#include <fmt/core.h>
+#include <spdlog/spdlog.h>
 
 #include <algorithm>
 #include <future>
@@ -32,9 +32,17 @@ Task<> EpochKeeper::tend(bool is_stopping) {
   const ClusterRecord later = co_await catalog_.cluster();
   bool has_gone_back = false;
   for (size_t i = 0; i < epochs.size(); ++i) {
-    // One that was paused while it wrote the labels may have finished since.
     const auto record = std::ranges::find(cluster.devices, devices_.devices[i].id, &DeviceRecord::id);
-    has_gone_back |= catalog_.is_shared() && epochs[i] && epochs[i] < record->labelled_epoch;
+    floors_[record->id] = record->labelled_epoch;
+    // A gateway that was paused while it wrote the labels leaves the same sign, and costs a needless verification.
+    if (epochs[i] && *epochs[i] < record->labelled_epoch) {
+      co_await catalog_.mark_unverified(record->id);
+      spdlog::warn(
+          "device {} may have lost writes, so all that it holds will be verified: it is labelled with epoch {}, not {}",
+          number(record->id), *epochs[i], record->labelled_epoch);
+      floors_[record->id] = *epochs[i];
+      has_gone_back = true;
+    }
     if (epochs[i] <= later.state.epoch) continue;
     co_return taken_over_(fmt::format("device {} is labelled with epoch {}, and this catalog is at {}",
                                       number(devices_.devices[i].id), *epochs[i], later.state.epoch));
@@ -70,6 +78,7 @@ std::optional<uint64_t> EpochKeeper::visit_label(const layout::Device& device,
   std::optional<uint64_t> epoch;
   visit_labelled(devices_.cluster.id, device, connect_, [&](LabelledTarget& target, layout::Label label) {
     roster_.note_health(device.id, target.health());
+    if (new_epoch && label.epoch < floors_.at(device.id)) return;
     if (new_epoch > label.epoch) {
       label.epoch = *new_epoch;
       target.write_labels(label);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -24,7 +25,8 @@ class EpochKeeper {
   Task<> tend(bool is_stopping = false);
 
  private:
-  // Each device's epoch, if it can be reached. With `new_epoch`, it writes that first.
+  // Each device's epoch, if it can be reached. With `new_epoch`, it writes that first, unless the label is
+  // behind its floor.
   std::vector<std::optional<uint64_t>> visit_labels(std::optional<uint64_t> new_epoch) const;
   std::optional<uint64_t> visit_label(const layout::Device& device, std::optional<uint64_t> new_epoch) const;
 
@@ -32,6 +34,8 @@ class EpochKeeper {
   Membership& membership_;
   Roster& roster_;
   layout::DeviceList devices_;
+  // A label below this shows lost writes that the catalog does not know of yet, and a new one would hide them.
+  std::map<layout::DeviceId, uint64_t> floors_;
   fabric::ConnectOptions connect_;
   const std::function<void(const std::string&)> taken_over_;
   uint64_t changes_;  // The catalog's count, when an epoch last reached a label.

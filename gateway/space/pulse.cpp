@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 namespace crowfly::gateway {
@@ -14,6 +15,8 @@ constexpr auto kInterval = 900ms;
 // Avoiding a device may make segments narrower for good, so it takes much more than steering a read does.
 constexpr auto kLeastSlow = 100ms;
 constexpr int kTimesTheMedian = 8;
+// Time in which the gateway itself did not run is not held against a device.
+constexpr auto kLongestTurn = 1'100ms;
 
 }  // namespace
 
@@ -27,6 +30,7 @@ Pulses::Clock::duration Pulses::Pulse::round_trip(Clock::time_point now) {
 void Pulses::take(const Channels& channels) {
   const std::lock_guard lock(mutex_);
   const auto now = Clock::now();
+  const auto turn = std::min<Clock::duration>(now - std::exchange(taken_at_, now), kLongestTurn);
   std::erase_if(pulses_, [&](const auto& entry) { return !channels.contains(entry.first); });
   std::map<layout::DeviceId, Clock::duration> round_trips;
   std::vector<Clock::duration> sorted;
@@ -36,14 +40,20 @@ void Pulses::take(const Channels& channels) {
     sorted.push_back(round_trips[device] = pulse->round_trip(now));
     {
       const std::lock_guard pulse_lock(pulse->mutex);
-      if (channels.size() == 1 || pulse->is_in_flight || now < pulse->sent_at + kInterval) continue;
+      if (std::exchange(pulse->has_answered, false)) hung_.erase(device);
+      pulse->silence = pulse->is_in_flight ? pulse->silence + turn : Clock::duration();
+      if (pulse->silence >= kLongestSilence && hung_.insert(device).second) {
+        spdlog::warn("device {} has not answered for {} s, so it counts as down", number(device), kLongestSilence / 1s);
+      }
+      if (pulse->is_in_flight || now < pulse->sent_at + kInterval) continue;
       pulse->is_in_flight = true;
       pulse->sent_at = now;
     }
-    channel->ping([pulse](const std::exception_ptr&) {
+    channel->ping([pulse](const std::exception_ptr& error) {
       const std::lock_guard pulse_lock(pulse->mutex);
       pulse->latest[pulse->count++ % pulse->latest.size()] = Clock::now() - pulse->sent_at;
       pulse->is_in_flight = false;
+      pulse->has_answered = !error;
     });
   }
   std::ranges::sort(sorted);
@@ -61,6 +71,11 @@ void Pulses::take(const Channels& channels) {
 std::set<layout::DeviceId> Pulses::slow_devices() const {
   const std::lock_guard lock(mutex_);
   return slow_;
+}
+
+std::set<layout::DeviceId> Pulses::hung_devices() const {
+  const std::lock_guard lock(mutex_);
+  return hung_;
 }
 
 }  // namespace crowfly::gateway

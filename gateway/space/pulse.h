@@ -11,14 +11,18 @@
 
 namespace crowfly::gateway {
 
-// Times each device, so that new writes can avoid a slow one even when only clients move bytes. Any thread may call it.
+// Pings each device, so that one which is slow, hung or dead is noticed even with no traffic. Any thread may call it.
 class Pulses {
  public:
   using Channels = std::map<layout::DeviceId, std::shared_ptr<engine::Channel>>;
 
-  // Pings those that are due, without waiting, and forgets every other device.
+  // Pings those that are due, without waiting. A ping that fails breaks its channel.
   void take(const Channels& channels);
   std::set<layout::DeviceId> slow_devices() const;
+  // Each stays so until it answers, though its channel may break meanwhile.
+  std::set<layout::DeviceId> hung_devices() const;
+
+  static constexpr std::chrono::seconds kLongestSilence{5};
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -31,11 +35,15 @@ class Pulses {
     size_t count = 0;
     Clock::time_point sent_at;
     bool is_in_flight = false;
+    Clock::duration silence{};  // For which the ping in flight has been waited.
+    bool has_answered = false;  // The last one.
   };
 
   mutable std::mutex mutex_;
   std::map<layout::DeviceId, std::shared_ptr<Pulse>> pulses_;
   std::set<layout::DeviceId> slow_;
+  std::set<layout::DeviceId> hung_;
+  Clock::time_point taken_at_;
 };
 
 }  // namespace crowfly::gateway

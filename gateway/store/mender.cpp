@@ -14,11 +14,12 @@ using layout::Segment;
 constexpr uint64_t kLeastReadBytes = 4 << 20;
 constexpr uint64_t kMostReadBytes = 16 << 20;
 
-layout::Layout layout_of(const layout::BlobVersion& blob, const Segment& segment) {
-  return {segment.bytes, {layout::Piece{0, segment.bytes, blob, segment.offset, {segment}}}};
-}
-
 const Segment& segment_in(const Snapshot& snapshot) { return snapshot.resolved.layout.pieces[0].segments[0]; }
+
+void drop_parity(Segment& segment) {
+  segment.shards.resize(segment.data_shards());
+  segment.parity = 0;
+}
 
 size_t shards_on(const Segment& segment, const std::set<layout::DeviceId>& devices) {
   return std::ranges::count_if(segment.shards,
@@ -103,6 +104,7 @@ Task<Mender::Outcome> Mender::mend(RepairJob job, const Setting& setting) {
   std::optional<BlobRecord> blob;
   const Setting::Place* place = nullptr;
   std::string loss;
+  bool is_partly_unread = false;
   Snapshot snapshot;
   // Segments before `offset` are dealt with. Any change to the blob, ours too, means reading its placement again.
   bool is_stale = true;
@@ -119,10 +121,17 @@ Task<Mender::Outcome> Mender::mend(RepairJob job, const Setting& setting) {
     }
     if (offset == blob->segments.back().end()) break;
     const Segment segment = layout::touching(blob->segments, offset, 1).front();
-    snapshot.resolved.layout = layout_of(blob->version, segment);
+    snapshot.resolved.layout = layout::layout_of(blob->version, segment);
     try {
       bool falls_short = shards_on(segment, setting.given_up) > 0 || !place->pool.protects(segment, job.scheme);
-      if (!falls_short && job.verify) falls_short = co_await is_damaged(snapshot, setting);
+      if (!falls_short && job.verify) {
+        const auto only = blob->repair_state ? std::nullopt : setting.unverified_device;
+        const Finding finding = co_await verify(snapshot, only, setting);
+        is_partly_unread |= finding == Finding::unread;
+        falls_short = finding > Finding::unread;
+        // The data is what its writer's checksum is of, so the rest is made again from that alone.
+        if (finding == Finding::inconsistent) drop_parity(snapshot.resolved.layout.pieces[0].segments[0]);
+      }
       std::optional<std::set<layout::DeviceId>> shunned;
       if (!falls_short && setting.filling)
         shunned = setting.filling->move(segment, job.scheme, place->pool, setting.down);
@@ -144,6 +153,11 @@ Task<Mender::Outcome> Mender::mend(RepairJob job, const Setting& setting) {
     offset = segment.end();
   }
 
+  // A suspicion stands until every shard has been read. A scrub has none, and will come round again.
+  if (loss.empty() && is_partly_unread && (blob->repair_state || setting.unverified_device)) {
+    co_await catalog_.end_repair(job, asked, RepairState::put_off);
+    co_return Outcome::done;
+  }
   if (loss.empty()) {
     if (blob->repair_state || job.scheme != blob->scheme) co_await catalog_.end_repair(job, asked, std::nullopt);
     co_return Outcome::done;
@@ -157,37 +171,82 @@ Task<Mender::Outcome> Mender::mend(RepairJob job, const Setting& setting) {
   throw Unreadable(loss);
 }
 
-Task<bool> Mender::is_damaged(Snapshot& snapshot, const Setting& setting) {
-  const auto whole = std::make_shared<const layout::Layout>(snapshot.resolved.layout);
+Task<Mender::Finding> Mender::verify(Snapshot& snapshot, std::optional<layout::DeviceId> only, const Setting& setting) {
+  const auto layout = std::make_shared<const layout::Layout>(snapshot.resolved.layout);
   const Segment& segment = segment_in(snapshot);
-  const engine::AlignedBytes window = engine::aligned_bytes(std::min(kLeastReadBytes, segment.shard_bytes(0)));
-  std::vector<layout::Tag> tags(kLeastReadBytes / layout::kChunkBytes);
-  for (size_t index = 0; index < segment.shards.size(); ++index) {
-    if (setting.down.contains(segment.shards[index].extent.device)) continue;
-    // As a segment of its own, so that no other shard stands in for it.
-    Segment alone{
-        0, segment.shard_bytes(index), segment.stripe_unit_bytes, segment.chunk_bytes, {segment.shards[index]}};
-    alone.is_encrypted = segment.has_tags(index);
-    const auto layout = std::make_shared<const layout::Layout>(layout_of(whole->pieces[0].blob, alone));
-    try {
-      for (uint64_t at = 0; at < alone.bytes; at += kLeastReadBytes) {
-        const std::span<std::byte> bytes(window.get(), std::min(kLeastReadBytes, alone.bytes - at));
-        setting.pace(bytes.size());
-        Future<> done = read_as_stored(layout, {layout.get(), at, bytes, tags}, setting);
-        co_await leases_.settle(snapshot, done);
-        verified_bytes_ += bytes.size();
-      }
-      Future<> done;
-      engine_.verify_tables(whole, index, done.when_done());
-      co_await leases_.settle(snapshot, done);
-    } catch (const engine::Error& error) {
-      if (!error.shows_damage()) continue;
-      spdlog::warn("blob {} has a damaged shard: {}", whole->pieces[0].blob.id.hex(), error.what());
-      ++damaged_shards_;
-      co_return true;
+  Finding finding = Finding::sound;
+  engine::Verification wanted{.bytes = kLeastReadBytes, .share = setting.share};
+  for (const layout::Shard& shard : segment.shards) {
+    if (only && shard.extent.device != only) continue;
+    if (setting.down.contains(shard.extent.device)) {
+      finding = Finding::unread;
+    } else {
+      wanted.devices.insert(shard.extent.device);
     }
   }
-  co_return false;
+  std::string fault;
+  for (; wanted.offset < segment.shard_bytes(0) && !wanted.devices.empty(); wanted.offset += wanted.bytes) {
+    uint64_t bytes = 0;
+    for (size_t index = 0; index < segment.shards.size(); ++index) {
+      if (!wanted.devices.contains(segment.shards[index].extent.device)) continue;
+      bytes += std::clamp(segment.shard_bytes(index), wanted.offset, wanted.offset + wanted.bytes) - wanted.offset;
+    }
+    setting.pace(bytes);
+    Future<> done;
+    engine_.verify(layout, wanted, done.when_done());
+    try {
+      co_await leases_.settle(snapshot, done);
+      verified_bytes_ += bytes;
+    } catch (const engine::Error& error) {
+      if (!error.shows_damage()) {
+        finding = std::max(finding, Finding::unread);
+        wanted.devices.erase(error.device());
+        continue;
+      }
+      fault = error.what();
+      // Only if all the data is sound can it be trusted over the parity.
+      finding = error.fault() == engine::Fault::inconsistent ? Finding::inconsistent : Finding::damaged;
+      if (finding == Finding::damaged) break;
+    }
+  }
+  if (finding > Finding::unread) {
+    spdlog::warn("blob {} has a damaged shard: {}", layout->pieces[0].blob.id.hex(), fault);
+    ++damaged_shards_;
+  }
+  co_return finding;
+}
+
+Task<std::optional<bool>> Mender::spot_check(layout::BlobId id, layout::DeviceId device) {
+  Snapshot snapshot;
+  snapshot.leased_at = leases_.now();
+  const std::optional<BlobRecord> blob = co_await catalog_.find_blob(id);
+  std::optional<bool> is_held;
+  if (!blob || blob->repair_state == RepairState::unreadable) co_return is_held;
+  engine::Verification wanted;
+  wanted.devices.insert(device);
+  for (const Segment& segment : blob->segments) {
+    const auto is_there = [device](const layout::Shard& one) { return one.extent.device == device; };
+    const auto shard = std::ranges::find_if(segment.shards, is_there);
+    if (shard == segment.shards.end()) continue;
+    // A table tells of all its shard's chunks. A shard without one is short.
+    const uint64_t last_chunk = segment.shard_chunks(shard - segment.shards.begin()) - 1;
+    wanted.offset = shard->table_digest.empty() ? 0 : last_chunk * segment.chunk_bytes;
+    snapshot.resolved.layout = layout::layout_of(blob->version, segment);
+    Future<> done;
+    engine_.verify(std::make_shared<const layout::Layout>(snapshot.resolved.layout), wanted, done.when_done());
+    try {
+      co_await leases_.settle(snapshot, done);
+      is_held = true;
+    } catch (const engine::Error& error) {
+      if (!error.shows_damage()) throw;
+      is_held = false;
+      break;
+    } catch (const Error& error) {
+      if (error.code() != Code::layout_expired) throw;
+      break;
+    }
+  }
+  co_return is_held;
 }
 
 // False if the blob changed first.

@@ -32,6 +32,8 @@ class Mender {
     uint64_t most_bytes = UINT64_MAX;  // A larger blob is left alone.
     bool is_upkeep = false;            // It may use the headroom.
     Filling* filling = nullptr;        // It may have sound segments moved.
+    // Verifying reads only the shards there, unless the blob is suspect for another reason.
+    std::optional<layout::DeviceId> unverified_device;
   };
 
   enum class Outcome { done, too_large };
@@ -48,16 +50,21 @@ class Mender {
   // Throws Unreadable, or what a write throws. `setting` must outlive it.
   Task<Outcome> mend(RepairJob job, const Setting& setting);
 
+  // Whether the end of each of the blob's shards on the device is there. Nothing if that says nothing, as when it has
+  // none. Throws engine::Error if the device is away.
+  Task<std::optional<bool>> spot_check(layout::BlobId id, layout::DeviceId device);
+
   uint64_t rewritten_bytes() const { return rewritten_bytes_; }
   uint64_t verified_bytes() const { return verified_bytes_; }
   uint64_t damaged_shards() const { return damaged_shards_; }
 
  private:
   class SegmentSource;
+  enum class Finding { sound, unread, inconsistent, damaged };  // The worst last.
 
   Future<> read_as_stored(std::shared_ptr<const layout::Layout> layout, const engine::Read& read,
                           const Setting& setting);
-  Task<bool> is_damaged(Snapshot& snapshot, const Setting& setting);
+  Task<Finding> verify(Snapshot& snapshot, std::optional<layout::DeviceId> only, const Setting& setting);
   Task<bool> rewrite(Snapshot& snapshot, Demand demand, const Setting& setting);
 
   Catalog& catalog_;

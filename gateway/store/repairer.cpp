@@ -46,30 +46,21 @@ Task<bool> Repairer::work_on_a_batch() {
   if (auto suspects = suspects_.take(); !suspects.empty()) co_await catalog_.suspect(std::move(suspects));
   const RepairSurvey survey = co_await catalog_.survey_repairs(raised_after_);
   const Mender::Setting setting = watch_devices(survey.cluster);
-  if (!survey.cluster.may_allocate() || !is_its_turn_()) co_return false;
+  if (!survey.cluster.may_allocate() || !is_its_turn_()) {
+    verifications_.clear();  // Another gateway may end one, and its count then starts again.
+    co_return false;
+  }
 
   if (survey.has_untried) {
     auto search = catalog_.queued_repairs(/*untried=*/true, RepairCursor());
     RepairBatch batch = co_await search;
     co_await mend_all("checking and mending blobs", std::move(batch.jobs), true, setting);
   }
-  // Devices that are down before those that are only draining.
-  for (const bool is_urgent : {true, false}) {
-    bool had_work = false;
-    for (auto& [device, round] : evacuations_) {
-      if (setting.given_up.contains(device) != is_urgent || clock_() < round.not_before) continue;
-      RepairBatch batch = co_await catalog_.blobs_on_device(device, round.cursor);
-      if (round.not_before != layout::Instant()) round.has_failed = false;
-      round.cursor = batch.next.value_or(RepairCursor());
-      round.not_before = batch.next ? layout::Instant() : clock_() + lease_;
-      const std::string activity = fmt::format("{} device {}", is_urgent ? "rebuilding" : "draining", number(device));
-      co_await mend_all(activity, std::move(batch.jobs), false, setting);
-      round.has_failed |= has_failed_;
-      had_work = true;
-    }
-    if (had_work) co_return true;
-  }
-  if (survey.has_untried) co_return true;
+  // What has less than its redundancy comes before what is only draining.
+  bool has_worked = co_await evacuate(/*is_urgent=*/true, setting);
+  if (!has_worked) has_worked = co_await verify_devices(survey.cluster, setting);
+  if (!has_worked) has_worked = co_await evacuate(/*is_urgent=*/false, setting);
+  if (has_worked || survey.has_untried) co_return true;
 
   if (!survey.has_tried) {
     retry_pause_ = lease_;
@@ -99,6 +90,42 @@ Task<bool> Repairer::work_on_a_batch() {
     trouble_.clear();
   }
   co_return co_await scrub(survey, setting);
+}
+
+Task<bool> Repairer::evacuate(bool is_urgent, const Mender::Setting& setting) {
+  bool had_work = false;
+  for (auto& [device, round] : evacuations_) {
+    if (setting.given_up.contains(device) != is_urgent || clock_() < round.not_before) continue;
+    RepairBatch batch = co_await catalog_.blobs_on_device(device, round.cursor);
+    if (round.not_before != layout::Instant()) round.has_failed = false;
+    round.cursor = batch.next.value_or(RepairCursor());
+    round.not_before = batch.next ? layout::Instant() : clock_() + lease_;
+    const std::string activity = fmt::format("{} device {}", is_urgent ? "rebuilding" : "draining", number(device));
+    co_await mend_all(activity, std::move(batch.jobs), false, setting);
+    round.has_failed |= has_failed_;
+    had_work = true;
+  }
+  co_return had_work;
+}
+
+// What cannot be read or mended now joins the queue, so one pass is enough.
+Task<bool> Repairer::verify_devices(const ClusterRecord& cluster, Mender::Setting setting) {
+  bool had_work = false;
+  for (const DeviceRecord& device : cluster.devices) {
+    if (device.unverified == 0) verifications_.erase(device.id);
+    if (device.unverified == 0 || setting.down.contains(device.id)) continue;
+    Verification& pass = verifications_[device.id];
+    if (std::exchange(pass.unverified, device.unverified) != device.unverified) pass.cursor = {};
+    RepairBatch batch = co_await catalog_.blobs_on_device(device.id, pass.cursor);
+    for (RepairJob& job : batch.jobs) job.verify = true;
+    setting.unverified_device = device.id;
+    const std::string activity = fmt::format("verifying device {}", number(device.id));
+    co_await mend_all(activity, std::move(batch.jobs), true, setting);
+    pass.cursor = batch.next.value_or(RepairCursor());
+    if (!batch.next) co_await catalog_.mark_verified(device.id, device.unverified);
+    had_work = true;
+  }
+  co_return had_work;
 }
 
 Task<bool> Repairer::raise(Bucket bucket, const Mender::Setting& setting) {

@@ -33,7 +33,14 @@ class Repairer {
     bool has_failed = false;  // Since it last began.
   };
 
+  struct Verification {
+    uint64_t unverified = 0;  // The device's count, when it began.
+    RepairCursor cursor;
+  };
+
   Task<bool> work_on_a_batch();
+  Task<bool> evacuate(bool is_urgent, const Mender::Setting& setting);
+  Task<bool> verify_devices(const ClusterRecord& cluster, Mender::Setting setting);
   Task<bool> raise(Bucket bucket, const Mender::Setting& setting);
   Task<layout::Status> usage_of(PoolId pool);
   Task<bool> fill(layout::DeviceId device, PoolId pool, Mender::Setting setting);
@@ -55,6 +62,7 @@ class Repairer {
   const std::function<bool()> is_its_turn_;  // Among the gateways. The others only report and watch.
 
   std::map<layout::DeviceId, Round> evacuations_;
+  std::map<layout::DeviceId, Verification> verifications_;
   Round retries_;
   std::chrono::milliseconds retry_pause_;
   Bucket raising_;

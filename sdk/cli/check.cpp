@@ -28,6 +28,10 @@ class Check {
       read_all(options.jobs);
       summary += fmt::format(", and read {} objects, {}", objects_.load(), size_text(bytes_));
       record.count("objects", objects_).count("bytes", bytes_);
+      if (unverified_ > 0) {
+        summary += fmt::format(", but not the parity or copies of {}", unverified_.load());
+        record.count("unverified_objects", unverified_);
+      }
     }
     console_.answer({summary + (problems_ == 0 ? ": no problems" : "")}, record.count("problems", problems_));
     if (problems_ > 0) throw Error(ErrorKind::corrupt, fmt::format("found {} problem(s)", problems_.load()));
@@ -59,6 +63,7 @@ class Check {
     const Sink discard = [this](std::span<const std::byte> bytes) { console_.advance(std::ssize(bytes), {}); };
     bytes_ +=
         client_.get_object({.bucket = bucket, .key = version.key, .version_id = version.version_id}, discard).bytes;
+    verify_redundancy(bucket, version);
     ++objects_;
   } catch (const Error& error) {
     if (was_deleted(error)) return;
@@ -74,11 +79,34 @@ class Check {
          Record().text("url", url).text("version_id", version.version_id));
   }
 
+  void verify_redundancy(const std::string& bucket, const ListedVersion& version) try {
+    if (is_fabric_failing_) {
+      ++unverified_;
+      return;
+    }
+    client_.verify_redundancy({.bucket = bucket, .key = version.key, .version_id = version.version_id});
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::corrupt) {
+      const std::string url = Location{bucket, version.key}.url();
+      return name(fmt::format("{} (version {}) lacks its redundancy, and repair has been told: {}", url,
+                              version.version_id, error.what()),
+                  Record().text("url", url).text("version_id", version.version_id));
+    }
+    if (error.kind() != ErrorKind::device && error.kind() != ErrorKind::no_direct_path) throw;
+    // Each later object would wait for that device too.
+    if (error.kind() == ErrorKind::device) is_fabric_failing_ = true;
+    if (unverified_++ > 0) return;
+    console_.warn(
+        fmt::format("cannot check all parity and copies from here, but crowfly admin scrub can: {}", error.what()));
+  }
+
   const Client& client_;
   Console& console_;
   std::atomic<uint64_t> problems_ = 0;
   std::atomic<uint64_t> objects_ = 0;
   std::atomic<uint64_t> bytes_ = 0;
+  std::atomic<uint64_t> unverified_ = 0;
+  std::atomic<bool> is_fabric_failing_ = false;
 };
 
 }  // namespace

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "sdk/cli/commands.h"
-#include "sdk/cli/concerns.h"
 #include "sdk/cli/format.h"
 #include "sdk/cli/location.h"
 
@@ -25,7 +24,31 @@ std::string role_of(const Extent& extent) {
 std::string state_of(const DeviceStatus& device) {
   const char* movement = device.filling ? ",filling" : "";
   const char* up = device.slow ? "slow" : "up";
-  return std::string(device.reachable ? up : "down") + (device.draining ? ",draining" : movement);
+  return std::string(device.reachable ? up : "down") + (device.unverified ? ",unverified" : "") +
+         (device.draining ? ",draining" : movement);
+}
+
+std::string space_text(const ClusterStatus& status) {
+  uint64_t free = 0;
+  uint64_t used = 0;
+  for (const DeviceStatus& device : status.devices) {
+    if (device.draining) continue;
+    // What is reserved is mostly the gateway's, for writes to come.
+    free += device.free_bytes + device.reserved_bytes;
+    used += device.live_bytes + device.retired_bytes + device.quarantined_bytes;
+  }
+  const double share = used == 0 ? 0 : static_cast<double>(used) / static_cast<double>(used + free);
+  return fmt::format("{}% used; {} of {} left, before redundancy", static_cast<int>(100 * share), size_text(free),
+                     size_text(used + free));
+}
+
+std::string pool_line(const PoolSpace& pool) {
+  std::string line =
+      fmt::format("pool        {} has room for {} of objects", pool.name, size_text(pool.writable_bytes));
+  if (pool.rebuild_shortfall_bytes > 0) {
+    line += fmt::format("; to fit a rebuild, delete {} or add devices", size_text(pool.rebuild_shortfall_bytes));
+  }
+  return line;
 }
 
 Rows health_rows(const std::vector<DeviceStatus>& devices) {
@@ -70,9 +93,8 @@ void show_layout(const Client& client, Console& console, const std::string& url,
 
 void show_status(const Client& client, Console& console) {
   const ClusterStatus status = client.status();
-  const std::vector<std::string> worries = concerns(status);
   std::vector<std::string> lines{
-      worries.empty() ? "health      ok" : fmt::format("health      ATTENTION: {}", fmt::join(worries, "; ")),
+      status.health == "ok" ? "health      ok" : "health      ATTENTION: " + status.health,
       "space       " + space_text(status),
       fmt::format("cluster     {}, epoch {}", status.cluster, status.epoch),
       fmt::format("gateway     release {}, lease {:g} s", status.release,
@@ -83,6 +105,8 @@ void show_status(const Client& client, Console& console) {
                   size_text(status.object_bytes)),
       fmt::format("served      requests {}, {} of object bytes through the gateway", status.requests,
                   size_text(status.payload_bytes))};
+  std::ranges::transform(status.pools, std::back_inserter(lines), pool_line);
+  if (!status.catalog_damage.empty()) lines.push_back("DAMAGED     " + status.catalog_damage);
   for (const RedundancyStatus& own : status.schemes) {
     if (!own.bucket.empty()) lines.push_back(fmt::format("bucket      {} has {}", own.bucket, redundancy_text(own)));
   }
@@ -106,6 +130,11 @@ void show_status(const Client& client, Console& console) {
     if (!device.trouble.empty())
       lines.push_back(
           fmt::format("device {} is down: {} (for {} s)", device.id, device.trouble, device.down_for.count()));
+    if (device.unverified) {
+      lines.push_back(fmt::format(
+          "device {} may have lost writes; repair is verifying all that it holds, and the log says why", device.id));
+    }
+    if (!device.flush_risk.empty()) lines.push_back(fmt::format("device {}: {}", device.id, device.flush_risk));
     if (device.failing_writes) {
       lines.push_back(
           fmt::format("device {} failed a write in the last minute; if a file failed a sync, mend its disk and restart",

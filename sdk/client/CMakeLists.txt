@@ -10,6 +10,7 @@ crowfly_library(crowfly_client
           batch.cpp direct/batch_layouts.cpp direct/batch_leases.cpp direct/saved_batch.cpp transfer/open_batch.cpp
           transfer/plain_batch.cpp admin.cpp upkeep.cpp memory.cpp direct/batch_upload.cpp direct/reserved_space.cpp
           transfer/batch_read.cpp transfer/merged_reads.cpp transfer/prefetched.cpp transfer/put_many.cpp
+          verification.cpp
   PUBLIC crowfly_engine crowfly_sigv4
   PRIVATE Boost::url OpenSSL::SSL fmt::fmt pugixml::pugixml)
 target_include_directories(crowfly_client PUBLIC ${PROJECT_SOURCE_DIR}/sdk/include)

@@ -91,6 +91,8 @@ ClusterStatus Client::status() const try {
                               std::chrono::seconds(entry.down_for_s), entry.filling, entry.model, entry.serial});
     report.devices.back().failing_writes = entry.failing_writes;
     report.devices.back().slow = entry.slow;
+    report.devices.back().unverified = entry.unverified;
+    report.devices.back().flush_risk = entry.flush_risk;
     if (!entry.has_smart_log) continue;
     report.devices.back().percent_worn = entry.percent_worn;
     report.devices.back().media_errors = entry.media_errors;
@@ -124,6 +126,11 @@ ClusterStatus Client::status() const try {
   report.awaits_writers = status.awaits_writers;
   report.awaits_leases = status.awaits_leases;
   report.catalog_failed_sync = status.catalog_failed_sync;
+  report.catalog_damage = status.catalog_damage;
+  for (const auto& [name, usable, writable, is_full, shortfall] : status.pools) {
+    report.pools.push_back({name, usable, writable, is_full, shortfall});
+  }
+  report.health = status.health.empty() ? "the gateway's release does not report its health" : status.health;
   return report;
 } catch (const client::Detour& detour) {
   if (detour.reason() != client::Detour::Reason::no_permission) throw Error(ErrorKind::protocol, detour.what());

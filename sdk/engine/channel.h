@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <memory>
+#include <optional>
 
 #include "layout/messages.h"
 #include "sdk/engine/error.h"
@@ -26,8 +27,13 @@ class Channel : public std::enable_shared_from_this<Channel> {
   // Closes the controller, as a writer must when its lease has ended. What is in flight on it fails, for every writer.
   void close();
 
-  // The least that a device can be asked, to see how long it takes.
+  // Reads the label, to see whether the device answers and how long it takes. A failure closes the controller.
   void ping(Done done);
+  // As the last ping found it. Nothing if that met the label while it was being written.
+  std::optional<uint64_t> label_epoch() const {
+    const uint64_t epoch = label_epoch_;
+    return epoch == kNoEpoch ? std::nullopt : std::optional(epoch);
+  }
 
   // Tells the device that a reserved extent of under 4 GiB holds nothing. If that fails and the channel has broken, it
   // may yet happen.
@@ -38,12 +44,15 @@ class Channel : public std::enable_shared_from_this<Channel> {
   friend class Link;
   friend class BlobWriter;
 
+  static constexpr uint64_t kNoEpoch = UINT64_MAX;
+
   Worker& worker_;
   const layout::Controller controller_;
   const bool can_deallocate_;
   std::atomic<bool> broken_ = false;
   std::atomic<bool> went_on_standby_ = false;
   std::atomic<bool> is_outdone_ = false;
+  std::atomic<uint64_t> label_epoch_ = kNoEpoch;
 };
 
 }  // namespace crowfly::engine

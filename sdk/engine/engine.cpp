@@ -4,10 +4,9 @@
 #include <ctime>
 
 #include "sdk/engine/cached_read.h"
-#include "sdk/engine/countdown.h"
 #include "sdk/engine/read_job.h"
-#include "sdk/engine/shard_reader.h"
 #include "sdk/engine/table_cache.h"
+#include "sdk/engine/verification.h"
 #include "sdk/engine/worker.h"
 
 namespace crowfly::engine {
@@ -44,23 +43,10 @@ bool Engine::read_cached(const layout::Layout& layout, uint64_t offset, std::spa
   return engine::read_cached(layout, offset, buffer, workers_, *tables_);
 }
 
-void Engine::verify_tables(std::shared_ptr<const layout::Layout> layout, size_t shard, Done done) {
+void Engine::verify(std::shared_ptr<const layout::Layout> layout, Verification wanted, Done done) {
   Worker& worker = *workers_[turn_++ % workers_.size()];
-  worker.post([&worker, &tables = *tables_, layout = std::move(layout), shard, done = std::move(done)] {
-    static const std::stop_token kNoStop;
-    const layout::Segment& segment = layout->pieces.front().segments.front();
-    const ShardReader reader{worker, tables, kNoStop, layout->pieces.front().blob, segment};
-    const auto countdown = std::make_shared<Countdown>(segment.shards.size(), done);
-    const bool has_spares = segment.is_coded() && shard >= segment.data_shards();
-    for (size_t owner = 0; owner < segment.shards.size(); ++owner) {
-      if (reader.has_table(owner) && (owner == shard || (has_spares && owner < segment.data_shards()))) {
-        reader.read_table(owner, shard, /*is_hasty=*/false,
-                          [layout, countdown](const auto&, const auto& error) { countdown->end_step(error); });
-      } else {
-        countdown->end_step(nullptr);
-      }
-    }
-  });
+  worker.post([&worker, &tables = *tables_, layout = std::move(layout), wanted = std::move(wanted),
+               done = std::move(done)] { engine::verify(worker, tables, layout, wanted, done); });
 }
 
 void Engine::open_channel(layout::DeviceId device,

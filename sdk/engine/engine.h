@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <set>
 #include <span>
 #include <stop_token>
 #include <string>
@@ -71,6 +72,14 @@ struct Read {
   std::span<layout::Tag> tags{};
 };
 
+// A run of each of a segment's shards, from a chunk that its first shard has.
+struct Verification {
+  std::set<layout::DeviceId> devices;  // Shards on others are not read.
+  uint64_t offset = 0;
+  uint64_t bytes = UINT64_MAX;  // Whole chunks, or past the end. The run that reaches the end includes the tables.
+  Share share{};
+};
+
 // Moves and verifies bytes, on threads of its own. It knows nothing of leases: its callers check those.
 // Any thread may call it, and no call blocks. Every Channel must be gone before it is destroyed; reads that are still
 // in flight then end as Fault::cancelled.
@@ -97,8 +106,9 @@ class Engine {
   // cache, or is damaged; then use read().
   bool read_cached(const layout::Layout& layout, uint64_t offset, std::span<std::byte> buffer);
 
-  // Reads and verifies every table of checksums that one shard of the layout's first segment holds, cached or not.
-  void verify_tables(std::shared_ptr<const layout::Layout> layout, size_t shard, Done done);
+  // Reads shards of the layout's first segment and verifies their checksums. If it has all the data shards, it also
+  // works out the parity and compares it, or the copies. Of several faults it gives damage first, then inconsistency.
+  void verify(std::shared_ptr<const layout::Layout> layout, Verification wanted, Done done);
 
   // A controller to write through (see blob_writer.h). Exactly one of the callback's arguments is set; it is called as
   // a Done is.

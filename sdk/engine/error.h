@@ -17,6 +17,7 @@ enum class Fault {
   device_error,    // The device answered with an error.
   no_space,        // What backs a thin device is full.
   corrupt,         // Bytes do not match their checksums. After a lease ran out, they may only have been reused.
+  inconsistent,    // Parity or a copy matches its checksums, but not the data.
   cancelled,
   slow,  // A read should try another shard first. It never leaves the engine.
 };
@@ -28,7 +29,9 @@ class Error : public std::runtime_error {
 
   Fault fault() const { return fault_; }
   layout::DeviceId device() const { return device_; }
-  bool shows_damage() const { return fault_ == Fault::corrupt || fault_ == Fault::device_error; }
+  bool shows_damage() const {
+    return fault_ == Fault::corrupt || fault_ == Fault::device_error || fault_ == Fault::inconsistent;
+  }
   Error with_more(const std::string& text) const { return {*this, text}; }
 
  private:

@@ -26,6 +26,13 @@ milliseconds jittered(milliseconds delay) {
   return milliseconds(std::uniform_int_distribution<int64_t>(delay.count() / 2, delay.count())(random));
 }
 
+std::optional<uint64_t> epoch_in(const layout::LabelBlock& block) try {
+  const auto label = layout::decode_label(block);
+  return label ? std::optional(label->epoch) : std::nullopt;
+} catch (const layout::UnsupportedError&) {
+  return std::nullopt;
+}
+
 }  // namespace
 
 void Summing::run() const {
@@ -137,7 +144,7 @@ void Link::advance() {
     silent_turns_ = 0;
   }
   for (const fabric::Completion& completion : completions_) complete(completion);
-  std::string failure = std::exchange(misdirection_, {});
+  std::string failure = std::exchange(ping_failure_, {});
   if (failure.empty()) failure = connection_.queue->failure();
   if (!failure.empty()) {
     down_ = error(Fault::unreachable, failure);
@@ -283,6 +290,8 @@ void Link::complete(const fabric::Completion& completion) {
   }
   Entry& entry = *static_cast<Entry*>(completion.tag);
   if (failure) entry.error = failure;
+  // A target keeps its controllers when a drive behind it dies.
+  if (failure && entry.io.is_ping) ping_failure_ = completion.cause;
   note_timing(entry);
   if (--entry.commands_in_flight > 0 || entry.sent_bytes < entry.io.data.size()) return;
   if (!entry.error && entry.io.is_ping && !entry.is_diverted) check_label(entry);
@@ -298,9 +307,13 @@ void Link::complete(const fabric::Completion& completion) {
 
 // A target can put another drive behind a namespace without dropping its controllers.
 void Link::check_label(Entry& ping) {
-  if (layout::is_label_of(*std::static_pointer_cast<layout::LabelBlock>(ping.io.storage), cluster_, device_.id)) return;
-  misdirection_ = connection_.path + " no longer has its label; check what the target exports there";
-  ping.error = error(Fault::unreachable, misdirection_);
+  const auto& block = *std::static_pointer_cast<layout::LabelBlock>(ping.io.storage);
+  if (layout::is_label_of(block, cluster_, device_.id)) {
+    if (ping.io.channel) ping.io.channel->label_epoch_ = epoch_in(block).value_or(Channel::kNoEpoch);
+    return;
+  }
+  ping_failure_ = connection_.path + " no longer has its label; check what the target exports there";
+  ping.error = error(Fault::unreachable, ping_failure_);
 }
 
 // A completion does not say which of the entry's commands it is, so each counts as an equal share.

@@ -33,8 +33,8 @@ struct Summing {
 
 // A read, write or flush of any length, or one deallocation.
 struct Io {
-  // A read of the label that goes ahead of the line, to see how long the device takes. If it is not the
-  // device's any more, that fails, and the controller is closed.
+  // A read of the label that goes ahead of the line, to see how long the device takes. If that fails,
+  // or it is not the device's any more, the controller is closed.
   static Io ping(Done done);
 
   fabric::Opcode opcode = fabric::Opcode::read;
@@ -151,7 +151,7 @@ class Link {
   std::vector<Io> flushes_waiting_;
   std::vector<Io> flushing_;
   bool is_flushing_ = false;
-  std::string misdirection_;  // Set once the controller has led to another drive.
+  std::string ping_failure_;  // Set once the controller has led to no drive, or to another.
   int silent_turns_ = 0;      // Since a command last completed.
   uint32_t commands_in_flight_ = 0;
   size_t bytes_in_flight_ = 0;

@@ -31,10 +31,22 @@ tests:
       - {series: 'crowfly_device_worn_ratio{instance="ill"}', values: 0.9x90}
       - {series: 'crowfly_device_media_errors_total{instance="well"}', values: 3x90}
       - {series: 'crowfly_device_media_errors_total{instance="ill"}', values: 3+1x90}
-      - {series: 'crowfly_device_space_bytes{instance="well", state="free"}', values: 20x90}
-      - {series: 'crowfly_device_space_bytes{instance="ill", state="free"}', values: 5x90}
-      - {series: 'crowfly_device_space_bytes{instance="well", state="live"}', values: 80x90}
-      - {series: 'crowfly_device_space_bytes{instance="ill", state="live"}', values: 95x90}
+      - {series: 'crowfly_catalog_damaged{instance="well"}', values: 0x90}
+      - {series: 'crowfly_catalog_damaged{instance="ill"}', values: 1x90}
+      - {series: 'crowfly_health_ok{instance="well"}', values: 1x90}
+      - {series: 'crowfly_health_ok{instance="ill"}', values: 0x90}
+      - {series: 'crowfly_device_unverified{instance="well"}', values: 0x90}
+      - {series: 'crowfly_device_unverified{instance="ill"}', values: 1x90}
+      - {series: 'crowfly_device_may_drop_flush{instance="well"}', values: 0x90}
+      - {series: 'crowfly_device_may_drop_flush{instance="ill"}', values: 1x90}
+      - {series: 'crowfly_pool_full{instance="well"}', values: 0x90}
+      - {series: 'crowfly_pool_full{instance="ill"}', values: 1x90}
+      - {series: 'crowfly_pool_usable_bytes{instance="well"}', values: 100x90}
+      - {series: 'crowfly_pool_usable_bytes{instance="ill"}', values: 100x90}
+      - {series: 'crowfly_pool_writable_bytes{instance="well"}', values: 20x90}
+      - {series: 'crowfly_pool_writable_bytes{instance="ill"}', values: 5x90}
+      - {series: 'crowfly_pool_rebuild_shortfall_bytes{instance="well"}', values: 0x90}
+      - {series: 'crowfly_pool_rebuild_shortfall_bytes{instance="ill"}', values: 9x90}
       - {series: 'crowfly_gateway_quarantined_bytes{instance="well"}', values: 9x90}
       - {series: 'crowfly_gateway_quarantined_bytes{instance="ill"}', values: 9x90}
       - {series: 'crowfly_gateway_quarantine_released_bytes_total{instance="well", by="fence"}', values: 0+9x90}
@@ -50,4 +62,4 @@ tests:
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 80m
-        exp_samples: [{labels: '{instance="ill"}', value: 16}]
+        exp_samples: [{labels: '{instance="ill"}', value: 22}]

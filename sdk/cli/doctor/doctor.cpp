@@ -5,7 +5,6 @@
 #include <future>
 
 #include "sdk/cli/commands.h"
-#include "sdk/cli/concerns.h"
 #include "sdk/cli/doctor/findings.h"
 #include "sdk/client/context.h"
 #include "sdk/client/s3/fields.h"
@@ -35,9 +34,9 @@ Finding check_clock(client::Service& service) {
 }
 
 Finding check_cluster(const ClusterStatus& status) {
-  const std::vector<std::string> worries = concerns(status);
-  if (worries.empty()) return Finding::ok("gateway", "release " + status.release + " answers, and its cluster is well");
-  return {Level::warning, "gateway", "its cluster needs attention: " + worries.front(), "see crowfly admin status"};
+  if (status.health == "ok")
+    return Finding::ok("gateway", "release " + status.release + " answers, and its cluster is well");
+  return {Level::warning, "gateway", "its cluster needs attention: " + status.health, "see crowfly admin status"};
 }
 
 // By itself, since failing over would hide its faults.

@@ -104,7 +104,10 @@ class Client {
   // These two need a Crowfly gateway, but no way to its devices. The blocks named are not kept from reuse.
   ObjectLayout layout(const ObjectRequest& request) const;
   ClusterStatus list_devices() const;  // Only the cluster, and the id, JBOF and paths of each device of the key's pool.
-  // So do these, which need the root key. A release returns the bytes that it freed.
+  // Reads all of an object's shards, and compares its parity or copies with its data. Throws ErrorKind::corrupt for a
+  // fault, which it reports for repair. It needs the direct path, unless the object has no redundancy.
+  void verify_redundancy(const ObjectRequest& request) const;
+  // These need the root key. A release returns the bytes that it freed.
   ClusterStatus status() const;
   std::vector<Quarantined> list_quarantine() const;
   uint64_t release_quarantine(const ReleaseQuarantineRequest& request) const;

@@ -55,6 +55,17 @@ struct DeviceStatus {
   std::optional<uint64_t> media_errors{};
   bool failing_writes = false;  // It failed one of the gateway's in the last minute.
   bool slow = false;            // New objects avoid it.
+  bool unverified = false;      // It may have lost writes, and repair has yet to read all that it holds.
+  std::string flush_risk{};     // Why its target may acknowledge a Flush without doing it, and the remedy.
+};
+
+// In bytes of large objects, with the pool's own redundancy.
+struct PoolSpace {
+  std::string name;
+  uint64_t usable_bytes = 0;
+  uint64_t writable_bytes = 0;
+  bool is_full = false;                  // It has no room, or has just refused a write for lack of it.
+  uint64_t rebuild_shortfall_bytes = 0;  // What would not fit on the others, if a drive or a JBOF were lost.
 };
 
 // What the cluster's setting, or a bucket's own, comes to on this hardware (see docs/durability.md).
@@ -150,6 +161,9 @@ struct ClusterStatus {
   bool catalog_failed_sync = false;       // Nothing can be changed until the gateway restarts.
   std::string database{};                 // Empty for SQLite, as is
   std::vector<GatewayStatus> gateways{};  // this.
+  std::string catalog_damage{};           // With the remedy.
+  std::vector<PoolSpace> pools{};
+  std::string health{};  // "ok", or what needs attention.
 };
 
 struct HeldController {

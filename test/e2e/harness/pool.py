@@ -58,6 +58,12 @@ class Pool:
     def repair(self):
         return self.gateway.status()["repair"]
 
+    def health(self):
+        return self.gateway.status()["health"]
+
+    def await_health(self):
+        wait_until(lambda: self.health() == "ok", "its health is ok")
+
     def kill(self, *numbers):
         for number in numbers:
             self.targets[number].kill()

@@ -42,8 +42,26 @@ struct ProtectedRig : Rig {
                  [&](MemoryDevice& one) { one.bytes[extent.offset_bytes() + offset] ^= std::byte{4}; });
   }
 
-  Result verify_tables(size_t shard) {
-    return wait_for([&](const engine::Done& done) { engine->verify_tables(layout, shard, done); });
+  Result verify(std::optional<size_t> only = {}) {
+    engine::Verification wanted;
+    for (size_t shard = 0; shard < segment().shards.size(); ++shard) {
+      if (only.value_or(shard) == shard) wanted.devices.insert(segment().shards[shard].extent.device);
+    }
+    return wait_for([&](const engine::Done& done) { engine->verify(layout, wanted, done); });
+  }
+
+  // Under checksums that fit, as a writer with a bug would leave it.
+  void falsify(size_t index, uint64_t offset) {
+    flip(index, offset);
+    layout::Shard& shard = layout->pieces[0].segments[0].shards[index];
+    const Bytes device = devices.with(number(shard.extent.device), [](MemoryDevice& one) { return one.bytes; });
+    const auto bytes = std::span(device).subspan(shard.extent.offset_bytes(), segment().shard_bytes(index));
+    shard.table_digest.clear();
+    shard.checksums.clear();
+    for (size_t at = 0; at < bytes.size(); at += layout::kChunkBytes) {
+      shard.checksums.push_back(
+          layout::crc32c(bytes.subspan(at, std::min<size_t>(layout::kChunkBytes, bytes.size() - at))));
+    }
   }
 };
 
@@ -125,7 +143,7 @@ TEST_CASE_METHOD(ProtectedRig, "a damaged table has spares, and a check of table
   restart_reader();
   CHECK(!read(bytes));
   for (size_t shard = 0; shard < 6; ++shard) {
-    CHECK(verify_tables(shard) == (shard == 1 || shard == 4 ? Result(Fault::corrupt) : std::nullopt));
+    CHECK(verify(shard) == (shard == 1 || shard == 4 ? Result(Fault::corrupt) : std::nullopt));
   }
   flip(5, segment().spare_table_offset(1));
   restart_reader();
@@ -152,6 +170,32 @@ TEST_CASE("parity that matches its checksums but not the data gives an error, an
   rig.restart_reader();
   CHECK(rig.read(bytes, 0, 100) == Fault::corrupt);
   CHECK(rig.damage_reports == 0);
+}
+
+TEST_CASE("verifying passes what was written, and finds any one wrong byte of parity or of a copy") {
+  const uint64_t seed = GENERATE(range(0, 16));
+  CAPTURE(seed);
+  std::mt19937_64 random(seed);
+  ProtectedRig rig({std::array{1U, 2U, 3U, 5U}[seed % 4], 1 + static_cast<uint32_t>(random() % 3)});
+  if (seed >= 8) rig.key.assign(layout::kKeyBytes, 'k');
+  rig.store(1 + random() % (std::min(7U, rig.scheme.data * 2) * kMiB));
+  REQUIRE(!rig.verify());
+
+  const size_t wrong = rig.segment().data_shards() + random() % rig.scheme.parity;
+  rig.falsify(wrong, seed % 3 == 0 ? rig.segment().shard_bytes(0) - 1 : random() % rig.segment().shard_bytes(0));
+  CHECK(!rig.verify(wrong));
+  CHECK(rig.verify() == Fault::inconsistent);
+  rig.flip(0, rig.segment().shard_bytes(0) - 1);
+  CHECK(rig.verify() == Fault::corrupt);
+}
+
+TEST_CASE_METHOD(ProtectedRig, "verifying reads the other shards while a device is away, and does not pass") {
+  store(8 * kMiB);
+  set_reachable(0, false);
+  restart_reader();
+  CHECK(verify() == Fault::unreachable);
+  flip(5, 2 * kMiB - 1);
+  CHECK(verify() == Fault::corrupt);
 }
 
 TEST_CASE("a long read uses every copy") {
