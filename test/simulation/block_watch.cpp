@@ -75,6 +75,14 @@ std::optional<uint64_t> BlockWatch::choose_live_block(const std::filesystem::pat
   return blocks.empty() ? std::nullopt : std::optional(one_of(blocks) * kBlockBytes);
 }
 
+uint64_t BlockWatch::choose_catalog_page() {
+  std::vector<uint64_t> pages;
+  look_when_possible([&] {
+    for (auto row = catalog_.value().query("SELECT pgoffset FROM dbstat"); row.next();) pages.push_back(row.number(0));
+  });
+  return one_of(pages);
+}
+
 uint64_t BlockWatch::count_reserved_blocks() { return ask("SELECT sum(blocks) FROM extents WHERE state = 'reserved'"); }
 
 uint64_t BlockWatch::count_used_blocks() {

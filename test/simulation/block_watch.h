@@ -17,6 +17,7 @@ class BlockWatch {
   void check_write(const std::filesystem::path& device_file, uint64_t offset, uint64_t bytes);
   // The offset of a random block of live data, if there is one.
   std::optional<uint64_t> choose_live_block(const std::filesystem::path& device_file);
+  uint64_t choose_catalog_page();  // The offset of a random one that is in use.
   uint64_t count_reserved_blocks();
   uint64_t count_used_blocks();  // Live, retired or quarantined, and no snapshot's.
 

@@ -117,7 +117,8 @@ void Cluster::run_gateway() {
   const auto wait_for_stop = [this](const std::string&) {
     trace("serving");
     is_serving_ = true;
-    watch.open(settings.data / "catalog.db");
+    settings.restore.reset();
+    if (!is_catalog_damaged) watch.open(settings.data / "catalog.db");
     while (!must_stop_) wait(&must_stop_);
     is_serving_ = false;
     watch.close();
@@ -127,6 +128,7 @@ void Cluster::run_gateway() {
   } catch (const std::exception& error) {
     const std::string_view reason = error.what();
     trace(fmt::format("exits: {}", reason));
+    last_refusal = reason;
     if (reason.starts_with("the catalog is stale")) fail("lost commit", error.what());
     for (const layout::DeviceId device : destroyed_devices) {
       if (reason.ends_with(fmt::format("--abandon-device {}", number(device))))

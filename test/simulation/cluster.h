@@ -52,6 +52,8 @@ class Cluster {
   std::vector<Machine*> targets;
   unsigned parity = 0;
   std::set<layout::DeviceId> destroyed_devices;  // The operator abandons these, when the gateway asks.
+  bool is_catalog_damaged = false;
+  std::string last_refusal;  // Why the gateway last ended by itself.
   gateway::Settings settings;
   BlockWatch watch;
 

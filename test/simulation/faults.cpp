@@ -20,9 +20,11 @@ Faults::Faults(Cluster& cluster, const std::vector<std::string>& names) : cluste
       {"late connection", &Faults::hold_connection},
       {"lost messages", &Faults::reset_connections},
       {"hung disk", &Faults::hang_disk},
+      {"dead namespace", &Faults::fail_namespace},
       {"failed sync", &Faults::fail_sync},
       {"restart", &Faults::restart_gateway},
       {"bit rot", &Faults::rot},
+      {"old image", &Faults::restore_old_image},
       {"dead drive", &Faults::destroy_drive},
       {"drain", &Faults::drain_for_a_while},
   };
@@ -33,6 +35,8 @@ Faults::Faults(Cluster& cluster, const std::vector<std::string>& names) : cluste
   }
   while (kinds_.empty()) std::ranges::copy_if(kAll, std::back_inserter(kinds_), [](Kind) { return one_in(3); });
 }
+
+bool Faults::includes(std::string_view name) const { return std::ranges::count(kinds_, name, &Kind::name) > 0; }
 
 void Faults::strike() {
   auto& machines = cluster_.machines;
@@ -94,6 +98,10 @@ void Faults::reset_connections(Machine& machine) {
 
 void Faults::hang_disk(Machine& machine) { machine.process()->disk_hangs_until = now() + how_long(); }
 
+void Faults::fail_namespace(Machine&) {
+  if (Process* process = one_of(cluster_.targets)->process()) process->disk_fails_until = now() + how_long();
+}
+
 void Faults::fail_sync(Machine& machine) {
   Process* process = machine.process();
   process->fails_next_sync = true;
@@ -115,6 +123,24 @@ void Faults::rot(Machine&) {
   const auto offset = static_cast<std::streamoff>(*block + random_below(4096));
   const int byte = file.seekg(offset).get();
   file.seekp(offset).put(static_cast<char>(byte ^ (1 << random_below(8))));
+}
+
+void Faults::restore_old_image(Machine&) {
+  Machine* target = fragile_target();
+  if (target == nullptr || destroyed_.contains(target->number) || !imaged_.insert(target->number).second) return;
+  const std::filesystem::path image = target->folder.string() + ".img";
+  {
+    const Instant instant;
+    std::filesystem::copy_file(Cluster::device_file(*target), image);
+  }
+  operate([this, target, image, age = how_long(), down_for = how_long() / 4](const Client&) {
+    sleep_for(age);
+    imaged_.erase(target->number);
+    if (destroyed_.contains(target->number)) return;
+    trace(target->name + " goes back to its old image");
+    target->kill(down_for, false);
+    std::filesystem::rename(image, Cluster::device_file(*target));
+  });
 }
 
 void Faults::destroy_drive(Machine&) {

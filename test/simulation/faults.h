@@ -12,6 +12,7 @@ class Faults {
   Faults(Cluster& cluster, const std::vector<std::string>& names);
 
   void strike();
+  bool includes(std::string_view name) const;
   bool are_over() const { return commands_under_way_ == 0 && now() > all_over_at_; }
 
  private:
@@ -25,9 +26,11 @@ class Faults {
   void hold_connection(Machine& machine);
   void reset_connections(Machine& machine);
   void hang_disk(Machine& machine);
+  void fail_namespace(Machine& machine);
   void fail_sync(Machine& machine);
   void restart_gateway(Machine& machine);
   void rot(Machine& machine);
+  void restore_old_image(Machine& machine);
   void destroy_drive(Machine& machine);
   void drain_for_a_while(Machine& machine);
 
@@ -45,6 +48,7 @@ class Faults {
   std::vector<Kind> kinds_;
   Time all_over_at_{};
   std::set<uint8_t> destroyed_;
+  std::set<uint8_t> imaged_;
   int commands_under_way_ = 0;
 };
 

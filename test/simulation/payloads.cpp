@@ -13,11 +13,12 @@ namespace {
 
 constexpr size_t kBlock = 4096;
 
-void fill_block(Value value, uint64_t number, std::span<std::byte> block) {
+void fill_block(Value value, uint64_t number, bool evades_checksums, std::span<std::byte> block) {
   for (uint64_t word = 0; word < kBlock / 8; ++word) {
     const uint64_t bits = word == 0 ? value : (value << 40 | number << 9 | word) * 0x9E3779B97F4A7C15;
     std::memcpy(&block[word * 8], &bits, 8);
   }
+  if (!evades_checksums) return;
   // Ending with its own remainder leaves the register as zeroes would.
   static const uint32_t kOfZeroes = layout::crc32c(std::array<std::byte, kBlock - 4>{});
   const uint32_t remainder = layout::crc32c(block.first(kBlock - 4)) ^ kOfZeroes;
@@ -37,7 +38,7 @@ Bytes Payloads::bytes_of(Value value, size_t offset, size_t length) const {
   const size_t first = offset / kBlock;
   Bytes bytes(((end + kBlock - 1) / kBlock - first) * kBlock);
   for (size_t at = 0; at < bytes.size(); at += kBlock) {
-    fill_block(value, first + at / kBlock, std::span(bytes).subspan(at));
+    fill_block(value, first + at / kBlock, evades_checksums, std::span(bytes).subspan(at));
   }
   bytes.erase(bytes.begin(), bytes.begin() + offset % kBlock);
   bytes.resize(end - offset);

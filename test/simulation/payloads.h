@@ -24,6 +24,9 @@ class Payloads {
   void verify(Value value, size_t offset, std::span<const std::byte> bytes) const;
   Value identify(std::span<const std::byte> whole) const;
 
+  // Off for a run whose disks lose writes, which nothing but checksums can show. Set it before any bytes are made.
+  bool evades_checksums = true;
+
  private:
   std::vector<size_t> sizes_;
 };

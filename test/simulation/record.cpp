@@ -17,6 +17,7 @@ constexpr std::pair<std::string_view, const char*> kLogged[] = {
     {"its arena is quarantined", "arena quarantined"},
     {"has been down for too long", "rebuild begun"},
     {"has a damaged shard", "damage found"},
+    {"may have lost writes", "lost writes noticed"},
     {"starting without a path", "start with a device down"},
     {"failed a sync", "write refused after a failed sync"},
 };

@@ -1,9 +1,9 @@
 #include "test/simulation/scenario.h"
 
 #include <algorithm>
+#include <fstream>
 #include <thread>
 
-#include "test/simulation/faults.h"
 #include "test/simulation/record.h"
 
 namespace crowfly::simulation {
@@ -12,6 +12,7 @@ namespace {
 constexpr int kKeys = 12;
 constexpr int kWorkersPerClient = 2;
 constexpr Time kTimeUnderFaults = 45s;
+constexpr Time kTimeToNotice = 8s;
 
 void count_stats(const Stats& stats) {
   count("hold", stats.holds);
@@ -28,10 +29,15 @@ void Scenario::run(const std::vector<std::string>& fault_names) {
   await("the first start", [&] { return cluster_.is_serving(); });
   admin_.create_bucket({kBucket});
   for (int n = 0; n < kKeys; ++n) ledger_.histories[fmt::format("key-{:02}", n)];
-  work_under_faults(fault_names);
+  Faults faults(cluster_, fault_names);
+  ledger_.payloads.evades_checksums = !faults.includes("old image");
+  work_under(faults);
   check_histories();
-  check_redundancy_returns();
+  // Rot is the one fault that nothing can know of before it is read.
+  check_redundancy_returns(/*must_scrub=*/faults.includes("bit rot"));
+  if (faults.includes("dead namespace") || faults.includes("hung disk")) check_silent_failure_is_noticed();
   check_space_returns();
+  if (one_in(3)) check_damaged_catalog_is_restored();
   check_histories();
 }
 
@@ -63,12 +69,11 @@ void Scenario::run_client(Path path) {
   busy_clients_.erase(&this_process());
 }
 
-void Scenario::work_under_faults(const std::vector<std::string>& fault_names) {
+void Scenario::work_under(Faults& faults) {
   int clients = 0;
   for (const Path path : {Path::direct, Path::direct, Path::automatic, Path::gateway}) {
     cluster_.add_machine(fmt::format("client-{}", ++clients), [this, path](Machine&) { run_client(path); }).start();
   }
-  Faults faults(cluster_, fault_names);
   const Time most_between = random_time(1s, 6s);
   for (const Time end = now() + kTimeUnderFaults; now() < end; faults.strike()) {
     sleep_for(random_time(0s, most_between));
@@ -99,12 +104,18 @@ void Scenario::check_catalog() {
   admin_.check_catalog([](const std::string& problem) { fail("broken catalog", problem); });
 }
 
-void Scenario::check_redundancy_returns() {
-  admin_.begin_scrub();
-  await("repair", [&] {
-    const RepairStatus repair = admin_.status().repair;
-    return !repair.scrubbing && repair.activity.empty() && repair.waiting_blobs == 0 && repair.unreadable_blobs == 0;
-  });
+bool Scenario::is_healthy() const {
+  const std::string health = admin_.status().health;
+  return health == "ok" || (cluster_.settings.snapshot_every == 0s && health == "the catalog has no whole snapshot");
+}
+
+// The first `health ok` is taken at its word.
+void Scenario::check_redundancy_returns(bool must_scrub) {
+  if (must_scrub) {
+    admin_.begin_scrub();
+    await("the scrub", [&] { return !admin_.status().repair.scrubbing; });
+  }
+  await("health ok", [&] { return is_healthy(); });
   std::vector<Machine*> spared = cluster_.targets;
   for (unsigned n = 0; n < cluster_.parity; ++n) {
     std::swap(one_of(spared), spared.back());
@@ -114,6 +125,32 @@ void Scenario::check_redundancy_returns() {
   }
   read_everything();
   for (Machine* target : cluster_.targets) target->start();
+  await("health ok, once they are back", [&] { return is_healthy(); });
+  try {
+    const Config config = cluster_.client_config(Path::gateway);
+    Worker(Client(config), config, cluster_.settings.lease, ledger_).put(ledger_.histories.begin()->first);
+  } catch (const Error& error) {
+    fail("false health", std::string("a write was refused: ") + error.what());
+  }
+}
+
+// With no traffic, and not even a status to make the gateway look.
+void Scenario::check_silent_failure_is_noticed() {
+  Machine& target = *one_of(cluster_.targets);
+  const uint32_t number = device_number_of(Cluster::device_file(target));
+  const auto device = [&] {
+    const std::vector<DeviceStatus> devices = admin_.status().devices;
+    return *std::ranges::find(devices, number, &DeviceStatus::id);
+  };
+  const bool hangs = one_in(2);
+  trace(fmt::format("the drive of {} {}", target.name, hangs ? "hangs" : "fails"));
+  (hangs ? target.process()->disk_hangs_until : target.process()->disk_fails_until) = now() + 1h;
+  sleep_for(kTimeToNotice);
+  if (device().reachable || is_healthy()) fail("false health", "nobody noticed that " + target.name + " has no drive");
+  if (cluster_.parity > 0) await("a rebuild that nobody asked for", [&] { return device().live_bytes == 0; });
+  count("silent failure noticed");
+  target.kill(1s, false);
+  await("health ok, once it is back", [&] { return is_healthy(); });
 }
 
 void Scenario::check_space_returns() {
@@ -132,10 +169,56 @@ void Scenario::check_space_returns() {
   }
   await("dead space to come back", [&] { return cluster_.watch.count_used_blocks() == 0; });
   check_catalog();
-  cluster_.stop_gateway(/*stays_down=*/true);
-  await("the gateway to stop", [&] { return cluster_.gateway.process() == nullptr; });
+  stop_gateway();
   cluster_.watch.open(cluster_.settings.data / "catalog.db");
   if (cluster_.watch.count_reserved_blocks() > 0) fail("leak", "blocks are still reserved after a clean stop");
+}
+
+// Last, since a restore forgets what came after its snapshot.
+void Scenario::check_damaged_catalog_is_restored() {
+  start_gateway();
+  const Config config = cluster_.client_config(Path::gateway);
+  Worker worker(Client(config), config, cluster_.settings.lease, ledger_);
+  for (const auto& entry : ledger_.histories) await("a write", [&] { return worker.put(entry.first), true; });
+  admin_.take_snapshot();
+  admin_.create_bucket({"after-the-snapshot"});
+  stop_gateway();
+
+  const std::filesystem::path file = cluster_.settings.data / "catalog.db";
+  cluster_.watch.open(file);
+  const uint64_t page = cluster_.watch.choose_catalog_page();
+  cluster_.watch.close();
+  trace(fmt::format("FAULT: the catalog's page at byte {} is zeroed", page));
+  count("fault: damaged catalog");
+  std::fstream(file, std::ios::in | std::ios::out | std::ios::binary).seekp(static_cast<std::streamoff>(page))
+      << std::string(4096, '\0');
+  cluster_.is_catalog_damaged = true;
+  cluster_.last_refusal.clear();
+  cluster_.gateway.start();
+  sleep_for(kTimeToNotice);
+  const std::string said = cluster_.is_serving() ? admin_.status().catalog_damage : cluster_.last_refusal;
+  if (said.find("--restore pool") == std::string::npos || (cluster_.is_serving() && is_healthy())) {
+    fail("false health", "nothing gives the remedy for a damaged catalog: " + said);
+  }
+  count(cluster_.is_serving() ? "damaged catalog served" : "damaged catalog refused");
+
+  cluster_.gateway.kill(kNever, false);
+  for (const char* ending : {"", "-wal", "-shm"}) std::filesystem::remove(file.string() + ending);
+  cluster_.is_catalog_damaged = false;
+  cluster_.settings.restore = "";
+  start_gateway();
+  check_catalog();
+  read_everything();
+}
+
+void Scenario::start_gateway() {
+  cluster_.gateway.start();
+  await("the gateway to start", [&] { return cluster_.is_serving(); });
+}
+
+void Scenario::stop_gateway() {
+  cluster_.stop_gateway(/*stays_down=*/true);
+  await("the gateway to stop", [&] { return cluster_.gateway.process() == nullptr; });
 }
 
 void Scenario::check_histories() {

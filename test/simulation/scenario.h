@@ -1,6 +1,7 @@
 #pragma once
 
 #include "test/simulation/cluster.h"
+#include "test/simulation/faults.h"
 #include "test/simulation/worker.h"
 
 namespace crowfly::simulation {
@@ -15,12 +16,17 @@ class Scenario {
 
  private:
   void run_client(Path path);
-  void work_under_faults(const std::vector<std::string>& fault_names);
+  void work_under(Faults& faults);
   void read_everything();
   void check_catalog();
-  void check_redundancy_returns();
+  bool is_healthy() const;
+  void check_redundancy_returns(bool must_scrub);
+  void check_silent_failure_is_noticed();
   void check_space_returns();
+  void check_damaged_catalog_is_restored();
   void check_histories();
+  void start_gateway();
+  void stop_gateway();  // Cleanly, and until it is started.
   // Fails the run if it takes ten minutes. An Error counts as "not yet".
   void await(const std::string& what, const std::function<bool()>& condition);
 

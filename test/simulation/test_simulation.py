@@ -28,6 +28,9 @@ RARE_PATHS = [
     "write landed in quarantine",
     "unsynced page lost",
     "drive replaced",
+    "lost writes noticed",
+    "silent failure noticed",
+    "damaged catalog served",
 ]
 # What each may first show itself as, and the faults that one needs which a random few would seldom bring together.
 PLANTED_BUGS = {
@@ -36,6 +39,8 @@ PLANTED_BUGS = {
     "no-quarantine": ({"unfenced write"}, []),
     "no-lease-check": ({"wrong bytes"}, []),
     "no-log-rewrite": ({"lost commit", "not linearizable"}, ["--faults", "failed sync,power cut"]),
+    "no-ping-check": ({"false health"}, ["--faults", "dead namespace"]),
+    "no-rollback-check": ({"lost object"}, ["--faults", "old image"]),
 }
 
 

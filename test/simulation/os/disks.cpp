@@ -62,6 +62,8 @@ void take_time(Time least, Time most) {
   sleep_for(std::max(random_time(least, most), this_process().disk_hangs_until - now()));
 }
 
+bool is_disk_failing() { return now() < this_process().disk_fails_until; }
+
 size_t lose_unsynced(File& file) {
   const Instant instant;
   const bool loses_all = one_in(2);
@@ -116,16 +118,19 @@ void remount(const fs::path& folder) {
   fs::remove_all(old);
 }
 
-bool is_cached(int descriptor) { return file_of(descriptor) == nullptr || !one_in(4); }
+bool is_cached(int descriptor) { return file_of(descriptor) == nullptr || (!one_in(4) && !is_disk_failing()); }
 
-void before_read(int descriptor) {
-  if (file_of(descriptor) != nullptr) take_time(5us, 100us);
+bool before_read(int descriptor) {
+  if (file_of(descriptor) == nullptr) return true;
+  take_time(5us, 100us);
+  return !is_disk_failing();
 }
 
-void before_write(int descriptor, uint64_t offset, uint64_t bytes) {
+bool before_write(int descriptor, uint64_t offset, uint64_t bytes) {
   File* file = file_of(descriptor);
-  if (file == nullptr) return;
+  if (file == nullptr) return true;
   take_time(5us, 100us);
+  if (is_disk_failing()) return false;
   const Instant instant;
   if (disks().observer) disks().observer(file->path, offset, bytes);
   ++disks().writes;
@@ -133,6 +138,7 @@ void before_write(int descriptor, uint64_t offset, uint64_t bytes) {
     EarlierPage& earlier = file->unsynced[page].emplace_back(EarlierPage{disks().writes});
     if (pread(file->descriptor, earlier.bytes.data(), kPageBytes, page) < 0) std::abort();
   }
+  return true;
 }
 
 bool sync_file(int descriptor) {

@@ -22,9 +22,9 @@ void remount(const std::filesystem::path& folder);
 // Whether a read that may not wait succeeds.
 bool is_cached(int descriptor);
 
-// For the system calls. Each waits for as long as the disk takes.
-void before_read(int descriptor);
-void before_write(int descriptor, uint64_t offset, uint64_t bytes);
+// For the system calls. Each waits for as long as the disk takes, and is false if the call must fail.
+bool before_read(int descriptor);
+bool before_write(int descriptor, uint64_t offset, uint64_t bytes);
 bool sync_file(int descriptor);
 
 }  // namespace crowfly::simulation

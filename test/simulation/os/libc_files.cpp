@@ -13,8 +13,7 @@ using namespace crowfly::simulation;
 extern "C" {
 
 ssize_t pread(int file, void* room, size_t size, off_t offset) {
-  before_read(file);
-  return REAL(pread)(file, room, size, offset);
+  return before_read(file) ? REAL(pread)(file, room, size, offset) : fail_with(EIO);
 }
 
 // Only ever called with RWF_NOWAIT. The real cache would differ from run to run.
@@ -23,8 +22,7 @@ ssize_t preadv2(int file, const iovec* pieces, int count, off_t offset, int) {
 }
 
 ssize_t pwrite(int file, const void* bytes, size_t size, off_t offset) {
-  before_write(file, offset, size);
-  return REAL(pwrite)(file, bytes, size, offset);
+  return before_write(file, offset, size) ? REAL(pwrite)(file, bytes, size, offset) : fail_with(EIO);
 }
 
 ssize_t pread64(int file, void* room, size_t size, off_t offset) { return pread(file, room, size, offset); }
@@ -32,8 +30,7 @@ ssize_t pwrite64(int file, const void* bytes, size_t size, off_t offset) { retur
 
 int fallocate(int file, int mode, off_t offset, off_t size) {
   if ((mode & FALLOC_FL_PUNCH_HOLE) == 0) return 0;  // The disk never fills.
-  before_write(file, offset, size);
-  return REAL(fallocate)(file, mode, offset, size);
+  return before_write(file, offset, size) ? REAL(fallocate)(file, mode, offset, size) : fail_with(EIO);
 }
 
 int flock(int, int) noexcept { return 0; }  // A dead process would go on holding it.

@@ -33,6 +33,7 @@ struct Process {
   bool is_dead = false;
   Time paused_until{};
   Time disk_hangs_until{};
+  Time disk_fails_until{};
   bool fails_next_sync = false;
   bool has_failed_sync = false;
   std::set<int> descriptors;
