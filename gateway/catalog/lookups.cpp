@@ -140,6 +140,12 @@ Resolved look_up(sql::Connection& db, const RecentLookups::Question& question) {
 
 }  // namespace
 
+layout::Layout steps::layout_of(sql::Connection& db, const Part& part) {
+  const Object object{.row = part.row, .summary = part.summary, .metadata = Metadata()};
+  std::vector<std::string> no_keys;
+  return load_layout(pieces_of_row(db, part.row, 0), object, {0, part.summary.size}, no_keys);
+}
+
 Future<Resolved> Catalog::resolve(ObjectName name, Selection selection, bool with_layout) {
   RecentLookups::Question question{std::move(name), selection, with_layout};
   if (is_shared() && can_rehearse(question)) {

@@ -69,8 +69,10 @@ Stored steps::commit(sql::Connection& db, const Commit& commit) {
   }
   if (!destination.upload_id.empty()) {
     const Upload upload = find_upload(db, bucket.id, destination);
+    const Encryption& encryption = commit.metadata.encryption;
+    if (encryption.is_on() && !upload.metadata.encryption.is_on()) encrypt_upload(db, bucket.id, upload);
     put_part(db, bucket.id, upload, {destination.part_number, object.row, object.summary});
-    return {.summary = object.summary, .encryption = upload.metadata.encryption.kind};
+    return {.summary = object.summary, .encryption = encryption.kind};
   }
   if (const auto* source = std::get_if<SharedBytes>(&commit.content)) object.parts = source->parts;
   object.metadata = commit.metadata;
@@ -82,6 +84,10 @@ PartRules steps::check_destination(sql::Connection& db, const Destination& desti
   const Bucket bucket = find_bucket(db, destination.bucket);
   if (!destination.upload_id.empty()) {
     const Upload upload = find_upload(db, bucket.id, destination);
+    if (condition.etag_in) {  // For a part, it is about the one that would be replaced.
+      const auto old = find_part(db, upload.id, destination.part_number);
+      if (!old || !etag_is_in(old->summary.etag, *condition.etag_in)) throw precondition_failed("If-Match");
+    }
     return {upload.algorithm, upload.metadata.encryption};
   }
   check_allowed(bucket, destination.key, find_current(db, bucket.id, destination.key), condition, lock);

@@ -83,6 +83,9 @@ void rehearse_dropping(sql::Connection& db, layout::RowId row);
 layout::RowId store_content(sql::Connection& db, const Commit& commit);
 void drop_row(sql::Connection& db, layout::RowId row);
 
+// lookups.cpp
+layout::Layout layout_of(sql::Connection& db, const Part& part);  // Without keys.
+
 // feed.cpp
 inline constexpr layout::BucketId kEveryBucket{0};
 void add_to_feed(sql::Connection& db, layout::BucketId bucket, layout::RowId row);
@@ -128,6 +131,7 @@ Upload find_upload(sql::Connection& db, layout::BucketId bucket, const Destinati
 std::optional<Part> find_part(sql::Connection& db, const std::string& upload, uint32_t number);
 void rehearse_part(sql::Connection& db, const Destination& destination);
 void put_part(sql::Connection& db, layout::BucketId bucket, const Upload& upload, const Part& part);
+void encrypt_upload(sql::Connection& db, layout::BucketId bucket, const Upload& upload);  // With SSE-S3, from now on.
 void drop_upload(sql::Connection& db, layout::BucketId bucket, const std::string& key, const std::string& id);
 
 // arenas.cpp

@@ -3,17 +3,37 @@
 #include "gateway/catalog/catalog.h"
 #include "gateway/catalog/columns.h"
 #include "gateway/catalog/database.h"
+#include "gateway/catalog/plain_parts.h"
 #include "gateway/catalog/quotas.h"
 #include "gateway/catalog/steps.h"
 
 namespace crowfly::gateway {
 namespace {
 
+constexpr size_t kMaxPlainPartsAtOnce = 32;
+
 sql::Query upload_row(sql::Connection& db, layout::BucketId bucket, const Destination& destination) {
   return db.query(
       "SELECT key, id, initiated_at, algorithm, composite, attributes, tags, lock, encryption FROM uploads "
       "WHERE bucket = ? AND key = ? AND id = ?",
       bucket, sql::Bytes{destination.key}, destination.upload_id);
+}
+
+void require_encrypted(sql::Connection& db, const std::string& upload, const std::vector<Part>& parts) {
+  std::set<layout::RowId> rows;
+  for (auto row = db.query("SELECT p.row FROM parts p CROSS JOIN pieces s ON s.row = p.row CROSS JOIN blobs b "
+                           "ON b.id = s.blob WHERE p.upload = ? AND length(b.data_key) = 0",
+                           upload);
+       row.next();) {
+    rows.insert(row.number<layout::RowId>(0));
+  }
+  std::vector<PlainPart> plain;
+  for (const Part& part : parts) {
+    if (plain.size() == kMaxPlainPartsAtOnce || !rows.contains(part.row)) continue;
+    layout::Layout layout = steps::layout_of(db, part);
+    plain.push_back({part, std::move(layout)});
+  }
+  if (!plain.empty()) throw PartsNotEncrypted(std::move(plain));
 }
 
 }  // namespace
@@ -57,6 +77,12 @@ void steps::put_part(sql::Connection& db, layout::BucketId bucket, const Upload&
   db.gather("INSERT INTO parts (upload, number, row, size, etag, modified_at, checksum) VALUES (?, ?, ?, ?, ?, ?, ?)",
             upload.id, part.number, part.row, summary.size, summary.etag, summary.modified_at,
             sql::Bytes{encode_checksum(summary.checksum)});
+}
+
+void steps::encrypt_upload(sql::Connection& db, layout::BucketId bucket, const Upload& upload) {
+  const std::string encryption = encode_encryption({Encryption::Kind::managed, ""});
+  db.run("UPDATE uploads SET encryption = ? WHERE bucket = ? AND key = ? AND id = ?", sql::Bytes{encryption}, bucket,
+         sql::Bytes{upload.key}, upload.id);
 }
 
 void steps::drop_upload(sql::Connection& db, layout::BucketId bucket, const std::string& key, const std::string& id) {
@@ -111,12 +137,9 @@ Future<Stored> Catalog::complete_upload(Destination upload, std::vector<Part> pa
                                    condition = std::move(condition)](sql::Connection& db) {
     const Bucket bucket = steps::find_bucket(db, upload.bucket);
     const quotas::Guard quota(db, bucket.id);
-    Object object{steps::new_row(db),
-                  kNullVersion,
-                  summary,
-                  0,
-                  upload.upload_id,
-                  steps::find_upload(db, bucket.id, upload).metadata};
+    Metadata metadata = steps::find_upload(db, bucket.id, upload).metadata;
+    if (metadata.encryption.kind == Encryption::Kind::managed) require_encrypted(db, upload.upload_id, parts);
+    Object object{steps::new_row(db), kNullVersion, summary, 0, upload.upload_id, std::move(metadata)};
     object.summary.modified_at = wall_time();
     uint64_t offset = 0;
     for (const Part& part : parts) {

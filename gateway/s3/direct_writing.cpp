@@ -167,6 +167,7 @@ Task<> commit(Call& call) {
   }
   Commit written = commit_of(call, std::move(request), asked, encryption);
   written.destination = destination;
+  if (!destination.upload_id.empty()) written.condition = {};  // An upload's conditions come with its Complete.
   const Stored stored =
       co_await call.services.catalog.commit_reservation(call.signature.access_key, std::move(written));
   call.services.metrics.count_direct_write(stored.summary.size);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "gateway/s3/attributes.h"
+#include "gateway/s3/authorise.h"
 #include "gateway/s3/checksums.h"
 #include "gateway/s3/conditions.h"
 #include "gateway/s3/encryption.h"
@@ -119,8 +120,12 @@ Task<> create_multipart_upload(Call& call) {
 }
 
 Task<> complete_multipart_upload(Call& call) {
-  CompleteRequest request{
-      upload_of(call), {}, write_condition_in(call.headers), {}, checksum_in(call.headers), composite_in(call.headers)};
+  CompleteRequest request;
+  request.upload = upload_of(call);
+  request.condition = write_condition_in(call.headers);
+  request.checksum = checksum_in(call.headers);
+  request.composite = composite_in(call.headers);
+  request.actor = actor_of(call);
   request.customer_key = customer_key_in(call, call.headers);
   const auto size = call.header("x-amz-mp-object-size");
   if (size) request.size = http::parse_number(*size);

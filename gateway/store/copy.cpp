@@ -28,12 +28,11 @@ bool can_share(const Resolved& source, const CopyRequest& request, PoolId pool) 
 
 class Store::CopySource : public Source {
  public:
-  CopySource(Store& store, std::shared_ptr<Snapshot> snapshot, layout::Algorithm algorithm, const engine::Share& share)
-      : store_(store),
-        snapshot_(std::move(snapshot)),
-        share_(share),
-        checksum_(algorithm),
-        next_(snapshot_->resolved.span->offset) {
+  // Without an algorithm, the bytes keep the summary that they have.
+  CopySource(Store& store, std::shared_ptr<Snapshot> snapshot, std::optional<layout::Algorithm> algorithm,
+             const engine::Share& share)
+      : store_(store), snapshot_(std::move(snapshot)), share_(share), next_(snapshot_->resolved.span->offset) {
+    if (algorithm) checksum_.emplace(*algorithm);
     store_.leases_.keep(snapshot_);
   }
 
@@ -48,13 +47,16 @@ class Store::CopySource : public Source {
       if (error.code() != Code::layout_expired) throw;
       throw SourceChanged();
     }
-    md5_.update(buffer);
-    checksum_.update(buffer);
+    if (checksum_) {
+      md5_.update(buffer);
+      checksum_->update(buffer);
+    }
     next_ += buffer.size();
   }
 
   Task<Summary> finish() override {
-    co_return Summary{size(), layout::to_hex(md5_.finish().digest), ObjectChecksum{checksum_.finish()}};
+    if (!checksum_) co_return snapshot_->resolved.object.summary;
+    co_return Summary{size(), layout::to_hex(md5_.finish().digest), ObjectChecksum{checksum_->finish()}};
   }
 
  private:
@@ -62,7 +64,7 @@ class Store::CopySource : public Source {
   const std::shared_ptr<Snapshot> snapshot_;
   const engine::Share share_;
   layout::Hasher md5_{layout::Algorithm::md5};
-  layout::Hasher checksum_;
+  std::optional<layout::Hasher> checksum_;
   uint64_t next_;
 };
 
@@ -78,6 +80,28 @@ Task<Stored> Store::rewrite(std::shared_ptr<Snapshot> source, const CopyRequest&
       request.algorithm.value_or(keeps_algorithm ? kept->value.algorithm : layout::Algorithm::crc64nvme);
   CopySource bytes(*this, std::move(source), algorithm, request.actor.share);
   co_return co_await put(request.destination, bytes, std::move(metadata), request.condition, request.actor);
+}
+
+// The part keeps its ETag and checksum, which its client has listed.
+Task<> Store::encrypt_part(PlainPart plain, layout::Instant leased_at, const CompleteRequest& request) {
+  const auto source = std::make_shared<Snapshot>();
+  source->leased_at = leased_at;
+  source->resolved.object.summary = plain.part.summary;
+  source->resolved.span = Span{0, plain.part.summary.size};
+  source->resolved.layout = std::move(plain.layout);
+  CopySource bytes(*this, source, std::nullopt, request.actor.share);
+  Destination destination = request.upload;
+  destination.part_number = plain.part.number;
+  Metadata metadata;
+  metadata.encryption.kind = Encryption::Kind::managed;
+  WriteCondition unchanged;
+  unchanged.etag_in.emplace(1, plain.part.summary.etag);
+  try {
+    co_await put(std::move(destination), bytes, std::move(metadata), std::move(unchanged), request.actor);
+  } catch (const Error& error) {
+    // It was uploaded again meanwhile, which the caller's next look at the parts will show.
+    if (error.code() != Code::precondition_failed) throw;
+  }
 }
 
 Task<Summary> Store::summarise(std::shared_ptr<Snapshot> source, const CopyRequest& request) {
@@ -125,7 +149,7 @@ Task<Stored> Store::copy(CopyRequest request) {
       throw Error(Code::entity_too_large, "A copied part is at most 5 GiB.");
     }
     // As on AWS, where every bucket has a default, a copy does not come out in the clear.
-    if (!to_part && !request.encryption.is_on() && resolved.object.metadata.encryption.is_on())
+    if (!request.encryption.is_on() && resolved.object.metadata.encryption.is_on())
       request.encryption.kind = Encryption::Kind::managed;
     Commit commit{request.destination,
                   SharedBytes{resolved.object.row, resolved.span->offset, to_part ? 0 : resolved.object.parts},

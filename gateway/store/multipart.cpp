@@ -7,6 +7,7 @@ namespace {
 
 constexpr uint64_t kLeastPartBytes = 5 << 20;
 constexpr size_t kMd5HexDigits = 32;
+constexpr int kAttempts = 5;
 
 using ListedPart = CompleteRequest::ListedPart;
 
@@ -87,17 +88,36 @@ void check_claims(const CompleteRequest& request, const Upload& upload, const Su
 
 }  // namespace
 
-Task<Stored> Store::complete_upload(CompleteRequest request) {
-  Summary summary{.etag = joined_etag(request.parts)};
-  std::exception_ptr gone;
-  try {
+// Parts that are begun once an upload is encrypted are encrypted too, so each round leaves fewer that are not.
+Task<Stored> Store::join_parts(const CompleteRequest& request, std::string etag) {
+  for (int attempt = 1;;) {
+    const layout::Instant asked_at = leases_.now();
     const PartList uploaded = co_await catalog_.list_parts(request.upload, 0, kMaxParts);
     if (!request.customer_key.empty()) require_customer_key(uploaded.upload.metadata.encryption, request.customer_key);
     std::vector<Part> parts = choose_parts(request.parts, uploaded);
+    Summary summary{.etag = etag};
     for (const Part& part : parts) summary.size += part.summary.size;
     summary.checksum = joined_checksum(uploaded.upload, parts);
     check_claims(request, uploaded.upload, summary);
-    co_return co_await catalog_.complete_upload(request.upload, std::move(parts), summary, request.condition);
+    std::vector<PlainPart> plain;
+    try {
+      co_return co_await catalog_.complete_upload(request.upload, std::move(parts), summary, request.condition);
+    } catch (const PartsNotEncrypted& found) {
+      plain = found.parts;
+    } catch (const Error& error) {
+      // A client that tired of waiting may have sent a second Complete, which also replaces parts.
+      if (error.code() != Code::invalid_part) throw;
+      if (attempt++ == kAttempts) throw Error(Code::service_unavailable, "The parts keep changing; try again.");
+    }
+    for (PlainPart& part : plain) co_await encrypt_part(std::move(part), asked_at, request);
+  }
+}
+
+Task<Stored> Store::complete_upload(CompleteRequest request) {
+  const std::string etag = joined_etag(request.parts);
+  std::exception_ptr gone;
+  try {
+    co_return co_await join_parts(request, etag);
   } catch (const Error& error) {
     if (error.code() != Code::no_such_upload) throw;
     gone = std::current_exception();
@@ -107,7 +127,7 @@ Task<Stored> Store::complete_upload(CompleteRequest request) {
     const Selection all;
     const ObjectName name{request.upload.bucket, request.upload.key};
     const Resolved now = co_await catalog_.resolve(name, all, false);
-    if (now.object.upload_id == request.upload.upload_id && now.object.summary.etag == summary.etag) {
+    if (now.object.upload_id == request.upload.upload_id && now.object.summary.etag == etag) {
       co_return Stored{now.object.summary, now.object.version, now.expiry, now.object.metadata.encryption.kind};
     }
   } catch (const Error& error) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "gateway/catalog/catalog.h"
+#include "gateway/catalog/plain_parts.h"
 #include "gateway/space/arenas.h"
 #include "gateway/store/buffers.h"
 #include "gateway/store/encryption.h"
@@ -58,6 +59,7 @@ struct CompleteRequest {
   std::optional<ObjectChecksum> checksum;
   std::optional<bool> composite;
   std::string customer_key;  // Completing needs none, but one that is given must be right.
+  Actor actor;
 };
 
 // The operations on objects that take more than one call to the catalog. Any thread may call it, and no call blocks.
@@ -79,9 +81,10 @@ class Store {
                    Actor actor = Actor());
   // To an object or a part. It shares the source's blocks, and reads them only for a digest that is not yet known.
   // If they have less redundancy than the destination asks for, it raises theirs first. It writes the bytes anew if
-  // they must have another pool or encryption.
+  // they must have another pool or encryption. What was encrypted stays so, and makes its upload encrypted too.
   Task<Stored> copy(CopyRequest request);
 
+  // If the upload became encrypted on the way, it first writes anew the parts that are not.
   Task<Stored> complete_upload(CompleteRequest request);
 
   Mender& mender() { return mender_; }
@@ -93,6 +96,8 @@ class Store {
   Task<> read_ahead(std::shared_ptr<Snapshot> snapshot, uint64_t from, Sink& sink, engine::Share share);
   Task<Stored> rewrite(std::shared_ptr<Snapshot> source, const CopyRequest& request, Metadata metadata);
   Task<Summary> summarise(std::shared_ptr<Snapshot> source, const CopyRequest& request);
+  Task<Stored> join_parts(const CompleteRequest& request, std::string etag);
+  Task<> encrypt_part(PlainPart plain, layout::Instant leased_at, const CompleteRequest& request);
 
   Catalog& catalog_;
   engine::Engine& engine_;
