@@ -66,6 +66,15 @@ void check_selector_is_signed(const Route& route, const auth::Signature& signatu
                                        "\"; presign it with AWS4-HMAC-SHA256.");
 }
 
+// botocore leaves the newer subresources unsigned, and with one of those cut out a URL would make or delete the bucket.
+void check_is_no_change_by_v2_url(const Route& route, const auth::Signature& signature) {
+  if (!signature.presigned || signature.signer || route.scope != Scope::bucket) return;
+  if (route.method == "GET" || route.method == "HEAD") return;
+  throw Error(Code::access_denied,
+              "A URL that is presigned with Signature Version 2 cannot change a bucket; presign it with "
+              "AWS4-HMAC-SHA256.");
+}
+
 }  // namespace
 
 // S3's replies give only the canonical id, so that does as well as the account's number.
@@ -106,6 +115,7 @@ Error no_route(std::string_view method, const Call& call) {
 void check_form_of(const Route& route, const Call& call) {
   // A preflight has the URL of the request that it asks about, and changes nothing.
   if (route.need.kind == Need::Kind::nothing) return;
+  check_is_no_change_by_v2_url(route, call.signature);
   check_selector_is_signed(route, call.signature);
   // S3 ignores parameters that start with x-. Of those, the x-amz- ones are checked as headers.
   static const Names kAnywhere{"x-*", "X-*", "AWSAccessKeyId", "Signature", "Expires", "content-type", "content-md5"};

@@ -119,6 +119,33 @@ def test_a_url_cannot_be_turned_to_an_operation_that_it_does_not_sign(gateway, b
     assert visit(gateway, "GET", url.replace("publicAccessBlock&", "")).error == MISMATCH
 
 
+@pytest.mark.parametrize("signed_for", ["delete_public_access_block", "delete_bucket_encryption", "delete_bucket"])
+def test_no_url_deletes_a_bucket(gateway, bucket, signed_for):
+    parts = urlsplit(gateway.new_s3(signature_version="s3").generate_presigned_url(signed_for, {"Bucket": bucket.name}))
+    of_the_signature = urlencode(parse_qsl(parts.query))  # Which drops the subresource, since that has no value.
+    assert visit(gateway, "DELETE", parts._replace(query=of_the_signature).geturl()).status == 403
+    assert bucket.request("HEAD").status == 200
+
+
+def test_a_url_changes_a_bucket_only_under_version_4(gateway, bucket):
+    for method, operation, name in [
+        ("PUT", "create_bucket", f"{bucket.name}-new"),
+        ("DELETE", "delete_bucket_cors", bucket.name),
+        ("DELETE", "delete_bucket_policy", bucket.name),
+        ("DELETE", "delete_bucket", bucket.name),
+    ]:
+        old, new = (
+            gateway.new_s3(signature_version=version).generate_presigned_url(operation, {"Bucket": name})
+            for version in ("s3", "s3v4")
+        )
+        reply = visit(gateway, method, old)
+        assert reply.error == DENIED and "AWS4-HMAC-SHA256" in reply.text("Message"), operation
+        query = dict(parse_qsl(urlsplit(old).query))
+        as_headers = {"authorization": f"AWS {gateway.access_key}:{query['Signature']}", "date": query["Expires"]}
+        assert visit(gateway, method, f"{gateway.url}/{name}", headers=as_headers).error == DENIED
+        assert visit(gateway, method, new).status in (200, 204), operation
+
+
 def test_boto3s_urls_read_each_part_of_a_version_but_an_upload_url_cannot_lock_it(gateway, bucket):
     bucket.put_bucket_versioning(VersioningConfiguration={"Status": "Enabled"})
     bucket.put_object_lock_configuration(ObjectLockConfiguration={"ObjectLockEnabled": "Enabled"})
