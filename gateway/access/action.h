@@ -68,6 +68,12 @@ inline constexpr auto kActionNames = std::to_array<std::string_view>({"AbortMult
                                                                       "PutObjectVersionAcl",
                                                                       "PutObjectVersionTagging"});
 
+// Whether the resource of one of those is an object.
+constexpr bool is_on_objects(std::string_view action) {
+  const auto has = [action](std::string_view word) { return action.find(word) != action.npos; };
+  return !has("Bucket") && (has("Object") || has("Multipart") || has("Governance"));
+}
+
 class Action {
  public:
   // NOLINTNEXTLINE(google-explicit-constructor): a name that is not among them does not compile.

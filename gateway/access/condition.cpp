@@ -98,7 +98,7 @@ Error malformed_policy(const std::string& cause) {
 }
 
 Condition::Condition(std::string_view operation, std::string_view key, std::vector<std::string> values)
-    : fact_(fact_named(key)), values_(std::move(values)) {
+    : key_(key), fact_(fact_named(key)), values_(std::move(values)) {
   read_operator(operation);
   // Otherwise it would never match, and a Deny would be no protection.
   const bool fits = test_ == Test::null ||

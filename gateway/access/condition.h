@@ -43,16 +43,22 @@ Error malformed_policy(const std::string& cause);
 // One key under one operator of a statement's Condition.
 class Condition {
  public:
+  enum class Test { equal, equal_in_any_case, like, number, date, boolean, address, null };
+
   // Throws Error for what it could not evaluate.
   Condition(std::string_view operation, std::string_view key, std::vector<std::string> values);
 
   bool holds(const Facts& facts) const;
-  Fact::Kind asks_about() const { return fact_.kind; }
+  const std::string& key() const { return key_; }  // As it was written.
+  const Fact& fact() const { return fact_; }
+  Test test() const { return test_; }
+  bool is_negated() const { return is_negated_; }
+  const std::vector<std::string>& values() const { return values_; }  // In lower case, if the test ignores case.
+  const std::vector<double>& numbers() const { return numbers_; }
   // Whether it keeps a statement for everyone from being public, as AWS judges that.
   bool fixes_the_principal() const;
 
  private:
-  enum class Test { equal, equal_in_any_case, like, number, date, boolean, address, null };
   enum class Quantifier { plain, any, all };
   struct Network {
     std::array<unsigned char, 16> address{};
@@ -65,6 +71,7 @@ class Condition {
   bool matches_any(const std::string& fact) const;
   static std::optional<Network> network_in(std::string_view text);
 
+  std::string key_;
   Fact fact_;
   Test test_{};
   Quantifier quantifier_{};

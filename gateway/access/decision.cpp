@@ -42,6 +42,15 @@ bool allows(const Caller* caller, const BucketAccess* bucket, Action action, std
   return decide(caller, bucket, action, [&](const Policy& policy) { return policy.judge(question); });
 }
 
+bool denies(const Caller* caller, const BucketAccess& bucket, Action action, std::string_view resource,
+            const Facts& facts) {
+  const Question question{account_in(caller), key_in(caller), action, resource, facts};
+  const auto does = [&](const std::optional<Policy>& policy) {
+    return policy && policy->judge(question) == Verdict::denies;
+  };
+  return does(bucket.policy) || (caller != nullptr && does(caller->policy));
+}
+
 bool could_allow(const Caller* caller, const BucketAccess& bucket, Action action) {
   return decide(caller, &bucket, action,
                 [&](const Policy& policy) { return policy.at_best(account_in(caller), key_in(caller), action); });

@@ -45,6 +45,9 @@ Account account_of(const TenantRecord& tenant);
 // `caller` is null for a request that is not signed, and `bucket` for an action on none, or on one yet to be made.
 bool allows(const Caller* caller, const BucketAccess* bucket, Action action, std::string_view resource,
             const Facts& facts);
+// Whether a Deny matches. That is all that counts of an action which needs no Allow of its own.
+bool denies(const Caller* caller, const BucketAccess& bucket, Action action, std::string_view resource,
+            const Facts& facts);
 // False only if it would be so for every key of the bucket, and whatever the facts.
 bool could_allow(const Caller* caller, const BucketAccess& bucket, Action action);
 bool asks_about(const Caller* caller, const BucketAccess& bucket, Fact::Kind kind);

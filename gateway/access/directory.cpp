@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "gateway/access/public_access.h"
+#include "gateway/http/target.h"
 
 namespace crowfly::gateway::access {
 namespace {
@@ -137,6 +138,40 @@ Task<std::shared_ptr<const BucketAccess>> Directory::bucket(BucketName name) {
   std::shared_ptr<const BucketAccess> found = access_to(rules);
   buckets_.add(name, era, found, rules.policy ? rules.policy->size() : 0);
   co_return found;
+}
+
+Task<bool> Directory::has_account(std::string name) {
+  try {
+    if (const auto number = http::parse_number(name)) {
+      auto found = catalog_.find_lineage(TenantId{*number - 1});
+      const Lineage lineage = co_await found;
+      co_return account_of(lineage.tenant).is_called(name);
+    }
+    const TenantRange only{name, false};
+    auto found = catalog_.list_tenants(only, "", 1);
+    co_await found;
+    co_return true;
+  } catch (const Error& error) {
+    if (error.code() != Code::no_such_entity) throw;
+  }
+  co_return false;
+}
+
+Task<> Directory::require_known(std::set<Policy::Principal> named) {
+  for (const Policy::Principal& principal : named) {
+    const std::string& account = principal.account;
+    bool is_known = account.empty();
+    if (!is_known) is_known = co_await has_account(account);
+    if (!is_known) {
+      throw malformed_policy("there is no tenant " + account +
+                             "; `crowfly admin tenant list` shows a tenant's name and its number of 12 digits");
+    }
+    if (principal.access_key.empty()) continue;
+    const auto key = co_await caller(principal.access_key);
+    if (key && (account.empty() || key->account.is_called(account))) continue;
+    throw malformed_policy((account.empty() ? "there is" : "the tenant " + account + " has") + " no access key " +
+                           principal.access_key + "; `crowfly admin key list` shows their ids");
+  }
 }
 
 }  // namespace crowfly::gateway::access

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <shared_mutex>
 #include <unordered_map>
 
@@ -19,6 +20,7 @@ class Directory {
 
   Task<std::shared_ptr<const Caller>> caller(std::string access_key);  // Null if there is no such key.
   Task<std::shared_ptr<const BucketAccess>> bucket(BucketName name);   // Throws Error if there is no such bucket.
+  Task<> require_known(std::set<Policy::Principal> named);  // Refuses the policy that names one which is not there.
 
  private:
   template <class Entry>
@@ -36,6 +38,7 @@ class Directory {
   };
 
   std::shared_ptr<Caller> caller_of(const KeyHolder& holder) const;
+  Task<bool> has_account(std::string name);  // By any of its names.
 
   Catalog& catalog_;
   const Keyring& keyring_;

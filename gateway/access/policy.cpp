@@ -18,15 +18,14 @@ void Policy::add(Statement statement) {
   is_public_ |= !statement.denies && is_for_everyone &&
                 std::ranges::none_of(statement.conditions, &Condition::fixes_the_principal);
   for (const Condition& condition : statement.conditions)
-    kinds_asked_ |= 1U << static_cast<unsigned>(condition.asks_about());
+    kinds_asked_ |= 1U << static_cast<unsigned>(condition.fact().kind);
   statements_.push_back(std::move(statement));
 }
 
 Policy::Verdict Policy::Statement::verdict_for(const Account* account, std::string_view access_key) const {
   Verdict named = Verdict::silent;
   for (const Principal& one : principals) {
-    const bool is_its = account != nullptr && (one.account == account->number || one.account == account->canonical_id ||
-                                               one.account == account->name);
+    const bool is_its = account != nullptr && account->is_called(one.account);
     if (one.account.empty() || (is_its && one.access_key == access_key)) named = Verdict::allows;
     if (is_its && one.access_key.empty()) named = std::max(named, Verdict::allows_account);
   }

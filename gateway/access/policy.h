@@ -13,6 +13,8 @@ inline constexpr size_t kMaxPolicyBytes = 20 << 10;
 
 // The names that a policy can call a tenant by.
 struct Account {
+  bool is_called(std::string_view text) const { return text == number || text == canonical_id || text == name; }
+
   std::string number;
   std::string canonical_id;
   std::string name;
@@ -32,21 +34,11 @@ class Policy {
   // From the weakest. A grant to a whole account leaves it to each key's own policy.
   enum class Verdict { silent, allows_account, allows, denies };
 
-  // These throw Error for all that they could not evaluate.
-  static Policy for_bucket(std::string_view json, std::string_view bucket);
-  static Policy for_key(std::string_view json);
-  static Policy denying_all();
-
-  Verdict judge(const Question& question) const;
-  // The best that it could say of the action, on some resource and under some conditions.
-  Verdict at_best(const Account* account, std::string_view access_key, Action action) const;
-  bool is_public() const { return is_public_; }
-  bool asks_about(Fact::Kind kind) const { return (kinds_asked_ >> static_cast<unsigned>(kind) & 1U) != 0; }
-
- private:
-  class Reader;
+  using Actions = std::bitset<kActionNames.size()>;
 
   struct Principal {
+    auto operator<=>(const Principal&) const = default;
+
     std::string account;     // Any of its names. Empty for everyone.
     std::string access_key;  // Empty for all the account's.
   };
@@ -57,11 +49,27 @@ class Policy {
     bool denies = false;
     std::vector<Principal> principals{Principal()};
     bool is_for_other_principals = false;
-    std::bitset<kActionNames.size()> actions;
+    Actions actions;
+    std::vector<Actions> listed_actions;  // What each entry of an Action stands for. None for a NotAction.
     std::vector<std::string> resources;
     bool is_for_other_resources = false;
     std::vector<Condition> conditions;
   };
+
+  // These throw Error for all that they could not evaluate.
+  static Policy for_bucket(std::string_view json, std::string_view bucket);
+  static Policy for_key(std::string_view json);
+  static Policy denying_all();
+
+  Verdict judge(const Question& question) const;
+  // The best that it could say of the action, on some resource and under some conditions.
+  Verdict at_best(const Account* account, std::string_view access_key, Action action) const;
+  const std::vector<Statement>& statements() const { return statements_; }
+  bool is_public() const { return is_public_; }
+  bool asks_about(Fact::Kind kind) const { return (kinds_asked_ >> static_cast<unsigned>(kind) & 1U) != 0; }
+
+ private:
+  class Reader;
 
   void add(Statement statement);
 

@@ -141,13 +141,12 @@ class Policy::Reader {
     const auto [actions, is_not] = either(json, "Action");
     for (const std::string& text : texts_in(*actions, "an action")) {
       const std::string pattern = http::lower_case(text);
-      bool is_known = false;
-      for (size_t index = 0; index < kActionNames.size(); ++index) {
-        if (!matches(pattern, "s3:" + http::lower_case(kActionNames[index]))) continue;
-        statement.actions.set(index);
-        is_known = true;
-      }
-      if (!is_known) throw malformed_policy("the action " + text + " is not one that Crowfly has");
+      Actions listed;
+      for (size_t index = 0; index < kActionNames.size(); ++index)
+        listed[index] = matches(pattern, "s3:" + http::lower_case(kActionNames[index]));
+      if (listed.none()) throw malformed_policy("the action " + text + " is not one that Crowfly has");
+      statement.actions |= listed;
+      if (!is_not) statement.listed_actions.push_back(listed);
     }
     if (is_not) statement.actions.flip();
   }
@@ -157,11 +156,13 @@ class Policy::Reader {
     statement.is_for_other_resources = is_not;
     for (const std::string& text : texts_in(*resources, "a resource")) {
       if (text != "*" && (!text.starts_with(kArnPrefix) || text == kArnPrefix)) {
-        throw malformed_policy("the resource " + text + " is not *, arn:aws:s3:::BUCKET or arn:aws:s3:::BUCKET/KEY");
+        throw malformed_policy("the resource \"" + text +
+                               "\" is not *, arn:aws:s3:::BUCKET or arn:aws:s3:::BUCKET/KEY");
       }
       const std::string pattern = text == "*" ? text : text.substr(kArnPrefix.size());
       if (bucket_ && !matches(std::string_view(pattern).substr(0, pattern.find('/')), *bucket_)) {
-        throw malformed_policy("the resource " + text + " is not in this bucket");
+        throw malformed_policy("the resource \"" + text + "\" is not in this bucket, whose ARN is " +
+                               std::string(kArnPrefix) + std::string(*bucket_));
       }
       count_cost(pattern);
       statement.resources.push_back(pattern);

@@ -217,6 +217,13 @@ bool may_list(const Call& call, const BucketAccess& bucket, std::string_view key
 
 void require(Call& call, const BucketAccess& bucket, const Ask& ask) { require_allowed(call, &bucket, ask); }
 
+void require_not_denied(Call& call, const Ask& ask) {
+  const BucketAccess* bucket = call.rules.get();
+  const auto facts = [&](const Fact& fact) { return fact_of(call, bucket, ask, fact); };
+  if (access::denies(call.caller.get(), *bucket, action_of(ask), resource_of(call, bucket, ask), std::cref(facts)))
+    throw denial(call, bucket, ask);
+}
+
 void require_write(Call& call, std::string_view key, const Fields& headers) {
   const auto require_too = [&](Action action) {
     require(call, *call.rules, {.action = action, .key = key, .headers = &headers});

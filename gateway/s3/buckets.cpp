@@ -1,5 +1,4 @@
-#include <arpa/inet.h>
-
+#include "gateway/access/bucket_name.h"
 #include "gateway/s3/conditions.h"
 #include "gateway/s3/operations.h"
 #include "gateway/s3/payload.h"
@@ -12,15 +11,6 @@ namespace {
 // S3's oldest region, where some calls behave as they always have.
 constexpr std::string_view kClassicRegion = "us-east-1";
 constexpr uint64_t kMaxBucketsListed = 10'000;
-
-bool is_bucket_name(const std::string& name) {
-  const auto is_separator = [](char letter) { return letter == '.' || letter == '-'; };
-  in_addr address{};
-  return name.size() >= 3 && name.size() <= 63 &&
-         name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789.-") == name.npos && !is_separator(name.front()) &&
-         !is_separator(name.back()) && name.find("..") == name.npos && name.find(".-") == name.npos &&
-         name.find("-.") == name.npos && inet_pton(AF_INET, name.c_str(), &address) != 1;
-}
 
 bool is_region_name(const std::string& name) {
   return name.size() <= 63 && name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == name.npos;
@@ -76,7 +66,7 @@ Task<> list_buckets(Call& call) {
 }
 
 Task<> create_bucket(Call& call) {
-  if (!is_bucket_name(call.bucket)) {
+  if (!access::is_bucket_name(call.bucket)) {
     throw Error(Code::invalid_bucket_name,
                 "A bucket's name is 3 to 63 lower-case letters, digits, dots and hyphens, formed like a host name.",
                 {{"BucketName", call.bucket}});

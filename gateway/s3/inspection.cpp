@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "gateway/s3/authorise.h"
 #include "gateway/s3/checksums.h"
 #include "gateway/s3/conditions.h"
 #include "gateway/s3/encryption.h"
@@ -56,6 +57,10 @@ Task<> get_object_attributes(Call& call) {
   const uint64_t limit = std::min(kMaxPartsListed, number_in_header(call, "x-amz-max-parts", kMaxPartsListed));
   const ObjectParts found = co_await call.services.catalog.object_parts(name, after, limit);
   const Object& object = found.resolved.object;
+  require_not_denied(call, {.action = "GetObjectAttributes",
+                            .key = call.key,
+                            .version = name.version,
+                            .existing_tags = &object.metadata.tags});
   require_customer_key(object.metadata.encryption, customer_key_in(call, call.headers));
   if (check_read_conditions(call.headers, "", object.summary)) co_return call.respond({304});
 

@@ -1,3 +1,4 @@
+#include "gateway/access/policy_check.h"
 #include "gateway/access/public_access.h"
 #include "gateway/s3/operations.h"
 #include "gateway/s3/payload.h"
@@ -26,7 +27,10 @@ Task<> put_bucket_policy(Call& call) {
   Payload payload(call);
   std::string text = co_await read_text(payload, kMaxXmlBytes);
   if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
-  const bool is_public = access::Policy::for_bucket(text, call.bucket).is_public();
+  const auto policy = access::Policy::for_bucket(text, call.bucket);
+  auto named = access::check_policy(policy, std::string_view(call.bucket));
+  co_await call.services.directory.require_known(std::move(named));
+  const bool is_public = policy.is_public();
   call.audit_detail = text;
   auto stored = call.services.catalog.put_rule(
       call.bucket, kPolicySetting, std::move(text), [is_public](const BucketRules& rules) {

@@ -1,5 +1,8 @@
 # The parsers, without the servers, transports and catalog that share their libraries and take minutes to compile.
 set(parsers
+  gateway/access/bucket_name.cpp gateway/access/condition.cpp gateway/access/condition_check.cpp
+  gateway/access/policy.cpp gateway/access/policy_check.cpp gateway/access/policy_reader.cpp
+  gateway/access/resource_check.cpp gateway/access/wildcard.cpp
   gateway/auth/authenticate.cpp gateway/auth/aws_chunked.cpp gateway/auth/signature_v2.cpp
   gateway/catalog/records.cpp gateway/http/dates.cpp gateway/http/form_parser.cpp gateway/http/target.cpp
   gateway/s3/call.cpp gateway/s3/conditions.cpp gateway/s3/form_policy.cpp

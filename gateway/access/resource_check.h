@@ -1,0 +1,23 @@
+// Which requests the resources of a policy's statement can match.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "gateway/access/policy.h"
+
+namespace crowfly::gateway::access {
+
+struct ResourceKinds {
+  bool service = false;  // As ListBuckets asks for.
+  bool buckets = false;
+  bool objects = false;
+};
+
+// `bucket` is the only one that can be asked about, if there is one. The pattern has no ARN's prefix.
+ResourceKinds kinds_matching(std::string_view pattern, std::optional<std::string_view> bucket);
+
+// Throws Error for a resource that matches nothing.
+ResourceKinds check_resources(const Policy::Statement& statement, std::optional<std::string_view> bucket);
+
+}  // namespace crowfly::gateway::access
