@@ -1,5 +1,6 @@
 // The routes for access keys (docs/protocol.md).
 
+#include "gateway/access/policy_check.h"
 #include "gateway/s3/administration.h"
 #include "gateway/s3/operations.h"
 
@@ -38,7 +39,29 @@ void require_no_more_than_own(const Call& call, const KeyRecord& key) {
   throw Error(Code::access_denied, "Access Denied: an admin can give only the direct access that its own key has.");
 }
 
+// For a key that the caller would make, prolong, empower or learn the secret of. A secret that a rotation has replaced
+// ends with its grace.
+void require_ends_in_time(const Call& call, const KeyRecord& key) {
+  const access::Caller& caller = *call.caller;
+  const bool ends_with_grace = call.is_by_old_secret && caller.old_until < caller.expires_at;
+  const WallTime end = ends_with_grace ? caller.old_until : caller.expires_at;
+  if (key.expires_at <= end) return;
+  throw Error(Code::access_denied,
+              "Access Denied: the request's own " + std::string(ends_with_grace ? "secret" : "key") + " ends at " +
+                  http::iso_date(end) +
+                  ", so it cannot make, prolong, rotate or give more rights to a key that ends later. Ask for an "
+                  "earlier end, or sign with " +
+                  (ends_with_grace ? "the new secret." : "a key that lasts longer."));
+}
+
+// One policy cannot be told to be narrower than another.
+bool may_do_more(const KeyRecord& after, const KeyRecord& before) {
+  return after.expires_at > before.expires_at || after.direct > before.direct || (after.is_admin && !before.is_admin) ||
+         (!before.policy.empty() && after.policy != before.policy);
+}
+
 void apply(const Call& call, const layout::KeyChange& change, KeyRecord& key) {
+  const KeyRecord before = key;
   if (change.direct) {
     const auto* found = std::ranges::find(layout::kDirectAccessNames, *change.direct);
     if (found == layout::kDirectAccessNames.end())
@@ -47,12 +70,9 @@ void apply(const Call& call, const layout::KeyChange& change, KeyRecord& key) {
     require_no_more_than_own(call, key);
   }
   if (change.expires_in_ms) {
-    const WallTime before =
-        std::exchange(key.expires_at,
-                      change.expires_in_ms == layout::kUnlimited ? WallTime::max() : time_after(*change.expires_in_ms));
-    if (key.expires_at > before) require_no_more_than_own(call, key);
+    key.expires_at = change.expires_in_ms == layout::kUnlimited ? WallTime::max() : time_after(*change.expires_in_ms);
+    if (key.expires_at > before.expires_at) require_no_more_than_own(call, key);
   }
-  if (change.policy && !change.policy->empty()) access::Policy::for_key(*change.policy);
   key.policy = change.policy.value_or(key.policy);
   key.note = change.note.value_or(key.note);
   if (change.admin == true && !key.is_admin) require_no_more_than_own(call, key);
@@ -63,6 +83,7 @@ void apply(const Call& call, const layout::KeyChange& change, KeyRecord& key) {
     throw Error(Code::invalid_argument,
                 "An admin's key cannot have a policy, since it could make itself a key without one.");
   }
+  if (may_do_more(key, before)) require_ends_in_time(call, key);
 }
 
 std::string sealed(const Call& call, const std::string& secret) {
@@ -75,6 +96,10 @@ Task<layout::KeyChange> receive_change(Call& call) {
   layout::KeyChange logged = change;
   logged.access_key.clear();
   call.audit_detail = encode(logged);
+  if (change.policy && !change.policy->empty()) {
+    auto named = access::check_policy(access::Policy::for_key(*change.policy), std::nullopt);
+    co_await call.services.directory.require_known(std::move(named));
+  }
   co_return change;
 }
 
@@ -103,7 +128,9 @@ Task<> create_key(Call& call) {
   KeyRecord key{made.id, change.tenant.empty() ? call.caller->account.name : change.tenant, sealed(call, made.secret)};
   require_manager(call, &key);
   key.created_at = wall_time();
+  if (!change.expires_in_ms) key.expires_at = call.caller->expires_at;
   apply(call, change, key);
+  require_ends_in_time(call, key);
   co_await call.services.catalog.create_key(key);
   finish(call, key, std::move(made.secret));
 }
@@ -130,6 +157,7 @@ Task<> rotate_key(Call& call) {
     key->old_until = time_after(change.grace_ms);
     if (change.grace_ms == 0) key->sealed_old_secret.clear();
     apply(call, change, *key);
+    require_ends_in_time(call, *key);
   });
   const KeyRecord key = co_await changed;
   call.services.host_names.limit_key(key.id, key.direct, key.expires_at, /*replaces=*/true);
