@@ -142,7 +142,9 @@ class Catalog {
   Future<std::optional<KeyHolder>> find_key(std::string id);
   Future<Lineage> find_lineage(TenantId tenant);
   Future<BucketRules> bucket_rules(BucketName name);
-  Future<TenantRecord> create_tenant(layout::TenantChange tenant);
+  // `check` is given each bucket's policy, on another thread, and may throw to refuse.
+  Future<TenantRecord> create_tenant(layout::TenantChange tenant,
+                                     std::function<void(std::string_view bucket, std::string_view policy)> check);
   Future<TenantRecord> change_tenant(layout::TenantChange change);
   Future<std::vector<std::string>> delete_tenant(std::string name);  // With its keys, whose ids it gives.
   Future<std::vector<TenantRecord>> list_tenants(TenantRange range, std::string after, size_t limit);

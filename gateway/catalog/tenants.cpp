@@ -83,11 +83,18 @@ Future<Lineage> Catalog::find_lineage(TenantId tenant) {
   return database_->look_up([tenant](sql::Connection& db) { return steps::lineage_of(db, tenant); });
 }
 
-Future<TenantRecord> Catalog::create_tenant(layout::TenantChange tenant) {
-  return database_->write_access([tenant = std::move(tenant)](sql::Connection& db) {
+Future<TenantRecord> Catalog::create_tenant(layout::TenantChange tenant,
+                                            std::function<void(std::string_view, std::string_view)> check) {
+  return database_->write_access([tenant = std::move(tenant), check = std::move(check)](sql::Connection& db) {
     const std::string& name = tenant.name;
     if (db.number("SELECT 1 FROM tenants WHERE name = ?", name) != 0) {
       throw Error(Code::entity_already_exists, "There is a tenant " + name + " already.");
+    }
+    for (auto row =
+             db.scan("SELECT b.name, value FROM bucket_settings s JOIN buckets b ON b.id = bucket WHERE s.name = ?",
+                     kPolicySetting);
+         row.next();) {
+      check(row.view(0), row.view(1));
     }
     if (const size_t slash = name.rfind('/'); slash != name.npos) {
       add_subtenant(db, name, steps::find_tenant(db, name.substr(0, slash)));

@@ -29,6 +29,26 @@ Task<layout::TenantChange> receive_change(Call& call) {
   co_return change;
 }
 
+// What was granted to a tenant that has been deleted must not pass to a new one of its name.
+void require_no_grant_to(const std::string& tenant, std::string_view bucket, std::string_view json) {
+  // Most are passed over unparsed: only an escape could spell the name another way.
+  if (json.find(tenant) == json.npos && json.find('\\') == json.npos) return;
+  access::Policy policy;
+  try {
+    policy = access::Policy::for_bucket(json, bucket);
+  } catch (const Error&) {
+    return;  // It denies everything.
+  }
+  for (const access::Policy::Statement& statement : policy.statements()) {
+    const auto is_it = [&](const auto& one) { return one.account == tenant && one.access_key.empty(); };
+    const bool favours = !statement.denies || statement.is_for_other_principals;
+    if (!favours || std::ranges::none_of(statement.principals, is_it)) continue;
+    throw Error(Code::entity_already_exists, "The policy of the bucket " + std::string(bucket) +
+                                                 " still grants access to an earlier tenant " + tenant +
+                                                 ". Take that name out of it, or choose another.");
+  }
+}
+
 }  // namespace
 
 Task<> list_tenants(Call& call) {
@@ -44,7 +64,8 @@ Task<> list_tenants(Call& call) {
 Task<> create_tenant(Call& call) {
   auto change = co_await receive_change(call);
   check_new_name(std::string_view(change.name).substr(change.name.rfind('/') + 1), "tenant");
-  const TenantRecord tenant = co_await call.services.catalog.create_tenant(std::move(change));
+  auto created = call.services.catalog.create_tenant(change, std::bind_front(require_no_grant_to, change.name));
+  const TenantRecord tenant = co_await created;
   respond(call, shown(tenant));
 }
 

@@ -87,3 +87,15 @@ def test_a_deny_of_an_objects_attributes_holds(bucket):
         with refused(403, "AccessDenied"):
             bucket.get_object_attributes(Key="key", ObjectAttributes=["ETag"], **version)
         assert bucket.get("key", **version) == b"data"
+
+
+@pytest.mark.parametrize("effect", ["Allow", "Deny"])
+def test_a_grant_does_not_pass_to_a_later_tenant_of_the_same_name(gateway, bucket, effect):
+    name = new_tenant(gateway)
+    who = {"Principal" if effect == "Allow" else "NotPrincipal": {"AWS": f"arn:aws:iam::{name}:root"}}
+    set_policy(bucket, statement(effect, "GetObject", f"{bucket.name}/*", **who))
+    admin(gateway, "delete-tenant", name=name)
+    reply = call(gateway, "create-tenant", name=name)
+    assert reply.status == 409 and bucket.name.encode() in reply.body
+    bucket.delete_bucket_policy()
+    admin(gateway, "create-tenant", name=name)
