@@ -133,6 +133,9 @@ Task<Stored> Store::copy(CopyRequest request) {
                   Metadata{request.attributes.value_or(resolved.object.metadata.attributes),
                            request.tags.value_or(resolved.object.metadata.tags), request.lock, request.encryption},
                   request.condition};
+    // Or `crowfly sync` would take the copy for its own work, and replace it.
+    if (!request.attributes)
+      std::erase_if(commit.metadata.attributes, [](const auto& field) { return field.first == "x-crowfly-origin"; });
     if (!can_share(resolved, request, bucket.pool)) {
       if (!std::exchange(with_layout, true)) continue;
       co_return co_await rewrite(source, request, std::move(commit.metadata));

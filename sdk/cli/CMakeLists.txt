@@ -3,6 +3,6 @@ add_executable(crowfly
   attach.cpp catalog.cpp check.cpp quarantine.cpp record.cpp upkeep.cpp common_options.cpp concerns.cpp walk.cpp
   arguments.cpp tenancy.cpp tenancy_arguments.cpp
   doctor/doctor.cpp doctor/node.cpp doctor/paths.cpp
-  sync/bucket_source.cpp sync/etag_check.cpp sync/folder_source.cpp sync/sync.cpp)
+  sync/bucket_source.cpp sync/etag_check.cpp sync/folder_source.cpp sync/origin.cpp sync/sync.cpp)
 target_link_libraries(crowfly PRIVATE crowfly_client Boost::headers CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json
                                      PkgConfig::nvme)

@@ -45,6 +45,7 @@ struct SyncOptions {
   bool compares_bytes = false;
   bool leaves_tags = false;
   bool is_dry_run = false;
+  bool overwrites = false;
 };
 void sync(const Config& config, Console& console, const SyncOptions& options);
 

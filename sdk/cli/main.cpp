@@ -22,9 +22,9 @@ constexpr const char* kCopyHelp = R"(Examples:
   tar c data | crowfly cp - s3://sets/a.tar  - is standard input or output)";
 
 constexpr const char* kSyncHelp =
-    R"(It copies what the destination lacks or has another version of, verifies each copy, and deletes nothing. Run it
-again to resume. Another endpoint's keys are in --source-profile, or in CROWFLY_SOURCE_ACCESS_KEY_ID and
-CROWFLY_SOURCE_SECRET_ACCESS_KEY.
+    R"(It copies what is new or has changed, verifies each copy, and deletes nothing. It replaces only its own earlier
+copies: any other object that differs is kept and named, and the exit status is 1. Run it again to resume. Another
+endpoint's keys are in --source-profile, or in CROWFLY_SOURCE_ACCESS_KEY_ID and CROWFLY_SOURCE_SECRET_ACCESS_KEY.
 
 Examples:
   crowfly sync /data/sets s3://sets
@@ -167,6 +167,7 @@ class CommandLine {
     command->add_option("-j,--jobs", sync_.jobs, "Copies at once")->check(CLI::Range(1, 256))->capture_default_str();
     command->add_flag("--checksum", sync_.compares_bytes, "Read both sides of what seems up to date, and compare them");
     command->add_flag("--no-tags", sync_.leaves_tags, "Do not ask the source for tags");
+    command->add_flag("--overwrite", sync_.overwrites, "Also replace objects that something else wrote");
     command->add_flag("--dry-run", sync_.is_dry_run, "Only say what would be copied");
   }
 

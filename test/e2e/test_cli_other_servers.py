@@ -30,7 +30,7 @@ class Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             self.wfile.write(raw)
 
-    do_GET = do_PUT = answer
+    do_GET = do_HEAD = do_PUT = answer
 
 
 class Mock(ThreadingHTTPServer):
@@ -111,6 +111,22 @@ def test_a_bad_reply_fails_the_download(crowfly, mock, work, raw, cause):
     mock.replies = [raw]
     assert cause in crowfly.fails("cp", "s3://b/k", ".")
     assert files_in(work) == {}
+
+
+@pytest.mark.parametrize(
+    ("source", "asked"),
+    [
+        ({}, None),
+        ({"x_amz_server_side_encryption": "aws:kms"}, "AES256"),
+        ({"x_amz_server_side_encryption": "AES256", "server": "AmazonS3"}, None),
+    ],
+    ids=["plain", "encrypted", "a server that always encrypts"],
+)
+def test_a_copy_asks_for_encryption_if_its_source_has_it(crowfly, mock, source, asked):
+    mock.replies = [reply(**source), reply(b"<CopyObjectResult><ETag>e</ETag></CopyObjectResult>")]
+    crowfly("cp", "s3://b/from", "s3://b/to")
+    headers, _ = mock.seen[-1]
+    assert (headers["x-amz-copy-source"], headers["x-amz-server-side-encryption"]) == ("/b/from", asked)
 
 
 def test_a_listing_must_be_of_what_was_asked_for(crowfly, mock):

@@ -47,7 +47,7 @@ def test_only_files_whose_bytes_changed_are_copied(crowfly, bucket, folder):
     (folder / "a b/é+%.txt").write_bytes(b"next")
     os.utime(folder / "a b/é+%.txt", (1, 1))  # Older than the copy.
     (folder / "whole").touch()
-    assert sync(crowfly, "in", bucket.uri("")) == ["a b/é+%.txt"]
+    assert sync(crowfly, "in", bucket.uri(""), "--overwrite") == ["a b/é+%.txt"]
     (folder / "a b/é+%.txt").write_bytes(b"more")
     os.utime(folder / "a b/é+%.txt", (1, 1))
     assert sync(crowfly, "in", bucket.uri("")) == []
@@ -92,7 +92,7 @@ def test_a_copy_that_lacks_metadata_or_tags_is_made_again(crowfly, bucket, gatew
         source.put(key, b"data", Metadata={"a": "b"}, Tagging="x=1")
     bucket.put("alike", b"data", Metadata={"a": "b"}, Tagging="x=1")
     bucket.put("bare", b"data")
-    assert sync(crowfly, source.uri(""), bucket.uri(""), "--no-tags") == ["bare", "untagged"]
+    assert sync(crowfly, source.uri(""), bucket.uri(""), "--no-tags", "--overwrite") == ["bare", "untagged"]
     assert sync(crowfly, source.uri(""), bucket.uri(""), "--checksum") == ["bare", "untagged"]
     assert sync(crowfly, source.uri(""), bucket.uri(""), "--checksum") == []
 

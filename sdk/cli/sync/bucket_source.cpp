@@ -37,10 +37,8 @@ Config config_of_another(const Config& own, const SyncOptions& options) {
 
 // That of an encrypted object need not be, nor that of one which Crowfly took by the direct path.
 bool has_md5_etag(const ObjectInfo& info) {
-  return std::ranges::none_of(info.headers, [](const auto& header) {
-    const auto& [name, value] = header;
-    return name.starts_with("x-amz-server-side-encryption") || (name == "server" && value == "Crowfly");
-  });
+  const auto server = info.headers.find("server");
+  return !client::is_encrypted(info) && (server == info.headers.end() || server->second != "Crowfly");
 }
 
 // A key without direct access is not told which cluster it is, and then only the endpoints can be compared.
@@ -64,6 +62,8 @@ class BucketSource final : public SyncSource {
 
   std::string url_of(const Original& original) const override { return top_.with(original.name).url(); }
 
+  std::string identity_of(const Original& original) const override { return url_of(original); }
+
   void list(const std::function<void(Original)>& visit) override {
     bool found = false;
     for_each_page(client_, {.bucket = top_.bucket, .prefix = top_.key, .stop = stop_}, [&](const ListResult& page) {
@@ -80,7 +80,8 @@ class BucketSource final : public SyncSource {
   Description describe(const Original& original) override try {
     const std::string key = top_.key + original.name;
     const ObjectInfo info = client_.head_object({top_.bucket, key, {.if_match = original.etag}, "", stop_});
-    return {info.attributes, tags_of(key)};
+    Tags tags = tags_of(key);
+    return {info.attributes, std::move(tags), client::is_encrypted(info)};
   } catch (const Error& error) {
     throw explained(error, original);
   }
@@ -114,7 +115,7 @@ class BucketSource final : public SyncSource {
     }
     if (error.http_status() != 412) return error;
     return {ErrorKind::service, url_of(original) + ": it changed meanwhile, and was not copied; sync again",
-            error.code(), error.http_status()};
+            error.code()};
   }
 
   // Asked of each object, since not every server's HEAD says whether there are any.

@@ -29,9 +29,16 @@ Error from_errno(const std::string& file) {
 class FolderSource final : public SyncSource {
  public:
   FolderSource(fs::path folder, Console& console, std::stop_token stop)
-      : folder_(std::move(folder)), console_(console), stop_(std::move(stop)) {}
+      : folder_(std::move(folder)),
+        absolute_folder_(fs::absolute(folder_)),
+        console_(console),
+        stop_(std::move(stop)) {}
 
   std::string url_of(const Original& original) const override { return folder_ / original.name; }
+
+  std::string identity_of(const Original& original) const override {
+    return (absolute_folder_ / original.name).lexically_normal();
+  }
 
   void list(const std::function<void(Original)>& visit) override {
     walk_files(folder_, console_, [&](const fs::path& file, const std::string& name) {
@@ -72,6 +79,7 @@ class FolderSource final : public SyncSource {
 
  private:
   const fs::path folder_;
+  const fs::path absolute_folder_;
   Console& console_;
   const std::stop_token stop_;
 };

@@ -20,6 +20,7 @@ struct Original {
 struct Description {
   Attributes attributes;
   Tags tags;
+  bool is_encrypted = false;
 };
 
 // What `crowfly sync` copies from. Any thread may call it. Calls throw Error if an original has changed since.
@@ -28,6 +29,8 @@ class SyncSource {
   virtual ~SyncSource() = default;
 
   virtual std::string url_of(const Original& original) const = 0;
+  // The same from any working directory, and whichever folder above it is synced.
+  virtual std::string identity_of(const Original& original) const = 0;
   virtual void list(const std::function<void(Original)>& visit) = 0;
   virtual Description describe(const Original& original) = 0;
   // The bytes count only if it returns. True if they matched a digest that the source keeps.

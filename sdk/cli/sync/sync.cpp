@@ -12,7 +12,9 @@
 #include "sdk/cli/interrupt.h"
 #include "sdk/cli/jobs.h"
 #include "sdk/cli/location.h"
+#include "sdk/cli/sync/origin.h"
 #include "sdk/cli/sync/source.h"
+#include "sdk/client/s3/fields.h"
 
 namespace crowfly::cli {
 namespace {
@@ -41,12 +43,10 @@ struct Share {
   unsigned of = 0;
 };
 
-// It is committed with the copy, so the destination alone says what is done, whichever node did it, by any clock.
-std::string origin_of(const Original& original) {
-  const std::string text =
-      fmt::format("{} {} {} {}", original.size, original.modified_ns, original.etag, original.name);
-  return layout::to_hex(layout::checksum(layout::Algorithm::sha256, layout::bytes_of(text)).digest.substr(0, 16));
-}
+// Such an object refuses a HEAD, so only a listing describes it.
+bool has_customer_key(const ObjectInfo& existing) { return existing.headers.empty(); }
+
+bool is_lost_race(const Error& error) { return error.http_status() == 412; }
 
 layout::Hasher new_hasher() { return layout::Hasher(layout::Algorithm::crc64nvme); }
 
@@ -92,6 +92,13 @@ class Sync {
     bool is_vouched_for = false;
   };
 
+  struct Fetched {
+    const Original* original = nullptr;
+    ObjectToPut object;
+    std::vector<std::byte> bytes;
+    Reading reading;
+  };
+
   std::string key_of(const Original& original) const { return to_.key + original.name; }
 
   // One object's failure does not end the rest.
@@ -125,58 +132,106 @@ class Sync {
   }
 
   bool is_described_alike(const Original& original, const ObjectInfo& copy) {
-    const auto [attributes, tags] = source_->describe(original);
+    const auto [attributes, tags, is_encrypted] = source_->describe(original);
     const auto fields = [](const Attributes& of) {
       return std::tie(of.cache_control, of.content_disposition, of.content_encoding, of.content_language, of.expires,
                       of.metadata);
     };
-    return fields(attributes) == fields(copy.attributes) &&
+    return fields(attributes) == fields(copy.attributes) && (!is_encrypted || client::is_encrypted(copy)) &&
            (attributes.content_type.empty() || attributes.content_type == copy.attributes.content_type) &&
            (options_.leaves_tags || tags == client_.get_object_tagging({to_.bucket, key_of(original)}));
   }
 
-  bool is_up_to_date(const Original& original) {
-    ObjectInfo copy;
+  std::optional<ObjectInfo> find_existing(const Original& original) {
+    const std::string key = key_of(original);
     try {
-      copy = client_.head_object({.bucket = to_.bucket, .key = key_of(original), .stop = interrupt_.token()});
+      return client_.head_object({.bucket = to_.bucket, .key = key, .stop = interrupt_.token()});
     } catch (const Error& error) {
-      // A HEAD's refusal of a name gives no reason, and the write's will.
-      if (error.http_status() != 404 && error.http_status() != 400) throw;
-      return false;
+      if (error.http_status() == 404) return std::nullopt;
+      if (error.http_status() != 400) throw;
     }
-    if (copy.size != original.size) return false;
+    try {
+      const ListResult page =
+          client_.list_objects({.bucket = to_.bucket, .prefix = key, .max_keys = 1, .stop = interrupt_.token()});
+      if (page.objects.empty() || page.objects[0].key != key) return std::nullopt;
+      ObjectInfo listed;
+      listed.size = page.objects[0].size;
+      listed.etag = page.objects[0].etag;
+      return listed;
+    } catch (const Error& error) {
+      if (error.http_status() != 400) throw;
+      return std::nullopt;  // It is the name that is refused, and the write will say why.
+    }
+  }
+
+  bool is_up_to_date(const Original& original, const Origin& origin, const ObjectInfo& copy) {
+    if (copy.size != original.size || has_customer_key(copy)) return false;
     const bool is_file = original.etag.empty();
-    const bool seems_so =
-        copy.attributes.origin.empty() ? copy.etag == original.etag : copy.attributes.origin == origin_of(original);
-    const bool is_trusted = !copy.attributes.origin.empty() && !options_.compares_bytes;
-    if (seems_so && !is_file && !is_trusted && !is_described_alike(original, copy)) return false;
-    if (seems_so && !options_.compares_bytes) return true;
-    // A file has only its bytes, which are cheap to read; an object may have new metadata.
-    return (seems_so || is_file) && copy_matches(original, copy.etag, read(original, [](auto) {}).checksum);
-  }
-
-  bool must_copy(const Original& original) {
-    if (is_up_to_date(original)) {
-      ++up_to_date_;
-      return false;
+    if (origin.is_current(copy)) {
+      if (!options_.compares_bytes) return true;
+    } else if (!is_file && origin.owns(copy)) {
+      return false;  // A new copy costs no more than comparing, and later runs then trust its mark.
     }
-    if (options_.is_dry_run) report(original, "would copy", Record());
-    return !options_.is_dry_run;
+    if (!is_file && !is_described_alike(original, copy)) return false;
+    if (copy.etag == original.etag && !options_.compares_bytes) return true;
+    return copy_matches(original, copy.etag, read(original, [](auto) {}).checksum);
   }
 
-  Description describe(const Original& original) {
+  Error kept(const Original& original) const {
+    return {ErrorKind::service,
+            fmt::format("{}: it was kept, since it differs from {} and is not sync's copy of that; --overwrite "
+                        "replaces it",
+                        to_.with(original.name).url(), source_->url_of(original)),
+            "DestinationChanged"};
+  }
+
+  // The write that the original needs, without its bytes, if it needs one. Throws Error if the destination is kept.
+  std::optional<ObjectToPut> plan(const Original& original) {
+    const Origin origin(*source_, original);
+    const std::optional<ObjectInfo> existing = find_existing(original);
+    if (existing && is_up_to_date(original, origin, *existing)) {
+      ++up_to_date_;
+      return std::nullopt;
+    }
+    if (existing && !origin.owns(*existing) && !options_.overwrites) throw kept(original);
+    if (options_.is_dry_run) {
+      report(original, "would copy", Record());
+      return std::nullopt;
+    }
     Description description = source_->describe(original);
-    description.attributes.origin = origin_of(original);
-    return description;
+    ObjectToPut object;
+    object.key = key_of(original);
+    object.attributes = std::move(description.attributes);
+    object.attributes.origin = origin.mark();
+    object.tags = std::move(description.tags);
+    const bool replaces_encrypted = existing && (has_customer_key(*existing) || client::is_encrypted(*existing));
+    object.encryption.server_side = description.is_encrypted || replaces_encrypted;
+    // Something else may write it before the commit.
+    if (!options_.overwrites) object.conditions = existing ? Conditions{existing->etag} : Conditions{"", "*"};
+    return object;
+  }
+
+  // For a write whose condition failed. What is in its way may be the same copy: an earlier attempt's, or another
+  // node's.
+  void settle_lost_race(const Original& original, const std::optional<Reading>& reading) {
+    const std::optional<ObjectInfo> existing = find_existing(original);
+    if (!existing || !Origin(*source_, original).is_current(*existing)) throw kept(original);
+    if (!reading) {
+      ++up_to_date_;
+      return;
+    }
+    read_back(original, *reading, existing->etag, existing->version_id);
+    report(original, "copy", Record().text("etag", existing->etag));
   }
 
   // A stream cannot start again by itself, as it must after a device is lost.
   void copy_large(const Original& original) {
     attempt([&] {
-      if (!must_copy(original)) return;
-      const auto [attributes, tags] = describe(original);
-      const PutRequest request{to_.bucket, key_of(original),   attributes, {}, original.size,
-                               {},         interrupt_.token(), tags};
+      const std::optional<ObjectToPut> object = plan(original);
+      if (!object) return;
+      const PutRequest request{
+          to_.bucket, object->key,        object->attributes, object->conditions, original.size,
+          {},         interrupt_.token(), object->tags,       object->lock,       object->encryption};
       for (int attempts = 1;; ++attempts) {
         try {
           Writer writer = client_.open_writer(request);
@@ -186,6 +241,7 @@ class Sync {
           });
           return verify(original, reading, writer.commit());
         } catch (const Error& error) {
+          if (is_lost_race(error)) return settle_lost_race(original, std::nullopt);
           const bool may_pass = error.code() == "DeviceError" || error.kind() == ErrorKind::expired;
           if (!may_pass || attempts == kStreamAttempts) throw;
           console_.warn(std::string("starting again: ") + error.what());
@@ -194,26 +250,29 @@ class Sync {
     });
   }
 
-  // They share their reservation and their commit.
   void copy_small(const std::vector<Original>& originals) {
-    struct Fetched {
-      const Original* original = nullptr;
-      std::vector<std::byte> bytes;
-      Reading reading;
-    };
-    std::vector<Fetched> fetched;
-    PutObjectsRequest request{.bucket = to_.bucket, .stop = interrupt_.token()};
+    // A batch is encrypted as a whole, or not at all.
+    std::vector<Fetched> plain;
+    std::vector<Fetched> encrypted;
     for (const Original& original : originals) {
       attempt([&] {
-        if (!must_copy(original)) return;
-        const auto [attributes, tags] = describe(original);
+        std::optional<ObjectToPut> object = plan(original);
+        if (!object) return;
         std::vector<std::byte> all;
         const Reading reading =
             read(original, [&all](auto bytes) { all.insert(all.end(), bytes.begin(), bytes.end()); });
-        fetched.push_back({&original, std::move(all), reading});
-        request.objects.push_back({key_of(original), fetched.back().bytes, attributes, tags});
+        std::vector<Fetched>& batch = object->encryption.server_side ? encrypted : plain;
+        batch.push_back({&original, *std::move(object), std::move(all), reading});
       });
     }
+    store_batch(plain);
+    store_batch(encrypted);
+  }
+
+  // They share their reservation and their commit.
+  void store_batch(const std::vector<Fetched>& fetched) {
+    PutObjectsRequest request{.bucket = to_.bucket, .stop = interrupt_.token()};
+    for (const Fetched& one : fetched) request.objects.emplace_back(one.object).bytes = one.bytes;
     std::vector<PutResult> results;
     try {
       results = client_.put_objects(request);
@@ -222,22 +281,33 @@ class Sync {
     }
     for (size_t i = 0; i < fetched.size(); ++i) {
       attempt([&] {
-        const PutResult result =
-            results.empty() ? client_.put_objects({to_.bucket, {request.objects[i]}, request.stop})[0] : results[i];
-        console_.advance(static_cast<int64_t>(result.bytes), std::nullopt);
-        verify(*fetched[i].original, fetched[i].reading, result);
+        const Original& original = *fetched[i].original;
+        try {
+          const PutResult result =
+              results.empty() ? client_.put_objects({to_.bucket, {request.objects[i]}, request.stop})[0] : results[i];
+          console_.advance(static_cast<int64_t>(result.bytes), std::nullopt);
+          verify(original, fetched[i].reading, result);
+        } catch (const Error& error) {
+          if (!is_lost_race(error)) throw;
+          settle_lost_race(original, fetched[i].reading);
+        }
       });
     }
   }
 
-  void verify(const Original& original, const Reading& reading, const PutResult& stored) {
-    if (!copy_matches(original, stored.etag, reading.checksum)) {
-      client_.delete_object({to_.bucket, key_of(original), {stored.etag}, stored.version_id});
+  void read_back(const Original& original, const Reading& reading, const std::string& etag,
+                 const std::string& version_id) {
+    if (!copy_matches(original, etag, reading.checksum)) {
+      client_.delete_object({to_.bucket, key_of(original), Conditions{etag}, version_id});
       throw Error(ErrorKind::corrupt,
                   to_.with(original.name).url() +
                       ": the copy did not read back right, and was deleted; see crowfly admin status");
     }
     if (!reading.is_vouched_for && !original.etag.empty()) ++unvouched_;
+  }
+
+  void verify(const Original& original, const Reading& reading, const PutResult& stored) {
+    read_back(original, reading, stored.etag, stored.version_id);
     const bool is_direct = stored.route.path == Path::direct;
     Record record;
     record.text("etag", stored.etag).text("path", is_direct ? "direct" : "gateway");
@@ -283,7 +353,7 @@ class Sync {
 
 void sync(const Config& config, Console& console, const SyncOptions& options) {
   if (!Location::is_url(options.destination)) {
-    throw UsageError("the destination must start with s3://; crowfly cp -r copies to a folder");
+    throw UsageError("the destination must start with s3:// or crowfly://; crowfly cp -r copies to a folder");
   }
   if (!Location::is_url(options.source) && !options.source_endpoint.empty()) {
     throw UsageError("--source-endpoint-url goes with a source in S3");

@@ -45,6 +45,7 @@ CopyResult copy_whole(Service& service, const CopyRequest& request) {
 
 CopyResult copy_in_parts(Service& service, const CopyRequest& request, const ObjectInfo& source) {
   CreateUploadRequest create{request.bucket, request.key, request.attributes.value_or(source.attributes), request.stop};
+  if (!request.attributes) create.attributes.origin.clear();  // Or sync would take the copy for its own.
   create.lock = request.lock;
   create.encryption = request.encryption;
   if (request.tags) {
@@ -68,23 +69,38 @@ CopyResult copy_in_parts(Service& service, const CopyRequest& request, const Obj
   return {whole.etag, whole.version_id, source.version_id};
 }
 
+// Nothing if it is refused: the copy will be too, and its error says more.
+std::optional<ObjectInfo> find_source(Service& service, const CopyRequest& request) try {
+  const ObjectRequest source{request.source_bucket,     request.source_key, request.source_conditions,
+                             request.source_version_id, request.stop,       request.source_customer_key};
+  return head_object(service, source);
+} catch (const Error& error) {
+  if (error.kind() != ErrorKind::service || error.http_status() >= 500) throw;
+  return std::nullopt;
+}
+
+// AWS encrypts every object, and asking it to would override a bucket's KMS key.
+bool always_encrypts(const ObjectInfo& reply) {
+  const auto server = reply.headers.find("server");
+  return server != reply.headers.end() && server->second == "AmazonS3";
+}
+
 }  // namespace
 
-CopyResult copy_object(Service& service, const CopyRequest& request) try {
-  return copy_whole(service, request);
-} catch (const Error& error) {
-  if (error.code() != "InvalidRequest" && error.code() != "EntityTooLarge") throw;
-  ObjectInfo source;
-  try {
-    source = head_object(service, {request.source_bucket, request.source_key, request.source_conditions,
-                                   request.source_version_id, request.stop, request.source_customer_key});
-  } catch (const Error& of_head) {
-    // Then the copy was not refused for its size, and its own error says more.
-    if (of_head.kind() == ErrorKind::service) throw Error(error);
-    throw;
+CopyResult copy_object(Service& service, const CopyRequest& asked) {
+  CopyRequest request = asked;
+  const std::optional<ObjectInfo> source = find_source(service, request);
+  // Some servers store a copy in the clear unless it asks otherwise.
+  if (source && is_encrypted(*source) && !always_encrypts(*source) && request.encryption.customer_key.empty()) {
+    request.encryption.server_side = true;
   }
-  if (source.size <= kMaxPartBytes) throw;
-  return copy_in_parts(service, request, source);
+  try {
+    return copy_whole(service, request);
+  } catch (const Error& error) {
+    const bool may_be_too_large = error.code() == "InvalidRequest" || error.code() == "EntityTooLarge";
+    if (!may_be_too_large || !source || source->size <= kMaxPartBytes) throw;
+  }
+  return copy_in_parts(service, request, *source);
 }
 
 }  // namespace crowfly::client::s3

@@ -147,6 +147,11 @@ ObjectInfo object_info(const HttpReply& reply, uint64_t size) {
   return info;
 }
 
+bool is_encrypted(const ObjectInfo& info) {
+  return info.headers.contains("x-amz-server-side-encryption") ||
+         info.headers.contains("x-amz-server-side-encryption-customer-algorithm");
+}
+
 void check_version(const std::string& subject, const std::string& version_id, std::string_view replied) {
   // A bucket that never had versioning names no version.
   if (version_id.empty() || version_id == (replied.empty() ? "null" : replied)) return;

@@ -36,6 +36,7 @@ struct RetentionText {
 RetentionText retention_text(LockMode mode, Time retain_until);
 
 ObjectInfo object_info(const HttpReply& reply, uint64_t size);
+bool is_encrypted(const ObjectInfo& info);  // At rest, by any of S3's schemes.
 // Throws Error if a version was asked for and the reply is of another, as it is from a server that knows no versions.
 void check_version(const std::string& subject, const std::string& version_id, std::string_view replied);
 

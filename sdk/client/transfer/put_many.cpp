@@ -19,6 +19,7 @@ PutRequest request_for(const PutObjectsRequest& request, const ObjectToPut& obje
   return {.bucket = request.bucket,
           .key = object.key,
           .attributes = object.attributes,
+          .conditions = object.conditions,
           .tags = object.tags,
           .lock = object.lock,
           .encryption = object.encryption};

@@ -31,6 +31,7 @@ struct ObjectToPut {
   Tags tags{};
   ObjectLock lock{};
   Encryption encryption{};
+  Conditions conditions{};  // One that fails is the error of the whole call.
 };
 
 struct PutObjectsRequest {

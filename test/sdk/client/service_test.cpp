@@ -62,19 +62,27 @@ TEST_CASE("a change whose answer was lost has an unknown outcome, unless a retry
 
 TEST_CASE("a copy that fails after its 200 is no success") {
   Plain rig({.max_attempts = 1});
+  rig.http->reply({200, {{"content-length", "1"}}});
   rig.http->refuse(200, "InternalError");
   CHECK(code_of([&] { rig.s3.copy_object({"b", "from", "b", "to"}); }) == "OutcomeUnknown");
 }
 
 TEST_CASE("a copy of over 5 GiB goes in parts of one version") {
   Plain rig;
+  rig.http->reply({200,
+                   {{"etag", "\"v\""},
+                    {"content-length", "5368709121"},
+                    {"x-amz-meta-a", "1"},
+                    {"x-amz-server-side-encryption", "aws:kms"},
+                    {"x-crowfly-origin", "o"}}});
   rig.http->refuse(400, "InvalidRequest");
-  rig.http->reply({200, {{"etag", "\"v\""}, {"content-length", "5368709121"}, {"x-amz-meta-a", "1"}}});
   rig.http->reply({200, {}, "<InitiateMultipartUploadResult><UploadId>u</UploadId></InitiateMultipartUploadResult>"});
   for (int i = 0; i < 6; ++i) rig.http->reply({200, {}, "<CopyPartResult><ETag>p</ETag></CopyPartResult>"});
   rig.http->reply({200, {}, "<CompleteMultipartUploadResult><ETag>w</ETag></CompleteMultipartUploadResult>"});
   CHECK(rig.s3.copy_object({"b", "from", "b", "to"}).etag == "w");
   CHECK(rig.http->seen.at(2).headers.at("x-amz-meta-a") == "1");
+  CHECK(rig.http->seen.at(2).headers.at("x-amz-server-side-encryption") == "AES256");
+  CHECK(!rig.http->seen.at(2).headers.contains("x-crowfly-origin"));
   const client::Headers& last_part = rig.http->seen.at(8).headers;
   CHECK(last_part.at("x-amz-copy-source-range") == "bytes=5368709120-5368709120");
   CHECK(last_part.at("x-amz-copy-source-if-match") == "\"v\"");

@@ -59,12 +59,12 @@ TEST_CASE("a key that may not read by version id still resumes, but only a read 
 
 TEST_CASE("a copy in parts takes the bytes and tags of one version") {
   Scripted rig(kPlain);
-  rig.http->refuse(400, "InvalidRequest");
   rig.http->reply({200,
                    {{"etag", "\"e\""},
                     {"content-length", std::to_string(6ULL << 30)},
                     {"x-amz-version-id", "v+1"},
                     {"x-amz-tagging-count", "1"}}});
+  rig.http->refuse(400, "InvalidRequest");
   rig.http->reply({200, {}, "<Tagging><TagSet><Tag><Key>a b</Key><Value>c+d</Value></Tag></TagSet></Tagging>"});
   rig.http->reply({200, {}, "<InitiateMultipartUploadResult><UploadId>u</UploadId></InitiateMultipartUploadResult>"});
   for (int part = 0; part < 6; ++part) rig.http->reply({200, {}, "<CopyPartResult><ETag>p</ETag></CopyPartResult>"});

@@ -1,0 +1,39 @@
+#include "sdk/cli/sync/origin.h"
+
+#include <fmt/core.h>
+
+#include "layout/checksum.h"
+#include "layout/text.h"
+
+namespace crowfly::cli {
+namespace {
+
+std::string digest_of(const std::string& text) {
+  return layout::to_hex(layout::checksum(layout::Algorithm::sha256, layout::bytes_of(text)).digest.substr(0, 16));
+}
+
+}  // namespace
+
+Origin::Origin(const SyncSource& source, const Original& original)
+    : identity_(source.identity_of(original)),
+      version_(
+          digest_of(fmt::format("{} {} {} {}", original.size, original.modified_ns, original.etag, original.name))),
+      size_(original.size) {}
+
+// With the size, since a program may put other bytes under the attributes that it read.
+std::string Origin::owner(uint64_t size) const { return digest_of(fmt::format("{} {}", size, identity_)); }
+
+std::string Origin::mark() const { return version_ + '.' + owner(size_); }
+
+bool Origin::owns(const ObjectInfo& object) const {
+  const std::string& stored = object.attributes.origin;
+  // The marks of 0.4.0 and earlier have only a version.
+  if (stored.size() == version_.size()) return stored != version_ || object.size == size_;
+  return stored.ends_with('.' + owner(object.size));
+}
+
+bool Origin::is_current(const ObjectInfo& object) const {
+  return object.size == size_ && owns(object) && object.attributes.origin.starts_with(version_);
+}
+
+}  // namespace crowfly::cli
