@@ -1,6 +1,7 @@
 // crowfly-gateway: serves until a signal comes.
 
 #include <malloc.h>
+#include <spdlog/spdlog.h>
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
@@ -36,6 +37,10 @@ sigset_t prepare_process(const Settings& settings) {
 
 void serve_until_signalled(const Settings& settings) {
   const sigset_t stop_signals = prepare_process(settings);
+  if (const std::string data = settings.data; data.starts_with('~') || data.starts_with('$')) {
+    spdlog::warn("the data folder is {}, since a folder of that very name is in use; give --data that whole path",
+                 std::filesystem::absolute(settings.data).string());
+  }
   const auto wait_for_stop = [&stop_signals](const std::string& addresses) {
     std::printf("crowfly-gateway: serving %s\n", addresses.c_str());
     std::fflush(stdout);

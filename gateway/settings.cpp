@@ -11,10 +11,12 @@
 #include "gateway/http/domains.h"
 #include "gateway/http/target.h"
 #include "sdk/fabric/host_nqn.h"
+#include "sdk/fabric/os/path.h"
 
 namespace crowfly::gateway {
 namespace {
 
+using fabric::expand_path;
 using std::chrono::milliseconds;
 
 constexpr std::chrono::days kYear{365};
@@ -71,6 +73,20 @@ milliseconds interval(const std::string& text) {
   return text == "0" ? milliseconds(0) : duration(text, milliseconds(0), kYear);
 }
 
+fabric::Address target_at(const std::string& url) {
+  constexpr std::string_view kFile = "file://";
+  if (!url.starts_with(kFile) || url.find_first_of("~$") == url.npos) return fabric::Address::parse_target(url);
+  // A URL's path must start with a slash, and cannot hold braces.
+  std::string path = url.substr(kFile.size());
+  const bool lacks_slash = path.starts_with('~') || path.starts_with('$');
+  boost::replace_all(path, "{", "%7B");
+  boost::replace_all(path, "}", "%7D");
+  fabric::Address address = fabric::Address::parse_target((lacks_slash ? "file:///" : "file://") + path);
+  address.file = expand_path(address.file.substr(lacks_slash ? 1 : 0));
+  if (!address.file.starts_with('/')) throw std::invalid_argument(address.file + " is not an absolute path");
+  return address;
+}
+
 size_t usable_cores() {
   cpu_set_t cores;
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
@@ -81,7 +97,7 @@ std::vector<Setting> describe(Settings& to) {
   constexpr milliseconds kLeastTimeout{100};
   return {
       {"data", "DIR", "The folder for the catalog, the root key and the embedded device. Required.",
-       [&](Text text) { to.data = text; }},
+       [&](Text text) { to.data = expand_path(text); }},
       {"catalog", "URL",
        "Keep the catalog in PostgreSQL, which gateways can share: postgresql://USER@HOST/DATABASE (SQLite, in DIR).",
        [&](Text text) { to.catalog = DatabaseUrl{text}; }},
@@ -92,7 +108,7 @@ std::vector<Setting> describe(Settings& to) {
       {"target", "URL",
        "A path to a device; repeat it for each. nvme+rdma://HOST:PORT/NQN/NSID, nvme+tcp://... or file:///PATH. "
        "With only HOST:PORT, all that discovery finds there.",
-       [&](Text text) { to.targets.push_back(fabric::Address::parse_target(text)); }, Shape::list},
+       [&](Text text) { to.targets.push_back(target_at(text)); }, Shape::list},
       {"overwrite-devices", "", "Label targets that hold other data, which destroys it.",
        [&](Text text) { to.overwrite_devices = is_set(text); }, Shape::flag},
       {"abandon-device", "N", "Start without this device, which is gone for good, and rebuild what it held.",
@@ -119,21 +135,21 @@ std::vector<Setting> describe(Settings& to) {
        [&](Text text) { to.snapshot_every = interval(text); }},
       {"master-key-file", "FILE",
        "The key of secrets, encrypted objects and backups, which the first start makes (DIR/master-key).",
-       [&](Text text) { to.master_key_file = text; }},
+       [&](Text text) { to.master_key_file = expand_path(text); }},
       {"old-master-key-file", "FILE", "Rotate the master key: from this one, to that of --master-key-file.",
-       [&](Text text) { to.old_master_key_file = text; }},
+       [&](Text text) { to.old_master_key_file = expand_path(text); }},
       {"always-encrypt", "", "Encrypt every new object, whatever its bucket says.",
        [&](Text text) { to.always_encrypts = is_set(text); }, Shape::flag},
       {"block-public-access", "true|false", "Give each new bucket a public access block, as AWS does (true).",
        [&](Text text) { to.blocks_public_access = is_set(text); }},
       {"audit-log", "FILE", "Where to record admins' changes, and denials (DIR/audit.log).",
-       [&](Text text) { to.audit_log = text; }},
+       [&](Text text) { to.audit_log = expand_path(text); }},
       {"replace-master-key", "", "Start although the master key is missing, or is another.",
        [&](Text text) { to.replace_master_key = is_set(text); }, Shape::flag},
       {"restore", "pool|FILE", "First make the lost catalog again, from the pool's snapshot or from a backup.",
        [&](Text text) {
          if (text.empty()) throw std::invalid_argument("give pool, or a file");
-         to.restore = text == "pool" ? "" : text;
+         to.restore = text == "pool" ? "" : expand_path(text);
        }},
       {"restore-in-place", "", "First accept a PostgreSQL catalog that has lost commits, as a restore of what is left.",
        [&](Text text) { to.restores_in_place = is_set(text); }, Shape::flag},
@@ -152,8 +168,8 @@ std::vector<Setting> describe(Settings& to) {
          }
        }},
       {"tls-cert", "FILE", "Serve HTTPS with this PEM certificate chain.",
-       [&](Text text) { to.server.tls_certificate_file = text; }},
-      {"tls-key", "FILE", "The certificate's PEM key.", [&](Text text) { to.server.tls_key_file = text; }},
+       [&](Text text) { to.server.tls_certificate_file = expand_path(text); }},
+      {"tls-key", "FILE", "The certificate's PEM key.", [&](Text text) { to.server.tls_key_file = expand_path(text); }},
       {"domain", "NAME", "Serve each bucket at BUCKET.NAME too; repeat it for each name (none).",
        [&](Text text) { to.domains.push_back(http::parse_domain(text)); }, Shape::list},
       {"region", "NAME", "The region that buckets report (us-east-1).", [&](Text text) { to.region = text; }},
@@ -206,6 +222,12 @@ std::string scalar_text(const toml::node& node, const Setting& setting, const st
   if (node.is_boolean() && is_switch) return *node.value<bool>() ? "true" : "false";
   if (is_switch) throw std::runtime_error(origin + " takes true or false");
   throw std::runtime_error(origin + " takes a string in quotes" + (is_number ? ", or a whole number" : ""));
+}
+
+std::string config_path(const std::string& text) try {
+  return expand_path(text);
+} catch (const std::invalid_argument& error) {
+  throw std::runtime_error(fmt::format("--config cannot be \"{}\": {}", text, error.what()));
 }
 
 std::map<std::string, Given> from_file(const std::string& path, const std::vector<Setting>& known) try {
@@ -278,7 +300,8 @@ std::optional<Settings> read_settings(int argc, char** argv) {
     throw std::runtime_error(std::string(error.what()) + "; see --help");
   }
 
-  auto in_file = config.empty() ? std::map<std::string, Given>() : from_file(config, known);
+  std::map<std::string, Given> in_file;
+  if (!config.empty()) in_file = from_file(config_path(config), known);
   for (const Setting& setting : known) {
     const std::string flag = "--" + setting.name;
     const Given on_command_line{app.get_option(flag)->results(), flag};

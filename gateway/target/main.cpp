@@ -11,6 +11,7 @@
 #include "gateway/target/target.h"
 #include "sdk/fabric/address.h"
 #include "sdk/fabric/block/device_file.h"
+#include "sdk/fabric/os/path.h"
 #include "sdk/fabric/os/process.h"
 
 namespace {
@@ -90,6 +91,12 @@ void parse_numbers(const FlagText& text, Flags& flags) {
   }
 }
 
+std::string parse_file(const std::string& text) try {
+  return fabric::expand_path(text);
+} catch (const std::invalid_argument& error) {
+  throw std::runtime_error(fmt::format("--file cannot be \"{}\": {}", text, error.what()));
+}
+
 fabric::Address parse_address(const Flags& flags) {
   fabric::check_nqn(flags.nqn);
   fabric::Address address{.nqn = flags.nqn, .nsid = 1};
@@ -155,6 +162,7 @@ int main(int argc, char** argv) try {
   declare(app, flags, text);
   CLI11_PARSE(app, argc, argv);
   parse_numbers(text, flags);
+  flags.file = parse_file(flags.file);
   serve(flags);
   return 0;
 } catch (const std::exception& error) {

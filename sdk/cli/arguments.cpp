@@ -5,8 +5,30 @@
 
 #include "layout/cipher.h"
 #include "layout/text.h"
+#include "sdk/cli/location.h"
+#include "sdk/fabric/os/path.h"
 
 namespace crowfly::cli {
+namespace {
+
+CLI::Validator expanding(std::string (*expand)(const std::string&), bool takes_s3) {
+  const auto transform = [expand, takes_s3](std::string& text) -> std::string {
+    try {
+      if (!takes_s3 || !Location::is_url(text)) text = expand(text);
+      return "";
+    } catch (const std::invalid_argument& error) {
+      const bool may_be_url = takes_s3 && text.find(":/") != std::string::npos;
+      return text + ": " + error.what() + (may_be_url ? ". A bucket's URL starts with s3:// or crowfly://" : "");
+    }
+  };
+  return {transform, ""};
+}
+
+}  // namespace
+
+CLI::Validator path_setting() { return expanding(fabric::expand_path, /*takes_s3=*/false); }
+CLI::Validator local_operand() { return expanding(fabric::expand_path_start, /*takes_s3=*/false); }
+CLI::Validator local_or_s3_operand() { return expanding(fabric::expand_path_start, /*takes_s3=*/true); }
 
 std::string small_file(const std::string& option, const std::string& path) {
   constexpr size_t kMaxBytes = 64 << 10;
@@ -27,7 +49,7 @@ CLI::Option* add_key_file_option(CLI::App& command, const char* name, std::strin
     if (key.size() != layout::kKeyBytes)
       throw CLI::ValidationError(name, path + " must hold 32 bytes: raw, in hex or in base64");
   };
-  return command.add_option_function<std::string>(name, read, purpose)->type_name("FILE");
+  return command.add_option_function<std::string>(name, read, purpose)->type_name("FILE")->transform(path_setting());
 }
 
 }  // namespace crowfly::cli

@@ -19,6 +19,11 @@ inline CLI::Validator byte_count() {
           ""};
 }
 
+// These expand ~ and variables, and refuse a URL.
+CLI::Validator path_setting();
+CLI::Validator local_operand();
+CLI::Validator local_or_s3_operand();  // It takes the URL of a bucket or an object.
+
 // Throws CLI::ValidationError.
 std::string small_file(const std::string& option, const std::string& path);
 // It names a file of 32 raw bytes, or of those in hex or base64: on the command line, any user could read the key.

@@ -208,7 +208,8 @@ class Copy {
 void copy(const Client& client, Console& console, const CopyOptions& options) {
   if (options.source.empty() || options.destination.empty()) throw UsageError("a path is empty");
   if (!Location::is_url(options.destination)) {
-    if (!Location::is_url(options.source)) throw UsageError("the source or the destination must start with s3://");
+    if (!Location::is_url(options.source))
+      throw UsageError("the source or the destination must start with s3:// or crowfly://");
     if (!options.attributes.content_type.empty() || !options.attributes.metadata.empty()) {
       throw UsageError("--content-type and --metadata do not go with a download");
     }

@@ -14,10 +14,11 @@ void check_listed(const std::string& key, const std::string& prefix) {
 }  // namespace
 
 Location Location::parse(const std::string& url) {
-  const std::string rest = is_url(url) ? url.substr(std::string_view("s3://").size()) : "";
+  const std::string rest = is_url(url) ? url.substr(url.find("//") + 2) : "";
   const size_t slash = rest.find('/');
   Location location{rest.substr(0, slash), slash == std::string::npos ? "" : rest.substr(slash + 1)};
-  if (location.bucket.empty()) throw UsageError(url + " is not of the form s3://BUCKET or s3://BUCKET/KEY");
+  if (location.bucket.empty())
+    throw UsageError(url + " is not of the form s3://BUCKET[/KEY] or crowfly://BUCKET[/KEY]");
   return location;
 }
 

@@ -8,12 +8,15 @@
 
 namespace crowfly::cli {
 
-// s3://BUCKET/KEY. As in the aws cli, the key is taken as it is, not percent-decoded.
+// s3://BUCKET/KEY, or crowfly://BUCKET/KEY. As in the aws cli, the key is taken as it is, not percent-decoded.
 struct Location {
   std::string bucket;
   std::string key;
 
-  static bool is_url(const std::string& text) { return text.starts_with("s3://"); }
+  static bool is_url(const std::string& text) { return text.starts_with("s3://") || text.starts_with("crowfly://"); }
+  static bool names_no_bucket(const std::string& text) {
+    return text.empty() || text == "s3://" || text == "crowfly://";
+  }
   // These throw UsageError.
   static Location parse(const std::string& url);
   static Location parse_object(const std::string& url);

@@ -99,7 +99,7 @@ class CommandLine {
     app_.add_option("--endpoint-url", common_.endpoint)->group(kCommonGroup);
     app_.add_option("--profile", common_.profile)->group(kCommonGroup);
     app_.add_option("--region", common_.region)->group(kCommonGroup);
-    app_.add_option("--ca-bundle", common_.ca_bundle)->group(kCommonGroup);
+    app_.add_option("--ca-bundle", common_.ca_bundle)->group(kCommonGroup)->transform(path_setting());
     app_.add_option("--host-nqn", common_.host_nqn)->group(kCommonGroup);
     app_.add_option("--keep-alive", common_.keep_alive_seconds)->group(kCommonGroup)->check(CLI::Range(1, 3600));
     app_.add_option("--device-timeout", common_.device_timeout_seconds)
@@ -129,8 +129,10 @@ class CommandLine {
       copy(client, console, copy_);
     });
     cp->footer(std::string(kCopyHelp) + "\n\n" + kCommonHelp);
-    cp->add_option("source", copy_.source, "A file, a folder, s3://BUCKET/KEY, or -")->required();
-    cp->add_option("destination", copy_.destination, "The same")->required();
+    cp->add_option("source", copy_.source, "A file, a folder, s3://BUCKET/KEY, or -")
+        ->required()
+        ->transform(local_or_s3_operand());
+    cp->add_option("destination", copy_.destination, "The same")->required()->transform(local_or_s3_operand());
     CLI::Option* recursive = cp->add_flag("-r,--recursive", copy_.recursive, "Copy all that a folder holds");
     add_version_option(*cp, copy_.version_id, "Copy this version of the source")->excludes(recursive);
     cp->add_option("-j,--jobs", copy_.jobs, "Files at once")->check(CLI::Range(1, 256))->capture_default_str();
@@ -153,7 +155,9 @@ class CommandLine {
     CLI::App* command = add(app_, "sync", "Copy in a folder, or a bucket of another S3 server",
                             [this](const Client&, Console& console) { sync(config_, console, sync_); });
     command->footer(std::string(kSyncHelp) + "\n\n" + kCommonHelp);
-    command->add_option("source", sync_.source, "A folder, or s3://BUCKET/FOLDER")->required();
+    command->add_option("source", sync_.source, "A folder, or s3://BUCKET/FOLDER")
+        ->required()
+        ->transform(local_or_s3_operand());
     command->add_option("destination", sync_.destination, "s3://BUCKET/FOLDER")->required();
     CLI::Option* endpoint =
         command->add_option("--source-endpoint-url", sync_.source_endpoint, "The source's server; by default this one")
@@ -162,6 +166,7 @@ class CommandLine {
     command->add_option("--source-region", sync_.source_region, "Its region")->needs(endpoint);
     command->add_option("--source-ca-bundle", sync_.source_ca_bundle, "The authorities to trust for it")
         ->type_name("FILE")
+        ->transform(path_setting())
         ->needs(endpoint);
     command->add_option("--split", sync_.split, "Copy only the Ith of N shares, as one of N nodes")->type_name("I/N");
     command->add_option("-j,--jobs", sync_.jobs, "Copies at once")->check(CLI::Range(1, 256))->capture_default_str();
@@ -271,7 +276,8 @@ class CommandLine {
     add(admin, "backup", "Save the catalog, encrypted with the master key",
         [this](const Client& client, Console& console) { back_up(client, console, file_); })
         ->add_option("file", file_, "Where to save it")
-        ->required();
+        ->required()
+        ->transform(local_operand());
     add(admin, "move-catalog", "Move the catalog from SQLite to PostgreSQL, check it, and stop the gateway",
         [this](const Client& client, Console& console) { move_catalog(client, console, url_); })
         ->add_option("url", url_, "postgresql://USER@HOST/DATABASE, as the gateway reaches it")

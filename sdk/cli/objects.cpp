@@ -65,7 +65,7 @@ void cat(const Client& client, const CatOptions& options) {
 }
 
 void list(const Client& client, Console& console, const std::string& url, bool recursive) {
-  if (url.empty() || url == "s3://") return list_buckets(client, console);
+  if (Location::names_no_bucket(url)) return list_buckets(client, console);
   const Location place = Location::parse(url);
   const size_t from = shown_from(place, recursive);
   bool found = false;
@@ -84,7 +84,7 @@ void list(const Client& client, Console& console, const std::string& url, bool r
 }
 
 void list_versions(const Client& client, Console& console, const std::string& url, bool recursive) {
-  if (url.empty() || url == "s3://") throw UsageError("--versions needs s3://BUCKET or s3://BUCKET/PREFIX");
+  if (Location::names_no_bucket(url)) throw UsageError("--versions needs s3://BUCKET or s3://BUCKET/PREFIX");
   const Location place = Location::parse(url);
   const size_t from = shown_from(place, recursive);
   bool found = false;

@@ -95,7 +95,8 @@ void define_keys(CLI::App& admin, const AddCommand& add) {
         throw CLI::ValidationError("--policy", file + " is empty");  // Which would lift every limit.
     };
     command->add_option_function<std::string>("--policy", read_policy, "All that it may do, in JSON")
-        ->type_name("FILE");
+        ->type_name("FILE")
+        ->transform(path_setting());
     command->add_option("--note", change->note, "What it is for");
   }
   set.add_flag_callback("--no-admin", [change] { change->admin = false; }, "It no longer does")->excludes("--admin");

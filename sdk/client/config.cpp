@@ -13,6 +13,7 @@
 #include <system_error>
 
 #include "crowfly/error.h"
+#include "sdk/fabric/os/path.h"
 
 namespace crowfly {
 namespace {
@@ -36,8 +37,10 @@ std::string first_of(std::initializer_list<std::string> values) {
   return {};
 }
 
-std::string expand_home(const std::string& path) {
-  return path.starts_with("~/") ? variable("HOME") + path.substr(1) : path;
+std::string expanded(const std::string& path) try {
+  return fabric::expand_path(path);
+} catch (const std::invalid_argument& error) {
+  throw Error(ErrorKind::invalid_argument, fmt::format("{}: {}", path, error.what()));
 }
 
 // Empty if there is no such file.
@@ -105,8 +108,9 @@ bool has_any(const Credentials& keys) { return !keys.access_key.empty() || !keys
 }  // namespace
 
 Config Config::from_environment(const std::string& profile) {
-  const std::string keys_path = expand_home(first_of({variable("AWS_SHARED_CREDENTIALS_FILE"), "~/.aws/credentials"}));
-  const std::string settings_path = expand_home(first_of({variable("AWS_CONFIG_FILE"), "~/.aws/config"}));
+  const std::string folder = variable("HOME") + "/.aws/";
+  const std::string keys_path = first_of({expanded(variable("AWS_SHARED_CREDENTIALS_FILE")), folder + "credentials"});
+  const std::string settings_path = first_of({expanded(variable("AWS_CONFIG_FILE")), folder + "config"});
   Sections keys_file = read_sections(keys_path);
   Sections settings_file = read_sections(settings_path);
 
@@ -126,7 +130,7 @@ Config Config::from_environment(const std::string& profile) {
       first_of({variable("CROWFLY_ENDPOINTS"), variable("AWS_ENDPOINT_URL_S3"), variable("AWS_ENDPOINT_URL"),
                 settings_file["services " + setting("services")]["s3.endpoint_url"], setting("endpoint_url")});
   config.region = first_of({variable("AWS_REGION"), variable("AWS_DEFAULT_REGION"), setting("region"), config.region});
-  config.ca_bundle = expand_home(first_of({variable("AWS_CA_BUNDLE"), setting("ca_bundle")}));
+  config.ca_bundle = expanded(first_of({variable("AWS_CA_BUNDLE"), setting("ca_bundle")}));
   config.host_nqn = variable("CROWFLY_HOST_NQN");
   // Keys are never mixed from two places.
   if (profile.empty()) {

@@ -77,6 +77,14 @@ def test_the_line_follows_a_config_file_and_a_wildcard_address(own):
     assert not (script.folder / "data").exists()
 
 
+def test_the_line_follows_a_data_folder_that_a_variable_names(own):
+    script = own(Script)
+    (script.folder / "gateway.toml").write_text('data = "${PLACE}/$$store"\nlisten = "127.0.0.1:0"\n')
+    script.start("--config", "$PLACE/gateway.toml", PLACE=str(script.folder))
+    assert "models" in script.in_another_shell("crowfly mb s3://models >/dev/null && crowfly ls")
+    assert (script.folder / "$store/catalog.db").exists()
+
+
 def test_a_failed_start_prints_no_line_and_passes_on_its_status(own):
     with pytest.raises(StartRefused, match="lease"):
         own(Script).start("--listen", "127.0.0.1:0", "--lease", "soon")
