@@ -1,11 +1,15 @@
 """Saves to a folder that already holds a checkpoint: whatever happens, one whole save is there to load."""
 
+import os
+
 import pytest
 import torch
 import torch.distributed.checkpoint as dcp
 from botocore.exceptions import ClientError
 from crowfly.torch import StorageReader, StorageWriter
+from ranks import run_ranks
 from tensors import assert_same_state, blank_like, noise
+from torch.distributed.checkpoint.state_dict_saver import AsyncCheckpointerType
 
 from harness.objects import MIB, Bucket
 from harness.process import wait_until
@@ -34,6 +38,12 @@ class Folder:
 
         writer.finish = finish
         self.save(step, writer)
+
+    def upload(self, step, local, **options):
+        """What PyTorch's own writer saves."""
+        dcp.save({"step": step, "weight": noise(MIB // 2, seed=step)}, checkpoint_id=local, **options)
+        for file in local.iterdir():
+            self.bucket.put(f"run/{file.name}", file.read_bytes())
 
     def load(self, **options):
         state = {"step": None, "weight": torch.zeros(MIB // 2)}
@@ -148,6 +158,58 @@ def test_overwrite_false_and_uncoordinated_saves_are_refused(folder):
     with pytest.raises(ValueError, match="use_collectives=False is not supported"):
         folder.save(3, use_collectives=False)
     assert (folder.load(), len(folder.data_files())) == (1, 1)
+
+
+def test_overwrite_false_keeps_a_checkpoint_with_metadata_for_each_rank(folder, tmp_path):
+    folder.upload(1, tmp_path, use_collectives=False)
+    with pytest.raises(dcp.CheckpointException, match="already holds a checkpoint"):
+        folder.save(2, folder.writer(overwrite=False))
+    assert (folder.load(), folder.bucket.keys()) == (1, ["run/__0.metadata", "run/__0_0.distcp"])
+
+
+def test_overwrite_false_keeps_one_that_arrives_during_the_save(folder, tmp_path):
+    writer = folder.writer(overwrite=False)
+    with pytest.raises(dcp.CheckpointException, match="already holds a checkpoint"):
+        folder.save_with_pause(2, lambda: folder.upload(1, tmp_path, use_collectives=False), writer)
+    assert folder.load() == 1
+
+
+def test_a_checkpoint_with_metadata_for_each_rank_stays_whole_until_a_save_commits(folder, tmp_path):
+    folder.save(1)
+    folder.upload(2, tmp_path, use_collectives=False)
+    with pytest.raises(dcp.CheckpointException, match="crashed"):
+        folder.save_with_pause(3, crash)
+    assert {"run/__0.metadata", "run/__0_0.distcp"} <= set(folder.bucket.keys())
+    folder.save(4)
+    assert (folder.load(), len(folder.bucket.keys())) == (4, 2)
+
+
+def save_twice_in_another_process(_, url, client):
+    os.environ["MASTER_ADDR"] = "127.0.0.1"
+    writer, ids = StorageWriter(url, client=client), []
+    for step in (1, 2):
+        kind = AsyncCheckpointerType.PROCESS
+        dcp.async_save({"step": step}, storage_writer=writer, async_checkpointer_type=kind).result()
+        ids.append(StorageReader(url, client=client).read_metadata().storage_meta.save_id)
+    return ids
+
+
+def test_each_save_by_the_process_checkpointer_has_an_id_of_its_own(folder):
+    [(first, second)] = run_ranks(1, save_twice_in_another_process, folder.url, folder.client)
+    assert first != second
+
+
+@pytest.mark.filterwarnings("ignore:Detected an existing checkpoint")
+def test_a_load_fails_if_another_writer_replaces_its_files_under_the_same_names(folder, tmp_path):
+    class Replacing(dcp.DefaultLoadPlanner):
+        def finish_plan(self, plan):
+            folder.upload(2, tmp_path)
+            return plan
+
+    folder.upload(1, tmp_path)
+    with pytest.raises(dcp.CheckpointException, match="has just been replaced; load again"):
+        folder.load(planner=Replacing())
+    assert folder.load() == 2
 
 
 def test_a_load_that_has_begun_to_read_outlives_its_checkpoint_by_several_leases(start_gateway, connect):

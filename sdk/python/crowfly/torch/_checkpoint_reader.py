@@ -19,7 +19,7 @@ from torch.futures import Future
 import crowfly
 from crowfly._handles import Handle
 from crowfly.torch._archive import MALFORMED, Archive, locate
-from crowfly.torch._checkpoint_folder import METADATA, noted_elements
+from crowfly.torch._checkpoint_folder import METADATA, may_be_reused, noted_elements
 from crowfly.torch._location import Location, is_url
 from crowfly.torch._portable_errors import portable_errors
 from crowfly.torch._stored_tensor import StoredTensor, is_plain
@@ -80,6 +80,7 @@ class StorageReader(storage.StorageReader):
         self._folder = Location.of(path, client)
         self._items: dict[MetadataIndex, _StorageInfo] = {}
         self._save_id: str | None = None
+        self._read: tuple[Location, bytes] | None = None  # The metadata's object, and what it held.
 
     @property
     def checkpoint_id(self) -> str:
@@ -100,14 +101,16 @@ class StorageReader(storage.StorageReader):
         file = where.open()
         if file is None:
             raise FileNotFoundError(f"{self._folder} holds no complete checkpoint: there is no {where}")
+        pickled = file.read(0, file.size)
         try:
-            metadata = pickle.loads(file.read(0, file.size))
+            metadata = pickle.loads(pickled)
         except (pickle.UnpicklingError, EOFError) as error:
             raise ValueError(f"{where} is not a checkpoint's metadata: {error}") from error
         if not isinstance(metadata, Metadata):
             raise ValueError(f"{where} is not a checkpoint's metadata: it holds a {type(metadata).__name__}")
         metadata.storage_meta = metadata.storage_meta or StorageMeta()
         metadata.storage_meta.load_id = str(uuid.uuid4())
+        self._read = where, pickled
         return metadata
 
     def set_up_storage_reader(self, metadata: Metadata, is_coordinator: bool, *args: Any, **kwargs: Any) -> None:
@@ -158,7 +161,17 @@ class StorageReader(storage.StorageReader):
                 raise ValueError(f"{self._folder / item.relative_path} is cut short: it ends before {name} does")
             if transforms := getattr(item, "transform_descriptors", None):
                 raise ValueError(f"{name} in {self._folder} needs {', '.join(transforms)}, which is not supported")
+        if any(map(may_be_reused, files)) and not self._is_metadata_unchanged():
+            raise RuntimeError(f"the checkpoint in {self._folder} has just been replaced; load again")
         return files
+
+    def _is_metadata_unchanged(self) -> bool:
+        if self._read is None:
+            return True
+        where, pickled = self._read
+        file = where.open()
+        # A save of ours that has begun may have added bytes after the pickle.
+        return file is not None and file.read(0, file.size).startswith(pickled)
 
     def _locate(
         self, reads: TensorReads, files: dict[str, Handle], indexes: set[MetadataIndex]

@@ -56,7 +56,6 @@ class StorageWriter(storage.StorageWriter, BlockingAsyncStager):
         self._folder = Location.of(path, client)
         self._overwrite = overwrite
         self._rank = 0
-        self._save_id = str(uuid.uuid4())
         self._save: Save | None = None
 
     @property
@@ -72,7 +71,8 @@ class StorageWriter(storage.StorageWriter, BlockingAsyncStager):
             self._folder = Location.of(os.fspath(checkpoint_id), self._folder.client)
 
     def storage_meta(self) -> StorageMeta:
-        return StorageMeta(checkpoint_id=self.checkpoint_id, save_id=self._save_id)
+        # Not kept: the process checkpointer gives each save a copy of this writer, and they would all repeat it.
+        return StorageMeta(checkpoint_id=self.checkpoint_id, save_id=str(uuid.uuid4()))
 
     def set_up_storage_writer(self, is_coordinator: bool, *args: Any, **kwargs: Any) -> None:
         if not kwargs.get("use_collectives", True):
@@ -107,7 +107,6 @@ class StorageWriter(storage.StorageWriter, BlockingAsyncStager):
         metadata.storage_data = items
         metadata.storage_meta = self.storage_meta()
         metadata.version = _FORMAT_VERSION
-        self._save_id = str(uuid.uuid4())
         save.commit(pickle.dumps(metadata, protocol=4), {item.relative_path for item in items.values()})
 
     def _write_file(self, plan: SavePlan, planner: SavePlanner) -> list[WriteResult]:
