@@ -176,11 +176,12 @@ class CrowflyFileSystem(Names):
         if outfile is not None or isfilelike(lpath):
             download(self.client, path, lpath if outfile is None else outfile, callback, version_id)
             return
+        lpath = local_path(lpath)
         if path.endswith("/") and not self.isfile(path) and self.isdir(path):
             os.makedirs(lpath, exist_ok=True)
             return
         try:
-            with replacing(local_path(lpath)) as output:
+            with replacing(lpath) as output:
                 download(self.client, path, output, callback, version_id)
         except (FileNotFoundError, IsADirectoryError):
             if self.isfile(path) or not self.isdir(path):
@@ -224,6 +225,7 @@ class CrowflyFileSystem(Names):
     def put_file(
         self, lpath: Path, rpath: Path, callback: Any = DEFAULT_CALLBACK, mode: str = "overwrite", **kwargs: Any
     ) -> None:
+        lpath = local_path(lpath)
         if os.path.isdir(lpath):
             return
         with open(lpath, "rb") as source:

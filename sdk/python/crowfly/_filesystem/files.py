@@ -13,7 +13,7 @@ from fsspec.spec import AbstractBufferedFile
 from crowfly import Client, Writer, _fork
 from crowfly._connection import log, printable
 from crowfly._filesystem.errors import as_os_errors, os_error
-from crowfly._filesystem.tree import attributes_of, object_at
+from crowfly._filesystem.tree import attributes_of, encryption_for, object_at
 
 CHUNK_BYTES = 8 << 20
 
@@ -208,7 +208,7 @@ def _continue_object(client: Client, place: dict[str, Any], arguments: dict[str,
         head = client.head_object(**place)
     if head is None:
         return client.open_writer(**place, **arguments, IfNoneMatch="*")
-    kept = attributes_of(client, place, head)
+    kept = attributes_of(client, place, head) | encryption_for(head, arguments)
     with client.open_reader(**place, IfMatch=head["ETag"]) as reader:
         writer = client.open_writer(**place, **kept | arguments | {"IfMatch": head["ETag"]})
         try:

@@ -23,7 +23,18 @@ from crowfly._filesystem.selection import (
     select_each,
     select_remote,
 )
-from crowfly._filesystem.tree import Entries, Info, Tree, as_prefix, attributes_of, is_object, object_at, path_of, split
+from crowfly._filesystem.tree import (
+    Entries,
+    Info,
+    Tree,
+    as_prefix,
+    attributes_of,
+    encryption_for,
+    is_object,
+    object_at,
+    path_of,
+    split,
+)
 
 Path = str | os.PathLike[str]
 Paths = Path | list[Any] | tuple[Any, ...]
@@ -235,13 +246,17 @@ class Names(AbstractFileSystem):  # type: ignore[misc]
         if not is_object(info):
             raise os_error(errno.EISDIR, pair.source)
         with as_os_errors(f"{pair.source} -> {pair.destination}"):
-            if info["size"] <= _LARGEST_COPY_BYTES:
+            key = {name.removeprefix("CopySource"): arguments[name] for name in arguments if "CopySourceSSE" in name}
+            head = self.client.head_object(**source, **key)
+            arguments = arguments | encryption_for(head, arguments)
+            if head["ContentLength"] <= _LARGEST_COPY_BYTES:
                 self.client.copy_object(CopySource=source, **place, **arguments)
             else:
-                self._copy_in_parts(source, place, arguments)
+                self._copy_in_parts(source, head, place, arguments)
 
-    def _copy_in_parts(self, source: dict[str, Any], place: dict[str, Any], arguments: dict[str, Any]) -> None:
-        head = self.client.head_object(**source)
+    def _copy_in_parts(
+        self, source: dict[str, Any], head: Any, place: dict[str, Any], arguments: dict[str, Any]
+    ) -> None:
         size, kept = head["ContentLength"], attributes_of(self.client, source, head)
         upload = place | {"UploadId": self.client.create_multipart_upload(**place, **kept | arguments)["UploadId"]}
         try:

@@ -10,7 +10,7 @@ from fsspec.implementations.local import LocalFileSystem, make_path_posix
 from fsspec.utils import other_paths
 
 from crowfly._filesystem.errors import os_error
-from crowfly._filesystem.tree import Entries, Info, Tree, as_prefix
+from crowfly._filesystem.tree import Entries, Info, Tree, as_prefix, is_url
 
 
 class Selection(NamedTuple):
@@ -72,7 +72,10 @@ def select_local(path: str, recursive: bool, depth: int | None) -> Selection:
 
 
 def local_path(path: str | os.PathLike[str]) -> str:
-    absolute: str = make_path_posix(os.fspath(path).removeprefix("file://"))
+    name = os.fspath(path).removeprefix("file://").removeprefix("local://")
+    if is_url(name):
+        raise ValueError(f"{name!r} is a URL, where a local path is needed; cp copies between keys")
+    absolute: str = make_path_posix(name)
     return absolute
 
 

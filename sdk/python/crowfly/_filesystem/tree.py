@@ -6,6 +6,7 @@ in a slash marks one. An object with bytes is a file, whatever its key ends in.
 
 import errno
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import groupby
@@ -19,6 +20,8 @@ Info = dict[str, Any]
 # By path. A directory's ends in a slash, so that it and a file of the same name can both be there.
 Entries = dict[str, Info]
 
+# pathlib turns a URL's two slashes into one.
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://|(s3|crowfly):/")
 _DELETES_PER_REQUEST = 1000
 _ATTRIBUTES = (
     *("CacheControl", "ContentDisposition", "ContentEncoding", "ContentLanguage", "ContentType", "Expires"),
@@ -26,9 +29,18 @@ _ATTRIBUTES = (
 )
 
 
+def is_url(text: str) -> bool:
+    return _URL.match(text) is not None
+
+
 def path_of(url: str | os.PathLike[str]) -> str:
     """Unlike fsspec's _strip_protocol, it keeps a final slash."""
-    return os.fspath(url).removeprefix("crowfly://").lstrip("/")
+    path = os.fspath(url)
+    if path.startswith(("crowfly://", "s3://")):
+        path = path.partition("://")[2]
+    elif is_url(path):
+        raise ValueError(f"{path!r} is not of the form crowfly://BUCKET/KEY, s3://BUCKET/KEY or BUCKET/KEY")
+    return path.lstrip("/")
 
 
 def split(path: str) -> tuple[str, str]:
@@ -59,6 +71,17 @@ def attributes_of(client: Client, place: dict[str, Any], head: Mapping[str, Any]
         tags = client.get_object_tagging(**place)["TagSet"]
         attributes["Tagging"] = urlencode({tag["Key"]: tag["Value"] for tag in tags})
     return attributes
+
+
+def encryption_for(head: Mapping[str, Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """What a write needs beside its `arguments`, so that it does not store an encrypted object's bytes in the clear."""
+    schemes = ("ServerSideEncryption", "SSECustomerAlgorithm", "SSECustomerKey")
+    if not any(map(head.get, schemes)) or any(map(arguments.get, schemes)):
+        return {}
+    # AWS encrypts every object, and asking it to would override a bucket's KMS key.
+    if head["ResponseMetadata"]["HTTPHeaders"].get("server") == "AmazonS3":
+        return {}
+    return {"ServerSideEncryption": "AES256"}
 
 
 def _directory(prefix: str) -> Info:
