@@ -22,9 +22,9 @@ constexpr const char* kCopyHelp = R"(Examples:
   tar c data | crowfly cp - s3://sets/a.tar  - is standard input or output)";
 
 constexpr const char* kSyncHelp =
-    R"(It copies what the destination lacks or has another version of, verifies each copy, and deletes nothing. Run it
-again to resume. Another endpoint's keys are in --source-profile, or in CROWFLY_SOURCE_ACCESS_KEY_ID and
-CROWFLY_SOURCE_SECRET_ACCESS_KEY.
+    R"(It copies what is new or has changed, verifies each copy, and deletes nothing. It replaces only its own earlier
+copies: any other object that differs is kept and named, and the exit status is 1. Run it again to resume. Another
+endpoint's keys are in --source-profile, or in CROWFLY_SOURCE_ACCESS_KEY_ID and CROWFLY_SOURCE_SECRET_ACCESS_KEY.
 
 Examples:
   crowfly sync /data/sets s3://sets
@@ -99,7 +99,7 @@ class CommandLine {
     app_.add_option("--endpoint-url", common_.endpoint)->group(kCommonGroup);
     app_.add_option("--profile", common_.profile)->group(kCommonGroup);
     app_.add_option("--region", common_.region)->group(kCommonGroup);
-    app_.add_option("--ca-bundle", common_.ca_bundle)->group(kCommonGroup);
+    app_.add_option("--ca-bundle", common_.ca_bundle)->group(kCommonGroup)->transform(path_setting());
     app_.add_option("--host-nqn", common_.host_nqn)->group(kCommonGroup);
     app_.add_option("--keep-alive", common_.keep_alive_seconds)->group(kCommonGroup)->check(CLI::Range(1, 3600));
     app_.add_option("--device-timeout", common_.device_timeout_seconds)
@@ -129,8 +129,10 @@ class CommandLine {
       copy(client, console, copy_);
     });
     cp->footer(std::string(kCopyHelp) + "\n\n" + kCommonHelp);
-    cp->add_option("source", copy_.source, "A file, a folder, s3://BUCKET/KEY, or -")->required();
-    cp->add_option("destination", copy_.destination, "The same")->required();
+    cp->add_option("source", copy_.source, "A file, a folder, s3://BUCKET/KEY, or -")
+        ->required()
+        ->transform(local_or_s3_operand());
+    cp->add_option("destination", copy_.destination, "The same")->required()->transform(local_or_s3_operand());
     CLI::Option* recursive = cp->add_flag("-r,--recursive", copy_.recursive, "Copy all that a folder holds");
     add_version_option(*cp, copy_.version_id, "Copy this version of the source")->excludes(recursive);
     cp->add_option("-j,--jobs", copy_.jobs, "Files at once")->check(CLI::Range(1, 256))->capture_default_str();
@@ -153,7 +155,9 @@ class CommandLine {
     CLI::App* command = add(app_, "sync", "Copy in a folder, or a bucket of another S3 server",
                             [this](const Client&, Console& console) { sync(config_, console, sync_); });
     command->footer(std::string(kSyncHelp) + "\n\n" + kCommonHelp);
-    command->add_option("source", sync_.source, "A folder, or s3://BUCKET/FOLDER")->required();
+    command->add_option("source", sync_.source, "A folder, or s3://BUCKET/FOLDER")
+        ->required()
+        ->transform(local_or_s3_operand());
     command->add_option("destination", sync_.destination, "s3://BUCKET/FOLDER")->required();
     CLI::Option* endpoint =
         command->add_option("--source-endpoint-url", sync_.source_endpoint, "The source's server; by default this one")
@@ -162,11 +166,13 @@ class CommandLine {
     command->add_option("--source-region", sync_.source_region, "Its region")->needs(endpoint);
     command->add_option("--source-ca-bundle", sync_.source_ca_bundle, "The authorities to trust for it")
         ->type_name("FILE")
+        ->transform(path_setting())
         ->needs(endpoint);
     command->add_option("--split", sync_.split, "Copy only the Ith of N shares, as one of N nodes")->type_name("I/N");
     command->add_option("-j,--jobs", sync_.jobs, "Copies at once")->check(CLI::Range(1, 256))->capture_default_str();
     command->add_flag("--checksum", sync_.compares_bytes, "Read both sides of what seems up to date, and compare them");
     command->add_flag("--no-tags", sync_.leaves_tags, "Do not ask the source for tags");
+    command->add_flag("--overwrite", sync_.overwrites, "Also replace objects that something else wrote");
     command->add_flag("--dry-run", sync_.is_dry_run, "Only say what would be copied");
   }
 
@@ -270,7 +276,8 @@ class CommandLine {
     add(admin, "backup", "Save the catalog, encrypted with the master key",
         [this](const Client& client, Console& console) { back_up(client, console, file_); })
         ->add_option("file", file_, "Where to save it")
-        ->required();
+        ->required()
+        ->transform(local_operand());
     add(admin, "move-catalog", "Move the catalog from SQLite to PostgreSQL, check it, and stop the gateway",
         [this](const Client& client, Console& console) { move_catalog(client, console, url_); })
         ->add_option("url", url_, "postgresql://USER@HOST/DATABASE, as the gateway reaches it")
