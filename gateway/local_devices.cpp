@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "gateway/async/loop.h"
+#include "gateway/space/forgotten.h"
 
 namespace crowfly::gateway {
 namespace {
@@ -43,9 +44,10 @@ std::vector<fabric::Address> targets_of(const Settings& settings) {
 }
 
 LocalDevices::LocalDevices(const Settings& settings, Catalog& catalog) : listen_(settings.embedded_listen) {
-  const std::vector<fabric::Address> targets = targets_of(settings);
-  if (settings.targets.empty()) make_embedded_device(settings, catalog, targets[0].file);
-  for (const fabric::Address& address : targets) {
+  const FormerDevices former = Loop::wait_for([&] { return catalog.former_devices(); });
+  for (const fabric::Address& address : targets_of(settings)) {
+    if (is_forgotten_file(former, address, settings.overwrite_devices)) continue;
+    if (settings.targets.empty()) make_embedded_device(settings, catalog, address.file);
     if (address.transport == fabric::Transport::block) locks_.emplace_back(address.file);
   }
 }

@@ -86,6 +86,7 @@ class Catalog {
   Future<> set_bucket_redundancy(BucketName bucket, std::optional<layout::Redundancy> redundancy);
   Future<> set_draining(layout::DeviceId device, bool is_draining, bool must_fit);
   Future<> forget_device(layout::DeviceId device);  // Refused unless it is draining, and all free.
+  Future<FormerDevices> former_devices();
   Future<> add_device(DeviceRecord device, std::optional<DeviceRecord> replaced);
   Future<> set_filling(layout::DeviceId device, bool is_filling);
 

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <boost/algorithm/string/join.hpp>
 #include <boost/algorithm/string/split.hpp>
 
@@ -9,6 +10,15 @@
 #include "layout/label.h"
 
 namespace crowfly::gateway {
+namespace {
+
+std::vector<std::string> paths_in(std::string_view column) {
+  std::vector<std::string> paths;
+  if (!column.empty()) boost::algorithm::split(paths, column, [](char one) { return one == '\n'; });
+  return paths;
+}
+
+}  // namespace
 
 std::vector<DeviceRecord> steps::devices(sql::Connection& db) {
   std::vector<DeviceRecord> all;
@@ -17,7 +27,7 @@ std::vector<DeviceRecord> steps::devices(sql::Connection& db) {
                     "FROM devices ORDER BY id");
        row.next();) {
     DeviceRecord device{row.number<layout::DeviceId>(0), row.string(1), row.number(2), row.string(3), row.number(4)};
-    if (!row.view(5).empty()) boost::algorithm::split(device.paths, row.view(5), [](char one) { return one == '\n'; });
+    device.paths = paths_in(row.view(5));
     device.is_draining = row.number<bool>(6);
     device.is_remembered = row.number<bool>(7);
     device.is_filling = row.number<bool>(8);
@@ -94,6 +104,7 @@ Future<layout::DeviceId> Catalog::new_device_id() {
 }
 
 void steps::record_device(sql::Connection& db, const DeviceRecord& device) {
+  remember_paths(db, device.id, device.paths);
   if (db.change("INSERT INTO devices (id, jbof, blocks, last_path, filling, pool) "
                 "VALUES (?1, '', ?2, '', iif(EXISTS (SELECT 1 FROM pieces), 1, 0), coalesce((SELECT pool FROM "
                 "pool_jbofs WHERE jbof "
@@ -110,6 +121,39 @@ void steps::record_device(sql::Connection& db, const DeviceRecord& device) {
 Future<> Catalog::record_device(DeviceRecord device) {
   return database_->write([device = std::move(device)](sql::Connection& db) { steps::record_device(db, device); },
                           Job::Kind::access);
+}
+
+void steps::remember_paths(sql::Connection& db, layout::DeviceId device, const std::vector<std::string>& kept) {
+  std::vector<std::string> paths;
+  if (auto row = db.query("SELECT paths FROM devices WHERE id = ?", device); row.next()) paths = paths_in(row.view(0));
+  for (const std::string& path : paths) {
+    if (std::ranges::count(kept, path) > 0) continue;
+    db.run("INSERT INTO former_paths (path, device) VALUES (?1, ?2) ON CONFLICT (path) DO UPDATE SET device = ?2", path,
+           device);
+  }
+}
+
+Future<FormerDevices> Catalog::former_devices() {
+  return database_->read([](sql::Connection& db) {
+    FormerDevices former;
+    // The migration may have taken one for forgotten that another gateway was just adding.
+    for (auto row = db.query("SELECT id FROM forgotten_devices EXCEPT SELECT id FROM devices"); row.next();)
+      former.forgotten.insert(row.number<layout::DeviceId>(0));
+    std::set<std::string> in_use;
+    std::set<layout::DeviceId> abandoned;
+    for (const DeviceRecord& device : steps::devices(db)) {
+      in_use.insert(device.paths.begin(), device.paths.end());
+      if (device.paths.empty() && device.is_draining) abandoned.insert(device.id);
+    }
+    for (auto row = db.query("SELECT path, device FROM former_paths"); row.next();) {
+      const std::string path = row.string(0);
+      const auto device = row.number<layout::DeviceId>(1);
+      if (in_use.contains(path)) continue;
+      if (former.forgotten.contains(device)) former.forgotten_paths[path] = device;
+      if (abandoned.contains(device)) former.abandoned_paths[path] = device;
+    }
+    return former;
+  });
 }
 
 layout::Status steps::usage(sql::Connection& db) {

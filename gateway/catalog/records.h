@@ -392,6 +392,13 @@ struct DeviceRecord {
   PoolId pool{};
 };
 
+// What a start must know of devices that have left. The paths are only those that no device has now.
+struct FormerDevices {
+  std::set<layout::DeviceId> forgotten;
+  std::map<std::string, layout::DeviceId> forgotten_paths;
+  std::map<std::string, layout::DeviceId> abandoned_paths;
+};
+
 layout::Pool pool_of(const std::vector<DeviceRecord>& devices, PoolId pool);  // Without those that are draining.
 // Leaves only that pool's devices.
 layout::Status within_pool(layout::Status usage, const std::vector<DeviceRecord>& devices, PoolId pool);

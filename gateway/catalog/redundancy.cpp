@@ -204,7 +204,9 @@ Future<> Catalog::forget_device(layout::DeviceId device) {
       throw Error(Code::invalid_request, fmt::format("Device {} is in use: drain it first.", number(device)));
     }
     require_empty(db, device);
+    steps::remember_paths(db, device, {});
     if (db.change("DELETE FROM devices WHERE id = ?", device) == 0) throw no_such_device(device);
+    db.run("INSERT INTO forgotten_devices (id) VALUES (?) ON CONFLICT DO NOTHING", device);
     db.run("DELETE FROM extents WHERE device = ?", device);
     db.run("DELETE FROM reclaimed WHERE device = ?", device);
   });

@@ -16,6 +16,8 @@ namespace crowfly::gateway::steps {
 std::vector<DeviceRecord> devices(sql::Connection& db);
 ClusterRecord cluster(sql::Connection& db);
 void record_device(sql::Connection& db, const DeviceRecord& device);
+// Before a device gives up all of its paths but those that are `kept`.
+void remember_paths(sql::Connection& db, layout::DeviceId device, const std::vector<std::string>& kept);
 layout::Status usage(sql::Connection& db);
 
 // gateways.cpp. Only PostgreSQL has these.

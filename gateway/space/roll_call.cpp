@@ -8,6 +8,7 @@
 #include <map>
 
 #include "gateway/async/loop.h"
+#include "gateway/space/forgotten.h"
 #include "gateway/space/labelled_target.h"
 
 namespace crowfly::gateway {
@@ -103,11 +104,15 @@ bool is_known(const ClusterRecord& cluster, const std::string& url) {
 }
 
 // All are tried at once, so that they cost one timeout between them.
-Silent find_silent(const ClusterRecord& cluster, const RollCallOptions& options) {
+Silent find_silent(const ClusterRecord& cluster, const FormerDevices& former, const RollCallOptions& options) {
   std::map<std::string, std::future<void>> visits;
   for (const fabric::Address& address : options.targets.paths) {
     if (!is_known(cluster, address.url()) || visits.contains(address.url())) continue;
-    visits[address.url()] = std::async(std::launch::async, [&] { LabelledTarget(address, options.connect).label(); });
+    visits[address.url()] = std::async(std::launch::async, [&] {
+      const auto label = LabelledTarget(address, options.connect).label();
+      if (!has_forgotten_label(cluster, former, label)) return;
+      throw fabric::Error(fmt::format("{} has device {}, which was forgotten", address.url(), number(label->device)));
+    });
   }
   Silent silent;
   for (auto& [url, visit] : visits) {
@@ -207,14 +212,16 @@ std::string jbof_of(const fabric::Address& address) {
 
 layout::DeviceList roll_call(Catalog& catalog, RollCallOptions options) {
   ClusterRecord cluster = Loop::wait_for([&] { return catalog.cluster(); });
+  const FormerDevices former = Loop::wait_for([&] { return catalog.former_devices(); });
   add_remembered_paths(cluster, options);
+  pass_over_forgotten(cluster, former, options);
   const std::vector<fabric::Address> all_paths = rdma_first(options.targets.paths);
   const std::vector<fabric::Address> spares = set_aside_spares(options);
   const auto is_spare_of = [&spares](const fabric::Address& path, const std::string& url) {
     return std::ranges::count(spares, path.url(), &fabric::Address::url) > 0 &&
            path.is_twin_of(fabric::Address::parse(url));
   };
-  Silent silent = find_silent(cluster, options);
+  Silent silent = find_silent(cluster, former, options);
   check_targets(cluster, options, silent);
   Loop::wait_for([&] { return catalog.start_epoch(options.lease); });
   ++cluster.state.epoch;

@@ -103,8 +103,8 @@ class Doctor {
   std::shared_ptr<const layout::DeviceList> ask_gateway() {
     try {
       tell({check_clock(context_->service)});
-      auto list = context_->devices.list({});
-      look_at_cluster();
+      auto list = std::make_shared<layout::DeviceList>(*context_->devices.list({}));
+      look_at_cluster(*list);
       look_at_endpoints(list->cluster.id);
       return list;
     } catch (const client::Detour& detour) {
@@ -118,7 +118,14 @@ class Doctor {
     return nullptr;
   }
 
-  void look_at_cluster() try { tell({check_cluster(Client(context_).status())}); } catch (const Error& error) {
+  void look_at_cluster(layout::DeviceList& list) try {
+    const ClusterStatus status = Client(context_).status();
+    tell({check_cluster(status)});
+    // The root key's list has a forgotten device until the gateway restarts.
+    std::erase_if(list.devices, [&](const layout::Device& device) {
+      return std::ranges::count(status.devices, number(device.id), &DeviceStatus::id) == 0;
+    });
+  } catch (const Error& error) {
     if (error.code() != "AccessDenied") throw;
     tell({{Level::ok, "gateway", "it gives this key direct access; the cluster's own state needs the root key", ""}});
   }
