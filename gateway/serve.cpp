@@ -43,7 +43,7 @@ engine::Options engine_options(const Settings& settings, OwnControllers& own, en
   options.connect.depth = 64;
   options.connect.command_timeout = settings.device_timeout;
   options.hedge_after = settings.hedge_after;
-  options.connect.on_keep_alive = std::bind_front(&OwnControllers::note_alive, &own);
+  own.watch(options.connect);
   options.on_path_fallback = [](layout::DeviceId device, const std::string& reason) {
     spdlog::warn("device {} is reached by another path than its first: {}", number(device), reason);
   };
@@ -102,7 +102,7 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
   membership.note_started();
   // A client would fetch the devices again whenever it met another.
   devices.cluster.epoch = shared_epoch.value_or(devices.cluster.epoch);
-  Roster roster(devices, local.export_to_clients(devices, host_names));
+  Roster roster(devices, local.export_to_clients(devices, host_names), settings.flush_trusted_jbofs);
   Buffers buffers(kBufferBytes);
   engine::Engine engine(options);
   engine.set_devices(devices);

@@ -98,6 +98,8 @@ std::vector<Setting> describe(Settings& to) {
       {"abandon-device", "N", "Start without this device, which is gone for good, and rebuild what it held.",
        [&](Text text) { to.abandoned_devices.insert(static_cast<layout::DeviceId>(count(text, UINT32_MAX))); },
        Shape::list},
+      {"trust-flush", "JBOF", "This JBOF's target honours Flush, or its drives have no volatile write cache.",
+       [&](Text text) { to.flush_trusted_jbofs.emplace(text); }, Shape::list},
       {"redundancy", "SETTING", "auto, none, copies:N, ec:K+M, or survive:N for so many JBOFs (auto).",
        [&](Text text) { to.redundancy = layout::Redundancy::parse(text); }},
       {"repair-after", "TIME", "How long a device may be down before what it held is rebuilt (10m).",

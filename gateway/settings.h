@@ -24,6 +24,7 @@ struct Settings {
   std::vector<fabric::Address> targets;
   bool overwrite_devices = false;
   std::set<layout::DeviceId> abandoned_devices;
+  std::set<std::string> flush_trusted_jbofs;
   layout::Redundancy redundancy;
   RepairOptions repair;
   bool deallocates = true;

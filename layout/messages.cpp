@@ -168,6 +168,7 @@ void fields(auto& io, Device& device) {
   io.required("blocks", device.blocks);
   io.required("paths", device.paths);
   io.optional("host_nqn", device.host_nqn);
+  io.optional("trusts_flush", device.trusts_flush);
 }
 
 void fields(auto& io, DeviceList& list) {
@@ -214,6 +215,7 @@ void fields(auto& io, Controller& controller) {
   io.required("path", controller.path);
   io.required("host_nqn", controller.host_nqn);
   io.required("id", controller.id);
+  io.optional("head", controller.head);
 }
 
 void fields(auto& io, ExtendRequest& request) {

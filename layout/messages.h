@@ -39,6 +39,7 @@ struct Device {
   uint64_t blocks = 0;
   std::vector<std::string> paths;  // Target URLs, best first.
   std::string host_nqn;            // If not empty, the name under which this client must connect.
+  bool trusts_flush = false;       // The operator says that its target honours Flush.
 
   bool operator==(const Device&) const = default;
 };
@@ -107,6 +108,7 @@ struct Controller {
   std::string path;
   std::string host_nqn;
   uint16_t id = 0;
+  std::string head;  // As fabric::Controller has it. Empty if the writer does not say.
 
   bool operator==(const Controller&) const = default;
 };

@@ -19,11 +19,11 @@ void describe(sql::Connection& db, layout::Quarantined& entry) {
   entry.writer = origin.is_null(1) ? "gateway" : "client";
   entry.bucket = origin.string(2);
   entry.key = origin.string(3);
-  auto row =
-      db.query("SELECT path, host_nqn, id FROM controllers WHERE reservation = ? AND device = ? ORDER BY 1, 2, 3",
-               entry.reservation, entry.device);
+  auto row = db.query(
+      "SELECT path, host_nqn, id, head FROM controllers WHERE reservation = ? AND device = ? ORDER BY 1, 2, 3, 4",
+      entry.reservation, entry.device);
   while (row.next()) {
-    layout::Controller controller{entry.device, row.string(0), row.string(1), row.number<uint16_t>(2)};
+    layout::Controller controller{entry.device, row.string(0), row.string(1), row.number<uint16_t>(2), row.string(3)};
     entry.controllers.push_back({std::move(controller)});
   }
 }
@@ -56,8 +56,10 @@ Future<> Catalog::forget_controllers(ReservationId reservation, std::vector<layo
   return database_->write([reservation, gone = std::move(gone)](sql::Connection& db) {
     if (db.number("SELECT quarantined FROM reservations WHERE id = ?", reservation) == 0) return;
     for (const layout::Controller& controller : gone) {
-      db.run("DELETE FROM controllers WHERE reservation = ? AND device = ? AND path = ? AND host_nqn = ? AND id = ?",
-             reservation, controller.device, controller.path, controller.host_nqn, controller.id);
+      db.run(
+          "DELETE FROM controllers WHERE reservation = ? AND device = ? AND path = ? AND host_nqn = ? AND id = ? "
+          "AND head = ?",
+          reservation, controller.device, controller.path, controller.host_nqn, controller.id, controller.head);
     }
   });
 }

@@ -128,8 +128,9 @@ Error reservation_ended() {
 void steps::record_controller(sql::Connection& db, const ReservationId& reservation,
                               const layout::Controller& controller) {
   db.gather(
-      "INSERT INTO controllers (reservation, device, path, host_nqn, id) VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-      reservation, controller.device, controller.path, controller.host_nqn, controller.id);
+      "INSERT INTO controllers (reservation, device, path, host_nqn, id, head) VALUES (?, ?, ?, ?, ?, ?) "
+      "ON CONFLICT DO NOTHING",
+      reservation, controller.device, controller.path, controller.host_nqn, controller.id, controller.head);
 }
 
 std::set<DeviceId> steps::devices_with_controllers(sql::Connection& db, const ReservationId& reservation) {

@@ -142,8 +142,9 @@ Task<> reserve(Call& call) {
 Task<> extend(Call& call) {
   auto request = co_await receive<layout::ExtendRequest>(call);
   for (const layout::Controller& controller : request.controllers) {
-    if (controller.path.size() + controller.host_nqn.size() <= kMaxControllerNameBytes) continue;
-    throw Error(Code::invalid_argument, "A controller's path and host_nqn are together at most 1,024 bytes.");
+    if (controller.path.size() + controller.host_nqn.size() + controller.head.size() <= kMaxControllerNameBytes)
+      continue;
+    throw Error(Code::invalid_argument, "A controller's path, host_nqn and head are together at most 1,024 bytes.");
   }
   const auto reserved = co_await call.services.catalog.find_reservation(call.caller->key.id, request.blob);
   if (reserved && !reserved->destination.bucket.empty())

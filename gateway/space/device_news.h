@@ -19,6 +19,7 @@ class DeviceNews {
         host_nqn_(std::move(host_nqn)) {}
 
   void tell_of(const DeviceRecord& device);
+  void note_health(layout::DeviceId device, fabric::Health health) { roster_.note_health(device, std::move(health)); }
 
   // Of what other gateways did, as far as Catalog::access_era() knows.
   bool is_caught_up() const { return !catalog_.is_shared() || catalog_.access_era() == era_; }

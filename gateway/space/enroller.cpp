@@ -112,6 +112,7 @@ DeviceRecord Enroller::label(const ClusterRecord& cluster, const std::vector<fab
   for (const fabric::Address& address : addresses) {
     if (std::ranges::count(record.paths, address.url()) == 0) record.paths.push_back(address.url());
   }
+  news_.note_health(record.id, targets[0].health());
   return record;
 }
 

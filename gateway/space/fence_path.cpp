@@ -1,10 +1,19 @@
 #include "gateway/space/fence_path.h"
 
+#include <fmt/core.h>
+
 #include "sdk/engine/dial.h"
 
 namespace crowfly::gateway {
+namespace {
 
 using Verdict = fabric::Finding::Verdict;
+
+bool may_be_on(const fabric::Controller& controller, const std::string& head) {
+  return controller.head.empty() || controller.head == head;
+}
+
+}  // namespace
 
 std::vector<FencePath> FencePath::all_of(const layout::DeviceList& list, const std::string& host_nqn,
                                          const std::string& embedded_host_nqn) {
@@ -33,24 +42,50 @@ std::vector<fabric::Finding> FencePath::visit(const std::vector<Suspect>& suspec
   options.depth = 1;
   options.command_timeout = options.connect_timeout;
   std::vector<fabric::Controller> controllers;
-  controllers.reserve(suspects.size());
+  controllers.reserve(suspects.size() + 1);
   for (const Suspect& suspect : suspects) controllers.push_back(suspect.controller);
+
+  const std::weak_ptr<const fabric::Controller> ours = own.oldest_open(url);
+  if (const auto open = ours.lock()) controllers.push_back(*open);
+  bool disowns_ours = controllers.size() > suspects.size();
 
   // A writer may have used any of them. The embedded target listens on the first alone.
   std::vector<fabric::Address> addresses = fabric::resolve_all(fabric::Address::parse(url), options);
   if (is_embedded) addresses.resize(1);
   std::vector<fabric::Finding> findings(suspects.size(), {Verdict::gone});
+  std::vector<bool> found_its_head(suspects.size());
+  std::string head;
   for (const fabric::Address& address : addresses) {
     auto witness = fabric::connect(address, options);
     if (const std::string wrong = engine::mismatch(*witness, cluster, device); !wrong.empty()) {
       throw std::runtime_error(address.url() + " now " + wrong + "; check what the target exports there");
     }
+    head = witness->controller().head;
     const auto here = fabric::probe_controllers(address, std::move(witness), controllers, options);
+    disowns_ours = disowns_ours && here.back().verdict == Verdict::gone;
     for (size_t i = 0; i < suspects.size(); ++i) {
+      if (!is_embedded && !may_be_on(controllers[i], head)) continue;
+      found_its_head[i] = true;
       const bool id_is_ours = addresses.size() == 1 && here[i].verdict == Verdict::connected &&
-                              own.was_alive_after(url, controllers[i].id, suspects[i].made_before);
+                              own.was_alive_after(url, head, controllers[i].id, suspects[i].made_before);
       if (here[i].verdict == Verdict::gone || id_is_ours || findings[i].verdict == Verdict::connected) continue;
       findings[i] = here[i];
+    }
+  }
+
+  // This shows a move even between heads that look alike. After a restart it holds only until that connection breaks.
+  const bool has_moved = disowns_ours && !ours.expired();
+  for (size_t i = 0; i < suspects.size(); ++i) {
+    if (!found_its_head[i]) {
+      findings[i] = {Verdict::unknown,
+                     fmt::format("the address leads to another head now ({}) than the writer's ({}); move it back, or "
+                                 "release it by hand",
+                                 head, controllers[i].head)};
+    } else if (has_moved && findings[i].verdict == Verdict::gone &&
+               may_be_on(controllers[i], controllers.back().head)) {
+      findings[i] = {Verdict::unknown,
+                     "the address leads to another head now than the one that the gateway is still connected to; move "
+                     "it back, or have that one close its connections"};
     }
   }
   return findings;

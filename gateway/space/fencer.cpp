@@ -108,12 +108,13 @@ std::vector<Fencer::Visit> Fencer::plan_visits() {
       const size_t index = std::ranges::find_if(visit.suspects,
                                                 [&controller](const FencePath::Suspect& one) {
                                                   return one.controller.id == controller.id &&
-                                                         one.controller.host_nqn == controller.host_nqn;
+                                                         one.controller.host_nqn == controller.host_nqn &&
+                                                         one.controller.head == controller.head;
                                                 }) -
                            visit.suspects.begin();
       if (index == kProbesPerVisit) break;
       if (index == visit.suspects.size())
-        visit.suspects.push_back({fabric::Controller{controller.host_nqn, controller.id}});
+        visit.suspects.push_back({fabric::Controller{controller.host_nqn, controller.id, controller.head}});
       visit.suspects[index].made_before = std::max(visit.suspects[index].made_before, entry->second.first_seen);
       visit.keys.emplace_back(entry->first, index);
     }
@@ -187,7 +188,7 @@ void Fencer::explain(const ReservationId& reservation, layout::HeldController& h
   const bool is_connected = was_probed && found->second.finding.verdict == Verdict::connected;
   const std::string& failure = schedules_[*path].failure;
   if (!failure.empty()) return say("unknown", failure);
-  if (is_connected) return say(kConnected, "the target still has this controller, or a later one with its NQN and id");
+  if (is_connected) return say(kConnected, "the target still has this controller, or a later one with its id");
   if (was_probed) return say("unknown", found->second.finding.cause);
   say("unprobed", "the target has yet to be asked");
 }

@@ -1,7 +1,8 @@
 #pragma once
 
 // 1. Space leaves quarantine only when the catalog has forgotten each controller recorded for it on its device.
-// 2. A controller is forgotten only on its own path's word, in a visit that began after it was seen in quarantine and
+// 2. A controller is forgotten only on the word of its own path and head, in a visit that began after it was seen in
+// quarantine and
 //    that passed the self-test; or on the operator's word. Time alone only decides when to ask again.
 
 #include <functional>
@@ -51,11 +52,11 @@ class Fencer {
     ReservationId reservation;
     layout::Controller controller;
 
-    bool operator<(const Key& other) const { return tied() < other.tied(); }
-    std::tuple<const ReservationId&, const layout::DeviceId&, const std::string&, const std::string&, const uint16_t&>
-    tied() const {
-      return {reservation, controller.device, controller.path, controller.host_nqn, controller.id};
+    auto tied() const {
+      return std::tie(reservation, controller.device, controller.path, controller.host_nqn, controller.id,
+                      controller.head);
     }
+    bool operator<(const Key& other) const { return tied() < other.tied(); }
   };
   struct Held {
     size_t path = 0;

@@ -1,8 +1,21 @@
 #include "gateway/space/roster.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 
 namespace crowfly::gateway {
+
+Roster::Roster(layout::DeviceList own, layout::DeviceList for_clients, std::set<std::string> flush_trusted_jbofs)
+    : cluster_(own.cluster),
+      flush_trusted_jbofs_(std::move(flush_trusted_jbofs)),
+      own_(std::move(own)),
+      for_clients_(std::move(for_clients)) {
+  for (const std::string& jbof : flush_trusted_jbofs_) {
+    if (std::ranges::count(own_.devices, jbof, &layout::Device::jbof) > 0) continue;
+    spdlog::warn("--trust-flush {} names no JBOF that has a device; crowfly admin status gives their names", jbof);
+  }
+}
 
 layout::DeviceList Roster::own() const {
   const std::lock_guard lock(mutex_);
@@ -11,7 +24,9 @@ layout::DeviceList Roster::own() const {
 
 layout::DeviceList Roster::for_clients() const {
   const std::lock_guard lock(mutex_);
-  return for_clients_;
+  layout::DeviceList list = for_clients_;
+  for (layout::Device& device : list.devices) device.trusts_flush = flush_trusted_jbofs_.contains(device.jbof);
+  return list;
 }
 
 void Roster::put(const layout::Device& device) {
@@ -30,7 +45,10 @@ void Roster::note_health(layout::DeviceId device, fabric::Health health) {
 fabric::Health Roster::health(layout::DeviceId device) const {
   const std::lock_guard lock(mutex_);
   const auto found = health_.find(device);
-  return found == health_.end() ? fabric::Health() : found->second;
+  fabric::Health health = found == health_.end() ? fabric::Health() : found->second;
+  const auto known = std::ranges::find(own_.devices, device, &layout::Device::id);
+  if (known != own_.devices.end() && flush_trusted_jbofs_.contains(known->jbof)) health.flush_risk.clear();
+  return health;
 }
 
 }  // namespace crowfly::gateway

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <mutex>
+#include <set>
 
 #include "layout/messages.h"
 #include "sdk/fabric/queue.h"
@@ -11,8 +12,7 @@ namespace crowfly::gateway {
 // The devices of a running gateway, and how to reach them. Any thread may call it.
 class Roster {
  public:
-  Roster(layout::DeviceList own, layout::DeviceList for_clients)
-      : cluster_(own.cluster), own_(std::move(own)), for_clients_(std::move(for_clients)) {}
+  Roster(layout::DeviceList own, layout::DeviceList for_clients, std::set<std::string> flush_trusted_jbofs);
 
   const layout::ClusterState& cluster() const { return cluster_; }  // With the epoch of the start.
   layout::DeviceList own() const;
@@ -21,10 +21,11 @@ class Roster {
   void put(const layout::Device& device);  // One that clients reach as the gateway does.
 
   void note_health(layout::DeviceId device, fabric::Health health);
-  fabric::Health health(layout::DeviceId device) const;
+  fabric::Health health(layout::DeviceId device) const;  // With no flush_risk in a JBOF that is trusted.
 
  private:
   const layout::ClusterState cluster_;
+  const std::set<std::string> flush_trusted_jbofs_;
   mutable std::mutex mutex_;
   layout::DeviceList own_;
   layout::DeviceList for_clients_;

@@ -1,13 +1,12 @@
 #include "gateway/target/admin_commands.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cstring>
 
 #include "gateway/target/capabilities.h"
 #include "gateway/target/discovery.h"
 #include "sdk/fabric/address.h"
+#include "sdk/fabric/nvme/identity.h"
 
 namespace crowfly::target {
 namespace {
@@ -33,8 +32,8 @@ nvme_id_ctrl describe_controller(const Controller& controller) {
   nvme_id_ctrl page{};
   const bool discovers = controller.volume == nullptr;
   const std::string_view nqn = discovers ? fabric::kDiscoveryNqn : controller.volume->nqn();
-  fill_with_text(page.sn, fmt::format("{:016x}", std::hash<std::string_view>()(nqn)));
-  fill_with_text(page.mn, "Crowfly software target");
+  fill_with_text(page.sn, discovers ? "discovery" : controller.volume->serial());
+  fill_with_text(page.mn, nvme::kSoftwareTargetModel);
   fill_with_text(page.fr, CROWFLY_VERSION);
   std::ranges::copy(nqn, page.subnqn);
   page.cmic = NVME_CTRL_CMIC_MULTI_CTRL;

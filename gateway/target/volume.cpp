@@ -1,16 +1,35 @@
 #include "gateway/target/volume.h"
 
+#include <fmt/core.h>
+#include <sys/utsname.h>
+
+#include <fstream>
 #include <stdexcept>
 #include <system_error>
 
 #include "sdk/fabric/address.h"
 
 namespace crowfly::target {
+namespace {
+
+// Containers may have no machine id, and clones the same one.
+std::string serial_of(const std::filesystem::path& file) {
+  std::string machine_id;
+  std::getline(std::ifstream("/etc/machine-id"), machine_id);
+  utsname system{};
+  uname(&system);
+  std::error_code error;
+  const std::filesystem::path path = std::filesystem::canonical(file, error);
+  const std::string place = fmt::format("{} {} {}", machine_id, system.nodename, (error ? file : path).string());
+  return fmt::format("{:016x}", std::hash<std::string>()(place));
+}
+
+}  // namespace
 
 constexpr nvme::Status kWriteFault = nvme::media_status(NVME_SC_WRITE_FAULT);
 
 Volume::Volume(const Subsystem& subsystem, Report report)
-    : subsystem_(subsystem), report_(std::move(report)), file_(subsystem.file) {
+    : subsystem_(subsystem), report_(std::move(report)), file_(subsystem.file), serial_(serial_of(subsystem.file)) {
   fabric::check_nqn(nqn());
   if (block_bytes() != 512 && block_bytes() != 4096) throw std::runtime_error("the block size must be 512 or 4096");
   if (block_count() == 0) throw std::runtime_error(subsystem.file.string() + " is smaller than one block");

@@ -22,6 +22,8 @@ class Volume {
   Volume(const Subsystem& subsystem, Report report);
 
   const std::string& nqn() const { return subsystem_.nqn; }
+  // Of the machine and the file's path. Two targets with one serial never serve at once, since each locks the file.
+  const std::string& serial() const { return serial_; }
   uint32_t block_bytes() const { return subsystem_.block_bytes; }
   uint64_t block_count() const { return file_.size_bytes() / block_bytes(); }
   int descriptor() const { return file_.descriptor(); }
@@ -40,6 +42,7 @@ class Volume {
   const Subsystem subsystem_;
   const Report report_;
   const fabric::DeviceFile file_;
+  const std::string serial_;
   std::atomic<bool> has_lost_writes_ = false;
   mutable std::atomic<uint64_t> media_errors_ = 0;
 

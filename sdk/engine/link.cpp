@@ -152,7 +152,8 @@ void Link::advance() {
     if (!channel) {
       const fabric::Controller& controller = connection_.queue->controller();
       channel_ = channel = std::make_shared<Channel>(
-          worker_, layout::Controller{device_.id, connection_.path, controller.host_nqn, controller.id},
+          worker_,
+          layout::Controller{device_.id, connection_.path, controller.host_nqn, controller.id, controller.head},
           connection_.queue->limits().can_deallocate);
     }
     if (channel->broken()) return disconnect("a writer closed the controller");

@@ -2,7 +2,7 @@ crowfly_library(crowfly_fabric
   SOURCES address.cpp discovery.cpp fence.cpp host_nqn.cpp queue.cpp
           attached/attached_queue.cpp attached/sysfs.cpp
           block/block_queue.cpp block/device_file.cpp block/lane.cpp
-          nvme/ana.cpp nvme/controller_queue.cpp nvme/handshake.cpp nvme/wire.cpp
+          nvme/ana.cpp nvme/controller_queue.cpp nvme/handshake.cpp nvme/identity.cpp nvme/wire.cpp
           os/descriptor.cpp os/fork.cpp os/process.cpp os/socket.cpp os/thread.cpp
           rdma/connection.cpp rdma/device.cpp rdma/library.cpp rdma/pinner.cpp rdma/rdma_link.cpp
           rdma/lasting_keys.cpp rdma/staging.cpp

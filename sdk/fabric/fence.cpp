@@ -1,10 +1,8 @@
 #include "sdk/fabric/fence.h"
 
-#include <netdb.h>
 #include <poll.h>
 
 #include <algorithm>
-#include <array>
 
 #include "sdk/fabric/nvme/handshake.h"
 #include "sdk/fabric/rdma/rdma_link.h"
@@ -70,12 +68,10 @@ std::string flaw_in(const std::string& host_nqn) try {
 
 std::vector<Address> resolve_all(const Address& address, const ConnectOptions& options) {
   std::vector<Address> all;
-  for (Endpoint endpoint : resolve(address.host, address.port, Clock::now() + options.connect_timeout, options.stop)) {
-    std::array<char, NI_MAXHOST> host{};
-    const int status =
-        getnameinfo(endpoint.address(), endpoint.length, host.data(), host.size(), nullptr, 0, NI_NUMERICHOST);
-    if (status != 0) throw Error("cannot resolve " + address.host + ": " + gai_strerror(status));
-    if (std::ranges::find(all, host.data(), &Address::host) == all.end()) all.emplace_back(address).host = host.data();
+  const auto deadline = Clock::now() + options.connect_timeout;
+  for (const Endpoint& endpoint : resolve(address.host, address.port, deadline, options.stop)) {
+    const std::string host = ip_address_of(endpoint);
+    if (std::ranges::find(all, host, &Address::host) == all.end()) all.emplace_back(address).host = host;
   }
   return all;
 }

@@ -14,7 +14,7 @@ namespace crowfly::fabric {
 struct Finding {
   enum class Verdict {
     gone,       // None of its commands can land any more.
-    connected,  // It, or a later controller with the same host NQN and id.
+    connected,  // It, or a later controller with the same id and, except on SPDK, host NQN.
     unknown,
   };
 

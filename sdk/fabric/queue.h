@@ -44,7 +44,9 @@ struct Limits {
 struct Health {
   std::string model;
   std::string serial;
-  // Only with ConnectOptions::reads_health, and from a target that has a SMART log.
+  // Empty unless it is of a kind that may acknowledge a Flush without doing one. Then the cause, "; ", and the remedy.
+  std::string flush_risk;
+  // Only with ConnectOptions::reads_health, and from a target that has a real SMART log.
   std::optional<uint32_t> percent_worn;
   std::optional<uint64_t> media_errors;
 };
@@ -53,6 +55,7 @@ struct Health {
 struct Controller {
   std::string host_nqn;
   uint16_t id = 0;
+  std::string head;  // All that the target shows to tell it from another that serves the same namespace.
 };
 
 enum class Opcode { read, write, flush, deallocate };
@@ -127,8 +130,11 @@ struct ConnectOptions {
   std::chrono::milliseconds command_timeout{30'000};
   std::chrono::milliseconds keep_alive_timeout{30'000};
   std::stop_token stop;  // Ends the connecting; later, it breaks the queue at its next poll(). `block` ignores it.
+  // Told of a new controller. The pointer expires when the queue breaks or is destroyed, before its connections close.
+  std::function<void(const std::string& url, std::weak_ptr<const Controller>)> on_connect;
   // Told, from poll(), of each keep-alive that is answered: the controller was alive at some time after `sent_at`.
-  std::function<void(const std::string& url, uint16_t id, std::chrono::steady_clock::time_point sent_at)> on_keep_alive;
+  std::function<void(const std::string& url, const Controller&, std::chrono::steady_clock::time_point sent_at)>
+      on_keep_alive;
   bool reads_health = false;
 };
 

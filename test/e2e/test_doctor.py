@@ -22,7 +22,7 @@ def levels(findings, check):
 
 def test_a_sound_node_passes_every_check(crowfly):
     findings = examine(crowfly)
-    for check in ("clock", "gateway", "memlock", "reach", "label", "limits", "fence", "path"):
+    for check in ("clock", "gateway", "memlock", "reach", "label", "limits", "flush", "fence", "path"):
         assert levels(findings, check) == ["ok"], check
     assert "direct over TCP" in crowfly("admin", "doctor")
 

@@ -1,6 +1,7 @@
 """Data folders that earlier releases wrote open whole.
 
 To add one: CROWFLY_BIN=THAT_RELEASE/build/bin python test_upgrade.py NEW_FOLDER released/NAME.tar.gz
+A NAME that starts with "upkeep" gets a forgotten device, quarantine and a snapshot in place of many kinds of object.
 With CROWFLY_TEST_CATALOG=postgresql and PYTHONPATH=../bench, the folder has a dump of its database.
 """
 
@@ -15,6 +16,7 @@ import pytest
 from harness import catalogs
 from harness.command import Command
 from harness.direct import DirectClient
+from harness.fencing import held
 from harness.gateway import Gateway
 from harness.objects import MIB, Bucket, Upload, checksum, multipart_etag_of
 from harness.process import StartRefused, wait_until
@@ -22,9 +24,10 @@ from harness.tenants import usage
 from harness.versions import set_versioning, versions_in
 
 ARCHIVES = Path(__file__).with_name("released")
-RELEASED = ["postgresql-1.tar.gz"] if catalogs.ON_POSTGRES else ["catalog-1.tar.gz", "catalog-5.tar.gz"]
+RELEASED = ["postgresql-1.tar.gz"] if catalogs.ON_POSTGRES else [f"catalog-{number}.tar.gz" for number in (1, 5, 6)]
 KEY = {"CROWFLY_ROOT_ACCESS_KEY": "UPGRADETEST", "CROWFLY_ROOT_SECRET_KEY": "not-a-secret-of-anything"}
 FLAGS = ["--embedded-size", "64MiB", "--lease", "1s"]
+LOST_WRITER = {"device": 1, "path": "a path that is not asked", "host_nqn": "nqn.2026-12.test:lost", "id": 7}
 PARTS = [b"0123456789abcdefghi" * (5 * MIB // 19 + 1), b"the end"]
 OBJECTS = {
     "copy": b"".join(PARTS),
@@ -82,6 +85,39 @@ def test_all_that_a_release_stored_is_there_and_can_be_built_on(own, tmp_path, a
     gateway.assert_extents_partition_devices()
 
 
+def file_flags(data):
+    return [*(f"--target=file://{data}/{name}.img" for name in "ab"), "--lease", "1s", "--redundancy", "none"]
+
+
+def fill_with_upkeep(bucket):
+    crowfly = Command(bucket.gateway, bucket.gateway.folder)
+    crowfly("admin", "drain", "2")
+    crowfly("admin", "forget", "2")
+    bucket.put("key", OBJECTS["direct"])
+    reservation = DirectClient(bucket).reserve("in doubt", MIB)
+    reservation.extend(controllers=[LOST_WRITER])
+    reservation.release([1])
+    crowfly("admin", "snapshot")
+
+
+@pytest.mark.parametrize("is_restored", [False, True], ids=["catalog", "snapshot"])
+def test_a_releases_forgotten_device_quarantine_and_snapshot_are_understood(own, tmp_path, is_restored):
+    archive = "upkeep-postgresql-1.tar.gz" if catalogs.ON_POSTGRES else "upkeep-6.tar.gz"
+    subprocess.run(["tar", "-xf", ARCHIVES / archive, "--no-same-owner", "-C", tmp_path], check=True)
+    data = tmp_path / "data"
+    if is_restored:
+        (data / "catalog.db").unlink(missing_ok=True)
+    elif catalogs.ON_POSTGRES:
+        catalogs.load(data, data / "catalog.dump")
+    flags = ["--restore", "pool"] if is_restored else []
+    gateway = own(Gateway, *file_flags(data), *flags, variables=KEY, data=data).start()
+    assert [device["id"] for device in gateway.status()["devices"]] == [1]
+    assert Bucket(gateway, "stored").get("key") == OBJECTS["direct"]
+    writers = [{name: one[name] for name in LOST_WRITER} for one in held(gateway)]
+    assert writers == ([] if is_restored else [LOST_WRITER])
+    assert "no problems" in Command(gateway, tmp_path)("admin", "check", "--data")
+
+
 def dump(catalog):
     with closing(sqlite3.connect(catalog)) as connection:
         return connection.execute("PRAGMA user_version").fetchone(), list(connection.iterdump())
@@ -125,9 +161,15 @@ def test_a_later_releases_catalog_is_refused_and_left_alone(old_gateway):
 
 
 if __name__ == "__main__":
-    writer = Gateway(Path(sys.argv[1]), *FLAGS, variables=KEY).start()
+    writer = Gateway(Path(sys.argv[1]), *FLAGS, variables=KEY)
+    has_upkeep = Path(sys.argv[2]).name.startswith("upkeep")
+    if has_upkeep:
+        writer.data.mkdir(parents=True)
+        subprocess.run(["truncate", "--size=16MiB", "a.img", "b.img"], cwd=writer.data, check=True)
+        writer.flags = file_flags(writer.data.resolve())
+    writer.start()
     try:
-        fill(Bucket(writer, "stored"))
+        (fill_with_upkeep if has_upkeep else fill)(Bucket(writer, "stored"))
         writer.stop()
         if catalogs.ON_POSTGRES:
             catalogs.dump(writer.data, writer.data / "catalog.dump")

@@ -8,7 +8,7 @@ set(parsers
   gateway/target/volume.cpp
   sdk/fabric/address.cpp sdk/fabric/block/device_file.cpp sdk/fabric/nvme/handshake.cpp sdk/fabric/nvme/wire.cpp
   sdk/fabric/nvme/ana.cpp sdk/fabric/os/descriptor.cpp sdk/fabric/os/fork.cpp sdk/fabric/os/socket.cpp sdk/fabric/os/thread.cpp
-  sdk/fabric/block/lane.cpp sdk/fabric/tcp/outbox.cpp sdk/fabric/tcp/tcp_link.cpp)
+  sdk/fabric/block/lane.cpp sdk/fabric/nvme/identity.cpp sdk/fabric/tcp/outbox.cpp sdk/fabric/tcp/tcp_link.cpp)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)
 if(NOT CROWFLY_FUZZ)
   set(parsers)  # A second compile command would have clang-tidy check each twice.

@@ -27,7 +27,7 @@ using Findings = std::vector<Finding>;
 // This node's RDMA devices, ports, GIDs, MTUs and limit on locked memory. They matter only if `is_wanted`.
 Findings check_rdma(bool is_wanted);
 
-// Each of a device's paths: its reach, label, limits and fence probe. It writes nothing.
+// Each of a device's paths: its reach, label, limits, Flush and fence probe. It writes nothing.
 Findings check_paths(const layout::ClusterId& cluster, const layout::Device& device, fabric::ConnectOptions connect);
 
 }  // namespace crowfly::cli

@@ -43,6 +43,15 @@ Finding check_limits(fabric::Queue& queue, const std::string& subject) {
   return {limits.advice.empty() ? Level::ok : Level::warning, "limits", text, limits.advice};
 }
 
+Finding check_flush(const fabric::Queue& queue, const layout::Device& device, const std::string& subject) {
+  const std::string risk = queue.health().flush_risk;
+  if (risk.empty()) return Finding::ok("flush", subject + ": its target is of no kind that is known to drop Flush");
+  if (device.trusts_flush) return Finding::ok("flush", subject + ": the gateway has --trust-flush " + device.jbof);
+  const size_t remedy = risk.rfind("; ");
+  return {Level::problem, "flush", subject + ": " + risk.substr(0, remedy),
+          fmt::format("{}, {}", risk.substr(remedy + 2), device.jbof)};
+}
+
 Finding check_fence(const fabric::Address& address, const fabric::ConnectOptions& connect, const std::string& subject) {
   try {
     const fabric::Address first = fabric::resolve_all(address, connect).front();
@@ -76,6 +85,7 @@ Findings check_path(const layout::ClusterId& cluster, const layout::Device& devi
     }
     findings.push_back(Finding::ok("label", subject + " has its label"));
     findings.push_back(check_limits(*queue, subject));
+    findings.push_back(check_flush(*queue, device, subject));
     findings.push_back(check_fence(address, connect, subject));
     return findings;
   } catch (const fabric::Standby&) {

@@ -32,6 +32,9 @@ class ControllerQueue final : public Queue {
     slots_.resize(association_.limits.depth);
     for (uint32_t index = slots_.size(); index-- > 0;) free_slots_.push_back(index);
     set_next_tick(last_keep_alive_);
+    if (!options_.on_connect) return;
+    while_open_ = std::make_shared<const Controller>(association_.controller);
+    options_.on_connect(url_, while_open_);
   }
 
   const Limits& limits() const override { return association_.limits; }
@@ -105,6 +108,7 @@ class ControllerQueue final : public Queue {
 
   void hang_up(const std::string& cause) {
     failure_ = url_ + ": " + cause;
+    while_open_.reset();
     association_.io.reset();
     association_.admin.reset();
   }
@@ -154,7 +158,7 @@ class ControllerQueue final : public Queue {
   void note_keep_alive(nvme::Status status) {
     if (status != 0) throw Error("the target refused a keep-alive: " + nvme::describe(status));
     keep_alive_tick_.reset();
-    if (options_.on_keep_alive) options_.on_keep_alive(url_, controller().id, last_keep_alive_);
+    if (options_.on_keep_alive) options_.on_keep_alive(url_, controller(), last_keep_alive_);
   }
 
   // Sent under load too, because SPDK counts nothing else as a sign of life.
@@ -236,6 +240,7 @@ class ControllerQueue final : public Queue {
   Watch alarm_watch_{set_, alarm_.descriptor()};
   std::vector<Slot> slots_;  // Before the links, which may read their ranges until they close.
   Association association_;
+  std::shared_ptr<const Controller> while_open_;  // After the links, to go before them.
   bool is_optimized_;
   bool is_reading_ana_log_ = false;
   bool is_leaving_ = false;  // The path is on standby, so nothing more is sent.

@@ -8,6 +8,8 @@
 #include <cstring>
 #include <thread>
 
+#include "sdk/fabric/nvme/identity.h"
+
 namespace crowfly::fabric {
 namespace {
 
@@ -15,6 +17,7 @@ using namespace std::chrono_literals;
 
 constexpr uint32_t kExtentBlockBytes = 4096;
 constexpr uint16_t kImpossibleQueue = 0xFFFE;
+constexpr uint32_t kProbeEntries = 2;  // The least. SPDK checks a queue's size before it looks for the controller.
 
 using Uuid = std::array<uint8_t, 16>;
 
@@ -50,6 +53,7 @@ class Handshake {
     ask("identifying the controller", nvme::identify_command(NVME_IDENTIFY_CNS_CTRL, 0), nvme::bytes_of(controller_));
     ask("identifying namespace " + std::to_string(address_.nsid),
         nvme::identify_command(NVME_IDENTIFY_CNS_NS, address_.nsid), nvme::bytes_of(namespace_));
+    result_.controller.head = nvme::head_of(controller_, ip_address_of(endpoint));
     read_path_state();
     read_format();
     read_health();
@@ -73,7 +77,7 @@ class Handshake {
   // A target that compares host ids then fails the self-test, and is not believed.
   nvme::Response probe(const Controller& controller) {
     set_identity(random_uuid(), controller.host_nqn, controller.id);
-    open_first_link(kImpossibleQueue);
+    open_first_link(kImpossibleQueue, kProbeEntries);
     return exchange(*result_.admin, "Connect", nvme::connect_command(kImpossibleQueue, result_.admin->entries(), 0),
                     nvme::bytes_of(identity_));
   }
@@ -83,7 +87,7 @@ class Handshake {
     const Uuid host_id = random_uuid();
     result_.controller.host_nqn = options_.host_nqn.empty() ? nqn_of(host_id) : options_.host_nqn;
     set_identity(host_id, result_.controller.host_nqn, nvme::kAnyController);
-    const Endpoint endpoint = open_first_link(0);
+    const Endpoint endpoint = open_first_link(0, nvme::kAdminEntries);
     identity_.cntlid = result_.controller.id = connect_queue(*result_.admin, 0) & 0xFFFF;
     return endpoint;
   }
@@ -98,7 +102,7 @@ class Handshake {
   }
 
   // Tries each of the host's addresses, with an equal share of the time that is left.
-  Endpoint open_first_link(uint16_t queue_id) {
+  Endpoint open_first_link(uint16_t queue_id, uint32_t entries) {
     const std::vector<Endpoint> endpoints = resolve(address_.host, address_.port, deadline_, options_.stop);
     for (size_t index = 0;; ++index) {
       const auto now = Clock::now();
@@ -107,7 +111,7 @@ class Handshake {
         result_.admin = connector_({.endpoint = endpoints[index],
                                     .queue_id = queue_id,
                                     .controller_id = identity_.cntlid,
-                                    .entries = nvme::kAdminEntries,
+                                    .entries = entries,
                                     .deadline = now + share,
                                     .stop = options_.stop},
                                    set_);
@@ -200,11 +204,12 @@ class Handshake {
   }
 
   void read_health() {
-    result_.health = {nvme::text_of(controller_.mn), nvme::text_of(controller_.sn)};
+    result_.health = {nvme::text_of(controller_.mn), nvme::text_of(controller_.sn), nvme::flush_risk_of(controller_)};
     if (!options_.reads_health) return;
     nvme::Capsule capsule = nvme::log_command(NVME_LOG_LID_SMART, sizeof smart_);
     capsule.nsid = NVME_NSID_ALL;
     if (exchange(*result_.admin, "reading the SMART log", capsule, nvme::bytes_of(smart_)).status() != 0) return;
+    if (!nvme::describes_a_drive(smart_)) return;
     result_.health.percent_worn = smart_.percent_used;
     std::memcpy(&result_.health.media_errors.emplace(), smart_.media_errors, sizeof(uint64_t));
   }

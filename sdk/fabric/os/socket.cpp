@@ -6,6 +6,7 @@
 #include <poll.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <future>
 #include <memory>
@@ -62,6 +63,14 @@ bool is_loopback(const Endpoint& endpoint) {
     return IN6_IS_ADDR_LOOPBACK(&reinterpret_cast<const sockaddr_in6*>(&endpoint.storage)->sin6_addr);
   }
   return ntohl(reinterpret_cast<const sockaddr_in*>(&endpoint.storage)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+}
+
+std::string ip_address_of(Endpoint endpoint) {
+  std::array<char, NI_MAXHOST> host{};
+  const int status =
+      getnameinfo(endpoint.address(), endpoint.length, host.data(), host.size(), nullptr, 0, NI_NUMERICHOST);
+  if (status != 0) throw Error(std::string("cannot read an IP address: ") + gai_strerror(status));
+  return host.data();
 }
 
 std::vector<Endpoint> resolve(const std::string& host, uint16_t port, Clock::time_point deadline,

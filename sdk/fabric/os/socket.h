@@ -18,6 +18,9 @@ struct Endpoint {
 
 bool is_loopback(const Endpoint& endpoint);
 
+// Throws Error.
+std::string ip_address_of(Endpoint endpoint);
+
 // At least one endpoint, the preferred first. Throws Error.
 std::vector<Endpoint> resolve(const std::string& host, uint16_t port, Clock::time_point deadline,
                               const std::stop_token& stop = {});

@@ -8,10 +8,43 @@ import subprocess
 import threading
 from contextlib import contextmanager, suppress
 
-from harness.process import program
+from harness.objects import MIB, random_bytes
+from harness.process import program, wait_until
 
 GREETING_BYTES, CONNECT_BYTES = 128, 72 + 1024
 PROBE_QUEUE = 0xFFFE
+DATA = random_bytes(8 * MIB)
+DEAD = {"device": 1, "host_nqn": "nqn.2026-12.test:dead", "id": 9999}
+
+
+def held(gateway):
+    entries = gateway.request("POST", "/_crowfly/v1/quarantine", body=b"{}").json()["entries"]
+    return [controller for entry in entries for controller in entry["controllers"]]
+
+
+def wait_until_held(gateway, reason):
+    wait_until(lambda: any(reason in one["reason"] for one in held(gateway)), f"it is held because {reason}")
+
+
+def wait_until_released(gateway, least_bytes):
+    wait_until(lambda: gateway.released_bytes(by="fence") >= least_bytes, "the space is released")
+    wait_until(lambda: gateway.space("quarantined") == 0, "all of it is")
+
+
+def put_in_doubt(direct, controller):
+    reservation = direct.reserve("key", MIB)
+    reservation.extend(controllers=[{"path": direct.devices[1]["paths"][0]} | controller])
+    reservation.release([1])
+    return reservation
+
+
+def start_writing(child, direct):
+    """Returns the first block that it writes."""
+    child.stdin.write(DATA[: 4 * MIB])
+    child.stdin.flush()
+    start = {"device": 1, "first_block": 256, "blocks": 1024}
+    wait_until(lambda: direct.read_at(start, 0, 4 * MIB) == DATA[: 4 * MIB], "it has written all that it was given")
+    return 256
 
 
 class HeedlessWriter:

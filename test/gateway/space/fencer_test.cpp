@@ -72,7 +72,7 @@ struct Fenced {
     return fabric::connect(served.over_tcp, {.host_nqn = host_nqn, .keep_alive_timeout = 1h});
   }
   layout::Controller named(const fabric::Controller& controller) const {
-    return {kDevice, url, controller.host_nqn, controller.id};
+    return {kDevice, url, controller.host_nqn, controller.id, controller.head};
   }
   // As an arena of so many extents, a block each.
   ReservationId quarantine(const fabric::Controller& controller, int extents = 1) {
@@ -198,28 +198,53 @@ TEST_CASE_METHOD(Fenced, "a controller whose id went to one of the gateway's is 
   const fabric::Controller dead = connect("nqn.shared")->controller();
   restart_target();
   fabric::ConnectOptions options{.host_nqn = dead.host_nqn, .keep_alive_timeout = 8s};
-  options.on_keep_alive = std::bind_front(&OwnControllers::note_alive, &own);
+  own.watch(options);
   const auto ours = fabric::connect(served.over_tcp, options);
   REQUIRE(ours->controller().id == dead.id);
 
   // One of ours that was alive only earlier may have been the one that lost its id.
-  own.note_alive(url, dead.id, fabric::Clock::now());
+  own.note_alive(url, dead, fabric::Clock::now());
   quarantine(dead);
   tend_after(0s);
   CHECK(held().state == "connected");
 
   const auto probed_at = fabric::Clock::now();
   test::Completions none;
-  test::poll_until(*ours, none, [&] { return own.was_alive_after(url, dead.id, probed_at); });
+  test::poll_until(*ours, none, [&] { return own.was_alive_after(url, dead.head, dead.id, probed_at); });
   tend_after(1h);
   CHECK(space().free_bytes == kPoolBytes);
+}
+
+TEST_CASE_METHOD(Fenced, "one of the gateway's controllers on another head does not stand in for a writer's") {
+  const auto writer = connect();
+  quarantine(writer->controller());
+  tend_after(0s);
+  own.note_alive(url, {"nqn.gateway", writer->controller().id, "another head"}, fabric::Clock::now());
+  tend_after(1h);
+  CHECK(held().state == "connected");
+}
+
+TEST_CASE_METHOD(Fenced, "controllers that differ only in their head are each waited for") {
+  const layout::Controller here = named(connect()->controller());
+  layout::Controller elsewhere = here;
+  elsewhere.head = "another head";
+  const auto grant =
+      wait([&] { return catalog.reserve({"key", "bucket"}, {.bucket = "bucket", .key = "k", .bytes = 1}, {}); });
+  wait([&] { return catalog.extend("key", {grant.blob, 0, {here, elsewhere}}, {}); });
+  wait([&] { return catalog.release("key", {grant.blob, {kDevice}}); });
+  REQUIRE(eventually([&] {
+    tend_after(1h);
+    return wait([&] { return fencer->list({}); }).entries.at(0).controllers.size() == 1;
+  }));
+  CHECK(held().controller == elsewhere);
+  CHECK_THAT(held().reason, has_text("another head now"));
 }
 
 TEST_CASE_METHOD(Fenced, "a gateway does not release an arena that another has ended while it still writes there") {
   auto ours = connect();
   open_arena = quarantine(ours->controller());
   tend_after(0s);
-  own.note_alive(url, ours->controller().id, fabric::Clock::now());
+  own.note_alive(url, ours->controller(), fabric::Clock::now());
   tend_after(1h);
   CHECK(space().quarantined_bytes == kBlockBytes);
 

@@ -21,7 +21,7 @@ int main(int argc, char** argv) try {
                                .keep_alive_timeout = std::chrono::milliseconds(std::stoi(arguments.at(2)))};
   const auto queue = connect(Address::parse(arguments[1]), options);
   std::cout << std::unitbuf << R"({"path": ")" << arguments[1] << R"(", "host_nqn": ")" << queue->controller().host_nqn
-            << R"(", "id": )" << queue->controller().id << "}\n";
+            << R"(", "id": )" << queue->controller().id << R"(, "head": ")" << queue->controller().head << "\"}\n";
 
   std::vector<std::byte> bytes(4096, std::byte{0xEE});
   std::vector<Completion> none;
