@@ -394,6 +394,13 @@ struct DeviceRecord {
   uint64_t unverified = 0;  // How often it was found to have lost writes, since it was last verified.
 };
 
+// What a start must know of devices that have left. The paths are only those that no device has now.
+struct FormerDevices {
+  std::set<layout::DeviceId> forgotten;
+  std::map<std::string, layout::DeviceId> forgotten_paths;
+  std::map<std::string, layout::DeviceId> abandoned_paths;
+};
+
 layout::Pool pool_of(const std::vector<DeviceRecord>& devices, PoolId pool);  // Without those that are draining.
 // Leaves only that pool's devices.
 layout::Status within_pool(layout::Status usage, const std::vector<DeviceRecord>& devices, PoolId pool);
