@@ -8,6 +8,7 @@
 #include "gateway/access/intake.h"
 #include "gateway/admin/monitor.h"
 #include "gateway/async/loop.h"
+#include "gateway/backup/catalog_checker.h"
 #include "gateway/backup/snapshotter.h"
 #include "gateway/catalog_choice.h"
 #include "gateway/local_devices.h"
@@ -114,7 +115,7 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
   LifecycleRunner lifecycle(catalog, engine::boot_time);
   Repairer repairer(catalog, arenas, store.mender(), suspects, engine::boot_time, settings.lease, settings.repair,
                     [&] { return membership.leads(); });
-  Snapshotter snapshotter(catalog, arenas, buffers,
+  Snapshotter snapshotter(catalog, engine, arenas, buffers,
                           {master_key, scratch, roster, options.connect, engine::boot_time, settings.lease,
                            settings.snapshot_every, settings.repair.share(), membership});
   std::string takeover;
@@ -160,6 +161,7 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
                        note_move});
   {
     const auto pause = std::min<std::chrono::milliseconds>(settings.lease / 10, 1s);
+    const CatalogChecker checker(catalog, settings.data, engine::boot_time, settings.lease);
     std::optional<Chore> sweeping(std::in_place, "sweeping", pause, [&] { return sweeper.sweep(); });
     const Chore following("following the catalog", pause, [&] {
       membership.note_lost_devices(arenas.lost_devices().size());
@@ -191,6 +193,7 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
   if (has_moved) return spdlog::info("stopped, because {}; start with --catalog", catalog.reason_to_stop());
   if (const std::string reason = catalog.reason_to_stop(); !reason.empty())
     throw std::runtime_error("stopped, because " + reason);
+  if (const std::string damage = catalog.damage(); !damage.empty()) return spdlog::error("stopped, and {}", damage);
   try {
     Loop::wait_for([&] { return arenas.close_all(); });
     Loop::wait_for([&] { return epochs.tend(/*is_stopping=*/true); });

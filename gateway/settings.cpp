@@ -10,6 +10,7 @@
 
 #include "gateway/http/domains.h"
 #include "gateway/http/target.h"
+#include "layout/stray_arguments.h"
 #include "sdk/fabric/host_nqn.h"
 
 namespace crowfly::gateway {
@@ -274,6 +275,8 @@ std::optional<Settings> read_settings(int argc, char** argv) {
   } catch (const CLI::Success& shown) {
     app.exit(shown);
     return std::nullopt;
+  } catch (const CLI::ExtrasError& error) {
+    throw std::runtime_error(layout::hide_stray_passwords(error.what(), {argv, argv + argc}) + "; see --help");
   } catch (const CLI::Error& error) {
     throw std::runtime_error(std::string(error.what()) + "; see --help");
   }

@@ -13,6 +13,7 @@
 #include "gateway/backup/anchor.h"
 #include "gateway/backup/seal.h"
 #include "gateway/catalog/catalog.h"
+#include "gateway/catalog/damage.h"
 #include "gateway/space/labelled_target.h"
 #include "layout/text.h"
 
@@ -70,7 +71,9 @@ MasterKey master_key(const RestoreOptions& options) {
 
 StoredSnapshot newest_snapshot(const MasterKey& key, const std::vector<Finding>& findings) {
   std::optional<StoredSnapshot> newest;
-  std::string absence = "the devices have no snapshot";
+  std::string absence =
+      "the devices have no snapshot. Give --restore a backup. With none, put the old catalog back and copy out what "
+      "can be read; a start with no catalog and --overwrite-devices then makes an empty cluster";
   for (const Finding& finding : findings) {
     for (const std::string& area : finding.anchors) {
       try {
@@ -198,14 +201,16 @@ void restore(const RestoreOptions& options) try {
   Restoration restoration = restoration_from(options, findings);
 
   const fs::path draft = options.scratch / "restored.db";
-  if (options.backup.empty()) {
-    restoration.source = fetch_snapshot(options, findings, draft);
-  } else {
-    fetch_backup(options, draft);
-  }
-  {
+  try {
+    if (options.backup.empty()) {
+      restoration.source = fetch_snapshot(options, findings, draft);
+    } else {
+      fetch_backup(options, draft);
+    }
     Catalog catalog(draft, 1);
     begin(catalog, findings, restoration);
+  } catch (const CatalogDamaged& found) {
+    throw std::runtime_error("the copy is damaged: " + found.cause + ". Give --restore another: pool, or a backup");
   }
   // Closing it moved its log into it and synced that, unless the disk is full.
   if (fs::exists(log_of(draft))) throw std::runtime_error("cannot finish writing " + draft.string());

@@ -13,7 +13,7 @@ namespace crowfly::gateway {
 // For copies of the catalog while they are made. It is emptied, since a crash leaves them there.
 std::filesystem::path prepare_scratch_folder(const std::filesystem::path& data_folder);
 
-// The catalog at one moment, sealed. Until it is destroyed, it takes the catalog's size on that disk.
+// The catalog at one moment, verified and sealed. Until it is destroyed, it takes the catalog's size on that disk.
 class SealedCopy : public Source {
  public:
   // Its work is done on other threads, so a network thread may use it.

@@ -7,6 +7,7 @@
 
 #include "gateway/async/loop.h"
 #include "gateway/backup/anchor.h"
+#include "gateway/backup/read_back.h"
 #include "gateway/space/labelled_target.h"
 #include "gateway/store/blob_upload.h"
 
@@ -15,7 +16,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int kRestPerWork = 19;  // So that it takes 5% of the time at most.
+constexpr int kRestPerWork = 19;                        // So that it takes 5% of the time at most.
+constexpr uint64_t kBytesReadAgainPerSecond = 8 << 20;  // On average.
+constexpr std::chrono::milliseconds kLongestReadingInterval = 30s;
 constexpr int kMostWorkPerCopy = 8;
 constexpr size_t kBuffersInFlight = 4;
 
@@ -43,10 +46,27 @@ bool needs_retired_space(const layout::Status& usage) {
   return 2 * nearly_full >= devices || Space::of(usage.devices).is_nearly_full();
 }
 
+std::chrono::milliseconds reading_interval(const std::vector<layout::Segment>& segments,
+                                           std::chrono::milliseconds lease) {
+  const std::chrono::milliseconds paced = std::chrono::seconds(segments.back().end() / kBytesReadAgainPerSecond);
+  return std::max(paced, std::min(lease, kLongestReadingInterval));
+}
+
+// How many more devices it could lose. Below 0, it cannot be read. Nothing if it has lost none.
+std::optional<int64_t> margin_without(const std::set<layout::DeviceId>& down, const StoredSnapshot& snapshot) {
+  std::optional<int64_t> least;
+  for (const layout::Segment& segment : snapshot.segments) {
+    const int64_t lost = std::ranges::count_if(
+        segment.shards, [&](const layout::Shard& shard) { return down.contains(shard.extent.device); });
+    if (lost > 0) least = std::min(least.value_or(INT64_MAX), int64_t{segment.parity} - lost);
+  }
+  return least;
+}
+
 }  // namespace
 
-Snapshotter::Snapshotter(Catalog& catalog, Arenas& arenas, Buffers& buffers, Options options)
-    : catalog_(catalog), arenas_(arenas), buffers_(buffers), options_(std::move(options)) {
+Snapshotter::Snapshotter(Catalog& catalog, engine::Engine& engine, Arenas& arenas, Buffers& buffers, Options options)
+    : catalog_(catalog), engine_(engine), arenas_(arenas), buffers_(buffers), options_(std::move(options)) {
   Loop::wait_for([&] { return catalog.keep_snapshot_whole(options_.every > 0ms); });
 }
 
@@ -58,9 +78,16 @@ Task<> Snapshotter::tend() {
   }
   std::string trouble;
   bool is_pressed = false;
+  // Not even the anchors are written from a damaged catalog.
+  if (const std::string damage = catalog_.damage(); !damage.empty()) co_return answer(std::move(askers), damage);
   try {
     const SnapshotSurvey survey = co_await catalog_.survey_snapshots();
     if (survey.newest && options_.clock() >= publish_at_) co_await publish(survey);
+    if (survey.newest && askers.empty()) co_await read_again_if_due(*survey.newest);
+    if (survey.is_current && survey.is_settled && !is_worth_replacing(survey)) {
+      const std::lock_guard lock(mutex_);
+      trouble_.clear();
+    }
     if (askers.empty() && !options_.membership.leads()) co_return;
     is_pressed = co_await is_short_of_space(survey);
     if (askers.empty() && !is_pressed && !is_due(survey)) co_return;
@@ -77,7 +104,7 @@ Task<> Snapshotter::tend() {
     trouble = error.what();
   }
   answer(std::move(askers), trouble);
-  if (stop_.stop_requested()) co_return;
+  if (stop_.stop_requested() || !catalog_.damage().empty()) co_return;
   {
     const std::lock_guard lock(mutex_);
     if (!trouble.empty() && trouble_.empty()) spdlog::error("cannot take a snapshot of the catalog: {}", trouble);
@@ -90,12 +117,50 @@ Task<> Snapshotter::tend() {
   }
 }
 
+// Damage that it meets also goes to repair, which gives the blob a new generation.
+Task<> Snapshotter::read_again_if_due(const StoredSnapshot& snapshot) {
+  if (snapshot.blob == last_read_ && options_.clock() < read_again_at_) co_return;
+  std::string misreading;
+  try {
+    ReadBack what{snapshot.blob, snapshot.segments, arenas_.lost_devices(), options_.share, stop_.get_token()};
+    co_await read_back(engine_, std::move(what));
+  } catch (const engine::Error& error) {
+    if (error.shows_damage()) misreading = error.what();
+  }
+  read_again_at_ = options_.clock() + reading_interval(snapshot.segments, options_.lease);
+  const std::lock_guard lock(mutex_);
+  if (!misreading.empty() && misreading_.empty()) spdlog::warn("the catalog's snapshot is damaged: {}", misreading);
+  last_read_ = snapshot.blob;
+  misreading_ = misreading;
+}
+
+std::string Snapshotter::flaw_in(const StoredSnapshot& snapshot) const {
+  const std::optional<int64_t> margin = margin_without(arenas_.lost_devices(), snapshot);
+  if (margin && *margin < 0) return "the last snapshot cannot be read, since too many of its devices are down";
+  const std::lock_guard lock(mutex_);
+  if (snapshot.blob == last_read_ && !misreading_.empty()) return "the last snapshot is damaged: " + misreading_;
+  return margin ? "a device that holds some of the last snapshot is down" : "";
+}
+
+// Not if the devices that are up could hold none that is safer: the old one also survives their loss, once the others
+// are back.
+bool Snapshotter::is_worth_replacing(const SnapshotSurvey& survey) const {
+  if (!survey.newest) return false;
+  const std::set<layout::DeviceId> down = arenas_.lost_devices();
+  const int64_t up = std::ranges::count_if(survey.cluster.devices, [&](const DeviceRecord& device) {
+    return device.pool == kDefaultPool && !device.is_draining && !down.contains(device.id);
+  });
+  const std::optional<int64_t> margin = margin_without(down, *survey.newest);
+  const std::lock_guard lock(mutex_);
+  return (margin && *margin < up - 1) || (survey.newest->blob == last_read_ && !misreading_.empty());
+}
+
 bool Snapshotter::is_due(const SnapshotSurvey& survey) {
   if (options_.every == 0ms || !survey.cluster.may_allocate()) return false;
   const layout::Instant now = options_.clock();
   // The wall clock only carries the interval over a restart.
   if (!due_at_) due_at_ = now + std::clamp(survey.timed_from + options_.every - wall_time(), 0ms, options_.every);
-  return !survey.is_current && now >= *due_at_ && now >= rested_at_;
+  return now >= rested_at_ && (is_worth_replacing(survey) || (!survey.is_current && now >= *due_at_));
 }
 
 Task<bool> Snapshotter::is_short_of_space(const SnapshotSurvey& survey) {
@@ -121,6 +186,7 @@ Task<> Snapshotter::take() {
     upload.emplace(arenas_, buffers_, kBuffersInFlight, Demand{start.scheme, /*is_upkeep=*/true}, options_.share);
     co_await upload->receive(copy, copy.size());
     NewBlob blob = co_await upload->flush();
+    co_await require_read_back(blob);
     co_await catalog_.add_snapshot(start, std::move(blob));
   } catch (...) {
     error = std::current_exception();
@@ -136,6 +202,21 @@ Task<> Snapshotter::take() {
   SnapshotSurvey survey = co_await catalog_.survey_snapshots();
   const bool is_settled = co_await publish(std::move(survey));
   if (!is_settled) throw std::runtime_error("a device that holds some of it did not take its anchor");
+}
+
+Task<> Snapshotter::require_read_back(const NewBlob& blob) {
+  try {
+    ReadBack what{layout::BlobVersion{blob.id}, blob.segments, std::set<layout::DeviceId>(), options_.share,
+                  stop_.get_token()};
+    co_await read_back(engine_, std::move(what));
+  } catch (const engine::Error& error) {
+    if (error.shows_damage()) arenas_.note_failed_write(error.device());
+    throw error.with_more(", when the new snapshot was read back");
+  }
+  read_again_at_ = options_.clock() + reading_interval(blob.segments, options_.lease);
+  const std::lock_guard lock(mutex_);
+  last_read_ = {blob.id};
+  misreading_.clear();
 }
 
 // A device that is down gets its anchor later. The older snapshots go once the anchors would survive what the new one
@@ -196,8 +277,11 @@ Task<> Snapshotter::describe(layout::Status& status) {
     status.snapshot.current = survey.is_current && survey.is_settled;
     status.snapshot.whole = survey.is_whole;
   }
+  std::string flaw = survey.newest ? flaw_in(*survey.newest) : "";
+  if (!flaw.empty() && options_.every == 0ms) flaw += "; crowfly admin snapshot takes another";
   const std::lock_guard lock(mutex_);
-  status.snapshot.trouble = trouble_;
+  status.snapshot.trouble =
+      flaw + (flaw.empty() || trouble_.empty() ? "" : "; and no other could be taken: ") + trouble_;
 }
 
 void Snapshotter::stop() {

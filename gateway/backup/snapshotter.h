@@ -12,7 +12,8 @@
 
 namespace crowfly::gateway {
 
-// Keeps a recent snapshot of the catalog in the pool, with an anchor on each device that leads to it.
+// Keeps a recent snapshot of the catalog in the pool, with an anchor on each device that leads to it. One replaces the
+// last only once its copy has been verified, and each of its shards has been read back.
 class Snapshotter {
  public:
   struct Options {
@@ -27,7 +28,8 @@ class Snapshotter {
     Membership& membership;
   };
 
-  Snapshotter(Catalog& catalog, Arenas& arenas, Buffers& buffers, Options options);  // It blocks.
+  Snapshotter(Catalog& catalog, engine::Engine& engine, Arenas& arenas, Buffers& buffers,
+              Options options);  // It blocks.
 
   Task<> tend();  // Blocks its thread.
 
@@ -39,11 +41,16 @@ class Snapshotter {
 
  private:
   Task<bool> is_short_of_space(const SnapshotSurvey& survey);
+  Task<> read_again_if_due(const StoredSnapshot& snapshot);
+  std::string flaw_in(const StoredSnapshot& snapshot) const;
+  bool is_worth_replacing(const SnapshotSurvey& survey) const;
   bool is_due(const SnapshotSurvey& survey);
+  Task<> require_read_back(const NewBlob& blob);
   Task<> take();
   Task<bool> publish(SnapshotSurvey survey);
 
   Catalog& catalog_;
+  engine::Engine& engine_;
   Arenas& arenas_;
   Buffers& buffers_;
   const Options options_;
@@ -53,11 +60,14 @@ class Snapshotter {
   layout::Instant look_at_space_at_{};
   layout::Instant publish_at_{};
   std::map<layout::DeviceId, layout::BlobVersion> anchored_;
+  layout::Instant read_again_at_{};
 
   std::stop_source stop_;
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::vector<Future<>::Promise> askers_;
   std::string trouble_;
+  layout::BlobVersion last_read_;
+  std::string misreading_;  // Why last_read_ did not read back.
 };
 
 }  // namespace crowfly::gateway

@@ -17,11 +17,13 @@ crowfly_library(crowfly_catalog
           extents.cpp feed.cpp lifecycle.cpp lifecycle_rules.cpp listing.cpp lock.cpp objects.cpp records.cpp
           redundancy.cpp repairs.cpp reservations.cpp rows.cpp sqlite.cpp uploads.cpp versions.cpp
           check.cpp deallocation.cpp haste.cpp log_file.cpp quarantine.cpp recent_lookups.cpp restore.cpp snapshots.cpp
+          damage.cpp verify.cpp
           migrations.cpp access_keys.cpp pools.cpp quotas.cpp tenants.cpp
           arenas.cpp catalog.cpp counters.cpp gateways.cpp granter.cpp job.cpp lookups.cpp memo.cpp reservation_commits.cpp sqlite_database.cpp
           postgres/dialect.cpp postgres/link.cpp postgres/migrations.cpp postgres/postgres.cpp
           postgres/postgres_database.cpp postgres/session.cpp postgres/transfer.cpp postgres/witness.cpp
-          postgres/rehearsed.cpp postgres/statement.cpp postgres/writer.cpp
+          postgres/rehearsed.cpp postgres/statement.cpp postgres/url.cpp postgres/writer.cpp
   PUBLIC crowfly_layout
-  PRIVATE crowfly_fabric SQLite::SQLite3 PostgreSQL::PostgreSQL OpenSSL::Crypto fmt::fmt spdlog::spdlog Threads::Threads)
+  PRIVATE crowfly_fabric SQLite::SQLite3 PostgreSQL::PostgreSQL OpenSSL::Crypto OpenSSL::SSL fmt::fmt spdlog::spdlog
+          Threads::Threads)
 target_include_directories(crowfly_catalog PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

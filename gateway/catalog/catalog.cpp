@@ -4,6 +4,7 @@
 
 #include "gateway/catalog/postgres/postgres_database.h"
 #include "gateway/catalog/postgres/transfer.h"
+#include "gateway/catalog/postgres/url.h"
 #include "gateway/catalog/recent_lookups.h"
 #include "gateway/catalog/sqlite_database.h"
 
@@ -13,6 +14,8 @@ Catalog::Catalog(const std::filesystem::path& file, size_t reader_threads) try
     : name_(file),
       recent_(std::make_unique<RecentLookups>()),
       database_(std::make_unique<SqliteDatabase>(file, reader_threads)) {
+} catch (const CatalogDamaged&) {
+  throw;
 } catch (const std::runtime_error& error) {
   throw std::runtime_error("cannot open the catalog " + file.string() + ": " + error.what());
 }
@@ -31,6 +34,13 @@ Catalog::Catalog(const DatabaseUrl& url, size_t reader_threads) : name_(sql::des
 Catalog::~Catalog() = default;
 
 bool Catalog::has_failed_to_sync() const { return database_->has_failed_to_sync(); }
+
+std::string Catalog::damage() const { return database_->damage(); }
+
+void Catalog::verify(const std::stop_token& stop) try { database_->verify(stop); } catch (const CatalogDamaged& found) {
+  database_->note_damage(found);
+  throw;
+}
 
 std::optional<uint64_t> Catalog::era() const { return database_->era(); }
 

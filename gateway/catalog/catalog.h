@@ -48,7 +48,10 @@ class Catalog {
   ~Catalog();
 
   bool has_failed_to_sync() const;
-  std::string reason_to_stop() const;  // If there is one, every call is refused from now on.
+  // Empty until damage is found, and then its cause and the remedy. Every write is refused from then on.
+  std::string damage() const;
+  void verify(const std::stop_token& stop);  // Reads all that is stored, for what check() cannot see. It blocks.
+  std::string reason_to_stop() const;        // If there is one, every call is refused from now on.
 
   // With its log, if a crash left one. It blocks.
   static void copy_file(const std::filesystem::path& from, const std::filesystem::path& to);
@@ -117,7 +120,7 @@ class Catalog {
   Future<SnapshotSurvey> survey_snapshots();
   // With `keep_whole`, what is retired from now on is kept.
   Future<SnapshotStart> begin_snapshot(bool keep_whole, std::set<layout::DeviceId> down);
-  void copy_to(const std::filesystem::path& file, const std::stop_token& stop);  // This one blocks.
+  void copy_to(const std::filesystem::path& file, const std::stop_token& stop);  // And verifies the copy. It blocks.
   Future<> add_snapshot(SnapshotStart start, NewBlob blob);
   Future<> settle_snapshot(uint64_t number);  // Drops the older ones, and lets what only they named be reclaimed.
   Future<> keep_snapshot_whole(bool keep);    // From now on, if there is one.

@@ -257,7 +257,6 @@ class Page {
              count.found);
     }
     if (unnamed > 0) report("{} more references are wrong", unnamed);
-    if (is_last) std::ranges::move(quotas::find_miscounts(db_, kProblemsPerPage), std::back_inserter(reply_.problems));
     cursor().after_blob = last;
     return is_last;
   }
@@ -273,12 +272,25 @@ class Page {
 
 }  // namespace
 
-layout::CheckReply steps::check(sql::Connection& db, const layout::CheckRequest& request) {
+layout::CheckReply steps::check(sql::Connection& db, const layout::CheckRequest& request) try {
   return Page(db, request).run();
+} catch (const layout::FormatError& error) {
+  return {.cursor = layout::CheckCursor{Stage::done},
+          .problems = {std::string("a row cannot be read: ") + error.what()}};
 }
 
 Future<layout::CheckReply> Catalog::check(layout::CheckRequest request) {
-  return database_->read([request](sql::Connection& db) { return steps::check(db, request); });
+  return database_->read([this, request](sql::Connection& db) {
+    layout::CheckReply page = steps::check(db, request);
+    if (!page.problems.empty()) {
+      const auto place = db.is_postgres() ? CatalogDamaged::Place::postgres : CatalogDamaged::Place::file;
+      database_->note_damage({place, page.problems.front()});
+    }
+    // A wrong count of usage endangers no object, so it stops nothing.
+    if (!page.truncated)
+      std::ranges::move(quotas::find_miscounts(db, kProblemsPerPage), std::back_inserter(page.problems));
+    return page;
+  });
 }
 
 }  // namespace crowfly::gateway

@@ -1,5 +1,7 @@
 #include "gateway/catalog/database.h"
 
+#include <spdlog/spdlog.h>
+
 #include "gateway/error.h"
 
 namespace crowfly::gateway {
@@ -16,7 +18,23 @@ std::string Database::reason_for_pause() const {
   return reason_for_pause_;
 }
 
+void Database::note_damage(const CatalogDamaged& found) {
+  {
+    const std::lock_guard lock(pause_mutex_);
+    if (is_damaged_) return;
+    damage_ = found.description;
+    is_damaged_ = true;
+  }
+  spdlog::error("nothing can be changed, because {}", damage_);
+}
+
+std::string Database::damage() const { return is_damaged_ ? damage_ : ""; }
+
 std::exception_ptr Database::refusal_for(const Job& job) const {
+  if (is_damaged_ && !job.only_reads() && job.kind != Job::Kind::membership) {
+    return std::make_exception_ptr(
+        Error(Code::service_unavailable, "Nothing can be changed, because " + damage_ + "."));
+  }
   const Pause pause = pause_;
   if (pause == Pause::none || (pause == Pause::writes && job.only_reads())) return nullptr;
   const char* lead = pause == Pause::all ? "This gateway is stopping, because " : "Nothing can be changed, because ";

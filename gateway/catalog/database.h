@@ -5,6 +5,7 @@
 #include <functional>
 #include <stop_token>
 
+#include "gateway/catalog/damage.h"
 #include "gateway/catalog/job.h"
 
 namespace crowfly::gateway {
@@ -75,6 +76,13 @@ class Database {
   // Makes a SQLite file. It blocks, and holds up no other work.
   virtual void copy_to(const std::filesystem::path& file, const std::stop_token& stop) = 0;
 
+  // Reads all that is stored, in one snapshot. It blocks, holds up no other work, and throws CatalogDamaged.
+  virtual void verify(const std::stop_token& stop) = 0;
+
+  // From the first on, writes are refused. A gateway stays a member, so that it can go on reading.
+  void note_damage(const CatalogDamaged& found);
+  std::string damage() const;
+
   // What the disk holds is then unknown, and nothing may be built on it.
   virtual bool has_failed_to_sync() const { return false; }
 
@@ -85,7 +93,7 @@ class Database {
   std::string reason_for_pause() const;
 
  protected:
-  std::exception_ptr refusal_for(const Job& job) const;  // Null unless it is paused.
+  std::exception_ptr refusal_for(const Job& job) const;  // Null unless it is paused or damaged.
 
  private:
   struct NoRehearsal {
@@ -120,6 +128,8 @@ class Database {
   std::atomic<Pause> pause_ = Pause::none;
   mutable std::mutex pause_mutex_;
   std::string reason_for_pause_;
+  std::atomic<bool> is_damaged_ = false;
+  std::string damage_;  // Never changed once is_damaged_ is set.
 };
 
 }  // namespace crowfly::gateway

@@ -92,7 +92,7 @@ Future<> Catalog::begin_restore(Restoration restoration) {
     if (db.is_postgres()) {
       steps::expel_all(db);
     } else if (auto row = db.query("PRAGMA quick_check(1)"); row.next() && row.view(0) != "ok") {
-      throw Error(Code::internal_error, "the copy is damaged: " + row.string(0));
+      throw CatalogDamaged(CatalogDamaged::Place::file, row.view(0));
     }
     skip_numbers(db, restoration);
     steps::drop_snapshots_before(db, INT64_MAX);

@@ -4,6 +4,7 @@
 #include "gateway/catalog/columns.h"
 #include "gateway/catalog/database.h"
 #include "gateway/catalog/steps.h"
+#include "gateway/catalog/verify.h"
 #include "layout/stored_form.h"
 
 namespace crowfly::gateway {
@@ -37,8 +38,20 @@ void steps::drop_snapshots_before(sql::Connection& db, uint64_t number) {
   db.run("DELETE FROM snapshots WHERE number < ?", number);
 }
 
-void Catalog::copy_to(const std::filesystem::path& file, const std::stop_token& stop) {
+void Catalog::copy_to(const std::filesystem::path& file, const std::stop_token& stop) try {
   database_->copy_to(file, stop);
+  sql::Sqlite copy(file, sql::Sqlite::Role::copy_reader);
+  // A copy of a shared catalog is made from its rows, so its pages say nothing of the database's.
+  if (const std::string fault = copy.find_corruption(stop); !fault.empty()) {
+    if (!is_shared()) throw CatalogDamaged(CatalogDamaged::Place::file, fault);
+    throw Error(Code::internal_error, "The copy of the catalog in the data folder is damaged; check that disk.");
+  }
+  verify_rows(copy, stop);
+  verify_rules(copy, stop);
+} catch (const CatalogDamaged& in_copy) {
+  const auto place = is_shared() ? CatalogDamaged::Place::postgres : CatalogDamaged::Place::file;
+  database_->note_damage({place, in_copy.cause});
+  throw CatalogDamaged(place, in_copy.cause);
 }
 
 Future<SnapshotSurvey> Catalog::survey_snapshots() {

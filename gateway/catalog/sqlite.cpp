@@ -2,6 +2,9 @@
 
 #include <sqlite3.h>
 
+#include <boost/algorithm/string/replace.hpp>
+
+#include "gateway/catalog/damage.h"
 #include "gateway/catalog/haste.h"
 #include "gateway/error.h"
 
@@ -16,7 +19,18 @@ constexpr int kPagesPerCopyStep = 1'024;
 void check(sqlite3* handle, int result) {
   if (result == SQLITE_OK) return;
   if (result == SQLITE_FULL) throw Error(Code::insufficient_storage, "The disk that holds the catalog is full.");
+  if (result == SQLITE_CORRUPT || result == SQLITE_NOTADB)
+    throw CatalogDamaged(CatalogDamaged::Place::file, sqlite3_errmsg(handle));
   throw Error(Code::internal_error, std::string("The catalog failed: ") + sqlite3_errmsg(handle));
+}
+
+// Otherwise even a reader makes a log beside the file, and leaves it there.
+std::string immutable_uri(const std::filesystem::path& file) {
+  std::string path = std::filesystem::absolute(file);
+  boost::algorithm::replace_all(path, "%", "%25");
+  boost::algorithm::replace_all(path, "?", "%3F");
+  boost::algorithm::replace_all(path, "#", "%23");
+  return "file://" + path + "?immutable=1";
 }
 
 }  // namespace
@@ -67,7 +81,10 @@ Sqlite::Sqlite(const std::filesystem::path& file, Role role) : handle_(nullptr, 
   Haste::prepare();
   const int access = role == Role::writer ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY;
   sqlite3* handle = nullptr;
-  const int result = sqlite3_open_v2(file.c_str(), &handle, access | SQLITE_OPEN_NOMUTEX, nullptr);
+  const bool is_copy = role == Role::copy_reader;
+  const std::string name = is_copy ? immutable_uri(file) : file.string();
+  const int result =
+      sqlite3_open_v2(name.c_str(), &handle, access | SQLITE_OPEN_NOMUTEX | (is_copy ? SQLITE_OPEN_URI : 0), nullptr);
   handle_.reset(handle);
   check(handle, result);
   sqlite3_busy_timeout(handle, kBusyTimeoutMs);
@@ -119,6 +136,18 @@ void Sqlite::checkpoint_if_due(bool may_wait_for_readers) {
       may_wait_for_readers && log_pages_ >= kMaxLogPages ? SQLITE_CHECKPOINT_RESTART : SQLITE_CHECKPOINT_PASSIVE;
   sqlite3_wal_checkpoint_v2(handle_.get(), nullptr, mode, nullptr, nullptr);
   checkpointed_pages_ = log_pages_;
+}
+
+void Sqlite::keep_log() { sqlite3_db_config(handle_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr); }
+
+std::string Sqlite::find_corruption(const std::stop_token& stop) try {
+  auto row = query("PRAGMA integrity_check(1)");
+  const std::stop_callback interrupt(stop, [this] { sqlite3_interrupt(handle_.get()); });
+  if (stop.stop_requested() || !row.next() || row.view(0) == "ok") return "";
+  return boost::algorithm::replace_first_copy(row.string(0), "*** in database main ***\n", "");
+} catch (const Error&) {
+  if (!stop.stop_requested()) throw;
+  return "";
 }
 
 void Sqlite::copy_to(const std::filesystem::path& file, const std::stop_token& stop) {

@@ -13,7 +13,12 @@ namespace crowfly::gateway::sql {
 
 class Sqlite final : public Connection {
  public:
-  enum class Role { writer, reader, hasty_reader };  // The last waits for no lock.
+  enum class Role {
+    writer,
+    reader,
+    hasty_reader,  // It waits for no lock.
+    copy_reader,   // Of a file that has no log, and that nothing changes.
+  };
 
   Sqlite(const std::filesystem::path& file, Role role);
   ~Sqlite() override;
@@ -27,6 +32,11 @@ class Sqlite final : public Connection {
 
   // Keeps the write-ahead log short. For the writer, between transactions.
   void checkpoint_if_due(bool may_wait_for_readers);
+
+  void keep_log();  // Closing then leaves both files as they are.
+
+  // The first fault in the file's pages and indexes. Empty if there is none, or it was stopped.
+  std::string find_corruption(const std::stop_token& stop);
 
   // One snapshot of the whole database, into a new file that is not synced.
   void copy_to(const std::filesystem::path& file, const std::stop_token& stop);

@@ -5,6 +5,7 @@
 #include "gateway/catalog/haste.h"
 #include "gateway/catalog/log_file.h"
 #include "gateway/catalog/migrations.h"
+#include "gateway/catalog/verify.h"
 #include "gateway/error.h"
 
 namespace crowfly::gateway {
@@ -46,17 +47,33 @@ SqliteDatabase::~SqliteDatabase() {
   reads_.close();
   writes_.close();
   for (std::thread& thread : threads_) thread.join();
+  // A failed sync may have dropped pages that an earlier checkpoint wrote, and that the next would not write again.
+  // Only the log has them. The next start copies all of it.
+  if (!may_checkpoint()) writer_.keep_log();
 }
 
 void SqliteDatabase::wait_for_writer() { const std::lock_guard lock(writing_); }
 
 void SqliteDatabase::enqueue(std::unique_ptr<Job> job) { (job->only_reads() ? reads_ : writes_).push(std::move(job)); }
 
-void SqliteDatabase::copy_to(const std::filesystem::path& file, const std::stop_token& stop) {
-  ++copies_under_way_;
-  const std::unique_ptr<std::atomic<int>, void (*)(std::atomic<int>*)> counted(&copies_under_way_,
+// On a new connection, which has no page in its cache.
+void SqliteDatabase::read_at_length(const std::function<void(sql::Sqlite&)>& work) {
+  ++long_reads_;
+  const std::unique_ptr<std::atomic<int>, void (*)(std::atomic<int>*)> counted(&long_reads_,
                                                                                [](auto* count) { --*count; });
-  sql::Sqlite(file_, sql::Sqlite::Role::reader).copy_to(file, stop);
+  sql::Sqlite db(file_, sql::Sqlite::Role::reader);
+  work(db);
+}
+
+void SqliteDatabase::copy_to(const std::filesystem::path& file, const std::stop_token& stop) {
+  read_at_length([&](sql::Sqlite& db) { db.copy_to(file, stop); });
+}
+
+void SqliteDatabase::verify(const std::stop_token& stop) {
+  read_at_length([&](sql::Sqlite& db) {
+    db.run("BEGIN");
+    verify_file(db, stop);
+  });
 }
 
 bool SqliteDatabase::try_in_haste(const std::function<void(sql::Connection&)>& work, std::exception_ptr& refusal) {
@@ -88,6 +105,9 @@ void SqliteDatabase::run_reads(sql::Sqlite& db, Jobs& batch) {
     try {
       if (!db.in_transaction()) db.run("BEGIN");
       job->run(db);
+    } catch (const CatalogDamaged& found) {
+      note_damage(found);
+      job->fail(std::current_exception());
     } catch (...) {
       job->fail(std::current_exception());
     }
@@ -98,6 +118,12 @@ void SqliteDatabase::run_reads(sql::Sqlite& db, Jobs& batch) {
 
 void SqliteDatabase::run_writes(sql::Sqlite& db, Jobs& batch) {
   const std::lock_guard lock(writing_);
+  const auto abandon_batch = [&] {
+    if (db.failed_to_sync()) has_failed_to_sync_ = true;
+    for (const auto& job : batch) job->fail(std::current_exception());
+    db.memo().discard();
+    abandon_transaction(db);
+  };
   try {
     bool changes_access = false;
     db.run("BEGIN IMMEDIATE");
@@ -113,6 +139,8 @@ void SqliteDatabase::run_writes(sql::Sqlite& db, Jobs& batch) {
         if (has_failed_to_sync_ && db.rows_ever_changed() != rows) {
           throw Error(Code::internal_error, "The catalog's disk failed a sync; mend it, and restart the gateway.");
         }
+      } catch (const CatalogDamaged&) {
+        throw;
       } catch (...) {
         if (!db.in_transaction()) throw;  // SQLite rolled everything back, as it may when a disk fails or fills.
         job->fail(std::current_exception());
@@ -125,16 +153,16 @@ void SqliteDatabase::run_writes(sql::Sqlite& db, Jobs& batch) {
     ++commit_edges_;
     if (changes_access) ++access_edges_;
     has_failed_to_sync_ ? db.run("ROLLBACK") : db.run("COMMIT");
+  } catch (const CatalogDamaged& found) {
+    note_damage(found);
+    abandon_batch();
   } catch (...) {
-    if (db.failed_to_sync()) has_failed_to_sync_ = true;
-    for (const auto& job : batch) job->fail(std::current_exception());
-    db.memo().discard();
-    abandon_transaction(db);
+    abandon_batch();
   }
   commit_edges_ += commit_edges_ % 2;
   access_edges_ += access_edges_ % 2;
   for (const auto& job : batch) job->deliver();
-  db.checkpoint_if_due(/*may_wait_for_readers=*/copies_under_way_ == 0);
+  if (may_checkpoint()) db.checkpoint_if_due(/*may_wait_for_readers=*/long_reads_ == 0);
   if (db.failed_to_sync()) has_failed_to_sync_ = true;
 }
 

@@ -16,6 +16,7 @@ class SqliteDatabase final : public Database {
   std::optional<uint64_t> era() const override { return between_commits(commit_edges_); }
   std::optional<uint64_t> access_era() const override { return between_commits(access_edges_); }
   void copy_to(const std::filesystem::path& file, const std::stop_token& stop) override;
+  void verify(const std::stop_token& stop) override;
   bool has_failed_to_sync() const override { return has_failed_to_sync_; }
 
   const std::filesystem::path& file() const { return file_; }
@@ -28,11 +29,13 @@ class SqliteDatabase final : public Database {
 
   void enqueue(std::unique_ptr<Job> job) override;
   bool try_in_haste(const std::function<void(sql::Connection&)>& work, std::exception_ptr& refusal) override;
-  static void run_reads(sql::Sqlite& connection, Jobs& batch);
+  void read_at_length(const std::function<void(sql::Sqlite&)>& work);
+  bool may_checkpoint() const { return !has_failed_to_sync_ && damage().empty(); }
+  void run_reads(sql::Sqlite& connection, Jobs& batch);
   void run_writes(sql::Sqlite& connection, Jobs& batch);
 
   const std::filesystem::path file_;
-  std::atomic<int> copies_under_way_ = 0;
+  std::atomic<int> long_reads_ = 0;
   std::atomic<bool> has_failed_to_sync_ = false;
   std::atomic<uint64_t> commit_edges_ = 0;  // Rises as each begins, and as it ends.
   std::atomic<uint64_t> access_edges_ = 0;

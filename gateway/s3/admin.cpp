@@ -32,7 +32,21 @@ Task<> release_quarantine(Call& call) {
 
 Task<> check_catalog(Call& call) {
   const auto request = co_await receive<layout::CheckRequest>(call);
-  auto page = co_await call.services.catalog.check(request);
+  Catalog& catalog = call.services.catalog;
+  layout::CheckReply page;
+  page.cursor.stage = layout::CheckCursor::Stage::done;
+  try {
+    if (request.cursor == layout::CheckCursor()) {
+      auto verified = on_another_thread([&catalog] { catalog.verify({}); });
+      co_await verified;
+    }
+    page = co_await catalog.check(request);
+  } catch (const Error& error) {
+    if (catalog.damage().empty() || error.code() != Code::internal_error) throw;
+  }
+  if (std::string damage = catalog.damage(); !damage.empty() && !page.truncated)
+    page.problems.push_back(std::move(damage));
+  for (std::string& problem : page.problems) problem = http::as_text(problem);
   respond(call, std::move(page));
 }
 
@@ -111,6 +125,8 @@ Task<> move_catalog(Call& call) {
   auto moving = on_another_thread([&] {
     try {
       moved = call.services.catalog.move_to({layout::decode<layout::MoveCatalogRequest>(body).url});
+    } catch (const layout::FormatError&) {
+      throw Error(Code::malformed_json, "The message must be a JSON object with a url.");  // The parser's may quote it.
     } catch (const std::runtime_error& error) {
       if (!call.services.catalog.reason_to_stop().empty())
         throw Error(Code::internal_error, http::as_text(error.what()));

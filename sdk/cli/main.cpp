@@ -2,6 +2,7 @@
 #include <csignal>
 #include <map>
 
+#include "layout/stray_arguments.h"
 #include "sdk/cli/arguments.h"
 #include "sdk/cli/commands.h"
 #include "sdk/cli/common_options.h"
@@ -68,6 +69,8 @@ class CommandLine {
         if (option->get_group() == kCommonGroup) option->group("");
       }
       return app_.exit(request);
+    } catch (const CLI::ExtrasError& error) {
+      misuse = layout::hide_stray_passwords(error.what(), {argv, argv + argc});
     } catch (const CLI::ParseError& error) {
       misuse = error.what();
     }

@@ -11,10 +11,10 @@ namespace {
 
 template <class Reply, class Request>
 Reply ask(const Client& s3, client::Service& service, std::string_view route, const Request& request,
-          client::Effect effect) try {
+          client::Effect effect, const client::Effort& effort = {}) try {
   const std::string url = service.endpoint().url();
   if (!s3.is_crowfly()) throw Error(ErrorKind::protocol, url + " does not answer as a Crowfly gateway");
-  return client::decode_reply<Reply>(client::post(service, route, request, url, {}, effect));
+  return client::decode_reply<Reply>(client::post(service, route, request, url, effort, effect));
 } catch (const client::Detour& detour) {
   throw detour.as_error();
 }
@@ -57,7 +57,10 @@ uint64_t Client::release_quarantine(const ReleaseQuarantineRequest& request) con
 CatalogCheck Client::check_catalog(const std::function<void(const std::string& problem)>& report) const {
   CatalogCheck totals;
   for (layout::CheckRequest request;;) {
-    const auto page = ask<layout::CheckReply>(*this, context_->service, "check", request, client::Effect::none);
+    // The first page comes only once the gateway has read the whole catalog.
+    const client::Effort effort{.stall_timeout = std::chrono::hours(6), .is_slow = true};
+    const auto page = ask<layout::CheckReply>(*this, context_->service, "check", request, client::Effect::none,
+                                              request.cursor == layout::CheckCursor() ? effort : client::Effort());
     totals.extents += page.extents;
     totals.blobs += page.blobs;
     for (const std::string& problem : page.problems) report(problem);

@@ -2,10 +2,12 @@
 
 #include <endian.h>
 #include <libpq-fe.h>
+#include <openssl/ssl.h>
 #include <poll.h>
 
 #include <boost/algorithm/string.hpp>
-#include <map>
+
+#include "gateway/catalog/postgres/url.h"
 
 namespace crowfly::gateway::sql {
 namespace {
@@ -32,9 +34,17 @@ std::exception_ptr failure_of(const PGresult* result) {
   const bool is_read_only = state == "25006";
   if (severity != "ERROR" || state.starts_with("08") || state.starts_with("57") || is_read_only) throw Away(words);
   if (state == "55P03" || state.starts_with("40")) return std::make_exception_ptr(Busy());
+  if (state == "XX001" || state == "XX002")
+    return std::make_exception_ptr(CatalogDamaged(CatalogDamaged::Place::postgres, words));
   if (state == "53100")
     return std::make_exception_ptr(Error(Code::insufficient_storage, "The disk that holds the catalog is full."));
   return std::make_exception_ptr(Error(Code::internal_error, "The catalog failed: " + words));
+}
+
+// libpq takes no more of a TLS record than its buffer has room for, and the socket does not show the rest.
+bool has_decrypted_input(PGconn* handle) {
+  const auto* tls = static_cast<const SSL*>(PQsslStruct(handle, "OpenSSL"));
+  return tls != nullptr && SSL_pending(tls) > 0;
 }
 
 bool has_failed(const PGresult* result) { return PQresultStatus(result) == PGRES_FATAL_ERROR; }
@@ -69,34 +79,6 @@ std::string array_of(Values values) {
   append(array, htobe32(1));  // The first index.
   append_values(array, values);
   return array;
-}
-
-std::string describe_database(const std::string& url) {
-  const bool has_scheme = url.starts_with("postgresql://") || url.starts_with("postgres://");
-  // libpq's own complaint may quote the password.
-  const std::unique_ptr<PQconninfoOption, void (*)(PQconninfoOption*)> options(
-      has_scheme && url.find('\0') == std::string::npos ? PQconninfoParse(url.c_str(), nullptr) : nullptr,
-      PQconninfoFree);
-  if (!options) {
-    throw std::runtime_error(
-        "a database's URL is postgresql://USER@HOST:PORT/DATABASE, with only libpq's parameters after any ?, and with "
-        "any @, / or % in a password percent-encoded");
-  }
-  std::map<std::string, std::string> given;
-  for (const PQconninfoOption* option = options.get(); option->keyword != nullptr; ++option) {
-    if (option->val != nullptr) given[option->keyword] = option->val;
-  }
-  // libpq gives the hosts and the ports as two lists. One port stands for all.
-  std::vector<std::string> hosts;
-  std::vector<std::string> ports;
-  boost::algorithm::split(hosts, given["host"], boost::algorithm::is_any_of(","));
-  boost::algorithm::split(ports, given["port"], boost::algorithm::is_any_of(","));
-  for (size_t i = 0; i < hosts.size(); ++i) {
-    const std::string& port = ports[std::min(i, ports.size() - 1)];
-    if (hosts[i].find(':') != std::string::npos) hosts[i] = '[' + hosts[i] + ']';
-    if (!port.empty()) hosts[i] += ':' + port;
-  }
-  return "postgresql://" + boost::algorithm::join(hosts, ",") + '/' + given["dbname"];
 }
 
 Link::Link(const std::string& url, std::chrono::milliseconds patience, Silences* silences)
@@ -159,6 +141,7 @@ void Link::send(const std::string& text, Reader reader) {
 }
 
 void Link::await_socket(short events) {
+  if (has_decrypted_input(handle_.get())) return check(PQconsumeInput(handle_.get()));
   pollfd socket{PQsocket(handle_.get()), events, 0};
   check(socket.fd >= 0 ? 1 : 0);
   const std::chrono::milliseconds patience = is_prompt_ ? kPromptAnswer : patience_;
@@ -205,7 +188,14 @@ void Link::wait() {
   is_prompt_ = false;
   const Result end = next_result();
   check(PQresultStatus(end.get()) == PGRES_PIPELINE_SYNC ? 1 : 0);
-  if (failure) std::rethrow_exception(failure);
+  if (failure) fail_with(failure);
+}
+
+void Link::fail_with(const std::exception_ptr& failure) const try {
+  std::rethrow_exception(failure);
+} catch (const CatalogDamaged& found) {
+  if (on_damage_) on_damage_(found);
+  throw;
 }
 
 // For one that was sent outside the pipeline.
@@ -217,7 +207,7 @@ void Link::finish_command() {
     check(PQstatus(handle_.get()) == CONNECTION_OK ? 1 : 0);
   }
   check(PQenterPipelineMode(handle_.get()));
-  if (failure) std::rethrow_exception(failure);
+  if (failure) fail_with(failure);
 }
 
 void Link::run_script(const std::string& text) {

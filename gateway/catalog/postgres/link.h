@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "gateway/catalog/connection.h"
+#include "gateway/catalog/damage.h"
 #include "gateway/error.h"
 
 struct pg_conn;
@@ -30,9 +31,6 @@ class Busy : public Error {
   Busy() : Error(Code::service_unavailable, "The catalog's database is not taking writes; try again.") {}
 };
 
-// A database's URL without its password. Throws std::runtime_error if it is no such URL.
-std::string describe_database(const std::string& url);
-
 // Values of one kind, as a parameter of the type bigint[] or bytea[].
 std::string array_of(Values values);
 
@@ -53,6 +51,8 @@ class Link {
   // `patience` is how long the server may be silent.
   Link(const std::string& url, std::chrono::milliseconds patience, Silences* silences);
 
+  // Told of corruption that the server reports, before it is thrown: some callers drop failures, and try again.
+  void on_damage(std::function<void(const CatalogDamaged&)> tell) { on_damage_ = std::move(tell); }
   void expect_prompt_answer() { is_prompt_ = true; }  // To the next wait().
 
   void prepare(const std::string& name, const std::string& text, Values like, Reader reader);
@@ -73,6 +73,7 @@ class Link {
 
  private:
   void check(int succeeded) const;
+  [[noreturn]] void fail_with(const std::exception_ptr& failure) const;
   void flush();
   void await_socket(short events);
   Result next_result();
@@ -85,6 +86,7 @@ class Link {
   std::unique_ptr<pg_conn, void (*)(pg_conn*)> handle_;
   std::vector<Reader> readers_;
   bool has_warned_ = false;
+  std::function<void(const CatalogDamaged&)> on_damage_;
 };
 
 }  // namespace crowfly::gateway::sql

@@ -29,6 +29,7 @@ SET tcp_keepalives_idle = 30;
 SET idle_session_timeout = 0;
 SET statement_timeout = '{0}s';
 SET idle_in_transaction_session_timeout = '{0}s';
+SELECT set_config('transaction_timeout', '0', false) WHERE current_setting('transaction_timeout', true) IS NOT NULL;
 SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') != 'remote_apply';
 )";
 

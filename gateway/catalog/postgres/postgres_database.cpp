@@ -4,6 +4,7 @@
 
 #include "gateway/catalog/postgres/migrations.h"
 #include "gateway/catalog/postgres/transfer.h"
+#include "gateway/catalog/verify.h"
 
 namespace crowfly::gateway {
 namespace {
@@ -34,6 +35,7 @@ PostgresDatabase::PostgresDatabase(std::string url, size_t reader_threads) : url
     throw std::runtime_error(away.cause);
   }
 
+  outages_.on_damage = [this](const CatalogDamaged& found) { note_damage(found); };
   for (size_t i = 0; i < std::max<size_t>(1, reader_threads / 2); ++i) {
     start("catalog-glance", glances_, kGlancesPerTrip, sql::kPromptAnswer,
           [this](Session& session, Jobs& batch) { session.use([&](sql::Postgres& db) { glance_at(db, batch); }); });
@@ -143,6 +145,25 @@ void PostgresDatabase::copy_to(const std::filesystem::path& file, const std::sto
   db.begin_reading();
   witness_.judge(db, known, witness_.look(db));
   export_catalog(db, file, stop);
+}
+
+// The server finds a damaged page only when it reads it. The large tables are read by the checks of their rows.
+void PostgresDatabase::verify(const std::stop_token& stop) {
+  std::vector<std::string> scans;  // They must outlive the connection.
+  sql::Postgres db(url_, kReadPatience, &outages_.silences);
+  db.begin_reading();
+  verify_rows(db, stop);
+  for (auto row =
+           db.query("SELECT relname::text FROM pg_class WHERE relnamespace = 'crowfly'::regnamespace AND "
+                    "relkind = 'r' AND relname NOT IN ('objects', 'history', 'parts', 'pieces', 'blobs', 'extents')");
+       row.next();) {
+    scans.push_back("SELECT * FROM " + row.string(0));
+  }
+  for (const std::string& scan : scans) {
+    for (auto row = db.scan(scan.c_str()); row.next();) {
+      if (stop.stop_requested()) return;
+    }
+  }
 }
 
 }  // namespace crowfly::gateway

@@ -16,6 +16,7 @@ class PostgresDatabase final : public Database {
   std::optional<uint64_t> era() const override { return std::nullopt; }
   std::optional<uint64_t> access_era() const override { return witness_.access_era(); }
   void copy_to(const std::filesystem::path& file, const std::stop_token& stop) override;
+  void verify(const std::stop_token& stop) override;
 
   Witness& witness() { return witness_; }
 

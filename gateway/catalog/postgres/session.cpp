@@ -21,7 +21,8 @@ void Session::use(const std::function<void(sql::Postgres&)>& work) {
 }
 
 void Session::use_once(const std::function<void(sql::Postgres&)>& work) {
-  sql::Postgres& db = db_ ? *db_ : db_.emplace(url_, patience_, &outages_.silences);
+  if (!db_) db_.emplace(url_, patience_, &outages_.silences).link().on_damage(outages_.on_damage);
+  sql::Postgres& db = *db_;
   try {
     work(db);
   } catch (const sql::Away&) {

@@ -11,6 +11,7 @@ namespace crowfly::gateway {
 struct Outages {
   std::atomic<bool> is_away = false;  // So that it is logged once.
   sql::Silences silences = 0;
+  std::function<void(const CatalogDamaged&)> on_damage;
 };
 
 // One thread's connection, made when it is needed and again when it breaks.

@@ -7,7 +7,9 @@
 #include "gateway/catalog/migrations.h"
 #include "gateway/catalog/postgres/dialect.h"
 #include "gateway/catalog/postgres/migrations.h"
+#include "gateway/catalog/postgres/url.h"
 #include "gateway/catalog/steps.h"
+#include "gateway/catalog/verify.h"
 
 namespace crowfly::gateway {
 namespace {
@@ -78,13 +80,11 @@ void require_unused(sql::Postgres& db) {
   throw std::runtime_error("the database already holds a catalog, or a gateway is starting on it. Give an empty one");
 }
 
-void require_sound(sql::Connection& db) {
-  for (layout::CheckRequest request;;) {
-    const layout::CheckReply page = steps::check(db, request);
-    if (!page.problems.empty()) throw std::runtime_error("the catalog fails its check: " + page.problems.front());
-    if (!page.truncated) return;
-    request.cursor = page.cursor;
-  }
+void require_sound(sql::Sqlite& db) try {
+  verify_file(db, {});
+  verify_rules(db, {});
+} catch (const CatalogDamaged& found) {
+  throw std::runtime_error("the catalog fails its check: " + found.cause);
 }
 
 }  // namespace

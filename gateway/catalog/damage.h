@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "gateway/error.h"
+
+namespace crowfly::gateway {
+
+// The database, or a check of it, found that it does not hold what was written. The message has the remedy.
+class CatalogDamaged : public Error {
+ public:
+  enum class Place { file, postgres };
+
+  CatalogDamaged(Place place, std::string_view found);
+
+  std::string cause;
+  std::string description;  // The message, as a clause.
+};
+
+}  // namespace crowfly::gateway

@@ -1,0 +1,57 @@
+"""Pages of the database's own files are damaged."""
+
+import pytest
+
+from harness.command import Command
+from harness.objects import random_bytes, refused
+from harness.process import wait_until
+
+PAGE = 8192
+
+
+def damage(server, database, relation, page, content):
+    [[path]] = server.sql(f"SELECT pg_relation_filepath('{relation}')", database)
+    server.stop()
+    with (server.data / path).open("r+b") as file:
+        file.seek(page * PAGE)
+        file.write(content)
+    server.start()
+
+
+@pytest.mark.parametrize("content", [random_bytes(PAGE), bytes(PAGE)], ids=["garbled", "zeroed"])
+def test_every_gateway_stops_writing_to_a_damaged_table_and_the_snapshot_restores(
+    start_postgres, start_fleet, work, content
+):
+    server = start_postgres("fsync=off")
+    database = server.new_database()
+    fleet = start_fleet(2, "--lease", "1s", url=server.url(database), jbofs="a")
+    fleet.bucket.put("key", b"data")
+    fleet.crowfly("admin", "snapshot")
+    damage(server, database, "objects", 0, content)
+
+    for gateway, bucket in zip(fleet.gateways, fleet.buckets(), strict=True):
+        wait_until(lambda gateway=gateway: "--restore pool" in gateway.log(), "the damage is noticed")
+        assert "an empty database" in Command(gateway, work)("admin", "check", status=1)
+        with refused(503, "ServiceUnavailable"):
+            bucket.put_bucket_tagging(Tagging={"TagSet": [{"Key": "a", "Value": "b"}]})
+        gateway.stop()
+    restored = fleet.new_gateway("--restore", "pool", url=server.url(server.new_database())).start()
+    assert restored.s3.get_object(Bucket=fleet.bucket.name, Key="key")["Body"].read() == b"data"
+
+
+def test_a_damaged_index_that_a_write_meets_is_mended_by_reindexing(start_postgres, start_fleet):
+    server = start_postgres("fsync=off")
+    database = server.new_database()
+    fleet = start_fleet(1, url=server.url(database), jbofs="a")
+    fleet.bucket.put("key", b"data")
+    [[index], *_] = server.sql(
+        "SELECT indexrelid::regclass FROM pg_index WHERE indrelid = 'objects'::regclass", database
+    )
+    damage(server, database, index, 1, bytes(PAGE))
+    wait_until(lambda: b"REINDEX" in fleet.bucket.request("PUT", "new", body=b"new").body, "it is met")
+    with refused(503, "ServiceUnavailable"):
+        fleet.gateways[0].s3.create_bucket(Bucket="another")
+    server.sql("REINDEX SCHEMA crowfly", database)
+    fleet.gateways[0].restart()
+    fleet.bucket.put("new", b"new")
+    assert fleet.bucket.keys() == ["key", "new"]
