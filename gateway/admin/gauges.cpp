@@ -87,6 +87,7 @@ std::string gauges_of(const layout::Status& status, std::optional<std::chrono::s
     samples.add("crowfly_gateway_certificate_expiry_timestamp_seconds", "When the certificate in use expires.",
                 certificate_expiry->time_since_epoch().count());
   }
+  if (status.schemes.empty()) return samples.text();  // The catalog could not be read.
   samples.add("crowfly_buckets", "Buckets.", status.buckets);
   samples.add("crowfly_objects", "Objects.", status.objects);
   samples.add("crowfly_object_bytes", "Their bytes, without redundancy.", status.object_bytes);

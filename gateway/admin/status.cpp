@@ -13,7 +13,28 @@
 
 namespace crowfly::gateway {
 
-Task<layout::Status> Vitals::at_a_glance() const { return gather({}); }
+Task<layout::Status> Vitals::at_a_glance() const { return despite_damage(gather({})); }
+
+Task<layout::Status> Vitals::afresh() const { return despite_damage(probe_and_gather()); }
+
+// It is most needed when the catalog cannot be read.
+Task<layout::Status> Vitals::despite_damage(Task<layout::Status> gathering) const {
+  layout::Status status;
+  try {
+    status = co_await gathering;
+  } catch (const Error&) {
+    if (catalog.damage().empty()) throw;
+  }
+  status.release = CROWFLY_VERSION;
+  status.cluster = roster.cluster();
+  status.lease = lease;
+  status.requests = metrics.requests();
+  status.payload_bytes = metrics.payload_bytes();
+  status.catalog_damage = catalog.damage();
+  const std::vector<std::string> found = warnings(status);
+  status.health = found.empty() ? "ok" : fmt::format("{}", fmt::join(found, "; "));
+  co_return status;
+}
 
 Task<layout::Status> Vitals::gather(std::map<layout::DeviceId, std::string> probed) const {
   layout::Status status = co_await catalog.usage();
@@ -24,12 +45,7 @@ Task<layout::Status> Vitals::gather(std::map<layout::DeviceId, std::string> prob
   });
   for (layout::GatewayStatus& gateway : status.gateways) gateway.name = http::as_text(gateway.name);
   status.database = http::as_text(status.database);
-  status.release = CROWFLY_VERSION;
-  status.cluster = devices.cluster;
-  status.lease = lease;
   status.redundancy = status.schemes.at(0).scheme;
-  status.requests = metrics.requests();
-  status.payload_bytes = metrics.payload_bytes();
   const std::set<layout::DeviceId> lost = arenas.lost_devices();
   const std::set<layout::DeviceId> failing = arenas.failing_devices();
   const std::set<layout::DeviceId> slow = arenas.slow_devices();
@@ -40,6 +56,7 @@ Task<layout::Status> Vitals::gather(std::map<layout::DeviceId, std::string> prob
     const fabric::Health health = roster.health(id);
     device.model = http::as_text(health.model);
     device.serial = http::as_text(health.serial);
+    device.flush_risk = http::as_text(health.flush_risk);
     device.has_smart_log = health.percent_worn.has_value();
     device.percent_worn = health.percent_worn.value_or(0);
     device.media_errors = health.media_errors.value_or(0);
@@ -53,13 +70,11 @@ Task<layout::Status> Vitals::gather(std::map<layout::DeviceId, std::string> prob
   status.snapshot.trouble = http::as_text(status.snapshot.trouble);
   status.repair.trouble = http::as_text(status.repair.trouble);
   const ClusterRecord cluster = co_await catalog.cluster();
-  status.pools = space_of_pools(cluster, status, {});
-  const std::vector<std::string> found = warnings(status);
-  status.health = found.empty() ? "ok" : fmt::format("{}", fmt::join(found, "; "));
+  status.pools = space_of_pools(cluster, status, arenas.refusing_pools());
   co_return status;
 }
 
-Task<layout::Status> Vitals::afresh() const {
+Task<layout::Status> Vitals::probe_and_gather() const {
   const ClusterRecord cluster = co_await catalog.cluster();
   const std::set<layout::DeviceId> hung = arenas.hung_devices();
   std::map<layout::DeviceId, std::string> probed;
@@ -82,12 +97,13 @@ Task<layout::Status> Vitals::afresh() const {
     }
   }
   // So that one which has just come back is not called well before it has been looked at.
-  co_await rollbacks.check(std::move(channels));
+  if (catalog.damage().empty()) co_await rollbacks.check(std::move(channels));
   co_return co_await gather(std::move(probed));
 }
 
 // It needs no key, so it reads only the cluster's few rows.
 Task<std::string> Vitals::unreadiness() const {
+  if (!catalog.damage().empty()) co_return "the catalog is damaged";
   if (catalog.has_failed_to_sync()) co_return "the catalog's disk failed a sync";
   try {
     if (catalog.is_shared()) co_await catalog.refresh();  // Which is the first to notice a database that hangs.

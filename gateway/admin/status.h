@@ -32,6 +32,8 @@ struct Vitals {
   std::chrono::milliseconds lease;
 
  private:
+  Task<layout::Status> despite_damage(Task<layout::Status> gathering) const;
+  Task<layout::Status> probe_and_gather() const;
   // `probed` has the devices that have just been tried, each with why it failed, if it did.
   Task<layout::Status> gather(std::map<layout::DeviceId, std::string> probed) const;
 };

@@ -7,7 +7,6 @@
 
 #include "gateway/async/loop.h"
 #include "gateway/backup/anchor.h"
-#include "gateway/backup/read_back.h"
 #include "gateway/space/labelled_target.h"
 #include "gateway/store/blob_upload.h"
 
@@ -122,8 +121,7 @@ Task<> Snapshotter::read_again_if_due(const StoredSnapshot& snapshot) {
   if (snapshot.blob == last_read_ && options_.clock() < read_again_at_) co_return;
   std::string misreading;
   try {
-    ReadBack what{snapshot.blob, snapshot.segments, arenas_.lost_devices(), options_.share, stop_.get_token()};
-    co_await read_back(engine_, std::move(what));
+    co_await read_back(snapshot.blob, snapshot.segments, arenas_.lost_devices());
   } catch (const engine::Error& error) {
     if (error.shows_damage()) misreading = error.what();
   }
@@ -204,11 +202,26 @@ Task<> Snapshotter::take() {
   if (!is_settled) throw std::runtime_error("a device that holds some of it did not take its anchor");
 }
 
+Task<> Snapshotter::read_back(layout::BlobVersion blob, const std::vector<layout::Segment>& segments,
+                              std::set<layout::DeviceId> skipped) {
+  for (const layout::Segment& segment : segments) {
+    const auto alone = std::make_shared<const layout::Layout>(layout::layout_of(blob, segment));
+    engine::Verification wanted{.share = options_.share};
+    for (const layout::Shard& shard : segment.shards) {
+      if (!skipped.contains(shard.extent.device)) wanted.devices.insert(shard.extent.device);
+    }
+    if (stop_.stop_requested()) throw std::runtime_error("the gateway is stopping");
+    Future<> verified;
+    engine_.verify(alone, wanted, verified.when_done());
+    co_await verified;
+  }
+}
+
 Task<> Snapshotter::require_read_back(const NewBlob& blob) {
   try {
-    ReadBack what{layout::BlobVersion{blob.id}, blob.segments, std::set<layout::DeviceId>(), options_.share,
-                  stop_.get_token()};
-    co_await read_back(engine_, std::move(what));
+    const layout::BlobVersion version{blob.id};
+    const std::set<layout::DeviceId> none;
+    co_await read_back(version, blob.segments, none);
   } catch (const engine::Error& error) {
     if (error.shows_damage()) arenas_.note_failed_write(error.device());
     throw error.with_more(", when the new snapshot was read back");

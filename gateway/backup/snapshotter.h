@@ -45,6 +45,8 @@ class Snapshotter {
   std::string flaw_in(const StoredSnapshot& snapshot) const;
   bool is_worth_replacing(const SnapshotSurvey& survey) const;
   bool is_due(const SnapshotSurvey& survey);
+  Task<> read_back(layout::BlobVersion blob, const std::vector<layout::Segment>& segments,
+                   std::set<layout::DeviceId> skipped);  // Throws engine::Error.
   Task<> require_read_back(const NewBlob& blob);
   Task<> take();
   Task<bool> publish(SnapshotSurvey survey);

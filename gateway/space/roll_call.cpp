@@ -142,8 +142,29 @@ void visit_answering(const ClusterRecord& cluster, const std::vector<fabric::Add
   }
 }
 
-void check_targets(const ClusterRecord& cluster, const RollCallOptions& options, Silent& silent) {
+struct OldCopy {
+  const DeviceRecord* device = nullptr;
+  std::string evidence;
+};
+using OldCopies = std::map<layout::DeviceId, OldCopy>;
+
+// Whether repair can make again all that the old copies in a pool lack.
+bool are_survivable(const OldCopies& copies, PoolId pool, const layout::Scheme& scheme) {
+  std::set<std::string> jbofs;
+  size_t devices = 0;
+  for (const auto& [id, copy] : copies) {
+    if (copy.device->pool != pool) continue;
+    ++devices;
+    jbofs.insert(copy.device->jbof);
+  }
+  return devices <= scheme.parity || jbofs.size() <= scheme.jbofs;
+}
+
+// Gives the devices that have lost writes.
+OldCopies check_targets(const ClusterRecord& cluster, const RollCallOptions& options, Silent& silent) {
   std::vector<const DeviceRecord*> reached;
+  OldCopies old_copies;
+  std::set<layout::DeviceId> current;
   const auto& paths = options.targets.paths;
   visit_answering(cluster, paths, options.connect, silent, [&](const auto& address, LabelledTarget& target) {
     const auto label = target.label();
@@ -162,11 +183,12 @@ void check_targets(const ClusterRecord& cluster, const RollCallOptions& options,
         refuse("{} is smaller than when it was labelled: {} bytes, not {}. Restore its size", target.url(),
                target.blocks() * kBlockBytes, record->blocks * kBlockBytes);
       }
-      if (label->epoch < record->labelled_epoch && !options.overwrite_devices) {
-        refuse(
-            "{} is an old copy of device {}: it is labelled with epoch {}, not {}. Bring back the current one, or pass "
-            "--overwrite-devices to accept that later objects on it are lost",
-            target.url(), number(record->id), label->epoch, record->labelled_epoch);
+      if (label->epoch >= record->labelled_epoch) {
+        current.insert(record->id);
+      } else {
+        old_copies[record->id] = {
+            record, fmt::format("{} is an old copy of device {}: it is labelled with epoch {}, not {}", target.url(),
+                                number(record->id), label->epoch, record->labelled_epoch)};
       }
       reached.push_back(record);
     } else if (ours || (options.overwrite_devices && is_named)) {
@@ -189,6 +211,13 @@ void check_targets(const ClusterRecord& cluster, const RollCallOptions& options,
           target.url());
     }
   });
+  for (const auto& [id, copy] : old_copies) {
+    if (current.contains(id)) refuse("{}. Another URL has the current one, so remove this one", copy.evidence);
+    if (options.overwrite_devices || are_survivable(old_copies, copy.device->pool, cluster.pools.at(copy.device->pool)))
+      continue;
+    refuse("{}. Bring back the current one, or pass --overwrite-devices to accept that later objects on it are lost",
+           copy.evidence);
+  }
   // Only a label can show that the catalog is not stale.
   if (reached.empty() && !silent.empty()) refuse("{}", silent.begin()->second);
   for (const DeviceRecord& device : cluster.devices) {
@@ -201,6 +230,7 @@ void check_targets(const ClusterRecord& cluster, const RollCallOptions& options,
         number(device.id), device.last_path,
         reached.empty() ? "" : fmt::format(". If it is gone for good, pass --abandon-device {}", number(device.id)));
   }
+  return old_copies;
 }
 
 }  // namespace
@@ -222,7 +252,11 @@ layout::DeviceList roll_call(Catalog& catalog, RollCallOptions options) {
            path.is_twin_of(fabric::Address::parse(url));
   };
   Silent silent = find_silent(cluster, former, options);
-  check_targets(cluster, options, silent);
+  for (const auto& [id, copy] : check_targets(cluster, options, silent)) {
+    Loop::wait_for([&catalog, device = id] { return catalog.mark_unverified(device); });
+    spdlog::warn("device {} may have lost writes, so all that it holds will be verified: {}", number(id),
+                 copy.evidence);
+  }
   Loop::wait_for([&] { return catalog.start_epoch(options.lease); });
   ++cluster.state.epoch;
 
