@@ -176,6 +176,11 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
     // By itself, since every other task may be waiting for a device or the catalog.
     const Chore pinging("pinging devices", pause, [&] { return ping_devices(arenas); });
     const Chore watching("looking for lost writes", pause, [&] { return rollbacks.tend(); });
+    const Chore sampling("looking for stalled writes", kStallSampleInterval, [&] { return arenas.sample_stalls(); });
+    arenas.shortages().start({engine::boot_time, settings.lease, std::bind_front(&Sweeper::reclaimed_by, &sweeper),
+                              std::bind_front(&Snapshotter::take_one, &snapshotter),
+                              std::bind_front(&Arenas::lost_devices, &arenas)});
+    const Chore waiting("waiting for space", std::min(pause, 100ms), [&] { return arenas.shortages().tend(); });
     std::optional<Chore> deallocating;
     if (settings.deallocates)
       deallocating.emplace("deallocating", pause, [&] { return deallocate_reclaimed(catalog, arenas); });
@@ -194,6 +199,7 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
     fencer.stop();
     repairer.stop();
     snapshotter.stop();
+    arenas.shortages().stop();
     sweeping.reset();  // Writers cannot renew from now on, and the next start gives each a whole lease.
     server.drain();
   }

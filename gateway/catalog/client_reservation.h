@@ -10,7 +10,7 @@ struct ClientReservation {
   Granter::Terms terms;
   uint64_t bytes = 0;
   uint64_t shards = 0;
-  quotas::Amount charged;
+  quotas::Amount charged;  // Only if 0.4.0 made it.
   bool ended = false;
   std::optional<std::string> etag;
   VersionId version{};

@@ -57,7 +57,14 @@ void check_room(sql::Connection& db, PoolId pool, uint64_t bytes) {
   for (const auto& [device, stock] : *all) {
     if (stock.pool == pool) free += stock.free_blocks + extents::unsettled_free_blocks(db, device);
   }
-  if (needed <= free || needed <= free + db.number("SELECT sum(blocks) FROM extents WHERE state = 'reserved'")) return;
+  if (needed <= free) return;
+  const uint64_t held = db.number(
+      "SELECT sum(blocks) FROM ("
+      " SELECT device, blocks FROM extents INDEXED BY reserved_extents WHERE state = 'reserved' UNION ALL"
+      " SELECT device, blocks FROM extents INDEXED BY retired_extents WHERE state = 'retired') AS held "
+      "WHERE device IN (SELECT id FROM devices WHERE pool = ?)",
+      pool);
+  if (needed <= free + held) return;
   throw pool_is_full(bytes);
 }
 
@@ -84,7 +91,8 @@ Granter::Granter(sql::Connection& db, const ReservationId& id, const Terms& term
     if (has_too_few_) return;
     choice_.avoided.clear();
   }
-  choice_.avoided = pool_->avoiding(terms_.scheme, std::move(choice_.avoided), choice_.shunned);
+  lost_ = choice_.avoided;
+  choice_.avoided = pool_->avoiding(terms_.scheme, lost_, choice_.shunned);
 }
 
 std::optional<layout::Segment> Granter::take(uint64_t offset, uint64_t bytes) {
@@ -98,7 +106,10 @@ std::optional<layout::Segment> Granter::take(uint64_t offset, uint64_t bytes) {
     }
   }
   auto segment = placer.fit(offset).segment;
-  if (!segment) return std::nullopt;
+  if (!segment) {
+    // A slow device is better than none.
+    return std::exchange(choice_.avoided, lost_) == lost_ ? std::nullopt : take(offset, bytes);
+  }
   for (const layout::Shard& shard : segment->shards) {
     extents::move(db_, shard.extent, extents::kFree, extents::reserved(id_));
   }

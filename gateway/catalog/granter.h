@@ -13,7 +13,8 @@ namespace crowfly::gateway {
 std::vector<layout::Extent> find_room(sql::Connection& db, layout::DeviceId device, uint64_t least_blocks,
                                       uint64_t blocks, bool is_upkeep);
 
-void check_room(sql::Connection& db, PoolId pool, uint64_t bytes);  // Throws if they surely will not fit.
+// Throws if they surely will not fit, even once reserved and retired space is free.
+void check_room(sql::Connection& db, PoolId pool, uint64_t bytes);
 void rehearse_room_check(sql::Connection& db, uint64_t bytes);
 
 // Takes segments for one reservation out of free space, in a routine write.
@@ -39,6 +40,7 @@ class Granter {
   const Terms terms_;
   const std::shared_ptr<const layout::Pool> pool_;
   DeviceChoice choice_;
+  std::set<layout::DeviceId> lost_;  // Avoided even if the others have no room.
   bool has_too_few_ = false;
 };
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "gateway/catalog/catalog.h"
+#include "gateway/catalog/columns.h"
 #include "gateway/catalog/database.h"
 #include "gateway/catalog/steps.h"
 
@@ -13,6 +14,9 @@ constexpr const char* kCountStored = "UPDATE buckets SET bytes = bytes + ?, obje
 constexpr const char* kCountPending =
     "UPDATE buckets SET pending_bytes = pending_bytes + ?, pending_objects = pending_objects + ? WHERE id = ?";
 constexpr const char* kCountForTenant = "UPDATE tenants SET bytes = bytes + ?, objects = objects + ? WHERE id = ?";
+
+// Grants are whole chunks, which would leave a tiny quota room for few writers.
+constexpr uint64_t kLeastReservableBytes = 8 << 20;
 
 // Whose usage a bucket counts in, and whether any has a quota.
 struct Payers {
@@ -42,6 +46,21 @@ void count_for_tenants(sql::Connection& db, layout::BucketId bucket, quotas::Amo
   }
 }
 
+// The least that the live reservations of a tenant and its subtenants, or else of a bucket, could store. It goes by
+// their blocks, which include those of grants that were lost and asked for again.
+uint64_t reserved_bytes(sql::Connection& db, layout::BucketId bucket, std::optional<uint64_t> tenant) {
+  auto row = db.query(
+      "SELECT r.scheme, sum(e.blocks) FROM reservations r CROSS JOIN buckets b ON b.id = r.bucket "
+      "CROSS JOIN tenants t ON t.id = b.tenant CROSS JOIN extents e INDEXED BY reserved_extents "
+      "ON e.state = 'reserved' AND e.owner = r.id "
+      "WHERE r.quarantined = 0 AND r.ended_at IS NULL AND (b.id = ?1 OR (?2 = 1 AND (t.id = ?3 OR t.parent = ?3))) "
+      "GROUP BY r.scheme",
+      bucket, tenant.has_value(), tenant.value_or(0));
+  uint64_t bytes = 0;
+  while (row.next()) bytes += row.number(1) * layout::kBlockBytes / (1 + decode_scheme(row.view(0)).parity);
+  return bytes;
+}
+
 layout::Usage usage_at(const sql::Query& row, int column) {
   return {row.number(column), row.number(column + 1), row.number(column + 2), row.number(column + 3)};
 }
@@ -53,8 +72,8 @@ layout::BucketUsage bucket_usage_at(const sql::Query& row) {
 void require_within(const std::string& name, const char* unit, uint64_t used, int64_t more, uint64_t quota) {
   if (more <= 0 || used + more <= quota) return;
   throw Error(Code::quota_exceeded,
-              fmt::format("The {} has a quota of {} {}, and uses {}, so there is no room for {} more. Old versions, "
-                          "parts and writes under way count too.",
+              fmt::format("The {} has a quota of {} {}, and uses {}, so there is no room for {} more. Old versions "
+                          "and parts count too.",
                           name, quota, unit, used, more));
 }
 
@@ -107,7 +126,8 @@ quotas::Guard::Guard(sql::Connection& db, layout::BucketId bucket)
 
 std::vector<quotas::Guard::Level> quotas::Guard::limited_levels() const {
   constexpr int kColumnsEach = 5;
-  if (!payers_of(db_, bucket_).are_limited) return {};
+  const Payers payers = payers_of(db_, bucket_);
+  if (!payers.are_limited) return {};
   for (const char* count : {kCountStored, kCountPending, kCountForTenant}) db_.memo().settle(count);
   auto row = db_.query(
       "SELECT b.name, b.bytes + b.pending_bytes, b.objects + b.pending_objects, b.quota_bytes, b.quota_objects, "
@@ -120,7 +140,9 @@ std::vector<quotas::Guard::Level> quotas::Guard::limited_levels() const {
   for (int column = 0; column < 3 * kColumnsEach && !row.is_null(column); column += kColumnsEach) {
     const layout::Usage usage = usage_at(row, column + 1);
     if (std::min(usage.quota_bytes, usage.quota_objects) == layout::kUnlimited) continue;
-    levels.push_back({(column == 0 ? "bucket " : "tenant ") + row.string(column), usage});
+    std::optional<uint64_t> tenant;
+    if (column > 0) tenant = payers.tenants.at(column / kColumnsEach - 1);
+    levels.push_back({(tenant ? "tenant " : "bucket ") + row.string(column), usage, tenant});
   }
   return levels;
 }
@@ -133,7 +155,21 @@ void quotas::Guard::check() const {
 }
 
 void quotas::Guard::foresee(Amount amount) const {
-  for (const auto& [name, usage] : before_) require_within(name, usage, amount);
+  for (const Level& level : before_) require_within(level.name, level.usage, amount);
+}
+
+void quotas::Guard::check_reserving(uint64_t bytes, uint64_t times) const {
+  for (const auto& [name, usage, tenant] : before_) {
+    if (usage.quota_bytes == layout::kUnlimited) continue;
+    const uint64_t held = reserved_bytes(db_, bucket_, tenant);
+    // Whoever is over a lowered quota may still replace what it has.
+    const uint64_t allowed = std::max({usage.quota_bytes, usage.bytes, kLeastReservableBytes});
+    if (layout::divide_up(held + bytes, times) <= allowed) continue;
+    throw Error(Code::quota_exceeded,
+                fmt::format("The {} has a quota of {} bytes, and direct writes under way hold {}, so there is no room "
+                            "for {} more until some of them end.",
+                            name, usage.quota_bytes, held, bytes));
+  }
 }
 
 std::vector<std::string> quotas::find_miscounts(sql::Connection& db, size_t most) {

@@ -22,7 +22,8 @@ void rehearse(sql::Connection& db, layout::BucketId bucket);  // What counting a
 
 // These do nothing for a bucket that is gone.
 void count_stored(sql::Connection& db, layout::BucketId bucket, Amount amount);   // Versions.
-void count_pending(sql::Connection& db, layout::BucketId bucket, Amount amount);  // Parts and reservations.
+void count_pending(sql::Connection& db, layout::BucketId bucket, Amount amount);  // Parts.
+// A reservation that 0.4.0 made counts as pending until it ends.
 void discharge(sql::Connection& db, const ReservationId& reservation);
 
 // What a write of so many bytes would add, less what it would replace.
@@ -34,13 +35,17 @@ class Guard {
  public:
   Guard(sql::Connection& db, layout::BucketId bucket);
 
+  bool is_limited() const { return !before_.empty(); }
   void check() const;                 // What has been counted since.
   void foresee(Amount amount) const;  // What has not been yet.
+  // Reservations do not count in quotas, but together they may hold only so many times as much.
+  void check_reserving(uint64_t bytes, uint64_t times) const;
 
  private:
   struct Level {
     std::string name;
     layout::Usage usage;
+    std::optional<uint64_t> tenant;  // Nothing for the bucket.
   };
 
   std::vector<Level> limited_levels() const;

@@ -20,6 +20,8 @@ constexpr std::chrono::hours kResultsKept{1};
 constexpr uint64_t kChangesKept = 100'000;
 constexpr int kRecordsPerSweep = 2'000;
 constexpr uint64_t kMaxControllers = 4'096;
+constexpr uint64_t kModestStepBytes = 4 << 20;
+constexpr uint64_t kQuotasReservable = 3;
 
 uint64_t count_controllers(sql::Connection& db, const ReservationId& id) {
   return db.number("SELECT count(*) FROM controllers WHERE reservation = ?", id);
@@ -34,14 +36,18 @@ void record_controllers(sql::Connection& db, const ReservationId& id, const std:
   }
 }
 
-// Raises what a reservation counts for in its bucket's quotas to at least this.
-void charge(sql::Connection& db, ClientReservation& reservation, uint64_t bytes, uint64_t objects) {
-  const layout::BucketId bucket = steps::bucket_id(db, reservation.destination.bucket);
-  const quotas::Amount more = quotas::more(bytes - std::min<uint64_t>(bytes, reservation.charged.bytes), objects);
-  quotas::Guard(db, bucket).foresee(more);
-  quotas::count_pending(db, bucket, more);
-  reservation.charged.bytes += more.bytes;
-  reservation.charged.objects += more.objects;
+// As with an upload through the gateway, only the commit counts in quotas; this refuses early what that would refuse.
+// Writers that reserve far ahead of their bytes share one quota's worth, which leaves the rest for those that do not.
+void check_quotas(sql::Connection& db, const ClientReservation& reservation, uint64_t bytes, uint64_t expected_bytes) {
+  const Bucket bucket = steps::find_bucket(db, reservation.destination.bucket);
+  const quotas::Guard quota(db, bucket.id);
+  if (!quota.is_limited()) return;
+  if (!reservation.destination.key.empty()) {
+    quota.foresee(
+        quotas::growth(db, bucket, reservation.destination, std::max(reservation.bytes + bytes, expected_bytes)));
+  }
+  const bool is_far_ahead = bytes > std::max(expected_bytes, reservation.bytes / 4 + kModestStepBytes);
+  quota.check_reserving(bytes, is_far_ahead ? 1 : kQuotasReservable);
 }
 
 void check_size(uint64_t had, uint64_t more) {
@@ -86,11 +92,11 @@ void record(sql::Connection& db, const ReservationId& id, const std::string& acc
             const ClientReservation& reservation) {
   const Destination& destination = reservation.destination;
   db.gather(
-      "INSERT INTO reservations (id, access_key, bucket, key, upload, part_number, scheme, encrypted, bytes, shards, "
-      "charged_bytes, charged_objects) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      "INSERT INTO reservations (id, access_key, bucket, key, upload, part_number, scheme, encrypted, bytes, shards) "
+      "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
       id, access_key, destination.bucket.id, sql::Bytes{destination.key}, destination.upload_id,
       destination.part_number, sql::Bytes{encode_scheme(reservation.terms.scheme)}, reservation.terms.is_encrypted,
-      reservation.bytes, reservation.shards, reservation.charged.bytes, reservation.charged.objects);
+      reservation.bytes, reservation.shards);
 }
 
 auto rehearsal_for_reserving(Destination destination) {
@@ -166,8 +172,7 @@ Future<layout::Grant> Catalog::reserve(Reserver reserver, layout::ReserveRequest
         auto reservation =
             new_reservation(reserver, destination, bucket, scheme_for_writer(db, bucket, request.writes_parity));
         check_size(0, request.bytes);
-        charge(db, reservation, std::max(request.bytes, std::min(request.expected_bytes, layout::kMaxBlobBytes)),
-               quotas::growth(db, bucket, destination, 0).objects);
+        check_quotas(db, reservation, request.bytes, std::min(request.expected_bytes, layout::kMaxBlobBytes));
         check_room(db, bucket.pool, request.expected_bytes);
         layout::Grant grant = grow(db, new_blob_id(), reservation, request.bytes, choice);
         record(db, grant.blob, reserver.access_key, reservation);
@@ -182,7 +187,8 @@ Future<layout::Grant> Catalog::reserve_batch(Reserver reserver, std::vector<uint
     const Bucket bucket = steps::find_bucket(db, reserver.bucket);
     auto reservation = new_reservation(reserver, Destination{reserver.bucket}, bucket, bucket.scheme);
     layout::Grant grant{.blob = new_blob_id(), .is_each_encrypted = reserver.is_encrypted};
-    charge(db, reservation, std::reduce(runs.begin(), runs.end()), 0);
+    const uint64_t all_bytes = std::reduce(runs.begin(), runs.end());
+    check_quotas(db, reservation, all_bytes, all_bytes);
     // Each object of a run has its own key, and its tags in its layout.
     Granter granter(db, grant.blob, {.scheme = bucket.scheme, .pool = bucket.pool}, choice);
     for (const uint64_t bytes : runs) {
@@ -225,10 +231,10 @@ Future<layout::Grant> Catalog::extend(std::string access_key, layout::ExtendRequ
         if (request.offset > 0) reservation->bytes = request.offset;
         record_controllers(db, request.blob, request.controllers);
         check_size(reservation->bytes, request.bytes);
-        if (request.bytes > 0) charge(db, *reservation, reservation->bytes + request.bytes, 0);
+        if (request.bytes > 0) check_quotas(db, *reservation, request.bytes, 0);
         layout::Grant grant = grow(db, request.blob, *reservation, request.bytes, choice);
-        db.run("UPDATE reservations SET bytes = ?, shards = ?, charged_bytes = ?, renewals = renewals + 1 WHERE id = ?",
-               reservation->bytes, reservation->shards, reservation->charged.bytes, request.blob);
+        db.run("UPDATE reservations SET bytes = ?, shards = ?, renewals = renewals + 1 WHERE id = ?",
+               reservation->bytes, reservation->shards, request.blob);
         return grant;
       });
 }

@@ -85,6 +85,8 @@ struct Call {
   // Throws unless the parameter is absent, or a number from `least` to `most`.
   std::optional<uint64_t> number(std::string_view name, uint64_t least, uint64_t most) const;
 
+  // It asks for space that it can do without.
+  bool declines_to_wait() const { return header("prefer") == "wait=0"; }
   bool is_over_tls() const { return exchange.request().over_tls; }
   engine::Share share() const { return caller ? caller->share : rules->share; }
   const access::Account& owner() const { return rules ? rules->owner : caller->account; }  // Of the bucket, if any.

@@ -1,6 +1,7 @@
 // The layout protocol's routes for writers (docs/protocol.md).
 
 #include <atomic>
+#include <numeric>
 
 #include "gateway/s3/attributes.h"
 #include "gateway/s3/authorise.h"
@@ -16,9 +17,37 @@ namespace {
 
 constexpr size_t kMaxControllerNameBytes = 1024;
 
+using Granting = std::function<Future<layout::Grant>()>;
+
 DeviceChoice choose_devices(Call& call) {
   static std::atomic<uint64_t> rotation = 0;
   return {rotation++, call.services.arenas.lost_devices(), call.services.arenas.shunned_devices()};
+}
+
+// Asks until there is room for `bytes`, or no hope of that soon. The lease of `renewed` is kept up meanwhile.
+Task<layout::Grant> grant_when_there_is_room(Call& call, uint64_t bytes, const Granting& ask,
+                                             const ReservationId* renewed) {
+  std::optional<Shortages::Wait> wait;
+  for (;;) {
+    try {
+      auto granted = ask();
+      co_return co_await granted;
+    } catch (const Error& error) {
+      if (error.code() != Code::insufficient_storage || bytes == 0 || !call.rules || call.declines_to_wait()) throw;
+    }
+    if (!wait) {
+      wait = Shortages::Wait{call.rules->pool, call.rules->scheme, bytes};
+      co_await call.services.arenas.give_back_spare(wait->pool);
+      continue;
+    }
+    if (renewed != nullptr) {
+      const layout::ExtendRequest request{.blob = *renewed};
+      auto renewal = call.services.catalog.extend(call.signature.access_key, request, DeviceChoice());
+      co_await renewal;
+    }
+    auto room = call.services.arenas.shortages().wait_for_room(*wait);
+    co_await room;
+  }
 }
 
 // The client may write this object by plain S3, and others directly.
@@ -133,9 +162,9 @@ Task<> reserve(Call& call) {
   const Destination destination{call.rules->name, request.key, request.upload_id, request.part_number};
   co_await require_write(call, destination, headers);
   const auto encryption = co_await encryption_at(call, destination, headers);
-  Reserver reserver = reserver_of(call, encryption.first.is_on(), request.encrypts);
-  auto granted = call.services.catalog.reserve(std::move(reserver), std::move(request), choose_devices(call));
-  auto grant = co_await granted;
+  const Reserver reserver = reserver_of(call, encryption.first.is_on(), request.encrypts);
+  const Granting ask = [&] { return call.services.catalog.reserve(reserver, request, choose_devices(call)); };
+  auto grant = co_await grant_when_there_is_room(call, std::max(request.bytes, request.expected_bytes), ask, nullptr);
   respond(call, std::move(grant));
 }
 
@@ -149,8 +178,11 @@ Task<> extend(Call& call) {
   const auto reserved = co_await call.services.catalog.find_reservation(call.caller->key.id, request.blob);
   if (reserved && !reserved->destination.bucket.empty())
     co_await enter_bucket(call, reserved->destination.bucket, "PutObject");
-  const DeviceChoice choice = request.bytes > 0 ? choose_devices(call) : DeviceChoice();
-  auto grant = co_await call.services.catalog.extend(call.signature.access_key, std::move(request), choice);
+  const Granting ask = [&] {
+    return call.services.catalog.extend(call.signature.access_key, request,
+                                        request.bytes > 0 ? choose_devices(call) : DeviceChoice());
+  };
+  auto grant = co_await grant_when_there_is_room(call, request.bytes, ask, &request.blob);
   respond(call, std::move(grant));
 }
 
@@ -186,10 +218,12 @@ Task<> reserve_batch(Call& call) {
     throw Error(Code::invalid_argument, "A batch has at most 1,000 runs, each of 1 byte to 1 MiB.");
   }
   co_await enter_bucket(call, request.bucket, "PutObject");
-  auto granted = call.services.catalog.reserve_batch(
-      reserver_of(call, request.encrypt_each || encrypts_by_default(call), request.encrypts), std::move(request.runs),
-      choose_devices(call));
-  auto grant = co_await granted;
+  const Reserver reserver = reserver_of(call, request.encrypt_each || encrypts_by_default(call), request.encrypts);
+  const Granting ask = [&] {
+    return call.services.catalog.reserve_batch(reserver, request.runs, choose_devices(call));
+  };
+  const uint64_t bytes = std::reduce(request.runs.begin(), request.runs.end());
+  auto grant = co_await grant_when_there_is_room(call, bytes, ask, nullptr);
   respond(call, std::move(grant));
 }
 

@@ -173,6 +173,8 @@ Task<> Service::serve(http::Exchange& exchange) {
   } catch (...) {
     const Error error = as_shown_to(call, std::current_exception());
     code = name_of(error.code());
+    if (error.code() == Code::insufficient_storage && call.rules && !call.declines_to_wait())
+      services_.arenas.shortages().note_refusal(call.rules->pool);
     http::Response response = error_response(error, path, call.request_id);
     is_our_fault = (response.status >= 500 && error.code() != Code::not_implemented) || exchange.has_started_response();
     // The words of a refusal may repeat what the client sent, keys included.

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "gateway/async/loop.h"
-#include "layout/placement.h"
 
 namespace crowfly::gateway {
 namespace {
@@ -46,35 +45,50 @@ void Arenas::learn_of(const ClusterRecord& cluster) {
   }
 }
 
+std::shared_ptr<const layout::Pool> Arenas::pool(PoolId id) {
+  const std::lock_guard lock(mutex_);
+  if (!pools_.contains(id)) throw Error(Code::service_unavailable, "The pool is new; try again.");
+  return pools_.at(id);
+}
+
 Task<Placement> Arenas::place(const Demand& demand, uint64_t blob_offset, uint64_t bytes) {
   const layout::Scheme& scheme = demand.scheme;
-  std::set<layout::DeviceId> avoided = lost_devices();
+  const std::set<layout::DeviceId> lost = lost_devices();
+  const std::shared_ptr<const layout::Pool> members = pool(demand.pool);
   std::set<layout::DeviceId> down;
-  std::shared_ptr<const layout::Pool> pool;
   std::exception_ptr trouble;
   {
     const std::lock_guard lock(mutex_);
-    if (!pools_.contains(demand.pool)) throw Error(Code::service_unavailable, "The pool is new; try again.");
-    pool = pools_.at(demand.pool);
-    for (const layout::Pool::Member& member : pool->ring()) {
-      if (!avoided.contains(member.id) || !slots_.at(member.id).down) continue;
+    for (const layout::Pool::Member& member : members->ring()) {
+      if (!lost.contains(member.id) || !slots_.at(member.id).down) continue;
       down.insert(member.id);
       trouble = slots_.at(member.id).down;
     }
   }
-  // A connection that has only just broken is waited for if the write needs that device.
-  if (scheme.parity == 0 || pool->widest(scheme, avoided) == 0) avoided = down;
-  if (pool->widest(scheme, avoided) == 0) {
-    if (scheme.parity > 0) throw too_few_devices(scheme, *pool, avoided);
-    avoided.clear();
+  if (members->widest(scheme, down) == 0) {
+    if (scheme.parity > 0) throw too_few_devices(scheme, *members, down);
+    down.clear();
   }
-  avoided = pool->avoiding(scheme, pool->avoiding(scheme, std::move(avoided), shunned_devices()), demand.shunned);
+  // A device that is slow, or whose connection has only just broken, is used only if the write needs it or its room.
+  const auto sound = members->avoiding(scheme, members->avoiding(scheme, down, lost), shunned_devices());
+  const size_t rotation = rotation_++;
+  for (bool is_choosy = true;; is_choosy = false) {
+    layout::Placer placer(*members, scheme, members->avoiding(scheme, is_choosy ? sound : down, demand.shunned), bytes,
+                          rotation, demand.is_encrypted);
+    std::optional<Placement> placement = co_await try_placing(placer, blob_offset, demand.is_upkeep, trouble);
+    if (placement) co_return std::move(*placement);
+    if (!is_choosy || sound == down) break;
+  }
+  if (trouble) std::rethrow_exception(trouble);
+  throw pool_is_full(bytes);
+}
 
-  layout::Placer placer(*pool, scheme, avoided, bytes, rotation_++, demand.is_encrypted);
+Task<std::optional<Placement>> Arenas::try_placing(layout::Placer& placer, uint64_t blob_offset, bool is_upkeep,
+                                                   std::exception_ptr& trouble) {
   Placement placement;
   while (const auto device = placer.next_device()) {
     try {
-      Offer offered = co_await offer(*device, placer.blocks_each(), demand.is_upkeep);
+      Offer offered = co_await offer(*device, placer.blocks_each(), is_upkeep);
       if (!offered.arena) continue;
       placer.take_offer(offered.extent);
       placement.arenas.push_back(std::move(offered.arena));
@@ -84,8 +98,7 @@ Task<Placement> Arenas::place(const Demand& demand, uint64_t blob_offset, uint64
   }
   layout::Fit fit = placer.fit(blob_offset);
   for (const layout::Extent& extent : fit.unused) put_back({extent, placement.arena_of(extent)});
-  if (!fit.segment && trouble) std::rethrow_exception(trouble);
-  if (!fit.segment) throw pool_is_full(bytes);
+  if (!fit.segment) co_return std::nullopt;
   placement.segment = std::move(*fit.segment);
   co_return placement;
 }
@@ -201,6 +214,40 @@ Task<> Arenas::give_back(std::shared_ptr<Arena> arena, std::vector<layout::Exten
                 "an abandoned upload's space stays reserved until its arena can be closed: {}", error.what());
     if (catalog_.is_shared()) arena->upsets = UINT64_MAX;
   }
+}
+
+Task<> Arenas::give_back_spare(PoolId id) {
+  const std::shared_ptr<const layout::Pool> members = pool(id);
+  std::vector<std::pair<std::shared_ptr<Arena>, std::vector<layout::Extent>>> spare;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const layout::Pool::Member& member : members->ring()) {
+      Slot& slot = slots_.at(member.id);
+      if (slot.busy || slot.free.empty()) continue;
+      auto& extents = spare.emplace_back(slot.arena, std::vector<layout::Extent>()).second;
+      for (const auto& [blocks, first] : std::exchange(slot.free, {})) extents.push_back({slot.device, first, blocks});
+    }
+  }
+  for (auto& held : spare) co_await give_back(held.first, std::move(held.second));
+}
+
+Task<> Arenas::sample_stalls() {
+  std::set<layout::DeviceId> late;
+  bool has_stalled = false;
+  const auto sample = [&](Arena& arena) {
+    arena.stall.sample();
+    if (arena.stall.was_late()) late.insert(arena.device());
+    has_stalled |= arena.stall.is_stalled();
+  };
+  {
+    const std::lock_guard lock(mutex_);
+    for (const auto& arena : set_aside_) sample(*arena);
+    for (const auto& [device, slot] : slots_) {
+      if (slot.arena) sample(*slot.arena);
+    }
+  }
+  if (has_stalled) stall_listeners_.notify(late);
+  co_return;
 }
 
 std::set<layout::DeviceId> Arenas::lost_devices() {

@@ -10,6 +10,9 @@
 
 #include "gateway/catalog/catalog.h"
 #include "gateway/space/pulse.h"
+#include "gateway/space/shortages.h"
+#include "gateway/space/stalls.h"
+#include "layout/placement.h"
 #include "sdk/engine/channel.h"
 #include "sdk/engine/engine.h"
 
@@ -25,6 +28,7 @@ struct Arena {
   std::atomic<uint64_t> upsets =
       0;  // The catalog's count, from before it was opened. After another, it can only be closed whole.
   uint64_t most_blocks = 0;  // That it should take at once.
+  StallMeter stall;
 
   layout::DeviceId device() const { return channel->controller().device; }
 };
@@ -58,6 +62,14 @@ class Arenas {
 
   // Frees extents that were placed but will not be committed. Requires that no write into them is in flight.
   Task<> give_back(std::shared_ptr<Arena> arena, std::vector<layout::Extent> extents);
+  // Frees what a pool's arenas have not yet placed, for a client that needs it.
+  Task<> give_back_spare(PoolId pool);
+
+  std::shared_ptr<const layout::Pool> pool(PoolId id);  // Throws Error if it is not yet known.
+  Shortages& shortages() { return shortages_; }
+  std::set<PoolId> refusing_pools() const { return shortages_.refusing_pools(); }
+  StallListeners& stall_listeners() { return stall_listeners_; }
+  Task<> sample_stalls();  // To be called each kStallSampleInterval.
 
   // Those whose controller has broken, or could not be opened, and is not yet replaced; and those that hang.
   std::set<layout::DeviceId> lost_devices();
@@ -101,6 +113,9 @@ class Arenas {
     std::shared_ptr<Arena> arena;  // Null if the device is full.
   };
 
+  // Null if there is no room. A device that could not be asked sets `trouble`.
+  Task<std::optional<Placement>> try_placing(layout::Placer& placer, uint64_t blob_offset, bool is_upkeep,
+                                             std::exception_ptr& trouble);
   Task<Offer> offer(layout::DeviceId device, uint64_t blocks, bool is_upkeep);
   Task<> open(Slot& slot);
   Task<> reopen(Slot& slot);  // And ends the slot's turn.
@@ -119,6 +134,8 @@ class Arenas {
   engine::Engine& engine_;
   std::atomic<size_t> rotation_ = 0;
   Pulses pulses_;
+  Shortages shortages_{catalog_};
+  StallListeners stall_listeners_;
   std::mutex mutex_;
   std::map<layout::DeviceId, Slot> slots_;
   std::map<PoolId, std::shared_ptr<const layout::Pool>> pools_;

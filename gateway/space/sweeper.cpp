@@ -19,7 +19,10 @@ Task<> Sweeper::sweep() {
   const std::map<ReservationId, Sighting> seen_before = std::exchange(reservations_, {});
   const Survey survey = co_await catalog_.survey();
   const layout::Instant now = clock_();
-  if (survey.last_ticket > last_ticket_) tickets_.push_back({now, last_ticket_ = survey.last_ticket});
+  if (survey.last_ticket > last_ticket_) {
+    tickets_.push_back({now, last_ticket_ = survey.last_ticket});
+    reclaimed_by_ = std::max(earlier_leases_end_, now + lease_);
+  }
   for (const auto& [id, renewals] : survey.reservations) {
     const auto seen = seen_before.find(id);
     const bool unchanged = seen != seen_before.end() && seen->second.number == renewals;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <deque>
 #include <functional>
@@ -20,6 +21,7 @@ class Sweeper {
   Sweeper(Catalog& catalog, Clock clock, std::chrono::milliseconds lease, std::chrono::milliseconds longest_lease);
 
   Task<> sweep();
+  layout::Instant reclaimed_by() const { return reclaimed_by_; }  // All that it has seen. Any thread may ask.
 
  private:
   struct Sighting {
@@ -31,6 +33,7 @@ class Sweeper {
   const Clock clock_;
   const std::chrono::milliseconds lease_;
   const layout::Instant earlier_leases_end_;
+  std::atomic<layout::Instant> reclaimed_by_{earlier_leases_end_};
   bool lease_recorded_ = false;
   std::deque<Sighting> tickets_;
   uint64_t last_ticket_ = 0;

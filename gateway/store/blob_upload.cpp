@@ -1,55 +1,72 @@
 #include "gateway/store/blob_upload.h"
 
 #include <algorithm>
-#include <map>
-
-#include "layout/placement.h"
 
 namespace crowfly::gateway {
-namespace {
-
-// Not by address, so that a simulation replays.
-struct ById {
-  bool operator()(const std::shared_ptr<Arena>& a, const std::shared_ptr<Arena>& b) const { return a->id < b->id; }
-};
-
-}  // namespace
 
 Task<> BlobUpload::receive(Source& source, uint64_t first_segment_bytes) {
-  while (received_ < source.size()) {
-    while (!writes_.empty() &&
-           (writes_.size() >= window_ || writes_.front().done.await_ready() || !buffers_.plentiful(share_))) {
-      co_await finish_oldest();
-    }
-    Write write{buffers_.take(source.size() - received_, share_)};
-    std::span<std::byte> bytes = write.buffer.bytes;
-    co_await source.fill(bytes);
-    bytes = bytes.first(std::min<uint64_t>(bytes.size(), source.size() - received_));
-    if (bytes.empty()) break;
-    while (writer_.capacity() < received_ + bytes.size()) co_await extend(source.size(), first_segment_bytes);
-    writer_.write(received_, bytes, write.done.when_done(), source.tags_from(received_));
-    writes_.push_back(std::move(write));
-    received_ += bytes.size();
+  size_ = source.size();
+  least_segment_bytes_ = first_segment_bytes;
+  placed_ = std::make_unique<PlacedBlob>(arenas_, share_, key_);
+  if (engine_ != nullptr && size_ > 0) prepare_to_move();
+  while (received_ < size_) {
+    while (must_finish_oldest()) co_await finish_oldest_or_move();
+    Buffers::Buffer buffer = buffers_.take(size_ - received_, share_);
+    co_await source.fill(buffer.bytes);
+    size_ = source.size();
+    const uint64_t bytes = std::min<uint64_t>(buffer.bytes.size(), size_ - received_);
+    if (bytes == 0) break;
+    buffer.bytes = buffer.bytes.first(bytes);
+    co_await send(received_, std::move(buffer), source.tags_from(received_));
+    received_ += bytes;
   }
 }
 
-Task<> BlobUpload::extend(uint64_t size, uint64_t least_bytes) {
-  const uint64_t placed = writer_.capacity();
-  if (shards_ + layout::kMaxSegmentShards > layout::kMaxBlobShards) throw pool_is_full(size - placed);
-  Placement placement = co_await arenas_.place(demand_, placed, std::min(size - placed, std::max(placed, least_bytes)));
-  std::vector<std::shared_ptr<engine::Channel>> channels;
-  channels.reserve(placement.arenas.size());
-  for (const layout::Shard& shard : placement.segment.shards)
-    channels.push_back(placement.arena_of(shard.extent)->channel);
-  shards_ += placement.segment.data_shards();
-  writer_.add_segment(placement.segment, std::move(channels));
-  placements_.push_back(std::move(placement));
+Task<> BlobUpload::send(uint64_t offset, Buffers::Buffer buffer, std::span<const layout::Tag> tags) {
+  while (placed_->writer().capacity() < offset + buffer.bytes.size()) co_await extend();
+  const Write& write = writes_.emplace_back(Write{offset, std::move(buffer)});
+  placed_->writer().write(offset, write.buffer.bytes, write.done.when_done(), tags);
 }
 
+Task<> BlobUpload::extend() {
+  const uint64_t placed = placed_->writer().capacity();
+  if (placed_->has_too_many_shards()) throw pool_is_full(size_ - placed);
+  const uint64_t bytes = std::min(size_ - placed, std::max(placed, least_segment_bytes_));
+  Shortages::Wait wait{demand_.pool, demand_.scheme, size_ - placed, waits_until_};
+  for (;;) {
+    try {
+      Placement placement = co_await arenas_.place(demand_, placed, bytes);
+      placed_->add(std::move(placement));
+      co_return;
+    } catch (const Error& error) {
+      if (error.code() != Code::insufficient_storage || engine_ == nullptr || former_) throw;
+    }
+    Future<> room = arenas_.shortages().wait_for_room(wait);
+    co_await room;
+    waits_until_ = wait.until;
+  }
+}
+
+bool BlobUpload::must_finish_oldest() const {
+  return !writes_.empty() &&
+         (writes_.size() >= window_ || writes_.front().done.await_ready() || !buffers_.plentiful(share_));
+}
+
+// One that fails stays where it is, with its bytes.
 Task<> BlobUpload::finish_oldest() {
-  Write write = std::move(writes_.front());
+  co_await wait_for(writes_.front().done);
+  if (keeps_all_ && !former_) keep(std::move(writes_.front()));
   writes_.pop_front();
-  co_await wait_for(write.done);
+}
+
+Task<> BlobUpload::finish_oldest_or_move() {
+  std::exception_ptr error;
+  try {
+    co_await finish_oldest();
+  } catch (const engine::Error&) {
+    error = std::current_exception();
+  }
+  if (error) co_await move(error);
 }
 
 Task<> BlobUpload::wait_for(Future<> written) {
@@ -62,55 +79,43 @@ Task<> BlobUpload::wait_for(Future<> written) {
   }
 }
 
-Task<NewBlob> BlobUpload::flush() {
-  while (!writes_.empty()) co_await finish_oldest();
-  Future<> flushed;
-  writer_.finish(received_, flushed.when_done());
-  co_await wait_for(flushed);
-  if (!placements_.empty() && placements_.back().segment.end() > received_) co_await give_back_tail();
-  NewBlob blob{new_blob_id(), writer_.segments(), {}, demand_.scheme, demand_.pool};
-  for (const Placement& placement : placements_) {
-    for (const auto& arena : placement.arenas) {
-      if (std::find(blob.reservations.begin(), blob.reservations.end(), arena->id) == blob.reservations.end()) {
-        blob.reservations.push_back(arena->id);
-      }
-    }
-  }
-  co_return blob;
-}
-
-// A segment is placed only for bytes that have come, so the last alone can be too long.
-Task<> BlobUpload::give_back_tail() {
-  Placement& last = placements_.back();
-  const std::vector<layout::Extent> unused = layout::shorten(last.segment, received_ - last.segment.offset);
-  for (const auto& arena : last.arenas) {
-    std::vector<layout::Extent> extents = unused;
-    std::erase_if(extents, [&arena](const layout::Extent& extent) { return extent.device != arena->device(); });
-    co_await arenas_.give_back(arena, std::move(extents));
-  }
-}
-
-Task<> BlobUpload::abandon() {
-  while (!writes_.empty()) {
+Task<> BlobUpload::wait_for_all() {
+  for (const Write& write : writes_) {
     try {
-      co_await finish_oldest();
+      co_await wait_for(write.done);
     } catch (const engine::Error&) {  // NOLINT(bugprone-empty-catch): the caller has the first error
     }
   }
-  const auto in_doubt = writer_.devices_in_doubt();
-  std::map<std::shared_ptr<Arena>, std::vector<layout::Extent>, ById> extents;
-  for (const Placement& placement : placements_) {
-    for (const layout::Shard& shard : placement.segment.shards) {
-      extents[placement.arena_of(shard.extent)].push_back(shard.extent);
+}
+
+Task<NewBlob> BlobUpload::flush() {
+  while (!writes_.empty()) co_await finish_oldest_or_move();
+  for (;;) {
+    std::exception_ptr error;
+    try {
+      Future<> flushed;
+      placed_->writer().finish(received_, flushed.when_done());
+      co_await wait_for(flushed);
+      break;
+    } catch (const engine::Error&) {
+      error = std::current_exception();
     }
+    co_await move(error);
   }
-  for (auto& [arena, placed] : extents) {
-    // Only a controller that broke can have left a write in doubt.
-    if (arena->channel->broken() && std::find(in_doubt.begin(), in_doubt.end(), arena->device()) != in_doubt.end()) {
-      arena->in_doubt = true;
-    }
-  }
-  for (auto& held : extents) co_await arenas_.give_back(held.first, std::move(held.second));
+  listening_.reset();
+  kept_.clear();
+  co_await placed_->give_back_beyond(received_);
+  NewBlob blob{new_blob_id(), placed_->writer().segments(), {}, demand_.scheme, demand_.pool};
+  for (const auto& arena : placed_->arenas()) blob.reservations.push_back(arena->id);
+  co_return blob;
+}
+
+Task<> BlobUpload::abandon() {
+  co_await wait_for_all();
+  writes_.clear();
+  listening_.reset();
+  if (former_) co_await former_->give_back();
+  if (placed_) co_await placed_->give_back();
 }
 
 }  // namespace crowfly::gateway

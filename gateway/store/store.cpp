@@ -101,6 +101,7 @@ Task<Stored> Store::put(Destination destination, Source& source, Metadata metada
   const bool is_encrypted = commit.metadata.encryption.is_on();
   BlobUpload upload(arenas_, buffers_, window_, Demand{.scheme = scheme, .pool = pool, .is_encrypted = is_encrypted},
                     actor.share);
+  upload.persist(engine_);
   std::string sealed_key;
   if (is_encrypted) {
     const std::string key = auth::random_bytes(layout::kKeyBytes);

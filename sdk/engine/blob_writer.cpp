@@ -191,16 +191,56 @@ class BlobWriter::OpenSegment {
   std::map<uint64_t, OpenStripe> stripes_;  // Those whose parity is not yet complete.
 };
 
+// One of the channels that it writes through.
+struct BlobWriter::Peer {
+  struct Calls {
+    void start() const {
+      if (count != nullptr) ++count->started;
+    }
+    void end(const std::exception_ptr& error) {
+      if (error) has_failed = true;
+      if (count != nullptr) ++count->ended;
+    }
+
+    Progress::Count* count = nullptr;
+    std::atomic<bool> has_failed = false;
+  };
+
+  explicit Peer(const Channel& used) : channel(used) {}
+
+  const Channel& channel;
+  Calls writes;
+  Calls flushes;
+};
+
 BlobWriter::BlobWriter(std::stop_token stop, const Share& share) : stop_(std::move(stop)), share_(share) {}
 BlobWriter::~BlobWriter() = default;
 
-void BlobWriter::run(std::vector<Io> ios, Done done) const {
+BlobWriter::Peer& BlobWriter::peer_of(const Channel& channel) {
+  const auto found = std::ranges::find_if(peers_, [&channel](const Peer& peer) { return &peer.channel == &channel; });
+  return found == peers_.end() ? peers_.emplace_front(channel) : *found;
+}
+
+void BlobWriter::report_progress(const Channel& channel, Progress& progress) {
+  Peer& peer = peer_of(channel);
+  if (peer.writes.count != nullptr) return;
+  peer.writes.count = &progress.writes;
+  peer.flushes.count = &progress.flushes;
+}
+
+void BlobWriter::run(std::vector<Io> ios, Done done) {
   if (ios.empty()) return done(nullptr);
   const auto round = std::make_shared<Round>(ios.size(), std::move(done));
   round->self = round;
   std::map<size_t, std::vector<Io>> shares;  // By worker's index, not its address, so that a simulation replays.
   for (Io& io : ios) {
-    io.done = [round = round.get()](const std::exception_ptr& error) { round->end_step(error); };
+    Peer& peer = peer_of(*io.channel);
+    Peer::Calls& calls = io.opcode == fabric::Opcode::flush ? peer.flushes : peer.writes;
+    calls.start();
+    io.done = [round = round.get(), &calls](const std::exception_ptr& error) {
+      calls.end(error);
+      round->end_step(error);
+    };
     io.stop = stop_;
     io.share = share_;
     std::vector<Io>& share = shares[io.channel->worker_.index()];
@@ -220,6 +260,7 @@ void BlobWriter::run(std::vector<Io> ios, Done done) const {
 
 void BlobWriter::add_segment(layout::Segment segment, std::vector<std::shared_ptr<Channel>> channels) {
   assert(segment.offset == capacity() && channels.size() == segment.shards.size());
+  for (const auto& channel : channels) peer_of(*channel);
   segments_.push_back(std::make_unique<OpenSegment>(std::move(segment), std::move(channels)));
 }
 
@@ -256,7 +297,7 @@ void BlobWriter::write(uint64_t offset, std::span<const std::byte> bytes, Done d
   run(std::move(ios), std::move(done));
 }
 
-void BlobWriter::finish(uint64_t size, Done done) {
+void BlobWriter::seal(uint64_t size, Done done) {
   assert(size <= capacity());
   std::vector<Io> parity;
   for (const auto& open : segments_) {
@@ -265,7 +306,11 @@ void BlobWriter::finish(uint64_t size, Done done) {
     for (const layout::Extent& extent : layout::shorten(segment, kept)) unused_.push_back(extent);
     open->write_last_parity(parity);
   }
-  run(std::move(parity), [this, done = std::move(done)](const std::exception_ptr& error) mutable {
+  run(std::move(parity), std::move(done));
+}
+
+void BlobWriter::finish(uint64_t size, Done done) {
+  seal(size, [this, done = std::move(done)](const std::exception_ptr& error) mutable {
     error ? done(error) : write_tables_and_flush(std::move(done));
   });
 }
@@ -313,6 +358,29 @@ std::vector<layout::Segment> BlobWriter::written_data() const {
     }
   }
   return written;
+}
+
+std::vector<layout::Segment> BlobWriter::sealed_segments() const {
+  std::vector<layout::Segment> sealed;
+  for (const auto& open : segments_) {
+    if (open->segment.bytes == 0) continue;
+    layout::Segment& segment = sealed.emplace_back(open->segment);
+    for (size_t i = 0; i < segment.shards.size(); ++i) {
+      segment.shards[i].checksums = open->shard(i).checksums;
+      segment.shards[i].tags = open->tags_of(i);
+      segment.shards[i].table_digest.clear();
+    }
+  }
+  return sealed;
+}
+
+std::set<layout::DeviceId> BlobWriter::failed_devices() const {
+  std::set<layout::DeviceId> devices;
+  for (const Peer& peer : peers_) {
+    if (peer.writes.has_failed || peer.flushes.has_failed || peer.channel.broken())
+      devices.insert(peer.channel.controller().device);
+  }
+  return devices;
 }
 
 uint32_t BlobWriter::crc32c() const {

@@ -163,7 +163,8 @@ def test_writes_avoid_a_device_that_fails_them(start_gateway, failing_syncs, tmp
 
     # The failed sync takes the device down. It refuses a write only once it is back.
     wait_until(put_and_see_it_avoided, "the device is avoided")
-    assert statuses[0] >= 500 and len(statuses) - statuses.count(200) <= 2
+    assert set(statuses) == {200}
+    assert_same(bucket.get("first"), data)
     assert [bucket.request("PUT", f"{number}", body=data).status for number in range(8)] == [200] * 8
     assert_same(bucket.get("7"), data)
 

@@ -15,7 +15,8 @@ import pytest
 from crowfly.fsspec import CrowflyFileSystem
 from file_systems import fs, options, top  # noqa: F401
 
-from harness.objects import MIB, assert_same, random_bytes
+from harness.objects import MIB, Bucket, assert_same, random_bytes
+from harness.tenants import new_key, new_tenant, usage
 
 # ruff: noqa: F811
 
@@ -266,3 +267,16 @@ def test_options_that_cannot_be_honoured_are_refused(fs, gateway, options):
     ]:
         with pytest.raises(TypeError, match=message):
             CrowflyFileSystem(**wrong)
+
+
+def test_open_files_and_overwrites_need_no_more_quota_than_their_bytes(gateway, options):
+    tenant = new_tenant(gateway, quota_bytes=100 * MIB)
+    key = new_key(gateway, tenant, direct="write")
+    fs, top = CrowflyFileSystem(**options | {"key": key.access_key, "secret": key.secret_key}), Bucket(key).name
+    with ExitStack() as files:
+        for number in range(8):
+            files.enter_context(fs.open(f"{top}/{number}", "wb")).write(DATA[: 2 * MIB])
+    for _ in range(2):
+        with fs.open(f"{top}/large", "wb") as file:
+            file.write(bytes(60 * MIB))
+    assert usage(gateway, tenant) == (76 * MIB, 9)

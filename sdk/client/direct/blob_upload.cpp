@@ -31,12 +31,7 @@ std::unique_ptr<BlobUpload> BlobUpload::open(Context& context, const PutRequest&
   context.devices.list({request.stop});
   // Apart from construction, so that the destructor releases a reservation whose devices cannot be reached.
   std::unique_ptr<BlobUpload> upload(new BlobUpload(context, request, part));
-  try {
-    upload->reserve(std::min(kLeastStepBytes, request.size.value_or(kLeastStepBytes)));
-  } catch (const Error& error) {
-    if (request.size || !is_full(error)) throw;
-    upload->reserve(error.code() == "QuotaExceeded" ? 1 : kUnitBytes);
-  }
+  upload->reserve_first_step();
   return upload;
 }
 
@@ -48,13 +43,23 @@ void BlobUpload::await_all() const {
   }
 }
 
-void BlobUpload::reserve(uint64_t bytes) {
+void BlobUpload::reserve_first_step() {
+  if (request_.size) return reserve(std::min(kLeastStepBytes, *request_.size), Need::required);
+  try {
+    reserve(kLeastStepBytes, Need::optional);
+  } catch (const Error& error) {
+    if (!is_full(error)) throw;
+    reserve(1, Need::required);
+  }
+}
+
+void BlobUpload::reserve(uint64_t bytes, Need need) {
   layout::ReserveRequest message{
       request_.bucket,           request_.key,           part_.upload_id,  part_.part_number, bytes,
       request_.size.value_or(0), /*writes_parity=*/true, /*encrypts=*/true};
   add_headers(message.headers, request_);
   context_.service.check_secrecy(message.headers);
-  Reserved reserved = context_.reservations.reserve(message, effort_);
+  Reserved reserved = context_.reservations.reserve(message, effort_, need);
   space_->hold(std::move(reserved.first));
   const bool must_encrypt = request_.encryption.server_side || !request_.encryption.customer_key.empty();
   if (must_encrypt && !reserved.second.is_encrypted)
@@ -63,20 +68,24 @@ void BlobUpload::reserve(uint64_t bytes) {
 }
 
 // A writer that is killed has all that it reserved quarantined, so it reserves in steps even when it knows the size.
-// Steps grow with the blob, which keeps its shards few. In a pool that is nearly full they shrink to what is needed.
+// Steps grow with the blob, which keeps its shards few. Near the end of a pool or a quota they shrink to what
+// is needed.
 void BlobUpload::grow(uint64_t needed) try {
   const uint64_t capacity = space_->writer().capacity();
   if (capacity + needed > context_.max_blob_bytes) {
     throw Error(ErrorKind::invalid_argument, subject_ + ": a stream of over 1 TiB must state its size");
   }
   const uint64_t end = std::max(capacity + needed, request_.size.value_or(context_.max_blob_bytes));
-  const uint64_t step =
+  uint64_t step =
       std::clamp(layout::round_up(std::max(kLeastStepBytes, capacity / 4), kUnitBytes), needed, end - capacity);
-  try {
-    adopt(space_->reservation().grow(capacity, step, effort_));
-  } catch (const Error& error) {
-    if (!is_full(error)) throw;
-    adopt(space_->reservation().grow(capacity, needed, effort_));
+  for (;;) {
+    try {
+      adopt(space_->reservation().grow(capacity, step, effort_, step > needed ? Need::optional : Need::required));
+      break;
+    } catch (const Error& error) {
+      if (step == needed || !is_full(error)) throw;
+      step = step > kLeastStepBytes ? layout::round_up(step / 4, kUnitBytes) : needed;
+    }
   }
   if (space_->writer().capacity() < capacity + needed) {
     throw Error(ErrorKind::protocol, subject_ + ": the gateway granted too little space");
@@ -149,7 +158,7 @@ bool BlobUpload::carry_over(const Error& error) try {
   // An idle controller learns late that its path is on standby, so each device's may fail one try.
   for (size_t tries_left = context_.devices.list(effort_)->devices.size();; --tries_left) {
     space_ = std::make_unique<ReservedSpace>(context_, subject_, request_.stop);
-    reserve(std::min(kLeastStepBytes, request_.size.value_or(kLeastStepBytes)));
+    reserve_first_step();
     try {
       copy_from(*old, in_flight_.empty() ? sent_ : in_flight_.front().offset);
       break;

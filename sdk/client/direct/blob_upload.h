@@ -37,7 +37,8 @@ class BlobUpload : public Upload {
 
   BlobUpload(Context& context, const PutRequest& request, PartOf part);
 
-  void reserve(uint64_t bytes);
+  void reserve_first_step();
+  void reserve(uint64_t bytes, Need need);
   void grow(uint64_t needed);
   void adopt(layout::Grant grant);
   void send(std::span<const std::byte> bytes, std::vector<std::byte> copy = {});

@@ -3,8 +3,9 @@
 namespace crowfly::client {
 
 HttpReply post_json(Service& service, std::string_view route, const std::string& json, const std::string& subject,
-                    const Effort& effort, Effect effect, std::string_view accepted_type) {
+                    const Effort& effort, Effect effect, std::string_view accepted_type, Headers headers) {
   Call call{.method = "POST", .path = std::string(layout::kRoutePrefix).append(route), .subject = subject};
+  call.headers = std::move(headers);
   call.headers["content-type"] = "application/json";
   if (!accepted_type.empty()) call.headers["accept"] = accepted_type;
   call.body = layout::bytes_of(json);

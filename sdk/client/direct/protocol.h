@@ -22,18 +22,19 @@ Message decode_reply(std::string_view body, Message (*decode)(std::string_view) 
 }
 
 HttpReply post_json(Service& service, std::string_view route, const std::string& json, const std::string& subject,
-                    const Effort& effort, Effect effect, std::string_view accepted_type);
+                    const Effort& effort, Effect effect, std::string_view accepted_type, Headers headers = {});
 
 template <class Message>
 HttpReply post_for_reply(Service& service, std::string_view route, const Message& message, const std::string& subject,
-                         const Effort& effort, Effect effect = Effect::none, std::string_view accepted_type = {}) {
+                         const Effort& effort, Effect effect = Effect::none, std::string_view accepted_type = {},
+                         Headers headers = {}) {
   std::string json;
   try {
     json = layout::encode(message);
   } catch (const layout::FormatError& error) {
     throw Error(ErrorKind::invalid_argument, subject + ": " + error.what());
   }
-  return post_json(service, route, json, subject, effort, effect, accepted_type);
+  return post_json(service, route, json, subject, effort, effect, accepted_type, std::move(headers));
 }
 
 // Returns the reply's body.
@@ -41,6 +42,13 @@ template <class Message>
 std::string post(Service& service, std::string_view route, const Message& message, const std::string& subject,
                  const Effort& effort, Effect effect = Effect::none) {
   return post_for_reply(service, route, message, subject, effort, effect).body;
+}
+
+// For space that the writer can do without: a pool that has none now refuses it at once.
+template <class Message>
+std::string post_without_waiting(Service& service, std::string_view route, const Message& message,
+                                 const std::string& subject, const Effort& effort) {
+  return post_for_reply(service, route, message, subject, effort, Effect::none, {}, {{"prefer", "wait=0"}}).body;
 }
 
 // A denial that plain S3 would not meet too, since it names no action.

@@ -5,6 +5,16 @@
 #include "sdk/client/direct/protocol.h"
 
 namespace crowfly::client {
+namespace {
+
+layout::Grant ask_for_grant(Service& service, std::string_view route, const auto& request, const std::string& subject,
+                            const Effort& effort, Need need) {
+  return decode_reply<layout::Grant>(need == Need::required
+                                         ? post(service, route, request, subject, effort)
+                                         : post_without_waiting(service, route, request, subject, effort));
+}
+
+}  // namespace
 
 Reservation::Reservation(Service& service, const Clock& clock, std::string subject, const layout::BlobId& blob,
                          const layout::Lease& lease)
@@ -15,10 +25,10 @@ layout::Lease Reservation::lease() const {
   return lease_;
 }
 
-layout::Grant Reservation::extend(layout::ExtendRequest request, const Effort& effort) try {
+layout::Grant Reservation::extend(layout::ExtendRequest request, const Effort& effort, Need need) try {
   request.blob = blob_;
   const layout::Instant asked_at = clock_.now();
-  auto grant = decode_reply<layout::Grant>(post(service_, "extend", request, subject_, effort));
+  auto grant = ask_for_grant(service_, "extend", request, subject_, effort, need);
   const std::lock_guard lock(mutex_);
   if (asked_at > lease_.asked_at) lease_ = {asked_at, grant.lease};
   return grant;
@@ -27,8 +37,8 @@ layout::Grant Reservation::extend(layout::ExtendRequest request, const Effort& e
   throw;
 }
 
-layout::Grant Reservation::grow(uint64_t offset, uint64_t bytes, const Effort& effort) {
-  return extend({.bytes = bytes, .offset = offset}, effort);
+layout::Grant Reservation::grow(uint64_t offset, uint64_t bytes, const Effort& effort, Need need) {
+  return extend({.bytes = bytes, .offset = offset}, effort, need);
 }
 
 void Reservation::record(const std::vector<std::shared_ptr<engine::Channel>>& channels, const Effort& effort) {
@@ -116,10 +126,10 @@ Reservations::Reservations(Service& service, const Clock& clock, bool background
       keeper_(background ? Keeper::Tend([this](const std::stop_token& stop) { return tend(stop); }) : nullptr) {}
 
 Reserved Reservations::ask(std::string_view route, const auto& request, const std::string& subject,
-                           const Effort& effort) try {
+                           const Effort& effort, Need need) try {
   const layout::Instant asked_at = clock_.now();
   // Safe to retry: a reservation whose grant was lost has no controller, so its space is free again after a lease.
-  auto grant = decode_reply<layout::Grant>(post(service_, route, request, subject, effort));
+  auto grant = ask_for_grant(service_, route, request, subject, effort, need);
   auto reservation =
       std::make_shared<Reservation>(service_, clock_, subject, grant.blob, layout::Lease{asked_at, grant.lease});
   const std::lock_guard lock(mutex_);
@@ -133,12 +143,12 @@ Reserved Reservations::ask(std::string_view route, const auto& request, const st
   throw Detour(is_of_this_write ? Detour::Reason::declined : Detour::Reason::no_permission, error.what());
 }
 
-Reserved Reservations::reserve(const layout::ReserveRequest& request, const Effort& effort) {
-  return ask("reserve", request, object_url(request.bucket, request.key), effort);
+Reserved Reservations::reserve(const layout::ReserveRequest& request, const Effort& effort, Need need) {
+  return ask("reserve", request, object_url(request.bucket, request.key), effort, need);
 }
 
 Reserved Reservations::reserve(const layout::ReserveBatchRequest& request, const Effort& effort) {
-  return ask("reserve-batch", request, object_url(request.bucket, ""), effort);
+  return ask("reserve-batch", request, object_url(request.bucket, ""), effort, Need::optional);
 }
 
 bool Reservations::tend(const std::stop_token& stop) {

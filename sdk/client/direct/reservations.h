@@ -16,6 +16,9 @@
 
 namespace crowfly::client {
 
+// The gateway waits for retired space to come back only if the writer cannot do with less.
+enum class Need { required, optional };
+
 // A reservation's lease, and the controllers recorded with it. Its writer and the keeper may call it at once.
 class Reservation {
  public:
@@ -26,7 +29,7 @@ class Reservation {
   layout::Lease lease() const;
 
   // Asks for more space, from where the last grant ended.
-  layout::Grant grow(uint64_t offset, uint64_t bytes, const Effort& effort);
+  layout::Grant grow(uint64_t offset, uint64_t bytes, const Effort& effort, Need need);
   // Returns once the gateway knows the channels' controllers.
   void record(const std::vector<std::shared_ptr<engine::Channel>>& channels, const Effort& effort);
   std::shared_ptr<engine::Channel> channel(layout::DeviceId device) const;  // Null if none is recorded.
@@ -41,7 +44,7 @@ class Reservation {
   void release(const std::vector<layout::DeviceId>& in_doubt, const std::stop_token& stop) noexcept;
 
  private:
-  layout::Grant extend(layout::ExtendRequest request, const Effort& effort);
+  layout::Grant extend(layout::ExtendRequest request, const Effort& effort, Need need = Need::required);
   void renew(const Effort& effort);
   void lapse(const std::string& cause);
 
@@ -64,13 +67,14 @@ class Reservations {
   Reservations(Service& service, const Clock& clock, bool background);
 
   // These throw Detour if this key may not write directly.
-  Reserved reserve(const layout::ReserveRequest& request, const Effort& effort);
+  Reserved reserve(const layout::ReserveRequest& request, const Effort& effort, Need need);
   Reserved reserve(const layout::ReserveBatchRequest& request, const Effort& effort);
   // False if there is none left.
   bool tend(const std::stop_token& stop);
 
  private:
-  Reserved ask(std::string_view route, const auto& request, const std::string& subject, const Effort& effort);
+  Reserved ask(std::string_view route, const auto& request, const std::string& subject, const Effort& effort,
+               Need need);
 
   Service& service_;
   const Clock& clock_;

@@ -59,19 +59,17 @@ TEST_CASE_METHOD(Rig, "a large object is striped over all devices") {
   CHECK(open("key")->resolved.layout.pieces.at(0).segments.at(0).shards.size() == kDevices);
 }
 
-TEST_CASE_METHOD(Rig, "a connection that breaks at any command leaves the old object, and doubtful space quarantined") {
+TEST_CASE_METHOD(Rig, "a connection that breaks at any command moves the upload, and doubtful space is quarantined") {
   const std::string old_text = random_text(3 << 20, 1);
   const std::string new_text = random_text(6 << 20, 2);
   put("key", old_text);
   const int command = GENERATE(0, 1, 2, 3);  // Two of data, the table, and the Flush.
   devices.fail_after(2, command);
-  CHECK_THROWS_AS(put("key", new_text), engine::Error);
-  CHECK(holds(open("key"), old_text));
+  put("key", new_text);
+  devices.lose_power();
+  CHECK(holds(open("key"), new_text));
   wait([&] { return running->arenas.tend(); });
   CHECK((audit()["quarantined"] >= (2 << 20) / layout::kBlockBytes) == (command < 3));
-
-  put("key", new_text);
-  CHECK(holds(open("key"), new_text));
 }
 
 TEST_CASE_METHOD(Rig, "writes pass over a device that is down, and use it again once it is back") {

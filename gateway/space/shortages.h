@@ -1,0 +1,80 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "gateway/catalog/catalog.h"
+#include "layout/lease.h"
+
+namespace crowfly::gateway {
+
+// Writes that found no room in their pool. One that would fit once retired space is free waits for that, within a
+// bound. Any thread may call it.
+class Shortages {
+ public:
+  struct Options {
+    std::function<layout::Instant()> clock;
+    std::chrono::milliseconds lease{};
+    std::function<layout::Instant()> reclaimed_by;  // When what the sweeper has seen will be free.
+    std::function<Future<>()> take_snapshot;
+    std::function<std::set<layout::DeviceId>()> lost_devices;
+  };
+
+  // One write's, over all its waits.
+  struct Wait {
+    PoolId pool{};
+    layout::Scheme scheme;
+    uint64_t bytes = 0;  // That it still needs.
+    std::optional<layout::Instant> until{};
+    std::optional<std::pair<uint64_t, uint64_t>> tried_with{};  // The pool's free and retired bytes.
+  };
+
+  explicit Shortages(Catalog& catalog) : catalog_(catalog) {}
+
+  // Writes wait only between these two, when tend() must be called several times in each second and each lease.
+  void start(Options options);
+  void stop();
+  Task<> tend();
+
+  // Ready when the write should try again, which is within a third of a lease. Throws Error if it should give up.
+  // `wait` must outlive it.
+  Future<> wait_for_room(Wait& wait);
+
+  void note_refusal(PoolId pool);
+  // Those that refused a write for lack of space in the last minute, and have regained none since.
+  std::set<PoolId> refusing_pools() const;
+
+ private:
+  struct Waiter {
+    Wait* wait = nullptr;
+    layout::Instant since;
+    Future<>::Promise promise;
+  };
+  struct Refusal {
+    layout::Instant at;
+    std::optional<uint64_t> spare_bytes;  // Of the pool, just after.
+  };
+
+  bool must_look();
+  bool should_retry(const Waiter& waiter, const layout::Status& usage, const SnapshotSurvey& survey);
+  void hasten_snapshot();
+  void forget_relieved(const layout::Status& usage, const ClusterRecord& cluster);
+
+  Catalog& catalog_;
+  Options options_;
+  std::optional<Future<>> snapshot_;
+  layout::Instant next_snapshot_at_{};
+  layout::Instant next_look_at_{};
+
+  mutable std::mutex mutex_;
+  bool is_started_ = false;
+  std::vector<Waiter> waiters_;
+  std::map<PoolId, Refusal> refusals_;
+};
+
+}  // namespace crowfly::gateway
