@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(Crowfly VERSION 0.4.0 LANGUAGES CXX)
+project(Crowfly VERSION 0.5.0 LANGUAGES CXX)
 
 option(CROWFLY_TESTS "Build the tests" OFF)
 option(CROWFLY_FUZZ "Build the fuzzers, with Clang, and nothing that they do not need" OFF)

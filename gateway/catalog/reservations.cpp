@@ -71,21 +71,15 @@ layout::Grant grow(sql::Connection& db, const ReservationId& id, ClientReservati
   return grant;
 }
 
-// Under `auto`, a writer that knows no parity goes on working, and repair protects what it wrote.
-layout::Scheme scheme_for_writer(sql::Connection& db, const Bucket& bucket, bool writes_parity) {
-  if (writes_parity || bucket.scheme.parity == 0) return bucket.scheme;
-  if (db.number("SELECT b.redundancy = '' AND c.redundancy = 'auto' FROM buckets b, cluster c WHERE b.id = ?",
-                bucket.id)) {
-    return {};
-  }
+void require_parity(const Bucket& bucket, bool writes_parity) {
+  if (writes_parity || bucket.scheme.parity == 0) return;
   throw Error(Code::access_denied, "The bucket's redundancy is " + bucket.scheme.name() +
                                        ", and this client does not write parity. Upgrade it, or use plain S3.");
 }
 
-ClientReservation new_reservation(const Reserver& reserver, Destination destination, const Bucket& bucket,
-                                  const layout::Scheme& scheme) {
+ClientReservation new_reservation(const Reserver& reserver, Destination destination, const Bucket& bucket) {
   destination.bucket.id = bucket.id;
-  return {std::move(destination), Granter::Terms{scheme, reserver.is_encrypted, bucket.pool}};
+  return {std::move(destination), Granter::Terms{bucket.scheme, reserver.is_encrypted, bucket.pool}};
 }
 
 void record(sql::Connection& db, const ReservationId& id, const std::string& access_key,
@@ -169,8 +163,8 @@ Future<layout::Grant> Catalog::reserve(Reserver reserver, layout::ReserveRequest
                              request = std::move(request), choice = std::move(choice)](sql::Connection& db) {
         steps::check_destination(db, destination, {}, {});
         const Bucket bucket = steps::find_bucket(db, reserver.bucket);
-        auto reservation =
-            new_reservation(reserver, destination, bucket, scheme_for_writer(db, bucket, request.writes_parity));
+        require_parity(bucket, request.writes_parity);
+        auto reservation = new_reservation(reserver, destination, bucket);
         check_size(0, request.bytes);
         check_quotas(db, reservation, request.bytes, std::min(request.expected_bytes, layout::kMaxBlobBytes));
         check_room(db, bucket.pool, request.expected_bytes);
@@ -185,7 +179,7 @@ Future<layout::Grant> Catalog::reserve_batch(Reserver reserver, std::vector<uint
   return database_->write_routine(std::move(rehearsal), [reserver = std::move(reserver), runs = std::move(runs),
                                                          choice = std::move(choice)](sql::Connection& db) {
     const Bucket bucket = steps::find_bucket(db, reserver.bucket);
-    auto reservation = new_reservation(reserver, Destination{reserver.bucket}, bucket, bucket.scheme);
+    auto reservation = new_reservation(reserver, Destination{reserver.bucket}, bucket);
     layout::Grant grant{.blob = new_blob_id(), .is_each_encrypted = reserver.is_encrypted};
     const uint64_t all_bytes = std::reduce(runs.begin(), runs.end());
     check_quotas(db, reservation, all_bytes, all_bytes);

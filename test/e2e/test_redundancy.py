@@ -161,15 +161,10 @@ def test_the_gateway_starts_with_a_jbof_down_and_uses_it_when_it_returns(start_p
     pool.assert_sound()
 
 
-def test_a_client_from_before_parity_still_reads_and_writes(start_pool):
+def test_a_client_from_before_parity_reads_but_gets_no_space_without_it(start_pool):
     pool = start_pool("abc").fill()
     for key, data in pool.stored.items():
         assert_same(pool.direct.read(pool.direct.layout(key)), data)
-    pool.stored["old"] = random_bytes(3 * MIB)
-    pool.direct.put("old", pool.stored["old"])
-    wait_until(lambda: all("parity" in segment for segment in pool.segments("old")), "repair protects it")
-
-    pool.crowfly("admin", "redundancy", pool.bucket.uri(), "survive:1")
     reply = pool.direct.call("reserve", bucket=pool.bucket.name, key="refused", bytes=1)
     assert reply.error == (403, "AccessDenied") and b"does not write parity" in reply.body
     pool.kill(1)
