@@ -112,7 +112,7 @@ def test_uploads_of_every_kind_and_size_move_off_a_jbof_that_hangs(start_pool, j
             upload.complete([upload.put(1, part)])
             assert [put.result().status for put in puts] == [200] * 9
         assert devices_under(pool, "large", "parts", *small).isdisjoint(lost)
-        wait_until(lambda: pool.gateway.space("quarantined") > 0, "what may yet be written is quarantined")
+    wait_until(lambda: pool.gateway.ever_quarantined() > 0, "what may yet be written is quarantined")
     for key in ("secret", "copy"):  # Their keys do not travel over HTTP.
         assert_same(bucket.get(key), pool.stored.pop(key))
     assert_nothing_is_left_behind(pool)

@@ -12,7 +12,7 @@ from harness.direct import BLOCK, blocks_for, crc_table
 from harness.gateway import Gateway
 from harness.objects import MIB, assert_same, random_bytes, refused
 from harness.pool import PATHS, devices_of
-from harness.process import StartRefused, suspend, wait_until
+from harness.process import StartRefused, suspend
 from harness.target import target_flags
 
 EC_4_2 = ["--redundancy", "ec:4+2"]

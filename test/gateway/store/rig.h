@@ -66,7 +66,8 @@ struct Rig {
   // What a gateway has in memory.
   struct Running {
     Running(Rig& rig, std::chrono::milliseconds lease)
-        : engine(rig.devices.engine_options()),
+        : buffers(rig.buffer_bytes),
+          engine(rig.devices.engine_options()),
           arenas(rig.catalog, engine),
           leases(
               rig.catalog, [&rig] { return rig.now; }, lease),
@@ -77,7 +78,7 @@ struct Rig {
       engine.set_devices(rig.devices.list);
     }
 
-    Buffers buffers{20 << 20};
+    Buffers buffers;
     engine::Engine engine;
     Arenas arenas;
     ReadLeases leases;
@@ -89,6 +90,7 @@ struct Rig {
   test::MemoryDevices devices{kDevices, kDeviceBytes};
   Catalog catalog{folder.path() / "catalog.db", 1};
   layout::Instant now{};
+  size_t buffer_bytes = 20 << 20;  // From the next start.
   std::optional<Running> running;
 
   Rig() {

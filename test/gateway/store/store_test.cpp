@@ -60,6 +60,8 @@ TEST_CASE_METHOD(Rig, "a large object is striped over all devices") {
 }
 
 TEST_CASE_METHOD(Rig, "a connection that breaks at any command moves the upload, and doubtful space is quarantined") {
+  buffer_bytes = 32 << 20;  // Without parity, an upload can move only while memory holds all of it.
+  start();
   const std::string old_text = random_text(3 << 20, 1);
   const std::string new_text = random_text(6 << 20, 2);
   put("key", old_text);
