@@ -74,6 +74,13 @@ def test_a_page_zeroed_while_it_serves_stops_writes_and_the_last_snapshot_restor
     elif first_to_meet_it == "check":
         assert REMEDY in crowfly("admin", "check", status=1)
     wait_for_damage(gateway)
+    status = crowfly("admin", "status")
+    assert status.startswith("health      ATTENTION: the catalog is damaged") and REMEDY in status
+    assert [gateway.metric(f"crowfly_{name}") for name in ("catalog_damaged", "health_ok", "gateway_ready")] == [
+        1,
+        0,
+        0,
+    ]
     for method in ("PUT", "DELETE"):
         reply = pool.bucket.request(method, "gateway-100", body=b"")
         assert reply.status == 503 and REMEDY in reply.body.decode()

@@ -9,7 +9,9 @@ import time
 import pytest
 from awscrt.checksums import crc32c
 
+from harness.command import Command
 from harness.direct import shard_bytes
+from harness.fronts import Front, spdk
 from harness.objects import KIB, MIB, Bucket, checksum, random_bytes
 from harness.pool import PATHS, Pool, devices_of
 from harness.process import suspend, wait_until
@@ -242,3 +244,16 @@ def test_health_foretells_whether_a_rebuild_will_fit(start_gateway, start_target
         assert "to fit a rebuild, delete 6." in pool.crowfly("admin", "status")
         pool.kill(1)
         wait_until(lambda: "repair is held up" in pool.health(), "the rebuild runs out of room")
+
+
+def test_health_and_metrics_show_a_target_that_may_drop_flush(start_gateway, start_target, work):
+    with Front(start_target(), identify=spdk("26.05")) as front:
+        gateway = start_gateway("--target", front.url + "?jbof=box")
+        wait_until(lambda: gateway.status()["health"] == "device 1 may drop Flush", "it is flagged")
+        assert gateway.metric("crowfly_device_may_drop_flush") == 1
+        assert "--trust-flush" in Command(gateway, work)("admin", "status")
+        gateway.flags += ["--trust-flush", "box"]
+        gateway.restart()
+        wait_until(lambda: "model" in gateway.status()["devices"][0], "the target has been asked")
+        assert gateway.status()["health"] == "ok"
+        gateway.stop()
