@@ -175,7 +175,7 @@ Task<Mender::Finding> Mender::verify(Snapshot& snapshot, std::optional<layout::D
   const auto layout = std::make_shared<const layout::Layout>(snapshot.resolved.layout);
   const Segment& segment = segment_in(snapshot);
   Finding finding = Finding::sound;
-  engine::Verification wanted{.bytes = kLeastReadBytes, .share = setting.share};
+  engine::Verification wanted{.share = setting.share};
   for (const layout::Shard& shard : segment.shards) {
     if (only && shard.extent.device != only) continue;
     if (setting.down.contains(shard.extent.device)) {
@@ -184,6 +184,9 @@ Task<Mender::Finding> Mender::verify(Snapshot& snapshot, std::optional<layout::D
       wanted.devices.insert(shard.extent.device);
     }
   }
+  // Each step reads about as much in all, however many shards there are, so that the pace is even.
+  wanted.bytes =
+      layout::round_up(kLeastReadBytes / std::max<size_t>(1, wanted.devices.size()), layout::kStripeUnitBytes);
   std::string fault;
   for (; wanted.offset < segment.shard_bytes(0) && !wanted.devices.empty(); wanted.offset += wanted.bytes) {
     uint64_t bytes = 0;

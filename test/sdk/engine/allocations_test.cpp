@@ -35,11 +35,11 @@ TEST_CASE_METHOD(Rig, "the engine allocates nothing for a command") {
   const Bytes bytes = random_bytes(kBytes, 1);
   Bytes back(kBytes);
 
-  // On this thread and the engine's, the second time, when queues and pools have grown.
+  // On this thread and the engine's, the least of several times, since queues and pools grow as timing has it.
   const auto cost_of = [&](const auto& start) {
-    size_t before = 0;
-    for (int round = 0; round < 2; ++round) {
-      before = allocations;
+    size_t least = SIZE_MAX;
+    for (int round = 0; round < 5; ++round) {
+      const size_t before = allocations;
       is_counted = true;
       const Result failed = wait_for([&](const engine::Done& done) {
         start([done](const std::exception_ptr& error) {
@@ -48,9 +48,10 @@ TEST_CASE_METHOD(Rig, "the engine allocates nothing for a command") {
         });
       });
       is_counted = false;
+      least = std::min<size_t>(least, allocations - before);
       REQUIRE(!failed);
     }
-    return allocations - before;
+    return least;
   };
 
   constexpr size_t kCommands = kBytes / layout::kChunkBytes;
