@@ -94,7 +94,7 @@ def test_a_copy_is_syncs_own_under_any_spelling_of_its_folder(crowfly, bucket, w
         assert bucket.get("sub/file") == bytes(size)
 
 
-def test_a_copy_that_release_0_4_0_made_is_syncs_own(crowfly, bucket, work):
+def test_a_copy_that_release_0_4_0_made_is_up_to_date_or_kept(crowfly, bucket, work):
     folder = Folder(work / "in")
     for name in ("changed", "same"):
         folder.put(name, b"old")
@@ -102,7 +102,8 @@ def test_a_copy_that_release_0_4_0_made_is_syncs_own(crowfly, bucket, work):
         mark = {"x-crowfly-origin": hashlib.sha256(version.encode()).hexdigest()[:32]}
         assert bucket.request("PUT", name, body=b"old", headers=mark).status == 200
     folder.put("changed", b"newer")
-    copy, summary = crowfly.json("sync", "in", bucket.uri())
+    assert kept_by(crowfly, "in", bucket.uri()) == ["changed"]
+    copy, summary = crowfly.json("sync", "in", bucket.uri(), "--overwrite")
     assert (copy["destination"], summary["up_to_date"], bucket.get("changed")) == (bucket.uri("changed"), 1, b"newer")
 
 
@@ -152,13 +153,21 @@ def test_an_object_that_is_written_while_it_is_being_copied_is_kept(crowfly, buc
         if key == "0":
             bucket.put(key, b"newer")
 
-    for seed in (1, 2):  # Into an empty bucket, and then over sync's own copies.
-        objects = {str(n): random_bytes(size, seed) for n in range(count)}
-        with another_server(crowfly, objects, before_get=write_first) as source:
+    objects = {}
+    with another_server(crowfly, objects, before_get=write_first) as source:
+        for seed in (1, 2):  # Into an empty bucket, and then over sync's own copies.
+            objects |= {str(n): random_bytes(size, seed) for n in range(count)}
             assert kept_by(crowfly, "s3://old", bucket.uri(), *source) == ["0"]
             assert all(bucket.get(key) == data for key, data in (objects | {"0": b"newer"}).items())
             crowfly("sync", "s3://old", bucket.uri(), *source, "--overwrite")
-        assert_same(bucket.get("0"), objects["0"])
+            assert_same(bucket.get("0"), objects["0"])
+
+
+def test_the_same_bucket_and_key_on_another_server_is_another_original(crowfly, bucket):
+    with another_server(crowfly, {"key": b"first"}) as first, another_server(crowfly, {"key": b"other"}) as second:
+        crowfly("sync", "s3://old", bucket.uri(), *first)
+        assert kept_by(crowfly, "s3://old", bucket.uri(), *second) == ["key"]
+    assert bucket.get("key") == b"first"
 
 
 def encryption_in(bucket):
@@ -191,8 +200,9 @@ def test_another_servers_encryption_becomes_sse_s3(crowfly, bucket, scheme):
 
 
 def test_checksum_encrypts_an_earlier_copy_that_is_in_the_clear(crowfly, bucket):
-    with another_server(crowfly, {"key": b"data"}) as source:
+    headers = []
+    with another_server(crowfly, {"key": b"data"}, headers) as source:
         crowfly("sync", "s3://old", bucket.uri(), *source)
-    with another_server(crowfly, {"key": b"data"}, [("x-amz-server-side-encryption", "AES256")]) as source:
+        headers.append(("x-amz-server-side-encryption", "AES256"))
         crowfly("sync", "s3://old", bucket.uri(), *source, "--checksum")
     assert encryption_in(bucket) == {"key": "AES256"}

@@ -57,12 +57,13 @@ class BucketSource final : public SyncSource {
       : context_(std::make_shared<client::Context>(std::move(config))),
         client_(context_),
         top_(Location::parse(options.source).as_folder()),
+        server_(options.source_endpoint.empty() ? "" : context_->service.endpoint().url() + ' '),
         stop_(std::move(stop)),
         asks_for_tags_(!options.leaves_tags) {}
 
   std::string url_of(const Original& original) const override { return top_.with(original.name).url(); }
 
-  std::string identity_of(const Original& original) const override { return url_of(original); }
+  std::string identity_of(const Original& original) const override { return server_ + url_of(original); }
 
   void list(const std::function<void(Original)>& visit) override {
     bool found = false;
@@ -145,6 +146,7 @@ class BucketSource final : public SyncSource {
   const std::shared_ptr<client::Context> context_;
   const Client client_;
   const Location top_;
+  const std::string server_;  // Empty for the destination's, which has many addresses.
   const std::stop_token stop_;
   std::atomic<bool> asks_for_tags_;
 };

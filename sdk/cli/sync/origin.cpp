@@ -27,8 +27,8 @@ std::string Origin::mark() const { return version_ + '.' + owner(size_); }
 
 bool Origin::owns(const ObjectInfo& object) const {
   const std::string& stored = object.attributes.origin;
-  // The marks of 0.4.0 and earlier have only a version.
-  if (stored.size() == version_.size()) return stored != version_ || object.size == size_;
+  // The marks of 0.4.0 and earlier have only a version, so one that differs may be of any original.
+  if (stored == version_) return object.size == size_;
   return stored.ends_with('.' + owner(object.size));
 }
 
