@@ -43,6 +43,11 @@ Domain domain_of(const Fact& fact) {
     case Kind::version_id:
       return {Values{"%%%%%%%%%%%%%%%%", "null"}, "16 hex digits, or null"};
     case Kind::write_header:
+      if (fact.name == "x-amz-acl") {
+        return {Values{"private", "public-read", "public-read-write", "authenticated-read", "aws-exec-read",
+                       "bucket-owner-read", "bucket-owner-full-control", "log-delivery-write"},
+                ""};
+      }
       if (fact.name == "x-amz-metadata-directive") return {Values{"COPY", "REPLACE"}, ""};
       if (fact.name == "x-amz-server-side-encryption") return {Values{"AES256", "aws:kms", "aws:kms:dsse"}, ""};
       if (fact.name.ends_with("-customer-algorithm")) return {Values{"AES256"}, ""};
@@ -96,6 +101,8 @@ void check_value(const Condition& condition, const Domain& domain, const std::st
   if (!domain.forms.empty() && std::ranges::none_of(domain.forms, is_form))
     throw never(domain.in_words.empty() ? fmt::format("{}", fmt::join(domain.forms, " or ")) : domain.in_words);
   const bool is_header = fact.kind == Kind::write_header;
+  if (fact.name == (is_header ? "x-amz-copy-source" : "prefix") && (is_header || fact.kind == Kind::listing))
+    check_spelling(value, fmt::format("the value \"{}\" of {}", value, condition.key()));
   if (is_header && fact.name == "x-amz-copy-source" && !kinds_matching(value, std::nullopt).objects)
     throw never("BUCKET/KEY, with nothing before that");
   const bool is_equality = test == Test::equal || test == Test::equal_in_any_case;
@@ -108,15 +115,29 @@ void check_value(const Condition& condition, const Domain& domain, const std::st
 
 // Requires a value that check_value() has passed.
 void add_principal(const Condition& condition, const std::string& value, std::set<Policy::Principal>& named) {
-  const bool is_exact =
-      condition.test() == Test::equal || (condition.test() == Test::like && value.find_first_of("*?") == value.npos);
+  const bool is_like = condition.test() == Test::like;
+  if (!is_like && condition.test() != Test::equal) return;
+  const auto exact = [is_like](const std::string& text) {
+    return is_like && text.find_first_of("*?") != text.npos ? "" : text;
+  };
   const Kind kind = condition.fact().kind;
-  if (!is_exact) return;
-  if (is_account(kind) && value != "anonymous") named.insert({value, ""});
-  if (kind == Kind::access_key) named.insert({"", value});
-  if (kind != Kind::principal_arn) return;
-  const size_t account = value.find("::") + 2;
-  named.insert({value.substr(account, value.rfind(':') - account), value.substr(value.find('/') + 1)});
+  Policy::Principal principal;
+  if (is_account(kind) && value != "anonymous") principal.account = exact(value);
+  if (kind == Kind::access_key) principal.access_key = exact(value);
+  constexpr std::string_view kStart = "arn:aws:iam::";
+  constexpr std::string_view kUser = ":user/";
+  if (const size_t user = value.find(kUser); kind == Kind::principal_arn && user != value.npos) {
+    if (value.starts_with(kStart)) principal.account = exact(value.substr(kStart.size(), user - kStart.size()));
+    principal.access_key = exact(value.substr(user + kUser.size()));
+  }
+  if (principal != Policy::Principal()) named.insert(principal);
+}
+
+// AWS's way to keep a bucket to one user also excepts the account's root, whose user id is the account's number.
+bool is_accounts_root(const Condition& condition, const std::string& value) {
+  const Kind kind = condition.fact().kind;
+  return (kind == Kind::principal_arn && can_match(value, false, "arn:aws:iam::############:root")) ||
+         (kind == Kind::access_key && can_match(value, false, "############"));
 }
 
 using Conditions = std::vector<const Condition*>;  // Of one fact.
@@ -199,6 +220,8 @@ void check_conditions(const Policy::Statement& statement, std::set<Policy::Princ
       throw malformed_policy("the condition key " + condition.key() + " must name one tag, without wildcards");
     const Domain domain = domain_of(fact);
     for (const std::string& value : condition.values()) {
+      // An exception that is for nobody takes nothing from a Deny.
+      if (statement.denies && condition.is_negated() && is_accounts_root(condition, value)) continue;
       check_value(condition, domain, value, statement.denies);
       add_principal(condition, value, named);
     }

@@ -9,6 +9,7 @@ namespace crowfly::gateway::access {
 namespace {
 
 constexpr size_t kMaxKeyBytes = 1'024;
+constexpr std::array<std::string_view, 3> kBlanks{"\u00A0", "\u200B", "\uFEFF"};  // As pasted text brings them.
 
 // If the pattern matches any bucket or its objects, it does so for one of these.
 std::vector<std::string> buckets_to_try(std::string_view pattern) {
@@ -44,17 +45,21 @@ ResourceKinds kinds_outside(std::string_view pattern, std::optional<std::string_
           !(pattern.ends_with('*') && matches(pattern, shortest + '/') && matches(pattern, longest + '/'))};
 }
 
-// A key can hold a URL or end in a blank, but in a policy those are slips.
+}  // namespace
+
 void check_spelling(std::string_view pattern, const std::string& named) {
-  if (static_cast<unsigned char>(pattern.back()) <= ' ' || pattern.ends_with("\u00A0")) {
+  const auto ends_it = [pattern](std::string_view blank) { return pattern.ends_with(blank); };
+  if (!pattern.empty() &&
+      (static_cast<unsigned char>(pattern.back()) <= ' ' || std::ranges::any_of(kBlanks, ends_it))) {
     throw malformed_policy(named + " ends in white space; remove that, or write ? for it if the key has it");
   }
   if (pattern.find("s3://") != pattern.npos || pattern.find("crowfly://") != pattern.npos) {
-    throw malformed_policy(named + " has a URL in it; write arn:aws:s3:::BUCKET/KEY, with ? for a key's own colon");
+    throw malformed_policy(named + " has a URL in it; remove that, or write ? for a key's own colon");
+  }
+  if (pattern.find(kArnPrefix, 1) != pattern.npos) {
+    throw malformed_policy(named + " has another ARN in it; give several as a JSON list");
   }
 }
-
-}  // namespace
 
 ResourceKinds kinds_matching(std::string_view pattern, std::optional<std::string_view> bucket) {
   ResourceKinds kinds{.service = !bucket && matches(pattern, "*")};
@@ -68,11 +73,14 @@ ResourceKinds kinds_matching(std::string_view pattern, std::optional<std::string
 ResourceKinds check_resources(const Policy::Statement& statement, std::optional<std::string_view> bucket) {
   const bool is_not = statement.is_for_other_resources;
   ResourceKinds all{is_not && !bucket, is_not, is_not};
+  // A resource too many in an Allow is harmless, and common.
+  const bool needs_only_one = !statement.denies && !is_not;
+  size_t dead = 0;
   for (const std::string& pattern : statement.resources) {
     const std::string named = "the resource \"" + std::string(kArnPrefix) + pattern + '"';
     check_spelling(pattern, named);
     const ResourceKinds its = kinds_matching(pattern, bucket);
-    if (!its.buckets && !its.objects) {
+    if (!its.buckets && !its.objects && (!needs_only_one || ++dead == statement.resources.size())) {
       throw malformed_policy(named +
                              " can match no bucket or object; a bucket's name is 3 to 63 lower-case letters, digits, "
                              "dots and hyphens, and BUCKET/* stands for all its objects");

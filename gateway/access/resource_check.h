@@ -20,4 +20,7 @@ ResourceKinds kinds_matching(std::string_view pattern, std::optional<std::string
 // Throws Error for a resource that matches nothing.
 ResourceKinds check_resources(const Policy::Statement& statement, std::optional<std::string_view> bucket);
 
+// A key can hold a URL or end in a blank, but in a policy those are slips. Throws Error, which starts with `named`.
+void check_spelling(std::string_view pattern, const std::string& named);
+
 }  // namespace crowfly::gateway::access

@@ -56,6 +56,14 @@ TEST_CASE("a statement that can never match is refused with its cause, and can s
       {Of::bucket, on("models/* "), "white space"},
       {Of::bucket, on("models/a\\n"), "white space"},
       {Of::bucket, on("models/s3://models/*"), "URL"},
+      {Of::bucket, on("models/a/*,arn:aws:s3:::models/b/*"), "another ARN"},
+      {Of::bucket, on("models/*\\u200B"), "white space"},
+      {Of::bucket, on("models/"), "no bucket or object", "Allow"},
+      {Of::bucket, when(R"("StringLike":{"s3:prefix":"a/* "})"), "white space"},
+      {Of::bucket, when(R"("StringLike":{"s3:prefix":"s3://models/a/*"})"), "URL"},
+      {Of::bucket, when(R"("StringLike":{"s3:x-amz-copy-source":"models/* "})"), "white space"},
+      {Of::bucket, when(R"("StringEquals":{"s3:x-amz-acl":"public_read"})"), "public-read"},
+      {Of::bucket, when(R"("ArnEquals":{"aws:PrincipalArn":"arn:aws:iam::000000000002:root"})"), "ACCOUNT_NUMBER"},
       {Of::key, on("s3://models/*"), "URL"},
       {Of::key, on("models "), "white space"},
       {Of::key, on(" models/*"), "no bucket or object"},
@@ -108,6 +116,9 @@ TEST_CASE("a statement that can match is taken") {
       {Of::bucket, on("models")},
       {Of::bucket, on("models/*")},
       {Of::bucket, on("models*", kGetAndList)},
+      {Of::bucket, R"("Action":"s3:*","Resource":["arn:aws:s3:::models/","arn:aws:s3:::models/*"])", "", "Allow"},
+      {Of::bucket, when(R"("ArnNotEquals":{"aws:PrincipalArn":)"
+                        R"(["arn:aws:iam::000000000002:user/K","arn:aws:iam::000000000002:root"]})")},
       {Of::bucket, on("models", R"("s3:Get*")")},
       {Of::bucket, on("models/ a b/日本?", kGet)},
       {Of::bucket, on("models/*", kGetAndList), "", "Allow"},
@@ -145,9 +156,11 @@ TEST_CASE("the accounts and keys that a policy names are given, from its conditi
   const Case one{Of::bucket, R"("Principal":{"AWS":["*","arn:aws:iam::a/b:root","arn:aws:iam::c:user/K1"]},)" +
                                  when(R"("StringNotEquals":{"aws:username":"K2","aws:PrincipalAccount":)"
                                       R"(["000000000002","anonymous"]},"ArnLike":{"aws:PrincipalArn":)"
-                                      R"(["arn:aws:iam::000000000003:user/K3","arn:aws:iam::000000000004:user/*"]})")};
+                                      R"(["arn:aws:iam::000000000003:user/K3","arn:aws:iam::000000000004:user/*",)"
+                                      R"("arn:aws:iam::*:user/K5"]},"StringNotLike":{"aws:userid":"000000000006"})")};
   const std::set<Policy::Principal> named{
-      {"a/b", ""}, {"c", "K1"}, {"", "K2"}, {"000000000002", ""}, {"000000000003", "K3"}};
+      {"a/b", ""},          {"c", "K1"}, {"", "K2"}, {"000000000002", ""}, {"000000000003", "K3"},
+      {"000000000004", ""}, {"", "K5"}};
   CHECK((check(one) == named));
 }
 
