@@ -258,6 +258,9 @@ std::map<std::string, Given> from_file(const std::string& path, const std::vecto
 
 void apply(const Setting& setting, const Given& given) {
   for (const std::string& value : given.values) {
+    // Its error would show the password.
+    if (setting.name != "catalog" && (value.starts_with("postgres://") || value.starts_with("postgresql://")))
+      throw std::runtime_error(given.origin + " cannot be a database's URL; that goes in --catalog");
     try {
       setting.apply(value);
     } catch (const std::exception& error) {

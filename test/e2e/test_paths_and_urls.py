@@ -147,7 +147,21 @@ def test_every_command_takes_both_schemes(crowfly, bucket, work):
     crowfly("rb", "--force", top)
 
 
-@pytest.mark.parametrize("url", ["gs://b/y", "S3://b/y", "s3a://b/y", "file:///y", "s3:/b/y", "crowfly:/b/y"])
+@pytest.mark.parametrize(
+    "url",
+    [
+        "gs://b/y",
+        "S3://b/y",
+        "s3a://b/y",
+        "file:///y",
+        "s3:/b/y",
+        "crowfly:/b/y",
+        " s3://b/y",
+        "simplecache::s3://b/y",
+        "s3a:/b/y",
+        "s3:b/y",
+    ],
+)
 def test_any_other_url_is_refused(crowfly, bucket, work, url):
     bucket.put("x/a", b"data")
     for arguments in (

@@ -21,8 +21,8 @@ void check_is_path(const std::string& text) {
   if (text.size() >= PATH_MAX) throw std::invalid_argument("it is too long for a path");
   if (text.find('\0') != text.npos) throw std::invalid_argument("a path cannot hold a null byte");
   if (text.find(':') == text.npos) return;
-  // Libraries for paths turn a URL's two slashes into one.
-  if (std::regex_search(text, std::regex("^([A-Za-z][A-Za-z0-9+.-]*://|(s3|crowfly):/)"))) {
+  // Libraries for paths turn a URL's two slashes into one, and fsspec chains schemes with two colons.
+  if (std::regex_search(text, std::regex(R"(^\s*([A-Za-z][\w+.:-]*://|(s3[an]?|crowfly):))"))) {
     throw std::invalid_argument("it looks like a URL; if it is a local path, put ./ before it");
   }
 }

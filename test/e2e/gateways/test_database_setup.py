@@ -118,3 +118,10 @@ def test_an_answer_in_long_tls_records_is_read_to_its_end(postgres, own, work):
         exercise(gateway, work)
         assert relay.long_answers > 0
         gateway.stop()
+
+
+@pytest.mark.parametrize("flag", ["--restore", "--target"])
+def test_a_url_under_the_wrong_flag_is_not_shown(own, flag):
+    with pytest.raises(StartRefused, match="--catalog") as refusal:
+        own(Gateway, flag, "postgresql://crowfly:SECRET@127.0.0.1:1/db").start()
+    assert "SECRET" not in refusal.value.message

@@ -21,7 +21,7 @@ Info = dict[str, Any]
 Entries = dict[str, Info]
 
 # pathlib turns a URL's two slashes into one.
-_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://|(s3|crowfly):/")
+_URL = re.compile(r"\s*([A-Za-z][\w+.:-]*://|(s3[an]?|crowfly):)")
 _DELETES_PER_REQUEST = 1000
 _ATTRIBUTES = (
     *("CacheControl", "ContentDisposition", "ContentEncoding", "ContentLanguage", "ContentType", "Expires"),
