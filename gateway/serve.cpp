@@ -59,7 +59,10 @@ Task<> follow(const Catalog& catalog, DeviceNews& news, const Supervisor& superv
   co_await news.catch_up();
 }
 
-Task<> ping_devices(Arenas& arenas) { co_return arenas.ping_devices(); }
+Task<> ping_devices(Arenas& arenas, RollbackDetector& rollbacks) {
+  arenas.ping_devices();
+  co_return rollbacks.release_waiters();
+}
 
 Task<> run_lifecycle_rules(LifecycleRunner& lifecycle, const Membership& membership) {
   if (membership.leads()) co_await lifecycle.tend(wall_time());
@@ -174,7 +177,7 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
     const Chore holding("holding", pause, [&] { return leases.hold_kept(); });
     const Chore tending("tending arenas", pause, [&] { return arenas.tend(); });
     // By itself, since every other task may be waiting for a device or the catalog.
-    const Chore pinging("pinging devices", pause, [&] { return ping_devices(arenas); });
+    const Chore pinging("pinging devices", pause, [&] { return ping_devices(arenas, rollbacks); });
     const Chore watching("looking for lost writes", pause, [&] { return rollbacks.tend(); });
     const Chore sampling("looking for stalled writes", kStallSampleInterval, [&] { return arenas.sample_stalls(); });
     arenas.shortages().start({engine::boot_time, settings.lease, std::bind_front(&Sweeper::reclaimed_by, &sweeper),

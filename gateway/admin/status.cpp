@@ -47,6 +47,7 @@ Task<layout::Status> Vitals::gather(std::map<layout::DeviceId, std::string> prob
   status.database = http::as_text(status.database);
   status.redundancy = status.schemes.at(0).scheme;
   const std::set<layout::DeviceId> lost = arenas.lost_devices();
+  const std::set<layout::DeviceId> dead = arenas.dead_devices();
   const std::set<layout::DeviceId> failing = arenas.failing_devices();
   const std::set<layout::DeviceId> slow = arenas.slow_devices();
   for (layout::DeviceStatus& device : status.devices) {
@@ -60,6 +61,7 @@ Task<layout::Status> Vitals::gather(std::map<layout::DeviceId, std::string> prob
     device.has_smart_log = health.percent_worn.has_value();
     device.percent_worn = health.percent_worn.value_or(0);
     device.media_errors = health.media_errors.value_or(0);
+    if (dead.contains(id)) probed[id] = "it has stopped answering, or fails its reads";
     device.reachable = probed.contains(id) ? probed[id].empty() : !lost.contains(id);
     device.trouble = http::as_text(probed[id]);
     device.failing_writes = failing.contains(id);
@@ -76,15 +78,11 @@ Task<layout::Status> Vitals::gather(std::map<layout::DeviceId, std::string> prob
 
 Task<layout::Status> Vitals::probe_and_gather() const {
   const ClusterRecord cluster = co_await catalog.cluster();
-  const std::set<layout::DeviceId> hung = arenas.hung_devices();
+  const std::set<layout::DeviceId> dead = arenas.dead_devices();
   std::map<layout::DeviceId, std::string> probed;
   std::map<layout::DeviceId, Future<std::shared_ptr<engine::Channel>>> probes;
   for (const DeviceRecord& device : cluster.devices) {
-    if (hung.contains(device.id)) {
-      probed[device.id] = "it has stopped answering";
-    } else {
-      probes.emplace(device.id, open_channel(engine, device.id));
-    }
+    if (!dead.contains(device.id)) probes.emplace(device.id, open_channel(engine, device.id));
   }
   RollbackDetector::Channels channels;
   for (auto& [device, probe] : probes) {
@@ -97,8 +95,11 @@ Task<layout::Status> Vitals::probe_and_gather() const {
     }
   }
   // So that one which has just come back is not called well before it has been looked at.
-  if (catalog.damage().empty()) co_await rollbacks.check(std::move(channels));
-  co_return co_await gather(std::move(probed));
+  auto checked = rollbacks.await_checks(std::move(channels));
+  const std::set<layout::DeviceId> unchecked = co_await checked;
+  layout::Status status = co_await gather(std::move(probed));
+  for (layout::DeviceStatus& one : status.devices) one.unverified |= one.reachable && unchecked.contains(one.device.id);
+  co_return status;
 }
 
 // It needs no key, so it reads only the cluster's few rows.

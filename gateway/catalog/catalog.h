@@ -111,8 +111,8 @@ class Catalog {
   Future<> end_repair(RepairJob job, layout::Scheme asked, std::optional<RepairState> state);
   Future<layout::LostObjects> lost_objects();  // If there are any, this scans the objects.
 
-  // Lost writes. The search goes back from the newest blob by `reach`, or further if blobs are few.
-  Future<LatestBlobs> latest_blobs(std::set<layout::DeviceId> devices, std::chrono::milliseconds reach);
+  // Lost writes.
+  Future<LatestBlobs> latest_blobs(LatestSearch search);
   Future<> mark_unverified(layout::DeviceId device);
   Future<> mark_verified(layout::DeviceId device, uint64_t unverified);  // Unless its count has risen again.
 

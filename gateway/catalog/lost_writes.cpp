@@ -4,6 +4,7 @@
 
 #include "gateway/catalog/catalog.h"
 #include "gateway/catalog/database.h"
+#include "layout/crc.h"
 #include "layout/stored_form.h"
 
 namespace crowfly::gateway {
@@ -11,25 +12,42 @@ namespace {
 
 // Several, since writes are not committed in just the order in which they reach a device.
 constexpr size_t kBlobsPerDevice = 8;
-constexpr size_t kRowsSearched = 4'096;
+
+// Blocks that were never written would pass for it, so finding it there proves nothing.
+bool is_all_zeroes(const layout::Segment& segment, size_t shard) {
+  static const std::vector<std::byte> kZeroes(layout::kStripeUnitBytes);
+  uint64_t left = segment.shard_bytes(shard);
+  for (const uint32_t checksum : segment.shards[shard].checksums) {
+    const uint64_t bytes = std::min<uint64_t>(left, segment.chunk_bytes);
+    if (checksum != layout::crc32c(std::span(kZeroes).first(bytes))) return false;
+    left -= bytes;
+  }
+  return left == 0;
+}
 
 // Takes the first blobs on each device from rows of ids and placements. True if it read every row.
-bool gather(sql::Query&& row, std::chrono::milliseconds reach, LatestBlobs& latest) {
-  std::map<layout::DeviceId, size_t> wanted;
-  for (const auto& [device, blobs] : latest.by_device) wanted[device] = kBlobsPerDevice;
+bool gather(sql::Query&& row, const LatestSearch& search, LatestBlobs& latest) {
+  struct Wanted {
+    size_t blobs = kBlobsPerDevice;
+    size_t zeroes = 1;
+  };
+  std::map<layout::DeviceId, Wanted> wanted;
+  for (const layout::DeviceId device : search.devices) wanted.try_emplace(device);
   WallTime newest;
   for (size_t rows = 0; row.next(); ++rows) {
     const auto blob = row.id<layout::BlobId>(0);
     newest = std::max(newest, time_of(blob));
-    if (wanted.empty() || (rows >= kRowsSearched && time_of(blob) + reach <= newest)) return false;
+    if (wanted.empty() || (rows >= search.rows && time_of(blob) + search.reach <= newest)) return false;
     for (const layout::Segment& segment : layout::decode_placement(row.view(1))) {
-      for (const layout::Shard& shard : segment.shards) {
-        const auto left = wanted.find(shard.extent.device);
-        if (left == wanted.end()) continue;
-        std::vector<layout::BlobId>& found = latest.by_device[left->first];
-        if (!found.empty() && found.back() == blob) continue;
+      for (size_t shard = 0; shard < segment.shards.size(); ++shard) {
+        const auto its = wanted.find(segment.shards[shard].extent.device);
+        if (its == wanted.end()) continue;
+        std::vector<layout::BlobId>& found = latest.by_device[its->first];
+        size_t& left = is_all_zeroes(segment, shard) ? its->second.zeroes : its->second.blobs;
+        if (left == 0 || (!found.empty() && found.back() == blob)) continue;
         found.push_back(blob);
-        if (--left->second == 0) wanted.erase(left);
+        --left;
+        if (its->second.blobs == 0) wanted.erase(its);
       }
     }
   }
@@ -38,21 +56,20 @@ bool gather(sql::Query&& row, std::chrono::milliseconds reach, LatestBlobs& late
 
 }  // namespace
 
-// No one order has them all: a client's blob has its id from the start of its upload, a copy gives an old blob a new
-// row, and repair changes neither.
-Future<LatestBlobs> Catalog::latest_blobs(std::set<layout::DeviceId> devices, std::chrono::milliseconds reach) {
-  return database_->read([devices = std::move(devices), reach](sql::Connection& db) {
+// No one order has them all: a client's blob has its id from the start of its upload, and repair keeps a blob's id.
+Future<LatestBlobs> Catalog::latest_blobs(LatestSearch search) {
+  return database_->read([search = std::move(search)](sql::Connection& db) {
     LatestBlobs latest;
-    for (const layout::DeviceId device : devices) latest.by_device.try_emplace(device);
-    latest.is_exhaustive = gather(db.scan("SELECT id, placement FROM blobs ORDER BY id DESC"), reach, latest);
-    gather(db.scan("SELECT id, placement FROM (SELECT row, object_end, blob FROM pieces ORDER BY row DESC, object_end "
-                   "DESC LIMIT ?) AS newest CROSS JOIN blobs ON id = blob ORDER BY row DESC, object_end DESC",
-                   kRowsSearched),
-           {}, latest);
+    latest.is_exhaustive = gather(db.scan("SELECT id, placement FROM blobs ORDER BY id DESC"), search, latest);
+    gather(db.scan("SELECT id, placement FROM (SELECT id AS blob, ended_at FROM reservations WHERE quarantined = 0 AND "
+                   "ended_at IS NOT NULL ORDER BY ended_at DESC LIMIT ?) AS newest CROSS JOIN blobs ON id = blob "
+                   "ORDER BY ended_at DESC",
+                   search.rows),
+           search, latest);
     gather(db.scan("SELECT id, placement FROM (SELECT ticket, blob FROM retirements ORDER BY ticket DESC LIMIT ?) AS "
                    "newest CROSS JOIN blobs ON id = blob ORDER BY ticket DESC",
-                   kRowsSearched),
-           {}, latest);
+                   search.rows),
+           search, latest);
     return latest;
   });
 }

@@ -36,6 +36,13 @@ struct BlobRecord {
   PoolId pool{};
 };
 
+// It goes back from the newest blob by so many rows or so much time, whichever is more.
+struct LatestSearch {
+  std::set<layout::DeviceId> devices;
+  size_t rows = 0;
+  std::chrono::milliseconds reach{};
+};
+
 // A few of the blobs that were last written to each device.
 struct LatestBlobs {
   std::map<layout::DeviceId, std::vector<layout::BlobId>> by_device;

@@ -55,7 +55,7 @@ Task<Placement> Arenas::place(const Demand& demand, uint64_t blob_offset, uint64
   const layout::Scheme& scheme = demand.scheme;
   const std::set<layout::DeviceId> lost = lost_devices();
   const std::shared_ptr<const layout::Pool> members = pool(demand.pool);
-  std::set<layout::DeviceId> down;
+  std::set<layout::DeviceId> down = dead_devices();
   std::exception_ptr trouble;
   {
     const std::lock_guard lock(mutex_);
@@ -251,7 +251,7 @@ Task<> Arenas::sample_stalls() {
 }
 
 std::set<layout::DeviceId> Arenas::lost_devices() {
-  std::set<layout::DeviceId> lost = hung_devices();
+  std::set<layout::DeviceId> lost = dead_devices();
   const std::lock_guard lock(mutex_);
   for (const auto& [device, slot] : slots_) {
     if (slot.lost || slot.down || (slot.arena && slot.arena->channel->broken())) lost.insert(slot.device);

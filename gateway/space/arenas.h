@@ -71,15 +71,15 @@ class Arenas {
   StallListeners& stall_listeners() { return stall_listeners_; }
   Task<> sample_stalls();  // To be called each kStallSampleInterval.
 
-  // Those whose controller has broken, or could not be opened, and is not yet replaced; and those that hang.
+  // Those whose controller has broken, or could not be opened, and is not yet replaced; and the dead.
   std::set<layout::DeviceId> lost_devices();
   std::set<layout::DeviceId> unreachable_devices();  // Of those, the ones that could not be opened.
   // A device that is up but fails writes is shunned for a while, or it would fail most of the pool's.
   void note_failed_write(layout::DeviceId device);
   std::set<layout::DeviceId> failing_devices();
   std::set<layout::DeviceId> slow_devices() const { return pulses_.slow_devices(); }
-  std::set<layout::DeviceId> shunned_devices();  // Both kinds.
-  std::set<layout::DeviceId> hung_devices() const { return pulses_.hung_devices(); }
+  std::set<layout::DeviceId> shunned_devices();                                       // Both kinds.
+  std::set<layout::DeviceId> dead_devices() const { return pulses_.dead_devices(); }  // Though they may be connected.
 
   Pulses::Channels channels();  // Those that are whole.
   void ping_devices() { pulses_.take(channels()); }

@@ -15,6 +15,7 @@ constexpr auto kInterval = 900ms;
 // Avoiding a device may make segments narrower for good, so it takes much more than steering a read does.
 constexpr auto kLeastSlow = 100ms;
 constexpr int kTimesTheMedian = 8;
+constexpr int kSamplesToJudge = 3;  // In a row, since one bad block is only damage.
 // Time in which the gateway itself did not run is not held against a device.
 constexpr auto kLongestTurn = 1'100ms;
 
@@ -49,6 +50,7 @@ void Pulses::take(const Channels& channels) {
       pulse->is_in_flight = true;
       pulse->sent_at = now;
     }
+    sample(*channel, pulse);
     channel->ping([pulse](const std::exception_ptr& error) {
       const std::lock_guard pulse_lock(pulse->mutex);
       pulse->latest[pulse->count++ % pulse->latest.size()] = Clock::now() - pulse->sent_at;
@@ -68,14 +70,39 @@ void Pulses::take(const Channels& channels) {
   slow_ = std::move(slow);
 }
 
+// A drive, or its target's cache, may go on serving the one block that is read each second.
+void Pulses::sample(engine::Channel& channel, const std::shared_ptr<Pulse>& pulse) {
+  const layout::DeviceId device = channel.controller().device;
+  {
+    const std::lock_guard lock(pulse->mutex);
+    if (pulse->samples_failed <= -kSamplesToJudge) unreadable_.erase(device);
+    if (pulse->samples_failed >= kSamplesToJudge && unreadable_.insert(device).second) {
+      spdlog::warn("device {} fails its reads, so it counts as down", number(device));
+    }
+    if (std::exchange(pulse->is_sampling, true)) return;
+  }
+  channel.sample(random_(), [pulse](const std::exception_ptr& error) {
+    const std::lock_guard lock(pulse->mutex);
+    pulse->is_sampling = false;
+    int& failed = pulse->samples_failed;
+    if (!error) {
+      failed = std::clamp(failed - 1, -kSamplesToJudge, -1);
+    } else if (engine::error_in(error).fault() == engine::Fault::device_error) {
+      failed = std::clamp(failed + 1, 1, kSamplesToJudge);
+    }
+  });
+}
+
 std::set<layout::DeviceId> Pulses::slow_devices() const {
   const std::lock_guard lock(mutex_);
   return slow_;
 }
 
-std::set<layout::DeviceId> Pulses::hung_devices() const {
+std::set<layout::DeviceId> Pulses::dead_devices() const {
   const std::lock_guard lock(mutex_);
-  return hung_;
+  std::set<layout::DeviceId> dead = hung_;
+  dead.insert(unreadable_.begin(), unreadable_.end());
+  return dead;
 }
 
 }  // namespace crowfly::gateway

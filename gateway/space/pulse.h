@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <random>
 #include <set>
 
 #include "sdk/engine/channel.h"
@@ -19,8 +20,9 @@ class Pulses {
   // Pings those that are due, without waiting. A ping that fails breaks its channel.
   void take(const Channels& channels);
   std::set<layout::DeviceId> slow_devices() const;
-  // Each stays so until it answers, though its channel may break meanwhile.
-  std::set<layout::DeviceId> hung_devices() const;
+  // Those that hang, or fail to read all but their label. Each stays so until it answers properly, though its channel
+  // may break meanwhile.
+  std::set<layout::DeviceId> dead_devices() const;
 
   static constexpr std::chrono::seconds kLongestSilence{5};
 
@@ -37,12 +39,18 @@ class Pulses {
     bool is_in_flight = false;
     Clock::duration silence{};  // For which the ping in flight has been waited.
     bool has_answered = false;  // The last one.
+    bool is_sampling = false;
+    int samples_failed = 0;  // In a row; below 0, those that succeeded.
   };
+
+  void sample(engine::Channel& channel, const std::shared_ptr<Pulse>& pulse);
 
   mutable std::mutex mutex_;
   std::map<layout::DeviceId, std::shared_ptr<Pulse>> pulses_;
   std::set<layout::DeviceId> slow_;
   std::set<layout::DeviceId> hung_;
+  std::set<layout::DeviceId> unreadable_;
+  std::mt19937_64 random_;
   Clock::time_point taken_at_;
 };
 

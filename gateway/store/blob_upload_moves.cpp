@@ -65,6 +65,7 @@ void BlobUpload::close_stalled(const std::set<layout::DeviceId>& late) {
       if (!can_move && !slow.contains(arena->device())) continue;
       spdlog::warn("device {} has stopped completing writes, so uploads are moving to other devices",
                    number(arena->device()));
+      arenas_.note_failed_write(arena->device());  // It may go on answering pings.
       channel.close();
     }
   }

@@ -11,42 +11,64 @@
 namespace crowfly::gateway {
 
 // Notices a device that has lost writes, as one does that comes back from an older image of its disk, and has repair
-// verify all that it holds. At each new connection it reads the device's label, which shows an image that is older
-// than the last epoch, and the latest writes, which show one that is only seconds old. Any thread may call it.
+// verify all that it holds. Its label shows an image that is older than the last epoch, and its latest writes one that
+// is only seconds old. Both are read at each new connection, and a sample of recent writes again and again.
 class RollbackDetector {
  public:
   using Channels = std::map<layout::DeviceId, std::shared_ptr<engine::Channel>>;
+  using Devices = std::set<layout::DeviceId>;
 
   RollbackDetector(Catalog& catalog, Arenas& arenas, Mender& mender, ReadLeases& leases)
       : catalog_(catalog), arenas_(arenas), mender_(mender), leases_(leases) {}
 
   Task<> tend();
-  Task<> check(Channels channels);  // Those that have not been checked yet. One that fails to answer stays so.
+
+  // Any thread may call these two. The first is ready once the channels have been checked, or after a few seconds, and
+  // gives those that have not. The second keeps that deadline, while tend() may be waiting for a device.
+  Future<Devices> await_checks(Channels channels);
+  void release_waiters();
 
  private:
   struct State {
-    std::weak_ptr<engine::Channel> checked;
-    bool has_been_seen = false;          // Up or down.
-    bool is_away = false;                // Since it was last checked.
-    std::vector<layout::BlobId> latest;  // When it went away. By its return, others' writes may have buried them.
-    bool may_have_more = false;          // Writes that `latest` cannot speak for.
+    bool has_been_seen = false;  // Up or down.
+    bool is_away = false;        // Since it was last checked.
+    bool may_have_more = false;  // Writes that the sample cannot speak for.
+    // Its latest writes, each with when it was first seen. By its return, others' writes may have buried them.
+    std::map<layout::BlobId, layout::Instant> sample;
+    std::map<layout::BlobId, layout::Instant> reported;  // The last sample that it lacked some of.
+    std::optional<layout::Instant> due_at;               // When the sample is next read.
+    layout::Instant written_at{};                        // When it last grew.
     // A writer that flushed before the device went may commit after its return, until its lease ends.
     layout::Instant watched_until{};
-    std::set<layout::BlobId> verified;  // Meanwhile.
+  };
+  struct Waiter {
+    Channels channels;
+    layout::Instant until;
+    Future<Devices>::Promise promise;
   };
 
   Task<> note_losses();
-  Task<> check_one(std::shared_ptr<engine::Channel> channel, uint64_t labelled_epoch,
-                   std::vector<layout::BlobId> latest, bool is_exhaustive);
-  Task<> check_late_commits();
+  Task<> check_new(Channels channels);
+  Task<> check_connection(std::shared_ptr<engine::Channel> channel, uint64_t labelled_epoch, bool is_exhaustive);
+  Task<> take_sample(Devices devices);
+  Task<> read_sample_again(layout::DeviceId device);
+  // Nothing if none of it is left to read. Throws engine::Error if the device is away.
+  Task<std::optional<bool>> holds_sample(layout::DeviceId device);
+  bool add_to_sample(layout::DeviceId device, const LatestBlobs& latest);  // True if any is new.
   Task<> distrust(layout::DeviceId device, std::string evidence);
+  Devices unchecked(const Channels& channels);  // Requires the mutex.
 
   Catalog& catalog_;
   Arenas& arenas_;
   Mender& mender_;
   ReadLeases& leases_;
-  std::mutex mutex_;
   std::map<layout::DeviceId, State> states_;
+  std::optional<uint64_t> changes_;  // The catalog's count, at the last sample.
+  layout::Instant sample_at_{};
+
+  std::mutex mutex_;
+  std::map<layout::DeviceId, std::weak_ptr<engine::Channel>> checked_;
+  std::vector<Waiter> waiters_;
 };
 
 }  // namespace crowfly::gateway

@@ -10,13 +10,14 @@
 namespace crowfly::engine {
 
 class Worker;
+struct Io;
 
 // One controller of one device, kept open while this lives. It is never replaced by a reconnect, since a writer may
 // use only the controllers that it has recorded. Any number of writers, on any threads, may share it.
 class Channel : public std::enable_shared_from_this<Channel> {
  public:
-  Channel(Worker& worker, layout::Controller controller, bool can_deallocate)
-      : worker_(worker), controller_(std::move(controller)), can_deallocate_(can_deallocate) {}
+  Channel(Worker& worker, layout::Controller controller, uint64_t blocks, bool can_deallocate)
+      : worker_(worker), controller_(std::move(controller)), blocks_(blocks), can_deallocate_(can_deallocate) {}
 
   const layout::Controller& controller() const { return controller_; }
   bool broken() const { return broken_; }
@@ -35,6 +36,9 @@ class Channel : public std::enable_shared_from_this<Channel> {
     return epoch == kNoEpoch ? std::nullopt : std::optional(epoch);
   }
 
+  // Reads one block between the labels, which `choice` picks, to see whether the rest of the drive answers too.
+  void sample(uint64_t choice, Done done);
+
   // Tells the device that a reserved extent of under 4 GiB holds nothing. If that fails and the channel has broken, it
   // may yet happen.
   bool can_deallocate() const { return can_deallocate_; }
@@ -44,10 +48,13 @@ class Channel : public std::enable_shared_from_this<Channel> {
   friend class Link;
   friend class BlobWriter;
 
+  void send(Io io);
+
   static constexpr uint64_t kNoEpoch = UINT64_MAX;
 
   Worker& worker_;
   const layout::Controller controller_;
+  const uint64_t blocks_;  // Of the device.
   const bool can_deallocate_;
   std::atomic<bool> broken_ = false;
   std::atomic<bool> went_on_standby_ = false;

@@ -73,21 +73,25 @@ Traffic Engine::traffic() const {
   return total;
 }
 
-void Channel::deallocate(const layout::Extent& extent, Done done) {
-  Io io{.opcode = fabric::Opcode::deallocate, .offset_bytes = extent.offset_bytes(), .done = std::move(done)};
-  io.channel = shared_from_this();
-  io.deallocated_bytes = extent.blocks * layout::kBlockBytes;
-  worker_.post([&worker = worker_, device = extent.device, io = std::move(io)]() mutable {
-    worker.enqueue(device, std::move(io));
-  });
-}
-
-void Channel::ping(Done done) {
-  Io io = Io::ping(std::move(done));
+void Channel::send(Io io) {
   io.channel = shared_from_this();
   worker_.post([&worker = worker_, device = controller_.device, io = std::move(io)]() mutable {
     worker.enqueue(device, std::move(io));
   });
+}
+
+void Channel::deallocate(const layout::Extent& extent, Done done) {
+  Io io{.opcode = fabric::Opcode::deallocate, .offset_bytes = extent.offset_bytes(), .done = std::move(done)};
+  io.deallocated_bytes = extent.blocks * layout::kBlockBytes;
+  send(std::move(io));
+}
+
+void Channel::ping(Done done) { send(Io::ping(std::move(done))); }
+
+void Channel::sample(uint64_t choice, Done done) {
+  const uint64_t block = layout::kLabelAreaBlocks + choice % (blocks_ - 2 * layout::kLabelAreaBlocks);
+  const auto room = std::make_shared<layout::LabelBlock>();
+  send({.offset_bytes = block * layout::kBlockBytes, .data = *room, .done = std::move(done), .storage = room});
 }
 
 void Channel::close() {

@@ -161,7 +161,7 @@ void Link::advance() {
       channel_ = channel = std::make_shared<Channel>(
           worker_,
           layout::Controller{device_.id, connection_.path, controller.host_nqn, controller.id, controller.head},
-          connection_.queue->limits().can_deallocate);
+          device_.blocks, connection_.queue->limits().can_deallocate);
     }
     if (channel->broken()) return disconnect("a writer closed the controller");
     last_used_ = last_opened_ = Clock::now();

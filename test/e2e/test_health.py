@@ -33,13 +33,17 @@ def fail_reads(target):
     os.truncate(target.file, 0)
 
 
+def fail_all_but_the_label(target):
+    os.truncate(target.file, MIB)
+
+
 def hang(target):
     suspend(target.process)
 
 
-@pytest.mark.parametrize("fault", [fail_reads, hang])
+@pytest.mark.parametrize("fault", [fail_reads, fail_all_but_the_label, hang])
 def test_a_drive_that_dies_with_no_traffic_goes_down_and_is_rebuilt(start_pool, fault):
-    pool = start_pool("abc", "--repair-after", "1s").fill(sizes=SIZES)
+    pool = start_pool("abc", "--repair-after", "1s", lease="10m").fill(sizes=SIZES)
     pool.await_health()
     began = time.monotonic()
     fault(pool.targets[2])
@@ -60,6 +64,15 @@ def test_a_device_that_hung_is_up_once_it_answers(start_pool):
     assert "device 1 is down: it has stopped answering" in pool.crowfly("admin", "status")
     pool.targets[1].signal(signal.SIGCONT)
     pool.await_health()
+
+
+def test_a_write_that_needs_a_hung_device_is_refused_and_names_it(start_pool):
+    pool = start_pool("ab")
+    pool.put("key", 1)
+    hang(pool.targets[2])
+    await_metric(pool.gateway, "crowfly_device_up", 0, device="2")
+    reply = pool.bucket.request("PUT", "refused", body=b"data")
+    assert reply.status == 503 and b"these are down: 2" in reply.body
 
 
 def lose_writes(pool, work, write):
@@ -116,23 +129,56 @@ def test_an_old_image_is_repaired_at_a_start(start_pool, work):
     assert_repaired(pool)
 
 
-def test_an_old_image_under_a_connection_that_never_broke_is_repaired(start_pool, work):
-    pool = start_pool("abc")
+@pytest.mark.parametrize("lease", ["1s", "10m"], ids=["by its label", "by its writes"])
+def test_an_old_image_under_a_connection_that_never_broke_is_repaired(start_pool, work, lease):
+    pool = start_pool("abc", lease=lease)
     target = pool.targets[2]
 
     def label():
         with target.file.open("rb") as device:
             return device.read(4096)
 
+    pool.await_health()
     copy_image(target.file, work / "old.img")
     for key in ["late", "later"]:
         before = label()
         pool.put(key, 3 * MIB)
-        wait_until(lambda before=before: label() != before, "the epoch rises")
+        wait_until(lambda before=before: lease == "10m" or label() != before, "the epoch rises")
     suspend(target.process)
     copy_image(work / "old.img", target.file)
     target.signal(signal.SIGCONT)
     wait_until(lambda: "may have lost writes" in pool.gateway.log(), "it is noticed")
+    assert_repaired(pool)
+
+
+def test_writes_that_blank_blocks_would_pass_for_do_not_hide_the_rest(start_pool, work):
+    pool = start_pool("abc", lease="10m")
+
+    def write():
+        pool.put("late", 3 * MIB)
+        for n in range(40):
+            pool.bucket.put(f"zeroes-{n}", bytes(4096))
+
+    lose_writes(pool, work, write).start()
+    assert_repaired(pool)
+
+
+def test_a_long_upload_is_not_hidden_by_what_began_or_was_copied_after_it(start_pool, work):
+    pool = start_pool("abc", lease="10m")
+    data = pool.stored["stream"] = random_bytes(24 * MIB)
+    with pool.crowfly.start("cp", "-", pool.bucket.uri("stream"), "--path", "direct") as stream:
+        stream.stdin.write(data[: 12 * MIB])
+        wait_until(lambda: pool.gateway.space("reserved") > 8 * MIB, "it has begun")
+        for n in range(30):
+            pool.bucket.put(f"small-{n}", b"data")
+
+        def write():
+            stream.communicate(data[12 * MIB :])
+            assert stream.returncode == 0
+            for n in range(30):
+                pool.bucket.copy_object(Key=f"copy-{n}", CopySource=f"{pool.bucket.name}/small-{n}")
+
+        lose_writes(pool, work, write).start()
     assert_repaired(pool)
 
 
