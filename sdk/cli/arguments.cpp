@@ -17,7 +17,7 @@ CLI::Validator expanding(std::string (*expand)(const std::string&), bool takes_s
       if (!takes_s3 || !Location::is_url(text)) text = expand(text);
       return "";
     } catch (const std::invalid_argument& error) {
-      const bool may_be_url = takes_s3 && text.find(":/") != std::string::npos;
+      const bool may_be_url = takes_s3 && text.find(':') != std::string::npos;
       return text + ": " + error.what() + (may_be_url ? ". A bucket's URL starts with s3:// or crowfly://" : "");
     }
   };
