@@ -75,8 +75,7 @@ void redundancy(const Client& client, Console& console, const std::string& url, 
 
 void change_device(const Client& client, Console& console, uint32_t device, DeviceAction action) {
   constexpr std::array kOutcomes{"is draining; crowfly admin status shows what is left on it", "takes objects again",
-                                 "is forgotten, and later starts pass over it",
-                                 "is being filled to its share"};
+                                 "is forgotten, and later starts pass over it", "is being filled to its share"};
   const std::string redundancy = action == DeviceAction::drain ? client.status().redundancy : "";
   client.change_device(device, action);
   if (!redundancy.empty()) {
