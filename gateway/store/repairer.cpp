@@ -45,6 +45,8 @@ Task<bool> Repairer::work_on_a_batch() {
   pace(0);
   if (auto suspects = suspects_.take(); !suspects.empty()) co_await catalog_.suspect(std::move(suspects));
   const RepairSurvey survey = co_await catalog_.survey_repairs(raised_after_);
+  // Or a drive's replacement might not be known yet, and its shards be made again in narrower segments.
+  arenas_.learn_of(survey.cluster);
   const Mender::Setting setting = watch_devices(survey.cluster);
   if (!survey.cluster.may_allocate() || !is_its_turn_()) {
     verifications_.clear();  // Another gateway may end one, and its count then starts again.
