@@ -39,7 +39,7 @@ PLANTED_BUGS = {
     "no-quarantine": ({"unfenced write"}, []),
     "no-lease-check": ({"wrong bytes"}, []),
     "no-log-rewrite": ({"lost commit", "not linearizable"}, ["--faults", "failed sync,power cut"]),
-    "no-ping-check": ({"false health"}, ["--faults", "dead namespace"]),
+    "no-pings": ({"false health"}, ["--faults", "dead namespace"]),
     "no-rollback-check": ({"lost object"}, ["--faults", "old image"]),
 }
 

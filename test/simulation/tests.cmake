@@ -38,5 +38,5 @@ plant_bug(no-quarantine gateway/catalog/reservations.cpp "in_doubt.contains(exte
 plant_bug(no-lease-check sdk/client/direct/block_read.cpp
   "context_.snapshots.cover_or_follow(snapshot_, outcome.completed_at, effort) != snapshot_" "false")
 plant_bug(no-log-rewrite gateway/catalog/log_file.cpp "check(log.write(offset, piece));" "")
-plant_bug(no-ping-check sdk/engine/link.cpp "failure && entry.io.is_ping" "false")
+plant_bug(no-pings gateway/space/pulse.cpp "pulse->is_in_flight || now < pulse->sent_at + kInterval" "true")
 plant_bug(no-rollback-check gateway/catalog/lost_writes.cpp "unverified = unverified + 1" "unverified = 0")
