@@ -142,6 +142,8 @@ void Scenario::check_silent_failure_is_noticed() {
     const std::vector<DeviceStatus> devices = admin_.status().devices;
     return *std::ranges::find(devices, number, &DeviceStatus::id);
   };
+  sleep_for(4 * cluster_.settings.lease +
+            cluster_.settings.snapshot_every);  // Until reclaim has nothing left to write.
   const bool hangs = one_in(2);
   trace(fmt::format("the drive of {} {}", target.name, hangs ? "hangs" : "fails"));
   (hangs ? target.process()->disk_hangs_until : target.process()->disk_fails_until) = now() + 1h;
