@@ -198,8 +198,13 @@ void Scenario::check_damaged_catalog_is_restored() {
   cluster_.last_refusal.clear();
   cluster_.gateway.start();
   sleep_for(kTimeToNotice);
-  const std::string said = cluster_.is_serving() ? admin_.status().catalog_damage : cluster_.last_refusal;
-  if (said.find("--restore pool") == std::string::npos || (cluster_.is_serving() && is_healthy())) {
+  std::string said = cluster_.last_refusal;
+  try {
+    if (cluster_.is_serving()) said = is_healthy() ? "health ok" : admin_.status().catalog_damage;
+  } catch (const Error& error) {
+    said = error.what();  // Even finding out who asks may need the page.
+  }
+  if (said.find("--restore pool") == std::string::npos) {
     fail("false health", "nothing gives the remedy for a damaged catalog: " + said);
   }
   count(cluster_.is_serving() ? "damaged catalog served" : "damaged catalog refused");
