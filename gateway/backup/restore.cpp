@@ -14,6 +14,7 @@
 #include "gateway/backup/seal.h"
 #include "gateway/catalog/catalog.h"
 #include "gateway/catalog/damage.h"
+#include "gateway/catalog/log_file.h"
 #include "gateway/space/labelled_target.h"
 #include "layout/text.h"
 
@@ -157,8 +158,6 @@ bool is_unused(const fs::path& file) try {
 } catch (const std::runtime_error&) {
   return false;
 }
-
-fs::path log_of(const fs::path& catalog) { return catalog.string() + "-wal"; }
 
 void require_no_catalog(const RestoreOptions& options) {
   if (fs::exists(options.catalog) && !is_unused(options.catalog)) {

@@ -17,10 +17,10 @@ crowfly_library(crowfly_catalog
           extents.cpp feed.cpp lifecycle.cpp lifecycle_rules.cpp listing.cpp lock.cpp objects.cpp records.cpp
           redundancy.cpp repairs.cpp reservations.cpp rows.cpp sqlite.cpp uploads.cpp versions.cpp
           check.cpp deallocation.cpp haste.cpp log_file.cpp lost_writes.cpp quarantine.cpp recent_lookups.cpp restore.cpp snapshots.cpp
-          damage.cpp verify.cpp
+          damage.cpp page_checksums.cpp verify.cpp
           migrations.cpp access_keys.cpp pools.cpp quotas.cpp tenants.cpp
           arenas.cpp catalog.cpp counters.cpp gateways.cpp granter.cpp job.cpp lookups.cpp memo.cpp reservation_commits.cpp sqlite_database.cpp
-          postgres/dialect.cpp postgres/link.cpp postgres/migrations.cpp postgres/postgres.cpp
+          postgres/dialect.cpp postgres/digests.cpp postgres/link.cpp postgres/migrations.cpp postgres/postgres.cpp
           postgres/postgres_database.cpp postgres/session.cpp postgres/transfer.cpp postgres/witness.cpp
           postgres/rehearsed.cpp postgres/statement.cpp postgres/url.cpp postgres/writer.cpp
   PUBLIC crowfly_layout

@@ -4,10 +4,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <boost/endian/conversion.hpp>
+#include <fstream>
 #include <system_error>
 #include <tuple>
 #include <vector>
 
+#include "gateway/catalog/damage.h"
 #include "sdk/fabric/block/device_file.h"
 
 namespace crowfly::gateway {
@@ -15,9 +19,60 @@ namespace {
 
 constexpr off_t kLogBytesKept = 32 << 20;
 
-std::string log_of(const std::filesystem::path& database) { return database.string() + "-wal"; }
+// From SQLite's file format, with its default page size.
+constexpr size_t kHeaderBytes = 32;
+constexpr size_t kFrameHeaderBytes = 24;
+constexpr size_t kPageBytes = 4096;
+constexpr size_t kWordBytes = 4;
+
+using Sum = std::array<uint32_t, 2>;
+using Bytes = std::span<const unsigned char>;
+
+Sum two_words_at(Bytes bytes, size_t offset) {
+  return {boost::endian::load_big_u32(&bytes[offset]), boost::endian::load_big_u32(&bytes[offset + kWordBytes])};
+}
+
+Sum continued(Sum sum, Bytes bytes) {
+  for (size_t at = 0; at < bytes.size(); at += 2 * kWordBytes) {
+    sum[0] += boost::endian::load_little_u32(&bytes[at]) + sum[1];
+    sum[1] += boost::endian::load_little_u32(&bytes[at + kWordBytes]) + sum[0];
+  }
+  return sum;
+}
+
+bool fill(std::ifstream& file, std::span<unsigned char> bytes) {
+  return file.read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes)).good();
+}
 
 }  // namespace
+
+std::filesystem::path log_of(const std::filesystem::path& database) {
+  return std::filesystem::weakly_canonical(database).string() + "-wal";
+}
+
+// A power cut can tear only the last transaction, since each is synced before the next is written. So a bad frame is
+// damage if some later frame's sum continues from that of a commit.
+void require_whole_log(const std::filesystem::path& database) {
+  std::ifstream log(log_of(database), std::ios::binary);
+  std::array<unsigned char, kHeaderBytes> header{};
+  if (!fill(log, header)) return;
+  const Sum salt = two_words_at(header, 16);
+  Sum sum = two_words_at(header, 24);
+  const bool has_header = salt != Sum{} && sum == continued({}, Bytes(header).first(24));
+  bool is_broken = !has_header;
+  bool is_after_commit = false;
+  for (std::array<unsigned char, kFrameHeaderBytes + kPageBytes> frame{}; fill(log, frame);) {
+    const Sum expected = continued(continued(sum, Bytes(frame).first(8)), Bytes(frame).last(kPageBytes));
+    sum = two_words_at(frame, 16);
+    // Frames with another salt are left from before the log was last rewound.
+    const bool follows = sum == expected && (!has_header || two_words_at(frame, 8) == salt);
+    if (follows && is_broken && is_after_commit) {
+      throw CatalogDamaged(CatalogDamaged::Place::file, "its log has commits after a part that fails its checksum");
+    }
+    is_broken |= !follows;
+    is_after_commit = two_words_at(frame, 0)[1] != 0;
+  }
+}
 
 void make_log_durable(const std::filesystem::path& database) {
   const std::string path = log_of(database);

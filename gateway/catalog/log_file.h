@@ -6,6 +6,11 @@
 
 namespace crowfly::gateway {
 
+std::filesystem::path log_of(const std::filesystem::path& database);
+
+// SQLite takes a damaged frame for the end of the log, and drops the commits after it. Throws CatalogDamaged.
+void require_whole_log(const std::filesystem::path& database);
+
 // After a failed sync Linux serves pages that it never wrote, even to the next process. Commits that followed them in
 // the log would be lost with them at a power cut, so this writes all of it again.
 void make_log_durable(const std::filesystem::path& database);

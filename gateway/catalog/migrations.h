@@ -6,7 +6,11 @@
 
 namespace crowfly::gateway {
 
-// Brings a catalog to this release's format, having first copied it to FILE.format-N. Throws std::runtime_error.
-void migrate(sql::Sqlite& db, const std::filesystem::path& file);
+// Replaces a catalog of an earlier format with an upgraded copy, and keeps the old file as FILE.format-N. Nothing may
+// have it open. Throws std::runtime_error.
+void upgrade(const std::filesystem::path& file);
+
+// Applies the migrations that a new database, or a copy, lacks.
+void migrate(sql::Sqlite& db);
 
 }  // namespace crowfly::gateway

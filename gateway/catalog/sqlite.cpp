@@ -6,6 +6,7 @@
 
 #include "gateway/catalog/damage.h"
 #include "gateway/catalog/haste.h"
+#include "gateway/catalog/page_checksums.h"
 #include "gateway/error.h"
 
 namespace crowfly::gateway::sql {
@@ -14,7 +15,7 @@ namespace {
 constexpr int kBusyTimeoutMs = 5'000;
 constexpr int kCheckpointPages = 4'000;
 constexpr int kMaxLogPages = 16'000;
-constexpr int kPagesPerCopyStep = 1'024;
+constexpr int kStepsPerLook = 10'000;
 
 void check(sqlite3* handle, int result) {
   if (result == SQLITE_OK) return;
@@ -83,17 +84,22 @@ Sqlite::Sqlite(const std::filesystem::path& file, Role role) : handle_(nullptr, 
   sqlite3* handle = nullptr;
   const bool is_copy = role == Role::copy_reader;
   const std::string name = is_copy ? immutable_uri(file) : file.string();
-  const int result =
-      sqlite3_open_v2(name.c_str(), &handle, access | SQLITE_OPEN_NOMUTEX | (is_copy ? SQLITE_OPEN_URI : 0), nullptr);
+  const int result = sqlite3_open_v2(
+      name.c_str(), &handle, access | SQLITE_OPEN_NOMUTEX | (is_copy ? SQLITE_OPEN_URI : 0), checksumming_vfs());
   handle_.reset(handle);
   check(handle, result);
+  int reserved_bytes = kChecksumBytes;  // For a new database, and for copies of any.
+  check(handle, sqlite3_file_control(handle, "main", SQLITE_FCNTL_RESERVE_BYTES, &reserved_bytes));
   sqlite3_busy_timeout(handle, kBusyTimeoutMs);
   run_script("PRAGMA temp_store = MEMORY; PRAGMA cache_size = -8192");
   if (role == Role::hasty_reader) {
     run_script("SELECT count(*) FROM sqlite_schema");  // Opens the log, and reads the schema.
     sqlite3_busy_timeout(handle, 0);
   }
-  if (role != Role::writer) return;
+  if (role != Role::writer) {
+    run_script("PRAGMA synchronous = OFF");  // For its copies.
+    return;
+  }
   run_script("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF");
   run_script("PRAGMA journal_size_limit = 134217728");  // The log grows without a limit during a copy.
   const auto note_log_size = [](void* pages, sqlite3*, const char*, int now) {
@@ -134,8 +140,9 @@ void Sqlite::checkpoint_if_due(bool may_wait_for_readers) {
   // One that fails loses nothing.
   const int mode =
       may_wait_for_readers && log_pages_ >= kMaxLogPages ? SQLITE_CHECKPOINT_RESTART : SQLITE_CHECKPOINT_PASSIVE;
-  sqlite3_wal_checkpoint_v2(handle_.get(), nullptr, mode, nullptr, nullptr);
+  const int result = sqlite3_wal_checkpoint_v2(handle_.get(), nullptr, mode, nullptr, nullptr);
   checkpointed_pages_ = log_pages_;
+  if (result == SQLITE_CORRUPT) check(handle_.get(), result);
 }
 
 void Sqlite::keep_log() { sqlite3_db_config(handle_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr); }
@@ -150,20 +157,17 @@ std::string Sqlite::find_corruption(const std::stop_token& stop) try {
   return "";
 }
 
-void Sqlite::copy_to(const std::filesystem::path& file, const std::stop_token& stop) {
-  sqlite3* opened = nullptr;
-  int result = sqlite3_open(file.c_str(), &opened);
-  const std::unique_ptr<sqlite3, int (*)(sqlite3*)> copy(opened, sqlite3_close_v2);
-  check(opened, result);
-  check(opened, sqlite3_exec(opened, "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF", nullptr, nullptr, nullptr));
-  // Outside a transaction, each write by another connection would start the copy again.
-  run_script("BEGIN; SELECT count(*) FROM sqlite_schema");
-  sqlite3_backup* backup = sqlite3_backup_init(opened, "main", handle_.get(), "main");
-  if (backup == nullptr) check(opened, sqlite3_errcode(opened));
-  while (result == SQLITE_OK && !stop.stop_requested()) result = sqlite3_backup_step(backup, kPagesPerCopyStep);
-  check(opened, sqlite3_backup_finish(backup));
-  run_script("COMMIT");
-  if (result != SQLITE_DONE) throw Error(Code::service_unavailable, "The copy of the catalog was cut short.");
+// It reads only the pages that are in use, so damage to a free one stops no snapshot.
+void Sqlite::copy_to(const std::filesystem::path& file, const std::stop_token& stop) try {
+  const auto is_stopped = [](void* token) { return int{static_cast<std::stop_token*>(token)->stop_requested()}; };
+  std::stop_token token = stop;
+  sqlite3_progress_handler(handle_.get(), kStepsPerLook, is_stopped, &token);
+  const auto forget = [](sqlite3* handle) { sqlite3_progress_handler(handle, 0, nullptr, nullptr); };
+  const std::unique_ptr<sqlite3, decltype(forget)> watched(handle_.get(), forget);
+  run("VACUUM INTO ?", std::filesystem::absolute(file).string());
+} catch (const Error&) {
+  if (!stop.stop_requested()) throw;
+  throw Error(Code::service_unavailable, "The copy of the catalog was cut short.");
 }
 
 }  // namespace crowfly::gateway::sql

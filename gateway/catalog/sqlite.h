@@ -30,7 +30,7 @@ class Sqlite final : public Connection {
   bool failed_to_sync() const;  // In the last call.
   int64_t rows_ever_changed() const;
 
-  // Keeps the write-ahead log short. For the writer, between transactions.
+  // Keeps the write-ahead log short. For the writer, between transactions. Throws CatalogDamaged.
   void checkpoint_if_due(bool may_wait_for_readers);
 
   void keep_log();  // Closing then leaves both files as they are.
@@ -38,7 +38,7 @@ class Sqlite final : public Connection {
   // The first fault in the file's pages and indexes. Empty if there is none, or it was stopped.
   std::string find_corruption(const std::stop_token& stop);
 
-  // One snapshot of the whole database, into a new file that is not synced.
+  // One snapshot of the whole database, into a new file with checksums. A reader does not sync it.
   void copy_to(const std::filesystem::path& file, const std::stop_token& stop);
 
  private:

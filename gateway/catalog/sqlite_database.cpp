@@ -20,12 +20,19 @@ void abandon_transaction(sql::Sqlite& db) try {
 } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
 }
 
+// Before SQLite reads the log, and drops what follows a damaged frame.
+std::filesystem::path made_ready(const std::filesystem::path& file) {
+  require_whole_log(file);
+  make_log_durable(file);
+  upgrade(file);
+  return file;
+}
+
 }  // namespace
 
 SqliteDatabase::SqliteDatabase(const std::filesystem::path& file, size_t reader_threads)
-    : file_(file), writer_(file, sql::Sqlite::Role::writer) {
-  make_log_durable(file);
-  migrate(writer_, file);
+    : file_(file), writer_(made_ready(file), sql::Sqlite::Role::writer) {
+  migrate(writer_);
   keep_room_for_the_log(file);
   for (size_t i = 0; i < reader_threads; ++i) readers_.emplace_back(file, sql::Sqlite::Role::reader);
   for (size_t i = 0; i < reader_threads && sql::Haste::prepare(); ++i) {
@@ -162,7 +169,11 @@ void SqliteDatabase::run_writes(sql::Sqlite& db, Jobs& batch) {
   commit_edges_ += commit_edges_ % 2;
   access_edges_ += access_edges_ % 2;
   for (const auto& job : batch) job->deliver();
-  if (may_checkpoint()) db.checkpoint_if_due(/*may_wait_for_readers=*/long_reads_ == 0);
+  try {
+    if (may_checkpoint()) db.checkpoint_if_due(/*may_wait_for_readers=*/long_reads_ == 0);
+  } catch (const CatalogDamaged& found) {
+    note_damage(found);
+  }
   if (db.failed_to_sync()) has_failed_to_sync_ = true;
 }
 

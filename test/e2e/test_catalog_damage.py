@@ -1,7 +1,9 @@
 """A damaged catalog stops writes and says what to do, and only a sound snapshot replaces the last."""
 
+import random
 import shutil
 import signal
+from contextlib import suppress
 
 import pytest
 
@@ -9,9 +11,9 @@ from harness import catalogs
 from harness.command import Command
 from harness.objects import KIB, MIB, Bucket, random_bytes, refused
 from harness.process import StartRefused, program, wait_until
+from harness.sqlite_file import PAGE
 from harness.tenants import set_policy, statement
 
-PAGE = 4096
 REMEDY = "--restore pool"
 
 
@@ -32,7 +34,8 @@ def wait_for_damage(gateway, since=0):
 
 
 def follow_the_remedy(gateway):
-    gateway.stop()
+    if gateway.process:
+        gateway.stop()
     for file in gateway.data.glob("catalog.db*"):
         file.rename(gateway.folder / file.name)
     catalogs.lose(gateway.data)
@@ -112,6 +115,15 @@ def test_any_page_that_was_damaged_before_a_start_is_noticed(start_gateway, tmp_
 
     cases = [(page, bytes(PAGE)) for page in pages.values()]
     cases += [(pages[name], random_bytes(PAGE)) for name in ("header", "objects leaf", "objects overflow", "free list")]
+    changes, original = random.Random(1), (sound / "catalog.db").read_bytes()
+    # In the header, the count of reserved bytes and the format; and anywhere in a page of each kind.
+    offsets = [20, 63] + [
+        (page - 1) * PAGE + changes.randrange(PAGE - 8) for page in changes.sample(sorted(pages.values()), 8)
+    ]
+    for page, offset in (divmod(offset, PAGE) for offset in offsets):
+        content = bytearray(original[page * PAGE : (page + 1) * PAGE])
+        content[offset] ^= 12
+        cases.append((page + 1, content))
     for page, content in cases:
         shutil.rmtree(gateway.data)
         shutil.copytree(sound, gateway.data)
@@ -124,6 +136,82 @@ def test_any_page_that_was_damaged_before_a_start_is_noticed(start_gateway, tmp_
         else:
             wait_for_damage(gateway, since)
             gateway.kill()
+
+
+def replace_bytes(file, old, new):
+    """In place, as a disk would."""
+    content = file.read_bytes()
+    assert old in content
+    with file.open("r+b") as opened:
+        opened.write(content.replace(old, new))
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize("file", ["catalog.db", "catalog.db-wal"])
+def test_a_changed_byte_in_a_deny_opens_nothing_and_reaches_no_snapshot(start_gateway, work, file):
+    gateway = start_gateway("--snapshot-every", "1h", "--lease", "30s")
+    bucket, crowfly = Bucket(gateway), Command(gateway, work)
+    bucket.put("secret/key", b"data")
+    set_policy(bucket, statement("Deny", "GetObject", f"{bucket.name}/secret/*", "*"))
+    crowfly("admin", "snapshot")
+    if file == "catalog.db":
+        gateway.restart()
+    replace_bytes(gateway.data / file, b"/secret/*", b"/sekret/*")
+    assert REMEDY in crowfly.fails("admin", "snapshot")
+    with suppress(StartRefused):  # As it is for a damaged log.
+        gateway.restart()
+        assert bucket.request("GET", "secret/key").status == 500
+
+    follow_the_remedy(gateway)
+    assert bucket.request("GET", "secret/key").status == 403
+
+
+FRAME = 24 + PAGE
+
+
+@pytest.fixture
+def killed_after_writes(start_gateway):
+    bucket = Bucket(start_gateway())
+    for number in range(8):
+        bucket.put(str(number), b"data")
+    bucket.gateway.kill()
+    return bucket
+
+
+def change_log(gateway, offset):
+    log = gateway.data / "catalog.db-wal"
+    content = bytearray(log.read_bytes())
+    content[offset] ^= 1
+    log.write_bytes(content)
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize(
+    "offset", [17, 32 + 3, 32 + 9, 32 + 17, -20 * FRAME + 1000], ids=["header", "page number", "salt", "sum", "page"]
+)
+def test_a_start_does_not_drop_the_commits_after_damage_in_the_log(killed_after_writes, offset):
+    gateway = killed_after_writes.gateway
+    change_log(gateway, offset)
+    before = (gateway.data / "catalog.db-wal").read_bytes()
+    with pytest.raises(StartRefused, match=f"its log has commits after.*{REMEDY}"):
+        gateway.start()
+    assert (gateway.data / "catalog.db-wal").read_bytes() == before
+
+
+@pytest.mark.sqlite_only
+def test_a_torn_last_commit_is_no_damage(killed_after_writes):
+    gateway = killed_after_writes.gateway
+    change_log(gateway, -FRAME - 1000)
+    gateway.start()
+    assert killed_after_writes.keys()[:7] == list("0123456")
+
+
+@pytest.mark.sqlite_only
+def test_a_plain_sqlite_recovers_the_log_and_leaves_a_sound_catalog(killed_after_writes, work):
+    gateway = killed_after_writes.gateway
+    assert gateway.ask_catalog("SELECT count(*) FROM objects") == [(8,)]
+    assert not (gateway.data / "catalog.db-wal").exists()
+    assert "no problems" in Command(gateway.start(), work)("admin", "check", "--data")
 
 
 @pytest.mark.parametrize(

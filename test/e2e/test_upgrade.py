@@ -5,6 +5,7 @@ A NAME that starts with "upkeep" gets a forgotten device, quarantine and a snaps
 With CROWFLY_TEST_CATALOG=postgresql and PYTHONPATH=../bench, the folder has a dump of its database.
 """
 
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -151,9 +152,24 @@ def test_a_catalog_that_cannot_be_copied_is_not_upgraded(old_gateway):
 
 
 @pytest.mark.sqlite_only
+def test_an_upgrade_takes_in_the_old_log_and_follows_a_link_to_the_catalog(old_gateway, tmp_path):
+    link, elsewhere = old_gateway.data / "catalog.db", tmp_path / "elsewhere.db"
+    with closing(sqlite3.connect(link, isolation_level=None)) as connection:
+        connection.execute("UPDATE buckets SET name = 'renamed'")
+        for ending in ("", "-wal"):
+            shutil.copyfile(f"{link}{ending}", f"{elsewhere}{ending}")
+    elsewhere.chmod(0o600)
+    Path(f"{elsewhere}.upgraded").write_text("left by a crash")
+    link.unlink()
+    link.symlink_to(elsewhere)
+    assert Bucket(old_gateway.start(), "renamed").get("parts") == OBJECTS["parts"]
+    assert link.is_symlink() and elsewhere.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.sqlite_only
 def test_a_later_releases_catalog_is_refused_and_left_alone(old_gateway):
-    with closing(sqlite3.connect(old_gateway.data / "catalog.db")) as connection:
-        connection.execute("PRAGMA user_version = 999")
+    old_gateway.start().stop()
+    old_gateway.ask_catalog("PRAGMA user_version = 999")
     before = dump(old_gateway.data / "catalog.db")
     with pytest.raises(StartRefused, match="format 999, which needs a later release"):
         old_gateway.start()

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <unordered_map>
 
 #include "gateway/catalog/postgres/rehearsed.h"
@@ -22,6 +23,9 @@ class Postgres final : public Connection {
   void rehearse(const std::function<void()>& ask) override;
   void forget_rehearsed() override { rehearsed_.clear(); }
   bool is_rehearsing() const override { return is_rehearsing_; }
+
+  // For a statement that is made at run time, whose text must last as long as the connection.
+  const char* keep(std::string text) { return texts_.emplace_back(std::move(text)).c_str(); }
 
   void begin_reading();
   void end_reading();  // What was rehearsed can still be asked, and anything else throws Unrehearsed.
@@ -51,6 +55,7 @@ class Postgres final : public Connection {
   void drop_failures();
 
   Link link_;
+  std::deque<std::string> texts_;
   std::unordered_map<const char*, std::unique_ptr<Statement>> statements_;
   std::vector<Statement*> kept_back_;  // Those that have gathered runs. No two write one table.
   Rehearsed rehearsed_;

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "gateway/catalog/postgres/digests.h"
 #include "gateway/catalog/postgres/migrations.h"
 #include "gateway/catalog/postgres/transfer.h"
 #include "gateway/catalog/verify.h"
@@ -144,26 +145,15 @@ void PostgresDatabase::copy_to(const std::filesystem::path& file, const std::sto
   const Witness::Known known = witness_.known();
   db.begin_reading();
   witness_.judge(db, known, witness_.look(db));
+  verify_digests(db, stop);
   export_catalog(db, file, stop);
 }
 
-// The server finds a damaged page only when it reads it. The large tables are read by the checks of their rows.
 void PostgresDatabase::verify(const std::stop_token& stop) {
-  std::vector<std::string> scans;  // They must outlive the connection.
   sql::Postgres db(url_, kReadPatience, &outages_.silences);
   db.begin_reading();
+  verify_digests(db, stop);
   verify_rows(db, stop);
-  for (auto row =
-           db.query("SELECT relname::text FROM pg_class WHERE relnamespace = 'crowfly'::regnamespace AND "
-                    "relkind = 'r' AND relname NOT IN ('objects', 'history', 'parts', 'pieces', 'blobs', 'extents')");
-       row.next();) {
-    scans.push_back("SELECT * FROM " + row.string(0));
-  }
-  for (const std::string& scan : scans) {
-    for (auto row = db.scan(scan.c_str()); row.next();) {
-      if (stop.stop_requested()) return;
-    }
-  }
 }
 
 }  // namespace crowfly::gateway

@@ -92,7 +92,7 @@ void require_sound(sql::Sqlite& db) try {
 void export_catalog(sql::Postgres& from, const std::filesystem::path& to, const std::stop_token& stop) {
   sql::Sqlite copy(to, sql::Sqlite::Role::writer);
   copy.run_script("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF");
-  migrate(copy, to);
+  migrate(copy);
   const std::deque<Table> tables = tables_of(copy);
   copy.run("BEGIN");
   std::vector<sql::Value> values;

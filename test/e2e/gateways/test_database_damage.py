@@ -1,10 +1,13 @@
 """Pages of the database's own files are damaged."""
 
+import re
+
 import pytest
 
 from harness.command import Command
 from harness.objects import random_bytes, refused
-from harness.process import wait_until
+from harness.process import ROOT, wait_until
+from harness.tenants import set_policy, statement
 
 PAGE = 8192
 
@@ -39,6 +42,39 @@ def test_every_gateway_stops_writing_to_a_damaged_table_and_the_snapshot_restore
     assert restored.s3.get_object(Bucket=fleet.bucket.name, Key="key")["Body"].read() == b"data"
 
 
+@pytest.mark.parametrize(
+    ("table", "old", "new"),
+    [
+        ("bucket_settings", b"/secret/*", b"/sekret/*"),
+        ("bucket_settings", None, None),
+        ("objects", b"deep blue", b"deep blew"),
+        ("digests", None, None),
+    ],
+    ids=["a byte of a policy", "a page of policies", "a byte of metadata", "the digests"],
+)
+def test_damage_that_the_server_cannot_see_reaches_no_snapshot(start_postgres, start_fleet, work, table, old, new):
+    server = start_postgres("fsync=off")
+    database = server.new_database()
+    fleet = start_fleet(1, "--lease", "30s", url=server.url(database), jbofs="a")
+    [gateway], bucket = fleet.gateways, fleet.bucket
+    bucket.put("key", b"data", Metadata={"colour": "deep blue"})
+    set_policy(bucket, statement("Deny", "GetObject", f"{bucket.name}/secret/*", "*"))
+    fleet.crowfly("admin", "snapshot")
+    [[path]] = server.sql(f"SELECT pg_relation_filepath('{table}')", database)
+    server.stop()
+    content = (server.data / path).read_bytes()
+    (server.data / path).write_bytes(content.replace(old, new) if old else bytes(len(content)))
+    server.start()
+
+    wait_until(
+        lambda: "does not hold what was written" in Command(gateway, work).fails("admin", "snapshot"), "it is noticed"
+    )
+    gateway.stop()
+    restored = fleet.new_gateway("--restore", "pool", url=server.url(server.new_database())).start()
+    assert restored.s3.head_object(Bucket=bucket.name, Key="key")["Metadata"] == {"colour": "deep blue"}
+    assert "/secret/*" in restored.s3.get_bucket_policy(Bucket=bucket.name)["Policy"]
+
+
 def test_a_damaged_index_that_a_write_meets_is_mended_by_reindexing(start_postgres, start_fleet):
     server = start_postgres("fsync=off")
     database = server.new_database()
@@ -55,3 +91,16 @@ def test_a_damaged_index_that_a_write_meets_is_mended_by_reindexing(start_postgr
     fleet.gateways[0].restart()
     fleet.bucket.put("new", b"new")
     assert fleet.bucket.keys() == ["key", "new"]
+
+
+def test_a_row_that_was_mended_by_hand_is_accepted_once_its_digest_is_made_again(start_postgres, start_fleet, work):
+    server = start_postgres("fsync=off")
+    database = server.new_database()
+    fleet = start_fleet(1, url=server.url(database), jbofs="a")
+    [gateway] = fleet.gateways
+    server.sql("UPDATE digests SET digest = 1 WHERE name = 'buckets'", database)
+    assert "the table buckets does not hold" in Command(gateway, work)("admin", "check", status=1)
+    [statement] = re.findall(r"`(SET search_path.*?)`", (ROOT / "docs/backup.md").read_text())
+    server.sql(statement.replace("TABLE", "buckets"), database)
+    gateway.restart()
+    fleet.bucket.put("key", b"data")

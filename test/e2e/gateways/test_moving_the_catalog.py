@@ -115,7 +115,7 @@ def test_both_schemas_have_the_same_columns(start_fleet, postgres):
     fleet = start_fleet(1, jbofs="a")
     theirs = postgres.sql(
         "SELECT table_name, column_name, data_type FROM information_schema.columns WHERE table_schema = 'crowfly' "
-        "AND table_name NOT IN ('sharing', 'gateways', 'arenas', 'sequences')",
+        "AND table_name NOT IN ('sharing', 'gateways', 'arenas', 'sequences', 'digests')",
         fleet.url.rsplit("/", 1)[1],
     )
     with closing(sqlite3.connect(":memory:")) as catalog:
@@ -131,7 +131,7 @@ def test_both_schemas_have_the_same_columns(start_fleet, postgres):
 def test_a_move_whose_commit_is_in_doubt_stops_the_gateway(relay, start_gateway, postgres, work):
     gateway = start_gateway()
     bucket, database = Bucket(gateway), postgres.new_database()
-    relay.watch(b"TRUNCATE", lose=COMMITTED)
+    relay.watch(b"TRUNCATE gateways", lose=COMMITTED)
     assert "may or may not" in Command(gateway, work).fails("admin", "move-catalog", relay.url(database))
     assert gateway.wait() == 1
 

@@ -1,16 +1,14 @@
 import re
-import sqlite3
 import ssl
 import subprocess
 import urllib.error
 import urllib.request
-from contextlib import closing
 from functools import cached_property
 
 import boto3
 from botocore.config import Config
 
-from harness import catalogs, wire
+from harness import catalogs, sqlite_file, wire
 from harness.process import Server, clean_environment, program
 
 
@@ -154,9 +152,7 @@ class Gateway(Server):
             statement = re.sub(r"\bx'(\w*)'", r"'\\x\1'::bytea", statement)
             rows = catalogs.server().sql(statement, catalogs.database_of(self.data))
             return [tuple(int(cell) if cell.isdigit() else cell for cell in row) for row in rows]
-        with closing(sqlite3.connect(self.data / "catalog.db")) as catalog, catalog:
-            assert catalog.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-            return catalog.execute(statement).fetchall()
+        return sqlite_file.ask(self.data / "catalog.db", statement)
 
     def assert_extents_partition_devices(self):
         """Stops the gateway."""

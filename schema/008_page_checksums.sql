@@ -1,0 +1,1 @@
+-- Each page ends in a checksum, which docs/formats.md describes. Copying the catalog for its upgrade adds them.
