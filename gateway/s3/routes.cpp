@@ -56,23 +56,20 @@ void check_headers(const Call& call, const Names& honoured, const Fields& header
   }
 }
 
-// Whoever holds a SigV2 URL can add the parameters that it leaves unsigned. They may choose another operation only if
-// that tells no more than the URL does anyway: a listing's other form, or what an object's headers say.
-void check_selector_is_signed(const Route& route, const auth::Signature& signature) {
-  if (!signature.presigned || std::ranges::count(signature.unsigned_parameters, route.selector) == 0) return;
-  if (route.selector.empty() || route.selector == "list-type") return;
-  if (route.method == "GET" && route.scope == Scope::object) return;
-  throw Error(Code::access_denied, "The URL's signature does not cover \"" + std::string(route.selector) +
-                                       "\"; presign it with AWS4-HMAC-SHA256.");
-}
-
-// botocore leaves the newer subresources unsigned, and with one of those cut out a URL would make or delete the bucket.
-void check_is_no_change_by_v2_url(const Route& route, const auth::Signature& signature) {
-  if (!signature.presigned || signature.signer || route.scope != Scope::bucket) return;
-  if (route.method == "GET" || route.method == "HEAD") return;
-  throw Error(Code::access_denied,
-              "A URL that is presigned with Signature Version 2 cannot change a bucket; presign it with "
-              "AWS4-HMAC-SHA256.");
+// Whoever holds a SigV2 URL can add or cut the parameters that it leaves unsigned, and botocore leaves the newer
+// subresources so. A URL is therefore good only for what it pins down.
+void check_v2_url(const Route& route, const auth::Signature& signature) {
+  if (!signature.presigned || signature.signer) return;
+  const auto refuse = [](const std::string& what) {
+    throw Error(Code::access_denied, "A URL that is presigned with Signature Version 2 cannot " + what +
+                                         "; presign it with AWS4-HMAC-SHA256.");
+  };
+  if (route.scope == Scope::bucket && route.method != "GET" && route.method != "HEAD") refuse("change a bucket");
+  if (has(route.parameters, "prefix")) refuse("list, since its holder could change the prefix");
+  // That one also needs a header, which is signed, and which no other operation takes.
+  if (route.selector == "attributes" || route.selector.empty()) return;
+  if (std::ranges::count(signature.unsigned_parameters, route.selector) == 0) return;
+  refuse("ask for \"" + std::string(route.selector) + "\", which its signature does not cover");
 }
 
 }  // namespace
@@ -115,8 +112,7 @@ Error no_route(std::string_view method, const Call& call) {
 void check_form_of(const Route& route, const Call& call) {
   // A preflight has the URL of the request that it asks about, and changes nothing.
   if (route.need.kind == Need::Kind::nothing) return;
-  check_is_no_change_by_v2_url(route, call.signature);
-  check_selector_is_signed(route, call.signature);
+  check_v2_url(route, call.signature);
   // S3 ignores parameters that start with x-. Of those, the x-amz- ones are checked as headers.
   static const Names kAnywhere{"x-*", "X-*", "AWSAccessKeyId", "Signature", "Expires", "content-type", "content-md5"};
   for (const auto& [name, value] : call.query) {

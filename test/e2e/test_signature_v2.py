@@ -146,7 +146,7 @@ def test_a_url_changes_a_bucket_only_under_version_4(gateway, bucket):
         assert visit(gateway, method, new).status in (200, 204), operation
 
 
-def test_boto3s_urls_read_each_part_of_a_version_but_an_upload_url_cannot_lock_it(gateway, bucket):
+def test_boto3s_urls_read_the_parts_of_a_version_that_they_sign_and_cannot_lock_it(gateway, bucket):
     bucket.put_bucket_versioning(VersioningConfiguration={"Status": "Enabled"})
     bucket.put_object_lock_configuration(ObjectLockConfiguration={"ObjectLockEnabled": "Enabled"})
     lock = {
@@ -160,21 +160,38 @@ def test_boto3s_urls_read_each_part_of_a_version_but_an_upload_url_cannot_lock_i
     for operation, more, element, text in [
         ("get_object_tagging", {}, "Value", "b"),
         ("get_object_acl", {}, "Permission", "FULL_CONTROL"),
-        ("get_object_retention", {}, "Mode", "GOVERNANCE"),
-        ("get_object_legal_hold", {}, "Status", "OFF"),
         ("get_object_attributes", {"ObjectAttributes": ["ObjectSize"]}, "ObjectSize", "4"),
     ]:
         url = presign(operation, version | more)
         assert visit(gateway, "GET", url).text(element) == text
         assert visit(gateway, "GET", url.replace(version["VersionId"], "null")).error == MISMATCH
+    for operation in ("get_object_retention", "get_object_legal_hold"):
+        assert visit(gateway, "GET", presign(operation, version)).error == DENIED
+    assert visit(gateway, "GET", presign("get_object", key) + "&attributes").status == 400
+    url = presign("get_object_attributes", key | {"ObjectAttributes": ["ObjectSize"]})
+    assert visit(gateway, "GET", url.replace("attributes&", "", 1)).status == 501
     hold = b"<LegalHold><Status>ON</Status></LegalHold>"
     assert visit(gateway, "PUT", presign("put_object", key) + "&legal-hold", hold).error == DENIED
     assert bucket.head("key")["ObjectLockLegalHoldStatus"] == "OFF"
 
 
+@pytest.mark.parametrize(
+    "operation", ["list_objects", "list_objects_v2", "list_object_versions", "list_multipart_uploads", "list_buckets"]
+)
+def test_a_url_lists_only_under_version_4_which_signs_its_prefix(gateway, bucket, operation):
+    arguments = {"Prefix": "mine"} | ({} if operation == "list_buckets" else {"Bucket": bucket.name})
+    old, new = (
+        gateway.new_s3(signature_version=version).generate_presigned_url(operation, arguments)
+        for version in ("s3", "s3v4")
+    )
+    for url in (old, old.replace("prefix=mine&", "")):
+        assert visit(gateway, "GET", url).status == 403
+    assert visit(gateway, "GET", new).status == 200
+
+
 def test_a_url_that_lasts_no_time_has_expired(gateway, bucket):
-    url = gateway.new_s3(signature_version="s3").generate_presigned_url("list_objects", {"Bucket": bucket.name}, 0)
-    assert visit(gateway, "GET", url).error == DENIED
+    url = gateway.new_s3(signature_version="s3").generate_presigned_url("head_bucket", {"Bucket": bucket.name}, 0)
+    assert visit(gateway, "HEAD", url).status == 403
 
 
 def presigned_query(bucket, operation, **arguments):
