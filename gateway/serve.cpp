@@ -109,7 +109,7 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
   membership.note_started();
   // A client would fetch the devices again whenever it met another.
   devices.cluster.epoch = shared_epoch.value_or(devices.cluster.epoch);
-  Roster roster(devices, local.export_to_clients(devices, host_names), settings.flush_trusted_jbofs);
+  Roster roster(devices, local.export_to_clients(devices, host_names), settings.trusted_jbofs);
   Buffers buffers(kBufferBytes);
   engine::Engine engine(options);
   engine.set_devices(devices);

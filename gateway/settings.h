@@ -9,6 +9,7 @@
 
 #include "gateway/catalog/gateway_records.h"
 #include "gateway/http/server.h"
+#include "gateway/space/roster.h"
 #include "gateway/store/repair_options.h"
 #include "layout/redundancy.h"
 #include "sdk/fabric/address.h"
@@ -24,7 +25,7 @@ struct Settings {
   std::vector<fabric::Address> targets;
   bool overwrite_devices = false;
   std::set<layout::DeviceId> abandoned_devices;
-  std::set<std::string> flush_trusted_jbofs;
+  TrustedJbofs trusted_jbofs;
   layout::Redundancy redundancy;
   RepairOptions repair;
   bool deallocates = true;

@@ -169,6 +169,7 @@ void fields(auto& io, Device& device) {
   io.required("paths", device.paths);
   io.optional("host_nqn", device.host_nqn);
   io.optional("trusts_flush", device.trusts_flush);
+  io.optional("trusts_address", device.trusts_address);
 }
 
 void fields(auto& io, DeviceList& list) {

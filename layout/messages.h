@@ -40,6 +40,7 @@ struct Device {
   std::vector<std::string> paths;  // Target URLs, best first.
   std::string host_nqn;            // If not empty, the name under which this client must connect.
   bool trusts_flush = false;       // The operator says that its target honours Flush.
+  bool trusts_address = false;     // And that no address of its target moves to another head.
 
   bool operator==(const Device&) const = default;
 };

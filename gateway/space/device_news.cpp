@@ -11,9 +11,9 @@ void DeviceNews::tell_of(const DeviceRecord& device) {
 
   roster_.put({device.id, device.jbof, device.blocks, device.paths});
   engine_.set_devices(roster_.own());
-  for (const std::string& path : device.paths) {
-    fencer_.add_path({list.cluster.id, layout::Device{device.id, device.jbof, device.blocks}, path, false, host_nqn_});
-  }
+  layout::Device fenced{device.id, device.jbof, device.blocks};
+  fenced.trusts_address = roster_.trusts_address(device.jbof);
+  for (const std::string& path : device.paths) fencer_.add_path({list.cluster.id, fenced, path, false, host_nqn_});
 }
 
 Task<> DeviceNews::catch_up() {

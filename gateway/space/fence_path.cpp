@@ -9,9 +9,19 @@ namespace {
 
 using Verdict = fabric::Finding::Verdict;
 
-bool may_be_on(const fabric::Controller& controller, const std::string& head) {
-  return controller.head.empty() || controller.head == head;
+bool names_its_head(const fabric::Controller& controller) {
+  return !controller.head.empty() && !controller.head.starts_with(kAssumedHead);
 }
+
+bool may_be_on(const fabric::Controller& controller, const std::string& head) {
+  return !names_its_head(controller) || controller.head == head;
+}
+
+// What the addresses of a path showed of one writer's head.
+struct Sighting {
+  bool is_found = false;
+  bool may_be_another = false;  // That looks the same.
+};
 
 }  // namespace
 
@@ -53,7 +63,7 @@ std::vector<fabric::Finding> FencePath::visit(const std::vector<Suspect>& suspec
   std::vector<fabric::Address> addresses = fabric::resolve_all(fabric::Address::parse(url), options);
   if (is_embedded) addresses.resize(1);
   std::vector<fabric::Finding> findings(suspects.size(), {Verdict::gone});
-  std::vector<bool> found_its_head(suspects.size());
+  std::vector<Sighting> sightings(suspects.size());
   std::string head;
   for (const fabric::Address& address : addresses) {
     auto witness = fabric::connect(address, options);
@@ -61,11 +71,15 @@ std::vector<fabric::Finding> FencePath::visit(const std::vector<Suspect>& suspec
       throw std::runtime_error(address.url() + " now " + wrong + "; check what the target exports there");
     }
     head = witness->controller().head;
+    const bool is_anonymous = witness->health().is_anonymous;
     const auto here = fabric::probe_controllers(address, std::move(witness), controllers, options);
     disowns_ours = disowns_ours && here.back().verdict == Verdict::gone;
     for (size_t i = 0; i < suspects.size(); ++i) {
       if (!is_embedded && !may_be_on(controllers[i], head)) continue;
-      found_its_head[i] = true;
+      const std::string& recorded = controllers[i].head;
+      sightings[i].is_found |=
+          is_embedded || recorded.empty() || recorded == head || recorded == std::string(kAssumedHead) + head;
+      sightings[i].may_be_another |= !is_embedded && !device.trusts_address && (is_anonymous || recorded.empty());
       const bool id_is_ours = addresses.size() == 1 && here[i].verdict == Verdict::connected &&
                               own.was_alive_after(url, head, controllers[i].id, suspects[i].made_before);
       if (here[i].verdict == Verdict::gone || id_is_ours || findings[i].verdict == Verdict::connected) continue;
@@ -76,7 +90,7 @@ std::vector<fabric::Finding> FencePath::visit(const std::vector<Suspect>& suspec
   // This shows a move even between heads that look alike. After a restart it holds only until that connection breaks.
   const bool has_moved = disowns_ours && !ours.expired();
   for (size_t i = 0; i < suspects.size(); ++i) {
-    if (!found_its_head[i]) {
+    if (!sightings[i].is_found) {
       findings[i] = {Verdict::unknown,
                      fmt::format("the address leads to another head now ({}) than the writer's ({}); move it back, or "
                                  "release it by hand",
@@ -86,6 +100,13 @@ std::vector<fabric::Finding> FencePath::visit(const std::vector<Suspect>& suspec
       findings[i] = {Verdict::unknown,
                      "the address leads to another head now than the one that the gateway is still connected to; move "
                      "it back, or have that one close its connections"};
+    } else if (sightings[i].may_be_another && findings[i].verdict == Verdict::gone) {
+      findings[i] = {
+          Verdict::unknown,
+          fmt::format("the target calls it gone, but may be another head than the writer's, since {}; release it by "
+                      "hand, or if no address can move between heads, give the gateway --trust-address {}",
+                      controllers[i].head.empty() ? "the writer did not name its head" : "it has no serial of its own",
+                      device.jbof)};
     }
   }
   return findings;

@@ -2,8 +2,7 @@
 
 // 1. Space leaves quarantine only when the catalog has forgotten each controller recorded for it on its device.
 // 2. A controller is forgotten only on the word of its own path and head, in a visit that began after it was seen in
-// quarantine and
-//    that passed the self-test; or on the operator's word. Time alone only decides when to ask again.
+//    quarantine and that passed the self-test; or on the operator's word. Time alone only decides when to ask again.
 
 #include <functional>
 #include <map>
@@ -41,6 +40,8 @@ class Fencer {
   void stop() { stop_.request_stop(); }
 
   void add_path(FencePath path);
+  // For a controller that is about to be recorded.
+  void assume_head_if_unnamed(layout::Controller& controller) const;
 
   // A page, with why each controller is not known to be gone.
   Task<layout::QuarantineReply> list(layout::QuarantineRequest request);

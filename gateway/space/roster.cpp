@@ -6,14 +6,13 @@
 
 namespace crowfly::gateway {
 
-Roster::Roster(layout::DeviceList own, layout::DeviceList for_clients, std::set<std::string> flush_trusted_jbofs)
-    : cluster_(own.cluster),
-      flush_trusted_jbofs_(std::move(flush_trusted_jbofs)),
-      own_(std::move(own)),
-      for_clients_(std::move(for_clients)) {
-  for (const std::string& jbof : flush_trusted_jbofs_) {
-    if (std::ranges::count(own_.devices, jbof, &layout::Device::jbof) > 0) continue;
-    spdlog::warn("--trust-flush {} names no JBOF that has a device; crowfly admin status gives their names", jbof);
+Roster::Roster(layout::DeviceList own, layout::DeviceList for_clients, TrustedJbofs trusted)
+    : cluster_(own.cluster), trusted_(std::move(trusted)), own_(std::move(own)), for_clients_(std::move(for_clients)) {
+  for (const auto& [flag, jbofs] : {std::pair("flush", &trusted_.flush), std::pair("address", &trusted_.address)}) {
+    for (const std::string& jbof : *jbofs) {
+      if (std::ranges::count(own_.devices, jbof, &layout::Device::jbof) > 0) continue;
+      spdlog::warn("--trust-{} {} names no JBOF that has a device; crowfly admin status gives their names", flag, jbof);
+    }
   }
 }
 
@@ -25,7 +24,10 @@ layout::DeviceList Roster::own() const {
 layout::DeviceList Roster::for_clients() const {
   const std::lock_guard lock(mutex_);
   layout::DeviceList list = for_clients_;
-  for (layout::Device& device : list.devices) device.trusts_flush = flush_trusted_jbofs_.contains(device.jbof);
+  for (layout::Device& device : list.devices) {
+    device.trusts_flush = trusted_.flush.contains(device.jbof);
+    device.trusts_address = trusts_address(device.jbof);
+  }
   return list;
 }
 
@@ -47,7 +49,7 @@ fabric::Health Roster::health(layout::DeviceId device) const {
   const auto found = health_.find(device);
   fabric::Health health = found == health_.end() ? fabric::Health() : found->second;
   const auto known = std::ranges::find(own_.devices, device, &layout::Device::id);
-  if (known != own_.devices.end() && flush_trusted_jbofs_.contains(known->jbof)) health.flush_risk.clear();
+  if (known != own_.devices.end() && trusted_.flush.contains(known->jbof)) health.flush_risk.clear();
   return health;
 }
 

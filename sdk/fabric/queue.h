@@ -46,6 +46,7 @@ struct Health {
   std::string serial;
   // Empty unless it is of a kind that may acknowledge a Flush without doing one. Then the cause, "; ", and the remedy.
   std::string flush_risk;
+  bool is_anonymous = false;  // It shows nothing that another head of the same namespace would not.
   // Only with ConnectOptions::reads_health, and from a target that has a real SMART log.
   std::optional<uint32_t> percent_worn;
   std::optional<uint64_t> media_errors;

@@ -156,7 +156,7 @@ def test_a_writer_that_reached_a_name_at_another_ip_address_is_kept(behind_front
 
 @pytest.mark.parametrize("says_its_head", [True, False])
 def test_heads_that_look_alike_are_told_apart_by_the_gateways_own_connection(behind_front, second_head, says_its_head):
-    front, direct = behind_front(identify=identity("An appliance"))
+    front, direct = behind_front(identify=identity("An appliance", "1"))
     first = front.target
     direct.bucket.put("key", b"data")
     with heedless_writer(direct.devices[1]) as writer:
@@ -168,14 +168,65 @@ def test_heads_that_look_alike_are_told_apart_by_the_gateways_own_connection(beh
     wait_until_released(direct.gateway, MIB)
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        spdk("25.09"),
+        spdk("25.09") | {4: b"SPDK00000000000001  "},
+        spdk("1DA7B02Q", "The drive's own model") | {4: b"THE DRIVE'S OWN     "},
+        identity("An appliance", ""),
+    ],
+    ids=["default", "from-the-guide", "passthrough", "blank"],
+)
+def test_a_head_with_no_serial_of_its_own_is_believed_only_on_the_operators_word(
+    behind_front, second_head, work, fields
+):
+    front, direct = behind_front("--trust-flush", "a", identify=fields)
+    gateway, first = direct.gateway, front.target
+    with heedless_writer(direct.devices[1]) as writer:
+        put_in_doubt(direct, writer.controller)
+        gateway.stop()
+        front.target = second_head(first)
+        gateway.start()
+        wait_until_held(gateway, "it has no serial of its own")
+        assert gateway.released_bytes() == 0
+    assert "--trust-address a" in Command(gateway, work)("admin", "doctor")
+    gateway.flags += ["--trust-address", "a"]
+    wait_until_released(gateway.restart(), MIB)
+    assert "--trust-address" not in Command(gateway, work)("admin", "doctor")
+
+
+def test_a_writer_that_names_no_head_is_taken_to_be_on_the_gateways(behind_front, second_head):
+    front, direct = behind_front()
+    gateway, first = direct.gateway, front.target
+    direct.bucket.put("key", b"data")
+    with heedless_writer(direct.devices[1]) as writer:
+        put_in_doubt(direct, writer.controller | {"head": ""})
+        gateway.stop()
+        front.target = second_head(first)
+        gateway.start()
+        wait_until_held(gateway, "than the writer's (assumed: ")
+        assert gateway.released_bytes() == 0
+
+
+def test_a_writer_whose_head_nobody_saw_is_kept(behind_front):
+    _, direct = behind_front()
+    gateway = direct.gateway
+    with heedless_writer(direct.devices[1]) as writer:
+        put_in_doubt(direct, writer.controller)
+        gateway.stop()
+    gateway.ask_catalog("UPDATE controllers SET head = ''")
+    wait_until_held(gateway.start(), "the writer did not name its head")
+
+
 def test_a_target_that_restarts_with_new_firmware_is_the_same_head(behind_front):
-    front, direct = behind_front(identify=identity("Linux", firmware="6.1"))
+    front, direct = behind_front(identify=identity("Linux", "1", "6.1"))
     with heedless_writer(direct.devices[1]) as writer:
         put_in_doubt(direct, writer.controller)
         wait_until_held(direct.gateway, "still has this controller")
         suspend(writer.process)
         front.target.kill()
-        front.identify = identity("Linux", firmware="6.12")
+        front.identify = identity("Linux", "1", "6.12")
         front.target.start()
         wait_until_released(direct.gateway, MIB)
 

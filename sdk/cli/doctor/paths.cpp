@@ -52,10 +52,20 @@ Finding check_flush(const fabric::Queue& queue, const layout::Device& device, co
           fmt::format("{}, {}", risk.substr(remedy + 2), device.jbof)};
 }
 
-Finding check_fence(const fabric::Address& address, const fabric::ConnectOptions& connect, const std::string& subject) {
+Finding check_fence(const fabric::Address& address, const fabric::ConnectOptions& connect, const layout::Device& device,
+                    const std::string& subject) {
   try {
     const fabric::Address first = fabric::resolve_all(address, connect).front();
-    fabric::probe_controllers(first, fabric::connect(first, connect), {}, connect);
+    auto witness = fabric::connect(first, connect);
+    const bool is_anonymous = witness->health().is_anonymous;
+    fabric::probe_controllers(first, std::move(witness), {}, connect);
+    if (is_anonymous && !device.trusts_address) {
+      return {
+          Level::warning, "fence",
+          subject + ": its target has no serial of its own, so a lost writer's space will stay in quarantine",
+          "give each head its own serial; or, if no address can move between heads, give the gateway --trust-address " +
+              device.jbof};
+    }
     return Finding::ok("fence", subject + ": the probe tells a live controller from a closed one");
   } catch (const fabric::Error& error) {
     return {Level::warning, "fence", subject + ": " + error.what(),
@@ -86,7 +96,7 @@ Findings check_path(const layout::ClusterId& cluster, const layout::Device& devi
     findings.push_back(Finding::ok("label", subject + " has its label"));
     findings.push_back(check_limits(*queue, subject));
     findings.push_back(check_flush(*queue, device, subject));
-    findings.push_back(check_fence(address, connect, subject));
+    findings.push_back(check_fence(address, connect, device, subject));
     return findings;
   } catch (const fabric::Standby&) {
     return {Finding::ok("reach", subject + ", on standby by ANA")};

@@ -204,7 +204,8 @@ class Handshake {
   }
 
   void read_health() {
-    result_.health = {nvme::text_of(controller_.mn), nvme::text_of(controller_.sn), nvme::flush_risk_of(controller_)};
+    result_.health = {nvme::text_of(controller_.mn), nvme::text_of(controller_.sn), nvme::flush_risk_of(controller_),
+                      nvme::is_anonymous(controller_)};
     if (!options_.reads_health) return;
     nvme::Capsule capsule = nvme::log_command(NVME_LOG_LID_SMART, sizeof smart_);
     capsule.nsid = NVME_NSID_ALL;

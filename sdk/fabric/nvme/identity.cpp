@@ -46,6 +46,15 @@ std::string head_of(const nvme_id_ctrl& controller, const std::string& ip_addres
   return head;
 }
 
+// SPDK's default serial is all zeroes, and its guides give SPDK00000000000001. With passthrough it shows the serial and
+// FRU of the drive, which heads share.
+bool is_anonymous(const nvme_id_ctrl& controller) {
+  if (is_spdk(controller) && spdk_release(controller).empty()) return true;
+  if (!is_zero(controller.fguid) || controller.domainid != 0) return false;
+  const std::string serial = printable(controller.sn);
+  return serial.find_first_not_of("0 ") == std::string::npos || serial.starts_with("SPDK00000000");
+}
+
 // SPDK's VWC bit settles nothing: it was always set, and since 26.09 is clear for back ends that cannot flush.
 std::string flush_risk_of(const nvme_id_ctrl& controller) {
   if (!is_spdk(controller)) return {};

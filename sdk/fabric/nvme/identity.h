@@ -14,6 +14,9 @@ inline constexpr std::string_view kSoftwareTargetModel = "Crowfly software targe
 // For Controller::head, in the form that docs/protocol.md gives.
 std::string head_of(const nvme_id_ctrl& controller, const std::string& ip_address);
 
+// For Health::is_anonymous.
+bool is_anonymous(const nvme_id_ctrl& controller);
+
 // For Health::flush_risk.
 std::string flush_risk_of(const nvme_id_ctrl& controller);
 

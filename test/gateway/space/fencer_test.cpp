@@ -71,6 +71,7 @@ struct Fenced {
   std::unique_ptr<fabric::Queue> connect(const std::string& host_nqn = {}) const {
     return fabric::connect(served.over_tcp, {.host_nqn = host_nqn, .keep_alive_timeout = 1h});
   }
+  fabric::Controller never_made(uint16_t id) const { return {"nqn.dead", id, connect()->controller().head}; }
   layout::Controller named(const fabric::Controller& controller) const {
     return {kDevice, url, controller.host_nqn, controller.id, controller.head};
   }
@@ -143,7 +144,7 @@ TEST_CASE_METHOD(Fenced, "visits back off to one a minute, but what is new is pr
   CHECK(visits >= 15);
   CHECK(visits <= 18);
 
-  quarantine({"nqn.dead", 999});
+  quarantine(never_made(999));
   tend_after(0s);
   CHECK(space().quarantined_bytes == kBlockBytes);
 }
@@ -151,7 +152,7 @@ TEST_CASE_METHOD(Fenced, "visits back off to one a minute, but what is new is pr
 TEST_CASE_METHOD(Fenced, "a path that fails is not asked sooner for what is new") {
   admits_fencer = false;
   for (int count = 0; count < 3; ++count) {
-    quarantine({"nqn.dead", 999});
+    quarantine(never_made(999));
     tend_after(0s);
   }
   CHECK(visits == 1);
@@ -171,7 +172,7 @@ TEST_CASE_METHOD(Fenced, "a writer that has left the allow list is held until it
 }
 
 TEST_CASE_METHOD(Fenced, "a path that leads to another device is not believed") {
-  quarantine({"nqn.dead", 999});
+  quarantine(never_made(999));
   label_as(layout::DeviceId{2});
   tend_after(0s);
   CHECK_THAT(held().reason, has_text("now is labelled as device 2"));
@@ -181,7 +182,7 @@ TEST_CASE_METHOD(Fenced, "a path that leads to another device is not believed") 
 
 TEST_CASE_METHOD(Fenced, "a host NQN that a Connect would cut short is never called gone, and holds up no other") {
   quarantine({GENERATE(std::string(), std::string(300, 'n'), std::string("nqn.a\0b", 7)), 999});
-  quarantine({"nqn.dead", 999});
+  quarantine(never_made(999));
   tend_after(0s);
   CHECK(space().quarantined_bytes == kBlockBytes);
   CHECK_THAT(held().reason, has_text("host NQN is not valid"));
@@ -256,8 +257,8 @@ TEST_CASE_METHOD(Fenced, "a gateway does not release an arena that another has e
 TEST_CASE_METHOD(Fenced, "a quarantine of many pages, probes and extents is released from behind what is stuck") {
   auto writer = connect();
   for (int count = 0; count < 270; ++count) quarantine(writer->controller());
-  for (uint16_t id = 10'000; id < 10'070; ++id) quarantine({"nqn.dead", id});
-  quarantine({"nqn.dead", 999}, 600);
+  for (uint16_t id = 10'000; id < 10'070; ++id) quarantine(never_made(id));
+  quarantine(never_made(999), 600);
   REQUIRE(wait([&] { return fencer->list({}); }).truncated);
   CHECK(eventually([&] {
     tend_after(0s);
@@ -282,7 +283,7 @@ TEST_CASE_METHOD(Fenced, "a stop ends a visit to a target that hangs, and releas
   const test::Listener silent;
   url = silent.address().url();
   start();
-  quarantine({"nqn.dead", 999});
+  quarantine(never_made(999));
   auto tending = std::async(std::launch::async, [&] { tend_after(0s); });
   const test::RawSocket visitor = silent.accept();
   fencer->stop();
