@@ -10,7 +10,6 @@
 #include "gateway/s3/json_calls.h"
 #include "gateway/s3/operations.h"
 #include "gateway/s3/versions.h"
-#include "gateway/space/fencer.h"
 #include "layout/put_batch.h"
 
 namespace crowfly::gateway::s3 {
@@ -171,11 +170,10 @@ Task<> reserve(Call& call) {
 
 Task<> extend(Call& call) {
   auto request = co_await receive<layout::ExtendRequest>(call);
-  for (layout::Controller& controller : request.controllers) {
-    if (controller.path.size() + controller.host_nqn.size() + controller.head.size() > kMaxControllerNameBytes) {
-      throw Error(Code::invalid_argument, "A controller's path, host_nqn and head are together at most 1,024 bytes.");
-    }
-    call.services.fencer.assume_head_if_unnamed(controller);
+  for (const layout::Controller& controller : request.controllers) {
+    if (controller.path.size() + controller.host_nqn.size() + controller.head.size() <= kMaxControllerNameBytes)
+      continue;
+    throw Error(Code::invalid_argument, "A controller's path, host_nqn and head are together at most 1,024 bytes.");
   }
   const auto reserved = co_await call.services.catalog.find_reservation(call.caller->key.id, request.blob);
   if (reserved && !reserved->destination.bucket.empty())

@@ -9,12 +9,8 @@ namespace {
 
 using Verdict = fabric::Finding::Verdict;
 
-bool names_its_head(const fabric::Controller& controller) {
-  return !controller.head.empty() && !controller.head.starts_with(kAssumedHead);
-}
-
 bool may_be_on(const fabric::Controller& controller, const std::string& head) {
-  return !names_its_head(controller) || controller.head == head;
+  return controller.head.empty() || controller.head == head;
 }
 
 // What the addresses of a path showed of one writer's head.
@@ -76,10 +72,9 @@ std::vector<fabric::Finding> FencePath::visit(const std::vector<Suspect>& suspec
     disowns_ours = disowns_ours && here.back().verdict == Verdict::gone;
     for (size_t i = 0; i < suspects.size(); ++i) {
       if (!is_embedded && !may_be_on(controllers[i], head)) continue;
-      const std::string& recorded = controllers[i].head;
-      sightings[i].is_found |=
-          is_embedded || recorded.empty() || recorded == head || recorded == std::string(kAssumedHead) + head;
-      sightings[i].may_be_another |= !is_embedded && !device.trusts_address && (is_anonymous || recorded.empty());
+      sightings[i].is_found = true;
+      sightings[i].may_be_another |=
+          !is_embedded && !device.trusts_address && (is_anonymous || controllers[i].head.empty());
       const bool id_is_ours = addresses.size() == 1 && here[i].verdict == Verdict::connected &&
                               own.was_alive_after(url, head, controllers[i].id, suspects[i].made_before);
       if (here[i].verdict == Verdict::gone || id_is_ours || findings[i].verdict == Verdict::connected) continue;

@@ -9,9 +9,6 @@
 
 namespace crowfly::gateway {
 
-// Begins the head that the gateway records for a writer that names none: that of its own connection on the same path.
-inline constexpr std::string_view kAssumedHead = "assumed: ";
-
 // A path that the gateway was configured with, or serves itself. The fence connects to no other.
 struct FencePath {
   struct Suspect {

@@ -31,12 +31,6 @@ void Fencer::add_path(FencePath path) {
   new_paths_.push_back(std::move(path));
 }
 
-void Fencer::assume_head_if_unnamed(layout::Controller& controller) const {
-  if (!controller.head.empty()) return;
-  if (const auto ours = own_.oldest_open(controller.path).lock())
-    controller.head = std::string(kAssumedHead) + ours->head;
-}
-
 Task<> Fencer::tend() {
   {
     const std::lock_guard lock(mutex_);

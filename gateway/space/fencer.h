@@ -40,8 +40,6 @@ class Fencer {
   void stop() { stop_.request_stop(); }
 
   void add_path(FencePath path);
-  // For a controller that is about to be recorded.
-  void assume_head_if_unnamed(layout::Controller& controller) const;
 
   // A page, with why each controller is not known to be gone.
   Task<layout::QuarantineReply> list(layout::QuarantineRequest request);

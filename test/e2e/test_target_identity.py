@@ -156,7 +156,7 @@ def test_a_writer_that_reached_a_name_at_another_ip_address_is_kept(behind_front
 
 @pytest.mark.parametrize("says_its_head", [True, False])
 def test_heads_that_look_alike_are_told_apart_by_the_gateways_own_connection(behind_front, second_head, says_its_head):
-    front, direct = behind_front(identify=identity("An appliance", "1"))
+    front, direct = behind_front("--trust-address", "a", identify=identity("An appliance"))
     first = front.target
     direct.bucket.put("key", b"data")
     with heedless_writer(direct.devices[1]) as writer:
@@ -196,27 +196,16 @@ def test_a_head_with_no_serial_of_its_own_is_believed_only_on_the_operators_word
     assert "--trust-address" not in Command(gateway, work)("admin", "doctor")
 
 
-def test_a_writer_that_names_no_head_is_taken_to_be_on_the_gateways(behind_front, second_head):
+def test_a_writer_that_names_no_head_is_kept(behind_front, second_head):
     front, direct = behind_front()
-    gateway, first = direct.gateway, front.target
-    direct.bucket.put("key", b"data")
-    with heedless_writer(direct.devices[1]) as writer:
-        put_in_doubt(direct, writer.controller | {"head": ""})
-        gateway.stop()
-        front.target = second_head(first)
-        gateway.start()
-        wait_until_held(gateway, "than the writer's (assumed: ")
-        assert gateway.released_bytes() == 0
-
-
-def test_a_writer_whose_head_nobody_saw_is_kept(behind_front):
-    _, direct = behind_front()
     gateway = direct.gateway
     with heedless_writer(direct.devices[1]) as writer:
-        put_in_doubt(direct, writer.controller)
         gateway.stop()
-    gateway.ask_catalog("UPDATE controllers SET head = ''")
-    wait_until_held(gateway.start(), "the writer did not name its head")
+        front.target = second_head(front.target)
+        gateway.start()
+        put_in_doubt(direct, writer.controller | {"head": ""})
+        wait_until_held(gateway, "the writer did not name its head")
+        assert gateway.released_bytes() == 0
 
 
 def test_a_target_that_restarts_with_new_firmware_is_the_same_head(behind_front):

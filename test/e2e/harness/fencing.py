@@ -31,7 +31,14 @@ def wait_until_released(gateway, least_bytes):
     wait_until(lambda: gateway.space("quarantined") == 0, "all of it is")
 
 
+def head_of_first_device(gateway):
+    serial = wait_until(lambda: gateway.status()["devices"][0].get("serial"), "the target has been asked")
+    return f"Crowfly software target, serial {serial}"
+
+
 def put_in_doubt(direct, controller):
+    if "head" not in controller:
+        controller = controller | {"head": head_of_first_device(direct.gateway)}
     reservation = direct.reserve("key", MIB)
     reservation.extend(controllers=[{"path": direct.devices[1]["paths"][0]} | controller])
     reservation.release([1])
