@@ -64,6 +64,13 @@ Task<> ping_devices(Arenas& arenas, RollbackDetector& rollbacks) {
   co_return rollbacks.release_waiters();
 }
 
+// The epoch follows at once, so that a catalog which has gone back to before a snapshot cannot start and replace it.
+Task<> take_snapshots(Snapshotter& snapshotter, EpochKeeper& epochs) {
+  const uint64_t before = snapshotter.taken();
+  co_await snapshotter.tend();
+  if (snapshotter.taken() != before) co_await epochs.tend(/*is_urgent=*/true);
+}
+
 Task<> run_lifecycle_rules(LifecycleRunner& lifecycle, const Membership& membership) {
   if (membership.leads()) co_await lifecycle.tend(wall_time());
 }
@@ -189,7 +196,7 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
       deallocating.emplace("deallocating", pause, [&] { return deallocate_reclaimed(catalog, arenas); });
     const Chore fencing("fencing", pause, [&] { return fencer.tend(); });
     const Chore repairing("repairing", pause, [&] { return repairer.tend(); });
-    const Chore snapshotting("taking snapshots", pause, [&] { return snapshotter.tend(); });
+    const Chore snapshotting("taking snapshots", pause, [&] { return take_snapshots(snapshotter, epochs); });
     const Chore expiring("running lifecycle rules", pause, [&] { return run_lifecycle_rules(lifecycle, membership); });
     const Chore labelling("raising the epoch", std::min<std::chrono::milliseconds>(settings.lease, 30s),
                           [&] { return epochs.tend(); });
@@ -212,7 +219,7 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
   if (const std::string damage = catalog.damage(); !damage.empty()) return spdlog::error("stopped, and {}", damage);
   try {
     Loop::wait_for([&] { return arenas.close_all(); });
-    Loop::wait_for([&] { return epochs.tend(/*is_stopping=*/true); });
+    Loop::wait_for([&] { return epochs.tend(/*is_urgent=*/true); });
   } catch (const Error& error) {
     if (!catalog.is_shared()) throw;
     spdlog::warn("stopping without tidying up, which the other gateways will do: {}", error.what());

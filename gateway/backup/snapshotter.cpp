@@ -186,6 +186,7 @@ Task<> Snapshotter::take() {
     NewBlob blob = co_await upload->flush();
     co_await require_read_back(blob);
     co_await catalog_.add_snapshot(start, std::move(blob));
+    ++taken_;
   } catch (...) {
     error = std::current_exception();
   }

@@ -32,6 +32,7 @@ class Snapshotter {
               Options options);  // It blocks.
 
   Task<> tend();  // Blocks its thread.
+  uint64_t taken() const { return taken_; }
 
   // Any thread may call the rest.
   Future<> take_one();  // Ready once a snapshot that began after this call can be restored.
@@ -57,6 +58,7 @@ class Snapshotter {
   Buffers& buffers_;
   const Options options_;
 
+  uint64_t taken_ = 0;
   std::optional<layout::Instant> due_at_;
   layout::Instant rested_at_{};  // None is taken before this, unless it is asked for.
   layout::Instant look_at_space_at_{};

@@ -20,7 +20,7 @@ crowfly_library(crowfly_catalog
           damage.cpp page_checksums.cpp verify.cpp
           migrations.cpp access_keys.cpp pools.cpp quotas.cpp tenants.cpp
           arenas.cpp catalog.cpp counters.cpp gateways.cpp granter.cpp job.cpp lookups.cpp memo.cpp reservation_commits.cpp sqlite_database.cpp
-          postgres/dialect.cpp postgres/digests.cpp postgres/link.cpp postgres/migrations.cpp postgres/postgres.cpp
+          postgres/dialect.cpp postgres/verify_tables.cpp postgres/link.cpp postgres/migrations.cpp postgres/postgres.cpp
           postgres/postgres_database.cpp postgres/session.cpp postgres/transfer.cpp postgres/witness.cpp
           postgres/rehearsed.cpp postgres/statement.cpp postgres/url.cpp postgres/writer.cpp
   PUBLIC crowfly_layout

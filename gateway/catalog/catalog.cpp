@@ -2,6 +2,7 @@
 
 #include "gateway/catalog/catalog.h"
 
+#include "gateway/catalog/log_file.h"
 #include "gateway/catalog/postgres/postgres_database.h"
 #include "gateway/catalog/postgres/transfer.h"
 #include "gateway/catalog/postgres/url.h"
@@ -37,6 +38,8 @@ bool Catalog::has_failed_to_sync() const { return database_->has_failed_to_sync(
 
 std::string Catalog::damage() const { return database_->damage(); }
 
+bool Catalog::has_damaged_rights() const { return database_->has_damaged_rights(); }
+
 void Catalog::verify(const std::stop_token& stop) try { database_->verify(stop); } catch (const CatalogDamaged& found) {
   database_->note_damage(found);
   throw;
@@ -54,7 +57,8 @@ Future<> Catalog::refresh() {
 }
 
 void Catalog::copy_file(const std::filesystem::path& from, const std::filesystem::path& to) {
-  sql::Sqlite(from, sql::Sqlite::Role::reader).copy_to(to, {});
+  require_whole_log(from);
+  sql::Sqlite(from, sql::Sqlite::Role::foreign_reader).copy_to(to, {});
 }
 
 void Catalog::copy_file(const std::filesystem::path& from, const DatabaseUrl& to) { import_catalog(from, to.text); }

@@ -50,6 +50,7 @@ class Catalog {
   bool has_failed_to_sync() const;
   // Empty until damage is found, and then its cause and the remedy. Every write is refused from then on.
   std::string damage() const;
+  bool has_damaged_rights() const;           // The keys and policies that it gives may not be those that were stored.
   void verify(const std::stop_token& stop);  // Reads all that is stored, for what check() cannot see. It blocks.
   std::string reason_to_stop() const;        // If there is one, every call is refused from now on.
 

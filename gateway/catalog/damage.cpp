@@ -11,7 +11,8 @@ constexpr const char* kRemedyForFile =
     "Copy out what was written since the last snapshot, as far as it can be read. Then stop the gateway, move "
     "catalog.db* out of the data folder, and start it once with --restore pool, or with --restore and a backup";
 constexpr const char* kRemedyForPostgres =
-    "Repair the database, as by REINDEX or a failover to a sound standby, and restart the gateways. Or copy out what "
+    "Repair the database, by REINDEX for an index or by a failover to a sound standby, and restart the gateways. Or "
+    "copy out what "
     "was written since the last snapshot, stop every gateway, and start one with an empty database as --catalog and "
     "with --restore pool, or with --restore and a backup";
 

@@ -14,6 +14,7 @@ class CatalogDamaged : public Error {
 
   CatalogDamaged(Place place, std::string_view found);
 
+  bool alters_rights = false;  // Keys and policies can still be read, but may not be what was stored.
   std::string cause;
   std::string description;  // The message, as a clause.
 };

@@ -21,9 +21,11 @@ std::string Database::reason_for_pause() const {
 void Database::note_damage(const CatalogDamaged& found) {
   {
     const std::lock_guard lock(pause_mutex_);
-    if (is_damaged_) return;
-    damage_ = found.description;
+    const bool is_first = !is_damaged_;
+    if (is_first) damage_ = found.description;
     is_damaged_ = true;
+    if (found.alters_rights) has_damaged_rights_ = true;
+    if (!is_first) return;
   }
   spdlog::error("nothing can be changed, because {}", damage_);
 }

@@ -82,6 +82,7 @@ class Database {
   // From the first on, writes are refused. A gateway stays a member, so that it can go on reading.
   void note_damage(const CatalogDamaged& found);
   std::string damage() const;
+  bool has_damaged_rights() const { return has_damaged_rights_; }
 
   // What the disk holds is then unknown, and nothing may be built on it.
   virtual bool has_failed_to_sync() const { return false; }
@@ -129,6 +130,7 @@ class Database {
   mutable std::mutex pause_mutex_;
   std::string reason_for_pause_;
   std::atomic<bool> is_damaged_ = false;
+  std::atomic<bool> has_damaged_rights_ = false;
   std::string damage_;  // Never changed once is_damaged_ is set.
 };
 

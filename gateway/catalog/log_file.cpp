@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "gateway/catalog/damage.h"
+#include "gateway/catalog/page_checksums.h"
 #include "sdk/fabric/block/device_file.h"
 
 namespace crowfly::gateway {
@@ -19,10 +20,9 @@ namespace {
 
 constexpr off_t kLogBytesKept = 32 << 20;
 
-// From SQLite's file format, with its default page size.
+// From SQLite's file format.
 constexpr size_t kHeaderBytes = 32;
 constexpr size_t kFrameHeaderBytes = 24;
-constexpr size_t kPageBytes = 4096;
 constexpr size_t kWordBytes = 4;
 
 using Sum = std::array<uint32_t, 2>;
@@ -56,13 +56,17 @@ void require_whole_log(const std::filesystem::path& database) {
   std::ifstream log(log_of(database), std::ios::binary);
   std::array<unsigned char, kHeaderBytes> header{};
   if (!fill(log, header)) return;
+  // SQLite would delete the log, and make a new database.
+  if (!std::filesystem::exists(database) || std::filesystem::is_empty(database)) {
+    throw CatalogDamaged(CatalogDamaged::Place::file, "it has a log, but its own file is empty or missing");
+  }
   const Sum salt = two_words_at(header, 16);
   Sum sum = two_words_at(header, 24);
   const bool has_header = salt != Sum{} && sum == continued({}, Bytes(header).first(24));
   bool is_broken = !has_header;
   bool is_after_commit = false;
-  for (std::array<unsigned char, kFrameHeaderBytes + kPageBytes> frame{}; fill(log, frame);) {
-    const Sum expected = continued(continued(sum, Bytes(frame).first(8)), Bytes(frame).last(kPageBytes));
+  for (std::array<unsigned char, kFrameHeaderBytes + sql::kPageBytes> frame{}; fill(log, frame);) {
+    const Sum expected = continued(continued(sum, Bytes(frame).first(8)), Bytes(frame).last(sql::kPageBytes));
     sum = two_words_at(frame, 16);
     // Frames with another salt are left from before the log was last rewound.
     const bool follows = sum == expected && (!has_header || two_words_at(frame, 8) == salt);

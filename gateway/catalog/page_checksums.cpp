@@ -26,6 +26,7 @@ static_assert(sizeof(Trailer) == kChecksumBytes && std::endian::native == std::e
 struct Methods {
   sqlite3_io_methods checked;
   const sqlite3_io_methods* plain;
+  sqlite3_int64 checked_from;
 };
 
 sqlite3_vfs& system_vfs() {
@@ -33,9 +34,7 @@ sqlite3_vfs& system_vfs() {
   return *kVfs;
 }
 
-const sqlite3_io_methods& plain_methods(const sqlite3_file* file) {
-  return *reinterpret_cast<const Methods*>(file->pMethods)->plain;
-}
+const Methods& methods_of(const sqlite3_file* file) { return *reinterpret_cast<const Methods*>(file->pMethods); }
 
 // All else that SQLite reads and writes is a header, or a page together with one.
 bool is_page(int bytes) { return bytes >= kLeastPageBytes && std::has_single_bit(static_cast<unsigned>(bytes)); }
@@ -50,9 +49,10 @@ Trailer trailer_of(std::span<const std::byte> page) {
 }
 
 int read_checked(sqlite3_file* file, void* data, int bytes, sqlite3_int64 offset) {
-  const int result = plain_methods(file).xRead(file, data, bytes, offset);
+  const int result = methods_of(file).plain->xRead(file, data, bytes, offset);
+  if (!is_page(bytes) || offset < methods_of(file).checked_from) return result;
   // A short read is filled with zeroes, which fail too.
-  if (!is_page(bytes) || (result != SQLITE_OK && result != SQLITE_IOERR_SHORT_READ)) return result;
+  if (result != SQLITE_OK && result != SQLITE_IOERR_SHORT_READ) return result;
   const std::span page(static_cast<const std::byte*>(data), bytes);
   return trailer_of(page)[0] == crc_of(page) ? result : SQLITE_CORRUPT;
 }
@@ -67,7 +67,7 @@ int write_checked(sqlite3_file* file, const void* data, int bytes, sqlite3_int64
     const Trailer trailer{old[0] + change, old[1] - change, old[2] - change};
     std::memcpy(page.last(kChecksumBytes).data(), trailer.data(), kChecksumBytes);
   }
-  return plain_methods(file).xWrite(file, data, bytes, offset);
+  return methods_of(file).plain->xWrite(file, data, bytes, offset);
 }
 
 // Two fields must say that it has none, so that damage to one cannot turn them off.
@@ -80,6 +80,13 @@ int look_for_checksums(sqlite3_file* database, bool& has_them) {
   return is_new ? SQLITE_OK : result;
 }
 
+// A plain SQLite's .backup changes only the first page. Its VACUUM makes them all anew, with no checksums.
+sqlite3_int64 start_of_foreign_checksums(sqlite3_file* database) {
+  Trailer first{};
+  const int result = database->pMethods->xRead(database, first.data(), kChecksumBytes, kPageBytes - kChecksumBytes);
+  return result == SQLITE_OK && first == Trailer{} ? INT64_MAX : kPageBytes;
+}
+
 int open_checked(sqlite3_vfs* /*vfs*/, const char* name, sqlite3_file* file, int flags, int* flags_out) {
   int result = system_vfs().xOpen(&system_vfs(), name, file, flags, flags_out);
   if (result != SQLITE_OK) return result;
@@ -88,9 +95,11 @@ int open_checked(sqlite3_vfs* /*vfs*/, const char* name, sqlite3_file* file, int
   if ((flags & SQLITE_OPEN_WAL) != 0)
     has_checksums = sqlite3_database_file_object(name)->pMethods->xRead == read_checked;
   if (!has_checksums) return result;
+  const bool is_foreign = (flags & SQLITE_OPEN_MAIN_DB) != 0 && sqlite3_uri_boolean(name, "foreign", 0) != 0;
+  const sqlite3_int64 checked_from = is_foreign ? start_of_foreign_checksums(file) : 0;
 
-  auto* methods =
-      new (reinterpret_cast<std::byte*>(file) + system_vfs().szOsFile) Methods{*file->pMethods, file->pMethods};
+  auto* methods = new (reinterpret_cast<std::byte*>(file) + system_vfs().szOsFile)
+      Methods{*file->pMethods, file->pMethods, checked_from};
   methods->checked.iVersion = 2;  // Version 3 may map pages, and so read them unchecked.
   methods->checked.xRead = read_checked;
   methods->checked.xWrite = write_checked;

@@ -50,8 +50,10 @@ void Catalog::copy_to(const std::filesystem::path& file, const std::stop_token& 
   verify_rules(copy, stop);
 } catch (const CatalogDamaged& in_copy) {
   const auto place = is_shared() ? CatalogDamaged::Place::postgres : CatalogDamaged::Place::file;
-  database_->note_damage({place, in_copy.cause});
-  throw CatalogDamaged(place, in_copy.cause);
+  CatalogDamaged found(place, in_copy.cause);
+  found.alters_rights = in_copy.alters_rights;
+  database_->note_damage(found);
+  throw CatalogDamaged(found);
 }
 
 Future<SnapshotSurvey> Catalog::survey_snapshots() {

@@ -25,13 +25,15 @@ void check(sqlite3* handle, int result) {
   throw Error(Code::internal_error, std::string("The catalog failed: ") + sqlite3_errmsg(handle));
 }
 
-// Otherwise even a reader makes a log beside the file, and leaves it there.
-std::string immutable_uri(const std::filesystem::path& file) {
+std::string uri_of(const std::filesystem::path& file, Sqlite::Role role) {
   std::string path = std::filesystem::absolute(file);
   boost::algorithm::replace_all(path, "%", "%25");
   boost::algorithm::replace_all(path, "?", "%3F");
   boost::algorithm::replace_all(path, "#", "%23");
-  return "file://" + path + "?immutable=1";
+  // Otherwise even a reader makes a log beside the file, and leaves it there.
+  if (role == Sqlite::Role::copy_reader) path += "?immutable=1";
+  if (role == Sqlite::Role::foreign_reader) path += "?foreign=1";
+  return "file://" + path;
 }
 
 }  // namespace
@@ -82,10 +84,8 @@ Sqlite::Sqlite(const std::filesystem::path& file, Role role) : handle_(nullptr, 
   Haste::prepare();
   const int access = role == Role::writer ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY;
   sqlite3* handle = nullptr;
-  const bool is_copy = role == Role::copy_reader;
-  const std::string name = is_copy ? immutable_uri(file) : file.string();
-  const int result = sqlite3_open_v2(
-      name.c_str(), &handle, access | SQLITE_OPEN_NOMUTEX | (is_copy ? SQLITE_OPEN_URI : 0), checksumming_vfs());
+  const int result = sqlite3_open_v2(uri_of(file, role).c_str(), &handle,
+                                     access | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_URI, checksumming_vfs());
   handle_.reset(handle);
   check(handle, result);
   int reserved_bytes = kChecksumBytes;  // For a new database, and for copies of any.
@@ -127,6 +127,7 @@ int Sqlite::count_changes(const char* text, Values values) {
 bool Sqlite::in_transaction() const { return sqlite3_get_autocommit(handle_.get()) == 0; }
 
 bool Sqlite::failed_to_sync() const { return sqlite3_extended_errcode(handle_.get()) == SQLITE_IOERR_FSYNC; }
+bool Sqlite::broke_a_constraint() const { return sqlite3_errcode(handle_.get()) == SQLITE_CONSTRAINT; }
 int64_t Sqlite::rows_ever_changed() const { return sqlite3_total_changes64(handle_.get()); }
 
 void Sqlite::run_script(const std::string& text) {

@@ -16,8 +16,9 @@ class Sqlite final : public Connection {
   enum class Role {
     writer,
     reader,
-    hasty_reader,  // It waits for no lock.
-    copy_reader,   // Of a file that has no log, and that nothing changes.
+    hasty_reader,    // It waits for no lock.
+    copy_reader,     // Of a file that has no log, and that nothing changes.
+    foreign_reader,  // Of a file that another program may have copied.
   };
 
   Sqlite(const std::filesystem::path& file, Role role);
@@ -27,7 +28,8 @@ class Sqlite final : public Connection {
   Rows& open(const char* text, Values values, Fetch fetch) override;
 
   bool in_transaction() const;
-  bool failed_to_sync() const;  // In the last call.
+  bool failed_to_sync() const;      // In the last call.
+  bool broke_a_constraint() const;  // Likewise.
   int64_t rows_ever_changed() const;
 
   // Keeps the write-ahead log short. For the writer, between transactions. Throws CatalogDamaged.

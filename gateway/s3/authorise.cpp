@@ -161,6 +161,10 @@ bool judges_by_upload(const Call& call) {
 Task<> authorise(Call& call) {
   const Need& need = call.route->need;
   if (need.kind == Kind::nothing) co_return;
+  if (call.services.catalog.has_damaged_rights() && (!call.caller || call.caller->role < access::Role::root)) {
+    throw Error(Code::service_unavailable,
+                "Only the root key is served, because the catalog's keys or policies are damaged.");
+  }
   const Scope scope = scope_of(call);
   if (scope == Scope::crowfly) co_return require_of_key(call, need.kind);
   if (scope == Scope::service || need.action == Action("CreateBucket"))

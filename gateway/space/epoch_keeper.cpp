@@ -21,7 +21,8 @@ EpochKeeper::EpochKeeper(Catalog& catalog, Membership& membership, Roster& roste
   connect_.reads_health = true;
 }
 
-Task<> EpochKeeper::tend(bool is_stopping) {
+Task<> EpochKeeper::tend(bool is_urgent) {
+  const std::lock_guard lock(tending_);
   devices_ = roster_.own();
   const ClusterRecord cluster = co_await catalog_.cluster();
   std::erase_if(devices_.devices, [&](const layout::Device& device) {
@@ -47,7 +48,7 @@ Task<> EpochKeeper::tend(bool is_stopping) {
     co_return taken_over_(fmt::format("device {} is labelled with epoch {}, and this catalog is at {}",
                                       number(devices_.devices[i].id), *epochs[i], later.state.epoch));
   }
-  const bool is_due = cluster.changes != changes_ && (is_stopping || membership_.leads());
+  const bool is_due = cluster.changes != changes_ && (is_urgent || membership_.leads());
   if (!is_due && !has_gone_back) co_return;
   const Membership::LabelLock labels(membership_, std::chrono::seconds(2));
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <mutex>
 #include <optional>
 #include <string>
 
@@ -20,9 +21,9 @@ class EpochKeeper {
   EpochKeeper(Catalog& catalog, Membership& membership, Roster& roster, fabric::ConnectOptions connect,
               std::function<void(const std::string& evidence)> taken_over);
 
-  // Blocks its thread. A device that cannot be reached is passed over.
-  // Of several gateways the leader raises it, and any that is stopping.
-  Task<> tend(bool is_stopping = false);
+  // Blocks its thread, which may be any. A device that cannot be reached is passed over.
+  // Of several gateways only the leader raises it, unless it is urgent.
+  Task<> tend(bool is_urgent = false);
 
  private:
   // Each device's epoch, if it can be reached. With `new_epoch`, it writes that first, unless the label is
@@ -30,6 +31,7 @@ class EpochKeeper {
   std::vector<std::optional<uint64_t>> visit_labels(std::optional<uint64_t> new_epoch) const;
   std::optional<uint64_t> visit_label(const layout::Device& device, std::optional<uint64_t> new_epoch) const;
 
+  std::mutex tending_;
   Catalog& catalog_;
   Membership& membership_;
   Roster& roster_;

@@ -3,7 +3,8 @@
 import random
 import shutil
 import signal
-from contextlib import suppress
+import sqlite3
+from contextlib import closing, suppress
 
 import pytest
 
@@ -33,11 +34,15 @@ def wait_for_damage(gateway, since=0):
     wait_until(lambda: REMEDY in gateway.log()[since:], "the damage is noticed")
 
 
+def move_catalog_away(gateway):
+    for file in gateway.data.glob("catalog.db*"):
+        file.rename(gateway.folder / file.name)
+
+
 def follow_the_remedy(gateway):
     if gateway.process:
         gateway.stop()
-    for file in gateway.data.glob("catalog.db*"):
-        file.rename(gateway.folder / file.name)
+    move_catalog_away(gateway)
     catalogs.lose(gateway.data)
     gateway.flags += ["--restore", "pool"]
     gateway.start()
@@ -196,6 +201,56 @@ def test_a_start_does_not_drop_the_commits_after_damage_in_the_log(killed_after_
     with pytest.raises(StartRefused, match=f"its log has commits after.*{REMEDY}"):
         gateway.start()
     assert (gateway.data / "catalog.db-wal").read_bytes() == before
+    move_catalog_away(gateway)
+    gateway.flags += ["--restore", gateway.folder / "catalog.db"]
+    with pytest.raises(StartRefused, match="the copy is damaged: its log"):
+        gateway.start()
+
+
+@pytest.mark.sqlite_only
+def test_an_emptied_catalog_keeps_its_log(killed_after_writes):
+    gateway = killed_after_writes.gateway
+    (gateway.data / "catalog.db").write_bytes(b"")
+    with pytest.raises(StartRefused, match=REMEDY):
+        gateway.start()
+    assert (gateway.data / "catalog.db-wal").stat().st_size > 0
+
+
+@pytest.mark.sqlite_only
+def test_a_log_that_has_lost_the_last_snapshot_is_refused(start_gateway, work):
+    gateway = start_gateway("--lease", "30s")
+    bucket, log = Bucket(gateway), gateway.data / "catalog.db-wal"
+    early, epoch = log.read_bytes(), label_epoch(gateway)
+    bucket.put("key", b"data")
+    Command(gateway, work)("admin", "snapshot")
+    wait_until(lambda: label_epoch(gateway) > epoch, "the epoch follows")
+    gateway.kill()
+    log.write_bytes(early)
+    with pytest.raises(StartRefused, match="the catalog is stale"):
+        gateway.start()
+    follow_the_remedy(gateway)
+    assert bucket.keys() == ["key"]
+
+
+def label_epoch(gateway):
+    with gateway.device_file.open("rb") as device:
+        return int.from_bytes(device.read(40)[32:], "little")
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize("way", ["backup", "vacuum"])
+def test_a_copy_by_a_plain_sqlite_restores(killed_after_writes, work, way):
+    gateway, copy = killed_after_writes.gateway, work / "copy?.db"
+    with closing(sqlite3.connect(gateway.data / "catalog.db")) as catalog:
+        if way == "vacuum":
+            catalog.execute("VACUUM INTO ?", [str(copy)])
+        else:
+            with closing(sqlite3.connect(copy)) as other:
+                catalog.backup(other)
+    move_catalog_away(gateway)
+    gateway.flags += ["--restore", copy]
+    assert "no problems" in Command(gateway.start(), work)("admin", "check", "--data")
+    assert len(killed_after_writes.keys()) == 8
 
 
 @pytest.mark.sqlite_only

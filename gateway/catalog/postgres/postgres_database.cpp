@@ -2,9 +2,9 @@
 
 #include <pthread.h>
 
-#include "gateway/catalog/postgres/digests.h"
 #include "gateway/catalog/postgres/migrations.h"
 #include "gateway/catalog/postgres/transfer.h"
+#include "gateway/catalog/postgres/verify_tables.h"
 #include "gateway/catalog/verify.h"
 
 namespace crowfly::gateway {
@@ -145,14 +145,14 @@ void PostgresDatabase::copy_to(const std::filesystem::path& file, const std::sto
   const Witness::Known known = witness_.known();
   db.begin_reading();
   witness_.judge(db, known, witness_.look(db));
-  verify_digests(db, stop);
+  verify_tables(db, stop);
   export_catalog(db, file, stop);
 }
 
 void PostgresDatabase::verify(const std::stop_token& stop) {
   sql::Postgres db(url_, kReadPatience, &outages_.silences);
   db.begin_reading();
-  verify_digests(db, stop);
+  verify_tables(db, stop);
   verify_rows(db, stop);
 }
 

@@ -101,7 +101,13 @@ void export_catalog(sql::Postgres& from, const std::filesystem::path& to, const 
     for (auto row = from.scan(table.select.c_str()); row.next();) {
       if (stop.stop_requested()) throw Error(Code::service_unavailable, "The copy of the catalog was cut short.");
       table.read(row, values);
-      copy.send(table.insert.c_str(), values);
+      try {
+        copy.send(table.insert.c_str(), values);
+      } catch (const Error&) {
+        if (!copy.broke_a_constraint()) throw;
+        throw CatalogDamaged(CatalogDamaged::Place::postgres,
+                             "the table " + table.name + " has rows that contradict each other");
+      }
     }
   }
   copy.run("COMMIT");

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from harness import wire
 from harness.command import Command
 from harness.objects import random_bytes, refused
 from harness.process import ROOT, wait_until
@@ -49,8 +50,17 @@ def test_every_gateway_stops_writing_to_a_damaged_table_and_the_snapshot_restore
         ("bucket_settings", None, None),
         ("objects", b"deep blue", b"deep blew"),
         ("digests", None, None),
+        ("bucket_settings_pkey", b"policy", b"pokicy"),
+        ("objects_in_order", b"key", b"kex"),
     ],
-    ids=["a byte of a policy", "a page of policies", "a byte of metadata", "the digests"],
+    ids=[
+        "a byte of a policy",
+        "a page of policies",
+        "a byte of metadata",
+        "the digests",
+        "the index of policies",
+        "the index of keys",
+    ],
 )
 def test_damage_that_the_server_cannot_see_reaches_no_snapshot(start_postgres, start_fleet, work, table, old, new):
     server = start_postgres("fsync=off")
@@ -66,9 +76,9 @@ def test_damage_that_the_server_cannot_see_reaches_no_snapshot(start_postgres, s
     (server.data / path).write_bytes(content.replace(old, new) if old else bytes(len(content)))
     server.start()
 
-    wait_until(
-        lambda: "does not hold what was written" in Command(gateway, work).fails("admin", "snapshot"), "it is noticed"
-    )
+    wait_until(lambda: "is damaged" in Command(gateway, work).fails("admin", "snapshot"), "it is noticed")
+    unsigned = gateway.send(wire.Request(gateway.url, "GET", f"/{bucket.name}/key"))
+    assert unsigned.status == (403 if table.startswith("objects") else 503)
     gateway.stop()
     restored = fleet.new_gateway("--restore", "pool", url=server.url(server.new_database())).start()
     assert restored.s3.head_object(Bucket=bucket.name, Key="key")["Metadata"] == {"colour": "deep blue"}
@@ -104,3 +114,13 @@ def test_a_row_that_was_mended_by_hand_is_accepted_once_its_digest_is_made_again
     server.sql(statement.replace("TABLE", "buckets"), database)
     gateway.restart()
     fleet.bucket.put("key", b"data")
+
+
+def test_a_key_that_is_current_twice_is_damage(start_fleet, postgres, work):
+    fleet = start_fleet(1, jbofs="a")
+    fleet.bucket.put("key", b"")
+    columns = "bucket, key, size, etag, modified_at, checksum, parts, upload, attributes"
+    postgres.sql(
+        f"INSERT INTO objects (row, {columns}) SELECT row + 9, {columns} FROM objects", fleet.url.rsplit("/", 1)[1]
+    )
+    assert "rows that contradict" in Command(fleet.gateways[0], work).fails("admin", "snapshot")
