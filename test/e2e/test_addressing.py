@@ -65,8 +65,8 @@ def test_presigned_urls_and_forms_are_for_their_host_alone(named, virtual):
         put = visit(named, "PUT", url.replace(bucket.name, name), b"data")
         posted = submit(named, post["url"].replace(bucket.name, name), form(post["fields"], b"data"))
         assert (put.status, posted.status) == statuses
-    listing = visit(named, "GET", virtual.generate_presigned_url("list_objects_v2", {"Bucket": bucket.name}))
-    assert (listing.text("KeyCount"), bucket.keys(), other.keys()) == ("2", ["a b", "posted"], [])
+    head = visit(named, "HEAD", virtual.generate_presigned_url("head_bucket", {"Bucket": bucket.name}))
+    assert (head.status, bucket.keys(), other.keys()) == (200, ["a b", "posted"], [])
 
 
 @pytest.mark.parametrize(

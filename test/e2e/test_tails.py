@@ -55,6 +55,7 @@ def test_new_objects_avoid_a_slow_target_until_it_is_quick_again(relayed_pool):
             pool.put(key, 70 * KIB, key.split("-")[0])
         return {device for segment in pool.segments(*keys) for device in devices_of(segment)}
 
+    assert devices_written() == {1, 2, 3}  # So the gateway has connected, which such a delay would prevent.
     relay.delay_s = 0.5
     wait_until(lambda: pool.device(1).get("slow"), "it is found to be slow")
     assert " slow " in pool.crowfly("admin", "status")
