@@ -130,6 +130,7 @@ void Cluster::run_gateway() {
     trace(fmt::format("exits: {}", reason));
     last_refusal = reason;
     if (reason.starts_with("the catalog is stale")) fail("lost commit", error.what());
+    if (!is_catalog_damaged && reason.find("catalog is damaged") != reason.npos) fail("lost commit", error.what());
     for (const layout::DeviceId device : destroyed_devices) {
       if (reason.ends_with(fmt::format("--abandon-device {}", number(device))))
         settings.abandoned_devices.insert(device);
