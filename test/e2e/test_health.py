@@ -59,6 +59,7 @@ def test_a_drive_that_dies_with_no_traffic_goes_down_and_is_rebuilt(start_pool, 
 
 def test_a_device_that_hung_is_up_once_it_answers(start_pool):
     pool = start_pool("a")
+    pool.put("key", 1)  # Before the gateway has connected, a hang would show as a connection that times out.
     hang(pool.targets[1])
     await_metric(pool.gateway, "crowfly_device_up", 0)
     assert "device 1 is down: it has stopped answering" in pool.crowfly("admin", "status")
