@@ -12,9 +12,8 @@ constexpr const char* kRemedyForFile =
     "catalog.db* out of the data folder, and start it once with --restore pool, or with --restore and a backup";
 constexpr const char* kRemedyForPostgres =
     "Repair the database, by REINDEX for an index or by a failover to a sound standby, and restart the gateways. Or "
-    "copy out what "
-    "was written since the last snapshot, stop every gateway, and start one with an empty database as --catalog and "
-    "with --restore pool, or with --restore and a backup";
+    "copy out what was written since the last snapshot, stop every gateway, and start one with an empty database as "
+    "--catalog and with --restore pool, or with --restore and a backup";
 
 // It may quote damaged bytes.
 std::string printable(std::string_view found) {

@@ -82,9 +82,11 @@ void upgrade(const fs::path& file) {
       sync(old.parent_path());
     }
     fs::rename(draft, old);
+  } catch (const CatalogDamaged&) {
+    remove_with_log(draft);
+    throw;
   } catch (const std::runtime_error& error) {
     remove_with_log(draft);
-    if (dynamic_cast<const CatalogDamaged*>(&error) != nullptr) throw;
     throw std::runtime_error(std::string("it was not upgraded: ") + error.what());
   }
   sync(old.parent_path());
