@@ -23,6 +23,7 @@ constexpr off_t kLogBytesKept = 32 << 20;
 // From SQLite's file format.
 constexpr size_t kHeaderBytes = 32;
 constexpr size_t kFrameHeaderBytes = 24;
+constexpr size_t kIndexHeaderBytes = 48;
 constexpr size_t kWordBytes = 4;
 
 using Sum = std::array<uint32_t, 2>;
@@ -44,6 +45,22 @@ bool fill(std::ifstream& file, std::span<unsigned char> bytes) {
   return file.read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes)).good();
 }
 
+struct LastCommit {
+  Sum salt{};
+  uint32_t frames = 0;
+};
+
+// SQLite enters a commit in the log's index only after syncing it. A power cut can leave the index behind the log, but
+// never ahead.
+LastCommit last_commit_in_index(const std::filesystem::path& database) {
+  std::ifstream index(std::filesystem::weakly_canonical(database).string() + "-shm", std::ios::binary);
+  std::array<unsigned char, kIndexHeaderBytes> header{};
+  if (!fill(index, header)) return {};
+  const auto word_at = [&header](size_t offset) { return boost::endian::load_little_u32(&header[offset]); };
+  if (Sum{word_at(40), word_at(44)} != continued({}, Bytes(header).first(40))) return {};
+  return {two_words_at(header, 32), word_at(16)};
+}
+
 }  // namespace
 
 std::filesystem::path log_of(const std::filesystem::path& database) {
@@ -51,13 +68,14 @@ std::filesystem::path log_of(const std::filesystem::path& database) {
 }
 
 // A power cut can tear only the last transaction, since each is synced before the next is written. So a bad frame is
-// damage if some later frame's sum continues from that of a commit.
+// damage if some later frame's sum continues from that of a commit, or if the index shows that it had been synced.
 void require_whole_log(const std::filesystem::path& database) {
+  const LastCommit indexed = last_commit_in_index(database);
   std::ifstream log(log_of(database), std::ios::binary);
+  if (!log) return;
   std::array<unsigned char, kHeaderBytes> header{};
-  if (!fill(log, header)) return;
   // SQLite would delete the log, and make a new database.
-  if (!std::filesystem::exists(database) || std::filesystem::is_empty(database)) {
+  if (fill(log, header) && (!std::filesystem::exists(database) || std::filesystem::is_empty(database))) {
     throw CatalogDamaged(CatalogDamaged::Place::file, "it has a log, but its own file is empty or missing");
   }
   const Sum salt = two_words_at(header, 16);
@@ -65,6 +83,7 @@ void require_whole_log(const std::filesystem::path& database) {
   const bool has_header = salt != Sum{} && sum == continued({}, Bytes(header).first(24));
   bool is_broken = !has_header;
   bool is_after_commit = false;
+  uint32_t whole_frames = 0;
   for (std::array<unsigned char, kFrameHeaderBytes + sql::kPageBytes> frame{}; fill(log, frame);) {
     const Sum expected = continued(continued(sum, Bytes(frame).first(8)), Bytes(frame).last(sql::kPageBytes));
     sum = two_words_at(frame, 16);
@@ -74,7 +93,11 @@ void require_whole_log(const std::filesystem::path& database) {
       throw CatalogDamaged(CatalogDamaged::Place::file, "its log has commits after a part that fails its checksum");
     }
     is_broken |= !follows;
+    if (!is_broken) ++whole_frames;
     is_after_commit = two_words_at(frame, 0)[1] != 0;
+  }
+  if (whole_frames < indexed.frames && (!has_header || salt == indexed.salt)) {
+    throw CatalogDamaged(CatalogDamaged::Place::file, "its log has lost commits that were acknowledged");
   }
 }
 

@@ -226,6 +226,7 @@ def test_a_log_that_has_lost_the_last_snapshot_is_refused(start_gateway, work):
     wait_until(lambda: label_epoch(gateway) > epoch, "the epoch follows")
     gateway.kill()
     log.write_bytes(early)
+    (gateway.data / "catalog.db-shm").unlink()  # So that only the epoch can tell.
     with pytest.raises(StartRefused, match="the catalog is stale"):
         gateway.start()
     follow_the_remedy(gateway)
@@ -254,11 +255,41 @@ def test_a_copy_by_a_plain_sqlite_restores(killed_after_writes, work, way):
 
 
 @pytest.mark.sqlite_only
-def test_a_torn_last_commit_is_no_damage(killed_after_writes):
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda log: log[:-9] + bytes([log[-9] ^ 1]) + log[-8:],
+        lambda log: log[:-FRAME],
+        lambda log: bytes(len(log)),
+        lambda _: b"",
+    ],
+    ids=["changed byte", "cut short", "zeroed", "emptied"],
+)
+def test_a_start_does_not_drop_an_acknowledged_last_commit(killed_after_writes, damage):
     gateway = killed_after_writes.gateway
+    log = gateway.data / "catalog.db-wal"
+    whole = log.read_bytes()
+    log.write_bytes(damage(whole))
+    for _ in range(2):
+        with pytest.raises(StartRefused, match=f"its log has lost commits.*{REMEDY}"):
+            gateway.start()
+    log.write_bytes(whole)
+    gateway.start()
+    assert killed_after_writes.keys() == list("01234567")
+
+
+@pytest.mark.sqlite_only
+def test_a_torn_last_commit_is_no_damage(start_gateway):
+    gateway = start_gateway()
+    bucket, index = Bucket(gateway), gateway.data / "catalog.db-shm"
+    bucket.put("first", b"data")
+    before = index.read_bytes()
+    bucket.put("torn", b"data")
+    gateway.kill()
+    index.write_bytes(before)  # A commit is entered there only once it is synced.
     change_log(gateway, -FRAME - 1000)
     gateway.start()
-    assert killed_after_writes.keys()[:7] == list("0123456")
+    assert bucket.keys()[0] == "first"
 
 
 @pytest.mark.sqlite_only
