@@ -102,13 +102,13 @@ Task<> Snapshotter::tend() {
   } catch (const std::exception& error) {
     trouble = error.what();
   }
-  answer(std::move(askers), trouble);
-  if (stop_.stop_requested() || !catalog_.damage().empty()) co_return;
+  if (stop_.stop_requested() || !catalog_.damage().empty()) co_return answer(std::move(askers), trouble);
   {
     const std::lock_guard lock(mutex_);
     if (!trouble.empty() && trouble_.empty()) spdlog::error("cannot take a snapshot of the catalog: {}", trouble);
     trouble_ = trouble;
   }
+  answer(std::move(askers), trouble);  // Only now, so that a status which follows it shows the same.
   if (is_pressed && !trouble.empty()) {
     spdlog::warn(
         "the pool needs the space of deleted objects, so a restore of the last snapshot would not bring them back");
