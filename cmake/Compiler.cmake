@@ -30,11 +30,3 @@ if(CROWFLY_FUZZ)
   # Clang objects to libstdc++ 12's own use of a deprecated function, in stable_sort.
   add_compile_options(-Wno-deprecated-declarations)
 endif()
-
-# One folder of the project: crowfly_library(name SOURCES ... [PUBLIC deps...] [PRIVATE deps...]).
-function(crowfly_library name)
-  cmake_parse_arguments(arg "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
-  add_library(${name} STATIC ${arg_SOURCES})
-  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
-  target_link_libraries(${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
-endfunction()

@@ -5,8 +5,8 @@
 
 #include <fstream>
 
-#include "gateway/async/loop.h"
 #include "gateway/auth/root_key.h"
+#include "platform/async/loop.h"
 
 namespace crowfly::gateway {
 namespace {
@@ -50,7 +50,7 @@ std::unique_ptr<Catalog> open_catalog(const Settings& settings, const fs::path& 
     return std::make_unique<Catalog>(file, readers);
   }
   auto catalog = std::make_unique<Catalog>(*settings.catalog, readers);
-  if (fs::exists(file) && Loop::wait_for([&] { return catalog->cluster(); }).state.epoch == 0) {
+  if (fs::exists(file) && Loop::wait_for([&] { return catalog->cluster.cluster(); }).state.epoch == 0) {
     throw std::runtime_error(
         fmt::format("the database has no catalog yet, and {} is one. To move it there, start without --catalog and run "
                     "crowfly admin move-catalog; for a new cluster, give another --data",

@@ -2,10 +2,10 @@
 
 // Which catalog a gateway's settings lead to. The calls block, and throw std::runtime_error.
 
-#include "gateway/backup/restore.h"
 #include "gateway/catalog/catalog.h"
+#include "gateway/cluster/targets.h"
+#include "gateway/recovery/restore.h"
 #include "gateway/settings.h"
-#include "gateway/space/targets.h"
 
 namespace crowfly::gateway {
 

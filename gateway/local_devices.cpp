@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "gateway/async/loop.h"
-#include "gateway/space/forgotten.h"
+#include "gateway/cluster/forgotten.h"
+#include "platform/async/loop.h"
 
 namespace crowfly::gateway {
 namespace {
@@ -21,13 +21,13 @@ uint64_t default_size(const fs::path& folder) {
 
 void make_embedded_device(const Settings& settings, Catalog& catalog, const fs::path& file) {
   if (!fs::exists(file)) {
-    const auto devices = Loop::wait_for([&] { return catalog.cluster(); }).devices;
+    const auto devices = Loop::wait_for([&] { return catalog.cluster.cluster(); }).devices;
     if (!devices.empty()) {
       throw std::runtime_error(
           fmt::format("device {} is missing. It was last at {}. Bring it back, or give its URL with --target",
                       number(devices[0].id), devices[0].last_path));
     }
-    target::create_sparse_file(file, settings.embedded_bytes.value_or(default_size(settings.data)));
+    platform::create_sparse_file(file, settings.embedded_bytes.value_or(default_size(settings.data)));
   }
 }
 
@@ -44,7 +44,7 @@ std::vector<fabric::Address> targets_of(const Settings& settings) {
 }
 
 LocalDevices::LocalDevices(const Settings& settings, Catalog& catalog) : listen_(settings.embedded_listen) {
-  const FormerDevices former = Loop::wait_for([&] { return catalog.former_devices(); });
+  const FormerDevices former = Loop::wait_for([&] { return catalog.cluster.former_devices(); });
   for (const fabric::Address& address : targets_of(settings)) {
     if (is_forgotten_file(former, address, settings.overwrite_devices)) continue;
     if (settings.targets.empty()) make_embedded_device(settings, catalog, address.file);
@@ -52,11 +52,11 @@ LocalDevices::LocalDevices(const Settings& settings, Catalog& catalog) : listen_
   }
 }
 
-layout::DeviceList LocalDevices::export_to_clients(layout::DeviceList list, const auth::HostNames& host_names) {
+protocol::DeviceList LocalDevices::export_to_clients(protocol::DeviceList list, const auth::HostNames& host_names) {
   target::Options options{listen_.host, listen_.port};
-  std::vector<layout::Device*> exported;
+  std::vector<protocol::Device*> exported;
   std::map<std::string, layout::DeviceId, std::less<>> by_subsystem;
-  for (layout::Device& device : list.devices) {
+  for (protocol::Device& device : list.devices) {
     std::string file;
     std::erase_if(device.paths, [&file](const std::string& path) {
       const auto address = fabric::Address::parse(path);

@@ -7,8 +7,8 @@
 #include "gateway/auth/host_names.h"
 #include "gateway/catalog/catalog.h"
 #include "gateway/settings.h"
-#include "gateway/target/locked_file.h"
-#include "gateway/target/target.h"
+#include "platform/locked_file.h"
+#include "target/target.h"
 
 namespace crowfly::gateway {
 
@@ -23,13 +23,13 @@ class LocalDevices {
   LocalDevices(const Settings& settings, Catalog& catalog);
 
   // Starts the embedded target, and returns the list with its URLs in place of the files'.
-  layout::DeviceList export_to_clients(layout::DeviceList list, const auth::HostNames& host_names);
+  protocol::DeviceList export_to_clients(protocol::DeviceList list, const auth::HostNames& host_names);
 
   bool has_files() const { return !locks_.empty(); }
 
  private:
   http::Endpoint listen_;
-  std::deque<target::LockedFile> locks_;
+  std::deque<platform::LockedFile> locks_;
   std::optional<target::Target> target_;
 };
 

@@ -8,10 +8,10 @@
 
 #include <csignal>
 
-#include "gateway/admin/log.h"
+#include "gateway/monitoring/log.h"
 #include "gateway/serve.h"
 #include "layout/layout.h"
-#include "sdk/fabric/os/process.h"
+#include "platform/process.h"
 
 namespace crowfly::gateway {
 namespace {
@@ -26,7 +26,7 @@ void limit_idle_memory() {
 
 sigset_t prepare_process(const Settings& settings) {
   limit_idle_memory();
-  const sigset_t stop_signals = fabric::prepare_server_process();
+  const sigset_t stop_signals = platform::prepare_server_process();
   std::signal(SIGPIPE, SIG_IGN);
   umask(S_IRWXG | S_IRWXO);
   // Tools send it after renewing a certificate, which is noticed anyway. A terminal's hang-up must still end it.

@@ -8,16 +8,17 @@
 #include <boost/algorithm/string.hpp>
 #include <functional>
 
-#include "gateway/http/domains.h"
-#include "gateway/http/target.h"
-#include "layout/stray_arguments.h"
+#include "http/domains.h"
+#include "http/target.h"
+#include "platform/path.h"
+#include "platform/stray_arguments.h"
+#include "platform/text.h"
 #include "sdk/fabric/host_nqn.h"
-#include "sdk/fabric/os/path.h"
 
 namespace crowfly::gateway {
 namespace {
 
-using fabric::expand_path;
+using platform::expand_path;
 using std::chrono::milliseconds;
 
 constexpr std::chrono::days kYear{365};
@@ -57,7 +58,7 @@ milliseconds duration(const std::string& text, milliseconds least, std::chrono::
 }
 
 size_t count(const std::string& text, size_t most) {
-  const auto number = http::parse_number(text);
+  const auto number = platform::parse_number(text);
   if (!number || *number == 0 || *number > most)
     throw std::invalid_argument(fmt::format("give a number from 1 to {}", most));
   return *number;
@@ -131,7 +132,7 @@ std::vector<Setting> describe(Settings& to) {
        }},
       {"repair-priority", "PRIORITY",
        "The share of busy devices that repair gets beside tenants: high, medium, low or 1 to 64 (low).",
-       [&](Text text) { to.repair.priority = layout::parse_priority(text); }},
+       [&](Text text) { to.repair.priority = protocol::parse_priority(text); }},
       {"scrub-every", "TIME", "How often to read and verify all that is stored; 0 for never (30d).",
        [&](Text text) { to.repair.scrub_every = interval(text); }},
       {"deallocate", "true|false", "Tell devices which blocks are no longer used (true).",
@@ -212,7 +213,7 @@ std::optional<Given> from_environment(const std::string& name, Shape shape) {
   if (value == nullptr || *value == '\0') return std::nullopt;
   if (shape != Shape::list) given.values.emplace_back(value);
   if (shape == Shape::list) {
-    for (const std::string_view item : http::split_list(value, ',')) given.values.emplace_back(item);
+    for (const std::string_view item : platform::split_list(value, ',')) given.values.emplace_back(item);
   }
   return given;
 }
@@ -305,7 +306,7 @@ std::optional<Settings> read_settings(int argc, char** argv) {
     app.exit(shown);
     return std::nullopt;
   } catch (const CLI::ExtrasError& error) {
-    throw std::runtime_error(layout::hide_stray_passwords(error.what(), {argv, argv + argc}) + "; see --help");
+    throw std::runtime_error(platform::hide_stray_passwords(error.what(), {argv, argv + argc}) + "; see --help");
   } catch (const CLI::Error& error) {
     throw std::runtime_error(std::string(error.what()) + "; see --help");
   }

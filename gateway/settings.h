@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "gateway/catalog/gateway_records.h"
-#include "gateway/http/server.h"
-#include "gateway/space/roster.h"
-#include "gateway/store/repair_options.h"
+#include "gateway/cluster/device_registry.h"
+#include "gateway/repair/repair_options.h"
+#include "http/server.h"
 #include "layout/redundancy.h"
 #include "sdk/fabric/address.h"
 

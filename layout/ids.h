@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "layout/error.h"
-#include "layout/text.h"
+#include "platform/text.h"
 
 namespace crowfly::layout {
 
@@ -32,10 +32,10 @@ struct Id128 {
     std::copy(raw.begin(), raw.end(), id.bytes.begin());
     return id;
   }
-  static Id128 parse(std::string_view hex) { return from_raw(from_hex(hex).value_or("")); }
+  static Id128 parse(std::string_view hex) { return from_raw(platform::from_hex(hex).value_or("")); }
 
   std::string_view raw() const { return {bytes.data(), bytes.size()}; }
-  std::string hex() const { return to_hex(raw()); }
+  std::string hex() const { return platform::to_hex(raw()); }
   auto operator<=>(const Id128&) const = default;
 };
 

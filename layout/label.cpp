@@ -9,7 +9,7 @@ namespace crowfly::layout {
 namespace {
 
 constexpr std::array<char, 8> kMagic{'C', 'R', 'O', 'W', 'F', 'L', 'Y', '\0'};
-constexpr uint32_t kVersion = 1;
+constexpr uint32_t kLabelVersion = 1;
 
 // All in the first 512 bytes, which every device writes atomically.
 struct StoredLabel {
@@ -24,7 +24,7 @@ struct StoredLabel {
 };
 static_assert(sizeof(StoredLabel) == kBlockBytes);
 
-uint32_t crc_of(const StoredLabel& stored) {
+uint32_t label_crc(const StoredLabel& stored) {
   return crc32c(std::as_bytes(std::span(&stored, 1)).subspan(offsetof(StoredLabel, version)));
 }
 
@@ -33,12 +33,12 @@ uint32_t crc_of(const StoredLabel& stored) {
 LabelBlock encode_label(const Label& label) {
   StoredLabel stored{};
   stored.magic = kMagic;
-  stored.version = kVersion;
+  stored.version = kLabelVersion;
   stored.cluster = label.cluster.bytes;
   stored.epoch = label.epoch;
   stored.blocks = label.blocks;
   stored.device = number(label.device);
-  stored.crc = crc_of(stored);
+  stored.crc = label_crc(stored);
   return std::bit_cast<LabelBlock>(stored);
 }
 
@@ -49,8 +49,9 @@ bool is_label_of(const LabelBlock& block, const ClusterId& cluster, DeviceId dev
 
 std::optional<Label> decode_label(const LabelBlock& block) {
   const auto stored = std::bit_cast<StoredLabel>(block);
-  if (stored.magic != kMagic || stored.crc.value() != crc_of(stored)) return std::nullopt;
-  if (stored.version.value() != kVersion) throw UnsupportedError("the device's label needs a later release of Crowfly");
+  if (stored.magic != kMagic || stored.crc.value() != label_crc(stored)) return std::nullopt;
+  if (stored.version.value() != kLabelVersion)
+    throw UnsupportedError("the device's label needs a later release of Crowfly");
   return Label{
       {stored.cluster}, static_cast<DeviceId>(stored.device.value()), stored.epoch.value(), stored.blocks.value()};
 }

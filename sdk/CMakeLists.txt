@@ -1,5 +1,4 @@
 add_subdirectory(fabric)
-add_subdirectory(sigv4)
 add_subdirectory(engine)
 add_subdirectory(client)
 if(NOT CROWFLY_SDK_ONLY)

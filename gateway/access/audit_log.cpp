@@ -7,7 +7,7 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
-#include "gateway/http/dates.h"
+#include "platform/dates.h"
 
 namespace crowfly::gateway::access {
 namespace {
@@ -36,7 +36,7 @@ AuditLog::AuditLog(std::filesystem::path file) try
 AuditLog::~AuditLog() = default;
 
 void AuditLog::add(const Entry& entry) {
-  Json line{{"time", http::iso_date(wall_time())},
+  Json line{{"time", platform::iso_date(wall_time())},
             {"event", entry.is_denial ? "denial" : "admin"},
             {"operation", entry.operation},
             {"status", entry.status},

@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "gateway/access/wildcard.h"
-#include "gateway/http/dates.h"
-#include "gateway/http/target.h"
+#include "platform/dates.h"
+#include "platform/text.h"
 
 namespace crowfly::gateway::access {
 namespace {
@@ -61,7 +61,7 @@ constexpr std::string_view kWriteHeaders[] = {"if-match",
                                               "x-amz-storage-class"};
 
 Fact fact_named(std::string_view key) {
-  const std::string lower = http::lower_case(key);
+  const std::string lower = platform::lower_case(key);
   for (const auto& [known, kind, name] : kKeys) {
     if (!known.ends_with('/') && lower == known) return {kind, std::string(name)};
     if (known.ends_with('/') && lower.starts_with(known) && lower != known)
@@ -80,8 +80,8 @@ std::optional<double> number_in(std::string_view text) {
 }
 
 std::optional<double> seconds_in(const std::string& text) {
-  auto date = http::parse_iso_date(text);
-  if (!date) date = http::parse_iso_date(text + "T00:00:00Z");
+  auto date = platform::parse_iso_date(text);
+  if (!date) date = platform::parse_iso_date(text + "T00:00:00Z");
   return date ? std::chrono::duration<double>(date->time_since_epoch()).count() : number_in(text);
 }
 
@@ -166,7 +166,7 @@ void Condition::read_value(std::string& value) {
     if (!is_right) throw malformed_policy("the condition's value \"" + value + "\" is not " + what);
   };
   if (test_ == Test::equal_in_any_case || test_ == Test::boolean || test_ == Test::null)
-    value = http::lower_case(value);
+    value = platform::lower_case(value);
   if (test_ == Test::boolean || test_ == Test::null) require(value == "true" || value == "false", "true or false");
   if (test_ == Test::number || test_ == Test::date) {
     const auto number = test_ == Test::date ? seconds_in(value) : number_in(value);
@@ -185,7 +185,7 @@ std::optional<Condition::Network> Condition::network_in(std::string_view text) {
   const std::string address(text.substr(0, std::min(slash, text.find('%'))));
   Network network{.is_v6 = address.find(':') != address.npos};
   const size_t all_bits = network.is_v6 ? 128 : 32;
-  network.bits = slash == text.npos ? all_bits : http::parse_number(text.substr(slash + 1)).value_or(SIZE_MAX);
+  network.bits = slash == text.npos ? all_bits : platform::parse_number(text.substr(slash + 1)).value_or(SIZE_MAX);
   const bool is_sound = network.bits <= all_bits &&
                         inet_pton(network.is_v6 ? AF_INET6 : AF_INET, address.c_str(), network.address.data()) == 1;
   return is_sound ? std::optional(network) : std::nullopt;
@@ -209,7 +209,7 @@ bool Condition::matches_any(const std::string& fact) const {
   }
   if (test_ == Test::like)
     return std::ranges::any_of(values_, [&](const std::string& pattern) { return matches(pattern, fact); });
-  return std::ranges::count(values_, test_ == Test::equal ? fact : http::lower_case(fact)) > 0;
+  return std::ranges::count(values_, test_ == Test::equal ? fact : platform::lower_case(fact)) > 0;
 }
 
 bool Condition::holds(const Facts& facts) const {

@@ -6,7 +6,7 @@
 #include <map>
 
 #include "gateway/access/resource_check.h"
-#include "gateway/http/target.h"
+#include "platform/text.h"
 
 namespace crowfly::gateway::access {
 namespace {
@@ -92,11 +92,11 @@ void check_value(const Condition& condition, const Domain& domain, const std::st
     return malformed_policy(fmt::format("{} can never be \"{}\"; it is {}", condition.key(), value, what_it_is));
   };
   if (test == Test::null || (test == Test::number && is_account(fact.kind))) return;
-  if (test == Test::address && http::lower_case(value).starts_with("::ffff:"))
+  if (test == Test::address && platform::lower_case(value).starts_with("::ffff:"))
     throw never("a plain IPv4 address for such a peer");
   const bool ignores_case = test == Test::equal_in_any_case || test == Test::boolean;
   const auto is_form = [&](const std::string& form) {
-    return can_match(value, test == Test::like, ignores_case ? http::lower_case(form) : form);
+    return can_match(value, test == Test::like, ignores_case ? platform::lower_case(form) : form);
   };
   if (!domain.forms.empty() && std::ranges::none_of(domain.forms, is_form))
     throw never(domain.in_words.empty() ? fmt::format("{}", fmt::join(domain.forms, " or ")) : domain.in_words);

@@ -11,12 +11,12 @@ namespace crowfly::gateway::access {
 enum class Role { user, admin, root };
 
 struct Caller {
-  auth::AccessKey key;
+  sigv4::AccessKey key;
   std::string old_secret;
   WallTime old_until;
   WallTime expires_at;
   Role role{};
-  layout::DirectAccess direct{};
+  protocol::DirectAccess direct{};
   TenantId tenant{};
   Account account;
   PoolId pool{};

@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "gateway/access/public_access.h"
-#include "gateway/http/target.h"
+#include "platform/text.h"
 
 namespace crowfly::gateway::access {
 namespace {
@@ -17,7 +17,7 @@ constexpr size_t kBytesPerPolicyByte = 8;
 engine::Share share_of(const Lineage& lineage) {
   const TenantRecord& top = lineage.parent ? *lineage.parent : lineage.tenant;
   return {static_cast<uint64_t>(top.id), static_cast<uint64_t>(lineage.tenant.id), top.priority,
-          lineage.parent ? lineage.tenant.priority : layout::kMediumPriority};
+          lineage.parent ? lineage.tenant.priority : protocol::kMediumPriority};
 }
 
 // A client knows nothing of other clients, so a subtenant's is scaled for its most favoured sibling to get the
@@ -53,7 +53,7 @@ std::shared_ptr<BucketAccess> access_to(const BucketRules& rules) {
     access->is_restricted = access->policy->is_public() && PublicAccess::of(rules.public_access).restricts_buckets;
   }
   const auto add_quota = [&](std::string name, uint64_t bytes) {
-    if (bytes != layout::kUnlimited) access->byte_quotas.emplace_back(std::move(name), bytes);
+    if (bytes != protocol::kUnlimited) access->byte_quotas.emplace_back(std::move(name), bytes);
   };
   add_quota("bucket " + bucket.name, rules.quota_bytes);
   add_quota("tenant " + rules.owner.tenant.name, rules.owner.tenant.usage.quota_bytes);
@@ -65,19 +65,19 @@ std::shared_ptr<BucketAccess> access_to(const BucketRules& rules) {
 
 template <class Entry>
 std::shared_ptr<const Entry> Directory::Memory<Entry>::find(const std::string& name,
-                                                            std::optional<uint64_t> era) const {
+                                                            std::optional<uint64_t> access_version) const {
   const std::shared_lock lock(mutex_);
-  const auto found = era == era_ ? entries_.find(name) : entries_.end();
+  const auto found = access_version == access_version_ ? entries_.find(name) : entries_.end();
   return found == entries_.end() ? nullptr : found->second;
 }
 
-// `era` is from before the entry was looked up.
+// `access_version` is from before the entry was looked up.
 template <class Entry>
-void Directory::Memory<Entry>::add(const std::string& name, std::optional<uint64_t> era,
+void Directory::Memory<Entry>::add(const std::string& name, std::optional<uint64_t> access_version,
                                    std::shared_ptr<const Entry> entry, size_t policy_bytes) {
   const std::lock_guard lock(mutex_);
-  if (!era || *era < era_) return;
-  if (std::exchange(era_, *era) != *era || bytes_ > kMaxRememberedBytes) {
+  if (!access_version || *access_version < access_version_) return;
+  if (std::exchange(access_version_, *access_version) != *access_version || bytes_ > kMaxRememberedBytes) {
     entries_.clear();
     bytes_ = 0;
   }
@@ -115,40 +115,40 @@ std::shared_ptr<Caller> Directory::caller_of(const KeyHolder& holder) const {
 }
 
 Task<std::shared_ptr<const Caller>> Directory::caller(std::string access_key) {
-  const std::optional<uint64_t> era = catalog_.access_era();
-  if (auto known = callers_.find(access_key, era)) co_return known;
+  const std::optional<uint64_t> access_version = catalog_.access.version();
+  if (auto known = callers_.find(access_key, access_version)) co_return known;
   std::optional<KeyHolder> holder;
   if (access_key == root_key_.id) {
     holder.emplace();
     holder->key.id = access_key;
-    holder->key.direct = layout::DirectAccess::write;
-    holder->lineage = co_await catalog_.find_lineage(kRootTenant);
+    holder->key.direct = protocol::DirectAccess::write;
+    holder->lineage = co_await catalog_.access.find_lineage(kRootTenant);
   } else {
-    holder = co_await catalog_.find_key(access_key);
+    holder = co_await catalog_.access.find_key(access_key);
   }
   std::shared_ptr<const Caller> found = holder ? caller_of(*holder) : nullptr;
-  if (found) callers_.add(access_key, era, found, holder->key.policy.size());
+  if (found) callers_.add(access_key, access_version, found, holder->key.policy.size());
   co_return found;
 }
 
 Task<std::shared_ptr<const BucketAccess>> Directory::bucket(BucketName name) {
-  const std::optional<uint64_t> era = catalog_.access_era();
-  if (auto known = buckets_.find(name, era); known && name.admits(known->name.id)) co_return known;
-  const BucketRules rules = co_await catalog_.bucket_rules(name);
+  const std::optional<uint64_t> access_version = catalog_.access.version();
+  if (auto known = buckets_.find(name, access_version); known && name.admits(known->name.id)) co_return known;
+  const BucketRules rules = co_await catalog_.access.bucket_rules(name);
   std::shared_ptr<const BucketAccess> found = access_to(rules);
-  buckets_.add(name, era, found, rules.policy ? rules.policy->size() : 0);
+  buckets_.add(name, access_version, found, rules.policy ? rules.policy->size() : 0);
   co_return found;
 }
 
 Task<bool> Directory::has_account(std::string name) {
   try {
-    if (const auto number = http::parse_number(name)) {
-      auto found = catalog_.find_lineage(TenantId{*number - 1});
+    if (const auto number = platform::parse_number(name)) {
+      auto found = catalog_.access.find_lineage(TenantId{*number - 1});
       const Lineage lineage = co_await found;
       co_return account_of(lineage.tenant).is_called(name);
     }
     const TenantRange only{name, false};
-    auto found = catalog_.list_tenants(only, "", 1);
+    auto found = catalog_.access.list_tenants(only, "", 1);
     co_await found;
     co_return true;
   } catch (const Error& error) {

@@ -15,7 +15,7 @@ namespace crowfly::gateway::access {
 // requests need no look at the catalog for that, and none is judged by what is out of date. Any thread may call it.
 class Directory {
  public:
-  Directory(Catalog& catalog, const Keyring& keyring, auth::AccessKey root_key)
+  Directory(Catalog& catalog, const Keyring& keyring, sigv4::AccessKey root_key)
       : catalog_(catalog), keyring_(keyring), root_key_(std::move(root_key)) {}
 
   Task<std::shared_ptr<const Caller>> caller(std::string access_key);  // Null if there is no such key.
@@ -26,13 +26,13 @@ class Directory {
   template <class Entry>
   class Memory {
    public:
-    std::shared_ptr<const Entry> find(const std::string& name, std::optional<uint64_t> era) const;
-    void add(const std::string& name, std::optional<uint64_t> era, std::shared_ptr<const Entry> entry,
+    std::shared_ptr<const Entry> find(const std::string& name, std::optional<uint64_t> access_version) const;
+    void add(const std::string& name, std::optional<uint64_t> access_version, std::shared_ptr<const Entry> entry,
              size_t policy_bytes);
 
    private:
     mutable std::shared_mutex mutex_;
-    uint64_t era_ = 0;
+    uint64_t access_version_ = 0;
     size_t bytes_ = 0;
     std::unordered_map<std::string, std::shared_ptr<const Entry>> entries_;
   };
@@ -42,7 +42,7 @@ class Directory {
 
   Catalog& catalog_;
   const Keyring& keyring_;
-  const auth::AccessKey root_key_;
+  const sigv4::AccessKey root_key_;
   Memory<Caller> callers_;
   Memory<BucketAccess> buckets_;
 };

@@ -5,7 +5,7 @@
 
 #include "gateway/access/policy.h"
 #include "gateway/access/wildcard.h"
-#include "gateway/http/target.h"
+#include "platform/text.h"
 
 namespace crowfly::gateway::access {
 namespace {
@@ -50,7 +50,7 @@ std::vector<std::string> texts_in(const Json& json, const std::string& what, boo
     texts.push_back(one.is_string() ? one.get<std::string>() : one.dump());
     if (texts.back().find("${") != std::string::npos)
       throw malformed_policy("Crowfly does not evaluate variables, as in " + texts.back());
-    if (!http::is_text(texts.back())) throw malformed_policy(what + " has a NUL");
+    if (!platform::is_text(texts.back())) throw malformed_policy(what + " has a NUL");
   }
   if (texts.empty()) throw malformed_policy(what + " is an empty list");
   return texts;
@@ -140,10 +140,10 @@ class Policy::Reader {
   static void read_actions(const Json& json, Statement& statement) {
     const auto [actions, is_not] = either(json, "Action");
     for (const std::string& text : texts_in(*actions, "an action")) {
-      const std::string pattern = http::lower_case(text);
+      const std::string pattern = platform::lower_case(text);
       Actions listed;
       for (size_t index = 0; index < kActionNames.size(); ++index)
-        listed[index] = matches(pattern, "s3:" + http::lower_case(kActionNames[index]));
+        listed[index] = matches(pattern, "s3:" + platform::lower_case(kActionNames[index]));
       if (listed.none()) throw malformed_policy("the action " + text + " is not one that Crowfly has");
       statement.actions |= listed;
       if (!is_not) statement.listed_actions.push_back(listed);

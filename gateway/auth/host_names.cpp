@@ -1,7 +1,8 @@
 #include "gateway/auth/host_names.h"
 
-#include "gateway/auth/authenticate.h"
-#include "layout/text.h"
+#include "platform/random.h"
+#include "platform/text.h"
+#include "protocol/sigv4.h"
 
 namespace crowfly::gateway::auth {
 namespace {
@@ -15,14 +16,14 @@ std::string digest_of(std::string_view access_key) { return sigv4::sha256_hex(ac
 
 }  // namespace
 
-HostNames::HostNames() : secret_(random_bytes(32)) {}
+HostNames::HostNames() : secret_(platform::random_bytes(32)) {}
 
 std::string HostNames::mac(std::string_view claim, layout::DeviceId device) const {
   const auto revoked = revocations_.find(device);
   const std::string message = std::to_string(number(device)) + '.' +
                               std::to_string(revoked == revocations_.end() ? 0 : revoked->second) + ' ' +
                               std::string(claim);
-  return layout::to_hex(sigv4::hmac_sha256(secret_, message)).substr(0, kMacDigits);
+  return platform::to_hex(sigv4::hmac_sha256(secret_, message)).substr(0, kMacDigits);
 }
 
 std::string HostNames::issue(std::string_view access_key, DirectAccess access, layout::DeviceId device) const {
@@ -37,7 +38,7 @@ DirectAccess HostNames::admit(std::string_view host_nqn, layout::DeviceId device
   const std::string_view claim = host_nqn.substr(0, host_nqn.rfind(':') + 1);
   const std::string_view given = host_nqn.substr(claim.size());
   const std::lock_guard lock(mutex_);
-  if (!same_signature(given, mac(claim, kEveryDevice)) && !same_signature(given, mac(claim, device)))
+  if (!platform::same_secret(given, mac(claim, kEveryDevice)) && !platform::same_secret(given, mac(claim, device)))
     return DirectAccess::none;
   const DirectAccess claimed = claim.starts_with(kWritePrefix) ? DirectAccess::write : DirectAccess::read;
   const auto limit = limits_.find(claim.substr(claim.size() - 1 - kKeyDigits, kKeyDigits));

@@ -7,11 +7,11 @@
 #include <string_view>
 
 #include "layout/ids.h"
-#include "layout/tenancy.h"
+#include "protocol/admin/tenancy.h"
 
 namespace crowfly::gateway::auth {
 
-using layout::DirectAccess;
+using protocol::DirectAccess;
 
 // Host NQNs that the embedded target admits. Each carries its permission and a signature, and is good at most until the
 // gateway stops. Any thread may call it.

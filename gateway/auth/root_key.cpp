@@ -1,7 +1,6 @@
 #include "gateway/auth/root_key.h"
 
 #include <dirent.h>
-#include <openssl/rand.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,6 +9,8 @@
 #include <fstream>
 #include <memory>
 #include <system_error>
+
+#include "platform/random.h"
 
 namespace crowfly::gateway::auth {
 namespace {
@@ -24,12 +25,12 @@ std::string variable(const char* name) {
 }
 
 void create(const std::filesystem::path& path) {
-  const AccessKey key = new_access_key();
+  const sigv4::AccessKey key = new_access_key();
   write_secret_file(path, std::string(kIdField) + key.id + '\n' + std::string(kSecretField) + key.secret + '\n');
 }
 
-AccessKey read(const std::filesystem::path& path) {
-  AccessKey key;
+sigv4::AccessKey read(const std::filesystem::path& path) {
+  sigv4::AccessKey key;
   std::ifstream file(path);
   if (!file) throw std::system_error(errno, std::generic_category(), "cannot read " + path.string());
   for (std::string word; file >> word;) {
@@ -46,16 +47,9 @@ AccessKey read(const std::filesystem::path& path) {
 
 }  // namespace
 
-AccessKey new_access_key() {
-  return {"CF" + boost::algorithm::hex(random_bytes(9)), boost::algorithm::hex_lower(random_bytes(20))};
-}
-
-std::string random_bytes(size_t count) {
-  std::string bytes(count, '\0');
-  if (RAND_bytes(reinterpret_cast<unsigned char*>(bytes.data()), static_cast<int>(count)) != 1) {
-    throw std::runtime_error("OpenSSL has no random bytes to give");
-  }
-  return bytes;
+sigv4::AccessKey new_access_key() {
+  return {"CF" + boost::algorithm::hex(platform::random_bytes(9)),
+          boost::algorithm::hex_lower(platform::random_bytes(20))};
 }
 
 void write_secret_file(const std::filesystem::path& path, const std::string& text) {
@@ -73,8 +67,8 @@ void write_secret_file(const std::filesystem::path& path, const std::string& tex
   if (!folder || fsync(dirfd(folder.get())) != 0) fail();
 }
 
-AccessKey load_root_key(const std::filesystem::path& data_folder) {
-  AccessKey key{variable("CROWFLY_ROOT_ACCESS_KEY"), variable("CROWFLY_ROOT_SECRET_KEY")};
+sigv4::AccessKey load_root_key(const std::filesystem::path& data_folder) {
+  sigv4::AccessKey key{variable("CROWFLY_ROOT_ACCESS_KEY"), variable("CROWFLY_ROOT_SECRET_KEY")};
   if (key.id.empty() != key.secret.empty()) {
     throw std::runtime_error("set both of CROWFLY_ROOT_ACCESS_KEY and CROWFLY_ROOT_SECRET_KEY, or neither");
   }

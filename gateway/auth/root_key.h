@@ -3,19 +3,15 @@
 #include <filesystem>
 #include <string>
 
-namespace crowfly::gateway::auth {
+#include "protocol/sigv4.h"
 
-struct AccessKey {
-  std::string id;
-  std::string secret;
-};
+namespace crowfly::gateway::auth {
 
 // From CROWFLY_ROOT_ACCESS_KEY and CROWFLY_ROOT_SECRET_KEY, or else from the folder's root-key file, which is made if
 // it is missing. Throws std::runtime_error.
-AccessKey load_root_key(const std::filesystem::path& data_folder);
+sigv4::AccessKey load_root_key(const std::filesystem::path& data_folder);
 
-AccessKey new_access_key();
-std::string random_bytes(size_t count);
+sigv4::AccessKey new_access_key();
 
 // Durably, whole or not at all, and with mode 0600. Throws std::runtime_error.
 void write_secret_file(const std::filesystem::path& path, const std::string& text);

@@ -20,7 +20,7 @@ std::optional<KeyRecord> key_with(sql::Connection& db, std::string_view id) {
                    row.string(3),
                    time_at(row, 4),
                    row.number<bool>(5),
-                   row.number<layout::DirectAccess>(6),
+                   row.number<protocol::DirectAccess>(6),
                    time_at(row, 7),
                    time_at(row, 8),
                    row.string(9),
@@ -45,8 +45,8 @@ KeyRecord visited(std::optional<KeyRecord> key, const std::function<void(KeyReco
 
 }  // namespace
 
-Future<std::optional<KeyHolder>> Catalog::find_key(std::string id) {
-  return database_->look_up([id = std::move(id)](sql::Connection& db) -> std::optional<KeyHolder> {
+Future<std::optional<KeyHolder>> AccessCatalog::find_key(std::string id) {
+  return database_.look_up([id = std::move(id)](sql::Connection& db) -> std::optional<KeyHolder> {
     std::optional<KeyRecord> key = key_with(db, id);
     if (!key) return std::nullopt;
     Lineage lineage = steps::lineage_of(db, TenantId{db.number("SELECT tenant FROM access_keys WHERE id = ?", id)});
@@ -54,8 +54,8 @@ Future<std::optional<KeyHolder>> Catalog::find_key(std::string id) {
   });
 }
 
-Future<> Catalog::create_key(KeyRecord key) {
-  return database_->write_access([key = std::move(key)](sql::Connection& db) {
+Future<> AccessCatalog::create_key(KeyRecord key) {
+  return database_.write_access([key = std::move(key)](sql::Connection& db) {
     const TenantId tenant = steps::find_tenant(db, key.tenant).id;
     if (db.number("SELECT count(*) FROM access_keys WHERE tenant = ?", tenant) >= kMaxKeysOfATenant) {
       throw Error(Code::invalid_request, "A tenant has at most 10,000 keys.");
@@ -65,8 +65,8 @@ Future<> Catalog::create_key(KeyRecord key) {
   });
 }
 
-Future<KeyRecord> Catalog::change_key(std::string id, std::function<void(KeyRecord*)> change) {
-  return database_->write_access([id = std::move(id), change = std::move(change)](sql::Connection& db) {
+Future<KeyRecord> AccessCatalog::change_key(std::string id, std::function<void(KeyRecord*)> change) {
+  return database_.write_access([id = std::move(id), change = std::move(change)](sql::Connection& db) {
     KeyRecord key = visited(key_with(db, id), change);
     if (db.number("SELECT policy != ? FROM access_keys WHERE id = ?", key.policy, id) != 0) {
       key.policy_feed = steps::advance_feed(db);
@@ -76,16 +76,16 @@ Future<KeyRecord> Catalog::change_key(std::string id, std::function<void(KeyReco
   });
 }
 
-Future<KeyRecord> Catalog::delete_key(std::string id, std::function<void(KeyRecord*)> check) {
-  return database_->write_access([id = std::move(id), check = std::move(check)](sql::Connection& db) {
+Future<KeyRecord> AccessCatalog::delete_key(std::string id, std::function<void(KeyRecord*)> check) {
+  return database_.write_access([id = std::move(id), check = std::move(check)](sql::Connection& db) {
     KeyRecord key = visited(key_with(db, id), check);
     db.run("DELETE FROM access_keys WHERE id = ?", id);
     return key;
   });
 }
 
-Future<std::vector<KeyRecord>> Catalog::list_keys(TenantRange range, std::string after, size_t limit) {
-  return database_->read([range = std::move(range), after = std::move(after), limit](sql::Connection& db) {
+Future<std::vector<KeyRecord>> AccessCatalog::list_keys(TenantRange range, std::string after, size_t limit) {
+  return database_.read([range = std::move(range), after = std::move(after), limit](sql::Connection& db) {
     std::vector<KeyRecord> all;
     auto row = range.name.empty()
                    ? db.query("SELECT id FROM access_keys WHERE id > ? ORDER BY id LIMIT ?", after, limit)
@@ -98,16 +98,16 @@ Future<std::vector<KeyRecord>> Catalog::list_keys(TenantRange range, std::string
   });
 }
 
-Future<std::string> Catalog::master_key_id() {
-  return database_->read([](sql::Connection& db) {
+Future<std::string> ClusterCatalog::master_key_id() {
+  return database_.read([](sql::Connection& db) {
     auto row = db.query("SELECT master_key_id FROM cluster");
     row.next();
     return row.string(0);
   });
 }
 
-Future<std::vector<WrappingKeyRecord>> Catalog::wrapping_keys() {
-  return database_->read([](sql::Connection& db) {
+Future<std::vector<WrappingKeyRecord>> ClusterCatalog::wrapping_keys() {
+  return database_.read([](sql::Connection& db) {
     std::vector<WrappingKeyRecord> all;
     for (auto row = db.query("SELECT id, master_key_id, sealed FROM wrapping_keys ORDER BY id"); row.next();) {
       all.push_back({row.number(0), row.string(1), row.string(2)});
@@ -116,9 +116,9 @@ Future<std::vector<WrappingKeyRecord>> Catalog::wrapping_keys() {
   });
 }
 
-Future<> Catalog::set_master_key(std::string id, std::vector<WrappingKeyRecord> changed) {
-  return database_->write_access(
-      [gateway = gateway_, id = std::move(id), changed = std::move(changed)](sql::Connection& db) {
+Future<> ClusterCatalog::set_master_key(std::string id, std::vector<WrappingKeyRecord> changed) {
+  return database_.write_access(
+      [gateway = database_.gateway(), id = std::move(id), changed = std::move(changed)](sql::Connection& db) {
         if (db.is_postgres()) {
           steps::require_no_others(db, gateway,
                                    "the master key changes only while no other gateway serves; stop them first");

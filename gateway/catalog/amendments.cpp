@@ -25,15 +25,15 @@ std::optional<VersionId> amend(sql::Connection& db, const ObjectName& name, bool
 
 }  // namespace
 
-Future<std::optional<VersionId>> Catalog::set_tags(ObjectName name, Fields tags) {
-  return database_->write([name = std::move(name), tags = std::move(tags)](sql::Connection& db) {
+Future<std::optional<VersionId>> ObjectCatalog::set_tags(ObjectName name, Fields tags) {
+  return database_.write([name = std::move(name), tags = std::move(tags)](sql::Connection& db) {
     return amend(db, name, /*needs_lock=*/false, [&](Metadata& metadata) { metadata.tags = tags; });
   });
 }
 
-Future<std::optional<VersionId>> Catalog::set_retention(ObjectName name, std::optional<Retention> retention,
-                                                        bool bypass_governance) {
-  return database_->write([name = std::move(name), retention, bypass_governance](sql::Connection& db) {
+Future<std::optional<VersionId>> ObjectCatalog::set_retention(ObjectName name, std::optional<Retention> retention,
+                                                              bool bypass_governance) {
+  return database_.write([name = std::move(name), retention, bypass_governance](sql::Connection& db) {
     return amend(db, name, /*needs_lock=*/true, [&](Metadata& metadata) {
       if (!metadata.lock.allows_retention(retention, wall_time(), bypass_governance)) throw object_is_locked();
       metadata.lock.retention = retention;
@@ -41,8 +41,8 @@ Future<std::optional<VersionId>> Catalog::set_retention(ObjectName name, std::op
   });
 }
 
-Future<std::optional<VersionId>> Catalog::set_legal_hold(ObjectName name, bool is_on) {
-  return database_->write([name = std::move(name), is_on](sql::Connection& db) {
+Future<std::optional<VersionId>> ObjectCatalog::set_legal_hold(ObjectName name, bool is_on) {
+  return database_.write([name = std::move(name), is_on](sql::Connection& db) {
     return amend(db, name, /*needs_lock=*/true, [&](Metadata& metadata) { metadata.lock.legal_hold = is_on; });
   });
 }

@@ -29,8 +29,8 @@ void steps::require_unended(sql::Connection& db, const ReservationId& arena) {
               "This gateway was silent for a lease, and the others fenced its writes; try again.");
 }
 
-Future<ReservationId> Catalog::open_arena(std::optional<layout::Controller> controller) {
-  return database_->write([gateway = gateway_, controller = std::move(controller)](sql::Connection& db) {
+Future<ReservationId> SpaceCatalog::open_arena(std::optional<protocol::Controller> controller) {
+  return database_.write([gateway = database_.gateway(), controller = std::move(controller)](sql::Connection& db) {
     const ReservationId id = new_blob_id();
     db.run("INSERT INTO reservations (id) VALUES (?)", id);
     if (db.is_postgres()) db.run("INSERT INTO arenas (id, gateway) VALUES (?, ?)", id, gateway);
@@ -39,9 +39,9 @@ Future<ReservationId> Catalog::open_arena(std::optional<layout::Controller> cont
   });
 }
 
-Future<std::vector<Extent>> Catalog::refill_arena(ReservationId arena, DeviceId device, std::vector<Extent> unused,
-                                                  uint64_t least_blocks, uint64_t blocks, bool is_upkeep) {
-  return database_->write_routine([=, unused = std::move(unused)](sql::Connection& db) {
+Future<std::vector<Extent>> SpaceCatalog::refill_arena(ReservationId arena, DeviceId device, std::vector<Extent> unused,
+                                                       uint64_t least_blocks, uint64_t blocks, bool is_upkeep) {
+  return database_.write_routine([=, unused = std::move(unused)](sql::Connection& db) {
     steps::require_allocation_allowed(db);
     free_reserved(db, arena, unused);
     auto found = find_room(db, device, least_blocks, blocks, is_upkeep);
@@ -50,13 +50,13 @@ Future<std::vector<Extent>> Catalog::refill_arena(ReservationId arena, DeviceId 
   });
 }
 
-Future<> Catalog::free_from_arena(ReservationId arena, std::vector<Extent> unused) {
-  return database_->write(
+Future<> SpaceCatalog::free_from_arena(ReservationId arena, std::vector<Extent> unused) {
+  return database_.write(
       [arena, unused = std::move(unused)](sql::Connection& db) { free_reserved(db, arena, unused); });
 }
 
-Future<bool> Catalog::close_arena(ReservationId arena, bool in_doubt) {
-  return database_->write([arena, in_doubt](sql::Connection& db) {
+Future<bool> SpaceCatalog::close_arena(ReservationId arena, bool in_doubt) {
+  return database_.write([arena, in_doubt](sql::Connection& db) {
     if (!is_unended(db, arena)) return false;
     if (db.is_postgres()) db.run("DELETE FROM arenas WHERE id = ?", arena);
     steps::end_reservation(db, arena, in_doubt ? steps::devices_with_controllers(db, arena) : std::set<DeviceId>());

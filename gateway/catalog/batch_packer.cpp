@@ -69,7 +69,7 @@ void BatchPacker::add_missing(std::string_view key) {
 }
 
 // False if the object is to go without a layout.
-bool BatchPacker::pack(const sql::Query& piece, int column, bool is_encrypted, layout::PiecePacker& pieces) const {
+bool BatchPacker::pack(const sql::Query& piece, int column, bool is_encrypted, protocol::PiecePacker& pieces) const {
   if (piece.is_null(column + 5)) return false;
   const std::string key = is_encrypted ? filter_.unseal(piece.view(column + 6)) : "";
   if (is_encrypted && key.empty()) return false;
@@ -81,7 +81,7 @@ bool BatchPacker::pack(const sql::Query& piece, int column, bool is_encrypted, l
 std::string BatchPacker::pieces_of(const sql::Query& object) {
   const uint64_t size = object.number(1);
   const bool is_encrypted = !object.view(7).empty();
-  layout::PiecePacker pieces(is_encrypted);
+  protocol::PiecePacker pieces(is_encrypted);
   if (!object.is_null(kSolePieceColumn + 3)) {
     if (!pack(object, kSolePieceColumn, is_encrypted, pieces)) return {};
   } else if (size > 0) {

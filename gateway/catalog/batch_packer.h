@@ -20,17 +20,17 @@ class BatchPacker {
 
   void add(const sql::Query& object);
   void add_missing(std::string_view key);
-  layout::BatchReply take() { return std::move(reply_); }
+  protocol::BatchReply take() { return std::move(reply_); }
 
  private:
   bool gives_layout(const sql::Query& object) const;
-  bool pack(const sql::Query& piece, int column, bool is_encrypted, layout::PiecePacker& pieces) const;
+  bool pack(const sql::Query& piece, int column, bool is_encrypted, protocol::PiecePacker& pieces) const;
   std::string pieces_of(const sql::Query& object);
 
   sql::Connection& db_;
   const Bucket bucket_;
   const BatchFilter& filter_;
-  layout::BatchReply reply_;
+  protocol::BatchReply reply_;
   size_t budget_bytes_;
 };
 

@@ -109,8 +109,8 @@ void steps::drop_references(sql::Connection& db, layout::RowId row) {
   }
 }
 
-Future<std::optional<BlobRecord>> Catalog::find_blob(layout::BlobId blob) {
-  return database_->read([blob](sql::Connection& db) -> std::optional<BlobRecord> {
+Future<std::optional<BlobRecord>> MaintenanceCatalog::find_blob(layout::BlobId blob) {
+  return database_.read([blob](sql::Connection& db) -> std::optional<BlobRecord> {
     auto row = db.query(
         "SELECT generation, placement, scheme, (SELECT state FROM repairs WHERE blob = id), pool FROM blobs WHERE id = "
         "?",
@@ -122,8 +122,8 @@ Future<std::optional<BlobRecord>> Catalog::find_blob(layout::BlobId blob) {
   });
 }
 
-Future<bool> Catalog::replace_segment(layout::BlobVersion blob, NewBlob replacement) {
-  return database_->write([blob, replacement = std::move(replacement)](sql::Connection& db) mutable {
+Future<bool> MaintenanceCatalog::replace_segment(layout::BlobVersion blob, NewBlob replacement) {
+  return database_.write([blob, replacement = std::move(replacement)](sql::Connection& db) mutable {
     std::vector<layout::Segment> segments;
     if (auto row = db.query("SELECT placement FROM blobs WHERE id = ? AND generation = ?", blob.id, blob.generation);
         row.next()) {
@@ -147,11 +147,13 @@ Future<bool> Catalog::replace_segment(layout::BlobVersion blob, NewBlob replacem
   });
 }
 
-Future<> Catalog::hold(std::vector<layout::BlobVersion> blobs) { return start(hold_unless_live(std::move(blobs))); }
+Future<> SpaceCatalog::hold(std::vector<layout::BlobVersion> blobs) {
+  return start(hold_unless_live(std::move(blobs)));
+}
 
 // Most holds are of what is still there, and need not wait for a writer.
-Task<> Catalog::hold_unless_live(std::vector<layout::BlobVersion> blobs) {
-  auto looked = database_->read([blobs](sql::Connection& db) {
+Task<> SpaceCatalog::hold_unless_live(std::vector<layout::BlobVersion> blobs) {
+  auto looked = database_.read([blobs](sql::Connection& db) {
     db.rehearse([&] {
       for (const layout::BlobVersion& blob : blobs) is_live(db, blob);
     });
@@ -165,8 +167,8 @@ Task<> Catalog::hold_unless_live(std::vector<layout::BlobVersion> blobs) {
 
 // A generation's blocks lie in its own retirement, in later ones, and in the blob. Their tickets are kept in the order
 // of their generations, so if its own has not been freed, none has.
-Future<> Catalog::renew_tickets(std::vector<layout::BlobVersion> blobs) {
-  return database_->write_routine([blobs = std::move(blobs)](sql::Connection& db) {
+Future<> SpaceCatalog::renew_tickets(std::vector<layout::BlobVersion> blobs) {
+  return database_.write_routine([blobs = std::move(blobs)](sql::Connection& db) {
     const WallTime oldest = wall_time() - kMaxHoldAge;
     for (const auto& [blob, generation] : blobs) {
       if (is_live(db, {blob, generation})) continue;
@@ -184,8 +186,8 @@ Future<> Catalog::renew_tickets(std::vector<layout::BlobVersion> blobs) {
   });
 }
 
-Future<bool> Catalog::reclaim(uint64_t last_ticket) {
-  return database_->write_routine([last_ticket](sql::Connection& db) {
+Future<bool> SpaceCatalog::reclaim(uint64_t last_ticket) {
+  return database_.write_routine([last_ticket](sql::Connection& db) {
     size_t freed = 0;
     uint64_t reached = 0;
     for (auto row =

@@ -37,27 +37,27 @@ void steps::put_setting(sql::Connection& db, layout::BucketId bucket, std::strin
   }
 }
 
-Future<std::optional<std::string>> Catalog::get_setting(BucketName bucket, std::string name) {
-  return database_->read([bucket = std::move(bucket), name = std::move(name)](sql::Connection& db) {
+Future<std::optional<std::string>> ObjectCatalog::get_setting(BucketName bucket, std::string name) {
+  return database_.read([bucket = std::move(bucket), name = std::move(name)](sql::Connection& db) {
     return steps::get_setting(db, steps::bucket_id(db, bucket), name);
   });
 }
 
-Future<> Catalog::put_setting(BucketName bucket, std::string name, std::optional<std::string> value) {
-  return database_->write(
+Future<> ObjectCatalog::put_setting(BucketName bucket, std::string name, std::optional<std::string> value) {
+  return database_.write(
       [bucket = std::move(bucket), name = std::move(name), value = std::move(value)](sql::Connection& db) {
         steps::put_setting(db, steps::bucket_id(db, bucket), name, value);
       });
 }
 
-Future<BucketRules> Catalog::bucket_rules(BucketName name) {
-  return database_->look_up([name = std::move(name)](sql::Connection& db) { return rules_of(db, name); });
+Future<BucketRules> AccessCatalog::bucket_rules(BucketName name) {
+  return database_.look_up([name = std::move(name)](sql::Connection& db) { return rules_of(db, name); });
 }
 
-Future<> Catalog::put_rule(BucketName bucket, std::string_view name, std::optional<std::string> value,
-                           std::function<void(const BucketRules&)> check) {
-  return database_->write_access([bucket = std::move(bucket), name = std::string(name), value = std::move(value),
-                                  check = std::move(check)](sql::Connection& db) {
+Future<> AccessCatalog::put_rule(BucketName bucket, std::string_view name, std::optional<std::string> value,
+                                 std::function<void(const BucketRules&)> check) {
+  return database_.write_access([bucket = std::move(bucket), name = std::string(name), value = std::move(value),
+                                 check = std::move(check)](sql::Connection& db) {
     const BucketRules rules = rules_of(db, bucket);
     if (check) check(rules);
     steps::put_setting(db, rules.bucket.id, name, value);
@@ -66,8 +66,8 @@ Future<> Catalog::put_rule(BucketName bucket, std::string_view name, std::option
   });
 }
 
-Future<> Catalog::set_versioning(BucketName bucket, Versioning versioning) {
-  return database_->write([name = std::move(bucket), versioning](sql::Connection& db) {
+Future<> ObjectCatalog::set_versioning(BucketName bucket, Versioning versioning) {
+  return database_.write([name = std::move(bucket), versioning](sql::Connection& db) {
     const Bucket found = steps::find_bucket(db, name);
     if (found.has_object_lock && versioning != Versioning::enabled) {
       throw Error(Code::invalid_bucket_state, "The bucket has object lock, so its versioning cannot be suspended.");
@@ -76,8 +76,8 @@ Future<> Catalog::set_versioning(BucketName bucket, Versioning versioning) {
   });
 }
 
-Future<> Catalog::set_object_lock(BucketName bucket, std::optional<DefaultRetention> retention) {
-  return database_->write([name = std::move(bucket), retention](sql::Connection& db) {
+Future<> ObjectCatalog::set_object_lock(BucketName bucket, std::optional<DefaultRetention> retention) {
+  return database_.write([name = std::move(bucket), retention](sql::Connection& db) {
     const Bucket found = steps::find_bucket(db, name);
     if (found.versioning != Versioning::enabled) {
       throw Error(Code::invalid_bucket_state, "Versioning must be enabled on the bucket before object lock can be.");
@@ -93,14 +93,14 @@ LifecycleRules steps::lifecycle_of(sql::Connection& db, const Bucket& bucket) {
                           [&] { return decode_lifecycle(get_setting(db, bucket.id, kLifecycleSetting).value()); });
 }
 
-Future<LifecycleRules> Catalog::lifecycle(BucketName bucket) {
-  return database_->read([name = std::move(bucket)](sql::Connection& db) {
+Future<LifecycleRules> ObjectCatalog::lifecycle(BucketName bucket) {
+  return database_.read([name = std::move(bucket)](sql::Connection& db) {
     return steps::lifecycle_of(db, steps::find_bucket(db, name));
   });
 }
 
-Future<> Catalog::set_lifecycle(BucketName bucket, LifecycleRules rules) {
-  return database_->write([name = std::move(bucket), rules = std::move(rules)](sql::Connection& db) {
+Future<> ObjectCatalog::set_lifecycle(BucketName bucket, LifecycleRules rules) {
+  return database_.write([name = std::move(bucket), rules = std::move(rules)](sql::Connection& db) {
     const layout::BucketId id = steps::bucket_id(db, name);
     steps::put_setting(db, id, steps::kLifecycleSetting,
                        rules.empty() ? std::nullopt : std::optional(encode_lifecycle(rules)));

@@ -48,8 +48,8 @@ Bucket steps::find_bucket(sql::Connection& db, const BucketName& name) {
 
 layout::BucketId steps::bucket_id(sql::Connection& db, const BucketName& name) { return find_bucket(db, name).id; }
 
-Future<bool> Catalog::create_bucket(NewBucket bucket) {
-  return database_->write([bucket = std::move(bucket)](sql::Connection& db) {
+Future<bool> ObjectCatalog::create_bucket(NewBucket bucket) {
+  return database_.write([bucket = std::move(bucket)](sql::Connection& db) {
     const auto& [name, region, has_lock, settings, tenant] = bucket;
     if (auto row = db.query("SELECT tenant FROM buckets WHERE name = ?", name); row.next()) {
       if (row.number<TenantId>(0) == tenant) return false;
@@ -71,14 +71,15 @@ Future<bool> Catalog::create_bucket(NewBucket bucket) {
   });
 }
 
-Future<Bucket> Catalog::find_bucket(BucketName name) {
-  return database_->look_up([name = std::move(name)](sql::Connection& db) { return steps::find_bucket(db, name); });
+Future<Bucket> ObjectCatalog::find_bucket(BucketName name) {
+  return database_.look_up([name = std::move(name)](sql::Connection& db) { return steps::find_bucket(db, name); });
 }
 
-Future<std::vector<Bucket>> Catalog::list_buckets(std::optional<TenantId> tenant, std::string prefix, std::string after,
-                                                  size_t limit, std::function<bool(const Bucket&)> is_wanted) {
-  return database_->read([tenant, prefix = std::move(prefix), after = std::move(after), limit,
-                          is_wanted = std::move(is_wanted)](sql::Connection& db) {
+Future<std::vector<Bucket>> ObjectCatalog::list_buckets(std::optional<TenantId> tenant, std::string prefix,
+                                                        std::string after, size_t limit,
+                                                        std::function<bool(const Bucket&)> is_wanted) {
+  return database_.read([tenant, prefix = std::move(prefix), after = std::move(after), limit,
+                         is_wanted = std::move(is_wanted)](sql::Connection& db) {
     std::vector<Bucket> buckets;
     auto row = tenant ? db.scan(
                             "SELECT id, name, created_at, versioning, object_lock, default_retention, has_lifecycle, "
@@ -97,8 +98,8 @@ Future<std::vector<Bucket>> Catalog::list_buckets(std::optional<TenantId> tenant
   });
 }
 
-Future<> Catalog::delete_bucket(BucketName name) {
-  return database_->write_access([name = std::move(name)](sql::Connection& db) {
+Future<> ObjectCatalog::delete_bucket(BucketName name) {
+  return database_.write_access([name = std::move(name)](sql::Connection& db) {
     const layout::BucketId bucket = steps::bucket_id(db, name);
     if (db.number("SELECT 1 FROM objects WHERE bucket = ? LIMIT 1", bucket) != 0) {
       throw Error(Code::bucket_not_empty, "The bucket you tried to delete is not empty", {{"BucketName", name}});

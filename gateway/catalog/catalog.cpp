@@ -6,30 +6,22 @@
 #include "gateway/catalog/postgres/postgres_database.h"
 #include "gateway/catalog/postgres/transfer.h"
 #include "gateway/catalog/postgres/url.h"
-#include "gateway/catalog/recent_lookups.h"
 #include "gateway/catalog/sqlite_database.h"
 
 namespace crowfly::gateway {
 
 Catalog::Catalog(const std::filesystem::path& file, size_t reader_threads) try
-    : name_(file),
-      recent_(std::make_unique<RecentLookups>()),
-      database_(std::make_unique<SqliteDatabase>(file, reader_threads)) {
+    : database_(std::make_unique<SqliteDatabase>(file, reader_threads)) {
 } catch (const CatalogDamaged&) {
   throw;
 } catch (const std::runtime_error& error) {
   throw std::runtime_error("cannot open the catalog " + file.string() + ": " + error.what());
 }
 
-Catalog::Catalog(const DatabaseUrl& url, size_t reader_threads) : name_(sql::describe_database(url.text)) {
-  try {
-    auto database = std::make_unique<PostgresDatabase>(url.text, reader_threads);
-    shared_ = database.get();
-    gateway_ = shared_->witness().gateway();
-    database_ = std::move(database);
-  } catch (const std::runtime_error& error) {
-    throw std::runtime_error("cannot open the catalog " + name_ + ": " + error.what());
-  }
+Catalog::Catalog(const DatabaseUrl& url, size_t reader_threads) try
+    : database_(std::make_unique<PostgresDatabase>(url.text, reader_threads)) {
+} catch (const std::runtime_error& error) {
+  throw std::runtime_error("cannot open the catalog " + sql::describe_database(url.text) + ": " + error.what());
 }
 
 Catalog::~Catalog() = default;
@@ -40,21 +32,36 @@ std::string Catalog::damage() const { return database_->damage(); }
 
 bool Catalog::has_damaged_rights() const { return database_->has_damaged_rights(); }
 
-void Catalog::verify(const std::stop_token& stop) try { database_->verify(stop); } catch (const CatalogDamaged& found) {
-  database_->note_damage(found);
+void MaintenanceCatalog::verify(const std::stop_token& stop) try {
+  database_.verify(stop);
+} catch (const CatalogDamaged& found) {
+  database_.note_damage(found);
   throw;
 }
 
-std::optional<uint64_t> Catalog::era() const { return database_->era(); }
-
 std::string Catalog::reason_to_stop() const { return database_->has_halted() ? database_->reason_for_pause() : ""; }
 
-uint64_t Catalog::upsets() const { return shared_ == nullptr ? 0 : shared_->upsets(); }
+uint64_t ClusterCatalog::resync_count() const { return database_.resync_count(); }
 
-Future<> Catalog::refresh() {
+Future<> AccessCatalog::refresh() {
+  if (!database_.is_shared()) return ready();
   const auto nothing = [](sql::Connection&) {};
-  return database_->glance(nothing, nothing);
+  return database_.glance(nothing, nothing);
 }
+
+std::string Catalog::remedy_if_stale() const {
+  return database_->is_shared()
+             ? "Bring back the database that has the later commits; if it is lost, see --restore-in-place"
+             : "Start with the current data folder, or with --catalog if it was moved; if it is lost, see --restore";
+}
+
+std::string Catalog::cause_of_takeover(const std::string& evidence) const {
+  return database_->is_shared() ? evidence + ". The database has lost commits, or a gateway has started on a copy of it"
+                                : "another gateway has started on a copy of the data folder: " + evidence +
+                                      ". Two gateways would overwrite each other's objects";
+}
+
+bool Catalog::has_successors() const { return database_->is_shared(); }
 
 void Catalog::copy_file(const std::filesystem::path& from, const std::filesystem::path& to) {
   require_whole_log(from);
@@ -63,9 +70,9 @@ void Catalog::copy_file(const std::filesystem::path& from, const std::filesystem
 
 void Catalog::copy_file(const std::filesystem::path& from, const DatabaseUrl& to) { import_catalog(from, to.text); }
 
-layout::MoveCatalogReply Catalog::move_to(const DatabaseUrl& url) {
+protocol::MoveCatalogReply Catalog::move_to(const DatabaseUrl& url) {
   const std::unique_lock lock(moving_, std::try_to_lock);
-  if (is_shared()) throw std::runtime_error("it is in PostgreSQL already");
+  if (database_->is_shared()) throw std::runtime_error("it is in PostgreSQL already");
   if (!lock || database_->has_halted()) throw std::runtime_error("it is being moved already");
   auto& local = dynamic_cast<SqliteDatabase&>(*database_);
   prepare_for_import(url.text);
@@ -73,7 +80,7 @@ layout::MoveCatalogReply Catalog::move_to(const DatabaseUrl& url) {
   local.pause(Database::Pause::writes, "the catalog is being moved");
   try {
     local.wait_for_writer();
-    layout::MoveCatalogReply moved = import_catalog(local.file(), url.text);
+    protocol::MoveCatalogReply moved = import_catalog(local.file(), url.text);
     local.pause(Database::Pause::all, "the catalog has moved to PostgreSQL");
     return moved;
   } catch (const ImportInDoubt& doubt) {

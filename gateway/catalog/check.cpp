@@ -19,7 +19,7 @@ namespace {
 using layout::BlobId;
 using layout::DeviceId;
 using layout::Extent;
-using Stage = layout::CheckCursor::Stage;
+using Stage = protocol::CheckCursor::Stage;
 
 constexpr size_t kRowsPerPage = 10'000;
 constexpr size_t kShardsPerPage = 250'000;
@@ -36,10 +36,10 @@ bool precedes(const Extent& left, const Extent& right) {
 
 class Page {
  public:
-  Page(sql::Connection& db, const layout::CheckRequest& request)
+  Page(sql::Connection& db, const protocol::CheckRequest& request)
       : db_(db), max_rows_(request.max_rows == 0 ? SIZE_MAX : request.max_rows), reply_{request.cursor} {}
 
-  layout::CheckReply run() {
+  protocol::CheckReply run() {
     bool is_stage_done = false;
     switch (cursor().stage) {
       case Stage::extents:
@@ -70,7 +70,7 @@ class Page {
     Extent extent;
   };
 
-  layout::CheckCursor& cursor() { return reply_.cursor; }
+  protocol::CheckCursor& cursor() { return reply_.cursor; }
 
   // Counts a row, unless the page is full.
   bool has_room() {
@@ -136,7 +136,7 @@ class Page {
       reached = std::max(reached, extent.end_block());
       if (!is_claimed(extent, row.view(2), row.view(3), row.view(4))) {
         report("{} are {}, but their owner {} does not claim them", text_of(extent), row.view(2),
-               layout::to_hex(row.view(3).substr(0, BlobId::kBytes)));
+               platform::to_hex(row.view(3).substr(0, BlobId::kBytes)));
       }
     }
     if (reached < end) report_gap({device, reached, end - reached});
@@ -248,7 +248,7 @@ class Page {
         ++count->found;
       } else if (may_name()) {
         report("row {} names blob {}, which does not exist", row.number(1),
-               layout::to_hex(row.view(0).substr(0, BlobId::kBytes)));
+               platform::to_hex(row.view(0).substr(0, BlobId::kBytes)));
       }
     }
     for (const Count& count : counts) {
@@ -263,7 +263,7 @@ class Page {
 
   sql::Connection& db_;
   const size_t max_rows_;
-  layout::CheckReply reply_;
+  protocol::CheckReply reply_;
   size_t rows_ = 0;
   size_t shards_ = 0;
   std::vector<Named> named_;                           // By placements, and not yet looked up.
@@ -272,19 +272,19 @@ class Page {
 
 }  // namespace
 
-layout::CheckReply steps::check(sql::Connection& db, const layout::CheckRequest& request) try {
+protocol::CheckReply steps::check(sql::Connection& db, const protocol::CheckRequest& request) try {
   return Page(db, request).run();
 } catch (const layout::FormatError& error) {
-  return {.cursor = layout::CheckCursor{Stage::done},
+  return {.cursor = protocol::CheckCursor{Stage::done},
           .problems = {std::string("a row cannot be read: ") + error.what()}};
 }
 
-Future<layout::CheckReply> Catalog::check(layout::CheckRequest request) {
-  return database_->read([this, request](sql::Connection& db) {
-    layout::CheckReply page = steps::check(db, request);
+Future<protocol::CheckReply> MaintenanceCatalog::check(protocol::CheckRequest request) {
+  return database_.read([this, request](sql::Connection& db) {
+    protocol::CheckReply page = steps::check(db, request);
     if (!page.problems.empty()) {
       const auto place = db.is_postgres() ? CatalogDamaged::Place::postgres : CatalogDamaged::Place::file;
-      database_->note_damage({place, page.problems.front()});
+      database_.note_damage({place, page.problems.front()});
     }
     // A wrong count of usage endangers no object, so it stops nothing.
     if (!page.truncated)

@@ -49,7 +49,7 @@ ClusterRecord steps::cluster(sql::Connection& db) {
     pools[pool.number<PoolId>(0)] = decode_scheme(pool.view(1));
     pool_names[pool.number<PoolId>(0)] = pool.string(2);
   }
-  return {layout::ClusterState{row.id<layout::ClusterId>(0), row.number(1)},
+  return {protocol::ClusterState{row.id<layout::ClusterId>(0), row.number(1)},
           std::chrono::milliseconds(row.number(2)),
           row.number(3),
           devices(db),
@@ -61,10 +61,10 @@ ClusterRecord steps::cluster(sql::Connection& db) {
           std::move(pool_names)};
 }
 
-Future<ClusterRecord> Catalog::cluster() { return database_->read(steps::cluster); }
+Future<ClusterRecord> ClusterCatalog::cluster() { return database_.read(steps::cluster); }
 
-Future<> Catalog::start_epoch(std::chrono::milliseconds lease) {
-  return database_->write([lease](sql::Connection& db) {
+Future<> ClusterCatalog::start_epoch(std::chrono::milliseconds lease) {
+  return database_.write([lease](sql::Connection& db) {
     db.run(
         "UPDATE cluster SET epoch = epoch + 1, longest_lease_ms = max(longest_lease_ms, ?), awaits_leases = "
         "min(awaits_leases, 1)",
@@ -83,26 +83,26 @@ Future<> Catalog::start_epoch(std::chrono::milliseconds lease) {
   });
 }
 
-Future<uint64_t> Catalog::raise_epoch() {
-  return database_->write([](sql::Connection& db) {
+Future<uint64_t> ClusterCatalog::raise_epoch() {
+  return database_.write([](sql::Connection& db) {
     db.run("UPDATE cluster SET epoch = epoch + 1");
     return db.number("SELECT epoch FROM cluster");
   });
 }
 
-Future<> Catalog::record_label(layout::DeviceId device, uint64_t epoch) {
-  return database_->write(
+Future<> ClusterCatalog::record_label(layout::DeviceId device, uint64_t epoch) {
+  return database_.write(
       [=](sql::Connection& db) { db.run("UPDATE devices SET labelled_epoch = ? WHERE id = ?", epoch, device); });
 }
 
-Future<> Catalog::set_longest_lease(std::chrono::milliseconds lease) {
-  return database_->write([lease](sql::Connection& db) {
+Future<> ClusterCatalog::set_longest_lease(std::chrono::milliseconds lease) {
+  return database_.write([lease](sql::Connection& db) {
     db.run("UPDATE cluster SET longest_lease_ms = ?, awaits_leases = 0", lease.count());
   });
 }
 
-Future<layout::DeviceId> Catalog::new_device_id() {
-  return database_->write([](sql::Connection& db) {
+Future<layout::DeviceId> ClusterCatalog::new_device_id() {
+  return database_.write([](sql::Connection& db) {
     db.run("UPDATE cluster SET last_device = last_device + 1");
     return static_cast<layout::DeviceId>(db.number("SELECT last_device FROM cluster"));
   });
@@ -123,9 +123,9 @@ void steps::record_device(sql::Connection& db, const DeviceRecord& device) {
          device.is_remembered, device.id);
 }
 
-Future<> Catalog::record_device(DeviceRecord device) {
-  return database_->write([device = std::move(device)](sql::Connection& db) { steps::record_device(db, device); },
-                          Job::Kind::access);
+Future<> ClusterCatalog::record_device(DeviceRecord device) {
+  return database_.write([device = std::move(device)](sql::Connection& db) { steps::record_device(db, device); },
+                         Job::Kind::access);
 }
 
 void steps::remember_paths(sql::Connection& db, layout::DeviceId device, const std::vector<std::string>& kept) {
@@ -138,8 +138,8 @@ void steps::remember_paths(sql::Connection& db, layout::DeviceId device, const s
   }
 }
 
-Future<FormerDevices> Catalog::former_devices() {
-  return database_->read([](sql::Connection& db) {
+Future<FormerDevices> ClusterCatalog::former_devices() {
+  return database_.read([](sql::Connection& db) {
     FormerDevices former;
     // The migration may have taken one for forgotten that another gateway was just adding.
     for (auto row = db.query("SELECT id FROM forgotten_devices EXCEPT SELECT id FROM devices"); row.next();)
@@ -161,8 +161,8 @@ Future<FormerDevices> Catalog::former_devices() {
   });
 }
 
-layout::Status steps::usage(sql::Connection& db) {
-  layout::Status status;
+protocol::Status steps::usage(sql::Connection& db) {
+  protocol::Status status;
   auto totals = db.query("SELECT count(*), sum(objects), sum(bytes) FROM buckets");
   totals.next();
   status.buckets = totals.number(0);
@@ -179,7 +179,7 @@ layout::Status steps::usage(sql::Connection& db) {
       "  WHERE state = 'quarantined' AND device = d.id), draining, filling, unverified > 0 "
       "FROM devices d ORDER BY id");
   while (row.next()) {
-    layout::DeviceStatus& device = status.devices.emplace_back();
+    protocol::DeviceStatus& device = status.devices.emplace_back();
     device.device.id = row.number<layout::DeviceId>(0);
     device.free_bytes = row.number(2) * layout::kBlockBytes;
     device.reserved_bytes = row.number(3) * layout::kBlockBytes;
@@ -194,14 +194,14 @@ layout::Status steps::usage(sql::Connection& db) {
   return status;
 }
 
-Future<layout::Status> Catalog::usage() {
-  return database_->read([this](sql::Connection& db) {
-    layout::Status status = steps::usage(db);
+Future<protocol::Status> ClusterCatalog::usage() {
+  return database_.read([this](sql::Connection& db) {
+    protocol::Status status = steps::usage(db);
     if (db.is_postgres()) {
-      status.database = name_;
-      status.gateways = steps::gateways(db, gateway_);
+      status.database = database_.name();
+      status.gateways = steps::gateways(db, database_.gateway());
     }
-    status.catalog_failed_sync = database_->has_failed_to_sync();
+    status.catalog_failed_sync = database_.has_failed_to_sync();
     return status;
   });
 }

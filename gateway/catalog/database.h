@@ -67,11 +67,13 @@ class Database {
         Job::Kind::access);
   }
 
-  // Two snapshots are alike if both were taken between two calls that gave the same number. Nothing during a commit,
-  // which some readers may see and others not, nor if other gateways commit.
-  virtual std::optional<uint64_t> era() const = 0;
-  // The same for write_access() alone. It knows of other gateways' up to the newest snapshot that has been read.
-  virtual std::optional<uint64_t> access_era() const = 0;
+  // Rises with each write_access(), as far as the newest snapshot that has been read shows. Nothing during its commit.
+  virtual std::optional<uint64_t> access_version() const = 0;
+
+  virtual bool is_shared() const { return false; }
+  virtual uint64_t gateway() const { return 0; }
+  virtual std::string name() const { return ""; }
+  virtual uint64_t resync_count() const { return 0; }
 
   // Makes a SQLite file. It blocks, and holds up no other work.
   virtual void copy_to(const std::filesystem::path& file, const std::stop_token& stop) = 0;

@@ -12,7 +12,7 @@ using layout::Extent;
 
 constexpr uint64_t kGrainBlocks = 256;  // Neighbours that are reclaimed one by one share a row.
 constexpr uint64_t kLeastBlocks = 16;   // A shorter run is not worth a command.
-constexpr size_t kRowsPerBatch = 64;
+constexpr size_t kExtentsPerBatch = 64;
 
 void note(sql::Connection& db, layout::DeviceId device, uint64_t first_block, uint64_t end_block) {
   db.run(
@@ -41,8 +41,8 @@ void steps::note_reclaimed(sql::Connection& db, const Extent& extent) {
        layout::round_up(extent.end_block(), kGrainBlocks));
 }
 
-Future<std::vector<layout::DeviceId>> Catalog::devices_to_deallocate() {
-  return database_->read([](sql::Connection& db) {
+Future<std::vector<layout::DeviceId>> SpaceCatalog::devices_to_deallocate() {
+  return database_.read([](sql::Connection& db) {
     std::vector<layout::DeviceId> devices;
     if (!steps::cluster(db).may_allocate()) return devices;
     // On one that is nearly full, writers need the blocks more.
@@ -55,12 +55,12 @@ Future<std::vector<layout::DeviceId>> Catalog::devices_to_deallocate() {
   });
 }
 
-Future<std::vector<Extent>> Catalog::reserve_reclaimed(ReservationId arena, layout::DeviceId device,
-                                                       uint64_t most_blocks) {
-  return database_->write([=](sql::Connection& db) mutable {
+Future<std::vector<Extent>> SpaceCatalog::reserve_reclaimed(ReservationId arena, layout::DeviceId device,
+                                                            uint64_t most_blocks) {
+  return database_.write([=](sql::Connection& db) mutable {
     steps::require_unended(db, arena);
     std::vector<Extent> reserved;
-    for (size_t rows = 0; rows < kRowsPerBatch && most_blocks >= kLeastBlocks; ++rows) {
+    for (size_t rows = 0; rows < kExtentsPerBatch && most_blocks >= kLeastBlocks; ++rows) {
       const auto reclaimed = take_first(db, device, most_blocks);
       if (!reclaimed) break;
       most_blocks -= reclaimed->blocks;
@@ -74,8 +74,8 @@ Future<std::vector<Extent>> Catalog::reserve_reclaimed(ReservationId arena, layo
   });
 }
 
-Future<> Catalog::forget_reclaimed(layout::DeviceId device) {
-  return database_->write([device](sql::Connection& db) { db.run("DELETE FROM reclaimed WHERE device = ?", device); });
+Future<> SpaceCatalog::forget_reclaimed(layout::DeviceId device) {
+  return database_.write([device](sql::Connection& db) { db.run("DELETE FROM reclaimed WHERE device = ?", device); });
 }
 
 }  // namespace crowfly::gateway

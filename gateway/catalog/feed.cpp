@@ -13,9 +13,9 @@ void steps::add_to_feed(sql::Connection& db, layout::BucketId bucket, layout::Ro
   db.gather("INSERT INTO feed (number, bucket, row) VALUES (?, ?, ?)", advance_feed(db), bucket, row);
 }
 
-Future<layout::RenewReply> Catalog::changes(layout::RenewRequest request) {
-  return database_->read([request = std::move(request)](sql::Connection& db) {
-    layout::RenewReply reply;
+Future<protocol::RenewReply> ChangeLog::changes(protocol::RenewRequest request) {
+  return database_.read([request = std::move(request)](sql::Connection& db) {
+    protocol::RenewReply reply;
     auto feed =
         db.query("SELECT feed, feed_floor, (SELECT id FROM buckets WHERE name = ?) FROM cluster", request.bucket);
     feed.next();

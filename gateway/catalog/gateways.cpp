@@ -61,8 +61,8 @@ std::string difference(sql::Connection& db, const Terms& terms) {
 
 }  // namespace
 
-std::vector<layout::GatewayStatus> steps::gateways(sql::Connection& db, uint64_t own) {
-  std::vector<layout::GatewayStatus> all;
+std::vector<protocol::GatewayStatus> steps::gateways(sql::Connection& db, uint64_t own) {
+  std::vector<protocol::GatewayStatus> all;
   bool has_leader = false;
   for (auto row = db.query("SELECT name, release, max(0, now_ms() - seen_at), state, id FROM gateways WHERE state > 0 "
                            "ORDER BY lost_devices, joined_at, id");
@@ -101,9 +101,10 @@ void steps::expel_all(sql::Connection& db) {
   db.run("UPDATE sharing SET has_lost_commits = 0, labeller = 0, terms = terms + 1000, keys = x''");
 }
 
-Future<> Catalog::join(std::string name, std::string release) {
-  return database_->write(
-      [gateway = gateway_, name = std::move(name), release = std::move(release)](sql::Connection& db) {
+Future<Standing> ClusterCatalog::join(std::string name, std::string release) {
+  if (!database_.is_shared()) return ready(Standing{.leads = true});
+  return database_.write(
+      [gateway = database_.gateway(), name = std::move(name), release = std::move(release)](sql::Connection& db) {
         if (db.number("SELECT has_lost_commits FROM sharing") != 0)
           throw Error(Code::service_unavailable, kLostCommits);
         for (auto row = db.query("SELECT id FROM gateways WHERE state > 0 AND name = ?", name); row.next();)
@@ -113,11 +114,13 @@ Future<> Catalog::join(std::string name, std::string release) {
             "INSERT INTO gateways (id, commits, state, joined_at, name, release) VALUES (?1, 0, ?2, now_ms(), ?3, ?4) "
             "ON CONFLICT (id) DO UPDATE SET state = ?2, joined_at = now_ms(), name = ?3, release = ?4",
             gateway, State::starting, name, release);
+        return Standing();
       });
 }
 
-Task<uint64_t> Catalog::agree(Terms terms) {
-  auto agreed = database_->write([gateway = gateway_, terms = std::move(terms)](sql::Connection& db) {
+Task<std::optional<uint64_t>> ClusterCatalog::agree(Terms terms) {
+  if (!database_.is_shared()) co_return std::nullopt;
+  auto agreed = database_.write([gateway = database_.gateway(), terms = std::move(terms)](sql::Connection& db) {
     if (const std::string differs = difference(db, terms); !differs.empty()) {
       steps::require_no_others(
           db, gateway, "this gateway cannot serve beside the others: " + differs + ". To change that, stop them all");
@@ -133,35 +136,38 @@ Task<uint64_t> Catalog::agree(Terms terms) {
     return std::pair(db.number("SELECT terms FROM sharing"), db.number("SELECT epoch FROM sharing"));
   });
   const auto [number, epoch] = co_await agreed;
-  shared_->witness().bind(number);
+  dynamic_cast<PostgresDatabase&>(database_).witness().bind(number);
   co_return epoch;
 }
 
-Future<Standing> Catalog::beat(Heartbeat heartbeat, bool may_rejoin) {
+Future<Standing> ClusterCatalog::beat(Heartbeat heartbeat, bool may_rejoin) {
+  if (!database_.is_shared()) return ready(Standing{.leads = true});
   const auto work = [this, heartbeat, may_rejoin](sql::Connection& db) {
-    Standing standing{db.change("UPDATE gateways SET seen_at = now_ms() WHERE id = ? AND state > 0", gateway_) == 0};
+    Standing standing{
+        db.change("UPDATE gateways SET seen_at = now_ms() WHERE id = ? AND state > 0", database_.gateway()) == 0};
     if (standing.was_expelled) {
       if (!may_rejoin)
         throw Error(Code::service_unavailable, "this gateway was expelled while it started; start it again");
-      shared_->note_upset();
-      db.run("UPDATE gateways SET state = ?, joined_at = now_ms() WHERE id = ?", State::serving, gateway_);
+      dynamic_cast<PostgresDatabase&>(database_).note_resync();
+      db.run("UPDATE gateways SET state = ?, joined_at = now_ms() WHERE id = ?", State::serving, database_.gateway());
     }
     if (heartbeat.lost_devices)
-      db.run("UPDATE gateways SET lost_devices = ? WHERE id = ?", *heartbeat.lost_devices, gateway_);
-    if (heartbeat.frees_labels) db.run("UPDATE sharing SET labeller = 0 WHERE labeller = ?", gateway_);
+      db.run("UPDATE gateways SET lost_devices = ? WHERE id = ?", *heartbeat.lost_devices, database_.gateway());
+    if (heartbeat.frees_labels) db.run("UPDATE sharing SET labeller = 0 WHERE labeller = ?", database_.gateway());
     if (heartbeat.expels_after.count() > 0) {
-      standing.expelled = expel_silent(db, gateway_, std::max(heartbeat.expels_after, agreed_silence(db)));
+      standing.expelled = expel_silent(db, database_.gateway(), std::max(heartbeat.expels_after, agreed_silence(db)));
     }
     standing.leads =
         db.number("SELECT id FROM gateways WHERE state > 0 AND state = ? ORDER BY lost_devices, joined_at, id LIMIT 1",
-                  State::serving) == gateway_;
+                  State::serving) == database_.gateway();
     return standing;
   };
-  return database_->write(work, Job::Kind::membership);
+  return database_.write(work, Job::Kind::membership);
 }
 
-Future<bool> Catalog::take_labels() {
-  return database_->write([gateway = gateway_](sql::Connection& db) {
+Future<bool> ClusterCatalog::take_labels() {
+  if (!database_.is_shared()) return ready(true);
+  return database_.write([gateway = database_.gateway()](sql::Connection& db) {
     return db.change(
                "UPDATE sharing SET labeller = ?1 WHERE labeller IN (0, ?1) AND EXISTS (SELECT 1 FROM gateways WHERE id "
                "= ?1 AND state > 0)",
@@ -169,8 +175,10 @@ Future<bool> Catalog::take_labels() {
   });
 }
 
-Future<> Catalog::leave() {
-  return database_->write([gateway = gateway_](sql::Connection& db) { expel(db, gateway); }, Job::Kind::membership);
+Future<> ClusterCatalog::leave() {
+  if (!database_.is_shared()) return ready();
+  return database_.write([gateway = database_.gateway()](sql::Connection& db) { expel(db, gateway); },
+                         Job::Kind::membership);
 }
 
 }  // namespace crowfly::gateway

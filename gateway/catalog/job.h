@@ -6,8 +6,8 @@
 #include <type_traits>
 #include <vector>
 
-#include "gateway/async/future.h"
 #include "gateway/catalog/connection.h"
+#include "platform/async/future.h"
 
 namespace crowfly::gateway {
 

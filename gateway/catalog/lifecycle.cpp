@@ -200,13 +200,13 @@ LifecycleProgress run_batch(sql::Connection& db, LifecycleCursor at, WallTime no
 
 }  // namespace
 
-Future<LifecycleProgress> Catalog::survey_lifecycle(LifecycleCursor from, WallTime now) {
-  return database_->read(
+Future<LifecycleProgress> MaintenanceCatalog::survey_lifecycle(LifecycleCursor from, WallTime now) {
+  return database_.read(
       [from = std::move(from), now](sql::Connection& db) { return run_batch(db, from, now, /*removes=*/false); });
 }
 
-Future<LifecycleProgress> Catalog::apply_lifecycle(LifecycleCursor from, WallTime now) {
-  return database_->write_routine(
+Future<LifecycleProgress> MaintenanceCatalog::apply_lifecycle(LifecycleCursor from, WallTime now) {
+  return database_.write_routine(
       [from = std::move(from), now](sql::Connection& db) { return run_batch(db, from, now, /*removes=*/true); });
 }
 

@@ -47,9 +47,9 @@ Listing<Entry> walk(const ListQuery& query, std::string from, Seek seek, Read re
 
 }  // namespace
 
-Future<RenderedListing> Catalog::list_objects(ListQuery query,
-                                              std::function<void(const ListedObject&, std::string&)> render) {
-  return database_->read([query = std::move(query), render = std::move(render)](sql::Connection& db) {
+Future<RenderedListing> ObjectCatalog::list_objects(ListQuery query,
+                                                    std::function<void(const ListedObject&, std::string&)> render) {
+  return database_.read([query = std::move(query), render = std::move(render)](sql::Connection& db) {
     const layout::BucketId bucket = steps::bucket_id(db, query.bucket);
     const auto seek = [&](const std::string& from) {
       return db.scan(
@@ -70,8 +70,8 @@ Future<RenderedListing> Catalog::list_objects(ListQuery query,
   });
 }
 
-Future<ListedBatch> Catalog::list_batch(ListQuery query, BatchFilter filter) {
-  return database_->read([query = std::move(query), filter = std::move(filter)](sql::Connection& db) {
+Future<ListedBatch> ObjectCatalog::list_batch(ListQuery query, BatchFilter filter) {
+  return database_.read([query = std::move(query), filter = std::move(filter)](sql::Connection& db) {
     BatchPacker packer(db, query.bucket, filter);
     const auto seek = [&](const std::string& from) { return packer.scan_from(from); };
     const auto read = [&packer](const sql::Query& row) {
@@ -86,8 +86,8 @@ Future<ListedBatch> Catalog::list_batch(ListQuery query, BatchFilter filter) {
   });
 }
 
-Future<Listing<ListedVersion>> Catalog::list_versions(ListQuery query) {
-  return database_->read([query = std::move(query)](sql::Connection& db) {
+Future<Listing<ListedVersion>> ObjectCatalog::list_versions(ListQuery query) {
+  return database_.read([query = std::move(query)](sql::Connection& db) {
     const Bucket found = steps::find_bucket(db, query.bucket);
     const layout::BucketId bucket = found.id;
     // A row gives its place even once it is deleted. A null version that is gone does not, and ends its key: to list a
@@ -119,8 +119,8 @@ Future<Listing<ListedVersion>> Catalog::list_versions(ListQuery query) {
   });
 }
 
-Future<Listing<Upload>> Catalog::list_uploads(ListQuery query) {
-  return database_->read([query = std::move(query)](sql::Connection& db) {
+Future<Listing<Upload>> ObjectCatalog::list_uploads(ListQuery query) {
+  return database_.read([query = std::move(query)](sql::Connection& db) {
     const layout::BucketId bucket = steps::bucket_id(db, query.bucket);
     const auto seek = [&](const std::string& from) {
       return db.scan(

@@ -7,7 +7,6 @@
 #include "gateway/catalog/columns.h"
 #include "gateway/catalog/database.h"
 #include "gateway/catalog/haste.h"
-#include "gateway/catalog/recent_lookups.h"
 #include "gateway/catalog/steps.h"
 #include "layout/stored_form.h"
 
@@ -15,6 +14,12 @@ namespace crowfly::gateway {
 namespace {
 
 constexpr uint64_t kMaxHastyObjectBytes = uint64_t{2} << 30;
+
+struct Question {
+  ObjectName name;
+  Selection selection;
+  bool with_layout = false;
+};
 
 uint64_t feed_of(sql::Connection& db) { return db.number("SELECT feed FROM cluster"); }
 
@@ -72,7 +77,7 @@ sql::Query pieces_of_row(sql::Connection& db, layout::RowId row, uint64_t offset
 }
 
 // Whether all that a lookup will ask is known before any answer is.
-bool can_rehearse(const RecentLookups::Question& question) {
+bool can_rehearse(const Question& question) {
   return question.name.bucket.id != layout::BucketId{} && !question.name.version &&
          question.selection.kind != Selection::Kind::part;
 }
@@ -96,7 +101,7 @@ sql::Query pieces_of_key(sql::Connection& db, const ObjectName& name, const Sele
       name.bucket.id, key, selection.kind == Selection::Kind::suffix ? first : INT64_MAX);
 }
 
-void rehearse_lookup(sql::Connection& db, const RecentLookups::Question& question) {
+void rehearse_lookup(sql::Connection& db, const Question& question) {
   const ObjectName& name = question.name;
   steps::bucket_named(db, name.bucket);
   feed_of(db);
@@ -124,7 +129,7 @@ layout::Layout load_layout(sql::Query&& row, const Object& object, Span span, st
   return loaded;
 }
 
-Resolved look_up(sql::Connection& db, const RecentLookups::Question& question) {
+Resolved look_up(sql::Connection& db, const Question& question) {
   Resolved resolved = find_object(db, question.name);
   if (question.with_layout && resolved.layout.size > kMaxHastyObjectBytes && sql::Haste::is_on()) {
     throw Error(Code::internal_error, "The layout is too long to load on a network thread.");
@@ -146,28 +151,18 @@ layout::Layout steps::layout_of(sql::Connection& db, const Part& part) {
   return load_layout(pieces_of_row(db, part.row, 0), object, {0, part.summary.size}, no_keys);
 }
 
-Future<Resolved> Catalog::resolve(ObjectName name, Selection selection, bool with_layout) {
-  RecentLookups::Question question{std::move(name), selection, with_layout};
-  if (is_shared() && can_rehearse(question)) {
-    return database_->glance([question](sql::Connection& db) { rehearse_lookup(db, question); },
-                             [question](sql::Connection& db) { return look_up(db, question); });
+Future<Resolved> ObjectCatalog::resolve(ObjectName name, Selection selection, bool with_layout) {
+  Question question{std::move(name), selection, with_layout};
+  if (database_.is_shared() && can_rehearse(question)) {
+    return database_.glance([question](sql::Connection& db) { rehearse_lookup(db, question); },
+                            [question](sql::Connection& db) { return look_up(db, question); });
   }
-  const std::optional<uint64_t> era = database_->era();
-  if (auto known = era ? recent_->find(question, *era) : std::nullopt) {
-    Future<Resolved> answered;
-    answered.settle().return_value(std::move(*known));
-    return answered;
-  }
-  return database_->look_up([this, era, question = std::move(question)](sql::Connection& db) {
-    Resolved resolved = look_up(db, question);
-    if (era) recent_->add(question, *era, resolved);
-    return resolved;
-  });
+  return database_.look_up([question = std::move(question)](sql::Connection& db) { return look_up(db, question); });
 }
 
-Future<layout::BatchReply> Catalog::resolve_batch(BucketName bucket, std::vector<std::string> keys,
-                                                  BatchFilter filter) {
-  return database_->read(
+Future<protocol::BatchReply> ObjectCatalog::resolve_batch(BucketName bucket, std::vector<std::string> keys,
+                                                          BatchFilter filter) {
+  return database_.read(
       [bucket = std::move(bucket), keys = std::move(keys), filter = std::move(filter)](sql::Connection& db) {
         BatchPacker packer(db, bucket, filter);
         db.rehearse([&] {
@@ -185,8 +180,8 @@ Future<layout::BatchReply> Catalog::resolve_batch(BucketName bucket, std::vector
       });
 }
 
-Future<ObjectParts> Catalog::object_parts(ObjectName name, uint32_t after, size_t limit) {
-  return database_->read([=, name = std::move(name)](sql::Connection& db) {
+Future<ObjectParts> ObjectCatalog::object_parts(ObjectName name, uint32_t after, size_t limit) {
+  return database_.read([=, name = std::move(name)](sql::Connection& db) {
     ObjectParts found{find_object(db, name)};
     auto row = db.query(
         "SELECT number, size, checksum FROM object_parts WHERE row = ? AND number > ? ORDER BY position LIMIT ?",

@@ -57,8 +57,8 @@ bool gather(sql::Query&& row, const LatestSearch& search, LatestBlobs& latest) {
 }  // namespace
 
 // No one order has them all: a client's blob has its id from the start of its upload, and repair keeps a blob's id.
-Future<LatestBlobs> Catalog::latest_blobs(LatestSearch search) {
-  return database_->read([search = std::move(search)](sql::Connection& db) {
+Future<LatestBlobs> MaintenanceCatalog::latest_blobs(LatestSearch search) {
+  return database_.read([search = std::move(search)](sql::Connection& db) {
     LatestBlobs latest;
     latest.is_exhaustive = gather(db.scan("SELECT id, placement FROM blobs ORDER BY id DESC"), search, latest);
     gather(db.scan("SELECT id, placement FROM (SELECT id AS blob, ended_at FROM reservations WHERE quarantined = 0 AND "
@@ -74,13 +74,13 @@ Future<LatestBlobs> Catalog::latest_blobs(LatestSearch search) {
   });
 }
 
-Future<> Catalog::mark_unverified(layout::DeviceId device) {
-  return database_->write(
+Future<> MaintenanceCatalog::mark_unverified(layout::DeviceId device) {
+  return database_.write(
       [device](sql::Connection& db) { db.run("UPDATE devices SET unverified = unverified + 1 WHERE id = ?", device); });
 }
 
-Future<> Catalog::mark_verified(layout::DeviceId device, uint64_t unverified) {
-  return database_->write([=](sql::Connection& db) {
+Future<> MaintenanceCatalog::mark_verified(layout::DeviceId device, uint64_t unverified) {
+  return database_.write([=](sql::Connection& db) {
     db.run("UPDATE devices SET unverified = 0 WHERE id = ? AND unverified = ?", device, unverified);
   });
 }

@@ -6,7 +6,7 @@
 
 #include "gateway/catalog/damage.h"
 #include "gateway/catalog/log_file.h"
-#include "sdk/fabric/os/descriptor.h"
+#include "platform/descriptor.h"
 
 namespace crowfly::gateway {
 namespace {
@@ -20,8 +20,8 @@ constexpr const char* kMigrations[] = {
 };
 
 void sync(const fs::path& path) {
-  const fabric::Descriptor opened(open(path.c_str(), O_RDONLY | O_CLOEXEC), "cannot open " + path.string());
-  if (fsync(opened.get()) != 0) fabric::throw_system_error("cannot sync " + path.string());
+  const platform::Descriptor opened(open(path.c_str(), O_RDONLY | O_CLOEXEC), "cannot open " + path.string());
+  if (fsync(opened.get()) != 0) platform::throw_system_error("cannot sync " + path.string());
 }
 
 uint64_t format_of(sql::Sqlite& db) {

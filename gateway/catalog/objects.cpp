@@ -100,13 +100,14 @@ void steps::refuse_early(sql::Connection& db, const Commit& commit) {
   }
 }
 
-Future<PartRules> Catalog::check_write(Destination destination, WriteCondition condition, Lock lock, uint64_t bytes) {
-  auto rehearsal = [destination = is_shared() ? destination : Destination(), bytes](sql::Connection& db) {
+Future<PartRules> ObjectCatalog::check_write(Destination destination, WriteCondition condition, Lock lock,
+                                             uint64_t bytes) {
+  auto rehearsal = [destination = database_.is_shared() ? destination : Destination(), bytes](sql::Connection& db) {
     steps::rehearse_writing(db, destination);
     rehearse_room_check(db, bytes);
   };
-  return database_->look_up(std::move(rehearsal), [destination = std::move(destination),
-                                                   condition = std::move(condition), lock, bytes](sql::Connection& db) {
+  return database_.look_up(std::move(rehearsal), [destination = std::move(destination),
+                                                  condition = std::move(condition), lock, bytes](sql::Connection& db) {
     PartRules rules = steps::check_destination(db, destination, condition, lock);
     const Bucket bucket = steps::find_bucket(db, destination.bucket);
     quotas::Guard(db, bucket.id).foresee(quotas::growth(db, bucket, destination, bytes));
@@ -115,11 +116,11 @@ Future<PartRules> Catalog::check_write(Destination destination, WriteCondition c
   });
 }
 
-Future<Stored> Catalog::commit(Commit commit) {
-  auto rehearsal = [destination = is_shared() ? commit.destination : Destination()](sql::Connection& db) {
+Future<Stored> ObjectCatalog::commit(Commit commit) {
+  auto rehearsal = [destination = database_.is_shared() ? commit.destination : Destination()](sql::Connection& db) {
     steps::rehearse_writing(db, destination);
   };
-  return database_->write_routine(std::move(rehearsal), [commit = std::move(commit)](sql::Connection& db) {
+  return database_.write_routine(std::move(rehearsal), [commit = std::move(commit)](sql::Connection& db) {
     const quotas::Guard quota(db, steps::bucket_id(db, commit.destination.bucket));
     steps::refuse_early(db, commit);
     Stored stored = steps::commit(db, commit);

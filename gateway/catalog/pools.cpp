@@ -47,8 +47,8 @@ PoolId steps::pool_id(sql::Connection& db, const std::string& name) {
   return row.number<PoolId>(0);
 }
 
-Future<std::vector<layout::DeviceId>> Catalog::fill_pool(layout::PoolChange change, bool is_new) {
-  return database_->write_access([change = std::move(change), is_new](sql::Connection& db) {
+Future<std::vector<layout::DeviceId>> ClusterCatalog::fill_pool(protocol::PoolChange change, bool is_new) {
+  return database_.write_access([change = std::move(change), is_new](sql::Connection& db) {
     if (is_new && db.change("INSERT INTO pools (name) VALUES (?) ON CONFLICT DO NOTHING", change.name) == 0) {
       throw Error(Code::entity_already_exists, "There is a pool " + change.name + " already.");
     }
@@ -63,8 +63,8 @@ Future<std::vector<layout::DeviceId>> Catalog::fill_pool(layout::PoolChange chan
   });
 }
 
-Future<std::vector<layout::DeviceId>> Catalog::delete_pool(std::string name) {
-  return database_->write_access([name = std::move(name)](sql::Connection& db) {
+Future<std::vector<layout::DeviceId>> ClusterCatalog::delete_pool(std::string name) {
+  return database_.write_access([name = std::move(name)](sql::Connection& db) {
     const PoolId pool = steps::pool_id(db, name);
     if (auto row = db.query("SELECT name FROM tenants WHERE pool = ?", pool); row.next()) {
       throw Error(Code::delete_conflict, fmt::format("The tenant {} is in the pool {}.", row.view(0), name));
@@ -77,10 +77,10 @@ Future<std::vector<layout::DeviceId>> Catalog::delete_pool(std::string name) {
   });
 }
 
-Future<std::vector<layout::PoolStatus>> Catalog::list_pools() {
-  return database_->read([](sql::Connection& db) {
+Future<std::vector<protocol::PoolStatus>> ClusterCatalog::list_pools() {
+  return database_.read([](sql::Connection& db) {
     const std::vector<DeviceRecord> devices = steps::devices(db);
-    std::vector<layout::PoolStatus> all;
+    std::vector<protocol::PoolStatus> all;
     for (auto row = db.query("SELECT id, name, scheme FROM pools ORDER BY id"); row.next();) {
       const layout::Scheme scheme = decode_scheme(row.view(2));
       const layout::Pool pool = pool_of(devices, row.number<PoolId>(0));

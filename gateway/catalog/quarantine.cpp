@@ -10,7 +10,7 @@ using layout::DeviceId;
 constexpr size_t kPageWeight = 512;  // Entries and controllers together. One entry may take a page past it.
 constexpr size_t kExtentsPerBatch = 256;
 
-void describe(sql::Connection& db, layout::Quarantined& entry) {
+void describe(sql::Connection& db, protocol::Quarantined& entry) {
   auto origin = db.query(
       "SELECT ended_at, bucket, (SELECT name FROM buckets WHERE id = r.bucket), key FROM reservations r WHERE id = ?",
       entry.reservation);
@@ -23,16 +23,16 @@ void describe(sql::Connection& db, layout::Quarantined& entry) {
       "SELECT path, host_nqn, id, head FROM controllers WHERE reservation = ? AND device = ? ORDER BY 1, 2, 3, 4",
       entry.reservation, entry.device);
   while (row.next()) {
-    layout::Controller controller{entry.device, row.string(0), row.string(1), row.number<uint16_t>(2), row.string(3)};
+    protocol::Controller controller{entry.device, row.string(0), row.string(1), row.number<uint16_t>(2), row.string(3)};
     entry.controllers.push_back({std::move(controller)});
   }
 }
 
 }  // namespace
 
-Future<layout::QuarantineReply> Catalog::list_quarantine(layout::QuarantineRequest request) {
-  return database_->read([request](sql::Connection& db) {
-    layout::QuarantineReply page;
+Future<protocol::QuarantineReply> SpaceCatalog::list_quarantine(protocol::QuarantineRequest request) {
+  return database_.read([request](sql::Connection& db) {
+    protocol::QuarantineReply page;
     auto row = db.scan(
         "SELECT owner, device, sum(blocks) FROM extents INDEXED BY quarantined_extents "
         "WHERE state = 'quarantined' AND owner >= ?1 AND (owner > ?1 OR device > ?2) "
@@ -41,7 +41,7 @@ Future<layout::QuarantineReply> Catalog::list_quarantine(layout::QuarantineReque
     for (size_t weight = 0; row.next();) {
       page.truncated = weight >= kPageWeight;
       if (page.truncated) break;
-      layout::Quarantined& entry = page.entries.emplace_back();
+      protocol::Quarantined& entry = page.entries.emplace_back();
       entry.reservation = row.id<ReservationId>(0);
       entry.device = row.number<DeviceId>(1);
       entry.bytes = row.number(2) * layout::kBlockBytes;
@@ -52,10 +52,10 @@ Future<layout::QuarantineReply> Catalog::list_quarantine(layout::QuarantineReque
   });
 }
 
-Future<> Catalog::forget_controllers(ReservationId reservation, std::vector<layout::Controller> gone) {
-  return database_->write([reservation, gone = std::move(gone)](sql::Connection& db) {
+Future<> SpaceCatalog::forget_controllers(ReservationId reservation, std::vector<protocol::Controller> gone) {
+  return database_.write([reservation, gone = std::move(gone)](sql::Connection& db) {
     if (db.number("SELECT quarantined FROM reservations WHERE id = ?", reservation) == 0) return;
-    for (const layout::Controller& controller : gone) {
+    for (const protocol::Controller& controller : gone) {
       db.run(
           "DELETE FROM controllers WHERE reservation = ? AND device = ? AND path = ? AND host_nqn = ? AND id = ? "
           "AND head = ?",
@@ -64,8 +64,8 @@ Future<> Catalog::forget_controllers(ReservationId reservation, std::vector<layo
   });
 }
 
-Future<uint64_t> Catalog::free_quarantine(ReservationId reservation, DeviceId device) {
-  return database_->write([reservation, device](sql::Connection& db) -> uint64_t {
+Future<uint64_t> SpaceCatalog::free_quarantine(ReservationId reservation, DeviceId device) {
+  return database_.write([reservation, device](sql::Connection& db) -> uint64_t {
     if (db.number("SELECT 1 FROM controllers WHERE reservation = ? AND device = ? LIMIT 1", reservation, device) != 0)
       return 0;
     std::vector<layout::Extent> batch;

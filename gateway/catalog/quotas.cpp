@@ -35,7 +35,7 @@ Payers payers_of(sql::Connection& db, layout::BucketId bucket) {
     if (!row.next()) return payers;
     for (int column = 0; column < 2 && !row.is_null(column); ++column) payers.tenants.push_back(row.number(column));
     for (int column = 2; column < 8 && !row.is_null(column); ++column)
-      payers.are_limited |= row.number(column) != layout::kUnlimited;
+      payers.are_limited |= row.number(column) != protocol::kUnlimited;
     return payers;
   });
 }
@@ -61,11 +61,11 @@ uint64_t reserved_bytes(sql::Connection& db, layout::BucketId bucket, std::optio
   return bytes;
 }
 
-layout::Usage usage_at(const sql::Query& row, int column) {
+protocol::Usage usage_at(const sql::Query& row, int column) {
   return {row.number(column), row.number(column + 1), row.number(column + 2), row.number(column + 3)};
 }
 
-layout::BucketUsage bucket_usage_at(const sql::Query& row) {
+protocol::BucketUsage bucket_usage_at(const sql::Query& row) {
   return {row.string(0), row.string(1), row.string(2), usage_at(row, 3)};
 }
 
@@ -77,7 +77,7 @@ void require_within(const std::string& name, const char* unit, uint64_t used, in
                           name, quota, unit, used, more));
 }
 
-void require_within(const std::string& name, const layout::Usage& usage, quotas::Amount amount) {
+void require_within(const std::string& name, const protocol::Usage& usage, quotas::Amount amount) {
   require_within(name, "bytes", usage.bytes, amount.bytes, usage.quota_bytes);
   require_within(name, "objects", usage.objects, amount.objects, usage.quota_objects);
 }
@@ -138,8 +138,8 @@ std::vector<quotas::Guard::Level> quotas::Guard::limited_levels() const {
   std::vector<Level> levels;
   if (!row.next()) return levels;
   for (int column = 0; column < 3 * kColumnsEach && !row.is_null(column); column += kColumnsEach) {
-    const layout::Usage usage = usage_at(row, column + 1);
-    if (std::min(usage.quota_bytes, usage.quota_objects) == layout::kUnlimited) continue;
+    const protocol::Usage usage = usage_at(row, column + 1);
+    if (std::min(usage.quota_bytes, usage.quota_objects) == protocol::kUnlimited) continue;
     std::optional<uint64_t> tenant;
     if (column > 0) tenant = payers.tenants.at(column / kColumnsEach - 1);
     levels.push_back({(tenant ? "tenant " : "bucket ") + row.string(column), usage, tenant});
@@ -149,8 +149,8 @@ std::vector<quotas::Guard::Level> quotas::Guard::limited_levels() const {
 
 void quotas::Guard::check() const {
   if (before_.empty()) return;
-  const layout::Usage& was = before_.front().usage;
-  const layout::Usage is = limited_levels().front().usage;
+  const protocol::Usage& was = before_.front().usage;
+  const protocol::Usage is = limited_levels().front().usage;
   foresee(more(is.bytes - was.bytes, is.objects - was.objects));
 }
 
@@ -160,7 +160,7 @@ void quotas::Guard::foresee(Amount amount) const {
 
 void quotas::Guard::check_reserving(uint64_t bytes, uint64_t times) const {
   for (const auto& [name, usage, tenant] : before_) {
-    if (usage.quota_bytes == layout::kUnlimited) continue;
+    if (usage.quota_bytes == protocol::kUnlimited) continue;
     const uint64_t held = reserved_bytes(db_, bucket_, tenant);
     // Whoever is over a lowered quota may still replace what it has.
     const uint64_t allowed = std::max({usage.quota_bytes, usage.bytes, kLeastReservableBytes});
@@ -194,8 +194,8 @@ std::vector<std::string> quotas::find_miscounts(sql::Connection& db, size_t most
   return problems;
 }
 
-Future<layout::BucketUsage> Catalog::set_quota(BucketName bucket, layout::QuotaChange change) {
-  return database_->write_access([name = std::move(bucket), change = std::move(change)](sql::Connection& db) {
+Future<protocol::BucketUsage> AccessCatalog::set_quota(BucketName bucket, protocol::QuotaChange change) {
+  return database_.write_access([name = std::move(bucket), change = std::move(change)](sql::Connection& db) {
     const layout::BucketId id = steps::bucket_id(db, name);
     if (change.quota_bytes) db.run("UPDATE buckets SET quota_bytes = ? WHERE id = ?", *change.quota_bytes, id);
     if (change.quota_objects) db.run("UPDATE buckets SET quota_objects = ? WHERE id = ?", *change.quota_objects, id);
@@ -208,10 +208,11 @@ Future<layout::BucketUsage> Catalog::set_quota(BucketName bucket, layout::QuotaC
   });
 }
 
-Future<std::vector<layout::BucketUsage>> Catalog::list_usage(TenantRange range, std::string after, size_t limit) {
-  return database_->read([range = std::move(range), after = std::move(after), limit](sql::Connection& db) {
+Future<std::vector<protocol::BucketUsage>> AccessCatalog::list_usage(TenantRange range, std::string after,
+                                                                     size_t limit) {
+  return database_.read([range = std::move(range), after = std::move(after), limit](sql::Connection& db) {
     const TenantId tenant = range.name.empty() ? kRootTenant : steps::find_tenant(db, range.name).id;
-    std::vector<layout::BucketUsage> all;
+    std::vector<protocol::BucketUsage> all;
     auto row = db.query(
         "SELECT b.name, t.name, p.name, b.bytes + pending_bytes, b.objects + pending_objects, b.quota_bytes, "
         "b.quota_objects FROM buckets b CROSS JOIN tenants t ON t.id = tenant JOIN pools p ON p.id = b.pool "

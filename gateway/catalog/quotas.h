@@ -44,7 +44,7 @@ class Guard {
  private:
   struct Level {
     std::string name;
-    layout::Usage usage;
+    protocol::Usage usage;
     std::optional<uint64_t> tenant;  // Nothing for the bucket.
   };
 

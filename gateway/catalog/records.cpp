@@ -1,12 +1,12 @@
 #include "gateway/catalog/records.h"
 
 #include <fmt/core.h>
-#include <openssl/rand.h>
 
 #include <algorithm>
 #include <charconv>
 
 #include "layout/label.h"
+#include "platform/random.h"
 
 namespace crowfly::gateway {
 
@@ -15,10 +15,7 @@ constexpr size_t kTimeBytes = 6;
 WallTime wall_time() { return std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now()); }
 
 layout::BlobId new_blob_id() {
-  layout::BlobId id;
-  if (RAND_bytes(reinterpret_cast<unsigned char*>(id.bytes.data()), id.bytes.size()) != 1) {
-    throw std::runtime_error("OpenSSL has no random bytes to give");
-  }
+  auto id = layout::BlobId::from_raw(platform::random_bytes(sizeof(layout::BlobId)));
   const uint64_t now = wall_time().time_since_epoch().count();
   for (size_t i = 0; i < kTimeBytes; ++i) id.bytes[i] = static_cast<char>(now >> (8 * (kTimeBytes - 1 - i)));
   return id;
@@ -91,17 +88,17 @@ layout::Pool pool_of(const std::vector<DeviceRecord>& devices, PoolId pool) {
   return layout::Pool(std::move(members));
 }
 
-layout::Status within_pool(layout::Status usage, const std::vector<DeviceRecord>& devices, PoolId pool) {
-  std::erase_if(usage.devices, [&](const layout::DeviceStatus& one) {
+protocol::Status within_pool(protocol::Status usage, const std::vector<DeviceRecord>& devices, PoolId pool) {
+  std::erase_if(usage.devices, [&](const protocol::DeviceStatus& one) {
     const auto record = std::ranges::find(devices, one.device.id, &DeviceRecord::id);
     return record == devices.end() || record->pool != pool;
   });
   return usage;
 }
 
-Space Space::of(std::span<const layout::DeviceStatus> devices) {
+Space Space::of(std::span<const protocol::DeviceStatus> devices) {
   Space space;
-  for (const layout::DeviceStatus& device : devices) {
+  for (const protocol::DeviceStatus& device : devices) {
     if (device.draining) continue;
     const uint64_t spare = device.free_bytes + device.reserved_bytes;
     space.all_bytes += spare + device.live_bytes + device.retired_bytes + device.quarantined_bytes;

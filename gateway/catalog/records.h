@@ -15,12 +15,12 @@
 #include "gateway/catalog/lifecycle_rules.h"
 #include "gateway/catalog/lock.h"
 #include "gateway/error.h"
-#include "layout/batch.h"
 #include "layout/checksum.h"
 #include "layout/layout.h"
-#include "layout/messages.h"
 #include "layout/redundancy.h"
-#include "layout/tenancy.h"
+#include "protocol/admin/tenancy.h"
+#include "protocol/data/batch.h"
+#include "protocol/data/messages.h"
 
 namespace crowfly::gateway {
 
@@ -339,7 +339,7 @@ struct BatchFilter {
 
 // A page of a listing, with layouts.
 struct ListedBatch {
-  layout::BatchReply reply;         // Without its token.
+  protocol::BatchReply reply;       // Without its token.
   std::optional<std::string> last;  // The last key or prefix, if more follow.
 };
 
@@ -403,14 +403,14 @@ struct FormerDevices {
 
 layout::Pool pool_of(const std::vector<DeviceRecord>& devices, PoolId pool);  // Without those that are draining.
 // Leaves only that pool's devices.
-layout::Status within_pool(layout::Status usage, const std::vector<DeviceRecord>& devices, PoolId pool);
+protocol::Status within_pool(protocol::Status usage, const std::vector<DeviceRecord>& devices, PoolId pool);
 
 // A twentieth of each device is kept for repair and snapshots.
 inline constexpr uint64_t kHeadroomsPerDevice = 20;
 
 // Of the devices that are not draining.
 struct Space {
-  static Space of(std::span<const layout::DeviceStatus> devices);
+  static Space of(std::span<const protocol::DeviceStatus> devices);
   bool is_nearly_full() const { return spare_bytes < all_bytes / 10; }
 
   uint64_t all_bytes = 0;
@@ -418,7 +418,7 @@ struct Space {
 };
 
 struct ClusterRecord {
-  layout::ClusterState state;
+  protocol::ClusterState state;
   std::chrono::milliseconds longest_lease{};
   uint64_t changes = 0;  // Rises whenever blocks are committed or retired.
   std::vector<DeviceRecord> devices;

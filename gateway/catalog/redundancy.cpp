@@ -63,7 +63,7 @@ struct Room {
     usable = usable_bytes(pool_of(cluster.devices, pool), cluster.pools.at(pool), cluster.pools.at(pool));
   }
 
-  std::vector<layout::DeviceStatus> devices;
+  std::vector<protocol::DeviceStatus> devices;
   uint64_t usable = 0;
 };
 
@@ -75,7 +75,7 @@ void require_room(sql::Connection& db, PoolId pool, const Room& before) {
     return static_cast<double>(part) / static_cast<double>(whole);
   };
   uint64_t live = 0;
-  for (const layout::DeviceStatus& device : after.devices) live += device.live_bytes;
+  for (const protocol::DeviceStatus& device : after.devices) live += device.live_bytes;
   if (live == 0) return;
   const uint64_t room = Space::of(after.devices).all_bytes;
   // Fewer devices may mean narrower segments, which take more blocks. Buckets count shared blocks twice.
@@ -142,9 +142,9 @@ void steps::require_each_buckets_redundancy(sql::Connection& db, PoolId pool) {
   }
 }
 
-std::vector<layout::RedundancyStatus> steps::describe_schemes(sql::Connection& db) {
+std::vector<protocol::RedundancyStatus> steps::describe_schemes(sql::Connection& db) {
   const ClusterRecord record = cluster(db);
-  std::vector<layout::RedundancyStatus> all;
+  std::vector<protocol::RedundancyStatus> all;
   for (auto row = db.query("SELECT '', redundancy, scheme, 0 FROM cluster UNION ALL "
                            "SELECT name, iif(b.redundancy = '', c.redundancy, b.redundancy), b.scheme, pool "
                            "FROM buckets b, cluster c WHERE b.redundancy != '' OR pool != 0 ORDER BY 1 LIMIT ?",
@@ -159,8 +159,8 @@ std::vector<layout::RedundancyStatus> steps::describe_schemes(sql::Connection& d
   return all;
 }
 
-Future<> Catalog::change_schemes(std::function<void(sql::Connection&)> change) {
-  return database_->write(
+Future<> ClusterCatalog::change_schemes(std::function<void(sql::Connection&)> change) {
+  return database_.write(
       [change = std::move(change)](sql::Connection& db) {
         change(db);
         steps::choose_schemes(db);
@@ -168,11 +168,11 @@ Future<> Catalog::change_schemes(std::function<void(sql::Connection&)> change) {
       Job::Kind::access);
 }
 
-Future<> Catalog::set_redundancy(layout::Redundancy redundancy) {
+Future<> ClusterCatalog::set_redundancy(layout::Redundancy redundancy) {
   return change_schemes([=](sql::Connection& db) { db.run("UPDATE cluster SET redundancy = ?", redundancy.text()); });
 }
 
-Future<> Catalog::set_bucket_redundancy(BucketName bucket, std::optional<layout::Redundancy> redundancy) {
+Future<> ClusterCatalog::set_bucket_redundancy(BucketName bucket, std::optional<layout::Redundancy> redundancy) {
   return change_schemes([bucket = std::move(bucket), redundancy](sql::Connection& db) {
     db.run("UPDATE buckets SET redundancy = ? WHERE id = ?", redundancy ? redundancy->text() : "",
            steps::bucket_id(db, bucket));
@@ -181,7 +181,7 @@ Future<> Catalog::set_bucket_redundancy(BucketName bucket, std::optional<layout:
   });
 }
 
-Future<> Catalog::set_draining(layout::DeviceId device, bool is_draining, bool must_fit) {
+Future<> ClusterCatalog::set_draining(layout::DeviceId device, bool is_draining, bool must_fit) {
   return change_schemes([=](sql::Connection& db) {
     const auto pool = static_cast<PoolId>(db.number("SELECT pool FROM devices WHERE id = ?", device));
     const Room before(db, pool);
@@ -198,7 +198,7 @@ Future<> Catalog::set_draining(layout::DeviceId device, bool is_draining, bool m
   });
 }
 
-Future<> Catalog::forget_device(layout::DeviceId device) {
+Future<> ClusterCatalog::forget_device(layout::DeviceId device) {
   return change_schemes([=](sql::Connection& db) {
     if (db.number("SELECT draining = 0 FROM devices WHERE id = ?", device) != 0) {
       throw Error(Code::invalid_request, fmt::format("Device {} is in use: drain it first.", number(device)));
@@ -212,7 +212,7 @@ Future<> Catalog::forget_device(layout::DeviceId device) {
   });
 }
 
-Future<> Catalog::add_device(DeviceRecord device, std::optional<DeviceRecord> replaced) {
+Future<> ClusterCatalog::add_device(DeviceRecord device, std::optional<DeviceRecord> replaced) {
   return change_schemes([device = std::move(device), replaced = std::move(replaced)](sql::Connection& db) {
     steps::record_device(db, device);
     if (replaced && db.number("SELECT 1 FROM devices WHERE id = ?", replaced->id) != 0)
@@ -220,8 +220,8 @@ Future<> Catalog::add_device(DeviceRecord device, std::optional<DeviceRecord> re
   });
 }
 
-Future<> Catalog::set_filling(layout::DeviceId device, bool is_filling) {
-  return database_->write([=](sql::Connection& db) {
+Future<> ClusterCatalog::set_filling(layout::DeviceId device, bool is_filling) {
+  return database_.write([=](sql::Connection& db) {
     if (db.change("UPDATE devices SET filling = ? WHERE id = ?", is_filling, device) == 0) throw no_such_device(device);
   });
 }

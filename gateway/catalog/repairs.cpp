@@ -51,7 +51,7 @@ void steps::queue_weak_blobs(sql::Connection& db, layout::RowId row, const Schem
   for (const BlobId& blob : weak_blobs(db, row, scheme)) queue(db, {blob, scheme});
 }
 
-layout::RepairStatus steps::count_repairs(sql::Connection& db) {
+protocol::RepairStatus steps::count_repairs(sql::Connection& db) {
   auto row = db.query(
       "SELECT (SELECT count(*) FROM repairs WHERE state < ?1), (SELECT count(*) FROM repairs WHERE state = ?1), "
       "(SELECT count(*) FROM buckets WHERE raised = 1), scrub_began_at, scrubbed_to IS NOT NULL FROM cluster",
@@ -64,8 +64,8 @@ layout::RepairStatus steps::count_repairs(sql::Connection& db) {
           .scrubbing = row.number<bool>(4)};
 }
 
-Future<RepairSurvey> Catalog::survey_repairs(layout::BucketId raised_after) {
-  return database_->read([raised_after](sql::Connection& db) {
+Future<RepairSurvey> MaintenanceCatalog::survey_repairs(layout::BucketId raised_after) {
+  return database_.read([raised_after](sql::Connection& db) {
     RepairSurvey survey{steps::cluster(db)};
     survey.has_untried = db.number("SELECT 1 FROM repairs WHERE state = ? LIMIT 1", RepairState::untried) != 0;
     survey.has_tried = db.number("SELECT 1 FROM repairs WHERE state > ? LIMIT 1", RepairState::untried) != 0;
@@ -81,8 +81,8 @@ Future<RepairSurvey> Catalog::survey_repairs(layout::BucketId raised_after) {
   });
 }
 
-Future<RepairBatch> Catalog::blobs_on_device(layout::DeviceId device, RepairCursor from) {
-  return database_->read([device, from = std::move(from)](sql::Connection& db) {
+Future<RepairBatch> MaintenanceCatalog::blobs_on_device(layout::DeviceId device, RepairCursor from) {
+  return database_.read([device, from = std::move(from)](sql::Connection& db) {
     RepairBatch batch;
     std::set<BlobId> seen;
     auto row = db.scan(
@@ -99,8 +99,8 @@ Future<RepairBatch> Catalog::blobs_on_device(layout::DeviceId device, RepairCurs
   });
 }
 
-Future<RepairBatch> Catalog::queued_repairs(bool untried, RepairCursor from) {
-  return database_->read([untried, from = std::move(from)](sql::Connection& db) {
+Future<RepairBatch> MaintenanceCatalog::queued_repairs(bool untried, RepairCursor from) {
+  return database_.read([untried, from = std::move(from)](sql::Connection& db) {
     RepairBatch batch;
     auto row = untried ? db.scan("SELECT blob, scheme, suspect FROM repairs WHERE state = ?", RepairState::untried)
                        : db.scan("SELECT blob, scheme, suspect FROM repairs WHERE blob > ? ORDER BY blob",
@@ -115,8 +115,8 @@ Future<RepairBatch> Catalog::queued_repairs(bool untried, RepairCursor from) {
 }
 
 // Current versions, and then old ones. What becomes current meanwhile is queued as it does.
-Future<RepairBatch> Catalog::weak_blobs(Bucket bucket, RepairCursor from) {
-  return database_->read([bucket = std::move(bucket), from = std::move(from)](sql::Connection& db) {
+Future<RepairBatch> MaintenanceCatalog::weak_blobs(Bucket bucket, RepairCursor from) {
+  return database_.read([bucket = std::move(bucket), from = std::move(from)](sql::Connection& db) {
     RepairBatch batch;
     std::set<BlobId> seen;
     size_t rows = 0;
@@ -145,15 +145,15 @@ Future<RepairBatch> Catalog::weak_blobs(Bucket bucket, RepairCursor from) {
   });
 }
 
-Future<> Catalog::end_raise(Bucket bucket) {
-  return database_->write([bucket = std::move(bucket)](sql::Connection& db) {
+Future<> MaintenanceCatalog::end_raise(Bucket bucket) {
+  return database_.write([bucket = std::move(bucket)](sql::Connection& db) {
     db.run("UPDATE buckets SET raised = 0 WHERE id = ? AND scheme = ?", bucket.id,
            sql::Bytes{encode_scheme(bucket.scheme)});
   });
 }
 
-Future<RepairBatch> Catalog::blobs_to_scrub(RepairCursor from) {
-  return database_->read([from = std::move(from)](sql::Connection& db) {
+Future<RepairBatch> MaintenanceCatalog::blobs_to_scrub(RepairCursor from) {
+  return database_.read([from = std::move(from)](sql::Connection& db) {
     RepairBatch batch;
     for (auto row = db.query("SELECT id FROM blobs WHERE id > ? ORDER BY id LIMIT ?", sql::Bytes{from.text},
                              kBlobsPerScrubBatch);
@@ -167,14 +167,14 @@ Future<RepairBatch> Catalog::blobs_to_scrub(RepairCursor from) {
   });
 }
 
-Future<> Catalog::begin_scrub() {
-  return database_->write([](sql::Connection& db) {
+Future<> MaintenanceCatalog::begin_scrub() {
+  return database_.write([](sql::Connection& db) {
     db.run("UPDATE cluster SET scrub_began_at = ?, scrubbed_to = x'' WHERE scrubbed_to IS NULL", wall_time());
   });
 }
 
-Future<> Catalog::record_scrub(std::optional<RepairCursor> next) {
-  return database_->write([next = std::move(next)](sql::Connection& db) {
+Future<> MaintenanceCatalog::record_scrub(std::optional<RepairCursor> next) {
+  return database_.write([next = std::move(next)](sql::Connection& db) {
     if (next) {
       db.run("UPDATE cluster SET scrubbed_to = ?", sql::Bytes{next->text});
     } else {
@@ -183,8 +183,8 @@ Future<> Catalog::record_scrub(std::optional<RepairCursor> next) {
   });
 }
 
-Future<> Catalog::suspect(std::vector<layout::BlobVersion> blobs) {
-  return database_->write([blobs = std::move(blobs)](sql::Connection& db) {
+Future<> MaintenanceCatalog::suspect(std::vector<layout::BlobVersion> blobs) {
+  return database_.write([blobs = std::move(blobs)](sql::Connection& db) {
     for (const auto& [blob, generation] : blobs) {
       if (db.number("SELECT 1 FROM blobs WHERE id = ? AND generation = ?", blob, generation) == 0) continue;
       queue(db, {.blob = blob, .verify = true});
@@ -192,8 +192,8 @@ Future<> Catalog::suspect(std::vector<layout::BlobVersion> blobs) {
   });
 }
 
-Future<> Catalog::end_repair(RepairJob job, Scheme asked, std::optional<RepairState> state) {
-  return database_->write([job, asked, state](sql::Connection& db) {
+Future<> MaintenanceCatalog::end_repair(RepairJob job, Scheme asked, std::optional<RepairState> state) {
+  return database_.write([job, asked, state](sql::Connection& db) {
     if (db.number("SELECT 1 FROM blobs WHERE id = ?", job.blob) == 0) return;
     if (state) return queue(db, {job.blob, asked, job.verify}, state);
     db.run("UPDATE blobs SET scheme = ? WHERE id = ?", sql::Bytes{encode_scheme(job.scheme)}, job.blob);
@@ -205,9 +205,9 @@ Future<> Catalog::end_repair(RepairJob job, Scheme asked, std::optional<RepairSt
   });
 }
 
-Future<layout::LostObjects> Catalog::lost_objects() {
-  return database_->read([](sql::Connection& db) {
-    layout::LostObjects lost;
+Future<protocol::LostObjects> MaintenanceCatalog::lost_objects() {
+  return database_.read([](sql::Connection& db) {
+    protocol::LostObjects lost;
     if (db.number("SELECT 1 FROM repairs WHERE state = ? LIMIT 1", RepairState::unreadable) == 0) return lost;
     // With IS TRUE, PostgreSQL hashes the lost rows, and does not walk them for each object.
     auto row = db.query(
@@ -218,12 +218,12 @@ Future<layout::LostObjects> Catalog::lost_objects() {
         " SELECT bucket, key, 0, id FROM uploads JOIN parts ON upload = id WHERE (row IN (SELECT row FROM lost)) IS "
         "TRUE"
         ") AS found JOIN buckets ON id = bucket ORDER BY name, key LIMIT ?",
-        RepairState::unreadable, layout::kMaxLostObjects + 1);
+        RepairState::unreadable, protocol::kMaxLostObjects + 1);
     while (row.next()) {
       lost.objects.push_back(
           {row.string(0), row.string(1), row.number<bool>(2) ? to_text(row.number<VersionId>(3)) : "", row.string(4)});
     }
-    lost.truncated = lost.objects.size() > layout::kMaxLostObjects;
+    lost.truncated = lost.objects.size() > protocol::kMaxLostObjects;
     if (lost.truncated) lost.objects.pop_back();
     return lost;
   });

@@ -90,11 +90,11 @@ VersionId version_in_batch(VersionId first, size_t index) {
 
 }  // namespace
 
-Future<Stored> Catalog::commit_reservation(std::string access_key, Commit commit) {
+Future<Stored> SpaceCatalog::commit_reservation(std::string access_key, Commit commit) {
   auto rehearsal = [access_key, id = std::get<NewBlob>(commit.content).id, foreseen = commit.destination](
                        sql::Connection& db) { rehearse_commit(db, id, access_key, foreseen); };
-  return database_->write_routine(std::move(rehearsal), [access_key = std::move(access_key),
-                                                         commit = std::move(commit)](sql::Connection& db) mutable {
+  return database_.write_routine(std::move(rehearsal), [access_key = std::move(access_key),
+                                                        commit = std::move(commit)](sql::Connection& db) mutable {
     const ReservationId id = std::get<NewBlob>(commit.content).id;
     const ClientReservation reservation = find_for_commit(db, id, access_key, /*is_batch=*/false);
     if (reservation.etag) return Stored{Summary{.etag = *reservation.etag}, reservation.version};
@@ -109,13 +109,13 @@ Future<Stored> Catalog::commit_reservation(std::string access_key, Commit commit
   });
 }
 
-Future<std::vector<VersionId>> Catalog::commit_batch(std::string access_key, ReservationId id,
-                                                     std::vector<Commit> commits) {
+Future<std::vector<VersionId>> SpaceCatalog::commit_batch(std::string access_key, ReservationId id,
+                                                          std::vector<Commit> commits) {
   auto rehearsal = [access_key, id, foreseen = commits.at(0).destination](sql::Connection& db) {
     rehearse_commit(db, id, access_key, foreseen);
   };
-  return database_->write_routine(std::move(rehearsal), [access_key = std::move(access_key), id,
-                                                         commits = std::move(commits)](sql::Connection& db) mutable {
+  return database_.write_routine(std::move(rehearsal), [access_key = std::move(access_key), id,
+                                                        commits = std::move(commits)](sql::Connection& db) mutable {
     const ClientReservation reservation = find_for_commit(db, id, access_key, /*is_batch=*/true);
     std::vector<VersionId> versions(commits.size());
     if (reservation.etag) {

@@ -27,10 +27,10 @@ uint64_t count_controllers(sql::Connection& db, const ReservationId& id) {
   return db.number("SELECT count(*) FROM controllers WHERE reservation = ?", id);
 }
 
-void record_controllers(sql::Connection& db, const ReservationId& id, const std::vector<layout::Controller>& more) {
+void record_controllers(sql::Connection& db, const ReservationId& id, const std::vector<protocol::Controller>& more) {
   if (more.empty()) return;
   const uint64_t at_most = count_controllers(db, id) + more.size();
-  for (const layout::Controller& controller : more) steps::record_controller(db, id, controller);
+  for (const protocol::Controller& controller : more) steps::record_controller(db, id, controller);
   if (at_most > kMaxControllers && count_controllers(db, id) > kMaxControllers) {
     throw Error(Code::invalid_request, "A reservation can record at most 4,096 controllers.");
   }
@@ -56,10 +56,10 @@ void check_size(uint64_t had, uint64_t more) {
 }
 
 // Adds segments for `bytes` to those that a reservation has.
-layout::Grant grow(sql::Connection& db, const ReservationId& id, ClientReservation& reservation, uint64_t bytes,
-                   const DeviceChoice& choice) {
+protocol::Grant grow(sql::Connection& db, const ReservationId& id, ClientReservation& reservation, uint64_t bytes,
+                     const DeviceChoice& choice) {
   Granter granter(db, id, reservation.terms, choice);
-  layout::Grant grant{.blob = id, .is_encrypted = reservation.terms.is_encrypted};
+  protocol::Grant grant{.blob = id, .is_encrypted = reservation.terms.is_encrypted};
   for (const uint64_t end = reservation.bytes + layout::round_up(bytes, layout::kChunkBytes);
        reservation.bytes < end;) {
     auto segment = granter.take(reservation.bytes, end - reservation.bytes);
@@ -126,7 +126,7 @@ Error reservation_ended() {
 }
 
 void steps::record_controller(sql::Connection& db, const ReservationId& reservation,
-                              const layout::Controller& controller) {
+                              const protocol::Controller& controller) {
   db.gather(
       "INSERT INTO controllers (reservation, device, path, host_nqn, id, head) VALUES (?, ?, ?, ?, ?, ?) "
       "ON CONFLICT DO NOTHING",
@@ -155,10 +155,11 @@ void steps::end_reservation(sql::Connection& db, const ReservationId& reservatio
   db.run("UPDATE reservations SET ended_at = ?, quarantined = ? WHERE id = ?", wall_time(), quarantined, reservation);
 }
 
-Future<layout::Grant> Catalog::reserve(Reserver reserver, layout::ReserveRequest request, DeviceChoice choice) {
+Future<protocol::Grant> SpaceCatalog::reserve(Reserver reserver, protocol::ReserveRequest request,
+                                              DeviceChoice choice) {
   Destination destination{reserver.bucket, request.key, request.upload_id, request.part_number};
   auto rehearsal = rehearsal_for_reserving(destination);
-  return database_->write_routine(
+  return database_.write_routine(
       std::move(rehearsal), [reserver = std::move(reserver), destination = std::move(destination),
                              request = std::move(request), choice = std::move(choice)](sql::Connection& db) {
         steps::check_destination(db, destination, {}, {});
@@ -168,19 +169,20 @@ Future<layout::Grant> Catalog::reserve(Reserver reserver, layout::ReserveRequest
         check_size(0, request.bytes);
         check_quotas(db, reservation, request.bytes, std::min(request.expected_bytes, layout::kMaxBlobBytes));
         check_room(db, bucket.pool, request.expected_bytes);
-        layout::Grant grant = grow(db, new_blob_id(), reservation, request.bytes, choice);
+        protocol::Grant grant = grow(db, new_blob_id(), reservation, request.bytes, choice);
         record(db, grant.blob, reserver.access_key, reservation);
         return grant;
       });
 }
 
-Future<layout::Grant> Catalog::reserve_batch(Reserver reserver, std::vector<uint64_t> runs, DeviceChoice choice) {
+Future<protocol::Grant> SpaceCatalog::reserve_batch(Reserver reserver, std::vector<uint64_t> runs,
+                                                    DeviceChoice choice) {
   auto rehearsal = rehearsal_for_reserving(Destination{reserver.bucket});
-  return database_->write_routine(std::move(rehearsal), [reserver = std::move(reserver), runs = std::move(runs),
-                                                         choice = std::move(choice)](sql::Connection& db) {
+  return database_.write_routine(std::move(rehearsal), [reserver = std::move(reserver), runs = std::move(runs),
+                                                        choice = std::move(choice)](sql::Connection& db) {
     const Bucket bucket = steps::find_bucket(db, reserver.bucket);
     auto reservation = new_reservation(reserver, Destination{reserver.bucket}, bucket);
-    layout::Grant grant{.blob = new_blob_id(), .is_each_encrypted = reserver.is_encrypted};
+    protocol::Grant grant{.blob = new_blob_id(), .is_each_encrypted = reserver.is_encrypted};
     const uint64_t all_bytes = std::reduce(runs.begin(), runs.end());
     check_quotas(db, reservation, all_bytes, all_bytes);
     // Each object of a run has its own key, and its tags in its layout.
@@ -198,22 +200,23 @@ Future<layout::Grant> Catalog::reserve_batch(Reserver reserver, std::vector<uint
   });
 }
 
-Future<std::optional<ReservedFor>> Catalog::find_reservation(std::string access_key, ReservationId id) {
+Future<std::optional<ReservedFor>> SpaceCatalog::find_reservation(std::string access_key, ReservationId id) {
   const auto find = [access_key = std::move(access_key), id](sql::Connection& db) {
     const auto found = find_client_reservation(db, id, access_key);
     return found ? std::optional(ReservedFor{found->destination, found->terms.is_encrypted, found->etag.has_value()})
                  : std::nullopt;
   };
-  return database_->look_up(find, find);
+  return database_.look_up(find, find);
 }
 
-Future<layout::Grant> Catalog::extend(std::string access_key, layout::ExtendRequest request, DeviceChoice choice) {
+Future<protocol::Grant> SpaceCatalog::extend(std::string access_key, protocol::ExtendRequest request,
+                                             DeviceChoice choice) {
   auto rehearsal = [access_key, id = request.blob](sql::Connection& db) {
     find_client_reservation(db, id, access_key);
     count_controllers(db, id);
     Granter::rehearse(db);
   };
-  return database_->write_routine(
+  return database_.write_routine(
       std::move(rehearsal), [access_key = std::move(access_key), request = std::move(request),
                              choice = std::move(choice)](sql::Connection& db) {
         auto reservation = find_client_reservation(db, request.blob, access_key);
@@ -226,23 +229,23 @@ Future<layout::Grant> Catalog::extend(std::string access_key, layout::ExtendRequ
         record_controllers(db, request.blob, request.controllers);
         check_size(reservation->bytes, request.bytes);
         if (request.bytes > 0) check_quotas(db, *reservation, request.bytes, 0);
-        layout::Grant grant = grow(db, request.blob, *reservation, request.bytes, choice);
+        protocol::Grant grant = grow(db, request.blob, *reservation, request.bytes, choice);
         db.run("UPDATE reservations SET bytes = ?, shards = ?, renewals = renewals + 1 WHERE id = ?",
                reservation->bytes, reservation->shards, request.blob);
         return grant;
       });
 }
 
-Future<> Catalog::release(std::string access_key, layout::ReleaseRequest request) {
-  return database_->write([access_key = std::move(access_key), request = std::move(request)](sql::Connection& db) {
+Future<> SpaceCatalog::release(std::string access_key, protocol::ReleaseRequest request) {
+  return database_.write([access_key = std::move(access_key), request = std::move(request)](sql::Connection& db) {
     const auto reservation = find_client_reservation(db, request.blob, access_key);
     if (!reservation || reservation->ended) return;
     steps::end_reservation(db, request.blob, {request.in_doubt.begin(), request.in_doubt.end()});
   });
 }
 
-Future<Survey> Catalog::survey() {
-  return database_->read([](sql::Connection& db) {
+Future<Survey> SpaceCatalog::survey() {
+  return database_.read([](sql::Connection& db) {
     Survey survey{db.number("SELECT coalesce(kept_after, last_ticket) FROM cluster")};
     auto row = db.query(
         "SELECT id, renewals FROM reservations WHERE quarantined = 0 AND ended_at IS NULL AND bucket IS NOT NULL");
@@ -251,8 +254,8 @@ Future<Survey> Catalog::survey() {
   });
 }
 
-Future<bool> Catalog::expire(Survey::Reservation reservation) {
-  return database_->write([reservation](sql::Connection& db) {
+Future<bool> SpaceCatalog::expire(Survey::Reservation reservation) {
+  return database_.write([reservation](sql::Connection& db) {
     const bool unrenewed = db.number("SELECT 1 FROM reservations WHERE id = ? AND renewals = ? AND ended_at IS NULL",
                                      reservation.id, reservation.renewals) != 0;
     if (unrenewed) steps::end_reservation(db, reservation.id, steps::devices_with_controllers(db, reservation.id));
@@ -260,8 +263,8 @@ Future<bool> Catalog::expire(Survey::Reservation reservation) {
   });
 }
 
-Future<bool> Catalog::forget_old_records() {
-  return database_->write([](sql::Connection& db) {
+Future<bool> SpaceCatalog::forget_old_records() {
+  return database_.write([](sql::Connection& db) {
     const int results = db.change(
         "DELETE FROM reservations WHERE id IN "
         "(SELECT id FROM reservations WHERE quarantined = 0 AND ended_at < ? LIMIT ?)",

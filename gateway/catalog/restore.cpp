@@ -87,8 +87,8 @@ void steps::require_allocation_allowed(sql::Connection& db) {
   }
 }
 
-Future<> Catalog::begin_restore(Restoration restoration) {
-  return database_->write([restoration = std::move(restoration)](sql::Connection& db) {
+Future<> MaintenanceCatalog::begin_restore(Restoration restoration) {
+  return database_.write([restoration = std::move(restoration)](sql::Connection& db) {
     if (db.is_postgres()) {
       steps::expel_all(db);
     } else if (auto row = db.query("PRAGMA quick_check(1)"); row.next() && row.view(0) != "ok") {
@@ -105,8 +105,8 @@ Future<> Catalog::begin_restore(Restoration restoration) {
   });
 }
 
-Future<> Catalog::resume_writes() {
-  return database_->write([](sql::Connection& db) { db.run("UPDATE cluster SET awaits_writers = 0"); });
+Future<> MaintenanceCatalog::resume_writes() {
+  return database_.write([](sql::Connection& db) { db.run("UPDATE cluster SET awaits_writers = 0"); });
 }
 
 }  // namespace crowfly::gateway

@@ -38,26 +38,26 @@ void steps::drop_snapshots_before(sql::Connection& db, uint64_t number) {
   db.run("DELETE FROM snapshots WHERE number < ?", number);
 }
 
-void Catalog::copy_to(const std::filesystem::path& file, const std::stop_token& stop) try {
-  database_->copy_to(file, stop);
+void MaintenanceCatalog::copy_to(const std::filesystem::path& file, const std::stop_token& stop) try {
+  database_.copy_to(file, stop);
   sql::Sqlite copy(file, sql::Sqlite::Role::copy_reader);
   // A copy of a shared catalog is made from its rows, so its pages say nothing of the database's.
   if (const std::string fault = copy.find_corruption(stop); !fault.empty()) {
-    if (!is_shared()) throw CatalogDamaged(CatalogDamaged::Place::file, fault);
+    if (!database_.is_shared()) throw CatalogDamaged(CatalogDamaged::Place::file, fault);
     throw Error(Code::internal_error, "The copy of the catalog in the data folder is damaged; check that disk.");
   }
   verify_rows(copy, stop);
   verify_rules(copy, stop);
 } catch (const CatalogDamaged& in_copy) {
-  const auto place = is_shared() ? CatalogDamaged::Place::postgres : CatalogDamaged::Place::file;
+  const auto place = database_.is_shared() ? CatalogDamaged::Place::postgres : CatalogDamaged::Place::file;
   CatalogDamaged found(place, in_copy.cause);
   found.alters_rights = in_copy.alters_rights;
-  database_->note_damage(found);
+  database_.note_damage(found);
   throw CatalogDamaged(found);
 }
 
-Future<SnapshotSurvey> Catalog::survey_snapshots() {
-  return database_->read([](sql::Connection& db) {
+Future<SnapshotSurvey> MaintenanceCatalog::survey_snapshots() {
+  return database_.read([](sql::Connection& db) {
     SnapshotSurvey survey{steps::cluster(db)};
     if (auto row = db.query("SELECT kept_after < last_ticket, snapshot_at FROM cluster"); row.next()) {
       survey.keeps_space = row.number<bool>(0);
@@ -79,8 +79,8 @@ Future<SnapshotSurvey> Catalog::survey_snapshots() {
   });
 }
 
-Future<SnapshotStart> Catalog::begin_snapshot(bool keep_whole, std::set<layout::DeviceId> down) {
-  return database_->write([keep_whole, down = std::move(down)](sql::Connection& db) {
+Future<SnapshotStart> MaintenanceCatalog::begin_snapshot(bool keep_whole, std::set<layout::DeviceId> down) {
+  return database_.write([keep_whole, down = std::move(down)](sql::Connection& db) {
     steps::require_allocation_allowed(db);
     if (keep_whole) db.run("UPDATE cluster SET kept_after = last_ticket WHERE kept_after IS NULL");
     return SnapshotStart{wall_time(), db.number("SELECT last_ticket FROM cluster"), count_changes(db),
@@ -88,8 +88,8 @@ Future<SnapshotStart> Catalog::begin_snapshot(bool keep_whole, std::set<layout::
   });
 }
 
-Future<> Catalog::add_snapshot(SnapshotStart start, NewBlob blob) {
-  return database_->write([start, blob = std::move(blob)](sql::Connection& db) {
+Future<> MaintenanceCatalog::add_snapshot(SnapshotStart start, NewBlob blob) {
+  return database_.write([start, blob = std::move(blob)](sql::Connection& db) {
     if (db.number("SELECT last_snapshot FROM cluster") != start.follows) throw SnapshotOvertaken();
     steps::add_blob(db, blob);
     const layout::Scheme due = strongest_scheme(db, {});
@@ -102,8 +102,8 @@ Future<> Catalog::add_snapshot(SnapshotStart start, NewBlob blob) {
 }
 
 // Dropping the older ones is no change that calls for another, and the new one does not need their blocks.
-Future<> Catalog::settle_snapshot(uint64_t number) {
-  return database_->write([number](sql::Connection& db) {
+Future<> MaintenanceCatalog::settle_snapshot(uint64_t number) {
+  return database_.write([number](sql::Connection& db) {
     const uint64_t before = db.number("SELECT last_ticket FROM cluster");
     steps::drop_snapshots_before(db, number);
     const uint64_t after = db.number("SELECT last_ticket FROM cluster");
@@ -115,8 +115,8 @@ Future<> Catalog::settle_snapshot(uint64_t number) {
   });
 }
 
-Future<> Catalog::keep_snapshot_whole(bool keep) {
-  return database_->write([keep](sql::Connection& db) {
+Future<> MaintenanceCatalog::keep_snapshot_whole(bool keep) {
+  return database_.write([keep](sql::Connection& db) {
     db.run(
         "UPDATE cluster SET kept_after = iif(? = 1 AND EXISTS (SELECT 1 FROM snapshots), coalesce(kept_after, "
         "last_ticket), NULL)",

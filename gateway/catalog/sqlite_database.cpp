@@ -12,7 +12,7 @@ namespace crowfly::gateway {
 namespace {
 
 constexpr size_t kReadsPerSnapshot = 16;
-constexpr size_t kWritesPerCommit = 512;
+constexpr size_t kWritesPerSync = 512;
 
 // A rollback that fails leaves the transaction open, so the next BEGIN fails too, and comes back here.
 void abandon_transaction(sql::Sqlite& db) try {
@@ -46,7 +46,7 @@ SqliteDatabase::SqliteDatabase(const std::filesystem::path& file, size_t reader_
   }
   threads_.emplace_back([this] {
     pthread_setname_np(pthread_self(), "catalog-write");
-    for (Jobs batch; !(batch = writes_.take(kWritesPerCommit)).empty();) run_writes(writer_, batch);
+    for (Jobs batch; !(batch = writes_.take(kWritesPerSync)).empty();) run_writes(writer_, batch);
   });
 }
 
@@ -157,7 +157,6 @@ void SqliteDatabase::run_writes(sql::Sqlite& db, Jobs& batch) {
       db.run("RELEASE job");
     }
     db.memo().turn(false);
-    ++commit_edges_;
     if (changes_access) ++access_edges_;
     has_failed_to_sync_ ? db.run("ROLLBACK") : db.run("COMMIT");
   } catch (const CatalogDamaged& found) {
@@ -166,7 +165,6 @@ void SqliteDatabase::run_writes(sql::Sqlite& db, Jobs& batch) {
   } catch (...) {
     abandon_batch();
   }
-  commit_edges_ += commit_edges_ % 2;
   access_edges_ += access_edges_ % 2;
   for (const auto& job : batch) job->deliver();
   try {

@@ -13,8 +13,7 @@ class SqliteDatabase final : public Database {
   SqliteDatabase(const std::filesystem::path& file, size_t reader_threads);
   ~SqliteDatabase() override;
 
-  std::optional<uint64_t> era() const override { return between_commits(commit_edges_); }
-  std::optional<uint64_t> access_era() const override { return between_commits(access_edges_); }
+  std::optional<uint64_t> access_version() const override { return between_commits(access_edges_); }
   void copy_to(const std::filesystem::path& file, const std::stop_token& stop) override;
   void verify(const std::stop_token& stop) override;
   bool has_failed_to_sync() const override { return has_failed_to_sync_; }
@@ -37,7 +36,6 @@ class SqliteDatabase final : public Database {
   const std::filesystem::path file_;
   std::atomic<int> long_reads_ = 0;
   std::atomic<bool> has_failed_to_sync_ = false;
-  std::atomic<uint64_t> commit_edges_ = 0;  // Rises as each begins, and as it ends.
   std::atomic<uint64_t> access_edges_ = 0;
   sql::Sqlite writer_;  // Closed last, since only it may checkpoint.
   std::deque<sql::Sqlite> readers_;

@@ -8,7 +8,7 @@
 #include "gateway/catalog/connection.h"
 #include "gateway/catalog/records.h"
 #include "gateway/catalog/tenant_records.h"
-#include "layout/check.h"
+#include "protocol/admin/check.h"
 
 namespace crowfly::gateway::steps {
 
@@ -18,27 +18,27 @@ ClusterRecord cluster(sql::Connection& db);
 void record_device(sql::Connection& db, const DeviceRecord& device);
 // Before a device gives up all of its paths but those that are `kept`.
 void remember_paths(sql::Connection& db, layout::DeviceId device, const std::vector<std::string>& kept);
-layout::Status usage(sql::Connection& db);
+protocol::Status usage(sql::Connection& db);
 
 // gateways.cpp. Only PostgreSQL has these.
-std::vector<layout::GatewayStatus> gateways(sql::Connection& db, uint64_t own);
+std::vector<protocol::GatewayStatus> gateways(sql::Connection& db, uint64_t own);
 uint64_t live_gateways(sql::Connection& db);
 void require_no_others(sql::Connection& db, uint64_t gateway, const std::string& refusal);
 void expel_all(sql::Connection& db);
 
 // check.cpp
-layout::CheckReply check(sql::Connection& db, const layout::CheckRequest& request);
+protocol::CheckReply check(sql::Connection& db, const protocol::CheckRequest& request);
 
 // redundancy.cpp
 void choose_schemes(sql::Connection& db);
-std::vector<layout::RedundancyStatus> describe_schemes(sql::Connection& db);
+std::vector<protocol::RedundancyStatus> describe_schemes(sql::Connection& db);
 void require_each_buckets_redundancy(sql::Connection& db, PoolId pool);
 
 // repairs.cpp
 std::vector<layout::BlobId> weak_blobs(sql::Connection& db, layout::RowId row, const layout::Scheme& scheme);
 void queue_raise(sql::Connection& db, const layout::BlobId& blob, const layout::Scheme& scheme);
 void queue_weak_blobs(sql::Connection& db, layout::RowId row, const layout::Scheme& scheme);
-layout::RepairStatus count_repairs(sql::Connection& db);
+protocol::RepairStatus count_repairs(sql::Connection& db);
 
 // deallocation.cpp
 void note_reclaimed(sql::Connection& db, const layout::Extent& extent);
@@ -140,7 +140,7 @@ void drop_upload(sql::Connection& db, layout::BucketId bucket, const std::string
 void require_unended(sql::Connection& db, const ReservationId& arena);
 
 // reservations.cpp
-void record_controller(sql::Connection& db, const ReservationId& reservation, const layout::Controller& controller);
+void record_controller(sql::Connection& db, const ReservationId& reservation, const protocol::Controller& controller);
 std::set<layout::DeviceId> devices_with_controllers(sql::Connection& db, const ReservationId& reservation);
 void end_reservation(sql::Connection& db, const ReservationId& reservation, const std::set<layout::DeviceId>& in_doubt);
 

@@ -16,7 +16,7 @@ struct TenantRecord {
   PoolId pool{};
   std::string pool_name;
   uint32_t priority = 0;
-  layout::Usage usage;
+  protocol::Usage usage;
 };
 
 struct Lineage {
@@ -32,7 +32,7 @@ struct KeyRecord {
   std::string sealed_old_secret;
   WallTime old_until;
   bool is_admin = false;
-  layout::DirectAccess direct{};
+  protocol::DirectAccess direct{};
   WallTime created_at;
   WallTime expires_at = WallTime::max();
   std::string policy;
@@ -48,7 +48,7 @@ struct KeyHolder {
 struct BucketRules {
   Bucket bucket;
   Lineage owner;
-  uint64_t quota_bytes = layout::kUnlimited;
+  uint64_t quota_bytes = protocol::kUnlimited;
   uint64_t policy_feed = 0;
   // Its settings of these names.
   std::optional<std::string> policy;

@@ -23,7 +23,7 @@ TenantRecord tenant_with(sql::Connection& db, TenantId id) {
           row.number<PoolId>(2),
           row.string(3),
           row.number<uint32_t>(4),
-          layout::Usage{row.number(5), row.number(6), row.number(7), row.number(8)}};
+          protocol::Usage{row.number(5), row.number(6), row.number(7), row.number(8)}};
 }
 
 // Its subtenants that were in its pool go with it.
@@ -40,7 +40,7 @@ void move_to_pool(sql::Connection& db, const TenantRecord& tenant, PoolId pool) 
   db.run("UPDATE tenants SET pool = ?3 WHERE (id = ?1 OR parent = ?1) AND pool = ?2", tenant.id, tenant.pool, pool);
 }
 
-TenantRecord apply(sql::Connection& db, const layout::TenantChange& change) {
+TenantRecord apply(sql::Connection& db, const protocol::TenantChange& change) {
   const TenantRecord tenant = steps::find_tenant(db, change.name);
   db.run("UPDATE tenants SET quota_bytes = ?, quota_objects = ?, priority = ? WHERE id = ?",
          change.quota_bytes.value_or(tenant.usage.quota_bytes),
@@ -77,15 +77,15 @@ Lineage steps::lineage_of(sql::Connection& db, TenantId tenant) {
   return lineage;
 }
 
-std::optional<uint64_t> Catalog::access_era() const { return database_->access_era(); }
+std::optional<uint64_t> AccessCatalog::version() const { return database_.access_version(); }
 
-Future<Lineage> Catalog::find_lineage(TenantId tenant) {
-  return database_->look_up([tenant](sql::Connection& db) { return steps::lineage_of(db, tenant); });
+Future<Lineage> AccessCatalog::find_lineage(TenantId tenant) {
+  return database_.look_up([tenant](sql::Connection& db) { return steps::lineage_of(db, tenant); });
 }
 
-Future<TenantRecord> Catalog::create_tenant(layout::TenantChange tenant,
-                                            std::function<void(std::string_view, std::string_view)> check) {
-  return database_->write_access([tenant = std::move(tenant), check = std::move(check)](sql::Connection& db) {
+Future<TenantRecord> AccessCatalog::create_tenant(protocol::TenantChange tenant,
+                                                  std::function<void(std::string_view, std::string_view)> check) {
+  return database_.write_access([tenant = std::move(tenant), check = std::move(check)](sql::Connection& db) {
     const std::string& name = tenant.name;
     if (db.number("SELECT 1 FROM tenants WHERE name = ?", name) != 0) {
       throw Error(Code::entity_already_exists, "There is a tenant " + name + " already.");
@@ -105,12 +105,12 @@ Future<TenantRecord> Catalog::create_tenant(layout::TenantChange tenant,
   });
 }
 
-Future<TenantRecord> Catalog::change_tenant(layout::TenantChange change) {
-  return database_->write_access([change = std::move(change)](sql::Connection& db) { return apply(db, change); });
+Future<TenantRecord> AccessCatalog::change_tenant(protocol::TenantChange change) {
+  return database_.write_access([change = std::move(change)](sql::Connection& db) { return apply(db, change); });
 }
 
-Future<std::vector<std::string>> Catalog::delete_tenant(std::string name) {
-  return database_->write_access([name = std::move(name)](sql::Connection& db) {
+Future<std::vector<std::string>> AccessCatalog::delete_tenant(std::string name) {
+  return database_.write_access([name = std::move(name)](sql::Connection& db) {
     const TenantId id = steps::find_tenant(db, name).id;
     if (id == kRootTenant) throw Error(Code::invalid_request, "The tenant root cannot be deleted.");
     if (auto row = db.query("SELECT 'bucket', name FROM buckets WHERE tenant = ?1 UNION ALL "
@@ -129,8 +129,8 @@ Future<std::vector<std::string>> Catalog::delete_tenant(std::string name) {
   });
 }
 
-Future<std::vector<TenantRecord>> Catalog::list_tenants(TenantRange range, std::string after, size_t limit) {
-  return database_->read([range = std::move(range), after = std::move(after), limit](sql::Connection& db) {
+Future<std::vector<TenantRecord>> AccessCatalog::list_tenants(TenantRange range, std::string after, size_t limit) {
+  return database_.read([range = std::move(range), after = std::move(after), limit](sql::Connection& db) {
     std::vector<TenantRecord> all;
     auto row = range.name.empty()
                    ? db.query("SELECT id FROM tenants WHERE name > ? ORDER BY name LIMIT ?", after, limit)

@@ -94,8 +94,8 @@ void steps::drop_upload(sql::Connection& db, layout::BucketId bucket, const std:
   db.run("DELETE FROM uploads WHERE bucket = ? AND key = ? AND id = ?", bucket, sql::Bytes{key}, id);
 }
 
-Future<Upload> Catalog::create_upload(BucketName bucket, Upload upload) {
-  return database_->write([name = std::move(bucket), upload = std::move(upload)](sql::Connection& db) mutable {
+Future<Upload> ObjectCatalog::create_upload(BucketName bucket, Upload upload) {
+  return database_.write([name = std::move(bucket), upload = std::move(upload)](sql::Connection& db) mutable {
     const Bucket found = steps::find_bucket(db, name);
     const auto& [attributes, tags, lock, encryption] = upload.metadata;
     if (lock.is_set() && !found.has_object_lock) throw bucket_has_no_lock();
@@ -113,8 +113,8 @@ Future<Upload> Catalog::create_upload(BucketName bucket, Upload upload) {
   });
 }
 
-Future<PartList> Catalog::list_parts(Destination upload, uint32_t after, size_t limit) {
-  return database_->read([upload = std::move(upload), after, limit](sql::Connection& db) {
+Future<PartList> ObjectCatalog::list_parts(Destination upload, uint32_t after, size_t limit) {
+  return database_.read([upload = std::move(upload), after, limit](sql::Connection& db) {
     const Bucket bucket = steps::find_bucket(db, upload.bucket);
     PartList list{steps::find_upload(db, bucket.id, upload)};
     list.upload.expiry = upload_expiry(steps::lifecycle_of(db, bucket), upload.key, list.upload.initiated_at);
@@ -131,10 +131,10 @@ Future<PartList> Catalog::list_parts(Destination upload, uint32_t after, size_t 
   });
 }
 
-Future<Stored> Catalog::complete_upload(Destination upload, std::vector<Part> parts, Summary summary,
-                                        WriteCondition condition) {
-  return database_->write_routine([upload = std::move(upload), parts = std::move(parts), summary = std::move(summary),
-                                   condition = std::move(condition)](sql::Connection& db) {
+Future<Stored> ObjectCatalog::complete_upload(Destination upload, std::vector<Part> parts, Summary summary,
+                                              WriteCondition condition) {
+  return database_.write_routine([upload = std::move(upload), parts = std::move(parts), summary = std::move(summary),
+                                  condition = std::move(condition)](sql::Connection& db) {
     const Bucket bucket = steps::find_bucket(db, upload.bucket);
     const quotas::Guard quota(db, bucket.id);
     Metadata metadata = steps::find_upload(db, bucket.id, upload).metadata;
@@ -163,8 +163,8 @@ Future<Stored> Catalog::complete_upload(Destination upload, std::vector<Part> pa
   });
 }
 
-Future<> Catalog::abort_upload(Destination upload) {
-  return database_->write_routine([upload = std::move(upload)](sql::Connection& db) {
+Future<> ObjectCatalog::abort_upload(Destination upload) {
+  return database_.write_routine([upload = std::move(upload)](sql::Connection& db) {
     const layout::BucketId bucket = steps::bucket_id(db, upload.bucket);
     steps::drop_upload(db, bucket, upload.key, steps::find_upload(db, bucket, upload).id);
   });

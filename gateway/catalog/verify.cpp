@@ -93,8 +93,8 @@ void verify_file(sql::Sqlite& db, const std::stop_token& stop) {
 }
 
 void verify_rules(sql::Connection& db, const std::stop_token& stop) {
-  for (layout::CheckRequest request;; require_not_stopped(stop)) {
-    const layout::CheckReply page = steps::check(db, request);
+  for (protocol::CheckRequest request;; require_not_stopped(stop)) {
+    const protocol::CheckReply page = steps::check(db, request);
     if (!page.problems.empty()) throw damage_in(db, page.problems.front());
     if (!page.truncated) return;
     request.cursor = page.cursor;

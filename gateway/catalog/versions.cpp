@@ -198,13 +198,13 @@ void steps::delete_version(sql::Connection& db, BucketId bucket, const std::stri
   }
 }
 
-Future<std::vector<Deleted>> Catalog::delete_objects(BucketName bucket, std::vector<Deletion> deletions,
-                                                     bool bypass_governance) {
+Future<std::vector<Deleted>> ObjectCatalog::delete_objects(BucketName bucket, std::vector<Deletion> deletions,
+                                                           bool bypass_governance) {
   auto rehearsal = [first = Destination{bucket, deletions.empty() ? "" : deletions.front().key}](sql::Connection& db) {
     steps::rehearse_writing(db, first);
   };
-  return database_->write_routine(std::move(rehearsal), [name = std::move(bucket), deletions = std::move(deletions),
-                                                         bypass_governance](sql::Connection& db) {
+  return database_.write_routine(std::move(rehearsal), [name = std::move(bucket), deletions = std::move(deletions),
+                                                        bypass_governance](sql::Connection& db) {
     const Bucket found = steps::find_bucket(db, name);
     std::vector<const std::string*> keys;
     keys.reserve(deletions.size());

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "gateway/async/loop.h"
+#include "platform/async/loop.h"
 
 namespace crowfly::gateway {
 namespace {
@@ -33,7 +33,7 @@ const std::shared_ptr<Arena>& Placement::arena_of(const layout::Extent& extent) 
 }
 
 Arenas::Arenas(Catalog& catalog, engine::Engine& engine) : catalog_(catalog), engine_(engine) {
-  learn_of(Loop::wait_for([&] { return catalog.cluster(); }));
+  learn_of(Loop::wait_for([&] { return catalog.cluster.cluster(); }));
 }
 
 void Arenas::learn_of(const ClusterRecord& cluster) {
@@ -135,7 +135,7 @@ Task<Arenas::Offer> Arenas::offer(layout::DeviceId device, uint64_t blocks, bool
 
 Task<> Arenas::open(Slot& slot) {
   auto arena = std::make_shared<Arena>();
-  arena->upsets = catalog_.upsets();
+  arena->resync_count = catalog_.cluster.resync_count();
   arena->most_blocks = slot.max_refill_blocks;
   try {
     arena->channel = co_await open_channel(engine_, slot.device);
@@ -145,9 +145,9 @@ Task<> Arenas::open(Slot& slot) {
     slot.down = std::current_exception();
     throw;
   }
-  std::optional<layout::Controller> controller;
+  std::optional<protocol::Controller> controller;
   if (!arena->channel->controller().host_nqn.empty()) controller = arena->channel->controller();
-  arena->id = co_await catalog_.open_arena(controller);
+  arena->id = co_await catalog_.space.open_arena(controller);
   const std::lock_guard lock(mutex_);
   slot.arena = std::move(arena);
   slot.refill_blocks = kFirstRefillBlocks;
@@ -163,8 +163,8 @@ Task<> Arenas::refill(Slot& slot, uint64_t least_blocks, bool is_upkeep) {
   }
   std::exception_ptr error;
   try {
-    auto refilled = catalog_.refill_arena(slot.arena->id, slot.device, extents, least_blocks,
-                                          std::max(least_blocks, slot.refill_blocks), is_upkeep);
+    auto refilled = catalog_.space.refill_arena(slot.arena->id, slot.device, extents, least_blocks,
+                                                std::max(least_blocks, slot.refill_blocks), is_upkeep);
     extents = co_await refilled;
     slot.refill_blocks = std::min(2 * slot.refill_blocks, slot.max_refill_blocks);
   } catch (...) {
@@ -205,14 +205,14 @@ void Arenas::end_turn(Slot& slot) {
 }
 
 Task<> Arenas::give_back(std::shared_ptr<Arena> arena, std::vector<layout::Extent> extents) {
-  if (arena->in_doubt || extents.empty() || arena->upsets != catalog_.upsets()) co_return;
+  if (arena->in_doubt || extents.empty() || arena->resync_count != catalog_.cluster.resync_count()) co_return;
   try {
-    co_await catalog_.free_from_arena(arena->id, std::move(extents));
+    co_await catalog_.space.free_from_arena(arena->id, std::move(extents));
   } catch (const Error& error) {
     // Every upload meets a catalog that is away or paused, which is logged once.
     spdlog::log(error.code() == Code::service_unavailable ? spdlog::level::debug : spdlog::level::warn,
                 "an abandoned upload's space stays reserved until its arena can be closed: {}", error.what());
-    if (catalog_.is_shared()) arena->upsets = UINT64_MAX;
+    arena->resync_count = UINT64_MAX;
   }
 }
 
@@ -298,9 +298,9 @@ std::shared_ptr<Arena> Arenas::open_arena_on(layout::DeviceId device) {
   return slot == slots_.end() || !slot->second.arena || is_spent(*slot->second.arena) ? nullptr : slot->second.arena;
 }
 
-Pulses::Channels Arenas::channels() {
+HealthMonitor::Channels Arenas::channels() {
   const std::lock_guard lock(mutex_);
-  Pulses::Channels channels;
+  HealthMonitor::Channels channels;
   for (const auto& [device, slot] : slots_) {
     if (slot.arena && !slot.arena->channel->broken()) channels[device] = slot.arena->channel;
   }
@@ -314,8 +314,8 @@ bool Arenas::has_open(const ReservationId& arena) {
          std::ranges::any_of(slots_, [&](const auto& slot) { return is_it(slot.second.arena); });
 }
 
-Task<> Arenas::tend() {
-  const ClusterRecord cluster = co_await catalog_.cluster();
+Task<> Arenas::run_once() {
+  const ClusterRecord cluster = co_await catalog_.cluster.cluster();
   learn_of(cluster);
   {
     const std::lock_guard lock(mutex_);
@@ -378,7 +378,7 @@ Task<> Arenas::close_unused() {
     if (arena->in_doubt) {
       spdlog::warn("a write to device {} has an unknown outcome, so its arena is quarantined", number(arena->device()));
     }
-    const bool was_open = co_await catalog_.close_arena(arena->id, arena->in_doubt);
+    const bool was_open = co_await catalog_.space.close_arena(arena->id, arena->in_doubt);
     // Another gateway put it in quarantine, where it stays for as long as this controller lives.
     if (!was_open) arena->channel->close();
     const std::lock_guard lock(mutex_);

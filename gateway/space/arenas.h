@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "gateway/catalog/catalog.h"
-#include "gateway/space/pulse.h"
+#include "gateway/cluster/health_monitor.h"
 #include "gateway/space/shortages.h"
 #include "gateway/space/stalls.h"
 #include "layout/placement.h"
@@ -25,7 +25,7 @@ struct Arena {
   std::shared_ptr<engine::Channel> channel;
   std::atomic<bool> in_doubt = false;  // A write into it may yet land.
 
-  std::atomic<uint64_t> upsets =
+  std::atomic<uint64_t> resync_count =
       0;  // The catalog's count, from before it was opened. After another, it can only be closed whole.
   uint64_t most_blocks = 0;  // That it should take at once.
   StallMeter stall;
@@ -77,12 +77,12 @@ class Arenas {
   // A device that is up but fails writes is shunned for a while, or it would fail most of the pool's.
   void note_failed_write(layout::DeviceId device);
   std::set<layout::DeviceId> failing_devices();
-  std::set<layout::DeviceId> slow_devices() const { return pulses_.slow_devices(); }
+  std::set<layout::DeviceId> slow_devices() const { return health_.slow_devices(); }
   std::set<layout::DeviceId> shunned_devices();                                       // Both kinds.
-  std::set<layout::DeviceId> dead_devices() const { return pulses_.dead_devices(); }  // Though they may be connected.
+  std::set<layout::DeviceId> dead_devices() const { return health_.dead_devices(); }  // Though they may be connected.
 
-  Pulses::Channels channels();  // Those that are whole.
-  void ping_devices() { pulses_.take(channels()); }
+  HealthMonitor::Channels channels();  // Those that are whole.
+  void ping_devices() { health_.take(channels()); }
 
   std::shared_ptr<Arena> open_arena_on(layout::DeviceId device);  // Null unless there is one.
 
@@ -90,8 +90,8 @@ class Arenas {
 
   // Closes the arenas of broken controllers, and opens one on each device that has none. So a device's loss is noticed
   // even when only clients write. A device that is draining keeps an empty one.
-  Task<> tend();
-  void learn_of(const ClusterRecord& cluster);  // Sooner than tend() would.
+  Task<> run_once();
+  void learn_of(const ClusterRecord& cluster);  // Sooner than run_once() would.
   Task<> close_all();                           // Requires that no upload is left.
 
  private:
@@ -127,13 +127,15 @@ class Arenas {
   static Offer carve(Slot& slot, uint64_t blocks);
   void set_aside(Slot& slot);
   bool is_idle(const Slot& slot) const;  // No upload is using its controller.
-  bool is_spent(const Arena& arena) const { return arena.channel->broken() || arena.upsets != catalog_.upsets(); }
+  bool is_spent(const Arena& arena) const {
+    return arena.channel->broken() || arena.resync_count != catalog_.cluster.resync_count();
+  }
   static void end_turn(Slot& slot);
 
   Catalog& catalog_;
   engine::Engine& engine_;
   std::atomic<size_t> rotation_ = 0;
-  Pulses pulses_;
+  HealthMonitor health_;
   Shortages shortages_{catalog_};
   StallListeners stall_listeners_;
   std::mutex mutex_;

@@ -21,10 +21,10 @@ struct Sighting {
 
 }  // namespace
 
-std::vector<FencePath> FencePath::all_of(const layout::DeviceList& list, const std::string& host_nqn,
+std::vector<FencePath> FencePath::all_of(const protocol::DeviceList& list, const std::string& host_nqn,
                                          const std::string& embedded_host_nqn) {
   std::vector<FencePath> paths;
-  for (const layout::Device& device : list.devices) {
+  for (const protocol::Device& device : list.devices) {
     const bool is_embedded = !device.host_nqn.empty();
     for (const std::string& url : device.paths) {
       paths.push_back({list.cluster.id, device, url, is_embedded, is_embedded ? embedded_host_nqn : host_nqn});
@@ -33,7 +33,7 @@ std::vector<FencePath> FencePath::all_of(const layout::DeviceList& list, const s
   return paths;
 }
 
-bool FencePath::covers(const layout::Controller& controller) const try {
+bool FencePath::covers(const protocol::Controller& controller) const try {
   if (controller.device != device.id) return false;
   const auto recorded = fabric::Address::parse(controller.path);
   // The embedded target's port may change at each start. The lock on the file shows that each earlier one has ended.

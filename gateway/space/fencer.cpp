@@ -31,7 +31,7 @@ void Fencer::add_path(FencePath path) {
   new_paths_.push_back(std::move(path));
 }
 
-Task<> Fencer::tend() {
+Task<> Fencer::run_once() {
   {
     const std::lock_guard lock(mutex_);
     std::ranges::move(new_paths_, std::back_inserter(options_.paths));
@@ -51,16 +51,16 @@ Task<> Fencer::tend() {
     if (stop_.stop_requested()) co_return;
     for (const Key& key : record(visit)) {
       if (stop_.stop_requested()) co_return;
-      std::vector<layout::Controller> gone{key.controller};
-      co_await catalog_.forget_controllers(key.reservation, std::move(gone));
+      std::vector<protocol::Controller> gone{key.controller};
+      co_await catalog_.space.forget_controllers(key.reservation, std::move(gone));
       co_await free_space(key.reservation, key.controller.device, /*by_hand=*/false);
     }
   }
 }
 
 Task<> Fencer::survey() {
-  const layout::QuarantineReply page = co_await catalog_.list_quarantine(cursor_);
-  for (const layout::Quarantined& entry : page.entries) {
+  const protocol::QuarantineReply page = co_await catalog_.space.list_quarantine(cursor_);
+  for (const protocol::Quarantined& entry : page.entries) {
     if (entry.controllers.empty()) {
       co_await free_space(entry.reservation, entry.device, /*by_hand=*/false);
       continue;
@@ -69,7 +69,7 @@ Task<> Fencer::survey() {
     if (options_.is_own_arena(entry.reservation)) continue;
     const auto now = std::chrono::steady_clock::now();
     const std::lock_guard lock(mutex_);
-    for (const layout::HeldController& held : entry.controllers) {
+    for (const protocol::HeldController& held : entry.controllers) {
       Key key{entry.reservation, held.controller};
       if (const auto known = held_.find(key); known != held_.end()) {
         known->second.pass = pass_;
@@ -104,7 +104,7 @@ std::vector<Fencer::Visit> Fencer::plan_visits() {
     Visit& visit = visits.emplace_back(Visit{path});
     for (const auto& [round, entry] : entries) {
       if ((!is_due && round != 0) || visit.keys.size() == kReleasesPerVisit) break;
-      const layout::Controller& controller = entry->first.controller;
+      const protocol::Controller& controller = entry->first.controller;
       const size_t index = std::ranges::find_if(visit.suspects,
                                                 [&controller](const FencePath::Suspect& one) {
                                                   return one.controller.id == controller.id &&
@@ -156,7 +156,7 @@ std::vector<Fencer::Key> Fencer::record(const Visit& visit) {
 Task<uint64_t> Fencer::free_space(ReservationId reservation, layout::DeviceId device, bool by_hand) {
   uint64_t bytes = 0;
   while (by_hand || !stop_.stop_requested()) {
-    const uint64_t batch = co_await catalog_.free_quarantine(reservation, device);
+    const uint64_t batch = co_await catalog_.space.free_quarantine(reservation, device);
     if (batch == 0) break;
     options_.on_release(batch, by_hand);
     bytes += batch;
@@ -169,13 +169,13 @@ Task<uint64_t> Fencer::free_space(ReservationId reservation, layout::DeviceId de
   co_return bytes;
 }
 
-std::optional<size_t> Fencer::path_of(const layout::Controller& controller) const {
+std::optional<size_t> Fencer::path_of(const protocol::Controller& controller) const {
   const auto found =
       std::ranges::find_if(options_.paths, [&](const FencePath& path) { return path.covers(controller); });
   return found == options_.paths.end() ? std::nullopt : std::optional<size_t>(found - options_.paths.begin());
 }
 
-void Fencer::explain(const ReservationId& reservation, layout::HeldController& held) const {
+void Fencer::explain(const ReservationId& reservation, protocol::HeldController& held) const {
   const auto say = [&held](const char* state, std::string reason) {
     held.state = state;
     held.reason = std::move(reason);
@@ -193,27 +193,27 @@ void Fencer::explain(const ReservationId& reservation, layout::HeldController& h
   say("unprobed", "the target has yet to be asked");
 }
 
-Task<layout::QuarantineReply> Fencer::list(layout::QuarantineRequest request) {
-  layout::QuarantineReply page = co_await catalog_.list_quarantine(request);
-  for (layout::Quarantined& entry : page.entries) {
-    for (layout::HeldController& held : entry.controllers) explain(entry.reservation, held);
+Task<protocol::QuarantineReply> Fencer::list(protocol::QuarantineRequest request) {
+  protocol::QuarantineReply page = co_await catalog_.space.list_quarantine(request);
+  for (protocol::Quarantined& entry : page.entries) {
+    for (protocol::HeldController& held : entry.controllers) explain(entry.reservation, held);
   }
   co_return page;
 }
 
-Task<uint64_t> Fencer::release_by_hand(layout::ReleaseQuarantineRequest request) {
+Task<uint64_t> Fencer::release_by_hand(protocol::ReleaseQuarantineRequest request) {
   if (!request.writer_is_gone) {
     throw Error(Code::invalid_argument,
                 "A writer that is still there would overwrite other objects. Set writer_is_gone once you know that it "
                 "is gone.");
   }
   const bool all_devices = request.device == layout::DeviceId{};
-  std::vector<layout::Quarantined> entries;
-  layout::QuarantineRequest from{request.reservation};
+  std::vector<protocol::Quarantined> entries;
+  protocol::QuarantineRequest from{request.reservation};
   for (bool more = true; more;) {
-    layout::QuarantineReply page = co_await list(from);
+    protocol::QuarantineReply page = co_await list(from);
     more = page.truncated && page.entries.back().reservation == request.reservation;
-    for (layout::Quarantined& entry : page.entries) {
+    for (protocol::Quarantined& entry : page.entries) {
       if (entry.reservation != request.reservation) break;
       from.after_device = entry.device;
       if (all_devices || entry.device == request.device) entries.push_back(std::move(entry));
@@ -223,9 +223,9 @@ Task<uint64_t> Fencer::release_by_hand(layout::ReleaseQuarantineRequest request)
     throw Error(Code::invalid_argument, fmt::format("Reservation {} has nothing in quarantine{}.",
                                                     request.reservation.hex(), all_devices ? "" : " on that device"));
   }
-  std::vector<layout::Controller> controllers;
-  for (const layout::Quarantined& entry : entries) {
-    for (const layout::HeldController& held : entry.controllers) {
+  std::vector<protocol::Controller> controllers;
+  for (const protocol::Quarantined& entry : entries) {
+    for (const protocol::HeldController& held : entry.controllers) {
       if (held.state == kConnected && !request.though_connected) {
         throw Error(Code::invalid_request,
                     fmt::format("The target of device {} still had controller {} when it was last asked. End the "
@@ -235,11 +235,11 @@ Task<uint64_t> Fencer::release_by_hand(layout::ReleaseQuarantineRequest request)
       controllers.push_back(held.controller);
     }
   }
-  co_await catalog_.forget_controllers(request.reservation, std::move(controllers));
+  co_await catalog_.space.forget_controllers(request.reservation, std::move(controllers));
   uint64_t bytes = 0;
-  for (const layout::Quarantined& entry : entries) {
+  for (const protocol::Quarantined& entry : entries) {
     co_await free_space(entry.reservation, entry.device, /*by_hand=*/true);
-    bytes += entry.bytes;  // Of which tend() may have freed some.
+    bytes += entry.bytes;  // Of which run_once() may have freed some.
   }
   co_return bytes;
 }

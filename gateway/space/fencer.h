@@ -17,7 +17,7 @@
 
 namespace crowfly::gateway {
 
-// Releases quarantine. One thread calls tend(); any may call the rest.
+// Releases quarantine. One thread calls run_once(); any may call the rest.
 class Fencer {
  public:
   struct Options {
@@ -35,21 +35,21 @@ class Fencer {
   Fencer(Catalog& catalog, const OwnControllers& own, Options options);
 
   // Reads a page of the quarantine, visits the paths that are due, and frees what it can. Blocks its thread.
-  Task<> tend();
+  Task<> run_once();
   // Ends a visit in progress at once, and all later ones.
   void stop() { stop_.request_stop(); }
 
   void add_path(FencePath path);
 
   // A page, with why each controller is not known to be gone.
-  Task<layout::QuarantineReply> list(layout::QuarantineRequest request);
+  Task<protocol::QuarantineReply> list(protocol::QuarantineRequest request);
   // Returns the bytes freed. Throws Error.
-  Task<uint64_t> release_by_hand(layout::ReleaseQuarantineRequest request);
+  Task<uint64_t> release_by_hand(protocol::ReleaseQuarantineRequest request);
 
  private:
   struct Key {
     ReservationId reservation;
-    layout::Controller controller;
+    protocol::Controller controller;
 
     auto tied() const {
       return std::tie(reservation, controller.device, controller.path, controller.host_nqn, controller.id,
@@ -82,22 +82,22 @@ class Fencer {
   void run(Visit& visit) const;
   std::vector<Key> record(const Visit& visit);  // Returns those that are gone.
   Task<uint64_t> free_space(ReservationId reservation, layout::DeviceId device, bool by_hand);
-  std::optional<size_t> path_of(const layout::Controller& controller) const;
-  void explain(const ReservationId& reservation, layout::HeldController& held) const;
+  std::optional<size_t> path_of(const protocol::Controller& controller) const;
+  void explain(const ReservationId& reservation, protocol::HeldController& held) const;
 
   Catalog& catalog_;
   const OwnControllers& own_;
   Options options_;
   std::stop_source stop_;
 
-  layout::QuarantineRequest cursor_;
+  protocol::QuarantineRequest cursor_;
   uint64_t pass_ = 0;
   uint64_t pass_bytes_ = 0;
   uint64_t round_ = 0;
 
   mutable std::mutex mutex_;
   std::map<Key, Held> held_;
-  std::vector<FencePath> new_paths_;  // Only tend() changes the others.
+  std::vector<FencePath> new_paths_;  // Only run_once() changes the others.
   std::vector<Schedule> schedules_;   // One for each path.
 };
 

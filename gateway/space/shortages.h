@@ -36,10 +36,10 @@ class Shortages {
 
   explicit Shortages(Catalog& catalog) : catalog_(catalog) {}
 
-  // Writes wait only between these two, when tend() must be called several times in each second and each lease.
+  // Writes wait only between these two, when run_once() must be called several times in each second and each lease.
   void start(Options options);
   void stop();
-  Task<> tend();
+  Task<> run_once();
 
   // Ready when the write should try again, which is within a third of a lease. Throws Error if it should give up.
   // `wait` must outlive it.
@@ -61,9 +61,9 @@ class Shortages {
   };
 
   bool must_look();
-  bool should_retry(const Waiter& waiter, const layout::Status& usage, const SnapshotSurvey& survey);
+  bool should_retry(const Waiter& waiter, const protocol::Status& usage, const SnapshotSurvey& survey);
   void hasten_snapshot();
-  void forget_relieved(const layout::Status& usage, const ClusterRecord& cluster);
+  void forget_relieved(const protocol::Status& usage, const ClusterRecord& cluster);
 
   Catalog& catalog_;
   Options options_;

@@ -8,8 +8,8 @@
 #include <mutex>
 #include <set>
 
-#include "gateway/async/future.h"
 #include "layout/ids.h"
+#include "platform/async/future.h"
 #include "sdk/engine/progress.h"
 
 namespace crowfly::gateway {

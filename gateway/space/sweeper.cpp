@@ -5,7 +5,7 @@
 namespace crowfly::gateway {
 namespace {
 
-// So that a mass deletion holds up neither the other chores nor a shutdown.
+// So that a mass deletion holds up neither the other periodic tasks nor a shutdown.
 constexpr int kBatchesPerSweep = 50;
 
 }  // namespace
@@ -17,7 +17,7 @@ Sweeper::Sweeper(Catalog& catalog, Clock clock, std::chrono::milliseconds lease,
 Task<> Sweeper::sweep() {
   // If the catalog is away, writers cannot renew either, and each gets a whole lease once it is back.
   const std::map<ReservationId, Sighting> seen_before = std::exchange(reservations_, {});
-  const Survey survey = co_await catalog_.survey();
+  const Survey survey = co_await catalog_.space.survey();
   const layout::Instant now = clock_();
   if (survey.last_ticket > last_ticket_) {
     tickets_.push_back({now, last_ticket_ = survey.last_ticket});
@@ -30,21 +30,21 @@ Task<> Sweeper::sweep() {
   }
 
   if (now < earlier_leases_end_) co_return;
-  if (!lease_recorded_) co_await catalog_.set_longest_lease(lease_);
+  if (!lease_recorded_) co_await catalog_.cluster.set_longest_lease(lease_);
   lease_recorded_ = true;
 
   for (const auto& [id, seen] : reservations_) {
     if (now < seen.at + lease_) continue;
     const Survey::Reservation lapsed{id, seen.number};
-    const bool ended = co_await catalog_.expire(lapsed);
+    const bool ended = co_await catalog_.space.expire(lapsed);
     if (ended) spdlog::warn("reservation {} lapsed; any space that its writer could reach is quarantined", id.hex());
   }
   for (int batch = 0; batch < kBatchesPerSweep && !tickets_.empty() && now >= tickets_.front().at + lease_; ++batch) {
-    const bool more = co_await catalog_.reclaim(tickets_.front().number);
+    const bool more = co_await catalog_.space.reclaim(tickets_.front().number);
     if (!more) tickets_.pop_front();
   }
   bool more = true;
-  for (int batch = 0; batch < kBatchesPerSweep && more; ++batch) more = co_await catalog_.forget_old_records();
+  for (int batch = 0; batch < kBatchesPerSweep && more; ++batch) more = co_await catalog_.space.forget_old_records();
 }
 
 }  // namespace crowfly::gateway

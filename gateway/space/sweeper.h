@@ -7,11 +7,10 @@
 #include <map>
 
 #include "gateway/catalog/catalog.h"
+#include "gateway/cluster/clock.h"
 #include "layout/lease.h"
 
 namespace crowfly::gateway {
-
-using Clock = std::function<layout::Instant()>;
 
 // Frees retired space and ends lapsed reservations. It acts only on what it has itself seen unchanged for a whole
 // lease, on its own clock, so neither restarts nor the wall clock can make it act early.

@@ -3,7 +3,7 @@
 namespace crowfly::gateway {
 namespace {
 
-constexpr int kAttempts = 5;
+constexpr int kCopyAttempts = 5;
 
 struct HashingSink : Sink {
   Task<> write(std::span<const std::byte> bytes) override {
@@ -29,20 +29,20 @@ bool can_share(const Resolved& source, const CopyRequest& request, PoolId pool) 
 class Store::CopySource : public Source {
  public:
   // Without an algorithm, the bytes keep the summary that they have.
-  CopySource(Store& store, std::shared_ptr<Snapshot> snapshot, std::optional<layout::Algorithm> algorithm,
+  CopySource(Store& store, std::shared_ptr<LeasedLayout> leased, std::optional<layout::Algorithm> algorithm,
              const engine::Share& share)
-      : store_(store), snapshot_(std::move(snapshot)), share_(share), next_(snapshot_->resolved.span->offset) {
+      : store_(store), leased_(std::move(leased)), share_(share), next_(leased_->resolved.span->offset) {
     if (algorithm) checksum_.emplace(*algorithm);
-    store_.leases_.keep(snapshot_);
+    store_.leases_.keep(leased_);
   }
 
-  uint64_t size() const override { return snapshot_->resolved.span->length; }
+  uint64_t size() const override { return leased_->resolved.span->length; }
 
   Task<> fill(std::span<std::byte> buffer) override {
     Future<> done;
-    store_.engine_.read({snapshot_, &snapshot_->resolved.layout}, next_, buffer, done.when_done(), {}, share_);
+    store_.engine_.read({leased_, &leased_->resolved.layout}, next_, buffer, done.when_done(), {}, share_);
     try {
-      co_await store_.leases_.settle(*snapshot_, done);
+      co_await store_.leases_.settle(*leased_, done);
     } catch (const Error& error) {
       if (error.code() != Code::layout_expired) throw;
       throw SourceChanged();
@@ -55,25 +55,25 @@ class Store::CopySource : public Source {
   }
 
   Task<Summary> finish() override {
-    if (!checksum_) co_return snapshot_->resolved.object.summary;
-    co_return Summary{size(), layout::to_hex(md5_.finish().digest), ObjectChecksum{checksum_->finish()}};
+    if (!checksum_) co_return leased_->resolved.object.summary;
+    co_return Summary{size(), platform::to_hex(md5_.finish().digest), ObjectChecksum{checksum_->finish()}};
   }
 
  private:
   Store& store_;
-  const std::shared_ptr<Snapshot> snapshot_;
+  const std::shared_ptr<LeasedLayout> leased_;
   const engine::Share share_;
   layout::Hasher md5_{layout::Algorithm::md5};
   std::optional<layout::Hasher> checksum_;
   uint64_t next_;
 };
 
-Task<Stored> Store::rewrite(std::shared_ptr<Snapshot> source, const CopyRequest& request, Metadata metadata) {
+Task<Stored> Store::rewrite(std::shared_ptr<LeasedLayout> source, const CopyRequest& request, Metadata metadata) {
   const uint64_t size = source->resolved.span->length;
   if (size > kMaxUploadBytes) {
     throw Error(Code::invalid_request, "A copy to another pool or encryption is at most 5 GiB; copy it in parts.");
   }
-  co_await catalog_.check_write(request.destination, request.condition, request.lock, size);
+  co_await catalog_.objects.check_write(request.destination, request.condition, request.lock, size);
   const auto& kept = source->resolved.object.summary.checksum;
   const bool keeps_algorithm = kept && request.destination.upload_id.empty();
   const auto algorithm =
@@ -84,7 +84,7 @@ Task<Stored> Store::rewrite(std::shared_ptr<Snapshot> source, const CopyRequest&
 
 // The part keeps its ETag and checksum, which its client has listed.
 Task<> Store::encrypt_part(PlainPart plain, layout::Instant leased_at, const CompleteRequest& request) {
-  const auto source = std::make_shared<Snapshot>();
+  const auto source = std::make_shared<LeasedLayout>();
   source->leased_at = leased_at;
   source->resolved.object.summary = plain.part.summary;
   source->resolved.span = Span{0, plain.part.summary.size};
@@ -104,7 +104,7 @@ Task<> Store::encrypt_part(PlainPart plain, layout::Instant leased_at, const Com
   }
 }
 
-Task<Summary> Store::summarise(std::shared_ptr<Snapshot> source, const CopyRequest& request) {
+Task<Summary> Store::summarise(std::shared_ptr<LeasedLayout> source, const CopyRequest& request) {
   Summary summary = source->resolved.object.summary;
   summary.size = source->resolved.span->length;
   HashingSink sink;
@@ -119,7 +119,7 @@ Task<Summary> Store::summarise(std::shared_ptr<Snapshot> source, const CopyReque
 
   co_await read(std::move(source), sink, request.actor.share);
   summary.checksum = ObjectChecksum{sink.checksum->finish()};
-  if (sink.md5) summary.etag = layout::to_hex(sink.md5->finish().digest);
+  if (sink.md5) summary.etag = platform::to_hex(sink.md5->finish().digest);
   if (sink.md5 && !request.actor.customer_key.empty())
     summary.etag = etag_under(request.actor.customer_key, summary.etag);
   co_return summary;
@@ -127,13 +127,14 @@ Task<Summary> Store::summarise(std::shared_ptr<Snapshot> source, const CopyReque
 
 Task<Stored> Store::copy(CopyRequest request) {
   const bool to_part = !request.destination.upload_id.empty();
-  const PartRules rules = co_await catalog_.check_write(request.destination, request.condition, request.lock, 0);
+  const PartRules rules =
+      co_await catalog_.objects.check_write(request.destination, request.condition, request.lock, 0);
   if (to_part) {
     request.algorithm = rules.algorithm;
     request.encryption = rules.encryption;
     require_customer_key(rules.encryption, request.actor.customer_key);
   }
-  const Bucket bucket = co_await catalog_.find_bucket(request.destination.bucket);
+  const Bucket bucket = co_await catalog_.objects.find_bucket(request.destination.bucket);
   bool with_layout = to_part || request.algorithm;
   for (int attempt = 1;; ++attempt) {
     const auto source = co_await open(request.source, request.selection, with_layout);
@@ -168,17 +169,18 @@ Task<Stored> Store::copy(CopyRequest request) {
     if (request.actor.before_commit) co_await request.actor.before_commit();
     std::vector<RepairJob> raises;
     try {
-      co_return co_await catalog_.commit(std::move(commit));
+      co_return co_await catalog_.objects.commit(std::move(commit));
     } catch (const SourceChanged&) {
-      if (attempt >= kAttempts) throw;
+      if (attempt >= kCopyAttempts) throw;
     } catch (const SourceTooWeak& weak) {
-      if (attempt >= kAttempts) throw;
+      if (attempt >= kCopyAttempts) throw;
       for (const layout::BlobId& blob : weak.blobs) raises.push_back({blob, weak.scheme});
     }
     if (raises.empty()) continue;
-    const ClusterRecord cluster = co_await catalog_.cluster();
-    const Mender::Setting setting = Mender::Setting::of(cluster, arenas_.lost_devices(), request.actor.share);
-    for (const RepairJob& job : raises) co_await mender_.mend(job, setting);
+    const ClusterRecord cluster = co_await catalog_.cluster.cluster();
+    const BlobRepairer::Setting setting =
+        BlobRepairer::Setting::of(cluster, arenas_.lost_devices(), request.actor.share);
+    for (const RepairJob& job : raises) co_await blob_repairer_.repair(job, setting);
   }
 }
 

@@ -1,8 +1,10 @@
 #include "gateway/store/encryption.h"
 
-#include "gateway/auth/authenticate.h"
 #include "layout/binary.h"
 #include "layout/cipher.h"
+#include "platform/random.h"
+#include "platform/text.h"
+#include "protocol/sigv4.h"
 
 namespace crowfly::gateway {
 namespace {
@@ -33,11 +35,11 @@ std::string key_check(std::string_view customer_key, std::string_view salt) {
 }  // namespace
 
 std::string wrap(std::string_view key, std::string_view purpose, std::string_view secret) {
-  const std::string salt = auth::random_bytes(kSaltBytes);
+  const std::string salt = platform::random_bytes(kSaltBytes);
   std::string body(secret.size(), '\0');
   const layout::Tag tag = layout::Cipher(derived(key, purpose, salt))
-                              .encrypt(0, layout::bytes_of(secret), reinterpret_cast<std::byte*>(body.data()));
-  return salt + std::string(layout::chars_of(tag)) + body;
+                              .encrypt(0, platform::bytes_of(secret), reinterpret_cast<std::byte*>(body.data()));
+  return salt + std::string(platform::chars_of(tag)) + body;
 }
 
 std::optional<std::string> unwrap(std::string_view key, std::string_view purpose, std::string_view wrapped) {
@@ -46,7 +48,7 @@ std::optional<std::string> unwrap(std::string_view key, std::string_view purpose
   wrapped.copy(reinterpret_cast<char*>(tag.data()), tag.size(), kSaltBytes);
   std::string secret(wrapped.substr(kSaltBytes + tag.size()));
   const bool is_intact = layout::Cipher(derived(key, purpose, wrapped.substr(0, kSaltBytes)))
-                             .decrypt(0, layout::bytes_of(secret), tag, reinterpret_cast<std::byte*>(secret.data()));
+                             .decrypt(0, platform::bytes_of(secret), tag, reinterpret_cast<std::byte*>(secret.data()));
   return is_intact ? std::optional(std::move(secret)) : std::nullopt;
 }
 
@@ -80,7 +82,7 @@ std::string Keyring::unseal_data_key(std::string_view sealed, std::string_view c
 }
 
 Encryption encryption_by(std::string_view customer_key) {
-  return {Encryption::Kind::customer, key_check(customer_key, auth::random_bytes(kSaltBytes))};
+  return {Encryption::Kind::customer, key_check(customer_key, platform::random_bytes(kSaltBytes))};
 }
 
 void require_customer_key(const Encryption& encryption, std::string_view customer_key) {
@@ -94,12 +96,12 @@ void require_customer_key(const Encryption& encryption, std::string_view custome
                 "The object or upload is encrypted with a customer's key (SSE-C); give that key.");
   }
   const std::string_view check = encryption.key_check;
-  if (auth::same_signature(key_check(customer_key, check.substr(0, kSaltBytes)), check)) return;
+  if (platform::same_secret(key_check(customer_key, check.substr(0, kSaltBytes)), check)) return;
   throw Error(Code::invalid_argument, "The customer's key is not the one that the object or upload is encrypted with.");
 }
 
 std::string etag_under(std::string_view customer_key, const std::string& etag) {
-  return layout::to_hex(derived(customer_key, "etag", etag).substr(0, kCheckBytes));
+  return platform::to_hex(derived(customer_key, "etag", etag).substr(0, kCheckBytes));
 }
 
 }  // namespace crowfly::gateway

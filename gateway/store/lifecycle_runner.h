@@ -1,8 +1,8 @@
 #pragma once
 
-#include "gateway/async/task.h"
 #include "gateway/catalog/catalog.h"
 #include "gateway/space/sweeper.h"
+#include "platform/async/task.h"
 
 namespace crowfly::gateway {
 
@@ -12,7 +12,7 @@ class LifecycleRunner {
   LifecycleRunner(Catalog& catalog, Clock clock) : catalog_(catalog), clock_(std::move(clock)) {}
 
   // A bounded share of a pass, or nothing while it rests between two. For one caller at a time.
-  Task<> tend(WallTime now);
+  Task<> run_once(WallTime now);
 
  private:
   Catalog& catalog_;

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <deque>
 
-#include "gateway/auth/root_key.h"
-#include "gateway/store/blob_upload.h"
+#include "gateway/blobs/blob_upload.h"
+#include "platform/random.h"
 
 namespace crowfly::gateway {
 namespace {
@@ -27,13 +27,13 @@ Store::Store(Catalog& catalog, engine::Engine& engine, Arenas& arenas, ReadLease
       buffers_(buffers),
       window_(std::clamp<size_t>(2 * devices, 3, 32)),
       keyring_(std::move(keyring)),
-      mender_(catalog, engine, arenas, leases, buffers, window_) {}
+      blob_repairer_(catalog, engine, arenas, leases, buffers, window_) {}
 
-Task<std::shared_ptr<Snapshot>> Store::open(ObjectName name, Selection selection, bool with_layout) {
-  auto snapshot = std::make_shared<Snapshot>();
-  snapshot->leased_at = leases_.now();
-  snapshot->resolved = co_await catalog_.resolve(std::move(name), selection, with_layout);
-  co_return snapshot;
+Task<std::shared_ptr<LeasedLayout>> Store::open(ObjectName name, Selection selection, bool with_layout) {
+  auto leased = std::make_shared<LeasedLayout>();
+  leased->leased_at = leases_.now();
+  leased->resolved = co_await catalog_.objects.resolve(std::move(name), selection, with_layout);
+  co_return leased;
 }
 
 void Store::unlock(Resolved& resolved, std::string_view customer_key) const {
@@ -43,31 +43,31 @@ void Store::unlock(Resolved& resolved, std::string_view customer_key) const {
   }
 }
 
-Task<> Store::read(std::shared_ptr<Snapshot> snapshot, Sink& sink, engine::Share share) {
-  const Span span = *snapshot->resolved.span;
+Task<> Store::read(std::shared_ptr<LeasedLayout> leased, Sink& sink, engine::Share share) {
+  const Span span = *leased->resolved.span;
   const uint64_t end = span.offset + span.length;
-  if (span.length > layout::kChunkBytes) leases_.keep(snapshot);
+  if (span.length > layout::kChunkBytes) leases_.keep(leased);
   for (uint64_t next = span.offset; next < end;) {
     Buffers::Buffer buffer = buffers_.take(end - next, share);
     const auto bytes = next_step(buffer.bytes.first(std::min(buffer.bytes.size(), kCachedStepBytes)), next, end);
-    if (!engine_.read_cached(snapshot->resolved.layout, next, bytes)) {
+    if (!engine_.read_cached(leased->resolved.layout, next, bytes)) {
       buffer = {};
-      co_return co_await read_ahead(std::move(snapshot), next, sink, share);
+      co_return co_await read_ahead(std::move(leased), next, sink, share);
     }
-    if (!leases_.is_current(*snapshot)) co_await leases_.hold(*snapshot);
+    if (!leases_.is_current(*leased)) co_await leases_.hold(*leased);
     co_await sink.write(bytes);
     next += bytes.size();
     if (next < end) co_await give_way();
   }
 }
 
-Task<> Store::read_ahead(std::shared_ptr<Snapshot> snapshot, uint64_t from, Sink& sink, engine::Share share) {
+Task<> Store::read_ahead(std::shared_ptr<LeasedLayout> leased, uint64_t from, Sink& sink, engine::Share share) {
   struct Read {
     Buffers::Buffer buffer;
     Future<> done;
   };
-  const std::shared_ptr<const layout::Layout> layout(snapshot, &snapshot->resolved.layout);
-  const uint64_t end = snapshot->resolved.span->offset + snapshot->resolved.span->length;
+  const std::shared_ptr<const layout::Layout> layout(leased, &leased->resolved.layout);
+  const uint64_t end = leased->resolved.span->offset + leased->resolved.span->length;
   std::deque<Read> reads;
   for (uint64_t next = from; next < end || !reads.empty(); reads.pop_front()) {
     while (next < end && (reads.empty() || (reads.size() < window_ && buffers_.plentiful(share)))) {
@@ -85,7 +85,7 @@ Task<> Store::read_ahead(std::shared_ptr<Snapshot> snapshot, uint64_t from, Sink
       next += bytes.size();
       reads.push_back(std::move(read));
     }
-    co_await leases_.settle(*snapshot, reads.front().done);
+    co_await leases_.settle(*leased, reads.front().done);
     co_await sink.write(reads.front().buffer.bytes);
   }
 }
@@ -94,7 +94,7 @@ Task<Stored> Store::put(Destination destination, Source& source, Metadata metada
                         Actor actor) {
   Commit commit{std::move(destination), {}, {}, std::move(metadata), std::move(condition)};
   if (!actor.place) {
-    const Bucket bucket = co_await catalog_.find_bucket(commit.destination.bucket);
+    const Bucket bucket = co_await catalog_.objects.find_bucket(commit.destination.bucket);
     actor.place.emplace(bucket.pool, bucket.scheme);
   }
   const auto [pool, scheme] = *actor.place;
@@ -104,7 +104,7 @@ Task<Stored> Store::put(Destination destination, Source& source, Metadata metada
   upload.persist(engine_);
   std::string sealed_key;
   if (is_encrypted) {
-    const std::string key = auth::random_bytes(layout::kKeyBytes);
+    const std::string key = platform::random_bytes(layout::kKeyBytes);
     upload.set_key(key);
     sealed_key = keyring_.seal_data_key(key, actor.customer_key);
   }
@@ -117,7 +117,7 @@ Task<Stored> Store::put(Destination destination, Source& source, Metadata metada
     blob.sealed_key = std::move(sealed_key);
     commit.content = std::move(blob);
     if (actor.before_commit) co_await actor.before_commit();
-    co_return co_await catalog_.commit(std::move(commit));
+    co_return co_await catalog_.objects.commit(std::move(commit));
   } catch (...) {
     error = std::current_exception();
   }

@@ -6,14 +6,14 @@
 #include <string>
 #include <vector>
 
+#include "gateway/blobs/buffers.h"
+#include "gateway/blobs/read_leases.h"
+#include "gateway/blobs/streams.h"
 #include "gateway/catalog/catalog.h"
 #include "gateway/catalog/plain_parts.h"
+#include "gateway/repair/blob_repairer.h"
 #include "gateway/space/arenas.h"
-#include "gateway/store/buffers.h"
 #include "gateway/store/encryption.h"
-#include "gateway/store/mender.h"
-#include "gateway/store/read_leases.h"
-#include "gateway/store/streams.h"
 #include "sdk/engine/engine.h"
 
 namespace crowfly::gateway {
@@ -69,12 +69,12 @@ class Store {
   Store(Catalog& catalog, engine::Engine& engine, Arenas& arenas, ReadLeases& leases, Buffers& buffers, size_t devices,
         Keyring keyring = {});
 
-  Task<std::shared_ptr<Snapshot>> open(ObjectName name, Selection selection, bool with_layout);
+  Task<std::shared_ptr<LeasedLayout>> open(ObjectName name, Selection selection, bool with_layout);
 
   // Puts the keys in an encrypted object's layout. Throws unless `customer_key` is right.
   void unlock(Resolved& resolved, std::string_view customer_key) const;
   // Gives the sink the snapshot's span, each byte verified and read under a lease. Requires its layout, unlocked.
-  Task<> read(std::shared_ptr<Snapshot> snapshot, Sink& sink, engine::Share share = {});
+  Task<> read(std::shared_ptr<LeasedLayout> leased, Sink& sink, engine::Share share = {});
 
   // An object or a part. Nothing is visible until all is durable.
   Task<Stored> put(Destination destination, Source& source, Metadata metadata, WriteCondition condition,
@@ -87,15 +87,15 @@ class Store {
   // If the upload became encrypted on the way, it first writes anew the parts that are not.
   Task<Stored> complete_upload(CompleteRequest request);
 
-  Mender& mender() { return mender_; }
+  BlobRepairer& blob_repairer() { return blob_repairer_; }
   const Keyring& keyring() const { return keyring_; }
 
  private:
   class CopySource;
 
-  Task<> read_ahead(std::shared_ptr<Snapshot> snapshot, uint64_t from, Sink& sink, engine::Share share);
-  Task<Stored> rewrite(std::shared_ptr<Snapshot> source, const CopyRequest& request, Metadata metadata);
-  Task<Summary> summarise(std::shared_ptr<Snapshot> source, const CopyRequest& request);
+  Task<> read_ahead(std::shared_ptr<LeasedLayout> leased, uint64_t from, Sink& sink, engine::Share share);
+  Task<Stored> rewrite(std::shared_ptr<LeasedLayout> source, const CopyRequest& request, Metadata metadata);
+  Task<Summary> summarise(std::shared_ptr<LeasedLayout> source, const CopyRequest& request);
   Task<Stored> join_parts(const CompleteRequest& request, std::string etag);
   Task<> encrypt_part(PlainPart plain, layout::Instant leased_at, const CompleteRequest& request);
 
@@ -106,7 +106,7 @@ class Store {
   Buffers& buffers_;
   const size_t window_;
   const Keyring keyring_;
-  Mender mender_;
+  BlobRepairer blob_repairer_;
 };
 
 }  // namespace crowfly::gateway

@@ -4,9 +4,9 @@
 #include <fstream>
 
 #include "layout/cipher.h"
-#include "layout/text.h"
+#include "platform/path.h"
+#include "platform/text.h"
 #include "sdk/cli/location.h"
-#include "sdk/fabric/os/path.h"
 
 namespace crowfly::cli {
 namespace {
@@ -26,9 +26,9 @@ CLI::Validator expanding(std::string (*expand)(const std::string&), bool takes_s
 
 }  // namespace
 
-CLI::Validator path_setting() { return expanding(fabric::expand_path, /*takes_s3=*/false); }
-CLI::Validator local_operand() { return expanding(fabric::expand_path_start, /*takes_s3=*/false); }
-CLI::Validator local_or_s3_operand() { return expanding(fabric::expand_path_start, /*takes_s3=*/true); }
+CLI::Validator path_setting() { return expanding(platform::expand_path, /*takes_s3=*/false); }
+CLI::Validator local_operand() { return expanding(platform::expand_path_start, /*takes_s3=*/false); }
+CLI::Validator local_or_s3_operand() { return expanding(platform::expand_path_start, /*takes_s3=*/true); }
 
 std::string small_file(const std::string& option, const std::string& path) {
   constexpr size_t kMaxBytes = 64 << 10;
@@ -45,7 +45,7 @@ CLI::Option* add_key_file_option(CLI::App& command, const char* name, std::strin
     if (key.size() == layout::kKeyBytes) return;
     constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
     const std::string text = boost::trim_copy(key.substr(key.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0));
-    key = layout::from_hex(text).value_or(layout::from_base64(text).value_or(""));
+    key = platform::from_hex(text).value_or(platform::from_base64(text).value_or(""));
     if (key.size() != layout::kKeyBytes)
       throw CLI::ValidationError(name, path + " must hold 32 bytes: raw, in hex or in base64");
   };

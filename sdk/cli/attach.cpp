@@ -14,11 +14,11 @@
 #include <set>
 #include <thread>
 
+#include "platform/descriptor.h"
 #include "sdk/cli/commands.h"
 #include "sdk/engine/dial.h"
 #include "sdk/fabric/attached/attached_queue.h"
 #include "sdk/fabric/host_nqn.h"
-#include "sdk/fabric/os/descriptor.h"
 
 // Last, since it defines round_up as a macro.
 #include <libnvme.h>
@@ -106,7 +106,7 @@ class KernelHost {
 
  private:
   const std::string nqn_;
-  fabric::Descriptor lock_;
+  platform::Descriptor lock_;
   const std::unique_ptr<nvme_root, decltype(&nvme_free_tree)> root_{nvme_create_root(stderr, LOG_EMERG),
                                                                     nvme_free_tree};
 };
@@ -132,9 +132,9 @@ void connect_device(KernelHost& kernel, const DeviceStatus& device, std::set<std
 
 // The kernel scans a subsystem after connecting to it, and udev then sets each disk's owner.
 std::vector<std::string> await_disks(const DeviceStatus& device) {
-  for (const auto deadline = fabric::Clock::now() + kDiskPatience; fabric::Clock::now() < deadline;) {
+  for (const auto deadline = platform::Clock::now() + kDiskPatience; platform::Clock::now() < deadline;) {
     auto files = fabric::attached_files(device.paths);
-    const bool is_settled = !std::filesystem::exists("/run/udev/queue") || fabric::Clock::now() + 1s > deadline;
+    const bool is_settled = !std::filesystem::exists("/run/udev/queue") || platform::Clock::now() + 1s > deadline;
     if (!files.empty() && std::filesystem::exists(files.front()) && is_settled) return files;
     std::this_thread::sleep_for(20ms);
   }
@@ -159,7 +159,7 @@ gid_t group_named(const std::string& name) {
 void let_read(const std::string& file, gid_t group) {
   using std::filesystem::perms;
   std::filesystem::permissions(file, perms::owner_read | perms::owner_write | perms::group_read);
-  if (chown(file.c_str(), -1, group) != 0) fabric::throw_system_error("cannot change the group of " + file);
+  if (chown(file.c_str(), -1, group) != 0) platform::throw_system_error("cannot change the group of " + file);
 }
 
 }  // namespace
@@ -198,7 +198,7 @@ void detach(const Client& client, Console& console, const AttachOptions& options
     const std::string name = nvme_ctrl_get_name(controller);
     const std::string subsystem = nvme_ctrl_get_subsysnqn(controller);
     if (!options.host_nqn.empty() && !subsystems.contains(subsystem)) continue;
-    if (nvme_disconnect_ctrl(controller) != 0) fabric::throw_system_error("cannot disconnect " + name);
+    if (nvme_disconnect_ctrl(controller) != 0) platform::throw_system_error("cannot disconnect " + name);
     console.report(fmt::format("disconnected {} from {}", name, subsystem),
                    Record().text("controller", name).text("subsystem", subsystem));
   }

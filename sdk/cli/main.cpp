@@ -2,12 +2,12 @@
 #include <csignal>
 #include <map>
 
-#include "layout/stray_arguments.h"
+#include "platform/process.h"
+#include "platform/stray_arguments.h"
 #include "sdk/cli/arguments.h"
 #include "sdk/cli/commands.h"
 #include "sdk/cli/common_options.h"
 #include "sdk/cli/interrupt.h"
-#include "sdk/fabric/os/process.h"
 
 namespace crowfly::cli {
 namespace {
@@ -70,7 +70,7 @@ class CommandLine {
       }
       return app_.exit(request);
     } catch (const CLI::ExtrasError& error) {
-      misuse = layout::hide_stray_passwords(error.what(), {argv, argv + argc});
+      misuse = platform::hide_stray_passwords(error.what(), {argv, argv + argc});
     } catch (const CLI::ParseError& error) {
       misuse = error.what();
     }
@@ -359,7 +359,7 @@ class CommandLine {
 }  // namespace crowfly::cli
 
 int main(int argc, char** argv) try {
-  crowfly::fabric::occupy_standard_descriptors();
+  crowfly::platform::occupy_standard_descriptors();
   // A closed pipe or a file size limit must unwind the stack, or a temporary file would stay.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);

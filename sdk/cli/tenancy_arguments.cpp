@@ -6,7 +6,7 @@
 namespace crowfly::cli {
 namespace {
 
-using layout::kUnlimited;
+using protocol::kUnlimited;
 
 // A number with a unit, or `word` for no limit.
 CLI::Validator limit_in(const CLI::Validator& units, const std::string& word) {
@@ -39,7 +39,7 @@ void add_quota_options(CLI::App& command, std::optional<uint64_t>& bytes, std::o
 
 void define_tenants(CLI::App& admin, const AddCommand& add) {
   CLI::App& group = *admin.add_subcommand("tenant", "Manage tenants and subtenants")->require_subcommand(1);
-  const auto change = std::make_shared<layout::TenantChange>();
+  const auto change = std::make_shared<protocol::TenantChange>();
   for (const auto& [verb, purpose] : {std::pair("create", "Make one"), std::pair("set", "Change one")}) {
     CLI::App& command = *add(group, verb, purpose, [change, verb = verb](const Client& client, Console& console) {
       change_tenant(client, console, verb, *change);
@@ -48,7 +48,7 @@ void define_tenants(CLI::App& admin, const AddCommand& add) {
     add_quota_options(command, change->quota_bytes, change->quota_objects);
     const auto set_priority = [change](const std::string& text) {
       try {
-        change->priority = layout::parse_priority(text);
+        change->priority = protocol::parse_priority(text);
       } catch (const std::invalid_argument& error) {
         throw CLI::ValidationError("--priority", error.what());
       }
@@ -69,7 +69,7 @@ void define_tenants(CLI::App& admin, const AddCommand& add) {
 
 void define_keys(CLI::App& admin, const AddCommand& add) {
   CLI::App& group = *admin.add_subcommand("key", "Manage access keys")->require_subcommand(1);
-  const auto change = std::make_shared<layout::KeyChange>();
+  const auto change = std::make_shared<protocol::KeyChange>();
   const auto add_verb = [&](const char* verb, const char* purpose) -> CLI::App& {
     CLI::App& command = *add(group, verb, purpose, [change, verb](const Client& client, Console& console) {
       change_key(client, console, verb, *change);
@@ -116,7 +116,7 @@ void define_keys(CLI::App& admin, const AddCommand& add) {
 
 void define_pools(CLI::App& admin, const AddCommand& add) {
   CLI::App& group = *admin.add_subcommand("pool", "Give tenants JBOFs of their own")->require_subcommand(1);
-  const auto change = std::make_shared<layout::PoolChange>();
+  const auto change = std::make_shared<protocol::PoolChange>();
   const auto add_verb = [&](const char* verb, const char* route, const char* purpose) {
     return add(group, verb, purpose, [change, route](const Client& client, Console& console) {
       manage_pools(client, console, route, *change);
@@ -143,7 +143,7 @@ void define_tenancy(CLI::App& admin, const AddCommand& add) {
   define_keys(admin, add);
   define_pools(admin, add);
 
-  const auto quota = std::make_shared<layout::QuotaChange>();
+  const auto quota = std::make_shared<protocol::QuotaChange>();
   CLI::App& command = *add(admin, "quota", "Show or set a bucket's quotas",
                            [quota](const Client& client, Console& console) { set_quota(client, console, *quota); });
   command.add_option("url", quota->bucket, "s3://BUCKET")->required();

@@ -1,17 +1,6 @@
 crowfly_library(crowfly_client
-  SOURCES client.cpp clock.cpp config.cpp context.cpp error.cpp keeper.cpp reports.cpp streams.cpp task_pool.cpp
-          direct/blob_upload.cpp direct/block_read.cpp direct/devices.cpp direct/fallbacks.cpp direct/layout_cache.cpp
-          direct/protocol.cpp direct/reservations.cpp direct/snapshots.cpp
-          http/endpoint.cpp http/http.cpp http/openssl_call.cpp http/stream.cpp
-          s3/buckets.cpp s3/copy.cpp s3/deletes.cpp s3/fields.cpp s3/get.cpp s3/multipart.cpp s3/objects.cpp
-          s3/rotation.cpp s3/service.cpp s3/tags_and_locks.cpp s3/tour.cpp
-          transfer/direct_upload.cpp transfer/download.cpp transfer/files.cpp transfer/open_object.cpp
-          transfer/plain_upload.cpp transfer/put.cpp transfer/stream_upload.cpp
-          batch.cpp direct/batch_layouts.cpp direct/batch_leases.cpp direct/saved_batch.cpp transfer/open_batch.cpp
-          transfer/plain_batch.cpp admin.cpp upkeep.cpp memory.cpp direct/batch_upload.cpp direct/reserved_space.cpp
-          transfer/batch_read.cpp transfer/merged_reads.cpp transfer/prefetched.cpp transfer/put_many.cpp
-          verification.cpp
-  PUBLIC crowfly_engine crowfly_sigv4
+  FOLDERS direct http s3 transfer
+  PUBLIC crowfly_engine
   PRIVATE Boost::url OpenSSL::SSL fmt::fmt pugixml::pugixml)
 target_include_directories(crowfly_client PUBLIC ${PROJECT_SOURCE_DIR}/sdk/include)
 target_compile_definitions(crowfly_client PRIVATE CROWFLY_VERSION="${PROJECT_VERSION}")

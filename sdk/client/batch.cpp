@@ -21,8 +21,8 @@ std::optional<client::FetchedBatch> try_fetch(client::Context& context, const Re
   if (!context.fallbacks.try_direct(client::Direction::read)) return std::nullopt;
   try {
     return client::fetch_batch(context, request, {stop});
-  } catch (const client::Detour& detour) {
-    context.fallbacks.take(client::Direction::read, detour);
+  } catch (const client::FallbackNeeded& fallback) {
+    context.fallbacks.take(client::Direction::read, fallback);
     return std::nullopt;
   }
 }
@@ -39,7 +39,7 @@ ObjectBatch::ObjectBatch(std::shared_ptr<client::OpenBatch> batch) noexcept : ba
 size_t ObjectBatch::size() const noexcept { return batch_->contents().objects.size(); }
 
 ListedObject ObjectBatch::object(size_t index) const {
-  const layout::BatchEntry entry = batch_->entry_at(index);
+  const protocol::BatchEntry entry = batch_->entry_at(index);
   return {std::string(entry.key), entry.size, std::string(entry.etag), Time(entry.modified_at)};
 }
 
@@ -59,20 +59,20 @@ Pending ObjectBatch::read_async(std::span<const ObjectRead> reads, std::stop_tok
 std::string ObjectBatch::save() const { return client::save_batch(batch_->contents()); }
 
 ObjectBatch Client::open_batch(const BatchRequest& request) const {
-  if (request.keys.size() > layout::kMaxBatchObjects) {
+  if (request.keys.size() > protocol::kMaxBatchObjects) {
     throw Error(ErrorKind::invalid_argument,
                 fmt::format("s3://{}: a batch has at most 1,000 keys, not {}", request.bucket, request.keys.size()));
   }
   for (const std::string& key : request.keys) client::check_names(request.bucket, key);
-  auto fetched = try_fetch(*context_, layout::BatchRequest{request.bucket, request.keys}, request.stop);
+  auto fetched = try_fetch(*context_, protocol::BatchRequest{request.bucket, request.keys}, request.stop);
   if (!fetched) return batch_of(context_, client::plain_batch(*context_, request));
   return batch_of(context_, std::move(fetched->contents), fetched->lease);
 }
 
 ListedBatch Client::list_batch(const ListRequest& request) const {
   ListRequest page = request;
-  page.max_keys = std::min<size_t>(page.max_keys, layout::kMaxBatchObjects);
-  const layout::ListRequest message{
+  page.max_keys = std::min<size_t>(page.max_keys, protocol::kMaxBatchObjects);
+  const protocol::ListRequest message{
       page.bucket, page.prefix, page.delimiter, page.start_after, page.continuation_token, page.max_keys};
   if (auto fetched = try_fetch(*context_, message, request.stop)) {
     return {batch_of(context_, std::move(fetched->contents), fetched->lease), std::move(fetched->common_prefixes),

@@ -110,9 +110,7 @@ GetResult Client::download_beneath(const GetRequest& request, const std::filesys
   return client::download_beneath(*context_, request, folder, name);
 }
 
-void Client::forget(const std::string& bucket, const std::string& key) const {
-  context_->snapshots.forget(bucket, key);
-}
+void Client::forget(const std::string& bucket, const std::string& key) const { context_->layouts.forget(bucket, key); }
 
 Reader Client::open(const ObjectRequest& request) const {
   return Reader(std::make_shared<client::OpenObject>(context_, request));

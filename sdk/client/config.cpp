@@ -13,7 +13,7 @@
 #include <system_error>
 
 #include "crowfly/error.h"
-#include "sdk/fabric/os/path.h"
+#include "platform/path.h"
 
 namespace crowfly {
 namespace {
@@ -38,7 +38,7 @@ std::string first_of(std::initializer_list<std::string> values) {
 }
 
 std::string expanded(const std::string& path) try {
-  return fabric::expand_path(path);
+  return platform::expand_path(path);
 } catch (const std::invalid_argument& error) {
   throw Error(ErrorKind::invalid_argument, fmt::format("{}: {}", path, error.what()));
 }

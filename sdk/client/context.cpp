@@ -1,7 +1,7 @@
 #include "sdk/client/context.h"
 
 #include "layout/checksum.h"
-#include "layout/text.h"
+#include "platform/text.h"
 #include "sdk/client/http/openssl_call.h"
 #include "sdk/client/s3/operations.h"
 #include "sdk/fabric/host_nqn.h"
@@ -43,19 +43,19 @@ Config checked(Config config) {
 
 }  // namespace
 
-Context::Context(Config settings, Surroundings surroundings)
+Context::Context(Config settings, Dependencies dependencies)
     : config(checked(std::move(settings))),
-      clock(surroundings.clock ? std::move(surroundings.clock) : std::make_shared<Clock>()),
-      http(surroundings.http ? std::move(surroundings.http) : make_http(Endpoint::parse_list(config.endpoint), config)),
-      journal(config.log),
-      service(config, Endpoint::parse_list(config.endpoint), *http, *clock, journal),
-      fallbacks(config.path, *clock, journal),
+      clock(dependencies.clock ? std::move(dependencies.clock) : std::make_shared<Clock>()),
+      http(dependencies.http ? std::move(dependencies.http) : make_http(Endpoint::parse_list(config.endpoint), config)),
+      diagnostics(config.log),
+      service(config, Endpoint::parse_list(config.endpoint), *http, *clock, diagnostics),
+      fallbacks(config.path, *clock, diagnostics),
       devices(config, service, fallbacks),
-      snapshots(config, service, devices, *clock, surroundings.tend_in_background),
-      reservations(service, *clock, surroundings.tend_in_background) {
+      layouts(config, service, devices, *clock, dependencies.renews_in_background),
+      reservations(service, *clock, dependencies.renews_in_background) {
   // The first of each initialises statics, which a fork on another thread must not catch half done.
   const OpenSslCall call;
-  for (const layout::Algorithm algorithm : layout::kS3Algorithms) layout::checksum(algorithm, layout::bytes_of("x"));
+  for (const layout::Algorithm algorithm : layout::kS3Algorithms) layout::checksum(algorithm, platform::bytes_of("x"));
   const layout::Cipher first(std::string(layout::kKeyBytes, '\0'));
 }
 

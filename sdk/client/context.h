@@ -4,32 +4,32 @@
 #include <memory>
 
 #include "crowfly/config.h"
+#include "sdk/client/direct/leased_layouts.h"
 #include "sdk/client/direct/reservations.h"
-#include "sdk/client/direct/snapshots.h"
 #include "sdk/client/task_pool.h"
 
 namespace crowfly::client {
 
 // A client's way to the world, which tests replace.
-struct Surroundings {
+struct Dependencies {
   std::shared_ptr<Http> http;    // Null for the configured endpoints.
   std::shared_ptr<Clock> clock;  // Null for the system's.
-  bool tend_in_background = true;
+  bool renews_in_background = true;
 };
 
 // The parts of one client, each after those that it uses.
 struct Context {
   // Throws Error if the configuration is not valid.
-  explicit Context(Config settings, Surroundings surroundings = {});
+  explicit Context(Config settings, Dependencies dependencies = {});
 
   const Config config;
   const std::shared_ptr<Clock> clock;
   const std::shared_ptr<Http> http;
-  Journal journal;
+  Diagnostics diagnostics;
   Service service;
   Fallbacks fallbacks;
   Devices devices;
-  Snapshots snapshots;
+  LeasedLayouts layouts;
   Reservations reservations;
   TaskPool tasks;
   // Anything larger is written as a multipart upload.

@@ -7,8 +7,8 @@
 namespace crowfly {
 namespace {
 
-void describe_device(Extent& extent, const layout::DeviceList& list) {
-  const auto device = std::ranges::find(list.devices, layout::DeviceId{extent.device}, &layout::Device::id);
+void describe_device(Extent& extent, const protocol::DeviceList& list) {
+  const auto device = std::ranges::find(list.devices, layout::DeviceId{extent.device}, &protocol::Device::id);
   if (device == list.devices.end()) return;
   extent.jbof = device->jbof;
   if (device->paths.empty()) return;
@@ -23,21 +23,21 @@ void describe_device(Extent& extent, const layout::DeviceList& list) {
 bool Client::is_crowfly(std::stop_token stop) const try {
   context_->devices.list({std::move(stop)});
   return true;
-} catch (const client::Detour& detour) {
-  return detour.reason() != client::Detour::Reason::not_crowfly;
+} catch (const client::FallbackNeeded& fallback) {
+  return fallback.reason() != client::FallbackNeeded::Reason::not_crowfly;
 }
 
 ObjectLayout Client::layout(const ObjectRequest& request) const try {
   client::check_names(request.bucket, request.key);
-  const client::SnapshotPtr snapshot = context_->snapshots.fetch(request, nullptr, {});
+  const client::LeasedLayoutPtr leased = context_->layouts.fetch(request, nullptr, {});
   const auto devices = context_->devices.list({});
-  layout::LayoutReply shown = snapshot->reply;
+  protocol::LayoutReply shown = leased->reply;
   for (layout::Piece& piece : shown.layout.pieces) piece.key.clear();
-  ObjectLayout report{.size = snapshot->info.size,
-                      .etag = snapshot->info.etag,
-                      .json = layout::encode(shown),
-                      .version_id = snapshot->info.version_id};
-  for (const layout::Piece& piece : snapshot->reply.layout.pieces) {
+  ObjectLayout report{.size = leased->info.size,
+                      .etag = leased->info.etag,
+                      .json = protocol::encode(shown),
+                      .version_id = leased->info.version_id};
+  for (const layout::Piece& piece : leased->reply.layout.pieces) {
     for (const layout::Segment& segment : layout::touching(piece.segments, piece.blob_offset, piece.length)) {
       const uint64_t start = std::max(segment.offset, piece.blob_offset);
       Extent extent{.object_offset = piece.object_offset + (start - piece.blob_offset),
@@ -55,23 +55,23 @@ ObjectLayout Client::layout(const ObjectRequest& request) const try {
     }
   }
   return report;
-} catch (const client::Detour& detour) {
-  throw detour.as_error();
+} catch (const client::FallbackNeeded& fallback) {
+  throw fallback.as_error();
 }
 
 ClusterStatus Client::list_devices() const try {
   const auto list = context_->devices.list({});
   ClusterStatus report{.cluster = list->cluster.id.hex(), .epoch = list->cluster.epoch};
-  for (const layout::Device& device : list->devices)
+  for (const protocol::Device& device : list->devices)
     report.devices.push_back({number(device.id), device.jbof, device.paths});
   return report;
-} catch (const client::Detour& detour) {
-  throw detour.as_error();
+} catch (const client::FallbackNeeded& fallback) {
+  throw fallback.as_error();
 }
 
 ClusterStatus Client::status() const try {
   std::string json = client::get_route(context_->service, "status", {});
-  const auto status = client::decode_reply<layout::Status>(json);
+  const auto status = client::decode_reply<protocol::Status>(json);
   ClusterStatus report{status.release,
                        status.cluster.id.hex(),
                        status.cluster.epoch,
@@ -84,7 +84,7 @@ ClusterStatus Client::status() const try {
                        status.payload_bytes,
                        {},
                        std::move(json)};
-  for (const layout::DeviceStatus& entry : status.devices) {
+  for (const protocol::DeviceStatus& entry : status.devices) {
     report.devices.push_back({number(entry.device.id), entry.device.jbof, entry.device.paths, entry.reachable,
                               entry.trouble, entry.free_bytes, entry.reserved_bytes, entry.live_bytes,
                               entry.retired_bytes, entry.quarantined_bytes, entry.draining,
@@ -97,11 +97,11 @@ ClusterStatus Client::status() const try {
     report.devices.back().percent_worn = entry.percent_worn;
     report.devices.back().media_errors = entry.media_errors;
   }
-  for (const layout::RedundancyStatus& entry : status.schemes) {
+  for (const protocol::RedundancyStatus& entry : status.schemes) {
     report.schemes.push_back({entry.bucket, entry.setting, entry.scheme, entry.survives_drives, entry.survives_jbofs,
                               entry.writes_with_a_jbof_down, entry.usable_bytes});
   }
-  const layout::RepairStatus& repair = status.repair;
+  const protocol::RepairStatus& repair = status.repair;
   report.repair = {repair.activity,
                    repair.trouble,
                    repair.waiting_blobs,
@@ -112,7 +112,7 @@ ClusterStatus Client::status() const try {
                    repair.rewritten_bytes,
                    repair.verified_bytes,
                    repair.damaged_shards};
-  const layout::SnapshotStatus& snapshot = status.snapshot;
+  const protocol::SnapshotStatus& snapshot = status.snapshot;
   report.snapshot = {std::chrono::milliseconds(snapshot.every_ms),
                      Time(std::chrono::milliseconds(snapshot.taken_ms)),
                      snapshot.bytes,
@@ -132,26 +132,27 @@ ClusterStatus Client::status() const try {
   }
   report.health = status.health.empty() ? "the gateway's release does not report its health" : status.health;
   return report;
-} catch (const client::Detour& detour) {
-  if (detour.reason() != client::Detour::Reason::no_permission) throw Error(ErrorKind::protocol, detour.what());
-  throw Error(ErrorKind::service, detour.what(), "AccessDenied", 403);
+} catch (const client::FallbackNeeded& fallback) {
+  if (fallback.reason() != client::FallbackNeeded::Reason::no_permission)
+    throw Error(ErrorKind::protocol, fallback.what());
+  throw Error(ErrorKind::service, fallback.what(), "AccessDenied", 403);
 }
 
 Stats Client::stats() const {
-  const client::Journal& journal = context_->journal;
+  const client::Diagnostics& diagnostics = context_->diagnostics;
   const engine::Traffic traffic = context_->devices.traffic();
-  return {.direct_read_bytes = journal.direct_read_bytes,
-          .direct_write_bytes = journal.direct_write_bytes,
-          .gateway_read_bytes = journal.gateway_read_bytes,
-          .gateway_write_bytes = journal.gateway_write_bytes,
+  return {.direct_read_bytes = diagnostics.direct_read_bytes,
+          .direct_write_bytes = diagnostics.direct_write_bytes,
+          .gateway_read_bytes = diagnostics.gateway_read_bytes,
+          .gateway_write_bytes = diagnostics.gateway_write_bytes,
           .rdma_bytes = traffic.rdma_bytes,
           .tcp_bytes = traffic.tcp_bytes,
-          .requests = journal.requests,
-          .retries = journal.retries,
-          .layouts_fetched = journal.layouts_fetched,
-          .layouts_reused = journal.layouts_reused,
-          .renewals = journal.renewals,
-          .holds = journal.holds,
+          .requests = diagnostics.requests,
+          .retries = diagnostics.retries,
+          .layouts_fetched = diagnostics.layouts_fetched,
+          .layouts_reused = diagnostics.layouts_reused,
+          .renewals = diagnostics.renewals,
+          .holds = diagnostics.holds,
           .fallbacks = context_->fallbacks.list(),
           .recovered_bytes = traffic.recovered_bytes,
           .steered_bytes = traffic.steered_bytes,

@@ -1,7 +1,7 @@
 #include "sdk/client/task_pool.h"
 
+#include "platform/thread.h"
 #include "sdk/client/clock.h"
-#include "sdk/fabric/os/thread.h"
 
 namespace crowfly::client {
 namespace {
@@ -26,7 +26,7 @@ std::future<void> TaskPool::submit(std::function<void()> task, const std::stop_t
   has_room_.wait(lock, stop, [this] { return queue_.size() < kMaxQueued; });
   throw_if_stopped(stop);
   if (queue_.size() >= idle_threads_ && threads_.size() < kMaxThreads) {
-    threads_.push_back(fabric::start_thread("crowfly-s3", [this] { run(); }));
+    threads_.push_back(platform::start_thread("crowfly-s3", [this] { run(); }));
   }
   has_work_.notify_one();
   return queue_.emplace_back(Queued{std::move(task), stop}).done.get_future();

@@ -10,7 +10,7 @@ namespace {
 
 constexpr uint64_t kBytesPerStep = 4 << 20;  // Of each shard, so that the lease is renewed in time.
 
-void verify_segment(client::Context& context, const client::SnapshotPtr& snapshot, const layout::BlobVersion& blob,
+void verify_segment(client::Context& context, const client::LeasedLayoutPtr& leased, const layout::BlobVersion& blob,
                     const layout::Segment& segment) {
   if (context.config.path == Path::gateway) {
     throw Error(ErrorKind::no_direct_path, "parity and copies can be read only on the direct path");
@@ -25,7 +25,7 @@ void verify_segment(client::Context& context, const client::SnapshotPtr& snapsho
                                     [promise](const std::exception_ptr& error) { promise->set_value(error); });
     const std::exception_ptr error = outcome.get();
     // First, since blocks that were reused are no sign of damage.
-    context.snapshots.cover(snapshot, context.clock->now(), {});
+    context.layouts.cover(leased, context.clock->now(), {});
     if (!error) continue;
     context.devices.report_damage({});
     const engine::Error cause = engine::error_in(error);
@@ -37,15 +37,15 @@ void verify_segment(client::Context& context, const client::SnapshotPtr& snapsho
 
 void Client::verify_redundancy(const ObjectRequest& request) const try {
   client::check_names(request.bucket, request.key);
-  const client::SnapshotPtr snapshot = context_->snapshots.fetch(request, nullptr, {});
-  const client::Snapshots::Pin pin(context_->snapshots, snapshot);
-  for (const layout::Piece& piece : snapshot->reply.layout.pieces) {
+  const client::LeasedLayoutPtr leased = context_->layouts.fetch(request, nullptr, {});
+  const client::LeasedLayouts::Pin pin(context_->layouts, leased);
+  for (const layout::Piece& piece : leased->reply.layout.pieces) {
     for (const layout::Segment& segment : layout::touching(piece.segments, piece.blob_offset, piece.length)) {
-      if (segment.parity > 0) verify_segment(*context_, snapshot, piece.blob, segment);
+      if (segment.parity > 0) verify_segment(*context_, leased, piece.blob, segment);
     }
   }
-} catch (const client::Detour& detour) {
-  throw detour.as_error();
+} catch (const client::FallbackNeeded& fallback) {
+  throw fallback.as_error();
 }
 
 }  // namespace crowfly

@@ -93,7 +93,7 @@ class BlobWriter::OpenSegment {
   std::string tags_of(size_t index) {
     if (!segment.has_tags(index)) return {};
     const std::span<const layout::Tag> tags = shard(segment.data_shards() > 1 ? index : 0).tags;
-    return std::string(layout::chars_of(std::as_bytes(tags.first(segment.shard_chunks(index)))));
+    return std::string(platform::chars_of(std::as_bytes(tags.first(segment.shard_chunks(index)))));
   }
 
   // `storage`, if there is any, begins with `bytes`.
@@ -125,13 +125,14 @@ class BlobWriter::OpenSegment {
         continue;
       }
       tables[i] = layout::pack_checksums(checksums) + tags_of(i);
-      segment.shards[i].table_digest = layout::checksum(layout::Algorithm::sha256, layout::bytes_of(tables[i])).digest;
+      segment.shards[i].table_digest =
+          layout::checksum(layout::Algorithm::sha256, platform::bytes_of(tables[i])).digest;
       const uint64_t offset = segment.table_offset(i);
       const auto storage = std::make_shared<Bytes>(segment.shard_blocks(i) * kBlockBytes - offset);
-      std::ranges::copy(layout::bytes_of(tables[i]), storage->begin());
+      std::ranges::copy(platform::bytes_of(tables[i]), storage->begin());
       const size_t spares = segment.is_coded() && i >= segment.data_shards() ? segment.data_shards() : 0;
       for (size_t spare = 0; spare < spares; ++spare) {
-        std::ranges::copy(layout::bytes_of(tables[spare]), &(*storage)[segment.spare_table_offset(spare) - offset]);
+        std::ranges::copy(platform::bytes_of(tables[spare]), &(*storage)[segment.spare_table_offset(spare) - offset]);
       }
       ios.push_back(write_io(i, offset, *storage, storage));
     }

@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "layout/messages.h"
+#include "protocol/data/messages.h"
 #include "sdk/engine/error.h"
 
 namespace crowfly::engine {
@@ -16,10 +16,10 @@ struct Io;
 // use only the controllers that it has recorded. Any number of writers, on any threads, may share it.
 class Channel : public std::enable_shared_from_this<Channel> {
  public:
-  Channel(Worker& worker, layout::Controller controller, uint64_t blocks, bool can_deallocate)
+  Channel(Worker& worker, protocol::Controller controller, uint64_t blocks, bool can_deallocate)
       : worker_(worker), controller_(std::move(controller)), blocks_(blocks), can_deallocate_(can_deallocate) {}
 
-  const layout::Controller& controller() const { return controller_; }
+  const protocol::Controller& controller() const { return controller_; }
   bool broken() const { return broken_; }
   bool went_on_standby() const { return went_on_standby_; }  // Its path did, which broke it.
   // The device may have a better path now. The engine moves to that once this has been closed or let go.
@@ -53,7 +53,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
   static constexpr uint64_t kNoEpoch = UINT64_MAX;
 
   Worker& worker_;
-  const layout::Controller controller_;
+  const protocol::Controller controller_;
   const uint64_t blocks_;  // Of the device.
   const bool can_deallocate_;
   std::atomic<bool> broken_ = false;

@@ -25,7 +25,7 @@ std::vector<std::string> in_turn(std::vector<std::string> paths, size_t turn) {
 }
 
 // Whatever keeps this process from one, such as its permissions, leaves it a controller of its own.
-std::optional<Connection> dial_attached(const layout::ClusterId& cluster, const layout::Device& device,
+std::optional<Connection> dial_attached(const layout::ClusterId& cluster, const protocol::Device& device,
                                         const Options& options) {
   for (const std::string& file : fabric::attached_files(device.paths)) {
     try {
@@ -40,7 +40,7 @@ std::optional<Connection> dial_attached(const layout::ClusterId& cluster, const 
   return std::nullopt;
 }
 
-Connection dial_paths(const layout::ClusterId& cluster, const layout::Device& device, const Options& options,
+Connection dial_paths(const layout::ClusterId& cluster, const protocol::Device& device, const Options& options,
                       size_t turn) {
   fabric::ConnectOptions connect = options.connect;
   if (!device.host_nqn.empty()) connect.host_nqn = device.host_nqn;
@@ -85,7 +85,7 @@ std::optional<layout::Label> read_label(fabric::Queue& queue, uint64_t block) {
   return layout::decode_label(bytes);
 }
 
-std::string mismatch(fabric::Queue& queue, const layout::ClusterId& cluster, const layout::Device& device,
+std::string mismatch(fabric::Queue& queue, const layout::ClusterId& cluster, const protocol::Device& device,
                      uint64_t* label_block) {
   if (queue.limits().capacity_bytes / layout::kBlockBytes < device.blocks) return "is smaller than the device";
   auto label = read_label(queue, 0);
@@ -98,7 +98,7 @@ std::string mismatch(fabric::Queue& queue, const layout::ClusterId& cluster, con
   return {};
 }
 
-Connection dial(const layout::ClusterId& cluster, const layout::Device& device, const Options& options,
+Connection dial(const layout::ClusterId& cluster, const protocol::Device& device, const Options& options,
                 const Purpose& purpose) {
   std::optional<Connection> connection;
   if (options.reads_attached && purpose.only_reads) connection = dial_attached(cluster, device, options);

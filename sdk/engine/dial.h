@@ -5,7 +5,7 @@
 #include <string>
 
 #include "layout/label.h"
-#include "layout/messages.h"
+#include "protocol/data/messages.h"
 #include "sdk/engine/engine.h"
 #include "sdk/fabric/queue.h"
 
@@ -16,7 +16,7 @@ std::optional<layout::Label> read_label(fabric::Queue& queue, uint64_t block);
 
 // Empty if the queue leads to the device; otherwise what it "is" or "has" instead. Blocks and throws as read_label
 // does. `label_block` is told which of the two it went by.
-std::string mismatch(fabric::Queue& queue, const layout::ClusterId& cluster, const layout::Device& device,
+std::string mismatch(fabric::Queue& queue, const layout::ClusterId& cluster, const protocol::Device& device,
                      uint64_t* label_block = nullptr);
 
 struct Connection {
@@ -34,7 +34,7 @@ struct Purpose {
 
 // Blocks, trying each path in turn until one leads to the device's label. Of one transport's, it prefers those that
 // ANA calls optimized. Throws Error.
-Connection dial(const layout::ClusterId& cluster, const layout::Device& device, const Options& options,
+Connection dial(const layout::ClusterId& cluster, const protocol::Device& device, const Options& options,
                 const Purpose& purpose = {});
 
 }  // namespace crowfly::engine

@@ -24,7 +24,7 @@ Engine::Engine(const Options& options) : tables_(std::make_unique<TableCache>())
 
 Engine::~Engine() = default;
 
-void Engine::set_devices(const layout::DeviceList& list) {
+void Engine::set_devices(const protocol::DeviceList& list) {
   for (const auto& worker : workers_) worker->post([&worker = *worker, list] { worker.set_devices(list); });
 }
 

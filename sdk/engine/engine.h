@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "layout/lease.h"
-#include "layout/messages.h"
+#include "protocol/data/messages.h"
 #include "sdk/engine/error.h"
 #include "sdk/engine/share.h"
 #include "sdk/fabric/queue.h"
@@ -90,7 +90,7 @@ class Engine {
 
   // Devices are connected on first use, and their labels checked. A device whose entry changed is connected afresh,
   // which breaks its channels.
-  void set_devices(const layout::DeviceList& list);
+  void set_devices(const protocol::DeviceList& list);
 
   // Fills `buffer` with verified bytes of the object from `offset` on; after an error its contents are undefined.
   // What one shard cannot give comes from the others, as far as its segment has parity.

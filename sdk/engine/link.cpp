@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "layout/crc.h"
+#include "platform/thread.h"
 #include "sdk/engine/worker.h"
-#include "sdk/fabric/os/thread.h"
 
 namespace crowfly::engine {
 namespace {
@@ -46,7 +46,7 @@ Io Io::ping(Done done) {
   return {.data = *block, .done = std::move(done), .storage = block, .is_ping = true};
 }
 
-Link::Link(Worker& worker, const layout::ClusterId& cluster, layout::Device device)
+Link::Link(Worker& worker, const layout::ClusterId& cluster, protocol::Device device)
     : worker_(worker),
       cluster_(cluster),
       device_(std::move(device)),
@@ -61,7 +61,7 @@ std::exception_ptr Link::error(Fault fault, const std::string& cause) const {
   return std::make_exception_ptr(Error(fault, device_.id, cause));
 }
 
-void Link::retarget(const layout::ClusterId& cluster, const layout::Device& device) {
+void Link::retarget(const layout::ClusterId& cluster, const protocol::Device& device) {
   if (cluster == cluster_ && device == device_) return;
   cluster_ = cluster;
   device_ = device;
@@ -105,10 +105,10 @@ void Link::enqueue(Io io) {
 void Link::add_waiting(Io io) {
   if (spare_.empty()) spare_.emplace_front();
   const auto entry = spare_.begin();
-  *entry = {std::move(io), entry, turns_.current()};
+  *entry = {std::move(io), entry, fair_queue_.current()};
   if (entry->io.is_ping) return waiting_.splice(waiting_.begin(), spare_, entry);
-  if (waiting_.empty() && active_.empty()) turns_.note_idle();
-  if (!entry->io.data.empty()) entry->turn = turns_.take(entry->io.share, entry->io.data.size(), Clock::now());
+  if (waiting_.empty() && active_.empty()) fair_queue_.note_idle();
+  if (!entry->io.data.empty()) entry->turn = fair_queue_.take(entry->io.share, entry->io.data.size(), Clock::now());
   const auto before =
       std::find_if(waiting_.rbegin(), waiting_.rend(), [&](const Entry& one) { return one.turn <= entry->turn; });
   waiting_.splice(before.base(), spare_, entry);
@@ -160,7 +160,7 @@ void Link::advance() {
       const fabric::Controller& controller = connection_.queue->controller();
       channel_ = channel = std::make_shared<Channel>(
           worker_,
-          layout::Controller{device_.id, connection_.path, controller.host_nqn, controller.id, controller.head},
+          protocol::Controller{device_.id, connection_.path, controller.host_nqn, controller.id, controller.head},
           device_.blocks, connection_.queue->limits().can_deallocate);
     }
     if (channel->broken()) return disconnect("a writer closed the controller");
@@ -241,7 +241,7 @@ void Link::submit() {
     ++commands_in_flight_;
   }
   // What has been sent can no longer be put in order.
-  window_.limit_queue(turns_.is_contended() ? kContendedQueueBytes : worker_.priority() * Window::kLeastBytes);
+  window_.limit_queue(fair_queue_.is_contended() ? kContendedQueueBytes : worker_.priority() * Window::kLeastBytes);
   const auto now = Clock::now();
   for (; commands_in_flight_ < limits.depth; ++commands_in_flight_) {
     const bool is_new = active_.empty() || active_.back().sent_bytes == active_.back().io.data.size();
@@ -252,7 +252,7 @@ void Link::submit() {
     if (!window_.admits(bytes_in_flight_, bytes, now)) return;
     if (is_new) {
       active_.splice(active_.end(), waiting_, waiting_.begin());
-      turns_.begin(entry.turn);
+      fair_queue_.begin(entry.turn);
       entry.io.summing.run();
       if (entry.io.is_ping) entry.io.offset_bytes = connection_.label_block * layout::kBlockBytes;
     }
@@ -365,8 +365,8 @@ void Link::start_dialling() {
   dialled_at_ = Clock::now();
   worker_.make_room_for_a_controller();
   const Purpose purpose{worker_.index() + breaks_, /*only_reads=*/openers_.empty()};
-  dialler_ =
-      fabric::start_thread("crowfly-dial", [this, cluster = cluster_, device = device_, revision = revision_, purpose] {
+  dialler_ = platform::start_thread(
+      "crowfly-dial", [this, cluster = cluster_, device = device_, revision = revision_, purpose] {
         auto connection = std::make_shared<Connection>();
         std::exception_ptr failure;
         try {

@@ -11,8 +11,8 @@
 
 #include "sdk/engine/channel.h"
 #include "sdk/engine/dial.h"
+#include "sdk/engine/fair_queue.h"
 #include "sdk/engine/lateness.h"
-#include "sdk/engine/turns.h"
 #include "sdk/engine/window.h"
 
 namespace crowfly::engine {
@@ -61,10 +61,10 @@ class Link {
  public:
   using Opened = std::function<void(std::shared_ptr<Channel>, std::exception_ptr)>;
 
-  Link(Worker& worker, const layout::ClusterId& cluster, layout::Device device);
+  Link(Worker& worker, const layout::ClusterId& cluster, protocol::Device device);
   ~Link();
 
-  void retarget(const layout::ClusterId& cluster, const layout::Device& device);
+  void retarget(const layout::ClusterId& cluster, const protocol::Device& device);
   void enqueue(Io io);
   void open_channel(Opened opened);
   void close_channel(const Channel& channel);
@@ -125,7 +125,7 @@ class Link {
 
   Worker& worker_;
   layout::ClusterId cluster_;
-  layout::Device device_;
+  protocol::Device device_;
   uint64_t revision_ = 0;  // Of the two above.
 
   Connection connection_;
@@ -143,7 +143,7 @@ class Link {
   bool is_missed_ = false;         // A hasty read has passed it by since the last dial.
 
   std::vector<Opened> openers_;
-  Turns turns_;
+  FairQueue fair_queue_;
   std::list<Entry> waiting_;  // In the order of their turns.
   std::list<Entry> active_;   // Only the last can have bytes still to send.
   std::list<Entry> spare_;    // So that a command allocates nothing.

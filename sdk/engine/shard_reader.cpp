@@ -77,7 +77,7 @@ void ShardReader::read_table(size_t shard, size_t holder, bool is_hasty, TableDo
       error = corrupt(extent, "the checksum table", offset);
     }
     if (error) return done(nullptr, reader.noted(error));
-    const auto table = std::make_shared<std::vector<uint32_t>>(layout::unpack_checksums(layout::chars_of(packed)));
+    const auto table = std::make_shared<std::vector<uint32_t>>(layout::unpack_checksums(platform::chars_of(packed)));
     reader.tables.add(digest, table);
     done(table, nullptr);
   };

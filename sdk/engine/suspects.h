@@ -4,7 +4,7 @@
 #include <set>
 #include <vector>
 
-#include "layout/upkeep.h"
+#include "protocol/admin/upkeep.h"
 
 namespace crowfly::engine {
 
@@ -14,7 +14,7 @@ class Suspects {
   // When it is full they are dropped: the next read, or a scrub, finds them again.
   void add(const layout::BlobVersion& blob) {
     const std::lock_guard lock(mutex_);
-    if (blobs_.size() < layout::kMaxReportedBlobs) blobs_.insert(blob);
+    if (blobs_.size() < protocol::kMaxReportedBlobs) blobs_.insert(blob);
   }
 
   std::vector<layout::BlobVersion> take() {

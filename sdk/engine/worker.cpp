@@ -8,7 +8,7 @@
 #include <system_error>
 #include <utility>
 
-#include "sdk/fabric/os/thread.h"
+#include "platform/thread.h"
 
 namespace crowfly::engine {
 namespace {
@@ -32,7 +32,7 @@ Worker::Worker(Options options, size_t index)
   epoll_event event{.events = EPOLLIN | EPOLLET};
   checked(epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, doorbell_.get(), &event));
   options_.connect.stop = ended_.get_token();
-  thread_ = fabric::start_thread("crowfly-engine", [this] { run(); });
+  thread_ = platform::start_thread("crowfly-engine", [this] { run(); });
 }
 
 Worker::~Worker() {
@@ -185,10 +185,10 @@ void Worker::make_room_for_a_controller() {
   }
 }
 
-void Worker::set_devices(const layout::DeviceList& list) {
-  std::map<layout::DeviceId, layout::Device> devices;
+void Worker::set_devices(const protocol::DeviceList& list) {
+  std::map<layout::DeviceId, protocol::Device> devices;
   for (const auto& [id, link] : links_) devices[id] = {.id = id};  // One that is no longer listed has no paths.
-  for (const layout::Device& device : list.devices) devices[device.id] = device;
+  for (const protocol::Device& device : list.devices) devices[device.id] = device;
   for (const auto& [id, device] : devices) {
     auto& link = links_[id];
     if (link) {

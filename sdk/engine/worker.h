@@ -34,7 +34,7 @@ class Worker {
   void set_priority(uint32_t priority) { priority_ = priority; }
   uint32_t priority() const { return priority_; }
 
-  void set_devices(const layout::DeviceList& list);
+  void set_devices(const protocol::DeviceList& list);
   void enqueue(layout::DeviceId device, Io io);
   void open_channel(layout::DeviceId device, Link::Opened opened);
   void close_channel(const Channel& channel);

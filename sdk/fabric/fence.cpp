@@ -47,10 +47,10 @@ Answer test_live(const Address& address, Queue& witness, const ConnectOptions& o
 void test_closed(const Address& address, std::unique_ptr<Queue> witness, const ConnectOptions& options) {
   const Controller closed = witness->controller();
   witness.reset();
-  const Flag never;
-  const auto deadline = Clock::now() + options.connect_timeout;
-  for (auto pause = kFirstPause; Clock::now() < deadline; pause *= 4) {
-    wait_for(never.descriptor(), POLLIN, std::min(deadline, Clock::now() + pause), options.stop);
+  const platform::Flag never;
+  const auto deadline = platform::Clock::now() + options.connect_timeout;
+  for (auto pause = kFirstPause; platform::Clock::now() < deadline; pause *= 4) {
+    platform::wait_for(never.descriptor(), POLLIN, std::min(deadline, platform::Clock::now() + pause), options.stop);
     if (probe(address, closed, options) == kGone) return;
   }
   throw SelfTestFailed("the target does not call a closed controller gone");
@@ -68,9 +68,9 @@ std::string flaw_in(const std::string& host_nqn) try {
 
 std::vector<Address> resolve_all(const Address& address, const ConnectOptions& options) {
   std::vector<Address> all;
-  const auto deadline = Clock::now() + options.connect_timeout;
-  for (const Endpoint& endpoint : resolve(address.host, address.port, deadline, options.stop)) {
-    const std::string host = ip_address_of(endpoint);
+  const auto deadline = platform::Clock::now() + options.connect_timeout;
+  for (const platform::Endpoint& endpoint : platform::resolve(address.host, address.port, deadline, options.stop)) {
+    const std::string host = platform::ip_address_of(endpoint);
     if (std::ranges::find(all, host, &Address::host) == all.end()) all.emplace_back(address).host = host;
   }
   return all;

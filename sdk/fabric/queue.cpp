@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
+#include "platform/descriptor.h"
 #include "sdk/fabric/block/block_queue.h"
 #include "sdk/fabric/command_rules.h"
 #include "sdk/fabric/nvme/controller_queue.h"
-#include "sdk/fabric/os/descriptor.h"
 #include "sdk/fabric/rdma/rdma_link.h"
 #include "sdk/fabric/tcp/tcp_link.h"
 
@@ -21,7 +21,7 @@ void run_whole(Queue& queue, const Command& command) {
   std::vector<Completion> completions;
   queue.submit(command);
   for (queue.poll(completions); completions.empty(); queue.poll(completions)) {
-    wait_for(queue.descriptor(), POLLIN, Clock::now() + kStopCheckInterval);
+    platform::wait_for(queue.descriptor(), POLLIN, platform::Clock::now() + kStopCheckInterval);
   }
   if (completions.front().outcome != Outcome::done) throw Error(completions.front().cause);
 }

@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "platform/error.h"
 #include "sdk/fabric/address.h"
 
 namespace crowfly::fabric {
@@ -19,10 +20,7 @@ namespace crowfly::fabric {
 class DeviceFile;
 
 // The message names the address, the cause and, where there is one, the remedy.
-class Error : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
+using platform::Error;
 
 // The controller answers, but by its ANA state it does not serve the namespace now. Another path may.
 class Standby : public Error {

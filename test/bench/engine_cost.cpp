@@ -8,8 +8,8 @@
 
 #include "layout/crc.h"
 #include "layout/label.h"
+#include "platform/descriptor.h"
 #include "sdk/engine/engine.h"
-#include "sdk/fabric/os/descriptor.h"
 
 namespace {
 
@@ -41,7 +41,7 @@ class NullQueue final : public fabric::Queue {
   const fabric::Limits limits_{kDeviceBlocks * layout::kBlockBytes, layout::kBlockBytes, 1 << 20, 32};
   const fabric::Controller controller_;
   const std::string failure_;
-  fabric::Flag never_;
+  platform::Flag never_;
   std::vector<void*> tags_;
 };
 

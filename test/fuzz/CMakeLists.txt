@@ -3,22 +3,21 @@ set(parsers
   gateway/access/bucket_name.cpp gateway/access/condition.cpp gateway/access/condition_check.cpp
   gateway/access/policy.cpp gateway/access/policy_check.cpp gateway/access/policy_reader.cpp
   gateway/access/resource_check.cpp gateway/access/wildcard.cpp
-  gateway/auth/authenticate.cpp gateway/auth/aws_chunked.cpp gateway/auth/signature_v2.cpp
-  gateway/catalog/records.cpp gateway/http/dates.cpp gateway/http/form_parser.cpp gateway/http/target.cpp
-  gateway/s3/call.cpp gateway/s3/conditions.cpp gateway/s3/form_policy.cpp
-  gateway/target/admin_commands.cpp gateway/target/connection.cpp gateway/target/controllers.cpp
-  gateway/target/discovery.cpp gateway/target/flusher.cpp gateway/target/pacer.cpp gateway/target/stream.cpp
-  gateway/target/volume.cpp
+  http/auth/authenticate.cpp http/auth/aws_chunked.cpp http/auth/signature_v2.cpp
+  gateway/catalog/records.cpp http/form_parser.cpp http/target.cpp
+  gateway/api/call.cpp gateway/api/conditions.cpp gateway/api/s3/form_policy.cpp
+  target/admin_commands.cpp target/connection.cpp target/controllers.cpp
+  target/discovery.cpp target/flusher.cpp target/pacer.cpp target/stream.cpp
+  target/volume.cpp
   sdk/fabric/address.cpp sdk/fabric/block/device_file.cpp sdk/fabric/nvme/handshake.cpp sdk/fabric/nvme/wire.cpp
-  sdk/fabric/nvme/ana.cpp sdk/fabric/os/descriptor.cpp sdk/fabric/os/fork.cpp sdk/fabric/os/socket.cpp sdk/fabric/os/thread.cpp
+  sdk/fabric/nvme/ana.cpp
   sdk/fabric/block/lane.cpp sdk/fabric/nvme/identity.cpp sdk/fabric/tcp/outbox.cpp sdk/fabric/tcp/tcp_link.cpp)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)
 if(NOT CROWFLY_FUZZ)
   set(parsers)  # A second compile command would have clang-tidy check each twice.
 endif()
-crowfly_library(crowfly_fuzz
-  SOURCES fuzzer.cpp plans.cpp ${parsers}
-  PUBLIC crowfly_layout crowfly_sigv4 Boost::url fmt::fmt OpenSSL::Crypto PkgConfig::nvme Threads::Threads)
+add_library(crowfly_fuzz STATIC fuzzer.cpp plans.cpp ${parsers})
+target_link_libraries(crowfly_fuzz PUBLIC crowfly_protocol Boost::url fmt::fmt OpenSSL::Crypto PkgConfig::nvme Threads::Threads)
 target_compile_definitions(crowfly_fuzz PRIVATE CROWFLY_VERSION="${PROJECT_VERSION}")
 
 file(GLOB fuzzers CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_fuzzer.cpp)

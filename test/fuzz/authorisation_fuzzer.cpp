@@ -3,15 +3,16 @@
 
 #include <map>
 
-#include "gateway/auth/steps.h"
+#include "http/auth/steps.h"
+#include "platform/text.h"
 #include "test/fuzz/fuzzer.h"
 
 namespace crowfly::fuzz {
 namespace {
 
-using namespace gateway;
+using namespace protocol;
 
-constexpr http::Seconds kNow = std::chrono::sys_days(std::chrono::year(2026) / 12 / 25);
+constexpr platform::Seconds kNow = std::chrono::sys_days(std::chrono::year(2026) / 12 / 25);
 constexpr const char* kTime = "20261225T000000Z";
 constexpr const char* kSecret = "secret";
 
@@ -38,21 +39,21 @@ http::Request request_in(Input head) {
   request.target = first_line.rest();
   while (!head.empty()) {
     Input line(head.until("\n"));
-    std::string name = http::lower_case(line.until(":"));
-    request.headers.emplace_back(std::move(name), http::trimmed(line.rest()));
+    std::string name = platform::lower_case(line.until(":"));
+    request.headers.emplace_back(std::move(name), platform::trimmed(line.rest()));
   }
   return request;
 }
 
 void check_target(const http::Target& target) {
-  require(target.path.starts_with('/') && http::is_text(target.path), "a path is text that starts with a slash");
+  require(target.path.starts_with('/') && platform::is_text(target.path), "a path is text that starts with a slash");
   const std::string encoded = sigv4::encode_path(target.path) + '?' + sigv4::canonical_query(target.query);
   const http::Target again = http::Target::parse(encoded);
   require(again.path == target.path && std::ranges::is_permutation(again.query, target.query),
           "a target survives being encoded again");
 }
 
-Meaning meaning_of(const http::Request& request, const http::Target& target, const auth::Signature& signature) {
+Meaning meaning_of(const http::Request& request, const http::Target& target, const http::Signature& signature) {
   Meaning meaning{request.method, target.path};
   if (!signature.signer) {
     // Version 2 does not escape what it signs of the query and the headers, so it pins down less.
@@ -80,7 +81,7 @@ Verdict judge(std::string_view head, std::string_view bucket_in_host) try {
   } catch (const Error&) {
     require(false, "a target that was encoded again can be parsed");
   }
-  const auth::Signature signature = auth::authenticate(request, target, bucket_in_host, {"KEY", kSecret}, kNow);
+  const http::Signature signature = http::authenticate(request, target, bucket_in_host, {"KEY", kSecret}, kNow);
   require(signature.access_key == "KEY", "only a known key is accepted");
   return {meaning_of(request, target, signature)};
 } catch (const Error& error) {
@@ -95,7 +96,7 @@ std::string signature_for(const Fields& details, bool in_query) {
   }
   const auto text = find(details, "StringToSign");
   if (!text) return {};
-  const std::string signature = auth::sign_v2(kSecret, std::string(*text));
+  const std::string signature = http::sign_v2(kSecret, std::string(*text));
   return in_query ? sigv4::encode_component(signature) : signature;
 }
 

@@ -2,13 +2,13 @@
 
 #include <charconv>
 
-#include "gateway/auth/aws_chunked.h"
+#include "http/auth/aws_chunked.h"
 #include "test/fuzz/fuzzer.h"
 
 namespace crowfly::fuzz {
 namespace {
 
-using namespace gateway;
+using namespace protocol;
 
 enum Flag : uint8_t { kSigned = 1, kTrailer = 2, kFramedHere = 4 };
 
@@ -20,8 +20,8 @@ struct Decoded {
   bool operator==(const Decoded&) const = default;
 };
 
-const auth::Signature& signature() {
-  static const auth::Signature kSignature{
+const http::Signature& signature() {
+  static const http::Signature kSignature{
       .signer = std::make_shared<sigv4::Signer>("secret", sigv4::Scope{"20261225", "us-east-1"}),
       .time = "20261225T120000Z",
       .value = std::string(64, '0')};
@@ -29,7 +29,7 @@ const auth::Signature& signature() {
 }
 
 Decoded decode(const std::vector<std::string_view>& pieces, uint8_t flags) try {
-  auth::ChunkDecoder decoder((flags & kSigned) != 0 ? &signature() : nullptr, (flags & kTrailer) != 0);
+  http::ChunkDecoder decoder((flags & kSigned) != 0 ? &signature() : nullptr, (flags & kTrailer) != 0);
   Decoded decoded;
   for (const std::string_view piece : pieces) {
     std::vector<char> buffer(piece.begin(), piece.end());

@@ -1,8 +1,8 @@
 // Range headers, dates, and the conditions of reads and writes.
 
-#include "gateway/http/dates.h"
-#include "gateway/http/target.h"
-#include "gateway/s3/conditions.h"
+#include "gateway/api/conditions.h"
+#include "http/target.h"
+#include "platform/dates.h"
 #include "test/fuzz/fuzzer.h"
 
 namespace crowfly::fuzz {
@@ -36,7 +36,7 @@ std::optional<Selection> expected_range(Input input) {
 }
 
 bool run_range(std::string_view text) {
-  const auto range = s3::parse_range(text);
+  const auto range = api::parse_range(text);
   const auto expected = expected_range(Input(text));
   require(range.has_value() == expected.has_value(), "a range is taken exactly if it is well formed");
   require(!range || (range->kind == expected->kind && range->first == expected->first && range->last == expected->last),
@@ -45,15 +45,15 @@ bool run_range(std::string_view text) {
 }
 
 // An offset can carry a date out of the years that the formats can write.
-bool has_four_digit_year(http::Milliseconds time) {
+bool has_four_digit_year(platform::Milliseconds time) {
   const int year(std::chrono::year_month_day(std::chrono::floor<std::chrono::days>(time)).year());
   return year >= 1000 && year <= 9999;
 }
 
 bool run_http_date(std::string_view text) {
-  const auto time = http::parse_http_date(text);
+  const auto time = platform::parse_http_date(text);
   if (!time) return false;
-  require(!has_four_digit_year(*time) || http::parse_http_date(http::http_date(*time)) == time,
+  require(!has_four_digit_year(*time) || platform::parse_http_date(platform::http_date(*time)) == time,
           "a date survives being written");
   // In each form the day is the first number. A zone's offset or a leap second may move it.
   if (text.ends_with("GMT") && text.find("60") == text.npos) {
@@ -65,14 +65,14 @@ bool run_http_date(std::string_view text) {
 }
 
 bool run_basic_date(std::string_view text) {
-  const auto time = http::parse_basic_date(text);
-  require(!time || http::basic_date(*time) == text, "a signature's time has one spelling");
+  const auto time = platform::parse_basic_date(text);
+  require(!time || platform::basic_date(*time) == text, "a signature's time has one spelling");
   return time.has_value();
 }
 
 bool run_iso_date(std::string_view text) {
-  const auto time = http::parse_iso_date(text);
-  require(!time || !has_four_digit_year(*time) || http::parse_iso_date(http::iso_date(*time)) == time,
+  const auto time = platform::parse_iso_date(text);
+  require(!time || !has_four_digit_year(*time) || platform::parse_iso_date(platform::iso_date(*time)) == time,
           "an ISO date survives being written");
   return time.has_value();
 }
@@ -81,7 +81,7 @@ enum class Verdict { serve, not_modified, failed };
 
 Verdict verdict(const Fields& headers) try {
   const Summary object{.etag = std::string(kEtag), .modified_at = kModified};
-  return s3::check_read_conditions(headers, "", object) ? Verdict::not_modified : Verdict::serve;
+  return api::check_read_conditions(headers, "", object) ? Verdict::not_modified : Verdict::serve;
 } catch (const Error& error) {
   require(error.code() == Code::precondition_failed, "a condition fails in one way");
   return Verdict::failed;
@@ -95,17 +95,18 @@ bool run_conditions(std::string_view text) {
           "If-Match and If-None-Match differ only over weak tags");
   require(!matches_weakly || text.find(kEtag) != text.npos || text.find('*') != text.npos,
           "a list matches only if it has the tag or a star");
-  require(etag_is_in(std::string(kEtag), *s3::write_condition_in({{"if-match", std::string(text)}}).etag_in) == matches,
-          "If-Match means the same to a write as to a read");
+  require(
+      etag_is_in(std::string(kEtag), *api::write_condition_in({{"if-match", std::string(text)}}).etag_in) == matches,
+      "If-Match means the same to a write as to a read");
 
-  const auto date = http::parse_http_date(text);
+  const auto date = platform::parse_http_date(text);
   require((with("if-modified-since") == Verdict::not_modified) == (date && *date >= kModified) &&
               (with("if-unmodified-since") == Verdict::failed) == (date && *date < kModified),
           "a date is compared, and what is no date is ignored");
   require(verdict({{"if-match", "*"}, {"if-unmodified-since", std::string(text)}}) == Verdict::serve &&
               verdict({{"if-none-match", "other"}, {"if-modified-since", std::string(text)}}) == Verdict::serve,
           "a tag overrules a date");
-  require(s3::if_range_holds(text, {.etag = std::string(kEtag), .modified_at = kModified}) ==
+  require(api::if_range_holds(text, {.etag = std::string(kEtag), .modified_at = kModified}) ==
               (text == kEtag || text == '"' + std::string(kEtag) + '"' || date == kModified),
           "If-Range takes the strong tag or the exact date");
   return matches_weakly || date;

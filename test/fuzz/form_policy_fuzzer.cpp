@@ -1,18 +1,18 @@
 // The policy in a browser's form, and the check of fields against it. The input is fields, an empty line, and a policy.
 
-#include "gateway/http/exchange.h"
-#include "gateway/http/target.h"
-#include "gateway/s3/form_policy.h"
-#include "layout/text.h"
+#include "gateway/api/s3/form_policy.h"
+#include "http/exchange.h"
+#include "http/target.h"
+#include "platform/text.h"
 #include "test/fuzz/fuzzer.h"
 
 namespace crowfly::fuzz {
 namespace {
 
 using namespace gateway;
-using s3::FormPolicy;
+using api::FormPolicy;
 
-bool admits(const FormPolicy& policy, const Fields& fields, http::Seconds now) try {
+bool admits(const FormPolicy& policy, const Fields& fields, platform::Seconds now) try {
   policy.check(fields, now);
   return true;
 } catch (const Error& error) {
@@ -24,13 +24,13 @@ Fields fields_in(Input lines) {
   Fields fields;
   while (!lines.empty()) {
     Input line(lines.until("\n"));
-    std::string name = http::lower_case(line.until("="));
+    std::string name = platform::lower_case(line.until("="));
     if (!find(fields, name)) fields.emplace_back(std::move(name), line.rest());
   }
   return fields;
 }
 
-void check_admitted(const FormPolicy& policy, const Fields& fields, http::Seconds now) {
+void check_admitted(const FormPolicy& policy, const Fields& fields, platform::Seconds now) {
   require(!admits(policy, fields, policy.expires_at), "a policy that has expired admits nothing");
   for (const FormPolicy::Condition& condition : policy.conditions) {
     const std::string_view value = find(fields, condition.field).value_or("");
@@ -49,12 +49,12 @@ bool run(std::string_view bytes) {
   const Fields fields = fields_in(Input(input.until("\n\n")));
   FormPolicy policy;
   try {
-    policy = FormPolicy::parse(layout::to_base64(input.rest()));
+    policy = FormPolicy::parse(platform::to_base64(input.rest()));
   } catch (const Error& error) {
     require(error.code() == Code::invalid_policy_document, "a bad policy is refused as one");
     return false;
   }
-  const http::Seconds now = policy.expires_at - std::chrono::seconds(1);
+  const platform::Seconds now = policy.expires_at - std::chrono::seconds(1);
   if (!admits(policy, fields, now)) return false;
   check_admitted(policy, fields, now);
   return true;

@@ -1,13 +1,14 @@
 // Browsers' POST forms: any Content-Type and body at all, and a form put together as a browser would.
 
-#include "gateway/http/form_parser.h"
-#include "gateway/http/target.h"
+#include "http/form_parser.h"
+#include "http/target.h"
+#include "platform/text.h"
 #include "test/fuzz/fuzzer.h"
 
 namespace crowfly::fuzz {
 namespace {
 
-using namespace gateway;
+using namespace protocol;
 using http::FormParser;
 
 struct Form {
@@ -62,7 +63,7 @@ bool run_honest(Input input, uint8_t seed) {
   const std::string_view name = input.until("|");
   const std::string_view filename = input.until("|");
   const std::string_view value = input.until("|");
-  if (name.find('\r') != name.npos || http::lower_case(name) == "file" ||
+  if (name.find('\r') != name.npos || platform::lower_case(name) == "file" ||
       filename.find_first_of("\r/\\") != filename.npos) {
     return false;
   }
@@ -70,7 +71,7 @@ bool run_honest(Input input, uint8_t seed) {
   const std::string before = part(name, value) + file_head.substr(0, file_head.size() - 2);
   if (before.size() > FormParser::kMaxFramingBytes) return false;
   const Form sent{true,
-                  {{http::lower_case(name), std::string(value)}},
+                  {{platform::lower_case(name), std::string(value)}},
                   std::string(filename),
                   std::string(input.rest()),
                   before.size()};

@@ -5,7 +5,7 @@
 #include <fstream>
 #include <random>
 
-#include "layout/text.h"
+#include "platform/text.h"
 
 namespace crowfly::fuzz {
 namespace {
@@ -24,7 +24,7 @@ void prepare(const std::string& folder) {
   std::string lines;
   for (const std::string& word : dictionary()) {
     lines += '"';
-    for (const char& byte : word) lines += "\\x" + layout::to_hex({&byte, 1});
+    for (const char& byte : word) lines += "\\x" + platform::to_hex({&byte, 1});
     lines += "\"\n";
   }
   write_file(folder + "/dictionary", lines);

@@ -2,10 +2,10 @@
 
 #include <random>
 
-#include "layout/batch.h"
 #include "layout/placement.h"
-#include "layout/put_batch.h"
 #include "layout/stored_form.h"
+#include "protocol/data/batch.h"
+#include "protocol/data/put_batch.h"
 #include "test/fuzz/fuzzer.h"
 #include "test/fuzz/plans.h"
 
@@ -30,17 +30,17 @@ void change_a_number(std::string& json, std::minstd_rand& random) {
 
 void check_meaning(const auto& /*message*/, uint32_t /*seed*/) {}
 
-void check_meaning(const LayoutReply& reply, uint32_t seed) { check_reads(reply.layout, seed); }
+void check_meaning(const protocol::LayoutReply& reply, uint32_t seed) { check_reads(reply.layout, seed); }
 
-void check_meaning(const BatchReply& reply, uint32_t seed) {
-  PackedObjects again;
+void check_meaning(const protocol::BatchReply& reply, uint32_t seed) {
+  protocol::PackedObjects again;
   for (size_t index = 0; index < reply.objects.size(); ++index) {
-    const BatchEntry entry = reply.objects[index];
+    const protocol::BatchEntry entry = reply.objects[index];
     again.add(entry);
     require(again[index] == entry, "a batch's object survives its packing");
     Layout layout;
     try {
-      layout = unpack_layout(entry);
+      layout = protocol::unpack_layout(entry);
     } catch (const FormatError&) {
       continue;
     }
@@ -49,13 +49,13 @@ void check_meaning(const BatchReply& reply, uint32_t seed) {
   }
 }
 
-void check_meaning(const CommitRequest& request, uint32_t seed) { check_blob(request.segments, seed); }
-void check_meaning(const CommitBatchRequest& request, uint32_t seed) {
+void check_meaning(const protocol::CommitRequest& request, uint32_t seed) { check_blob(request.segments, seed); }
+void check_meaning(const protocol::CommitBatchRequest& request, uint32_t seed) {
   for (const auto& object : request.objects) check_blob(object.segments, seed);
 }
 
 // A writer may stop anywhere in what it was granted.
-void check_meaning(const Grant& grant, uint32_t seed) {
+void check_meaning(const protocol::Grant& grant, uint32_t seed) {
   for (const Segment& granted : grant.segments) {
     Segment used = granted;
     shorten(used, 1 + seed % granted.bytes);
@@ -74,63 +74,64 @@ template <class Message>
 bool run_as(std::string_view json, uint32_t seed) {
   Message message;
   try {
-    message = decode<Message>(json);
+    message = protocol::decode<Message>(json);
   } catch (const FormatError&) {
     return false;
   }
-  const std::string again = encode(message);
+  const std::string again = protocol::encode(message);
   require(std::ranges::all_of(again, [](char byte) { return byte >= ' ' && byte <= '~'; }),
           "an encoded message is fit for a header");
-  require(encode(decode<Message>(again)) == again, "a message survives its encoding");
+  require(protocol::encode(protocol::decode<Message>(again)) == again, "a message survives its encoding");
   check_meaning(message, seed);
   return true;
 }
 
 // Changes to base64 would seldom make sense of what lies beneath it.
 bool run_as_packed(std::string_view packed, uint32_t seed) {
-  BatchReply reply;
+  protocol::BatchReply reply;
   try {
-    reply.objects = PackedObjects(std::string(packed));
+    reply.objects = protocol::PackedObjects(std::string(packed));
   } catch (const FormatError&) {
     return false;
   }
-  require(run_as<BatchReply>(encode(reply), seed), "packed objects make a valid message");
-  require(decode_raw(encode_raw(reply)).objects.bytes() == packed, "packed objects survive the raw form");
+  require(run_as<protocol::BatchReply>(protocol::encode(reply), seed), "packed objects make a valid message");
+  require(protocol::decode_raw(protocol::encode_raw(reply)).objects.bytes() == packed,
+          "packed objects survive the raw form");
   return true;
 }
 
-constexpr std::array kReaders{run_as<LayoutReply>,
-                              run_as<CommitRequest>,
-                              run_as<Grant>,
-                              run_as<DeviceList>,
-                              run_as<RenewRequest>,
-                              run_as<RenewReply>,
-                              run_as<HoldRequest>,
-                              run_as<HoldReply>,
-                              run_as<ReserveRequest>,
-                              run_as<ExtendRequest>,
-                              run_as<ReleaseRequest>,
-                              run_as<CommitReply>,
-                              run_as<Status>,
-                              run_as<BatchRequest>,
-                              run_as<ListRequest>,
-                              run_as<BatchReply>,
-                              run_as<ReserveBatchRequest>,
-                              run_as<CommitBatchRequest>,
-                              run_as<CommitBatchReply>,
+constexpr std::array kReaders{run_as<protocol::LayoutReply>,
+                              run_as<protocol::CommitRequest>,
+                              run_as<protocol::Grant>,
+                              run_as<protocol::DeviceList>,
+                              run_as<protocol::RenewRequest>,
+                              run_as<protocol::RenewReply>,
+                              run_as<protocol::HoldRequest>,
+                              run_as<protocol::HoldReply>,
+                              run_as<protocol::ReserveRequest>,
+                              run_as<protocol::ExtendRequest>,
+                              run_as<protocol::ReleaseRequest>,
+                              run_as<protocol::CommitReply>,
+                              run_as<protocol::Status>,
+                              run_as<protocol::BatchRequest>,
+                              run_as<protocol::ListRequest>,
+                              run_as<protocol::BatchReply>,
+                              run_as<protocol::ReserveBatchRequest>,
+                              run_as<protocol::CommitBatchRequest>,
+                              run_as<protocol::CommitBatchReply>,
                               run_as_packed};
 
 template <class Message>
 std::string seed_of(const Message& message) {
   const uint8_t reader = std::ranges::find(kReaders, &run_as<Message>) - kReaders.begin();
-  return raw(reader) + raw(uint32_t{70'000}) + encode(message);
+  return raw(reader) + raw(uint32_t{70'000}) + protocol::encode(message);
 }
 
-PackedObjects sample_objects(const std::vector<Segment>& segments) {
-  PiecePacker pieces;
+protocol::PackedObjects sample_objects(const std::vector<Segment>& segments) {
+  protocol::PiecePacker pieces;
   pieces.add(100, {}, 7, encode_placement(segments));
   pieces.add(segments.back().end(), {}, 0, encode_placement(segments));
-  PackedObjects objects;
+  protocol::PackedObjects objects;
   objects.add({"key", "\"etag\"", 100 + segments.back().end(), {}, "null", RowId{1}, pieces.take()});
   objects.add({.key = "missing"});
   return objects;
@@ -148,35 +149,36 @@ bool run(std::string_view bytes) {
 Strings seeds() {
   const std::vector<Segment> segments = sample_segments();
   const uint64_t bytes = segments.back().end();
-  const Device device{DeviceId{1}, "jbof", 4096, {"nvme+tcp://127.0.0.1:4420/nqn/1"}, "host"};
+  const protocol::Device device{DeviceId{1}, "jbof", 4096, {"nvme+tcp://127.0.0.1:4420/nqn/1"}, "host"};
   const Checksum checksum = Checksum::of_crc(Algorithm::crc32c, 1);
   Strings all{
-      seed_of(LayoutReply{.layout = {bytes, {{0, 100, {}, 7, {segments[0]}}, {100, bytes - 100, {}, 9, segments}}}}),
-      seed_of(LayoutReply{.form = LayoutReply::Form::in_body}),
-      seed_of(CommitRequest{.segments = segments, .checksum = checksum, .headers = {{"x-amz-meta-a", "é"}}}),
-      seed_of(DeviceList{.devices = {device}}),
-      seed_of(ReserveBatchRequest{"bucket", {4096, 1}}),
-      seed_of(CommitBatchRequest{.objects = {{"key", segments, checksum}}}),
-      seed_of(CommitBatchReply{{{"etag", "version"}}}),
-      seed_of(BatchRequest{"bucket", {"key", "é"}}),
-      seed_of(ListRequest{"bucket", "prefix", "/", "after", "61", 5}),
-      seed_of(
-          BatchReply{.objects = sample_objects(segments), .common_prefixes = {"a/"}, .next_continuation_token = "61"}),
+      seed_of(protocol::LayoutReply{
+          .layout = {bytes, {{0, 100, {}, 7, {segments[0]}}, {100, bytes - 100, {}, 9, segments}}}}),
+      seed_of(protocol::LayoutReply{.form = protocol::LayoutReply::Form::in_body}),
+      seed_of(protocol::CommitRequest{.segments = segments, .checksum = checksum, .headers = {{"x-amz-meta-a", "é"}}}),
+      seed_of(protocol::DeviceList{.devices = {device}}),
+      seed_of(protocol::ReserveBatchRequest{"bucket", {4096, 1}}),
+      seed_of(protocol::CommitBatchRequest{.objects = {{"key", segments, checksum}}}),
+      seed_of(protocol::CommitBatchReply{{{"etag", "version"}}}),
+      seed_of(protocol::BatchRequest{"bucket", {"key", "é"}}),
+      seed_of(protocol::ListRequest{"bucket", "prefix", "/", "after", "61", 5}),
+      seed_of(protocol::BatchReply{
+          .objects = sample_objects(segments), .common_prefixes = {"a/"}, .next_continuation_token = "61"}),
       raw(uint8_t{kReaders.size() - 1}) + raw(uint32_t{70'000}) + sample_objects(segments).bytes(),
-      seed_of(RenewRequest{.bucket = "bucket"}),
-      seed_of(RenewReply{.changed = {RowId{1}}}),
-      seed_of(HoldRequest{.key = "key", .blobs = {BlobVersion{}}}),
-      seed_of(HoldReply{}),
-      seed_of(ReserveRequest{.upload_id = "id", .part_number = 1, .bytes = 2, .expected_bytes = 3}),
-      seed_of(ExtendRequest{.bytes = 1, .controllers = {{DeviceId{1}, "path", "host", 2}}, .offset = 3}),
-      seed_of(ReleaseRequest{.in_doubt = {DeviceId{1}}}),
-      seed_of(CommitReply{.etag = "\"etag\""}),
-      seed_of(Status{.devices = {{.device = device, .trouble = "down"}}})};
+      seed_of(protocol::RenewRequest{.bucket = "bucket"}),
+      seed_of(protocol::RenewReply{.changed = {RowId{1}}}),
+      seed_of(protocol::HoldRequest{.key = "key", .blobs = {BlobVersion{}}}),
+      seed_of(protocol::HoldReply{}),
+      seed_of(protocol::ReserveRequest{.upload_id = "id", .part_number = 1, .bytes = 2, .expected_bytes = 3}),
+      seed_of(protocol::ExtendRequest{.bytes = 1, .controllers = {{DeviceId{1}, "path", "host", 2}}, .offset = 3}),
+      seed_of(protocol::ReleaseRequest{.in_doubt = {DeviceId{1}}}),
+      seed_of(protocol::CommitReply{.etag = "\"etag\""}),
+      seed_of(protocol::Status{.devices = {{.device = device, .trouble = "down"}}})};
   for (Segment segment : segments) {
     segment.offset = 0;
-    all.push_back(seed_of(LayoutReply{.layout = {segment.bytes, {{0, segment.bytes, {}, 0, {segment}}}}}));
-    all.push_back(seed_of(CommitRequest{.segments = {segment}, .checksum = checksum}));
-    all.push_back(seed_of(Grant{.segments = {segment}}));
+    all.push_back(seed_of(protocol::LayoutReply{.layout = {segment.bytes, {{0, segment.bytes, {}, 0, {segment}}}}}));
+    all.push_back(seed_of(protocol::CommitRequest{.segments = {segment}, .checksum = checksum}));
+    all.push_back(seed_of(protocol::Grant{.segments = {segment}}));
   }
   return all;
 }

@@ -53,7 +53,7 @@ class ScriptedLink final : public Link {
   std::vector<Reply> replies_;
 };
 
-std::unique_ptr<Link> connect_scripted(const LinkRequest& request, PollSet& /*set*/) {
+std::unique_ptr<Link> connect_scripted(const LinkRequest& request, platform::PollSet& /*set*/) {
   require(request.entries >= 2 && request.entries <= kMaxEntries, "a queue has room for a command, and ids for all");
   return std::make_unique<ScriptedLink>(request.entries);
 }
@@ -67,7 +67,7 @@ std::string page(std::initializer_list<Patch> patches) {
 }  // namespace
 
 bool run(std::string_view bytes) try {
-  static PollSet set;
+  static platform::PollSet set;
   script = Input(bytes);
   // With no time to spare, a controller that is not ready at once is not waited for.
   const ConnectOptions options{.depth = script.take<uint16_t>() + 1U, .connect_timeout = {}};

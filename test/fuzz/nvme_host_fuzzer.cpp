@@ -45,15 +45,15 @@ void submit_all(Link& link, size_t count, Result& result) {
 }
 
 Result converse(std::string_view greeting, const std::vector<std::string_view>& pieces, size_t commands) {
-  static PollSet set;
+  static platform::PollSet set;
   auto [ours, theirs] = socket_pair(SOCK_STREAM | SOCK_NONBLOCK);
   Result result;
   std::vector<Reply> replies;
   try {
     send_whole(theirs, greeting);
-    const auto link =
-        open_tcp_link(std::move(ours),
-                      {.entries = 8, .in_capsule_bytes = kInCapsuleBytes, .deadline = Clock::time_point::max()}, set);
+    const auto link = open_tcp_link(
+        std::move(ours),
+        {.entries = 8, .in_capsule_bytes = kInCapsuleBytes, .deadline = platform::Clock::time_point::max()}, set);
     submit_all(*link, commands, result);
     link->poll(replies);
     for (const std::string_view piece : pieces) {

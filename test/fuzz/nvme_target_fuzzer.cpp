@@ -3,14 +3,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "gateway/target/connection.h"
+#include "target/connection.h"
 #include "test/fuzz/pdus.h"
 
 namespace crowfly::fuzz {
 namespace {
 
 using namespace target;
-using fabric::Descriptor;
+using platform::Descriptor;
 using tcp::PduType;
 
 enum Flag : uint8_t { kReadOnly = 1, kConnected = 2, kIoQueue = 4, kFlowControl = 8, kNotAdmitted = 16 };

@@ -6,7 +6,7 @@
 
 #include <utility>
 
-#include "sdk/fabric/os/descriptor.h"
+#include "platform/descriptor.h"
 #include "sdk/fabric/tcp/pdu.h"
 #include "test/fuzz/fuzzer.h"
 
@@ -40,19 +40,19 @@ inline std::vector<Pdu> pdus_in(std::string_view stream) {
   return pdus;
 }
 
-inline std::pair<fabric::Descriptor, fabric::Descriptor> socket_pair(int type) {
+inline std::pair<platform::Descriptor, platform::Descriptor> socket_pair(int type) {
   std::array<int, 2> ends{-1, -1};
   socketpair(AF_UNIX, type, 0, ends.data());
-  return {fabric::Descriptor(ends[0], "cannot make sockets"), fabric::Descriptor(ends[1], "cannot make sockets")};
+  return {platform::Descriptor(ends[0], "cannot make sockets"), platform::Descriptor(ends[1], "cannot make sockets")};
 }
 
-inline void send_whole(const fabric::Descriptor& socket, std::string_view bytes) {
+inline void send_whole(const platform::Descriptor& socket, std::string_view bytes) {
   const ssize_t sent = send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
   require(sent == std::ssize(bytes), "the input fits in the socket");
 }
 
 // Until the end, or on a non-blocking socket until there is no more for now.
-inline std::string receive_all(const fabric::Descriptor& socket) {
+inline std::string receive_all(const platform::Descriptor& socket) {
   static std::array<char, 256 << 10> buffer;
   std::string all;
   for (;;) {

@@ -3,7 +3,7 @@
 #include <boost/crc.hpp>
 
 #include "layout/crc.h"
-#include "layout/text.h"
+#include "platform/text.h"
 #include "test/support/bytes.h"
 #include "test/support/catch.h"
 
@@ -12,7 +12,7 @@ using layout::Algorithm;
 
 TEST_CASE("each algorithm gives its published check value") {
   const auto hex = [](Algorithm algorithm, std::string_view text) {
-    return layout::to_hex(layout::checksum(algorithm, layout::bytes_of(text)).digest);
+    return platform::to_hex(layout::checksum(algorithm, platform::bytes_of(text)).digest);
   };
   CHECK(hex(Algorithm::crc32, "123456789") == "cbf43926");
   CHECK(hex(Algorithm::crc32c, "123456789") == "e3069283");
@@ -49,11 +49,11 @@ TEST_CASE("a CRC is the same whole, streamed, or joined from its parts") {
 }
 
 TEST_CASE("only canonical base64 is taken") {
-  CHECK(layout::from_base64("") == "");
-  CHECK(layout::from_base64("YQ==") == "a");
-  CHECK(layout::from_base64("YWI=") == "ab");
+  CHECK(platform::from_base64("") == "");
+  CHECK(platform::from_base64("YQ==") == "a");
+  CHECK(platform::from_base64("YWI=") == "ab");
   for (const char* text : {"YQ", "YQ=", "YR==", " YQ==", "YQ==\n", "Y=Q=", "====", "=", "Y!=="}) {
     CAPTURE(text);
-    CHECK(!layout::from_base64(text));
+    CHECK(!platform::from_base64(text));
   }
 }

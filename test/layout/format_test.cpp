@@ -3,9 +3,9 @@
 
 #include "layout/binary.h"
 #include "layout/label.h"
-#include "layout/messages.h"
 #include "layout/plan.h"
 #include "layout/stored_form.h"
+#include "protocol/data/messages.h"
 #include "test/support/catch.h"
 
 using namespace crowfly::layout;
@@ -16,14 +16,14 @@ const std::vector<Segment> kSegments{
     {0, 2 << 20, kStripeUnitBytes, kChunkBytes, {{{DeviceId{1}, 256, 513}, {}, std::string(32, 'd')}}},
     {2 << 20, 5'000, kStripeUnitBytes, kChunkBytes, {{{DeviceId{2}, 300, 2}, {0x04030201}}}}};
 
-LayoutReply sample_reply() {
-  LayoutReply reply{.stamp = "stamp", .lease = std::chrono::seconds(30)};
+protocol::LayoutReply sample_reply() {
+  protocol::LayoutReply reply{.stamp = "stamp", .lease = std::chrono::seconds(30)};
   reply.layout = {(2 << 20) + 5'000, {{0, (2 << 20) + 5'000, {}, 0, kSegments}}};
   return reply;
 }
 
 std::string edited(const std::string& from, const std::string& to) {
-  const std::string json = encode(sample_reply());
+  const std::string json = protocol::encode(sample_reply());
   REQUIRE(json.find(from) != json.npos);
   return boost::algorithm::replace_first_copy(json, from, to);
 }
@@ -45,8 +45,8 @@ TEST_CASE("the stored form of a placement does not change") {
       "0120";
   for (int i = 0; i < 32; ++i) golden += "64";
   golden += "8827800210000102ac0202000401020304";
-  CHECK(to_hex(encode_placement(kSegments)) == golden);
-  CHECK(decode_placement(*from_hex(golden)) == kSegments);
+  CHECK(platform::to_hex(encode_placement(kSegments)) == golden);
+  CHECK(decode_placement(*platform::from_hex(golden)) == kSegments);
 }
 
 TEST_CASE("a stored placement that is cut short, or from a later release, is refused") {
@@ -70,7 +70,7 @@ TEST_CASE("a placement at the limits of what validates can be read back") {
 }
 
 TEST_CASE("a stored number is read only in the form in which it is written") {
-  const auto read = [](const std::string& hex) { return BinaryReader(*from_hex(hex)).number(); };
+  const auto read = [](const std::string& hex) { return BinaryReader(*platform::from_hex(hex)).number(); };
   CHECK(read("00") == 0);
   CHECK(read("8001") == 128);
   CHECK(read("ffffffffffffffffff01") == UINT64_MAX);
@@ -83,8 +83,8 @@ TEST_CASE("a stored number is read only in the form in which it is written") {
 TEST_CASE("the stored form of a label does not change, and any flipped bit voids it") {
   const Label label{ClusterId::parse("000102030405060708090a0b0c0d0e0f"), DeviceId{3}, 5, 1'024};
   LabelBlock block = encode_label(label);
-  CHECK(to_hex(chars_of(std::span(block).first(8))) == "43524f57464c5900");
-  CHECK(to_hex(chars_of(std::span(block).subspan(12, 40))) ==
+  CHECK(platform::to_hex(platform::chars_of(std::span(block).first(8))) == "43524f57464c5900");
+  CHECK(platform::to_hex(platform::chars_of(std::span(block).subspan(12, 40))) ==
         "01000000000102030405060708090a0b0c0d0e0f0500000000000000000400000000000003000000");
   CHECK(decode_label(block) == label);
   for (size_t at = 0; at < block.size(); ++at) {
@@ -95,21 +95,24 @@ TEST_CASE("the stored form of a label does not change, and any flipped bit voids
 }
 
 TEST_CASE("a layout survives its encoding, and fields that a later release adds") {
-  CHECK(decode<LayoutReply>(encode(sample_reply())).layout == sample_reply().layout);
-  CHECK(decode<LayoutReply>(edited("\"chunk\"", "\"hint\":[{}],\"redundancy\":\"none\",\"chunk\"")).layout ==
-        sample_reply().layout);
+  CHECK(protocol::decode<protocol::LayoutReply>(protocol::encode(sample_reply())).layout == sample_reply().layout);
+  CHECK(protocol::decode<protocol::LayoutReply>(edited("\"chunk\"", "\"hint\":[{}],\"redundancy\":\"none\",\"chunk\""))
+            .layout == sample_reply().layout);
 }
 
 TEST_CASE("a layout that this release would misread is unsupported") {
-  CHECK_THROWS_AS(decode<LayoutReply>(edited("\"version\":1", "\"version\":2")), UnsupportedError);
-  CHECK_THROWS_AS(decode<LayoutReply>(edited("\"chunk\"", "\"redundancy\":\"ec:4+2\",\"chunk\"")), UnsupportedError);
-  CHECK_THROWS_AS(decode<LayoutReply>(edited("\"length\"", "\"cipher\":\"aes-256-xts\",\"length\"")), UnsupportedError);
+  CHECK_THROWS_AS(protocol::decode<protocol::LayoutReply>(edited("\"version\":1", "\"version\":2")), UnsupportedError);
+  CHECK_THROWS_AS(protocol::decode<protocol::LayoutReply>(edited("\"chunk\"", "\"redundancy\":\"ec:4+2\",\"chunk\"")),
+                  UnsupportedError);
+  CHECK_THROWS_AS(
+      protocol::decode<protocol::LayoutReply>(edited("\"length\"", "\"cipher\":\"aes-256-xts\",\"length\"")),
+      UnsupportedError);
 }
 
 TEST_CASE("a bad message is refused with its cause") {
   const auto refused = [](const std::string& json, const std::string& cause) {
     CAPTURE(cause);
-    CHECK_THROWS_WITH(decode<LayoutReply>(json), has_text(cause));
+    CHECK_THROWS_WITH(protocol::decode<protocol::LayoutReply>(json), has_text(cause));
   };
   refused(edited("\"blocks\":513", "\"blocks\":512"), "too short");
   refused(edited("\"blocks\":513", "\"blocks\":-513"), "\"blocks\" must be a whole number");
@@ -127,14 +130,14 @@ TEST_CASE("a bad message is refused with its cause") {
 
 TEST_CASE("a layout with any digits changed is refused, or stays within its extents") {
   std::mt19937_64 random(3);
-  const std::string sound = encode(sample_reply());
+  const std::string sound = protocol::encode(sample_reply());
   int accepted = 0;
   for (int round = 0; round < 3'000; ++round) {
     std::string json = sound;
     const size_t at = json.find_first_of("0123456789", random() % (json.size() - 2));
     json.replace(at, 1, std::to_string(random() >> random() % 64));
     try {
-      require_contained(decode<LayoutReply>(json).layout);
+      require_contained(protocol::decode<protocol::LayoutReply>(json).layout);
       ++accepted;
     } catch (const FormatError&) {  // NOLINT(bugprone-empty-catch): the other right answer
     }

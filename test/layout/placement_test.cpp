@@ -4,8 +4,8 @@
 #include <map>
 #include <random>
 
-#include "layout/messages.h"
 #include "layout/stored_form.h"
+#include "protocol/data/messages.h"
 #include "test/support/catch.h"
 
 using namespace crowfly::layout;
@@ -137,7 +137,9 @@ TEST_CASE("a placed segment keeps its scheme's promise, and with what is left ov
       REQUIRE(worst_loss(pool, segment, scheme.jbofs) <= scheme.parity);
       REQUIRE(pool.protects(segment, scheme));
       REQUIRE(!pool.protects(segment, {1, scheme.parity + 1, 0}));
-      REQUIRE(decode<Grant>(encode(Grant{.segments = {segment}})).segments.at(0) == segment);
+      REQUIRE(
+          protocol::decode<protocol::Grant>(protocol::encode(protocol::Grant{.segments = {segment}})).segments.at(0) ==
+          segment);
       protected_segments += segment.is_coded();
       for (const Shard& shard : segment.shards) all.push_back(shard.extent);
     }

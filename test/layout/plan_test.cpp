@@ -101,7 +101,7 @@ TEST_CASE("the plan for any range, of a whole layout or a slice, reads what a pl
     for (const Layout* used : {&layout, &sliced}) {
       const Bytes read = model.read(*used, offset, length);
       REQUIRE(read.size() == length);
-      REQUIRE(chars_of(read).compare(chars_of(std::span(object).subspan(offset, length))) == 0);
+      REQUIRE(platform::chars_of(read).compare(platform::chars_of(std::span(object).subspan(offset, length))) == 0);
     }
   }
 }

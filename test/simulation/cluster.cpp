@@ -4,7 +4,7 @@
 #include <fstream>
 
 #include "gateway/serve.h"
-#include "gateway/target/target.h"
+#include "target/target.h"
 #include "test/simulation/os/disks.h"
 #include "test/simulation/os/network.h"
 #include "test/simulation/record.h"

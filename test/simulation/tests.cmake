@@ -3,12 +3,11 @@ set(here ${CMAKE_CURRENT_LIST_DIR})
 crowfly_test(history SOURCES ${here}/history.cpp ${here}/history_test.cpp LIBRARIES fmt::fmt)
 
 # `ninja simulations` builds the rest.
-add_library(simulation OBJECT EXCLUDE_FROM_ALL
-  ${here}/os/descriptors.cpp ${here}/os/disks.cpp ${here}/os/network.cpp ${here}/os/scheduler.cpp
-  ${here}/os/libc_clocks.cpp ${here}/os/libc_descriptors.cpp ${here}/os/libc_files.cpp ${here}/os/libc_sockets.cpp
-  ${here}/os/libc_memory.cpp ${here}/os/libc_threads.cpp
-  ${here}/block_watch.cpp ${here}/cluster.cpp ${here}/faults.cpp ${here}/history.cpp ${here}/main.cpp
-  ${here}/payloads.cpp ${here}/record.cpp ${here}/scenario.cpp ${here}/worker.cpp)
+file(GLOB system CONFIGURE_DEPENDS ${here}/os/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS ${here}/*.cpp)
+list(FILTER sources EXCLUDE REGEX _test.cpp)
+crowfly_units(units simulation ${sources})
+add_library(simulation OBJECT EXCLUDE_FROM_ALL ${system} ${units})
 target_link_libraries(simulation PUBLIC crowfly_gateway crowfly_client CLI11::CLI11 nlohmann_json::nlohmann_json
                                         OpenSSL::Crypto spdlog::spdlog SQLite::SQLite3)
 target_compile_options(simulation PRIVATE -O2)
@@ -17,26 +16,31 @@ add_executable(crowfly-simulation EXCLUDE_FROM_ALL)
 target_link_libraries(crowfly-simulation PRIVATE simulation)
 add_custom_target(simulations DEPENDS crowfly-simulation)
 
-# crowfly-simulation-NAME has a copy of one source file, with `right` changed to `wrong`, linked ahead of the original.
-function(plant_bug name file right wrong)
+# crowfly-simulation-NAME has a copy of one source file, with `right` changed to `wrong`. The file's unit is compiled
+# again with the copy, and linked ahead of the original.
+function(plant_bug name library file right wrong)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${file})
   file(READ ${PROJECT_SOURCE_DIR}/${file} original)
   string(REPLACE "${right}" "${wrong}" planted "${original}")
   if(planted STREQUAL original)
     message(FATAL_ERROR "The bug ${name} cannot be planted: ${file} no longer has the text ${right}")
   endif()
-  file(CONFIGURE OUTPUT planted/${name}.cpp CONTENT "@planted@" @ONLY)
-  add_executable(crowfly-simulation-${name} EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR}/planted/${name}.cpp)
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/planted/${name})
+  file(CONFIGURE OUTPUT ${folder}/${file} CONTENT "@planted@" @ONLY)
+  get_property(unit GLOBAL PROPERTY unit:${file})
+  add_executable(crowfly-simulation-${name} EXCLUDE_FROM_ALL $<IF:$<BOOL:${unit}>,${unit},${folder}/${file}>)
+  target_include_directories(crowfly-simulation-${name} PRIVATE ${folder} $<TARGET_PROPERTY:${library},INCLUDE_DIRECTORIES>)
+  target_compile_definitions(crowfly-simulation-${name} PRIVATE $<TARGET_PROPERTY:${library},COMPILE_DEFINITIONS>)
   target_link_libraries(crowfly-simulation-${name} PRIVATE simulation)
   target_compile_options(crowfly-simulation-${name} PRIVATE -w)
   add_dependencies(simulations crowfly-simulation-${name})
 endfunction()
 
-plant_bug(no-flush sdk/engine/blob_writer.cpp "run(std::move(flushes), std::move(done))" "done(nullptr)")
-plant_bug(early-reclaim gateway/space/sweeper.cpp "now >= tickets_.front().at + lease_" "true")
-plant_bug(no-quarantine gateway/catalog/reservations.cpp "in_doubt.contains(extent.device)" "false")
-plant_bug(no-lease-check sdk/client/direct/block_read.cpp
-  "context_.snapshots.cover_or_follow(snapshot_, outcome.completed_at, effort) != snapshot_" "false")
-plant_bug(no-log-rewrite gateway/catalog/log_file.cpp "check(log.write(offset, piece));" "")
-plant_bug(no-pings gateway/space/pulse.cpp "pulse->is_in_flight || now < pulse->sent_at + kInterval" "true")
-plant_bug(no-rollback-check gateway/catalog/lost_writes.cpp "unverified = unverified + 1" "unverified = 0")
+plant_bug(no-flush crowfly_engine sdk/engine/blob_writer.cpp "run(std::move(flushes), std::move(done))" "done(nullptr)")
+plant_bug(early-reclaim crowfly_space gateway/space/sweeper.cpp "now >= tickets_.front().at + lease_" "true")
+plant_bug(no-quarantine crowfly_catalog gateway/catalog/reservations.cpp "in_doubt.contains(extent.device)" "false")
+plant_bug(no-lease-check crowfly_client sdk/client/direct/block_read.cpp
+  "context_.layouts.cover_or_follow(leased_, outcome.completed_at, retry) != leased_" "false")
+plant_bug(no-log-rewrite crowfly_catalog gateway/catalog/log_file.cpp "check(log.write(offset, piece));" "")
+plant_bug(no-pings crowfly_cluster gateway/cluster/health_monitor.cpp "health->is_in_flight || now < health->sent_at + kInterval" "true")
+plant_bug(no-rollback-check crowfly_catalog gateway/catalog/lost_writes.cpp "unverified = unverified + 1" "unverified = 0")

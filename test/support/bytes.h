@@ -9,6 +9,8 @@
 
 namespace crowfly::test {
 
+inline constexpr size_t kMiB = 1 << 20;
+
 inline std::vector<std::byte> random_bytes(size_t count, uint64_t seed) {
   std::mt19937_64 random(seed);
   std::vector<std::byte> bytes(count);

@@ -153,7 +153,7 @@ class MemoryDevices {
     return options;
   }
 
-  layout::DeviceList list;
+  protocol::DeviceList list;
 
  private:
   std::deque<MemoryDevice> devices_;

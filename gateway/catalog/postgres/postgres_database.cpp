@@ -50,7 +50,7 @@ PostgresDatabase::PostgresDatabase(std::string url, size_t reader_threads) : url
     try {
       PostgresWriter(session, witness_).commit(batch);
     } catch (const LostOutcome&) {
-      note_upset();
+      note_resync();
       throw;
     }
   });

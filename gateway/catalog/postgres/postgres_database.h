@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "gateway/catalog/postgres/url.h"
 #include "gateway/catalog/postgres/writer.h"
 
 namespace crowfly::gateway {
@@ -13,16 +14,18 @@ class PostgresDatabase final : public Database {
   PostgresDatabase(std::string url, size_t reader_threads);
   ~PostgresDatabase() override;
 
-  std::optional<uint64_t> era() const override { return std::nullopt; }
-  std::optional<uint64_t> access_era() const override { return witness_.access_era(); }
+  bool is_shared() const override { return true; }
+  uint64_t gateway() const override { return witness_.gateway(); }
+  std::string name() const override { return sql::describe_database(url_); }
+  std::optional<uint64_t> access_version() const override { return witness_.access_version(); }
   void copy_to(const std::filesystem::path& file, const std::stop_token& stop) override;
   void verify(const std::stop_token& stop) override;
 
   Witness& witness() { return witness_; }
 
   // Rises when what the gateway remembers of its arenas may have become wrong.
-  uint64_t upsets() const { return upsets_; }
-  void note_upset() { ++upsets_; }
+  uint64_t resync_count() const override { return resync_count_; }
+  void note_resync() { ++resync_count_; }
 
  private:
   using Run = std::function<void(Session&, Jobs&)>;
@@ -34,7 +37,7 @@ class PostgresDatabase final : public Database {
 
   const std::string url_;
   Witness witness_{*this};
-  std::atomic<uint64_t> upsets_ = 0;
+  std::atomic<uint64_t> resync_count_ = 0;
   Outages outages_;
   JobQueue glances_;
   JobQueue reads_;

@@ -123,7 +123,7 @@ void prepare_for_import(const std::string& url) try {
   throw std::runtime_error(away.cause);
 }
 
-layout::MoveCatalogReply import_catalog(const std::filesystem::path& from, const std::string& url) try {
+protocol::MoveCatalogReply import_catalog(const std::filesystem::path& from, const std::string& url) try {
   sql::Sqlite source(from, sql::Sqlite::Role::reader);
   source.run("BEGIN");
   const std::deque<Table> tables = tables_of(source);
@@ -137,7 +137,7 @@ layout::MoveCatalogReply import_catalog(const std::filesystem::path& from, const
       "SET statement_timeout = 0; LOCK sharing; TRUNCATE gateways, arenas; UPDATE sharing SET instance = DEFAULT, "
       "labeller = 0");
 
-  layout::MoveCatalogReply moved{sql::describe_database(url)};
+  protocol::MoveCatalogReply moved{sql::describe_database(url)};
   for (const Table& table : tables) {
     db.run_script(sql::for_postgres("TRUNCATE " + table.name));
     auto row = source.query(table.select.c_str());

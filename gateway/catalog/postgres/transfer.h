@@ -6,7 +6,7 @@
 #include <stop_token>
 
 #include "gateway/catalog/postgres/postgres.h"
-#include "layout/upkeep.h"
+#include "protocol/admin/upkeep.h"
 
 namespace crowfly::gateway {
 
@@ -23,6 +23,6 @@ class ImportInDoubt : public std::runtime_error {
 
 // Into a database from which no gateway has served. It commits only if the file passes the catalog's check, and
 // every row reads back the same. Requires that nothing writes to the file.
-layout::MoveCatalogReply import_catalog(const std::filesystem::path& from, const std::string& url);
+protocol::MoveCatalogReply import_catalog(const std::filesystem::path& from, const std::string& url);
 
 }  // namespace crowfly::gateway

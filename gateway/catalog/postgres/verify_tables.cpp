@@ -21,7 +21,7 @@ constexpr const char* kTables = R"sql(SELECT relname::text, quote_ident(relname)
    FROM pg_index WHERE indrelid = c.oid AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL)
 FROM pg_class c WHERE relnamespace = 'crowfly'::regnamespace AND relkind = 'r' ORDER BY holds_rights DESC)sql";
 
-struct Table {
+struct DigestedTable {
   std::string name;
   bool holds_rights = false;
   bool has_digest = false;
@@ -29,7 +29,7 @@ struct Table {
   const char* scan = nullptr;
 };
 
-void verify(sql::Postgres& db, const Table& table, const std::stop_token& stop) {
+void verify(sql::Postgres& db, const DigestedTable& table, const std::stop_token& stop) {
   const auto damage = [&table](const std::string& cause) {
     CatalogDamaged found(CatalogDamaged::Place::postgres, cause);
     found.alters_rights = table.holds_rights;
@@ -51,14 +51,14 @@ void verify(sql::Postgres& db, const Table& table, const std::stop_token& stop) 
 
 // Tables without a digest are read too, since the server finds a garbled page only when it reads it.
 void verify_tables(sql::Postgres& db, const std::stop_token& stop) {
-  std::vector<Table> tables;
+  std::vector<DigestedTable> tables;
   for (auto row = db.query(kTables); row.next();) {
     tables.push_back(
         {row.string(0), row.number<bool>(2), row.number<bool>(3),
          row.is_null(4) ? std::nullopt : std::optional(row.number(4)),
          db.keep(fmt::format("SELECT hash_record_extended(r, 0), {} FROM {} r", row.view(5), row.view(1)))});
   }
-  for (const Table& table : tables) verify(db, table, stop);
+  for (const DigestedTable& table : tables) verify(db, table, stop);
 }
 
 }  // namespace crowfly::gateway

@@ -65,14 +65,14 @@ void Witness::halt(const std::string& reason) {
 
 void Witness::note(const View& view) {
   raise(commits_, view.commits);
-  raise(access_era_, view.access_era);
+  raise(access_version_, view.access_version);
 }
 
 Witness::View Witness::sign(sql::Postgres& db, View view, bool changes_access) const {
   ++view.commits;
   ++view.own_commits;
-  view.access_era += changes_access ? 1 : 0;
-  db.run("UPDATE sharing SET commits = ?, access_era = ?", view.commits, view.access_era);
+  view.access_version += changes_access ? 1 : 0;
+  db.run("UPDATE sharing SET commits = ?, access_era = ?", view.commits, view.access_version);
   db.run(
       "INSERT INTO gateways (id, commits) VALUES (?1, ?2) ON CONFLICT (id) DO UPDATE SET commits = ?2, seen_at = "
       "now_ms()",

@@ -22,7 +22,7 @@ class Witness {
     uint64_t format = 0;
     uint64_t terms = 0;
     uint64_t commits = 0;
-    uint64_t access_era = 0;
+    uint64_t access_version = 0;
     bool has_lost_commits = false;
     uint64_t own_commits = 0;
     bool is_member = false;
@@ -31,7 +31,7 @@ class Witness {
   explicit Witness(Database& database);
 
   uint64_t gateway() const { return gateway_; }
-  uint64_t access_era() const { return access_era_; }
+  uint64_t access_version() const { return access_version_; }
 
   // From now on it serves only as a member, and under these terms.
   void bind(uint64_t terms) { terms_ = terms; }
@@ -56,7 +56,7 @@ class Witness {
   std::atomic<uint64_t> terms_ = 0;
   std::atomic<uint64_t> commits_ = 0;
   std::atomic<uint64_t> own_commits_ = 0;
-  std::atomic<uint64_t> access_era_ = 0;
+  std::atomic<uint64_t> access_version_ = 0;
 };
 
 inline constexpr const char* kLostCommits =

@@ -51,15 +51,15 @@ Finding check_endpoint(Config config, const client::Endpoint& endpoint, const la
       return Finding::ok("gateway", endpoint.url() + " answers");
     }
     return {Level::problem, "gateway", endpoint.url() + " serves another cluster", "list gateways of one cluster only"};
-  } catch (const client::Detour& detour) {
-    return failing(detour.what());
+  } catch (const client::FallbackNeeded& fallback) {
+    return failing(fallback.what());
   } catch (const Error& error) {
     return failing(error.what());
   }
 }
 
 // By the SDK's own way of choosing.
-Finding check_route(const Config& config, const layout::ClusterId& cluster, const layout::Device& device,
+Finding check_route(const Config& config, const layout::ClusterId& cluster, const protocol::Device& device,
                     const fabric::ConnectOptions& connect) {
   const std::string name = fmt::format("device {}", number(device.id));
   if (config.path == Path::gateway) return Finding::ok("path", name + " would be read through the gateway, as asked");
@@ -88,7 +88,7 @@ class Doctor {
 
   void run() {
     const auto list = ask_gateway();
-    const auto has_rdma_path = [](const layout::Device& device) {
+    const auto has_rdma_path = [](const protocol::Device& device) {
       return !device.paths.empty() && device.paths.front().starts_with("nvme+rdma");
     };
     tell(check_rdma(!list || std::ranges::any_of(list->devices, has_rdma_path)));
@@ -99,15 +99,16 @@ class Doctor {
   }
 
  private:
-  std::shared_ptr<const layout::DeviceList> ask_gateway() {
+  std::shared_ptr<const protocol::DeviceList> ask_gateway() {
     try {
       tell({check_clock(context_->service)});
-      auto list = std::make_shared<layout::DeviceList>(*context_->devices.list({}));
+      auto list = std::make_shared<protocol::DeviceList>(*context_->devices.list({}));
       look_at_cluster(*list);
       look_at_endpoints(list->cluster.id);
       return list;
-    } catch (const client::Detour& detour) {
-      tell({{Level::problem, "gateway", detour.what(), "give a Crowfly gateway's URL, and a key that may go direct"}});
+    } catch (const client::FallbackNeeded& fallback) {
+      tell(
+          {{Level::problem, "gateway", fallback.what(), "give a Crowfly gateway's URL, and a key that may go direct"}});
     } catch (const Error& error) {
       tell({{Level::problem, "gateway", error.what(),
              error.kind() == ErrorKind::network
@@ -117,11 +118,11 @@ class Doctor {
     return nullptr;
   }
 
-  void look_at_cluster(layout::DeviceList& list) try {
+  void look_at_cluster(protocol::DeviceList& list) try {
     const ClusterStatus status = Client(context_).status();
     tell({check_cluster(status)});
     // The root key's list has a forgotten device until the gateway restarts.
-    std::erase_if(list.devices, [&](const layout::Device& device) {
+    std::erase_if(list.devices, [&](const protocol::Device& device) {
       return std::ranges::count(status.devices, number(device.id), &DeviceStatus::id) == 0;
     });
   } catch (const Error& error) {
@@ -135,13 +136,13 @@ class Doctor {
     for (const client::Endpoint& endpoint : endpoints) tell({check_endpoint(context_->config, endpoint, cluster)});
   }
 
-  void check_devices(const layout::DeviceList& list) {
+  void check_devices(const protocol::DeviceList& list) {
     const Config& config = context_->config;
     const fabric::ConnectOptions connect{
         .host_nqn = config.host_nqn,
         .connect_timeout = config.connect_timeout,
         .command_timeout = std::min(config.device_timeout, 2 * config.connect_timeout)};
-    const auto examine = [&](const layout::Device& device) {
+    const auto examine = [&](const protocol::Device& device) {
       if (device.paths.empty()) return Findings();  // It was abandoned.
       Findings findings = check_paths(list.cluster.id, device, connect);
       findings.push_back(check_route(config, list.cluster.id, device, connect));

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "layout/messages.h"
+#include "protocol/data/messages.h"
 #include "sdk/fabric/queue.h"
 
 namespace crowfly::cli {
@@ -28,6 +28,6 @@ using Findings = std::vector<Finding>;
 Findings check_rdma(bool is_wanted);
 
 // Each of a device's paths: its reach, label, limits, Flush and fence probe. It writes nothing.
-Findings check_paths(const layout::ClusterId& cluster, const layout::Device& device, fabric::ConnectOptions connect);
+Findings check_paths(const layout::ClusterId& cluster, const protocol::Device& device, fabric::ConnectOptions connect);
 
 }  // namespace crowfly::cli

@@ -43,7 +43,7 @@ Finding check_limits(fabric::Queue& queue, const std::string& subject) {
   return {limits.advice.empty() ? Level::ok : Level::warning, "limits", text, limits.advice};
 }
 
-Finding check_flush(const fabric::Queue& queue, const layout::Device& device, const std::string& subject) {
+Finding check_flush(const fabric::Queue& queue, const protocol::Device& device, const std::string& subject) {
   const std::string risk = queue.health().flush_risk;
   if (risk.empty()) return Finding::ok("flush", subject + ": its target is of no kind that is known to drop Flush");
   if (device.trusts_flush) return Finding::ok("flush", subject + ": the gateway has --trust-flush " + device.jbof);
@@ -52,8 +52,8 @@ Finding check_flush(const fabric::Queue& queue, const layout::Device& device, co
           fmt::format("{}, {}", risk.substr(remedy + 2), device.jbof)};
 }
 
-Finding check_fence(const fabric::Address& address, const fabric::ConnectOptions& connect, const layout::Device& device,
-                    const std::string& subject) {
+Finding check_fence(const fabric::Address& address, const fabric::ConnectOptions& connect,
+                    const protocol::Device& device, const std::string& subject) {
   try {
     const fabric::Address first = fabric::resolve_all(address, connect).front();
     auto witness = fabric::connect(first, connect);
@@ -74,7 +74,7 @@ Finding check_fence(const fabric::Address& address, const fabric::ConnectOptions
   }
 }
 
-Findings check_path(const layout::ClusterId& cluster, const layout::Device& device, const std::string& url,
+Findings check_path(const layout::ClusterId& cluster, const protocol::Device& device, const std::string& url,
                     const fabric::ConnectOptions& connect) {
   const fabric::Address address = fabric::Address::parse(url);
   const std::string name = fmt::format("device {}", number(device.id));
@@ -107,7 +107,7 @@ Findings check_path(const layout::ClusterId& cluster, const layout::Device& devi
 
 }  // namespace
 
-Findings check_paths(const layout::ClusterId& cluster, const layout::Device& device, fabric::ConnectOptions connect) {
+Findings check_paths(const layout::ClusterId& cluster, const protocol::Device& device, fabric::ConnectOptions connect) {
   if (!device.host_nqn.empty()) connect.host_nqn = device.host_nqn;
   Findings findings;
   for (const std::string& url : device.paths) {

@@ -138,7 +138,7 @@ class BucketSource final : public SyncSource {
   std::optional<uint64_t> part_bytes(const std::string& key, unsigned part) {
     client::Call call = client::Call::on_object("HEAD", top_.bucket, key);
     call.query.emplace_back("partNumber", std::to_string(part));
-    call.effort.stop = stop_;
+    call.retry.stop = stop_;
     const client::HttpReply reply = context_->service.ask(call);
     return reply.ok() ? std::optional(client::parse_number(reply.header("content-length"))) : std::nullopt;
   }

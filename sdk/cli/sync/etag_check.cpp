@@ -4,7 +4,7 @@
 #include <charconv>
 #include <utility>
 
-#include "layout/text.h"
+#include "platform/text.h"
 
 namespace crowfly::cli {
 
@@ -12,13 +12,13 @@ EtagCheck::EtagCheck(std::string etag, uint64_t size, PartBytes part_bytes)
     : part_bytes_(std::move(part_bytes)), left_after_part_(size) {
   constexpr size_t kDigits = 32;
   std::erase(etag, '"');
-  const auto digest = layout::from_hex(etag.substr(0, kDigits));
+  const auto digest = platform::from_hex(etag.substr(0, kDigits));
   if (etag.size() < kDigits || !digest) return;
   if (etag.size() > kDigits) {
     const char* end = etag.data() + etag.size();
     if (etag[kDigits] != '-' || std::from_chars(&etag[kDigits + 1], end, parts_).ptr != end || parts_ == 0) return;
   }
-  digest_ = layout::to_hex(*digest);
+  digest_ = platform::to_hex(*digest);
 }
 
 void EtagCheck::update(std::span<const std::byte> bytes) {
@@ -40,13 +40,13 @@ void EtagCheck::update(std::span<const std::byte> bytes) {
 
 void EtagCheck::end_part() {
   const layout::Checksum part = std::exchange(part_, layout::Hasher(layout::Algorithm::md5)).finish();
-  of_parts_.update(layout::bytes_of(part.digest));
+  of_parts_.update(platform::bytes_of(part.digest));
 }
 
 std::optional<bool> EtagCheck::matches() {
   if (digest_.empty() || std::max(parts_begun_, 1U) < parts_) return std::nullopt;
   if (parts_ > 0) end_part();
-  return layout::to_hex((parts_ > 0 ? of_parts_ : part_).finish().digest) == digest_;
+  return platform::to_hex((parts_ > 0 ? of_parts_ : part_).finish().digest) == digest_;
 }
 
 }  // namespace crowfly::cli

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "platform/descriptor.h"
 #include "sdk/cli/sync/source.h"
 #include "sdk/cli/walk.h"
 #include "sdk/client/clock.h"
-#include "sdk/fabric/os/descriptor.h"
 
 namespace crowfly::cli {
 namespace {
@@ -56,7 +56,7 @@ class FolderSource final : public SyncSource {
     // Without blocking, in case a pipe has taken its place.
     const int number = open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (number < 0) throw from_errno(file);
-    const fabric::Descriptor input(number, "");
+    const platform::Descriptor input(number, "");
     std::vector<std::byte> buffer(std::min(original.size, kReadBytes));
     uint64_t done = 0;
     while (done < original.size) {

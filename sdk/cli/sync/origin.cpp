@@ -3,13 +3,13 @@
 #include <fmt/core.h>
 
 #include "layout/checksum.h"
-#include "layout/text.h"
+#include "platform/text.h"
 
 namespace crowfly::cli {
 namespace {
 
 std::string digest_of(const std::string& text) {
-  return layout::to_hex(layout::checksum(layout::Algorithm::sha256, layout::bytes_of(text)).digest.substr(0, 16));
+  return platform::to_hex(layout::checksum(layout::Algorithm::sha256, platform::bytes_of(text)).digest.substr(0, 16));
 }
 
 }  // namespace

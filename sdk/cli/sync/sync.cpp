@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "layout/checksum.h"
-#include "layout/put_batch.h"
-#include "layout/text.h"
+#include "platform/text.h"
+#include "protocol/data/put_batch.h"
 #include "sdk/cli/format.h"
 #include "sdk/cli/interrupt.h"
 #include "sdk/cli/jobs.h"
@@ -35,8 +35,8 @@ struct Share {
 
   // Nodes of different releases must agree on this.
   bool has(const std::string& name) const {
-    const std::string digest = layout::checksum(layout::Algorithm::md5, layout::bytes_of(name)).digest;
-    return std::stoul(layout::to_hex(digest.substr(0, 4)), nullptr, 16) % of == number - 1;
+    const std::string digest = layout::checksum(layout::Algorithm::md5, platform::bytes_of(name)).digest;
+    return std::stoul(platform::to_hex(digest.substr(0, 4)), nullptr, 16) % of == number - 1;
   }
 
   unsigned number = 0;
@@ -75,7 +75,7 @@ class Sync {
     };
     source_->list([&](Original original) {
       if (!share_.has(original.name) || key_of(original).empty()) return;
-      if (original.size > layout::kMaxRunBytes) return jobs.add([this, original] { copy_large(original); });
+      if (original.size > protocol::kMaxRunBytes) return jobs.add([this, original] { copy_large(original); });
       group_bytes += original.size;
       group.push_back(std::move(original));
       if (group.size() == kGroupObjects || group_bytes >= kGroupBytes) add_group();

@@ -6,32 +6,33 @@ namespace crowfly::client {
 namespace {
 
 template <class Request>
-FetchedBatch ask(Context& context, std::string_view route, const Request& request, const Effort& effort) {
+FetchedBatch fetch_from(Context& context, std::string_view route, const Request& request, const RetryOptions& retry) {
   const std::string subject = "s3://" + request.bucket;
   // First, since another server would take the route for a key.
-  context.devices.list(effort);
+  context.devices.list(retry);
   const layout::Instant asked_at = context.clock->now();
-  layout::BatchReply reply;
+  protocol::BatchReply reply;
   try {
     const HttpReply sent =
-        post_for_reply(context.service, route, request, subject, effort, Effect::none, layout::kRawBatchType);
-    const bool is_raw = sent.header("content-type") == layout::kRawBatchType;
-    reply = decode_reply(sent.body, is_raw ? layout::decode_raw : layout::decode<layout::BatchReply>);
+        post_for_reply(context.service, route, request, subject, retry, Effect::none, protocol::kRawBatchType);
+    const bool is_raw = sent.header("content-type") == protocol::kRawBatchType;
+    reply = decode_reply(sent.body, is_raw ? protocol::decode_raw : protocol::decode<protocol::BatchReply>);
   } catch (const Error& error) {
-    if (lacks_direct_access(error)) throw Detour(Detour::Reason::no_permission, error.what());
+    if (lacks_direct_access(error)) throw FallbackNeeded(FallbackNeeded::Reason::no_permission, error.what());
     if (error.code() != "NotImplemented") throw;
-    throw Detour(Detour::Reason::declined, subject + ": the gateway gives no batches of layouts; upgrade it");
+    throw FallbackNeeded(FallbackNeeded::Reason::declined,
+                         subject + ": the gateway gives no batches of layouts; upgrade it");
   }
-  context.devices.observe(reply.cluster, {}, effort);
+  context.devices.observe(reply.cluster, {}, retry);
   context.devices.set_priority(reply.priority);
   return {BatchContents{request.bucket, {reply.cluster.id, reply.bucket_id}, reply.feed, std::move(reply.objects)},
           layout::Lease{asked_at, reply.lease}, std::move(reply.common_prefixes),
           std::move(reply.next_continuation_token)};
 }
 
-FetchedBatch ask_for_keys(Context& context, const layout::BatchRequest& request, const Effort& effort) {
-  FetchedBatch fetched = ask(context, "batch", request, effort);
-  const layout::PackedObjects& objects = fetched.contents.objects;
+FetchedBatch ask_for_keys(Context& context, const protocol::BatchRequest& request, const RetryOptions& retry) {
+  FetchedBatch fetched = fetch_from(context, "batch", request, retry);
+  const protocol::PackedObjects& objects = fetched.contents.objects;
   bool matches = objects.size() == request.keys.size();
   for (size_t index = 0; matches && index < objects.size(); ++index)
     matches = objects[index].key == request.keys[index];
@@ -40,10 +41,10 @@ FetchedBatch ask_for_keys(Context& context, const layout::BatchRequest& request,
 }
 
 FetchedBatch counted(Context& context, FetchedBatch fetched) {
-  const layout::PackedObjects& objects = fetched.contents.objects;
+  const protocol::PackedObjects& objects = fetched.contents.objects;
   uint64_t layouts = 0;
   for (size_t index = 0; index < objects.size(); ++index) layouts += objects[index].pieces.empty() ? 0 : 1;
-  context.journal.layouts_fetched += layouts;
+  context.diagnostics.layouts_fetched += layouts;
   return fetched;
 }
 
@@ -55,49 +56,49 @@ void check_cluster(const BatchContents& contents, const layout::ClusterId& servi
 }
 
 // Asks for the same keys again, and so learns in one request what the feed could not tell.
-void confirm(Context& context, const BatchContents& contents, BatchLease& lease, const Effort& effort) {
-  check_cluster(contents, context.devices.list(effort)->cluster.id);
-  const layout::PackedObjects& objects = contents.objects;
-  layout::BatchRequest request{contents.bucket, {}};
+void confirm(Context& context, const BatchContents& contents, BatchLease& lease, const RetryOptions& retry) {
+  check_cluster(contents, context.devices.list(retry)->cluster.id);
+  const protocol::PackedObjects& objects = contents.objects;
+  protocol::BatchRequest request{contents.bucket, {}};
   for (size_t index = 0; index < objects.size(); ++index) request.keys.emplace_back(objects[index].key);
   std::vector<bool> differs(objects.size(), true);
   FetchedBatch now;
   try {
-    now = ask_for_keys(context, request, effort);
+    now = ask_for_keys(context, request, retry);
     check_cluster(contents, now.contents.scope.cluster);
   } catch (const Error& error) {
     if (error.code() != "NoSuchBucket") throw;
   }
   if (now.contents.scope == contents.scope) {
     for (size_t index = 0; index < objects.size(); ++index) {
-      const layout::BatchEntry was = objects[index];
-      const layout::BatchEntry is = now.contents.objects[index];
+      const protocol::BatchEntry was = objects[index];
+      const protocol::BatchEntry is = now.contents.objects[index];
       differs[index] = is.row != was.row || is.pieces != was.pieces;
     }
   }
-  context.snapshots.batches().confirm(lease, differs, now.lease, now.contents.feed);
+  context.layouts.batches().confirm(lease, differs, now.lease, now.contents.feed);
 }
 
 BatchLeases::Standing revived(Context& context, const BatchContents& contents, BatchLease& lease, size_t index,
-                              layout::Instant time, const Effort& effort) {
-  BatchLeases& leases = context.snapshots.batches();
+                              layout::Instant time, const RetryOptions& retry) {
+  BatchLeases& leases = context.layouts.batches();
   BatchLeases::Standing standing;
   const auto is_settled = [&] {
     standing = leases.standing(lease, index);
     return standing.changed || (!standing.dropped && standing.lease.holds(time));
   };
   if (is_settled()) return standing;
-  const BatchLeases::Turn turn(leases, contents.bucket, effort.stop);
+  const BatchLeases::Turn turn(leases, contents.bucket, retry.stop);
   if (is_settled()) return standing;
-  if (!standing.dropped) context.snapshots.renew(contents.bucket, contents.scope, standing.feed, effort);
-  if (!is_settled() && standing.dropped) confirm(context, contents, lease, effort);
+  if (!standing.dropped) context.layouts.renew(contents.bucket, contents.scope, standing.feed, retry);
+  if (!is_settled() && standing.dropped) confirm(context, contents, lease, retry);
   return leases.standing(lease, index);
 }
 
-layout::Layout unpacked(const std::string& bucket, const layout::BatchEntry& entry) try {
-  return layout::unpack_layout(entry);
+layout::Layout unpacked(const std::string& bucket, const protocol::BatchEntry& entry) try {
+  return protocol::unpack_layout(entry);
 } catch (const layout::UnsupportedError& error) {
-  throw Detour(Detour::Reason::declined, error.what());
+  throw FallbackNeeded(FallbackNeeded::Reason::declined, error.what());
 } catch (const layout::FormatError& error) {
   throw Error(ErrorKind::protocol,
               object_url(bucket, std::string(entry.key)) + ": its layout in the batch is not valid: " + error.what());
@@ -105,12 +106,12 @@ layout::Layout unpacked(const std::string& bucket, const layout::BatchEntry& ent
 
 }  // namespace
 
-FetchedBatch fetch_batch(Context& context, const layout::BatchRequest& request, const Effort& effort) {
-  return counted(context, ask_for_keys(context, request, effort));
+FetchedBatch fetch_batch(Context& context, const protocol::BatchRequest& request, const RetryOptions& retry) {
+  return counted(context, ask_for_keys(context, request, retry));
 }
 
-FetchedBatch fetch_batch(Context& context, const layout::ListRequest& request, const Effort& effort) {
-  FetchedBatch fetched = ask(context, "list", request, effort);
+FetchedBatch fetch_batch(Context& context, const protocol::ListRequest& request, const RetryOptions& retry) {
+  FetchedBatch fetched = fetch_from(context, "list", request, retry);
   if (!request.continuation_token.empty() && fetched.next_continuation_token == request.continuation_token) {
     throw Error(ErrorKind::protocol, "s3://" + request.bucket + ": the listing is cut short with no way to go on");
   }
@@ -118,31 +119,31 @@ FetchedBatch fetch_batch(Context& context, const layout::ListRequest& request, c
 }
 
 std::optional<layout::Lease> lease_in_batch(Context& context, const BatchContents& contents, BatchLease& lease,
-                                            size_t index, layout::Instant time, const Effort& effort) {
-  const BatchLeases::Standing standing = revived(context, contents, lease, index, time, effort);
+                                            size_t index, layout::Instant time, const RetryOptions& retry) {
+  const BatchLeases::Standing standing = revived(context, contents, lease, index, time, retry);
   return !standing.changed && standing.lease.holds(time) ? std::optional(standing.lease) : std::nullopt;
 }
 
-SnapshotPtr snapshot_in_batch(Context& context, const BatchContents& contents, BatchLease& lease, size_t index,
-                              const Effort& effort) {
-  const layout::BatchEntry entry = contents.objects[index];
-  auto snapshot = std::make_shared<Snapshot>();
-  snapshot->bucket = contents.bucket;
-  snapshot->key = entry.key;
-  snapshot->info.version_id = entry.version_id;
-  snapshot->reply.cluster.id = contents.scope.cluster;
-  snapshot->reply.bucket_id = contents.scope.bucket_id;
-  snapshot->reply.row = entry.row;
-  snapshot->reply.layout = unpacked(contents.bucket, entry);
-  for (const layout::Piece& piece : snapshot->reply.layout.pieces) add_devices(snapshot->devices, piece.segments);
+LeasedLayoutPtr leased_in_batch(Context& context, const BatchContents& contents, BatchLease& lease, size_t index,
+                                const RetryOptions& retry) {
+  const protocol::BatchEntry entry = contents.objects[index];
+  auto leased = std::make_shared<LeasedLayout>();
+  leased->bucket = contents.bucket;
+  leased->key = entry.key;
+  leased->info.version_id = entry.version_id;
+  leased->reply.cluster.id = contents.scope.cluster;
+  leased->reply.bucket_id = contents.scope.bucket_id;
+  leased->reply.row = entry.row;
+  leased->reply.layout = unpacked(contents.bucket, entry);
+  for (const layout::Piece& piece : leased->reply.layout.pieces) add_devices(leased->devices, piece.segments);
   // A restored batch may be this client's first business with the server. Its epoch is not the batch's to tell.
-  context.devices.observe(context.devices.list(effort)->cluster, snapshot->devices, effort);
+  context.devices.observe(context.devices.list(retry)->cluster, leased->devices, retry);
 
   const layout::Instant time = context.clock->now();
-  const BatchLeases::Standing standing = revived(context, contents, lease, index, time, effort);
-  snapshot->superseded = standing.changed;
-  if (!standing.changed) grant(*snapshot, standing.lease, standing.feed);
-  return context.snapshots.cover_or_follow(snapshot, time, effort);
+  const BatchLeases::Standing standing = revived(context, contents, lease, index, time, retry);
+  leased->superseded = standing.changed;
+  if (!standing.changed) grant(*leased, standing.lease, standing.feed);
+  return context.layouts.cover_or_follow(leased, time, retry);
 }
 
 }  // namespace crowfly::client

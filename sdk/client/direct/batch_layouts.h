@@ -1,6 +1,7 @@
 #pragma once
 
-// Batches on the direct path. These throw Detour where the server gives no layouts, or none that this release can read.
+// Batches on the direct path. These throw FallbackNeeded where the server gives no layouts, or none that this release
+// can read.
 
 #include <memory>
 #include <string>
@@ -17,15 +18,15 @@ struct FetchedBatch {
   std::string next_continuation_token;
 };
 
-FetchedBatch fetch_batch(Context& context, const layout::BatchRequest& request, const Effort& effort);
-FetchedBatch fetch_batch(Context& context, const layout::ListRequest& request, const Effort& effort);
+FetchedBatch fetch_batch(Context& context, const protocol::BatchRequest& request, const RetryOptions& retry);
+FetchedBatch fetch_batch(Context& context, const protocol::ListRequest& request, const RetryOptions& retry);
 
 // One object, under a lease, with no `info`. Requires that it has a layout.
-SnapshotPtr snapshot_in_batch(Context& context, const BatchContents& contents, BatchLease& lease, size_t index,
-                              const Effort& effort);
+LeasedLayoutPtr leased_in_batch(Context& context, const BatchContents& contents, BatchLease& lease, size_t index,
+                                const RetryOptions& retry);
 
 // The batch's lease, renewed if it must be, if that keeps the object's blocks its own at `time`.
 std::optional<layout::Lease> lease_in_batch(Context& context, const BatchContents& contents, BatchLease& lease,
-                                            size_t index, layout::Instant time, const Effort& effort);
+                                            size_t index, layout::Instant time, const RetryOptions& retry);
 
 }  // namespace crowfly::client

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "layout/batch.h"
+#include "protocol/data/batch.h"
 #include "sdk/client/direct/renewal.h"
 
 namespace crowfly::client {
@@ -18,7 +18,7 @@ struct BatchContents {
   std::string bucket;
   FeedScope scope;    // These two mean nothing
   uint64_t feed = 0;  // unless some object has a layout.
-  layout::PackedObjects objects;
+  protocol::PackedObjects objects;
 };
 
 // One lease for all the layouts of a batch. Only the BatchLeases that made it may look inside.

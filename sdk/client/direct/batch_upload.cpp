@@ -17,7 +17,7 @@ struct Packing {
     offsets.reserve(members.size());
     for (const Member& member : members) {
       const uint64_t padded = layout::round_up(member.bytes.size(), kBlockBytes);
-      if (padded > 0 && (runs.empty() || runs.back() + padded > layout::kMaxRunBytes)) runs.push_back(0);
+      if (padded > 0 && (runs.empty() || runs.back() + padded > protocol::kMaxRunBytes)) runs.push_back(0);
       if (padded > 0) runs.back() += padded;
       offsets.push_back(bytes);
       bytes += padded;
@@ -54,7 +54,7 @@ struct Image {
     layout::Cipher cipher(made.key);
     for (uint64_t at = 0; at < plain.size(); at += layout::kChunkBytes) {
       const auto chunk = plain.subspan(at, std::min<size_t>(layout::kChunkBytes, plain.size() - at));
-      made.tags.append(layout::chars_of(cipher.encrypt(at / layout::kChunkBytes, chunk, out + at)));
+      made.tags.append(platform::chars_of(cipher.encrypt(at / layout::kChunkBytes, chunk, out + at)));
     }
     return made;
   }
@@ -102,13 +102,13 @@ layout::Segment cut_from(const layout::Segment& run, uint64_t offset, std::span<
   return segment;
 }
 
-layout::CommitBatchRequest commit_for(const layout::Grant& grant, std::span<const Member> members,
-                                      const Packing& packing, const Image& image) {
-  layout::CommitBatchRequest commit{grant.blob};
+protocol::CommitBatchRequest commit_for(const protocol::Grant& grant, std::span<const Member> members,
+                                        const Packing& packing, const Image& image) {
+  protocol::CommitBatchRequest commit{grant.blob};
   commit.objects.resize(members.size());
   for (size_t i = 0; i < members.size(); ++i) {
     const auto bytes = members[i].bytes;
-    layout::CommitBatchRequest::Object& object = commit.objects[i];
+    protocol::CommitBatchRequest::Object& object = commit.objects[i];
     object.key = members[i].request.key;
     object.checksum = layout::Checksum::of_crc(layout::Algorithm::crc32c, layout::crc32c(bytes));
     add_headers(object.headers, members[i].request);
@@ -134,17 +134,17 @@ bool upload_batch(Context& context, std::span<const Member> members, const std::
   const Packing packing(members);
   context.devices.list({stop});
   ReservedSpace space(context, subject, stop);
-  layout::Grant grant;
+  protocol::Grant grant;
   try {
     Reserved reserved = context.reservations.reserve(
-        layout::ReserveBatchRequest{bucket, packing.runs, /*encrypts=*/true, must_encrypt}, {stop});
+        protocol::ReserveBatchRequest{bucket, packing.runs, /*encrypts=*/true, must_encrypt}, {stop});
     space.hold(std::move(reserved.first));
     grant = std::move(reserved.second);
   } catch (const Error& error) {
     if (error.code() != "NotImplemented" && error.code() != "InsufficientStorage" && error.code() != "QuotaExceeded")
       throw;
     // Under Path::direct they still go direct, one by one.
-    if (context.config.path != Path::direct) throw Detour(Detour::Reason::declined, error.what());
+    if (context.config.path != Path::direct) throw FallbackNeeded(FallbackNeeded::Reason::declined, error.what());
     return false;
   }
   if (must_encrypt && !grant.is_each_encrypted) return false;  // A gateway from before encryption.
@@ -159,13 +159,13 @@ bool upload_batch(Context& context, std::span<const Member> members, const std::
   write_runs(space, image, packing);
   space.flush(packing.bytes);
 
-  const layout::CommitBatchRequest commit = commit_for(grant, members, packing, image);
+  const protocol::CommitBatchRequest commit = commit_for(grant, members, packing, image);
   const HttpReply reply = space.commit("commit-batch", commit);
-  const auto stored = decode_reply<layout::CommitBatchReply>(reply.body).objects;
+  const auto stored = decode_reply<protocol::CommitBatchReply>(reply.body).objects;
   if (stored.size() != members.size()) throw Error(ErrorKind::protocol, subject + ": the commit's reply is too short");
   const Route route = space.route();
   for (size_t i = 0; i < members.size(); ++i) {
-    context.journal.direct_write_bytes += members[i].bytes.size();
+    context.diagnostics.direct_write_bytes += members[i].bytes.size();
     *members[i].result = {stored[i].etag, members[i].bytes.size(), route, stored[i].version_id,
                           as_for_put({}, stored[i], commit.objects[i].checksum, /*is_whole=*/true)};
   }

@@ -23,7 +23,7 @@ BlobUpload::BlobUpload(Context& context, const PutRequest& request, PartOf part)
     : context_(context),
       request_(request),
       part_(std::move(part)),
-      effort_{request.stop},
+      retry_{request.stop},
       subject_(object_url(request.bucket, request.key)),
       space_(std::make_unique<ReservedSpace>(context, subject_, request.stop)) {}
 
@@ -54,16 +54,16 @@ void BlobUpload::reserve_first_step() {
 }
 
 void BlobUpload::reserve(uint64_t bytes, Need need) {
-  layout::ReserveRequest message{
+  protocol::ReserveRequest message{
       request_.bucket,           request_.key,           part_.upload_id,  part_.part_number, bytes,
       request_.size.value_or(0), /*writes_parity=*/true, /*encrypts=*/true};
   add_headers(message.headers, request_);
   context_.service.check_secrecy(message.headers);
-  Reserved reserved = context_.reservations.reserve(message, effort_, need);
+  Reserved reserved = context_.reservations.reserve(message, retry_, need);
   space_->hold(std::move(reserved.first));
   const bool must_encrypt = request_.encryption.server_side || !request_.encryption.customer_key.empty();
   if (must_encrypt && !reserved.second.is_encrypted)
-    throw Detour(Detour::Reason::declined, subject_ + ": the gateway offers no cipher");
+    throw FallbackNeeded(FallbackNeeded::Reason::declined, subject_ + ": the gateway offers no cipher");
   adopt(std::move(reserved.second));
 }
 
@@ -80,7 +80,7 @@ void BlobUpload::grow(uint64_t needed) try {
       std::clamp(layout::round_up(std::max(kLeastStepBytes, capacity / 4), kUnitBytes), needed, end - capacity);
   for (;;) {
     try {
-      adopt(space_->reservation().grow(capacity, step, effort_, step > needed ? Need::optional : Need::required));
+      adopt(space_->reservation().grow(capacity, step, retry_, step > needed ? Need::optional : Need::required));
       break;
     } catch (const Error& error) {
       if (step == needed || !is_full(error)) throw;
@@ -90,11 +90,11 @@ void BlobUpload::grow(uint64_t needed) try {
   if (space_->writer().capacity() < capacity + needed) {
     throw Error(ErrorKind::protocol, subject_ + ": the gateway granted too little space");
   }
-} catch (const Detour& detour) {
-  throw Error(ErrorKind::device, subject_ + ": " + detour.what());
+} catch (const FallbackNeeded& fallback) {
+  throw Error(ErrorKind::device, subject_ + ": " + fallback.what());
 }
 
-void BlobUpload::adopt(layout::Grant grant) {
+void BlobUpload::adopt(protocol::Grant grant) {
   for (const layout::Segment& segment : grant.segments) {
     if (segment.offset % segment.chunk_bytes != 0 || segment.bytes % segment.chunk_bytes != 0) {
       throw Error(ErrorKind::protocol, subject_ + ": the gateway's grant is not whole chunks");
@@ -156,7 +156,7 @@ bool BlobUpload::carry_over(const Error& error) try {
   if (!space_->has_lost_only_a_path()) return false;
   const std::unique_ptr<ReservedSpace> old = std::move(space_);
   // An idle controller learns late that its path is on standby, so each device's may fail one try.
-  for (size_t tries_left = context_.devices.list(effort_)->devices.size();; --tries_left) {
+  for (size_t tries_left = context_.devices.list(retry_)->devices.size();; --tries_left) {
     space_ = std::make_unique<ReservedSpace>(context_, subject_, request_.stop);
     reserve_first_step();
     try {
@@ -168,7 +168,7 @@ bool BlobUpload::carry_over(const Error& error) try {
   }
   for (Write& write : in_flight_) write.done = start_write(write.offset, write.bytes);
   return true;
-} catch (const Detour&) {
+} catch (const FallbackNeeded&) {
   return false;
 }
 
@@ -204,12 +204,12 @@ PutResult BlobUpload::commit() {
   }
 
   if (!checksum_) checksum_ = layout::Checksum::of_crc(layout::Algorithm::crc32c, space_->writer().crc32c());
-  layout::CommitRequest message{space_->reservation().blob(), space_->writer().segments(), *checksum_};
+  protocol::CommitRequest message{space_->reservation().blob(), space_->writer().segments(), *checksum_};
   add_headers(message.headers, request_);
   if (sent_ > 0) message.data_key = space_->data_key();
   HttpReply reply = space_->commit("commit", message);
-  context_.journal.direct_write_bytes += sent_;
-  const auto stored = decode_reply<layout::CommitReply>(reply.body);
+  context_.diagnostics.direct_write_bytes += sent_;
+  const auto stored = decode_reply<protocol::CommitReply>(reply.body);
   Headers headers = as_for_put(std::move(reply.headers), stored, *checksum_, part_.upload_id.empty());
   return {stored.etag, sent_, space_->route(), stored.version_id, std::move(headers)};
 }
@@ -218,7 +218,7 @@ Part BlobUpload::commit_part(std::optional<layout::Checksum> checksum) {
   checksum_ = std::move(checksum);
   PutResult result = commit();
   const bool is_crc32c = checksum_->algorithm == layout::Algorithm::crc32c;
-  return {part_.part_number, std::move(result.etag), is_crc32c ? layout::to_base64(checksum_->digest) : "",
+  return {part_.part_number, std::move(result.etag), is_crc32c ? platform::to_base64(checksum_->digest) : "",
           std::move(result.route), std::move(result.headers)};
 }
 

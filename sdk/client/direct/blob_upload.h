@@ -17,7 +17,7 @@ struct PartOf {
 // One blob: reserve, record controllers, write, flush, commit; or else release.
 class BlobUpload : public Upload {
  public:
-  // Reserves, and connects to the devices. Throws Detour if the direct path is closed.
+  // Reserves, and connects to the devices. Throws FallbackNeeded if the direct path is closed.
   static std::unique_ptr<BlobUpload> open(Context& context, const PutRequest& request, const PartOf& part);
   ~BlobUpload() override;
 
@@ -40,7 +40,7 @@ class BlobUpload : public Upload {
   void reserve_first_step();
   void reserve(uint64_t bytes, Need need);
   void grow(uint64_t needed);
-  void adopt(layout::Grant grant);
+  void adopt(protocol::Grant grant);
   void send(std::span<const std::byte> bytes, std::vector<std::byte> copy = {});
   void send_tail();
   void await_oldest();
@@ -52,7 +52,7 @@ class BlobUpload : public Upload {
   Context& context_;
   const PutRequest request_;
   const PartOf part_;
-  const Effort effort_;
+  const RetryOptions retry_;
   const std::string subject_;
   std::unique_ptr<ReservedSpace> space_;
   uint64_t sent_ = 0;

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "layout/tenancy.h"
+#include "protocol/admin/tenancy.h"
 #include "sdk/client/direct/protocol.h"
 
 namespace crowfly::client {
@@ -27,9 +27,9 @@ std::vector<std::string> fabric_paths(const std::vector<std::string>& paths) {
 }
 
 // Host NQNs are left out: a gateway may sign a new one for each request, and taking it would break every channel.
-bool is_same(const layout::DeviceList& a, const layout::DeviceList& b) {
+bool is_same(const protocol::DeviceList& a, const protocol::DeviceList& b) {
   return a.cluster == b.cluster &&
-         std::ranges::equal(a.devices, b.devices, [](const layout::Device& left, const layout::Device& right) {
+         std::ranges::equal(a.devices, b.devices, [](const protocol::Device& left, const protocol::Device& right) {
            return left.id == right.id && left.blocks == right.blocks && left.paths == right.paths;
          });
 }
@@ -51,7 +51,7 @@ Devices::Devices(const Config& config, Service& service, Fallbacks& fallbacks) :
   options_.on_path_fallback = [&fallbacks](layout::DeviceId device, const std::string& reason) {
     fallbacks.note_next_path(fmt::format("device {}: {}", number(device), reason));
   };
-  options_.on_advice = [this](const std::string& advice) { service_.journal().log(LogLevel::warning, advice); };
+  options_.on_advice = [this](const std::string& advice) { service_.diagnostics().log(LogLevel::warning, advice); };
   options_.on_damage = [this](const layout::BlobVersion& blob) { suspects_.add(blob); };
   options_.hedge_after = config.hedge_after;
   options_.busy_poll = config.busy_poll;
@@ -62,55 +62,55 @@ Devices::Devices(const Config& config, Service& service, Fallbacks& fallbacks) :
   };
 }
 
-std::shared_ptr<const layout::DeviceList> Devices::current() const {
+std::shared_ptr<const protocol::DeviceList> Devices::current() const {
   const std::lock_guard lock(mutex_);
   return list_;
 }
 
-std::shared_ptr<const layout::DeviceList> Devices::list(const Effort& effort) {
+std::shared_ptr<const protocol::DeviceList> Devices::list(const RetryOptions& retry) {
   if (auto known = current()) return known;
-  replace(nullptr, effort);
+  replace(nullptr, retry);
   return current();
 }
 
-void Devices::observe(const layout::ClusterState& cluster, const DeviceSet& named, const Effort& effort) {
+void Devices::observe(const protocol::ClusterState& cluster, const DeviceSet& named, const RetryOptions& retry) {
   const auto known = current();
   const auto is_listed = [&known](layout::DeviceId id) {
-    return std::ranges::find(known->devices, id, &layout::Device::id) != known->devices.end();
+    return std::ranges::find(known->devices, id, &protocol::Device::id) != known->devices.end();
   };
-  if (!known || known->cluster != cluster || !std::ranges::all_of(named, is_listed)) replace(known, effort);
+  if (!known || known->cluster != cluster || !std::ranges::all_of(named, is_listed)) replace(known, retry);
 }
 
-bool Devices::changed_since(const std::shared_ptr<const layout::DeviceList>& known, const Effort& effort) {
-  if (current() == known) replace(known, effort);
+bool Devices::changed_since(const std::shared_ptr<const protocol::DeviceList>& known, const RetryOptions& retry) {
+  if (current() == known) replace(known, retry);
   return current() != known;
 }
 
-void Devices::replace(const std::shared_ptr<const layout::DeviceList>& stale, const Effort& effort) {
-  auto fresh = decode_reply<layout::DeviceList>(get_route(service_, "devices", effort));
-  for (layout::Device& device : fresh.devices) device.paths = fabric_paths(device.paths);
+void Devices::replace(const std::shared_ptr<const protocol::DeviceList>& stale, const RetryOptions& retry) {
+  auto fresh = decode_reply<protocol::DeviceList>(get_route(service_, "devices", retry));
+  for (protocol::Device& device : fresh.devices) device.paths = fabric_paths(device.paths);
 
   const std::lock_guard lock(mutex_);
   if (list_ && is_same(*list_, fresh)) return;
   // Of two fetches at once, the later list may arrive first.
   if (list_ != stale && list_->cluster.id == fresh.cluster.id && list_->cluster.epoch > fresh.cluster.epoch) return;
-  list_ = std::make_shared<layout::DeviceList>(std::move(fresh));
+  list_ = std::make_shared<protocol::DeviceList>(std::move(fresh));
   if (engine_) engine_->set_devices(*list_);
 }
 
 void Devices::report_damage(const std::stop_token& stop) {
-  const layout::DamageReport report{suspects_.take()};
+  const protocol::DamageReport report{suspects_.take()};
   if (report.blobs.empty()) return;
   try {
     post(service_, "report", report, service_.endpoint().url(), {stop, 1, kReportPatience});
   } catch (const Error& error) {
-    service_.journal().log(LogLevel::info, std::string("could not report damaged bytes: ") + error.what());
+    service_.diagnostics().log(LogLevel::info, std::string("could not report damaged bytes: ") + error.what());
   }
 }
 
 void Devices::set_priority(uint32_t priority) {
   const std::lock_guard lock(mutex_);
-  priority_ = std::min(priority, layout::kMostPriority);
+  priority_ = std::min(priority, protocol::kMostPriority);
   if (engine_) engine_->set_priority(priority_);
 }
 

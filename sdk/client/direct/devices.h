@@ -17,17 +17,17 @@ namespace crowfly::client {
 using DeviceSet = std::set<layout::DeviceId>;
 
 // The gateway's device list, and the engine that goes by it. Any thread may call it. Whatever may fetch the list throws
-// Detour if the server is not Crowfly or denies it.
+// FallbackNeeded if the server is not Crowfly or denies it.
 class Devices {
  public:
   Devices(const Config& config, Service& service, Fallbacks& fallbacks);
 
   // Fetches the list on first use.
-  std::shared_ptr<const layout::DeviceList> list(const Effort& effort);
+  std::shared_ptr<const protocol::DeviceList> list(const RetryOptions& retry);
   // Fetches it again if a reply had another cluster or epoch, or named a device that is not in it.
-  void observe(const layout::ClusterState& cluster, const DeviceSet& named, const Effort& effort);
+  void observe(const protocol::ClusterState& cluster, const DeviceSet& named, const RetryOptions& retry);
   // After a device could not be reached by the list `known`: whether there is another list now.
-  bool changed_since(const std::shared_ptr<const layout::DeviceList>& known, const Effort& effort);
+  bool changed_since(const std::shared_ptr<const protocol::DeviceList>& known, const RetryOptions& retry);
 
   // Tells the gateway of any damage that reads have met. A failure to tell it is only logged.
   void report_damage(const std::stop_token& stop);
@@ -39,14 +39,14 @@ class Devices {
   Route route(const DeviceSet& used) const;
 
  private:
-  std::shared_ptr<const layout::DeviceList> current() const;
-  void replace(const std::shared_ptr<const layout::DeviceList>& stale, const Effort& effort);
+  std::shared_ptr<const protocol::DeviceList> current() const;
+  void replace(const std::shared_ptr<const protocol::DeviceList>& stale, const RetryOptions& retry);
 
   Service& service_;
   engine::Suspects suspects_;
   engine::Options options_;
   mutable std::mutex mutex_;
-  std::shared_ptr<const layout::DeviceList> list_;
+  std::shared_ptr<const protocol::DeviceList> list_;
   uint32_t priority_ = 0;
   std::map<layout::DeviceId, fabric::Transport> reached_by_;  // At its latest connection.
   std::unique_ptr<engine::Engine> engine_;                    // Last, since its threads use the rest.

@@ -5,7 +5,7 @@
 namespace crowfly::client {
 namespace {
 
-using Reason = Detour::Reason;
+using Reason = FallbackNeeded::Reason;
 
 constexpr std::chrono::seconds kRememberedFor{60};
 
@@ -16,7 +16,7 @@ const char* name(Reason reason) {
 
 }  // namespace
 
-Error Detour::as_error() const {
+Error FallbackNeeded::as_error() const {
   return {ErrorKind::no_direct_path, fmt::format("no direct path ({}): {}", name(reason_), what())};
 }
 
@@ -29,16 +29,16 @@ bool Fallbacks::try_direct(Direction direction) {
   return false;
 }
 
-void Fallbacks::take(Direction direction, const Detour& detour) {
-  if (path_ == Path::direct) throw detour.as_error();
-  count(name(detour.reason()), detour.what(), "using plain S3");
+void Fallbacks::take(Direction direction, const FallbackNeeded& fallback) {
+  if (path_ == Path::direct) throw fallback.as_error();
+  count(name(fallback.reason()), fallback.what(), "using plain S3");
   // A gateway declines one object, not the client.
-  if (detour.reason() == Reason::declined) return;
+  if (fallback.reason() == Reason::declined) return;
   const std::lock_guard lock(mutex_);
-  const Closure closure{detour.reason(), clock_.now() + kRememberedFor};
+  const Closure closure{fallback.reason(), clock_.now() + kRememberedFor};
   closures_.at(static_cast<size_t>(direction)) = closure;
   // A key that may not write may still read.
-  if (detour.reason() != Reason::no_permission) closures_.fill(closure);
+  if (fallback.reason() != Reason::no_permission) closures_.fill(closure);
 }
 
 void Fallbacks::note_next_path(const std::string& detail) { count("next_path", detail, "using another path"); }
@@ -49,7 +49,7 @@ void Fallbacks::count(const std::string& reason, const std::string& detail, cons
   entry = {reason, detail, entry.count + 1};
   if (entry.count > 1) return;
   lock.unlock();
-  journal_.log(LogLevel::warning, fmt::format("{} ({}): {}", consequence, reason, detail));
+  diagnostics_.log(LogLevel::warning, fmt::format("{} ({}): {}", consequence, reason, detail));
 }
 
 std::vector<Fallback> Fallbacks::list() const {

@@ -5,11 +5,10 @@ namespace {
 
 constexpr size_t kNodeBytes = 128;  // About what a container and the allocator add to an entry.
 
-size_t footprint(const Snapshot& snapshot) {
-  size_t bytes =
-      sizeof snapshot + 2 * kNodeBytes + snapshot.bucket.size() + snapshot.key.size() + snapshot.version_id.size();
-  for (const auto& [name, value] : snapshot.info.headers) bytes += kNodeBytes + 2 * (name.size() + value.size());
-  for (const layout::Piece& piece : snapshot.reply.layout.pieces) {
+size_t footprint(const LeasedLayout& leased) {
+  size_t bytes = sizeof leased + 2 * kNodeBytes + leased.bucket.size() + leased.key.size() + leased.version_id.size();
+  for (const auto& [name, value] : leased.info.headers) bytes += kNodeBytes + 2 * (name.size() + value.size());
+  for (const layout::Piece& piece : leased.reply.layout.pieces) {
     bytes += sizeof piece;
     for (const layout::Segment& segment : piece.segments) {
       bytes += sizeof segment;
@@ -21,20 +20,20 @@ size_t footprint(const Snapshot& snapshot) {
 
 }  // namespace
 
-SnapshotPtr LayoutCache::find(const std::string& bucket, const std::string& key, const std::string& version_id) {
+LeasedLayoutPtr LayoutCache::find(const std::string& bucket, const std::string& key, const std::string& version_id) {
   const auto found = by_name_.find({bucket, key, version_id});
   if (found == by_name_.end()) return nullptr;
   newest_first_.splice(newest_first_.begin(), newest_first_, found->second);
   return *found->second;
 }
 
-void LayoutCache::add(const SnapshotPtr& snapshot) {
-  if (const auto found = by_name_.find(name_of(*snapshot)); found != by_name_.end()) remove(found->second);
-  const size_t bytes = footprint(*snapshot);
+void LayoutCache::add(const LeasedLayoutPtr& leased) {
+  if (const auto found = by_name_.find(name_of(*leased)); found != by_name_.end()) remove(found->second);
+  const size_t bytes = footprint(*leased);
   if (bytes > max_bytes_) return;
   while (bytes_ + bytes > max_bytes_) remove(std::prev(newest_first_.end()));
-  newest_first_.push_front(snapshot);
-  by_name_[name_of(*snapshot)] = newest_first_.begin();
+  newest_first_.push_front(leased);
+  by_name_[name_of(*leased)] = newest_first_.begin();
   bytes_ += bytes;
 }
 
@@ -52,7 +51,7 @@ void LayoutCache::remove_superseded() {
   }
 }
 
-void LayoutCache::remove(std::list<SnapshotPtr>::iterator entry) {
+void LayoutCache::remove(std::list<LeasedLayoutPtr>::iterator entry) {
   bytes_ -= footprint(**entry);
   by_name_.erase(name_of(**entry));
   newest_first_.erase(entry);

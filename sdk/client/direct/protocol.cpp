@@ -3,14 +3,14 @@
 namespace crowfly::client {
 
 HttpReply post_json(Service& service, std::string_view route, const std::string& json, const std::string& subject,
-                    const Effort& effort, Effect effect, std::string_view accepted_type, Headers headers) {
-  Call call{.method = "POST", .path = std::string(layout::kRoutePrefix).append(route), .subject = subject};
+                    const RetryOptions& retry, Effect effect, std::string_view accepted_type, Headers headers) {
+  Call call{.method = "POST", .path = std::string(protocol::kRoutePrefix).append(route), .subject = subject};
   call.headers = std::move(headers);
   call.headers["content-type"] = "application/json";
   if (!accepted_type.empty()) call.headers["accept"] = accepted_type;
-  call.body = layout::bytes_of(json);
+  call.body = platform::bytes_of(json);
   call.effect = effect;
-  call.effort = effort;
+  call.retry = retry;
   return service.call(std::move(call));
 }
 
@@ -19,19 +19,20 @@ bool lacks_direct_access(const Error& error) {
          (error.reply() == nullptr || error.reply()->body.find("<Action>") == std::string::npos);
 }
 
-std::string get_route(Service& service, std::string_view route, const Effort& effort) {
+std::string get_route(Service& service, std::string_view route, const RetryOptions& retry) {
   Call call{
-      .method = "GET", .path = std::string(layout::kRoutePrefix).append(route), .subject = service.endpoint().url()};
-  call.effort = effort;
+      .method = "GET", .path = std::string(protocol::kRoutePrefix).append(route), .subject = service.endpoint().url()};
+  call.retry = retry;
   HttpReply reply = service.ask(call);
   const std::string& url = call.subject;
   // A proxy may put its own name in Server, so a reply of the right shape counts too.
   const bool is_crowfly = reply.header("server") == "Crowfly" || (reply.ok() && reply.body.starts_with('{') &&
                                                                   reply.body.find("\"cluster\"") != std::string::npos);
-  if (!is_crowfly) throw Detour(Detour::Reason::not_crowfly, url + " does not answer as a Crowfly gateway");
+  if (!is_crowfly)
+    throw FallbackNeeded(FallbackNeeded::Reason::not_crowfly, url + " does not answer as a Crowfly gateway");
   if (reply.ok()) return std::move(reply.body);
   const Error error = refusal(url, reply);
-  if (error.code() == "AccessDenied") throw Detour(Detour::Reason::no_permission, error.what());
+  if (error.code() == "AccessDenied") throw FallbackNeeded(FallbackNeeded::Reason::no_permission, error.what());
   throw Error(error);
 }
 

@@ -5,56 +5,56 @@
 #include <string>
 #include <string_view>
 
-#include "layout/messages.h"
+#include "protocol/data/messages.h"
 #include "sdk/client/direct/fallbacks.h"
 #include "sdk/client/s3/service.h"
 
 namespace crowfly::client {
 
-// Throws Error, or Detour for what only a later release can read.
+// Throws Error, or FallbackNeeded for what only a later release can read.
 template <class Message>
-Message decode_reply(std::string_view body, Message (*decode)(std::string_view) = layout::decode<Message>) try {
+Message decode_reply(std::string_view body, Message (*decode)(std::string_view) = protocol::decode<Message>) try {
   return decode(body);
 } catch (const layout::UnsupportedError& error) {
-  throw Detour(Detour::Reason::declined, error.what());
+  throw FallbackNeeded(FallbackNeeded::Reason::declined, error.what());
 } catch (const layout::FormatError& error) {
   throw Error(ErrorKind::protocol, std::string("the gateway's reply is not valid: ") + error.what());
 }
 
 HttpReply post_json(Service& service, std::string_view route, const std::string& json, const std::string& subject,
-                    const Effort& effort, Effect effect, std::string_view accepted_type, Headers headers = {});
+                    const RetryOptions& retry, Effect effect, std::string_view accepted_type, Headers headers = {});
 
 template <class Message>
 HttpReply post_for_reply(Service& service, std::string_view route, const Message& message, const std::string& subject,
-                         const Effort& effort, Effect effect = Effect::none, std::string_view accepted_type = {},
+                         const RetryOptions& retry, Effect effect = Effect::none, std::string_view accepted_type = {},
                          Headers headers = {}) {
   std::string json;
   try {
-    json = layout::encode(message);
+    json = protocol::encode(message);
   } catch (const layout::FormatError& error) {
     throw Error(ErrorKind::invalid_argument, subject + ": " + error.what());
   }
-  return post_json(service, route, json, subject, effort, effect, accepted_type, std::move(headers));
+  return post_json(service, route, json, subject, retry, effect, accepted_type, std::move(headers));
 }
 
 // Returns the reply's body.
 template <class Message>
 std::string post(Service& service, std::string_view route, const Message& message, const std::string& subject,
-                 const Effort& effort, Effect effect = Effect::none) {
-  return post_for_reply(service, route, message, subject, effort, effect).body;
+                 const RetryOptions& retry, Effect effect = Effect::none) {
+  return post_for_reply(service, route, message, subject, retry, effect).body;
 }
 
 // For space that the writer can do without: a pool that has none now refuses it at once.
 template <class Message>
 std::string post_without_waiting(Service& service, std::string_view route, const Message& message,
-                                 const std::string& subject, const Effort& effort) {
-  return post_for_reply(service, route, message, subject, effort, Effect::none, {}, {{"prefer", "wait=0"}}).body;
+                                 const std::string& subject, const RetryOptions& retry) {
+  return post_for_reply(service, route, message, subject, retry, Effect::none, {}, {{"prefer", "wait=0"}}).body;
 }
 
 // A denial that plain S3 would not meet too, since it names no action.
 bool lacks_direct_access(const Error& error);
 
-// The body of a GET. Throws Detour if the server is not Crowfly, or denies this key the route.
-std::string get_route(Service& service, std::string_view route, const Effort& effort);
+// The body of a GET. Throws FallbackNeeded if the server is not Crowfly, or denies this key the route.
+std::string get_route(Service& service, std::string_view route, const RetryOptions& retry);
 
 }  // namespace crowfly::client

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "layout/lease.h"
-#include "layout/messages.h"
+#include "protocol/data/messages.h"
 
 namespace crowfly::client {
 
@@ -22,7 +22,7 @@ struct Renewal {
   FeedScope scope;
   uint64_t since = 0;
   layout::Instant asked_at{};
-  layout::RenewReply reply;  // With `changed` sorted.
+  protocol::RenewReply reply;  // With `changed` sorted.
 
   // After a drop, the feed may still reach back to layouts that were fetched later.
   bool drops(uint64_t feed) const { return reply.cluster.id != scope.cluster || (reply.drop && feed <= since); }
@@ -34,7 +34,7 @@ struct Renewal {
   layout::Lease lease() const { return {asked_at, reply.lease}; }
 };
 
-// Gives a snapshot or a batch the lease and the feed number, unless it has later ones.
+// Gives a layout or a batch the lease and the feed number, unless it has later ones.
 void grant(auto& holder, const layout::Lease& lease, uint64_t feed) {
   if (lease.asked_at + lease.duration > holder.lease.asked_at + holder.lease.duration) holder.lease = lease;
   holder.feed = std::max(holder.feed, feed);

@@ -7,11 +7,11 @@
 namespace crowfly::client {
 namespace {
 
-layout::Grant ask_for_grant(Service& service, std::string_view route, const auto& request, const std::string& subject,
-                            const Effort& effort, Need need) {
-  return decode_reply<layout::Grant>(need == Need::required
-                                         ? post(service, route, request, subject, effort)
-                                         : post_without_waiting(service, route, request, subject, effort));
+protocol::Grant ask_for_grant(Service& service, std::string_view route, const auto& request, const std::string& subject,
+                              const RetryOptions& retry, Need need) {
+  return decode_reply<protocol::Grant>(need == Need::required
+                                           ? post(service, route, request, subject, retry)
+                                           : post_without_waiting(service, route, request, subject, retry));
 }
 
 }  // namespace
@@ -25,10 +25,10 @@ layout::Lease Reservation::lease() const {
   return lease_;
 }
 
-layout::Grant Reservation::extend(layout::ExtendRequest request, const Effort& effort, Need need) try {
+protocol::Grant Reservation::extend(protocol::ExtendRequest request, const RetryOptions& retry, Need need) try {
   request.blob = blob_;
   const layout::Instant asked_at = clock_.now();
-  auto grant = ask_for_grant(service_, "extend", request, subject_, effort, need);
+  auto grant = ask_for_grant(service_, "extend", request, subject_, retry, need);
   const std::lock_guard lock(mutex_);
   if (asked_at > lease_.asked_at) lease_ = {asked_at, grant.lease};
   return grant;
@@ -37,14 +37,14 @@ layout::Grant Reservation::extend(layout::ExtendRequest request, const Effort& e
   throw;
 }
 
-layout::Grant Reservation::grow(uint64_t offset, uint64_t bytes, const Effort& effort, Need need) {
-  return extend({.bytes = bytes, .offset = offset}, effort, need);
+protocol::Grant Reservation::grow(uint64_t offset, uint64_t bytes, const RetryOptions& retry, Need need) {
+  return extend({.bytes = bytes, .offset = offset}, retry, need);
 }
 
-void Reservation::record(const std::vector<std::shared_ptr<engine::Channel>>& channels, const Effort& effort) {
-  layout::ExtendRequest request;
+void Reservation::record(const std::vector<std::shared_ptr<engine::Channel>>& channels, const RetryOptions& retry) {
+  protocol::ExtendRequest request;
   for (const auto& channel : channels) request.controllers.push_back(channel->controller());
-  extend(std::move(request), effort);
+  extend(std::move(request), retry);
   const std::lock_guard lock(mutex_);
   for (const auto& channel : channels) channels_[channel->controller().device] = channel;
 }
@@ -56,15 +56,15 @@ std::shared_ptr<engine::Channel> Reservation::channel(layout::DeviceId device) c
 }
 
 // A renewal that succeeds late is as good as one on time: the gateway grants none once it has ended the reservation.
-void Reservation::renew(const Effort& effort) {
+void Reservation::renew(const RetryOptions& retry) {
   std::string cause = "the gateway took too long to renew it";
   const layout::Instant began = clock_.now();
-  Effort renewing = effort;
+  RetryOptions renewing = retry;
   renewing.lease = lease().duration;
   try {
     extend({}, renewing);
   } catch (const std::exception& error) {
-    if (effort.stop.stop_requested()) return;
+    if (retry.stop.stop_requested()) return;
     cause = error.what();
   }
   // A gateway that is not running ends no reservation. Writes wait meanwhile.
@@ -80,23 +80,23 @@ void Reservation::lapse(const std::string& cause) {
   for (const auto& [device, channel] : channels_) channel->close();
 }
 
-void Reservation::require_lease(const Effort& effort) {
+void Reservation::require_lease(const RetryOptions& retry) {
   std::unique_lock lock(mutex_);
   while (!lapsed_ && !lease_.holds(clock_.now())) {
     lock.unlock();
-    renew(effort);
-    throw_if_stopped(effort.stop);
+    renew(retry);
+    throw_if_stopped(retry.stop);
     lock.lock();
   }
   if (lapsed_) throw Error(*lapsed_);
 }
 
-void Reservation::tend(const std::stop_token& stop) {
+void Reservation::renew_due(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   if (lapsed_ || !lease_.due_for_renewal(clock_.now())) return;
-  const Effort effort{stop, 1, lease_.duration / 2};
+  const RetryOptions retry{stop, 1, lease_.duration / 2};
   lock.unlock();
-  renew(effort);
+  renew(retry);
 }
 
 void Reservation::end_writes(const std::vector<layout::DeviceId>& in_doubt) {
@@ -110,11 +110,11 @@ void Reservation::end_writes(const std::vector<layout::DeviceId>& in_doubt) {
 void Reservation::release(const std::vector<layout::DeviceId>& in_doubt, const std::stop_token& stop) noexcept {
   try {
     end_writes(in_doubt);
-    clean_up(stop, [&](const Effort& effort) {
-      post(service_, "release", layout::ReleaseRequest{blob_, in_doubt}, subject_, effort);
+    clean_up(stop, [&](const RetryOptions& retry) {
+      post(service_, "release", protocol::ReleaseRequest{blob_, in_doubt}, subject_, retry);
     });
   } catch (const std::exception& error) {
-    service_.journal().log(
+    service_.diagnostics().log(
         LogLevel::warning,
         std::string("could not release a reservation, whose space the gateway will quarantine: ") + error.what());
   }
@@ -123,41 +123,43 @@ void Reservation::release(const std::vector<layout::DeviceId>& in_doubt, const s
 Reservations::Reservations(Service& service, const Clock& clock, bool background)
     : service_(service),
       clock_(clock),
-      keeper_(background ? Keeper::Tend([this](const std::stop_token& stop) { return tend(stop); }) : nullptr) {}
+      renewer_(background ? LeaseRenewer::Renew([this](const std::stop_token& stop) { return renew_due(stop); })
+                          : nullptr) {}
 
 Reserved Reservations::ask(std::string_view route, const auto& request, const std::string& subject,
-                           const Effort& effort, Need need) try {
+                           const RetryOptions& retry, Need need) try {
   const layout::Instant asked_at = clock_.now();
   // Safe to retry: a reservation whose grant was lost has no controller, so its space is free again after a lease.
-  auto grant = ask_for_grant(service_, route, request, subject, effort, need);
+  auto grant = ask_for_grant(service_, route, request, subject, retry, need);
   auto reservation =
       std::make_shared<Reservation>(service_, clock_, subject, grant.blob, layout::Lease{asked_at, grant.lease});
   const std::lock_guard lock(mutex_);
   live_.push_back(reservation);
-  keeper_.wake(grant.lease);
+  renewer_.wake(grant.lease);
   return {std::move(reservation), std::move(grant)};
 } catch (const Error& error) {
   if (!lacks_direct_access(error)) throw;
   const bool is_of_this_write =
-      error.reply() != nullptr && error.reply()->headers.contains(std::string(layout::kDeclinedHeader));
-  throw Detour(is_of_this_write ? Detour::Reason::declined : Detour::Reason::no_permission, error.what());
+      error.reply() != nullptr && error.reply()->headers.contains(std::string(protocol::kDeclinedHeader));
+  throw FallbackNeeded(is_of_this_write ? FallbackNeeded::Reason::declined : FallbackNeeded::Reason::no_permission,
+                       error.what());
 }
 
-Reserved Reservations::reserve(const layout::ReserveRequest& request, const Effort& effort, Need need) {
-  return ask("reserve", request, object_url(request.bucket, request.key), effort, need);
+Reserved Reservations::reserve(const protocol::ReserveRequest& request, const RetryOptions& retry, Need need) {
+  return ask("reserve", request, object_url(request.bucket, request.key), retry, need);
 }
 
-Reserved Reservations::reserve(const layout::ReserveBatchRequest& request, const Effort& effort) {
-  return ask("reserve-batch", request, object_url(request.bucket, ""), effort, Need::optional);
+Reserved Reservations::reserve(const protocol::ReserveBatchRequest& request, const RetryOptions& retry) {
+  return ask("reserve-batch", request, object_url(request.bucket, ""), retry, Need::optional);
 }
 
-bool Reservations::tend(const std::stop_token& stop) {
+bool Reservations::renew_due(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   live_.remove_if([](const std::weak_ptr<Reservation>& entry) { return entry.expired(); });
   const auto live = live_;
   lock.unlock();
   for (const auto& entry : live) {
-    if (const auto reservation = entry.lock()) reservation->tend(stop);
+    if (const auto reservation = entry.lock()) reservation->renew_due(stop);
   }
   return !live.empty();
 }

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "layout/lease.h"
-#include "layout/put_batch.h"
-#include "sdk/client/keeper.h"
+#include "protocol/data/put_batch.h"
+#include "sdk/client/lease_renewer.h"
 #include "sdk/client/s3/service.h"
 #include "sdk/engine/channel.h"
 
@@ -19,7 +19,7 @@ namespace crowfly::client {
 // The gateway waits for retired space to come back only if the writer cannot do with less.
 enum class Need { required, optional };
 
-// A reservation's lease, and the controllers recorded with it. Its writer and the keeper may call it at once.
+// A reservation's lease, and the controllers recorded with it. Its writer and the renewer may call it at once.
 class Reservation {
  public:
   Reservation(Service& service, const Clock& clock, std::string subject, const layout::BlobId& blob,
@@ -29,23 +29,23 @@ class Reservation {
   layout::Lease lease() const;
 
   // Asks for more space, from where the last grant ended.
-  layout::Grant grow(uint64_t offset, uint64_t bytes, const Effort& effort, Need need);
+  protocol::Grant grow(uint64_t offset, uint64_t bytes, const RetryOptions& retry, Need need);
   // Returns once the gateway knows the channels' controllers.
-  void record(const std::vector<std::shared_ptr<engine::Channel>>& channels, const Effort& effort);
+  void record(const std::vector<std::shared_ptr<engine::Channel>>& channels, const RetryOptions& retry);
   std::shared_ptr<engine::Channel> channel(layout::DeviceId device) const;  // Null if none is recorded.
 
   // Throws Error, with the channels closed, unless the lease holds or can be renewed.
-  void require_lease(const Effort& effort);
+  void require_lease(const RetryOptions& retry);
   // Renews the lease if that is due, and closes the channels if it has run out. Does not throw.
-  void tend(const std::stop_token& stop);
+  void renew_due(const std::stop_token& stop);
 
   // Requires that nothing is in flight. From then on, the end of the lease closes no channel, as others share them.
   void end_writes(const std::vector<layout::DeviceId>& in_doubt);
   void release(const std::vector<layout::DeviceId>& in_doubt, const std::stop_token& stop) noexcept;
 
  private:
-  layout::Grant extend(layout::ExtendRequest request, const Effort& effort, Need need = Need::required);
-  void renew(const Effort& effort);
+  protocol::Grant extend(protocol::ExtendRequest request, const RetryOptions& retry, Need need = Need::required);
+  void renew(const RetryOptions& retry);
   void lapse(const std::string& cause);
 
   Service& service_;
@@ -58,29 +58,29 @@ class Reservation {
   std::optional<Error> lapsed_;
 };
 
-using Reserved = std::pair<std::shared_ptr<Reservation>, layout::Grant>;
+using Reserved = std::pair<std::shared_ptr<Reservation>, protocol::Grant>;
 
 // Keeps alive every reservation that someone still holds. Any thread may call it.
 class Reservations {
  public:
-  // Without `background`, leases are tended only when the owner calls tend().
+  // Without `background`, leases are renewed only when the owner calls renew_due().
   Reservations(Service& service, const Clock& clock, bool background);
 
-  // These throw Detour if this key may not write directly.
-  Reserved reserve(const layout::ReserveRequest& request, const Effort& effort, Need need);
-  Reserved reserve(const layout::ReserveBatchRequest& request, const Effort& effort);
+  // These throw FallbackNeeded if this key may not write directly.
+  Reserved reserve(const protocol::ReserveRequest& request, const RetryOptions& retry, Need need);
+  Reserved reserve(const protocol::ReserveBatchRequest& request, const RetryOptions& retry);
   // False if there is none left.
-  bool tend(const std::stop_token& stop);
+  bool renew_due(const std::stop_token& stop);
 
  private:
-  Reserved ask(std::string_view route, const auto& request, const std::string& subject, const Effort& effort,
+  Reserved ask(std::string_view route, const auto& request, const std::string& subject, const RetryOptions& retry,
                Need need);
 
   Service& service_;
   const Clock& clock_;
   std::mutex mutex_;
   std::list<std::weak_ptr<Reservation>> live_;
-  Keeper keeper_;  // Last, since its thread uses the rest.
+  LeaseRenewer renewer_;  // Last, since its thread uses the rest.
 };
 
 }  // namespace crowfly::client

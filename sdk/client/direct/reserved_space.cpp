@@ -10,7 +10,7 @@
 namespace crowfly::client {
 namespace {
 
-constexpr std::chrono::milliseconds kStopCheckInterval{50};
+constexpr std::chrono::milliseconds kRetryStopCheck{50};
 
 template <class Start>
 std::future<void> as_future(const Start& start) {
@@ -23,13 +23,13 @@ std::future<void> as_future(const Start& start) {
 }  // namespace
 
 ReservedSpace::ReservedSpace(Context& context, std::string subject, const std::stop_token& stop)
-    : context_(context), subject_(std::move(subject)), effort_{stop}, writer_(stop) {}
+    : context_(context), subject_(std::move(subject)), retry_{stop}, writer_(stop) {}
 
 ReservedSpace::~ReservedSpace() {
-  if (reservation_ && !committed_) reservation_->release(writer_.devices_in_doubt(), effort_.stop);
+  if (reservation_ && !committed_) reservation_->release(writer_.devices_in_doubt(), retry_.stop);
 }
 
-void ReservedSpace::adopt(layout::Grant grant) {
+void ReservedSpace::adopt(protocol::Grant grant) {
   context_.devices.set_priority(grant.priority);
   if (grant.is_encrypted && data_key_.empty() && writer_.capacity() == 0) {
     data_key_ = new_data_key();
@@ -39,15 +39,15 @@ void ReservedSpace::adopt(layout::Grant grant) {
     throw Error(ErrorKind::protocol, subject_ + ": the gateway's grants differ in their cipher");
   DeviceSet named;
   add_devices(named, grant.segments);
-  context_.devices.observe(grant.cluster, named, effort_);
+  context_.devices.observe(grant.cluster, named, retry_);
   std::erase_if(named, [this](layout::DeviceId device) { return devices_.contains(device); });
-  auto known = context_.devices.list(effort_);
+  auto known = context_.devices.list(retry_);
   try {
     if (!named.empty()) connect(named);
-  } catch (const Detour&) {
+  } catch (const FallbackNeeded&) {
     // A gateway that has restarted serves its embedded device on another port.
-    if (!context_.devices.changed_since(known, effort_)) throw;
-    known = context_.devices.list(effort_);
+    if (!context_.devices.changed_since(known, retry_)) throw;
+    known = context_.devices.list(retry_);
     connect(named);
   }
   if (!first_list_) first_list_ = known;
@@ -74,23 +74,23 @@ void ReservedSpace::connect(const DeviceSet& devices) {
     });
   }
   std::vector<Opened> channels;
-  std::optional<Detour> detour;
+  std::optional<FallbackNeeded> fallback;
   for (std::future<Opened>& opening : openings) {
-    while (opening.wait_for(kStopCheckInterval) != std::future_status::ready) throw_if_stopped(effort_.stop);
+    while (opening.wait_for(kRetryStopCheck) != std::future_status::ready) throw_if_stopped(retry_.stop);
     try {
       channels.push_back(opening.get());
     } catch (const engine::Error& error) {
-      detour.emplace(Detour::Reason::no_fabric, error.what());
+      fallback.emplace(FallbackNeeded::Reason::no_fabric, error.what());
     }
   }
-  if (detour) throw Detour(*detour);
-  reservation_->record(channels, effort_);
+  if (fallback) throw FallbackNeeded(*fallback);
+  reservation_->record(channels, retry_);
   devices_.insert(devices.begin(), devices.end());
 }
 
 void ReservedSpace::require_lease() {
-  throw_if_stopped(effort_.stop);
-  reservation_->require_lease(effort_);
+  throw_if_stopped(retry_.stop);
+  reservation_->require_lease(retry_);
 }
 
 std::future<void> ReservedSpace::start_write(uint64_t offset, std::span<const std::byte> bytes) {
@@ -98,16 +98,16 @@ std::future<void> ReservedSpace::start_write(uint64_t offset, std::span<const st
 }
 
 void ReservedSpace::await(std::future<void> done) try { done.get(); } catch (const engine::Error& error) {
-  throw_if_stopped(effort_.stop);
+  throw_if_stopped(retry_.stop);
   // A lease that ran out closes the channels, and is then the cause.
-  reservation_->require_lease(effort_);
+  reservation_->require_lease(retry_);
   const std::string message = subject_ + ": " + error.what();
   if (error.fault() == engine::Fault::out_of_bounds) throw Error(ErrorKind::protocol, message);
   throw Error(ErrorKind::device, message, error.fault() == engine::Fault::no_space ? "InsufficientStorage" : "");
 }
 
 void ReservedSpace::flush(uint64_t size) {
-  reservation_->require_lease(effort_);
+  reservation_->require_lease(retry_);
   await(as_future([&](engine::Done done) { writer_.finish(size, std::move(done)); }));
   reservation_->end_writes({});
 }
@@ -116,12 +116,12 @@ bool ReservedSpace::has_lost_only_a_path() {
   for (const layout::DeviceId device : devices_) {
     if (const auto channel = reservation_->channel(device); channel && channel->went_on_standby()) return true;
   }
-  const auto is_embedded = [this](const layout::Device& one) {
+  const auto is_embedded = [this](const protocol::Device& one) {
     return devices_.contains(one.id) && !one.host_nqn.empty();
   };
   return first_list_ && std::ranges::any_of(first_list_->devices, is_embedded) &&
-         context_.devices.changed_since(first_list_, effort_) &&
-         context_.devices.list(effort_)->cluster != first_list_->cluster;
+         context_.devices.changed_since(first_list_, retry_) &&
+         context_.devices.list(retry_)->cluster != first_list_->cluster;
 }
 
 void ReservedSpace::read_back(uint64_t offset, std::span<std::byte> buffer) {
@@ -132,7 +132,7 @@ void ReservedSpace::read_back(uint64_t offset, std::span<std::byte> buffer) {
         {0, written_->size, layout::BlobVersion{reservation_->blob()}, 0, std::move(segments), data_key_});
   }
   await(as_future([&](engine::Done done) {
-    context_.devices.engine().read(written_, offset, buffer, std::move(done), effort_.stop);
+    context_.devices.engine().read(written_, offset, buffer, std::move(done), retry_.stop);
   }));
   require_lease();
 }
@@ -144,13 +144,13 @@ std::string new_data_key() {
   throw std::runtime_error("OpenSSL has no random bytes to give");
 }
 
-Headers as_for_put(Headers headers, const layout::CommitReply& stored, const layout::Checksum& checksum,
+Headers as_for_put(Headers headers, const protocol::CommitReply& stored, const layout::Checksum& checksum,
                    bool is_whole) {
   headers.erase("content-type");
   headers.erase("cache-control");
   headers["content-length"] = "0";
   headers["etag"] = stored.etag;
-  headers[std::string(layout::header_name(checksum.algorithm))] = layout::to_base64(checksum.digest);
+  headers[std::string(layout::header_name(checksum.algorithm))] = platform::to_base64(checksum.digest);
   if (is_whole) headers["x-amz-checksum-type"] = "FULL_OBJECT";
   if (!stored.version_id.empty()) headers[std::string(kVersionHeader)] = stored.version_id;
   return headers;

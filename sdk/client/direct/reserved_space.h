@@ -17,8 +17,8 @@ class ReservedSpace {
   ~ReservedSpace();  // Releases what was not committed. Requires that no write is in flight.
 
   void hold(std::shared_ptr<Reservation> reservation) { reservation_ = std::move(reservation); }
-  // Connects to its devices, and records their controllers. Throws Detour if one is out of reach.
-  void adopt(layout::Grant grant);
+  // Connects to its devices, and records their controllers. Throws FallbackNeeded if one is out of reach.
+  void adopt(protocol::Grant grant);
 
   void require_lease();  // Before each write.
   std::future<void> start_write(uint64_t offset, std::span<const std::byte> bytes);
@@ -33,7 +33,7 @@ class ReservedSpace {
 
   template <class Message>
   HttpReply commit(std::string_view route, const Message& message) {
-    HttpReply reply = post_for_reply(context_.service, route, message, subject_, effort_, Effect::change);
+    HttpReply reply = post_for_reply(context_.service, route, message, subject_, retry_, Effect::change);
     committed_ = true;
     return reply;
   }
@@ -48,10 +48,10 @@ class ReservedSpace {
 
   Context& context_;
   const std::string subject_;
-  const Effort effort_;
+  const RetryOptions retry_;
   std::shared_ptr<Reservation> reservation_;
   DeviceSet devices_;
-  std::shared_ptr<const layout::DeviceList> first_list_;  // That it connected by.
+  std::shared_ptr<const protocol::DeviceList> first_list_;  // That it connected by.
   std::shared_ptr<layout::Layout> written_;
   std::string data_key_;
   engine::BlobWriter writer_;
@@ -61,6 +61,7 @@ class ReservedSpace {
 std::string new_data_key();
 
 // The headers of a commit's reply, as a PUT's would have been.
-Headers as_for_put(Headers headers, const layout::CommitReply& stored, const layout::Checksum& checksum, bool is_whole);
+Headers as_for_put(Headers headers, const protocol::CommitReply& stored, const layout::Checksum& checksum,
+                   bool is_whole);
 
 }  // namespace crowfly::client

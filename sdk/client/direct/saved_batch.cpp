@@ -9,7 +9,7 @@ constexpr std::string_view kMagic = "Crowfly batch 1\n";
 
 // Blocks are checked against the layout, so nothing else would notice damage that gave a key another's layout.
 std::string seal_of(std::string_view body) {
-  return layout::checksum(layout::Algorithm::crc32c, layout::bytes_of(body)).digest;
+  return layout::checksum(layout::Algorithm::crc32c, platform::bytes_of(body)).digest;
 }
 
 }  // namespace
@@ -38,7 +38,7 @@ BatchContents parse_saved_batch(std::string_view saved) try {
   contents.scope.cluster = layout::ClusterId::from_raw(in.string());
   contents.scope.bucket_id = layout::BucketId{in.number()};
   contents.feed = in.number();
-  contents.objects = layout::PackedObjects(std::string(in.string()));
+  contents.objects = protocol::PackedObjects(std::string(in.string()));
   return contents;
 } catch (const layout::FormatError& error) {
   throw Error(ErrorKind::invalid_argument, std::string("the saved batch cannot be restored: ") + error.what());

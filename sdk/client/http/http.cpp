@@ -11,9 +11,9 @@
 #include <vector>
 
 #include "crowfly/error.h"
-#include "layout/messages.h"
+#include "platform/fork.h"
+#include "protocol/data/messages.h"
 #include "sdk/client/http/stream.h"
-#include "sdk/fabric/os/fork.h"
 
 namespace crowfly::client {
 namespace {
@@ -82,7 +82,7 @@ class Connection {
   }
 
   bool ended_cleanly() const { return reusable_; }
-  bool is_fresh() const { return fabric::Clock::now() - idle_since_ < kMaxIdleTime && stream_.is_quiet(); }
+  bool is_fresh() const { return platform::Clock::now() - idle_since_ < kMaxIdleTime && stream_.is_quiet(); }
 
  private:
   void send(const HttpRequest& request, const Patience& patience) {
@@ -95,8 +95,8 @@ class Connection {
       head += fmt::format("content-length: {}\r\n", request.body.size());
     }
     head += "\r\n";
-    if (joined) head += layout::chars_of(request.body);
-    stream_.write(layout::bytes_of(head), patience);
+    if (joined) head += platform::chars_of(request.body);
+    stream_.write(platform::bytes_of(head), patience);
     if (!joined) stream_.write(request.body, patience);
   }
 
@@ -120,19 +120,19 @@ class Connection {
       const bool handled = parser.reply.ok() && handler != nullptr && handler->choose;
       const BodyUse use = handled ? handler->choose(parser.reply) : BodyUse::keep;
       if (use == BodyUse::keep && !parser.is_done()) {
-        parser.reply.body.reserve(std::min<uint64_t>(parser.content_length().value_or(0), layout::kMaxReplyBytes));
+        parser.reply.body.reserve(std::min<uint64_t>(parser.content_length().value_or(0), protocol::kMaxReplyBytes));
       }
       while (use != BodyUse::skip && !parser.is_done()) {
         advance(parser, patience);
         if (parser.arrived.empty()) continue;
         if (use == BodyUse::stream) {
-          handler->sink(layout::bytes_of(parser.arrived));
-        } else if (parser.reply.body.append(parser.arrived).size() > layout::kMaxReplyBytes) {
+          handler->sink(platform::bytes_of(parser.arrived));
+        } else if (parser.reply.body.append(parser.arrived).size() > protocol::kMaxReplyBytes) {
           throw Error(ErrorKind::protocol, "the server's reply is longer than 32 MiB");
         }
       }
       reusable_ = parser.is_done() && parser.keep_alive() && start_ == end_;
-      idle_since_ = fabric::Clock::now();
+      idle_since_ = platform::Clock::now();
       return std::move(parser.reply);
     }
     throw HttpFailure(Stage::sent, "the server sends only interim replies");
@@ -167,7 +167,7 @@ class Connection {
   size_t start_ = 0;
   size_t end_ = 0;
   bool reusable_ = false;
-  fabric::Clock::time_point idle_since_;
+  platform::Clock::time_point idle_since_;
 };
 
 class Pools : public Http {
@@ -178,7 +178,7 @@ class Pools : public Http {
         connect_timeout_(config.connect_timeout),
         idle_(endpoints_.size()) {
     // The first use builds a static table, which a fork on another thread must not catch half done.
-    const fabric::NoFork no_fork;
+    const platform::NoFork no_fork;
     http::string_to_field("server");
   }
 

@@ -8,7 +8,7 @@ namespace {
 // OpenSSL frees a thread's state as the thread ends, under a lock. This runs first, and leaves it nothing to do.
 struct ThreadEnd {
   ~ThreadEnd() {
-    const fabric::NoFork no_fork;
+    const platform::NoFork no_fork;
     OPENSSL_thread_stop();
   }
 };

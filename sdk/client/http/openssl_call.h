@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sdk/fabric/os/fork.h"
+#include "platform/fork.h"
 
 namespace crowfly::client {
 
@@ -11,7 +11,7 @@ class OpenSslCall {
   OpenSslCall();
 
  private:
-  fabric::NoFork no_fork_;
+  platform::NoFork no_fork_;
 };
 
 }  // namespace crowfly::client

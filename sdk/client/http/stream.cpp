@@ -11,9 +11,9 @@
 #include <system_error>
 
 #include "crowfly/error.h"
+#include "platform/socket.h"
 #include "sdk/client/http/http.h"
 #include "sdk/client/http/openssl_call.h"
-#include "sdk/fabric/os/socket.h"
 #include "sdk/fabric/queue.h"
 
 namespace crowfly::client {
@@ -21,7 +21,7 @@ namespace {
 
 using Stage = HttpFailure::Stage;
 
-constexpr std::chrono::milliseconds kStopCheckInterval{100};
+constexpr std::chrono::milliseconds kSocketStopCheck{100};
 
 // Makes a call that does not block, with the thread's errors cleared.
 template <class Call>
@@ -55,7 +55,7 @@ const BIO_METHOD* quiet_writer() {
   static const BIO_METHOD* const kMethod = [] {
     BIO_METHOD* method = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "socket without SIGPIPE");
     BIO_meth_set_write(method, [](BIO* bio, const char* bytes, int count) {
-      const int socket = static_cast<const fabric::Descriptor*>(BIO_get_data(bio))->get();
+      const int socket = static_cast<const platform::Descriptor*>(BIO_get_data(bio))->get();
       const auto sent = static_cast<int>(send(socket, bytes, count, MSG_NOSIGNAL));
       BIO_clear_retry_flags(bio);
       if (sent < 0 && would_block()) BIO_set_retry_write(bio);
@@ -67,17 +67,17 @@ const BIO_METHOD* quiet_writer() {
   return kMethod;
 }
 
-fabric::Descriptor connect(const Endpoint& endpoint, const Patience& patience) try {
+platform::Descriptor connect(const Endpoint& endpoint, const Patience& patience) try {
   const auto& [timeout, stop] = patience;
-  const auto addresses = fabric::resolve(endpoint.host, endpoint.port, fabric::Clock::now() + timeout, stop);
+  const auto addresses = platform::resolve(endpoint.host, endpoint.port, platform::Clock::now() + timeout, stop);
   for (size_t i = 0; i + 1 < addresses.size(); ++i) {
     try {
-      return fabric::connect_tcp(addresses[i], fabric::Clock::now() + timeout, stop);
+      return platform::connect_tcp(addresses[i], platform::Clock::now() + timeout, stop);
     } catch (const fabric::Error&) {
       continue;
     }
   }
-  return fabric::connect_tcp(addresses.back(), fabric::Clock::now() + timeout, stop);
+  return platform::connect_tcp(addresses.back(), platform::Clock::now() + timeout, stop);
 } catch (const fabric::Error& error) {
   throw HttpFailure(Stage::refused, error.what());
 }
@@ -143,9 +143,9 @@ void Stream::shake_hands(const Patience& patience) {
 
 void Stream::wait(short events, const Patience& patience) const {
   // Counted in turns, so that time for which this process was stopped is not held against the server.
-  for (auto left = patience.timeout; left.count() > 0; left -= kStopCheckInterval) {
+  for (auto left = patience.timeout; left.count() > 0; left -= kSocketStopCheck) {
     if (patience.stop.stop_requested()) throw HttpFailure(Stage::sent, "cancelled");
-    if (fabric::wait_for(socket_.get(), events, fabric::Clock::now() + std::min(left, kStopCheckInterval))) return;
+    if (platform::wait_for(socket_.get(), events, platform::Clock::now() + std::min(left, kSocketStopCheck))) return;
   }
   throw HttpFailure(Stage::sent, fmt::format("timed out after {} ms of silence", patience.timeout.count()));
 }

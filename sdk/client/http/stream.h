@@ -7,8 +7,8 @@
 #include <stop_token>
 #include <string>
 
+#include "platform/descriptor.h"
 #include "sdk/client/http/endpoint.h"
-#include "sdk/fabric/os/descriptor.h"
 
 struct ssl_st;
 struct ssl_ctx_st;
@@ -51,7 +51,7 @@ class Stream {
   // Waits for what a TLS call that returned `result` needs. False if the peer has closed.
   bool wait_for_tls(int result, const Patience& patience) const;
 
-  fabric::Descriptor socket_;
+  platform::Descriptor socket_;
   std::unique_ptr<ssl_st, void (*)(ssl_st*)> tls_;
 };
 

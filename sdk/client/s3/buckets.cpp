@@ -2,7 +2,7 @@
 #include <cstring>
 #include <map>
 
-#include "layout/text.h"
+#include "platform/text.h"
 #include "sdk/client/s3/fields.h"
 #include "sdk/client/s3/operations.h"
 #include "sdk/client/s3/xml.h"
@@ -26,7 +26,7 @@ Call listing_call(const std::string& bucket, unsigned max_keys, const sigv4::Fie
   for (const auto& field : unless_empty) {
     if (!field.second.empty()) call.query.push_back(field);
   }
-  call.effort.stop = stop;
+  call.retry.stop = stop;
   return call;
 }
 
@@ -93,7 +93,7 @@ void create_bucket(Service& service, const BucketRequest& request, const std::st
     body = xml.text();
   }
   Call call = Call::on_bucket("PUT", request.bucket);
-  call.body = layout::bytes_of(body);
+  call.body = platform::bytes_of(body);
   call.effect = Effect::change;
   service.call(std::move(call));
 }

@@ -20,7 +20,7 @@ Call copy_call(const CopyRequest& request, const Conditions& source_conditions, 
   add_headers(call.headers, source_conditions, "x-amz-copy-source-");
   add_customer_key(call.headers, request.source_customer_key, "x-amz-copy-source-");
   call.may_fail_in_body = true;
-  call.effort.stop = request.stop;
+  call.retry.stop = request.stop;
   return call;
 }
 

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "layout/text.h"
+#include "platform/text.h"
 #include "sdk/client/s3/fields.h"
 #include "sdk/client/s3/operations.h"
 #include "sdk/client/s3/xml.h"
@@ -34,7 +34,7 @@ void delete_batch(Service& service, const DeleteObjectsRequest& request, std::sp
 
   Call call = Call::on_bucket("POST", request.bucket);
   call.query = {{"delete", ""}};
-  call.body = layout::bytes_of(body);
+  call.body = platform::bytes_of(body);
   add_content_md5(call.headers, call.body);
   if (request.bypass_governance) call.headers.emplace(kBypassHeader, "true");
   call.effect = Effect::change;

@@ -11,9 +11,9 @@
 #include "crowfly/error.h"
 #include "layout/checksum.h"
 #include "layout/cipher.h"
-#include "layout/text.h"
-#include "sdk/fabric/os/fork.h"
-#include "sdk/sigv4/sigv4.h"
+#include "platform/fork.h"
+#include "platform/text.h"
+#include "protocol/sigv4.h"
 
 namespace crowfly::client {
 namespace {
@@ -34,7 +34,7 @@ constexpr std::array<std::pair<const char*, std::string Attributes::*>, 7> kAttr
 }};
 
 Time parse_time(const char* text, const char* format) {
-  const fabric::NoFork no_fork;  // For the static, and the lock that timegm takes.
+  const platform::NoFork no_fork;  // For the static, and the lock that timegm takes.
   static const locale_t kEnglish = newlocale(LC_ALL_MASK, "C", nullptr);
   std::tm parts{};
   if (strptime_l(text, format, &parts, kEnglish) == nullptr) return {};
@@ -98,9 +98,9 @@ void add_customer_key(Headers& headers, const std::string& key, const std::strin
     throw Error(ErrorKind::invalid_argument, fmt::format("a customer key is 32 bytes, not {}", key.size()));
   const std::string start = prefix + "server-side-encryption-customer-";
   headers[start + "algorithm"] = "AES256";
-  headers[start + "key"] = layout::to_base64(key);
+  headers[start + "key"] = platform::to_base64(key);
   headers[start + "key-md5"] =
-      layout::to_base64(layout::checksum(layout::Algorithm::md5, layout::bytes_of(key)).digest);
+      platform::to_base64(layout::checksum(layout::Algorithm::md5, platform::bytes_of(key)).digest);
 }
 
 void add_headers(Headers& headers, const Encryption& encryption) {
@@ -117,7 +117,7 @@ void add_headers(Headers& headers, const PutRequest& request) {
 }
 
 void add_content_md5(Headers& headers, std::span<const std::byte> body) {
-  headers["content-md5"] = layout::to_base64(layout::checksum(layout::Algorithm::md5, body).digest);
+  headers["content-md5"] = platform::to_base64(layout::checksum(layout::Algorithm::md5, body).digest);
 }
 
 RetentionText retention_text(LockMode mode, Time retain_until) {
@@ -127,7 +127,7 @@ RetentionText retention_text(LockMode mode, Time retain_until) {
   if (mode == LockMode::none) return {};
   const auto until = std::chrono::floor<std::chrono::milliseconds>(retain_until.time_since_epoch());
   const auto seconds = std::chrono::floor<std::chrono::seconds>(until);
-  const fabric::NoFork no_fork;  // gmtime takes a lock.
+  const platform::NoFork no_fork;  // gmtime takes a lock.
   return {mode == LockMode::governance ? "GOVERNANCE" : "COMPLIANCE",
           fmt::format("{:%Y-%m-%dT%H:%M:%S}.{:03}Z", fmt::gmtime(seconds.count()), (until - seconds).count())};
 }
@@ -159,7 +159,7 @@ void check_version(const std::string& subject, const std::string& version_id, st
 }
 
 std::string crc32c_base64(std::span<const std::byte> bytes) {
-  return layout::to_base64(layout::checksum(layout::Algorithm::crc32c, bytes).digest);
+  return platform::to_base64(layout::checksum(layout::Algorithm::crc32c, bytes).digest);
 }
 
 uint64_t parse_number(std::string_view text) {

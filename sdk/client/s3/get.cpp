@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "layout/checksum.h"
-#include "layout/text.h"
+#include "platform/text.h"
 #include "sdk/client/s3/fields.h"
 #include "sdk/client/s3/operations.h"
 
@@ -20,7 +20,7 @@ std::optional<layout::Checksum> whole_checksum(const HttpReply& reply) {
   const bool may_have_parts = reply.header("etag").find('-') != std::string_view::npos;
   if (type.empty() ? may_have_parts : type != "FULL_OBJECT") return std::nullopt;
   for (const layout::Algorithm algorithm : layout::kS3Algorithms) {
-    const auto digest = layout::from_base64(reply.header(layout::header_name(algorithm)));
+    const auto digest = platform::from_base64(reply.header(layout::header_name(algorithm)));
     if (digest && digest->size() == layout::digest_bytes(algorithm)) return layout::Checksum{algorithm, *digest};
   }
   return std::nullopt;
@@ -50,7 +50,7 @@ class Get {
     Call call = Call::on_object("GET", request_.bucket, request_.key);
     call.headers["x-amz-checksum-mode"] = "ENABLED";
     add_customer_key(call.headers, request_.customer_key);
-    call.effort.stop = request_.stop;
+    call.retry.stop = request_.stop;
     call.handler = {[this](const HttpReply& head) { return accept(head); },
                     [this](std::span<const std::byte> bytes) { take(bytes); }};
     call.resume = [this](Call& again) { return resume(again); };
@@ -142,7 +142,7 @@ class Get {
     if (bytes.size() > end_ - position()) fail(ErrorKind::protocol, "the server sent more bytes than were asked for");
     if (hasher_) hasher_->update(bytes);
     result_.bytes += bytes.size();
-    service_.journal().gateway_read_bytes += bytes.size();
+    service_.diagnostics().gateway_read_bytes += bytes.size();
     sink_(bytes);
   }
 

@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "layout/text.h"
+#include "platform/text.h"
 #include "sdk/client/s3/fields.h"
 #include "sdk/client/s3/operations.h"
 #include "sdk/client/s3/xml.h"
@@ -28,7 +28,7 @@ MultipartUpload create_multipart_upload(Service& service, const CreateUploadRequ
   add_headers(call.headers, request.encryption);
   call.headers["x-amz-checksum-algorithm"] = "CRC32C";
   call.headers["x-amz-checksum-type"] = "FULL_OBJECT";
-  call.effort.stop = request.stop;
+  call.retry.stop = request.stop;
   const XmlReply reply(service.call(std::move(call)).body, "InitiateMultipartUploadResult");
   return {request.bucket, request.key, reply->child_value("UploadId"), request.encryption.customer_key};
 }
@@ -40,7 +40,7 @@ layout::Algorithm checksum_algorithm(const UploadPartRequest& request) {
 
 Part upload_part(Service& service, const UploadPartRequest& request, std::span<const std::byte> bytes) {
   const layout::Algorithm algorithm = checksum_algorithm(request);
-  const std::string checksum = layout::to_base64(layout::checksum(algorithm, bytes).digest);
+  const std::string checksum = platform::to_base64(layout::checksum(algorithm, bytes).digest);
   Part part{.part_number = request.part_number};
   if (algorithm == layout::Algorithm::crc32c) part.checksum_crc32c = checksum;
   Call call = upload_call("PUT", request.upload);
@@ -48,11 +48,11 @@ Part upload_part(Service& service, const UploadPartRequest& request, std::span<c
   call.headers.emplace(layout::header_name(algorithm), checksum);
   call.body = bytes;
   call.sign_body = false;
-  call.effort.stop = request.stop;
+  call.retry.stop = request.stop;
   HttpReply reply = service.call(std::move(call));
   part.etag = reply.header("etag");
   part.headers = std::move(reply.headers);
-  service.journal().gateway_write_bytes += bytes.size();
+  service.diagnostics().gateway_write_bytes += bytes.size();
   return part;
 }
 
@@ -68,30 +68,30 @@ CompleteUploadResult complete_multipart_upload(Service& service, const CompleteU
 
   Call call = upload_call("POST", request.upload);
   add_headers(call.headers, request.conditions);
-  call.body = layout::bytes_of(body);
+  call.body = platform::bytes_of(body);
   call.may_fail_in_body = true;
   call.effect = Effect::change;
-  call.effort.stop = request.stop;
+  call.retry.stop = request.stop;
   const HttpReply reply = service.call(std::move(call));
   return {XmlReply(reply.body, "CompleteMultipartUploadResult")->child_value("ETag"),
           std::string(reply.header(kVersionHeader))};
 }
 
-void abort_multipart_upload(Service& service, const MultipartUpload& upload, const Effort& effort) {
+void abort_multipart_upload(Service& service, const MultipartUpload& upload, const RetryOptions& retry) {
   Call call = upload_call("DELETE", upload);
   call.effect = Effect::change;
-  call.effort = effort;
+  call.retry = retry;
   service.call(std::move(call));
 }
 
 OwnedUpload::~OwnedUpload() {
   if (completed_) return;
   try {
-    clean_up(stop_, [this](const Effort& effort) { abort_multipart_upload(service_, upload_, effort); });
+    clean_up(stop_, [this](const RetryOptions& retry) { abort_multipart_upload(service_, upload_, retry); });
   } catch (const std::exception& error) {
-    service_.journal().log(LogLevel::warning, fmt::format("could not abort the multipart upload {}, which may keep "
-                                                          "its space until it is aborted: {}",
-                                                          upload_.upload_id, error.what()));
+    service_.diagnostics().log(LogLevel::warning, fmt::format("could not abort the multipart upload {}, which may keep "
+                                                              "its space until it is aborted: {}",
+                                                              upload_.upload_id, error.what()));
   }
 }
 

@@ -8,7 +8,7 @@ ObjectInfo head_object(Service& service, const ObjectRequest& request) {
   call.headers["x-amz-checksum-mode"] = "ENABLED";
   add_customer_key(call.headers, request.customer_key);
   add_headers(call.headers, request.conditions);
-  call.effort.stop = request.stop;
+  call.retry.stop = request.stop;
   const HttpReply reply = service.ask(call);
   if (reply.status == 405 && !request.version_id.empty()) {
     throw Error(ErrorKind::service, call.subject + ": MethodNotAllowed: it is a delete marker", "MethodNotAllowed",
@@ -26,9 +26,9 @@ PutResult put_object(Service& service, const PutRequest& request, std::span<cons
   call.body = bytes;
   call.sign_body = false;
   call.effect = Effect::change;
-  call.effort.stop = request.stop;
+  call.retry.stop = request.stop;
   const HttpReply reply = service.call(std::move(call));
-  service.journal().gateway_write_bytes += bytes.size();
+  service.diagnostics().gateway_write_bytes += bytes.size();
   return {std::string(reply.header("etag")), bytes.size(), Route{}, std::string(reply.header(kVersionHeader)),
           reply.headers};
 }

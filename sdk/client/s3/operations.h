@@ -44,7 +44,7 @@ MultipartUpload create_multipart_upload(Service& service, const CreateUploadRequ
 layout::Algorithm checksum_algorithm(const UploadPartRequest& request);
 Part upload_part(Service& service, const UploadPartRequest& request, std::span<const std::byte> bytes);
 CompleteUploadResult complete_multipart_upload(Service& service, const CompleteUploadRequest& request);
-void abort_multipart_upload(Service& service, const MultipartUpload& upload, const Effort& effort = {});
+void abort_multipart_upload(Service& service, const MultipartUpload& upload, const RetryOptions& retry = {});
 
 // Aborts its upload unless that was completed.
 class OwnedUpload {

@@ -7,7 +7,7 @@
 #include <random>
 #include <utility>
 
-#include "layout/text.h"
+#include "platform/text.h"
 #include "sdk/client/http/openssl_call.h"
 
 namespace crowfly::client {
@@ -62,7 +62,7 @@ void check_bucket(const std::string& bucket) {
   }
 }
 
-void clean_up(const std::stop_token& stop, const std::function<void(const Effort&)>& send) {
+void clean_up(const std::stop_token& stop, const std::function<void(const RetryOptions&)>& send) {
   try {
     send({stop, 2, std::chrono::seconds(5)});
   } catch (const Error&) {
@@ -122,8 +122,13 @@ Error refusal(const std::string& subject, const HttpReply& reply) {
   return {kind, fmt::format("{}: {}: {}", subject, code, message), code, reply.status, std::move(words)};
 }
 
-Service::Service(const Config& config, std::vector<Endpoint> endpoints, Http& http, Clock& clock, Journal& journal)
-    : config_(config), http_(http), clock_(clock), journal_(journal), rotation_(std::move(endpoints), clock, journal) {}
+Service::Service(const Config& config, std::vector<Endpoint> endpoints, Http& http, Clock& clock,
+                 Diagnostics& diagnostics)
+    : config_(config),
+      http_(http),
+      clock_(clock),
+      diagnostics_(diagnostics),
+      selector_(std::move(endpoints), clock, diagnostics) {}
 
 HttpReply Service::call(Call call) {
   HttpReply reply = ask(call);
@@ -135,7 +140,7 @@ void Service::check_secrecy(const Headers& headers) const {
   const auto is_key = [](const auto& header) {
     return header.first.ends_with("-server-side-encryption-customer-key") && !header.first.starts_with("x-amz-meta-");
   };
-  if (rotation_.endpoints().front().tls || std::ranges::none_of(headers, is_key)) return;
+  if (selector_.endpoints().front().tls || std::ranges::none_of(headers, is_key)) return;
   throw Error(ErrorKind::invalid_argument,
               "a customer key is sent only over HTTPS, and the endpoint is " + endpoint().url());
 }
@@ -149,34 +154,35 @@ struct Service::Attempt {
 
 HttpReply Service::ask(Call& call) {
   check_secrecy(call.headers);
-  const unsigned attempts = call.effort.attempts > 0 ? call.effort.attempts : config_.max_attempts;
-  const bool is_repeatable = call.effort.attempts != 1 || call.effort.lease.count() > 0;
-  const std::stop_token& stop = call.effort.stop;
+  const unsigned attempts = call.retry.attempts > 0 ? call.retry.attempts : config_.max_attempts;
+  const bool is_repeatable = call.retry.attempts != 1 || call.retry.lease.count() > 0;
+  const std::stop_token& stop = call.retry.stop;
   throw_if_stopped(stop);
-  Tour tour(rotation_);
+  RetryState retry_state(selector_);
   bool in_doubt = false;
   for (size_t failures = 1, pauses = 0;; ++failures) {
-    auto [reply, error, leaves_doubt, is_worth_retrying] = attempt(call, tour);
+    auto [reply, error, leaves_doubt, is_worth_retrying] = attempt(call, retry_state);
     if (!error) return std::move(reply);
     in_doubt |= leaves_doubt;
 
-    if (tour.all_refuse()) note_no_connection();
-    if (tour.all_refuse() && call.effort.attempts == 0 && may_be_restarting() && !stop.stop_requested()) {
+    if (retry_state.all_refuse()) note_no_connection();
+    if (retry_state.all_refuse() && call.retry.attempts == 0 && may_be_restarting() && !stop.stop_requested()) {
       if (call.resume) call.resume(call);
       clock_.sleep(backoff(kBackoffDuringRestart), stop);
-      failures -= std::min(failures, rotation_.endpoints().size());
-      tour.begin_round();
+      failures -= std::min(failures, selector_.endpoints().size());
+      retry_state.begin_round();
       continue;
     }
     if (is_worth_retrying && call.resume && call.resume(call)) {
       failures = 1;
       pauses = 0;
     }
-    const Tour::Step step = tour.plan(is_worth_retrying && failures < attempts, is_repeatable || !in_doubt);
-    if (step == Tour::Step::after_pause) clock_.sleep(backoff(++pauses), stop);
-    if (step != Tour::Step::give_up && !stop.stop_requested()) {
-      ++journal_.retries;
-      journal_.log(LogLevel::debug, fmt::format("trying again: {}", error->what()));
+    const RetryState::Step step =
+        retry_state.plan(is_worth_retrying && failures < attempts, is_repeatable || !in_doubt);
+    if (step == RetryState::Step::after_pause) clock_.sleep(backoff(++pauses), stop);
+    if (step != RetryState::Step::give_up && !stop.stop_requested()) {
+      ++diagnostics_.retries;
+      diagnostics_.log(LogLevel::debug, fmt::format("trying again: {}", error->what()));
       continue;
     }
     if (in_doubt && call.effect != Effect::none) {
@@ -189,10 +195,10 @@ HttpReply Service::ask(Call& call) {
   }
 }
 
-Service::Attempt Service::attempt(Call& call, Tour& tour) {
-  const size_t endpoint = tour.choose();
+Service::Attempt Service::attempt(Call& call, RetryState& retry_state) {
+  const size_t endpoint = retry_state.choose();
   const bool is_about_endpoint = is_endpoint(call.subject);
-  if (is_about_endpoint) call.subject = rotation_.endpoints()[endpoint].url();
+  if (is_about_endpoint) call.subject = selector_.endpoints()[endpoint].url();
   // A reply whose body breaks off has shown who answers too.
   const BodyHandler noting{[this, &call, endpoint](const HttpReply& head) {
                              note_reply(endpoint, head);
@@ -200,53 +206,53 @@ Service::Attempt Service::attempt(Call& call, Tour& tour) {
                            },
                            std::cref(call.handler.sink)};
   HttpRequest request = sign(call, endpoint);
-  request.stall_timeout = patience(call.effort, tour);
+  request.stall_timeout = patience(call.retry, retry_state);
   if (call.handler.choose) request.handler = &noting;
   const layout::Instant began = clock_.now();
   const auto note = [&](Fault fault, std::string cause) {
     const bool was_slow = clock_.now() - began >= std::min(kSlowFailure, request.stall_timeout);
-    if (fault != Fault::none && !request.stop.stop_requested()) rotation_.note_failure(endpoint, was_slow);
-    tour.note(fault, was_slow, std::move(cause));
+    if (fault != Fault::none && !request.stop.stop_requested()) selector_.note_failure(endpoint, was_slow);
+    retry_state.note(fault, was_slow, std::move(cause));
   };
 
   Attempt result;
   HttpReply& reply = result.reply;
-  ++journal_.requests;
+  ++diagnostics_.requests;
   try {
     reply = http_.send(request);
     note_reply(endpoint, reply);
     if (reply.ok() && call.may_fail_in_body && is_error_document(reply.body)) reply.status = 500;
     if (reply.ok()) return result;
     note(is_unavailable(reply.status) ? Fault::unavailable : Fault::none, fmt::format("answered {}", reply.status));
-    if (is_unavailable(reply.status) && rotation_.endpoints().size() > 1) reply.account = tour.account();
+    if (is_unavailable(reply.status) && selector_.endpoints().size() > 1) reply.account = retry_state.account();
     result.error = refusal(call.subject, reply);
     result.leaves_doubt = leaves_doubt(reply.status);
     result.is_worth_retrying = is_passing(*result.error);
   } catch (const HttpFailure& failure) {
     note(fault_of(failure), failure.what());
-    result.error.emplace(ErrorKind::network, (is_about_endpoint ? "" : call.subject + ": ") + tour.account());
+    result.error.emplace(ErrorKind::network, (is_about_endpoint ? "" : call.subject + ": ") + retry_state.account());
     result.leaves_doubt = failure.stage() == HttpFailure::Stage::sent;
   }
   return result;
 }
 
-milliseconds Service::patience(const Effort& effort, const Tour& tour) const {
-  const milliseconds usual = effort.is_slow                     ? effort.stall_timeout
-                             : effort.stall_timeout.count() > 0 ? std::min(effort.stall_timeout, config_.stall_timeout)
-                                                                : config_.stall_timeout;
-  if (effort.lease.count() == 0 || !tour.should_hurry()) return usual;
+milliseconds Service::patience(const RetryOptions& retry, const RetryState& retry_state) const {
+  const milliseconds usual = retry.is_slow                     ? retry.stall_timeout
+                             : retry.stall_timeout.count() > 0 ? std::min(retry.stall_timeout, config_.stall_timeout)
+                                                               : config_.stall_timeout;
+  if (retry.lease.count() == 0 || !retry_state.should_hurry()) return usual;
   // A renewal begins with nearly half of its lease to spare, and all endpoints but the last share half of that.
-  const auto others = static_cast<int64_t>(rotation_.endpoints().size() - 1);
-  return std::min(usual, std::max(kLeastPatience, effort.lease / 4 / others));
+  const auto others = static_cast<int64_t>(selector_.endpoints().size() - 1);
+  return std::min(usual, std::max(kLeastPatience, retry.lease / 4 / others));
 }
 
 bool Service::is_endpoint(const std::string& subject) const {
   return subject.starts_with("http") &&
-         std::ranges::any_of(rotation_.endpoints(), [&](const Endpoint& one) { return one.url() == subject; });
+         std::ranges::any_of(selector_.endpoints(), [&](const Endpoint& one) { return one.url() == subject; });
 }
 
 void Service::note_reply(size_t endpoint, const HttpReply& reply) {
-  if (!is_unavailable(reply.status)) rotation_.note_answer(endpoint);
+  if (!is_unavailable(reply.status)) selector_.note_answer(endpoint);
   const std::lock_guard lock(mutex_);
   has_met_gateway_ = has_met_gateway_ || reply.header("server") == "Crowfly";
   if (std::exchange(away_since_, std::nullopt)) back_at_ = clock_.now();
@@ -274,11 +280,11 @@ HttpRequest Service::sign(const Call& call, size_t endpoint) {
   const std::string time = fmt::format("{:%Y%m%dT%H%M%SZ}", fmt::gmtime(std::time(nullptr)));
   const std::string payload_hash = !call.sign_body     ? std::string(sigv4::kUnsignedPayload)
                                    : call.body.empty() ? std::string(sigv4::kEmptyPayload)
-                                                       : sigv4::sha256_hex(layout::chars_of(call.body));
+                                                       : sigv4::sha256_hex(platform::chars_of(call.body));
   HttpRequest request{call.method, call.path, call.headers, call.body, &call.handler};
   request.endpoint = endpoint;
-  request.stop = call.effort.stop;
-  request.headers["host"] = rotation_.endpoints()[endpoint].authority;
+  request.stop = call.retry.stop;
+  request.headers["host"] = selector_.endpoints()[endpoint].authority;
   request.headers["x-amz-date"] = time;
   request.headers["x-amz-content-sha256"] = payload_hash;
   if (!keys.session_token.empty()) request.headers["x-amz-security-token"] = keys.session_token;

@@ -11,11 +11,11 @@
 
 #include "crowfly/config.h"
 #include "crowfly/error.h"
+#include "protocol/sigv4.h"
 #include "sdk/client/clock.h"
+#include "sdk/client/diagnostics.h"
 #include "sdk/client/http/http.h"
-#include "sdk/client/journal.h"
-#include "sdk/client/s3/tour.h"
-#include "sdk/sigv4/sigv4.h"
+#include "sdk/client/s3/retry_state.h"
 
 namespace crowfly::client {
 
@@ -27,7 +27,7 @@ enum class Effect {
 
 // How hard to try. Zeroes stand for the configured values. Beyond its attempts a call may ask each endpoint once,
 // except that one of a single attempt, unless it renews a lease, is never repeated once a server may have acted.
-struct Effort {
+struct RetryOptions {
   std::stop_token stop;
   unsigned attempts = 0;
   std::chrono::milliseconds stall_timeout{};
@@ -38,7 +38,7 @@ struct Effort {
 
 // For giving up what a failed or cancelled call had begun, which must not keep its caller long. A stop makes the
 // wait for an answer shorter still, but never keeps the request from being sent. `send` must be safe to repeat.
-void clean_up(const std::stop_token& stop, const std::function<void(const Effort&)>& send);
+void clean_up(const std::stop_token& stop, const std::function<void(const RetryOptions&)>& send);
 
 struct Call {
   // These throw as check_names() does.
@@ -55,7 +55,7 @@ struct Call {
   bool sign_body = true;          // Object bytes are covered by a signed checksum instead.
   bool may_fail_in_body = false;  // S3 answers some calls with 200 and then an error.
   Effect effect = Effect::none;
-  Effort effort;
+  RetryOptions retry;
   BodyHandler handler;
   // Called before each retry, to change the call. True if the last attempt got somewhere, and so does not count.
   std::function<bool(Call&)> resume;
@@ -65,7 +65,7 @@ struct Call {
 // at once.
 class Service {
  public:
-  Service(const Config& config, std::vector<Endpoint> endpoints, Http& http, Clock& clock, Journal& journal);
+  Service(const Config& config, std::vector<Endpoint> endpoints, Http& http, Clock& clock, Diagnostics& diagnostics);
 
   // Returns only a success.
   HttpReply call(Call call);
@@ -78,14 +78,14 @@ class Service {
   bool was_restarting_since(layout::Instant time);  // That, or it has come back since then.
 
   void check_secrecy(const Headers& headers) const;  // Throws Error for a customer key that would go in the clear.
-  const Endpoint& endpoint() const { return rotation_.preferred(); }  // The one that a call would ask first.
-  Journal& journal() const { return journal_; }
+  const Endpoint& endpoint() const { return selector_.preferred(); }  // The one that a call would ask first.
+  Diagnostics& diagnostics() const { return diagnostics_; }
 
  private:
   struct Attempt;
 
-  Attempt attempt(Call& call, Tour& tour);
-  std::chrono::milliseconds patience(const Effort& effort, const Tour& tour) const;
+  Attempt attempt(Call& call, RetryState& retry_state);
+  std::chrono::milliseconds patience(const RetryOptions& retry, const RetryState& retry_state) const;
   bool is_endpoint(const std::string& subject) const;
   void note_reply(size_t endpoint, const HttpReply& reply);
   void note_no_connection();
@@ -95,8 +95,8 @@ class Service {
   const Config& config_;
   Http& http_;
   Clock& clock_;
-  Journal& journal_;
-  Rotation rotation_;
+  Diagnostics& diagnostics_;
+  EndpointSelector selector_;
 
   std::mutex mutex_;
   bool has_met_gateway_ = false;

@@ -1,4 +1,4 @@
-#include "layout/text.h"
+#include "platform/text.h"
 #include "sdk/client/s3/fields.h"
 #include "sdk/client/s3/operations.h"
 #include "sdk/client/s3/xml.h"
@@ -9,7 +9,7 @@ namespace {
 void put_subresource(Service& service, Call call, const char* name, const XmlRequest& xml) {
   const std::string body = xml.text();
   call.query.emplace_back(name, "");
-  call.body = layout::bytes_of(body);
+  call.body = platform::bytes_of(body);
   add_content_md5(call.headers, call.body);
   call.effect = Effect::change;
   service.call(std::move(call));

@@ -19,7 +19,7 @@ constexpr uint64_t kMaxJobBytes = 64 << 20;
 class BatchRead : public Operation {
  public:
   BatchRead(std::shared_ptr<OpenBatch> batch, std::stop_token stop)
-      : batch_(std::move(batch)), context_(batch_->context()), effort_{std::move(stop)} {}
+      : batch_(std::move(batch)), context_(batch_->context()), retry_{std::move(stop)} {}
 
   ~BatchRead() override {
     if (outcome_.valid()) outcome_.wait();
@@ -35,7 +35,7 @@ class BatchRead : public Operation {
     std::vector<ObjectRead> others;
     uint64_t room = kMaxJobBytes;
     for (const ObjectRead& read : reads) {
-      const layout::BatchEntry entry = checked_entry(read);
+      const protocol::BatchEntry entry = checked_entry(read);
       const bool fits = !entry.pieces.empty() && entry.size <= std::min(room, kMaxObjectBytes) && is_direct;
       const auto lease = fits ? lease_at(read.index, now) : std::nullopt;
       auto layout = lease ? usable_layout(entry) : std::nullopt;
@@ -63,40 +63,40 @@ class BatchRead : public Operation {
     layout::Instant completed_at{};
   };
 
-  layout::BatchEntry checked_entry(const ObjectRead& read) const {
-    const layout::BatchEntry entry = batch_->entry_at(read.index);
+  protocol::BatchEntry checked_entry(const ObjectRead& read) const {
+    const protocol::BatchEntry entry = batch_->entry_at(read.index);
     if (entry.etag.empty() || entry.size == read.buffer.size()) return entry;
     throw Error(ErrorKind::invalid_argument, fmt::format("{}: it has {} bytes, but its buffer has {}",
                                                          object_url(batch_->contents().bucket, std::string(entry.key)),
                                                          entry.size, read.buffer.size()));
   }
 
-  static std::optional<layout::Layout> usable_layout(const layout::BatchEntry& entry) try {
-    return layout::unpack_layout(entry);
+  static std::optional<layout::Layout> usable_layout(const protocol::BatchEntry& entry) try {
+    return protocol::unpack_layout(entry);
   } catch (const layout::FormatError&) {
     return std::nullopt;
   }
 
-  bool is_its_cluster() { return context_.devices.list(effort_)->cluster.id == batch_->contents().scope.cluster; }
+  bool is_its_cluster() { return context_.devices.list(retry_)->cluster.id == batch_->contents().scope.cluster; }
 
   std::optional<layout::Lease> lease_at(size_t index, layout::Instant time) try {
     if (!is_its_cluster()) return std::nullopt;
-    return lease_in_batch(context_, batch_->contents(), batch_->lease(), index, time, effort_);
-  } catch (const Detour&) {
+    return lease_in_batch(context_, batch_->contents(), batch_->lease(), index, time, retry_);
+  } catch (const FallbackNeeded&) {
     return std::nullopt;
   }
 
   void start_together(std::span<const engine::Read> job, std::shared_ptr<const void> owner, const DeviceSet& devices) {
     const auto promise = std::make_shared<std::promise<Outcome>>();
     try {
-      context_.devices.observe(context_.devices.list(effort_)->cluster, devices, effort_);
+      context_.devices.observe(context_.devices.list(retry_)->cluster, devices, retry_);
       context_.devices.engine().read(
           job, std::move(owner),
           [promise, &clock = *context_.clock](const std::exception_ptr& error) {
             promise->set_value({!error, clock.now()});
           },
-          effort_.stop);
-    } catch (const Detour&) {
+          retry_.stop);
+    } catch (const FallbackNeeded&) {
       promise->set_value({});
     }
     outcome_ = promise->get_future();
@@ -106,22 +106,22 @@ class BatchRead : public Operation {
     const bool has_bytes = outcome.succeeded && is_its_cluster();
     for (const auto& [read, lease] : together_) {
       if (has_bytes && (lease.holds(outcome.completed_at) || lease_at(read.index, outcome.completed_at))) {
-        context_.journal.direct_read_bytes += read.buffer.size();
+        context_.diagnostics.direct_read_bytes += read.buffer.size();
       } else {
         start_alone(read);
       }
     }
-    if (outcome.succeeded) context_.devices.report_damage(effort_.stop);
+    if (outcome.succeeded) context_.devices.report_damage(retry_.stop);
   }
 
   void start_alone(const ObjectRead& read) {
     const ReadRange whole{0, read.buffer};
-    alone_.push_back(batch_->open(read.index, effort_.stop)->read({&whole, 1}, effort_.stop));
+    alone_.push_back(batch_->open(read.index, retry_.stop)->read({&whole, 1}, retry_.stop));
   }
 
   const std::shared_ptr<OpenBatch> batch_;
   Context& context_;
-  const Effort effort_;
+  const RetryOptions retry_;
   std::vector<std::pair<ObjectRead, layout::Lease>> together_;  // With the lease that each began under.
   std::future<Outcome> outcome_;
   std::vector<std::unique_ptr<Operation>> alone_;

@@ -11,13 +11,13 @@ class ChangingKey {
  public:
   // The names must outlive it.
   ChangingKey(Context& context, const std::string& bucket, const std::string& key)
-      : snapshots_(context.snapshots), bucket_(bucket), key_(key) {}
+      : layouts_(context.layouts), bucket_(bucket), key_(key) {}
   ChangingKey(const ChangingKey&) = delete;
   ChangingKey& operator=(const ChangingKey&) = delete;
-  ~ChangingKey() { snapshots_.forget(bucket_, key_); }
+  ~ChangingKey() { layouts_.forget(bucket_, key_); }
 
  private:
-  Snapshots& snapshots_;
+  LeasedLayouts& layouts_;
   const std::string& bucket_;
   const std::string& key_;
 };

@@ -25,8 +25,8 @@ class BlobSeries : public Upload {
       written_ += count;
       bytes = bytes.subspan(count);
     }
-  } catch (const Detour& detour) {
-    throw Error(ErrorKind::device, object_url(request_.bucket, request_.key) + ": " + detour.what());
+  } catch (const FallbackNeeded& fallback) {
+    throw Error(ErrorKind::device, object_url(request_.bucket, request_.key) + ": " + fallback.what());
   }
 
   uint64_t released(uint64_t wanted) override {

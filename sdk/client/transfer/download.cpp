@@ -67,14 +67,14 @@ std::optional<uint64_t> length_asked(const GetRequest& request, uint64_t size) {
   return std::min(request.length.value_or(size), size - request.offset);
 }
 
-// Reads a range of one snapshot, some windows ahead of what has been delivered.
+// Reads a range of one layout, some windows ahead of what has been delivered.
 class ReadAhead {
  public:
-  ReadAhead(Context& context, SnapshotPtr snapshot, uint64_t offset, uint64_t length, Delivery& delivery,
+  ReadAhead(Context& context, LeasedLayoutPtr leased, uint64_t offset, uint64_t length, Delivery& delivery,
             std::stop_token stop)
       : context_(context),
-        snapshot_(std::move(snapshot)),
-        pin_(context.snapshots, snapshot_),
+        leased_(std::move(leased)),
+        pin_(context.layouts, leased_),
         delivery_(delivery),
         stop_(std::move(stop)),
         start_(offset),
@@ -96,7 +96,7 @@ class ReadAhead {
     while (next_ < end_ && reads_.size() < kWindowsInFlight) {
       // Windows end on multiples of their size, so that they seldom split a chunk.
       const uint64_t bytes = std::min(end_ - next_, kWindowBytes - next_ % kWindowBytes);
-      reads_.emplace_back(context_, snapshot_, next_, room(bytes), stop_);
+      reads_.emplace_back(context_, leased_, next_, room(bytes), stop_);
       next_ += bytes;
     }
   }
@@ -109,8 +109,8 @@ class ReadAhead {
   }
 
   Context& context_;
-  const SnapshotPtr snapshot_;
-  const Snapshots::Pin pin_;
+  const LeasedLayoutPtr leased_;
+  const LeasedLayouts::Pin pin_;
   Delivery& delivery_;
   const std::stop_token stop_;
   const uint64_t start_;
@@ -120,31 +120,31 @@ class ReadAhead {
   std::deque<BlockRead> reads_;  // After the windows, so that they end first.
 };
 
-// Sets `snapshot` as soon as the version is settled.
-void read_direct(Context& context, const GetRequest& request, Delivery& delivery, SnapshotPtr& snapshot) {
-  const Effort effort{request.stop};
+// Sets `leased` as soon as the version is settled.
+void read_direct(Context& context, const GetRequest& request, Delivery& delivery, LeasedLayoutPtr& leased) {
+  const RetryOptions retry{request.stop};
   std::optional<ReadAhead> reads;
   // Most cached layouts still stand, so their blocks are read while the gateway is asked.
-  const SnapshotPtr known = context.snapshots.cached(request.bucket, request.key, request.version_id);
+  const LeasedLayoutPtr known = context.layouts.cached(request.bucket, request.key, request.version_id);
   if (known && request.conditions.if_none_match.empty() && known->customer_key == request.customer_key) {
     const auto length = length_asked(request, known->info.size);
     if (length && delivery.has_room_for(*length)) {
       reads.emplace(context, known, request.offset, *length, delivery, request.stop);
     }
   }
-  snapshot = context.snapshots.resolve(
-      {request.bucket, request.key, request.conditions, request.version_id, {}, request.customer_key}, known, effort);
-  if (snapshot != known) reads.reset();
+  leased = context.layouts.resolve(
+      {request.bucket, request.key, request.conditions, request.version_id, {}, request.customer_key}, known, retry);
+  if (leased != known) reads.reset();
 
-  const auto length = length_asked(request, snapshot->info.size);
+  const auto length = length_asked(request, leased->info.size);
   if (!length) {
     throw Error(ErrorKind::service,
                 fmt::format("{}: InvalidRange: the range starts at {}, but the object has {} bytes",
-                            object_url(request.bucket, request.key), request.offset, snapshot->info.size),
+                            object_url(request.bucket, request.key), request.offset, leased->info.size),
                 "InvalidRange", 416);
   }
   delivery.expect(length);
-  if (!reads) reads.emplace(context, snapshot, request.offset, *length, delivery, request.stop);
+  if (!reads) reads.emplace(context, leased, request.offset, *length, delivery, request.stop);
   reads->deliver_all();
 }
 
@@ -154,37 +154,37 @@ GetResult read_plain(Context& context, const GetRequest& request, const ObjectIn
       [&delivery](std::span<const std::byte> bytes) { delivery.deliver(bytes); });
 }
 
-GetResult read(Context& context, const GetRequest& request, Delivery delivery) {
+GetResult read_object(Context& context, const GetRequest& request, Delivery delivery) {
   check_names(request.bucket, request.key);
   if (request.length == uint64_t{0}) {
     throw Error(ErrorKind::invalid_argument, object_url(request.bucket, request.key) + ": the range is empty");
   }
-  SnapshotPtr snapshot;
+  LeasedLayoutPtr leased;
   if (context.fallbacks.try_direct(Direction::read)) {
     try {
-      read_direct(context, request, delivery, snapshot);
-      return {snapshot->info, delivery.done(), context.devices.route(snapshot->devices)};
-    } catch (const Detour& detour) {
-      context.fallbacks.take(Direction::read, detour);
+      read_direct(context, request, delivery, leased);
+      return {leased->info, delivery.done(), context.devices.route(leased->devices)};
+    } catch (const FallbackNeeded& fallback) {
+      context.fallbacks.take(Direction::read, fallback);
     }
   }
   if (delivery.done() == 0) return read_plain(context, request, nullptr, delivery);
 
   GetRequest rest = request;
   rest.offset += delivery.done();
-  rest.length = *length_asked(request, snapshot->info.size) - delivery.done();
-  read_plain(context, rest, &snapshot->info, delivery);
-  return {snapshot->info, delivery.done(), {}};
+  rest.length = *length_asked(request, leased->info.size) - delivery.done();
+  read_plain(context, rest, &leased->info, delivery);
+  return {leased->info, delivery.done(), {}};
 }
 
 }  // namespace
 
 GetResult download(Context& context, const GetRequest& request, std::span<std::byte> buffer) {
-  return read(context, request, Delivery(request, nullptr, buffer));
+  return read_object(context, request, Delivery(request, nullptr, buffer));
 }
 
 GetResult download(Context& context, const GetRequest& request, const Sink& sink) {
-  return read(context, request, Delivery(request, &sink, {}));
+  return read_object(context, request, Delivery(request, &sink, {}));
 }
 
 GetResult download_plain(Context& context, const GetRequest& request, const ObjectInfo& settled,

@@ -9,16 +9,16 @@
 #include <random>
 #include <system_error>
 
+#include "platform/descriptor.h"
 #include "sdk/client/transfer/download.h"
 #include "sdk/client/transfer/put.h"
 #include "sdk/client/transfer/stream_upload.h"
-#include "sdk/fabric/os/descriptor.h"
 
 namespace crowfly::client {
 namespace {
 
 namespace fs = std::filesystem;
-using fabric::Descriptor;
+using platform::Descriptor;
 
 constexpr int kMaxLinks = 40;
 

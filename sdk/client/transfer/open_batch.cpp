@@ -9,9 +9,9 @@ namespace crowfly::client {
 OpenBatch::OpenBatch(std::shared_ptr<Context> context, BatchContents contents, const layout::Lease& lease)
     : context_(std::move(context)),
       contents_(std::move(contents)),
-      lease_(context_->snapshots.batches().add(contents_, lease)) {}
+      lease_(context_->layouts.batches().add(contents_, lease)) {}
 
-layout::BatchEntry OpenBatch::entry_at(size_t index) const {
+protocol::BatchEntry OpenBatch::entry_at(size_t index) const {
   if (index >= contents_.objects.size()) {
     throw Error(ErrorKind::invalid_argument, fmt::format("s3://{}: a batch of {} objects has no index {}",
                                                          contents_.bucket, contents_.objects.size(), index));
@@ -21,7 +21,7 @@ layout::BatchEntry OpenBatch::entry_at(size_t index) const {
 
 std::shared_ptr<OpenObject> OpenBatch::open(size_t index, const std::stop_token& stop) {
   throw_if_stopped(stop);
-  const layout::BatchEntry entry = entry_at(index);
+  const protocol::BatchEntry entry = entry_at(index);
   std::string key(entry.key);
   if (entry.etag.empty()) {
     throw Error(ErrorKind::service,
@@ -31,21 +31,21 @@ std::shared_ptr<OpenObject> OpenBatch::open(size_t index, const std::stop_token&
   ObjectInfo info{.size = entry.size, .etag = std::string(entry.etag), .last_modified = Time(entry.modified_at)};
   info.version_id = entry.version_id;
 
-  SnapshotPtr snapshot;
+  LeasedLayoutPtr leased;
   if (context_->fallbacks.try_direct(Direction::read)) {
     try {
       if (entry.pieces.empty()) {
         const ObjectRequest request{contents_.bucket, key, Conditions{.if_match = info.etag}, info.version_id, stop};
-        snapshot = context_->snapshots.fetch(
-            request, context_->snapshots.cached(request.bucket, request.key, request.version_id), {stop});
+        leased = context_->layouts.fetch(
+            request, context_->layouts.cached(request.bucket, request.key, request.version_id), {stop});
       } else {
-        snapshot = snapshot_in_batch(*context_, contents_, *lease_, index, {stop});
+        leased = leased_in_batch(*context_, contents_, *lease_, index, {stop});
       }
-    } catch (const Detour& detour) {
-      context_->fallbacks.take(Direction::read, detour);
+    } catch (const FallbackNeeded& fallback) {
+      context_->fallbacks.take(Direction::read, fallback);
     }
   }
-  return std::make_shared<OpenObject>(context_, contents_.bucket, std::move(key), std::move(info), std::move(snapshot));
+  return std::make_shared<OpenObject>(context_, contents_.bucket, std::move(key), std::move(info), std::move(leased));
 }
 
 }  // namespace crowfly::client

@@ -15,7 +15,7 @@ class OpenBatch {
   Context& context() const { return *context_; }
   BatchLease& lease() const { return *lease_; }
   const BatchContents& contents() const { return contents_; }
-  layout::BatchEntry entry_at(size_t index) const;  // Throws Error past the end.
+  protocol::BatchEntry entry_at(size_t index) const;  // Throws Error past the end.
   std::shared_ptr<OpenObject> open(size_t index, const std::stop_token& stop);
 
  private:

@@ -31,7 +31,7 @@ class OpenObject::Batch : public Operation {
         context_(*object.context_),
         hits_(std::move(hits)),
         waiting_(merge_near(std::move(ranges))),
-        is_direct_(object.snapshot_ && context_.fallbacks.try_direct(Direction::read)),
+        is_direct_(object.leased_ && context_.fallbacks.try_direct(Direction::read)),
         stop_(stop),
         pass_on_stop_(stop, [this] {
           abandoned_.request_stop();
@@ -51,7 +51,7 @@ class OpenObject::Batch : public Operation {
       Flight& flight = flights_.emplace_back(std::move(waiting_[started_++]));
       merged_bytes_ += flight.read.own_bytes();
       if (is_direct_) {
-        flight.direct.emplace(context_, object_.snapshot_, flight.read.offset(), flight.read.buffer(), stop_);
+        flight.direct.emplace(context_, object_.leased_, flight.read.offset(), flight.read.buffer(), stop_);
       } else {
         flight.plain = start_plain({flight.read.offset(), flight.read.buffer()});
       }
@@ -69,8 +69,8 @@ class OpenObject::Batch : public Operation {
       merged_bytes_ -= flight.read.own_bytes();
       try {
         land(flight);
-      } catch (const Detour& detour) {
-        if (std::exchange(is_direct_, false)) context_.fallbacks.take(Direction::read, detour);
+      } catch (const FallbackNeeded& fallback) {
+        if (std::exchange(is_direct_, false)) context_.fallbacks.take(Direction::read, fallback);
         waiting_[--started_] = std::move(flight.read);
       }
     }
@@ -140,15 +140,15 @@ OpenObject::OpenObject(std::shared_ptr<Context> context, const ObjectRequest& re
   check_names(bucket_, key_);
   if (context_->fallbacks.try_direct(Direction::read)) {
     try {
-      snapshot_ =
-          context_->snapshots.resolve(request, context_->snapshots.cached(bucket_, key_, version_id_), {request.stop});
-      pin_.emplace(context_->snapshots, snapshot_);
-    } catch (const Detour& detour) {
-      context_->fallbacks.take(Direction::read, detour);
+      leased_ =
+          context_->layouts.resolve(request, context_->layouts.cached(bucket_, key_, version_id_), {request.stop});
+      pin_.emplace(context_->layouts, leased_);
+    } catch (const FallbackNeeded& fallback) {
+      context_->fallbacks.take(Direction::read, fallback);
     }
   }
   try {
-    info_ = snapshot_ ? snapshot_->info : s3::head_object(context_->service, request);
+    info_ = leased_ ? leased_->info : s3::head_object(context_->service, request);
   } catch (const Error& error) {
     // The same code on both paths, though a HEAD's refusal names none.
     if (error.code() != "NotFound") throw;
@@ -161,13 +161,13 @@ OpenObject::OpenObject(std::shared_ptr<Context> context, const ObjectRequest& re
 }
 
 OpenObject::OpenObject(std::shared_ptr<Context> context, std::string bucket, std::string key, ObjectInfo info,
-                       SnapshotPtr snapshot)
+                       LeasedLayoutPtr leased)
     : context_(std::move(context)),
       bucket_(std::move(bucket)),
       key_(std::move(key)),
       info_(std::move(info)),
-      snapshot_(std::move(snapshot)) {
-  if (snapshot_) pin_.emplace(context_->snapshots, snapshot_);
+      leased_(std::move(leased)) {
+  if (leased_) pin_.emplace(context_->layouts, leased_);
 }
 
 void OpenObject::check_within(uint64_t offset, uint64_t length) const {

@@ -15,9 +15,9 @@ namespace crowfly::client {
 class OpenObject : public std::enable_shared_from_this<OpenObject> {
  public:
   OpenObject(std::shared_ptr<Context> context, const ObjectRequest& request);
-  // Of the version that `info` describes, with no request. Without a snapshot it reads by plain S3.
+  // Of the version that `info` describes, with no request. Without a layout it reads by plain S3.
   OpenObject(std::shared_ptr<Context> context, std::string bucket, std::string key, ObjectInfo info,
-             SnapshotPtr snapshot);
+             LeasedLayoutPtr leased);
 
   const ObjectInfo& info() const { return info_; }
   std::unique_ptr<Operation> read(std::span<const ReadRange> ranges, const std::stop_token& stop);
@@ -36,8 +36,8 @@ class OpenObject : public std::enable_shared_from_this<OpenObject> {
   const std::string version_id_;  // As the caller gave it.
   const std::string customer_key_;
   ObjectInfo info_;
-  SnapshotPtr snapshot_;  // Null on plain S3.
-  std::optional<Snapshots::Pin> pin_;
+  LeasedLayoutPtr leased_;  // Null on plain S3.
+  std::optional<LeasedLayouts::Pin> pin_;
   // Last, since its reads use the rest.
   Prefetched prefetched_{context_->prefetch_room, std::bind_front(&OpenObject::read_window, this)};
 };

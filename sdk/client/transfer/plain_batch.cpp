@@ -78,7 +78,7 @@ BatchContents plain_batch(Context& context, const BatchRequest& request) {
 }
 
 BatchContents plain_batch(const std::string& bucket, const std::vector<ListedObject>& listed) {
-  if (listed.size() > layout::kMaxBatchObjects) {
+  if (listed.size() > protocol::kMaxBatchObjects) {
     throw Error(ErrorKind::protocol, "s3://" + bucket + ": the server listed more keys than were asked for");
   }
   BatchContents contents{bucket};

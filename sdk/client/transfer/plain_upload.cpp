@@ -7,7 +7,7 @@
 namespace crowfly::client {
 namespace {
 
-constexpr uint64_t kMaxBytesInFlight = 24 << 20;  // But always one part.
+constexpr uint64_t kMaxPartBytesInFlight = 24 << 20;  // But always one part.
 constexpr size_t kPartsPerDoubling = 1000;
 
 // Copies bytes into parts and sends several at once. What fits one part goes as one PUT.
@@ -61,7 +61,8 @@ class PlainUpload : public Upload {
   void send_part() {
     if (!upload_) upload_.emplace(context_.service, request_);
     std::vector<std::byte> spare;
-    while (!in_flight_.empty() && (in_flight_.size() + 1) * part_bytes() > kMaxBytesInFlight) spare = await_oldest();
+    while (!in_flight_.empty() && (in_flight_.size() + 1) * part_bytes() > kMaxPartBytesInFlight)
+      spare = await_oldest();
     spare.clear();
     Sending& sending = in_flight_.emplace_back(Sending{std::exchange(filling_, std::move(spare))});
     Part& part = parts_.emplace_back();

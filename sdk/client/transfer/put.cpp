@@ -66,18 +66,18 @@ void attempt_direct(Context& context, const std::function<void()>& attempt) {
   for (int attempts = 1;; ++attempts) {
     try {
       return attempt();
-    } catch (const Detour& detour) {
-      return context.fallbacks.take(Direction::write, detour);
+    } catch (const FallbackNeeded& fallback) {
+      return context.fallbacks.take(Direction::write, fallback);
     } catch (const Error& error) {
       // After these two, nothing was committed.
       const bool device_failed = error.code() == "DeviceError";
       if (!device_failed && error.kind() != ErrorKind::expired) throw;
       if (attempts < kDirectAttempts) {
-        context.journal.log(LogLevel::info, fmt::format("starting an upload again: {}", error.what()));
+        context.diagnostics.log(LogLevel::info, fmt::format("starting an upload again: {}", error.what()));
         continue;
       }
       if (!device_failed) throw;
-      return context.fallbacks.take(Direction::write, Detour(Detour::Reason::no_fabric, error.what()));
+      return context.fallbacks.take(Direction::write, FallbackNeeded(FallbackNeeded::Reason::no_fabric, error.what()));
     }
   }
 }

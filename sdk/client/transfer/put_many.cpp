@@ -99,14 +99,14 @@ std::vector<PutResult> put_many(Context& context, const PutObjectsRequest& reque
   uint64_t text = 0;
   for (size_t i = 0; i < results.size(); ++i) {
     Member member{request_for(request, request.objects[i]), request.objects[i].bytes, &results[i]};
-    if (member.bytes.size() > layout::kMaxRunBytes) {
+    if (member.bytes.size() > protocol::kMaxRunBytes) {
       large.push_back(std::move(member));
       continue;
     }
     bytes += member.bytes.size();
     text += text_bytes(member.request);
     small.push_back(std::move(member));
-    if (small.size() < layout::kMaxBatchObjects && bytes < kMaxBatchBytes && text < kMaxBatchTextBytes) continue;
+    if (small.size() < protocol::kMaxBatchObjects && bytes < kMaxBatchBytes && text < kMaxBatchTextBytes) continue;
     put_small(context, small, request.stop);
     small.clear();
     bytes = text = 0;

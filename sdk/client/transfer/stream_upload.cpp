@@ -30,8 +30,8 @@ void StreamUpload::open() {
   if (tries_direct(*context_, request_.size.value_or(written_))) {
     try {
       upload_ = open_direct_upload(*context_, request_);
-    } catch (const Detour& detour) {
-      context_->fallbacks.take(Direction::write, detour);
+    } catch (const FallbackNeeded& fallback) {
+      context_->fallbacks.take(Direction::write, fallback);
     }
   }
   if (!upload_) upload_ = open_plain_upload(*context_, request_);

@@ -23,7 +23,8 @@ class Upload {
   virtual PutResult commit() = 0;
 };
 
-// Both require exactly request.size bytes, if that is set. This one throws Detour before it takes any, or never.
+// Both require exactly request.size bytes, if that is set. This one throws FallbackNeeded before it takes any, or
+// never.
 std::unique_ptr<Upload> open_direct_upload(Context& context, const PutRequest& request);
 std::unique_ptr<Upload> open_plain_upload(Context& context, const PutRequest& request);
 

@@ -10,11 +10,11 @@
 #include <cstring>
 #include <system_error>
 
+#include "platform/descriptor.h"
+#include "platform/fork.h"
+#include "platform/thread.h"
 #include "sdk/fabric/block/lane.h"
 #include "sdk/fabric/command_rules.h"
-#include "sdk/fabric/os/descriptor.h"
-#include "sdk/fabric/os/fork.h"
-#include "sdk/fabric/os/thread.h"
 
 namespace crowfly::fabric {
 namespace {
@@ -23,10 +23,10 @@ constexpr uint32_t kDepth = 8;
 constexpr uint32_t kTransferBytes = 128 << 10;
 constexpr std::chrono::milliseconds kTick{250};
 
-Descriptor open_past_the_cache(const std::string& file) {
+platform::Descriptor open_past_the_cache(const std::string& file) {
   const std::string what = "cannot open " + file;
-  const NoFork no_fork;
-  Descriptor opened(open(file.c_str(), O_RDONLY | O_DIRECT | O_CLOEXEC | O_NOCTTY), what);
+  const platform::NoFork no_fork;
+  platform::Descriptor opened(open(file.c_str(), O_RDONLY | O_DIRECT | O_CLOEXEC | O_NOCTTY), what);
   opened.withhold();
   return opened;
 }
@@ -63,11 +63,11 @@ struct Reader {
     if (!results.empty()) flag.lower();
   }
 
-  Descriptor file;
+  platform::Descriptor file;
   std::array<Slot, kDepth> slots;
   std::mutex mutex;  // Guards the next two.
   Results finished;
-  Flag flag;
+  platform::Flag flag;
   Lane lane{{.name = "crowfly-read", .max_threads = kDepth},
             [this](std::span<const Command> one) { read(one.front()); }};
 };
@@ -80,7 +80,7 @@ class AttachedQueue final : public Queue {
       : name_(file), options_(options), timeout_(options.connect_timeout) {
     reader_->file = open_past_the_cache(file);
     const off_t size = lseek(reader_->file.get(), 0, SEEK_END);
-    if (size < 0) throw_system_error("cannot read the size of " + file);
+    if (size < 0) platform::throw_system_error("cannot read the size of " + file);
     limits_.capacity_bytes = size;
   }
 
@@ -88,7 +88,7 @@ class AttachedQueue final : public Queue {
     if (unfinished_ == 0) return;
     flag_watch_.reset();
     try {
-      start_thread("crowfly-close", [reader = std::move(reader_)]() mutable { reader.reset(); }).detach();
+      platform::start_thread("crowfly-close", [reader = std::move(reader_)]() mutable { reader.reset(); }).detach();
     } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): then this thread has waited.
     }
   }
@@ -103,7 +103,7 @@ class AttachedQueue final : public Queue {
     Slot& slot = *std::ranges::find(reader_->slots, false, &Slot::in_flight);
     if (!slot.landing) slot.landing = std::make_unique_for_overwrite<Landing>();
     slot = {.command = command, .landing = std::move(slot.landing), .in_flight = true};
-    if (!failure_.empty()) return alarm_.set(Clock::now());
+    if (!failure_.empty()) return alarm_.set(platform::Clock::now());
     unsent_.push_back(
         {Opcode::read, command.offset_bytes, std::span(slot.landing->bytes).first(command.data.size()), &slot});
   }
@@ -161,7 +161,7 @@ class AttachedQueue final : public Queue {
 
   void enforce_timeouts() {
     if (options_.stop.stop_requested()) failure_ = name_ + ": cancelled";
-    const auto now = Clock::now();
+    const auto now = platform::Clock::now();
     if (next_tick_ ? now < *next_tick_ : unfinished_ == 0) return;
     for (Slot& slot : reader_->slots) {
       if (!slot.in_flight || kTick * slot.ticks++ < timeout_) continue;
@@ -180,13 +180,13 @@ class AttachedQueue final : public Queue {
   std::vector<Command> unsent_;
   Results collected_;
   size_t unfinished_ = 0;  // In the reader.
-  std::optional<Clock::time_point> next_tick_;
+  std::optional<platform::Clock::time_point> next_tick_;
 
   std::shared_ptr<Reader> reader_ = std::make_shared<Reader>();
-  PollSet set_;
-  Alarm alarm_;
-  Watch alarm_watch_{set_, alarm_.descriptor()};
-  std::optional<Watch> flag_watch_{std::in_place, set_, reader_->flag.descriptor()};
+  platform::PollSet set_;
+  platform::Alarm alarm_;
+  platform::Watch alarm_watch_{set_, alarm_.descriptor()};
+  std::optional<platform::Watch> flag_watch_{std::in_place, set_, reader_->flag.descriptor()};
 };
 
 }  // namespace

@@ -180,7 +180,7 @@ class BlockQueue final : public Queue {
 
   std::mutex mutex_;  // Guards the next three.
   std::vector<Result> finished_;
-  Flag flag_;
+  platform::Flag flag_;
   bool flag_is_raised_ = false;
 
   const Lane::Work work_ = [this](std::span<const Command> batch) { execute(batch); };

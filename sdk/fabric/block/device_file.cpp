@@ -28,7 +28,7 @@ int transfer_all(Call call, int file, uint64_t offset, std::span<Byte> data) {
   return 0;
 }
 
-Descriptor open_for_update(const std::string& path) {
+platform::Descriptor open_for_update(const std::string& path) {
   const std::string what = "cannot open " + path;
   return {open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOCTTY), what};
 }
@@ -47,7 +47,7 @@ std::shared_ptr<std::atomic<int>> sync_failure_of(const struct stat& file) {
 
 DeviceFile::DeviceFile(const std::string& path) : file_(open_for_update(path)) {
   struct stat status{};
-  if (fstat(file_.get(), &status) != 0) throw_system_error("cannot examine the file");
+  if (fstat(file_.get(), &status) != 0) platform::throw_system_error("cannot examine the file");
   sync_failure_ = sync_failure_of(status);
   is_regular_ = S_ISREG(status.st_mode);
   if (is_regular_) {
@@ -55,7 +55,7 @@ DeviceFile::DeviceFile(const std::string& path) : file_(open_for_update(path)) {
   } else if (!S_ISBLK(status.st_mode)) {
     throw Error(path + " is neither a regular file nor a block device");
   } else if (ioctl(file_.get(), BLKGETSIZE64, &size_bytes_) != 0 || ioctl(file_.get(), BLKSSZGET, &block_bytes_) != 0) {
-    throw_system_error("cannot read the device's size");
+    platform::throw_system_error("cannot read the device's size");
   }
 }
 

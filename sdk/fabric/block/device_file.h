@@ -9,7 +9,7 @@
 #include <span>
 #include <string>
 
-#include "sdk/fabric/os/descriptor.h"
+#include "platform/descriptor.h"
 
 namespace crowfly::fabric {
 
@@ -45,7 +45,7 @@ class DeviceFile {
     uint64_t bytes = 0;
   };
 
-  Descriptor file_;
+  platform::Descriptor file_;
   std::shared_ptr<std::atomic<int>> sync_failure_;
   bool is_regular_ = false;
   uint64_t size_bytes_ = 0;

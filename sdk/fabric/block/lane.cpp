@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <system_error>
 
-#include "sdk/fabric/os/thread.h"
+#include "platform/thread.h"
 
 namespace crowfly::fabric {
 
@@ -20,7 +20,7 @@ void Lane::add(std::span<const Command> commands) {
   std::unique_lock lock(mutex_);
   const size_t wanted = std::min(shape_.max_threads, busy_threads_ + waiting_.size() + commands.size());
   try {
-    while (threads_.size() < wanted) threads_.push_back(start_thread(shape_.name, [this] { serve(); }));
+    while (threads_.size() < wanted) threads_.push_back(platform::start_thread(shape_.name, [this] { serve(); }));
   } catch (const std::system_error&) {
     if (threads_.empty()) throw;
   }

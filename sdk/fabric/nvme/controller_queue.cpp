@@ -25,8 +25,9 @@ class ControllerQueue final : public Queue {
       : url_(address.url()),
         nsid_(address.nsid),
         options_(options),
-        tick_(std::min(Clock::duration(options.command_timeout) / 8, Clock::duration(options.keep_alive_timeout) / 4)),
-        last_keep_alive_(Clock::now()),
+        tick_(std::min(platform::Clock::duration(options.command_timeout) / 8,
+                       platform::Clock::duration(options.keep_alive_timeout) / 4)),
+        last_keep_alive_(platform::Clock::now()),
         association_(associate(address, options, connector, set_)),
         is_optimized_(association_.ana.state() == nvme::PathState::optimized) {
     slots_.resize(association_.limits.depth);
@@ -51,7 +52,7 @@ class ControllerQueue final : public Queue {
     free_slots_.pop_back();
     Slot& slot = slots_[index];
     slot = {.command = command, .uses = (slot.uses + 1) % kUsesPerSlot, .in_flight = true, .first_tick = ticks_};
-    if (!failure_.empty()) return alarm_.set(Clock::now());
+    if (!failure_.empty()) return alarm_.set(platform::Clock::now());
     slot.is_declined = is_leaving_;
     if (is_leaving_) return;
 
@@ -124,7 +125,7 @@ class ControllerQueue final : public Queue {
   void advance() {
     if (options_.stop.stop_requested()) throw Error("cancelled");
     association_.io->poll(replies_);
-    const auto now = Clock::now();
+    const auto now = platform::Clock::now();
     const bool tick_is_due = now >= next_tick_;
     // While I/O completes, the admin queue can wait for the tick, which saves a system call on every poll.
     if (replies_.empty() || tick_is_due) poll_admin();
@@ -135,7 +136,7 @@ class ControllerQueue final : public Queue {
     keep_alive(now);
   }
 
-  void set_next_tick(Clock::time_point now) {
+  void set_next_tick(platform::Clock::time_point now) {
     next_tick_ = now + tick_;
     alarm_.set(next_tick_);
   }
@@ -162,7 +163,7 @@ class ControllerQueue final : public Queue {
   }
 
   // Sent under load too, because SPDK counts nothing else as a sign of life.
-  void keep_alive(Clock::time_point now) {
+  void keep_alive(platform::Clock::time_point now) {
     if (keep_alive_tick_ || now - last_keep_alive_ < options_.keep_alive_timeout / 4) return;
     last_keep_alive_ = now;
     keep_alive_tick_ = ticks_;
@@ -229,15 +230,15 @@ class ControllerQueue final : public Queue {
   const std::string url_;
   const uint32_t nsid_;
   const ConnectOptions options_;
-  const Clock::duration tick_;
+  const platform::Clock::duration tick_;
   uint64_t ticks_ = 0;
-  Clock::time_point next_tick_;
-  Clock::time_point last_keep_alive_;
+  platform::Clock::time_point next_tick_;
+  platform::Clock::time_point last_keep_alive_;
   std::optional<uint64_t> keep_alive_tick_;  // Set while a keep-alive is in flight.
 
-  PollSet set_;
-  Alarm alarm_;
-  Watch alarm_watch_{set_, alarm_.descriptor()};
+  platform::PollSet set_;
+  platform::Alarm alarm_;
+  platform::Watch alarm_watch_{set_, alarm_.descriptor()};
   std::vector<Slot> slots_;  // Before the links, which may read their ranges until they close.
   Association association_;
   std::shared_ptr<const Controller> while_open_;  // After the links, to go before them.

@@ -23,7 +23,7 @@ using Uuid = std::array<uint8_t, 16>;
 
 Uuid random_uuid() {
   Uuid uuid{};
-  if (getentropy(uuid.data(), uuid.size()) != 0) throw_system_error("cannot get random bytes");
+  if (getentropy(uuid.data(), uuid.size()) != 0) platform::throw_system_error("cannot get random bytes");
   uuid[6] = (uuid[6] & 0x0F) | 0x40;
   uuid[8] = (uuid[8] & 0x3F) | 0x80;
   return uuid;
@@ -39,21 +39,21 @@ std::string nqn_of(const Uuid& uuid) {
 
 class Handshake {
  public:
-  Handshake(const Address& address, const ConnectOptions& options, LinkConnector connector, PollSet& set)
+  Handshake(const Address& address, const ConnectOptions& options, LinkConnector connector, platform::PollSet& set)
       : address_(address),
         options_(options),
         connector_(connector),
         set_(set),
-        deadline_(Clock::now() + options.connect_timeout) {}
+        deadline_(platform::Clock::now() + options.connect_timeout) {}
 
   Association run() {
-    const Endpoint endpoint = connect_admin_queue();
+    const platform::Endpoint endpoint = connect_admin_queue();
     const uint64_t capabilities = ask("reading the capabilities", nvme::get_property_command(NVME_REG_CAP));
     enable();
     ask("identifying the controller", nvme::identify_command(NVME_IDENTIFY_CNS_CTRL, 0), nvme::bytes_of(controller_));
     ask("identifying namespace " + std::to_string(address_.nsid),
         nvme::identify_command(NVME_IDENTIFY_CNS_NS, address_.nsid), nvme::bytes_of(namespace_));
-    result_.controller.head = nvme::head_of(controller_, ip_address_of(endpoint));
+    result_.controller.head = nvme::head_of(controller_, platform::ip_address_of(endpoint));
     read_path_state();
     read_format();
     read_health();
@@ -83,11 +83,11 @@ class Handshake {
   }
 
  private:
-  Endpoint connect_admin_queue() {
+  platform::Endpoint connect_admin_queue() {
     const Uuid host_id = random_uuid();
     result_.controller.host_nqn = options_.host_nqn.empty() ? nqn_of(host_id) : options_.host_nqn;
     set_identity(host_id, result_.controller.host_nqn, nvme::kAnyController);
-    const Endpoint endpoint = open_first_link(0, nvme::kAdminEntries);
+    const platform::Endpoint endpoint = open_first_link(0, nvme::kAdminEntries);
     identity_.cntlid = result_.controller.id = connect_queue(*result_.admin, 0) & 0xFFFF;
     return endpoint;
   }
@@ -102,10 +102,11 @@ class Handshake {
   }
 
   // Tries each of the host's addresses, with an equal share of the time that is left.
-  Endpoint open_first_link(uint16_t queue_id, uint32_t entries) {
-    const std::vector<Endpoint> endpoints = resolve(address_.host, address_.port, deadline_, options_.stop);
+  platform::Endpoint open_first_link(uint16_t queue_id, uint32_t entries) {
+    const std::vector<platform::Endpoint> endpoints =
+        platform::resolve(address_.host, address_.port, deadline_, options_.stop);
     for (size_t index = 0;; ++index) {
-      const auto now = Clock::now();
+      const auto now = platform::Clock::now();
       const auto share = (deadline_ - now) / static_cast<int>(endpoints.size() - index);
       try {
         result_.admin = connector_({.endpoint = endpoints[index],
@@ -122,7 +123,7 @@ class Handshake {
     }
   }
 
-  void open_io_link(const Endpoint& endpoint, uint64_t capabilities) {
+  void open_io_link(const platform::Endpoint& endpoint, uint64_t capabilities) {
     uint32_t depth = std::min({options_.depth, kMaxEntries - 1, static_cast<uint32_t>(capabilities & 0xFFFF)});
     if (controller_.maxcmd != 0) depth = std::min<uint32_t>(depth, controller_.maxcmd);
     if (depth == 0) throw Error("the target's I/O queues have no room for a command");
@@ -173,7 +174,7 @@ class Handshake {
       const uint64_t status = ask("waiting for the controller", nvme::get_property_command(NVME_REG_CSTS));
       if (NVME_CSTS_CFS(status) != 0) throw Error("the controller reports a fatal error");
       if (NVME_CSTS_RDY(status) != 0) return;
-      if (Clock::now() >= deadline_) throw Error("timed out waiting for the controller to become ready");
+      if (platform::Clock::now() >= deadline_) throw Error("timed out waiting for the controller to become ready");
       std::this_thread::sleep_for(2ms);
     }
   }
@@ -234,8 +235,8 @@ class Handshake {
         if (replies.empty() || replies.front().response.status() == 0) throw Error(step + " failed: " + error.what());
       }
       if (!replies.empty()) break;
-      if (Clock::now() >= deadline_) throw Error(step + " timed out");
-      wait_for(set_.descriptor(), POLLIN, deadline_, options_.stop);
+      if (platform::Clock::now() >= deadline_) throw Error(step + " timed out");
+      platform::wait_for(set_.descriptor(), POLLIN, deadline_, options_.stop);
     }
     if (!replies.front().refusal.empty()) throw Error(step + " failed: " + replies.front().refusal);
     return replies.front().response;
@@ -244,8 +245,8 @@ class Handshake {
   const Address& address_;
   const ConnectOptions& options_;
   LinkConnector connector_;
-  PollSet& set_;
-  Clock::time_point deadline_;
+  platform::PollSet& set_;
+  platform::Clock::time_point deadline_;
   // The commands' buffers come before the links, to outlive them when a step fails.
   nvmf_connect_data identity_{};
   nvme_id_ctrl controller_{};
@@ -257,19 +258,20 @@ class Handshake {
 
 }  // namespace
 
-Association associate(const Address& address, const ConnectOptions& options, LinkConnector connector, PollSet& set) {
+Association associate(const Address& address, const ConnectOptions& options, LinkConnector connector,
+                      platform::PollSet& set) {
   return Handshake(address, options, connector, set).run();
 }
 
 void visit_controller(const Address& address, const ConnectOptions& options, LinkConnector connector,
                       const std::function<void(const ReadPage&)>& visit) {
-  PollSet set;
+  platform::PollSet set;
   Handshake(address, options, connector, set).serve(visit);
 }
 
 nvme::Response send_probe(const Address& address, const Controller& controller, const ConnectOptions& options,
                           LinkConnector connector) {
-  PollSet set;
+  platform::PollSet set;
   return Handshake(address, options, connector, set).probe(controller);
 }
 

@@ -20,7 +20,8 @@ struct Association {
 };
 
 // Connects, enables and identifies a controller, within options.connect_timeout. Throws Error.
-Association associate(const Address& address, const ConnectOptions& options, LinkConnector connector, PollSet& set);
+Association associate(const Address& address, const ConnectOptions& options, LinkConnector connector,
+                      platform::PollSet& set);
 
 // Runs an admin command that returns so many bytes. They are valid until the next call. Throws Error.
 using ReadPage = std::function<std::span<const std::byte>(const std::string& step, const nvme::Capsule&, size_t bytes)>;

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "platform/descriptor.h"
+#include "platform/socket.h"
 #include "sdk/fabric/nvme/wire.h"
-#include "sdk/fabric/os/descriptor.h"
-#include "sdk/fabric/os/socket.h"
 #include "sdk/fabric/queue.h"
 
 namespace crowfly::fabric {
@@ -44,17 +44,17 @@ class Link {
 };
 
 struct LinkRequest {
-  Endpoint endpoint;
+  platform::Endpoint endpoint;
   uint16_t queue_id = 0;
   uint16_t controller_id = nvme::kAnyController;
   uint32_t entries = 0;
   uint32_t in_capsule_bytes = 0;  // What the target takes inside a write's capsule.
-  Clock::time_point deadline;
+  platform::Clock::time_point deadline;
   std::stop_token stop;
 };
 
 // Connects a link, which keeps the set readable while its poll() has work. Throws Error.
-using LinkConnector = std::unique_ptr<Link> (*)(const LinkRequest& request, PollSet& set);
+using LinkConnector = std::unique_ptr<Link> (*)(const LinkRequest& request, platform::PollSet& set);
 
 // The slot of the command that a target names. Throws Error if no such command is in flight.
 template <class Slot>

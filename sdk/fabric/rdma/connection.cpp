@@ -62,45 +62,49 @@ std::string describe(const rdma_cm_event& event) {
 }
 
 void stop_blocking(int descriptor) {
-  if (fcntl(descriptor, F_SETFL, O_NONBLOCK) != 0) throw_system_error("cannot make an RDMA channel non-blocking");
+  if (fcntl(descriptor, F_SETFL, O_NONBLOCK) != 0)
+    platform::throw_system_error("cannot make an RDMA channel non-blocking");
 }
 
-int milliseconds_until(Clock::time_point deadline) {
-  return std::clamp<int64_t>(std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count(), 1, INT_MAX);
+int milliseconds_until(platform::Clock::time_point deadline) {
+  return std::clamp<int64_t>(std::chrono::ceil<std::chrono::milliseconds>(deadline - platform::Clock::now()).count(), 1,
+                             INT_MAX);
 }
 
 }  // namespace
 
 // The kernel ends a connection when the last copy of this descriptor closes.
 rdma_event_channel* Connection::open_event_channel() {
-  const NoFork no_fork;
+  const platform::NoFork no_fork;
   if (rdma_event_channel* channel = library().create_event_channel()) {
-    withhold_from_children(channel->fd);
+    platform::withhold_from_children(channel->fd);
     return channel;
   }
-  if (errno != ENODEV && errno != ENOENT && errno != ENOSYS) throw_system_error("cannot open /dev/infiniband/rdma_cm");
+  if (errno != ENODEV && errno != ENOENT && errno != ENOSYS)
+    platform::throw_system_error("cannot open /dev/infiniband/rdma_cm");
   throw Error("this machine has no RDMA device; check `rdma link` and /dev/infiniband, or use nvme+tcp");
 }
 
 void Connection::close_event_channel(rdma_event_channel* channel) {
-  const NoFork no_fork;
-  stop_withholding(channel->fd);
+  const platform::NoFork no_fork;
+  platform::stop_withholding(channel->fd);
   library().destroy_event_channel(channel);
 }
 
 Connection::Connection(const LinkRequest& request) : event_channel_(open_event_channel()) {
   stop_blocking(event_channel_->fd);
   rdma_cm_id* id = nullptr;
-  if (library().create_id(event_channel_.get(), &id, nullptr, RDMA_PS_TCP) != 0) throw_system_error("cannot use RDMA");
+  if (library().create_id(event_channel_.get(), &id, nullptr, RDMA_PS_TCP) != 0)
+    platform::throw_system_error("cannot use RDMA");
   id_.reset(id);
 
-  Endpoint endpoint = request.endpoint;
+  platform::Endpoint endpoint = request.endpoint;
   if (library().resolve_addr(id, nullptr, endpoint.address(), milliseconds_until(request.deadline)) != 0) {
-    throw_system_error("no RDMA device has a route to the target");
+    platform::throw_system_error("no RDMA device has a route to the target");
   }
   await(RDMA_CM_EVENT_ADDR_RESOLVED, request);
   if (library().resolve_route(id, milliseconds_until(request.deadline)) != 0) {
-    throw_system_error("no RDMA device has a route to the target");
+    platform::throw_system_error("no RDMA device has a route to the target");
   }
   await(RDMA_CM_EVENT_ROUTE_RESOLVED, request);
 
@@ -110,7 +114,8 @@ Connection::Connection(const LinkRequest& request) : event_channel_(open_event_c
   stop_blocking(completion_channel_->fd);
   completion_queue_.reset(made(library().create_cq(context, 2 * request.entries, nullptr, completion_channel_.get(), 0),
                                "cannot make a completion queue"));
-  if (const int code = ibv_req_notify_cq(completion_queue_.get(), 0)) throw_system_error("cannot arm a queue", code);
+  if (const int code = ibv_req_notify_cq(completion_queue_.get(), 0))
+    platform::throw_system_error("cannot arm a queue", code);
 
   ibv_qp_init_attr attributes{
       .send_cq = completion_queue_.get(),
@@ -126,9 +131,10 @@ Connection::Connection(const LinkRequest& request) : event_channel_(open_event_c
 void Connection::move_to(ibv_qp_state state) {
   ibv_qp_attr attributes{.qp_state = state};
   int mask = 0;
-  if (library().init_qp_attr(id_.get(), &attributes, &mask) != 0) throw_system_error("cannot set up a queue pair");
+  if (library().init_qp_attr(id_.get(), &attributes, &mask) != 0)
+    platform::throw_system_error("cannot set up a queue pair");
   if (const int code = library().modify_qp(queue_pair_.get(), &attributes, mask)) {
-    throw_system_error("cannot set up a queue pair", code);
+    platform::throw_system_error("cannot set up a queue pair", code);
   }
 }
 
@@ -144,14 +150,14 @@ uint32_t Connection::establish(const LinkRequest& request) {
                              .retry_count = kMostRetries,
                              .rnr_retry_count = kMostRetries,
                              .qp_num = queue_pair_->qp_num};
-  if (library().connect(id_.get(), &parameters) != 0) throw_system_error("cannot connect");
+  if (library().connect(id_.get(), &parameters) != 0) platform::throw_system_error("cannot connect");
   // On iWARP the kernel readies the queue pair and ends the handshake.
   const bool is_iwarp = id_->verbs->device->transport_type == IBV_TRANSPORT_IWARP;
   const ConnectReply reply =
       reply_in(*await(is_iwarp ? RDMA_CM_EVENT_ESTABLISHED : RDMA_CM_EVENT_CONNECT_RESPONSE, request));
   if (!is_iwarp) {
     for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) move_to(state);
-    if (library().establish(id_.get()) != 0) throw_system_error("cannot connect");
+    if (library().establish(id_.get()) != 0) platform::throw_system_error("cannot connect");
   }
   if (reply.format != 0 || reply.value < 2) throw Error("what listens there does not answer as an NVMe/RDMA target");
   return std::min<uint32_t>(request.entries, reply.value);
@@ -175,7 +181,7 @@ void Connection::post() {
     auto* refused = &works.front().request;
     const int code = verb(queue_pair_.get(), &works.front().request, &refused);
     works.clear();
-    if (code != 0) throw_system_error(otherwise, code);
+    if (code != 0) platform::throw_system_error(otherwise, code);
   };
   post_all(receives_, ibv_post_recv, "cannot post a receive");
   post_all(sends_, ibv_post_send, "cannot send a command");
@@ -187,10 +193,10 @@ void Connection::rearm() {
   void* context = nullptr;
   if (library().get_cq_event(completion_channel_.get(), &queue, &context) != 0) {
     if (errno == EAGAIN || errno == EINTR) return;
-    throw_system_error("cannot read the completion channel");
+    platform::throw_system_error("cannot read the completion channel");
   }
   library().ack_cq_events(queue, 1);
-  if (const int code = ibv_req_notify_cq(queue, 0)) throw_system_error("cannot arm a queue", code);
+  if (const int code = ibv_req_notify_cq(queue, 0)) platform::throw_system_error("cannot arm a queue", code);
 }
 
 std::span<const ibv_wc> Connection::take_completions(std::span<ibv_wc> room) {
@@ -213,7 +219,7 @@ void Connection::close() {
 Connection::Event Connection::next_event() {
   rdma_cm_event* event = nullptr;
   if (library().get_cm_event(event_channel_.get(), &event) == 0) return Event(event);
-  if (errno != EAGAIN && errno != EINTR) throw_system_error("cannot read the connection's events");
+  if (errno != EAGAIN && errno != EINTR) platform::throw_system_error("cannot read the connection's events");
   return nullptr;
 }
 
@@ -222,7 +228,7 @@ Connection::Event Connection::await(rdma_cm_event_type expected, const LinkReque
     Event event = next_event();
     if (event && event->event != expected) throw Error(describe(*event));
     if (event) return event;
-    if (!wait_for(event_channel_->fd, POLLIN, request.deadline, request.stop)) {
+    if (!platform::wait_for(event_channel_->fd, POLLIN, request.deadline, request.stop)) {
       throw Error("timed out connecting over RDMA; check the address and route");
     }
   }

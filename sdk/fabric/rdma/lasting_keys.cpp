@@ -46,7 +46,7 @@ bool pages_on_demand(ibv_context* context) {
 
 LastingKeys::~LastingKeys() {
   std::vector<Keys> dropped;
-  auto& registry = of_this_process<Registry>();
+  auto& registry = platform::of_this_process<Registry>();
   const std::lock_guard lock(registry.mutex);
   for (const auto& [end, area] : registry.areas) {
     if (const auto own = area->keys.extract(domain_.get())) dropped.push_back(std::move(own.mapped()));
@@ -55,7 +55,7 @@ LastingKeys::~LastingKeys() {
 
 std::shared_ptr<const ibv_mr> LastingKeys::find(std::span<std::byte> buffer) {
   std::shared_ptr<Area> area;
-  auto& registry = of_this_process<Registry>();
+  auto& registry = platform::of_this_process<Registry>();
   std::unique_lock lock(registry.mutex);
   const auto found = registry.areas.lower_bound(end_of(buffer));
   if (found == registry.areas.end() || start_of(buffer) < start_of(found->second->memory)) return nullptr;
@@ -88,9 +88,9 @@ std::shared_ptr<const ibv_mr> LastingKeys::make(std::span<std::byte> memory) {
 
 }  // namespace rdma
 
-Registration::Registration(std::span<std::byte> memory) : memory_(memory), generation_(fork_generation()) {
+Registration::Registration(std::span<std::byte> memory) : memory_(memory), generation_(platform::fork_generation()) {
   if (memory.empty()) return;
-  auto& registry = of_this_process<rdma::Registry>();
+  auto& registry = platform::of_this_process<rdma::Registry>();
   const std::lock_guard lock(registry.mutex);
   const auto next = registry.areas.upper_bound(rdma::start_of(memory));
   if (next != registry.areas.end() && rdma::start_of(next->second->memory) < rdma::end_of(memory)) {
@@ -100,9 +100,9 @@ Registration::Registration(std::span<std::byte> memory) : memory_(memory), gener
 }
 
 Registration::~Registration() {
-  if (memory_.empty() || generation_ != fork_generation()) return;
+  if (memory_.empty() || generation_ != platform::fork_generation()) return;
   std::shared_ptr<rdma::Area> dropped;
-  auto& registry = of_this_process<rdma::Registry>();
+  auto& registry = platform::of_this_process<rdma::Registry>();
   const std::lock_guard lock(registry.mutex);
   dropped = std::move(registry.areas.extract(rdma::end_of(memory_)).mapped());
 }

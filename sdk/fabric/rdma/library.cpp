@@ -28,7 +28,7 @@ void* find_function(const char* library, const char* name, const char* version) 
 }
 
 const Library& library() {
-  const NoFork no_fork;
+  const platform::NoFork no_fork;
   static const Library kLibrary = load();
   return kLibrary;
 }

@@ -6,7 +6,7 @@
 #include <infiniband/verbs.h>
 #include <rdma/rdma_cma.h>
 
-#include "sdk/fabric/os/fork.h"
+#include "platform/fork.h"
 
 namespace crowfly::fabric::rdma {
 
@@ -24,7 +24,7 @@ class Function<Result(Parameters...)> {
       : address_(reinterpret_cast<Result (*)(Parameters...)>(find_function(library, name, version))) {}
 
   Result operator()(Parameters... arguments) const {
-    const NoFork no_fork;
+    const platform::NoFork no_fork;
     return address_(arguments...);
   }
 

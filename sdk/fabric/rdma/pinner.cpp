@@ -25,7 +25,7 @@ bool is_exempt_from_limit() {
 
 uint64_t read_budget() {
   rlimit limit{};
-  if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0) throw_system_error("cannot read the limit on locked memory");
+  if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0) platform::throw_system_error("cannot read the limit on locked memory");
   return limit.rlim_cur == RLIM_INFINITY || is_exempt_from_limit() ? UINT64_MAX : limit.rlim_cur / 4 * 3;
 }
 
@@ -55,7 +55,7 @@ struct Pinner::Ledger {
   }
 };
 
-Pinner::Ledger& Pinner::ledger() { return of_this_process<Ledger>(); }
+Pinner::Ledger& Pinner::ledger() { return platform::of_this_process<Ledger>(); }
 
 Pin::~Pin() {
   if (!region_) return;

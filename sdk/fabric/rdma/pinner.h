@@ -58,7 +58,7 @@ class Pinner {
 
   ibv_pd* domain_;
   uint64_t budget_bytes_;
-  Flag turn_;
+  platform::Flag turn_;
   bool turn_is_raised_ = false;  // Guarded by the ledger's lock.
 };
 

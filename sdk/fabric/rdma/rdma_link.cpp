@@ -22,7 +22,7 @@ constexpr size_t kMostCells = 16;
 // only as long as the command.
 class RdmaLink final : public Link {
  public:
-  RdmaLink(const LinkRequest& request, PollSet& set)
+  RdmaLink(const LinkRequest& request, platform::PollSet& set)
       : connection_(request),
         message_region_(made(library().reg_mr(connection_.domain(), messages_.data(),
                                               request.entries * sizeof(Messages), IBV_ACCESS_LOCAL_WRITE),
@@ -204,9 +204,9 @@ class RdmaLink final : public Link {
   Staging staging_;
   LastingKeys lasting_keys_;
   const uint32_t in_capsule_bytes_;
-  Watch completion_watch_;
-  Watch event_watch_;
-  Watch turn_watch_;
+  platform::Watch completion_watch_;
+  platform::Watch event_watch_;
+  platform::Watch turn_watch_;
   std::vector<Slot> slots_;
   std::vector<Held> held_;
   bool is_in_line_ = false;  // The first of them waits for locked memory.
@@ -214,7 +214,7 @@ class RdmaLink final : public Link {
 
 }  // namespace
 
-std::unique_ptr<Link> connect_rdma_link(const LinkRequest& request, PollSet& set) {
+std::unique_ptr<Link> connect_rdma_link(const LinkRequest& request, platform::PollSet& set) {
   return std::make_unique<RdmaLink>(request, set);
 }
 

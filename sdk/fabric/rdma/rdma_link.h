@@ -5,6 +5,6 @@
 namespace crowfly::fabric {
 
 // The LinkConnector for NVMe/RDMA.
-std::unique_ptr<Link> connect_rdma_link(const LinkRequest& request, PollSet& set);
+std::unique_ptr<Link> connect_rdma_link(const LinkRequest& request, platform::PollSet& set);
 
 }  // namespace crowfly::fabric

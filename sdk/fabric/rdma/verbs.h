@@ -5,7 +5,7 @@
 #include <string>
 #include <type_traits>
 
-#include "sdk/fabric/os/descriptor.h"
+#include "platform/descriptor.h"
 #include "sdk/fabric/queue.h"
 #include "sdk/fabric/rdma/library.h"
 
@@ -36,7 +36,7 @@ inline bool means_memlock(int code) { return code == ENOMEM || code == EPERM; }
 
 [[noreturn]] inline void throw_verbs_error(const std::string& what, int code) {
   if (means_memlock(code)) throw Error(what + ": too little memory may be locked; " + kMemlockRemedy);
-  throw_system_error(what, code);
+  platform::throw_system_error(what, code);
 }
 
 // Passes on what a verb made, or throws Error.

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "platform/descriptor.h"
 #include "sdk/fabric/command_rules.h"
-#include "sdk/fabric/os/descriptor.h"
 
 namespace crowfly::fabric::tcp {
 
@@ -28,7 +28,7 @@ void Outbox::send(int socket) {
 
   const ssize_t sent = sendmsg(socket, &message, MSG_NOSIGNAL);
   if (sent < 0 && (errno == EAGAIN || errno == EINTR)) return;
-  if (sent < 0) throw_system_error("the connection was lost");
+  if (sent < 0) platform::throw_system_error("the connection was lost");
 
   sent_of_first_ += sent;
   auto first = entries_.begin();

@@ -37,7 +37,7 @@ size_t receive_some(int socket, std::span<std::byte> first, std::span<std::byte>
   const ssize_t received = recvmsg(socket, &message, 0);
   if (received > 0) return received;
   if (received == 0) throw Error("the target closed the connection");
-  if (errno != EAGAIN && errno != EINTR) throw_system_error("the connection was lost");
+  if (errno != EAGAIN && errno != EINTR) platform::throw_system_error("the connection was lost");
   return 0;
 }
 
@@ -55,12 +55,12 @@ size_t receive_skewed(int socket, std::span<std::byte> first, std::span<std::byt
 InitializePdu initialize(int socket, const LinkRequest& link) {
   const InitializePdu request{.header = header_for<InitializePdu>(PduType::initialize_request)};
   if (::send(socket, &request, sizeof request, MSG_NOSIGNAL) != sizeof request) {
-    throw_system_error("the connection was lost");
+    platform::throw_system_error("the connection was lost");
   }
   InitializePdu answer;
   const std::span<std::byte> bytes = nvme::bytes_of(answer);
   for (size_t have = 0; have < bytes.size();) {
-    if (!wait_for(socket, POLLIN, link.deadline, link.stop)) {
+    if (!platform::wait_for(socket, POLLIN, link.deadline, link.stop)) {
       throw Error("timed out waiting for an NVMe/TCP greeting; check the port");
     }
     have += receive_some(socket, bytes.subspan(have), {});
@@ -77,11 +77,11 @@ InitializePdu initialize(int socket, const LinkRequest& link) {
 
 class TcpLink final : public Link {
  public:
-  TcpLink(Descriptor socket, const LinkRequest& request, PollSet& set)
+  TcpLink(platform::Descriptor socket, const LinkRequest& request, platform::PollSet& set)
       : socket_(std::move(socket)),
         agreed_(initialize(socket_.get(), request)),
         in_capsule_bytes_(request.in_capsule_bytes),
-        is_local_(is_loopback(request.endpoint)),
+        is_local_(platform::is_loopback(request.endpoint)),
         watch_(set, socket_.get()),
         slots_(request.entries - 1) {}
 
@@ -265,11 +265,11 @@ class TcpLink final : public Link {
     replies.push_back({.response = response});
   }
 
-  Descriptor socket_;
+  platform::Descriptor socket_;
   const InitializePdu agreed_;
   const uint32_t in_capsule_bytes_;
   const bool is_local_;
-  Watch watch_;
+  platform::Watch watch_;
   std::vector<Slot> slots_;
   Outbox outbox_;
   std::unique_ptr<std::byte[]> discarded_;  // Where diverted reads land.
@@ -284,11 +284,11 @@ class TcpLink final : public Link {
 
 }  // namespace
 
-std::unique_ptr<Link> connect_tcp_link(const LinkRequest& request, PollSet& set) {
-  return open_tcp_link(connect_tcp(request.endpoint, request.deadline, request.stop), request, set);
+std::unique_ptr<Link> connect_tcp_link(const LinkRequest& request, platform::PollSet& set) {
+  return open_tcp_link(platform::connect_tcp(request.endpoint, request.deadline, request.stop), request, set);
 }
 
-std::unique_ptr<Link> open_tcp_link(Descriptor socket, const LinkRequest& request, PollSet& set) {
+std::unique_ptr<Link> open_tcp_link(platform::Descriptor socket, const LinkRequest& request, platform::PollSet& set) {
   return std::make_unique<TcpLink>(std::move(socket), request, set);
 }
 

@@ -3,11 +3,11 @@
 #include <array>
 #include <iostream>
 
-#include "gateway/s3/routes.h"
+#include "gateway/api/routes.h"
 
 int main() {
   constexpr std::array kScopes{"service", "bucket", "object", "crowfly"};
-  for (const crowfly::gateway::s3::Route& route : crowfly::gateway::s3::kRoutes) {
+  for (const crowfly::gateway::api::Route& route : crowfly::gateway::api::kRoutes) {
     std::cout << route.name << ' ' << route.method << ' ' << kScopes[static_cast<size_t>(route.scope)] << ' '
               << route.selector << '\n';
   }

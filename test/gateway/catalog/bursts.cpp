@@ -7,8 +7,8 @@
 #include <deque>
 #include <random>
 
-#include "gateway/async/loop.h"
 #include "gateway/catalog/catalog.h"
+#include "platform/async/loop.h"
 
 using namespace crowfly;
 using namespace crowfly::gateway;
@@ -39,16 +39,17 @@ class Bursts {
  public:
   Bursts(Catalog& catalog, uint64_t seed) : catalog_(catalog), random_(seed) {
     for (uint32_t id = 1; id <= kDevices; ++id) {
-      wait([&] { return catalog_.record_device({layout::DeviceId{id}, "jbof", kDeviceBlocks}); });
+      wait([&] { return catalog_.cluster.record_device({layout::DeviceId{id}, "jbof", kDeviceBlocks}); });
     }
     for (const char* name : {"plain", "limited", "versioned"}) {
-      wait([&] { return catalog_.create_bucket({name}); });
-      buckets_.emplace_back(name, wait([&] { return catalog_.find_bucket(name); }).id);
+      wait([&] { return catalog_.objects.create_bucket({name}); });
+      buckets_.emplace_back(name, wait([&] { return catalog_.objects.find_bucket(name); }).id);
     }
-    wait([&] { return catalog_.set_quota(buckets_[1], {.quota_objects = kKeys + 6}); });
-    wait([&] { return catalog_.set_versioning(buckets_[2], Versioning::enabled); });
-    arena_ = wait([&] { return catalog_.open_arena({}); });
-    room_ = wait([&] { return catalog_.refill_arena(arena_, layout::DeviceId{1}, {}, 1, kDeviceBlocks / 4); }).at(0);
+    wait([&] { return catalog_.access.set_quota(buckets_[1], {.quota_objects = kKeys + 6}); });
+    wait([&] { return catalog_.objects.set_versioning(buckets_[2], Versioning::enabled); });
+    arena_ = wait([&] { return catalog_.space.open_arena({}); });
+    room_ =
+        wait([&] { return catalog_.space.refill_arena(arena_, layout::DeviceId{1}, {}, 1, kDeviceBlocks / 4); }).at(0);
   }
 
   Task<> run_one() {
@@ -63,15 +64,15 @@ class Bursts {
   }
 
   void check() {
-    for (layout::CheckReply page{.truncated = true}; page.truncated;) {
-      page = wait([&] { return catalog_.check({page.cursor}); });
+    for (protocol::CheckReply page{.truncated = true}; page.truncated;) {
+      page = wait([&] { return catalog_.maintenance.check({page.cursor}); });
       for (const std::string& problem : page.problems) fmt::print("problem: {}\n", problem);
     }
   }
 
  private:
   struct Held {
-    layout::Grant grant;
+    protocol::Grant grant;
     Destination destination;
   };
 
@@ -116,7 +117,7 @@ class Bursts {
   Task<std::string> put() {
     NewBlob blob{new_blob_id(), {}, {arena_}};
     blob.segments.push_back(one_block(room_.device, room_.first_block++));
-    auto stored = catalog_.commit(commit_of(any_destination(), std::move(blob)));
+    auto stored = catalog_.objects.commit(commit_of(any_destination(), std::move(blob)));
     co_return "put " + text_of(co_await stored);
   }
 
@@ -124,7 +125,7 @@ class Bursts {
     const auto [bucket, source] = recent(sources_);
     if (source.summary.size == 0) co_return "nothing";
     Commit commit{Destination{bucket, any_key()}, SharedBytes{source.row}, source.summary};
-    auto stored = catalog_.commit(std::move(commit));
+    auto stored = catalog_.objects.commit(std::move(commit));
     co_return "copied " + text_of(co_await stored);
   }
 
@@ -132,7 +133,7 @@ class Bursts {
     std::vector<Deletion> deletions(1 + below(4));
     for (Deletion& deletion : deletions) deletion.key = any_key();
     if (below(3) == 0) deletions.back().etag_in = {{recent(sources_).second.summary.etag}};
-    auto deleted = catalog_.delete_objects(buckets_[bucket_], std::move(deletions), false);
+    auto deleted = catalog_.objects.delete_objects(buckets_[bucket_], std::move(deletions), false);
     const std::vector<Deleted> all = co_await deleted;
     std::string text = "deleted";
     for (const Deleted& one : all) text += one.refusal ? " no" : ' ' + to_text(one.version.value_or(kNullVersion));
@@ -143,19 +144,19 @@ class Bursts {
     const Destination to = below(4) == 0 ? Destination{buckets_[bucket_]} : any_destination();
     const Reserver reserver{kWriter, to.bucket};
     const DeviceChoice choice{below(kDevices)};
-    const layout::ReserveRequest request{"", to.key, to.upload_id, to.part_number, 1 + below(8 << 20)};
-    auto granted = to.key.empty() ? catalog_.reserve_batch(reserver, {8 * layout::kBlockBytes}, choice)
-                                  : catalog_.reserve(reserver, request, choice);
-    layout::Grant grant = co_await granted;
+    const protocol::ReserveRequest request{"", to.key, to.upload_id, to.part_number, 1 + below(8 << 20)};
+    auto granted = to.key.empty() ? catalog_.space.reserve_batch(reserver, {8 * layout::kBlockBytes}, choice)
+                                  : catalog_.space.reserve(reserver, request, choice);
+    protocol::Grant grant = co_await granted;
     held_.push_back({std::move(grant), to});
     co_return fmt::format("reserved {}", held_.back().grant.segments.back().end());
   }
 
   Task<std::string> extend() {
-    layout::ExtendRequest request{recent(held_).grant.blob, below(2) * below(1 << 20)};
+    protocol::ExtendRequest request{recent(held_).grant.blob, below(2) * below(1 << 20)};
     for (uint32_t id = 1; id <= kDevices; ++id) request.controllers.push_back({layout::DeviceId{id}, "path", "host"});
-    auto granted = catalog_.extend(kWriter, std::move(request), {below(kDevices)});
-    const layout::Grant grant = co_await granted;
+    auto granted = catalog_.space.extend(kWriter, std::move(request), {below(kDevices)});
+    const protocol::Grant grant = co_await granted;
     co_return fmt::format("extended {}", grant.segments.empty() ? 0 : grant.segments.back().end());
   }
 
@@ -170,7 +171,7 @@ class Bursts {
     };
     if (!held.destination.key.empty()) {
       auto stored =
-          catalog_.commit_reservation(kWriter, commit_of(held.destination, blob_at(held.grant.blob, below(2))));
+          catalog_.space.commit_reservation(kWriter, commit_of(held.destination, blob_at(held.grant.blob, below(2))));
       co_return "committed " + text_of(co_await stored);
     }
     std::vector<Commit> commits;
@@ -178,7 +179,7 @@ class Bursts {
       commits.push_back(commit_of({held.destination.bucket, any_key()}, blob_at(new_blob_id(), block)));
       commits.back().condition = {};
     }
-    auto committed = catalog_.commit_batch(kWriter, held.grant.blob, std::move(commits));
+    auto committed = catalog_.space.commit_batch(kWriter, held.grant.blob, std::move(commits));
     const std::vector<VersionId> versions = co_await committed;
     co_return "batch " + to_text(versions.back());
   }
@@ -188,25 +189,25 @@ class Bursts {
     const size_t choice = below(7);
     if (choice < 2) {
       Destination begun = any_object();
-      auto created = catalog_.create_upload(begun.bucket, {begun.key});
+      auto created = catalog_.objects.create_upload(begun.bucket, {begun.key});
       const Upload made = co_await created;
       begun.upload_id = made.id;
       uploads_.emplace_back(std::move(begun), std::vector<Part>());
       co_return "began";
     }
     if (choice == 2) {
-      auto stored = catalog_.complete_upload(upload, parts, {100 * parts.size(), "whole"}, {});
+      auto stored = catalog_.objects.complete_upload(upload, parts, {100 * parts.size(), "whole"}, {});
       co_return "completed " + text_of(co_await stored);
     }
     if (choice == 3) {
-      auto reclaimed = catalog_.reclaim(INT64_MAX);
+      auto reclaimed = catalog_.space.reclaim(INT64_MAX);
       co_await reclaimed;
       co_return "reclaimed";
     }
     const Versioning versioning = below(2) == 0 ? Versioning::enabled : Versioning::suspended;
-    auto done = choice == 4   ? catalog_.abort_upload(upload)
-                : choice == 5 ? catalog_.release(kWriter, {recent(held_).grant.blob})
-                              : catalog_.set_versioning(buckets_[2], versioning);
+    auto done = choice == 4   ? catalog_.objects.abort_upload(upload)
+                : choice == 5 ? catalog_.space.release(kWriter, {recent(held_).grant.blob})
+                              : catalog_.objects.set_versioning(buckets_[2], versioning);
     co_await done;
     co_return fmt::format("did {}", choice);
   }
@@ -215,7 +216,7 @@ class Bursts {
   Task<> look() {
     for (size_t key = 0; key < kKeys; ++key) {
       try {
-        auto resolved = catalog_.resolve({buckets_[bucket_], fmt::format("key{}", key)}, {}, true);
+        auto resolved = catalog_.objects.resolve({buckets_[bucket_], fmt::format("key{}", key)}, {}, true);
         const Resolved found = co_await resolved;
         fmt::print("found {} {} {}\n", number(found.object.row), found.object.summary.etag, found.feed);
         sources_.emplace_back(buckets_[bucket_], found.object);
@@ -225,7 +226,7 @@ class Bursts {
     }
     for (size_t i = uploads_.size(); i-- > uploads_.size() - std::min(kRemembered, uploads_.size());) {
       try {
-        auto listed = catalog_.list_parts(uploads_[i].first, 0, 10);
+        auto listed = catalog_.objects.list_parts(uploads_[i].first, 0, 10);
         const PartList list = co_await listed;
         uploads_[i].second = list.parts;
         for (const Part& part : list.parts) fmt::print("part {} {}\n", part.number, part.summary.etag);
@@ -233,15 +234,15 @@ class Bursts {
         fmt::print("{}\n", error.what());
       }
     }
-    auto counted = catalog_.usage();
-    const layout::Status usage = co_await counted;
-    for (const layout::DeviceStatus& device : usage.devices) {
+    auto counted = catalog_.cluster.usage();
+    const protocol::Status usage = co_await counted;
+    for (const protocol::DeviceStatus& device : usage.devices) {
       fmt::print("space {} {} {} {}\n", device.free_bytes, device.reserved_bytes, device.live_bytes,
                  device.retired_bytes);
     }
-    auto listed = catalog_.list_usage({}, "", buckets_.size());
-    const std::vector<layout::BucketUsage> all = co_await listed;
-    for (const layout::BucketUsage& one : all) fmt::print("usage {} {}\n", one.usage.bytes, one.usage.objects);
+    auto listed = catalog_.access.list_usage({}, "", buckets_.size());
+    const std::vector<protocol::BucketUsage> all = co_await listed;
+    for (const protocol::BucketUsage& one : all) fmt::print("usage {} {}\n", one.usage.bytes, one.usage.objects);
   }
 
   Catalog& catalog_;

@@ -35,7 +35,7 @@ struct LifecycleRig : Rig {
     wait([&] {
       Future<Stored> last;
       for (int i = 0; i < count; ++i) {
-        last = catalog.commit(
+        last = catalog.objects.commit(
             {Destination{"bucket", key(i)}, NewBlob{}, Summary{0, "etag"}, Metadata{}, WriteCondition{}});
       }
       return last;
@@ -43,17 +43,17 @@ struct LifecycleRig : Rig {
     backdate(kMorning);
   }
   void set_versioning(Versioning versioning) {
-    wait([&] { return catalog.set_versioning("bucket", versioning); });
+    wait([&] { return catalog.objects.set_versioning("bucket", versioning); });
   }
   void set_rules(const LifecycleRules& rules) {
-    wait([&] { return catalog.set_lifecycle("bucket", rules); });
+    wait([&] { return catalog.objects.set_lifecycle("bucket", rules); });
   }
 
   // Returns the most that one batch removed.
   size_t pass_at(WallTime time) {
     size_t most = 0;
     for (LifecycleProgress progress{LifecycleCursor()}; progress.next;) {
-      progress = wait([&] { return catalog.apply_lifecycle(*progress.next, time); });
+      progress = wait([&] { return catalog.maintenance.apply_lifecycle(*progress.next, time); });
       most = std::max(most, progress.due);
     }
     audit();
@@ -63,7 +63,8 @@ struct LifecycleRig : Rig {
   // Each version's key, with its size or with "-" for a delete marker.
   std::string versions() {
     std::string text;
-    for (const auto& entry : wait([&] { return catalog.list_versions({.bucket = "bucket", .limit = 1000}); }).entries) {
+    for (const auto& entry :
+         wait([&] { return catalog.objects.list_versions({.bucket = "bucket", .limit = 1000}); }).entries) {
       text += entry.object.key + (entry.is_marker ? "-" : std::to_string(entry.object.summary.size)) + ' ';
     }
     return text;
@@ -150,7 +151,7 @@ TEST_CASE_METHOD(LifecycleRig, "the newest old versions are kept, under an objec
 
 TEST_CASE_METHOD(LifecycleRig, "a locked version stays, and its marker with it, until the lock ends") {
   set_versioning(Versioning::enabled);
-  wait([&] { return catalog.set_object_lock("bucket", std::nullopt); });
+  wait([&] { return catalog.objects.set_object_lock("bucket", std::nullopt); });
   put_at(kMorning, "held", "1", {{}, {}, Lock{std::nullopt, true}});
   put_at(kMorning, "kept", "1", {{}, {}, Lock{Retention{RetentionMode::governance, kMorning + days(50)}}});
   set_rules({rule_with([](auto& rule) { rule.expiry_days = rule.noncurrent_days = 1; })});
@@ -162,7 +163,7 @@ TEST_CASE_METHOD(LifecycleRig, "a locked version stays, and its marker with it, 
 
 TEST_CASE_METHOD(LifecycleRig, "an abandoned upload goes with its parts") {
   for (const char* key : {"kept", "tmp/a", "tmp/a"}) {
-    const Upload upload = wait([&] { return catalog.create_upload("bucket", {key}); });
+    const Upload upload = wait([&] { return catalog.objects.create_upload("bucket", {key}); });
     TextSource source("part");
     wait([&] { return running->store.put({"bucket", key, upload.id, 1}, source, {}, {}); });
   }
@@ -191,9 +192,9 @@ TEST_CASE_METHOD(LifecycleRig, "a batch is bounded, even within one key, and non
 TEST_CASE_METHOD(LifecycleRig, "what changes after a survey is judged again") {
   put_at(kMorning, "a");
   set_rules({rule_with([](auto& rule) { rule.expiry_days = 1; })});
-  CHECK(wait([&] { return catalog.survey_lifecycle({}, wall_time()); }).due == 1);
+  CHECK(wait([&] { return catalog.maintenance.survey_lifecycle({}, wall_time()); }).due == 1);
   put("a", "fresh");
-  CHECK(wait([&] { return catalog.apply_lifecycle({}, wall_time()); }).due == 0);
+  CHECK(wait([&] { return catalog.maintenance.apply_lifecycle({}, wall_time()); }).due == 0);
   CHECK(versions() == "a5 ");
 }
 
@@ -203,7 +204,7 @@ TEST_CASE_METHOD(LifecycleRig, "the runner rests for a hundred times as long as 
   const auto tend_after = [&](std::chrono::seconds time) {
     put_at(kMorning, "a");
     now += time;
-    wait([&] { return runner.tend(wall_time()); });
+    wait([&] { return runner.run_once(wall_time()); });
     return versions();
   };
   CHECK(tend_after(0s).empty());

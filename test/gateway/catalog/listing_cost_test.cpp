@@ -24,7 +24,7 @@ uint64_t bytes_read_so_far() {
 void fill(const std::filesystem::path& file) {
   {
     Catalog catalog(file, 1);
-    wait([&] { return catalog.create_bucket({"bucket"}); });
+    wait([&] { return catalog.objects.create_bucket({"bucket"}); });
   }
   sql::Sqlite(file, sql::Sqlite::Role::writer).run_script(R"sql(
     PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
@@ -51,7 +51,7 @@ TEST_CASE("a page costs little, whatever lies before it or beneath its prefixes"
     query.limit = 10;
     Catalog catalog(file, 1);
     const uint64_t before = bytes_read_so_far();
-    auto listing = wait([&] { return std::invoke(list, catalog, query); });
+    auto listing = wait([&] { return std::invoke(list, catalog.objects, query); });
     const uint64_t cost = bytes_read_so_far() - before;
     CAPTURE(query.prefix, query.after, query.delimiter);
     CHECK(cost > 0);
@@ -59,7 +59,7 @@ TEST_CASE("a page costs little, whatever lies before it or beneath its prefixes"
     return listing;
   };
 
-  const auto list_objects = [](Catalog& catalog, const ListQuery& query) {
+  const auto list_objects = [](ObjectCatalog& catalog, const ListQuery& query) {
     return catalog.list_objects(query, [](const ListedObject&, std::string&) {});
   };
 
@@ -68,13 +68,14 @@ TEST_CASE("a page costs little, whatever lies before it or beneath its prefixes"
   CHECK(cheaply(list_objects, {.prefix = "markers/"}).entries.empty());
   CHECK(cheaply(list_objects, {.delimiter = "/"}).prefixes == std::vector<std::string>{"keys/"});
 
-  CHECK(cheaply(&Catalog::list_versions, {}).last == "keys/1000008");
-  CHECK(cheaply(&Catalog::list_versions, {.delimiter = "/"}).prefixes.size() == 2);
-  CHECK(cheaply(&Catalog::list_versions, {.after = "markers/1999998"}).entries.front().is_marker);
-  CHECK(cheaply(&Catalog::list_versions, {.after = "versions"}).entries.size() == 1);
-  CHECK(cheaply(&Catalog::list_versions, {.after = "versions", .after_version = kNullVersion}).last == "z");
-  const auto middle = cheaply(&Catalog::list_versions, {.after = "versions", .after_version = VersionId{3'500'000}});
+  CHECK(cheaply(&ObjectCatalog::list_versions, {}).last == "keys/1000008");
+  CHECK(cheaply(&ObjectCatalog::list_versions, {.delimiter = "/"}).prefixes.size() == 2);
+  CHECK(cheaply(&ObjectCatalog::list_versions, {.after = "markers/1999998"}).entries.front().is_marker);
+  CHECK(cheaply(&ObjectCatalog::list_versions, {.after = "versions"}).entries.size() == 1);
+  CHECK(cheaply(&ObjectCatalog::list_versions, {.after = "versions", .after_version = kNullVersion}).last == "z");
+  const auto middle =
+      cheaply(&ObjectCatalog::list_versions, {.after = "versions", .after_version = VersionId{3'500'000}});
   CHECK(middle.entries.front().version == VersionId{3'499'999});
-  const auto end = cheaply(&Catalog::list_versions, {.after = "versions", .after_version = VersionId{3'000'003}});
+  const auto end = cheaply(&ObjectCatalog::list_versions, {.after = "versions", .after_version = VersionId{3'000'003}});
   CHECK(end.entries.size() == 3);
 }

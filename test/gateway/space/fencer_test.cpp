@@ -4,8 +4,8 @@
 
 #include <future>
 
-#include "gateway/async/loop.h"
-#include "gateway/space/labelled_target.h"
+#include "gateway/cluster/labelled_target.h"
+#include "platform/async/loop.h"
 #include "test/sdk/fabric/relay.h"
 #include "test/support/catch.h"
 
@@ -37,7 +37,7 @@ struct Fenced {
   }}};
   std::string url = served.over_tcp.url();
   Catalog catalog{served.folder.path() / "catalog.db", 1};
-  layout::ClusterId cluster = wait([this] { return catalog.cluster(); }).state.id;
+  layout::ClusterId cluster = wait([this] { return catalog.cluster.cluster(); }).state.id;
   OwnControllers own;
   layout::Instant now{};
   ReservationId open_arena;
@@ -46,8 +46,8 @@ struct Fenced {
   Fenced() {
     spdlog::set_level(spdlog::level::err);
     label_as(kDevice);
-    wait([&] { return catalog.record_device({kDevice, "jbof", kBlocks}); });
-    wait([&] { return catalog.create_bucket({"bucket"}); });
+    wait([&] { return catalog.cluster.record_device({kDevice, "jbof", kBlocks}); });
+    wait([&] { return catalog.objects.create_bucket({"bucket"}); });
     start();
   }
 
@@ -55,7 +55,8 @@ struct Fenced {
     LabelledTarget(served.as_block, {}).write_labels({cluster, device, 1, kBlocks});
   }
   void start() {
-    const layout::DeviceList list{layout::ClusterState{cluster}, {layout::Device{kDevice, "jbof", kBlocks, {url}}}};
+    const protocol::DeviceList list{protocol::ClusterState{cluster},
+                                    {protocol::Device{kDevice, "jbof", kBlocks, {url}}}};
     Fencer::Options options{FencePath::all_of(list, kFencerNqn, ""), fabric::ConnectOptions{.connect_timeout = 1h},
                             [this] { return now; }};
     options.is_own_arena = [this](const ReservationId& id) { return id == open_arena; };
@@ -72,25 +73,25 @@ struct Fenced {
     return fabric::connect(served.over_tcp, {.host_nqn = host_nqn, .keep_alive_timeout = 1h});
   }
   fabric::Controller never_made(uint16_t id) const { return {"nqn.dead", id, connect()->controller().head}; }
-  layout::Controller named(const fabric::Controller& controller) const {
+  protocol::Controller named(const fabric::Controller& controller) const {
     return {kDevice, url, controller.host_nqn, controller.id, controller.head};
   }
   // As an arena of so many extents, a block each.
   ReservationId quarantine(const fabric::Controller& controller, int extents = 1) {
-    const ReservationId id = wait([&] { return catalog.open_arena(named(controller)); });
+    const ReservationId id = wait([&] { return catalog.space.open_arena(named(controller)); });
     std::vector<Future<std::vector<layout::Extent>>> refills;
     refills.reserve(extents);
-    for (int count = 0; count < extents; ++count) refills.push_back(catalog.refill_arena(id, kDevice, {}, 1, 1));
-    wait([&] { return catalog.close_arena(id, /*in_doubt=*/true); });
+    for (int count = 0; count < extents; ++count) refills.push_back(catalog.space.refill_arena(id, kDevice, {}, 1, 1));
+    wait([&] { return catalog.space.close_arena(id, /*in_doubt=*/true); });
     return id;
   }
 
   void tend_after(std::chrono::milliseconds time) {
     now += time;
-    wait([&] { return fencer->tend(); });
+    wait([&] { return fencer->run_once(); });
   }
-  layout::DeviceStatus space() {
-    return wait([&] { return catalog.usage(); }).devices.at(0);
+  protocol::DeviceStatus space() {
+    return wait([&] { return catalog.cluster.usage(); }).devices.at(0);
   }
   bool is_all_freed() {
     return eventually([&] {
@@ -98,7 +99,7 @@ struct Fenced {
       return space().free_bytes == kPoolBytes;
     });
   }
-  layout::HeldController held() {
+  protocol::HeldController held() {
     return wait([&] { return fencer->list({}); }).entries.at(0).controllers.at(0);
   }
 };
@@ -119,11 +120,11 @@ TEST_CASE_METHOD(Fenced, "space waits for each controller of its reservation, an
   auto first = connect();
   auto second = connect();
   const auto grant =
-      wait([&] { return catalog.reserve({"key", "bucket"}, {.bucket = "bucket", .key = "k", .bytes = 1}, {}); });
+      wait([&] { return catalog.space.reserve({"key", "bucket"}, {.bucket = "bucket", .key = "k", .bytes = 1}, {}); });
   const std::vector both{named(first->controller()), named(second->controller())};
-  wait([&] { return catalog.extend("key", {grant.blob, 0, both}, {}); });
-  wait([&] { return catalog.forget_controllers(grant.blob, both); });
-  wait([&] { return catalog.release("key", {grant.blob, {kDevice}}); });
+  wait([&] { return catalog.space.extend("key", {grant.blob, 0, both}, {}); });
+  wait([&] { return catalog.space.forget_controllers(grant.blob, both); });
+  wait([&] { return catalog.space.release("key", {grant.blob, {kDevice}}); });
   const uint64_t bytes = space().quarantined_bytes;
 
   first.reset();
@@ -131,7 +132,7 @@ TEST_CASE_METHOD(Fenced, "space waits for each controller of its reservation, an
     tend_after(1h);
     return held().controller == both[1] && wait([&] { return fencer->list({}); }).entries[0].controllers.size() == 1;
   }));
-  CHECK(wait([&] { return catalog.free_quarantine(grant.blob, kDevice); }) == 0);
+  CHECK(wait([&] { return catalog.space.free_quarantine(grant.blob, kDevice); }) == 0);
   CHECK(space().quarantined_bytes == bytes);
   second.reset();
   CHECK(is_all_freed());
@@ -204,12 +205,12 @@ TEST_CASE_METHOD(Fenced, "a controller whose id went to one of the gateway's is 
   REQUIRE(ours->controller().id == dead.id);
 
   // One of ours that was alive only earlier may have been the one that lost its id.
-  own.note_alive(url, dead, fabric::Clock::now());
+  own.note_alive(url, dead, platform::Clock::now());
   quarantine(dead);
   tend_after(0s);
   CHECK(held().state == "connected");
 
-  const auto probed_at = fabric::Clock::now();
+  const auto probed_at = platform::Clock::now();
   test::Completions none;
   test::poll_until(*ours, none, [&] { return own.was_alive_after(url, dead.head, dead.id, probed_at); });
   tend_after(1h);
@@ -220,19 +221,19 @@ TEST_CASE_METHOD(Fenced, "one of the gateway's controllers on another head does 
   const auto writer = connect();
   quarantine(writer->controller());
   tend_after(0s);
-  own.note_alive(url, {"nqn.gateway", writer->controller().id, "another head"}, fabric::Clock::now());
+  own.note_alive(url, {"nqn.gateway", writer->controller().id, "another head"}, platform::Clock::now());
   tend_after(1h);
   CHECK(held().state == "connected");
 }
 
 TEST_CASE_METHOD(Fenced, "controllers that differ only in their head are each waited for") {
-  const layout::Controller here = named(connect()->controller());
-  layout::Controller elsewhere = here;
+  const protocol::Controller here = named(connect()->controller());
+  protocol::Controller elsewhere = here;
   elsewhere.head = "another head";
   const auto grant =
-      wait([&] { return catalog.reserve({"key", "bucket"}, {.bucket = "bucket", .key = "k", .bytes = 1}, {}); });
-  wait([&] { return catalog.extend("key", {grant.blob, 0, {here, elsewhere}}, {}); });
-  wait([&] { return catalog.release("key", {grant.blob, {kDevice}}); });
+      wait([&] { return catalog.space.reserve({"key", "bucket"}, {.bucket = "bucket", .key = "k", .bytes = 1}, {}); });
+  wait([&] { return catalog.space.extend("key", {grant.blob, 0, {here, elsewhere}}, {}); });
+  wait([&] { return catalog.space.release("key", {grant.blob, {kDevice}}); });
   REQUIRE(eventually([&] {
     tend_after(1h);
     return wait([&] { return fencer->list({}); }).entries.at(0).controllers.size() == 1;
@@ -245,7 +246,7 @@ TEST_CASE_METHOD(Fenced, "a gateway does not release an arena that another has e
   auto ours = connect();
   open_arena = quarantine(ours->controller());
   tend_after(0s);
-  own.note_alive(url, ours->controller(), fabric::Clock::now());
+  own.note_alive(url, ours->controller(), platform::Clock::now());
   tend_after(1h);
   CHECK(space().quarantined_bytes == kBlockBytes);
 
@@ -271,8 +272,8 @@ TEST_CASE_METHOD(Fenced, "a quarantine of many pages, probes and extents is rele
 TEST_CASE_METHOD(Fenced, "a release that a crash cut short is finished without asking the target again") {
   const fabric::Controller dead{"nqn.dead", 999};
   const ReservationId id = quarantine(dead, 300);
-  wait([&] { return catalog.forget_controllers(id, {named(dead)}); });
-  CHECK(wait([&] { return catalog.free_quarantine(id, kDevice); }) == 256 * kBlockBytes);
+  wait([&] { return catalog.space.forget_controllers(id, {named(dead)}); });
+  CHECK(wait([&] { return catalog.space.free_quarantine(id, kDevice); }) == 256 * kBlockBytes);
   start();
   tend_after(0s);
   CHECK(space().free_bytes == kPoolBytes);
@@ -284,10 +285,10 @@ TEST_CASE_METHOD(Fenced, "a stop ends a visit to a target that hangs, and releas
   url = silent.address().url();
   start();
   quarantine(never_made(999));
-  auto tending = std::async(std::launch::async, [&] { tend_after(0s); });
+  auto maintaining = std::async(std::launch::async, [&] { tend_after(0s); });
   const test::RawSocket visitor = silent.accept();
   fencer->stop();
-  CHECK(tending.wait_until(test::patience()) == std::future_status::ready);
+  CHECK(maintaining.wait_until(test::patience()) == std::future_status::ready);
   CHECK(space().quarantined_bytes == kBlockBytes);
 }
 

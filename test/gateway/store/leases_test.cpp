@@ -25,29 +25,29 @@ TEST_CASE_METHOD(Rig, "restarts with a shorter lease still wait out the longer o
   }
   sweep_after(1s);
   CHECK(audit()["retired"] == 0);
-  CHECK(wait([&] { return catalog.cluster(); }).longest_lease == 1s);
+  CHECK(wait([&] { return catalog.cluster.cluster(); }).longest_lease == 1s);
 }
 
 TEST_CASE_METHOD(Rig, "a read whose lease ran out counts only if its blocks were not freed") {
   put("key", "text");
-  const auto snapshot = open("key");
+  const auto leased = open("key");
   sweep_after(1h);
-  CHECK(holds(snapshot, "text"));
+  CHECK(holds(leased, "text"));
 
   remove("key");
   sweep_after(1h);
-  CHECK(holds(snapshot, "text"));
+  CHECK(holds(leased, "text"));
 
   // The bytes are still there, and match their checksum, so only the lease can tell.
   sweep_after(0s);
   sweep_after(30s);
-  CHECK(refusal_of([&] { holds(snapshot, "text"); }) == Code::layout_expired);
+  CHECK(refusal_of([&] { holds(leased, "text"); }) == Code::layout_expired);
 }
 
 TEST_CASE_METHOD(Rig, "a slow download holds a deleted object for as long as it runs") {
   put("key", "text");
-  auto snapshot = open("key");
-  running->leases.keep(snapshot);
+  auto leased = open("key");
+  running->leases.keep(leased);
   remove("key");
   const auto pass_leases = [&] {
     for (int step = 0; step < 10; ++step) {
@@ -56,16 +56,17 @@ TEST_CASE_METHOD(Rig, "a slow download holds a deleted object for as long as it 
     }
   };
   pass_leases();
-  CHECK(holds(snapshot, "text"));
-  snapshot.reset();
+  CHECK(holds(leased, "text"));
+  leased.reset();
   pass_leases();
   CHECK(audit()["retired"] == 0);
 }
 
 TEST_CASE_METHOD(Rig, "a lapsed reservation is quarantined only where a controller was recorded") {
-  const auto grant = wait([&] { return catalog.reserve({"root", "bucket"}, {"bucket", "key", "", 0, 3 << 20}, {}); });
-  const auto extend = [&](const std::vector<layout::Controller>& controllers) {
-    wait([&] { return catalog.extend("root", {grant.blob, 0, controllers}, {}); });
+  const auto grant =
+      wait([&] { return catalog.space.reserve({"root", "bucket"}, {"bucket", "key", "", 0, 3 << 20}, {}); });
+  const auto extend = [&](const std::vector<protocol::Controller>& controllers) {
+    wait([&] { return catalog.space.extend("root", {grant.blob, 0, controllers}, {}); });
   };
   for (int renewal = 0; renewal < 3; ++renewal) {
     sweep_after(29s);
@@ -86,7 +87,7 @@ TEST_CASE_METHOD(Rig, "the feed names replaced rows, and says drop where it cann
   const Resolved before = open("replaced")->resolved;
   put("replaced", "other text");
   const auto changes = [&](layout::BucketId bucket, uint64_t since) {
-    return wait([&] { return catalog.changes({"bucket", bucket, since}); });
+    return wait([&] { return catalog.changes.changes({"bucket", bucket, since}); });
   };
   const auto reply = changes(before.bucket.id, before.feed);
   CHECK(!reply.drop);

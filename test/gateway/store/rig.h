@@ -2,10 +2,11 @@
 
 #include <map>
 
-#include "gateway/async/loop.h"
 #include "gateway/catalog/sqlite.h"
+#include "gateway/space/sweeper.h"
 #include "gateway/store/store.h"
 #include "layout/stored_form.h"
+#include "platform/async/loop.h"
 #include "test/support/bytes.h"
 #include "test/support/catch.h"
 #include "test/support/memory_devices.h"
@@ -29,7 +30,7 @@ std::optional<Code> refusal_of(Action action) try {
 }
 
 inline std::string random_text(size_t size, uint64_t seed) {
-  return std::string(layout::chars_of(test::random_bytes(size, seed)));
+  return std::string(platform::chars_of(test::random_bytes(size, seed)));
 }
 
 struct TextSource : Source {
@@ -49,7 +50,7 @@ struct TextSource : Source {
 
 struct TextSink : Sink {
   Task<> write(std::span<const std::byte> bytes) override {
-    text.append(layout::chars_of(bytes));
+    text.append(platform::chars_of(bytes));
     co_return;
   }
 
@@ -73,7 +74,7 @@ struct Rig {
               rig.catalog, [&rig] { return rig.now; }, lease),
           sweeper(
               rig.catalog, [&rig] { return rig.now; }, lease,
-              wait([&] { return rig.catalog.cluster(); }).longest_lease),
+              wait([&] { return rig.catalog.cluster.cluster(); }).longest_lease),
           store(rig.catalog, engine, arenas, leases, buffers, kDevices) {
       engine.set_devices(rig.devices.list);
     }
@@ -94,17 +95,17 @@ struct Rig {
   std::optional<Running> running;
 
   Rig() {
-    for (const layout::Device& device : devices.list.devices) {
-      wait([&] { return catalog.record_device({device.id, device.jbof, device.blocks}); });
+    for (const protocol::Device& device : devices.list.devices) {
+      wait([&] { return catalog.cluster.record_device({device.id, device.jbof, device.blocks}); });
     }
-    wait([&] { return catalog.create_bucket({"bucket"}); });
+    wait([&] { return catalog.objects.create_bucket({"bucket"}); });
     start();
   }
 
   // As after a crash, if one is running.
   void start(std::chrono::milliseconds lease = 30s) {
     running.reset();
-    wait([&] { return catalog.start_epoch(lease); });
+    wait([&] { return catalog.cluster.start_epoch(lease); });
     running.emplace(*this, lease);
   }
 
@@ -114,15 +115,15 @@ struct Rig {
     wait([&] { return running->store.put({"bucket", key}, source, {}, {}); });
   }
   void remove(const std::string& key) {
-    wait([&] { return catalog.delete_objects("bucket", {{key}}, false); });
+    wait([&] { return catalog.objects.delete_objects("bucket", {{key}}, false); });
   }
-  std::shared_ptr<Snapshot> open(const std::string& key, Selection selection = {}) {
+  std::shared_ptr<LeasedLayout> open(const std::string& key, Selection selection = {}) {
     return wait([&] { return running->store.open({"bucket", key}, selection, true); });
   }
   // Compared here, so that a failure does not print megabytes.
-  bool holds(const std::shared_ptr<Snapshot>& snapshot, std::string_view text) {
+  bool holds(const std::shared_ptr<LeasedLayout>& leased, std::string_view text) {
     TextSink sink;
-    wait([&] { return running->store.read(snapshot, sink); });
+    wait([&] { return running->store.read(leased, sink); });
     return sink.text == text;
   }
   void sweep_after(std::chrono::milliseconds time) {
@@ -134,7 +135,7 @@ struct Rig {
   std::map<std::string, uint64_t> audit() const {
     sql::Sqlite db(folder.path() / "catalog.db", sql::Sqlite::Role::reader);
     std::map<std::string, uint64_t> blocks;
-    for (const layout::Device& device : devices.list.devices) {
+    for (const protocol::Device& device : devices.list.devices) {
       uint64_t next = layout::kLabelAreaBlocks;
       std::string previous;
       for (auto row = db.query("SELECT first_block, blocks, state FROM extents WHERE device = ? ORDER BY 1", device.id);

@@ -70,7 +70,7 @@ TEST_CASE_METHOD(Rig, "a connection that breaks at any command moves the upload,
   put("key", new_text);
   devices.lose_power();
   CHECK(holds(open("key"), new_text));
-  wait([&] { return running->arenas.tend(); });
+  wait([&] { return running->arenas.run_once(); });
   CHECK((audit()["quarantined"] >= (2 << 20) / layout::kBlockBytes) == (command < 3));
 }
 
@@ -83,7 +83,7 @@ TEST_CASE_METHOD(Rig, "writes pass over a device that is down, and use it again 
   devices.with(2, [](test::MemoryDevice& device) { device.reachable = false; });
   CHECK(width() == 2);
   devices.with(2, [](test::MemoryDevice& device) { device.reachable = true; });
-  wait([&] { return running->arenas.tend(); });
+  wait([&] { return running->arenas.run_once(); });
   CHECK(width() == 3);
 }
 

@@ -23,10 +23,10 @@ struct EitherWay : BatchRig {
 
 void drop_next_renewal(const Tapped& client) {
   client.tap->after_next("renew", [](HttpReply& reply) {
-    auto renewal = layout::decode<layout::RenewReply>(reply.body);
+    auto renewal = protocol::decode<protocol::RenewReply>(reply.body);
     renewal.drop = true;
     renewal.changed.clear();
-    reply.body = layout::encode(renewal);
+    reply.body = protocol::encode(renewal);
   });
 }
 
@@ -51,7 +51,7 @@ TEST_CASE("batches cost no request while their lease holds, and then one renewal
 
   for (const auto pause : {1ms, 30'000ms, 36'000'000ms}) {
     rig.clock->advance(pause);
-    CHECK_FALSE(rig.reader.context->snapshots.tend({}));
+    CHECK_FALSE(rig.reader.context->layouts.renew_due({}));
     CHECK(read_all() == "cab");
     CHECK(rig.asked() == "1 renew");
   }
@@ -60,13 +60,13 @@ TEST_CASE("batches cost no request while their lease holds, and then one renewal
 TEST_CASE("the renewal for an open reader serves the batches too, but not another bucket's") {
   EitherWay rig;
   rig.writer.create_bucket({"elsewhere"});
-  rig.writer.put_object({"elsewhere", "k"}, layout::bytes_of("far"));
+  rig.writer.put_object({"elsewhere", "k"}, platform::bytes_of("far"));
   const ObjectBatch far = rig.s3.list_batch({"elsewhere"}).batch;
   const ObjectBatch older = rig.make({"a"});
   advance_feed(rig);
   const Reader reader = rig.make({"b"}).open(0);
   rig.clock->advance(20s);
-  rig.reader.context->snapshots.tend({});
+  rig.reader.context->layouts.renew_due({});
   rig.clock->advance(20s);
   CHECK(rig.read(older, 0) + contents_of(reader) == "ab");
   CHECK(rig.asked() == "2 batch, 1 list, 1 renew");

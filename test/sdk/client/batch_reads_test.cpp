@@ -17,7 +17,7 @@ TEST_CASE("objects of any size are read together, in any order and more than onc
   std::vector<size_t> order;
   for (const size_t size : {0, 1, 4095, 4096, 65'537, 3 << 20}) {
     keys.push_back(std::to_string(size));
-    contents.emplace_back(layout::chars_of(random_bytes(size, size)));
+    contents.emplace_back(platform::chars_of(random_bytes(size, size)));
     rig.put(keys.back(), contents.back());
   }
   Texts expected;
@@ -66,7 +66,7 @@ TEST_CASE("objects that arrive after their lease ran out are given only once it 
   rig.clock->advance(1h);
   rig.gateway.process().thaw();
   pending.wait();
-  CHECK(layout::chars_of(buffer) == "keptgone");
+  CHECK(platform::chars_of(buffer) == "keptgone");
   CHECK(rig.asked() == "1 renew, 1 hold");
 }
 
@@ -82,18 +82,18 @@ TEST_CASE("objects that arrived in time are given, however late they are waited 
   CHECK(read(batch, 0) == "gone");
   CHECK(rig.asked() == "1 batch, 1 renew, 1 hold");
   pending.wait();
-  CHECK(layout::chars_of(buffer) == "gone");
+  CHECK(platform::chars_of(buffer) == "gone");
   CHECK(rig.asked().empty());
 }
 
 TEST_CASE("a large object is kept while it is read, as a Reader's is") {
   const BatchRig rig;
   const Bytes bytes = random_bytes(kMiB + 1, 1);
-  rig.put("large", layout::chars_of(bytes));
+  rig.put("large", platform::chars_of(bytes));
   Bytes buffer(bytes.size());
   const ObjectRead whole{0, buffer};
   Pending pending = rig.s3.open_batch({"bucket", {"large"}}).read_async({&whole, 1});
-  CHECK(rig.reader.context->snapshots.tend({}));
+  CHECK(rig.reader.context->layouts.renew_due({}));
   pending.wait();
   CHECK(same(buffer, bytes));
 }

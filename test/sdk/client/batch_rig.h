@@ -9,7 +9,7 @@ namespace crowfly::test {
 inline std::string contents_of(const Reader& reader) {
   Bytes bytes(reader.info().size);
   reader.read(0, bytes);
-  return std::string(layout::chars_of(bytes));
+  return std::string(platform::chars_of(bytes));
 }
 
 inline std::string read(const ObjectBatch& batch, size_t index) { return contents_of(batch.open(index)); }
@@ -31,11 +31,11 @@ struct BatchRig {
       : gateway(std::move(lease)), writer(gateway.client(Path::gateway)), reader(connect(path)), s3(reader.s3) {}
 
   Tapped connect(Path path = Path::direct) const {
-    return gateway.connect({.path = path}, {.clock = clock, .tend_in_background = false});
+    return gateway.connect({.path = path}, {.clock = clock, .renews_in_background = false});
   }
 
   PutResult put(const std::string& key, std::string_view text) const {
-    return writer.put_object({"bucket", key}, layout::bytes_of(text));
+    return writer.put_object({"bucket", key}, platform::bytes_of(text));
   }
 
   // Each object holds its key.

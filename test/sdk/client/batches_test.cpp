@@ -5,11 +5,11 @@
 namespace crowfly::test {
 namespace {
 
-void set_versioning(const BatchRig& rig) {
+void enable_versioning(const BatchRig& rig) {
   const std::string xml = "<VersioningConfiguration><Status>Enabled</Status></VersioningConfiguration>";
   client::Call call = client::Call::on_bucket("PUT", "bucket");
   call.query = {{"versioning", ""}};
-  call.body = layout::bytes_of(xml);
+  call.body = platform::bytes_of(xml);
   rig.gateway.connect().context->service.call(call);
 }
 
@@ -27,18 +27,18 @@ void refuse_next(const BatchRig& rig, const std::string& route) {
   });
 }
 
-void change_next_objects(const BatchRig& rig, const std::function<void(layout::BatchEntry&)>& change) {
+void change_next_objects(const BatchRig& rig, const std::function<void(protocol::BatchEntry&)>& change) {
   rig.reader.tap->after_next("batch", [change](HttpReply& reply) {
-    auto message = layout::decode_raw(reply.body);
-    const layout::PackedObjects objects = std::exchange(message.objects, {});
+    auto message = protocol::decode_raw(reply.body);
+    const protocol::PackedObjects objects = std::exchange(message.objects, {});
     for (size_t index = 0; index < objects.size(); ++index) {
-      layout::BatchEntry entry = objects[index];
+      protocol::BatchEntry entry = objects[index];
       change(entry);
       message.objects.add(entry);
     }
     // In the one form that earlier gateways have.
     reply.headers["content-type"] = "application/json";
-    reply.body = layout::encode(message);
+    reply.body = protocol::encode(message);
   });
 }
 
@@ -123,7 +123,7 @@ TEST_CASE("a listing with layouts has the pages and tokens of one without, on ei
 TEST_CASE("a batch of a versioned bucket keeps to its versions, on either path") {
   const BatchRig rig(GENERATE(Path::direct, Path::gateway));
   rig.put("before", "null's");
-  set_versioning(rig);
+  enable_versioning(rig);
   const std::string version = rig.put("k", "first").version_id;
   rig.put("hidden", "behind a marker");
   rig.writer.delete_object({"bucket", "hidden"});
@@ -144,7 +144,7 @@ TEST_CASE("an object that came without a layout is opened by key, and only as it
   BatchRig rig;
   const std::string later_form = "\x03";
   change_next_objects(
-      rig, [&](layout::BatchEntry& entry) { entry.pieces = entry.key == "later" ? later_form : std::string_view(); });
+      rig, [&](protocol::BatchEntry& entry) { entry.pieces = entry.key == "later" ? later_form : std::string_view(); });
   const ObjectBatch batch = rig.make({"kept", "replaced", "later"});
   rig.put("replaced", "anew");
   CHECK(read(batch, 0) == "kept");
@@ -156,9 +156,9 @@ TEST_CASE("an object that came without a layout is opened by key, and only as it
 
 TEST_CASE("a reply for other keys, or with a layout that is not the object's, is refused") {
   const BatchRig rig;
-  change_next_objects(rig, [](layout::BatchEntry& entry) { entry.key = "other"; });
+  change_next_objects(rig, [](protocol::BatchEntry& entry) { entry.key = "other"; });
   CHECK(error_of([&] { rig.make({"k"}); }).kind() == ErrorKind::protocol);
-  change_next_objects(rig, [](layout::BatchEntry& entry) { ++entry.size; });
+  change_next_objects(rig, [](protocol::BatchEntry& entry) { ++entry.size; });
   const ObjectBatch batch = rig.make({"k"});
   CHECK(error_of([&] { batch.open(0); }).kind() == ErrorKind::protocol);
 }
@@ -184,9 +184,9 @@ TEST_CASE("batches work by plain S3 on another server, and where no device can b
   BatchRig rig(Path::automatic);
   const std::string reason = GENERATE("not_crowfly", "no_fabric");
   const auto spoil = [&reason](HttpReply& reply) {
-    auto list = layout::decode<layout::DeviceList>(reply.body);
+    auto list = protocol::decode<protocol::DeviceList>(reply.body);
     list.devices.at(0).paths.clear();
-    reply.body = layout::encode(list);
+    reply.body = protocol::encode(list);
     if (reason == "not_crowfly") reply = {404, {}, "<Error><Code>NoSuchBucket</Code></Error>"};
   };
   rig.reader.tap->after_next("devices", spoil);

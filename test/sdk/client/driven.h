@@ -42,7 +42,7 @@ class ScriptedHttp : public client::Http {
 
   HttpReply send(const HttpRequest& request) override {
     seen.push_back({std::string(request.method) + ' ' + request.target, request.headers,
-                    std::string(layout::chars_of(request.body))});
+                    std::string(platform::chars_of(request.body))});
     if (script.empty()) FAIL("the script has no reply for " << seen.back().line);
     const auto step = std::move(script.front());
     script.pop_front();
@@ -73,7 +73,7 @@ class ScriptedHttp : public client::Http {
   static HttpReply deliver(const HttpRequest& request, HttpReply reply) {
     const client::BodyHandler& handler = *request.handler;
     if (reply.ok() && handler.choose && handler.choose(reply) == client::BodyUse::stream) {
-      handler.sink(layout::bytes_of(std::exchange(reply.body, {})));
+      handler.sink(platform::bytes_of(std::exchange(reply.body, {})));
     }
     return reply;
   }
@@ -88,7 +88,7 @@ struct Scripted {
     config.log = [this](LogLevel level, std::string_view message) {
       if (level == LogLevel::warning) warnings.emplace_back(message);
     };
-    return std::make_shared<client::Context>(config, client::Surroundings{http, clock, false});
+    return std::make_shared<client::Context>(config, client::Dependencies{http, clock, false});
   }
 
   std::shared_ptr<DrivenClock> clock = std::make_shared<DrivenClock>();
@@ -111,7 +111,7 @@ inline std::string code_of(const std::function<void()>& call) { return error_of(
 
 inline std::string text_of(const Client& s3, const GetRequest& request) {
   std::string text;
-  s3.get_object(request, [&text](std::span<const std::byte> bytes) { text += layout::chars_of(bytes); });
+  s3.get_object(request, [&text](std::span<const std::byte> bytes) { text += platform::chars_of(bytes); });
   return text;
 }
 

@@ -9,7 +9,7 @@ namespace {
 
 using Stage = HttpFailure::Stage;
 
-constexpr auto kLease = 30'000ms;
+constexpr auto kRenewedLease = 30'000ms;
 
 Config with_endpoints(int count, Config config) {
   for (int port = 1; port <= count; ++port) {
@@ -22,7 +22,7 @@ Config with_endpoints(int count, Config config) {
 struct Fleet : Scripted {
   explicit Fleet(int count, Config config = {}) : Scripted(with_endpoints(count, std::move(config))) {}
 
-  void put() { s3.put_object({"b", "k"}, layout::bytes_of("x")); }
+  void put() { s3.put_object({"b", "k"}, platform::bytes_of("x")); }
   void answer() { http->reply({200, {{"server", "Crowfly"}}}); }
   void hang() {
     http->script.emplace_back([this](const HttpRequest& request) -> HttpReply {
@@ -123,7 +123,7 @@ TEST_CASE("a call that must not be repeated moves on only while no gateway can h
   rig.http->fail(Stage::refused);
   rig.http->refuse(503, "ServiceUnavailable");
   rig.http->fail(Stage::sent);
-  const client::Call call{.method = "POST", .path = "/a", .effect = client::Effect::change, .effort = {{}, 1}};
+  const client::Call call{.method = "POST", .path = "/a", .effect = client::Effect::change, .retry = {{}, 1}};
   CHECK(error_of([&] { rig.context->service.call(call); }).kind() == ErrorKind::outcome_unknown);
   CHECK(rig.asked() == "abc");
 }
@@ -147,7 +147,7 @@ TEST_CASE("a call that is stopped blames no endpoint") {
     stop.request_stop();
     throw HttpFailure(Stage::sent, "cancelled");
   });
-  const client::Call call{.method = "GET", .path = "/a", .effort = {stop.get_token()}};
+  const client::Call call{.method = "GET", .path = "/a", .retry = {stop.get_token()}};
   CHECK(error_of([&] { rig.context->service.call(call); }).kind() == ErrorKind::cancelled);
   rig.answer();
   rig.put();
@@ -190,12 +190,12 @@ TEST_CASE("a restart is waited for only while all refuse") {
 TEST_CASE("a reservation outlives all gateways but one hanging") {
   const int count = GENERATE(2, 3, 8);
   Fleet rig(count);
-  const layout::Lease first{rig.clock->now(), kLease};
+  const layout::Lease first{rig.clock->now(), kRenewedLease};
   client::Reservation reservation(rig.context->service, *rig.clock, "s3://b/k", {}, first);
   for (int i = 1; i < count; ++i) rig.hang();
-  rig.http->reply({200, {}, layout::encode(layout::Grant{.lease = kLease})});
-  rig.clock->advance(kLease / 3 + kLease / 10);  // As late as the keeper can be.
-  reservation.tend({});
+  rig.http->reply({200, {}, protocol::encode(protocol::Grant{.lease = kRenewedLease})});
+  rig.clock->advance(kRenewedLease / 3 + kRenewedLease / 10);  // As late as the renewer can be.
+  reservation.renew_due({});
   CHECK(first.holds(rig.clock->now()));
   CHECK(reservation.lease().asked_at > first.asked_at);
 }
@@ -203,13 +203,13 @@ TEST_CASE("a reservation outlives all gateways but one hanging") {
 TEST_CASE("a renewal gives the only endpoint, or the last, all of its patience") {
   const int count = GENERATE(1, 2);
   Fleet rig(count);
-  client::Reservation reservation(rig.context->service, *rig.clock, "s3://b/k", {}, {rig.clock->now(), kLease});
+  client::Reservation reservation(rig.context->service, *rig.clock, "s3://b/k", {}, {rig.clock->now(), kRenewedLease});
   if (count > 1) rig.http->fail(Stage::refused);
   rig.hang();
-  rig.clock->advance(kLease / 3);
+  rig.clock->advance(kRenewedLease / 3);
   const layout::Instant start = rig.clock->now();
-  reservation.tend({});
-  CHECK(rig.clock->now() - start == kLease / 2);
+  reservation.renew_due({});
+  CHECK(rig.clock->now() - start == kRenewedLease / 2);
 }
 
 // The first host that is asked fails its requests, once all the threads have sent theirs.

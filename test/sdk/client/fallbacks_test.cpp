@@ -4,7 +4,7 @@ namespace crowfly::test {
 namespace {
 
 HttpReply plain_object() { return {200, {{"etag", "\"e\""}, {"content-length", "5"}}, "hello"}; }
-HttpReply no_devices() { return {200, {{"server", "Crowfly"}}, layout::encode(layout::DeviceList{})}; }
+HttpReply no_devices() { return {200, {{"server", "Crowfly"}}, protocol::encode(protocol::DeviceList{})}; }
 
 TEST_CASE("another server is probed once a minute, and each fallback is counted but logged once") {
   Scripted rig;
@@ -31,7 +31,7 @@ TEST_CASE("a key that may not write directly still tries to read directly") {
   rig.http->reply(no_devices());
   rig.http->refuse(403, "AccessDenied");
   rig.http->reply({200});
-  CHECK(rig.s3.put_object({"b", "k"}, layout::bytes_of("x")).route.path == Path::gateway);
+  CHECK(rig.s3.put_object({"b", "k"}, platform::bytes_of("x")).route.path == Path::gateway);
   CHECK(fallbacks(rig.s3, "no_permission") == 1);
   CHECK_FALSE(rig.context->fallbacks.try_direct(client::Direction::write));
   CHECK(rig.context->fallbacks.try_direct(client::Direction::read));
@@ -65,7 +65,7 @@ TEST_CASE("with path direct, plain S3 is an error") {
     CHECK(code_of([&] { rig.s3.open({"b", "k"}); }) == "NoDirectPath");
   }
   SECTION("put") {
-    CHECK(code_of([&] { rig.s3.put_object({"b", "k"}, layout::bytes_of("x")); }) == "NoDirectPath");
+    CHECK(code_of([&] { rig.s3.put_object({"b", "k"}, platform::bytes_of("x")); }) == "NoDirectPath");
   }
   SECTION("stream") {
     CHECK(code_of([&] { rig.s3.open_writer({"b", "k"}).commit(); }) == "NoDirectPath");
@@ -76,7 +76,7 @@ TEST_CASE("with path direct, plain S3 is an error") {
 TEST_CASE("a small put, and any call with path gateway, is plain S3 and no fallback") {
   Scripted automatic;
   automatic.http->reply({200});
-  automatic.s3.put_object({"b", "k"}, layout::bytes_of("x"));
+  automatic.s3.put_object({"b", "k"}, platform::bytes_of("x"));
   CHECK(automatic.s3.stats().fallbacks.empty());
 
   Scripted plain({.path = Path::gateway});

@@ -8,7 +8,7 @@
 #include <csignal>
 #include <thread>
 
-#include "sdk/fabric/os/descriptor.h"
+#include "platform/descriptor.h"
 
 namespace crowfly::test {
 namespace {
@@ -62,9 +62,9 @@ ServerProcess::ServerProcess(std::vector<std::string> arguments) {
   const std::vector<char*> envp = pointers(variables);
   std::array<int, 2> ends{};
   REQUIRE(pipe2(ends.data(), O_CLOEXEC) == 0);
-  const fabric::Descriptor output(ends[0], "pipe");
+  const platform::Descriptor output(ends[0], "pipe");
   {
-    const fabric::Descriptor childs_end(ends[1], "pipe");
+    const platform::Descriptor childs_end(ends[1], "pipe");
     process_ = fork();
     if (process_ == 0) {
       prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -115,12 +115,12 @@ void GatewayProcess::start() {
   address_ = process_.emplace(std::move(arguments)).url().substr(std::string_view("http://").size());
 }
 
-Tapped GatewayProcess::connect(Config config, client::Surroundings surroundings) const {
+Tapped GatewayProcess::connect(Config config, client::Dependencies dependencies) const {
   config.endpoint = "http://" + address_;
   config.credentials = {kAccessKey, kSecretKey};
   const auto tap = std::make_shared<Tap>(config);
-  surroundings.http = tap;
-  const auto context = std::make_shared<client::Context>(std::move(config), std::move(surroundings));
+  dependencies.http = tap;
+  const auto context = std::make_shared<client::Context>(std::move(config), std::move(dependencies));
   return {tap, context, Client(context)};
 }
 
@@ -133,11 +133,11 @@ void wait_until(const std::function<bool()>& condition) {
 }
 
 bool same(std::span<const std::byte> a, std::span<const std::byte> b) {
-  return layout::chars_of(a) == layout::chars_of(b);
+  return platform::chars_of(a) == platform::chars_of(b);
 }
 
 bool holds(const Client& s3, const std::string& key, std::span<const std::byte> bytes) {
-  return text_of(s3, {"bucket", key}) == layout::chars_of(bytes);
+  return text_of(s3, {"bucket", key}) == platform::chars_of(bytes);
 }
 
 }  // namespace crowfly::test

@@ -13,7 +13,6 @@
 
 namespace crowfly::test {
 
-inline constexpr uint64_t kMiB = 1 << 20;
 using Bytes = std::vector<std::byte>;
 
 class Tap : public client::Http {
@@ -67,7 +66,7 @@ class GatewayProcess {
 
   void restart();
   const ServerProcess& process() const { return *process_; }
-  Tapped connect(Config config = {}, client::Surroundings surroundings = {}) const;
+  Tapped connect(Config config = {}, client::Dependencies dependencies = {}) const;
   Client client(Path path) const { return connect({.path = path}).s3; }
 
   DeviceStatus space() const { return client(Path::gateway).status().devices.at(0); }

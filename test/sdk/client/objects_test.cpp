@@ -40,7 +40,7 @@ TEST_CASE("ranges, attributes, conditions and errors are the same on both paths"
   const GatewayProcess gateway;
   const Client s3 = gateway.client(path);
   const Attributes attributes{.content_type = "text/x", .cache_control = "max-age=1", .metadata = {{"Who", "me  too"}}};
-  const std::string etag = s3.put_object({"bucket", "k", attributes}, layout::bytes_of("0123456789")).etag;
+  const std::string etag = s3.put_object({"bucket", "k", attributes}, platform::bytes_of("0123456789")).etag;
 
   const ObjectInfo info = s3.open({"bucket", "k"}).info();
   CHECK(info.attributes.content_type == "text/x");
@@ -148,7 +148,7 @@ TEST_CASE("awkward keys are stored, listed, copied and deleted as they are") {
   const std::vector<std::string> keys{"\x01", "\r\n",     " ",       "%41+ &<>\"'", "../up",
                                       "/",    "a//b/./c", "a?b=c#d", "é\uFFFF"};
   for (const std::string& key : keys) {
-    s3.put_object({"bucket", key}, layout::bytes_of(key));
+    s3.put_object({"bucket", key}, platform::bytes_of(key));
     s3.copy_object({"bucket", key, "bucket", "copy"});
     CHECK(text_of(s3, {"bucket", "copy"}) == key);
   }

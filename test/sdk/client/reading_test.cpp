@@ -7,13 +7,13 @@
 namespace crowfly::test {
 namespace {
 
-void put(const GatewayProcess& gateway, std::string_view text) {
-  gateway.client(Path::gateway).put_object({"bucket", "k"}, layout::bytes_of(text));
+void put_through_gateway(const GatewayProcess& gateway, std::string_view text) {
+  gateway.client(Path::gateway).put_object({"bucket", "k"}, platform::bytes_of(text));
 }
 
 // From then on, this client finds no path to the device.
 void cut_off_device(client::Context& context) {
-  layout::DeviceList list = *context.devices.list({});
+  protocol::DeviceList list = *context.devices.list({});
   list.devices.at(0).paths.clear();
   context.devices.engine().set_devices(list);
 }
@@ -21,10 +21,10 @@ void cut_off_device(client::Context& context) {
 TEST_CASE("a strong read sees another client's write at once, for one request") {
   const GatewayProcess gateway;
   const Tapped reader = gateway.connect({.path = Path::direct});
-  put(gateway, "the first");
+  put_through_gateway(gateway, "the first");
   CHECK(text_of(reader.s3, {"bucket", "k"}) == "the first");
   CHECK(text_of(reader.s3, {"bucket", "k"}) == "the first");
-  put(gateway, "second");
+  put_through_gateway(gateway, "second");
   CHECK(text_of(reader.s3, {"bucket", "k"}) == "second");
   gateway.client(Path::gateway).delete_object({"bucket", "k"});
   CHECK(code_of([&] { text_of(reader.s3, {"bucket", "k"}); }) == "NoSuchKey");
@@ -36,7 +36,7 @@ TEST_CASE("a strong read sees another client's write at once, for one request") 
 TEST_CASE("a cached layout's blocks are read while it is being confirmed") {
   const GatewayProcess gateway;
   const Tapped reader = gateway.connect({.path = Path::direct});
-  put(gateway, "bytes");
+  put_through_gateway(gateway, "bytes");
   text_of(reader.s3, {"bucket", "k"});
   const uint64_t before = reader.s3.stats().tcp_bytes;
   reader.tap->after_next("k", [&](HttpReply&) { wait_until([&] { return reader.s3.stats().tcp_bytes > before; }); });
@@ -48,15 +48,15 @@ TEST_CASE("a cached read is stale for at most a lease, and never misses the clie
   const GatewayProcess gateway;
   const auto clock = std::make_shared<DrivenClock>();
   const Tapped reader = gateway.connect({.consistency = Consistency::cached}, {.clock = clock});
-  put(gateway, "first");
+  put_through_gateway(gateway, "first");
   CHECK(text_of(reader.s3, {"bucket", "k"}) == "first");
-  put(gateway, "second");
+  put_through_gateway(gateway, "second");
   CHECK(text_of(reader.s3, {"bucket", "k"}) == "first");
   CHECK(reader.tap->count("k") == 1);
   clock->advance(30s);
   CHECK(text_of(reader.s3, {"bucket", "k"}) == "second");
 
-  reader.s3.put_object({"bucket", "k"}, layout::bytes_of("mine"));
+  reader.s3.put_object({"bucket", "k"}, platform::bytes_of("mine"));
   CHECK(text_of(reader.s3, {"bucket", "k"}) == "mine");
   reader.s3.delete_objects({"bucket", {"k"}});
   CHECK(code_of([&] { text_of(reader.s3, {"bucket", "k"}); }) == "NoSuchKey");
@@ -81,7 +81,7 @@ TEST_CASE("an idle reader of a deleted object keeps it for many leases, and clos
 
 TEST_CASE("a reader that was paused past reclaim gets an error, whatever the blocks hold") {
   const GatewayProcess gateway("1s");
-  const Tapped paused = gateway.connect({.path = Path::direct}, {.tend_in_background = false});
+  const Tapped paused = gateway.connect({.path = Path::direct}, {.renews_in_background = false});
   const Client s3 = gateway.client(Path::gateway);
   Bytes bytes = random_bytes(2 * kMiB, 1);
   s3.put_object({"bucket", "k"}, bytes);
@@ -97,9 +97,9 @@ TEST_CASE("a reader that was paused past reclaim gets an error, whatever the blo
 
 TEST_CASE("a reader on plain S3 fails rather than mix versions") {
   const GatewayProcess gateway;
-  put(gateway, "first");
+  put_through_gateway(gateway, "first");
   const Reader reader = gateway.client(Path::gateway).open({"bucket", "k"});
-  put(gateway, "other");
+  put_through_gateway(gateway, "other");
   Bytes buffer(5);
   CHECK(code_of([&] { reader.read(0, buffer); }) == "PreconditionFailed");
 }
@@ -134,37 +134,37 @@ TEST_CASE("a download that loses its device goes on by plain S3, on the same ver
     const GetResult result = reader.s3.get_object({"bucket", "k", 5}, [&](std::span<const std::byte> more) {
       if (got.empty()) cut_off_device(*reader.context);
       if (got.empty() && overwritten) gateway.client(Path::direct).put_object({"bucket", "k"}, Bytes(bytes.size()));
-      got += layout::chars_of(more);
+      got += platform::chars_of(more);
     });
     CHECK(result.route.path == Path::gateway);
     CHECK(result.bytes == bytes.size() - 5);
   });
   CHECK(code == (overwritten ? "PreconditionFailed" : "NothingThrown"));
-  CHECK(same(layout::bytes_of(got), std::span(bytes).subspan(5, overwritten ? got.size() : bytes.size() - 5)));
+  CHECK(same(platform::bytes_of(got), std::span(bytes).subspan(5, overwritten ? got.size() : bytes.size() - 5)));
   CHECK(fallbacks(reader.s3, "no_fabric") == 1);
 }
 
 TEST_CASE("a reader with no way to the device falls back, or with path direct fails") {
   const GatewayProcess gateway;
-  put(gateway, "bytes");
+  put_through_gateway(gateway, "bytes");
   const Path path = GENERATE(Path::automatic, Path::direct);
   const Tapped client = gateway.connect({.path = path});
   const Reader reader = client.s3.open({"bucket", "k"});
   cut_off_device(*client.context);
   Bytes buffer(5);
   CHECK(code_of([&] { reader.read(0, buffer); }) == (path == Path::direct ? "NoDirectPath" : "NothingThrown"));
-  if (path == Path::automatic) CHECK(layout::chars_of(buffer) == "bytes");
+  if (path == Path::automatic) CHECK(platform::chars_of(buffer) == "bytes");
 }
 
 TEST_CASE("a device's first path failing is counted, and the next one serves") {
   const GatewayProcess gateway;
-  put(gateway, "bytes");
+  put_through_gateway(gateway, "bytes");
   const Tapped client = gateway.connect({.path = Path::direct});
   client.tap->after_next("devices", [](HttpReply& reply) {
-    auto list = layout::decode<layout::DeviceList>(reply.body);
+    auto list = protocol::decode<protocol::DeviceList>(reply.body);
     std::vector<std::string>& paths = list.devices.at(0).paths;
     paths.insert(paths.begin(), "nvme+rdma" + paths.at(0).substr(paths.at(0).find(':')));
-    reply.body = layout::encode(list);
+    reply.body = protocol::encode(list);
   });
   Bytes buffer(5);
   CHECK(client.s3.get_object({"bucket", "k"}, buffer).route.transport == "tcp");
@@ -174,7 +174,7 @@ TEST_CASE("a device's first path failing is counted, and the next one serves") {
 TEST_CASE("a flipped bit is an error, and no reason to fall back") {
   const GatewayProcess gateway;
   const Client s3 = gateway.client(Path::automatic);
-  put(gateway, "bytes");
+  put_through_gateway(gateway, "bytes");
   const uint64_t block = s3.layout({"bucket", "k"}).extents.at(0).first_block;
   std::fstream(gateway.device_file(), std::ios::in | std::ios::out).seekp(block * 4096).put('c');
   CHECK(error_of([&] { text_of(s3, {"bucket", "k"}); }).kind() == ErrorKind::corrupt);

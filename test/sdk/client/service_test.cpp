@@ -10,7 +10,7 @@ constexpr const char* kDigitsCrc32c = "4waSgw==";  // Of "123456789": the standa
 struct Plain : Scripted {
   explicit Plain(Config config = {.path = Path::gateway}) : Scripted(std::move(config)) {}
   void put(const Conditions& conditions = {}) {
-    s3.put_object({"b", "k", {}, conditions}, layout::bytes_of("123456789"));
+    s3.put_object({"b", "k", {}, conditions}, platform::bytes_of("123456789"));
   }
 };
 

@@ -9,7 +9,7 @@ namespace {
 void configure(const GatewayProcess& gateway, const char* subresource, const std::string& xml) {
   client::Call call = client::Call::on_bucket("PUT", "bucket");
   call.query = {{subresource, ""}};
-  call.body = layout::bytes_of(xml);
+  call.body = platform::bytes_of(xml);
   client::add_content_md5(call.headers, call.body);
   gateway.connect().context->service.call(call);
 }
@@ -26,7 +26,7 @@ void enable_lock(const GatewayProcess& gateway) {
 }
 
 std::string put(const Client& s3, std::string_view text) {
-  return s3.put_object({"bucket", "k"}, layout::bytes_of(text)).version_id;
+  return s3.put_object({"bucket", "k"}, platform::bytes_of(text)).version_id;
 }
 
 ObjectRequest version(const std::string& id) { return {.bucket = "bucket", .key = "k", .version_id = id}; }
@@ -38,7 +38,7 @@ std::string get(const Client& s3, const std::string& id = {}) {
 std::string all_of(const Reader& reader) {
   Bytes bytes(reader.info().size);
   reader.read(0, bytes);
-  return std::string(layout::chars_of(bytes));
+  return std::string(platform::chars_of(bytes));
 }
 
 TEST_CASE("a client reads its own changes to versions, on either path and at either consistency") {

@@ -95,7 +95,7 @@ TEST_CASE("an idle stream's reservation is renewed in the background") {
 TEST_CASE("no write starts once the lease has run out and cannot be renewed") {
   const GatewayProcess gateway;
   const auto clock = std::make_shared<DrivenClock>();
-  const Tapped client = gateway.connect({.path = Path::direct}, {.clock = clock, .tend_in_background = false});
+  const Tapped client = gateway.connect({.path = Path::direct}, {.clock = clock, .renews_in_background = false});
   const Bytes bytes(2 * kMiB);
   Writer writer = client.s3.open_writer({"bucket", "k"});
   writer.write(bytes);
@@ -106,11 +106,11 @@ TEST_CASE("no write starts once the lease has run out and cannot be renewed") {
 
   client.tap->unplugged = true;
   clock->advance(26s);
-  client.context->reservations.tend({});
+  client.context->reservations.renew_due({});
   CHECK_FALSE(channel->broken());
   clock->advance(1s);
   SECTION("the keeper finds out") {
-    client.context->reservations.tend({});
+    client.context->reservations.renew_due({});
     CHECK(channel->broken());
     client.tap->unplugged = false;
   }
@@ -137,7 +137,7 @@ TEST_CASE("a commit whose reply is lost is asked for again, and nothing is writt
 
 TEST_CASE("a request for more space whose reply is lost is repeated, and the lost grant is freed") {
   const GatewayProcess gateway;
-  const Tapped client = gateway.connect({.path = Path::direct}, {.tend_in_background = false});
+  const Tapped client = gateway.connect({.path = Path::direct}, {.renews_in_background = false});
   const Bytes bytes = random_bytes(41 * kMiB, 1);
   Writer writer = client.s3.open_writer({"bucket", "k"});
   writer.write(std::span(bytes).first(kMiB));
@@ -181,9 +181,9 @@ TEST_CASE("when the gateway restarts, uploads to its embedded device go on") {
 }
 
 static void remove_paths(HttpReply& reply) {
-  auto list = layout::decode<layout::DeviceList>(reply.body);
+  auto list = protocol::decode<protocol::DeviceList>(reply.body);
   list.devices.at(0).paths.clear();
-  reply.body = layout::encode(list);
+  reply.body = protocol::encode(list);
 }
 
 TEST_CASE("a write that cannot reach a device asks whether its paths have changed") {

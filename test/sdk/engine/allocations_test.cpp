@@ -29,7 +29,7 @@ TEST_CASE_METHOD(Rig, "the engine allocates nothing for a command") {
   const ServedFile served;
   const layout::LabelBlock label =
       layout::encode_label({devices.list.cluster.id, DeviceId{1}, 1, ServedFile::kBytes / 4096});
-  std::fstream(served.path, std::ios::in | std::ios::out) << layout::chars_of(label);
+  std::fstream(served.path, std::ios::in | std::ios::out) << platform::chars_of(label);
   devices.list.devices = {{DeviceId{1}, "jbof", ServedFile::kBytes / 4096, {served.over_tcp.url()}}};
   restart({.threads = 1});
   const Bytes bytes = random_bytes(kBytes, 1);

@@ -72,7 +72,7 @@ TEST_CASE("a blob is written again in another shape without its key, even from p
   std::vector<layout::Tag> tags(layout::divide_up(bytes.size(), kChunkBytes));
   const engine::Read read{from.layout.get(), 0, stored, tags};
   REQUIRE(!wait_for([&](const engine::Done& done) { from.engine->read({&read, 1}, from.layout, done); }));
-  CHECK(layout::chars_of(stored).find(layout::chars_of(bytes).substr(0, 16)) == std::string_view::npos);
+  CHECK(platform::chars_of(stored).find(platform::chars_of(bytes).substr(0, 16)) == std::string_view::npos);
 
   EncryptedRig to(kSchemes.at(GENERATE(0, 1, 2)));
   to.reserve(bytes.size());

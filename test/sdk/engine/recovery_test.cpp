@@ -9,8 +9,6 @@ using layout::kBlockBytes;
 
 namespace {
 
-constexpr uint64_t kMiB = 1 << 20;
-
 struct ProtectedRig : Rig {
   std::atomic<int> damage_reports = 0;
 

@@ -3,7 +3,7 @@
 #include <future>
 
 #include "layout/placement.h"
-#include "layout/text.h"
+#include "platform/text.h"
 #include "sdk/engine/blob_writer.h"
 #include "test/support/bytes.h"
 #include "test/support/catch.h"
@@ -66,7 +66,7 @@ struct Rig {
     if (!key.empty()) writer->set_key(key);
     std::vector<layout::Pool::Member> members;
     members.reserve(devices.list.devices.size());
-    for (const layout::Device& device : devices.list.devices) members.push_back({device.id, device.jbof});
+    for (const protocol::Device& device : devices.list.devices) members.push_back({device.id, device.jbof});
     const layout::Pool pool(members);
     for (uint64_t first = layout::kLabelAreaBlocks; writer->capacity() < bytes;) {
       layout::Placer placer(pool, scheme, {}, segment_bytes, 0, !key.empty());
@@ -107,7 +107,7 @@ struct Rig {
     const Result failed = wait_for([&](const engine::Done& done) { engine->read(layout, offset, into, done); });
     REQUIRE((buffer.front() == std::byte{0x5A} && buffer.back() == std::byte{0x5A}));
     if (!failed)
-      REQUIRE(layout::chars_of(into).compare(layout::chars_of(std::span(object).subspan(offset, length))) == 0);
+      REQUIRE(platform::chars_of(into).compare(platform::chars_of(std::span(object).subspan(offset, length))) == 0);
     return failed;
   }
   Result read(const Bytes& object) { return read(object, 0, object.size()); }

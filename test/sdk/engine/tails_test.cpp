@@ -9,8 +9,6 @@ using engine::Window;
 
 namespace {
 
-constexpr uint64_t kMiB = 1 << 20;
-
 struct HedgingRig : Rig {
   Bytes bytes;
 

@@ -147,7 +147,7 @@ void check_conformance(const fabric::Address& address, const std::filesystem::pa
     Completions completions;
     CHECK(eventually([&] {
       queue->poll(completions);
-      return !fabric::wait_for(queue->descriptor(), POLLIN, Clock::now());
+      return !platform::wait_for(queue->descriptor(), POLLIN, platform::Clock::now());
     }));
     CHECK(completions.empty());
   }

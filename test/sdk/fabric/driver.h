@@ -10,27 +10,27 @@
 #include <thread>
 #include <vector>
 
-#include "sdk/fabric/os/descriptor.h"
+#include "platform/descriptor.h"
 #include "sdk/fabric/queue.h"
+#include "test/support/bytes.h"
 
 namespace crowfly::test {
 
-using fabric::Clock;
 using fabric::Opcode;
 using fabric::Outcome;
+using platform::Clock;
 using Bytes = std::vector<std::byte>;
 using Completions = std::vector<fabric::Completion>;
 
 constexpr size_t kKiB = 1 << 10;
-constexpr size_t kMiB = 1 << 20;
 
 // How long a test waits for something that should happen.
-inline Clock::time_point patience() { return Clock::now() + std::chrono::seconds(60); }
+inline platform::Clock::time_point patience() { return platform::Clock::now() + std::chrono::seconds(60); }
 
 inline void poll_until(fabric::Queue& queue, Completions& completions, const std::function<bool()>& condition) {
   const auto deadline = patience();
   for (queue.poll(completions); !condition(); queue.poll(completions)) {
-    if (Clock::now() > deadline || !fabric::wait_for(queue.descriptor(), POLLIN, deadline)) {
+    if (platform::Clock::now() > deadline || !platform::wait_for(queue.descriptor(), POLLIN, deadline)) {
       throw std::runtime_error("the queue never got there");
     }
   }
@@ -67,7 +67,7 @@ inline bool same(std::span<const std::byte> left, std::span<const std::byte> rig
 inline bool eventually(const std::function<bool()>& condition) {
   const auto deadline = patience();
   while (!condition()) {
-    if (Clock::now() > deadline) return false;
+    if (platform::Clock::now() > deadline) return false;
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
   return true;

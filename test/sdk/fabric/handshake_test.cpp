@@ -66,7 +66,8 @@ TEST_CASE("written data follows the target's alignment, PDU size and tag") {
   relay.io().send(
       pdu_bytes(tcp::TransferPdu{tcp::header_for<tcp::TransferPdu>(PduType::ready_to_transfer), id, 77, 0, 20480}));
   Completions none;
-  poll_until(relay.queue(), none, [&] { return fabric::wait_for(relay.io().descriptor(), POLLIN, Clock::now()); });
+  poll_until(relay.queue(), none,
+             [&] { return platform::wait_for(relay.io().descriptor(), POLLIN, platform::Clock::now()); });
   for (const uint32_t offset : {0, 8192, 16384}) {
     const Bytes bytes = relay.io().receive();
     const auto pdu = struct_at<tcp::TransferPdu>(bytes);

@@ -11,7 +11,7 @@
 #include <iostream>
 #include <optional>
 
-#include "sdk/fabric/os/descriptor.h"
+#include "platform/descriptor.h"
 #include "sdk/fabric/queue.h"
 
 int main(int argc, char** argv) try {
@@ -26,7 +26,8 @@ int main(int argc, char** argv) try {
   std::vector<std::byte> bytes(4096, std::byte{0xEE});
   std::vector<Completion> none;
   for (std::optional<uint64_t> block;; queue->poll(none)) {
-    const bool has_input = wait_for(STDIN_FILENO, POLLIN, Clock::now() + std::chrono::milliseconds(20));
+    const bool has_input = crowfly::platform::wait_for(STDIN_FILENO, POLLIN,
+                                                       crowfly::platform::Clock::now() + std::chrono::milliseconds(20));
     if (has_input && !(std::cin >> block.emplace())) return 0;
     if (block) run(*queue, {Opcode::write, *block * bytes.size(), bytes});
     if (has_input) std::cout << "writing\n";

@@ -171,7 +171,7 @@ TEST_CASE("removing the port under load completes every command once") {
   for (size_t at = 0; at < bytes.size(); at += 64 * kKiB) submit(&bytes[at]);
   Completions completions = await(*queue, 1);
   auto removal = std::async(std::launch::async, [&] { fs::remove(offer); });
-  for (const auto deadline = patience(); queue->failure().empty() && Clock::now() < deadline;) {
+  for (const auto deadline = patience(); queue->failure().empty() && platform::Clock::now() < deadline;) {
     for (const auto& completion : completions) submit(completion.tag);
     completions = await(*queue, 1);
   }

@@ -40,7 +40,7 @@ TEST_CASE("block reads what is not in the page cache") {
   Bytes data = random_bytes(4 * kMiB, 1);
   fabric::run(*queue, {Opcode::write, 0, data});
   fabric::run(*queue, {Opcode::flush});
-  const fabric::Descriptor file(open(served.path.c_str(), O_RDONLY | O_CLOEXEC), "cannot open");
+  const platform::Descriptor file(open(served.path.c_str(), O_RDONLY | O_CLOEXEC), "cannot open");
   REQUIRE(posix_fadvise(file.get(), kMiB / 2, 0, POSIX_FADV_DONTNEED) == 0);
   CHECK(same(read_back(*queue, 0, data.size()), data));
 }
@@ -71,7 +71,7 @@ TEST_CASE("no descriptor of a queue or target passes to another program") {
   };
   const int before = count_inheritable();
   const ServedFile served;
-  const target::LockedFile lock(served.path);
+  const platform::LockedFile lock(served.path);
   const auto over_tcp = fabric::connect(served.over_tcp);
   const auto as_block = fabric::connect(served.as_block);
   CHECK(count_inheritable() == before);

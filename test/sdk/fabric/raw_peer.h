@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "sdk/fabric/os/socket.h"
+#include "platform/socket.h"
 #include "sdk/fabric/tcp/pdu.h"
 #include "test/sdk/fabric/driver.h"
 
@@ -35,9 +35,9 @@ Bytes pdu_bytes(Pdu pdu, const Bytes& data = {}) {
 
 class RawSocket {
  public:
-  explicit RawSocket(fabric::Descriptor socket) : socket_(std::move(socket)) {}
+  explicit RawSocket(platform::Descriptor socket) : socket_(std::move(socket)) {}
   explicit RawSocket(const fabric::Address& address)
-      : socket_(fabric::connect_tcp(fabric::resolve(address.host, address.port, patience())[0], patience())) {}
+      : socket_(platform::connect_tcp(platform::resolve(address.host, address.port, patience())[0], patience())) {}
 
   int descriptor() const { return socket_.get(); }
   void close() { socket_ = {}; }
@@ -62,7 +62,7 @@ class RawSocket {
 
  private:
   void wait(short events) const {
-    if (!fabric::wait_for(socket_.get(), events, patience())) throw std::runtime_error("the peer is silent");
+    if (!platform::wait_for(socket_.get(), events, patience())) throw std::runtime_error("the peer is silent");
   }
 
   bool fill(std::span<std::byte> bytes) const {
@@ -75,7 +75,7 @@ class RawSocket {
     return true;
   }
 
-  fabric::Descriptor socket_;
+  platform::Descriptor socket_;
 };
 
 // One queue of a host that has greeted its target.
@@ -135,8 +135,8 @@ inline bool is_gone(const fabric::Address& address, const fabric::Controller& co
 inline bool controller_goes_with_its_process(const fabric::Address& address, const fabric::Address& over_tcp) {
   const std::string host_nqn = "nqn.2026-01.io.crowfly:parent";
   std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) fabric::throw_system_error("no sockets");
-  const fabric::Descriptor ours(ends[0], "no socket");
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) platform::throw_system_error("no sockets");
+  const platform::Descriptor ours(ends[0], "no socket");
   const pid_t parent = fork();
   if (parent == 0) {
     close(ours.get());

@@ -40,7 +40,7 @@ class Frozen {
   ~Frozen() { ioctl(folder_.get(), FITHAW, 0); }
 
  private:
-  fabric::Descriptor folder_;
+  platform::Descriptor folder_;
 };
 
 bool has_writes_in_flight(const std::filesystem::path& device) {

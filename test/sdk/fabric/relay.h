@@ -9,20 +9,20 @@ namespace crowfly::test {
 
 // A loopback port on which nothing answers unless the test does.
 struct Listener {
-  Listener() : socket(fabric::listen_tcp(fabric::resolve("127.0.0.1", 0, patience())[0])) {}
+  Listener() : socket(platform::listen_tcp(platform::resolve("127.0.0.1", 0, patience())[0])) {}
 
   fabric::Address address() const {
-    return {.host = "127.0.0.1", .port = fabric::local_port(socket.get()), .nqn = ServedFile::kNqn, .nsid = 1};
+    return {.host = "127.0.0.1", .port = platform::local_port(socket.get()), .nqn = ServedFile::kNqn, .nsid = 1};
   }
 
   RawSocket accept() const {
-    fabric::wait_for(socket.get(), POLLIN, patience());
-    RawSocket peer(fabric::Descriptor(accept4(socket.get(), nullptr, nullptr, SOCK_CLOEXEC), "cannot accept"));
-    fabric::send_without_delay(peer.descriptor());
+    platform::wait_for(socket.get(), POLLIN, patience());
+    RawSocket peer(platform::Descriptor(accept4(socket.get(), nullptr, nullptr, SOCK_CLOEXEC), "cannot accept"));
+    platform::send_without_delay(peer.descriptor());
     return peer;
   }
 
-  fabric::Descriptor socket;
+  platform::Descriptor socket;
 };
 
 // Connects a queue to the real target through a relay, which may edit the target's answers. From then on the test

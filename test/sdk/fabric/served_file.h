@@ -3,8 +3,8 @@
 #include <fstream>
 #include <optional>
 
-#include "gateway/target/locked_file.h"
-#include "gateway/target/target.h"
+#include "platform/locked_file.h"
+#include "target/target.h"
 #include "test/sdk/fabric/driver.h"
 #include "test/support/scratch_folder.h"
 
@@ -24,7 +24,7 @@ struct ServedFile {
   static constexpr const char* kNqn = "nqn.2026-01.io.crowfly:test";
 
   explicit ServedFile(target::Options options = {}, uint32_t block_bytes = 4096) {
-    target::create_sparse_file(path, kBytes);
+    platform::create_sparse_file(path, kBytes);
     options.subsystems = {{kNqn, path, block_bytes}};
     target.emplace(options);
     over_tcp = {.host = options.host, .port = target->port(), .nqn = kNqn, .nsid = 1};

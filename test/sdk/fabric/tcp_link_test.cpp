@@ -188,7 +188,7 @@ TEST_CASE_METHOD(TwoCommands, "an error ends one command, and says what it was")
 TEST_CASE_METHOD(TwoCommands, "a path that goes on standby is left only once every command is answered") {
   relay.io().send(response_pdu(read, nvme::path_status(NVME_SC_ANA_INACCESSIBLE)));
   Completions none;
-  fabric::wait_for(relay.queue().descriptor(), POLLIN, patience());
+  platform::wait_for(relay.queue().descriptor(), POLLIN, patience());
   relay.queue().poll(none);
   relay.queue().submit({Opcode::flush});
   relay.queue().poll(none);
@@ -217,16 +217,16 @@ TEST_CASE_METHOD(TwoCommands, "a cut connection keeps what had arrived, and comp
   CHECK_THAT(completions[1].cause, has_text("connection"));
 
   relay.queue().submit({Opcode::flush});
-  CHECK(fabric::wait_for(relay.queue().descriptor(), POLLIN, patience()));
+  CHECK(platform::wait_for(relay.queue().descriptor(), POLLIN, patience()));
   CHECK(await(relay.queue(), 1).front().cause == relay.queue().failure());
-  CHECK_FALSE(fabric::wait_for(relay.queue().descriptor(), POLLIN, Clock::now()));
+  CHECK_FALSE(platform::wait_for(relay.queue().descriptor(), POLLIN, platform::Clock::now()));
 }
 
 TEST_CASE("a silent target times a command out, and not early") {
   Relay relay({.command_timeout = 100ms});
-  const auto start = Clock::now();
+  const auto start = platform::Clock::now();
   const auto completion = perform(relay.queue(), {Opcode::flush});
-  CHECK(Clock::now() - start >= 100ms);
+  CHECK(platform::Clock::now() - start >= 100ms);
   CHECK(completion.outcome == Outcome::unknown);
   CHECK_THAT(completion.cause, has_text("flush timed out after 100 ms"));
 }

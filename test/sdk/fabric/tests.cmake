@@ -1,6 +1,5 @@
-crowfly_library(crowfly_fabric_conformance
-  SOURCES ${CMAKE_CURRENT_LIST_DIR}/conformance.cpp
-  PUBLIC crowfly_fabric crowfly_target Catch2::Catch2)
+add_library(crowfly_fabric_conformance STATIC ${CMAKE_CURRENT_LIST_DIR}/conformance.cpp)
+target_link_libraries(crowfly_fabric_conformance PUBLIC crowfly_fabric crowfly_target Catch2::Catch2)
 
 crowfly_test(fabric
   SOURCES ${CMAKE_CURRENT_LIST_DIR}/address_test.cpp ${CMAKE_CURRENT_LIST_DIR}/handshake_test.cpp

@@ -1,0 +1,154 @@
+// The routes beneath `crowfly admin` (docs/protocol.md).
+
+#include "gateway/api/json_calls.h"
+#include "gateway/api/operations.h"
+#include "gateway/cluster/enroller.h"
+#include "gateway/monitoring/cluster_health.h"
+#include "gateway/recovery/snapshotter.h"
+#include "gateway/space/fencer.h"
+#include "platform/async/thread.h"
+#include "platform/text.h"
+
+namespace crowfly::gateway::api {
+
+Task<> status(Call& call) {
+  auto gathered = co_await call.services.health.fresh_status();
+  respond(call, std::move(gathered));
+}
+
+Task<> list_quarantine(Call& call) {
+  const auto request = co_await receive<protocol::QuarantineRequest>(call);
+  auto page = co_await call.services.fencer.list(request);
+  for (protocol::Quarantined& entry : page.entries) {
+    for (protocol::HeldController& held : entry.controllers) held.reason = platform::as_text(held.reason);
+  }
+  respond(call, std::move(page));
+}
+
+Task<> release_quarantine(Call& call) {
+  const auto request = co_await receive<protocol::ReleaseQuarantineRequest>(call);
+  const uint64_t bytes = co_await call.services.fencer.release_by_hand(request);
+  respond(call, protocol::ReleaseQuarantineReply{bytes});
+}
+
+Task<> check_catalog(Call& call) {
+  const auto request = co_await receive<protocol::CheckRequest>(call);
+  Catalog& catalog = call.services.catalog;
+  protocol::CheckReply page;
+  page.cursor.stage = protocol::CheckCursor::Stage::done;
+  try {
+    if (request.cursor == protocol::CheckCursor()) {
+      auto verified = on_another_thread([&catalog] { catalog.maintenance.verify({}); });
+      co_await verified;
+    }
+    page = co_await catalog.maintenance.check(request);
+  } catch (const Error& error) {
+    if (catalog.damage().empty() || error.code() != Code::internal_error) throw;
+  }
+  if (std::string damage = catalog.damage(); !damage.empty() && !page.truncated)
+    page.problems.push_back(std::move(damage));
+  for (std::string& problem : page.problems) problem = platform::as_text(problem);
+  respond(call, std::move(page));
+}
+
+Task<> set_redundancy(Call& call) {
+  const auto request = co_await receive<protocol::RedundancyRequest>(call);
+  std::optional<layout::Redundancy> redundancy;
+  try {
+    if (!request.redundancy.empty()) redundancy = layout::Redundancy::parse(request.redundancy);
+  } catch (const std::invalid_argument& error) {
+    throw Error(Code::invalid_argument, std::string("That is no redundancy: ") + error.what() + ".");
+  }
+  co_await call.services.catalog.cluster.set_bucket_redundancy(request.bucket, redundancy);
+  call.respond({204});
+}
+
+Task<> change_device(Call& call) {
+  const auto request = co_await receive<protocol::DeviceRequest>(call);
+  if (request.action == "forget") {
+    co_await call.services.catalog.cluster.forget_device(request.device);
+  } else if (request.action == "fill") {
+    co_await call.services.catalog.cluster.set_filling(request.device, true);
+  } else if (request.action == "drain" || request.action == "undrain") {
+    const bool is_draining = request.action == "drain";
+    // What a dead device held should be made again as far as there is room.
+    const bool must_fit = !call.services.arenas.lost_devices().contains(request.device);
+    co_await call.services.catalog.cluster.set_draining(request.device, is_draining, must_fit);
+  } else {
+    throw Error(Code::invalid_argument, "The action must be drain, undrain, forget or fill.");
+  }
+  call.respond({204});
+}
+
+Task<> add_device(Call& call) {
+  const auto request = co_await receive<protocol::AddDeviceRequest>(call);
+  protocol::AddDeviceReply reply;
+  auto added = on_another_thread([&] { reply.device = call.services.enroller.add(request); });
+  co_await added;
+  respond(call, reply);
+}
+
+Task<> begin_scrub(Call& call) {
+  co_await receive<protocol::EmptyRequest>(call);
+  co_await call.services.catalog.maintenance.begin_scrub();
+  call.respond({204});
+}
+
+Task<> list_lost(Call& call) {
+  auto lost = co_await call.services.catalog.maintenance.lost_objects();
+  respond(call, std::move(lost));
+}
+
+Task<> take_snapshot(Call& call) {
+  co_await receive<protocol::EmptyRequest>(call);
+  co_await call.services.snapshotter.take_one();
+  call.respond({204});
+}
+
+Task<> send_backup(Call& call) {
+  SealedCopy copy;
+  co_await call.services.snapshotter.make_copy(copy);
+  const Fields headers{{"Content-Type", "application/octet-stream"}, {"Cache-Control", "no-store"}};
+  call.respond({200, headers}, copy.size());
+  std::vector<std::byte> buffer;
+  for (uint64_t sent = 0; sent < copy.size(); sent += buffer.size()) {
+    buffer.resize(std::min<uint64_t>(1 << 20, copy.size() - sent));
+    co_await copy.fill(buffer);
+    co_await call.exchange.write(buffer);
+  }
+}
+
+Task<> move_catalog(Call& call) {
+  // Not by receive(), which would put the database's password in the audit log.
+  Payload payload(call);
+  const std::string body = co_await read_text(payload, protocol::kMaxRequestBytes);
+  protocol::MoveCatalogReply moved;
+  auto moving = on_another_thread([&] {
+    try {
+      moved = call.services.catalog.move_to({protocol::decode<protocol::MoveCatalogRequest>(body).url});
+    } catch (const layout::FormatError&) {
+      throw Error(Code::malformed_json, "The message must be a JSON object with a url.");  // The parser's may quote it.
+    } catch (const std::runtime_error& error) {
+      if (!call.services.catalog.reason_to_stop().empty())
+        throw Error(Code::internal_error, platform::as_text(error.what()));
+      throw Error(Code::invalid_request, "The catalog was not moved: " + platform::as_text(error.what()) + ".");
+    }
+  });
+  co_await moving;
+  call.audit_detail = moved.database;
+  call.services.on_moved(moved.database);
+  respond(call, moved);
+}
+
+Task<> resume_writes(Call& call) {
+  const auto request = co_await receive<protocol::ResumeRequest>(call);
+  if (!request.writers_are_gone) {
+    throw Error(Code::invalid_argument,
+                "A writer from before the restore would overwrite new objects. Set writers_are_gone once you know "
+                "that there is none.");
+  }
+  co_await call.services.catalog.maintenance.resume_writes();
+  call.respond({204});
+}
+
+}  // namespace crowfly::gateway::api

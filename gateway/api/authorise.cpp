@@ -1,0 +1,308 @@
+#include "gateway/api/authorise.h"
+
+#include "gateway/api/callers.h"
+#include "gateway/api/conditions.h"
+#include "gateway/api/operations.h"
+#include "gateway/api/routes.h"
+#include "gateway/api/s3/encryption.h"
+#include "gateway/api/s3/locks.h"
+#include "gateway/api/s3/tags.h"
+#include "gateway/api/s3/versions.h"
+#include "gateway/cluster/device_events.h"
+
+namespace crowfly::gateway::api {
+namespace {
+
+using access::Action;
+using access::BucketAccess;
+using access::Fact;
+using Kind = Need::Kind;
+using Values = std::vector<std::string>;
+
+Values values_of(std::optional<std::string_view> value) { return value ? Values{std::string(*value)} : Values(); }
+
+Values write_header(const Fields& headers, const std::string& name) {
+  const auto value = find(headers, name);
+  if (!value || name != "x-amz-copy-source") return values_of(value);
+  const ObjectName source = copy_source_in(*value);  // Or another spelling would get round a Deny.
+  return {source.bucket + '/' + source.key};
+}
+
+Values of_caller(const Call& call, Fact::Kind kind) {
+  if (!call.caller) return kind == Fact::Kind::principal_account ? Values{"anonymous"} : Values();
+  const access::Caller& caller = *call.caller;
+  switch (kind) {
+    case Fact::Kind::principal_account:
+      return {caller.account.number};
+    case Fact::Kind::principal_arn:
+      return {"arn:aws:iam::" + caller.account.number + ":user/" + caller.key.id};
+    case Fact::Kind::auth_type:
+      return {call.route->need.kind == Kind::form ? "POST"
+              : call.signature.presigned          ? "REST-QUERY-STRING"
+                                                  : "REST-HEADER"};
+    case Fact::Kind::signature_version:
+      return {std::string(call.signature.signer ? sigv4::kAlgorithm : "AWS")};
+    default:
+      return {caller.key.id};
+  }
+}
+
+Values fact_of(const Call& call, const BucketAccess* bucket, const Ask& ask, const Fact& fact) {
+  const Fields& headers = ask.headers != nullptr ? *ask.headers : call.headers;
+  const auto request_tags = [&] { return ask.request_tags != nullptr ? *ask.request_tags : tags_in(headers); };
+  Values values;
+  switch (fact.kind) {
+    case Fact::Kind::source_ip:
+      return {call.exchange.request().peer};
+    case Fact::Kind::secure_transport:
+      return {call.is_over_tls() ? "true" : "false"};
+    case Fact::Kind::time:
+      return {std::to_string(platform::now().time_since_epoch().count())};
+    case Fact::Kind::resource_account:
+      return {bucket != nullptr ? bucket->owner.number : call.caller->account.number};
+    case Fact::Kind::version_id:
+      return ask.version ? Values{to_text(*ask.version)} : Values();
+    case Fact::Kind::http_header:
+      return values_of(find(call.exchange.request().headers, fact.name));
+    case Fact::Kind::write_header:
+      return write_header(headers, fact.name);
+    case Fact::Kind::listing:
+      if (ask.listing != nullptr) values = values_of(find(*ask.listing, fact.name));
+      if (ask.listing != nullptr && values.empty() && fact.name == "prefix") values.emplace_back();
+      return values;
+    case Fact::Kind::existing_tag:
+      return ask.existing_tags != nullptr ? values_of(find(*ask.existing_tags, fact.name)) : Values();
+    case Fact::Kind::request_tag:
+      return values_of(find(request_tags(), fact.name));
+    case Fact::Kind::request_tag_keys:
+      for (auto& [name, value] : request_tags()) values.push_back(std::move(name));
+      return values;
+    default:
+      return of_caller(call, fact.kind);
+  }
+}
+
+Action action_of(const Ask& ask) { return ask.version ? ask.action.on_a_version() : ask.action; }
+
+std::string resource_of(const Call& call, const BucketAccess* bucket, const Ask& ask) {
+  const std::string& name = bucket != nullptr ? bucket->name : call.bucket;
+  if (name.empty()) return "*";
+  return ask.key.empty() ? name : std::string(name).append("/").append(ask.key);
+}
+
+bool is_allowed(const Call& call, const BucketAccess* bucket, const Ask& ask) {
+  const bool has_policy = (call.caller && call.caller->policy) || (bucket != nullptr && bucket->policy);
+  const auto facts = [&](const Fact& fact) { return fact_of(call, bucket, ask, fact); };
+  if (!has_policy) return access::allows(call.caller.get(), bucket, ask.action, "", std::cref(facts));
+  return access::allows(call.caller.get(), bucket, action_of(ask), resource_of(call, bucket, ask), std::cref(facts));
+}
+
+void require_allowed(Call& call, const BucketAccess* bucket, const Ask& ask) {
+  if (!is_allowed(call, bucket, ask)) throw denial(call, bucket, ask);
+}
+
+Error not_signed() {
+  return {Code::access_denied, "Access Denied: the request is not signed, and no policy allows that."};
+}
+
+Error lacks(Call& call, const std::string& what) {
+  call.audit_detail = "needs " + what + (call.audit_detail.empty() ? "" : ": ") + call.audit_detail;
+  return {Code::access_denied, "Access Denied: this needs " + what + "."};
+}
+
+void require_of_key(Call& call, Kind kind) {
+  if (!call.caller) throw not_signed();
+  const access::Caller& caller = *call.caller;
+  if (kind == Kind::direct_read && caller.direct < protocol::DirectAccess::read)
+    throw lacks(call, "a key with direct access");
+  if (kind == Kind::direct_write && caller.direct < protocol::DirectAccess::write)
+    throw lacks(call, "a key with direct access to write");
+  if (kind == Kind::admin && caller.role < access::Role::admin) throw lacks(call, "an admin's key");
+  if (kind == Kind::root && caller.role < access::Role::root) throw lacks(call, "the root key");
+}
+
+void authorise_outside_buckets(Call& call, Action action) {
+  if (!call.caller) throw not_signed();
+  require_allowed(call, nullptr, {action});
+  if (action != Action("CreateBucket") || !flag_in(call.headers, "x-amz-bucket-object-lock-enabled")) return;
+  require_allowed(call, nullptr, {"PutBucketObjectLockConfiguration"});
+  require_allowed(call, nullptr, {"PutBucketVersioning"});
+}
+
+void authorise_on_bucket(Call& call, Action action) {
+  const bool lists =
+      call.route->method == "GET" && (action == Action("ListBucket") || action == Action("ListBucketVersions") ||
+                                      action == Action("ListBucketMultipartUploads"));
+  require(call, *call.rules, {.action = action, .listing = lists ? &call.query : nullptr});
+}
+
+void authorise_on_object(Call& call, Action action, std::optional<VersionId> version, const Fields& tags) {
+  Ask ask{.action = action, .key = call.key, .version = version, .existing_tags = &tags};
+  require(call, *call.rules, ask);
+  if (!bypasses_governance(call)) return;
+  ask.action = "BypassGovernanceRetention";
+  require(call, *call.rules, ask);
+}
+
+void require_possible(Call& call, Action action) {
+  const access::Caller* caller = call.caller.get();
+  if (could_allow(caller, *call.rules, action) || could_allow(caller, *call.rules, action.on_a_version())) return;
+  throw denial(call, call.rules.get(),
+               {action, call.key.empty() || scope_of(call) == Scope::crowfly ? "*" : call.key.c_str()});
+}
+
+bool judges_by_upload(const Call& call) {
+  constexpr std::array kKinds{Fact::Kind::write_header, Fact::Kind::request_tag, Fact::Kind::request_tag_keys};
+  return std::ranges::any_of(kKinds, [&](Fact::Kind kind) { return asks_about(call.caller.get(), *call.rules, kind); });
+}
+
+}  // namespace
+
+Task<> authorise(Call& call) {
+  const Need& need = call.route->need;
+  if (need.kind == Kind::nothing) co_return;
+  if (call.services.catalog.has_damaged_rights() && (!call.caller || call.caller->role < access::Role::root)) {
+    throw Error(Code::service_unavailable,
+                "Only the root key is served, because the catalog's keys or policies are damaged.");
+  }
+  const Scope scope = scope_of(call);
+  if (scope == Scope::crowfly) co_return require_of_key(call, need.kind);
+  if (scope == Scope::service || need.action == Action("CreateBucket"))
+    co_return authorise_outside_buckets(call, need.action);
+  try {
+    call.rules = co_await call.services.directory.bucket(call.bucket);
+  } catch (const Error& error) {
+    if (!call.caller && error.code() == Code::no_such_bucket) throw not_signed();
+    throw;
+  }
+  call.bucket = call.rules->name;
+  if (need.kind == Kind::action_in_body) co_return require_possible(call, need.action);
+  if (scope == Scope::bucket) co_return authorise_on_bucket(call, need.action);
+  if (need.action == Action("PutObject")) {
+    if (!call.parameter("uploadId")) co_return require_write(call, call.key, call.headers);
+    Destination part{call.bucket, call.key, call.text("uploadId")};
+    co_return co_await require_write(call, std::move(part), call.headers);
+  }
+  const bool takes_version = std::ranges::count(call.route->parameters, "versionId") > 0;
+  const std::optional<VersionId> version =
+      takes_version && call.parameter("versionId") ? object_named(call).version : std::nullopt;
+  Fields tags;
+  if (asks_about(call.caller.get(), *call.rules, Fact::Kind::existing_tag)) {
+    ObjectName name{call.bucket, call.key, version};
+    tags = co_await tags_to_judge(call, *call.rules, std::move(name));
+  }
+  authorise_on_object(call, need.action, version, tags);
+}
+
+Task<> catch_up(Services& services) {
+  co_await services.catalog.access.refresh();
+  co_await services.device_events.catch_up();
+}
+
+Task<> confirm(Call& call) {
+  if (call.route == nullptr) co_return;
+  co_await catch_up(call.services);
+  const bool may_have_expired = call.caller && (call.is_by_old_secret || wall_time() >= call.caller->expires_at);
+  if (call.access_version && call.access_version == call.services.catalog.access.version() && !may_have_expired)
+    co_return;
+  co_await identify_again(call);
+  co_await authorise(call);
+}
+
+Actor actor_of(Call& call) {
+  return {call.share(), "", [&call] { return confirm(call); }, std::pair(call.rules->pool, call.rules->scheme)};
+}
+
+bool may(const Call& call, const BucketAccess& bucket, const Ask& ask) { return is_allowed(call, &bucket, ask); }
+
+bool may_list(const Call& call, const BucketAccess& bucket, std::string_view key) {
+  const Fields listing{{"prefix", std::string(key)}};
+  return may(call, bucket, {.action = "ListBucket", .listing = &listing});
+}
+
+void require(Call& call, const BucketAccess& bucket, const Ask& ask) { require_allowed(call, &bucket, ask); }
+
+void require_not_denied(Call& call, const Ask& ask) {
+  const BucketAccess* bucket = call.rules.get();
+  const auto facts = [&](const Fact& fact) { return fact_of(call, bucket, ask, fact); };
+  if (access::denies(call.caller.get(), *bucket, action_of(ask), resource_of(call, bucket, ask), std::cref(facts)))
+    throw denial(call, bucket, ask);
+}
+
+void require_write(Call& call, std::string_view key, const Fields& headers) {
+  const auto require_too = [&](Action action) {
+    require(call, *call.rules, {.action = action, .key = key, .headers = &headers});
+  };
+  require_too("PutObject");
+  if (!find(headers, "x-amz-tagging").value_or("").empty()) require_too("PutObjectTagging");
+  if (find(headers, "x-amz-object-lock-mode")) require_too("PutObjectRetention");
+  if (find(headers, "x-amz-object-lock-legal-hold")) require_too("PutObjectLegalHold");
+}
+
+Task<> require_write(Call& call, Destination destination, Fields headers) {
+  if (destination.upload_id.empty() || !judges_by_upload(call)) co_return require_write(call, destination.key, headers);
+  Metadata metadata;
+  try {
+    PartList found = co_await call.services.catalog.objects.list_parts(destination, 0, 0);
+    metadata = std::move(found.upload.metadata);
+  } catch (const Error& error) {
+    if (error.code() != Code::no_such_upload) throw;
+  }
+  // A Complete that is sent again finds no upload, but its object.
+  if (!metadata.encryption.is_on() && metadata.tags.empty() && call.route->method == "POST") {
+    try {
+      const ObjectName name{destination.bucket, destination.key};
+      const Selection all;
+      Resolved made = co_await call.services.catalog.objects.resolve(name, all, /*with_layout=*/false);
+      if (made.object.upload_id == destination.upload_id) metadata = std::move(made.object.metadata);
+    } catch (const Error& error) {
+      if (!tells_of_absence(error)) throw;
+    }
+  }
+  std::erase_if(headers, [](const auto& header) { return header.first.starts_with(kEncryptionHeader); });
+  add_encryption(headers, metadata.encryption.kind);
+  const Ask ask{.action = "PutObject", .key = destination.key, .headers = &headers, .request_tags = &metadata.tags};
+  require(call, *call.rules, ask);
+}
+
+Task<Fields> tags_to_judge(Call& call, const BucketAccess& bucket, ObjectName name) {
+  if (!asks_about(call.caller.get(), bucket, Fact::Kind::existing_tag)) co_return Fields();
+  try {
+    const Selection all;
+    Resolved found = co_await call.services.catalog.objects.resolve(std::move(name), all, /*with_layout=*/false);
+    co_return std::move(found.object.metadata.tags);
+  } catch (const Error& error) {
+    if (!tells_of_absence(error)) throw;
+  }
+  co_return Fields();
+}
+
+Task<> enter_bucket(Call& call, BucketName name, Action action) {
+  call.rules = co_await call.services.directory.bucket(std::move(name));
+  require_possible(call, action);
+}
+
+void require_manager_of(Call& call, const std::string& tenant) {
+  if (!manages(*call.caller, tenant)) throw lacks(call, "the key of an admin over that tenant");
+}
+
+uint64_t feed_for(const Call& call, uint64_t feed) {
+  if (call.access_version && call.access_version == call.services.catalog.access.version()) return feed;
+  return std::min(feed, std::max(call.caller->policy_feed, call.rules->policy_feed));
+}
+
+Error denial(Call& call, const BucketAccess* bucket, const Ask& ask) {
+  call.audit_detail = "s3:" + std::string(action_of(ask).name()) + " on " + std::string(access::kArnPrefix) +
+                      resource_of(call, bucket, ask);
+  if (!call.caller) return not_signed();
+  return {Code::access_denied,
+          "Access Denied: this key is not allowed " + call.audit_detail + ".",
+          {{"Action", "s3:" + std::string(action_of(ask).name())}}};
+}
+
+bool tells_of_absence(const Error& error) {
+  return error.code() == Code::no_such_key || error.code() == Code::no_such_version ||
+         dynamic_cast<const FoundDeleteMarker*>(&error) != nullptr;
+}
+
+}  // namespace crowfly::gateway::api

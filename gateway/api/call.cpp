@@ -1,0 +1,78 @@
+#include "gateway/api/call.h"
+
+#include <algorithm>
+
+#include "platform/text.h"
+
+namespace crowfly::gateway::api {
+namespace {
+
+constexpr size_t kMaxKeyBytes = 1024;
+
+}  // namespace
+
+std::optional<uint64_t> Call::number(std::string_view name, uint64_t least, uint64_t most) const {
+  const auto given = parameter(name);
+  if (!given) return std::nullopt;
+  const auto value = platform::parse_number(*given);
+  if (value && *value >= least && *value <= most) return value;
+  throw invalid_argument(
+      name, *given,
+      std::string(name) + " must be an integer from " + std::to_string(least) + " to " + std::to_string(most) + ".");
+}
+
+std::string Call::object_url() const {
+  const http::Request& request = exchange.request();
+  const std::string path = sigv4::encode_path((bucket_is_in_host ? "" : '/' + bucket) + '/' + key);
+  const std::string host = platform::as_text(find(request.headers, "host").value_or(""));
+  return host.empty() ? path : (request.over_tls ? "https://" : "http://") + host + path;
+}
+
+void Call::start_again() {
+  bucket.id = {};
+  signature = {};
+  reply_headers.clear();
+  caller.reset();
+  rules.reset();
+  is_on_trust = is_by_old_secret = false;
+  audit_detail.clear();
+}
+
+void Call::respond(http::Response response, std::optional<uint64_t> length) {
+  status = response.status;
+  response.headers.emplace_back("x-amz-request-id", request_id);
+  response.headers.insert(response.headers.end(), reply_headers.begin(), reply_headers.end());
+  exchange.respond(std::move(response), length);
+}
+
+Fields merged(const Fields& headers) {
+  Fields fields;
+  fields.reserve(headers.size());
+  for (const auto& header : headers) {
+    const auto same =
+        std::find_if(fields.begin(), fields.end(), [&](const auto& one) { return one.first == header.first; });
+    if (same == fields.end()) {
+      fields.push_back(header);
+    } else {
+      same->second.append(",").append(header.second);
+    }
+  }
+  return fields;
+}
+
+Error invalid_argument(std::string_view name, std::string_view value, const std::string& message) {
+  return {
+      Code::invalid_argument, message, {{"ArgumentName", std::string(name)}, {"ArgumentValue", std::string(value)}}};
+}
+
+Error not_implemented(const std::string& what) {
+  return {Code::not_implemented, "Crowfly does not implement " + what + "."};
+}
+
+void check_key(const std::string& key) {
+  if (key.size() > kMaxKeyBytes) throw Error(Code::key_too_long, "Your key is too long: the limit is 1,024 bytes.");
+  if (key.empty() || !platform::is_text(key))
+    throw Error(Code::invalid_argument, "A key must be UTF-8 without NUL, and not empty.");
+}
+
+}  // namespace crowfly::gateway::api

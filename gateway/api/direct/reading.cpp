@@ -1,0 +1,162 @@
+// The layout protocol's routes for readers (docs/protocol.md).
+
+#include "gateway/api/authorise.h"
+#include "gateway/api/json_calls.h"
+#include "gateway/api/operations.h"
+
+namespace crowfly::gateway::api {
+namespace {
+
+ListQuery query_of(protocol::ListRequest request) {
+  check_name("bucket", request.bucket);
+  check_name("prefix", request.prefix);
+  check_name("delimiter", request.delimiter);
+  check_name("start_after", request.start_after);
+  check_name("continuation_token", request.continuation_token);
+  ListQuery query{std::move(request.bucket), std::move(request.prefix), std::move(request.delimiter),
+                  std::move(request.start_after)};
+  if (!request.continuation_token.empty()) query.after = parse_token("continuation_token", request.continuation_token);
+  query.limit = std::min<size_t>(request.max_keys, protocol::kMaxBatchObjects);
+  return query;
+}
+
+BatchFilter filter_for(const Call& call, bool is_listing) {
+  BatchFilter filter;
+  const access::BucketAccess& bucket = *call.rules;
+  const bool is_reachable = reaches_pool(*call.caller, bucket.pool);
+  if (call.caller->policy || bucket.policy || !is_reachable || !could_allow(call.caller.get(), bucket, "GetObject")) {
+    filter.gives_layout = [&call, &bucket, is_listing, is_reachable](std::string_view key, const Fields* tags) {
+      const bool may_get =
+          tags != nullptr && may(call, bucket, {.action = "GetObject", .key = key, .existing_tags = tags});
+      if (may_get || is_listing || may_list(call, bucket, key)) return may_get && is_reachable;
+      throw Error(Code::access_denied,
+                  "Access Denied: this key is not allowed s3:GetObject on " + std::string(access::kArnPrefix) +
+                      bucket.name + '/' + std::string(key) + ".",
+                  {{"Action", "s3:GetObject"}});
+    };
+  }
+  if (!call.is_over_tls()) return filter;
+  filter.unseal = [&keyring = call.services.store.keyring()](std::string_view sealed) {
+    return keyring.unseal(Keyring::Purpose::data_key, sealed).value_or("");
+  };
+  return filter;
+}
+
+// The call gets no rules if the bucket is gone. A reader may still be in the middle of what it held.
+Task<> enter_to_lease(Call& call, std::string bucket) {
+  check_name("bucket", bucket);
+  try {
+    co_await enter_bucket(call, std::move(bucket), "GetObject");
+  } catch (const Error& error) {
+    if (error.code() == Code::no_such_bucket) co_return;
+    throw;
+  }
+  if (reaches_pool(*call.caller, call.rules->pool)) co_return;
+  throw Error(Code::access_denied, "Access Denied: the bucket is in another pool than the key's.");
+}
+
+void respond_with_batch(Call& call, protocol::BatchReply reply) {
+  uint64_t bytes = 0;
+  for (size_t i = 0; i < reply.objects.size(); ++i) bytes += reply.objects[i].size;
+  call.services.metrics.count_layout(bytes);
+  reply.feed = feed_for(call, reply.feed);
+  if (call.header("accept") != protocol::kRawBatchType) return respond(call, std::move(reply));
+  reply.lease = call.services.lease;
+  reply.cluster = call.services.registry.cluster();
+  reply.priority = call.caller->direct_priority;
+  Fields headers{{"Content-Type", std::string(protocol::kRawBatchType)}, {"Cache-Control", "no-store"}};
+  call.respond({200, std::move(headers), protocol::encode_raw(std::move(reply))});
+}
+
+}  // namespace
+
+Task<> list_devices(Call& call) {
+  const access::Caller& caller = *call.caller;
+  const bool is_root = caller.role == access::Role::root;
+  protocol::DeviceList list = call.services.registry.for_clients();
+  auth::HostNames& names = call.services.host_names;
+  if (!is_root) {
+    const ClusterRecord cluster = co_await call.services.catalog.cluster.cluster();
+    std::erase_if(list.devices, [&](const protocol::Device& device) {
+      const auto record = std::ranges::find(cluster.devices, device.id, &DeviceRecord::id);
+      return record == cluster.devices.end() || !reaches_pool(caller, record->pool);
+    });
+    names.limit_key(caller.key.id, caller.direct, caller.expires_at, /*replaces=*/false);
+  }
+  for (protocol::Device& device : list.devices) {
+    if (!device.host_nqn.empty())
+      device.host_nqn = names.issue(caller.key.id, caller.direct, is_root ? auth::HostNames::kEveryDevice : device.id);
+  }
+  respond(call, std::move(list));
+}
+
+Task<> get_batch(Call& call) {
+  auto request = co_await receive<protocol::BatchRequest>(call);
+  check_name("bucket", request.bucket);
+  if (request.keys.size() > protocol::kMaxBatchObjects) {
+    throw Error(Code::invalid_argument, "A batch has at most 1,000 keys.");
+  }
+  for (const std::string& key : request.keys) check_key(key);
+  co_await enter_bucket(call, request.bucket, "GetObject");
+  auto found = call.services.catalog.objects.resolve_batch(call.rules->name, std::move(request.keys),
+                                                           filter_for(call, /*is_listing=*/false));
+  auto reply = co_await found;
+  respond_with_batch(call, std::move(reply));
+}
+
+Task<> list_batch(Call& call) {
+  auto request = co_await receive<protocol::ListRequest>(call);
+  ListQuery query = query_of(std::move(request));
+  co_await enter_bucket(call, query.bucket, "ListBucket");
+  query.bucket = call.rules->name;
+  Fields listing{{"prefix", query.prefix}, {"max-keys", std::to_string(query.limit)}};
+  if (!query.delimiter.empty()) listing.emplace_back("delimiter", query.delimiter);
+  require(call, *call.rules, {.action = "ListBucket", .listing = &listing});
+  auto listed = call.services.catalog.objects.list_batch(std::move(query), filter_for(call, /*is_listing=*/true));
+  auto page = co_await listed;
+  if (page.last) page.reply.next_continuation_token = token_after(*page.last);
+  respond_with_batch(call, std::move(page.reply));
+}
+
+// It names no keys, so it is good only while the policies are those that its layouts were given under. Otherwise the
+// client must ask about each object.
+Task<> renew(Call& call) {
+  auto request = co_await receive<protocol::RenewRequest>(call);
+  const uint64_t since = request.since;
+  const layout::BucketId bucket_id = request.bucket_id;
+  co_await enter_to_lease(call, request.bucket);
+  auto reply = co_await call.services.catalog.changes.changes(std::move(request));
+  if (!call.rules || call.rules->name.id != bucket_id ||
+      since < std::max(call.caller->policy_feed, call.rules->policy_feed) ||
+      asks_about(call.caller.get(), *call.rules, access::Fact::Kind::time)) {
+    reply = {.feed = reply.feed, .drop = true};
+  } else if (const uint64_t safe = feed_for(call, reply.feed); safe < reply.feed) {
+    reply.feed = std::max(since, safe);
+  }
+  respond(call, std::move(reply));
+}
+
+Task<> hold(Call& call) {
+  auto request = co_await receive<protocol::HoldRequest>(call);
+  check_name("key", request.key);
+  co_await enter_to_lease(call, request.bucket);
+  if (call.rules) {
+    ObjectName name{call.rules->name, request.key};
+    const Fields tags = co_await tags_to_judge(call, *call.rules, std::move(name));
+    const Ask ask{.action = "GetObject", .key = request.key, .existing_tags = &tags};
+    if (!may(call, *call.rules, {.action = "GetObjectVersion", .key = request.key, .existing_tags = &tags}))
+      require(call, *call.rules, ask);
+  }
+  co_await call.services.catalog.space.hold(std::move(request.blobs));
+  respond(call, protocol::HoldReply{});
+}
+
+Task<> report_damage(Call& call) {
+  auto report = co_await receive<protocol::DamageReport>(call);
+  if (report.blobs.size() > protocol::kMaxReportedBlobs)
+    throw Error(Code::invalid_argument, "A report has at most 1,000 blobs.");
+  co_await call.services.catalog.maintenance.suspect(std::move(report.blobs));
+  call.respond({204});
+}
+
+}  // namespace crowfly::gateway::api

@@ -1,0 +1,259 @@
+// The layout protocol's routes for writers (docs/protocol.md).
+
+#include <atomic>
+#include <numeric>
+
+#include "gateway/api/authorise.h"
+#include "gateway/api/conditions.h"
+#include "gateway/api/json_calls.h"
+#include "gateway/api/operations.h"
+#include "gateway/api/s3/attributes.h"
+#include "gateway/api/s3/encryption.h"
+#include "gateway/api/s3/versions.h"
+#include "platform/text.h"
+#include "protocol/data/put_batch.h"
+
+namespace crowfly::gateway::api {
+namespace {
+
+constexpr size_t kMaxControllerNameBytes = 1024;
+
+using Granting = std::function<Future<protocol::Grant>()>;
+
+DeviceChoice choose_devices(Call& call) {
+  static std::atomic<uint64_t> rotation = 0;
+  return {rotation++, call.services.arenas.lost_devices(), call.services.arenas.shunned_devices()};
+}
+
+// Asks until there is room for `bytes`, or no hope of that soon. The lease of `renewed` is kept up meanwhile.
+Task<protocol::Grant> grant_when_there_is_room(Call& call, uint64_t bytes, const Granting& ask,
+                                               const ReservationId* renewed) {
+  std::optional<Shortages::Wait> wait;
+  for (;;) {
+    try {
+      auto granted = ask();
+      co_return co_await granted;
+    } catch (const Error& error) {
+      if (error.code() != Code::insufficient_storage || bytes == 0 || !call.rules || call.declines_to_wait()) throw;
+    }
+    if (!wait) {
+      wait = Shortages::Wait{call.rules->pool, call.rules->scheme, bytes};
+      co_await call.services.arenas.give_back_spare(wait->pool);
+      continue;
+    }
+    if (renewed != nullptr) {
+      const protocol::ExtendRequest request{.blob = *renewed};
+      auto renewal = call.services.catalog.space.extend(call.signature.access_key, request, DeviceChoice());
+      co_await renewal;
+    }
+    auto room = call.services.arenas.shortages().wait_for_room(*wait);
+    co_await room;
+  }
+}
+
+// The client may write this object by plain S3, and others directly.
+Error declined(const std::string& why) {
+  return Error(Code::access_denied, "Access Denied: " + why + ".")
+      .with_headers({{std::string(protocol::kDeclinedHeader), why}});
+}
+
+Fields headers_in(const Call& call, std::map<std::string, std::string> given) {
+  Fields headers;
+  for (auto& [name, value] : given) headers.emplace_back(platform::lower_case(name), std::move(value));
+  headers = merged(headers);  // Or a policy could judge one spelling, and the object get another.
+  check_commit_headers(call, headers);
+  return headers;
+}
+
+Reserver reserver_of(const Call& call, bool is_encrypted, bool client_encrypts) {
+  if (!reaches_pool(*call.caller, call.rules->pool)) throw declined("the bucket is in another pool than the key's");
+  if (is_encrypted && !client_encrypts)
+    throw declined("the object must be encrypted, and this client does not do that");
+  if (is_encrypted && !call.is_over_tls())
+    throw declined("the object must be encrypted, and keys travel only over HTTPS");
+  return {call.caller->key.id, call.rules->name, is_encrypted};
+}
+
+Task<ReservedFor> enter_reservation(Call& call, ReservationId id) {
+  std::optional<ReservedFor> reserved = co_await call.services.catalog.space.find_reservation(call.caller->key.id, id);
+  if (!reserved) throw unknown_reservation();
+  co_await enter_bucket(call, reserved->destination.bucket, "PutObject");
+  co_return std::move(*reserved);
+}
+
+// A part has its upload's.
+Task<std::pair<Encryption, std::string>> encryption_at(Call& call, const Destination& destination,
+                                                       const Fields& headers) {
+  if (destination.upload_id.empty()) co_return encryption_in(call, headers);
+  std::string customer_key = customer_key_in(call, headers);
+  const PartList found = co_await call.services.catalog.objects.list_parts(destination, 0, 0);
+  require_customer_key(found.upload.metadata.encryption, customer_key);
+  co_return std::pair(found.upload.metadata.encryption, std::move(customer_key));
+}
+
+// A writer that was told to encrypt before the bucket stopped asking for that has still done so.
+std::pair<Encryption, std::string> encryption_of_object(Call& call, const Fields& headers, bool is_encrypted) {
+  auto asked = encryption_in(call, headers);
+  if (!is_encrypted && (find(headers, kEncryptionHeader) || !asked.second.empty())) {
+    throw Error(Code::invalid_request, "The headers ask for encryption, and those of the reservation did not.");
+  }
+  if (asked.second.empty()) asked.first.kind = is_encrypted ? Encryption::Kind::managed : Encryption::Kind::none;
+  return asked;
+}
+
+Commit commit_of(const Call& call, protocol::CommitRequest request, const Fields& headers,
+                 const std::pair<Encryption, std::string>& encryption) {
+  size_t shards = 0;
+  for (const layout::Segment& segment : request.segments) shards += segment.data_shards();
+  if (shards > layout::kMaxBlobShards) throw Error(Code::invalid_layout, "A blob has at most 32,768 data shards.");
+
+  const uint64_t size = request.segments.empty() ? 0 : request.segments.back().end();
+  // Shaped like a multipart upload's, which tools know not to take for an MD5.
+  const std::string etag =
+      platform::to_hex(layout::checksum(layout::Algorithm::md5, platform::bytes_of(request.blob.raw())).digest) + "-1";
+  // Each part has its type's name: GCC 12 destroys one in bare braces twice if a later one throws.
+  Commit commit{Destination{}, NewBlob{request.blob, std::move(request.segments)},
+                Summary{size, etag, ObjectChecksum{request.checksum}}, metadata_in(headers),
+                write_condition_in(headers)};
+  commit.metadata.encryption = encryption.first;
+  if (request.data_key.empty()) return commit;
+  if (!call.is_over_tls()) throw Error(Code::invalid_request, "A data key may be sent only over HTTPS.");
+  std::get<NewBlob>(commit.content).sealed_key =
+      call.services.store.keyring().seal_data_key(request.data_key, encryption.second);
+  return commit;
+}
+
+// As unlikely to be taken as the reservation's own id, and the same for a retry.
+layout::BlobId blob_in_batch(layout::BlobId id, size_t index) {
+  for (size_t byte = 0; byte < 2; ++byte) {
+    char& last = id.bytes[id.bytes.size() - 1 - byte];
+    last = static_cast<char>(static_cast<uint8_t>(last) ^ ((index + 1) >> (8 * byte)));
+  }
+  return id;
+}
+
+std::vector<Commit> commits_of(Call& call, protocol::CommitBatchRequest request, bool is_encrypted) {
+  std::vector<Commit> commits;
+  commits.reserve(request.objects.size());
+  for (auto& [key, segments, checksum, given, data_key] : request.objects) {
+    check_key(key);
+    const Fields headers = headers_in(call, std::move(given));
+    require_write(call, key, headers);
+    const layout::BlobId blob = blob_in_batch(request.reservation, commits.size());
+    commits.push_back(commit_of(call, {blob, std::move(segments), std::move(checksum), {}, std::move(data_key)},
+                                headers, encryption_of_object(call, headers, is_encrypted)));
+    commits.back().destination = {call.rules->name, std::move(key)};
+  }
+  return commits;
+}
+
+std::string version_text(VersionId version) { return version == kNullVersion ? "" : to_text(version); }
+
+}  // namespace
+
+Task<> reserve(Call& call) {
+  auto request = co_await receive<protocol::ReserveRequest>(call);
+  check_key(request.key);
+  if (request.upload_id.empty() != (request.part_number == 0) || request.part_number > kMaxParts) {
+    throw Error(Code::invalid_argument, "A part needs both an upload_id and a part_number from 1 to 10,000.");
+  }
+  check_name("bucket", request.bucket);
+  co_await enter_bucket(call, request.bucket, "PutObject");
+  const Fields headers = headers_in(call, std::move(request.headers));
+  const Destination destination{call.rules->name, request.key, request.upload_id, request.part_number};
+  co_await require_write(call, destination, headers);
+  const auto encryption = co_await encryption_at(call, destination, headers);
+  const Reserver reserver = reserver_of(call, encryption.first.is_on(), request.encrypts);
+  const Granting ask = [&] { return call.services.catalog.space.reserve(reserver, request, choose_devices(call)); };
+  auto grant = co_await grant_when_there_is_room(call, std::max(request.bytes, request.expected_bytes), ask, nullptr);
+  respond(call, std::move(grant));
+}
+
+Task<> extend(Call& call) {
+  auto request = co_await receive<protocol::ExtendRequest>(call);
+  for (const protocol::Controller& controller : request.controllers) {
+    if (controller.path.size() + controller.host_nqn.size() + controller.head.size() <= kMaxControllerNameBytes)
+      continue;
+    throw Error(Code::invalid_argument, "A controller's path, host_nqn and head are together at most 1,024 bytes.");
+  }
+  const auto reserved = co_await call.services.catalog.space.find_reservation(call.caller->key.id, request.blob);
+  if (reserved && !reserved->destination.bucket.empty())
+    co_await enter_bucket(call, reserved->destination.bucket, "PutObject");
+  const Granting ask = [&] {
+    return call.services.catalog.space.extend(call.signature.access_key, request,
+                                              request.bytes > 0 ? choose_devices(call) : DeviceChoice());
+  };
+  auto grant = co_await grant_when_there_is_room(call, request.bytes, ask, &request.blob);
+  respond(call, std::move(grant));
+}
+
+Task<> commit(Call& call) {
+  auto request = co_await receive<protocol::CommitRequest>(call);
+  const ReservedFor reserved = co_await enter_reservation(call, request.blob);
+  const Fields asked = headers_in(call, std::move(request.headers));
+  const Destination& destination = reserved.destination;
+  co_await require_write(call, destination, asked);
+  std::pair<Encryption, std::string> encryption;
+  if (destination.upload_id.empty()) {
+    encryption = encryption_of_object(call, asked, reserved.is_encrypted);
+  } else if (reserved.is_encrypted && !reserved.is_committed) {
+    encryption = co_await encryption_at(call, destination, asked);
+  }
+  Commit written = commit_of(call, std::move(request), asked, encryption);
+  written.destination = destination;
+  if (!destination.upload_id.empty()) written.condition = {};  // An upload's conditions come with its Complete.
+  const Stored stored =
+      co_await call.services.catalog.space.commit_reservation(call.signature.access_key, std::move(written));
+  call.services.metrics.count_direct_write(stored.summary.size);
+  Fields headers;
+  add_expiry(headers, stored.expiry);
+  add_encryption(headers, encryption.first.kind);
+  respond(call, protocol::CommitReply{quoted(stored.summary.etag), version_text(stored.version)}, std::move(headers));
+}
+
+Task<> reserve_batch(Call& call) {
+  auto request = co_await receive<protocol::ReserveBatchRequest>(call);
+  check_name("bucket", request.bucket);
+  const auto is_run = [](uint64_t bytes) { return bytes > 0 && bytes <= protocol::kMaxRunBytes; };
+  if (request.runs.size() > protocol::kMaxBatchObjects || !std::ranges::all_of(request.runs, is_run)) {
+    throw Error(Code::invalid_argument, "A batch has at most 1,000 runs, each of 1 byte to 1 MiB.");
+  }
+  co_await enter_bucket(call, request.bucket, "PutObject");
+  const Reserver reserver = reserver_of(call, request.encrypt_each || encrypts_by_default(call), request.encrypts);
+  const Granting ask = [&] {
+    return call.services.catalog.space.reserve_batch(reserver, request.runs, choose_devices(call));
+  };
+  const uint64_t bytes = std::reduce(request.runs.begin(), request.runs.end());
+  auto grant = co_await grant_when_there_is_room(call, bytes, ask, nullptr);
+  respond(call, std::move(grant));
+}
+
+Task<> commit_batch(Call& call) {
+  auto request = co_await receive<protocol::CommitBatchRequest>(call);
+  const ReservationId reservation = request.reservation;
+  if (request.objects.empty() || request.objects.size() > protocol::kMaxBatchObjects) {
+    throw Error(Code::invalid_argument, "A batch has from 1 to 1,000 objects.");
+  }
+  const ReservedFor reserved = co_await enter_reservation(call, reservation);
+  std::vector<Commit> commits = commits_of(call, std::move(request), reserved.is_encrypted);
+  protocol::CommitBatchReply reply;
+  reply.objects.reserve(commits.size());
+  uint64_t bytes = 0;
+  for (const Commit& commit : commits) {
+    reply.objects.push_back({quoted(commit.summary.etag)});
+    bytes += commit.summary.size;
+  }
+  auto committed = call.services.catalog.space.commit_batch(call.signature.access_key, reservation, std::move(commits));
+  const std::vector<VersionId> versions = co_await committed;
+  call.services.metrics.count_direct_write(bytes);
+  for (size_t i = 0; i < versions.size(); ++i) reply.objects[i].version_id = version_text(versions[i]);
+  respond(call, std::move(reply));
+}
+
+Task<> release(Call& call) {
+  auto request = co_await receive<protocol::ReleaseRequest>(call);
+  co_await call.services.catalog.space.release(call.signature.access_key, std::move(request));
+  call.respond({204});
+}
+
+}  // namespace crowfly::gateway::api

@@ -1,0 +1,205 @@
+#include "gateway/api/routing/service.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <random>
+
+#include "gateway/access/audit_log.h"
+#include "gateway/api/authorise.h"
+#include "gateway/api/callers.h"
+#include "gateway/api/checksums.h"
+#include "gateway/api/errors.h"
+#include "gateway/api/operations.h"
+#include "gateway/api/routes.h"
+#include "gateway/cluster/device_events.h"
+#include "gateway/monitoring/log.h"
+#include "gateway/monitoring/monitor.h"
+#include "http/domains.h"
+#include "platform/text.h"
+
+namespace crowfly::gateway::api {
+namespace {
+
+constexpr size_t kMaxFields = 500;
+
+// A presigned URL carries in its query the headers that whoever uses it could not know to send.
+void add_headers_in_query(Call& call) {
+  static constexpr std::string_view kOfTheSignature[] = {"X-Amz-Algorithm", "X-Amz-Credential", "X-Amz-Expires",
+                                                         "X-Amz-Signature", "X-Amz-SignedHeaders"};
+  for (const auto& [given, value] : call.query) {
+    if (std::ranges::count(kOfTheSignature, given) > 0) continue;
+    const std::string name = platform::lower_case(given);
+    if (!name.starts_with("x-amz-") && given != "content-type" && given != "content-md5") continue;
+    if (std::ranges::count(kOfTheSignature, name, platform::lower_case) > 0) continue;
+    // SDKs presign a PUT before there is a body, and so put in the checksum of none. Unasked, that is a CRC.
+    const bool is_an_sdks = name.starts_with("x-amz-checksum-crc") || call.parameter("x-amz-sdk-checksum-algorithm");
+    if (name == "x-amz-sdk-checksum-algorithm" || (is_an_sdks && is_checksum_of_nothing(name, value))) continue;
+    const auto sent = call.header(name);
+    if (!sent) {
+      call.headers.emplace_back(name, value);
+    } else if (*sent != value && name.starts_with("x-amz-")) {
+      throw invalid_argument(name, value, "The query and the headers give different values for " + name + ".");
+    }
+  }
+}
+
+// `path` is as it would be in a path-style request.
+void parse(Call& call, const http::Target& target, std::string& path) {
+  const http::Request& request = call.exchange.request();
+  path = target.path;
+  if (request.headers.size() + target.query.size() > kMaxFields) {
+    throw Error(Code::header_section_too_large, "A request has at most 500 headers and parameters.");
+  }
+  call.query = target.query;
+  call.headers = merged(request.headers);
+  call.bucket = http::subdomain_in(call.header("host").value_or(""), call.services.domains);
+  call.bucket_is_in_host = !call.bucket.empty();
+  if (call.bucket_is_in_host) {
+    if (!platform::is_text(call.bucket)) throw Error(Code::invalid_bucket_name, "The Host header must be UTF-8.");
+    call.key = path.substr(1);
+    path.insert(0, '/' + call.bucket);
+  } else {
+    const size_t slash = std::min(path.size(), path.find('/', 1));
+    call.bucket = path.substr(1, slash - 1);
+    call.key = path.substr(std::min(path.size(), slash + 1));
+  }
+}
+
+Task<> admit(Call& call, const http::Target& target) {
+  const http::Request& request = call.exchange.request();
+  add_headers_in_query(call);
+  const Route* route = call.route = find_route(request.method, call);
+  const bool is_proven_later =
+      route != nullptr && (route->need.kind == Need::Kind::nothing || route->need.kind == Need::Kind::form);
+  if (!is_proven_later) co_await identify(call, target);
+  if (route == nullptr && !call.caller) throw Error(Code::access_denied, "Access Denied: the request is not signed.");
+  if (route == nullptr) throw no_route(request.method, call);
+  check_form_of(*route, call);
+  if (is_proven_later) co_return;
+  co_await authorise(call);
+  check_headers_of(*route, call);
+  call.exchange.claim_slot(call.share().member);
+}
+
+Task<> admit_and_run(Call& call, const http::Target& target) {
+  if (call.header("origin") && call.exchange.request().method != "OPTIONS") co_await add_cors_headers(call);
+  co_await admit(call, target);
+  co_await call.route->operation(call);
+}
+
+// Another gateway may have changed who may do what. Most requests ask first; a read of an object finds out from its
+// lookup, and so makes one round trip.
+Task<> run(Call& call, const http::Target& target) {
+  Services& services = call.services;
+  const Route* route = find_route(call.exchange.request().method, call);
+  const std::optional<uint64_t> access_version = services.catalog.access.version();
+  if (route != nullptr && (route->name == "GetObject" || route->name == "HeadObject") &&
+      services.device_events.is_caught_up()) {
+    std::exception_ptr refusal;
+    call.is_on_trust = true;
+    try {
+      co_return co_await admit_and_run(call, target);
+    } catch (const Outdated&) {  // NOLINT(bugprone-empty-catch): it begins again below
+    } catch (const Error& error) {
+      if (!call.is_on_trust || error.code() == Code::service_unavailable) throw;
+      // Only a lookup finds that, and so the number is fresh.
+      if (error.code() == Code::no_such_key && access_version == services.catalog.access.version()) throw;
+      refusal = std::current_exception();
+    }
+    co_await catch_up(services);
+    if (refusal && access_version == services.catalog.access.version()) std::rethrow_exception(refusal);
+    call.start_again();
+  } else {
+    co_await catch_up(services);
+  }
+  co_await admit_and_run(call, target);
+}
+
+// Whoever may not list a key does not learn whether it is there.
+Error as_shown_to(Call& call, const std::exception_ptr& thrown) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    const bool is_of_the_key = call.rules && scope_of(call) == Scope::object && !call.header("x-amz-copy-source");
+    if (is_of_the_key && tells_of_absence(error) && !may_list(call, *call.rules, call.key)) {
+      return denial(call, call.rules.get(), {call.route->need.action, call.key});
+    }
+  } catch (...) {  // NOLINT(bugprone-empty-catch): it is shown as it is
+  }
+  return to_error(thrown);
+}
+
+void audit(const Call& call, std::string_view operation, std::string_view path, std::string_view code) {
+  const bool is_denial = call.status == 403 || call.is_partly_denied;
+  const bool is_change = call.route != nullptr && call.route->need.is_audited && !call.only_reads;
+  if (!is_denial && (!is_change || call.signature.access_key.empty())) return;
+  call.services.audit.add({is_denial, call.request_id, operation, call.exchange.request().peer, call.caller.get(), path,
+                           call.status, code, call.audit_detail});
+}
+
+}  // namespace
+
+Service::Service(Services services)
+    : services_(std::move(services)), next_request_id_(uint64_t{std::random_device{}()} << 32) {}
+
+std::string Service::new_request_id() { return fmt::format("{:016X}", next_request_id_++); }
+
+Task<> Service::serve(http::Exchange& exchange) {
+  const http::Request& request = exchange.request();
+  Call call{services_, exchange, new_request_id()};
+  std::string_view operation = "Unknown";
+  std::string path;
+  std::string failure;
+  std::string_view code;
+  bool is_our_fault = false;
+  const auto began = std::chrono::steady_clock::now();
+  try {
+    const http::Target target = http::Target::parse(request.target);
+    parse(call, target, path);
+    const Scope scope = scope_of(call);
+    const bool only_reads = request.method == "GET" || request.method == "HEAD";
+    if (scope == Scope::crowfly && call.key == "health" && only_reads) {
+      operation = "Health";
+      call.respond(health_reply());
+    } else if (scope == Scope::crowfly && call.key == "ready" && only_reads) {
+      operation = "Ready";
+      const std::string why_not = co_await services_.health.unreadiness();
+      call.respond(readiness_reply(why_not));
+    } else {
+      co_await run(call, target);
+    }
+  } catch (const http::Disconnected& error) {
+    failure = error.what();
+  } catch (...) {
+    const Error error = as_shown_to(call, std::current_exception());
+    code = name_of(error.code());
+    if (error.code() == Code::insufficient_storage && call.rules && !call.declines_to_wait())
+      services_.arenas.shortages().note_refusal(call.rules->pool);
+    http::Response response = error_response(error, path, call.request_id);
+    is_our_fault = (response.status >= 500 && error.code() != Code::not_implemented) || exchange.has_started_response();
+    // The words of a refusal may repeat what the client sent, keys included.
+    if (is_our_fault) failure = error.what();
+    // Clients look for a bucket's region with a request that they expect to be refused. Any region will do to sign.
+    if (response.status == 403 && scope_of(call) == Scope::bucket) {
+      response.headers.emplace_back("x-amz-bucket-region", services_.region);
+    }
+    call.status = response.status;
+    if (!exchange.has_started_response()) call.respond(std::move(response));
+  }
+  const auto time = std::chrono::steady_clock::now() - began;
+  if (call.route != nullptr) operation = call.route->name;
+  audit(call, operation, path, code);
+  services_.metrics.count_request(operation, call.status, time);
+  log_request({call.request_id, operation, path, call.status, time, failure}, is_our_fault);
+}
+
+http::Response Service::refusal(const Error& error) {
+  const std::string request_id = new_request_id();
+  http::Response response = error_response(error, "", request_id);
+  response.headers.emplace_back("x-amz-request-id", request_id);
+  services_.metrics.count_request("Unknown", response.status);
+  return response;
+}
+
+}  // namespace crowfly::gateway::api

@@ -1,0 +1,21 @@
+// Encryption in requests and replies. Faults are thrown as Error.
+#pragma once
+
+#include "gateway/api/call.h"
+
+namespace crowfly::gateway::api {
+
+inline constexpr std::string_view kEncryptionHeader = "x-amz-server-side-encryption";
+
+// The customer's key, raw, for an object or upload that exists; empty if there is none. The reply then names it.
+std::string customer_key_in(Call& call, const Fields& headers);
+std::string source_customer_key_in(const Call& call);
+
+// For a new object in the call's bucket: as the headers say, or else the bucket, or else the cluster. With the
+// customer's key.
+std::pair<Encryption, std::string> encryption_in(Call& call, const Fields& headers);
+bool encrypts_by_default(const Call& call);
+
+void add_encryption(Fields& headers, Encryption::Kind kind);
+
+}  // namespace crowfly::gateway::api

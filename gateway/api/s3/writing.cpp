@@ -1,0 +1,83 @@
+#include "gateway/access/in_flight_quota.h"
+#include "gateway/api/authorise.h"
+#include "gateway/api/checksums.h"
+#include "gateway/api/conditions.h"
+#include "gateway/api/operations.h"
+#include "gateway/api/payload.h"
+#include "gateway/api/s3/attributes.h"
+#include "gateway/api/s3/encryption.h"
+#include "gateway/api/s3/versions.h"
+
+namespace crowfly::gateway::api {
+namespace {
+
+// A body that is this small, and already on its way, costs less to take than a look at the catalog first.
+constexpr uint64_t kMaxUncheckedBytes = 64 << 10;
+
+class RequestBody : public Source {
+ public:
+  RequestBody(Payload& payload, Metrics& metrics) : payload_(payload), metrics_(metrics) {}
+
+  uint64_t size() const override { return *payload_.size(); }
+  Task<Summary> finish() override { return payload_.finish(); }
+  Task<> fill(std::span<std::byte> buffer) override {
+    while (!buffer.empty()) {
+      const size_t bytes = co_await payload_.read(buffer);
+      metrics_.count_payload_in(bytes);
+      buffer = buffer.subspan(bytes);
+    }
+  }
+
+ private:
+  Payload& payload_;
+  Metrics& metrics_;
+};
+
+Task<> receive(Call& call, Destination destination, Metadata metadata) {
+  const bool is_part = !destination.upload_id.empty();
+  const WriteCondition condition = write_condition_in(call.headers);
+  Actor actor = actor_of(call);
+  if (is_part) {
+    actor.customer_key = customer_key_in(call, call.headers);
+  } else {
+    std::tie(metadata.encryption, actor.customer_key) = encryption_in(call, call.headers);
+  }
+  Payload payload(call);
+  if (!payload.size()) throw Error(Code::missing_content_length, "You must provide the Content-Length HTTP header.");
+  const uint64_t size = *payload.size();
+  if (size > kMaxUploadBytes) {
+    throw Error(Code::entity_too_large, "One PUT or part is at most 5 GiB; use a multipart upload.",
+                {{"ProposedSize", std::to_string(size)}, {"MaxSizeAllowed", std::to_string(kMaxUploadBytes)}});
+  }
+  if (metadata.lock.is_set() && !payload.has_checksum() && !call.header("content-md5")) {
+    throw Error(Code::invalid_request, "A PUT with Object Lock parameters needs Content-MD5 or x-amz-checksum-*.");
+  }
+  std::optional<layout::Algorithm> required;
+  if (is_part || size > kMaxUncheckedBytes || call.exchange.request().expects_continue) {
+    const PartRules rules =
+        co_await call.services.catalog.objects.check_write(destination, condition, metadata.lock, size);
+    required = rules.algorithm;
+    if (is_part) metadata.encryption = rules.encryption;
+    if (is_part) require_customer_key(rules.encryption, actor.customer_key);
+  }
+  const std::shared_ptr<void> counted =
+      call.services.in_flight.admit(*call.rules, size > kMaxUncheckedBytes ? size : 0);
+  payload.compute_for_storage(required);
+
+  RequestBody body(payload, call.services.metrics);
+  const Stored stored =
+      co_await call.services.store.put(std::move(destination), body, std::move(metadata), condition, std::move(actor));
+  http::Response response{200, {{"ETag", quoted(stored.summary.etag)}}};
+  add_stored(response.headers, stored);
+  // Some clients list a part with any checksum that they are given, so a part reports only one that was asked for.
+  if (!is_part || required || payload.has_checksum()) add_checksum(response.headers, stored.summary.checksum, !is_part);
+  call.respond(std::move(response));
+}
+
+}  // namespace
+
+Task<> put_object(Call& call) { return receive(call, {call.bucket, call.key}, metadata_in(call.headers)); }
+
+Task<> upload_part(Call& call) { return receive(call, upload_of(call), {}); }
+
+}  // namespace crowfly::gateway::api

@@ -1,0 +1,122 @@
+#include "gateway/monitoring/cluster_health.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "gateway/monitoring/warnings.h"
+#include "gateway/recovery/snapshotter.h"
+#include "gateway/repair/repairer.h"
+#include "gateway/repair/rollback_detector.h"
+#include "gateway/space/arenas.h"
+#include "http/target.h"
+#include "platform/text.h"
+
+namespace crowfly::gateway {
+
+Task<protocol::Status> ClusterHealth::cached_status() const { return despite_damage(gather({})); }
+
+Task<protocol::Status> ClusterHealth::fresh_status() const { return despite_damage(probe_and_gather()); }
+
+// It is most needed when the catalog cannot be read.
+Task<protocol::Status> ClusterHealth::despite_damage(Task<protocol::Status> gathering) const {
+  protocol::Status status;
+  try {
+    status = co_await gathering;
+  } catch (const Error&) {
+    if (catalog.damage().empty()) throw;
+  }
+  status.release = CROWFLY_VERSION;
+  status.cluster = registry.cluster();
+  status.lease = lease;
+  status.requests = metrics.requests();
+  status.payload_bytes = metrics.payload_bytes();
+  status.catalog_damage = catalog.damage();
+  const std::vector<std::string> found = warnings(status);
+  status.health = found.empty() ? "ok" : fmt::format("{}", fmt::join(found, "; "));
+  co_return status;
+}
+
+Task<protocol::Status> ClusterHealth::gather(std::map<layout::DeviceId, std::string> probed) const {
+  protocol::Status status = co_await catalog.cluster.usage();
+  const protocol::DeviceList devices = registry.for_clients();
+  // Another gateway may have only just added one.
+  std::erase_if(status.devices, [&](const protocol::DeviceStatus& one) {
+    return std::ranges::count(devices.devices, one.device.id, &protocol::Device::id) == 0;
+  });
+  for (protocol::GatewayStatus& gateway : status.gateways) gateway.name = platform::as_text(gateway.name);
+  status.database = platform::as_text(status.database);
+  status.redundancy = status.schemes.at(0).scheme;
+  const std::set<layout::DeviceId> lost = arenas.lost_devices();
+  const std::set<layout::DeviceId> dead = arenas.dead_devices();
+  const std::set<layout::DeviceId> failing = arenas.failing_devices();
+  const std::set<layout::DeviceId> slow = arenas.slow_devices();
+  for (protocol::DeviceStatus& device : status.devices) {
+    const layout::DeviceId id = device.device.id;
+    device.device = *std::ranges::find(devices.devices, id, &protocol::Device::id);
+    device.device.host_nqn.clear();
+    const fabric::Health health = registry.health(id);
+    device.model = platform::as_text(health.model);
+    device.serial = platform::as_text(health.serial);
+    device.flush_risk = platform::as_text(health.flush_risk);
+    device.has_smart_log = health.percent_worn.has_value();
+    device.percent_worn = health.percent_worn.value_or(0);
+    device.media_errors = health.media_errors.value_or(0);
+    if (dead.contains(id)) probed[id] = "it has stopped answering, or fails its reads";
+    device.reachable = probed.contains(id) ? probed[id].empty() : !lost.contains(id);
+    device.trouble = platform::as_text(probed[id]);
+    device.failing_writes = failing.contains(id);
+    device.slow = slow.contains(id);
+  }
+  repairer.describe(status);
+  co_await snapshotter.describe(status);
+  status.snapshot.trouble = platform::as_text(status.snapshot.trouble);
+  status.repair.trouble = platform::as_text(status.repair.trouble);
+  const ClusterRecord cluster = co_await catalog.cluster.cluster();
+  status.pools = space_of_pools(cluster, status, arenas.refusing_pools());
+  co_return status;
+}
+
+Task<protocol::Status> ClusterHealth::probe_and_gather() const {
+  const ClusterRecord cluster = co_await catalog.cluster.cluster();
+  const std::set<layout::DeviceId> dead = arenas.dead_devices();
+  std::map<layout::DeviceId, std::string> probed;
+  std::map<layout::DeviceId, Future<std::shared_ptr<engine::Channel>>> probes;
+  for (const DeviceRecord& device : cluster.devices) {
+    if (!dead.contains(device.id)) probes.emplace(device.id, open_channel(engine, device.id));
+  }
+  RollbackDetector::Channels channels;
+  for (auto& [device, probe] : probes) {
+    try {
+      std::shared_ptr<engine::Channel> channel = co_await probe;
+      channels[device] = std::move(channel);
+      probed[device] = "";
+    } catch (const engine::Error& error) {
+      probed[device] = error.what();
+    }
+  }
+  // So that one which has just come back is not called well before it has been looked at.
+  auto checked = rollbacks.await_checks(std::move(channels));
+  const std::set<layout::DeviceId> unchecked = co_await checked;
+  protocol::Status status = co_await gather(std::move(probed));
+  for (protocol::DeviceStatus& one : status.devices)
+    one.unverified |= one.reachable && unchecked.contains(one.device.id);
+  co_return status;
+}
+
+// It needs no key, so it reads only the cluster's few rows.
+Task<std::string> ClusterHealth::unreadiness() const {
+  if (!catalog.damage().empty()) co_return "the catalog is damaged";
+  if (catalog.has_failed_to_sync()) co_return "the catalog's disk failed a sync";
+  try {
+    co_await catalog.access.refresh();  // Which is the first to notice a database that hangs.
+    const ClusterRecord cluster = co_await catalog.cluster.cluster();
+    const std::set<layout::DeviceId> lost = arenas.lost_devices();
+    const auto is_lost = [&lost](const DeviceRecord& device) { return lost.contains(device.id); };
+    co_return std::ranges::all_of(cluster.devices, is_lost) ? "no device can be reached" : "";
+  } catch (const Error&) {
+    co_return "the catalog cannot be read";
+  }
+}
+
+}  // namespace crowfly::gateway

@@ -1,0 +1,150 @@
+#include "gateway/monitoring/warnings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace crowfly::gateway {
+namespace {
+
+using protocol::DeviceStatus;
+using Devices = std::set<layout::DeviceId>;
+
+constexpr uint64_t kLeastWritableBytes = 1 << 20;
+constexpr uint64_t kLongestSilenceMs = 5'000;
+
+uint64_t spare_bytes(const DeviceStatus& device) { return device.free_bytes + device.reserved_bytes; }
+
+uint64_t all_bytes(const DeviceStatus& device) {
+  return spare_bytes(device) + device.live_bytes + device.retired_bytes + device.quarantined_bytes;
+}
+
+// Free space counts only as far as other devices have room for the rest of its segments.
+class Capacity {
+ public:
+  Capacity(std::vector<DeviceStatus> devices, const layout::Scheme& scheme)
+      : devices_(std::move(devices)), scheme_(scheme) {}
+
+  uint64_t usable_bytes() const { return beyond_headroom(all_bytes); }
+  uint64_t writable_bytes() const { return beyond_headroom(spare_bytes); }
+
+  // For the devices that are down, or with none for the worst loss that the scheme survives.
+  uint64_t rebuild_shortfall_bytes() const {
+    if (scheme_.parity == 0) return 0;
+    Devices down;
+    std::map<std::string, Devices> jbofs;
+    std::map<std::string, const DeviceStatus*> largest;
+    for (const DeviceStatus& one : devices_) {
+      if (one.draining) continue;
+      if (!one.reachable) down.insert(one.device.id);
+      jbofs[one.device.jbof].insert(one.device.id);
+      const DeviceStatus*& of_jbof = largest[one.device.jbof];
+      if (of_jbof == nullptr || all_bytes(one) > all_bytes(*of_jbof)) of_jbof = &one;
+    }
+    if (!down.empty()) return shortfall_without(down);
+    uint64_t worst = 0;
+    for (const auto& [name, members] : jbofs) {
+      worst = std::max(worst, shortfall_without({largest.at(name)->device.id}));
+      if (scheme_.jbofs > 0) worst = std::max(worst, shortfall_without(members));
+    }
+    return worst;
+  }
+
+ private:
+  template <class Room>
+  layout::Pool pool_with(const Room& bytes_of, const Devices& lost = {}) const {
+    std::vector<layout::Pool::Member> members;
+    for (const DeviceStatus& one : devices_) {
+      if (one.draining || lost.contains(one.device.id)) continue;
+      members.push_back({one.device.id, one.device.jbof, bytes_of(one) / layout::kBlockBytes});
+    }
+    return layout::Pool(std::move(members));
+  }
+
+  // Segments narrow where devices are full, so it takes the best width. It stops at `enough`.
+  uint64_t holds(const layout::Pool& pool, uint64_t enough = UINT64_MAX) const {
+    uint64_t most = 0;
+    for (auto data = static_cast<uint32_t>(pool.widest(scheme_)); data > 0 && most < enough; --data) {
+      most = std::max(most, pool.usable_bytes({data, scheme_.parity, scheme_.jbofs}));
+    }
+    return most;
+  }
+
+  uint64_t beyond_headroom(uint64_t (*bytes_of)(const DeviceStatus&)) const {
+    return holds(pool_with([&](const DeviceStatus& one) {
+      const uint64_t headroom = scheme_.parity > 0 ? all_bytes(one) / kHeadroomsPerDevice : 0;
+      return bytes_of(one) - std::min(bytes_of(one), headroom);
+    }));
+  }
+
+  // It takes what is stored to be at full width, which errs towards a warning: small objects are copies already, and
+  // do not grow as the pool narrows.
+  uint64_t shortfall_without(const Devices& lost) const {
+    const layout::Pool left =
+        pool_with([](const DeviceStatus& one) { return all_bytes(one) - one.quarantined_bytes; }, lost);
+    // No amount of free space would help, and the scheme's own line in the status says so.
+    if (left.widest(scheme_) == 0) return 0;
+    uint64_t live = 0;
+    for (const DeviceStatus& one : devices_) live += one.live_bytes;
+    const uint64_t width = pool_with(all_bytes).widest(scheme_);
+    const uint64_t stored = live / (width + scheme_.parity) * width;
+    return stored - std::min(stored, holds(left, stored));
+  }
+
+  const std::vector<DeviceStatus> devices_;
+  const layout::Scheme scheme_;
+};
+
+}  // namespace
+
+std::vector<protocol::PoolSpace> space_of_pools(const ClusterRecord& cluster, const protocol::Status& status,
+                                                const std::set<PoolId>& refusing) {
+  std::vector<protocol::PoolSpace> pools;
+  for (const auto& [id, scheme] : cluster.pools) {
+    const Capacity capacity(within_pool(status, cluster.devices, id).devices, scheme);
+    const uint64_t writable = capacity.writable_bytes();
+    pools.push_back({cluster.pool_names.at(id), capacity.usable_bytes(), writable,
+                     writable < kLeastWritableBytes || refusing.contains(id), capacity.rebuild_shortfall_bytes()});
+  }
+  return pools;
+}
+
+std::vector<std::string> warnings(const protocol::Status& status) {
+  std::vector<std::string> found;
+  const auto note = [&found](bool applies, std::string text) {
+    if (applies) found.push_back(std::move(text));
+  };
+  const auto note_devices = [&](const char* state, bool (*is_so)(const DeviceStatus&)) {
+    std::vector<uint32_t> ids;
+    for (const DeviceStatus& device : status.devices) {
+      if (is_so(device)) ids.push_back(number(device.device.id));
+    }
+    note(!ids.empty(), fmt::format("device{} {} {}", ids.size() == 1 ? "" : "s", fmt::join(ids, ", "), state));
+  };
+  note(!status.catalog_damage.empty(), "the catalog is damaged");
+  note(status.repair.unreadable_blobs > 0, "objects are lost");
+  const auto is_silent = [](const protocol::GatewayStatus& gateway) { return gateway.silent_ms > kLongestSilenceMs; };
+  note(std::ranges::any_of(status.gateways, is_silent), "a gateway is down, or cannot write to the database");
+  note(status.is_read_only(), "nothing can be stored");
+  note_devices("down", [](const DeviceStatus& device) { return !device.reachable; });
+  note_devices("unverified", [](const DeviceStatus& device) { return device.unverified; });
+  note_devices("failing writes", [](const DeviceStatus& device) { return device.failing_writes; });
+  note_devices("may drop Flush", [](const DeviceStatus& device) { return !device.flush_risk.empty(); });
+  note_devices("slow", [](const DeviceStatus& device) { return device.slow; });
+  note_devices("worn", [](const DeviceStatus& device) { return device.percent_worn >= 90U; });
+  for (const protocol::PoolSpace& pool : status.pools) {
+    const std::string name = status.pools.size() == 1 ? "the pool" : "the pool " + pool.name;
+    note(pool.is_full, name + (pool.usable_bytes == 0 ? " has too few devices" : " refuses writes for lack of space"));
+    note(!pool.is_full && pool.writable_bytes < pool.usable_bytes / 10, name + " is nearly full");
+    note(pool.rebuild_shortfall_bytes > 0, name + " has no room for a rebuild");
+  }
+  note(!status.snapshot.trouble.empty(), "snapshots fail");
+  const bool is_first_interval = status.snapshot.taken_ms == 0 && status.snapshot.every_ms > 0;
+  note(status.objects > 0 && !status.snapshot.whole && !is_first_interval, "the catalog has no whole snapshot");
+  note(!status.repair.trouble.empty(), "repair is held up");
+  note(status.repair.waiting_blobs > 0, "objects wait for repair");
+  note(status.repair.buckets_being_raised > 0, "redundancy is being raised");
+  return found;
+}
+
+}  // namespace crowfly::gateway

@@ -1,0 +1,307 @@
+#include "gateway/recovery/snapshotter.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <future>
+
+#include "gateway/blobs/blob_upload.h"
+#include "gateway/cluster/labelled_target.h"
+#include "gateway/recovery/anchor.h"
+#include "platform/async/loop.h"
+
+namespace crowfly::gateway {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int kRestPerWork = 19;                        // So that it takes 5% of the time at most.
+constexpr uint64_t kBytesReadAgainPerSecond = 8 << 20;  // On average.
+constexpr std::chrono::milliseconds kLongestReadingInterval = 30s;
+constexpr int kMostWorkPerCopy = 8;
+constexpr size_t kBuffersInFlight = 4;
+
+void answer(std::vector<Future<>::Promise> askers, const std::string& trouble) {
+  for (auto& asker : askers) {
+    if (!trouble.empty()) {
+      asker.outcome().fail(
+          std::make_exception_ptr(Error(Code::service_unavailable, "No snapshot was taken: " + trouble)));
+    }
+    asker.deliver();
+  }
+}
+
+// By device, since one large new device gives the pool free space that no protected write can use.
+bool needs_retired_space(const protocol::Status& usage) {
+  size_t devices = 0;
+  size_t nearly_full = 0;
+  for (const protocol::DeviceStatus& device : usage.devices) {
+    if (device.draining) continue;
+    const Space space = Space::of({&device, 1});
+    if (device.retired_bytes > space.spare_bytes) return true;
+    ++devices;
+    nearly_full += space.is_nearly_full();
+  }
+  return 2 * nearly_full >= devices || Space::of(usage.devices).is_nearly_full();
+}
+
+std::chrono::milliseconds reading_interval(const std::vector<layout::Segment>& segments,
+                                           std::chrono::milliseconds lease) {
+  const std::chrono::milliseconds paced = std::chrono::seconds(segments.back().end() / kBytesReadAgainPerSecond);
+  return std::max(paced, std::min(lease, kLongestReadingInterval));
+}
+
+// How many more devices it could lose. Below 0, it cannot be read. Nothing if it has lost none.
+std::optional<int64_t> margin_without(const std::set<layout::DeviceId>& down, const StoredSnapshot& snapshot) {
+  std::optional<int64_t> least;
+  for (const layout::Segment& segment : snapshot.segments) {
+    const int64_t lost = std::ranges::count_if(
+        segment.shards, [&](const layout::Shard& shard) { return down.contains(shard.extent.device); });
+    if (lost > 0) least = std::min(least.value_or(INT64_MAX), int64_t{segment.parity} - lost);
+  }
+  return least;
+}
+
+}  // namespace
+
+Snapshotter::Snapshotter(Catalog& catalog, engine::Engine& engine, Arenas& arenas, Buffers& buffers, Options options)
+    : catalog_(catalog), engine_(engine), arenas_(arenas), buffers_(buffers), options_(std::move(options)) {
+  Loop::wait_for([&] { return catalog.maintenance.keep_snapshot_whole(options_.every > 0ms); });
+}
+
+Task<> Snapshotter::run_once() {
+  std::vector<Future<>::Promise> askers;
+  {
+    const std::lock_guard lock(mutex_);
+    askers.swap(askers_);
+  }
+  std::string trouble;
+  bool is_pressed = false;
+  // Not even the anchors are written from a damaged catalog.
+  if (const std::string damage = catalog_.damage(); !damage.empty()) co_return answer(std::move(askers), damage);
+  try {
+    const SnapshotSurvey survey = co_await catalog_.maintenance.survey_snapshots();
+    if (survey.newest && options_.clock() >= publish_at_) co_await publish(survey);
+    if (survey.newest && askers.empty()) co_await read_again_if_due(*survey.newest);
+    if (survey.is_current && survey.is_settled && !is_worth_replacing(survey)) {
+      const std::lock_guard lock(mutex_);
+      trouble_.clear();
+    }
+    if (askers.empty() && !options_.membership.leads()) co_return;
+    is_pressed = co_await is_short_of_space(survey);
+    if (askers.empty() && !is_pressed && !is_due(survey)) co_return;
+    bool is_worth_another_try = false;
+    try {
+      co_await take();
+    } catch (const engine::Error&) {
+      is_worth_another_try = true;  // Without that device.
+    } catch (const SnapshotOvertaken&) {
+      is_worth_another_try = true;
+    }
+    if (is_worth_another_try) co_await take();
+  } catch (const std::exception& error) {
+    trouble = error.what();
+  }
+  if (stop_.stop_requested() || !catalog_.damage().empty()) co_return answer(std::move(askers), trouble);
+  {
+    const std::lock_guard lock(mutex_);
+    if (!trouble.empty() && trouble_.empty()) spdlog::error("cannot take a snapshot of the catalog: {}", trouble);
+    trouble_ = trouble;
+  }
+  answer(std::move(askers), trouble);  // Only now, so that a status which follows it shows the same.
+  if (is_pressed && !trouble.empty()) {
+    spdlog::warn(
+        "the pool needs the space of deleted objects, so a restore of the last snapshot would not bring them back");
+    co_await catalog_.maintenance.keep_snapshot_whole(false);
+  }
+}
+
+// Damage that it meets also goes to repair, which gives the blob a new generation.
+Task<> Snapshotter::read_again_if_due(const StoredSnapshot& snapshot) {
+  if (snapshot.blob == last_read_ && options_.clock() < read_again_at_) co_return;
+  std::string misreading;
+  try {
+    co_await read_back(snapshot.blob, snapshot.segments, arenas_.lost_devices());
+  } catch (const engine::Error& error) {
+    if (error.shows_damage()) misreading = error.what();
+  }
+  read_again_at_ = options_.clock() + reading_interval(snapshot.segments, options_.lease);
+  const std::lock_guard lock(mutex_);
+  if (!misreading.empty() && misreading_.empty()) spdlog::warn("the catalog's snapshot is damaged: {}", misreading);
+  last_read_ = snapshot.blob;
+  misreading_ = misreading;
+}
+
+std::string Snapshotter::flaw_in(const StoredSnapshot& snapshot) const {
+  const std::optional<int64_t> margin = margin_without(arenas_.lost_devices(), snapshot);
+  if (margin && *margin < 0) return "the last snapshot cannot be read, since too many of its devices are down";
+  const std::lock_guard lock(mutex_);
+  if (snapshot.blob == last_read_ && !misreading_.empty()) return "the last snapshot is damaged: " + misreading_;
+  return margin ? "a device that holds some of the last snapshot is down" : "";
+}
+
+// Not if the devices that are up could hold none that is safer: the old one also survives their loss, once the others
+// are back.
+bool Snapshotter::is_worth_replacing(const SnapshotSurvey& survey) const {
+  if (!survey.newest) return false;
+  const std::set<layout::DeviceId> down = arenas_.lost_devices();
+  const int64_t up = std::ranges::count_if(survey.cluster.devices, [&](const DeviceRecord& device) {
+    return device.pool == kDefaultPool && !device.is_draining && !down.contains(device.id);
+  });
+  const std::optional<int64_t> margin = margin_without(down, *survey.newest);
+  const std::lock_guard lock(mutex_);
+  return (margin && *margin < up - 1) || (survey.newest->blob == last_read_ && !misreading_.empty());
+}
+
+bool Snapshotter::is_due(const SnapshotSurvey& survey) {
+  if (options_.every == 0ms || !survey.cluster.may_allocate()) return false;
+  const layout::Instant now = options_.clock();
+  // The wall clock only carries the interval over a restart.
+  if (!due_at_) due_at_ = now + std::clamp(survey.timed_from + options_.every - wall_time(), 0ms, options_.every);
+  return now >= rested_at_ && (is_worth_replacing(survey) || (!survey.is_current && now >= *due_at_));
+}
+
+Task<bool> Snapshotter::is_short_of_space(const SnapshotSurvey& survey) {
+  const layout::Instant began = options_.clock();
+  if (!survey.keeps_space || !survey.cluster.may_allocate()) co_return false;
+  if (began < rested_at_ || began < look_at_space_at_) co_return false;
+  const protocol::Status usage = co_await catalog_.cluster.usage();
+  look_at_space_at_ = options_.clock() + kRestPerWork * (options_.clock() - began);
+  co_return needs_retired_space(usage);
+}
+
+Task<> Snapshotter::take() {
+  const layout::Instant began = options_.clock();
+  std::exception_ptr error;
+  std::optional<BlobUpload> upload;
+  std::chrono::nanoseconds copying{};
+  try {
+    auto begun = catalog_.maintenance.begin_snapshot(/*keep_whole=*/options_.every > 0ms, arenas_.lost_devices());
+    const SnapshotStart start = co_await begun;
+    SealedCopy copy;
+    co_await make_copy(copy);
+    copying = options_.clock() - began;
+    upload.emplace(arenas_, buffers_, kBuffersInFlight, Demand{start.scheme, /*is_upkeep=*/true}, options_.share);
+    co_await upload->receive(copy, copy.size());
+    NewBlob blob = co_await upload->flush();
+    co_await require_read_back(blob);
+    co_await catalog_.maintenance.add_snapshot(start, std::move(blob));
+    ++taken_;
+  } catch (...) {
+    error = std::current_exception();
+  }
+  if (error && upload) co_await upload->abandon();
+  const layout::Instant ended = options_.clock();
+  // Waiting for a device that has just been lost is no work.
+  const std::chrono::nanoseconds took = std::min(ended - began, kMostWorkPerCopy * copying);
+  rested_at_ = ended + std::max<std::chrono::nanoseconds>(took, std::min(options_.lease, options_.every));
+  due_at_ = std::max(error ? ended : began + options_.every, ended + kRestPerWork * took);
+  if (error) std::rethrow_exception(error);
+
+  SnapshotSurvey survey = co_await catalog_.maintenance.survey_snapshots();
+  const bool is_settled = co_await publish(std::move(survey));
+  if (!is_settled) throw std::runtime_error("a device that holds some of it did not take its anchor");
+}
+
+Task<> Snapshotter::read_back(layout::BlobVersion blob, const std::vector<layout::Segment>& segments,
+                              std::set<layout::DeviceId> skipped) {
+  for (const layout::Segment& segment : segments) {
+    const auto alone = std::make_shared<const layout::Layout>(layout::layout_of(blob, segment));
+    engine::Verification wanted{.share = options_.share};
+    for (const layout::Shard& shard : segment.shards) {
+      if (!skipped.contains(shard.extent.device)) wanted.devices.insert(shard.extent.device);
+    }
+    if (stop_.stop_requested()) throw std::runtime_error("the gateway is stopping");
+    Future<> verified;
+    engine_.verify(alone, wanted, verified.when_done());
+    co_await verified;
+  }
+}
+
+Task<> Snapshotter::require_read_back(const NewBlob& blob) {
+  try {
+    const layout::BlobVersion version{blob.id};
+    const std::set<layout::DeviceId> none;
+    co_await read_back(version, blob.segments, none);
+  } catch (const engine::Error& error) {
+    if (error.shows_damage()) arenas_.note_failed_write(error.device());
+    throw error.with_more(", when the new snapshot was read back");
+  }
+  read_again_at_ = options_.clock() + reading_interval(blob.segments, options_.lease);
+  const std::lock_guard lock(mutex_);
+  last_read_ = {blob.id};
+  misreading_.clear();
+}
+
+// A device that is down gets its anchor later. The older snapshots go once the anchors would survive what the new one
+// does.
+Task<bool> Snapshotter::publish(SnapshotSurvey survey) {
+  const StoredSnapshot& snapshot = *survey.newest;
+  const protocol::DeviceList devices = options_.registry.own();
+  const layout::ClusterId& cluster = devices.cluster.id;
+  const std::set<layout::DeviceId> down = arenas_.lost_devices();
+  std::optional<Membership::LabelLock> labels;
+  std::map<layout::DeviceId, std::future<bool>> visits;
+  for (const protocol::Device& device : devices.devices) {
+    const bool is_forgotten = std::ranges::count(survey.cluster.devices, device.id, &DeviceRecord::id) == 0;
+    if (is_forgotten || down.contains(device.id) || anchored_[device.id] == snapshot.blob) continue;
+    if (!labels) labels.emplace(options_.membership, 10s);
+    visits[device.id] = std::async(std::launch::async, [&] {
+      return visit_labelled(cluster, device, options_.connect, [&](LabelledTarget& target, const layout::Label& label) {
+        target.write_anchors(label, encode_anchor(options_.key, {cluster, snapshot}));
+      });
+    });
+  }
+  for (auto& [device, visit] : visits) {
+    if (visit.get()) {
+      anchored_[device] = snapshot.blob;
+    } else {
+      publish_at_ = options_.clock() + options_.lease;
+    }
+  }
+  labels.reset();
+  if (survey.is_settled) co_return true;
+  for (const layout::Shard& shard : snapshot.segments.front().shards) {
+    if (anchored_[shard.extent.device] != snapshot.blob) co_return false;
+  }
+  co_await catalog_.maintenance.settle_snapshot(snapshot.number);
+  co_return true;
+}
+
+Future<> Snapshotter::take_one() {
+  Future<> taken;
+  const std::lock_guard lock(mutex_);
+  askers_.push_back(taken.promise());
+  if (stop_.stop_requested()) answer(std::exchange(askers_, {}), "the gateway is stopping");
+  return taken;
+}
+
+Task<> Snapshotter::make_copy(SealedCopy& copy) {
+  return copy.make(catalog_, options_.key, options_.scratch, stop_.get_token());
+}
+
+Task<> Snapshotter::describe(protocol::Status& status) {
+  const SnapshotSurvey survey = co_await catalog_.maintenance.survey_snapshots();
+  status.awaits_writers = survey.cluster.awaits_writers;
+  status.awaits_leases = survey.cluster.awaits_leases;
+  status.snapshot.every_ms = options_.every.count();
+  if (survey.newest) {
+    status.snapshot.taken_ms = survey.newest->taken_at.time_since_epoch().count();
+    status.snapshot.bytes = survey.newest->segments.back().end();
+    status.snapshot.current = survey.is_current && survey.is_settled;
+    status.snapshot.whole = survey.is_whole;
+  }
+  std::string flaw = survey.newest ? flaw_in(*survey.newest) : "";
+  if (!flaw.empty() && options_.every == 0ms) flaw += "; crowfly admin snapshot takes another";
+  const std::lock_guard lock(mutex_);
+  status.snapshot.trouble =
+      flaw + (flaw.empty() || trouble_.empty() ? "" : "; and no other could be taken: ") + trouble_;
+}
+
+void Snapshotter::stop() {
+  const std::lock_guard lock(mutex_);
+  stop_.request_stop();
+  answer(std::exchange(askers_, {}), "the gateway is stopping");
+}
+
+}  // namespace crowfly::gateway

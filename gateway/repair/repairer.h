@@ -1,0 +1,86 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <map>
+#include <mutex>
+
+#include "gateway/repair/blob_repairer.h"
+#include "gateway/repair/repair_options.h"
+#include "sdk/engine/suspects.h"
+
+namespace crowfly::gateway {
+
+// Finds the blobs that need mending, most urgent first, and paces the work. All that it must remember is in the
+// catalog, so a restart loses only its place in a search.
+class Repairer {
+ public:
+  Repairer(Catalog& catalog, Arenas& arenas, BlobRepairer& blob_repairer, engine::Suspects& suspects, Clock clock,
+           std::chrono::milliseconds lease, const RepairOptions& options, std::function<bool()> is_its_turn);
+
+  // Works until nothing is due, or something fails. It blocks its thread to keep to the rate.
+  Task<> run_once();
+
+  // Any thread may call these two.
+  void stop();
+  void describe(protocol::Status& status) const;
+
+ private:
+  // A search that is made again and again.
+  struct Round {
+    RepairCursor cursor;
+    layout::Instant not_before{};
+    bool has_failed = false;  // Since it last began.
+  };
+
+  struct Verification {
+    uint64_t unverified = 0;  // The device's count, when it began.
+    RepairCursor cursor;
+  };
+
+  Task<bool> work_on_a_batch();
+  Task<bool> evacuate(bool is_urgent, const BlobRepairer::Setting& setting);
+  Task<bool> verify_devices(const ClusterRecord& cluster, BlobRepairer::Setting setting);
+  Task<bool> raise(Bucket bucket, const BlobRepairer::Setting& setting);
+  Task<protocol::Status> usage_of(PoolId pool);
+  Task<bool> fill(layout::DeviceId device, PoolId pool, BlobRepairer::Setting setting);
+  Task<bool> scrub(RepairSurvey survey, const BlobRepairer::Setting& setting);
+  Task<> mend_all(std::string activity, std::vector<RepairJob> jobs, bool keep_failures,
+                  const BlobRepairer::Setting& setting);
+  Task<> mend_one(RepairJob job, bool keep_failure, const BlobRepairer::Setting& setting,
+                  std::vector<RepairJob>& too_large);
+  BlobRepairer::Setting watch_devices(const ClusterRecord& cluster);
+  void pace(uint64_t bytes);
+  void set_activity(std::string activity);
+
+  Catalog& catalog_;
+  Arenas& arenas_;
+  BlobRepairer& blob_repairer_;
+  engine::Suspects& suspects_;
+  const Clock clock_;
+  const std::chrono::milliseconds lease_;
+  const RepairOptions options_;
+  const std::function<bool()> is_its_turn_;  // Among the gateways. The others only report and watch.
+
+  std::map<layout::DeviceId, Round> evacuations_;
+  std::map<layout::DeviceId, Verification> verifications_;
+  Round retries_;
+  std::chrono::milliseconds retry_pause_;
+  Bucket raising_;
+  layout::BucketId raised_after_{};
+  Round raise_;
+  std::optional<Rebalancer> rebalancer_;
+  layout::Instant rebalancer_measured_at_{};
+  Round fill_;
+  std::chrono::steady_clock::time_point paid_until_;
+  bool has_failed_ = false;
+
+  mutable std::mutex mutex_;
+  std::condition_variable stopped_;
+  bool is_stopping_ = false;
+  std::map<layout::DeviceId, layout::Instant> down_since_;
+  std::string activity_;
+  std::string trouble_;
+};
+
+}  // namespace crowfly::gateway

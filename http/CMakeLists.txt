@@ -1,0 +1,4 @@
+crowfly_library(crowfly_http
+  FOLDERS auth
+  PUBLIC crowfly_protocol
+  PRIVATE Boost::url OpenSSL::SSL spdlog::spdlog)

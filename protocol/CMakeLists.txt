@@ -1,0 +1,4 @@
+crowfly_library(crowfly_protocol
+  FOLDERS data admin
+  PUBLIC crowfly_layout
+  PRIVATE Boost::url OpenSSL::Crypto fmt::fmt nlohmann_json::nlohmann_json)

@@ -1,0 +1,125 @@
+#pragma once
+
+// Reads and writes JSON from one description of each struct: a `fields(io, value)` overload that names its members.
+
+#include <chrono>
+#include <concepts>
+#include <limits>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "layout/ids.h"
+
+namespace crowfly::protocol {
+
+using Json = nlohmann::json;
+
+class JsonWriter {
+ public:
+  static constexpr bool kReading = false;
+
+  template <class Value>
+  void required(const char* name, const Value& value) {
+    object_[name] = write(value);
+  }
+  template <class Value>
+  void optional(const char* name, const Value& value) {
+    if (value != Value{}) required(name, value);
+  }
+
+  template <class Value>
+  static Json write(const Value& value) {
+    if constexpr (std::is_enum_v<Value>) {
+      return number(value);
+    } else if constexpr (std::is_integral_v<Value> || std::is_same_v<Value, std::string> ||
+                         std::is_same_v<Value, std::map<std::string, std::string>>) {
+      return value;
+    } else if constexpr (std::is_same_v<Value, std::chrono::milliseconds>) {
+      return value.count();
+    } else if constexpr (requires { value.has_value(); }) {
+      return value ? write(*value) : Json();
+    } else if constexpr (requires { value.hex(); }) {
+      return value.hex();
+    } else if constexpr (requires { value.begin(); }) {
+      Json array = Json::array();
+      for (const auto& element : value) array.push_back(write(element));
+      return array;
+    } else {
+      JsonWriter writer;
+      fields(writer, const_cast<Value&>(value));  // A writer only reads it.
+      return std::move(writer.object_);
+    }
+  }
+
+ private:
+  Json object_ = Json::object();
+};
+
+// Stricter than the library's own conversions, which turn -1 or 2.5 into an unsigned number without a word.
+class JsonReader {
+ public:
+  static constexpr bool kReading = true;
+
+  template <class Value>
+  void required(const char* name, Value& value) {
+    if (!object_->contains(name)) throw layout::FormatError(std::string("the field \"") + name + "\" is missing");
+    optional(name, value);
+  }
+  template <class Value>
+  void optional(const char* name, Value& value) {
+    if (const auto field = object_->find(name); field != object_->end()) read(*field, name, value);
+  }
+
+  template <class Value>
+  static void read(const Json& json, const char* name, Value& value) {
+    const auto expect = [name](bool right, const char* what) {
+      if (!right) throw layout::FormatError(std::string("\"") + name + "\" must be " + what);
+    };
+    if constexpr (std::is_same_v<Value, bool>) {
+      expect(json.is_boolean(), "true or false");
+      value = json.get<bool>();
+    } else if constexpr (std::is_integral_v<Value>) {
+      constexpr uint64_t kMost = std::min<uint64_t>(std::numeric_limits<Value>::max(), INT64_MAX);
+      expect(json.is_number_unsigned() && json.get<uint64_t>() <= kMost, "a whole number within its range");
+      value = json.get<Value>();
+    } else if constexpr (std::is_enum_v<Value>) {
+      value = Value{read_as<std::underlying_type_t<Value>>(json, name)};
+    } else if constexpr (std::is_same_v<Value, std::chrono::milliseconds>) {
+      value = Value{read_as<uint32_t>(json, name)};
+    } else if constexpr (std::is_same_v<Value, std::string>) {
+      expect(json.is_string(), "a string");
+      value = json.get<std::string>();
+    } else if constexpr (requires { value.has_value(); }) {
+      if (!json.is_null()) read(json, name, value.emplace());
+    } else if constexpr (requires { value.hex(); }) {
+      value = Value::parse(read_as<std::string>(json, name));
+    } else if constexpr (std::is_same_v<Value, std::map<std::string, std::string>>) {
+      expect(json.is_object(), "an object");
+      for (const auto& item : json.items()) read(item.value(), name, value[item.key()]);
+    } else if constexpr (requires { value.begin(); }) {
+      expect(json.is_array(), "an array");
+      for (const Json& element : json) read(element, name, value.emplace_back());
+    } else {
+      expect(json.is_object(), "an object");
+      JsonReader reader(json);
+      fields(reader, value);
+    }
+  }
+
+ private:
+  explicit JsonReader(const Json& object) : object_(&object) {}
+
+  template <class Value>
+  static Value read_as(const Json& json, const char* name) {
+    Value value{};
+    read(json, name, value);
+    return value;
+  }
+
+  const Json* object_;
+};
+
+}  // namespace crowfly::protocol

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <vector>
+
+#include "target/controllers.h"
+
+namespace crowfly::target {
+
+struct AdminAnswer {
+  Answer answer;
+  std::vector<std::byte> data;  // For the host.
+};
+
+// Runs a command of the admin queue other than Connect and Asynchronous Event Request.
+AdminAnswer run_admin_command(const nvme::Capsule& capsule, Controller& controller, Controllers& controllers);
+
+}  // namespace crowfly::target

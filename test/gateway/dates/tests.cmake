@@ -1,1 +1,0 @@
-crowfly_test(dates SOURCES ${CMAKE_CURRENT_LIST_DIR}/dates_test.cpp LIBRARIES crowfly_http)

@@ -1,0 +1,1 @@
+crowfly_test(dates SOURCES ${CMAKE_CURRENT_LIST_DIR}/dates_test.cpp LIBRARIES crowfly_platform)

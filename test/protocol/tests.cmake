@@ -1,0 +1,3 @@
+crowfly_test(protocol
+  SOURCES ${CMAKE_CURRENT_LIST_DIR}/batch_test.cpp ${CMAKE_CURRENT_LIST_DIR}/sigv4_test.cpp
+  LIBRARIES crowfly_protocol)
