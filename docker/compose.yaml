@@ -1,4 +1,4 @@
-# The demo. docs/demo.md explains it.
+# The demo. docs/using/demo.md explains it.
 #   ./check-host && docker compose up       soft-RoCE, and the kernel's NVMe-oF target
 #   docker compose --profile tcp up         NVMe/TCP, with no privileges
 #   docker compose --profile scale up       the same, with two gateways, PostgreSQL and HAProxy

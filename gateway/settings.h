@@ -16,7 +16,7 @@
 
 namespace crowfly::gateway {
 
-// docs/configuration.md describes each.
+// docs/reference/configuration.md describes each.
 struct Settings {
   std::filesystem::path data;
   std::optional<DatabaseUrl> catalog;

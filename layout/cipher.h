@@ -1,4 +1,4 @@
-// AES-256-GCM, as docs/formats.md applies it.
+// AES-256-GCM, as docs/reference/formats.md applies it.
 #pragma once
 
 #include <array>

@@ -1,6 +1,6 @@
 #pragma once
 
-// Reed-Solomon over GF(2^8), as docs/formats.md defines it. A shard counts as zeroes past its end.
+// Reed-Solomon over GF(2^8), as docs/reference/formats.md defines it. A shard counts as zeroes past its end.
 
 #include <cstddef>
 #include <cstdint>

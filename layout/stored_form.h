@@ -9,7 +9,7 @@
 
 namespace crowfly::layout {
 
-// A whole blob's placement, as the catalog keeps it (docs/formats.md).
+// A whole blob's placement, as the catalog keeps it (docs/reference/formats.md).
 std::string encode_placement(std::span<const Segment> segments);
 
 // Throws FormatError. The result is valid.

@@ -1,4 +1,4 @@
-// Who may do what (docs/policies.md). It does no I/O.
+// Who may do what (docs/reference/policies.md). It does no I/O.
 #pragma once
 
 #include "gateway/access/policy.h"

@@ -28,7 +28,7 @@ struct Question {
   const Facts& facts;
 };
 
-// A bucket's or a key's, in AWS's language (docs/policies.md). Any thread may call it.
+// A bucket's or a key's, in AWS's language (docs/reference/policies.md). Any thread may call it.
 class Policy {
  public:
   // From the weakest. A grant to a whole account leaves it to each key's own policy.

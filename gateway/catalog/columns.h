@@ -1,6 +1,6 @@
 #pragma once
 
-// The forms of the catalog's composite columns (docs/formats.md).
+// The forms of the catalog's composite columns (docs/reference/formats.md).
 
 #include <optional>
 #include <string>

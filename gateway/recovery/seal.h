@@ -1,6 +1,6 @@
 #pragma once
 
-// A stream that is encrypted, and cannot be altered or cut short unnoticed. docs/formats.md has its form.
+// A stream that is encrypted, and cannot be altered or cut short unnoticed. docs/reference/formats.md has its form.
 
 #include <cstdint>
 #include <iosfwd>

@@ -1,4 +1,4 @@
-// The keys of encryption at rest (docs/security.md). Refusals are thrown as Error.
+// The keys of encryption at rest (docs/operating/security.md). Refusals are thrown as Error.
 #pragma once
 
 #include <map>

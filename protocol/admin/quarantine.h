@@ -1,6 +1,6 @@
 #pragma once
 
-// The messages by which an operator sees and releases quarantine. docs/protocol.md says what each means.
+// The messages by which an operator sees and releases quarantine. docs/reference/protocol.md says what each means.
 
 #include <cstdint>
 #include <string>

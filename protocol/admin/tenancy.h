@@ -1,4 +1,4 @@
-// The messages by which tenants, keys and pools are managed. docs/protocol.md says what each means.
+// The messages by which tenants, keys and pools are managed. docs/reference/protocol.md says what each means.
 #pragma once
 
 #include <array>

@@ -1,6 +1,6 @@
 #pragma once
 
-// The messages by which readers report damage, and an operator looks after redundancy. See docs/protocol.md.
+// The messages by which readers report damage, and an operator looks after redundancy. See docs/reference/protocol.md.
 
 #include <cstdint>
 #include <string>

@@ -1,6 +1,6 @@
 #pragma once
 
-// The messages that carry many objects' layouts at once. docs/protocol.md says what each means.
+// The messages that carry many objects' layouts at once. docs/reference/protocol.md says what each means.
 
 #include <chrono>
 #include <cstdint>

@@ -1,6 +1,6 @@
 #pragma once
 
-// The layout protocol's messages. docs/protocol.md says what each means.
+// The layout protocol's messages. docs/reference/protocol.md says what each means.
 
 #include <chrono>
 #include <cstdint>

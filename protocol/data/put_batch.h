@@ -1,6 +1,6 @@
 #pragma once
 
-// The messages that store many small objects under one reservation. docs/protocol.md says what each means.
+// The messages that store many small objects under one reservation. docs/reference/protocol.md says what each means.
 
 #include "protocol/data/batch.h"
 #include "protocol/data/messages.h"

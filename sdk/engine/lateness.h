@@ -1,6 +1,6 @@
 #pragma once
 
-// What a worker knows of how quick its devices are (docs/fabric.md, "Slow devices").
+// What a worker knows of how quick its devices are (docs/internals/fabric.md, "Slow devices").
 
 #include <algorithm>
 #include <chrono>

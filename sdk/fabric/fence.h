@@ -1,6 +1,7 @@
 #pragma once
 
-// Asks a target whether other hosts' controllers still exist. docs/fencing.md says why the answers can be trusted.
+// Asks a target whether other hosts' controllers still exist. docs/operating/fencing.md says why the answers can be
+// trusted.
 
 #include <memory>
 #include <span>

@@ -1,4 +1,4 @@
-"""Draws the charts of docs/performance.md."""
+"""Draws the charts of docs/reference/performance.md."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -41,7 +41,7 @@ def encrypted_bucket(gateway):
 
 
 def decrypt(direct, layout):
-    """From docs/formats.md, for segments of one data shard."""
+    """From docs/reference/formats.md, for segments of one data shard."""
     [piece] = layout["pieces"]
     cipher, plain = AESGCM(base64.b64decode(piece["data_key"])), b""
     assert piece["cipher"] == "aes-256-gcm"

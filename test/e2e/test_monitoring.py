@@ -48,7 +48,7 @@ def test_every_metric_and_label_in_use_exists_and_is_in_the_manual(start_gateway
     for name, selector in used:
         wanted = set(re.findall(r"(\w+)[=!]", selector)) - {"instance"}
         assert any(have == name and wanted <= set(re.findall(r"(\w+)=", rest)) for have, rest in samples), name
-    manual = (ROOT / "docs/monitoring.md").read_text()
+    manual = (ROOT / "docs/operating/monitoring.md").read_text()
     assert [name for name in re.findall(r"^# TYPE (\w+)", text, re.MULTILINE) if f"`{name}`" not in manual] == []
 
 

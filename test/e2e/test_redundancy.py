@@ -27,7 +27,7 @@ def times(left, right):
 
 
 def parity_of(shards, index):
-    """As docs/formats.md defines it."""
+    """As docs/reference/formats.md defines it."""
     total = 0
     for column, shard in enumerate(shards):
         factor = next(one for one in range(256) if times(one, (255 - index) ^ column) == 255 - index)

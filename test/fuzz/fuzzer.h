@@ -1,6 +1,6 @@
 #pragma once
 
-// What each *_fuzzer.cpp defines, and what it works with. docs/development.md says how to run them.
+// What each *_fuzzer.cpp defines, and what it works with. docs/internals/development.md says how to run them.
 
 #include <algorithm>
 #include <array>

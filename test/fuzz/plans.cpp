@@ -20,7 +20,7 @@ struct Place {
   bool operator==(const Place&) const = default;
 };
 
-// Where docs/formats.md puts one byte of an object.
+// Where docs/reference/formats.md puts one byte of an object.
 Place place_of(const Layout& layout, uint64_t byte) {
   const Piece& piece = *std::ranges::find_if(layout.pieces, [&](const Piece& one) { return byte < one.object_end(); });
   byte += piece.blob_offset - piece.object_offset;

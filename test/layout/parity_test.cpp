@@ -13,7 +13,7 @@ namespace {
 
 using Bytes = std::vector<std::byte>;
 
-// The field and the factors, slowly, as docs/formats.md gives them.
+// The field and the factors, slowly, as docs/reference/formats.md gives them.
 unsigned times(unsigned a, unsigned b) {
   unsigned product = 0;
   for (; b != 0; b >>= 1, a = (a << 1) ^ (a & 0x80 ? 0x11D : 0)) product ^= b & 1 ? a : 0;

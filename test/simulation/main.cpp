@@ -1,4 +1,4 @@
-// crowfly-simulation SEED: see docs/simulation.md.
+// crowfly-simulation SEED: see docs/internals/simulation.md.
 
 #include <sched.h>
 #include <sqlite3.h>

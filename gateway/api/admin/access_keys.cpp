@@ -1,4 +1,4 @@
-// The routes for access keys (docs/protocol.md).
+// The routes for access keys (docs/reference/protocol.md).
 
 #include "gateway/access/policy_check.h"
 #include "gateway/api/admin/administration.h"

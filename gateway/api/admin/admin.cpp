@@ -1,4 +1,4 @@
-// The routes beneath `crowfly admin` (docs/protocol.md).
+// The routes beneath `crowfly admin` (docs/reference/protocol.md).
 
 #include "gateway/api/json_calls.h"
 #include "gateway/api/operations.h"

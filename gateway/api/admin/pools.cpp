@@ -1,4 +1,4 @@
-// The routes for pools (docs/protocol.md).
+// The routes for pools (docs/reference/protocol.md).
 
 #include "gateway/api/admin/administration.h"
 #include "gateway/api/operations.h"

@@ -1,4 +1,4 @@
-// The routes for tenants, their quotas and their audit log (docs/protocol.md).
+// The routes for tenants, their quotas and their audit log (docs/reference/protocol.md).
 
 #include "gateway/access/audit_log.h"
 #include "gateway/api/admin/administration.h"

@@ -1,4 +1,4 @@
-// The layout protocol's routes for readers (docs/protocol.md).
+// The layout protocol's routes for readers (docs/reference/protocol.md).
 
 #include "gateway/api/authorise.h"
 #include "gateway/api/json_calls.h"

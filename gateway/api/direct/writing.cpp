@@ -1,4 +1,4 @@
-// The layout protocol's routes for writers (docs/protocol.md).
+// The layout protocol's routes for writers (docs/reference/protocol.md).
 
 #include <atomic>
 #include <numeric>

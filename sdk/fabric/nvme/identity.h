@@ -11,7 +11,7 @@ namespace crowfly::fabric::nvme {
 
 inline constexpr std::string_view kSoftwareTargetModel = "Crowfly software target";
 
-// For Controller::head, in the form that docs/protocol.md gives.
+// For Controller::head, in the form that docs/reference/protocol.md gives.
 std::string head_of(const nvme_id_ctrl& controller, const std::string& ip_address);
 
 // For Health::is_anonymous.

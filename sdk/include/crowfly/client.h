@@ -128,8 +128,8 @@ class Client {
   // From SQLite to the PostgreSQL database at `url`, as the gateway reaches it. The gateway then stops.
   MovedCatalog move_catalog(const std::string& url) const;
 
-  // One of the routes that manage tenants, keys, quotas and pools (docs/protocol.md), such as "create-key". It takes
-  // and returns JSON. A change is sent only once.
+  // One of the routes that manage tenants, keys, quotas and pools (docs/reference/protocol.md), such as "create-key".
+  // It takes and returns JSON. A change is sent only once.
   std::string administer(std::string_view route, const std::string& json, bool is_a_change) const;
 
   Stats stats() const;

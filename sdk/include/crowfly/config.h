@@ -31,9 +31,9 @@ struct Credentials {
 };
 
 struct Config {
-  // Reads CROWFLY_ENDPOINTS, the AWS_* variables and the shared credentials and config files (see docs/sdk.md). It uses
-  // no network, and leaves empty what it does not find. A `profile` named here outranks AWS_PROFILE and the keys in the
-  // environment. Throws Error if a file is unreadable or malformed, or the profile is in neither.
+  // Reads CROWFLY_ENDPOINTS, the AWS_* variables and the shared credentials and config files (see docs/using/sdk.md).
+  // It uses no network, and leaves empty what it does not find. A `profile` named here outranks AWS_PROFILE and the
+  // keys in the environment. Throws Error if a file is unreadable or malformed, or the profile is in neither.
   static Config from_environment(const std::string& profile = {});
 
   // http://HOST[:PORT] or https://HOST[:PORT]. There is no default. With several gateways of one cluster, separated by

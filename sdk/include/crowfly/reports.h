@@ -10,7 +10,8 @@
 
 namespace crowfly {
 
-// One shard. The data shards of a segment share its bytes, a stripe unit to each in turn (see docs/protocol.md).
+// One shard. The data shards of a segment share its bytes, a stripe unit to each in turn (see
+// docs/reference/protocol.md).
 struct Extent {
   uint64_t object_offset = 0;  // Where the object's bytes in this segment start.
   uint64_t length = 0;         // How many of them the segment has.
@@ -68,7 +69,7 @@ struct PoolSpace {
   uint64_t rebuild_shortfall_bytes = 0;  // What would not fit on the others, if a drive or a JBOF were lost.
 };
 
-// What the cluster's setting, or a bucket's own, comes to on this hardware (see docs/durability.md).
+// What the cluster's setting, or a bucket's own, comes to on this hardware (see docs/operating/durability.md).
 struct RedundancyStatus {
   std::string bucket;  // Empty for the cluster.
   std::string setting;
@@ -124,7 +125,7 @@ struct AddDeviceRequest {
   bool overwrite = false;          // Even if it holds other data.
 };
 
-// One of those that share a catalog (see docs/scaling.md).
+// One of those that share a catalog (see docs/operating/scaling.md).
 struct GatewayStatus {
   std::string name;
   std::string release;
@@ -174,7 +175,7 @@ struct HeldController {
   std::string reason;
 };
 
-// What one reservation left in quarantine on one device (see docs/fencing.md).
+// What one reservation left in quarantine on one device (see docs/operating/fencing.md).
 struct Quarantined {
   std::string reservation;
   uint32_t device = 0;

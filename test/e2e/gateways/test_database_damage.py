@@ -110,7 +110,7 @@ def test_a_row_that_was_mended_by_hand_is_accepted_once_its_digest_is_made_again
     [gateway] = fleet.gateways
     server.sql("UPDATE digests SET digest = 1 WHERE name = 'buckets'", database)
     assert "the table buckets does not hold" in Command(gateway, work)("admin", "check", status=1)
-    [statement] = re.findall(r"`(SET search_path.*?)`", (ROOT / "docs/backup.md").read_text())
+    [statement] = re.findall(r"`(SET search_path.*?)`", (ROOT / "docs/operating/backup.md").read_text())
     server.sql(statement.replace("TABLE", "buckets"), database)
     gateway.restart()
     fleet.bucket.put("key", b"data")

@@ -1,4 +1,4 @@
-"""Batches of layouts, unpacked as docs/protocol.md says."""
+"""Batches of layouts, unpacked as docs/reference/protocol.md says."""
 
 import base64
 import io

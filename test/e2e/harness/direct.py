@@ -1,4 +1,4 @@
-"""A client of the layout protocol, written from docs/protocol.md. It reads and writes the devices' files."""
+"""A client of the layout protocol, written from docs/reference/protocol.md. It reads and writes the devices' files."""
 
 import base64
 import hashlib
