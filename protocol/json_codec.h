@@ -1,7 +1,7 @@
 // Defines encode() and decode(), for the files that describe messages.
 #pragma once
 
-#include "protocol/data/messages.h"
+#include "protocol/codec.h"
 #include "protocol/json_fields.h"
 
 namespace crowfly::protocol {

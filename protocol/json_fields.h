@@ -16,6 +16,11 @@
 namespace crowfly::protocol {
 
 using Json = nlohmann::json;
+using TimePoint = std::chrono::system_clock::time_point;  // It travels as milliseconds since 1970.
+
+// It travels as a count of its own unit.
+template <class Value>
+concept Duration = std::same_as<Value, std::chrono::duration<typename Value::rep, typename Value::period>>;
 
 class JsonWriter {
  public:
@@ -27,7 +32,11 @@ class JsonWriter {
   }
   template <class Value>
   void optional(const char* name, const Value& value) {
-    if (value != Value{}) required(name, value);
+    if constexpr (requires { value.empty(); }) {
+      if (!value.empty()) required(name, value);
+    } else if (value != Value{}) {
+      required(name, value);
+    }
   }
 
   template <class Value>
@@ -37,8 +46,10 @@ class JsonWriter {
     } else if constexpr (std::is_integral_v<Value> || std::is_same_v<Value, std::string> ||
                          std::is_same_v<Value, std::map<std::string, std::string>>) {
       return value;
-    } else if constexpr (std::is_same_v<Value, std::chrono::milliseconds>) {
+    } else if constexpr (Duration<Value>) {
       return value.count();
+    } else if constexpr (std::is_same_v<Value, TimePoint>) {
+      return write(std::chrono::floor<std::chrono::milliseconds>(value.time_since_epoch()));
     } else if constexpr (requires { value.has_value(); }) {
       return value ? write(*value) : Json();
     } else if constexpr (requires { value.hex(); }) {
@@ -87,8 +98,13 @@ class JsonReader {
       value = json.get<Value>();
     } else if constexpr (std::is_enum_v<Value>) {
       value = Value{read_as<std::underlying_type_t<Value>>(json, name)};
-    } else if constexpr (std::is_same_v<Value, std::chrono::milliseconds>) {
+    } else if constexpr (Duration<Value>) {
       value = Value{read_as<uint32_t>(json, name)};
+    } else if constexpr (std::is_same_v<Value, TimePoint>) {
+      const std::chrono::milliseconds since(read_as<uint64_t>(json, name));
+      expect(since <= std::chrono::floor<std::chrono::milliseconds>(TimePoint::duration::max()),
+             "before the year 2262");
+      value = TimePoint(since);
     } else if constexpr (std::is_same_v<Value, std::string>) {
       expect(json.is_string(), "a string");
       value = json.get<std::string>();
@@ -121,5 +137,13 @@ class JsonReader {
 
   const Json* object_;
 };
+
+// An id that a public struct holds as its hex digits.
+template <class Id, class Io>
+void id_field(Io& io, const char* name, std::string& hex) {
+  Id id = Io::kReading ? Id() : Id::parse(hex);
+  io.required(name, id);
+  if constexpr (Io::kReading) hex = id.hex();
+}
 
 }  // namespace crowfly::protocol

@@ -34,10 +34,10 @@ inline void check_name(const std::string& field, std::string_view value) {
 template <class Message>
 void respond(Call& call, Message&& message, Fields headers = {}) {
   if constexpr (requires { message.lease; }) message.lease = call.services.lease;
-  if constexpr (requires { message.cluster; }) message.cluster = call.services.registry.cluster();
+  if constexpr (requires { message.cluster.epoch; }) message.cluster = call.services.registry.cluster();
   if constexpr (requires { message.lease, message.priority; }) message.priority = call.caller->direct_priority;
   headers.insert(headers.end(), {{"Content-Type", "application/json"}, {"Cache-Control", "no-store"}});
-  call.respond({200, std::move(headers), encode(message)});
+  call.respond({200, std::move(headers), protocol::encode(message)});
 }
 
 }  // namespace crowfly::gateway::api

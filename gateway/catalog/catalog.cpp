@@ -70,7 +70,7 @@ void Catalog::copy_file(const std::filesystem::path& from, const std::filesystem
 
 void Catalog::copy_file(const std::filesystem::path& from, const DatabaseUrl& to) { import_catalog(from, to.text); }
 
-protocol::MoveCatalogReply Catalog::move_to(const DatabaseUrl& url) {
+MovedCatalog Catalog::move_to(const DatabaseUrl& url) {
   const std::unique_lock lock(moving_, std::try_to_lock);
   if (database_->is_shared()) throw std::runtime_error("it is in PostgreSQL already");
   if (!lock || database_->has_halted()) throw std::runtime_error("it is being moved already");
@@ -80,7 +80,7 @@ protocol::MoveCatalogReply Catalog::move_to(const DatabaseUrl& url) {
   local.pause(Database::Pause::writes, "the catalog is being moved");
   try {
     local.wait_for_writer();
-    protocol::MoveCatalogReply moved = import_catalog(local.file(), url.text);
+    MovedCatalog moved = import_catalog(local.file(), url.text);
     local.pause(Database::Pause::all, "the catalog has moved to PostgreSQL");
     return moved;
   } catch (const ImportInDoubt& doubt) {

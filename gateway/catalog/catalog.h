@@ -46,7 +46,7 @@ class Catalog {
                         const DatabaseUrl& to);  // No gateway may have served from it.
   // Refuses writes meanwhile, and everything once it has, or may have, succeeded. It blocks, and throws
   // std::runtime_error.
-  protocol::MoveCatalogReply move_to(const DatabaseUrl& url);
+  MovedCatalog move_to(const DatabaseUrl& url);
 
   // For messages, since what an operator should do depends on the database.
   std::string remedy_if_stale() const;

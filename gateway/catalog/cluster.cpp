@@ -161,8 +161,8 @@ Future<FormerDevices> ClusterCatalog::former_devices() {
   });
 }
 
-protocol::Status steps::usage(sql::Connection& db) {
-  protocol::Status status;
+ClusterStatus steps::usage(sql::Connection& db) {
+  ClusterStatus status;
   auto totals = db.query("SELECT count(*), sum(objects), sum(bytes) FROM buckets");
   totals.next();
   status.buckets = totals.number(0);
@@ -179,8 +179,8 @@ protocol::Status steps::usage(sql::Connection& db) {
       "  WHERE state = 'quarantined' AND device = d.id), draining, filling, unverified > 0 "
       "FROM devices d ORDER BY id");
   while (row.next()) {
-    protocol::DeviceStatus& device = status.devices.emplace_back();
-    device.device.id = row.number<layout::DeviceId>(0);
+    DeviceStatus& device = status.devices.emplace_back();
+    device.id = row.number<uint32_t>(0);
     device.free_bytes = row.number(2) * layout::kBlockBytes;
     device.reserved_bytes = row.number(3) * layout::kBlockBytes;
     device.retired_bytes = row.number(4) * layout::kBlockBytes;
@@ -194,9 +194,9 @@ protocol::Status steps::usage(sql::Connection& db) {
   return status;
 }
 
-Future<protocol::Status> ClusterCatalog::usage() {
+Future<ClusterStatus> ClusterCatalog::usage() {
   return database_.read([this](sql::Connection& db) {
-    protocol::Status status = steps::usage(db);
+    ClusterStatus status = steps::usage(db);
     if (db.is_postgres()) {
       status.database = database_.name();
       status.gateways = steps::gateways(db, database_.gateway());

@@ -61,15 +61,15 @@ std::string difference(sql::Connection& db, const Terms& terms) {
 
 }  // namespace
 
-std::vector<protocol::GatewayStatus> steps::gateways(sql::Connection& db, uint64_t own) {
-  std::vector<protocol::GatewayStatus> all;
+std::vector<GatewayStatus> steps::gateways(sql::Connection& db, uint64_t own) {
+  std::vector<GatewayStatus> all;
   bool has_leader = false;
   for (auto row = db.query("SELECT name, release, max(0, now_ms() - seen_at), state, id FROM gateways WHERE state > 0 "
                            "ORDER BY lost_devices, joined_at, id");
        row.next();) {
     const bool is_serving = row.number<State>(3) == State::serving;
-    all.push_back({row.string(0), row.string(1), row.number(2), is_serving && !std::exchange(has_leader, true),
-                   row.number(4) == own});
+    all.push_back({row.string(0), row.string(1), std::chrono::milliseconds(row.number(2)),
+                   is_serving && !std::exchange(has_leader, true), row.number(4) == own});
   }
   return all;
 }

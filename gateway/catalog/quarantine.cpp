@@ -10,21 +10,24 @@ using layout::DeviceId;
 constexpr size_t kPageWeight = 512;  // Entries and controllers together. One entry may take a page past it.
 constexpr size_t kExtentsPerBatch = 256;
 
-void describe(sql::Connection& db, protocol::Quarantined& entry) {
+void describe(sql::Connection& db, const ReservationId& reservation, Quarantined& entry) {
   auto origin = db.query(
       "SELECT ended_at, bucket, (SELECT name FROM buckets WHERE id = r.bucket), key FROM reservations r WHERE id = ?",
-      entry.reservation);
+      reservation);
   if (!origin.next()) throw Error(Code::internal_error, "The catalog has quarantined blocks of no reservation.");
-  entry.since_ms = origin.number(0);
+  entry.since = WallTime(std::chrono::milliseconds(origin.number(0)));
   entry.writer = origin.is_null(1) ? "gateway" : "client";
   entry.bucket = origin.string(2);
   entry.key = origin.string(3);
   auto row = db.query(
       "SELECT path, host_nqn, id, head FROM controllers WHERE reservation = ? AND device = ? ORDER BY 1, 2, 3, 4",
-      entry.reservation, entry.device);
+      reservation, entry.device);
   while (row.next()) {
-    protocol::Controller controller{entry.device, row.string(0), row.string(1), row.number<uint16_t>(2), row.string(3)};
-    entry.controllers.push_back({std::move(controller)});
+    entry.controllers.push_back({.path = row.string(0),
+                                 .host_nqn = row.string(1),
+                                 .id = row.number<uint16_t>(2),
+                                 .device = entry.device,
+                                 .head = row.string(3)});
   }
 }
 
@@ -41,11 +44,11 @@ Future<protocol::QuarantineReply> SpaceCatalog::list_quarantine(protocol::Quaran
     for (size_t weight = 0; row.next();) {
       page.truncated = weight >= kPageWeight;
       if (page.truncated) break;
-      protocol::Quarantined& entry = page.entries.emplace_back();
-      entry.reservation = row.id<ReservationId>(0);
-      entry.device = row.number<DeviceId>(1);
+      Quarantined& entry = page.entries.emplace_back();
+      entry.reservation = row.id<ReservationId>(0).hex();
+      entry.device = row.number<uint32_t>(1);
       entry.bytes = row.number(2) * layout::kBlockBytes;
-      describe(db, entry);
+      describe(db, row.id<ReservationId>(0), entry);
       weight += 1 + entry.controllers.size();
     }
     return page;

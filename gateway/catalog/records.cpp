@@ -88,21 +88,20 @@ layout::Pool pool_of(const std::vector<DeviceRecord>& devices, PoolId pool) {
   return layout::Pool(std::move(members));
 }
 
-protocol::Status within_pool(protocol::Status usage, const std::vector<DeviceRecord>& devices, PoolId pool) {
-  std::erase_if(usage.devices, [&](const protocol::DeviceStatus& one) {
-    const auto record = std::ranges::find(devices, one.device.id, &DeviceRecord::id);
+ClusterStatus within_pool(ClusterStatus usage, const std::vector<DeviceRecord>& devices, PoolId pool) {
+  std::erase_if(usage.devices, [&](const DeviceStatus& one) {
+    const auto record = std::ranges::find(devices, layout::DeviceId{one.id}, &DeviceRecord::id);
     return record == devices.end() || record->pool != pool;
   });
   return usage;
 }
 
-Space Space::of(std::span<const protocol::DeviceStatus> devices) {
+Space Space::of(std::span<const DeviceStatus> devices) {
   Space space;
-  for (const protocol::DeviceStatus& device : devices) {
+  for (const DeviceStatus& device : devices) {
     if (device.draining) continue;
-    const uint64_t spare = device.free_bytes + device.reserved_bytes;
-    space.all_bytes += spare + device.live_bytes + device.retired_bytes + device.quarantined_bytes;
-    space.spare_bytes += spare;
+    space.all_bytes += device.all_bytes();
+    space.spare_bytes += device.spare_bytes();
   }
   return space;
 }

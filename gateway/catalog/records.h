@@ -12,6 +12,7 @@
 #include <variant>
 #include <vector>
 
+#include "crowfly/admin.h"
 #include "gateway/catalog/lifecycle_rules.h"
 #include "gateway/catalog/lock.h"
 #include "gateway/error.h"
@@ -403,14 +404,14 @@ struct FormerDevices {
 
 layout::Pool pool_of(const std::vector<DeviceRecord>& devices, PoolId pool);  // Without those that are draining.
 // Leaves only that pool's devices.
-protocol::Status within_pool(protocol::Status usage, const std::vector<DeviceRecord>& devices, PoolId pool);
+ClusterStatus within_pool(ClusterStatus usage, const std::vector<DeviceRecord>& devices, PoolId pool);
 
 // A twentieth of each device is kept for repair and snapshots.
 inline constexpr uint64_t kHeadroomsPerDevice = 20;
 
 // Of the devices that are not draining.
 struct Space {
-  static Space of(std::span<const protocol::DeviceStatus> devices);
+  static Space of(std::span<const DeviceStatus> devices);
   bool is_nearly_full() const { return spare_bytes < all_bytes / 10; }
 
   uint64_t all_bytes = 0;

@@ -63,7 +63,7 @@ struct Room {
     usable = usable_bytes(pool_of(cluster.devices, pool), cluster.pools.at(pool), cluster.pools.at(pool));
   }
 
-  std::vector<protocol::DeviceStatus> devices;
+  std::vector<DeviceStatus> devices;
   uint64_t usable = 0;
 };
 
@@ -75,7 +75,7 @@ void require_room(sql::Connection& db, PoolId pool, const Room& before) {
     return static_cast<double>(part) / static_cast<double>(whole);
   };
   uint64_t live = 0;
-  for (const protocol::DeviceStatus& device : after.devices) live += device.live_bytes;
+  for (const DeviceStatus& device : after.devices) live += device.live_bytes;
   if (live == 0) return;
   const uint64_t room = Space::of(after.devices).all_bytes;
   // Fewer devices may mean narrower segments, which take more blocks. Buckets count shared blocks twice.
@@ -142,9 +142,9 @@ void steps::require_each_buckets_redundancy(sql::Connection& db, PoolId pool) {
   }
 }
 
-std::vector<protocol::RedundancyStatus> steps::describe_schemes(sql::Connection& db) {
+std::vector<RedundancyStatus> steps::describe_schemes(sql::Connection& db) {
   const ClusterRecord record = cluster(db);
-  std::vector<protocol::RedundancyStatus> all;
+  std::vector<RedundancyStatus> all;
   for (auto row = db.query("SELECT '', redundancy, scheme, 0 FROM cluster UNION ALL "
                            "SELECT name, iif(b.redundancy = '', c.redundancy, b.redundancy), b.scheme, pool "
                            "FROM buckets b, cluster c WHERE b.redundancy != '' OR pool != 0 ORDER BY 1 LIMIT ?",

@@ -51,7 +51,7 @@ void steps::queue_weak_blobs(sql::Connection& db, layout::RowId row, const Schem
   for (const BlobId& blob : weak_blobs(db, row, scheme)) queue(db, {blob, scheme});
 }
 
-protocol::RepairStatus steps::count_repairs(sql::Connection& db) {
+RepairStatus steps::count_repairs(sql::Connection& db) {
   auto row = db.query(
       "SELECT (SELECT count(*) FROM repairs WHERE state < ?1), (SELECT count(*) FROM repairs WHERE state = ?1), "
       "(SELECT count(*) FROM buckets WHERE raised = 1), scrub_began_at, scrubbed_to IS NOT NULL FROM cluster",
@@ -60,7 +60,7 @@ protocol::RepairStatus steps::count_repairs(sql::Connection& db) {
   return {.waiting_blobs = row.number(0),
           .unreadable_blobs = row.number(1),
           .buckets_being_raised = row.number(2),
-          .scrub_began_ms = row.number(3),
+          .scrub_began = WallTime(std::chrono::milliseconds(row.number(3))),
           .scrubbing = row.number<bool>(4)};
 }
 
@@ -205,9 +205,9 @@ Future<> MaintenanceCatalog::end_repair(RepairJob job, Scheme asked, std::option
   });
 }
 
-Future<protocol::LostObjects> MaintenanceCatalog::lost_objects() {
+Future<LostObjects> MaintenanceCatalog::lost_objects() {
   return database_.read([](sql::Connection& db) {
-    protocol::LostObjects lost;
+    LostObjects lost;
     if (db.number("SELECT 1 FROM repairs WHERE state = ? LIMIT 1", RepairState::unreadable) == 0) return lost;
     // With IS TRUE, PostgreSQL hashes the lost rows, and does not walk them for each object.
     auto row = db.query(

@@ -18,10 +18,10 @@ ClusterRecord cluster(sql::Connection& db);
 void record_device(sql::Connection& db, const DeviceRecord& device);
 // Before a device gives up all of its paths but those that are `kept`.
 void remember_paths(sql::Connection& db, layout::DeviceId device, const std::vector<std::string>& kept);
-protocol::Status usage(sql::Connection& db);
+ClusterStatus usage(sql::Connection& db);
 
 // gateways.cpp. Only PostgreSQL has these.
-std::vector<protocol::GatewayStatus> gateways(sql::Connection& db, uint64_t own);
+std::vector<GatewayStatus> gateways(sql::Connection& db, uint64_t own);
 uint64_t live_gateways(sql::Connection& db);
 void require_no_others(sql::Connection& db, uint64_t gateway, const std::string& refusal);
 void expel_all(sql::Connection& db);
@@ -31,14 +31,14 @@ protocol::CheckReply check(sql::Connection& db, const protocol::CheckRequest& re
 
 // redundancy.cpp
 void choose_schemes(sql::Connection& db);
-std::vector<protocol::RedundancyStatus> describe_schemes(sql::Connection& db);
+std::vector<RedundancyStatus> describe_schemes(sql::Connection& db);
 void require_each_buckets_redundancy(sql::Connection& db, PoolId pool);
 
 // repairs.cpp
 std::vector<layout::BlobId> weak_blobs(sql::Connection& db, layout::RowId row, const layout::Scheme& scheme);
 void queue_raise(sql::Connection& db, const layout::BlobId& blob, const layout::Scheme& scheme);
 void queue_weak_blobs(sql::Connection& db, layout::RowId row, const layout::Scheme& scheme);
-protocol::RepairStatus count_repairs(sql::Connection& db);
+RepairStatus count_repairs(sql::Connection& db);
 
 // deallocation.cpp
 void note_reclaimed(sql::Connection& db, const layout::Extent& extent);

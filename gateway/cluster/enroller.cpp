@@ -65,12 +65,12 @@ void check_is_unused(const ClusterRecord& cluster, LabelledTarget& target, bool 
 
 }  // namespace
 
-layout::DeviceId Enroller::add(const protocol::AddDeviceRequest& request) try {
+layout::DeviceId Enroller::add(const AddDeviceRequest& request) try {
   const std::vector<fabric::Address> addresses = addresses_in(request.paths);
   const std::lock_guard lock(mutex_);
   const Membership::LabelLock labels(membership_);
   const ClusterRecord cluster = Loop::wait_for([&] { return catalog_.cluster.cluster(); });
-  const std::optional<DeviceRecord> replaced = replaced_by(cluster, addresses, request.replaces);
+  const std::optional<DeviceRecord> replaced = replaced_by(cluster, addresses, layout::DeviceId{request.replaces});
   const DeviceRecord record = label(cluster, addresses, request.overwrite);
   // First, since shards go to it as soon as the catalog has it.
   device_events_.announce(record);

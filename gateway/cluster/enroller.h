@@ -15,7 +15,7 @@ class Enroller {
       : catalog_(catalog), membership_(membership), device_events_(device_events), connect_(std::move(connect)) {}
 
   // Any thread may call it. It blocks, and throws Error.
-  layout::DeviceId add(const protocol::AddDeviceRequest& request);
+  layout::DeviceId add(const AddDeviceRequest& request);
 
  private:
   DeviceRecord label(const ClusterRecord& cluster, const std::vector<fabric::Address>& addresses, bool overwrite);

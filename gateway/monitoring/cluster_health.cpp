@@ -14,20 +14,22 @@
 
 namespace crowfly::gateway {
 
-Task<protocol::Status> ClusterHealth::cached_status() const { return despite_damage(gather({})); }
+Task<ClusterStatus> ClusterHealth::cached_status() const { return despite_damage(gather({})); }
 
-Task<protocol::Status> ClusterHealth::fresh_status() const { return despite_damage(probe_and_gather()); }
+Task<ClusterStatus> ClusterHealth::fresh_status() const { return despite_damage(probe_and_gather()); }
 
 // It is most needed when the catalog cannot be read.
-Task<protocol::Status> ClusterHealth::despite_damage(Task<protocol::Status> gathering) const {
-  protocol::Status status;
+Task<ClusterStatus> ClusterHealth::despite_damage(Task<ClusterStatus> gathering) const {
+  ClusterStatus status;
   try {
     status = co_await gathering;
   } catch (const Error&) {
     if (catalog.damage().empty()) throw;
   }
   status.release = CROWFLY_VERSION;
-  status.cluster = registry.cluster();
+  const protocol::ClusterState cluster = registry.cluster();
+  status.cluster = cluster.id.hex();
+  status.epoch = cluster.epoch;
   status.lease = lease;
   status.requests = metrics.requests();
   status.payload_bytes = metrics.payload_bytes();
@@ -37,31 +39,34 @@ Task<protocol::Status> ClusterHealth::despite_damage(Task<protocol::Status> gath
   co_return status;
 }
 
-Task<protocol::Status> ClusterHealth::gather(std::map<layout::DeviceId, std::string> probed) const {
-  protocol::Status status = co_await catalog.cluster.usage();
+Task<ClusterStatus> ClusterHealth::gather(std::map<layout::DeviceId, std::string> probed) const {
+  ClusterStatus status = co_await catalog.cluster.usage();
   const protocol::DeviceList devices = registry.for_clients();
   // Another gateway may have only just added one.
-  std::erase_if(status.devices, [&](const protocol::DeviceStatus& one) {
-    return std::ranges::count(devices.devices, one.device.id, &protocol::Device::id) == 0;
+  std::erase_if(status.devices, [&](const DeviceStatus& one) {
+    return std::ranges::count(devices.devices, layout::DeviceId{one.id}, &protocol::Device::id) == 0;
   });
-  for (protocol::GatewayStatus& gateway : status.gateways) gateway.name = platform::as_text(gateway.name);
+  for (GatewayStatus& gateway : status.gateways) gateway.name = platform::as_text(gateway.name);
   status.database = platform::as_text(status.database);
   status.redundancy = status.schemes.at(0).scheme;
   const std::set<layout::DeviceId> lost = arenas.lost_devices();
   const std::set<layout::DeviceId> dead = arenas.dead_devices();
   const std::set<layout::DeviceId> failing = arenas.failing_devices();
   const std::set<layout::DeviceId> slow = arenas.slow_devices();
-  for (protocol::DeviceStatus& device : status.devices) {
-    const layout::DeviceId id = device.device.id;
-    device.device = *std::ranges::find(devices.devices, id, &protocol::Device::id);
-    device.device.host_nqn.clear();
+  for (DeviceStatus& device : status.devices) {
+    const layout::DeviceId id{device.id};
+    const protocol::Device& listed = *std::ranges::find(devices.devices, id, &protocol::Device::id);
+    device.jbof = listed.jbof;
+    device.blocks = listed.blocks;
+    device.paths = listed.paths;
+    device.trusts_flush = listed.trusts_flush;
+    device.trusts_address = listed.trusts_address;
     const fabric::Health health = registry.health(id);
     device.model = platform::as_text(health.model);
     device.serial = platform::as_text(health.serial);
     device.flush_risk = platform::as_text(health.flush_risk);
-    device.has_smart_log = health.percent_worn.has_value();
-    device.percent_worn = health.percent_worn.value_or(0);
-    device.media_errors = health.media_errors.value_or(0);
+    device.percent_worn = health.percent_worn;
+    device.media_errors = health.media_errors;
     if (dead.contains(id)) probed[id] = "it has stopped answering, or fails its reads";
     device.reachable = probed.contains(id) ? probed[id].empty() : !lost.contains(id);
     device.trouble = platform::as_text(probed[id]);
@@ -77,7 +82,7 @@ Task<protocol::Status> ClusterHealth::gather(std::map<layout::DeviceId, std::str
   co_return status;
 }
 
-Task<protocol::Status> ClusterHealth::probe_and_gather() const {
+Task<ClusterStatus> ClusterHealth::probe_and_gather() const {
   const ClusterRecord cluster = co_await catalog.cluster.cluster();
   const std::set<layout::DeviceId> dead = arenas.dead_devices();
   std::map<layout::DeviceId, std::string> probed;
@@ -98,9 +103,9 @@ Task<protocol::Status> ClusterHealth::probe_and_gather() const {
   // So that one which has just come back is not called well before it has been looked at.
   auto checked = rollbacks.await_checks(std::move(channels));
   const std::set<layout::DeviceId> unchecked = co_await checked;
-  protocol::Status status = co_await gather(std::move(probed));
-  for (protocol::DeviceStatus& one : status.devices)
-    one.unverified |= one.reachable && unchecked.contains(one.device.id);
+  ClusterStatus status = co_await gather(std::move(probed));
+  for (DeviceStatus& one : status.devices)
+    one.unverified |= one.reachable && unchecked.contains(layout::DeviceId{one.id});
   co_return status;
 }
 

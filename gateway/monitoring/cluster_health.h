@@ -15,9 +15,9 @@ class Snapshotter;
 // How the cluster is doing. Any thread may call it.
 struct ClusterHealth {
   // By what the gateway last saw of each device, so that it waits for none.
-  Task<protocol::Status> cached_status() const;
+  Task<ClusterStatus> cached_status() const;
   // What `crowfly admin status` shows. It connects to any device that the gateway is not connected to.
-  Task<protocol::Status> fresh_status() const;
+  Task<ClusterStatus> fresh_status() const;
   // Why requests should go elsewhere. Empty if the gateway is ready for them.
   Task<std::string> unreadiness() const;
 
@@ -32,10 +32,10 @@ struct ClusterHealth {
   std::chrono::milliseconds lease;
 
  private:
-  Task<protocol::Status> despite_damage(Task<protocol::Status> gathering) const;
-  Task<protocol::Status> probe_and_gather() const;
+  Task<ClusterStatus> despite_damage(Task<ClusterStatus> gathering) const;
+  Task<ClusterStatus> probe_and_gather() const;
   // `probed` has the devices that have just been tried, each with why it failed, if it did.
-  Task<protocol::Status> gather(std::map<layout::DeviceId, std::string> probed) const;
+  Task<ClusterStatus> gather(std::map<layout::DeviceId, std::string> probed) const;
 };
 
 }  // namespace crowfly::gateway

@@ -30,8 +30,8 @@ class Samples {
   std::vector<prometheus::MetricFamily> families_;
 };
 
-void add_device(Samples& samples, const protocol::DeviceStatus& device) {
-  const Labels labels{{"device", std::to_string(number(device.device.id))}, {"jbof", device.device.jbof}};
+void add_device(Samples& samples, const DeviceStatus& device) {
+  const Labels labels{{"device", std::to_string(device.id)}, {"jbof", device.jbof}};
   for (const auto& [state, bytes] : {std::pair{"free", device.free_bytes},
                                      {"reserved", device.reserved_bytes},
                                      {"live", device.live_bytes},
@@ -49,12 +49,12 @@ void add_device(Samples& samples, const protocol::DeviceStatus& device) {
   samples.add("crowfly_device_unverified", "Whether it may have lost writes.", device.unverified, labels);
   samples.add("crowfly_device_may_drop_flush", "Whether its target may ignore a Flush.", !device.flush_risk.empty(),
               labels);
-  if (!device.has_smart_log) return;
-  samples.add("crowfly_device_worn_ratio", "Its endurance used, by SMART.", device.percent_worn / 100.0, labels);
-  samples.add("crowfly_device_media_errors_total", "Media errors, by SMART.", device.media_errors, labels);
+  if (!device.percent_worn) return;
+  samples.add("crowfly_device_worn_ratio", "Its endurance used, by SMART.", *device.percent_worn / 100.0, labels);
+  samples.add("crowfly_device_media_errors_total", "Media errors, by SMART.", device.media_errors.value_or(0), labels);
 }
 
-void add_pool(Samples& samples, const protocol::PoolSpace& pool) {
+void add_pool(Samples& samples, const PoolSpace& pool) {
   const Labels labels{{"pool", pool.name}};
   samples.add("crowfly_pool_usable_bytes", "The objects that it holds when full.", pool.usable_bytes, labels);
   samples.add("crowfly_pool_writable_bytes", "The objects that it still has room for.", pool.writable_bytes, labels);
@@ -63,7 +63,7 @@ void add_pool(Samples& samples, const protocol::PoolSpace& pool) {
               pool.rebuild_shortfall_bytes, labels);
 }
 
-void add_repair(Samples& samples, const protocol::RepairStatus& repair) {
+void add_repair(Samples& samples, const RepairStatus& repair) {
   samples.add("crowfly_repair_active", "Whether it is rebuilding, moving or scrubbing.", !repair.activity.empty());
   samples.add("crowfly_repair_held_up", "Whether its last try failed.", !repair.trouble.empty());
   samples.add("crowfly_repair_waiting_blobs", "Blobs that wait to be mended.", repair.waiting_blobs);
@@ -75,10 +75,10 @@ void add_repair(Samples& samples, const protocol::RepairStatus& repair) {
 
 }  // namespace
 
-std::string gauges_of(const protocol::Status& status, std::optional<std::chrono::sys_seconds> certificate_expiry) {
+std::string gauges_of(const ClusterStatus& status, std::optional<std::chrono::sys_seconds> certificate_expiry) {
   Samples samples;
   samples.add("crowfly_gateway_info", "The release and the cluster.", 1,
-              {{"release", status.release}, {"cluster_id", status.cluster.id.hex()}, {"scheme", status.redundancy}});
+              {{"release", status.release}, {"cluster_id", status.cluster}, {"scheme", status.redundancy}});
   samples.add("crowfly_health_ok", "Whether nothing needs attention.", status.health == "ok");
   samples.add("crowfly_gateway_read_only", "Whether the catalog's state keeps it from storing objects.",
               status.is_read_only());
@@ -91,11 +91,11 @@ std::string gauges_of(const protocol::Status& status, std::optional<std::chrono:
   samples.add("crowfly_buckets", "Buckets.", status.buckets);
   samples.add("crowfly_objects", "Objects.", status.objects);
   samples.add("crowfly_object_bytes", "Their bytes, without redundancy.", status.object_bytes);
-  for (const protocol::DeviceStatus& device : status.devices) add_device(samples, device);
-  for (const protocol::PoolSpace& pool : status.pools) add_pool(samples, pool);
+  for (const DeviceStatus& device : status.devices) add_device(samples, device);
+  for (const PoolSpace& pool : status.pools) add_pool(samples, pool);
   add_repair(samples, status.repair);
   samples.add("crowfly_snapshot_timestamp_seconds", "When the catalog's last snapshot was taken, or 0.",
-              status.snapshot.taken_ms / 1000);
+              std::chrono::system_clock::to_time_t(status.snapshot.taken));
   samples.add("crowfly_snapshot_failing", "Whether the last try at one failed.", !status.snapshot.trouble.empty());
   return samples.text();
 }

@@ -4,11 +4,11 @@
 #include <optional>
 #include <string>
 
-#include "protocol/data/messages.h"
+#include "crowfly/admin.h"
 
 namespace crowfly::gateway {
 
 // The cluster's state, in Prometheus's format.
-std::string gauges_of(const protocol::Status& status, std::optional<std::chrono::sys_seconds> certificate_expiry);
+std::string gauges_of(const ClusterStatus& status, std::optional<std::chrono::sys_seconds> certificate_expiry);
 
 }  // namespace crowfly::gateway

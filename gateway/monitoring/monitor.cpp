@@ -43,7 +43,7 @@ Task<std::string> Monitor::scrape() {
   const ClusterHealth* health = health_;
   if (health == nullptr) co_return text;
   try {
-    const protocol::Status status = co_await health->cached_status();
+    const ClusterStatus status = co_await health->cached_status();
     co_return text + gauges_of(status, certificate_ != nullptr ? std::optional(certificate_->expiry()) : std::nullopt);
   } catch (const Error&) {
     co_return text;  // The counters matter most when the catalog fails.

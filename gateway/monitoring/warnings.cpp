@@ -3,21 +3,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 
 namespace crowfly::gateway {
 namespace {
 
-using protocol::DeviceStatus;
-using Devices = std::set<layout::DeviceId>;
+using Devices = std::set<uint32_t>;
 
 constexpr uint64_t kLeastWritableBytes = 1 << 20;
-constexpr uint64_t kLongestSilenceMs = 5'000;
-
-uint64_t spare_bytes(const DeviceStatus& device) { return device.free_bytes + device.reserved_bytes; }
-
-uint64_t all_bytes(const DeviceStatus& device) {
-  return spare_bytes(device) + device.live_bytes + device.retired_bytes + device.quarantined_bytes;
-}
+constexpr std::chrono::seconds kLongestSilence{5};
 
 // Free space counts only as far as other devices have room for the rest of its segments.
 class Capacity {
@@ -25,8 +19,8 @@ class Capacity {
   Capacity(std::vector<DeviceStatus> devices, const layout::Scheme& scheme)
       : devices_(std::move(devices)), scheme_(scheme) {}
 
-  uint64_t usable_bytes() const { return beyond_headroom(all_bytes); }
-  uint64_t writable_bytes() const { return beyond_headroom(spare_bytes); }
+  uint64_t usable_bytes() const { return beyond_headroom(&DeviceStatus::all_bytes); }
+  uint64_t writable_bytes() const { return beyond_headroom(&DeviceStatus::spare_bytes); }
 
   // For the devices that are down, or with none for the worst loss that the scheme survives.
   uint64_t rebuild_shortfall_bytes() const {
@@ -36,15 +30,15 @@ class Capacity {
     std::map<std::string, const DeviceStatus*> largest;
     for (const DeviceStatus& one : devices_) {
       if (one.draining) continue;
-      if (!one.reachable) down.insert(one.device.id);
-      jbofs[one.device.jbof].insert(one.device.id);
-      const DeviceStatus*& of_jbof = largest[one.device.jbof];
-      if (of_jbof == nullptr || all_bytes(one) > all_bytes(*of_jbof)) of_jbof = &one;
+      if (!one.reachable) down.insert(one.id);
+      jbofs[one.jbof].insert(one.id);
+      const DeviceStatus*& of_jbof = largest[one.jbof];
+      if (of_jbof == nullptr || one.all_bytes() > of_jbof->all_bytes()) of_jbof = &one;
     }
     if (!down.empty()) return shortfall_without(down);
     uint64_t worst = 0;
     for (const auto& [name, members] : jbofs) {
-      worst = std::max(worst, shortfall_without({largest.at(name)->device.id}));
+      worst = std::max(worst, shortfall_without({largest.at(name)->id}));
       if (scheme_.jbofs > 0) worst = std::max(worst, shortfall_without(members));
     }
     return worst;
@@ -55,8 +49,8 @@ class Capacity {
   layout::Pool pool_with(const Room& bytes_of, const Devices& lost = {}) const {
     std::vector<layout::Pool::Member> members;
     for (const DeviceStatus& one : devices_) {
-      if (one.draining || lost.contains(one.device.id)) continue;
-      members.push_back({one.device.id, one.device.jbof, bytes_of(one) / layout::kBlockBytes});
+      if (one.draining || lost.contains(one.id)) continue;
+      members.push_back({layout::DeviceId{one.id}, one.jbof, std::invoke(bytes_of, one) / layout::kBlockBytes});
     }
     return layout::Pool(std::move(members));
   }
@@ -70,10 +64,11 @@ class Capacity {
     return most;
   }
 
-  uint64_t beyond_headroom(uint64_t (*bytes_of)(const DeviceStatus&)) const {
+  uint64_t beyond_headroom(uint64_t (DeviceStatus::*bytes_of)() const) const {
     return holds(pool_with([&](const DeviceStatus& one) {
-      const uint64_t headroom = scheme_.parity > 0 ? all_bytes(one) / kHeadroomsPerDevice : 0;
-      return bytes_of(one) - std::min(bytes_of(one), headroom);
+      const uint64_t headroom = scheme_.parity > 0 ? one.all_bytes() / kHeadroomsPerDevice : 0;
+      const uint64_t bytes = std::invoke(bytes_of, one);
+      return bytes - std::min(bytes, headroom);
     }));
   }
 
@@ -81,12 +76,12 @@ class Capacity {
   // do not grow as the pool narrows.
   uint64_t shortfall_without(const Devices& lost) const {
     const layout::Pool left =
-        pool_with([](const DeviceStatus& one) { return all_bytes(one) - one.quarantined_bytes; }, lost);
+        pool_with([](const DeviceStatus& one) { return one.all_bytes() - one.quarantined_bytes; }, lost);
     // No amount of free space would help, and the scheme's own line in the status says so.
     if (left.widest(scheme_) == 0) return 0;
     uint64_t live = 0;
     for (const DeviceStatus& one : devices_) live += one.live_bytes;
-    const uint64_t width = pool_with(all_bytes).widest(scheme_);
+    const uint64_t width = pool_with(&DeviceStatus::all_bytes).widest(scheme_);
     const uint64_t stored = live / (width + scheme_.parity) * width;
     return stored - std::min(stored, holds(left, stored));
   }
@@ -97,9 +92,9 @@ class Capacity {
 
 }  // namespace
 
-std::vector<protocol::PoolSpace> space_of_pools(const ClusterRecord& cluster, const protocol::Status& status,
-                                                const std::set<PoolId>& refusing) {
-  std::vector<protocol::PoolSpace> pools;
+std::vector<PoolSpace> space_of_pools(const ClusterRecord& cluster, const ClusterStatus& status,
+                                      const std::set<PoolId>& refusing) {
+  std::vector<PoolSpace> pools;
   for (const auto& [id, scheme] : cluster.pools) {
     const Capacity capacity(within_pool(status, cluster.devices, id).devices, scheme);
     const uint64_t writable = capacity.writable_bytes();
@@ -109,7 +104,7 @@ std::vector<protocol::PoolSpace> space_of_pools(const ClusterRecord& cluster, co
   return pools;
 }
 
-std::vector<std::string> warnings(const protocol::Status& status) {
+std::vector<std::string> warnings(const ClusterStatus& status) {
   std::vector<std::string> found;
   const auto note = [&found](bool applies, std::string text) {
     if (applies) found.push_back(std::move(text));
@@ -117,13 +112,13 @@ std::vector<std::string> warnings(const protocol::Status& status) {
   const auto note_devices = [&](const char* state, bool (*is_so)(const DeviceStatus&)) {
     std::vector<uint32_t> ids;
     for (const DeviceStatus& device : status.devices) {
-      if (is_so(device)) ids.push_back(number(device.device.id));
+      if (is_so(device)) ids.push_back(device.id);
     }
     note(!ids.empty(), fmt::format("device{} {} {}", ids.size() == 1 ? "" : "s", fmt::join(ids, ", "), state));
   };
   note(!status.catalog_damage.empty(), "the catalog is damaged");
   note(status.repair.unreadable_blobs > 0, "objects are lost");
-  const auto is_silent = [](const protocol::GatewayStatus& gateway) { return gateway.silent_ms > kLongestSilenceMs; };
+  const auto is_silent = [](const GatewayStatus& gateway) { return gateway.silent_for > kLongestSilence; };
   note(std::ranges::any_of(status.gateways, is_silent), "a gateway is down, or cannot write to the database");
   note(status.is_read_only(), "nothing can be stored");
   note_devices("down", [](const DeviceStatus& device) { return !device.reachable; });
@@ -132,14 +127,14 @@ std::vector<std::string> warnings(const protocol::Status& status) {
   note_devices("may drop Flush", [](const DeviceStatus& device) { return !device.flush_risk.empty(); });
   note_devices("slow", [](const DeviceStatus& device) { return device.slow; });
   note_devices("worn", [](const DeviceStatus& device) { return device.percent_worn >= 90U; });
-  for (const protocol::PoolSpace& pool : status.pools) {
+  for (const PoolSpace& pool : status.pools) {
     const std::string name = status.pools.size() == 1 ? "the pool" : "the pool " + pool.name;
     note(pool.is_full, name + (pool.usable_bytes == 0 ? " has too few devices" : " refuses writes for lack of space"));
     note(!pool.is_full && pool.writable_bytes < pool.usable_bytes / 10, name + " is nearly full");
     note(pool.rebuild_shortfall_bytes > 0, name + " has no room for a rebuild");
   }
   note(!status.snapshot.trouble.empty(), "snapshots fail");
-  const bool is_first_interval = status.snapshot.taken_ms == 0 && status.snapshot.every_ms > 0;
+  const bool is_first_interval = status.snapshot.bytes == 0 && status.snapshot.every.count() > 0;
   note(status.objects > 0 && !status.snapshot.whole && !is_first_interval, "the catalog has no whole snapshot");
   note(!status.repair.trouble.empty(), "repair is held up");
   note(status.repair.waiting_blobs > 0, "objects wait for repair");

@@ -32,10 +32,10 @@ void answer(std::vector<Future<>::Promise> askers, const std::string& trouble) {
 }
 
 // By device, since one large new device gives the pool free space that no protected write can use.
-bool needs_retired_space(const protocol::Status& usage) {
+bool needs_retired_space(const ClusterStatus& usage) {
   size_t devices = 0;
   size_t nearly_full = 0;
-  for (const protocol::DeviceStatus& device : usage.devices) {
+  for (const DeviceStatus& device : usage.devices) {
     if (device.draining) continue;
     const Space space = Space::of({&device, 1});
     if (device.retired_bytes > space.spare_bytes) return true;
@@ -165,7 +165,7 @@ Task<bool> Snapshotter::is_short_of_space(const SnapshotSurvey& survey) {
   const layout::Instant began = options_.clock();
   if (!survey.keeps_space || !survey.cluster.may_allocate()) co_return false;
   if (began < rested_at_ || began < look_at_space_at_) co_return false;
-  const protocol::Status usage = co_await catalog_.cluster.usage();
+  const ClusterStatus usage = co_await catalog_.cluster.usage();
   look_at_space_at_ = options_.clock() + kRestPerWork * (options_.clock() - began);
   co_return needs_retired_space(usage);
 }
@@ -280,13 +280,13 @@ Task<> Snapshotter::make_copy(SealedCopy& copy) {
   return copy.make(catalog_, options_.key, options_.scratch, stop_.get_token());
 }
 
-Task<> Snapshotter::describe(protocol::Status& status) {
+Task<> Snapshotter::describe(ClusterStatus& status) {
   const SnapshotSurvey survey = co_await catalog_.maintenance.survey_snapshots();
   status.awaits_writers = survey.cluster.awaits_writers;
   status.awaits_leases = survey.cluster.awaits_leases;
-  status.snapshot.every_ms = options_.every.count();
+  status.snapshot.every = options_.every;
   if (survey.newest) {
-    status.snapshot.taken_ms = survey.newest->taken_at.time_since_epoch().count();
+    status.snapshot.taken = survey.newest->taken_at;
     status.snapshot.bytes = survey.newest->segments.back().end();
     status.snapshot.current = survey.is_current && survey.is_settled;
     status.snapshot.whole = survey.is_whole;

@@ -37,7 +37,7 @@ class Snapshotter {
   // Any thread may call the rest.
   Future<> take_one();  // Ready once a snapshot that began after this call can be restored.
   Task<> make_copy(SealedCopy& copy);
-  Task<> describe(protocol::Status& status);
+  Task<> describe(ClusterStatus& status);
   void stop();
 
  private:

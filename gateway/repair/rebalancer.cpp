@@ -9,24 +9,19 @@ using layout::DeviceId;
 
 constexpr double kTolerance = 0.05;
 
-double capacity_of(const protocol::DeviceStatus& device) {
-  return static_cast<double>(device.free_bytes + device.reserved_bytes + device.live_bytes + device.retired_bytes +
-                             device.quarantined_bytes);
-}
-
 }  // namespace
 
-Rebalancer::Rebalancer(DeviceId device, const protocol::Status& usage) : device_(device), excess_bytes_{{device, 0}} {
+Rebalancer::Rebalancer(DeviceId device, const ClusterStatus& usage) : device_(device), excess_bytes_{{device, 0}} {
   double live = 0;
   double capacity = 0;
-  for (const protocol::DeviceStatus& one : usage.devices) {
+  for (const DeviceStatus& one : usage.devices) {
     live += static_cast<double>(one.live_bytes);
-    capacity += one.draining ? 0 : capacity_of(one);
+    capacity += one.draining ? 0 : static_cast<double>(one.all_bytes());
   }
-  for (const protocol::DeviceStatus& one : usage.devices) {
-    const double share = capacity_of(one) * live / capacity;
-    excess_bytes_[one.device.id] = static_cast<int64_t>(static_cast<double>(one.live_bytes) - share);
-    if (one.device.id == device) tolerance_bytes_ = static_cast<int64_t>(share * kTolerance);
+  for (const DeviceStatus& one : usage.devices) {
+    const double share = static_cast<double>(one.all_bytes()) * live / capacity;
+    excess_bytes_[DeviceId{one.id}] = static_cast<int64_t>(static_cast<double>(one.live_bytes) - share);
+    if (one.id == number(device)) tolerance_bytes_ = static_cast<int64_t>(share * kTolerance);
   }
 }
 

@@ -4,15 +4,16 @@
 #include <optional>
 #include <set>
 
+#include "crowfly/admin.h"
+#include "layout/layout.h"
 #include "layout/redundancy.h"
-#include "protocol/data/messages.h"
 
 namespace crowfly::gateway {
 
 // Chooses the segments to write again, so that one device comes to be as full as the pool. For one thread.
 class Rebalancer {
  public:
-  Rebalancer(layout::DeviceId device, const protocol::Status& usage);
+  Rebalancer(layout::DeviceId device, const ClusterStatus& usage);
 
   layout::DeviceId device() const { return device_; }
   bool is_done() const { return excess_bytes_.at(device_) >= -tolerance_bytes_; }

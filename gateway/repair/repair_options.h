@@ -3,7 +3,7 @@
 #include <chrono>
 #include <cstdint>
 
-#include "protocol/admin/tenancy.h"
+#include "protocol/priority.h"
 #include "sdk/engine/share.h"
 
 namespace crowfly::gateway {

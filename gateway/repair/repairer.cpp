@@ -139,7 +139,7 @@ Task<bool> Repairer::raise(Bucket bucket, const BlobRepairer::Setting& setting) 
 
   RepairBatch batch = co_await catalog_.maintenance.weak_blobs(bucket, raise_.cursor);
   if (!batch.jobs.empty()) {
-    const protocol::Status usage = co_await usage_of(bucket.pool);
+    const ClusterStatus usage = co_await usage_of(bucket.pool);
     if (Space::of(usage.devices).is_nearly_full()) {
       raise_.not_before = clock_() + lease_;
       const std::lock_guard lock(mutex_);
@@ -161,8 +161,8 @@ Task<bool> Repairer::raise(Bucket bucket, const BlobRepairer::Setting& setting) 
   co_return true;
 }
 
-Task<protocol::Status> Repairer::usage_of(PoolId pool) {
-  protocol::Status usage = co_await catalog_.cluster.usage();
+Task<ClusterStatus> Repairer::usage_of(PoolId pool) {
+  ClusterStatus usage = co_await catalog_.cluster.usage();
   const ClusterRecord cluster = co_await catalog_.cluster.cluster();
   co_return within_pool(std::move(usage), cluster.devices, pool);
 }
@@ -172,7 +172,7 @@ Task<bool> Repairer::fill(layout::DeviceId device, PoolId pool, BlobRepairer::Se
   if (is_another) fill_ = {};
   if (clock_() < fill_.not_before || !arenas_.open_arena_on(device)) co_return false;
   if (is_another || clock_() >= rebalancer_measured_at_ + lease_) {
-    const protocol::Status usage = co_await usage_of(pool);
+    const ClusterStatus usage = co_await usage_of(pool);
     rebalancer_.emplace(device, usage);
     rebalancer_measured_at_ = clock_();
   }
@@ -298,16 +298,17 @@ void Repairer::stop() {
   stopped_.notify_all();
 }
 
-void Repairer::describe(protocol::Status& status) const {
+void Repairer::describe(ClusterStatus& status) const {
   status.repair.rewritten_bytes = blob_repairer_.rewritten_bytes();
   status.repair.verified_bytes = blob_repairer_.verified_bytes();
   status.repair.damaged_shards = blob_repairer_.damaged_shards();
   const std::lock_guard lock(mutex_);
   status.repair.activity = activity_;
   status.repair.trouble = trouble_;
-  for (protocol::DeviceStatus& device : status.devices) {
-    const auto since = down_since_.find(device.device.id);
-    if (since != down_since_.end() && !device.reachable) device.down_for_s = (clock_() - since->second) / 1s;
+  for (DeviceStatus& device : status.devices) {
+    const auto since = down_since_.find(layout::DeviceId{device.id});
+    if (since != down_since_.end() && !device.reachable)
+      device.down_for = std::chrono::floor<std::chrono::seconds>(clock_() - since->second);
   }
 }
 

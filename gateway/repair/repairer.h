@@ -23,7 +23,7 @@ class Repairer {
 
   // Any thread may call these two.
   void stop();
-  void describe(protocol::Status& status) const;
+  void describe(ClusterStatus& status) const;
 
  private:
   // A search that is made again and again.
@@ -42,7 +42,7 @@ class Repairer {
   Task<bool> evacuate(bool is_urgent, const BlobRepairer::Setting& setting);
   Task<bool> verify_devices(const ClusterRecord& cluster, BlobRepairer::Setting setting);
   Task<bool> raise(Bucket bucket, const BlobRepairer::Setting& setting);
-  Task<protocol::Status> usage_of(PoolId pool);
+  Task<ClusterStatus> usage_of(PoolId pool);
   Task<bool> fill(layout::DeviceId device, PoolId pool, BlobRepairer::Setting setting);
   Task<bool> scrub(RepairSurvey survey, const BlobRepairer::Setting& setting);
   Task<> mend_all(std::string activity, std::vector<RepairJob> jobs, bool keep_failures,

@@ -60,26 +60,30 @@ Task<> Fencer::run_once() {
 
 Task<> Fencer::survey() {
   const protocol::QuarantineReply page = co_await catalog_.space.list_quarantine(cursor_);
-  for (const protocol::Quarantined& entry : page.entries) {
+  protocol::QuarantineRequest cursor_after;
+  for (const Quarantined& entry : page.entries) {
+    const auto reservation = ReservationId::parse(entry.reservation);
+    const layout::DeviceId device{entry.device};
+    cursor_after = {reservation, device};
     if (entry.controllers.empty()) {
-      co_await free_space(entry.reservation, entry.device, /*by_hand=*/false);
+      co_await free_space(reservation, device, /*by_hand=*/false);
       continue;
     }
     pass_bytes_ += entry.bytes;
-    if (options_.is_own_arena(entry.reservation)) continue;
+    if (options_.is_own_arena(reservation)) continue;
     const auto now = std::chrono::steady_clock::now();
     const std::lock_guard lock(mutex_);
-    for (const protocol::HeldController& held : entry.controllers) {
-      Key key{entry.reservation, held.controller};
+    for (const HeldController& held : entry.controllers) {
+      Key key{reservation, protocol::controller_of(held)};
       if (const auto known = held_.find(key); known != held_.end()) {
         known->second.pass = pass_;
-      } else if (const auto path = path_of(held.controller); path && held_.size() < kMaxHeld) {
+      } else if (const auto path = path_of(key.controller); path && held_.size() < kMaxHeld) {
         held_.emplace(std::move(key), Held{*path, now, pass_});
       }
     }
   }
   if (page.truncated) {
-    cursor_ = {page.entries.back().reservation, page.entries.back().device};
+    cursor_ = cursor_after;
     co_return;
   }
   options_.on_total(std::exchange(pass_bytes_, 0));
@@ -175,15 +179,16 @@ std::optional<size_t> Fencer::path_of(const protocol::Controller& controller) co
   return found == options_.paths.end() ? std::nullopt : std::optional<size_t>(found - options_.paths.begin());
 }
 
-void Fencer::explain(const ReservationId& reservation, protocol::HeldController& held) const {
+void Fencer::explain(const ReservationId& reservation, HeldController& held) const {
   const auto say = [&held](const char* state, std::string reason) {
     held.state = state;
     held.reason = std::move(reason);
   };
+  const Key key{reservation, protocol::controller_of(held)};
   const std::lock_guard lock(mutex_);
-  const auto path = path_of(held.controller);
+  const auto path = path_of(key.controller);
   if (!path) return say("unknown", "its path is not one of the device's; add it with --target, or release it by hand");
-  const auto found = held_.find({reservation, held.controller});
+  const auto found = held_.find(key);
   const bool was_probed = found != held_.end() && found->second.round != 0;
   const bool is_connected = was_probed && found->second.finding.verdict == Verdict::connected;
   const std::string& failure = schedules_[*path].failure;
@@ -195,50 +200,51 @@ void Fencer::explain(const ReservationId& reservation, protocol::HeldController&
 
 Task<protocol::QuarantineReply> Fencer::list(protocol::QuarantineRequest request) {
   protocol::QuarantineReply page = co_await catalog_.space.list_quarantine(request);
-  for (protocol::Quarantined& entry : page.entries) {
-    for (protocol::HeldController& held : entry.controllers) explain(entry.reservation, held);
+  for (Quarantined& entry : page.entries) {
+    for (HeldController& held : entry.controllers) explain(ReservationId::parse(entry.reservation), held);
   }
   co_return page;
 }
 
-Task<uint64_t> Fencer::release_by_hand(protocol::ReleaseQuarantineRequest request) {
+Task<uint64_t> Fencer::release_by_hand(ReleaseQuarantineRequest request) {
   if (!request.writer_is_gone) {
     throw Error(Code::invalid_argument,
                 "A writer that is still there would overwrite other objects. Set writer_is_gone once you know that it "
                 "is gone.");
   }
-  const bool all_devices = request.device == layout::DeviceId{};
-  std::vector<protocol::Quarantined> entries;
-  protocol::QuarantineRequest from{request.reservation};
+  const auto reservation = ReservationId::parse(request.reservation);
+  const bool all_devices = request.device == 0;
+  std::vector<Quarantined> entries;
+  protocol::QuarantineRequest from{reservation};
   for (bool more = true; more;) {
     protocol::QuarantineReply page = co_await list(from);
-    more = page.truncated && page.entries.back().reservation == request.reservation;
-    for (protocol::Quarantined& entry : page.entries) {
-      if (entry.reservation != request.reservation) break;
-      from.after_device = entry.device;
+    more = page.truncated && page.entries.back().reservation == reservation.hex();
+    for (Quarantined& entry : page.entries) {
+      if (entry.reservation != reservation.hex()) break;
+      from.after_device = layout::DeviceId{entry.device};
       if (all_devices || entry.device == request.device) entries.push_back(std::move(entry));
     }
   }
   if (entries.empty()) {
-    throw Error(Code::invalid_argument, fmt::format("Reservation {} has nothing in quarantine{}.",
-                                                    request.reservation.hex(), all_devices ? "" : " on that device"));
+    throw Error(Code::invalid_argument, fmt::format("Reservation {} has nothing in quarantine{}.", reservation.hex(),
+                                                    all_devices ? "" : " on that device"));
   }
   std::vector<protocol::Controller> controllers;
-  for (const protocol::Quarantined& entry : entries) {
-    for (const protocol::HeldController& held : entry.controllers) {
+  for (const Quarantined& entry : entries) {
+    for (const HeldController& held : entry.controllers) {
       if (held.state == kConnected && !request.though_connected) {
         throw Error(Code::invalid_request,
                     fmt::format("The target of device {} still had controller {} when it was last asked. End the "
                                 "writer; or, if another has since been given its id, use --though-connected.",
-                                number(entry.device), held.controller.id));
+                                entry.device, held.id));
       }
-      controllers.push_back(held.controller);
+      controllers.push_back(protocol::controller_of(held));
     }
   }
-  co_await catalog_.space.forget_controllers(request.reservation, std::move(controllers));
+  co_await catalog_.space.forget_controllers(reservation, std::move(controllers));
   uint64_t bytes = 0;
-  for (const protocol::Quarantined& entry : entries) {
-    co_await free_space(entry.reservation, entry.device, /*by_hand=*/true);
+  for (const Quarantined& entry : entries) {
+    co_await free_space(reservation, layout::DeviceId{entry.device}, /*by_hand=*/true);
     bytes += entry.bytes;  // Of which run_once() may have freed some.
   }
   co_return bytes;

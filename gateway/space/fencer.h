@@ -44,7 +44,7 @@ class Fencer {
   // A page, with why each controller is not known to be gone.
   Task<protocol::QuarantineReply> list(protocol::QuarantineRequest request);
   // Returns the bytes freed. Throws Error.
-  Task<uint64_t> release_by_hand(protocol::ReleaseQuarantineRequest request);
+  Task<uint64_t> release_by_hand(ReleaseQuarantineRequest request);
 
  private:
   struct Key {
@@ -83,7 +83,7 @@ class Fencer {
   std::vector<Key> record(const Visit& visit);  // Returns those that are gone.
   Task<uint64_t> free_space(ReservationId reservation, layout::DeviceId device, bool by_hand);
   std::optional<size_t> path_of(const protocol::Controller& controller) const;
-  void explain(const ReservationId& reservation, protocol::HeldController& held) const;
+  void explain(const ReservationId& reservation, HeldController& held) const;
 
   Catalog& catalog_;
   const OwnControllers& own_;

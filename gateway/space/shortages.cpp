@@ -22,15 +22,15 @@ struct Room {
   uint64_t object_bytes = 0;
 };
 
-Room room_for(const Shortages::Wait& wait, const protocol::Status& usage, const ClusterRecord& cluster,
+Room room_for(const Shortages::Wait& wait, const ClusterStatus& usage, const ClusterRecord& cluster,
               const std::set<layout::DeviceId>& down) {
   const auto pool_scheme = cluster.pools.find(wait.pool);
   const bool has_headroom = pool_scheme != cluster.pools.end() && pool_scheme->second.parity > 0;
   Room room;
   uint64_t usable_bytes = 0;
   std::vector<layout::Pool::Member> members;
-  for (const protocol::DeviceStatus& device : usage.devices) {
-    const auto record = std::ranges::find(cluster.devices, device.device.id, &DeviceRecord::id);
+  for (const DeviceStatus& device : usage.devices) {
+    const auto record = std::ranges::find(cluster.devices, layout::DeviceId{device.id}, &DeviceRecord::id);
     if (record == cluster.devices.end() || record->pool != wait.pool || record->is_draining) continue;
     if (down.contains(record->id)) continue;
     room.free_bytes += device.free_bytes;
@@ -105,7 +105,7 @@ Task<> Shortages::run_once() {
     const std::lock_guard lock(mutex_);
     waiters.swap(waiters_);
   }
-  protocol::Status usage;
+  ClusterStatus usage;
   SnapshotSurvey survey;
   try {
     survey = co_await catalog_.maintenance.survey_snapshots();
@@ -128,7 +128,7 @@ Task<> Shortages::run_once() {
 }
 
 // False if it should go on waiting. Throws Error if it should give up.
-bool Shortages::should_retry(const Waiter& waiter, const protocol::Status& usage, const SnapshotSurvey& survey) {
+bool Shortages::should_retry(const Waiter& waiter, const ClusterStatus& usage, const SnapshotSurvey& survey) {
   Wait& wait = *waiter.wait;
   const Room room = room_for(wait, usage, survey.cluster, options_.lost_devices());
   if (room.object_bytes < wait.bytes) {
@@ -167,7 +167,7 @@ void Shortages::note_refusal(PoolId pool) {
 }
 
 // Reserved space counts as spare, or a refused write would seem to bring relief by giving back its own.
-void Shortages::forget_relieved(const protocol::Status& usage, const ClusterRecord& cluster) {
+void Shortages::forget_relieved(const ClusterStatus& usage, const ClusterRecord& cluster) {
   const std::lock_guard lock(mutex_);
   for (auto next = refusals_.begin(); next != refusals_.end();) {
     auto& [pool, refusal] = *next;

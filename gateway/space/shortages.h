@@ -61,9 +61,9 @@ class Shortages {
   };
 
   bool must_look();
-  bool should_retry(const Waiter& waiter, const protocol::Status& usage, const SnapshotSurvey& survey);
+  bool should_retry(const Waiter& waiter, const ClusterStatus& usage, const SnapshotSurvey& survey);
   void hasten_snapshot();
-  void forget_relieved(const protocol::Status& usage, const ClusterRecord& cluster);
+  void forget_relieved(const ClusterStatus& usage, const ClusterRecord& cluster);
 
   Catalog& catalog_;
   Options options_;

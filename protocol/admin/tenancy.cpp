@@ -1,7 +1,5 @@
 #include "protocol/admin/tenancy.h"
 
-#include <charconv>
-
 #include "protocol/json_codec.h"
 
 namespace crowfly::protocol {
@@ -15,17 +13,6 @@ void limit_field(Io& io, const char* name, uint64_t& limit) {
 }
 
 }  // namespace
-
-uint32_t parse_priority(const std::string& text) {
-  if (text == "high") return kHighPriority;
-  if (text == "medium") return kMediumPriority;
-  if (text == "low") return kLowPriority;
-  uint32_t priority = 0;
-  const char* end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, priority).ptr == end && priority >= 1 && priority <= kMostPriority)
-    return priority;
-  throw std::invalid_argument("a priority is high, medium, low, or a number from 1 to 64");
-}
 
 void fields(auto& io, Usage& value) {
   io.required("bytes", value.bytes);

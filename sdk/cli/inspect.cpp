@@ -33,9 +33,8 @@ std::string space_text(const ClusterStatus& status) {
   uint64_t used = 0;
   for (const DeviceStatus& device : status.devices) {
     if (device.draining) continue;
-    // What is reserved is mostly the gateway's, for writes to come.
-    free += device.free_bytes + device.reserved_bytes;
-    used += device.live_bytes + device.retired_bytes + device.quarantined_bytes;
+    free += device.spare_bytes();
+    used += device.all_bytes() - device.spare_bytes();
   }
   const double share = used == 0 ? 0 : static_cast<double>(used) / static_cast<double>(used + free);
   return fmt::format("{}% used; {} of {} left, before redundancy", static_cast<int>(100 * share), size_text(free),

@@ -11,7 +11,8 @@ add_library(Crowfly::crowfly ALIAS crowfly_shared)
 target_link_libraries(crowfly_shared PRIVATE crowfly_client)
 target_link_options(crowfly_shared PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_compile_features(crowfly_shared PUBLIC cxx_std_20)
-target_include_directories(crowfly_shared INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/sdk/include>)
+target_include_directories(crowfly_shared INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/protocol/include> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/sdk/include>)
 set_target_properties(crowfly_shared PROPERTIES
   OUTPUT_NAME crowfly
   EXPORT_NAME crowfly

@@ -4,7 +4,7 @@
 #include <set>
 #include <vector>
 
-#include "protocol/admin/upkeep.h"
+#include "protocol/data/messages.h"
 
 namespace crowfly::engine {
 

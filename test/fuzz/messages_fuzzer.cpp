@@ -4,6 +4,7 @@
 
 #include "layout/placement.h"
 #include "layout/stored_form.h"
+#include "protocol/admin/quarantine.h"
 #include "protocol/data/batch.h"
 #include "protocol/data/put_batch.h"
 #include "test/fuzz/fuzzer.h"
@@ -112,7 +113,9 @@ constexpr std::array kReaders{run_as<protocol::LayoutReply>,
                               run_as<protocol::ExtendRequest>,
                               run_as<protocol::ReleaseRequest>,
                               run_as<protocol::CommitReply>,
-                              run_as<protocol::Status>,
+                              run_as<ClusterStatus>,
+                              run_as<protocol::QuarantineReply>,
+                              run_as<ReleaseQuarantineRequest>,
                               run_as<protocol::BatchRequest>,
                               run_as<protocol::ListRequest>,
                               run_as<protocol::BatchReply>,
@@ -151,6 +154,7 @@ Strings seeds() {
   const uint64_t bytes = segments.back().end();
   const protocol::Device device{DeviceId{1}, "jbof", 4096, {"nvme+tcp://127.0.0.1:4420/nqn/1"}, "host"};
   const Checksum checksum = Checksum::of_crc(Algorithm::crc32c, 1);
+  const std::string id = BlobId().hex();
   Strings all{
       seed_of(protocol::LayoutReply{
           .layout = {bytes, {{0, 100, {}, 7, {segments[0]}}, {100, bytes - 100, {}, 9, segments}}}}),
@@ -173,7 +177,12 @@ Strings seeds() {
       seed_of(protocol::ExtendRequest{.bytes = 1, .controllers = {{DeviceId{1}, "path", "host", 2}}, .offset = 3}),
       seed_of(protocol::ReleaseRequest{.in_doubt = {DeviceId{1}}}),
       seed_of(protocol::CommitReply{.etag = "\"etag\""}),
-      seed_of(protocol::Status{.devices = {{.device = device, .trouble = "down"}}})};
+      seed_of(ClusterStatus{.cluster = id,
+                            .devices = {{.id = 1, .trouble = "down", .percent_worn = 1}},
+                            .snapshot = {.bytes = 1},
+                            .gateways = {{.name = "name"}}}),
+      seed_of(protocol::QuarantineReply{.entries = {{.reservation = id, .controllers = {{.path = "path"}}}}}),
+      seed_of(ReleaseQuarantineRequest{.reservation = id})};
   for (Segment segment : segments) {
     segment.offset = 0;
     all.push_back(seed_of(protocol::LayoutReply{.layout = {segment.bytes, {{0, segment.bytes, {}, 0, {segment}}}}}));

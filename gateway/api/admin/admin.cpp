@@ -19,14 +19,14 @@ Task<> status(Call& call) {
 Task<> list_quarantine(Call& call) {
   const auto request = co_await receive<protocol::QuarantineRequest>(call);
   auto page = co_await call.services.fencer.list(request);
-  for (protocol::Quarantined& entry : page.entries) {
-    for (protocol::HeldController& held : entry.controllers) held.reason = platform::as_text(held.reason);
+  for (Quarantined& entry : page.entries) {
+    for (HeldController& held : entry.controllers) held.reason = platform::as_text(held.reason);
   }
   respond(call, std::move(page));
 }
 
 Task<> release_quarantine(Call& call) {
-  const auto request = co_await receive<protocol::ReleaseQuarantineRequest>(call);
+  const auto request = co_await receive<ReleaseQuarantineRequest>(call);
   const uint64_t bytes = co_await call.services.fencer.release_by_hand(request);
   respond(call, protocol::ReleaseQuarantineReply{bytes});
 }
@@ -81,7 +81,7 @@ Task<> change_device(Call& call) {
 }
 
 Task<> add_device(Call& call) {
-  const auto request = co_await receive<protocol::AddDeviceRequest>(call);
+  const auto request = co_await receive<AddDeviceRequest>(call);
   protocol::AddDeviceReply reply;
   auto added = on_another_thread([&] { reply.device = call.services.enroller.add(request); });
   co_await added;
@@ -122,7 +122,7 @@ Task<> move_catalog(Call& call) {
   // Not by receive(), which would put the database's password in the audit log.
   Payload payload(call);
   const std::string body = co_await read_text(payload, protocol::kMaxRequestBytes);
-  protocol::MoveCatalogReply moved;
+  MovedCatalog moved;
   auto moving = on_another_thread([&] {
     try {
       moved = call.services.catalog.move_to({protocol::decode<protocol::MoveCatalogRequest>(body).url});

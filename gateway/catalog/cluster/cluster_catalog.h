@@ -41,7 +41,7 @@ class ClusterCatalog {
   Future<> set_longest_lease(std::chrono::milliseconds lease);
   Future<layout::DeviceId> new_device_id();
   Future<> record_device(DeviceRecord device);  // A new one's space is all free.
-  Future<protocol::Status> usage();             // Counts and space; the rest is left for the caller.
+  Future<ClusterStatus> usage();                // Counts and space; the rest is left for the caller.
 
   // Redundancy. Each change works out every bucket's scheme anew, and is refused if it leaves too few devices.
   Future<> set_redundancy(layout::Redundancy redundancy);

@@ -35,7 +35,7 @@ class MaintenanceCatalog {
   Future<bool> replace_segment(layout::BlobVersion blob, NewBlob replacement);
   // With no state, the blob now has the job's scheme, which stands for what was `asked`.
   Future<> end_repair(RepairJob job, layout::Scheme asked, std::optional<RepairState> state);
-  Future<protocol::LostObjects> lost_objects();  // If there are any, this scans the objects.
+  Future<LostObjects> lost_objects();  // If there are any, this scans the objects.
 
   // Lost writes.
   Future<LatestBlobs> latest_blobs(LatestSearch search);

@@ -123,7 +123,7 @@ void prepare_for_import(const std::string& url) try {
   throw std::runtime_error(away.cause);
 }
 
-protocol::MoveCatalogReply import_catalog(const std::filesystem::path& from, const std::string& url) try {
+MovedCatalog import_catalog(const std::filesystem::path& from, const std::string& url) try {
   sql::Sqlite source(from, sql::Sqlite::Role::reader);
   source.run("BEGIN");
   const std::deque<Table> tables = tables_of(source);
@@ -137,7 +137,7 @@ protocol::MoveCatalogReply import_catalog(const std::filesystem::path& from, con
       "SET statement_timeout = 0; LOCK sharing; TRUNCATE gateways, arenas; UPDATE sharing SET instance = DEFAULT, "
       "labeller = 0");
 
-  protocol::MoveCatalogReply moved{sql::describe_database(url)};
+  MovedCatalog moved{sql::describe_database(url)};
   for (const Table& table : tables) {
     db.run_script(sql::for_postgres("TRUNCATE " + table.name));
     auto row = source.query(table.select.c_str());

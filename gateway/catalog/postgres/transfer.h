@@ -23,6 +23,6 @@ class ImportInDoubt : public std::runtime_error {
 
 // Into a database from which no gateway has served. It commits only if the file passes the catalog's check, and
 // every row reads back the same. Requires that nothing writes to the file.
-protocol::MoveCatalogReply import_catalog(const std::filesystem::path& from, const std::string& url);
+MovedCatalog import_catalog(const std::filesystem::path& from, const std::string& url);
 
 }  // namespace crowfly::gateway

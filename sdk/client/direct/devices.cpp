@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "protocol/admin/tenancy.h"
+#include "protocol/priority.h"
 #include "sdk/client/direct/protocol.h"
 
 namespace crowfly::client {

@@ -235,8 +235,8 @@ class Bursts {
       }
     }
     auto counted = catalog_.cluster.usage();
-    const protocol::Status usage = co_await counted;
-    for (const protocol::DeviceStatus& device : usage.devices) {
+    const ClusterStatus usage = co_await counted;
+    for (const DeviceStatus& device : usage.devices) {
       fmt::print("space {} {} {} {}\n", device.free_bytes, device.reserved_bytes, device.live_bytes,
                  device.retired_bytes);
     }

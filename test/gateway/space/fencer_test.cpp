@@ -90,7 +90,7 @@ struct Fenced {
     now += time;
     wait([&] { return fencer->run_once(); });
   }
-  protocol::DeviceStatus space() {
+  DeviceStatus space() {
     return wait([&] { return catalog.cluster.usage(); }).devices.at(0);
   }
   bool is_all_freed() {
@@ -99,7 +99,7 @@ struct Fenced {
       return space().free_bytes == kPoolBytes;
     });
   }
-  protocol::HeldController held() {
+  HeldController held() {
     return wait([&] { return fencer->list({}); }).entries.at(0).controllers.at(0);
   }
 };
@@ -130,7 +130,8 @@ TEST_CASE_METHOD(Fenced, "space waits for each controller of its reservation, an
   first.reset();
   REQUIRE(eventually([&] {
     tend_after(1h);
-    return held().controller == both[1] && wait([&] { return fencer->list({}); }).entries[0].controllers.size() == 1;
+    return protocol::controller_of(held()) == both[1] &&
+           wait([&] { return fencer->list({}); }).entries[0].controllers.size() == 1;
   }));
   CHECK(wait([&] { return catalog.space.free_quarantine(grant.blob, kDevice); }) == 0);
   CHECK(space().quarantined_bytes == bytes);
@@ -238,7 +239,7 @@ TEST_CASE_METHOD(Fenced, "controllers that differ only in their head are each wa
     tend_after(1h);
     return wait([&] { return fencer->list({}); }).entries.at(0).controllers.size() == 1;
   }));
-  CHECK(held().controller == elsewhere);
+  CHECK(protocol::controller_of(held()) == elsewhere);
   CHECK_THAT(held().reason, has_text("another head now"));
 }
 
