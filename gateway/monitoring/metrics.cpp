@@ -14,21 +14,17 @@ namespace crowfly::gateway {
 struct Metrics::Counters {
   using Family = prometheus::Family<prometheus::Counter>;
 
+  Family& counter(const char* name, const char* help) {
+    return prometheus::BuildCounter().Name(name).Help(help).Register(registry);
+  }
+
   prometheus::Registry registry;
-  Family& requests = prometheus::BuildCounter()
-                         .Name("crowfly_gateway_requests_total")
-                         .Help("Requests answered, by operation and HTTP status.")
-                         .Register(registry);
-  Family& payload = prometheus::BuildCounter()
-                        .Name("crowfly_gateway_payload_bytes_total")
-                        .Help("Object bytes that crossed the gateway.")
-                        .Register(registry);
+  Family& requests = counter("crowfly_gateway_requests_total", "Requests answered, by operation and HTTP status.");
+  Family& payload = counter("crowfly_gateway_payload_bytes_total", "Object bytes that crossed the gateway.");
   prometheus::Counter& payload_in = payload.Add({{"direction", "in"}});
   prometheus::Counter& payload_out = payload.Add({{"direction", "out"}});
-  Family& direct = prometheus::BuildCounter()
-                       .Name("crowfly_gateway_direct_bytes_total")
-                       .Help("Object bytes of the direct path: in, as committed; out, those given layouts.")
-                       .Register(registry);
+  Family& direct = counter("crowfly_gateway_direct_bytes_total",
+                           "Object bytes of the direct path: in, as committed; out, those given layouts.");
   prometheus::Counter& direct_in = direct.Add({{"direction", "in"}});
   prometheus::Counter& direct_out = direct.Add({{"direction", "out"}});
   prometheus::Family<prometheus::Histogram>& times =
@@ -36,10 +32,8 @@ struct Metrics::Counters {
           .Name("crowfly_gateway_request_seconds")
           .Help("From a request's head to its reply, with any object bytes.")
           .Register(registry);
-  Family& released = prometheus::BuildCounter()
-                         .Name("crowfly_gateway_quarantine_released_bytes_total")
-                         .Help("Bytes that left quarantine, by the fence or by hand.")
-                         .Register(registry);
+  Family& released = counter("crowfly_gateway_quarantine_released_bytes_total",
+                             "Bytes that left quarantine, by the fence or by hand.");
   prometheus::Counter& released_by_fence = released.Add({{"by", "fence"}});
   prometheus::Counter& released_by_hand = released.Add({{"by", "hand"}});
   prometheus::Gauge& quarantined = prometheus::BuildGauge()
