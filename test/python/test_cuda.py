@@ -8,7 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import crowfly
 import pytest
-from crowfly import _cuda, _cuda_stages
+from crowfly._core.cuda import stages, transfer
+from crowfly._core.cuda.buffer import device_buffer
+from crowfly._core.handles import Name
 from mock_cuda import PROGRAMS_OWN_CONTEXT, SECOND_DEVICE, Array, gpu  # noqa: F401
 
 from harness.objects import KIB, MIB, Bucket, assert_same, random_bytes
@@ -28,7 +30,7 @@ def stored(gateway):
 
 def assert_at_rest(gpu, context=-1):
     assert (gpu["queued"], gpu.context()) == (0, context)
-    assert all(stage.owner is None for stage in _cuda_stages.pool._stages)
+    assert all(stage.owner is None for stage in stages.pool._stages)
 
 
 @pytest.mark.parametrize("path", ["direct", "gateway"])
@@ -110,13 +112,13 @@ class Watched:
 
 
 def test_copies_overlap_a_bounded_amount_of_io(gpu, s3, stored, bucket):
-    buffer = _cuda.device_buffer(Array(len(DATA)), True)
-    reads = Watched(s3._store.open(*stored.values()), gpu)
-    _cuda.read_into(reads, [(0, buffer)])
+    buffer = device_buffer(Array(len(DATA)), True)
+    reads = Watched(s3._store.open(Name(*stored.values())), gpu)
+    transfer.read_into(reads, [(0, buffer)])
     assert (reads.started, reads.ended) == ([0] * 8 + [1, 2, 3], list(range(11)))
     gpu["copies"] = 0
     writes = Watched(s3._store.create(bucket.name, "copy", None, {}), gpu)
-    _cuda.write_from(writes, buffer)
+    transfer.write_from(writes, buffer)
     writes.real.abort()
     assert (writes.started, writes.ended) == (list(range(1, 12)), [8, 9, 10] + [11] * 8)
 

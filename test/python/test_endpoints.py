@@ -109,6 +109,16 @@ def test_a_gateway_that_hung_is_the_last_resort_while_another_is_only_busy(conne
     assert in_use(s3, relays) is first
 
 
+@pytest.mark.parametrize(("attempts", "retries"), [(1, 2), (4, 3)])
+def test_boto3s_calls_ask_each_endpoint_and_then_retry_as_configured(connect, gateway, relays, attempts, retries):
+    s3 = connect(gateway, endpoint_url=relays.urls, config=settings(attempts))
+    for relay in relays:
+        relay.spoil("unavailable")
+    with pytest.raises(ClientError, match="503") as caught:
+        s3.list_buckets()
+    assert (caught.value.response["ResponseMetadata"]["RetryAttempts"], relays.take_asked()) == (retries, relays)
+
+
 def test_the_error_names_every_endpoint(connect, gateway, relays, bucket):
     s3 = connect(gateway, endpoint_url=relays.urls, path="direct")
     for relay in relays:

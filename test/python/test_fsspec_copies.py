@@ -22,7 +22,7 @@ def fs(connect, tls_gateway):
 
 @pytest.mark.parametrize("size", [5, 5 * MIB + 1], ids=["whole", "in parts"])
 def test_a_move_asks_for_encryption_if_its_source_has_it(fs, bucket, monkeypatch, size):
-    monkeypatch.setattr("crowfly._filesystem.names._LARGEST_COPY_BYTES", 5 * MIB)
+    monkeypatch.setattr("crowfly.fsspec._names._LARGEST_COPY_BYTES", 5 * MIB)
     asked = {}
 
     def note(params, **_):

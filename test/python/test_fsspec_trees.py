@@ -113,7 +113,7 @@ def test_mv_loses_nothing_when_its_two_sides_overlap(fs, bucket, top):
 
 
 def test_an_object_too_large_for_one_copy_keeps_its_bytes_and_attributes(fs, bucket, top, monkeypatch):
-    monkeypatch.setattr("crowfly._filesystem.names._LARGEST_COPY_BYTES", 5 * MIB)
+    monkeypatch.setattr("crowfly.fsspec._names._LARGEST_COPY_BYTES", 5 * MIB)
     data = random_bytes(10 * MIB + 1)
     fs.pipe(f"{top}/a", data, ContentType="a/b", Tagging="k=v")
     fs.mv(f"{top}/a", f"{top}/b")

@@ -3,13 +3,34 @@
 s3 = crowfly.client("s3")  # was boto3.client("s3")
 """
 
-from crowfly._buffers import registered_buffer
-from crowfly._client import Client, client
-from crowfly._errors import CorruptError, DeviceError, Error, ExpiredError, NoDirectPathError, OutcomeUnknownError
+import importlib
+from typing import TYPE_CHECKING
+
+from crowfly._core.buffers import registered_buffer
+from crowfly._core.reader import Reader
+from crowfly._core.store import Fallback, Stats
+from crowfly._core.writer import Writer
 from crowfly._native import version as _version
-from crowfly._reader import Reader
-from crowfly._store import Fallback, Stats
-from crowfly._writer import Writer
+
+if TYPE_CHECKING:
+    from crowfly._boto3.client import Client, client
+    from crowfly._boto3.errors import (
+        CorruptError,
+        DeviceError,
+        Error,
+        ExpiredError,
+        NoDirectPathError,
+        OutcomeUnknownError,
+    )
+else:
+
+    def __getattr__(name: str) -> object:
+        """Imports the boto3 adapter when it is first wanted, so that the core can be used without boto3."""
+        if name not in __all__:
+            raise AttributeError(f"module 'crowfly' has no attribute {name!r}")
+        module = importlib.import_module("crowfly._boto3.errors" if name.endswith("Error") else "crowfly._boto3.client")
+        return globals().setdefault(name, getattr(module, name))
+
 
 __version__ = _version
 

@@ -37,9 +37,12 @@ class Region:
     def __init__(self, address: int, size: int, owner: object, /) -> None: ...
     def __buffer__(self, flags: int, /) -> memoryview: ...
 
+def prefer_huge_pages(address: int, size: int, /) -> None: ...
+
 class Path(enum.Enum):
     auto = ...
     direct = ...
+    gateway = ...
 
 class Consistency(enum.Enum):
     strong = ...
@@ -62,9 +65,12 @@ class Config:
     restart_wait_ms: int
     connect_timeout_ms: int
     stall_timeout_ms: int
+    @staticmethod
+    def from_environment(profile: str, /) -> Config: ...
 
 class Client:
-    def __init__(self, config: Config, /) -> None: ...
+    def __init__(self, config: Config, is_given_keys: bool, /) -> None:
+        """With `is_given_keys` it signs with those of set_credentials(), and not the config's."""
     def set_credentials(self, access_key: str, secret_key: str, token: str, /) -> None: ...
     def take_logs(self) -> list[tuple[str, str]]:
         """Each level's name and message since the last call."""
@@ -72,6 +78,23 @@ class Client:
     def is_crowfly(self) -> bool: ...
     def stats(self) -> tuple[dict[str, int], list[tuple[str, str, int]]]:
         """The totals, and each fallback's reason, detail and count."""
+
+class Endpoints:
+    """Several gateways, and which have lately failed. Unlike the rest, a forked child may go on using it."""
+
+    preferred: str
+    def __init__(self, urls: str, /) -> None: ...
+
+class Attempts:
+    """Which endpoint one call tries next. The notes are about the one that was chosen last."""
+
+    def __init__(self, endpoints: Endpoints, /) -> None: ...
+    def choose(self) -> str: ...
+    def note_answer(self) -> None: ...
+    def note_failure(self, is_busy: bool, was_slow: bool, cause: str, /) -> None: ...
+    def move_on(self, spare_costly: bool, /) -> bool:
+        """Whether to go at once to one that has not been asked. A costly one has lately hung."""
+    def account(self) -> str: ...
 
 class Read:
     def wait(self) -> None: ...
@@ -91,20 +114,10 @@ class Registration:
     address: int
     def __init__(self, buffer: memoryview, /) -> None: ...
 
-def open_reader(
-    client: Client, bucket: str, key: str, version_id: str, if_match: str, if_none_match: str, customer_key: bytes, /
-) -> Reader: ...
-def get_into(
-    client: Client,
-    bucket: str,
-    key: str,
-    version_id: str,
-    if_match: str,
-    offset: int,
-    length: int | None,
-    buffer: memoryview,
-    /,
-) -> int: ...
+_Name = tuple[str, str, str, str]  # The bucket, key, version id and ETag that a read asks for.
+
+def open_reader(client: Client, name: _Name, if_none_match: str, customer_key: bytes, /) -> Reader: ...
+def get_into(client: Client, name: _Name, offset: int, length: int | None, buffer: memoryview, /) -> int: ...
 
 class Attributes:
     content_type: str
@@ -129,7 +142,7 @@ class PutRequest:
     def encrypt(self, server_side: bool, customer_key: bytes, /) -> None: ...
     def hold(self) -> None: ...
 
-_Stored = tuple[dict[str, str], bool]  # The reply's headers, and whether the bytes went direct.
+_Stored = dict[str, str]  # The reply's headers.
 
 class Writer:
     """Any exception from it aborts it."""
@@ -144,16 +157,9 @@ class Writer:
 def put(client: Client, request: PutRequest, buffer: memoryview, /) -> _Stored: ...
 def put_many(client: Client, common: PutRequest, objects: Sequence[tuple[str, memoryview]], /) -> list[_Stored]: ...
 def put_part(
-    client: Client,
-    bucket: str,
-    key: str,
-    upload_id: str,
-    number: int,
-    buffer: memoryview,
-    algorithm: str,
-    customer_key: bytes,
-    /,
-) -> _Stored: ...
+    client: Client, upload: tuple[str, str, str], number: int, buffer: memoryview, algorithm: str, key: bytes, /
+) -> _Stored:
+    """`upload` is the bucket, key and upload id, and `key` any customer's key."""
 
 class Batch:
     def keys_and_sizes(self) -> tuple[list[str], list[int]]:

@@ -7,7 +7,6 @@
 #include "sdk/python/native/bindings.h"
 #include "sdk/python/native/client.h"
 #include "sdk/python/native/memory.h"
-#include "sdk/python/native/reading.h"
 
 namespace crowfly::python {
 namespace {
@@ -92,15 +91,6 @@ class Fetch {
 
   std::unique_ptr<Flight> flight_;
 };
-
-template <class Make>
-auto made(const Make& make) {
-  const std::stop_source stop;
-  using Object = decltype(make(stop.get_token()));
-  std::unique_ptr<Object> object;
-  run_blocking(stop, [&] { object = std::make_unique<Object>(make(stop.get_token())); });
-  return Owned(std::move(object));
-}
 
 NativeBatch open_batch(NativeClient& client, const std::string& bucket, const std::vector<std::string>& keys) {
   return made([&, &sdk = *client.sdk](const std::stop_token& stop) { return sdk.open_batch({bucket, keys, stop}); });

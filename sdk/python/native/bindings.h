@@ -13,10 +13,14 @@
 
 namespace crowfly::python {
 
+// _native.Reader.
+using NativeReader = Owned<Reader>;
+
 void bind_blocking(nb::module_& module);
 void bind_errors(nb::module_& module);
 void bind_memory(nb::module_& module);
 void bind_client(nb::module_& module);
+void bind_endpoints(nb::module_& module);
 void bind_reading(nb::module_& module);
 void bind_writing(nb::module_& module);
 void bind_batches(nb::module_& module);

@@ -58,4 +58,23 @@ class Owned {
   unsigned generation_ = process_generation();
 };
 
+// SDK operations on Python's memory. Destroying it stops them and waits, so it must go before that memory does.
+template <class Operations>
+struct Stoppable {
+  ~Stoppable() { stop.request_stop(); }
+
+  Operations operations;
+  std::stop_source stop;
+};
+
+// Runs `make`, which takes a stop token and returns an object of the SDK, as run_blocking does.
+template <class Make>
+auto made(const Make& make) {
+  const std::stop_source stop;
+  using Object = decltype(make(stop.get_token()));
+  std::unique_ptr<Object> object;
+  run_blocking(stop, [&] { object = std::make_unique<Object>(make(stop.get_token())); });
+  return Owned(std::move(object));
+}
+
 }  // namespace crowfly::python

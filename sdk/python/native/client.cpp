@@ -17,12 +17,16 @@ void def_timeout(nb::class_<Config>& type, const char* name) {
 }
 
 void bind_config(nb::module_& module) {
-  nb::enum_<Path>(module, "Path").value("auto", Path::automatic).value("direct", Path::direct);
+  nb::enum_<Path>(module, "Path")
+      .value("auto", Path::automatic)
+      .value("direct", Path::direct)
+      .value("gateway", Path::gateway);
   nb::enum_<Consistency>(module, "Consistency")
       .value("strong", Consistency::strong)
       .value("cached", Consistency::cached);
   nb::class_<Config> type(module, "Config");
   type.def(nb::init<>())
+      .def_static("from_environment", &Config::from_environment)
       .def_rw("endpoint", &Config::endpoint)
       .def_rw("region", &Config::region)
       .def_rw("ca_bundle", &Config::ca_bundle)
@@ -41,12 +45,14 @@ void bind_config(nb::module_& module) {
   def_timeout<&Config::busy_poll>(type, "busy_poll_us");
 }
 
-void construct(NativeClient* client, Config config) {
+void construct(NativeClient* client, Config config, bool is_given_keys) {
   const auto mailbox = std::make_shared<Mailbox>();
-  config.credentials_provider = [mailbox] {
-    const std::lock_guard lock(mailbox->mutex);
-    return mailbox->credentials;
-  };
+  if (is_given_keys) {
+    config.credentials_provider = [mailbox] {
+      const std::lock_guard lock(mailbox->mutex);
+      return mailbox->credentials;
+    };
+  }
   config.log = [mailbox](LogLevel level, std::string_view message) {
     const std::lock_guard lock(mailbox->mutex);
     // Warnings are few, since each is given once.

@@ -79,6 +79,9 @@ void bind_memory(nb::module_& module) {
   nb::class_<Registration>(module, "Registration")
       .def(nb::init<nb::handle>())
       .def_prop_ro("address", &Registration::address);
+  module.def("prefer_huge_pages", [](uintptr_t address, size_t size) {
+    prefer_huge_pages({reinterpret_cast<std::byte*>(address), size});  // NOLINT(performance-no-int-to-ptr)
+  });
 }
 
 }  // namespace crowfly::python

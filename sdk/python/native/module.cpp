@@ -9,6 +9,7 @@ NB_MODULE(_native, module) {
   bind_errors(module);
   bind_memory(module);
   bind_client(module);
+  bind_endpoints(module);
   bind_reading(module);
   bind_writing(module);
   bind_batches(module);

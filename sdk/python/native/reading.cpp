@@ -1,5 +1,4 @@
-#include "sdk/python/native/reading.h"
-
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -14,6 +13,7 @@
 namespace crowfly::python {
 namespace {
 
+using Name = std::array<std::string, 4>;  // The bucket, key, version id and ETag that a read asks for.
 using Targets = std::vector<std::pair<uint64_t, nb::object>>;
 
 // Ranges of an object, and the memory that they go to.
@@ -91,24 +91,21 @@ class Read {
   std::unique_ptr<Flight> flight_;
 };
 
-NativeReader open_reader(NativeClient& client, std::string bucket, std::string key, std::string version_id,
-                         std::string if_match, std::string if_none_match, const nb::bytes& customer_key) {
-  const std::stop_source stop;
-  const ObjectRequest request{
-      std::move(bucket),     std::move(key),   Conditions{std::move(if_match), std::move(if_none_match)},
-      std::move(version_id), stop.get_token(), std::string(customer_key.c_str(), customer_key.size())};
-  std::unique_ptr<Reader> reader;
-  run_blocking(stop, [&, &sdk = *client.sdk] { reader = std::make_unique<Reader>(sdk.open(request)); });
-  return NativeReader(std::move(reader));
+NativeReader open_reader(NativeClient& client, const Name& name, const std::string& if_none_match,
+                         const nb::bytes& customer_key) {
+  const std::string secret(customer_key.c_str(), customer_key.size());
+  return made([&, &sdk = *client.sdk](const std::stop_token& stop) {
+    const auto& [bucket, key, version_id, if_match] = name;
+    return sdk.open({bucket, key, Conditions{if_match, if_none_match}, version_id, stop, secret});
+  });
 }
 
-uint64_t get_into(NativeClient& client, std::string bucket, std::string key, std::string version_id,
-                  std::string if_match, uint64_t offset, std::optional<uint64_t> length, nb::handle buffer) {
+uint64_t get_into(NativeClient& client, const Name& name, uint64_t offset, std::optional<uint64_t> length,
+                  nb::handle buffer) {
   const Memory memory = Memory::writable(buffer);
   const std::stop_source stop;
-  GetRequest request{std::move(bucket), std::move(key), offset, length, Conditions{std::move(if_match)}};
-  request.stop = stop.get_token();
-  request.version_id = std::move(version_id);
+  const auto& [bucket, key, version_id, if_match] = name;
+  const GetRequest request{bucket, key, offset, length, Conditions{if_match}, Progress(), stop.get_token(), version_id};
   uint64_t bytes = 0;
   run_blocking(stop, [&, &sdk = *client.sdk] { bytes = sdk.get_object(request, memory.span()).bytes; });
   return bytes;
@@ -128,8 +125,7 @@ void bind_reading(nb::module_& module) {
       .def("read_bytes", read_bytes)
       .def("prefetch", prefetch);
   module.def("open_reader", open_reader);
-  module.def("get_into", get_into, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
-             nb::arg());
+  module.def("get_into", get_into, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
 }
 
 }  // namespace crowfly::python

@@ -1,3 +1,4 @@
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -14,16 +15,13 @@
 namespace crowfly::python {
 namespace {
 
-nb::tuple stored(const std::string& etag, const std::string& version_id, std::map<std::string, std::string> headers,
-                 const Route& route) {
+nb::dict stored(const std::string& etag, const std::string& version_id, std::map<std::string, std::string> headers) {
   headers["etag"] = etag;
   if (!version_id.empty()) headers["x-amz-version-id"] = version_id;
-  return nb::make_tuple(header_dict(headers), route.path == Path::direct);
+  return header_dict(headers);
 }
 
-nb::tuple stored(const PutResult& result) {
-  return stored(result.etag, result.version_id, result.headers, result.route);
-}
+nb::dict stored(const PutResult& result) { return stored(result.etag, result.version_id, result.headers); }
 
 // A Writer that any thread may call, and that is aborted if it is still open when the interpreter ends: the space of a
 // writer that just vanishes is quarantined.
@@ -92,7 +90,7 @@ class NativeWriter {
     release(ticket);
   }
 
-  nb::tuple commit() {
+  nb::dict commit() {
     PutResult result;
     run([&](SharedWriter& writer) { result = writer.commit(); });
     release(UINT64_MAX);
@@ -124,7 +122,7 @@ class NativeWriter {
   Owned<SharedWriter> writer_;  // After the memory, so that it ends first.
 };
 
-nb::tuple put(NativeClient& client, PutRequest request, nb::handle buffer) {
+nb::dict put(NativeClient& client, PutRequest request, nb::handle buffer) {
   const Memory memory = Memory::readable(buffer);
   const std::stop_source stop;
   request.stop = stop.get_token();
@@ -152,16 +150,17 @@ nb::list put_many(NativeClient& client, const PutRequest& common,
   return replies;
 }
 
-nb::tuple put_part(NativeClient& client, std::string bucket, std::string key, std::string upload_id, unsigned number,
-                   nb::handle buffer, std::string algorithm, const nb::bytes& customer_key) {
+nb::dict put_part(NativeClient& client, const std::array<std::string, 3>& upload, unsigned number, nb::handle buffer,
+                  std::string algorithm, const nb::bytes& customer_key) {
   const Memory memory = Memory::readable(buffer);
   const std::stop_source stop;
-  const UploadPartRequest request{MultipartUpload{std::move(bucket), std::move(key), std::move(upload_id),
-                                                  std::string(customer_key.c_str(), customer_key.size())},
-                                  number, stop.get_token(), std::move(algorithm)};
+  const std::string secret(customer_key.c_str(), customer_key.size());
+  const auto& [bucket, key, upload_id] = upload;
+  const UploadPartRequest request{MultipartUpload{bucket, key, upload_id, secret}, number, stop.get_token(),
+                                  std::move(algorithm)};
   Part part;
   run_blocking(stop, [&, &sdk = *client.sdk] { part = sdk.upload_part(request, memory.span()); });
-  return stored(part.etag, {}, part.headers, part.route);
+  return stored(part.etag, {}, part.headers);
 }
 
 void retain(PutRequest& request, bool compliance, int64_t until_ms) {

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from crowfly._handles import Handle
+from crowfly._core.handles import Handle
 from crowfly.torch._stored_tensor import StoredTensor, dense_strides
 
 # Holds all but the elements of any archive of a plain tensor, at each end.

@@ -8,6 +8,7 @@
 """
 
 import logging
+import os
 import re
 import uuid
 from collections.abc import Collection
@@ -17,7 +18,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from torch.distributed.checkpoint.filesystem import _StorageInfo
 
 import crowfly
-from crowfly.torch._location import Location
+from crowfly.torch._location import Location, split_url
 from crowfly.torch._stored_tensor import StoredTensor
 
 METADATA = ".metadata"
@@ -57,6 +58,28 @@ def noted_elements(item: _StorageInfo) -> StoredTensor | None:
 def _files_named_in(metadata: bytes) -> set[str]:
     # A pickle holds its strings as they are, so there is no need to run it.
     return set(_DATA_FILE.findall(metadata.decode("latin-1")))
+
+
+class CheckpointId:
+    """How PyTorch asks a storage reader or writer for its folder, and gives it another."""
+
+    _folder: Location
+
+    @property
+    def checkpoint_id(self) -> str:
+        return str(self._folder)
+
+    @classmethod
+    def validate_checkpoint_id(cls, checkpoint_id: str | os.PathLike[str]) -> bool:
+        try:
+            split_url(os.fspath(checkpoint_id))
+        except ValueError:
+            return False
+        return True
+
+    def reset(self, checkpoint_id: str | os.PathLike[str] | None = None) -> None:
+        if checkpoint_id:
+            self._folder = Location.of(os.fspath(checkpoint_id), self._folder.client)
 
 
 class Save:

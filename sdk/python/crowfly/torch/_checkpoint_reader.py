@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import io
-import os
 import pickle
 import uuid
 from collections.abc import Iterable
@@ -17,10 +16,10 @@ from torch.distributed.checkpoint.planner import LoadItemType, LoadPlan, LoadPla
 from torch.futures import Future
 
 import crowfly
-from crowfly._handles import Handle
+from crowfly._core.handles import Handle
 from crowfly.torch._archive import MALFORMED, Archive, locate
-from crowfly.torch._checkpoint_folder import METADATA, may_be_reused, noted_elements
-from crowfly.torch._location import Location, is_url
+from crowfly.torch._checkpoint_folder import METADATA, CheckpointId, may_be_reused, noted_elements
+from crowfly.torch._location import Location
 from crowfly.torch._portable_errors import portable_errors
 from crowfly.torch._stored_tensor import StoredTensor, is_plain
 from crowfly.torch._tensor_reads import TensorReads
@@ -69,7 +68,7 @@ def _load_bytes(reads: TensorReads, file: Handle, item: _StorageInfo, request: R
     reads.add_bytes(file, item.offset, value, lambda: planner.load_bytes(request, io.BytesIO(value)))
 
 
-class StorageReader(storage.StorageReader):
+class StorageReader(CheckpointId, storage.StorageReader):
     """Loads the checkpoint in the folder `path`, straight into the tensors' memory.
 
     It may be the work of our StorageWriter, PyTorch's FileSystemWriter or s3torchconnector. A checkpoint holds pickles,
@@ -81,18 +80,6 @@ class StorageReader(storage.StorageReader):
         self._items: dict[MetadataIndex, _StorageInfo] = {}
         self._save_id: str | None = None
         self._read: tuple[Location, bytes] | None = None  # The metadata's object, and what it held.
-
-    @property
-    def checkpoint_id(self) -> str:
-        return str(self._folder)
-
-    @classmethod
-    def validate_checkpoint_id(cls, checkpoint_id: str | os.PathLike[str]) -> bool:
-        return is_url(os.fspath(checkpoint_id))
-
-    def reset(self, checkpoint_id: str | os.PathLike[str] | None = None) -> None:
-        if checkpoint_id:
-            self._folder = Location.of(os.fspath(checkpoint_id), self._folder.client)
 
     @portable_errors()
     def read_metadata(self, *args: Any, **kwargs: Any) -> Metadata:

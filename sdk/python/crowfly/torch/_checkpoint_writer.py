@@ -1,7 +1,6 @@
 """Saves for torch.distributed.checkpoint."""
 
 import io
-import os
 import pickle
 import uuid
 from typing import Any
@@ -17,8 +16,8 @@ from torch.futures import Future
 
 import crowfly
 from crowfly.torch import _archive
-from crowfly.torch._checkpoint_folder import Save, new_data_file, note_elements
-from crowfly.torch._location import Location, is_url
+from crowfly.torch._checkpoint_folder import CheckpointId, Save, new_data_file, note_elements
+from crowfly.torch._location import Location
 from crowfly.torch._portable_errors import portable_errors
 from crowfly.torch._stored_tensor import is_plain
 from crowfly.torch._tensor_writes import TensorWrites
@@ -31,19 +30,19 @@ def _write_item(writes: TensorWrites, file: str, data: torch.Tensor | io.BytesIO
     start = writes.size
     if isinstance(data, torch.Tensor) and is_plain(tensor := data.detach()):
         head, tail = _archive.frame(tensor.dtype, tuple(tensor.shape))
-        writes.add_bytes(head)
+        writes.add(head)
         writes.add_elements(tensor)
-        writes.add_bytes(tail)
+        writes.add(tail)
         item = _StorageInfo(file, start, writes.size - start)
         note_elements(item, len(head), tensor)
         return item
     if isinstance(data, torch.Tensor):
         torch.save(data.detach().cpu(), data := io.BytesIO())
-    writes.add_bytes(data.getvalue())
+    writes.add(data.getvalue())
     return _StorageInfo(file, start, writes.size - start)
 
 
-class StorageWriter(storage.StorageWriter, BlockingAsyncStager):
+class StorageWriter(CheckpointId, storage.StorageWriter, BlockingAsyncStager):
     """Saves a checkpoint in the folder `path`, in PyTorch's own format, straight from the tensors' memory.
 
     A checkpoint that is already there stays loadable until the new one is complete, and is then deleted. With
@@ -57,18 +56,6 @@ class StorageWriter(storage.StorageWriter, BlockingAsyncStager):
         self._overwrite = overwrite
         self._rank = 0
         self._save: Save | None = None
-
-    @property
-    def checkpoint_id(self) -> str:
-        return str(self._folder)
-
-    @classmethod
-    def validate_checkpoint_id(cls, checkpoint_id: str | os.PathLike[str]) -> bool:
-        return is_url(os.fspath(checkpoint_id))
-
-    def reset(self, checkpoint_id: str | os.PathLike[str] | None = None) -> None:
-        if checkpoint_id:
-            self._folder = Location.of(os.fspath(checkpoint_id), self._folder.client)
 
     def storage_meta(self) -> StorageMeta:
         # Not kept: the process checkpointer gives each save a copy of this writer, and they would all repeat it.

@@ -1,7 +1,6 @@
 """Data sets of objects, made as s3torchconnector's are."""
 
 import functools
-import itertools
 import operator
 from array import array
 from collections.abc import Callable, Iterable, Iterator
@@ -15,12 +14,13 @@ import torch.utils.data
 from botocore.config import Config
 
 import crowfly
-from crowfly._batches import Batch, Entry
+from crowfly._core.batches import Batch, Entry
 from crowfly.torch._location import checked_client, split_url
 from crowfly.torch._portable_errors import portable_errors
 from crowfly.torch._samples import entries_of_prefix, entries_of_urls, read_samples
 
 Transform = Callable[[Any], Any]
+Shard = Callable[[int, int], Iterator[Entry]]  # Given a shard's number, and how many there are.
 
 
 class ClientConfig(Protocol):
@@ -68,22 +68,11 @@ def _transformed(entries: Iterable[Entry], transform: Transform | None) -> Itera
             yield sample if transform is None else transform(sample)
 
 
-class MapDataset(torch.utils.data.Dataset[Any]):
-    """Objects by number. Make one with from_prefix or from_objects.
+class _Objects:
+    """The two ways to name a data set's objects. Only an IterableDataset takes `enable_sharding`."""
 
-    An item is a Sample, or what `transform` makes of it. The objects and their layouts are fetched once, when the data
-    set is made, and DataLoader's workers inherit them. `reader_constructor` is accepted and has no effect.
-    """
-
-    def __init__(self, *, _entries: Iterable[Entry], _transform: Transform | None) -> None:
-        self._transform = _transform
-        # Arrays have no reference counts, so forked workers go on sharing their pages.
-        self._batch_numbers, self._indexes = array("I"), array("H")
-        numbers: dict[Batch, int] = {}
-        for batch, index in _entries:
-            self._batch_numbers.append(numbers.setdefault(batch, len(numbers)))
-            self._indexes.append(index)
-        self._batches = list(numbers)
+    def __init__(self, shard: Shard, transform: Transform | None) -> None:
+        self._shard, self._transform = shard, transform
 
     @classmethod
     def from_prefix(
@@ -96,11 +85,12 @@ class MapDataset(torch.utils.data.Dataset[Any]):
         s3client_config: ClientConfig | None = None,
         reader_constructor: object = None,
         client: crowfly.Client | None = None,
+        **sharding: bool,
     ) -> Self:
         """Every object whose URL begins with `s3_uri`, in the order of their keys."""
         bucket, prefix = split_url(s3_uri)
         client = _client_of(client, region, endpoint, s3client_config)
-        return cls(_entries=entries_of_prefix(client, bucket, prefix), _transform=transform)
+        return cls(functools.partial(entries_of_prefix, client, bucket, prefix), transform, **sharding)
 
     @classmethod
     def from_objects(
@@ -113,11 +103,30 @@ class MapDataset(torch.utils.data.Dataset[Any]):
         s3client_config: ClientConfig | None = None,
         reader_constructor: object = None,
         client: crowfly.Client | None = None,
+        **sharding: bool,
     ) -> Self:
         """These objects, in this order. One that does not exist raises NoSuchKey when it is read."""
         urls = _url_list(object_uris)
         client = _client_of(client, region, endpoint, s3client_config)
-        return cls(_entries=entries_of_urls(client, urls), _transform=transform)
+        return cls(functools.partial(entries_of_urls, client, urls), transform, **sharding)
+
+
+class MapDataset(_Objects, torch.utils.data.Dataset[Any]):
+    """Objects by number. Make one with from_prefix or from_objects.
+
+    An item is a Sample, or what `transform` makes of it. The objects and their layouts are fetched once, when the data
+    set is made, and DataLoader's workers inherit them. `reader_constructor` is accepted and has no effect.
+    """
+
+    def __init__(self, shard: Shard, transform: Transform | None) -> None:
+        self._transform = transform
+        # Arrays have no reference counts, so forked workers go on sharing their pages.
+        self._batch_numbers, self._indexes = array("I"), array("H")
+        numbers: dict[Batch, int] = {}
+        for batch, index in shard(0, 1):
+            self._batch_numbers.append(numbers.setdefault(batch, len(numbers)))
+            self._indexes.append(index)
+        self._batches = list(numbers)
 
     def __len__(self) -> int:
         return len(self._indexes)
@@ -137,68 +146,19 @@ class MapDataset(torch.utils.data.Dataset[Any]):
         return list(_transformed(entries, self._transform))
 
 
-def _shard_of_prefix(client: crowfly.Client, bucket: str, prefix: str, shard: int, shards: int) -> Iterator[Entry]:
-    return itertools.islice(entries_of_prefix(client, bucket, prefix), shard, None, shards)
-
-
-def _shard_of_urls(client: crowfly.Client, urls: list[str], shard: int, shards: int) -> Iterator[Entry]:
-    return entries_of_urls(client, itertools.islice(urls, shard, None, shards))
-
-
-class IterableDataset(torch.utils.data.IterableDataset[Any]):
+class IterableDataset(_Objects, torch.utils.data.IterableDataset[Any]):
     """Objects in order, with bounded read-ahead. Make one with from_prefix or from_objects.
 
     An item is a Sample, or what `transform` makes of it. With `enable_sharding`, objects are dealt out among the ranks
     of the default process group and then their DataLoader's workers, so that each is read once. Without it, every
-    worker of every rank yields them all. `reader_constructor` is accepted and has no effect.
+    worker of every rank yields them all. Each pass lists a prefix afresh. `reader_constructor` has no effect.
     """
 
-    def __init__(
-        self, *, _shard: Callable[[int, int], Iterator[Entry]], _transform: Transform | None, _is_sharded: bool
-    ) -> None:
-        self._shard = _shard
-        self._transform = _transform
-        self._is_sharded = _is_sharded
+    def __init__(self, shard: Shard, transform: Transform | None, enable_sharding: bool = False) -> None:
+        super().__init__(shard, transform)
+        self._is_sharded = enable_sharding
         self._rank, self._ranks = 0, 1
         self._note_rank()
-
-    @classmethod
-    def from_prefix(
-        cls,
-        s3_uri: str,
-        *,
-        region: str | None = None,
-        endpoint: str | None = None,
-        transform: Transform | None = None,
-        s3client_config: ClientConfig | None = None,
-        enable_sharding: bool = False,
-        reader_constructor: object = None,
-        client: crowfly.Client | None = None,
-    ) -> Self:
-        """Every object whose URL begins with `s3_uri`, in the order of their keys. Each pass lists them afresh."""
-        bucket, prefix = split_url(s3_uri)
-        client = _client_of(client, region, endpoint, s3client_config)
-        shard = functools.partial(_shard_of_prefix, client, bucket, prefix)
-        return cls(_shard=shard, _transform=transform, _is_sharded=enable_sharding)
-
-    @classmethod
-    def from_objects(
-        cls,
-        object_uris: str | Iterable[str],
-        *,
-        region: str | None = None,
-        endpoint: str | None = None,
-        transform: Transform | None = None,
-        s3client_config: ClientConfig | None = None,
-        enable_sharding: bool = False,
-        reader_constructor: object = None,
-        client: crowfly.Client | None = None,
-    ) -> Self:
-        """These objects, in this order. One that does not exist raises NoSuchKey when its turn comes."""
-        urls = _url_list(object_uris)
-        client = _client_of(client, region, endpoint, s3client_config)
-        shard = functools.partial(_shard_of_urls, client, urls)
-        return cls(_shard=shard, _transform=transform, _is_sharded=enable_sharding)
 
     def __iter__(self) -> Iterator[Any]:
         shard, shards = 0, 1

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import crowfly
-from crowfly._handles import Handle
+from crowfly._core.handles import Handle
 
 _SCHEMES = ("s3", "crowfly")
 
@@ -17,14 +17,6 @@ def split_url(url: str) -> tuple[str, str]:
     if scheme not in _SCHEMES or not bucket:
         raise ValueError(f"{url!r} is not of the form s3://BUCKET/KEY or crowfly://BUCKET/KEY")
     return bucket, key
-
-
-def is_url(text: str) -> bool:
-    try:
-        split_url(text)
-    except ValueError:
-        return False
-    return True
 
 
 def checked_client(client: crowfly.Client | None) -> crowfly.Client:

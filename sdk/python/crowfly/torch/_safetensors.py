@@ -1,8 +1,6 @@
 """Loads safetensors models, whole or a tensor at a time."""
 
-import ctypes
 import functools
-import mmap
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from typing import NamedTuple
@@ -10,7 +8,8 @@ from typing import NamedTuple
 import torch
 
 import crowfly
-from crowfly._handles import Handle
+from crowfly import _native
+from crowfly._core.handles import Handle
 from crowfly.torch._location import Location
 from crowfly.torch._safetensors_header import MOST_JSON_BYTES, parse_json_object, read_header
 from crowfly.torch._stored_tensor import StoredTensor
@@ -21,9 +20,6 @@ Names = Iterable[str] | Callable[[str], bool] | None
 
 _INDEX_SUFFIX = ".safetensors.index.json"
 _MAIN_INDEX = "model" + _INDEX_SUFFIX
-_HUGE_PAGE_BYTES = 2 << 20
-
-_libc = ctypes.CDLL(None)
 
 
 class _Found(NamedTuple):
@@ -112,21 +108,14 @@ def _find(where: Location, names: Names) -> list[_Found]:
     return found
 
 
-def _prefer_huge_pages(tensor: torch.Tensor) -> None:
-    """To fault in small pages can cost more than the read that fills them. It is only advice, and may be refused."""
-    start = tensor.data_ptr() + -tensor.data_ptr() % _HUGE_PAGE_BYTES
-    length = (tensor.data_ptr() + tensor.nbytes - start) // _HUGE_PAGE_BYTES * _HUGE_PAGE_BYTES
-    if tensor.is_cpu and length > 0:
-        _libc.madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), mmap.MADV_HUGEPAGE)
-
-
 def _start(reads: TensorReads, found: _Found, device: Device, then: Callable[[str, torch.Tensor], None]) -> None:
     tensor = torch.empty(found.source.shape, dtype=found.source.dtype, device=device)
     if tensor.is_meta:
         then(found.name, tensor)
-    else:
-        _prefer_huge_pages(tensor)
-        reads.add(found.file, found.source, tensor, found.name, functools.partial(then, found.name, tensor))
+        return
+    if tensor.is_cpu:
+        _native.prefer_huge_pages(tensor.data_ptr(), tensor.nbytes)
+    reads.add(found.file, found.source, tensor, found.name, functools.partial(then, found.name, tensor))
 
 
 def load_safetensors(

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from crowfly._handles import Handle
+from crowfly._core.handles import Handle
 from crowfly.torch._stored_tensor import StoredTensor
 
 # The format's own limit.

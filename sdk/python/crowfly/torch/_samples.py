@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 
 import crowfly
-from crowfly._batches import Entry, read_many
+from crowfly._core.batches import Entry, read_many
 from crowfly.torch._location import split_url
 
 _MOST_WHOLE_BYTES = 8 << 20
@@ -35,14 +35,14 @@ class _StreamedSample(crowfly.Reader):
     key: str
 
 
-def entries_of_prefix(client: crowfly.Client, bucket: str, prefix: str) -> Iterator[Entry]:
-    for batch in client._store.listing(bucket, prefix):
-        yield from zip(itertools.repeat(batch), range(len(batch.sizes)))
+def entries_of_prefix(client: crowfly.Client, bucket: str, prefix: str, shard: int, shards: int) -> Iterator[Entry]:
+    entries = ((batch, index) for batch in client._store.listing(bucket, prefix) for index in range(len(batch.sizes)))
+    return itertools.islice(entries, shard, None, shards)
 
 
-def entries_of_urls(client: crowfly.Client, urls: Iterable[str]) -> Iterator[Entry]:
+def entries_of_urls(client: crowfly.Client, urls: list[str], shard: int, shards: int) -> Iterator[Entry]:
     """In order, with one request for each bucket among each 1,000."""
-    objects = map(split_url, urls)
+    objects = map(split_url, itertools.islice(urls, shard, None, shards))
     while some := list(itertools.islice(objects, 1000)):
         keys: dict[str, list[str]] = {}
         for bucket, key in some:

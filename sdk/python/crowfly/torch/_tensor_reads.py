@@ -7,8 +7,8 @@ from typing import Self
 
 import torch
 
-from crowfly._buffers import view_of
-from crowfly._handles import Handle, Pending
+from crowfly._core.buffers import view_of_tensor
+from crowfly._core.handles import Handle, Pending
 from crowfly.torch._stored_tensor import StoredTensor, is_host_bytes, span_of
 
 _PIECE_BYTES = 8 << 20
@@ -20,9 +20,7 @@ _GAP_BYTES = 128 << 10
 
 
 def _is_in_place(source: StoredTensor, target: torch.Tensor) -> bool:
-    if source.dtype != target.dtype:
-        return False
-    return is_host_bytes(target) and source.is_dense
+    return source.dtype == target.dtype and is_host_bytes(target) and source.is_dense
 
 
 def _pieces(source: StoredTensor, target: torch.Tensor) -> Iterator[tuple[StoredTensor, torch.Tensor]]:
@@ -133,8 +131,7 @@ class TensorReads:
             group.copies.append((target, staging.view(source.dtype).as_strided(source.shape, source.strides)))
             group.staged_bytes += staging.nbytes
             target = staging
-        view = view_of(target, writable=True)
-        assert isinstance(view, memoryview)
+        view = view_of_tensor(target, writable=True)
         group.ranges.append((source.offset, view))
         group.nbytes += view.nbytes
 

@@ -1,0 +1,1 @@
+"""Reads and writes through the C++ SDK. It imports no adapter, and needs no boto3."""

@@ -1,0 +1,1 @@
+"""GPU memory, as a source or a destination."""
