@@ -2,14 +2,18 @@
 
 To add one: CROWFLY_BIN=THAT_RELEASE/build/bin python test_upgrade.py NEW_FOLDER released/NAME.tar.gz
 A NAME that starts with "upkeep" gets a forgotten device, quarantine and a snapshot in place of many kinds of object.
+One that starts with "tenant" gets a tenant, its key, and buckets with every kind of setting, on two mirrored devices.
+The archives "tenant-0.4.0-*" were written by commit 36435b1.
 With CROWFLY_TEST_CATALOG=postgresql and PYTHONPATH=../bench, the folder has a dump of its database.
 """
 
+import json
 import shutil
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -19,9 +23,9 @@ from harness.command import Command
 from harness.direct import DirectClient
 from harness.fencing import held
 from harness.gateway import Gateway
-from harness.objects import MIB, Bucket, Upload, checksum, multipart_etag_of
+from harness.objects import MIB, Bucket, Upload, checksum, multipart_etag_of, refused
 from harness.process import StartRefused, wait_until
-from harness.tenants import usage
+from harness.tenants import admin, anonymous, as_key, seen_by, set_policy, statement, usage
 from harness.versions import set_versioning, versions_in
 
 ARCHIVES = Path(__file__).with_name("released")
@@ -86,8 +90,8 @@ def test_all_that_a_release_stored_is_there_and_can_be_built_on(own, tmp_path, a
     gateway.assert_extents_partition_devices()
 
 
-def file_flags(data):
-    return [*(f"--target=file://{data}/{name}.img" for name in "ab"), "--lease", "1s", "--redundancy", "none"]
+def file_flags(data, redundancy="none"):
+    return [*(f"--target=file://{data}/{name}.img" for name in "ab"), "--lease", "1s", "--redundancy", redundancy]
 
 
 def fill_with_upkeep(bucket):
@@ -117,6 +121,77 @@ def test_a_releases_forgotten_device_quarantine_and_snapshot_are_understood(own,
     writers = [{name: one[name] for name in LOST_WRITER} for one in held(gateway)]
     assert writers == ([] if is_restored else [LOST_WRITER])
     assert "no problems" in Command(gateway, tmp_path)("admin", "check", "--data")
+
+
+RETENTION = {"Mode": "COMPLIANCE", "RetainUntilDate": datetime(2100, 1, 1, tzinfo=UTC)}
+TAGS = [{"Key": "kind", "Value": "weights"}]
+RULES = [{"ID": "logs", "Status": "Enabled", "Filter": {"Prefix": "logs/"}, "Expiration": {"Days": 30}}]
+ORIGINS = [{"AllowedMethods": ["GET"], "AllowedOrigins": ["https://example.org"]}]
+
+
+def fill_as_tenant(roots_bucket):
+    gateway = roots_bucket.gateway
+    admin(gateway, "create-tenant", name="lab", quota_bytes=16 * MIB)
+    key = admin(gateway, "create-key", tenant="lab")
+    (gateway.data / "tenant-key.json").write_text(json.dumps(key))
+    lab = as_key(gateway, key)
+    lab.s3.create_bucket(Bucket="lab", ObjectLockEnabledForBucket=True)
+    bucket = Bucket(lab, "lab")
+    for key, data in (("model", b"first"), ("model", b"second"), ("deleted", b"hidden"), ("public/page", b"for all")):
+        bucket.put(key, data, Tagging="kind=weights")
+    bucket.delete_object(Key="deleted")
+    bucket.put("encrypted", b"secret " * 1000, ServerSideEncryption="AES256")
+    bucket.put_parts("parts", PARTS)
+    bucket.put_object_retention(Key="model", Retention=RETENTION)
+    bucket.put_bucket_lifecycle_configuration(LifecycleConfiguration={"Rules": RULES})
+    bucket.put_bucket_cors(CORSConfiguration={"CORSRules": ORIGINS})
+    bucket.delete_public_access_block()
+    set_policy(bucket, statement("Allow", "GetObject", "lab/public/*", "*"))
+    admin(gateway, "snapshot")
+
+
+@pytest.mark.parametrize("is_restored", [False, True], ids=["catalog", "snapshot"])
+def test_a_releases_tenant_keeps_its_key_versions_and_rules(own, tmp_path, is_restored):
+    archive = f"tenant-0.4.0-{'postgresql' if catalogs.ON_POSTGRES else 'sqlite'}.tar.gz"
+    subprocess.run(["tar", "-xf", ARCHIVES / archive, "--no-same-owner", "-C", tmp_path], check=True)
+    data = tmp_path / "data"
+    if is_restored:
+        (data / "catalog.db").unlink(missing_ok=True)
+    elif catalogs.ON_POSTGRES:
+        catalogs.load(data, data / "catalog.dump")
+    flags = ["--restore", "pool"] if is_restored else []
+    gateway = own(Gateway, *file_flags(data, "copies:2"), *flags, variables=KEY, data=data).start()
+    crowfly = Command(gateway, tmp_path)
+    assert "no problems" in crowfly("admin", "check", "--data")
+    if is_restored:
+        crowfly("admin", "resume", "--writers-are-gone")
+        wait_until(lambda: gateway.request("PUT", "/stored/new", body=b"new").status == 200, "writes resume")
+
+    bucket = Bucket(as_key(gateway, json.loads((data / "tenant-key.json").read_text())), "lab")
+    versions = versions_in(bucket)
+    assert [(key, is_marker or bucket.get(key, VersionId=version)) for key, version, is_marker, _ in versions] == [
+        ("deleted", True),
+        ("deleted", b"hidden"),
+        ("encrypted", b"secret " * 1000),
+        ("model", b"second"),
+        ("model", b"first"),
+        ("parts", b"".join(PARTS)),
+        ("public/page", b"for all"),
+    ]
+    assert bucket.head("encrypted")["ServerSideEncryption"] == "AES256"
+    assert bucket.get_object_tagging(Key="model")["TagSet"] == TAGS
+    assert bucket.get_object_retention(Key="model")["Retention"] == RETENTION
+    assert bucket.get_bucket_lifecycle_configuration()["Rules"] == RULES
+    assert bucket.get_bucket_cors()["CORSRules"] == ORIGINS
+    public = seen_by(anonymous(gateway), bucket)
+    assert [public.request("GET", key).status for key in ("public/page", "model")] == [200, 403]
+
+    with refused(403, "AccessDenied"):
+        bucket.delete_object(Key="model", VersionId=bucket.head("model")["VersionId"])
+    with refused(403, "QuotaExceeded"):
+        bucket.put("too much", bytes(12 * MIB))
+    assert bucket.put("model", b"third")["VersionId"] not in {version for _, version, *_ in versions}
+    assert "no problems" in crowfly("admin", "check", "--data")
 
 
 def dump(catalog):
@@ -178,14 +253,14 @@ def test_a_later_releases_catalog_is_refused_and_left_alone(old_gateway):
 
 if __name__ == "__main__":
     writer = Gateway(Path(sys.argv[1]), *FLAGS, variables=KEY)
-    has_upkeep = Path(sys.argv[2]).name.startswith("upkeep")
-    if has_upkeep:
+    kind = Path(sys.argv[2]).name.partition("-")[0]
+    if kind in ("upkeep", "tenant"):
         writer.data.mkdir(parents=True)
         subprocess.run(["truncate", "--size=16MiB", "a.img", "b.img"], cwd=writer.data, check=True)
-        writer.flags = file_flags(writer.data.resolve())
+        writer.flags = file_flags(writer.data.resolve(), "copies:2" if kind == "tenant" else "none")
     writer.start()
     try:
-        (fill_with_upkeep if has_upkeep else fill)(Bucket(writer, "stored"))
+        {"upkeep": fill_with_upkeep, "tenant": fill_as_tenant}.get(kind, fill)(Bucket(writer, "stored"))
         writer.stop()
         if catalogs.ON_POSTGRES:
             catalogs.dump(writer.data, writer.data / "catalog.dump")
