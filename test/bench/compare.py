@@ -1,8 +1,8 @@
 """Measures Crowfly beside other S3 servers on this machine, and prints the figures as Markdown.
 
-Each figure is the median of trials that go round the servers in turn. Any failed request fails the run; a goal that
-is missed does not. With --python first it measures the Python package instead, and with --soak a long run; each has
-its own --help.
+Each figure is the median of trials that go round the servers in turn, while 50 small PUTs a second go on. Crowfly is
+used as a tenant with a quota, and keeps its bytes behind a crowfly-target. Any failed request fails the run. With
+--python first it measures the Python package instead, and with --soak a long run; each has its own --help.
 """
 
 import argparse
@@ -10,9 +10,11 @@ import statistics
 from collections.abc import Sequence
 from pathlib import Path
 
+import builds
 import charts
 import costs
 import growth
+import loads
 import memory
 import redundancy
 import restart
@@ -21,7 +23,7 @@ import scale_out
 import shared_catalog
 import tails
 import tenants
-from console import MEMORY_GOAL_MIB, hardware, positive, print_table, run_program, say, some_of
+from console import hardware, positive, print_table, run_program, say, some_of
 from servers import PEERS, ROOT, new_folder
 
 OWN_ROWS = [
@@ -42,21 +44,16 @@ OWN_ROWS = [
 
 
 def print_memory(size_mib: int, peaks: Sequence[memory.Peak]) -> None:
-    table = [[f"peak RSS, moving {size_mib:,} MiB", "gateway (MiB)", "client (MiB)", "goal"]]
-    for peak in peaks:
-        missed = "" if max(peak.gateway_mib, peak.client_mib) < MEMORY_GOAL_MIB else ", missed"
-        table.append([peak.transfer, f"{peak.gateway_mib:.0f}", f"{peak.client_mib:.0f}", f"{MEMORY_GOAL_MIB}{missed}"])
-    print_table(table)
+    rows = [[peak.transfer, f"{peak.gateway_mib:.0f}", f"{peak.client_mib:.0f}"] for peak in peaks]
+    print_table([[f"peak RSS, moving {size_mib:,} MiB", "gateway (MiB)", "client (MiB)"], *rows])
 
 
 def print_redundancy(trials: Sequence[dict[str, float]]) -> None:
     medians = {case: statistics.median(trial[case] for trial in trials) for case in trials[0]}
-    table = [["direct read, 32 MiB", "MB/s", "share", "goal"]]
-    table.append([redundancy.UNPROTECTED, f"{medians[redundancy.UNPROTECTED]:,.0f}", "", ""])
-    for case, (goal, base) in redundancy.GOALS.items():
-        share = medians[case] / medians[base]
-        missed = "" if share >= goal else ", missed"
-        table.append([case, f"{medians[case]:,.0f}", f"{share:.0%} of {base}", f"{goal:.0%}{missed}"])
+    table = [["direct read, 32 MiB", "MB/s", "share"]]
+    table.append([redundancy.UNPROTECTED, f"{medians[redundancy.UNPROTECTED]:,.0f}", ""])
+    for case, base in redundancy.BASELINES.items():
+        table.append([case, f"{medians[case]:,.0f}", f"{medians[case] / medians[base]:.0%} of {base}"])
     print_table(table)
 
 
@@ -67,8 +64,16 @@ def print_restarts(seconds: dict[int, float]) -> None:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    for flag, choices in (("--rows", [*rivals.ROWS, *OWN_ROWS]), ("--servers", ["crowfly", *PEERS])):
-        parser.add_argument(flag, type=some_of(choices), default=choices, help=f"some of {','.join(choices)}")
+    for flag, choices, about in (
+        ("--rows", ["peers", *rivals.ROWS, *OWN_ROWS], f"; peers stands for the {len(rivals.ROWS)} after it"),
+        ("--servers", ["crowfly", *PEERS], ""),
+        ("--catalogs", [*builds.CATALOGS], ", for --against"),
+    ):
+        parser.add_argument(flag, type=some_of(choices), default=choices, help=f"some of {','.join(choices)}{about}")
+    parser.add_argument(
+        "--against", type=Path, metavar="FOLDER", help="another build's programs, to run the peers' rows beside instead"
+    )
+    parser.add_argument("--keys", type=positive, default=loads.SMALL_KEYS, help="that small reads go round (12000)")
     parser.add_argument("--trials", type=positive, default=3, help="for each figure (3)")
     parser.add_argument("--duration", type=positive, default=4, metavar="SECONDS", help="of each trial (4)")
     parser.add_argument("--memory-mib", type=positive, default=8192, help="the memory row's object (8192)")
@@ -79,11 +84,16 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--tenants", type=positive, default=1000, help="the tenants row's (1000)")
     parser.add_argument("--folder", type=Path, default="/var/tmp", help="on the disk to measure (/var/tmp)")
     parser.add_argument("--charts", type=Path, default=ROOT / "build/charts", help="where they go (build/charts)")
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    if "peers" in arguments.rows:
+        arguments.rows = [*arguments.rows, *rivals.ROWS]
+    if arguments.against and not set(arguments.rows) & set(rivals.ROWS):
+        parser.error(f"--against needs some of the rows {','.join(rivals.ROWS)}")
+    return arguments
 
 
 def run_own_row(row: str, arguments: argparse.Namespace, scratch: Path) -> None:
-    trials, seconds = arguments.trials, arguments.duration
+    trials, seconds, keys = arguments.trials, arguments.duration, arguments.keys
     match row:
         case "scale-out":
             clusters = [cluster for cluster in scale_out.CLUSTERS if cluster.targets <= arguments.targets]
@@ -91,11 +101,11 @@ def run_own_row(row: str, arguments: argparse.Namespace, scratch: Path) -> None:
             scale_out.print_figures(figures)
             charts.draw_scale_out(figures, arguments.charts)
         case "gateway-cost":
-            costs.report_gateway(trials, seconds, scratch)
+            costs.report_gateway(keys, trials, seconds, scratch)
         case "engine-cost":
             costs.report_engine()
         case "slow-target":
-            tails.report_slow_target(trials, seconds, scratch)
+            tails.report_slow_target(keys, trials, seconds, scratch)
         case "storm":
             tails.report_storm(arguments.writers, 16 << 20, scratch)
         case "redundancy":
@@ -105,29 +115,41 @@ def run_own_row(row: str, arguments: argparse.Namespace, scratch: Path) -> None:
         case "encryption":
             tenants.report_encryption(trials, seconds, scratch)
         case "tenants":
-            tenants.report_many(arguments.tenants, trials, seconds, scratch)
+            tenants.report_many(arguments.tenants, keys, trials, seconds, scratch)
         case "restart":
             print_restarts(restart.measure(scratch, arguments.objects, trials))
         case "memory":
             print_memory(arguments.memory_mib, list(memory.measure(scratch, arguments.memory_mib << 20)))
         case "growth":
-            growth.report(arguments.grow_to, trials, seconds, scratch)
+            growth.report(arguments.grow_to, keys, trials, seconds, scratch)
         case "postgresql":
-            shared_catalog.report(arguments.servers, arguments.objects, trials, seconds, scratch)
+            shared_catalog.report(arguments.objects, keys, trials, seconds, scratch)
+
+
+def run_rows(rows: Sequence[rivals.Row], plan: rivals.Plan, arguments: argparse.Namespace, scratch: Path) -> None:
+    if rows:
+        entrants = rivals.entrants_of(arguments.servers)
+        results = rivals.measure(rows, entrants, plan, scratch)
+        rivals.print_results(results, [entrant.name for entrant in entrants])
+        charts.draw_rivals(results, arguments.charts)
+    for row in OWN_ROWS:
+        if row in arguments.rows:
+            say(f"Measuring {row}")
+            run_own_row(row, arguments, scratch)
 
 
 def main() -> None:
     arguments = parse_arguments()
+    rows = [row for name, row in rivals.ROWS.items() if name in arguments.rows]
+    plan = rivals.Plan(arguments.trials, arguments.duration, arguments.keys)
     with new_folder(arguments.folder.resolve()) as scratch:
-        if rows := [row for name, row in rivals.ROWS.items() if name in arguments.rows]:
-            results = rivals.measure(rows, arguments.servers, arguments.trials, arguments.duration, scratch)
-            rivals.print_results(results, arguments.servers)
-            charts.draw_rivals(results, arguments.charts)
-        for row in OWN_ROWS:
-            if row in arguments.rows:
-                say(f"Measuring {row}")
-                run_own_row(row, arguments, scratch)
-        print(f"Medians of {arguments.trials} trials of {arguments.duration} s. {hardware(scratch)}")
+        if arguments.against:
+            for catalog in arguments.catalogs:
+                builds.report(arguments.against.resolve(), catalog, rows, plan, scratch)
+        else:
+            run_rows(rows, plan, arguments, scratch)
+        print(f"Medians of {plan.trials} trials of {plan.seconds} s. Small reads went round {plan.keys:,} keys.")
+        print(loads.background_summary(), hardware(scratch), sep="\n")
 
 
 if __name__ == "__main__":

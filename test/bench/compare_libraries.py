@@ -1,8 +1,8 @@
 """Measures the Python package beside boto3, obstore and s3torchconnector, and prints the figures as Markdown.
 
 For each row, each of the others first tries every peer server, and then its other ways of working on the fastest. The
-figures are medians of later trials, which go round the winners in turn. Wrong bytes fail the run; a goal that is missed
-does not.
+figures are medians of later trials, which go round the winners in turn. Each has 50 small PUTs a second going on
+beside it. Wrong bytes fail the run.
 """
 
 import argparse
@@ -13,7 +13,8 @@ from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
 
-from console import MEMORY_GOAL_MIB, hardware, positive, print_table, run_program, say, some_of
+import loads
+from console import hardware, positive, print_table, run_program, say, some_of
 from libraries import checkpoints, epochs, reads
 from libraries.trials import Entrant, Line, Row, choose, medians
 from servers import PEERS, PEERS_THAT_SYNC, Failure, Server, crowfly, peer
@@ -31,15 +32,11 @@ def syncing(servers: Sequence[Server]) -> list[Server]:
     raise Failure("the rows save and memory need a server that syncs, which SeaweedFS does not")
 
 
-def against_goal(ratio: float, goal: float | None) -> str:
-    return f"{ratio:.2f}×" + (f" (goal {goal:g}×{'' if ratio >= goal else ', missed'})" if goal else "")
-
-
 def speed_cells(line: Line, unit: str, own: float, others: Mapping[str, float]) -> list[str]:
     cells = [f"{line.title} ({unit})", *(f"{figure:,.0f}" for figure in (own, *others.values()))]
     if "boto3" in others:
-        cells.append(against_goal(own / others["boto3"], line.goal_over_boto3))
-    return [*cells, against_goal(own / max(others.values()), line.goal)]
+        cells.append(f"{own / others['boto3']:.2f}×")
+    return [*cells, f"{own / max(others.values()):.2f}×"]
 
 
 def print_speed(
@@ -65,16 +62,13 @@ def print_speed(
 
 
 def print_memory(sizes_mib: Sequence[int], libraries: Sequence[str], own: Server, other: Server) -> None:
-    table: Table = [["peak RSS beyond the tensors (MiB)", "Crowfly", *libraries, "goal"]]
+    table: Table = [["peak RSS beyond the tensors (MiB)", "Crowfly", *libraries]]
     for size_mib in sizes_mib:
         say(f"== Memory, with a checkpoint of {size_mib:,} MiB")
         ours = checkpoints.memory_mib("Crowfly", size_mib, own)
         theirs = [checkpoints.memory_mib(library, size_mib, other) for library in libraries]
-        for operation, peak_mib in ours.items():
-            goal = f"{MEMORY_GOAL_MIB}{'' if peak_mib < MEMORY_GOAL_MIB else ', missed'}"
-            table.append(
-                [f"{operation}, {size_mib:,} MiB", *(f"{each[operation]:.0f}" for each in (ours, *theirs)), goal]
-            )
+        for operation in ours:
+            table.append([f"{operation}, {size_mib:,} MiB", *(f"{each[operation]:.0f}" for each in (ours, *theirs))])
     print_table(table)
     print(f"The others ran on {other.name}. async_save's own copy of the tensors is left out.\n", flush=True)
 
@@ -90,7 +84,7 @@ def parse_arguments() -> argparse.Namespace:
         parser.add_argument(flag, type=some_of(choices), default=default, help=about)
     parser.add_argument("--trials", type=positive, default=3, help="for each figure (3)")
     parser.add_argument("--object-mib", type=positive, default=128, help="what the read rows read (128)")
-    parser.add_argument("--samples", type=positive, default=2000, help="in the epoch (2000)")
+    parser.add_argument("--samples", type=positive, default=loads.SMALL_KEYS, help="in the epoch (12000)")
     parser.add_argument("--checkpoint-mib", type=positive, default=384, help="for the rows load and save (384)")
     parser.add_argument(
         "--memory-mib",
@@ -110,7 +104,7 @@ def main() -> None:
         folder = tempfile.TemporaryDirectory(prefix="crowfly-bench-", dir=arguments.folder.resolve())
         scratch = Path(running.enter_context(folder))
         say("Starting the servers")
-        own = running.enter_context(crowfly(scratch / "crowfly", DEVICE_BYTES, separate_target=True))
+        own = running.enter_context(crowfly(scratch / "crowfly", DEVICE_BYTES))
         peers = [
             running.enter_context(peer(kind, scratch / kind)) if kind in PEERS else own for kind in arguments.servers
         ]
@@ -129,7 +123,8 @@ def main() -> None:
             print_speed(chosen, arguments.libraries, own, peers, arguments.trials)
         if "memory" in arguments.rows:
             print_memory(arguments.memory_mib, arguments.libraries, own, syncing(peers)[0])
-        print(", ".join(f"{name} {version(name)}" for name in (*arguments.libraries, "torch")) + ".", hardware(scratch))
+        print(", ".join(f"{name} {version(name)}" for name in (*arguments.libraries, "torch")) + ".")
+        print(loads.background_summary(), hardware(scratch), sep="\n")
 
 
 if __name__ == "__main__":

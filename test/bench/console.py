@@ -11,8 +11,6 @@ from pathlib import Path
 
 from servers import Failure, run
 
-MEMORY_GOAL_MIB = 256
-
 
 def cpu_ticks() -> tuple[int, int]:
     """Since boot: those that a hypervisor withheld, and those that were used."""
@@ -40,10 +38,6 @@ def positive(text: str) -> int:
 
 def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
-
-
-def goal_text(goal: str, is_met: bool) -> str:
-    return goal if is_met else f"{goal}, missed"
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:

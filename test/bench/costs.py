@@ -2,11 +2,12 @@
 
 import json
 import statistics
+import time
 from pathlib import Path
 
 import loads
-from console import goal_text, print_table
-from servers import BIN, Server, any_server, new_folder, run
+from console import print_table
+from servers import BIN, DEVICE_BYTES, Server, crowfly, new_folder, run
 
 NODE_BYTES_A_SECOND = 100e9  # 800 Gb/s.
 
@@ -17,43 +18,36 @@ def cpu_seconds(server: Server) -> float:
 
 
 def cpu_ms_per_gb(server: Server, load: loads.Load, seconds: int) -> float:
-    before = cpu_seconds(server)
-    gigabytes = load(server, seconds) * seconds / 1000
-    return 1000 * (cpu_seconds(server) - before) / gigabytes
+    """Less what the background writes take in as long."""
+    with loads.background_writes(server):
+        before = cpu_seconds(server)
+        time.sleep(seconds)
+        between = cpu_seconds(server)
+        gigabytes = load(server, seconds) * seconds / 1000
+        return 1000 * (cpu_seconds(server) - between - (between - before)) / gigabytes
 
 
-def report_gateway(trials: int, seconds: int, scratch: Path) -> None:
-    with (
-        new_folder(scratch) as folder,
-        any_server("crowfly-direct", folder / "direct") as aside,
-        any_server("crowfly", folder / "proxy") as proxy,
-    ):
-        for server in (aside, proxy):
-            loads.store_object(server, "large")
-        rounds = [
-            (cpu_ms_per_gb(aside, loads.direct_read, seconds), cpu_ms_per_gb(proxy, loads.large_get, seconds))
-            for _ in range(trials)
-        ]
-        loads.store_listed_keys(aside, folder, "samples", loads.OBJECT_BYTES["small"])
-        samples = loads.read_samples(aside, 1)
+def report_gateway(keys: int, trials: int, seconds: int, scratch: Path) -> None:
+    with new_folder(scratch) as folder, crowfly(folder / "server", DEVICE_BYTES) as server:
+        loads.store_object(server, "large")
+        ways = (loads.direct_read, loads.large_get)
+        rounds = [[cpu_ms_per_gb(server, load, seconds) for load in ways] for _ in range(trials)]
+        loads.store_small_objects(server, keys)
+        with loads.background_writes(server):
+            samples = loads.read_samples(server, 1)
     direct, proxied = (statistics.median(figures) for figures in zip(*rounds, strict=True))
-    requests = 10_000 * samples["requests"] / samples["objects"]
     print_table(
         [
-            ["the gateway's part", "figure", "goal"],
-            ["CPU for a GB through it (ms)", f"{proxied:.0f}", ""],
-            [
-                "CPU for a GB read direct (ms)",
-                f"{direct:.1f} ({direct / proxied:.1%})",
-                goal_text("1%", direct <= proxied / 100),
-            ],
-            ["Requests for 10,000 direct reads of 4 KiB", f"{requests:.0f}", goal_text("30", requests <= 30)],
+            ["the gateway's part", "figure"],
+            ["CPU for a GB through it (ms)", f"{proxied:.0f}"],
+            ["CPU for a GB read direct (ms)", f"{direct:.1f} ({direct / proxied:.1%})"],
+            ["Requests for 10,000 direct reads of 4 KiB", f"{10_000 * samples['requests'] / samples['objects']:.0f}"],
         ]
     )
 
 
 def report_engine() -> None:
-    seconds = {int(size): time for size, time in json.loads(run([BIN / "engine-bench"])).items()}
+    seconds = {int(size): taken for size, taken in json.loads(run([BIN / "engine-bench"])).items()}
     (small, small_s), (large, large_s) = sorted(seconds.items())
     per_byte = (large_s - small_s) / (large - small)
     per_command = small_s - small * per_byte

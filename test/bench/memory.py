@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import loads
 from servers import BUCKET, Failure, Server, crowfly
 
 SPARE_BYTES = 1 << 30
@@ -24,7 +25,8 @@ def watch(server: Server, path: str, source: str | Path, destination: str, size:
     (process / "clear_refs").write_text("5")  # Resets its peak.
     # The peak that wait4 gives counts the parent's pages from before exec, so the parent must be small.
     time = ["/usr/bin/time", "--format=%M", f"--output={report}"]
-    copied = json.loads(server.crowfly("cp", source, destination, "--json", f"--path={path}", wrapper=time))
+    with loads.background_writes(server):
+        copied = json.loads(server.crowfly("cp", source, destination, "--json", f"--path={path}", wrapper=time))
     if (copied["bytes"], copied["path"]) != (size, path):
         raise Failure(f"expected {size} bytes on the path {path}: {copied}")
     gateway_kib = re.findall(r"VmHWM:\s*(\d+)", (process / "status").read_text())[0]
@@ -32,7 +34,6 @@ def watch(server: Server, path: str, source: str | Path, destination: str, size:
 
 
 def measure(scratch: Path, size: int) -> Iterator[Peak]:
-    """On the embedded device, so that the gateway's figure includes the target that serves the direct path."""
     if shutil.disk_usage(scratch).free < size + SPARE_BYTES:
         raise Failure(f"the memory row needs {(size + SPARE_BYTES) >> 20} MiB free; choose another --folder")
     source, url = scratch / "sparse", f"s3://{BUCKET}/huge"

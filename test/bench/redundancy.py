@@ -15,8 +15,7 @@ UNPROTECTED = "none"
 HEALTHY = "ec:4+2"
 REBUILDING = "ec:4+2, during a rebuild at the default rate"
 DEGRADED = "ec:4+2, two targets gone"
-# Each case's goal, as a share of another case.
-GOALS = {HEALTHY: (0.9, UNPROTECTED), DEGRADED: (0.6, UNPROTECTED), REBUILDING: (0.7, HEALTHY)}
+BASELINES = {HEALTHY: UNPROTECTED, DEGRADED: UNPROTECTED, REBUILDING: HEALTHY}
 URLS = {UNPROTECTED: "s3://unprotected/large", HEALTHY: f"s3://{BUCKET}/large"}
 
 REPAIR_BYTES_PER_SECOND = 128 << 20
@@ -25,11 +24,13 @@ LAST_DEVICE = 7  # It holds none of what is read, and is the one to be rebuilt.
 
 def read(server: Server, url: str, seconds: int) -> float:
     flags = ["--existing", "--path=direct", f"--concurrency={loads.LARGE_CONNECTIONS}", f"--duration={seconds}s"]
-    return float(json.loads(server.crowfly("bench", "get", url, "--json", *flags))["bytes_per_second"]) / 1e6
+    # With two more targets gone, too few are left to write with parity.
+    with loads.background_writes(server, "unprotected"):
+        return loads.megabytes_a_second(json.loads(server.crowfly("bench", "get", url, "--json", *flags)))
 
 
 def repair_of(server: Server) -> dict[str, Any]:
-    repair: dict[str, Any] = json.loads(server.crowfly("admin", "status", "--json"))["repair"]
+    repair: dict[str, Any] = json.loads(server.admin("status", "--json"))["repair"]
     return repair
 
 
@@ -41,15 +42,23 @@ def wait_for_repair(server: Server, *, is_busy: bool) -> None:
         time.sleep(0.05)
 
 
+def wait_until_reachable(server: Server, count: int) -> None:
+    deadline = time.monotonic() + START_PATIENCE_S
+    while sum(device["reachable"] for device in json.loads(server.admin("status", "--json"))["devices"]) > count:
+        if time.monotonic() > deadline:
+            raise Failure("the gateway did not notice that targets had gone")
+        time.sleep(0.05)
+
+
 def store(server: Server, folder: Path, seconds: int) -> None:
     source = folder / "source"
     source.write_bytes(os.urandom(loads.OBJECT_BYTES["large"]))
     server.crowfly("mb", "s3://unprotected")
-    server.crowfly("admin", "redundancy", "s3://unprotected", UNPROTECTED)
-    server.crowfly("admin", "drain", str(LAST_DEVICE))
+    server.admin("redundancy", "s3://unprotected", UNPROTECTED)
+    server.admin("drain", str(LAST_DEVICE))
     for url in URLS.values():
         server.crowfly("cp", source, url, "--path=direct")
-    server.crowfly("admin", "undrain", str(LAST_DEVICE))
+    server.admin("undrain", str(LAST_DEVICE))
     os.truncate(source, 2 * (seconds + 1) * REPAIR_BYTES_PER_SECOND)
     server.crowfly("cp", source, f"s3://{BUCKET}/to-rebuild", "--path=direct")
     os.sync()
@@ -69,7 +78,7 @@ def trial(folder: Path, seconds: int, is_odd: bool) -> dict[str, float]:
 
         targets[LAST_DEVICE][1].kill()
         repair_of(server)  # The first status after a loss waits for the device to come back.
-        server.crowfly("admin", "drain", str(LAST_DEVICE))  # Which ends its grace period.
+        server.admin("drain", str(LAST_DEVICE))  # Which ends its grace period.
         wait_for_repair(server, is_busy=True)
         figures[REBUILDING] = read(server, URLS[HEALTHY], seconds)
         if not repair_of(server)["activity"]:
@@ -79,5 +88,6 @@ def trial(folder: Path, seconds: int, is_odd: bool) -> dict[str, float]:
 
         for extent in json.loads(server.crowfly("layout", URLS[HEALTHY], "--json"))["extents"][:2]:
             targets[extent["device"]][1].kill()
+        wait_until_reachable(server, LAST_DEVICE - 3)
         figures[DEGRADED] = read(server, URLS[HEALTHY], seconds)
         return figures

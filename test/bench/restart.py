@@ -1,44 +1,45 @@
 """How long a gateway that was killed takes to serve again, with few objects and with many."""
 
 import os
-import shutil
 import signal
 import statistics
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
+import growth
 import loads
-from servers import gateway
+from servers import DEVICE_BYTES, gateway, new_folder, target
 
-DEVICE = ["--embedded-size", "16GiB"]  # Sparse.
+FEW_OBJECTS = 5000
 
 
-def fill(folder: Path, objects: int, scratch: Path) -> None:
-    folder.mkdir()
-    with gateway(folder, *DEVICE) as server:
-        for number in range(objects // loads.LISTED_KEYS):
-            loads.store_listed_keys(server, scratch, f"{number}")
-        loads.store_object(server, "small")
+def fill(folder: Path, url: str, objects: int) -> None:
+    with gateway(folder, f"--target={url}") as server:
+        growth.fill(server, objects)
         os.kill(server.pid, signal.SIGKILL)
 
 
-def restart(folder: Path) -> float:
+def restart(folder: Path, url: str) -> float:
     began = time.monotonic()
-    with gateway(folder, *DEVICE, has_bucket=True) as server:
+    with gateway(folder, f"--target={url}") as server:
         loads.store_object(server, "small")
         seconds = time.monotonic() - began
+        with loads.background_writes(server):  # They leave the next start a log to recover.
+            time.sleep(1)
         os.kill(server.pid, signal.SIGKILL)
     return seconds
 
 
 def measure(scratch: Path, most_objects: int, trials: int) -> dict[int, float]:
     """The median seconds until a PUT and a GET have been answered, by number of objects."""
-    counts = [loads.LISTED_KEYS, loads.LISTED_KEYS * max(2, most_objects // loads.LISTED_KEYS)]
-    folders = {count: scratch / f"restart-{count}" for count in counts}
-    for count, folder in folders.items():
-        fill(folder, count, scratch)
-    os.sync()
-    rounds = [{count: restart(folder) for count, folder in folders.items()} for _ in range(trials)]
-    for folder in folders.values():
-        shutil.rmtree(folder)
-    return {count: statistics.median(times[count] for times in rounds) for count in counts}
+    with ExitStack() as running:
+        stores = {}
+        for count in (FEW_OBJECTS, max(2 * FEW_OBJECTS, most_objects)):
+            folder = running.enter_context(new_folder(scratch))
+            url, _ = running.enter_context(target(folder, "target", DEVICE_BYTES))
+            fill(folder, url, count)
+            stores[count] = folder, url
+        os.sync()
+        rounds = [{count: restart(*store) for count, store in stores.items()} for _ in range(trials)]
+    return {count: statistics.median(times[count] for times in rounds) for count in stores}

@@ -3,138 +3,151 @@
 import os
 import statistics
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import limits
 import loads
-from console import goal_text, print_table, say
+from console import print_table, say
 from loads import Load
 from servers import PEERS, PEERS_THAT_SYNC, Server, any_server, new_folder
 
 Limit = Callable[[Path, int], float]
-
-DIRECT_LOADS = (loads.direct_read, loads.direct_small_read, loads.direct_write, loads.direct_small_write)
-# What they write would be reclaimed during later trials, so each trial has a new server.
-LARGE_WRITES = (loads.large_put, loads.direct_write)
-LIMIT_GOAL = 0.8
+Trial = Callable[[int], float]
 
 
 @dataclass(frozen=True)
 class Row:
     title: str
     unit: str
-    goal: float | None
     peer_load: Load
     own_load: Load
     limit: Limit | None = None
 
+    def advantage(self, figure: float, other: float) -> float:
+        return other / figure if self.own_load == loads.first_byte else figure / other
 
+
+# Reads come first, since the space that a write trial frees is reclaimed during later ones.
 ROWS = {
-    "direct": Row("Direct read, 32 MiB", "MB/s", 2, loads.large_get, loads.direct_read, limits.iperf3),
-    "direct-write": Row("Direct write, 32 MiB", "MB/s", None, loads.large_put, loads.direct_write, limits.fio),
-    "direct-small": Row("Direct read, 4 KiB, from the listing", "GET/s", 25, loads.small_get, loads.direct_small_read),
-    "direct-batch": Row("Direct write, 4 KiB, in batches", "PUT/s", None, loads.small_put, loads.direct_small_write),
-    "large-get": Row("Gateway GET, 32 MiB", "MB/s", 1.3, loads.large_get, loads.large_get),
-    "large-put": Row("Gateway PUT, 32 MiB", "MB/s", 1.8, loads.large_put, loads.large_put, limits.fio),
-    "small-get": Row("Gateway GET, 4 KiB, 32 connections", "GET/s", 10, loads.small_get, loads.small_get),
-    "put": Row("Durable PUT, 4 KiB, 32 connections", "PUT/s", 6, loads.small_put, loads.small_put),
-    "first-byte": Row("Time to first byte, one connection", "µs", 6, loads.first_byte, loads.first_byte),
-    "list": Row("Listing, one connection", "keys/s", 8, loads.listing, loads.listing),
+    "direct": Row("Direct read, 32 MiB", "MB/s", loads.large_get, loads.direct_read, limits.iperf3),
+    "large-get": Row("Gateway GET, 32 MiB", "MB/s", loads.large_get, loads.large_get),
+    "direct-get": Row("Direct read, 4 KiB, by key, 32 at once", "GET/s", loads.small_get, loads.direct_small_get),
+    "direct-small": Row("Direct read, 4 KiB, from the listing", "GET/s", loads.small_get, loads.direct_small_read),
+    "small-get": Row("Gateway GET, 4 KiB, 32 connections", "GET/s", loads.small_get, loads.small_get),
+    "first-byte": Row("Time to first byte, one connection", "µs", loads.first_byte, loads.first_byte),
+    "list": Row("Listing, one connection", "keys/s", loads.listing, loads.listing),
+    "direct-put": Row("Direct write, 4 KiB, one by one, 32 at once", "PUT/s", loads.small_put, loads.direct_small_put),
+    "direct-batch": Row("Direct write, 4 KiB, in batches", "PUT/s", loads.small_put, loads.direct_small_write),
+    "put": Row("Durable PUT, 4 KiB, 32 connections", "PUT/s", loads.small_put, loads.small_put),
+    "direct-write": Row("Direct write, 32 MiB", "MB/s", loads.large_put, loads.direct_write, limits.fio),
+    "large-put": Row("Gateway PUT, 32 MiB", "MB/s", loads.large_put, loads.large_put, limits.fio),
 }
+
+
+@dataclass(frozen=True)
+class Plan:
+    trials: int
+    seconds: int
+    keys: int
+
+
+@dataclass(frozen=True)
+class Entrant:
+    name: str
+    start: Callable[[Path], AbstractContextManager[Server]]
+    is_peer: bool = False
+
+    def load_for(self, row: Row) -> Load | None:
+        if not self.is_peer:
+            return row.own_load
+        return row.peer_load if row.peer_load != loads.large_put or self.name in PEERS_THAT_SYNC else None
 
 
 @dataclass(frozen=True)
 class Result:
     row: Row
-    medians: dict[str, float]  # By server's name.
+    figures: dict[str, list[float]]  # Each trial's, by the entrant's name.
     limit: float | None
+
+    @property
+    def medians(self) -> dict[str, float]:
+        return {name: statistics.median(some) for name, some in self.figures.items()}
 
     def lead(self) -> float | None:
         """How many times better than the best peer."""
-        peers = [figure for name, figure in self.medians.items() if name != "Crowfly"]
-        if not peers or "Crowfly" not in self.medians:
-            return None
-        own = self.medians["Crowfly"]
-        return min(peers) / own if self.row.own_load == loads.first_byte else own / max(peers)
+        peers = self.medians
+        own = peers.pop("Crowfly", None)
+        return min(self.row.advantage(own, figure) for figure in peers.values()) if own and peers else None
 
 
-def entrants(row: Row, kinds: Sequence[str]) -> dict[str, tuple[str, Load]]:
-    """Each one's kind of server and its load, by name."""
-    own = ("crowfly-direct" if row.own_load in DIRECT_LOADS else "crowfly", row.own_load)
-    named = {PEERS.get(kind, "Crowfly"): (kind, row.peer_load) if kind in PEERS else own for kind in kinds}
-    may_enter = {"Crowfly", *(PEERS_THAT_SYNC if row.own_load in LARGE_WRITES else PEERS.values())}
-    return {name: entrant for name, entrant in named.items() if name in may_enter}
+def entrants_of(kinds: Sequence[str]) -> list[Entrant]:
+    return [Entrant(PEERS.get(kind, "Crowfly"), partial(any_server, kind), kind in PEERS) for kind in kinds]
 
 
-def prepare(server: Server, load: Load, scratch: Path) -> None:
-    if load in (loads.large_get, loads.direct_read):
+def on_a_new_server(entrant: Entrant, load: Load, scratch: Path, seconds: int) -> float:
+    """For large writes, which would otherwise fill the disk."""
+    with new_folder(scratch) as folder, entrant.start(folder / "server") as server:
+        return loads.trial(load, server, seconds)
+
+
+def start_trials(
+    rows: Sequence[Row], entrant: Entrant, keys: int, folder: Path, running: ExitStack
+) -> dict[Load, Trial]:
+    """Starts the entrant's server, and stores what the rows read."""
+    wanted = {load: row for row in rows if (load := entrant.load_for(row))}
+    trials: dict[Load, Trial] = {load: partial(on_a_new_server, entrant, load, folder) for load in wanted}
+    if lasting := [load for load, row in wanted.items() if row.peer_load != loads.large_put]:
+        say(f"Starting {entrant.name}")
+        server = running.enter_context(entrant.start(running.enter_context(new_folder(folder)) / "server"))
         loads.store_object(server, "large")
-    elif load in (loads.small_get, loads.first_byte):
-        loads.store_object(server, "small")
-    elif load == loads.direct_small_read:
-        loads.store_listed_keys(server, scratch, "samples", loads.OBJECT_BYTES["small"])
-    elif load == loads.listing:
-        loads.store_listed_keys(server, scratch)
+        if any(wanted[load].peer_load != loads.large_get for load in lasting):
+            loads.store_small_objects(server, keys)
+        trials |= {load: partial(loads.trial, load, server) for load in lasting}
+    return trials
 
 
-def on_a_new_server(kind: str, load: Load, scratch: Path, seconds: int) -> float:
-    with new_folder(scratch) as folder, any_server(kind, folder / kind) as server:
-        return load(server, seconds)
-
-
-def measure(rows: Sequence[Row], kinds: Sequence[str], trials: int, seconds: int, scratch: Path) -> list[Result]:
+def measure(
+    rows: Sequence[Row], entrants: Sequence[Entrant], plan: Plan, scratch: Path, *, with_limits: bool = True
+) -> list[Result]:
+    figures: dict[tuple[str, Load | Limit | None], list[float]] = {}
     with ExitStack() as running:
-        folder = running.enter_context(new_folder(scratch))
-        started: dict[str, Server] = {}
-        turns: dict[tuple[str, Load | Limit], Callable[[int], float]] = {}
-        for row in rows:
-            for kind, load in entrants(row, kinds).values():
-                if load in LARGE_WRITES:
-                    turns[kind, load] = partial(on_a_new_server, kind, load, folder)
-                elif (kind, load) not in turns:
-                    if kind not in started:
-                        say(f"Starting {kind}")
-                        started[kind] = running.enter_context(any_server(kind, folder / kind))
-                    prepare(started[kind], load, folder)
-                    turns[kind, load] = partial(load, started[kind])
-            if row.limit:
-                turns["limit", row.limit] = partial(row.limit, folder)
-
-        figures: dict[tuple[str, Load | Limit], list[float]] = {turn: [] for turn in turns}
-        for trial in range(trials):
-            # Back and forth, so that none always follows the same one.
-            for kind, work in list(turns)[:: -1 if trial % 2 else 1]:
-                os.sync()
-                figures[kind, work].append(figure := turns[kind, work](seconds))
-                say(f"Trial {trial + 1} of {trials}: {work.__name__:<17} {kind:<14} {figure:>9,.0f}")
-
-    medians = {turn: statistics.median(some) for turn, some in figures.items()}
+        trials = {entrant: start_trials(rows, entrant, plan.keys, scratch, running) for entrant in entrants}
+        # Rows that share the peers' figure run together, so that all of them are close to it in time.
+        for peer_load in dict.fromkeys(row.peer_load for row in rows):
+            turns: dict[tuple[str, Load | Limit], Trial] = {}
+            for row in (row for row in rows if row.peer_load == peer_load):
+                turns |= {(one.name, load): trials[one][load] for one in entrants if (load := one.load_for(row))}
+                if row.limit and with_limits:
+                    turns["limit", row.limit] = partial(row.limit, scratch)
+            for trial in range(plan.trials):
+                # Back and forth, so that none always follows the same one.
+                for name, work in list(turns)[:: -1 if trial % 2 else 1]:
+                    os.sync()
+                    figures.setdefault((name, work), []).append(figure := turns[name, work](plan.seconds))
+                    say(f"Trial {trial + 1} of {plan.trials}: {work.__name__:<18} {name:<10} {figure:>9,.0f}")
     return [
         Result(
             row,
-            {name: medians[entrant] for name, entrant in entrants(row, kinds).items()},
-            medians["limit", row.limit] if row.limit else None,
+            {one.name: figures[one.name, one.load_for(row)] for one in entrants if one.load_for(row)},
+            statistics.median(figures["limit", row.limit]) if row.limit and with_limits else None,
         )
         for row in rows
     ]
 
 
-def print_results(results: Sequence[Result], kinds: Sequence[str]) -> None:
-    names = [PEERS.get(kind, "Crowfly") for kind in kinds]
-    table = [["work", *names, "lead over the best peer", "goal"]]
-    shares = [["work", "limit", "MB/s", "Crowfly's share", "goal"]]
+def print_results(results: Sequence[Result], names: Sequence[str]) -> None:
+    table = [["work", *names, "lead over the best peer"]]
+    shares = [["work", "limit", "MB/s", "Crowfly's share"]]
     for result in results:
         row, lead = result.row, result.lead()
         cells = [f"{result.medians[name]:,.0f}" if name in result.medians else "" for name in names]
-        goal = goal_text(f"{row.goal:g}×", lead >= row.goal) if lead and row.goal else ""
-        table.append([f"{row.title} ({row.unit})", *cells, f"{lead:.2f}×" if lead else "", goal])
+        table.append([f"{row.title} ({row.unit})", *cells, f"{lead:.2f}×" if lead else ""])
         if row.limit and result.limit and "Crowfly" in names:
             share = result.medians["Crowfly"] / result.limit
-            goal = goal_text(f"{LIMIT_GOAL:.0%}", share >= LIMIT_GOAL) if row.own_load in DIRECT_LOADS else ""
-            shares.append([row.title, row.limit.__name__, f"{result.limit:,.0f}", f"{share:.0%}", goal])
+            shares.append([row.title, row.limit.__name__, f"{result.limit:,.0f}", f"{share:.0%}"])
     print_table(table)
     if "SeaweedFS" in names:
         print("SeaweedFS answers a PUT without syncing it, and is left out of the large writes.\n")

@@ -8,12 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import loads
-from console import goal_text, print_table, say
+from console import print_table, say
 from servers import BUCKET, Server, paced_cluster
 
 MEGABYTES_A_SECOND = {"read": 100, "write": 25}  # Of each target.
 SHAPES = ["one object", "many objects"]
-GOAL = 0.95
 
 
 @dataclass(frozen=True)
@@ -47,8 +46,9 @@ def measure_work(cluster: Cluster, work: str, trials: int, seconds: int, scratch
         rounds = []
         for _ in range(trials):
             os.sync()
-            one = copy(server, url, os.devnull) if work == "read" else copy(server, source, url)
-            result = loads.bench(server, "get" if work == "read" else "put", "many", seconds, *many)
+            with loads.background_writes(server):
+                one = copy(server, url, os.devnull) if work == "read" else copy(server, source, url)
+                result = loads.bench(server, "get" if work == "read" else "put", "many", seconds, *many)
             rounds.append((one, loads.megabytes_a_second(result)))
     return [statistics.median(figures) for figures in zip(*rounds, strict=True)]
 
@@ -65,10 +65,9 @@ def measure(clusters: Sequence[Cluster], trials: int, seconds: int, scratch: Pat
 
 def print_figures(figures: Figures) -> None:
     columns = [(work, shape) for work in MEGABYTES_A_SECOND for shape in SHAPES]
-    table = [["MB/s, and share of linear", *(f"{work}, {shape}" for work, shape in columns), "goal"]]
+    table = [["MB/s, and share of linear", *(f"{work}, {shape}" for work, shape in columns)]]
     for cluster in dict.fromkeys(cluster for cluster, _, _ in figures):
         shares = {column: figures[cluster, *column] / cluster.ideal(column[0]) for column in columns}
         cells = [f"{figures[cluster, *column]:,.0f} ({shares[column]:.0%})" for column in columns]
-        goal = goal_text(f"{GOAL:.0%}", min(shares.values()) >= GOAL) if cluster.redundancy == "none" else ""
-        table.append([f"{cluster.targets} × target, {cluster.redundancy}", *cells, goal])
+        table.append([f"{cluster.targets} × target, {cluster.redundancy}", *cells])
     print_table(table)

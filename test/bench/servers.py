@@ -1,5 +1,6 @@
 """The servers under test, as child processes on loopback."""
 
+import json
 import os
 import random
 import re
@@ -9,9 +10,11 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+from postgres import Postgres
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("CROWFLY_BIN") or ROOT / "build/bin").resolve()
@@ -49,6 +52,7 @@ class Server:
     log: Path
     keys: tuple[str, str] = (ACCESS_KEY, SECRET_KEY)
     certificate: str = ""
+    programs: Path = BIN
 
     def client_variables(self) -> dict[str, str]:
         return {
@@ -63,9 +67,21 @@ class Server:
 
     def crowfly(self, *arguments: str | Path, wrapper: Words = ()) -> str:
         try:
-            return run([*wrapper, BIN / "crowfly", *arguments], self.client_variables())
+            return run([*wrapper, self.programs / "crowfly", *arguments], self.client_variables())
         except Failure as failure:
             raise Failure(f"{self.name}: {failure}") from None
+
+    def admin(self, *arguments: str) -> str:
+        """With the root key."""
+        return replace(self, keys=(ACCESS_KEY, SECRET_KEY)).crowfly("admin", *arguments)
+
+    def as_new_tenant(self, name: str, flag: str, *key_flags: str) -> "Server":
+        """With a key that may go direct, and a bucket of the tenant's name."""
+        self.admin("tenant", "create", name, flag)
+        key = json.loads(self.admin("key", "create", f"--tenant={name}", "--direct=write", *key_flags, "--json"))
+        tenant = replace(self, keys=(key["access_key"], key["secret_key"]))
+        tenant.crowfly("mb", f"s3://{name}")
+        return tenant
 
 
 @contextmanager
@@ -102,19 +118,20 @@ def announced(pattern: str, process: subprocess.Popen[bytes], log: Path) -> str:
 
 @contextmanager
 def target(
-    folder: Path, name: str, device_bytes: int, port: int = 0, rate: int = 0
+    folder: Path, name: str, device_bytes: int, port: int = 0, rate: int = 0, programs: Path = BIN
 ) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
     """Gives its URL too."""
     log = folder / f"{name}.log"
     flags = ["--size", str(device_bytes), "--listen", f"127.0.0.1:{port}", "--nqn", f"nqn.2026-12.test:{name}"]
     with child(
-        [BIN / "crowfly-target", "--file", folder / f"{name}.img", f"--rate={rate}", *flags], log, {}
+        [programs / "crowfly-target", "--file", folder / f"{name}.img", f"--rate={rate}", *flags], log, {}
     ) as process:
         yield announced(r"(nvme\+tcp://\S+)\s", process, log), process
 
 
 @contextmanager
-def gateway(folder: Path, *flags: str, has_bucket: bool = False, tls: bool = False) -> Iterator[Server]:
+def gateway(folder: Path, *flags: str, tls: bool = False, programs: Path = BIN) -> Iterator[Server]:
+    """As a tenant with a quota sees it. A later start in the same folder finds that tenant and its bucket."""
     certificate = str(folder / "certificate.pem") if tls else ""
     if tls:
         request = [
@@ -133,7 +150,7 @@ def gateway(folder: Path, *flags: str, has_bucket: bool = False, tls: bool = Fal
         flags = (*flags, f"--tls-cert={certificate}", f"--tls-key={folder}/key.pem")
     log = folder / "crowfly-gateway.log"
     keys = {"CROWFLY_ROOT_ACCESS_KEY": ACCESS_KEY, "CROWFLY_ROOT_SECRET_KEY": SECRET_KEY}
-    command: Words = [BIN / "crowfly-gateway", "--data", folder / "data", "--listen", "127.0.0.1:0", *flags]
+    command: Words = [programs / "crowfly-gateway", "--data", folder / "data", "--listen", "127.0.0.1:0", *flags]
     with child(command, log, keys) as process:
         server = Server(
             "Crowfly",
@@ -141,20 +158,31 @@ def gateway(folder: Path, *flags: str, has_bucket: bool = False, tls: bool = Fal
             process.pid,
             log,
             certificate=certificate,
+            programs=programs,
         )
-        if not has_bucket:
-            server.crowfly("mb", f"s3://{BUCKET}")
+        if not (key_file := folder / "tenant-key").exists():
+            key_file.write_text(" ".join(server.as_new_tenant(BUCKET, "--quota=100TiB").keys))
+        access_key, secret_key = key_file.read_text().split()
+        yield replace(server, keys=(access_key, secret_key))
+
+
+@contextmanager
+def crowfly(folder: Path, device_bytes: int, *flags: str, tls: bool = False, programs: Path = BIN) -> Iterator[Server]:
+    """A gateway, with its bytes behind one target."""
+    folder.mkdir()
+    with (
+        target(folder, "crowfly-target", device_bytes, programs=programs) as (url, _),
+        gateway(folder, f"--target={url}", *flags, tls=tls, programs=programs) as server,
+    ):
         yield server
 
 
 @contextmanager
-def crowfly(folder: Path, device_bytes: int, *, separate_target: bool = False) -> Iterator[Server]:
-    folder.mkdir()
-    with ExitStack() as processes:
-        device = ["--embedded-size", str(device_bytes)]
-        if separate_target:
-            device = ["--target", processes.enter_context(target(folder, "crowfly-target", device_bytes))[0]]
-        yield processes.enter_context(gateway(folder, *device))
+def database_near(scratch: Path) -> Iterator[Postgres]:
+    """In the nearest folder, itself or above, that the database's own user can reach."""
+    reachable = (one for one in (scratch, *scratch.parents) if all(up.stat().st_mode & 1 for up in (one, *one.parents)))
+    with closing(Postgres(parent=next(reachable))) as database:
+        yield database.start()
 
 
 @contextmanager
@@ -187,8 +215,7 @@ def free_peer_port() -> int:
 
 
 def any_server(kind: str, folder: Path) -> AbstractContextManager[Server]:
-    """A peer, "crowfly" on its embedded device, or "crowfly-direct" on a target of its own."""
-    return peer(kind, folder) if kind in PEERS else crowfly(folder, DEVICE_BYTES, separate_target=kind != "crowfly")
+    return peer(kind, folder) if kind in PEERS else crowfly(folder, DEVICE_BYTES)
 
 
 @contextmanager

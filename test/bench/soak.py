@@ -49,7 +49,7 @@ class Cluster:
         self.server: Server = running.enter_context(gateway(folder, *flags, *SETTINGS))
 
     def devices(self) -> list[dict[str, Any]]:
-        devices: list[dict[str, Any]] = json.loads(self.server.crowfly("admin", "status", "--json"))["devices"]
+        devices: list[dict[str, Any]] = json.loads(self.server.admin("status", "--json"))["devices"]
         return devices
 
     def dead_bytes(self) -> int:
@@ -135,7 +135,7 @@ def main() -> None:
         with sampling(cluster) as samples:
             work(cluster, arguments.duration)
         cluster.wait_until_clean()
-        cluster.server.crowfly("admin", "check", "--data")
+        cluster.server.admin("check", "--data")
         print_peaks(samples)
         print(hardware(cluster.folder))
 

@@ -9,11 +9,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import loads
-from console import goal_text, print_table
-from servers import BUCKET, DEVICE_BYTES, Server, gateway, new_folder, paced_cluster, run, target
+from console import print_table
+from servers import BUCKET, DEVICE_BYTES, Server, crowfly, new_folder, paced_cluster, run
 
 TARGETS = 2
 BYTES_A_SECOND = {"get": 200 * 10**6, "put": 40 * 10**6}  # Well within what one shared disk can give.
@@ -24,15 +23,9 @@ SETTLING_S = 2
 PRIORITIES = (48, 16)
 
 
-def new_tenant(server: Server, name: str, flag: str, *key_flags: str) -> Server:
-    """With a key, and a bucket of its name."""
-    server.crowfly("admin", "tenant", "create", name, flag)
-    key = json.loads(
-        server.crowfly("admin", "key", "create", f"--tenant={name}", "--direct=write", *key_flags, "--json")
-    )
-    tenant = dataclasses.replace(server, name=name, keys=(key["access_key"], key["secret_key"]))
-    tenant.crowfly("mb", f"s3://{name}")
-    return tenant
+def new_tenant(server: Server, priority: int) -> Server:
+    name = f"priority-{priority}"
+    return dataclasses.replace(server.as_new_tenant(name, f"--priority={priority}", "--admin"), name=name)
 
 
 def read_rates(tenants: list[Server], path: str, seconds: int) -> list[float]:
@@ -72,19 +65,19 @@ def share_row(tenants: list[Server], work: str, path: str, trials: int, seconds:
     rounds = [[rates(some, path, 2 * seconds) for some in (tenants, tenants[1:])] for _ in range(trials)]
     ratio = statistics.median(high / low for (high, low), _ in rounds)
     both, alone = (statistics.median(sum(one[case]) for one in rounds) / whole for case in (0, 1))
-    goal = goal_text("3 within 15%", abs(ratio / 3 - 1) <= 0.15) if path == "gateway" else ""
-    name = f"{work.upper()}, {path}, {whole // 10**6} MB/s"
-    return [name, f"{ratio:.2f}", goal, f"{both:.0%}", f"{alone:.0%}", goal_text("95%", alone >= 0.95)]
+    return [f"{work.upper()}, {path}, {whole // 10**6} MB/s", f"{ratio:.2f}", f"{both:.0%}", f"{alone:.0%}"]
 
 
 def report_shares(trials: int, seconds: int, scratch: Path) -> None:
-    table = [["priorities 48 and 16, on two targets", "ratio", "goal", "both", "16 alone", "goal"]]
+    table = [["priorities 48 and 16, on two targets", "ratio", "both", "16 alone"]]
     for work, rate in BYTES_A_SECOND.items():
         with paced_cluster(scratch, TARGETS, rate, "none") as server:
-            tenants = [new_tenant(server, f"priority-{one}", f"--priority={one}", "--admin") for one in PRIORITIES]
+            tenants = [new_tenant(server, priority) for priority in PRIORITIES]
             for tenant, number in itertools.product(tenants, range(4 if work == "get" else 0)):
                 loads.exchange(tenant, "PUT", f"get/{number}", os.urandom(READ_OBJECT_BYTES), tenant.name)
-            table += [share_row(tenants, work, path, trials, seconds) for path in ("gateway", "direct")]
+            # As the tenant that is always busy. A third would claim a share of its own.
+            with loads.background_writes(dataclasses.replace(tenants[1], name=server.name), tenants[1].name):
+                table += [share_row(tenants, work, path, trials, seconds) for path in ("gateway", "direct")]
     print_table(table)
 
 
@@ -97,17 +90,14 @@ def cipher_speed(seconds: int) -> float:
 
 
 def report_encryption(trials: int, seconds: int, scratch: Path) -> None:
-    with (
-        new_folder(scratch) as folder,
-        target(folder, "target", DEVICE_BYTES) as (url, _),
-        gateway(folder, f"--target={url}", tls=True) as server,
-    ):
+    with new_folder(scratch) as folder, crowfly(folder / "server", DEVICE_BYTES, tls=True) as server:
         (folder / "object").write_bytes(os.urandom(loads.OBJECT_BYTES["large"]))
         server.crowfly("cp", folder / "object", f"s3://{BUCKET}/plain")
         server.crowfly("cp", folder / "object", f"s3://{BUCKET}/encrypted", "--sse")
 
         def read(key: str) -> float:
-            return loads.megabytes_a_second(loads.bench(server, "get", key, seconds, "--existing", "--path=direct"))
+            with loads.background_writes(server):
+                return loads.megabytes_a_second(loads.bench(server, "get", key, seconds, "--existing", "--path=direct"))
 
         rounds = [(read("plain"), read("encrypted"), cipher_speed(seconds)) for _ in range(trials)]
     plain, encrypted, cipher = map(statistics.median, zip(*rounds, strict=True))
@@ -115,51 +105,33 @@ def report_encryption(trials: int, seconds: int, scratch: Path) -> None:
     figures = [f"{figure:,.0f}" for figure in (plain, cipher, encrypted)]
     print_table(
         [
-            ["direct read (MB/s)", "plain", "OpenSSL's AES-256-GCM, one core", "encrypted", "of the lesser", "goal"],
-            ["32 MiB", *figures, f"{share:.0%}", goal_text("70%", share >= 0.7)],
+            ["direct read (MB/s)", "plain", "OpenSSL's AES-256-GCM, one core", "encrypted", "of the lesser"],
+            ["32 MiB", *figures, f"{share:.0%}"],
         ]
     )
 
 
-def populate(server: Server, folder: Path, buckets: int, is_shared: bool) -> Path:
-    """An object in each bucket, and a file of their presigned paths."""
-    paths, tenant = [], server
-    for number in range(buckets):
-        name = f"tenant-{number}"
-        if is_shared and number > 0:
-            loads.exchange(tenant, "PUT", "", bucket=name)
-        else:
-            tenant = new_tenant(server, name, "--quota=1GiB")
-        loads.exchange(tenant, "PUT", "small", os.urandom(loads.OBJECT_BYTES["small"]), name)
-        url = urlsplit(loads.presigned(tenant, "GET", "small", name))
-        paths.append(f"{url.path}?{url.query}\n")
-    (folder / "paths").write_text("".join(paths))
-    return folder / "paths"
+def populate(server: Server, buckets: int, keys: int, is_shared: bool) -> None:
+    """Spreads the keys over the buckets, which are one tenant's, or each of its own."""
+    owners = []
+    for name in (f"tenant-{number}" for number in range(buckets)):
+        if is_shared:
+            loads.exchange(server, "PUT", "", bucket=name)
+        owners.append((server if is_shared else server.as_new_tenant(name, "--quota=1GiB"), name))
+    objects = [(*owners[number % buckets], f"{number:09}") for number in range(max(keys, buckets))]
+    loads.choose_reads(server, loads.store_shuffled(objects))
 
 
-def report_many(tenants: int, trials: int, seconds: int, scratch: Path) -> None:
-    with ExitStack() as running:
-        cases = []
-        for is_shared in (True, False):
-            folder = running.enter_context(new_folder(scratch))
-            server = running.enter_context(gateway(folder, f"--embedded-size={DEVICE_BYTES}"))
-            cases.append((server, populate(server, folder, tenants, is_shared)))
-        rounds = [
-            [loads.wrk(server, "small", loads.SMALL_CONNECTIONS, seconds, paths) for server, paths in cases]
-            for _ in range(trials)
-        ]
-    one, many = (
-        statistics.median(pair[case]["requests"] / pair[case]["seconds"] for pair in rounds) for case in (0, 1)
-    )
+def report_many(tenants: int, keys: int, trials: int, seconds: int, scratch: Path) -> None:
+    with new_folder(scratch) as folder, ExitStack() as running:
+        servers = [running.enter_context(crowfly(folder / name, DEVICE_BYTES)) for name in ("one", "many")]
+        for server, is_shared in zip(servers, (True, False), strict=True):
+            populate(server, tenants, keys, is_shared)
+        rounds = [[loads.trial(loads.small_get, server, seconds) for server in servers] for _ in range(trials)]
+    one, many = map(statistics.median, zip(*rounds, strict=True))
     print_table(
         [
-            [f"4 KiB GETs a second, over {tenants:,} buckets", "one tenant", f"{tenants:,} tenants", "lost", "goal"],
-            [
-                "each in turn",
-                f"{one:,.0f}",
-                f"{many:,.0f}",
-                f"{1 - many / one:.1%}",
-                goal_text("under 10%", many > 0.9 * one),
-            ],
+            [f"4 KiB GETs a second, over {tenants:,} buckets", "one tenant", f"{tenants:,} tenants", "lost"],
+            ["random keys", f"{one:,.0f}", f"{many:,.0f}", f"{1 - many / one:.1%}"],
         ]
     )

@@ -180,7 +180,7 @@ def remove(prefix: str, server: Server) -> None:
 
 def row(work: str, size_mib: int, way: Callable[[str, Connect], Way]) -> Row:
     ways = {name: {how: way(name, connect) for how, connect in each.items()} for name, each in STORAGES.items()}
-    own = Line(f"Checkpoint {work}, {size_mib:,} MiB", ways.pop("Crowfly"), goal=1.5)
+    own = Line(f"Checkpoint {work}, {size_mib:,} MiB", ways.pop("Crowfly"))
     return Row("MB/s", [own], ways, must_sync=work == "save")
 
 

@@ -164,8 +164,8 @@ def row(count: int, scratch: Path) -> Row:
 
     title = f"Shuffled epoch of {count:,} × 110 KiB"
     own = [
-        Line(f"{title}, get_many", {"get_many": way(crowfly_many)}, goal=3),
-        Line(f"{title}, MapDataset", workers(crowfly_dataset, 0, 2), goal=3),
+        Line(f"{title}, get_many", {"get_many": way(crowfly_many)}),
+        Line(f"{title}, MapDataset", workers(crowfly_dataset, 0, 2)),
     ]
     peers = {
         "boto3": workers(partial(ObjectDataset, Boto3Objects), 4) | threads(Boto3Objects),

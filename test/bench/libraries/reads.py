@@ -132,7 +132,7 @@ class LargeObject:
             "obstore": ranges(ObstoreObjects) | {"one stream": way(obstore_stream_into)} | pieces,
             "s3torchconnector": {f"readinto, {n} MiB parts": way(partial(connector_into, n)) for n in (8, 32)},
         }
-        own = Line(title, {"get_into": way(crowfly_into)}, goal=1.5, goal_over_boto3=5)
+        own = Line(title, {"get_into": way(crowfly_into)})
         return Row("MB/s", [own], peers, self._store)
 
     def as_bytes(self) -> Row:

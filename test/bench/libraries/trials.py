@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from console import say
+from loads import background_writes
 from servers import Failure, Server
 
 TRIAL_PATIENCE_S = 900
@@ -26,8 +27,6 @@ class WrongBytes(Failure):
 class Line:
     title: str
     ways: Ways
-    goal: float | None = None
-    goal_over_boto3: float | None = None
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,7 @@ def in_new_process(work: Callable[[Server], Result], server: Server) -> Result:
             sender.send(Failure(traceback.format_exc(limit=-3)))
 
     process = context.Process(target=run)
-    with receiver:
+    with background_writes(server), receiver:
         with sender:
             process.start()
         try:

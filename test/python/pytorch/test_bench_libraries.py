@@ -15,5 +15,5 @@ def test_every_library_gets_a_figure_in_every_row_and_nothing_is_left(tmp_path):
     program = ROOT / "test/bench/compare_libraries.py"
     output = run(sys.executable, program, "--servers=crowfly", "--trials=1", *sizes, f"--folder={tmp_path}")
     assert len(re.findall(r"^\| .*/s\)(?: \| [\d,]+){4} \| \d+\.\d\d×", output, re.MULTILINE)) == 6
-    assert len(re.findall(r"^\| \w+, 2 MiB(?: \| -?\d+){4} \| 256", output, re.MULTILINE)) == 3
+    assert len(re.findall(r"^\| \w+, 2 MiB(?: \| -?\d+){4} \|$", output, re.MULTILINE)) == 3
     assert list(tmp_path.iterdir()) == []

@@ -28,18 +28,18 @@ SMALL = [
     "--targets=1",
     "--writers=2",
     "--tenants=3",
+    "--keys=300",
 ]
 FIGURE = r"[1-9][\d,]*"
 
 
-@pytest.mark.release_build
 @pytest.mark.parametrize(
     ("rows", "seconds", "lines", "charts"),
     [
         (
-            "direct,direct-write,direct-small,direct-batch,large-get,large-put,small-get,put,first-byte,list",
+            "peers",
             1,
-            {rf".*s\) \| {FIGURE} ": 10, rf".* \| (iperf3|fio) \| {FIGURE} \| \d+% ": 3},
+            {rf".*s\) \| {FIGURE} ": 12, rf".* \| (iperf3|fio) \| {FIGURE} \| \d+% ": 3},
             ["peers.svg"],
         ),
         (
@@ -47,7 +47,7 @@ FIGURE = r"[1-9][\d,]*"
             1,
             {
                 rf"1 × target, none( \| {FIGURE} \(\d+%\)){{4}}": 1,
-                r"(CPU for a GB|Requests for|A command|A GB).* \| \d": 5,
+                r"(CPU for a GB|Requests for|A command|A GB).* \| -?\d": 5,
                 r"\d [KM]iB( \| \d+\.\d+){3}×": 2,
                 r"2 processes.* \| \d+% \| none": 1,
                 rf"(GET/s|PUT/s|Keys|The gateway's peak).* \| {FIGURE} \| {FIGURE} ": 4,
@@ -70,21 +70,34 @@ FIGURE = r"[1-9][\d,]*"
             {
                 r"(GET|PUT), (gateway|direct), \d+ MB/s \| \d+\.\d\d ": 4,
                 rf"32 MiB( \| {FIGURE}){{3}} ": 1,
-                rf"each in turn( \| {FIGURE}){{2}} ": 1,
+                rf"random keys( \| {FIGURE}){{2}} ": 1,
             },
             [],
         ),
+        ("postgresql", 1, {rf".*/s\)( \| {FIGURE}){{2}} \| -?[\d,]+\.\d \|$": 9}, []),
     ],
-    ids=["peers", "scale", "faults", "tenants"],
+    ids=["peers", "scale", "faults", "tenants", "postgresql"],
 )
 def test_every_row_gets_a_figure_and_nothing_is_left(tmp_path, tmp_path_factory, rows, seconds, lines, charts):
     drawn = tmp_path_factory.mktemp("charts")
     output = bench(tmp_path, *SMALL, f"--rows={rows}", f"--duration={seconds}", f"--charts={drawn}")
     assert {line: len(re.findall(rf"^\| {line}", output, re.MULTILINE)) for line in lines} == lines, output
     assert [chart.name for chart in drawn.iterdir()] == charts
+    assert re.search(r"^Background PUTs a second.*: Crowfly [1-9]", output, re.MULTILINE), output
 
 
-@pytest.mark.release_build
+def test_two_builds_are_compared_on_each_catalog_and_each_runs_its_own_programs(tmp_path, tmp_path_factory):
+    other = tmp_path_factory.mktemp("other")
+    names = ["crowfly", "crowfly-gateway", "crowfly-target"]
+    for name in names:
+        (other / name).write_text(f'#!/bin/sh\n: >"$0.ran"\nexec "{BIN / name}" "$@"\n')
+        (other / name).chmod(0o755)
+    output = bench(tmp_path, *SMALL, f"--against={other}", "--rows=small-get", "--duration=1")
+    assert re.findall(r"^\| on (\w+) ", output, re.MULTILINE) == ["SQLite", "PostgreSQL"]
+    assert len(re.findall(rf"^\| Gateway GET.*( \| {FIGURE}){{2}} \| \d+\.\d\d ", output, re.MULTILINE)) == 2, output
+    assert sorted(file.stem for file in other.glob("*.ran")) == names
+
+
 def test_a_round_of_the_soak_fails_no_request_and_leaves_no_dead_space(tmp_path):
     output = bench(tmp_path, "--soak", "--duration=1")
     assert re.search(r"^\| descriptors( \| [1-9]\d*){5} \|$", output, re.MULTILINE)
