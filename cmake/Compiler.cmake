@@ -18,7 +18,8 @@ if(CROWFLY_WERROR)
   add_compile_options(-Werror)
 endif()
 if(CROWFLY_SANITIZE)
-  add_compile_options(-fsanitize=${CROWFLY_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1 -O1)
+  # GCC compiles instrumented code faster with -Og than with -O1, or even -O0.
+  add_compile_options(-fsanitize=${CROWFLY_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1 -Og)
   # Instrumented code trips these inside the standard library and Asio.
   add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized> $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
   add_link_options(-fsanitize=${CROWFLY_SANITIZE})

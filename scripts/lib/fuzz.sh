@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The fuzz suite of scripts/test. Needs its `check` and $scratch, packages.sh and compile.sh.
+# The fuzz suite of scripts/test. Needs runner.sh, packages.sh and compile.sh.
 
 # Each is some five seconds' work.
 declare -A fuzz_runs=([authorisation]=10000 [aws_chunked]=5000 [conditions]=60000 [form_policy]=30000 [forms]=20000
@@ -28,14 +28,19 @@ report_fuzzer() {
   fi
 }
 
+prepare_fuzz() {
+  install_build_packages && install_packages clang-19 libclang-rt-19-dev llvm-19 && configure fuzz -DCROWFLY_WERROR=ON
+}
+
+build_fuzzers() { once prepare_fuzz && compile "$root/build/fuzz"; }
+
 suite_fuzz() {
   local source name names=() running=0
   if [[ ! ${CROWFLY_FUZZ_SECONDS:-1} =~ ^[1-9][0-9]*$ ]]; then
     say "CROWFLY_FUZZ_SECONDS must be a whole number of seconds, above 0."
     return 1
   fi
-  install_build_packages && install_packages clang-19 libclang-rt-19-dev llvm-19 &&
-    configure fuzz -DCROWFLY_WERROR=ON && compile "$root/build/fuzz" || return
+  build_fuzzers || return
   for source in test/fuzz/*_fuzzer.cpp; do names+=("$(basename "$source" _fuzzer.cpp)"); done
   # In a subshell, which has no other suite's jobs to wait for.
   (

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The linters, one function each. They run at the top of the source tree, and need compile.sh and tools.sh.
+# The suites lint and tidy of scripts/test. Needs its functions, and its other libraries.
 
 # Ended by NULs. New files count before they are added to git.
 source_files() {
@@ -26,20 +26,22 @@ install_clang_tidy() { install_packages clang-tidy-22 || install_packages clang-
 
 clang_tidy() { command -v clang-tidy-22 || echo clang-tidy-19; }
 
-# tidy BUILD_FOLDER PATHSPEC...
-tidy() {
-  source_files "${@:2}" |
-    nice -n 19 xargs -0 -n 1 -P "$(job_count)" "$(clang_tidy)" -p "$1" --quiet 2>&1 |
-    sed -E '/^[0-9]+ warnings? generated\.$/d'
+# The native module is configured only for its compile commands.
+prepare_tidy() {
+  install_packages git && install_clang_tidy && install_python_tools && install_wheel_tools &&
+    configure_with_tests release && configure python -DPython_EXECUTABLE="${wheel_tools:?}/bin/python"
 }
 
-# lint_clang_tidy FOLDER, which has the compile commands, and in python/ those of the native module.
-lint_clang_tidy() {
-  local status=0 cuda
-  tidy "$1" '*.cpp' ':!sdk/python' ':!test/python' || status=$?
-  cuda=$("${venv:?}/bin/python" -c 'import nvidia.cuda_runtime as package; print(package.__path__[0])') &&
-    "$(clang_tidy)" --quiet test/python/mock_cuda.cpp -- -std=c++20 -isystem "$cuda/include" || status=$?
-  tidy "$1/python" 'sdk/python/*.cpp' && return $status
+tidy_units() {
+  source_files '*.cpp' ':!*/mock_cuda.cpp' | xargs -0 "${venv:?}/bin/python" scripts/lib/tidy.py \
+    --program "$(clang_tidy)" --jobs "$(job_count)" --build build --build build/python
+}
+
+# The tests compile it themselves, so it has no compile command.
+tidy_mock_driver() {
+  local cuda
+  cuda=$("$venv/bin/python" -c 'import nvidia.cuda_runtime as package; print(package.__path__[0])') &&
+    "$(clang_tidy)" --quiet test/python/mock_cuda.cpp -- -std=c++20 -isystem "$cuda/include"
 }
 
 lint_shellcheck() { files_in sh 'bash|sh' | xargs -0 shellcheck --external-sources; }
@@ -66,4 +68,18 @@ lint_mypy() {
 lint_mypy_with_pytorch() {
   source_files 'sdk/python/*.py' 'sdk/python/*.pyi' 'test/bench/*.py' |
     xargs -0 "$venv/bin/mypy" --python-executable "${pytorch:?}/bin/python" --cache-dir .mypy_cache/pytorch
+}
+
+suite_lint() {
+  install_packages git clang-format-19 shellcheck && install_python_tools && git rev-parse --git-dir >/dev/null || return
+  check clang-format lint_clang_format
+  check shellcheck lint_shellcheck
+  check ruff lint_ruff
+  check mypy lint_mypy
+}
+
+suite_tidy() {
+  once prepare_tidy || return
+  check clang-tidy tidy_units
+  check "clang-tidy, on the mock driver" tidy_mock_driver
 }

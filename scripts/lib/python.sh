@@ -11,18 +11,13 @@ build_wheel() {
   [[ -f $wheel ]]
 }
 
-# For its compile commands.
-configure_native_module() {
-  install_wheel_tools && configure python -DPython_EXECUTABLE="${wheel_tools:?}/bin/python"
-}
-
 install_python_package() {
   install_venv "$python" test/python/requirements.txt pytest && build_wheel && install_wheel "$python" "$wheel"
 }
 
 suite_python() {
-  install_packages git openssl python3-boto3 && build release && install_python_package || return
-  CROWFLY_WHEEL=$wheel pytest_in "$python" python release test/python --ignore test/python/pytorch
+  install_packages git openssl python3-boto3 && build release && once install_python_package || return
+  CROWFLY_WHEEL=$wheel pytest_in "$python" python test/python --ignore test/python/pytorch
 }
 
 suite_pytorch() {
@@ -34,5 +29,5 @@ suite_pytorch() {
   install_packages git openssl && install_python_tools && install_pytorch && install_conda_clients &&
     build release && build_wheel && install_wheel "$pytorch" "$wheel" || return
   check "mypy, with PyTorch" lint_mypy_with_pytorch
-  CROWFLY_WHEEL=$wheel pytest_in "$pytorch" pytorch release test/python/pytorch
+  CROWFLY_WHEEL=$wheel pytest_in "$pytorch" pytorch test/python/pytorch
 }

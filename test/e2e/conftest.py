@@ -4,6 +4,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness.catalogs import ON_POSTGRES  # noqa: E402
 from harness.fixtures import *  # noqa: E402, F403
+from harness.parts import is_in_part, patterns_of  # noqa: E402
 from harness.pool import Pool  # noqa: E402
 from harness.target import target_flags  # noqa: E402
 
@@ -19,7 +20,22 @@ def start_pool(start_gateway, start_target, work):
     return start
 
 
+def pytest_addoption(parser):
+    parser.addoption("--part", help="run only the tests that this file in test/e2e/parts chooses")
+
+
+def expected_length(item):
+    """A test with servers of its own waits for leases and repairs. One on the shared gateway takes a moment."""
+    return (item.path.name == "test_model.py", "own" in item.fixturenames)
+
+
 def pytest_collection_modifyitems(config, items):
-    if ON_POSTGRES:
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("sqlite_only")])
-        items[:] = [item for item in items if not item.get_closest_marker("sqlite_only")]
+    patterns = patterns_of(config.getoption("part")) if config.getoption("part") else ["*"]
+
+    def is_wanted(item):
+        if ON_POSTGRES and item.get_closest_marker("sqlite_only"):
+            return False
+        return is_in_part(item.nodeid.partition("[")[0], patterns)
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = sorted(filter(is_wanted, items), key=expected_length, reverse=True)

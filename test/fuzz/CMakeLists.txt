@@ -1,22 +1,26 @@
 # The parsers, without the servers, transports and catalog that share their libraries and take minutes to compile.
-set(parsers
-  gateway/access/bucket_name.cpp gateway/access/condition.cpp gateway/access/condition_check.cpp
-  gateway/access/policy.cpp gateway/access/policy_check.cpp gateway/access/policy_reader.cpp
-  gateway/access/resource_check.cpp gateway/access/wildcard.cpp
-  http/auth/authenticate.cpp http/auth/aws_chunked.cpp http/auth/signature_v2.cpp
-  gateway/catalog/records.cpp http/form_parser.cpp http/target.cpp
-  gateway/api/call.cpp gateway/api/conditions.cpp gateway/api/s3/form_policy.cpp
-  target/admin_commands.cpp target/connection.cpp target/controllers.cpp
-  target/discovery.cpp target/flusher.cpp target/pacer.cpp target/stream.cpp
-  target/volume.cpp
-  sdk/fabric/address.cpp sdk/fabric/block/device_file.cpp sdk/fabric/nvme/handshake.cpp sdk/fabric/nvme/wire.cpp
-  sdk/fabric/nvme/ana.cpp
-  sdk/fabric/block/lane.cpp sdk/fabric/nvme/identity.cpp sdk/fabric/tcp/outbox.cpp sdk/fabric/tcp/tcp_link.cpp)
-list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)
-if(NOT CROWFLY_FUZZ)
-  set(parsers)  # A second compile command would have clang-tidy check each twice.
+add_library(crowfly_fuzz STATIC fuzzer.cpp plans.cpp)
+
+# parsers(FOLDER FILE...). A unit stays within one library, since only there do private names differ.
+function(parsers folder)
+  list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/${folder}/ OUTPUT_VARIABLE sources)
+  string(REPLACE / - name fuzz-${folder})
+  crowfly_units(units ${name} ${sources})
+  target_sources(crowfly_fuzz PRIVATE ${units})
+endfunction()
+
+# Other presets configure this folder only so that clang-tidy can check the fuzzers.
+if(CROWFLY_FUZZ)
+  parsers(gateway/access bucket_name.cpp condition.cpp condition_check.cpp policy.cpp policy_check.cpp policy_reader.cpp
+          resource_check.cpp wildcard.cpp)
+  parsers(gateway/api call.cpp conditions.cpp s3/form_policy.cpp)
+  parsers(gateway/catalog records.cpp)
+  parsers(http auth/authenticate.cpp auth/aws_chunked.cpp auth/signature_v2.cpp form_parser.cpp target.cpp)
+  parsers(sdk/fabric address.cpp block/device_file.cpp block/lane.cpp nvme/ana.cpp nvme/handshake.cpp nvme/identity.cpp
+          nvme/wire.cpp tcp/outbox.cpp tcp/tcp_link.cpp)
+  parsers(target admin_commands.cpp connection.cpp controllers.cpp discovery.cpp flusher.cpp pacer.cpp stream.cpp
+          volume.cpp)
 endif()
-add_library(crowfly_fuzz STATIC fuzzer.cpp plans.cpp ${parsers})
 target_link_libraries(crowfly_fuzz PUBLIC crowfly_protocol Boost::url fmt::fmt OpenSSL::Crypto PkgConfig::nvme Threads::Threads)
 target_compile_definitions(crowfly_fuzz PRIVATE CROWFLY_VERSION="${PROJECT_VERSION}")
 
