@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <string>
 
@@ -7,5 +8,8 @@ namespace crowfly::platform {
 
 // Fit for keys. Throws Error.
 std::string random_bytes(size_t count);
+
+// From half of the delay to all of it, so that those who failed together do not try again together.
+std::chrono::milliseconds jittered(std::chrono::milliseconds delay);
 
 }  // namespace crowfly::platform

@@ -346,17 +346,10 @@ std::vector<layout::Segment> BlobWriter::segments() const {
 }
 
 std::vector<layout::Segment> BlobWriter::written_data() const {
-  std::vector<layout::Segment> written;
-  for (const auto& open : segments_) {
-    if (open->segment.bytes == 0) continue;
-    layout::Segment& segment = written.emplace_back(open->segment);
+  std::vector<layout::Segment> written = sealed_segments();
+  for (layout::Segment& segment : written) {
     segment.shards.resize(segment.data_shards());
     segment.parity = 0;
-    for (size_t i = 0; i < segment.shards.size(); ++i) {
-      segment.shards[i].checksums = open->shards[i].checksums;
-      segment.shards[i].tags = open->tags_of(i);
-      segment.shards[i].table_digest.clear();
-    }
   }
   return written;
 }

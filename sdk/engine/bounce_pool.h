@@ -9,7 +9,7 @@
 
 namespace crowfly::engine {
 
-// Uninitialised memory for the chunks of which a read wants only a part. For one thread.
+// Uninitialised memory for the chunks that cannot land in their destination. For one thread.
 class BouncePool {
  public:
   struct Bounce {
@@ -29,9 +29,10 @@ class BouncePool {
     return bounce;
   }
 
+  // A larger one is the taker's to keep.
+  static bool is_pooled(const Bounce& bounce) { return bounce.storage && bounce.bytes.size() <= layout::kChunkBytes; }
   void give_back(Bounce bounce) {
-    if (bounce.bytes.size() > layout::kChunkBytes || spare_.size() == kMaxSpare) return;
-    spare_.push_back(std::move(bounce.storage));
+    if (spare_.size() < kMaxSpare) spare_.push_back(std::move(bounce.storage));
   }
 
  private:

@@ -3,7 +3,7 @@
 #include <cassert>
 #include <ctime>
 
-#include "sdk/engine/cached_read.h"
+#include "sdk/engine/page_cache_source.h"
 #include "sdk/engine/read_job.h"
 #include "sdk/engine/table_cache.h"
 #include "sdk/engine/verification.h"
@@ -28,9 +28,9 @@ void Engine::set_devices(const protocol::DeviceList& list) {
   for (const auto& worker : workers_) worker->post([&worker = *worker, list] { worker.set_devices(list); });
 }
 
-void Engine::read(std::shared_ptr<const layout::Layout> layout, uint64_t offset, std::span<std::byte> buffer, Done done,
+void Engine::read(std::shared_ptr<const layout::Layout> layout, uint64_t offset, Destination destination, Done done,
                   std::stop_token stop, const Share& share) {
-  const Read only{layout.get(), offset, buffer};
+  const Read only{layout.get(), offset, destination};
   read({&only, 1}, std::move(layout), std::move(done), std::move(stop), share);
 }
 
@@ -39,8 +39,9 @@ void Engine::read(std::span<const Read> reads, std::shared_ptr<const void> owner
   start_reads(reads, std::move(owner), workers_, turn_++, *tables_, std::move(done), std::move(stop), share);
 }
 
-bool Engine::read_cached(const layout::Layout& layout, uint64_t offset, std::span<std::byte> buffer) {
-  return engine::read_cached(layout, offset, buffer, workers_, *tables_);
+bool Engine::read_cached(const layout::Layout& layout, uint64_t offset, Destination destination) {
+  PageCacheSource source(workers_);
+  return read_inline({&layout, offset, destination}, source, *tables_);
 }
 
 void Engine::verify(std::shared_ptr<const layout::Layout> layout, Verification wanted, Done done) {

@@ -13,6 +13,7 @@
 
 #include "layout/lease.h"
 #include "protocol/data/messages.h"
+#include "sdk/engine/destination.h"
 #include "sdk/engine/error.h"
 #include "sdk/engine/share.h"
 #include "sdk/fabric/queue.h"
@@ -20,6 +21,7 @@
 namespace crowfly::engine {
 
 class Channel;
+class ChunkSource;
 class Worker;
 class TableCache;
 
@@ -66,10 +68,13 @@ struct Traffic {
 struct Read {
   const layout::Layout* layout = nullptr;
   uint64_t offset = 0;
-  std::span<std::byte> buffer;
-  // For a reader without the key: if this has room for each chunk's tag, it gets those, and the buffer gets ciphertext.
-  // Requires a range of one blob's whole chunks.
+  Destination destination;
+  // For a reader without the key: if this has room for each chunk's tag, it gets those, and the destination gets
+  // ciphertext. Requires a range of one blob's whole chunks.
   std::span<layout::Tag> tags{};
+  // Null for the fabric. Several engine threads may call another at once, and it may answer on any thread. Such a read
+  // must end before the engine is destroyed.
+  ChunkSource* source = nullptr;
 };
 
 // A run of each of a segment's shards, from a chunk that its first shard has.
@@ -92,10 +97,10 @@ class Engine {
   // which breaks its channels.
   void set_devices(const protocol::DeviceList& list);
 
-  // Fills `buffer` with verified bytes of the object from `offset` on; after an error its contents are undefined.
-  // What one shard cannot give comes from the others, as far as its segment has parity.
-  // Requires a valid layout that covers the range. A stop ends it soon, as Fault::cancelled.
-  void read(std::shared_ptr<const layout::Layout> layout, uint64_t offset, std::span<std::byte> buffer, Done done,
+  // Fills the destination with verified bytes of the object from `offset` on; after an error its contents are
+  // undefined. What one shard cannot give comes from the others, as far as its segment has parity. Requires a valid
+  // layout that covers the range. A stop ends it soon, as Fault::cancelled.
+  void read(std::shared_ptr<const layout::Layout> layout, uint64_t offset, Destination destination, Done done,
             std::stop_token stop = {}, const Share& share = {});
 
   // Many, which end together: the first error ends them all. No two may share a layout, and `owner` keeps those alive.
@@ -104,7 +109,7 @@ class Engine {
 
   // A read on the calling thread, from local files that have a channel open. False if any of it is not in the kernel's
   // cache, or is damaged; then use read().
-  bool read_cached(const layout::Layout& layout, uint64_t offset, std::span<std::byte> buffer);
+  bool read_cached(const layout::Layout& layout, uint64_t offset, Destination destination);
 
   // Reads shards of the layout's first segment and verifies their checksums. If it has all the data shards, it also
   // works out the parity and compares it, or the copies. Of several faults it gives damage first, then inconsistency.

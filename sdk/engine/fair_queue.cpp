@@ -19,17 +19,18 @@ double FairQueue::take(const Share& share, size_t bytes, Clock::time_point now) 
   if (now >= next_sweep_) forget_idle_members(now);
 
   const double weight = static_cast<double>(share.tenant_priority * member.priority) / priorities;
-  const double turn = std::max(current_, member.next_turn);
-  member.next_turn = turn + static_cast<double>(std::max(bytes, kLeastBytesCharged)) / kLeastBytesCharged / weight;
-  latest_ = std::max(latest_, member.next_turn);
-  return turn;
+  const double start_tag = std::max(current_, member.finish_tag);
+  member.finish_tag =
+      start_tag + static_cast<double>(std::max(bytes, kLeastBytesCharged)) / kLeastBytesCharged / weight;
+  latest_ = std::max(latest_, member.finish_tag);
+  return start_tag;
 }
 
 void FairQueue::forget_idle_members(Clock::time_point now) {
   next_sweep_ = now + kIdleAfter / 2;
   std::erase_if(members_, [&](const auto& entry) {
     const Member& member = entry.second;
-    if (now - member.last_seen < kIdleAfter || member.next_turn > current_) return false;
+    if (now - member.last_seen < kIdleAfter || member.finish_tag > current_) return false;
     priorities_in_[member.tenant] -= member.priority;
     if (priorities_in_[member.tenant] == 0) priorities_in_.erase(member.tenant);
     return true;

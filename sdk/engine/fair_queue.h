@@ -7,15 +7,15 @@
 
 namespace crowfly::engine {
 
-// The order in which one link's commands go: start-time fair queueing. A turn is a time on a clock that runs as
-// commands are sent, and each command puts off its sender's next by its bytes over the sender's weight.
+// The order in which one link's commands go: start-time fair queueing. A tag is a time on a virtual clock that runs
+// as commands are sent, and each command puts off its sender's next by its bytes over the sender's weight.
 class FairQueue {
  public:
   using Clock = std::chrono::steady_clock;
 
-  double take(const Share& share, size_t bytes, Clock::time_point now);
+  double take(const Share& share, size_t bytes, Clock::time_point now);  // Returns the command's start tag.
   double current() const { return current_; }
-  void begin(double turn) { current_ = std::max(current_, turn); }
+  void begin(double start_tag) { current_ = std::max(current_, start_tag); }
   void note_idle() { current_ = latest_; }  // Nobody owes anything for what no other wanted.
   bool is_contended() const { return members_.size() > 1; }
 
@@ -23,7 +23,7 @@ class FairQueue {
   struct Member {
     uint64_t tenant = 0;
     uint32_t priority = 0;
-    double next_turn = 0;
+    double finish_tag = 0;
     Clock::time_point last_seen{};
   };
 

@@ -23,7 +23,7 @@ struct Patience {
   Duration usual{};  // The median device's latency for one unit.
 };
 
-// One device's latency, and whether reads should pass it by.
+// One device's latency, and whether reads should avoid it.
 class Standing {
  public:
   using Clock = std::chrono::steady_clock;

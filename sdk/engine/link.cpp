@@ -1,10 +1,10 @@
 #include "sdk/engine/link.h"
 
 #include <algorithm>
-#include <random>
 #include <utility>
 
 #include "layout/crc.h"
+#include "platform/random.h"
 #include "platform/thread.h"
 #include "sdk/engine/worker.h"
 
@@ -20,11 +20,6 @@ constexpr int kMaxInterruptions = 2;
 constexpr int kMostGraces = 10;
 constexpr size_t kMaxSpareEntries = 256;
 constexpr size_t kContendedQueueBytes = 512 << 10;
-
-milliseconds jittered(milliseconds delay) {
-  thread_local std::minstd_rand random(std::random_device{}());
-  return milliseconds(std::uniform_int_distribution<int64_t>(delay.count() / 2, delay.count())(random));
-}
 
 std::optional<uint64_t> epoch_in(const layout::LabelBlock& block) try {
   const auto label = layout::decode_label(block);
@@ -75,12 +70,12 @@ void Link::retarget(const layout::ClusterId& cluster, const protocol::Device& de
 void Link::enqueue(Io io) {
   if (io.stop.stop_requested()) return io.done(stopped());
   if (io.stop.stop_possible()) worker_.check_stops_soon();
-  if (io.is_hasty && down_) {
+  if (io.fails_fast && down_) {
     if (!std::exchange(is_missed_, true)) worker_.schedule(*this);
     return io.done(down_);
   }
-  if (io.is_hasty) {
-    if (is_passed_by()) return io.done(slow_);
+  if (io.fails_fast) {
+    if (is_avoided()) return io.done(slow_);
     worker_.check_lateness_soon();
   }
   if (io.channel && io.channel->broken()) {
@@ -108,9 +103,10 @@ void Link::add_waiting(Io io) {
   *entry = {std::move(io), entry, fair_queue_.current()};
   if (entry->io.is_ping) return waiting_.splice(waiting_.begin(), spare_, entry);
   if (waiting_.empty() && active_.empty()) fair_queue_.note_idle();
-  if (!entry->io.data.empty()) entry->turn = fair_queue_.take(entry->io.share, entry->io.data.size(), Clock::now());
-  const auto before =
-      std::find_if(waiting_.rbegin(), waiting_.rend(), [&](const Entry& one) { return one.turn <= entry->turn; });
+  if (!entry->io.data.empty())
+    entry->start_tag = fair_queue_.take(entry->io.share, entry->io.data.size(), Clock::now());
+  const auto before = std::find_if(waiting_.rbegin(), waiting_.rend(),
+                                   [&](const Entry& one) { return one.start_tag <= entry->start_tag; });
   waiting_.splice(before.base(), spare_, entry);
 }
 
@@ -141,7 +137,7 @@ void Link::advance() {
   connection_.queue->poll(completions_);
   if (!completions_.empty()) {
     last_used_ = Clock::now();
-    silent_turns_ = 0;
+    silent_ticks_ = 0;
   }
   for (const fabric::Completion& completion : completions_) complete(completion);
   std::string failure = std::exchange(ping_failure_, {});
@@ -198,9 +194,9 @@ void Link::check_stops() {
   std::erase_if(flushes_waiting_, take_if_stopped);
   std::erase_if(flushing_, take_if_stopped);
 
-  const auto grace_turns = worker_.options().stop_grace / kStopCheckInterval;
+  const auto grace_ticks = worker_.options().stop_grace / kStopCheckInterval;
   bool must_close = false;
-  silent_turns_ = active_.empty() ? 0 : silent_turns_ + 1;
+  silent_ticks_ = active_.empty() ? 0 : silent_ticks_ + 1;
   for (auto next = active_.begin(); next != active_.end();) {
     Entry& entry = *next++;
     if (entry.is_diverted || !entry.io.stop.stop_possible()) continue;
@@ -210,8 +206,8 @@ void Link::check_stops() {
       ended.push_back(std::exchange(entry.io.done, nullptr));
       if (entry.commands_in_flight == 0) active_.erase(entry.self);
     } else {
-      const int turns = ++entry.turns_since_stop;
-      must_close |= std::min(turns, silent_turns_) > grace_turns || turns > kMostGraces * grace_turns;
+      const int ticks = ++entry.ticks_since_stop;
+      must_close |= std::min(ticks, silent_ticks_) > grace_ticks || ticks > kMostGraces * grace_ticks;
     }
   }
   if (any_may_stop) worker_.check_stops_soon();
@@ -252,7 +248,7 @@ void Link::submit() {
     if (!window_.admits(bytes_in_flight_, bytes, now)) return;
     if (is_new) {
       active_.splice(active_.end(), waiting_, waiting_.begin());
-      fair_queue_.begin(entry.turn);
+      fair_queue_.begin(entry.start_tag);
       entry.io.summing.run();
       if (entry.io.is_ping) entry.io.offset_bytes = connection_.label_block * layout::kBlockBytes;
     }
@@ -350,7 +346,7 @@ void Link::disconnect(const std::string& cause) {
   std::vector<Io> lost = std::exchange(flushing_, {});
   for (Io& io : std::exchange(flushes_waiting_, {})) lost.push_back(std::move(io));
   waiting_.remove_if([&](Entry& entry) {
-    const bool is_lost = entry.io.channel || entry.io.stop.stop_requested() || (entry.io.is_hasty && down_) ||
+    const bool is_lost = entry.io.channel || entry.io.stop.stop_requested() || (entry.io.fails_fast && down_) ||
                          entry.interruptions > kMaxInterruptions;
     if (is_lost) lost.push_back(std::move(entry.io));
     return is_lost;
@@ -388,15 +384,15 @@ void Link::dialled(Connection connection, const std::exception_ptr& failure, uin
   down_ = connection_.queue ? nullptr : failure;
   if (failure) {
     backoff_ = std::clamp(backoff_ * 2, kFirstBackoff, kLongestBackoff);
-    next_dial_ = now + jittered(backoff_);
+    next_dial_ = now + platform::jittered(backoff_);
     if (connection_.queue) return fail_openers(failure);
     if (now >= patient_until_) return fail_waiting(failure);
-    std::vector<Done> hasty;
-    waiting_.remove_if([&hasty](Entry& entry) {
-      if (entry.io.is_hasty) hasty.push_back(std::move(entry.io.done));
-      return entry.io.is_hasty;
+    std::vector<Done> failed;
+    waiting_.remove_if([&failed](Entry& entry) {
+      if (entry.io.fails_fast) failed.push_back(std::move(entry.io.done));
+      return entry.io.fails_fast;
     });
-    for (const Done& done : hasty) done(failure);
+    for (const Done& done : failed) done(failure);
     return;
   }
   for (Entry& entry : active_) --entry.interruptions;  // Those on the kernel's device, if any.

@@ -19,7 +19,7 @@ namespace crowfly::engine {
 
 using Clock = std::chrono::steady_clock;
 
-// Graces are counted in these turns, so that time for which this process did not run is not held against a device.
+// Graces are counted in these ticks, so that time for which this process did not run is not held against a device.
 inline constexpr std::chrono::milliseconds kStopCheckInterval{50};
 
 // Where the checksums of a write's chunks go. They are computed just before the transport reads the same bytes.
@@ -42,8 +42,7 @@ struct Io {
   std::span<std::byte> data;
   Done done;
   std::stop_token stop;
-  bool is_hasty =
-      false;  // A read that has somewhere else to go, and so does not wait for a device that is down or slow.
+  bool fails_fast = false;  // A read with somewhere else to go, which does not wait for a device that is down or slow.
   Share share{};
 
   // For writes and flushes: the one controller that may carry it.
@@ -72,12 +71,12 @@ class Link {
 
   // Does whatever can be done without waiting.
   void advance();
-  // Ends what has been stopped, as far as it can. The worker calls it in turns, for as long as it is asked to.
+  // Ends what has been stopped, as far as it can. The worker calls it at each tick, for as long as it is asked to.
   void check_stops();
-  // Likewise, sends hasty reads elsewhere if the device has fallen behind.
+  // Likewise, sends fail-fast reads elsewhere if the device has fallen behind.
   void check_lateness(const Patience& patience);
   // Whether a read that has a choice should go elsewhere. Asking keeps the answer fresh.
-  bool is_passed_by();
+  bool is_avoided();
   Clock::duration longest_wait() const;  // Of what it is waiting for now.
   const Standing& standing() const { return standing_; }
   // It opened a controller of its own only to write, and has not written since `time`.
@@ -95,12 +94,12 @@ class Link {
   struct Entry {
     Io io;
     std::list<Entry>::iterator self;
-    double turn = 0;
+    double start_tag = 0;
     size_t sent_bytes = 0;
     size_t commands_in_flight = 0;
     int interruptions = 0;
     std::exception_ptr error;
-    int turns_since_stop = 0;
+    int ticks_since_stop = 0;
     bool is_diverted = false;  // Its caller has been answered, and only its commands remain.
     // Of the commands in flight.
     size_t bytes_in_flight = 0;
@@ -140,11 +139,11 @@ class Link {
   Clock::time_point last_used_;
   Clock::time_point last_opened_;  // A channel.
   std::exception_ptr down_;        // Why its queue broke or its last dial failed, until one succeeds.
-  bool is_missed_ = false;         // A hasty read has passed it by since the last dial.
+  bool is_missed_ = false;         // A fail-fast read has avoided it since the last dial.
 
   std::vector<Opened> openers_;
   FairQueue fair_queue_;
-  std::list<Entry> waiting_;  // In the order of their turns.
+  std::list<Entry> waiting_;  // In the order of their start tags.
   std::list<Entry> active_;   // Only the last can have bytes still to send.
   std::list<Entry> spare_;    // So that a command allocates nothing.
   // One Flush serves all who asked before it was sent.
@@ -152,7 +151,7 @@ class Link {
   std::vector<Io> flushing_;
   bool is_flushing_ = false;
   std::string ping_failure_;  // Set once the controller has led to no drive, or to another.
-  int silent_turns_ = 0;      // Since a command last completed.
+  int silent_ticks_ = 0;      // Since a command last completed.
   uint32_t commands_in_flight_ = 0;
   size_t bytes_in_flight_ = 0;
   std::vector<fabric::Completion> completions_;

@@ -13,7 +13,7 @@ constexpr std::chrono::seconds kLongestSilence{1};
 
 }  // namespace
 
-bool Link::is_passed_by() {
+bool Link::is_avoided() {
   if (!standing_.is_slow() || down_) return false;
   const auto now = Clock::now();
   if (is_probing_ || !standing_.is_due_a_probe(now)) return true;
@@ -21,7 +21,7 @@ bool Link::is_passed_by() {
   enqueue(Io::ping([this, now](const std::exception_ptr& failure) {
     is_probing_ = false;
     const auto ended = Clock::now();
-    // One that is down is passed by for that reason.
+    // One that is down is avoided for that reason.
     if (failure || ended - now <= worker_.patience().for_load(load_of(bytes_in_flight_))) return standing_.recover();
     standing_.fall_behind(ended);
   }));
@@ -40,8 +40,8 @@ bool Link::is_overdue(const Patience& patience, Clock::time_point now) const {
 }
 
 void Link::check_lateness(const Patience& patience) {
-  const auto is_hasty = [](const Entry& entry) { return entry.io.is_hasty && !entry.is_diverted; };
-  if (std::ranges::none_of(active_, is_hasty) && std::ranges::none_of(waiting_, is_hasty)) {
+  const auto fails_fast = [](const Entry& entry) { return entry.io.fails_fast && !entry.is_diverted; };
+  if (std::ranges::none_of(active_, fails_fast) && std::ranges::none_of(waiting_, fails_fast)) {
     was_overdue_ = false;
     return;
   }
@@ -55,13 +55,13 @@ void Link::check_lateness(const Patience& patience) {
   // Gathered first, since whoever is answered may enqueue more.
   std::vector<Done> ended;
   waiting_.remove_if([&](Entry& entry) {
-    if (entry.io.is_hasty) ended.push_back(std::move(entry.io.done));
-    return entry.io.is_hasty;
+    if (entry.io.fails_fast) ended.push_back(std::move(entry.io.done));
+    return entry.io.fails_fast;
   });
   const bool has_hung = !active_.empty() && now - std::max(last_used_, active_.front().sent_at) > kLongestSilence;
   for (auto next = active_.begin(); next != active_.end();) {
     Entry& entry = *next++;
-    if (!is_hasty(entry) || !(has_hung || worker_.hedges().covers(entry.sent_bytes))) continue;
+    if (!fails_fast(entry) || !(has_hung || worker_.hedges().covers(entry.sent_bytes))) continue;
     if (entry.commands_in_flight > 0 && !connection_.queue->divert_reads(&entry)) continue;
     worker_.count_hedge(entry.sent_bytes);
     entry.sent_bytes = entry.io.data.size();

@@ -1,11 +1,11 @@
 #include "sdk/engine/read_job.h"
 
 #include <algorithm>
-#include <cstring>
+#include <optional>
 
 #include "layout/plan.h"
 #include "sdk/engine/countdown.h"
-#include "sdk/engine/decryption.h"
+#include "sdk/engine/decode.h"
 #include "sdk/engine/recovery.h"
 #include "sdk/engine/worker.h"
 
@@ -17,59 +17,67 @@ constexpr size_t kLanesPerWorker = 8;  // Fewer are not worth waking another thr
 
 struct Job;
 
+// A read's own source, whose answers it brings back to a worker's thread.
+struct RelayedSource final : ChunkSource {
+  void fetch(const ChunkRequest& request, Done done) override {
+    source->fetch(request, [&to = *worker, done = std::move(done)](const std::exception_ptr& error) {
+      to.post([done, error] { done(error); });
+    });
+  }
+  uint64_t block_bytes() const override { return source->block_bytes(); }
+  void note_failure(const layout::BlobVersion& blob, const std::exception_ptr& error) override {
+    source->note_failure(blob, error);
+  }
+  bool avoids(layout::DeviceId device) override { return source->avoids(device); }
+  Clock::duration longest_wait(layout::DeviceId device) const override { return source->longest_wait(device); }
+
+  ChunkSource* source = nullptr;
+  Worker* worker = nullptr;
+};
+
 // Takes the job's transfers one at a time, on one worker, until none is left or one has failed for good. It allocates
 // nothing for a transfer: its callbacks hold a bare pointer, and it keeps its job alive until it ends.
 class Lane {
  public:
   void start(std::shared_ptr<Job> job, Worker& worker) {
     job_ = std::move(job);
-    worker_ = &worker;
+    worker_ = relay_.worker = &worker;
+    transfer_read_.emplace(worker.bounces());
     take_next();
   }
 
  private:
   void take_next();
-  void arrived(const std::exception_ptr& of_read);
-  std::exception_ptr decrypt_arrived();
-  std::exception_ptr decrypt_rest_of_stripe() const;
+  void arrived(const std::exception_ptr& error);
+  std::exception_ptr deliver_deferred() const;
   void go_on(const std::exception_ptr& error) { error ? end(error) : take_next(); }
   void end(const std::exception_ptr& error);
   const layout::Transfer& transfer() const;
-  ShardReader reader() const;
-  std::span<std::byte> wanted() const;
-  size_t choose_shard() const;
+  const Read& read() const;
+  ChunkSource& source();
+  ShardReader reader();
+  size_t choose_shard();
 
   std::shared_ptr<Job> job_;
   Worker* worker_ = nullptr;
+  RelayedSource relay_;
   size_t index_ = 0;
-  size_t shard_ = 0;
-  BouncePool::Bounce bounce_;
-  ShardRead read_;
-};
-
-struct Decryption {
-  std::span<layout::Tag> tags;
-  TableCache::Table table{};  // Kept while its chunks wait for the rest of their stripe.
+  std::optional<TransferRead> transfer_read_;
 };
 
 struct Plan {
-  explicit Plan(std::span<const Read> reads) {
-    transfers.reserve(reads.size());
-    buffers.reserve(reads.size());
-    for (const Read& read : reads) {
-      const size_t planned = transfers.size();
-      if (!read.buffer.empty()) layout::plan(*read.layout, read.offset, read.buffer.size(), transfers);
-      buffers.resize(transfers.size(), read.buffer);
-      const auto added = std::span(transfers).subspan(planned);
-      if (std::ranges::any_of(added, [](const auto& one) { return one.segment->is_encrypted; })) {
-        decryptions.resize(transfers.size(), {read.tags});
-      }
+  explicit Plan(std::span<const Read> all) {
+    transfers.reserve(all.size());
+    reads.reserve(all.size());
+    for (const Read& read : all) {
+      const size_t bytes = read.destination.bytes.size();
+      if (bytes > 0) layout::plan(*read.layout, read.offset, bytes, transfers);
+      reads.resize(transfers.size(), read);
     }
   }
 
   std::vector<layout::Transfer> transfers;
-  std::vector<std::span<std::byte>> buffers;  // For each, that of its read.
-  std::vector<Decryption> decryptions;        // For each, as far as the last that is encrypted.
+  std::vector<Read> reads;  // For each, the one that it is part of.
 };
 
 struct Job : Plan {
@@ -87,6 +95,9 @@ struct Job : Plan {
 
   void find_stripes() {
     errors.resize(transfers.size());
+    if (std::ranges::any_of(transfers, [](const auto& one) { return one.segment->is_encrypted; })) {
+      deferred_tables.resize(transfers.size());
+    }
     stripes = std::vector<Stripe>(transfers.size());
     stripe_of.reserve(transfers.size());
     for (size_t index = 0; index < transfers.size(); ++index) {
@@ -107,6 +118,7 @@ struct Job : Plan {
   std::vector<Stripe> stripes;
   std::vector<Stripe*> stripe_of;
   std::vector<std::exception_ptr> errors;
+  std::vector<TableCache::Table> deferred_tables;  // Of the transfers that wait for the rest of their stripe.
   std::vector<Lane> lanes;
   std::atomic<size_t> next_transfer = 0;
   Countdown countdown;
@@ -114,21 +126,25 @@ struct Job : Plan {
 
 const layout::Transfer& Lane::transfer() const { return job_->transfers[index_]; }
 
-ShardReader Lane::reader() const {
-  return {*worker_, *job_->tables, job_->stop, *transfer().blob, *transfer().segment, job_->share};
+const Read& Lane::read() const { return job_->reads[index_]; }
+
+ChunkSource& Lane::source() {
+  if (read().source == nullptr) return *worker_;
+  relay_.source = read().source;
+  return relay_;
 }
 
-std::span<std::byte> Lane::wanted() const {
-  return job_->buffers[index_].subspan(transfer().buffer_offset, transfer().wanted);
+ShardReader Lane::reader() {
+  return {source(), *job_->tables, job_->stop, *transfer().blob, *transfer().segment, job_->share};
 }
 
-size_t Lane::choose_shard() const {
+size_t Lane::choose_shard() {
   const std::vector<layout::Shard>& shards = transfer().segment->shards;
   const size_t first = first_choice(transfer());
   if (transfer().segment->data_shards() > 1 || shards.size() == 1) return first;
   for (size_t turn = 0; turn < shards.size(); ++turn) {
     const size_t copy = (first + turn) % shards.size();
-    if (worker_->passes_by(shards[copy].extent.device)) continue;
+    if (source().avoids(shards[copy].extent.device)) continue;
     if (turn > 0) worker_->count_steered(transfer().wanted);
     return copy;
   }
@@ -138,57 +154,38 @@ size_t Lane::choose_shard() const {
 void Lane::take_next() {
   index_ = job_->next_transfer++;
   if (index_ >= job_->transfers.size() || job_->countdown.failed()) return end(nullptr);
-  const layout::Transfer& next = transfer();
-  if (!next.in_place()) bounce_ = worker_->bounces().take(next.device_bytes());
-  shard_ = choose_shard();
-  read_.start(reader(), shard_, next.shard_offset, next.bytes, next.in_place() ? wanted() : bounce_.bytes,
-              /*is_hasty=*/next.segment->parity > 0, [this](const std::exception_ptr& error) { arrived(error); });
+  transfer_read_->start(reader(), transfer(), choose_shard(), read(), /*may_recover=*/transfer().segment->parity > 0,
+                        [this](const std::exception_ptr& error) { arrived(error); });
 }
 
-// What is in place in a coded stripe stays ciphertext for now, since it may be needed to rebuild the rest.
-std::exception_ptr Lane::decrypt_arrived() {
-  const layout::Transfer& arrived = transfer();
-  Decryption& decryption = job_->decryptions[index_];
-  if (arrived.in_place() && arrived.segment->is_coded()) {
-    decryption.table = read_.table();
-    return nullptr;
+void Lane::arrived(const std::exception_ptr& error) {
+  if (transfer().segment->parity == 0) return go_on(error);
+  if (error) {
+    const Fault fault = error_in(error).fault();
+    if (fault == Fault::cancelled || fault == Fault::undeliverable) return end(error);
+  } else if (TransferRead::defers(transfer(), read())) {
+    job_->deferred_tables[index_] = transfer_read_->table();
   }
-  const auto chunks = arrived.in_place() ? wanted() : bounce_.bytes.first(arrived.bytes);
-  return decrypt(arrived, read_.table(), arrived.shard_offset, chunks, chunks.data(), decryption.tags,
-                 arrived.segment->shards[shard_].extent.device);
-}
-
-std::exception_ptr Lane::decrypt_rest_of_stripe() const {
-  if (!transfer().segment->is_encrypted || !transfer().segment->is_coded()) return nullptr;
-  const Job::Stripe& stripe = *job_->stripe_of[index_];
-  for (size_t index = stripe.first; index < stripe.first + stripe.count; ++index) {
-    const layout::Transfer& one = job_->transfers[index];
-    if (job_->errors[index] || !one.in_place()) continue;
-    const auto chunks = job_->buffers[index].subspan(one.buffer_offset, one.wanted);
-    const auto& [tags, table] = job_->decryptions[index];
-    if (auto error = decrypt(one, table, one.shard_offset, chunks, chunks.data(), tags, one.shard().extent.device))
-      return error;
-  }
-  return nullptr;
-}
-
-void Lane::arrived(const std::exception_ptr& of_read) {
-  const bool is_encrypted = transfer().segment->is_encrypted;
-  const std::exception_ptr error = !of_read && is_encrypted ? decrypt_arrived() : of_read;
-  if (!transfer().in_place()) {
-    if (!error) std::memcpy(wanted().data(), &bounce_.bytes[transfer().skipped], transfer().wanted);
-    worker_->bounces().give_back(std::move(bounce_));
-  }
-  if (transfer().segment->parity == 0 || (error && error_in(error).fault() == Fault::cancelled)) return go_on(error);
 
   Job::Stripe& stripe = *job_->stripe_of[index_];
   job_->errors[index_] = error;
   if (++stripe.ended < stripe.count) return take_next();
   const auto errors = std::span(job_->errors).subspan(stripe.first, stripe.count);
-  if (std::ranges::all_of(errors, std::logical_not())) return go_on(decrypt_rest_of_stripe());
-  recover(reader(), std::span(job_->transfers).subspan(stripe.first, stripe.count), errors, job_->buffers[index_],
-          is_encrypted ? job_->decryptions[index_].tags : std::span<layout::Tag>(),
-          [this](const std::exception_ptr& failure) { go_on(failure ? failure : decrypt_rest_of_stripe()); });
+  if (std::ranges::all_of(errors, std::logical_not())) return go_on(deliver_deferred());
+  recover(*worker_, reader(), read(), std::span(job_->transfers).subspan(stripe.first, stripe.count), errors,
+          [this](const std::exception_ptr& failure) { go_on(failure ? failure : deliver_deferred()); });
+}
+
+std::exception_ptr Lane::deliver_deferred() const {
+  const Job::Stripe& stripe = *job_->stripe_of[index_];
+  for (size_t index = stripe.first; index < stripe.first + stripe.count; ++index) {
+    const layout::Transfer& one = job_->transfers[index];
+    if (job_->errors[index] || !TransferRead::defers(one, read())) continue;
+    const std::span<std::byte> place = place_of(one, read());
+    const VerifiedChunks chunks{place, one.shard_offset, job_->deferred_tables[index], one.shard().extent.device};
+    if (auto error = deliver(one, read(), chunks, place.data())) return error;
+  }
+  return nullptr;
 }
 
 void Lane::end(const std::exception_ptr& error) {
@@ -215,6 +212,20 @@ void start_reads(std::span<const Read> reads, std::shared_ptr<const void> owner,
       for (size_t lane = part; lane < job->lanes.size(); lane += sharing) job->lanes[lane].start(job, worker);
     });
   }
+}
+
+bool read_inline(const Read& read, ChunkSource& source, TableCache& tables) {
+  thread_local BouncePool bounces;
+  const std::stop_token no_stop;
+  TransferRead transfer_read(bounces);
+  for (const layout::Transfer& transfer : layout::plan(*read.layout, read.offset, read.destination.bytes.size())) {
+    bool succeeded = false;
+    transfer_read.start({source, tables, no_stop, *transfer.blob, *transfer.segment}, transfer, first_choice(transfer),
+                        read, /*may_recover=*/false,
+                        [&succeeded](const std::exception_ptr& error) { succeeded = !error; });
+    if (!succeeded) return false;
+  }
+  return true;
 }
 
 }  // namespace crowfly::engine

@@ -1,13 +1,12 @@
 #include "sdk/engine/recovery.h"
 
 #include <algorithm>
-#include <cstring>
 #include <map>
 #include <tuple>
 
 #include "layout/parity.h"
 #include "sdk/engine/aligned_bytes.h"
-#include "sdk/engine/decryption.h"
+#include "sdk/engine/decode.h"
 #include "sdk/engine/worker.h"
 
 namespace crowfly::engine {
@@ -16,15 +15,14 @@ namespace {
 // Works through a stripe in slices: the same whole chunks of every shard.
 class Recovery : public std::enable_shared_from_this<Recovery> {
  public:
-  Recovery(const ShardReader& reader, std::span<const layout::Transfer> stripe,
-           std::span<const std::exception_ptr> errors, std::span<std::byte> buffer, std::span<layout::Tag> tags,
-           Done done)
-      : reader_(reader),
+  Recovery(Worker& worker, const ShardReader& reader, const Read& read, std::span<const layout::Transfer> stripe,
+           std::span<const std::exception_ptr> errors, Done done)
+      : worker_(worker),
+        reader_(reader),
+        read_(read),
         segment_(reader.segment),
         stripe_(stripe),
         errors_(errors),
-        buffer_(buffer),
-        tags_(tags),
         done_(std::move(done)),
         slice_bytes_(std::max<uint64_t>(SlicePool::kSliceBytes, segment_.chunk_bytes)),
         shards_(segment_.shards.size()) {
@@ -45,7 +43,7 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
       losses_here_ += edges_.extract(edges_.begin()).mapped();
     }
     if (losses_here_ == 0) {
-      for (Shard& shard : shards_) reader_.worker.slices().give_back(std::move(shard.storage), slice_bytes_);
+      for (Shard& shard : shards_) worker_.slices().give_back(std::move(shard.storage), slice_bytes_);
       return done_(nullptr);
     }
     end_ = std::min(start_ + slice_bytes_, edges_.begin()->first);
@@ -64,8 +62,8 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
         continue;
       if (errors_[index]) {
         shard.lost = &transfer;
-      } else if (transfer.in_place()) {
-        shard.bytes = buffer_.subspan(transfer.buffer_offset + (start_ - transfer.shard_offset), length);
+      } else if (is_in_place(transfer, read_)) {
+        shard.bytes = place_of(transfer, read_).subspan(start_ - transfer.shard_offset, length);
         shard.is_known = true;
       }
     }
@@ -100,7 +98,7 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
   uint64_t length_of(size_t shard) const { return std::clamp(segment_.shard_bytes(shard), start_, end_) - start_; }
 
   std::span<std::byte> storage_of(Shard& shard) const {
-    if (!shard.storage) shard.storage = reader_.worker.slices().take(slice_bytes_);
+    if (!shard.storage) shard.storage = worker_.slices().take(slice_bytes_);
     return {shard.storage.get(), slice_bytes_};
   }
 
@@ -127,7 +125,7 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
       if (!wait_for_late_shards()) done_(error);
       return;
     }
-    if (const std::exception_ptr error = deliver()) return done_(error);
+    if (const std::exception_ptr error = deliver_slice()) return done_(error);
     next_slice();
   }
 
@@ -140,7 +138,7 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
   Rank rank_of(size_t index) const {
     const Shard& shard = shards_[index];
     if (shard.standing != Standing::slow) return {shard.standing, 0, false};
-    const auto waited = reader_.worker.longest_wait(segment_.shards[index].extent.device);
+    const auto waited = reader_.source.longest_wait(segment_.shards[index].extent.device);
     return {shard.standing, waited / std::chrono::milliseconds(250), shard.lost == nullptr};
   }
 
@@ -185,19 +183,19 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
     in_flight_ = asked.size();
     for (const size_t index : asked) {
       Shard& shard = shards_[index];
-      const bool is_hasty = !needs_patience(shard);
-      reader_.read(index, start_, length_of(index), storage_of(shard), is_hasty,
-                   [self = shared_from_this(), index, is_hasty](const std::exception_ptr& error) {
-                     self->arrived(index, is_hasty, error);
+      const bool fails_fast = !needs_patience(shard);
+      reader_.read(index, start_, length_of(index), storage_of(shard), fails_fast,
+                   [self = shared_from_this(), index, fails_fast](const std::exception_ptr& error) {
+                     self->arrived(index, fails_fast, error);
                    });
     }
   }
 
-  void arrived(size_t index, bool was_hasty, const std::exception_ptr& error) {
+  void arrived(size_t index, bool failed_fast, const std::exception_ptr& error) {
     Shard& shard = shards_[index];
     if (error) {
       note_failure(shard, error);
-      shard.was_asked = !was_hasty || !needs_patience(shard);
+      shard.was_asked = !failed_fast || !needs_patience(shard);
     } else {
       shard.standing = Standing::sound;
       shard.bytes = storage_of(shard).first(length_of(index));
@@ -213,7 +211,7 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
       if (!shard.lost || (shard.is_known && !segment_.is_encrypted) || !reader_.has_table(index)) continue;
       if (!shard.table) shard.table = reader_.cached_table(index);
       if (shard.table) continue;
-      // Each parity shard and then the shard itself, hastily and then patiently.
+      // Each parity shard and then the shard itself, failing fast and then waiting.
       const size_t holders = segment_.parity + 1;
       const size_t turn = shard.table_tries++;
       if (turn >= 2 * holders) {
@@ -252,9 +250,8 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
     outputs.reserve(wanted.size());
     for (const size_t index : wanted) {
       const layout::Transfer& lost = *shards_[index].lost;
-      const bool fits = lost.in_place() && length_of(index) == length;
-      outputs.push_back(fits ? &buffer_[lost.buffer_offset + (start_ - lost.shard_offset)]
-                             : storage_of(shards_[index]).data());
+      const bool fits = is_in_place(lost, read_) && length_of(index) == length;
+      outputs.push_back(fits ? &place_of(lost, read_)[start_ - lost.shard_offset] : storage_of(shards_[index]).data());
       shards_[index].bytes = {outputs.back(), length_of(index)};
     }
     layout::Coder::for_rebuilding(segment_.data_shards(), sources, wanted).make(inputs, length, outputs);
@@ -272,25 +269,19 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
     return room.data();
   }
 
-  std::exception_ptr deliver() {
+  std::exception_ptr deliver_slice() {
     for (Shard& shard : shards_) {
       if (!shard.lost) continue;
-      const uint64_t wanted_start = shard.lost->shard_offset + shard.lost->skipped;
-      const uint64_t first = std::max(start_, wanted_start);
-      const uint64_t end = std::min(end_, wanted_start + shard.lost->wanted);
-      std::byte* destination = &buffer_[shard.lost->buffer_offset + (first - wanted_start)];
-      if (segment_.is_encrypted) {
-        std::byte* out = end - first == shard.bytes.size() ? destination : storage_of(shard).data();
-        const layout::DeviceId device = shard.lost->shard().extent.device;
-        if (auto error = decrypt(*shard.lost, shard.table, start_, shard.bytes, out, tags_, device)) return error;
-        shard.bytes = {out, shard.bytes.size()};
-      }
-      if (destination != &shard.bytes[first - start_])
-        std::memcpy(destination, &shard.bytes[first - start_], end - first);
+      const layout::Transfer& lost = *shard.lost;
+      const VerifiedChunks chunks{shard.bytes, start_, shard.table, lost.shard().extent.device};
+      std::byte* scratch = segment_.is_encrypted ? storage_of(shard).data() : nullptr;
+      if (auto error = deliver(lost, read_, chunks, scratch)) return error;
+      const uint64_t wanted_start = lost.shard_offset + lost.skipped;
+      const uint64_t delivered = std::min(end_, wanted_start + lost.wanted) - std::max(start_, wanted_start);
       if (failure_) {
-        reader_.worker.count_recovered(end - first);
+        worker_.count_recovered(delivered);
       } else if (!segment_.is_coded() || !shard.is_known) {
-        reader_.worker.count_steered(end - first);
+        worker_.count_steered(delivered);
       }
     }
     return nullptr;
@@ -301,12 +292,12 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
     done_(std::make_exception_ptr(cause.with_more("; and too few of the segment's other shards can be read")));
   }
 
+  Worker& worker_;
   const ShardReader reader_;
+  const Read& read_;
   const layout::Segment& segment_;
   const std::span<const layout::Transfer> stripe_;
   const std::span<const std::exception_ptr> errors_;
-  const std::span<std::byte> buffer_;
-  const std::span<layout::Tag> tags_;
   const Done done_;
   const uint64_t slice_bytes_;
   std::vector<Shard> shards_;
@@ -320,10 +311,9 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
 
 }  // namespace
 
-void recover(const ShardReader& reader, std::span<const layout::Transfer> stripe,
-             std::span<const std::exception_ptr> errors, std::span<std::byte> buffer, std::span<layout::Tag> tags,
-             Done done) {
-  std::make_shared<Recovery>(reader, stripe, errors, buffer, tags, std::move(done))->next_slice();
+void recover(Worker& worker, const ShardReader& reader, const Read& read, std::span<const layout::Transfer> stripe,
+             std::span<const std::exception_ptr> errors, Done done) {
+  std::make_shared<Recovery>(worker, reader, read, stripe, errors, std::move(done))->next_slice();
 }
 
 size_t first_choice(const layout::Transfer& transfer) {

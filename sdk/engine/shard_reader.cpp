@@ -5,16 +5,14 @@
 
 #include "layout/checksum.h"
 #include "layout/crc.h"
-#include "sdk/engine/worker.h"
 
 namespace crowfly::engine {
 namespace {
 
-using layout::kBlockBytes;
-
 std::exception_ptr corrupt(const layout::Extent& extent, const std::string& what, uint64_t offset) {
   return std::make_exception_ptr(Error(Fault::corrupt, extent.device,
-                                       what + " at block " + std::to_string(extent.first_block + offset / kBlockBytes) +
+                                       what + " at block " +
+                                           std::to_string(extent.first_block + offset / layout::kBlockBytes) +
                                            " does not match its checksum; the stored bytes are damaged, so check the "
                                            "drive"));
 }
@@ -22,7 +20,7 @@ std::exception_ptr corrupt(const layout::Extent& extent, const std::string& what
 }  // namespace
 
 void ShardRead::start(const ShardReader& reader, size_t shard, uint64_t offset, uint64_t bytes,
-                      std::span<std::byte> landing, bool is_hasty, Done done) {
+                      std::span<std::byte> landing, bool fails_fast, Done done) {
   reader_.emplace(reader);
   shard_ = shard;
   offset_ = offset;
@@ -32,16 +30,14 @@ void ShardRead::start(const ShardReader& reader, size_t shard, uint64_t offset, 
   steps_left_ = 1;
   if (reader.has_table(shard) && !table_) {
     ++steps_left_;
-    reader.read_table(shard, shard, is_hasty, [this](TableCache::Table table, const std::exception_ptr& error) {
+    reader.read_table(shard, shard, fails_fast, [this](TableCache::Table table, const std::exception_ptr& error) {
       table_ = std::move(table);
       end_step(error);
     });
   }
-  const layout::Extent& extent = reader.segment.shards[shard].extent;
-  reader.worker.enqueue(extent.device, {fabric::Opcode::read, extent.offset_bytes() + offset,
-                                        landing.first(layout::round_up(bytes, kBlockBytes)),
-                                        [this](const std::exception_ptr& error) { end_step(reader_->noted(error)); },
-                                        reader.stop, is_hasty, reader.share});
+  const auto blocks = landing.first(layout::round_up(bytes, reader.source.block_bytes()));
+  reader.source.fetch({reader.blob, reader.segment, shard, offset, blocks, fails_fast, reader.stop, reader.share},
+                      [this](const std::exception_ptr& error) { end_step(reader_->noted(error)); });
 }
 
 void ShardRead::end_step(const std::exception_ptr& failure) {
@@ -51,10 +47,10 @@ void ShardRead::end_step(const std::exception_ptr& failure) {
   std::exchange(done_, nullptr)(std::exchange(error_, nullptr));
 }
 
-void ShardReader::read(size_t shard, uint64_t offset, uint64_t bytes, std::span<std::byte> landing, bool is_hasty,
+void ShardReader::read(size_t shard, uint64_t offset, uint64_t bytes, std::span<std::byte> landing, bool fails_fast,
                        Done done) const {
   const auto own = std::make_shared<ShardRead>();
-  own->start(*this, shard, offset, bytes, landing, is_hasty,
+  own->start(*this, shard, offset, bytes, landing, fails_fast,
              [own, done = std::move(done)](const std::exception_ptr& error) { done(error); });
 }
 
@@ -64,11 +60,11 @@ TableCache::Table ShardReader::cached_table(size_t shard) const {
   return table && table->size() * sizeof(uint32_t) == segment.table_bytes(shard) ? std::move(table) : nullptr;
 }
 
-void ShardReader::read_table(size_t shard, size_t holder, bool is_hasty, TableDone done) const {
+void ShardReader::read_table(size_t shard, size_t holder, bool fails_fast, TableDone done) const {
   const size_t bytes = segment.table_bytes(shard);
   const uint64_t offset = holder == shard ? segment.table_offset(shard) : segment.spare_table_offset(shard);
   const layout::Extent& extent = segment.shards[holder].extent;
-  const auto raw = std::make_shared<std::vector<std::byte>>(layout::round_up(bytes, kBlockBytes));
+  const auto raw = std::make_shared<std::vector<std::byte>>(layout::round_up(bytes, source.block_bytes()));
   auto arrived = [reader = *this, shard, &extent, offset, bytes, raw,
                   done = std::move(done)](std::exception_ptr error) {
     const std::string& digest = reader.segment.shards[shard].table_digest;
@@ -81,8 +77,7 @@ void ShardReader::read_table(size_t shard, size_t holder, bool is_hasty, TableDo
     reader.tables.add(digest, table);
     done(table, nullptr);
   };
-  worker.enqueue(extent.device, {fabric::Opcode::read, extent.offset_bytes() + offset, *raw, std::move(arrived), stop,
-                                 is_hasty, share});
+  source.fetch({blob, segment, holder, offset, *raw, fails_fast, stop, share}, std::move(arrived));
 }
 
 std::exception_ptr ShardReader::verify(size_t shard, uint64_t offset, std::span<const std::byte> bytes,
@@ -99,7 +94,7 @@ std::exception_ptr ShardReader::verify(size_t shard, uint64_t offset, std::span<
 }
 
 std::exception_ptr ShardReader::noted(std::exception_ptr error) const {
-  if (error && worker.options().on_damage && error_in(error).shows_damage()) worker.options().on_damage(blob);
+  if (error) source.note_failure(blob, error);
   return error;
 }
 

@@ -6,25 +6,22 @@
 #include <stop_token>
 
 #include "layout/layout.h"
-#include "sdk/engine/error.h"
-#include "sdk/engine/share.h"
+#include "sdk/engine/chunk_source.h"
 #include "sdk/engine/table_cache.h"
 
 namespace crowfly::engine {
 
-class Worker;
-
-// Reads whole chunks of a segment's shards on one worker, and verifies them. It is cheap to copy. What it refers to
+// Reads whole chunks of a segment's shards from a source, and verifies them. It is cheap to copy. What it refers to
 // must outlive its reads.
 struct ShardReader {
   using TableDone = std::function<void(TableCache::Table, std::exception_ptr)>;
 
-  // `bytes` end on a chunk boundary or at the shard's end; `landing` has room for them in whole blocks.
-  void read(size_t shard, uint64_t offset, uint64_t bytes, std::span<std::byte> landing, bool is_hasty,
+  // `bytes` end on a chunk boundary or at the shard's end; `landing` has room for them in the source's blocks.
+  void read(size_t shard, uint64_t offset, uint64_t bytes, std::span<std::byte> landing, bool fails_fast,
             Done done) const;
 
   // The table of `shard`, from the extent of `holder`: that shard itself, or a parity shard.
-  void read_table(size_t shard, size_t holder, bool is_hasty, TableDone done) const;
+  void read_table(size_t shard, size_t holder, bool fails_fast, TableDone done) const;
 
   bool has_table(size_t shard) const { return !segment.shards[shard].table_digest.empty(); }
   TableCache::Table cached_table(size_t shard) const;
@@ -33,10 +30,10 @@ struct ShardReader {
   std::exception_ptr verify(size_t shard, uint64_t offset, std::span<const std::byte> bytes,
                             const TableCache::Table& table) const;
 
-  // Tells the engine's owner if the error shows damage, and passes it on.
+  // Tells the source of an error, and passes that on.
   std::exception_ptr noted(std::exception_ptr error) const;
 
-  Worker& worker;
+  ChunkSource& source;
   TableCache& tables;
   const std::stop_token& stop;
   const layout::BlobVersion& blob;
@@ -49,7 +46,7 @@ struct ShardReader {
 class ShardRead {
  public:
   void start(const ShardReader& reader, size_t shard, uint64_t offset, uint64_t bytes, std::span<std::byte> landing,
-             bool is_hasty, Done done);
+             bool fails_fast, Done done);
   const TableCache::Table& table() const { return table_; }  // Once it has succeeded.
 
  private:

@@ -15,7 +15,8 @@ class Verifier : public std::enable_shared_from_this<Verifier> {
  public:
   Verifier(Worker& worker, TableCache& tables, std::shared_ptr<const layout::Layout> layout, Verification wanted,
            Done done)
-      : layout_(std::move(layout)),
+      : worker_(worker),
+        layout_(std::move(layout)),
         wanted_(std::move(wanted)),
         segment_(layout_->pieces.front().segments.front()),
         reader_{worker, tables, no_stop_, layout_->pieces.front().blob, segment_, wanted_.share},
@@ -37,7 +38,7 @@ class Verifier : public std::enable_shared_from_this<Verifier> {
       if (!shards_[index].is_read || length_of(index) == 0) continue;
       ++in_flight_;
       reader_.read(
-          index, start_, length_of(index), storage_of(shards_[index].storage), /*is_hasty=*/false,
+          index, start_, length_of(index), storage_of(shards_[index].storage), /*fails_fast=*/false,
           [self = shared_from_this(), index](const std::exception_ptr& error) { self->arrived(index, error); });
     }
     end_step();
@@ -52,7 +53,7 @@ class Verifier : public std::enable_shared_from_this<Verifier> {
   uint64_t length_of(size_t shard) const { return std::clamp(segment_.shard_bytes(shard), start_, end_) - start_; }
 
   std::span<std::byte> storage_of(AlignedBytes& storage) const {
-    if (!storage) storage = reader_.worker.slices().take(slice_bytes_);
+    if (!storage) storage = worker_.slices().take(slice_bytes_);
     return {storage.get(), slice_bytes_};
   }
 
@@ -63,7 +64,7 @@ class Verifier : public std::enable_shared_from_this<Verifier> {
       for (size_t owner = 0; owner < shards_.size() && shards_[holder].is_read; ++owner) {
         if (!reader_.has_table(owner) || (owner != holder && owner >= spares)) continue;
         ++in_flight_;
-        reader_.read_table(owner, holder, /*is_hasty=*/false,
+        reader_.read_table(owner, holder, /*fails_fast=*/false,
                            [self = shared_from_this(), holder](const auto&, const std::exception_ptr& error) {
                              self->arrived(holder, error);
                            });
@@ -122,11 +123,12 @@ class Verifier : public std::enable_shared_from_this<Verifier> {
   }
 
   void finish() {
-    for (Shard& shard : shards_) reader_.worker.slices().give_back(std::move(shard.storage), slice_bytes_);
-    for (AlignedBytes& storage : parity_) reader_.worker.slices().give_back(std::move(storage), slice_bytes_);
+    for (Shard& shard : shards_) worker_.slices().give_back(std::move(shard.storage), slice_bytes_);
+    for (AlignedBytes& storage : parity_) worker_.slices().give_back(std::move(storage), slice_bytes_);
     done_(damage_ ? damage_ : inconsistency_ ? inconsistency_ : absence_);
   }
 
+  Worker& worker_;
   const std::shared_ptr<const layout::Layout> layout_;
   const Verification wanted_;
   const layout::Segment& segment_;

@@ -2,7 +2,6 @@
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <system_error>
@@ -13,24 +12,18 @@
 namespace crowfly::engine {
 namespace {
 
-int checked(int result) {
-  if (result < 0) throw std::system_error(errno, std::generic_category(), "the engine cannot wait for events");
-  return result;
-}
+constexpr std::string_view kCannotWait = "the engine cannot wait for events";
 
 }  // namespace
-
-Worker::Descriptor::Descriptor(int number) : number_(checked(number)) {}
-Worker::Descriptor::~Descriptor() { close(number_); }
 
 Worker::Worker(Options options, size_t index)
     : options_(std::move(options)),
       index_(index),
-      epoll_(epoll_create1(EPOLL_CLOEXEC)),
-      doorbell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+      epoll_(epoll_create1(EPOLL_CLOEXEC), kCannotWait),
+      doorbell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), kCannotWait) {
   // Edge-triggered, so the doorbell never needs to be read.
   epoll_event event{.events = EPOLLIN | EPOLLET};
-  checked(epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, doorbell_.get(), &event));
+  if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, doorbell_.get(), &event) != 0) platform::throw_system_error(kCannotWait);
   options_.connect.stop = ended_.get_token();
   thread_ = platform::start_thread("crowfly-engine", [this] { run(); });
 }
@@ -139,9 +132,19 @@ void Worker::count_hedge(uint64_t bytes) {
   bytes_hedged_ += bytes;
 }
 
-bool Worker::passes_by(layout::DeviceId device) {
+void Worker::fetch(const ChunkRequest& request, Done done) {
+  const layout::Extent& extent = request.extent();
+  enqueue(extent.device, {fabric::Opcode::read, extent.offset_bytes() + request.offset, request.into, std::move(done),
+                          request.stop, request.fails_fast, request.share});
+}
+
+void Worker::note_failure(const layout::BlobVersion& blob, const std::exception_ptr& error) {
+  if (options_.on_damage && error_in(error).shows_damage()) options_.on_damage(blob);
+}
+
+bool Worker::avoids(layout::DeviceId device) {
   const auto found = links_.find(device);
-  return found != links_.end() && found->second->is_passed_by();
+  return found != links_.end() && found->second->is_avoided();
 }
 
 void Worker::schedule(Link& link) {

@@ -10,19 +10,21 @@
 #include <thread>
 #include <vector>
 
+#include "platform/descriptor.h"
 #include "sdk/engine/bounce_pool.h"
+#include "sdk/engine/chunk_source.h"
 #include "sdk/engine/engine.h"
 #include "sdk/engine/link.h"
 #include "sdk/engine/slice_pool.h"
 
 namespace crowfly::engine {
 
-// An engine thread, with a link of its own to each device. But for post(), file_of(), its priority and its totals, only
-// that thread calls it.
-class Worker {
+// An engine thread, with a link of its own to each device, which make it the fabric's chunk source. But for post(),
+// file_of(), its priority and its totals, only that thread calls it.
+class Worker final : public ChunkSource {
  public:
   Worker(Options options, size_t index);
-  ~Worker();
+  ~Worker() override;
 
   void post(std::function<void()> task);
   // Null unless its link to the device is a local file, and open.
@@ -42,8 +44,12 @@ class Worker {
   SlicePool& slices() { return slices_; }
   void count_recovered(uint64_t bytes) { bytes_recovered_ += bytes; }
   void count_steered(uint64_t bytes) { bytes_steered_ += bytes; }
-  bool passes_by(layout::DeviceId device);
-  Clock::duration longest_wait(layout::DeviceId device) const { return links_.at(device)->longest_wait(); }
+
+  void fetch(const ChunkRequest& request, Done done) override;
+  uint64_t block_bytes() const override { return layout::kBlockBytes; }
+  void note_failure(const layout::BlobVersion& blob, const std::exception_ptr& error) override;
+  bool avoids(layout::DeviceId device) override;
+  Clock::duration longest_wait(layout::DeviceId device) const override { return links_.at(device)->longest_wait(); }
 
   // What links need of it.
   const Options& options() const { return options_; }
@@ -62,18 +68,6 @@ class Worker {
   void count(fabric::Transport transport, uint64_t bytes) { bytes_moved_[static_cast<size_t>(transport)] += bytes; }
 
  private:
-  class Descriptor {
-   public:
-    explicit Descriptor(int number);
-    Descriptor(const Descriptor&) = delete;
-    Descriptor& operator=(const Descriptor&) = delete;
-    ~Descriptor();
-    int get() const { return number_; }
-
-   private:
-    int number_;
-  };
-
   void run();
   void wait();
   void run_timers();
@@ -84,8 +78,8 @@ class Worker {
   std::stop_source ended_;  // Ends the links' dialling.
   Options options_;
   const size_t index_;
-  Descriptor epoll_;
-  Descriptor doorbell_;
+  platform::Descriptor epoll_;
+  platform::Descriptor doorbell_;
   std::array<std::atomic<uint64_t>, 4> bytes_moved_{};
   std::atomic<uint64_t> bytes_recovered_ = 0;
   std::atomic<uint64_t> bytes_steered_ = 0;

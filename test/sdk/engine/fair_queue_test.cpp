@@ -18,16 +18,16 @@ struct Sender {
 };
 
 // Each keeps its commands waiting, at a device that does one at a time. Gives each one's part of the bytes.
-std::vector<double> parts(std::vector<Sender> senders, FairQueue turns = {}, FairQueue::Clock::time_point now = {}) {
+std::vector<double> parts(std::vector<Sender> senders, FairQueue queue = {}, FairQueue::Clock::time_point now = {}) {
   std::multimap<double, Sender*> waiting;
-  const auto add = [&](Sender& one) { waiting.emplace(turns.take(one.share, one.command_bytes, now), &one); };
+  const auto add = [&](Sender& one) { waiting.emplace(queue.take(one.share, one.command_bytes, now), &one); };
   for (Sender& sender : senders) {
     for (size_t i = 0; i < sender.depth; ++i) add(sender);
   }
   double all = 0;
   for (int step = 0; step < 20'000; ++step, now += 1ms) {
     const auto next = waiting.extract(waiting.begin());
-    turns.begin(next.key());
+    queue.begin(next.key());
     next.mapped()->sent += static_cast<double>(next.mapped()->command_bytes);
     all += static_cast<double>(next.mapped()->command_bytes);
     add(*next.mapped());
@@ -53,17 +53,17 @@ TEST_CASE("subtenants divide their tenant's part, and do not add to it") {
 }
 
 TEST_CASE("a tenant that had the device to itself owes nothing for that, and one that has gone is forgotten") {
-  FairQueue turns;
+  FairQueue queue;
   FairQueue::Clock::time_point now;
-  for (int i = 0; i < 100'000; ++i) turns.begin(turns.take({1, 1, 16}, 1 << 20, now));
-  CHECK(!turns.is_contended());
-  check_near(parts({{Share{1, 1, 16}}, {Share{2, 2, 16}}}, turns, now), {0.5, 0.5});
+  for (int i = 0; i < 100'000; ++i) queue.begin(queue.take({1, 1, 16}, 1 << 20, now));
+  CHECK(!queue.is_contended());
+  check_near(parts({{Share{1, 1, 16}}, {Share{2, 2, 16}}}, queue, now), {0.5, 0.5});
 
-  turns.take({2, 2, 16}, 1 << 20, now);
-  CHECK(turns.is_contended());
-  turns.note_idle();
-  turns.take({1, 1, 16}, 1 << 20, now + 1s);
-  CHECK(!turns.is_contended());
+  queue.take({2, 2, 16}, 1 << 20, now);
+  CHECK(queue.is_contended());
+  queue.note_idle();
+  queue.take({1, 1, 16}, 1 << 20, now + 1s);
+  CHECK(!queue.is_contended());
 }
 
 TEST_CASE("a client's bytes in flight and its commands follow its priority, and a fast device is still kept full") {
