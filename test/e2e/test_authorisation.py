@@ -160,7 +160,7 @@ def test_each_s3_route_needs_its_own_action_and_no_other(gateway, routes, outsid
 def direct_message(name, server, bucket):
     if name in ("Extend", "Commit", "CommitBatch"):
         route = "reserve-batch" if name == "CommitBatch" else "reserve"
-        blob = admin(server, route, bucket=bucket.name, key="key", bytes=0, runs=[])["blob"]
+        blob = admin(server, route, bucket=bucket.name, key="key", bytes=0, writes_parity=True, runs=[])["blob"]
         empty = {"segments": [], "checksum": {"algorithm": "CRC32C", "value": "AAAAAA=="}}
         return {"blob": blob, "objects": [empty | {"key": "key"}]} | empty
     return {
@@ -171,6 +171,7 @@ def direct_message(name, server, bucket):
         "bucket_id": 1,
         "since": 0,
         "bytes": 1,
+        "writes_parity": True,
         "runs": [1],
     }
 

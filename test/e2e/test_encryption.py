@@ -6,7 +6,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from harness import browser
 from harness.command import Command
-from harness.direct import BLOCK, DirectClient, blocks_for, shards_of
+from harness.direct import BLOCK, DirectClient, blocks_for, reserving, shards_of
 from harness.gateway import Gateway
 from harness.objects import KIB, MIB, Bucket, Upload, assert_same, checksum, etag_of, random_bytes, refused
 from harness.pool import PATHS, Pool
@@ -134,7 +134,7 @@ def test_over_http_no_key_travels(gateway, crowfly, work):
 
 def test_a_writer_that_does_not_encrypt_cannot_store_plaintext_there(tls_gateway):
     direct = DirectClient(encrypted_bucket(tls_gateway))
-    assert direct.call("reserve", bucket=direct.bucket.name, key="key", bytes=4).error == (403, "AccessDenied")
+    assert direct.call("reserve", **reserving(direct.bucket, "key", 4)).error == (403, "AccessDenied")
     reservation = direct.reserve("key", 4, encrypts=True)
     assert direct.call("commit", **reservation.write(b"data")).error == (400, "InvalidLayout")
 

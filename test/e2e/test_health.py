@@ -219,7 +219,7 @@ def with_the_same_crc(data):
 
 def commit_with_wrong_redundancy(pool, key, size):
     data = pool.stored[key] = random_bytes(size, seed=key)
-    reservation = pool.direct.reserve(key, size, writes_parity=True)
+    reservation = pool.direct.reserve(key, size)
     reservation.record_controllers()
     (granted,) = reservation.segments
     wrong = with_the_same_crc(data) if size <= MIB else random_bytes(shard_bytes(granted, 0))

@@ -6,7 +6,7 @@ import pytest
 
 from harness.batches import batch_in
 from harness.command import Command
-from harness.direct import DirectClient
+from harness.direct import DirectClient, reserving
 from harness.objects import MIB, Bucket, Upload, random_bytes, refused
 from harness.tenants import admin, anonymous, new_key, policy, principal, seen_by, set_policy, statement
 from harness.versions import set_versioning
@@ -209,7 +209,7 @@ def test_a_direct_commit_is_judged_by_its_own_key_and_headers(owned, visited):
     untagged = {"Null": {"s3:RequestObjectTag/kind": "true"}}
     set_policy(owned, grant(owned, visited, ["PutObject", "PutObjectTagging"], "public/*", Condition=untagged))
     direct = DirectClient(visited)
-    assert direct.call("reserve", bucket=owned.name, key="private/b", bytes=1).error == DENIED
+    assert direct.call("reserve", **reserving(owned, "private/b", 1)).error == DENIED
     commit = direct.reserve("public/b", 4).write(b"data")
     assert direct.call("commit", **commit, headers={"X-Amz-Tagging": "kind=open"}).error == DENIED
     assert direct.call("commit", **commit).status == 200

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from harness.command import Command
-from harness.direct import DirectClient
+from harness.direct import DirectClient, reserving
 from harness.objects import KIB, MIB, Bucket, Upload, random_bytes, refused
 from harness.process import PATIENCE_S, wait_until
 from harness.tenants import admin, new_key, new_tenant, usage
@@ -185,8 +185,8 @@ def test_reservations_cannot_hold_more_than_three_quotas(gateway, level, how):
     direct, before = DirectClient(bucket), gateway.space("reserved")
     first = direct.reserve("key", MIB)
     route, message = {
-        "far ahead": ("reserve", {"bucket": bucket.name, "key": "key", "bytes": 6 * MIB}),
-        "in small steps": ("reserve", {"bucket": bucket.name, "key": "key", "bytes": 4 * MIB}),
+        "far ahead": ("reserve", reserving(bucket, "key", 6 * MIB)),
+        "in small steps": ("reserve", reserving(bucket, "key", 4 * MIB)),
         "in batches": ("reserve-batch", {"bucket": bucket.name, "runs": [MIB] * 4}),
         "by asking again": ("extend", {"blob": first.blob, "offset": MIB, "bytes": 4 * MIB}),
     }[how]

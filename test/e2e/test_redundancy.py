@@ -161,19 +161,17 @@ def test_the_gateway_starts_with_a_jbof_down_and_uses_it_when_it_returns(start_p
     pool.assert_sound()
 
 
-def test_a_client_from_before_parity_reads_but_gets_no_space_without_it(start_pool):
+def test_a_reader_may_ignore_parity(start_pool):
     pool = start_pool("abc").fill()
     for key, data in pool.stored.items():
         assert_same(pool.direct.read(pool.direct.layout(key)), data)
-    reply = pool.direct.call("reserve", bucket=pool.bucket.name, key="refused", bytes=1)
-    assert reply.error == (403, "AccessDenied") and b"does not write parity" in reply.body
     pool.kill(1)
     pool.assert_sound()
 
 
 def test_a_commit_without_its_parity_is_refused(start_pool):
     pool = start_pool("abc")
-    reservation = pool.direct.reserve("key", 3 * MIB, writes_parity=True)
+    reservation = pool.direct.reserve("key", 3 * MIB)
     commit = reservation.write(random_bytes(3 * MIB))
     for segment in commit["segments"]:
         del segment["parity"]

@@ -5,7 +5,7 @@ from email.header import decode_header
 
 import pytest
 
-from harness.direct import BLOCK, DirectClient, shards_of
+from harness.direct import BLOCK, DirectClient, reserving, shards_of
 from harness.objects import KIB, MIB, Bucket, Upload, assert_same, checksum, random_bytes
 from harness.process import wait_until
 
@@ -72,14 +72,15 @@ def test_a_part_is_written_like_an_object(bucket, direct):
         ({"upload_id": "x", "part_number": 1}, [(404, "NoSuchUpload")]),
         ({"key": "k" * 1025}, [(400, "KeyTooLongError")]),
         ({"key": ""}, [(400, "InvalidArgument"), (400, "InvalidRequest")]),
+        ({"writes_parity": False}, [(403, "AccessDenied")]),
         ({"bytes": 1 << 39}, [(507, "InsufficientStorage")]),
         ({"bytes": (1 << 40) + 1}, [(400, "EntityTooLarge")]),
         ({"bytes": (1 << 63) - 1}, [(400, "EntityTooLarge")]),
     ],
-    ids=["bucket", "upload", "long key", "no key", "over the pool", "over a blob", "near overflow"],
+    ids=["bucket", "upload", "long key", "no key", "no parity", "over the pool", "over a blob", "near overflow"],
 )
 def test_a_reservation_that_could_not_be_committed_is_refused(bucket, direct, fields, errors):
-    assert direct.call("reserve", **{"bucket": bucket.name, "key": "key", "bytes": 1} | fields).error in errors
+    assert direct.call("reserve", **reserving(bucket, "key", 1) | fields).error in errors
     direct.put("key", b"there is still room")
 
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness.command import Command
-from harness.direct import DirectClient
+from harness.direct import DirectClient, reserving
 from harness.objects import MIB, Bucket, assert_same, random_bytes
 from harness.pool import PATHS
 from harness.process import wait_until
@@ -57,7 +57,7 @@ def test_a_write_does_not_wait_for_a_snapshot_to_fall_due(start_pool, path):
 def test_a_write_that_has_waited_long_enough_is_told_how_much_returns_and_when(start_gateway):
     gateway = start_gateway("--lease", "100s", "--embedded-size", "32MiB")
     bucket = with_retired_space(gateway, 25 * MIB)
-    retired, asked = gateway.space("retired"), {"bucket": bucket.name, "key": "key", "bytes": 6 * MIB}
+    retired, asked = gateway.space("retired"), reserving(bucket, "key", 6 * MIB)
     with ThreadPoolExecutor() as threads:
         waiting = [
             threads.submit(bucket.request, "PUT", "key", body=bytes(6 * MIB)),
@@ -100,7 +100,7 @@ def test_another_pools_reservations_do_not_count_as_room(start_gateway, start_ta
     root("admin", "pool", "create", "small", "--jbof", "b")
     root("admin", "add", start_target(size="16MiB").url + "?jbof=b")
     bucket = Bucket(new_key(gateway, new_tenant(gateway, pool="small"), direct="write"))
-    assert call(gateway, "reserve", bucket=Bucket(gateway).name, key="key", bytes=200 * MIB).status == 200
-    asked = {"bucket": bucket.name, "key": "key", "bytes": MIB}
+    assert call(gateway, "reserve", **reserving(Bucket(gateway), "key", 200 * MIB)).status == 200
+    asked = reserving(bucket, "key", MIB)
     assert call(bucket.gateway, "reserve", **asked, expected_bytes=100 * MIB).error == FULL
     assert call(bucket.gateway, "reserve", **asked, expected_bytes=10 * MIB).status == 200

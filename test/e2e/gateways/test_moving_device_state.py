@@ -18,7 +18,7 @@ def test_forgotten_devices_and_writers_heads_move_to_postgresql(start_fleet, own
     wait_until(lambda: gateway.status()["devices"][2]["reserved_bytes"] == 0, "all of it is free")
     crowfly("admin", "forget", "3")
     direct = DirectClient(Bucket(gateway))
-    reservation = direct.reserve("key", MIB, writes_parity=True)
+    reservation = direct.reserve("key", MIB)
     reservation.extend(controllers=[WRITER | {"path": direct.devices[1]["paths"][0]}])
     reservation.release([1])
 

@@ -45,6 +45,11 @@ def crc_table(data, chunk):
     return b"".join(struct.pack("<I", crc32c(data[at : at + chunk])) for at in range(0, len(data), chunk))
 
 
+def reserving(bucket, key, size):
+    """The message for a reservation."""
+    return {"bucket": bucket.name, "key": key, "bytes": size, "writes_parity": True}
+
+
 class DirectClient:
     def __init__(self, bucket, targets=()):
         self.bucket = bucket
@@ -118,7 +123,7 @@ class DirectClient:
         return data
 
     def reserve(self, key, size, **part):
-        reply = self.call("reserve", bucket=self.bucket.name, key=key, bytes=size, **part)
+        reply = self.call("reserve", **reserving(self.bucket, key, size) | part)
         return Reservation(self, validated(reply.json(), "grant"))
 
     def reserve_batch(self, *runs):

@@ -144,7 +144,7 @@ class Bursts {
     const Destination to = below(4) == 0 ? Destination{buckets_[bucket_]} : any_destination();
     const Reserver reserver{kWriter, to.bucket};
     const DeviceChoice choice{below(kDevices)};
-    const protocol::ReserveRequest request{"", to.key, to.upload_id, to.part_number, 1 + below(8 << 20)};
+    const protocol::ReserveRequest request{"", to.key, to.upload_id, to.part_number, 1 + below(8 << 20), 0, true};
     auto granted = to.key.empty() ? catalog_.space.reserve_batch(reserver, {8 * layout::kBlockBytes}, choice)
                                   : catalog_.space.reserve(reserver, request, choice);
     protocol::Grant grant = co_await granted;

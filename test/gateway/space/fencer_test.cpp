@@ -119,8 +119,10 @@ TEST_CASE_METHOD(Fenced, "no length of time releases the space of a live control
 TEST_CASE_METHOD(Fenced, "space waits for each controller of its reservation, and a live reservation's are kept") {
   auto first = connect();
   auto second = connect();
-  const auto grant =
-      wait([&] { return catalog.space.reserve({"key", "bucket"}, {.bucket = "bucket", .key = "k", .bytes = 1}, {}); });
+  const auto grant = wait([&] {
+    return catalog.space.reserve({"key", "bucket"}, {.bucket = "bucket", .key = "k", .bytes = 1, .writes_parity = true},
+                                 {});
+  });
   const std::vector both{named(first->controller()), named(second->controller())};
   wait([&] { return catalog.space.extend("key", {grant.blob, 0, both}, {}); });
   wait([&] { return catalog.space.forget_controllers(grant.blob, both); });
@@ -231,8 +233,10 @@ TEST_CASE_METHOD(Fenced, "controllers that differ only in their head are each wa
   const protocol::Controller here = named(connect()->controller());
   protocol::Controller elsewhere = here;
   elsewhere.head = "another head";
-  const auto grant =
-      wait([&] { return catalog.space.reserve({"key", "bucket"}, {.bucket = "bucket", .key = "k", .bytes = 1}, {}); });
+  const auto grant = wait([&] {
+    return catalog.space.reserve({"key", "bucket"}, {.bucket = "bucket", .key = "k", .bytes = 1, .writes_parity = true},
+                                 {});
+  });
   wait([&] { return catalog.space.extend("key", {grant.blob, 0, {here, elsewhere}}, {}); });
   wait([&] { return catalog.space.release("key", {grant.blob, {kDevice}}); });
   REQUIRE(eventually([&] {

@@ -63,8 +63,10 @@ TEST_CASE_METHOD(Rig, "a slow download holds a deleted object for as long as it 
 }
 
 TEST_CASE_METHOD(Rig, "a lapsed reservation is quarantined only where a controller was recorded") {
-  const auto grant =
-      wait([&] { return catalog.space.reserve({"root", "bucket"}, {"bucket", "key", "", 0, 3 << 20}, {}); });
+  const auto grant = wait([&] {
+    return catalog.space.reserve({"root", "bucket"},
+                                 {.bucket = "bucket", .key = "key", .bytes = 3 << 20, .writes_parity = true}, {});
+  });
   const auto extend = [&](const std::vector<protocol::Controller>& controllers) {
     wait([&] { return catalog.space.extend("root", {grant.blob, 0, controllers}, {}); });
   };
