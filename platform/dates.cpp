@@ -49,6 +49,8 @@ std::string http_date(Seconds time) {
 
 std::string basic_date(Seconds time) { return fmt::format("{:%Y%m%dT%H%M%S}Z", fields_of(time)); }
 
+std::string iso_seconds(Seconds time) { return fmt::format("{:%Y-%m-%dT%H:%M:%S}Z", fields_of(time)); }
+
 std::string iso_date(Milliseconds time) {
   const Seconds whole = std::chrono::floor<std::chrono::seconds>(time);
   return fmt::format("{:%Y-%m-%dT%H:%M:%S}.{:03}Z", fields_of(whole), (time - whole).count());

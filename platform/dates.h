@@ -15,6 +15,7 @@ Seconds now();
 std::string http_date(Seconds time);  // Fri, 25 Dec 2026 12:00:00 GMT
 const std::string& http_date_now();
 std::string iso_date(Milliseconds time);  // 2026-12-25T12:00:00.000Z
+std::string iso_seconds(Seconds time);    // 2026-12-25T12:00:00Z
 std::string basic_date(Seconds time);     // 20261225T120000Z
 
 // Takes each of HTTP's three forms.

@@ -6,10 +6,11 @@
 
 #include <algorithm>
 #include <array>
-#include <boost/algorithm/hex.hpp>
 #include <boost/url/encode.hpp>
 #include <boost/url/rfc/unreserved_chars.hpp>
 #include <stdexcept>
+
+#include "platform/text.h"
 
 namespace crowfly::sigv4 {
 namespace {
@@ -28,11 +29,7 @@ unsigned char* writable(std::string& text) { return reinterpret_cast<unsigned ch
 
 const unsigned char* readable(std::string_view text) { return reinterpret_cast<const unsigned char*>(text.data()); }
 
-std::string hex(const Digest& digest) {
-  std::string text(2 * kDigestBytes, '\0');
-  boost::algorithm::hex_lower(digest, text.data());
-  return text;
-}
+std::string hex(const Digest& digest) { return platform::to_hex(platform::chars_of(std::as_bytes(std::span(digest)))); }
 
 void require(bool succeeded) {
   if (!succeeded) throw std::runtime_error("OpenSSL cannot compute an HMAC-SHA256");

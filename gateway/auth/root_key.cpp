@@ -4,13 +4,14 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <boost/algorithm/hex.hpp>
+#include <cctype>
 #include <cstdio>
 #include <fstream>
 #include <memory>
 #include <system_error>
 
 #include "platform/random.h"
+#include "platform/text.h"
 
 namespace crowfly::gateway::auth {
 namespace {
@@ -48,8 +49,9 @@ sigv4::AccessKey read(const std::filesystem::path& path) {
 }  // namespace
 
 sigv4::AccessKey new_access_key() {
-  return {"CF" + boost::algorithm::hex(platform::random_bytes(9)),
-          boost::algorithm::hex_lower(platform::random_bytes(20))};
+  std::string id = "CF" + platform::to_hex(platform::random_bytes(9));
+  for (char& digit : id) digit = static_cast<char>(std::toupper(digit));
+  return {id, platform::to_hex(platform::random_bytes(20))};
 }
 
 void write_secret_file(const std::filesystem::path& path, const std::string& text) {

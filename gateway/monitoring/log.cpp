@@ -1,11 +1,11 @@
 #include "gateway/monitoring/log.h"
 
-#include <fmt/chrono.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
 #include <nlohmann/json.hpp>
 
+#include "platform/dates.h"
 #include "protocol/sigv4.h"
 
 namespace crowfly::gateway {
@@ -25,8 +25,7 @@ class Lines final : public spdlog::formatter {
   std::unique_ptr<spdlog::formatter> clone() const override { return std::make_unique<Lines>(as_json_); }
 
   void format(const spdlog::details::log_msg& entry, spdlog::memory_buf_t& out) override {
-    const auto since_1970 = std::chrono::floor<std::chrono::milliseconds>(entry.time.time_since_epoch()).count();
-    const std::string time = fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(since_1970 / 1000), since_1970 % 1000);
+    const std::string time = platform::iso_date(std::chrono::floor<std::chrono::milliseconds>(entry.time));
     const std::string level = fmt::to_string(spdlog::level::to_string_view(entry.level));
     const std::string message = fmt::to_string(entry.payload);
     if (!as_json_) {

@@ -1,6 +1,6 @@
 #include "gateway/recovery/restore.h"
 
-#include <fmt/chrono.h>
+#include <fmt/core.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
@@ -16,6 +16,7 @@
 #include "gateway/recovery/anchor.h"
 #include "gateway/recovery/seal.h"
 #include "platform/async/loop.h"
+#include "platform/dates.h"
 #include "platform/text.h"
 
 namespace crowfly::gateway {
@@ -221,8 +222,8 @@ void restore(const RestoreOptions& options) try {
   }
   spdlog::warn("restored the catalog from {}; what was written after that is gone",
                restoration.source
-                   ? fmt::format("the snapshot of {:%FT%TZ}",
-                                 fmt::gmtime(std::chrono::system_clock::to_time_t(restoration.source->taken_at)))
+                   ? "the snapshot of " +
+                         platform::iso_seconds(std::chrono::floor<std::chrono::seconds>(restoration.source->taken_at))
                    : options.backup.string());
 } catch (const std::runtime_error& error) {
   throw std::runtime_error(std::string("cannot restore: ") + error.what());

@@ -7,6 +7,8 @@
 #include <random>
 #include <utility>
 
+#include "platform/random.h"
+#include "platform/text.h"
 #include "sdk/cli/commands.h"
 #include "sdk/cli/format.h"
 #include "sdk/cli/interrupt.h"
@@ -58,8 +60,7 @@ struct Buffer {
 };
 
 Location private_folder(const Location& within) {
-  std::random_device random;
-  return within.as_folder().with(fmt::format("crowfly-bench-{:08x}{:08x}/", random(), random()));
+  return within.as_folder().with("crowfly-bench-" + platform::to_hex(platform::random_bytes(8)) + '/');
 }
 
 class Bench {

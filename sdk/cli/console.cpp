@@ -6,6 +6,7 @@
 #include <system_error>
 
 #include "crowfly/error.h"
+#include "platform/text.h"
 #include "sdk/cli/format.h"
 
 namespace crowfly::cli {
@@ -24,7 +25,7 @@ int write_all(int descriptor, std::span<const std::byte> bytes, const std::stop_
   return 0;
 }
 
-void write_error(std::string_view text) { write_all(STDERR_FILENO, std::as_bytes(std::span(text)), {}); }
+void write_error(std::string_view text) { write_all(STDERR_FILENO, platform::bytes_of(text), {}); }
 
 }  // namespace
 
@@ -49,7 +50,7 @@ void Console::answer(const std::vector<std::string>& lines, const Record& record
   }
   const std::lock_guard lock(mutex_);
   clear_progress();
-  reports_to_error_ ? write_error(text) : write_output(std::as_bytes(std::span(text)));
+  reports_to_error_ ? write_error(text) : write_output(platform::bytes_of(text));
 }
 
 void Console::report(const std::string& line, const Record& record) {

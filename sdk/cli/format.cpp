@@ -6,6 +6,8 @@
 #include <array>
 #include <boost/algorithm/string/replace.hpp>
 
+#include "platform/dates.h"
+
 namespace crowfly::cli {
 
 std::string printable(std::string_view text) {
@@ -22,9 +24,7 @@ std::string size_text(uint64_t bytes) {
   return fmt::format("{:.1f} {}", value, kUnits.at(unit));
 }
 
-std::string iso_time(Time time) {
-  return fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", fmt::gmtime(std::chrono::system_clock::to_time_t(time)));
-}
+std::string iso_time(Time time) { return platform::iso_seconds(std::chrono::floor<std::chrono::seconds>(time)); }
 
 std::string local_time(Time time) {
   return fmt::format("{:%Y-%m-%d %H:%M:%S}", fmt::localtime(std::chrono::system_clock::to_time_t(time)));

@@ -3,37 +3,43 @@
 #include <nlohmann/json.hpp>
 
 namespace crowfly::cli {
-namespace {
 
-using Json = nlohmann::ordered_json;
+using nlohmann::ordered_json;
 
-std::string dump(const Json& value) {
-  return value.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
-}
+Record::Record() : fields_(std::make_unique<ordered_json>(ordered_json::object())) {}
+Record::Record(const Record& other) : fields_(std::make_unique<ordered_json>(*other.fields_)) {}
+Record::~Record() = default;
 
-}  // namespace
-
-Record& Record::add(std::string_view name, std::string_view json) {
-  fields_.append(fields_.empty() ? "" : ",").append(dump(name)).append(":").append(json);
+Record& Record::operator=(const Record& other) {
+  if (this != &other) *fields_ = *other.fields_;
   return *this;
 }
 
-Record& Record::text(std::string_view name, std::string_view value) { return add(name, dump(value)); }
-Record& Record::count(std::string_view name, uint64_t value) { return add(name, dump(value)); }
-Record& Record::real(std::string_view name, double value) { return add(name, dump(value)); }
-Record& Record::record(std::string_view name, const Record& value) { return add(name, value.json()); }
+Record& Record::add(std::string_view name, ordered_json value) {
+  (*fields_)[std::string(name)] = std::move(value);
+  return *this;
+}
+
+Record& Record::text(std::string_view name, std::string_view value) { return add(name, value); }
+Record& Record::flag(std::string_view name, bool value) { return add(name, value); }
+Record& Record::count(std::string_view name, uint64_t value) { return add(name, value); }
+Record& Record::real(std::string_view name, double value) { return add(name, value); }
+Record& Record::record(std::string_view name, const Record& value) { return add(name, *value.fields_); }
 
 Record& Record::records(std::string_view name, const std::vector<Record>& values) {
-  std::string items;
-  for (const Record& value : values) items.append(items.empty() ? "" : ",").append(value.json());
-  return add(name, '[' + items + ']');
+  ordered_json items = ordered_json::array();
+  for (const Record& value : values) items.push_back(*value.fields_);
+  return add(name, std::move(items));
 }
 
 Record Record::parse(std::string_view json) {
-  const std::string text = dump(Json::parse(json));
   Record parsed;
-  parsed.fields_ = text.substr(1, text.size() - 2);
+  *parsed.fields_ = ordered_json::parse(json);
   return parsed;
+}
+
+std::string Record::json() const {
+  return fields_->dump(-1, ' ', /*ensure_ascii=*/true, ordered_json::error_handler_t::replace);
 }
 
 }  // namespace crowfly::cli

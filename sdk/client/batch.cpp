@@ -18,13 +18,9 @@ template <class Request>
 std::optional<client::FetchedBatch> try_fetch(client::Context& context, const Request& request,
                                               const std::stop_token& stop) {
   client::check_bucket(request.bucket);
-  if (!context.fallbacks.try_direct(client::Direction::read)) return std::nullopt;
-  try {
-    return client::fetch_batch(context, request, {stop});
-  } catch (const client::FallbackNeeded& fallback) {
-    context.fallbacks.take(client::Direction::read, fallback);
-    return std::nullopt;
-  }
+  std::optional<client::FetchedBatch> fetched;
+  context.fallbacks.try_read([&] { fetched = client::fetch_batch(context, request, {stop}); });
+  return fetched;
 }
 
 ObjectBatch batch_of(const std::shared_ptr<client::Context>& context, client::BatchContents contents,

@@ -1,6 +1,7 @@
 #include "sdk/client/context.h"
 
 #include "layout/checksum.h"
+#include "platform/dates.h"
 #include "platform/text.h"
 #include "sdk/client/http/openssl_call.h"
 #include "sdk/client/s3/operations.h"
@@ -56,6 +57,7 @@ Context::Context(Config settings, Dependencies dependencies)
   // The first of each initialises statics, which a fork on another thread must not catch half done.
   const OpenSslCall call;
   for (const layout::Algorithm algorithm : layout::kS3Algorithms) layout::checksum(algorithm, platform::bytes_of("x"));
+  platform::iso_date({});
   const layout::Cipher first(std::string(layout::kKeyBytes, '\0'));
 }
 

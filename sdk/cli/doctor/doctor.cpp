@@ -21,7 +21,7 @@ constexpr size_t kDevicesAtOnce = 16;  // Well within a target's listen backlog.
 // By a route that needs no signature, which too great a skew would spoil.
 Finding check_clock(client::Service& service) {
   client::Call call{.method = "GET", .path = "/_crowfly/health", .subject = service.endpoint().url()};
-  const Time theirs = client::parse_http_time(std::string(service.ask(call).header("date")).c_str());
+  const Time theirs = client::parse_http_time(service.ask(call).header("date"));
   if (theirs == Time{})
     return {Level::warning, "clock", "the endpoint's reply has no date", "let any proxy pass Date on"};
   const auto ahead = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now() - theirs);

@@ -13,15 +13,12 @@ FetchedBatch fetch_from(Context& context, std::string_view route, const Request&
   const layout::Instant asked_at = context.clock->now();
   protocol::BatchReply reply;
   try {
-    const HttpReply sent =
-        post_for_reply(context.service, route, request, subject, retry, Effect::none, protocol::kRawBatchType);
-    const bool is_raw = sent.header("content-type") == protocol::kRawBatchType;
-    reply = decode_reply(sent.body, is_raw ? protocol::decode_raw : protocol::decode<protocol::BatchReply>);
+    const Headers accept{{"accept", std::string(protocol::kRawBatchType)}};
+    const HttpReply sent = post_for_reply(context.service, route, request, subject, retry, Effect::none, accept);
+    reply = decode_reply(sent.body, protocol::decode_raw);
   } catch (const Error& error) {
-    if (lacks_direct_access(error)) throw FallbackNeeded(FallbackNeeded::Reason::no_permission, error.what());
-    if (error.code() != "NotImplemented") throw;
-    throw FallbackNeeded(FallbackNeeded::Reason::declined,
-                         subject + ": the gateway gives no batches of layouts; upgrade it");
+    if (!lacks_direct_access(error)) throw;
+    throw FallbackNeeded(FallbackNeeded::Reason::no_permission, error.what());
   }
   context.devices.observe(reply.cluster, {}, retry);
   context.devices.set_priority(reply.priority);
@@ -88,7 +85,7 @@ BatchLeases::Standing revived(Context& context, const BatchContents& contents, B
     return standing.changed || (!standing.dropped && standing.lease.holds(time));
   };
   if (is_settled()) return standing;
-  const BatchLeases::Turn turn(leases, contents.bucket, retry.stop);
+  const BatchLeases::RenewalLock renewing(leases, contents.bucket, retry.stop);
   if (is_settled()) return standing;
   if (!standing.dropped) context.layouts.renew(contents.bucket, contents.scope, standing.feed, retry);
   if (!is_settled() && standing.dropped) confirm(context, contents, lease, retry);

@@ -26,17 +26,18 @@ void mark_changed(BatchLease& batch, const Renewal& renewal) {
 
 }  // namespace
 
-BatchLeases::Turn::Turn(BatchLeases& owner, const std::string& bucket, const std::stop_token& stop) : owner_(owner) {
+BatchLeases::RenewalLock::RenewalLock(BatchLeases& owner, const std::string& bucket, const std::stop_token& stop)
+    : owner_(owner) {
   std::unique_lock lock(owner_.mutex_);
-  owner_.turn_ended_.wait(lock, stop, [&] { return !owner_.reviving_.contains(bucket); });
+  owner_.renewal_ended_.wait(lock, stop, [&] { return !owner_.reviving_.contains(bucket); });
   throw_if_stopped(stop);
   entry_ = owner_.reviving_.insert(bucket).first;
 }
 
-BatchLeases::Turn::~Turn() {
+BatchLeases::RenewalLock::~RenewalLock() {
   const std::lock_guard lock(owner_.mutex_);
   owner_.reviving_.erase(entry_);
-  owner_.turn_ended_.notify_all();
+  owner_.renewal_ended_.notify_all();
 }
 
 std::shared_ptr<BatchLease> BatchLeases::add(const BatchContents& contents, const layout::Lease& lease) {

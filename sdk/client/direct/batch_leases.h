@@ -39,12 +39,13 @@ class BatchLeases {
   };
 
   // One thread at a time revives a bucket's batches, since its renewal serves those that wait too.
-  class Turn {
+  class RenewalLock {
    public:
-    Turn(BatchLeases& owner, const std::string& bucket, const std::stop_token& stop);  // Waits. Throws on a stop.
-    Turn(const Turn&) = delete;
-    Turn& operator=(const Turn&) = delete;
-    ~Turn();
+    RenewalLock(BatchLeases& owner, const std::string& bucket,
+                const std::stop_token& stop);  // Waits. Throws on a stop.
+    RenewalLock(const RenewalLock&) = delete;
+    RenewalLock& operator=(const RenewalLock&) = delete;
+    ~RenewalLock();
 
    private:
     BatchLeases& owner_;
@@ -65,7 +66,7 @@ class BatchLeases {
   mutable std::mutex mutex_;
   std::vector<std::weak_ptr<BatchLease>> batches_;
   std::set<std::string> reviving_;
-  std::condition_variable_any turn_ended_;
+  std::condition_variable_any renewal_ended_;
 };
 
 }  // namespace crowfly::client

@@ -4,6 +4,7 @@
 
 #include "layout/crc.h"
 #include "sdk/client/direct/reserved_space.h"
+#include "sdk/client/http/openssl_call.h"
 #include "sdk/client/s3/fields.h"
 
 namespace crowfly::client {
@@ -50,7 +51,7 @@ struct Image {
 
   // Each object is a blob, with a key of its own.
   static Sealed encrypt(std::span<const std::byte> plain, std::byte* out) {
-    Sealed made{new_data_key()};
+    Sealed made{random_bytes(layout::kKeyBytes)};
     layout::Cipher cipher(made.key);
     for (uint64_t at = 0; at < plain.size(); at += layout::kChunkBytes) {
       const auto chunk = plain.subspan(at, std::min<size_t>(layout::kChunkBytes, plain.size() - at));
@@ -124,9 +125,7 @@ protocol::CommitBatchRequest commit_for(const protocol::Grant& grant, std::span<
 }  // namespace
 
 bool upload_batch(Context& context, std::span<const Member> members, const std::stop_token& stop) {
-  const auto asks_for_encryption = [](const Member& member) {
-    return member.request.encryption.server_side || !member.request.encryption.customer_key.empty();
-  };
+  const auto asks_for_encryption = [](const Member& member) { return is_requested(member.request.encryption); };
   const bool must_encrypt = std::ranges::any_of(members, asks_for_encryption);
   if (must_encrypt && !std::ranges::all_of(members, asks_for_encryption)) return false;
   const std::string& bucket = members.front().request.bucket;
@@ -141,18 +140,16 @@ bool upload_batch(Context& context, std::span<const Member> members, const std::
     space.hold(std::move(reserved.first));
     grant = std::move(reserved.second);
   } catch (const Error& error) {
-    if (error.code() != "NotImplemented" && error.code() != "InsufficientStorage" && error.code() != "QuotaExceeded")
-      throw;
+    if (!is_full(error)) throw;
     // Under Path::direct they still go direct, one by one.
     if (context.config.path != Path::direct) throw FallbackNeeded(FallbackNeeded::Reason::declined, error.what());
     return false;
   }
-  if (must_encrypt && !grant.is_each_encrypted) return false;  // A gateway from before encryption.
   const auto is_run = [](const layout::Segment& segment, uint64_t bytes) {
     return segment.bytes == bytes && segment.data_shards() == 1;
   };
-  if (!std::ranges::equal(grant.segments, packing.runs, is_run)) {
-    throw Error(ErrorKind::protocol, subject + ": the gateway's grant is not the runs that were asked for");
+  if (!std::ranges::equal(grant.segments, packing.runs, is_run) || (must_encrypt && !grant.is_each_encrypted)) {
+    throw Error(ErrorKind::protocol, subject + ": the gateway's grant is not what was asked for");
   }
   space.adopt(grant);
   const Image image(members, packing, grant.is_each_encrypted);

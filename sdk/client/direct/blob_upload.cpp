@@ -15,8 +15,6 @@ constexpr uint64_t kMaxWriteBytes = 4 << 20;
 constexpr uint64_t kMaxBytesInFlight = 32 << 20;
 constexpr uint64_t kLeastStepBytes = 32 << 20;
 
-bool is_full(const Error& error) { return error.code() == "InsufficientStorage" || error.code() == "QuotaExceeded"; }
-
 }  // namespace
 
 BlobUpload::BlobUpload(Context& context, const PutRequest& request, PartOf part)
@@ -61,9 +59,9 @@ void BlobUpload::reserve(uint64_t bytes, Need need) {
   context_.service.check_secrecy(message.headers);
   Reserved reserved = context_.reservations.reserve(message, retry_, need);
   space_->hold(std::move(reserved.first));
-  const bool must_encrypt = request_.encryption.server_side || !request_.encryption.customer_key.empty();
-  if (must_encrypt && !reserved.second.is_encrypted)
-    throw FallbackNeeded(FallbackNeeded::Reason::declined, subject_ + ": the gateway offers no cipher");
+  if (is_requested(request_.encryption) && !reserved.second.is_encrypted) {
+    throw Error(ErrorKind::protocol, subject_ + ": the gateway's grant has no cipher, though one was asked for");
+  }
   adopt(std::move(reserved.second));
 }
 

@@ -23,9 +23,9 @@ Error FallbackNeeded::as_error() const {
 bool Fallbacks::try_direct(Direction direction) {
   if (path_ != Path::automatic) return path_ == Path::direct;
   const std::lock_guard lock(mutex_);
-  const std::optional<Closure>& closure = closures_.at(static_cast<size_t>(direction));
-  if (!closure || clock_.now() >= closure->until) return true;
-  ++counts_[name(closure->reason)].count;
+  const std::optional<Suspension>& suspension = suspensions_.at(static_cast<size_t>(direction));
+  if (!suspension || clock_.now() >= suspension->until) return true;
+  ++counts_[name(suspension->reason)].count;
   return false;
 }
 
@@ -35,10 +35,10 @@ void Fallbacks::take(Direction direction, const FallbackNeeded& fallback) {
   // A gateway declines one object, not the client.
   if (fallback.reason() == Reason::declined) return;
   const std::lock_guard lock(mutex_);
-  const Closure closure{fallback.reason(), clock_.now() + kRememberedFor};
-  closures_.at(static_cast<size_t>(direction)) = closure;
+  const Suspension suspension{fallback.reason(), clock_.now() + kRememberedFor};
+  suspensions_.at(static_cast<size_t>(direction)) = suspension;
   // A key that may not write may still read.
-  if (fallback.reason() != Reason::no_permission) closures_.fill(closure);
+  if (fallback.reason() != Reason::no_permission) suspensions_.fill(suspension);
 }
 
 void Fallbacks::note_next_path(const std::string& detail) { count("next_path", detail, "using another path"); }

@@ -16,7 +16,7 @@ namespace crowfly::client {
 
 enum class Direction { read, write };
 
-// Thrown where the direct path turns out to be closed, and caught where plain S3 can take over.
+// Thrown where the direct path turns out to be unusable, and caught where plain S3 can take over.
 class FallbackNeeded : public std::runtime_error {
  public:
   enum class Reason { not_crowfly, no_permission, no_fabric, declined };
@@ -40,12 +40,23 @@ class Fallbacks {
   bool try_direct(Direction direction);
   // Counts a call that goes on as plain S3. Under Path::direct it throws Error instead.
   void take(Direction direction, const FallbackNeeded& fallback);
+  // Those two around a direct read. False if it is for plain S3 to do.
+  bool try_read(const auto& read) {
+    if (!try_direct(Direction::read)) return false;
+    try {
+      read();
+      return true;
+    } catch (const FallbackNeeded& fallback) {
+      take(Direction::read, fallback);
+      return false;
+    }
+  }
   void note_next_path(const std::string& detail);
 
   std::vector<Fallback> list() const;
 
  private:
-  struct Closure {
+  struct Suspension {
     FallbackNeeded::Reason reason;
     layout::Instant until;
   };
@@ -56,7 +67,7 @@ class Fallbacks {
   const Clock& clock_;
   Diagnostics& diagnostics_;
   mutable std::mutex mutex_;
-  std::array<std::optional<Closure>, 2> closures_;  // By Direction.
+  std::array<std::optional<Suspension>, 2> suspensions_;  // By Direction.
   std::map<std::string, Fallback> counts_;
 };
 

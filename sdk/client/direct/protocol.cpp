@@ -3,11 +3,10 @@
 namespace crowfly::client {
 
 HttpReply post_json(Service& service, std::string_view route, const std::string& json, const std::string& subject,
-                    const RetryOptions& retry, Effect effect, std::string_view accepted_type, Headers headers) {
+                    const RetryOptions& retry, Effect effect, Headers headers) {
   Call call{.method = "POST", .path = std::string(protocol::kRoutePrefix).append(route), .subject = subject};
   call.headers = std::move(headers);
   call.headers["content-type"] = "application/json";
-  if (!accepted_type.empty()) call.headers["accept"] = accepted_type;
   call.body = platform::bytes_of(json);
   call.effect = effect;
   call.retry = retry;

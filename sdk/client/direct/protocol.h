@@ -22,19 +22,18 @@ Message decode_reply(std::string_view body, Message (*decode)(std::string_view) 
 }
 
 HttpReply post_json(Service& service, std::string_view route, const std::string& json, const std::string& subject,
-                    const RetryOptions& retry, Effect effect, std::string_view accepted_type, Headers headers = {});
+                    const RetryOptions& retry, Effect effect, Headers headers);
 
 template <class Message>
 HttpReply post_for_reply(Service& service, std::string_view route, const Message& message, const std::string& subject,
-                         const RetryOptions& retry, Effect effect = Effect::none, std::string_view accepted_type = {},
-                         Headers headers = {}) {
+                         const RetryOptions& retry, Effect effect = Effect::none, Headers headers = {}) {
   std::string json;
   try {
     json = protocol::encode(message);
   } catch (const layout::FormatError& error) {
     throw Error(ErrorKind::invalid_argument, subject + ": " + error.what());
   }
-  return post_json(service, route, json, subject, retry, effect, accepted_type, std::move(headers));
+  return post_json(service, route, json, subject, retry, effect, std::move(headers));
 }
 
 // Returns the reply's body.
@@ -42,13 +41,6 @@ template <class Message>
 std::string post(Service& service, std::string_view route, const Message& message, const std::string& subject,
                  const RetryOptions& retry, Effect effect = Effect::none) {
   return post_for_reply(service, route, message, subject, retry, effect).body;
-}
-
-// For space that the writer can do without: a pool that has none now refuses it at once.
-template <class Message>
-std::string post_without_waiting(Service& service, std::string_view route, const Message& message,
-                                 const std::string& subject, const RetryOptions& retry) {
-  return post_for_reply(service, route, message, subject, retry, Effect::none, {}, {{"prefer", "wait=0"}}).body;
 }
 
 // A denial that plain S3 would not meet too, since it names no action.

@@ -9,9 +9,10 @@ namespace {
 
 protocol::Grant ask_for_grant(Service& service, std::string_view route, const auto& request, const std::string& subject,
                               const RetryOptions& retry, Need need) {
-  return decode_reply<protocol::Grant>(need == Need::required
-                                           ? post(service, route, request, subject, retry)
-                                           : post_without_waiting(service, route, request, subject, retry));
+  Headers headers;
+  if (need == Need::optional) headers["prefer"] = "wait=0";  // A pool that has no room now then refuses at once.
+  return decode_reply<protocol::Grant>(
+      post_for_reply(service, route, request, subject, retry, Effect::none, std::move(headers)).body);
 }
 
 }  // namespace

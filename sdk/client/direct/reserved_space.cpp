@@ -1,7 +1,5 @@
 #include "sdk/client/direct/reserved_space.h"
 
-#include <openssl/rand.h>
-
 #include <algorithm>
 
 #include "sdk/client/http/openssl_call.h"
@@ -10,7 +8,7 @@
 namespace crowfly::client {
 namespace {
 
-constexpr std::chrono::milliseconds kRetryStopCheck{50};
+constexpr std::chrono::milliseconds kConnectStopCheck{50};
 
 template <class Start>
 std::future<void> as_future(const Start& start) {
@@ -32,7 +30,7 @@ ReservedSpace::~ReservedSpace() {
 void ReservedSpace::adopt(protocol::Grant grant) {
   context_.devices.set_priority(grant.priority);
   if (grant.is_encrypted && data_key_.empty() && writer_.capacity() == 0) {
-    data_key_ = new_data_key();
+    data_key_ = random_bytes(layout::kKeyBytes);
     writer_.set_key(data_key_);
   }
   if (grant.is_encrypted == data_key_.empty())
@@ -76,7 +74,7 @@ void ReservedSpace::connect(const DeviceSet& devices) {
   std::vector<Opened> channels;
   std::optional<FallbackNeeded> fallback;
   for (std::future<Opened>& opening : openings) {
-    while (opening.wait_for(kRetryStopCheck) != std::future_status::ready) throw_if_stopped(retry_.stop);
+    while (opening.wait_for(kConnectStopCheck) != std::future_status::ready) throw_if_stopped(retry_.stop);
     try {
       channels.push_back(opening.get());
     } catch (const engine::Error& error) {
@@ -135,13 +133,6 @@ void ReservedSpace::read_back(uint64_t offset, std::span<std::byte> buffer) {
     context_.devices.engine().read(written_, offset, buffer, std::move(done), retry_.stop);
   }));
   require_lease();
-}
-
-std::string new_data_key() {
-  const OpenSslCall call;
-  std::string key(layout::kKeyBytes, '\0');
-  if (RAND_bytes(reinterpret_cast<unsigned char*>(key.data()), layout::kKeyBytes) == 1) return key;
-  throw std::runtime_error("OpenSSL has no random bytes to give");
 }
 
 Headers as_for_put(Headers headers, const protocol::CommitReply& stored, const layout::Checksum& checksum,

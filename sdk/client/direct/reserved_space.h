@@ -58,7 +58,14 @@ class ReservedSpace {
   bool committed_ = false;
 };
 
-std::string new_data_key();
+inline bool is_requested(const Encryption& encryption) {
+  return encryption.server_side || !encryption.customer_key.empty();
+}
+
+// Whether a reservation was refused for lack of room, in the pool or in a quota.
+inline bool is_full(const Error& error) {
+  return error.code() == "InsufficientStorage" || error.code() == "QuotaExceeded";
+}
 
 // The headers of a commit's reply, as a PUT's would have been.
 Headers as_for_put(Headers headers, const protocol::CommitReply& stored, const layout::Checksum& checksum,

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <boost/beast/http/basic_parser.hpp>
-#include <boost/url/grammar/ci_string.hpp>
 #include <cstring>
 #include <limits>
 #include <mutex>
@@ -12,6 +11,7 @@
 
 #include "crowfly/error.h"
 #include "platform/fork.h"
+#include "platform/text.h"
 #include "protocol/data/messages.h"
 #include "sdk/client/http/stream.h"
 
@@ -48,9 +48,7 @@ class ReplyParser : public http::basic_parser<false> {
   void on_request_impl(http::verb, Text, Text, int, Code&) override {}
   void on_response_impl(int status, Text, int, Code&) override { reply.status = status; }
   void on_field_impl(http::field, Text name, Text value, Code&) override {
-    std::string lower(name);
-    for (char& letter : lower) letter = boost::urls::grammar::to_lower(letter);
-    std::string& joined = reply.headers[std::move(lower)];
+    std::string& joined = reply.headers[platform::lower_case({name.data(), name.size()})];
     joined.append(joined.empty() ? "" : ",").append(value.data(), value.size());
   }
   void on_header_impl(Code&) override {}

@@ -2,6 +2,8 @@
 
 #include <openssl/crypto.h>
 
+#include "platform/random.h"
+
 namespace crowfly::client {
 namespace {
 
@@ -16,5 +18,10 @@ struct ThreadEnd {
 }  // namespace
 
 OpenSslCall::OpenSslCall() { thread_local const ThreadEnd kThreadEnd; }
+
+std::string random_bytes(size_t count) {
+  const OpenSslCall call;
+  return platform::random_bytes(count);
+}
 
 }  // namespace crowfly::client

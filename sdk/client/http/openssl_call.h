@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "platform/fork.h"
 
 namespace crowfly::client {
@@ -13,5 +15,7 @@ class OpenSslCall {
  private:
   platform::NoFork no_fork_;
 };
+
+std::string random_bytes(size_t count);  // The platform's, as such a call.
 
 }  // namespace crowfly::client

@@ -142,7 +142,7 @@ void Stream::shake_hands(const Patience& patience) {
 }
 
 void Stream::wait(short events, const Patience& patience) const {
-  // Counted in turns, so that time for which this process was stopped is not held against the server.
+  // Counted in ticks, so that time for which this process was stopped is not held against the server.
   for (auto left = patience.timeout; left.count() > 0; left -= kSocketStopCheck) {
     if (patience.stop.stop_requested()) throw HttpFailure(Stage::sent, "cancelled");
     if (platform::wait_for(socket_.get(), events, platform::Clock::now() + std::min(left, kSocketStopCheck))) return;

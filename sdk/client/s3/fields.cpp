@@ -1,17 +1,12 @@
 #include "sdk/client/s3/fields.h"
 
-#include <fmt/chrono.h>
+#include <fmt/core.h>
 
 #include <array>
-#include <boost/algorithm/string/case_conv.hpp>
-#include <charconv>
-#include <clocale>
-#include <ctime>
 
 #include "crowfly/error.h"
-#include "layout/checksum.h"
 #include "layout/cipher.h"
-#include "platform/fork.h"
+#include "platform/dates.h"
 #include "platform/text.h"
 #include "protocol/sigv4.h"
 
@@ -33,33 +28,29 @@ constexpr std::array<std::pair<const char*, std::string Attributes::*>, 7> kAttr
     {"x-crowfly-origin", &Attributes::origin},
 }};
 
-Time parse_time(const char* text, const char* format) {
-  const platform::NoFork no_fork;  // For the static, and the lock that timegm takes.
-  static const locale_t kEnglish = newlocale(LC_ALL_MASK, "C", nullptr);
-  std::tm parts{};
-  if (strptime_l(text, format, &parts, kEnglish) == nullptr) return {};
-  // The clock counts nanoseconds, which overflow in the 23rd century.
-  if (parts.tm_year < 70 || parts.tm_year > 300) return {};
-  return std::chrono::system_clock::from_time_t(timegm(&parts));
+// As far as its seconds, which are made of `digits`.
+std::string without_zone(std::string_view date, std::string_view digits = "0123456789") {
+  const size_t seconds = date.find(':', date.find(':') + 1) + 1;
+  return std::string(date.substr(0, date.find_first_not_of(digits, seconds)));
+}
+
+// The clock counts nanoseconds, which overflow in the 23rd century.
+Time time_or_epoch(std::optional<platform::Milliseconds> time) {
+  constexpr std::chrono::sys_days kEnd = std::chrono::year(2201) / 1 / 1;
+  return time && *time >= platform::Milliseconds() && *time < kEnd ? Time(*time) : Time();
 }
 
 // To the millisecond, so that a date which is read and sent back shortens no retention.
-Time parse_retain_until(const std::string& text) {
-  const Time seconds = parse_iso_time(text.c_str());
-  if (seconds == Time{}) return Time::max();
-  double fraction = 0;
-  const size_t point = text.find('.');
-  if (point != std::string::npos) {
-    std::from_chars(&text[point], text.data() + text.size(), fraction, std::chars_format::fixed);
-  }
-  return seconds + std::chrono::round<std::chrono::milliseconds>(std::chrono::duration<double>(fraction));
+Time parse_retain_until(std::string_view text) {
+  const Time time = time_or_epoch(platform::parse_iso_date(without_zone(text, "0123456789.") + 'Z'));
+  return time == Time() ? Time::max() : time;
 }
 
 ObjectLock lock_in(const HttpReply& reply) {
   ObjectLock lock{.legal_hold = reply.header(kLegalHoldHeader) == "ON"};
   if (const std::string_view mode = reply.header(kLockModeHeader); !mode.empty()) {
     lock.mode = mode == "GOVERNANCE" ? LockMode::governance : LockMode::compliance;
-    lock.retain_until = parse_retain_until(std::string(reply.header(kRetainUntilHeader)));
+    lock.retain_until = parse_retain_until(reply.header(kRetainUntilHeader));
   }
   return lock;
 }
@@ -71,7 +62,7 @@ void add_headers(Headers& headers, const Attributes& attributes) {
     if (!(attributes.*field).empty()) headers[name] = attributes.*field;
   }
   for (const auto& [name, value] : attributes.metadata) {
-    headers[std::string(kMetadataPrefix) + boost::to_lower_copy(name, std::locale::classic())] = value;
+    headers[std::string(kMetadataPrefix) + platform::lower_case(name)] = value;
   }
 }
 
@@ -116,8 +107,8 @@ void add_headers(Headers& headers, const PutRequest& request) {
   add_headers(headers, request.lock);
 }
 
-void add_content_md5(Headers& headers, std::span<const std::byte> body) {
-  headers["content-md5"] = platform::to_base64(layout::checksum(layout::Algorithm::md5, body).digest);
+void add_checksum(Headers& headers, layout::Algorithm algorithm, std::span<const std::byte> body) {
+  headers[std::string(layout::header_name(algorithm))] = platform::to_base64(layout::checksum(algorithm, body).digest);
 }
 
 RetentionText retention_text(LockMode mode, Time retain_until) {
@@ -125,16 +116,13 @@ RetentionText retention_text(LockMode mode, Time retain_until) {
     throw Error(ErrorKind::invalid_argument, "a retention needs both a mode and a retain_until date, or neither");
   }
   if (mode == LockMode::none) return {};
-  const auto until = std::chrono::floor<std::chrono::milliseconds>(retain_until.time_since_epoch());
-  const auto seconds = std::chrono::floor<std::chrono::seconds>(until);
-  const platform::NoFork no_fork;  // gmtime takes a lock.
   return {mode == LockMode::governance ? "GOVERNANCE" : "COMPLIANCE",
-          fmt::format("{:%Y-%m-%dT%H:%M:%S}.{:03}Z", fmt::gmtime(seconds.count()), (until - seconds).count())};
+          platform::iso_date(std::chrono::floor<std::chrono::milliseconds>(retain_until))};
 }
 
 ObjectInfo object_info(const HttpReply& reply, uint64_t size) {
   ObjectInfo info{.size = size, .etag = std::string(reply.header("etag")), .headers = reply.headers};
-  info.last_modified = parse_http_time(std::string(reply.header("last-modified")).c_str());
+  info.last_modified = parse_http_time(reply.header("last-modified"));
   for (const auto& [name, field] : kAttributeHeaders) info.attributes.*field = reply.header(name);
   for (const auto& [name, value] : reply.headers) {
     if (name.starts_with(kMetadataPrefix)) info.attributes.metadata[name.substr(kMetadataPrefix.size())] = value;
@@ -158,20 +146,15 @@ void check_version(const std::string& subject, const std::string& version_id, st
   throw Error(ErrorKind::protocol, subject + ": the server answered with another version than " + version_id);
 }
 
-std::string crc32c_base64(std::span<const std::byte> bytes) {
-  return platform::to_base64(layout::checksum(layout::Algorithm::crc32c, bytes).digest);
-}
-
 uint64_t parse_number(std::string_view text) {
-  uint64_t number = 0;
-  const auto [end, problem] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (problem != std::errc() || end != text.data() + text.size()) {
-    throw Error(ErrorKind::protocol, "the server sent \"" + std::string(text.substr(0, 40)) + "\" for a number");
-  }
-  return number;
+  if (const auto number = platform::parse_number(text)) return *number;
+  throw Error(ErrorKind::protocol, "the server sent \"" + std::string(text.substr(0, 40)) + "\" for a number");
 }
 
-Time parse_http_time(const char* text) { return parse_time(text, "%a, %d %b %Y %H:%M:%S"); }
-Time parse_iso_time(const char* text) { return parse_time(text, "%Y-%m-%dT%H:%M:%S"); }
+Time parse_http_time(std::string_view text) {
+  return time_or_epoch(platform::parse_http_date(without_zone(text) + " GMT"));
+}
+
+Time parse_iso_time(std::string_view text) { return time_or_epoch(platform::parse_iso_date(without_zone(text) + 'Z')); }
 
 }  // namespace crowfly::client

@@ -8,11 +8,11 @@
 #include <string_view>
 
 #include "crowfly/requests.h"
+#include "layout/checksum.h"
 #include "sdk/client/http/http.h"
 
 namespace crowfly::client {
 
-inline constexpr std::string_view kCrc32cHeader = "x-amz-checksum-crc32c";
 inline constexpr std::string_view kVersionHeader = "x-amz-version-id";
 inline constexpr std::string_view kBypassHeader = "x-amz-bypass-governance-retention";
 
@@ -24,8 +24,7 @@ void add_headers(Headers& headers, const Encryption& encryption);
 void add_headers(Headers& headers, const PutRequest& request);  // All five.
 // Throws Error unless it is empty or 32 bytes.
 void add_customer_key(Headers& headers, const std::string& key, const std::string& prefix = "x-amz-");
-// For a request whose body is XML.
-void add_content_md5(Headers& headers, std::span<const std::byte> body);
+void add_checksum(Headers& headers, layout::Algorithm algorithm, std::span<const std::byte> body);
 
 // A retention in S3's words; both are empty for none.
 struct RetentionText {
@@ -40,10 +39,9 @@ bool is_encrypted(const ObjectInfo& info);  // At rest, by any of S3's schemes.
 // Throws Error if a version was asked for and the reply is of another, as it is from a server that knows no versions.
 void check_version(const std::string& subject, const std::string& version_id, std::string_view replied);
 
-std::string crc32c_base64(std::span<const std::byte> bytes);
-
 uint64_t parse_number(std::string_view text);  // Throws Error.
-Time parse_iso_time(const char* text);         // The epoch, if it is no time.
-Time parse_http_time(const char* text);        // Likewise.
+// The epoch, if it is no time. Servers write the zone in many ways or leave it out, so it is taken to be UTC.
+Time parse_iso_time(std::string_view text);
+Time parse_http_time(std::string_view text);
 
 }  // namespace crowfly::client

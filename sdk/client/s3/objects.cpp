@@ -22,7 +22,7 @@ ObjectInfo head_object(Service& service, const ObjectRequest& request) {
 PutResult put_object(Service& service, const PutRequest& request, std::span<const std::byte> bytes) {
   Call call = Call::on_object("PUT", request.bucket, request.key);
   add_headers(call.headers, request);
-  call.headers.emplace(kCrc32cHeader, crc32c_base64(bytes));
+  add_checksum(call.headers, layout::Algorithm::crc32c, bytes);
   call.body = bytes;
   call.sign_body = false;
   call.effect = Effect::change;

@@ -6,27 +6,28 @@
 namespace crowfly::client {
 
 RetryState::RetryState(EndpointSelector& selector)
-    : selector_(selector), visits_(selector.endpoints().size()), candidates_(visits_.size(), true) {}
+    : selector_(selector), attempts_(selector.endpoints().size()), candidates_(attempts_.size(), true) {}
 
-size_t RetryState::choose() { return at_ = selector_.choose(candidates_); }
+size_t RetryState::choose() { return chosen_ = selector_.choose(candidates_); }
 
 bool RetryState::should_hurry() const {
-  if (visits_.size() == 1 || visits_[at_].is_made) return false;
-  return std::ranges::count(visits_, false, &Visit::is_made) > 1 || selector_.is_costly(at_);
+  if (attempts_.size() == 1 || attempts_[chosen_].is_made) return false;
+  return std::ranges::count(attempts_, false, &LastAttempt::is_made) > 1 || selector_.is_costly(chosen_);
 }
 
 void RetryState::note(Fault fault, bool was_slow, std::string cause) {
-  visits_[at_] = {true, true, fault, was_slow, std::move(cause)};
+  attempts_[chosen_] = {true, true, fault, was_slow, std::move(cause)};
 }
 
 RetryState::Step RetryState::plan(bool has_attempts, bool may_go_on) {
-  const Visit& last = visits_[at_];
+  const LastAttempt& last = attempts_[chosen_];
   if (last.fault != Fault::none && (has_attempts || may_go_on)) {
     // A gateway that is only busy is a better bet than one that hung, which is left until last.
     const bool spares_costly = has_attempts && last.fault == Fault::unavailable && !last.was_slow;
-    for (size_t index = 0; index < visits_.size(); ++index) {
-      const Visit& visit = visits_[index];
-      const bool is_due = has_attempts ? !visit.is_of_this_round && visit.fault != Fault::untrusted : !visit.is_made;
+    for (size_t index = 0; index < attempts_.size(); ++index) {
+      const LastAttempt& attempt = attempts_[index];
+      const bool is_due =
+          has_attempts ? !attempt.is_of_this_round && attempt.fault != Fault::untrusted : !attempt.is_made;
       candidates_[index] = is_due && !(spares_costly && selector_.is_costly(index));
     }
     if (has_candidate()) return Step::at_once;
@@ -36,23 +37,24 @@ RetryState::Step RetryState::plan(bool has_attempts, bool may_go_on) {
 }
 
 void RetryState::begin_round() {
-  for (size_t index = 0; index < visits_.size(); ++index) {
-    visits_[index].is_of_this_round = false;
-    candidates_[index] = visits_[index].fault != Fault::untrusted;
+  for (size_t index = 0; index < attempts_.size(); ++index) {
+    attempts_[index].is_of_this_round = false;
+    candidates_[index] = attempts_[index].fault != Fault::untrusted;
   }
 }
 
 bool RetryState::all_refuse() const {
-  return std::ranges::all_of(
-      visits_, [](const Visit& visit) { return visit.is_of_this_round && visit.fault == Fault::refused; });
+  return std::ranges::all_of(attempts_, [](const LastAttempt& attempt) {
+    return attempt.is_of_this_round && attempt.fault == Fault::refused;
+  });
 }
 
 std::string RetryState::account() const {
   std::string text;
-  for (size_t index = 0; index < visits_.size(); ++index) {
-    if (!visits_[index].is_made) continue;
+  for (size_t index = 0; index < attempts_.size(); ++index) {
+    if (!attempts_[index].is_made) continue;
     text.append(text.empty() ? "" : "; ").append(selector_.endpoints()[index].url()).append(": ");
-    text += visits_[index].cause;
+    text += attempts_[index].cause;
   }
   return text;
 }

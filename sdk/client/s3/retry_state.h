@@ -17,7 +17,7 @@ enum class Fault {
   untrusted,
 };
 
-// One call's way round the endpoints. A round asks each once, with no pause.
+// What one call has tried, and which endpoint it tries next. A round asks each once, with no pause.
 class RetryState {
  public:
   enum class Step { at_once, after_pause, give_up };
@@ -40,7 +40,7 @@ class RetryState {
   std::string account() const;
 
  private:
-  struct Visit {
+  struct LastAttempt {
     bool is_made = false;
     bool is_of_this_round = false;
     Fault fault = Fault::none;
@@ -51,9 +51,9 @@ class RetryState {
   bool has_candidate() const;
 
   EndpointSelector& selector_;
-  std::vector<Visit> visits_;
+  std::vector<LastAttempt> attempts_;  // By endpoint, as are the candidates.
   std::vector<bool> candidates_;
-  size_t at_ = 0;
+  size_t chosen_ = 0;
 };
 
 }  // namespace crowfly::client

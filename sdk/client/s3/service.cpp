@@ -1,12 +1,13 @@
 #include "sdk/client/s3/service.h"
 
-#include <fmt/chrono.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <pugixml.hpp>
-#include <random>
 #include <utility>
 
+#include "platform/dates.h"
+#include "platform/random.h"
 #include "platform/text.h"
 #include "sdk/client/http/openssl_call.h"
 
@@ -19,12 +20,10 @@ constexpr milliseconds kFirstBackoff{100};
 constexpr milliseconds kLongestBackoff{5'000};
 constexpr unsigned kBackoffDuringRestart = 3;  // As after so many failures.
 constexpr milliseconds kSlowFailure{1'000};
-constexpr milliseconds kLeastPatience{100};
+constexpr milliseconds kLeastStallTimeout{100};
 
 milliseconds backoff(size_t failures) {
-  thread_local std::minstd_rand random(std::random_device{}());
-  const milliseconds longest = std::min(kLongestBackoff, kFirstBackoff * (1 << std::min<size_t>(failures - 1, 16)));
-  return milliseconds(std::uniform_int_distribution<int64_t>(longest.count() / 2, longest.count())(random));
+  return platform::jittered(std::min(kLongestBackoff, kFirstBackoff * (1 << std::min<size_t>(failures - 1, 16))));
 }
 
 bool is_error_document(const std::string& body) {
@@ -49,7 +48,7 @@ Fault fault_of(const HttpFailure& failure) {
   return failure.stage() == HttpFailure::Stage::refused ? Fault::refused : Fault::broken;
 }
 
-bool is_passing(const Error& error) {
+bool is_transient(const Error& error) {
   return leaves_doubt(error.http_status()) || error.http_status() == 503 || error.http_status() == 429 ||
          error.code() == "RequestTimeout";
 }
@@ -206,7 +205,7 @@ Service::Attempt Service::attempt(Call& call, RetryState& retry_state) {
                            },
                            std::cref(call.handler.sink)};
   HttpRequest request = sign(call, endpoint);
-  request.stall_timeout = patience(call.retry, retry_state);
+  request.stall_timeout = stall_timeout(call.retry, retry_state);
   if (call.handler.choose) request.handler = &noting;
   const layout::Instant began = clock_.now();
   const auto note = [&](Fault fault, std::string cause) {
@@ -227,7 +226,7 @@ Service::Attempt Service::attempt(Call& call, RetryState& retry_state) {
     if (is_unavailable(reply.status) && selector_.endpoints().size() > 1) reply.account = retry_state.account();
     result.error = refusal(call.subject, reply);
     result.leaves_doubt = leaves_doubt(reply.status);
-    result.is_worth_retrying = is_passing(*result.error);
+    result.is_worth_retrying = is_transient(*result.error);
   } catch (const HttpFailure& failure) {
     note(fault_of(failure), failure.what());
     result.error.emplace(ErrorKind::network, (is_about_endpoint ? "" : call.subject + ": ") + retry_state.account());
@@ -236,14 +235,14 @@ Service::Attempt Service::attempt(Call& call, RetryState& retry_state) {
   return result;
 }
 
-milliseconds Service::patience(const RetryOptions& retry, const RetryState& retry_state) const {
+milliseconds Service::stall_timeout(const RetryOptions& retry, const RetryState& retry_state) const {
   const milliseconds usual = retry.is_slow                     ? retry.stall_timeout
                              : retry.stall_timeout.count() > 0 ? std::min(retry.stall_timeout, config_.stall_timeout)
                                                                : config_.stall_timeout;
   if (retry.lease.count() == 0 || !retry_state.should_hurry()) return usual;
   // A renewal begins with nearly half of its lease to spare, and all endpoints but the last share half of that.
   const auto others = static_cast<int64_t>(selector_.endpoints().size() - 1);
-  return std::min(usual, std::max(kLeastPatience, retry.lease / 4 / others));
+  return std::min(usual, std::max(kLeastStallTimeout, retry.lease / 4 / others));
 }
 
 bool Service::is_endpoint(const std::string& subject) const {
@@ -276,8 +275,8 @@ bool Service::was_restarting_since(layout::Instant time) {
 
 HttpRequest Service::sign(const Call& call, size_t endpoint) {
   const Credentials keys = config_.credentials_provider ? config_.credentials_provider() : config_.credentials;
-  const OpenSslCall signing;  // Which also covers the lock that gmtime takes.
-  const std::string time = fmt::format("{:%Y%m%dT%H%M%SZ}", fmt::gmtime(std::time(nullptr)));
+  const OpenSslCall signing;
+  const std::string time = platform::basic_date(platform::now());
   const std::string payload_hash = !call.sign_body     ? std::string(sigv4::kUnsignedPayload)
                                    : call.body.empty() ? std::string(sigv4::kEmptyPayload)
                                                        : sigv4::sha256_hex(platform::chars_of(call.body));

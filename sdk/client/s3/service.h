@@ -25,7 +25,7 @@ enum class Effect {
   change,  // Something that is safe to repeat; but unless a repeat succeeds, the outcome is unknown.
 };
 
-// How hard to try. Zeroes stand for the configured values. Beyond its attempts a call may ask each endpoint once,
+// How a call is retried. Zeroes stand for the configured values. Beyond its attempts a call may ask each endpoint once,
 // except that one of a single attempt, unless it renews a lease, is never repeated once a server may have acted.
 struct RetryOptions {
   std::stop_token stop;
@@ -61,7 +61,7 @@ struct Call {
   std::function<bool(Call&)> resume;
 };
 
-// Signs requests, retries them round the endpoints, and turns refusals into errors. Any number of threads may call it
+// Signs requests, retries them across the endpoints, and turns refusals into errors. Any number of threads may call it
 // at once.
 class Service {
  public:
@@ -85,7 +85,7 @@ class Service {
   struct Attempt;
 
   Attempt attempt(Call& call, RetryState& retry_state);
-  std::chrono::milliseconds patience(const RetryOptions& retry, const RetryState& retry_state) const;
+  std::chrono::milliseconds stall_timeout(const RetryOptions& retry, const RetryState& retry_state) const;
   bool is_endpoint(const std::string& subject) const;
   void note_reply(size_t endpoint, const HttpReply& reply);
   void note_no_connection();

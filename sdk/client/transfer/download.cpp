@@ -160,13 +160,8 @@ GetResult read_object(Context& context, const GetRequest& request, Delivery deli
     throw Error(ErrorKind::invalid_argument, object_url(request.bucket, request.key) + ": the range is empty");
   }
   LeasedLayoutPtr leased;
-  if (context.fallbacks.try_direct(Direction::read)) {
-    try {
-      read_direct(context, request, delivery, leased);
-      return {leased->info, delivery.done(), context.devices.route(leased->devices)};
-    } catch (const FallbackNeeded& fallback) {
-      context.fallbacks.take(Direction::read, fallback);
-    }
+  if (context.fallbacks.try_read([&] { read_direct(context, request, delivery, leased); })) {
+    return {leased->info, delivery.done(), context.devices.route(leased->devices)};
   }
   if (delivery.done() == 0) return read_plain(context, request, nullptr, delivery);
 

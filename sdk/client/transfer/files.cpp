@@ -6,10 +6,11 @@
 #include <unistd.h>
 
 #include <boost/algorithm/string/split.hpp>
-#include <random>
 #include <system_error>
 
 #include "platform/descriptor.h"
+#include "platform/text.h"
+#include "sdk/client/http/openssl_call.h"
 #include "sdk/client/transfer/download.h"
 #include "sdk/client/transfer/put.h"
 #include "sdk/client/transfer/stream_upload.h"
@@ -66,8 +67,7 @@ class Replacement {
     if (replaces_ && S_ISLNK(old.st_mode)) fail(path_, "is a symbolic link, which a key may not lead to");
     if (replaces_ && !S_ISREG(old.st_mode)) fail(path_, S_ISDIR(old.st_mode) ? "is a folder" : "is not a regular file");
 
-    std::random_device random;
-    name_ = fmt::format(".crowfly-{:08x}{:08x}.part", random(), random());
+    name_ = ".crowfly-" + platform::to_hex(random_bytes(8)) + ".part";
     const mode_t mode = replaces_ ? old.st_mode & 0777 : 0666;
     const int number = openat(folder_, name_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (number < 0) fail_with_errno(path_);

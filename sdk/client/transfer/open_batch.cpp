@@ -32,19 +32,14 @@ std::shared_ptr<OpenObject> OpenBatch::open(size_t index, const std::stop_token&
   info.version_id = entry.version_id;
 
   LeasedLayoutPtr leased;
-  if (context_->fallbacks.try_direct(Direction::read)) {
-    try {
-      if (entry.pieces.empty()) {
-        const ObjectRequest request{contents_.bucket, key, Conditions{.if_match = info.etag}, info.version_id, stop};
-        leased = context_->layouts.fetch(
-            request, context_->layouts.cached(request.bucket, request.key, request.version_id), {stop});
-      } else {
-        leased = leased_in_batch(*context_, contents_, *lease_, index, {stop});
-      }
-    } catch (const FallbackNeeded& fallback) {
-      context_->fallbacks.take(Direction::read, fallback);
+  context_->fallbacks.try_read([&] {
+    if (entry.pieces.empty()) {
+      const ObjectRequest request{contents_.bucket, key, Conditions{.if_match = info.etag}, info.version_id, stop};
+      leased = context_->layouts.fetch(request, context_->layouts.cached(request.bucket, key, info.version_id), {stop});
+    } else {
+      leased = leased_in_batch(*context_, contents_, *lease_, index, {stop});
     }
-  }
+  });
   return std::make_shared<OpenObject>(context_, contents_.bucket, std::move(key), std::move(info), std::move(leased));
 }
 

@@ -138,15 +138,10 @@ OpenObject::OpenObject(std::shared_ptr<Context> context, const ObjectRequest& re
       version_id_(request.version_id),
       customer_key_(request.customer_key) {
   check_names(bucket_, key_);
-  if (context_->fallbacks.try_direct(Direction::read)) {
-    try {
-      leased_ =
-          context_->layouts.resolve(request, context_->layouts.cached(bucket_, key_, version_id_), {request.stop});
-      pin_.emplace(context_->layouts, leased_);
-    } catch (const FallbackNeeded& fallback) {
-      context_->fallbacks.take(Direction::read, fallback);
-    }
-  }
+  context_->fallbacks.try_read([&] {
+    leased_ = context_->layouts.resolve(request, context_->layouts.cached(bucket_, key_, version_id_), {request.stop});
+    pin_.emplace(context_->layouts, leased_);
+  });
   try {
     info_ = leased_ ? leased_->info : s3::head_object(context_->service, request);
   } catch (const Error& error) {

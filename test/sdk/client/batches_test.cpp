@@ -20,13 +20,6 @@ std::vector<std::string> keys_of(const std::vector<ListedObject>& objects) {
   return keys;
 }
 
-// As a gateway from before batches answers.
-void refuse_next(const BatchRig& rig, const std::string& route) {
-  rig.reader.tap->after_next(route, [](HttpReply& reply) {
-    reply = {501, {{"server", "Crowfly"}}, "<Error><Code>NotImplemented</Code></Error>"};
-  });
-}
-
 void change_next_objects(const BatchRig& rig, const std::function<void(protocol::BatchEntry&)>& change) {
   rig.reader.tap->after_next("batch", [change](HttpReply& reply) {
     auto message = protocol::decode_raw(reply.body);
@@ -36,9 +29,7 @@ void change_next_objects(const BatchRig& rig, const std::function<void(protocol:
       change(entry);
       message.objects.add(entry);
     }
-    // In the one form that earlier gateways have.
-    reply.headers["content-type"] = "application/json";
-    reply.body = protocol::encode(message);
+    reply.body = protocol::encode_raw(std::move(message));
   });
 }
 
@@ -161,23 +152,6 @@ TEST_CASE("a reply for other keys, or with a layout that is not the object's, is
   change_next_objects(rig, [](protocol::BatchEntry& entry) { ++entry.size; });
   const ObjectBatch batch = rig.make({"k"});
   CHECK(error_of([&] { batch.open(0); }).kind() == ErrorKind::protocol);
-}
-
-TEST_CASE("a gateway without batches is a counted fallback, or an error if only direct will do") {
-  const Path path = GENERATE(Path::automatic, Path::direct);
-  const BatchRig rig(path);
-  rig.put("k", "bytes");
-  refuse_next(rig, "batch");
-  refuse_next(rig, "list");
-  if (path == Path::direct) {
-    CHECK(error_of([&] { rig.s3.open_batch({"bucket", {"k"}}); }).kind() == ErrorKind::no_direct_path);
-    CHECK(error_of([&] { rig.s3.list_batch({"bucket"}); }).kind() == ErrorKind::no_direct_path);
-    return;
-  }
-  CHECK(read(rig.s3.open_batch({"bucket", {"k"}}), 0) == "bytes");
-  CHECK(read(rig.s3.list_batch({"bucket"}).batch, 0) == "bytes");
-  CHECK(fallbacks(rig.s3, "declined") == 2);
-  CHECK(rig.s3.stats().gateway_read_bytes == 0);
 }
 
 TEST_CASE("batches work by plain S3 on another server, and where no device can be reached") {

@@ -165,7 +165,7 @@ TEST_CASE("the feed renews neither a layout that it does not reach back to, nor 
   CHECK_FALSE(elsewhere->lease.holds(rig.clock->now()));
 }
 
-TEST_CASE("pinned snapshots are renewed together when a third of the lease has gone") {
+TEST_CASE("pinned layouts are renewed together when a third of the lease has gone") {
   Rig rig;
   CHECK_FALSE(rig.layouts.renew_due({}));
   const Pin newer(rig.layouts, rig.open("newer", 2, 10));
@@ -181,7 +181,7 @@ TEST_CASE("pinned snapshots are renewed together when a third of the lease has g
   CHECK(rig.asked() == "renew");
 }
 
-TEST_CASE("a snapshot that the feed cannot renew is held from then on, and no longer found by key") {
+TEST_CASE("a layout that the feed cannot renew is held from then on, and no longer found by key") {
   Rig rig;
   const LeasedLayoutPtr leased = rig.open("k", 1);
   const Pin pin(rig.layouts, leased);

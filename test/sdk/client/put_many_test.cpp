@@ -67,10 +67,10 @@ TEST_CASE("a batch whose commit's reply is lost is stored once") {
   CHECK(objects.are_in(client.s3));
 }
 
-TEST_CASE("a gateway that has no batches, or no room for whole runs, gets the objects one by one") {
+TEST_CASE("a gateway that has no room for whole runs gets the objects one by one") {
   const GatewayProcess gateway;
   const Tapped client = gateway.connect({.path = GENERATE(Path::automatic, Path::direct)});
-  const auto refusal = GENERATE(std::pair(501, "NotImplemented"), std::pair(507, "InsufficientStorage"));
+  const auto refusal = GENERATE(std::pair(403, "QuotaExceeded"), std::pair(507, "InsufficientStorage"));
   client.tap->after_next("reserve-batch", [&](HttpReply& reply) {
     reply.status = refusal.first;
     reply.body = std::string("<Error><Code>") + refusal.second + "</Code></Error>";

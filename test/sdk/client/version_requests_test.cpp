@@ -1,5 +1,6 @@
 // What the client asks of a scripted server about versions, and what it makes of wrong answers.
 
+#include "sdk/client/s3/fields.h"
 #include "test/sdk/client/driven.h"
 
 namespace crowfly::test {
@@ -93,6 +94,23 @@ TEST_CASE("a retention's date is read to the millisecond, and a far one never as
   CHECK(read("2033-05-18T03:33:20Z") == Time(2'000'000'000s));
   CHECK(read("2033-05-18T03:33:20.007Z") == Time(2'000'000'000'007ms));
   CHECK(read("9999-01-01T00:00:00.000Z") == Time::max());
+  CHECK(read("2033-05-18T03:33:20.007") == Time(2'000'000'000'007ms));
+  CHECK(read("tomorrow") == Time::max());
+}
+
+TEST_CASE("another server's dates are read whatever follows their seconds, and a bad one is the epoch") {
+  for (const std::string end : {"", "Z", " GMT", " UTC", "+0000", ".123456+00:00"}) {
+    CAPTURE(end);
+    CHECK(client::parse_iso_time("2033-05-18T03:33:20" + end) == Time(2'000'000'000s));
+    CHECK(client::parse_http_time("Wed, 18 May 2033 03:33:20" + end) == Time(2'000'000'000s));
+  }
+  CHECK(client::parse_http_time("Sunday, 8 May 2033 3:33:20 GMT") == Time(2'000'000'000s - 240h));
+  for (const char* bad : {"", "0", "12:00", "0001-01-01T00:00:00Z", "Mon, 01 Jan 0001 00:00:00 GMT",
+                          "9999-01-01T00:00:00Z", "Fri, 01 Jan 9999 00:00:00 GMT"}) {
+    CAPTURE(bad);
+    CHECK(client::parse_iso_time(bad) == Time());
+    CHECK(client::parse_http_time(bad) == Time());
+  }
 }
 
 TEST_CASE("half a retention is refused before anything is sent") {

@@ -109,7 +109,7 @@ TEST_CASE("no write starts once the lease has run out and cannot be renewed") {
   client.context->reservations.renew_due({});
   CHECK_FALSE(channel->broken());
   clock->advance(1s);
-  SECTION("the keeper finds out") {
+  SECTION("the lease renewer finds out") {
     client.context->reservations.renew_due({});
     CHECK(channel->broken());
     client.tap->unplugged = false;
