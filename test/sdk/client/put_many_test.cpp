@@ -82,6 +82,23 @@ TEST_CASE("a gateway that has no room for whole runs gets the objects one by one
   CHECK(objects.are_in(client.s3));
 }
 
+TEST_CASE("nothing is written under a grant that lacks the cipher that was asked for") {
+  const GatewayProcess gateway;
+  const Tapped client = gateway.connect({.path = Path::direct});
+  const bool is_batch = GENERATE(false, true);
+  const std::string route = is_batch ? "reserve-batch" : "reserve";
+  Objects objects({is_batch ? 100 : 2 * kMiB});
+  HttpReply plain_grant;
+  client.tap->after_next(route, [&](HttpReply& reply) { plain_grant = reply; });
+  client.s3.put_objects(objects.request);
+
+  const uint64_t written = client.context->devices.traffic().tcp_bytes;
+  objects.request.objects[0].encryption.server_side = true;
+  client.tap->after_next(route, [&](HttpReply& reply) { reply = plain_grant; });
+  CHECK(error_of([&] { client.s3.put_objects(objects.request); }).kind() == ErrorKind::protocol);
+  CHECK(client.context->devices.traffic().tcp_bytes == written);
+}
+
 TEST_CASE("a batch that is refused or stopped stores nothing, and gives its space back") {
   const GatewayProcess gateway;
   const Tapped client = gateway.connect();

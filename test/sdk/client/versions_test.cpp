@@ -10,7 +10,7 @@ void configure(const GatewayProcess& gateway, const char* subresource, const std
   client::Call call = client::Call::on_bucket("PUT", "bucket");
   call.query = {{subresource, ""}};
   call.body = platform::bytes_of(xml);
-  client::add_content_md5(call.headers, call.body);
+  client::add_checksum(call.headers, layout::Algorithm::md5, call.body);
   gateway.connect().context->service.call(call);
 }
 
