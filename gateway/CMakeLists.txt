@@ -2,8 +2,13 @@ foreach(folder IN ITEMS catalog cluster space blobs repair store auth access rec
   add_subdirectory(${folder})
 endforeach()
 
+# This folder puts the others together, but error.h lies beneath them all.
+add_library(crowfly_gateway_error INTERFACE error.h)
+target_link_libraries(crowfly_gateway_error INTERFACE crowfly_protocol)
+target_link_libraries(crowfly_catalog PUBLIC crowfly_gateway_error)
+
 crowfly_library(crowfly_gateway
-  PUBLIC crowfly_api crowfly_target
+  PUBLIC crowfly_routing crowfly_target
   PRIVATE CLI11::CLI11 PkgConfig::toml spdlog::spdlog)
 target_compile_definitions(crowfly_gateway PRIVATE CROWFLY_VERSION="${PROJECT_VERSION}")
 

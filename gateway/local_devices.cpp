@@ -19,9 +19,9 @@ uint64_t default_size(const fs::path& folder) {
   return std::min<uint64_t>(fs::space(folder).available / 10 * 9, kMaxDefaultBytes);
 }
 
-void make_embedded_device(const Settings& settings, Catalog& catalog, const fs::path& file) {
+void make_embedded_device(const Settings& settings, ClusterCatalog& catalog, const fs::path& file) {
   if (!fs::exists(file)) {
-    const auto devices = Loop::wait_for([&] { return catalog.cluster.cluster(); }).devices;
+    const auto devices = Loop::wait_for([&] { return catalog.cluster(); }).devices;
     if (!devices.empty()) {
       throw std::runtime_error(
           fmt::format("device {} is missing. It was last at {}. Bring it back, or give its URL with --target",
@@ -43,8 +43,8 @@ std::vector<fabric::Address> targets_of(const Settings& settings) {
   return {fabric::Address{.transport = fabric::Transport::block, .file = fs::absolute(settings.data / "device.img")}};
 }
 
-LocalDevices::LocalDevices(const Settings& settings, Catalog& catalog) : listen_(settings.embedded_listen) {
-  const FormerDevices former = Loop::wait_for([&] { return catalog.cluster.former_devices(); });
+LocalDevices::LocalDevices(const Settings& settings, ClusterCatalog& catalog) : listen_(settings.embedded_listen) {
+  const FormerDevices former = Loop::wait_for([&] { return catalog.former_devices(); });
   for (const fabric::Address& address : targets_of(settings)) {
     if (is_forgotten_file(former, address, settings.overwrite_devices)) continue;
     if (settings.targets.empty()) make_embedded_device(settings, catalog, address.file);

@@ -20,7 +20,7 @@ std::vector<fabric::Address> targets_of(const Settings& settings);
 class LocalDevices {
  public:
   // Makes the embedded device, if there are no targets and the catalog has never had a device.
-  LocalDevices(const Settings& settings, Catalog& catalog);
+  LocalDevices(const Settings& settings, ClusterCatalog& catalog);
 
   // Starts the embedded target, and returns the list with its URLs in place of the files'.
   protocol::DeviceList export_to_clients(protocol::DeviceList list, const auth::HostNames& host_names);

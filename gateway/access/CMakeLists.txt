@@ -1,3 +1,3 @@
 crowfly_library(crowfly_access
-  PUBLIC crowfly_auth crowfly_store
+  PUBLIC crowfly_auth crowfly_engine
   PRIVATE nlohmann_json::nlohmann_json pugixml::pugixml spdlog::spdlog)

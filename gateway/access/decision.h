@@ -2,8 +2,8 @@
 #pragma once
 
 #include "gateway/access/policy.h"
-#include "gateway/auth/root_key.h"
 #include "gateway/catalog/tenant_records.h"
+#include "protocol/sigv4.h"
 #include "sdk/engine/share.h"
 
 namespace crowfly::gateway::access {
@@ -36,7 +36,7 @@ struct BucketAccess {
   std::optional<Policy> policy;
   uint64_t policy_feed = 0;
   bool is_restricted = false;  // Its policy is public, and its block keeps that from other tenants.
-  bool encrypts = false;
+  bool encrypts = false;       // Its new objects, by its own setting or the gateway's.
   std::vector<std::pair<std::string, uint64_t>> byte_quotas;  // Its own and its tenants', each with whose it is.
 };
 

@@ -10,7 +10,7 @@
 namespace crowfly::gateway::access {
 namespace {
 
-constexpr size_t kMaxRememberedBytes = 64 << 20;
+constexpr size_t kMaxCachedBytes = 64 << 20;
 constexpr size_t kBytesOfAnEntry = 1 << 10;
 constexpr size_t kBytesPerPolicyByte = 8;
 
@@ -36,7 +36,7 @@ Policy stored_policy(const std::string& whose, const Read& read) try {
   return Policy::denying_all();
 }
 
-std::shared_ptr<BucketAccess> access_to(const BucketRules& rules) {
+std::shared_ptr<BucketAccess> access_to(const BucketRules& rules, bool always_encrypts) {
   const Bucket& bucket = rules.bucket;
   auto access = std::make_shared<BucketAccess>();
   access->name = BucketName(bucket.name, bucket.id);
@@ -46,7 +46,7 @@ std::shared_ptr<BucketAccess> access_to(const BucketRules& rules) {
   access->scheme = bucket.scheme;
   access->share = share_of(rules.owner);
   access->policy_feed = rules.policy_feed;
-  access->encrypts = rules.encryption.has_value();
+  access->encrypts = rules.encryption || always_encrypts;
   if (rules.policy) {
     access->policy =
         stored_policy("the bucket " + bucket.name, [&] { return Policy::for_bucket(*rules.policy, bucket.name); });
@@ -64,8 +64,8 @@ std::shared_ptr<BucketAccess> access_to(const BucketRules& rules) {
 }  // namespace
 
 template <class Entry>
-std::shared_ptr<const Entry> Directory::Memory<Entry>::find(const std::string& name,
-                                                            std::optional<uint64_t> access_version) const {
+std::shared_ptr<const Entry> Directory::Cache<Entry>::find(const std::string& name,
+                                                           std::optional<uint64_t> access_version) const {
   const std::shared_lock lock(mutex_);
   const auto found = access_version == access_version_ ? entries_.find(name) : entries_.end();
   return found == entries_.end() ? nullptr : found->second;
@@ -73,11 +73,11 @@ std::shared_ptr<const Entry> Directory::Memory<Entry>::find(const std::string& n
 
 // `access_version` is from before the entry was looked up.
 template <class Entry>
-void Directory::Memory<Entry>::add(const std::string& name, std::optional<uint64_t> access_version,
-                                   std::shared_ptr<const Entry> entry, size_t policy_bytes) {
+void Directory::Cache<Entry>::add(const std::string& name, std::optional<uint64_t> access_version,
+                                  std::shared_ptr<const Entry> entry, size_t policy_bytes) {
   const std::lock_guard lock(mutex_);
   if (!access_version || *access_version < access_version_) return;
-  if (std::exchange(access_version_, *access_version) != *access_version || bytes_ > kMaxRememberedBytes) {
+  if (std::exchange(access_version_, *access_version) != *access_version || bytes_ > kMaxCachedBytes) {
     entries_.clear();
     bytes_ = 0;
   }
@@ -115,16 +115,16 @@ std::shared_ptr<Caller> Directory::caller_of(const KeyHolder& holder) const {
 }
 
 Task<std::shared_ptr<const Caller>> Directory::caller(std::string access_key) {
-  const std::optional<uint64_t> access_version = catalog_.access.version();
+  const std::optional<uint64_t> access_version = catalog_.version();
   if (auto known = callers_.find(access_key, access_version)) co_return known;
   std::optional<KeyHolder> holder;
   if (access_key == root_key_.id) {
     holder.emplace();
     holder->key.id = access_key;
     holder->key.direct = protocol::DirectAccess::write;
-    holder->lineage = co_await catalog_.access.find_lineage(kRootTenant);
+    holder->lineage = co_await catalog_.find_lineage(kRootTenant);
   } else {
-    holder = co_await catalog_.access.find_key(access_key);
+    holder = co_await catalog_.find_key(access_key);
   }
   std::shared_ptr<const Caller> found = holder ? caller_of(*holder) : nullptr;
   if (found) callers_.add(access_key, access_version, found, holder->key.policy.size());
@@ -132,10 +132,10 @@ Task<std::shared_ptr<const Caller>> Directory::caller(std::string access_key) {
 }
 
 Task<std::shared_ptr<const BucketAccess>> Directory::bucket(BucketName name) {
-  const std::optional<uint64_t> access_version = catalog_.access.version();
+  const std::optional<uint64_t> access_version = catalog_.version();
   if (auto known = buckets_.find(name, access_version); known && name.admits(known->name.id)) co_return known;
-  const BucketRules rules = co_await catalog_.access.bucket_rules(name);
-  std::shared_ptr<const BucketAccess> found = access_to(rules);
+  const BucketRules rules = co_await catalog_.bucket_rules(name);
+  std::shared_ptr<const BucketAccess> found = access_to(rules, always_encrypts_);
   buckets_.add(name, access_version, found, rules.policy ? rules.policy->size() : 0);
   co_return found;
 }
@@ -143,12 +143,12 @@ Task<std::shared_ptr<const BucketAccess>> Directory::bucket(BucketName name) {
 Task<bool> Directory::has_account(std::string name) {
   try {
     if (const auto number = platform::parse_number(name)) {
-      auto found = catalog_.access.find_lineage(TenantId{*number - 1});
+      auto found = catalog_.find_lineage(TenantId{*number - 1});
       const Lineage lineage = co_await found;
       co_return account_of(lineage.tenant).is_called(name);
     }
     const TenantRange only{name, false};
-    auto found = catalog_.access.list_tenants(only, "", 1);
+    auto found = catalog_.list_tenants(only, "", 1);
     co_await found;
     co_return true;
   } catch (const Error& error) {

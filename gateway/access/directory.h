@@ -6,17 +6,17 @@
 #include <unordered_map>
 
 #include "gateway/access/decision.h"
-#include "gateway/catalog/catalog.h"
-#include "gateway/store/encryption.h"
+#include "gateway/auth/keyring.h"
+#include "gateway/catalog/access/access_catalog.h"
 
 namespace crowfly::gateway::access {
 
-// Keys and buckets, ready to be judged. It remembers each until the catalog next changes who may do what, so that most
+// Keys and buckets, ready to be judged. It caches each until the catalog next changes who may do what, so that most
 // requests need no look at the catalog for that, and none is judged by what is out of date. Any thread may call it.
 class Directory {
  public:
-  Directory(Catalog& catalog, const Keyring& keyring, sigv4::AccessKey root_key)
-      : catalog_(catalog), keyring_(keyring), root_key_(std::move(root_key)) {}
+  Directory(AccessCatalog& catalog, const Keyring& keyring, sigv4::AccessKey root_key, bool always_encrypts)
+      : catalog_(catalog), keyring_(keyring), root_key_(std::move(root_key)), always_encrypts_(always_encrypts) {}
 
   Task<std::shared_ptr<const Caller>> caller(std::string access_key);  // Null if there is no such key.
   Task<std::shared_ptr<const BucketAccess>> bucket(BucketName name);   // Throws Error if there is no such bucket.
@@ -24,7 +24,7 @@ class Directory {
 
  private:
   template <class Entry>
-  class Memory {
+  class Cache {
    public:
     std::shared_ptr<const Entry> find(const std::string& name, std::optional<uint64_t> access_version) const;
     void add(const std::string& name, std::optional<uint64_t> access_version, std::shared_ptr<const Entry> entry,
@@ -40,11 +40,12 @@ class Directory {
   std::shared_ptr<Caller> caller_of(const KeyHolder& holder) const;
   Task<bool> has_account(std::string name);  // By any of its names.
 
-  Catalog& catalog_;
+  AccessCatalog& catalog_;
   const Keyring& keyring_;
   const sigv4::AccessKey root_key_;
-  Memory<Caller> callers_;
-  Memory<BucketAccess> buckets_;
+  const bool always_encrypts_;
+  Cache<Caller> callers_;
+  Cache<BucketAccess> buckets_;
 };
 
 }  // namespace crowfly::gateway::access

@@ -1,4 +1,7 @@
+# What the families of routes share. They lie over it and know nothing of each other, and routing lies over them.
 crowfly_library(crowfly_api
-  FOLDERS admin direct routing s3
-  PUBLIC crowfly_access crowfly_monitoring crowfly_recovery
-  PRIVATE nlohmann_json::nlohmann_json pugixml::pugixml spdlog::spdlog)
+  PUBLIC crowfly_access crowfly_cluster crowfly_http pugixml::pugixml)
+
+foreach(folder IN ITEMS s3 direct admin routing)
+  add_subdirectory(${folder})
+endforeach()

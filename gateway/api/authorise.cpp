@@ -1,14 +1,11 @@
 #include "gateway/api/authorise.h"
 
+#include "gateway/api/authority.h"
 #include "gateway/api/callers.h"
 #include "gateway/api/conditions.h"
-#include "gateway/api/operations.h"
-#include "gateway/api/routes.h"
-#include "gateway/api/s3/encryption.h"
-#include "gateway/api/s3/locks.h"
-#include "gateway/api/s3/tags.h"
-#include "gateway/api/s3/versions.h"
-#include "gateway/cluster/device_events.h"
+#include "gateway/api/encryption.h"
+#include "gateway/api/metadata.h"
+#include "gateway/api/object_names.h"
 
 namespace crowfly::gateway::api {
 namespace {
@@ -37,9 +34,7 @@ Values of_caller(const Call& call, Fact::Kind kind) {
     case Fact::Kind::principal_arn:
       return {"arn:aws:iam::" + caller.account.number + ":user/" + caller.key.id};
     case Fact::Kind::auth_type:
-      return {call.route->need.kind == Kind::form ? "POST"
-              : call.signature.presigned          ? "REST-QUERY-STRING"
-                                                  : "REST-HEADER"};
+      return {call.need->kind == Kind::form ? "POST" : call.signature.presigned ? "REST-QUERY-STRING" : "REST-HEADER"};
     case Fact::Kind::signature_version:
       return {std::string(call.signature.signer ? sigv4::kAlgorithm : "AWS")};
     default:
@@ -131,15 +126,15 @@ void authorise_outside_buckets(Call& call, Action action) {
 
 void authorise_on_bucket(Call& call, Action action) {
   const bool lists =
-      call.route->method == "GET" && (action == Action("ListBucket") || action == Action("ListBucketVersions") ||
-                                      action == Action("ListBucketMultipartUploads"));
+      call.method() == "GET" && (action == Action("ListBucket") || action == Action("ListBucketVersions") ||
+                                 action == Action("ListBucketMultipartUploads"));
   require(call, *call.rules, {.action = action, .listing = lists ? &call.query : nullptr});
 }
 
 void authorise_on_object(Call& call, Action action, std::optional<VersionId> version, const Fields& tags) {
   Ask ask{.action = action, .key = call.key, .version = version, .existing_tags = &tags};
   require(call, *call.rules, ask);
-  if (!bypasses_governance(call)) return;
+  if (!bypasses_governance(call.headers)) return;
   ask.action = "BypassGovernanceRetention";
   require(call, *call.rules, ask);
 }
@@ -159,9 +154,9 @@ bool judges_by_upload(const Call& call) {
 }  // namespace
 
 Task<> authorise(Call& call) {
-  const Need& need = call.route->need;
+  const Need& need = *call.need;
   if (need.kind == Kind::nothing) co_return;
-  if (call.services.catalog.has_damaged_rights() && (!call.caller || call.caller->role < access::Role::root)) {
+  if (call.authority.catalog.has_damaged_rights() && (!call.caller || call.caller->role < access::Role::root)) {
     throw Error(Code::service_unavailable,
                 "Only the root key is served, because the catalog's keys or policies are damaged.");
   }
@@ -170,7 +165,7 @@ Task<> authorise(Call& call) {
   if (scope == Scope::service || need.action == Action("CreateBucket"))
     co_return authorise_outside_buckets(call, need.action);
   try {
-    call.rules = co_await call.services.directory.bucket(call.bucket);
+    call.rules = co_await call.authority.directory.bucket(call.bucket);
   } catch (const Error& error) {
     if (!call.caller && error.code() == Code::no_such_bucket) throw not_signed();
     throw;
@@ -183,9 +178,7 @@ Task<> authorise(Call& call) {
     Destination part{call.bucket, call.key, call.text("uploadId")};
     co_return co_await require_write(call, std::move(part), call.headers);
   }
-  const bool takes_version = std::ranges::count(call.route->parameters, "versionId") > 0;
-  const std::optional<VersionId> version =
-      takes_version && call.parameter("versionId") ? object_named(call).version : std::nullopt;
+  const std::optional<VersionId> version = object_named(call).version;
   Fields tags;
   if (asks_about(call.caller.get(), *call.rules, Fact::Kind::existing_tag)) {
     ObjectName name{call.bucket, call.key, version};
@@ -194,23 +187,28 @@ Task<> authorise(Call& call) {
   authorise_on_object(call, need.action, version, tags);
 }
 
-Task<> catch_up(Services& services) {
-  co_await services.catalog.access.refresh();
-  co_await services.device_events.catch_up();
+// A damaged catalog may be unable to list its devices, and reads and status must outlast that.
+Task<> catch_up(const Authority& authority) {
+  co_await authority.catalog.access.refresh();
+  if (authority.device_events.is_caught_up() || !authority.catalog.damage().empty()) co_return;
+  co_await authority.device_events.catch_up();
+}
+
+bool is_current(const Call& call) {
+  return call.access_version && call.access_version == call.authority.catalog.access.version();
 }
 
 Task<> confirm(Call& call) {
-  if (call.route == nullptr) co_return;
-  co_await catch_up(call.services);
+  co_await catch_up(call.authority);
   const bool may_have_expired = call.caller && (call.is_by_old_secret || wall_time() >= call.caller->expires_at);
-  if (call.access_version && call.access_version == call.services.catalog.access.version() && !may_have_expired)
-    co_return;
+  if (is_current(call) && !may_have_expired) co_return;
   co_await identify_again(call);
   co_await authorise(call);
 }
 
-Actor actor_of(Call& call) {
-  return {call.share(), "", [&call] { return confirm(call); }, std::pair(call.rules->pool, call.rules->scheme)};
+void validate_admission(Call& call) {
+  if (!std::exchange(call.is_optimistic, false)) return;
+  if (!is_current(call) || !call.authority.device_events.is_caught_up()) throw Outdated();
 }
 
 bool may(const Call& call, const BucketAccess& bucket, const Ask& ask) { return is_allowed(call, &bucket, ask); }
@@ -243,17 +241,16 @@ Task<> require_write(Call& call, Destination destination, Fields headers) {
   if (destination.upload_id.empty() || !judges_by_upload(call)) co_return require_write(call, destination.key, headers);
   Metadata metadata;
   try {
-    PartList found = co_await call.services.catalog.objects.list_parts(destination, 0, 0);
+    PartList found = co_await call.authority.catalog.objects.list_parts(destination, 0, 0);
     metadata = std::move(found.upload.metadata);
   } catch (const Error& error) {
     if (error.code() != Code::no_such_upload) throw;
   }
   // A Complete that is sent again finds no upload, but its object.
-  if (!metadata.encryption.is_on() && metadata.tags.empty() && call.route->method == "POST") {
+  if (!metadata.encryption.is_on() && metadata.tags.empty() && call.method() == "POST") {
     try {
       const ObjectName name{destination.bucket, destination.key};
-      const Selection all;
-      Resolved made = co_await call.services.catalog.objects.resolve(name, all, /*with_layout=*/false);
+      Resolved made = co_await look_up(call.authority.catalog.objects, name);
       if (made.object.upload_id == destination.upload_id) metadata = std::move(made.object.metadata);
     } catch (const Error& error) {
       if (!tells_of_absence(error)) throw;
@@ -268,8 +265,7 @@ Task<> require_write(Call& call, Destination destination, Fields headers) {
 Task<Fields> tags_to_judge(Call& call, const BucketAccess& bucket, ObjectName name) {
   if (!asks_about(call.caller.get(), bucket, Fact::Kind::existing_tag)) co_return Fields();
   try {
-    const Selection all;
-    Resolved found = co_await call.services.catalog.objects.resolve(std::move(name), all, /*with_layout=*/false);
+    Resolved found = co_await look_up(call.authority.catalog.objects, std::move(name));
     co_return std::move(found.object.metadata.tags);
   } catch (const Error& error) {
     if (!tells_of_absence(error)) throw;
@@ -278,7 +274,7 @@ Task<Fields> tags_to_judge(Call& call, const BucketAccess& bucket, ObjectName na
 }
 
 Task<> enter_bucket(Call& call, BucketName name, Action action) {
-  call.rules = co_await call.services.directory.bucket(std::move(name));
+  call.rules = co_await call.authority.directory.bucket(std::move(name));
   require_possible(call, action);
 }
 
@@ -287,7 +283,7 @@ void require_manager_of(Call& call, const std::string& tenant) {
 }
 
 uint64_t feed_for(const Call& call, uint64_t feed) {
-  if (call.access_version && call.access_version == call.services.catalog.access.version()) return feed;
+  if (is_current(call)) return feed;
   return std::min(feed, std::max(call.caller->policy_feed, call.rules->policy_feed));
 }
 

@@ -5,15 +5,40 @@
 
 namespace crowfly::gateway::api {
 
-// Learns of what other gateways have changed: keys, policies and devices. Requires a shared catalog.
-Task<> catch_up(Services& services);
+// What authorise() asks of a request.
+struct Need {
+  enum class Kind {
+    nothing,
+    action,          // On the URL's bucket or object, if it has one.
+    action_in_body,  // The body says on what, so the operation asks again. Here it is only that it could be allowed.
+    form,            // The operation authenticates it, and then comes back for `action`.
+    direct_read,     // The operation asks again, of the bucket that the body names,
+    direct_write,    // as here.
+    any_key,         // It can reach only what is its own.
+    admin,           // Of some tenant. The operation asks of which.
+    root,
+  };
+
+  Kind kind;
+  access::Action action = "GetObject";
+  bool is_audited = false;  // Even when it is allowed.
+  // The operation's own lookup shows whether keys or policies have changed, so it need not catch_up() first.
+  bool may_be_optimistic = false;
+};
+
+// Learns of all changes to keys, policies and devices that any gateway has committed.
+Task<> catch_up(const Authority& authority);
+bool is_current(const Call& call);  // No key or policy is known to have changed since it was judged.
 
 // Every request passes through this before its operation, as its route's Need says. It sets the call's rules.
 Task<> authorise(Call& call);
 // The same again, if anything has changed since. For after a wait that the client could have drawn out.
 Task<> confirm(Call& call);
 
-Actor actor_of(Call& call);  // It confirms before it commits.
+// An optimistic call must validate its admission after its lookup, and before it answers. This throws Outdated if the
+// call must begin again.
+struct Outdated {};
+void validate_admission(Call& call);
 
 // One action on a bucket, or on one of its keys.
 struct Ask {

@@ -31,10 +31,9 @@ std::string Call::object_url() const {
 void Call::start_again() {
   bucket.id = {};
   signature = {};
-  reply_headers.clear();
   caller.reset();
   rules.reset();
-  is_on_trust = is_by_old_secret = false;
+  is_optimistic = is_by_old_secret = false;
   audit_detail.clear();
 }
 
@@ -43,6 +42,12 @@ void Call::respond(http::Response response, std::optional<uint64_t> length) {
   response.headers.emplace_back("x-amz-request-id", request_id);
   response.headers.insert(response.headers.end(), reply_headers.begin(), reply_headers.end());
   exchange.respond(std::move(response), length);
+}
+
+Scope scope_of(const Call& call) {
+  if (call.bucket == "_crowfly" && !call.bucket_is_in_host) return Scope::crowfly;
+  if (!call.key.empty()) return Scope::object;
+  return call.bucket.empty() ? Scope::service : Scope::bucket;
 }
 
 Fields merged(const Fields& headers) {
@@ -63,6 +68,10 @@ Fields merged(const Fields& headers) {
 Error invalid_argument(std::string_view name, std::string_view value, const std::string& message) {
   return {
       Code::invalid_argument, message, {{"ArgumentName", std::string(name)}, {"ArgumentValue", std::string(value)}}};
+}
+
+Error bucket_error(const Call& call, Code code, const std::string& message) {
+  return {code, message, {{"BucketName", call.bucket}}};
 }
 
 Error not_implemented(const std::string& what) {

@@ -4,58 +4,21 @@
 #include <string>
 #include <string_view>
 
-#include "gateway/access/directory.h"
-#include "gateway/auth/host_names.h"
-#include "gateway/cluster/device_registry.h"
-#include "gateway/monitoring/metrics.h"
-#include "gateway/store/store.h"
+#include "gateway/access/decision.h"
 #include "http/auth/authenticate.h"
 #include "http/exchange.h"
 
-namespace crowfly::gateway {
-class DeviceEvents;
-class Enroller;
-class Fencer;
-class Snapshotter;
-struct ClusterHealth;
-namespace access {
-class AuditLog;
-class InFlightQuota;
-}  // namespace access
-}  // namespace crowfly::gateway
-
 namespace crowfly::gateway::api {
 
-struct Route;
+struct Authority;
+struct Need;
 
-// What operations work with.
-struct Services {
-  Catalog& catalog;
-  Store& store;
-  Arenas& arenas;
-  engine::Engine& engine;
-  Metrics& metrics;
-  auth::HostNames& host_names;
-  access::Directory& directory;
-  access::AuditLog& audit;
-  access::InFlightQuota& in_flight;
-  std::string region;
-  std::chrono::milliseconds lease;
-  const DeviceRegistry& registry;
-  std::vector<std::string> domains;
-  Fencer& fencer;
-  const ClusterHealth& health;
-  Snapshotter& snapshotter;
-  Enroller& enroller;
-  DeviceEvents& device_events;
-  bool always_encrypts = false;
-  bool blocks_public_access = true;  // To new buckets.
-  std::function<void(const std::string& database)> on_moved;
-};
+// What a request's URL names.
+enum class Scope { service, bucket, object, crowfly };
 
 // One request, parsed and authenticated.
 struct Call {
-  Services& services;
+  const Authority& authority;
   http::Exchange& exchange;
   std::string request_id;
 
@@ -68,11 +31,11 @@ struct Call {
   Fields reply_headers;  // For whatever the reply turns out to be.
   int status = 0;
 
-  const Route* route = nullptr;
+  const Need* need = nullptr;                         // Of its route.
   std::shared_ptr<const access::Caller> caller;       // Null if it is not signed.
   std::shared_ptr<const access::BucketAccess> rules;  // Of `bucket`, or of the one that its body names.
-  std::optional<uint64_t> access_version;             // Catalog::version(), from before those two.
-  bool is_on_trust = false;  // It was admitted without catching up, and its lookup will show whether that was right.
+  std::optional<uint64_t> access_version;             // AccessCatalog::version(), from before those two.
+  bool is_optimistic = false;                         // It was admitted without catch_up(), and is not yet validated.
   bool is_by_old_secret = false;
   std::string audit_detail;
   bool only_reads = false;  // On a route that is audited since it can change something.
@@ -87,6 +50,7 @@ struct Call {
 
   // It asks for space that it can do without.
   bool declines_to_wait() const { return header("prefer") == "wait=0"; }
+  std::string_view method() const { return exchange.request().method; }
   bool is_over_tls() const { return exchange.request().over_tls; }
   engine::Share share() const { return caller ? caller->share : rules->share; }
   const access::Account& owner() const { return rules ? rules->owner : caller->account; }  // Of the bucket, if any.
@@ -98,8 +62,7 @@ struct Call {
   void start_again();  // Forgets all that its admission found.
 };
 
-// A call that was admitted on trust must begin again.
-struct Outdated {};
+Scope scope_of(const Call& call);
 
 inline std::string quoted(const std::string& etag) { return '"' + etag + '"'; }
 inline platform::Seconds seconds_of(WallTime time) { return std::chrono::floor<std::chrono::seconds>(time); }
@@ -108,6 +71,7 @@ inline platform::Seconds seconds_of(WallTime time) { return std::chrono::floor<s
 Fields merged(const Fields& headers);
 
 Error invalid_argument(std::string_view name, std::string_view value, const std::string& message);
+Error bucket_error(const Call& call, Code code, const std::string& message);
 Error not_implemented(const std::string& what);
 
 // Throws unless it could be an object's key.

@@ -1,11 +1,13 @@
 #include "gateway/api/callers.h"
 
+#include "gateway/api/authority.h"
+
 namespace crowfly::gateway::api {
 namespace {
 
-Task<> look_up(Call& call, std::string_view access_key) {
-  call.access_version = call.services.catalog.access.version();
-  call.caller = co_await call.services.directory.caller(std::string(access_key));
+Task<> find_caller(Call& call, std::string_view access_key) {
+  call.access_version = call.authority.catalog.access.version();
+  call.caller = co_await call.authority.directory.caller(std::string(access_key));
 }
 
 void require_unexpired(const access::Caller& caller) {
@@ -36,14 +38,14 @@ Task<> identify(Call& call, const http::Target& target) {
   const http::Request& request = call.exchange.request();
   const auto access_key = http::claimed_key(request, target);
   if (!access_key) {
-    call.access_version = call.services.catalog.access.version();
+    call.access_version = call.authority.catalog.access.version();
     call.signature.payload_hash = call.header("x-amz-content-sha256").value_or(sigv4::kUnsignedPayload);
     if (call.signature.payload_hash.starts_with("STREAMING-AWS4")) {
       throw Error(Code::access_denied, "Access Denied: the body's chunks are signed, but the request is not.");
     }
     co_return;
   }
-  co_await look_up(call, *access_key);
+  co_await find_caller(call, *access_key);
   const std::string_view bucket_in_host = call.bucket_is_in_host ? call.bucket : std::string_view();
   prove(call, [&](const sigv4::AccessKey& key) {
     return http::authenticate(request, target, bucket_in_host, key, platform::now());
@@ -51,14 +53,14 @@ Task<> identify(Call& call, const http::Target& target) {
 }
 
 Task<> identify_form(Call& call, const Fields& fields) {
-  co_await look_up(call, http::claimed_key(fields));
+  co_await find_caller(call, http::claimed_key(fields));
   prove(call, [&](const sigv4::AccessKey& key) { return http::authenticate_form(fields, key); });
 }
 
 Task<> identify_again(Call& call) {
-  call.access_version = call.services.catalog.access.version();
+  call.access_version = call.authority.catalog.access.version();
   if (!call.caller) co_return;
-  auto caller = co_await call.services.directory.caller(call.caller->key.id);
+  auto caller = co_await call.authority.directory.caller(call.caller->key.id);
   if (!caller) throw Error(Code::invalid_access_key_id, "The access key has been deleted.");
   const std::string& secret = call.is_by_old_secret ? call.caller->old_secret : call.caller->key.secret;
   const bool is_old = secret != caller->key.secret;

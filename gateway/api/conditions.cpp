@@ -85,4 +85,6 @@ std::optional<Selection> parse_range(std::string_view header) {
   return std::nullopt;
 }
 
+bool bypasses_governance(const Fields& headers) { return flag_in(headers, "x-amz-bypass-governance-retention"); }
+
 }  // namespace crowfly::gateway::api

@@ -13,6 +13,7 @@ namespace crowfly::gateway::api {
 std::string unquoted(std::string_view etag);
 
 bool flag_in(const Fields& headers, std::string_view name);  // False if it is absent.
+bool bypasses_governance(const Fields& headers);
 
 WriteCondition write_condition_in(const Fields& headers);
 

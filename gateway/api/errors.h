@@ -3,6 +3,7 @@
 #include <exception>
 #include <string>
 
+#include "gateway/error.h"
 #include "http/exchange.h"
 
 namespace crowfly::gateway::api {

@@ -1,18 +1,18 @@
 #pragma once
 
-// The bodies of the routes under /_crowfly/.
+// The bodies of the routes under /_crowfly/, which the direct and admin families share.
 
+#include "gateway/api/authorise.h"
 #include "gateway/api/payload.h"
-#include "gateway/api/routes.h"
 #include "platform/text.h"
+#include "protocol/data/messages.h"
 
 namespace crowfly::gateway::api {
 
 template <class Message>
 Task<Message> receive(Call& call) {
-  Payload payload(call);
-  const std::string body = co_await read_text(payload, protocol::kMaxRequestBytes);
-  if (call.route->need.is_audited) call.audit_detail = body;
+  const std::string body = co_await read_text(call, protocol::kMaxRequestBytes);
+  if (call.need->is_audited) call.audit_detail = body;
   try {
     co_return protocol::decode<Message>(body);
   } catch (const layout::GeometryError& error) {
@@ -32,10 +32,7 @@ inline void check_name(const std::string& field, std::string_view value) {
 }
 
 template <class Message>
-void respond(Call& call, Message&& message, Fields headers = {}) {
-  if constexpr (requires { message.lease; }) message.lease = call.services.lease;
-  if constexpr (requires { message.cluster.epoch; }) message.cluster = call.services.registry.cluster();
-  if constexpr (requires { message.lease, message.priority; }) message.priority = call.caller->direct_priority;
+void respond(Call& call, const Message& message, Fields headers = {}) {
   headers.insert(headers.end(), {{"Content-Type", "application/json"}, {"Cache-Control", "no-store"}});
   call.respond({200, std::move(headers), protocol::encode(message)});
 }

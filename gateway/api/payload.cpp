@@ -191,4 +191,9 @@ Task<std::string> read_text(Payload& payload, size_t limit_bytes) {
   co_return text;
 }
 
+Task<std::string> read_text(Call& call, size_t limit_bytes) {
+  Payload payload(call);
+  co_return co_await read_text(payload, limit_bytes);
+}
+
 }  // namespace crowfly::gateway::api

@@ -48,6 +48,7 @@ class Payload {
 inline constexpr size_t kMaxXmlBytes = 4 << 20;
 
 // A whole XML or JSON body. The request is then authorised again, since the client may have taken its time.
-Task<std::string> read_text(Payload& payload, size_t limit_bytes);
+Task<std::string> read_text(Payload& payload, size_t limit_bytes = kMaxXmlBytes);
+Task<std::string> read_text(Call& call, size_t limit_bytes = kMaxXmlBytes);
 
 }  // namespace crowfly::gateway::api

@@ -1,3 +1,3 @@
 crowfly_library(crowfly_auth
-  PUBLIC crowfly_protocol
+  PUBLIC crowfly_catalog
   PRIVATE Boost::headers)

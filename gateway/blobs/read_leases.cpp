@@ -10,7 +10,7 @@ bool ReadLeases::is_current(const LeasedLayout& leased) const {
 
 Task<> ReadLeases::hold(LeasedLayout& leased) {
   const layout::Instant asked_at = now();
-  auto held = catalog_.space.hold(leased.resolved.layout.blobs());
+  auto held = catalog_.hold(leased.resolved.layout.blobs());
   co_await held;
   leased.leased_at = asked_at;
 }
@@ -44,7 +44,7 @@ Task<> ReadLeases::hold_kept() {
     std::erase_if(kept_, [&](const std::weak_ptr<LeasedLayout>& kept) {
       const auto leased = kept.lock();
       if (leased && layout::Lease{leased->leased_at, lease_}.due_for_renewal(asked_at)) {
-        asked.push_back({leased, catalog_.space.hold(leased->resolved.layout.blobs())});
+        asked.push_back({leased, catalog_.hold(leased->resolved.layout.blobs())});
       }
       return !leased;
     });

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <vector>
 
-#include "gateway/catalog/catalog.h"
+#include "gateway/catalog/space/space_catalog.h"
 #include "gateway/cluster/clock.h"
 
 namespace crowfly::gateway {
@@ -19,7 +19,7 @@ struct LeasedLayout {
 // The gateway reads under leases as any client does. Any thread may call it.
 class ReadLeases {
  public:
-  ReadLeases(Catalog& catalog, Clock clock, std::chrono::milliseconds lease)
+  ReadLeases(SpaceCatalog& catalog, Clock clock, std::chrono::milliseconds lease)
       : catalog_(catalog), clock_(std::move(clock)), lease_(lease) {}
 
   layout::Instant now() const { return clock_(); }
@@ -35,7 +35,7 @@ class ReadLeases {
   Task<> hold_kept();
 
  private:
-  Catalog& catalog_;
+  SpaceCatalog& catalog_;
   const Clock clock_;
   const std::chrono::milliseconds lease_;
   std::mutex mutex_;

@@ -1,5 +1,7 @@
 #include "gateway/cluster/device_events.h"
 
+#include <algorithm>
+
 namespace crowfly::gateway {
 
 // Each gateway keeps the paths that it was given.
@@ -9,19 +11,19 @@ void DeviceEvents::announce(const DeviceRecord& device) {
   const auto known = std::ranges::find(list.devices, device.id, &protocol::Device::id);
   if (known != list.devices.end() && known->paths.empty() == device.paths.empty()) return;
 
-  registry_.put({device.id, device.jbof, device.blocks, device.paths});
-  engine_.set_devices(registry_.own());
-  protocol::Device fenced{device.id, device.jbof, device.blocks};
-  fenced.trusts_address = registry_.trusts_address(device.jbof);
-  for (const std::string& path : device.paths) fencer_.add_path({list.cluster.id, fenced, path, false, host_nqn_});
+  protocol::Device changed{device.id, device.jbof, device.blocks, device.paths};
+  registry_.put(changed);
+  changed.trusts_address = registry_.trusts_address(device.jbof);
+  listeners_.on_device(changed);
 }
 
+// One that overlaps a newer may announce what is stale. It then leaves its own version, so the next call corrects that.
 Task<> DeviceEvents::catch_up() {
   if (is_caught_up()) co_return;
-  const uint64_t access_version = catalog_.access.version().value_or(0);
-  const ClusterRecord cluster = co_await catalog_.cluster.cluster();
+  const uint64_t access_version = access_.version().value_or(0);
+  const ClusterRecord cluster = co_await cluster_.cluster();
   for (const DeviceRecord& device : cluster.devices) announce(device);
-  arenas_.learn_of(cluster);
+  listeners_.on_cluster(cluster);
   access_version_ = access_version;
 }
 

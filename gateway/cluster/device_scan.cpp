@@ -17,11 +17,6 @@ namespace {
 using layout::kBlockBytes;
 using layout::Label;
 
-template <class... Values>
-[[noreturn]] void refuse(fmt::format_string<Values...> format, Values&&... values) {
-  throw std::runtime_error(fmt::format(format, std::forward<Values>(values)...));
-}
-
 // The catalog's record of the device that a label names, if it has one.
 const DeviceRecord* record_of(const ClusterRecord& cluster, const std::optional<Label>& label) {
   if (!label || label->cluster != cluster.state.id) return nullptr;
@@ -89,11 +84,6 @@ std::vector<fabric::Address> set_aside_spares(DeviceScanOptions& options) {
   });
   std::erase_if(paths, [&](const auto& path) { return std::ranges::count(spares, path.url(), &fabric::Address::url); });
   return spares;
-}
-
-std::vector<fabric::Address> rdma_first(std::vector<fabric::Address> addresses) {
-  std::ranges::stable_partition(addresses, [](const auto& one) { return one.transport == fabric::Transport::rdma; });
-  return addresses;
 }
 
 // The URLs that are down, with why.
@@ -231,14 +221,20 @@ OldCopies check_targets(const ClusterRecord& cluster, const DeviceScanOptions& o
 
 }  // namespace
 
+std::vector<fabric::Address> rdma_first(std::vector<fabric::Address> addresses) {
+  std::ranges::stable_partition(addresses, [](const auto& one) { return one.transport == fabric::Transport::rdma; });
+  return addresses;
+}
+
 std::string jbof_of(const fabric::Address& address) {
   if (!address.jbof.empty()) return address.jbof;
   return address.transport == fabric::Transport::block ? "local" : address.host;
 }
 
-protocol::DeviceList scan_devices(Catalog& catalog, DeviceScanOptions options) {
-  ClusterRecord cluster = Loop::wait_for([&] { return catalog.cluster.cluster(); });
-  const FormerDevices former = Loop::wait_for([&] { return catalog.cluster.former_devices(); });
+protocol::DeviceList scan_devices(ClusterCatalog& cluster_catalog, MaintenanceCatalog& maintenance,
+                                  DeviceScanOptions options) {
+  ClusterRecord cluster = Loop::wait_for([&] { return cluster_catalog.cluster(); });
+  const FormerDevices former = Loop::wait_for([&] { return cluster_catalog.former_devices(); });
   add_remembered_paths(cluster, options);
   pass_over_forgotten(cluster, former, options);
   const std::vector<fabric::Address> all_paths = rdma_first(options.targets.paths);
@@ -249,11 +245,11 @@ protocol::DeviceList scan_devices(Catalog& catalog, DeviceScanOptions options) {
   };
   Silent silent = find_silent(cluster, former, options);
   for (const auto& [id, copy] : check_targets(cluster, options, silent)) {
-    Loop::wait_for([&catalog, device = id] { return catalog.maintenance.mark_unverified(device); });
+    Loop::wait_for([&, device = id] { return maintenance.mark_unverified(device); });
     spdlog::warn("device {} may have lost writes, so all that it holds will be verified: {}", number(id),
                  copy.evidence);
   }
-  Loop::wait_for([&] { return catalog.cluster.start_epoch(options.lease); });
+  Loop::wait_for([&] { return cluster_catalog.start_epoch(options.lease); });
   ++cluster.state.epoch;
 
   const std::vector<fabric::Address> addresses = rdma_first(options.targets.paths);
@@ -271,7 +267,7 @@ protocol::DeviceList scan_devices(Catalog& catalog, DeviceScanOptions options) {
       return;
     }
     DeviceRecord record = known ? *known
-                                : DeviceRecord{.id = Loop::wait_for([&] { return catalog.cluster.new_device_id(); }),
+                                : DeviceRecord{.id = Loop::wait_for([&] { return cluster_catalog.new_device_id(); }),
                                                .blocks = target.blocks(),
                                                .paths = {target.url()}};
     // Whichever of its paths serves it today, it is in the same JBOF.
@@ -282,7 +278,7 @@ protocol::DeviceList scan_devices(Catalog& catalog, DeviceScanOptions options) {
     target.write_labels({cluster.state.id, record.id, cluster.state.epoch, record.blocks});
     devices[record.id] = {record.id, record.jbof, record.blocks, {target.url()}};
     if (known == nullptr) {
-      Loop::wait_for([&] { return catalog.cluster.record_device(record); });
+      Loop::wait_for([&] { return cluster_catalog.record_device(record); });
       cluster.devices.push_back(record);
       spdlog::info("labelled {} as device {}", target.url(), number(record.id));
     } else {
@@ -313,8 +309,8 @@ protocol::DeviceList scan_devices(Catalog& catalog, DeviceScanOptions options) {
     }
     record.paths = paths;
     record.is_draining |= is_abandoned;
-    Loop::wait_for([&] { return catalog.cluster.record_device(record); });
-    if (is_reached) Loop::wait_for([&] { return catalog.cluster.record_label(record.id, cluster.state.epoch); });
+    Loop::wait_for([&] { return cluster_catalog.record_device(record); });
+    if (is_reached) Loop::wait_for([&] { return cluster_catalog.record_label(record.id, cluster.state.epoch); });
     list.devices.push_back({record.id, record.jbof, record.blocks, std::move(paths)});
   }
   return list;

@@ -13,23 +13,15 @@ namespace {
 
 constexpr size_t kMaxPaths = 16;
 
-template <class... Values>
-[[noreturn]] void refuse_device(fmt::format_string<Values...> format, Values&&... values) {
-  throw std::runtime_error(fmt::format(format, std::forward<Values>(values)...));
-}
-
-// RDMA first, as at a start.
 std::vector<fabric::Address> addresses_in(const std::vector<std::string>& paths) {
-  if (paths.empty() || paths.size() > kMaxPaths) refuse_device("give from 1 to {} paths to it", kMaxPaths);
+  if (paths.empty() || paths.size() > kMaxPaths) refuse("give from 1 to {} paths to it", kMaxPaths);
   std::vector<fabric::Address> addresses;
   addresses.reserve(paths.size());
   for (const std::string& path : paths) {
     addresses.push_back(fabric::Address::parse(path));
-    if (addresses.back().transport == fabric::Transport::block)
-      refuse_device("a file is added only at a start, by --target");
+    if (addresses.back().transport == fabric::Transport::block) refuse("a file is added only at a start, by --target");
   }
-  std::ranges::stable_partition(addresses, [](const auto& one) { return one.transport == fabric::Transport::rdma; });
-  return addresses;
+  return rdma_first(std::move(addresses));
 }
 
 // It keeps its paths, to be drained by them, unless they now lead to the new one.
@@ -44,11 +36,11 @@ std::optional<DeviceRecord> replaced_by(const ClusterRecord& cluster, const std:
       replaced->is_draining = true;
       if (shared != addresses.end()) replaced->paths.clear();
     } else if (shared != addresses.end()) {
-      refuse_device("{0} is a path of device {1}; if that has a new drive, pass --replace {1}", shared->url(),
-                    number(device.id));
+      refuse("{0} is a path of device {1}; if that has a new drive, pass --replace {1}", shared->url(),
+             number(device.id));
     }
   }
-  if (replaces != layout::DeviceId{} && !replaced) refuse_device("there is no device {} to replace", number(replaces));
+  if (replaces != layout::DeviceId{} && !replaced) refuse("there is no device {} to replace", number(replaces));
   return replaced;
 }
 
@@ -56,11 +48,11 @@ void check_is_unused(const ClusterRecord& cluster, LabelledTarget& target, bool 
   const auto label = target.label();
   if (label && label->cluster == cluster.state.id) {
     if (std::ranges::count(cluster.devices, label->device, &DeviceRecord::id) == 0) return;  // It was forgotten.
-    refuse_device("{} is device {} already", target.url(), number(label->device));
+    refuse("{} is device {} already", target.url(), number(label->device));
   }
   if (overwrite || (!label && target.is_blank())) return;
-  refuse_device("{} {}; check the URL, or pass --overwrite to destroy what it holds", target.url(),
-                label ? "belongs to another cluster" : "is not blank");
+  refuse("{} {}; check the URL, or pass --overwrite to destroy what it holds", target.url(),
+         label ? "belongs to another cluster" : "is not blank");
 }
 
 }  // namespace
@@ -69,12 +61,12 @@ layout::DeviceId Enroller::add(const AddDeviceRequest& request) try {
   const std::vector<fabric::Address> addresses = addresses_in(request.paths);
   const std::lock_guard lock(mutex_);
   const Membership::LabelLock labels(membership_);
-  const ClusterRecord cluster = Loop::wait_for([&] { return catalog_.cluster.cluster(); });
+  const ClusterRecord cluster = Loop::wait_for([&] { return catalog_.cluster(); });
   const std::optional<DeviceRecord> replaced = replaced_by(cluster, addresses, layout::DeviceId{request.replaces});
   const DeviceRecord record = label(cluster, addresses, request.overwrite);
   // First, since shards go to it as soon as the catalog has it.
   device_events_.announce(record);
-  Loop::wait_for([&] { return catalog_.cluster.add_device(record, replaced); });
+  Loop::wait_for([&] { return catalog_.add_device(record, replaced); });
   if (replaced && replaced->paths.empty()) device_events_.announce(*replaced);
   spdlog::info("labelled {} as device {}", record.last_path, number(record.id));
   return record.id;
@@ -98,18 +90,17 @@ DeviceRecord Enroller::label(const ClusterRecord& cluster, const std::vector<fab
   }
   for (const fabric::Address& spare : standby) {
     const auto is_twin = [&](const LabelledTarget& one) { return spare.is_twin_of(fabric::Address::parse(one.url())); };
-    if (std::ranges::none_of(targets, is_twin))
-      refuse_device("{} is on standby; give a path that serves it too", spare.url());
+    if (std::ranges::none_of(targets, is_twin)) refuse("{} is on standby; give a path that serves it too", spare.url());
   }
 
-  DeviceRecord record{Loop::wait_for([&] { return catalog_.cluster.new_device_id(); }), jbof_of(addresses[0]),
+  DeviceRecord record{Loop::wait_for([&] { return catalog_.new_device_id(); }), jbof_of(addresses[0]),
                       targets[0].blocks(), targets[0].url()};
   record.is_remembered = true;
   const layout::Label label{cluster.state.id, record.id, cluster.state.epoch, record.blocks};
   targets[0].write_labels(label);
   for (LabelledTarget& target : targets) {
     if (target.label() != label)
-      refuse_device("{} and {} are different devices; add each by itself", targets[0].url(), target.url());
+      refuse("{} and {} are different devices; add each by itself", targets[0].url(), target.url());
   }
   for (const fabric::Address& address : addresses) {
     if (std::ranges::count(record.paths, address.url()) == 0) record.paths.push_back(address.url());

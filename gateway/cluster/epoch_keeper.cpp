@@ -10,34 +10,36 @@
 
 namespace crowfly::gateway {
 
-EpochKeeper::EpochKeeper(Catalog& catalog, Membership& membership, DeviceRegistry& registry,
-                         fabric::ConnectOptions connect, std::function<void(const std::string&)> taken_over)
-    : catalog_(catalog),
+EpochKeeper::EpochKeeper(ClusterCatalog& cluster, MaintenanceCatalog& maintenance, Membership& membership,
+                         DeviceRegistry& registry, fabric::ConnectOptions connect,
+                         std::function<void(const std::string&)> taken_over)
+    : cluster_(cluster),
+      maintenance_(maintenance),
       membership_(membership),
       registry_(registry),
       connect_(std::move(connect)),
       taken_over_(std::move(taken_over)),
-      changes_(Loop::wait_for([&] { return catalog.cluster.cluster(); }).changes) {
+      changes_(Loop::wait_for([&] { return cluster.cluster(); }).changes) {
   connect_.reads_health = true;
 }
 
 Task<> EpochKeeper::run_once(bool is_urgent) {
-  const std::lock_guard lock(maintaining_);
+  const std::lock_guard lock(running_);
   devices_ = registry_.own();
-  const ClusterRecord cluster = co_await catalog_.cluster.cluster();
+  const ClusterRecord cluster = co_await cluster_.cluster();
   std::erase_if(devices_.devices, [&](const protocol::Device& device) {
     return std::ranges::count(cluster.devices, device.id, &DeviceRecord::id) == 0;
   });
   auto epochs = visit_labels(std::nullopt);
   // Another gateway of this catalog may have raised it meanwhile.
-  const ClusterRecord later = co_await catalog_.cluster.cluster();
+  const ClusterRecord later = co_await cluster_.cluster();
   bool has_gone_back = false;
   for (size_t i = 0; i < epochs.size(); ++i) {
     const auto record = std::ranges::find(cluster.devices, devices_.devices[i].id, &DeviceRecord::id);
     floors_[record->id] = record->labelled_epoch;
     // A gateway that was paused while it wrote the labels leaves the same sign, and costs a needless verification.
     if (epochs[i] && *epochs[i] < record->labelled_epoch) {
-      co_await catalog_.maintenance.mark_unverified(record->id);
+      co_await maintenance_.mark_unverified(record->id);
       spdlog::warn(
           "device {} may have lost writes, so all that it holds will be verified: it is labelled with epoch {}, not {}",
           number(record->id), *epochs[i], record->labelled_epoch);
@@ -52,12 +54,12 @@ Task<> EpochKeeper::run_once(bool is_urgent) {
   if (!is_due && !has_gone_back) co_return;
   const Membership::LabelLock labels(membership_, std::chrono::seconds(2));
 
-  const uint64_t epoch = co_await catalog_.cluster.raise_epoch();
+  const uint64_t epoch = co_await cluster_.raise_epoch();
   epochs = visit_labels(epoch);
   for (size_t i = 0; i < epochs.size(); ++i) {
     if (!epochs[i]) continue;
     changes_ = cluster.changes;
-    co_await catalog_.cluster.record_label(devices_.devices[i].id, epoch);
+    co_await cluster_.record_label(devices_.devices[i].id, epoch);
   }
 }
 

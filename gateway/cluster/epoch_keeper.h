@@ -17,8 +17,9 @@ namespace crowfly::gateway {
 class EpochKeeper {
  public:
   // `taken_over` is told if a label shows that another gateway has started on a copy of the catalog.
-  // Requires that nothing has been written since the roll call. It blocks.
-  EpochKeeper(Catalog& catalog, Membership& membership, DeviceRegistry& registry, fabric::ConnectOptions connect,
+  // Requires that nothing has been written since the device scan. It blocks.
+  EpochKeeper(ClusterCatalog& cluster, MaintenanceCatalog& maintenance, Membership& membership,
+              DeviceRegistry& registry, fabric::ConnectOptions connect,
               std::function<void(const std::string& evidence)> taken_over);
 
   // Blocks its thread, which may be any. A device that cannot be reached is passed over.
@@ -31,8 +32,9 @@ class EpochKeeper {
   std::vector<std::optional<uint64_t>> visit_labels(std::optional<uint64_t> new_epoch) const;
   std::optional<uint64_t> visit_label(const protocol::Device& device, std::optional<uint64_t> new_epoch) const;
 
-  std::mutex maintaining_;
-  Catalog& catalog_;
+  std::mutex running_;
+  ClusterCatalog& cluster_;
+  MaintenanceCatalog& maintenance_;
   Membership& membership_;
   DeviceRegistry& registry_;
   protocol::DeviceList devices_;

@@ -17,7 +17,7 @@ constexpr auto kLeastSlow = 100ms;
 constexpr int kTimesTheMedian = 8;
 constexpr int kSamplesToJudge = 3;  // In a row, since one bad block is only damage.
 // Time in which the gateway itself did not run is not held against a device.
-constexpr auto kLongestTurn = 1'100ms;
+constexpr auto kLongestStep = 1'100ms;
 
 }  // namespace
 
@@ -28,10 +28,10 @@ HealthMonitor::Clock::duration HealthMonitor::DeviceHealth::round_trip(Clock::ti
   return is_hung ? now - sent_at : std::ranges::min(latest);
 }
 
-void HealthMonitor::take(const Channels& channels) {
+void HealthMonitor::ping(const Channels& channels) {
   const std::lock_guard lock(mutex_);
   const auto now = Clock::now();
-  const auto turn = std::min<Clock::duration>(now - std::exchange(taken_at_, now), kLongestTurn);
+  const auto step = std::min<Clock::duration>(now - std::exchange(pinged_at_, now), kLongestStep);
   std::erase_if(health_, [&](const auto& entry) { return !channels.contains(entry.first); });
   std::map<layout::DeviceId, Clock::duration> round_trips;
   std::vector<Clock::duration> sorted;
@@ -42,7 +42,7 @@ void HealthMonitor::take(const Channels& channels) {
     {
       const std::lock_guard health_lock(health->mutex);
       if (std::exchange(health->has_answered, false)) hung_.erase(device);
-      health->silence = health->is_in_flight ? health->silence + turn : Clock::duration();
+      health->silence = health->is_in_flight ? health->silence + step : Clock::duration();
       if (health->silence >= kLongestSilence && hung_.insert(device).second) {
         spdlog::warn("device {} has not answered for {} s, so it counts as down", number(device), kLongestSilence / 1s);
       }

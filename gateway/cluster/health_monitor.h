@@ -18,7 +18,7 @@ class HealthMonitor {
   using Channels = std::map<layout::DeviceId, std::shared_ptr<engine::Channel>>;
 
   // Pings those that are due, without waiting. A ping that fails breaks its channel.
-  void take(const Channels& channels);
+  void ping(const Channels& channels);
   std::set<layout::DeviceId> slow_devices() const;
   // Those that hang, or fail to read all but their label. Each stays so until it answers properly, though its channel
   // may break meanwhile.
@@ -51,7 +51,7 @@ class HealthMonitor {
   std::set<layout::DeviceId> hung_;
   std::set<layout::DeviceId> unreadable_;
   std::mt19937_64 random_;
-  Clock::time_point taken_at_;
+  Clock::time_point pinged_at_;
 };
 
 }  // namespace crowfly::gateway

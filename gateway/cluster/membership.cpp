@@ -8,29 +8,19 @@ namespace crowfly::gateway {
 
 using namespace std::chrono_literals;
 
-Membership::LabelLock::LabelLock(Membership& membership, std::chrono::milliseconds patience) : membership_(membership) {
-  Catalog& catalog = membership.catalog_;
-  membership.labels_.lock();
-  try {
-    const layout::Instant deadline = membership.clock_() + patience;
-    for (int tries = 1; !Loop::wait_for([&] { return catalog.cluster.take_labels(); }); ++tries) {
-      if (tries == 50) spdlog::info("waiting for another gateway, which is starting or writing the devices' labels");
-      if (membership.clock_() > deadline)
-        throw Error(Code::service_unavailable,
-                    "another gateway is starting, or writing the devices' labels; try again");
-      std::this_thread::sleep_for(100ms);
-    }
-  } catch (...) {
-    membership.labels_.unlock();
-    throw;
+Membership::LabelLock::LabelLock(Membership& membership, std::chrono::milliseconds timeout)
+    : catalog_(membership.catalog_.cluster), lock_(membership.labels_) {
+  const layout::Instant deadline = membership.clock_() + timeout;
+  for (int tries = 1; !Loop::wait_for([&] { return catalog_.take_labels(); }); ++tries) {
+    if (tries == 50) spdlog::info("waiting for another gateway, which is starting or writing the devices' labels");
+    if (membership.clock_() > deadline)
+      throw Error(Code::service_unavailable, "another gateway is starting, or writing the devices' labels; try again");
+    std::this_thread::sleep_for(100ms);
   }
 }
 
 // Nothing waits for the heartbeat, since a later one does the same if it fails.
-Membership::LabelLock::~LabelLock() {
-  std::ignore = membership_.catalog_.cluster.beat({.frees_labels = true}, /*may_rejoin=*/false);
-  membership_.labels_.unlock();
-}
+Membership::LabelLock::~LabelLock() { std::ignore = catalog_.beat({.frees_labels = true}, /*may_rejoin=*/false); }
 
 Membership::Membership(Catalog& catalog, const std::string& name, Clock clock, std::chrono::milliseconds lease)
     : catalog_(catalog),

@@ -13,16 +13,15 @@ namespace crowfly::gateway {
 // This gateway's place among those that share its catalog. Any thread may call it.
 class Membership {
  public:
-  // The sole right to write labels and anchors. It blocks, and throws Error if it must wait longer than `patience`.
+  // The sole right to write labels and anchors. It blocks, and throws Error if other gateways keep it for `timeout`.
   class LabelLock {
    public:
-    explicit LabelLock(Membership& membership, std::chrono::milliseconds patience = std::chrono::minutes(1));
-    LabelLock(const LabelLock&) = delete;
-    LabelLock& operator=(const LabelLock&) = delete;
+    explicit LabelLock(Membership& membership, std::chrono::milliseconds timeout = std::chrono::minutes(1));
     ~LabelLock();
 
    private:
-    Membership& membership_;
+    ClusterCatalog& catalog_;
+    const std::lock_guard<std::mutex> lock_;
   };
 
   // Joins, and stays a member until it is destroyed. `name` is the same at each start. It blocks.

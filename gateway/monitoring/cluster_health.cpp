@@ -78,7 +78,7 @@ Task<ClusterStatus> ClusterHealth::gather(std::map<layout::DeviceId, std::string
   status.snapshot.trouble = platform::as_text(status.snapshot.trouble);
   status.repair.trouble = platform::as_text(status.repair.trouble);
   const ClusterRecord cluster = co_await catalog.cluster.cluster();
-  status.pools = space_of_pools(cluster, status, arenas.refusing_pools());
+  status.pools = space_of_pools(cluster, status, arenas.shortages().refusing_pools());
   co_return status;
 }
 

@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "gateway/catalog/catalog.h"
+#include "gateway/cluster/clock.h"
 #include "gateway/cluster/periodic_task.h"
-#include "gateway/space/sweeper.h"
 
 namespace crowfly::gateway {
 

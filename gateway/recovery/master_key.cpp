@@ -5,9 +5,9 @@
 #include <fstream>
 #include <system_error>
 
+#include "gateway/auth/keyring.h"
 #include "gateway/auth/root_key.h"
 #include "gateway/catalog/catalog.h"
-#include "gateway/store/encryption.h"
 #include "platform/async/loop.h"
 #include "platform/random.h"
 #include "platform/text.h"
@@ -43,9 +43,9 @@ std::optional<MasterKey> MasterKey::read(const std::filesystem::path& file) {
   return MasterKey(std::move(secret));
 }
 
-MasterKey MasterKey::of(Catalog& catalog, const std::filesystem::path& file, const std::filesystem::path& old_file,
-                        bool may_replace) {
-  const std::string known = Loop::wait_for([&] { return catalog.cluster.master_key_id(); });
+MasterKey MasterKey::of(ClusterCatalog& catalog, const std::filesystem::path& file,
+                        const std::filesystem::path& old_file, bool may_replace) {
+  const std::string known = Loop::wait_for([&] { return catalog.master_key_id(); });
   std::optional<MasterKey> key = read(file);
   const std::optional<MasterKey> old = old_file.empty() ? std::nullopt : read(old_file);
   if (!old_file.empty() && !old) throw std::runtime_error("the old master key " + old_file.string() + " is missing");
@@ -72,7 +72,7 @@ MasterKey MasterKey::of(Catalog& catalog, const std::filesystem::path& file, con
         file.string());
   }
 
-  const std::vector<WrappingKeyRecord> stored = Loop::wait_for([&] { return catalog.cluster.wrapping_keys(); });
+  const std::vector<WrappingKeyRecord> stored = Loop::wait_for([&] { return catalog.wrapping_keys(); });
   std::vector<WrappingKeyRecord> changed;
   for (const WrappingKeyRecord& record : stored) {
     if (old && record.master_key_id == old->id()) changed.push_back(sealed(*key, record.id, opened(*old, record)));
@@ -81,14 +81,14 @@ MasterKey MasterKey::of(Catalog& catalog, const std::filesystem::path& file, con
   if (!is_known || stored.empty()) {
     changed.push_back(sealed(*key, stored.empty() ? 1 : stored.back().id + 1, platform::random_bytes(kBytes)));
   }
-  if (!changed.empty()) Loop::wait_for([&] { return catalog.cluster.set_master_key(key->id(), changed); });
+  if (!changed.empty()) Loop::wait_for([&] { return catalog.set_master_key(key->id(), changed); });
   if (rotates) spdlog::info("rotated the master key; backups from before still need {}", old_file.string());
   return *key;
 }
 
-Keyring MasterKey::open_keyring(Catalog& catalog) const {
+Keyring MasterKey::open_keyring(ClusterCatalog& catalog) const {
   std::map<uint64_t, std::string> keys;
-  for (const WrappingKeyRecord& record : Loop::wait_for([&] { return catalog.cluster.wrapping_keys(); })) {
+  for (const WrappingKeyRecord& record : Loop::wait_for([&] { return catalog.wrapping_keys(); })) {
     if (record.master_key_id == id()) {
       keys[record.id] = opened(*this, record);
     } else {

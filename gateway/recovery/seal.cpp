@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <sstream>
 
-#include "gateway/auth/root_key.h"
 #include "layout/cipher.h"
 #include "platform/random.h"
 

@@ -1,6 +1,5 @@
 #include "gateway/recovery/sealed_copy.h"
 
-#include "gateway/auth/root_key.h"
 #include "platform/async/thread.h"
 #include "platform/random.h"
 #include "platform/text.h"
@@ -16,11 +15,11 @@ fs::path prepare_scratch_folder(const fs::path& data_folder) {
   return folder;
 }
 
-Task<> SealedCopy::make(Catalog& catalog, const MasterKey& key, fs::path scratch, std::stop_token stop) {
+Task<> SealedCopy::make(MaintenanceCatalog& catalog, const MasterKey& key, fs::path scratch, std::stop_token stop) {
   const fs::path path = scratch / platform::to_hex(platform::random_bytes(8));
   auto copied = on_another_thread([&] {
     try {
-      catalog.maintenance.copy_to(path, stop);
+      catalog.copy_to(path, stop);
     } catch (const Error&) {
       fs::remove(path);
       throw;

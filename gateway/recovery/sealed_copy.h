@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "gateway/blobs/streams.h"
-#include "gateway/catalog/catalog.h"
+#include "gateway/catalog/maintenance/maintenance_catalog.h"
 #include "gateway/recovery/seal.h"
 
 namespace crowfly::gateway {
@@ -17,7 +17,7 @@ std::filesystem::path prepare_scratch_folder(const std::filesystem::path& data_f
 class SealedCopy : public Source {
  public:
   // Its work is done on other threads, so a network thread may use it.
-  Task<> make(Catalog& catalog, const MasterKey& key, std::filesystem::path scratch, std::stop_token stop);
+  Task<> make(MaintenanceCatalog& catalog, const MasterKey& key, std::filesystem::path scratch, std::stop_token stop);
 
   uint64_t size() const override { return sealer_->size(); }
   Task<> fill(std::span<std::byte> buffer) override;

@@ -277,7 +277,7 @@ Future<> Snapshotter::take_one() {
 }
 
 Task<> Snapshotter::make_copy(SealedCopy& copy) {
-  return copy.make(catalog_, options_.key, options_.scratch, stop_.get_token());
+  return copy.make(catalog_.maintenance, options_.key, options_.scratch, stop_.get_token());
 }
 
 Task<> Snapshotter::describe(ClusterStatus& status) {

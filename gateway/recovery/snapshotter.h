@@ -4,11 +4,11 @@
 #include <mutex>
 
 #include "gateway/blobs/buffers.h"
+#include "gateway/cluster/clock.h"
 #include "gateway/cluster/device_registry.h"
 #include "gateway/cluster/membership.h"
 #include "gateway/recovery/sealed_copy.h"
 #include "gateway/space/arenas.h"
-#include "gateway/space/sweeper.h"
 
 namespace crowfly::gateway {
 

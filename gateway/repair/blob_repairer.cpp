@@ -36,15 +36,8 @@ BlobRepairer::Setting BlobRepairer::Setting::of(const ClusterRecord& cluster, st
   return setting;
 }
 
-// Ciphertext moves with its tags, so repair needs no key.
-Future<> BlobRepairer::read_as_stored(std::shared_ptr<const layout::Layout> layout, const engine::Read& read,
-                                      const Setting& setting) {
-  Future<> done;
-  engine_.read({&read, 1}, std::move(layout), done.when_done(), {}, setting.share);
-  return done;
-}
-
-// Reads whole stripes, so that rebuilding a unit needs no second read of the others.
+// Reads whole stripes, so that rebuilding a unit needs no second read of the others. Ciphertext moves with its tags, so
+// repair needs no key.
 class BlobRepairer::SegmentSource : public Source {
  public:
   SegmentSource(BlobRepairer& blob_repairer, LeasedLayout& leased, const Setting& setting)
@@ -79,7 +72,9 @@ class BlobRepairer::SegmentSource : public Source {
     unused_ = {window_.get(), std::min(window_bytes_, size() - read_)};
     setting_.pace(unused_.size());
     const auto tags = std::span(tags_).subspan(read_ / layout::kChunkBytes);
-    Future<> done = blob_repairer_.read_as_stored(layout_, {layout_.get(), read_, unused_, tags}, setting_);
+    const engine::Read read{layout_.get(), read_, unused_, tags};
+    Future<> done;
+    blob_repairer_.engine_.read({&read, 1}, layout_, done.when_done(), {}, setting_.share);
     try {
       co_await blob_repairer_.leases_.settle(leased_, done);
     } catch (const engine::Error& error) {
@@ -111,7 +106,7 @@ Task<BlobRepairer::Outcome> BlobRepairer::repair(RepairJob job, const Setting& s
   for (uint64_t offset = 0;;) {
     if (std::exchange(is_stale, false)) {
       leased.leased_at = leases_.now();
-      blob = co_await catalog_.maintenance.find_blob(job.blob);
+      blob = co_await catalog_.find_blob(job.blob);
       if (!blob) co_return Outcome::done;
       if (blob->segments.back().end() > setting.most_bytes) co_return Outcome::too_large;
       job.scheme = blob->scheme.raised_to(asked);
@@ -133,8 +128,8 @@ Task<BlobRepairer::Outcome> BlobRepairer::repair(RepairJob job, const Setting& s
         if (finding == Finding::inconsistent) drop_parity(leased.resolved.layout.pieces[0].segments[0]);
       }
       std::optional<std::set<layout::DeviceId>> shunned;
-      if (!falls_short && setting.filling)
-        shunned = setting.filling->move(segment, job.scheme, place->pool, setting.down);
+      if (!falls_short && setting.rebalancer)
+        shunned = setting.rebalancer->move(segment, job.scheme, place->pool, setting.down);
       if (falls_short || shunned) {
         is_stale = true;
         Demand demand{job.scheme, setting.is_upkeep, std::move(shunned).value_or(std::set<layout::DeviceId>()),
@@ -155,19 +150,18 @@ Task<BlobRepairer::Outcome> BlobRepairer::repair(RepairJob job, const Setting& s
 
   // A suspicion stands until every shard has been read. A scrub has none, and will come round again.
   if (loss.empty() && is_partly_unread && (blob->repair_state || setting.unverified_device)) {
-    co_await catalog_.maintenance.end_repair(job, asked, RepairState::put_off);
+    co_await catalog_.end_repair(job, asked, RepairState::put_off);
     co_return Outcome::done;
   }
   if (loss.empty()) {
-    if (blob->repair_state || job.scheme != blob->scheme)
-      co_await catalog_.maintenance.end_repair(job, asked, std::nullopt);
+    if (blob->repair_state || job.scheme != blob->scheme) co_await catalog_.end_repair(job, asked, std::nullopt);
     co_return Outcome::done;
   }
   if (blob->repair_state != RepairState::unreadable) {
     spdlog::error("blob {} cannot be read, and crowfly admin lost names its objects: {}", job.blob.hex(), loss);
   }
   if (blob->repair_state != RepairState::unreadable || job.scheme != blob->scheme) {
-    co_await catalog_.maintenance.end_repair(job, asked, RepairState::unreadable);
+    co_await catalog_.end_repair(job, asked, RepairState::unreadable);
   }
   throw Unreadable(loss);
 }
@@ -224,7 +218,7 @@ Task<BlobRepairer::Finding> BlobRepairer::verify(LeasedLayout& leased, std::opti
 Task<std::optional<bool>> BlobRepairer::spot_check(layout::BlobId id, layout::DeviceId device) {
   LeasedLayout leased;
   leased.leased_at = leases_.now();
-  const std::optional<BlobRecord> blob = co_await catalog_.maintenance.find_blob(id);
+  const std::optional<BlobRecord> blob = co_await catalog_.find_blob(id);
   std::optional<bool> is_held;
   if (!blob || blob->repair_state == RepairState::unreadable) co_return is_held;
   engine::Verification wanted;
@@ -273,9 +267,9 @@ Task<bool> BlobRepairer::rewrite(LeasedLayout& leased, Demand demand, const Sett
       written.offset += segment.offset;
       // Full devices made it narrower, and so larger, which mere balance is not worth.
       const size_t width = std::min(segment.data_shards(), layout::divide_up(written.bytes, written.stripe_unit_bytes));
-      if (setting.filling && written.data_shards() < width) throw pool_is_full(segment.bytes);
+      if (setting.rebalancer && written.data_shards() < width) throw pool_is_full(segment.bytes);
     }
-    auto swapped = catalog_.maintenance.replace_segment(leased.resolved.layout.pieces[0].blob, std::move(replacement));
+    auto swapped = catalog_.replace_segment(leased.resolved.layout.pieces[0].blob, std::move(replacement));
     const bool is_replaced = co_await swapped;
     if (is_replaced) {
       rewritten_bytes_ += segment.bytes;

@@ -6,6 +6,7 @@
 
 #include "gateway/blobs/buffers.h"
 #include "gateway/blobs/read_leases.h"
+#include "gateway/catalog/maintenance/maintenance_catalog.h"
 #include "gateway/repair/rebalancer.h"
 #include "gateway/space/arenas.h"
 
@@ -31,18 +32,18 @@ class BlobRepairer {
     std::function<void(uint64_t bytes)> pace = [](uint64_t) {};
     uint64_t most_bytes = UINT64_MAX;  // A larger blob is left alone.
     bool is_upkeep = false;            // It may use the headroom.
-    Rebalancer* filling = nullptr;     // It may have sound segments moved.
+    Rebalancer* rebalancer = nullptr;  // It may have sound segments moved.
     // Verifying reads only the shards there, unless the blob is suspect for another reason.
     std::optional<layout::DeviceId> unverified_device;
   };
 
   enum class Outcome { done, too_large };
 
-  BlobRepairer(Catalog& catalog, engine::Engine& engine, Arenas& arenas, ReadLeases& leases, Buffers& buffers,
-               size_t window)
+  BlobRepairer(MaintenanceCatalog& catalog, engine::Engine& engine, Arenas& arenas, ReadLeases& leases,
+               Buffers& buffers, size_t window)
       : catalog_(catalog), engine_(engine), arenas_(arenas), leases_(leases), buffers_(buffers), window_(window) {}
 
-  // Some of a blob has too few good shards. All the rest has been mended, and the catalog knows of the loss.
+  // Some of a blob has too few good shards. All the rest has been repaired, and the catalog knows of the loss.
   class Unreadable : public Error {
    public:
     explicit Unreadable(const std::string& cause) : Error(Code::service_unavailable, cause) {}
@@ -63,12 +64,10 @@ class BlobRepairer {
   class SegmentSource;
   enum class Finding { sound, unread, inconsistent, damaged };  // The worst last.
 
-  Future<> read_as_stored(std::shared_ptr<const layout::Layout> layout, const engine::Read& read,
-                          const Setting& setting);
   Task<Finding> verify(LeasedLayout& leased, std::optional<layout::DeviceId> only, const Setting& setting);
   Task<bool> rewrite(LeasedLayout& leased, Demand demand, const Setting& setting);
 
-  Catalog& catalog_;
+  MaintenanceCatalog& catalog_;
   engine::Engine& engine_;
   Arenas& arenas_;
   ReadLeases& leases_;

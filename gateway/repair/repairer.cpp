@@ -9,7 +9,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Small blobs cost mostly their syncs, so they are mended side by side to share those.
+// Small blobs cost mostly their syncs, so they are repaired side by side to share those.
 constexpr uint64_t kSmallBlobBytes = 1 << 20;
 constexpr size_t kSmallBlobsAtOnce = 16;
 constexpr uint64_t kLeastBytesPaid = 64 << 10;
@@ -19,17 +19,18 @@ struct Stopping {};
 
 }  // namespace
 
-Repairer::Repairer(Catalog& catalog, Arenas& arenas, BlobRepairer& blob_repairer, engine::Suspects& suspects,
-                   Clock clock, std::chrono::milliseconds lease, const RepairOptions& options,
-                   std::function<bool()> is_its_turn)
-    : catalog_(catalog),
+Repairer::Repairer(ClusterCatalog& cluster, MaintenanceCatalog& maintenance, Arenas& arenas,
+                   BlobRepairer& blob_repairer, engine::Suspects& suspects, Clock clock,
+                   std::chrono::milliseconds lease, const RepairOptions& options, std::function<bool()> leads)
+    : cluster_(cluster),
+      maintenance_(maintenance),
       arenas_(arenas),
       blob_repairer_(blob_repairer),
       suspects_(suspects),
       clock_(std::move(clock)),
       lease_(lease),
       options_(options),
-      is_its_turn_(std::move(is_its_turn)),
+      leads_(std::move(leads)),
       retry_pause_(lease) {}
 
 Task<> Repairer::run_once() {
@@ -44,20 +45,20 @@ Task<> Repairer::run_once() {
 
 Task<bool> Repairer::work_on_a_batch() {
   pace(0);
-  if (auto suspects = suspects_.take(); !suspects.empty()) co_await catalog_.maintenance.suspect(std::move(suspects));
-  const RepairSurvey survey = co_await catalog_.maintenance.survey_repairs(raised_after_);
+  if (auto suspects = suspects_.take(); !suspects.empty()) co_await maintenance_.suspect(std::move(suspects));
+  const RepairSurvey survey = co_await maintenance_.survey_repairs(raised_after_);
   // Or a drive's replacement might not be known yet, and its shards be made again in narrower segments.
   arenas_.learn_of(survey.cluster);
   const BlobRepairer::Setting setting = watch_devices(survey.cluster);
-  if (!survey.cluster.may_allocate() || !is_its_turn_()) {
+  if (!survey.cluster.may_allocate() || !leads_()) {
     verifications_.clear();  // Another gateway may end one, and its count then starts again.
     co_return false;
   }
 
   if (survey.has_untried) {
-    auto search = catalog_.maintenance.queued_repairs(/*untried=*/true, RepairCursor());
+    auto search = maintenance_.queued_repairs(/*untried=*/true, RepairCursor());
     RepairBatch batch = co_await search;
-    co_await mend_all("checking and mending blobs", std::move(batch.jobs), true, setting);
+    co_await repair_all("checking and mending blobs", std::move(batch.jobs), true, setting);
   }
   // What has less than its redundancy comes before what is only draining.
   bool has_worked = co_await evacuate(/*is_urgent=*/true, setting);
@@ -69,8 +70,8 @@ Task<bool> Repairer::work_on_a_batch() {
     retry_pause_ = lease_;
     retries_ = {RepairCursor(), clock_() + retry_pause_};
   } else if (clock_() >= retries_.not_before) {
-    RepairBatch batch = co_await catalog_.maintenance.queued_repairs(/*untried=*/false, retries_.cursor);
-    co_await mend_all("trying blobs again", std::move(batch.jobs), true, setting);
+    RepairBatch batch = co_await maintenance_.queued_repairs(/*untried=*/false, retries_.cursor);
+    co_await repair_all("trying blobs again", std::move(batch.jobs), true, setting);
     if (!batch.next) retry_pause_ = std::min(2 * retry_pause_, kLongestRetryPause);
     retries_ = {batch.next.value_or(RepairCursor()), batch.next ? layout::Instant() : clock_() + retry_pause_};
     co_return true;
@@ -99,19 +100,19 @@ Task<bool> Repairer::evacuate(bool is_urgent, const BlobRepairer::Setting& setti
   bool had_work = false;
   for (auto& [device, round] : evacuations_) {
     if (setting.given_up.contains(device) != is_urgent || clock_() < round.not_before) continue;
-    RepairBatch batch = co_await catalog_.maintenance.blobs_on_device(device, round.cursor);
+    RepairBatch batch = co_await maintenance_.blobs_on_device(device, round.cursor);
     if (round.not_before != layout::Instant()) round.has_failed = false;
     round.cursor = batch.next.value_or(RepairCursor());
     round.not_before = batch.next ? layout::Instant() : clock_() + lease_;
     const std::string activity = fmt::format("{} device {}", is_urgent ? "rebuilding" : "draining", number(device));
-    co_await mend_all(activity, std::move(batch.jobs), false, setting);
+    co_await repair_all(activity, std::move(batch.jobs), false, setting);
     round.has_failed |= has_failed_;
     had_work = true;
   }
   co_return had_work;
 }
 
-// What cannot be read or mended now joins the queue, so one pass is enough.
+// What cannot be read or repaired now joins the queue, so one pass is enough.
 Task<bool> Repairer::verify_devices(const ClusterRecord& cluster, BlobRepairer::Setting setting) {
   bool had_work = false;
   for (const DeviceRecord& device : cluster.devices) {
@@ -119,13 +120,13 @@ Task<bool> Repairer::verify_devices(const ClusterRecord& cluster, BlobRepairer::
     if (device.unverified == 0 || setting.down.contains(device.id)) continue;
     Verification& pass = verifications_[device.id];
     if (std::exchange(pass.unverified, device.unverified) != device.unverified) pass.cursor = {};
-    RepairBatch batch = co_await catalog_.maintenance.blobs_on_device(device.id, pass.cursor);
+    RepairBatch batch = co_await maintenance_.blobs_on_device(device.id, pass.cursor);
     for (RepairJob& job : batch.jobs) job.verify = true;
     setting.unverified_device = device.id;
     const std::string activity = fmt::format("verifying device {}", number(device.id));
-    co_await mend_all(activity, std::move(batch.jobs), true, setting);
+    co_await repair_all(activity, std::move(batch.jobs), true, setting);
     pass.cursor = batch.next.value_or(RepairCursor());
-    if (!batch.next) co_await catalog_.maintenance.mark_verified(device.id, device.unverified);
+    if (!batch.next) co_await maintenance_.mark_verified(device.id, device.unverified);
     had_work = true;
   }
   co_return had_work;
@@ -137,7 +138,7 @@ Task<bool> Repairer::raise(Bucket bucket, const BlobRepairer::Setting& setting) 
   raised_after_ = layout::BucketId{number(bucket.id) - 1};
   if (clock_() < raise_.not_before) co_return false;
 
-  RepairBatch batch = co_await catalog_.maintenance.weak_blobs(bucket, raise_.cursor);
+  RepairBatch batch = co_await maintenance_.weak_blobs(bucket, raise_.cursor);
   if (!batch.jobs.empty()) {
     const ClusterStatus usage = co_await usage_of(bucket.pool);
     if (Space::of(usage.devices).is_nearly_full()) {
@@ -148,13 +149,13 @@ Task<bool> Repairer::raise(Bucket bucket, const BlobRepairer::Setting& setting) 
     }
   }
   const std::string activity = "raising the redundancy of the bucket " + bucket.name;
-  co_await mend_all(activity, std::move(batch.jobs), false, setting);
+  co_await repair_all(activity, std::move(batch.jobs), false, setting);
   if (has_failed_) {
     raise_.not_before = clock_() + lease_;
   } else if (batch.next) {
     raise_.cursor = *batch.next;
   } else {
-    co_await catalog_.maintenance.end_raise(bucket);
+    co_await maintenance_.end_raise(bucket);
     raising_ = {};
     raised_after_ = bucket.id;
   }
@@ -162,8 +163,8 @@ Task<bool> Repairer::raise(Bucket bucket, const BlobRepairer::Setting& setting) 
 }
 
 Task<ClusterStatus> Repairer::usage_of(PoolId pool) {
-  ClusterStatus usage = co_await catalog_.cluster.usage();
-  const ClusterRecord cluster = co_await catalog_.cluster.cluster();
+  ClusterStatus usage = co_await cluster_.usage();
+  const ClusterRecord cluster = co_await cluster_.cluster();
   co_return within_pool(std::move(usage), cluster.devices, pool);
 }
 
@@ -176,18 +177,18 @@ Task<bool> Repairer::fill(layout::DeviceId device, PoolId pool, BlobRepairer::Se
     rebalancer_.emplace(device, usage);
     rebalancer_measured_at_ = clock_();
   }
-  RepairBatch batch = co_await catalog_.maintenance.blobs_to_scrub(fill_.cursor);
+  RepairBatch batch = co_await maintenance_.blobs_to_scrub(fill_.cursor);
   for (RepairJob& job : batch.jobs) job.verify = false;
-  setting.filling = &*rebalancer_;
+  setting.rebalancer = &*rebalancer_;
   const std::string activity = fmt::format("filling device {}", number(device));
-  co_await mend_all(activity, std::move(batch.jobs), false, setting);
+  co_await repair_all(activity, std::move(batch.jobs), false, setting);
   if (has_failed_) {
     fill_.not_before = clock_() + lease_;
   } else if (batch.next && !rebalancer_->is_done()) {
     fill_.cursor = *batch.next;
   } else {
     rebalancer_.reset();
-    co_await catalog_.cluster.set_filling(device, false);
+    co_await cluster_.set_filling(device, false);
   }
   co_return true;
 }
@@ -195,30 +196,30 @@ Task<bool> Repairer::fill(layout::DeviceId device, PoolId pool, BlobRepairer::Se
 Task<bool> Repairer::scrub(RepairSurvey survey, const BlobRepairer::Setting& setting) {
   if (!survey.scrubbed_to) {
     if (options_.scrub_every == 0ms || wall_time() < survey.scrub_began_at + options_.scrub_every) co_return false;
-    co_await catalog_.maintenance.begin_scrub();
+    co_await maintenance_.begin_scrub();
     co_return true;
   }
   const RepairCursor from{.text = *survey.scrubbed_to};
-  RepairBatch batch = co_await catalog_.maintenance.blobs_to_scrub(from);
-  co_await mend_all("scrubbing", std::move(batch.jobs), true, setting);
-  co_await catalog_.maintenance.record_scrub(batch.next);
+  RepairBatch batch = co_await maintenance_.blobs_to_scrub(from);
+  co_await repair_all("scrubbing", std::move(batch.jobs), true, setting);
+  co_await maintenance_.record_scrub(batch.next);
   co_return batch.next.has_value();
 }
 
-Task<> Repairer::mend_all(std::string activity, std::vector<RepairJob> jobs, bool keep_failures,
-                          const BlobRepairer::Setting& setting) {
+Task<> Repairer::repair_all(std::string activity, std::vector<RepairJob> jobs, bool keep_failures,
+                            const BlobRepairer::Setting& setting) {
   if (jobs.empty()) co_return;
   set_activity(std::move(activity));
   BlobRepairer::Setting for_small = setting;
   for_small.most_bytes = kSmallBlobBytes;
   std::vector<RepairJob> large;
   for (size_t first = 0; first < jobs.size(); first += kSmallBlobsAtOnce) {
-    std::vector<Future<>> mends;
+    std::vector<Future<>> repairs;
     for (size_t index = first; index < std::min(first + kSmallBlobsAtOnce, jobs.size()); ++index) {
-      mends.push_back(start(mend_one(jobs[index], keep_failures, for_small, large)));
+      repairs.push_back(start(repair_one(jobs[index], keep_failures, for_small, large)));
     }
     std::exception_ptr error;
-    for (Future<>& repair : mends) {
+    for (Future<>& repair : repairs) {
       try {
         co_await repair;
       } catch (...) {
@@ -227,12 +228,12 @@ Task<> Repairer::mend_all(std::string activity, std::vector<RepairJob> jobs, boo
     }
     if (error) std::rethrow_exception(error);
   }
-  for (const RepairJob& job : std::exchange(large, {})) co_await mend_one(job, keep_failures, setting, large);
+  for (const RepairJob& job : std::exchange(large, {})) co_await repair_one(job, keep_failures, setting, large);
 }
 
 // With `keep_failure`, a job that fails is queued, since no search would find it again.
-Task<> Repairer::mend_one(RepairJob job, bool keep_failure, const BlobRepairer::Setting& setting,
-                          std::vector<RepairJob>& too_large) {
+Task<> Repairer::repair_one(RepairJob job, bool keep_failure, const BlobRepairer::Setting& setting,
+                            std::vector<RepairJob>& too_large) {
   try {
     const BlobRepairer::Outcome outcome = co_await blob_repairer_.repair(job, setting);
     if (outcome == BlobRepairer::Outcome::too_large) too_large.push_back(job);
@@ -245,7 +246,7 @@ Task<> Repairer::mend_one(RepairJob job, bool keep_failure, const BlobRepairer::
     if (trouble_.empty()) spdlog::warn("repair is held up: {}", error.what());
     trouble_ = error.what();
   }
-  if (keep_failure) co_await catalog_.maintenance.end_repair(job, job.scheme, RepairState::put_off);
+  if (keep_failure) co_await maintenance_.end_repair(job, job.scheme, RepairState::put_off);
 }
 
 BlobRepairer::Setting Repairer::watch_devices(const ClusterRecord& cluster) {

@@ -5,18 +5,20 @@
 #include <map>
 #include <mutex>
 
+#include "gateway/catalog/catalog.h"
 #include "gateway/repair/blob_repairer.h"
 #include "gateway/repair/repair_options.h"
 #include "sdk/engine/suspects.h"
 
 namespace crowfly::gateway {
 
-// Finds the blobs that need mending, most urgent first, and paces the work. All that it must remember is in the
+// Finds the blobs that need repair, most urgent first, and paces the work. All that it must remember is in the
 // catalog, so a restart loses only its place in a search.
 class Repairer {
  public:
-  Repairer(Catalog& catalog, Arenas& arenas, BlobRepairer& blob_repairer, engine::Suspects& suspects, Clock clock,
-           std::chrono::milliseconds lease, const RepairOptions& options, std::function<bool()> is_its_turn);
+  Repairer(ClusterCatalog& cluster, MaintenanceCatalog& maintenance, Arenas& arenas, BlobRepairer& blob_repairer,
+           engine::Suspects& suspects, Clock clock, std::chrono::milliseconds lease, const RepairOptions& options,
+           std::function<bool()> leads);
 
   // Works until nothing is due, or something fails. It blocks its thread to keep to the rate.
   Task<> run_once();
@@ -45,22 +47,23 @@ class Repairer {
   Task<ClusterStatus> usage_of(PoolId pool);
   Task<bool> fill(layout::DeviceId device, PoolId pool, BlobRepairer::Setting setting);
   Task<bool> scrub(RepairSurvey survey, const BlobRepairer::Setting& setting);
-  Task<> mend_all(std::string activity, std::vector<RepairJob> jobs, bool keep_failures,
-                  const BlobRepairer::Setting& setting);
-  Task<> mend_one(RepairJob job, bool keep_failure, const BlobRepairer::Setting& setting,
-                  std::vector<RepairJob>& too_large);
+  Task<> repair_all(std::string activity, std::vector<RepairJob> jobs, bool keep_failures,
+                    const BlobRepairer::Setting& setting);
+  Task<> repair_one(RepairJob job, bool keep_failure, const BlobRepairer::Setting& setting,
+                    std::vector<RepairJob>& too_large);
   BlobRepairer::Setting watch_devices(const ClusterRecord& cluster);
   void pace(uint64_t bytes);
   void set_activity(std::string activity);
 
-  Catalog& catalog_;
+  ClusterCatalog& cluster_;
+  MaintenanceCatalog& maintenance_;
   Arenas& arenas_;
   BlobRepairer& blob_repairer_;
   engine::Suspects& suspects_;
   const Clock clock_;
   const std::chrono::milliseconds lease_;
   const RepairOptions options_;
-  const std::function<bool()> is_its_turn_;  // Among the gateways. The others only report and watch.
+  const std::function<bool()> leads_;  // The other gateways only report and watch.
 
   std::map<layout::DeviceId, Round> evacuations_;
   std::map<layout::DeviceId, Verification> verifications_;

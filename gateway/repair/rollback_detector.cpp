@@ -176,7 +176,7 @@ Task<std::optional<bool>> RollbackDetector::holds_sample(layout::DeviceId device
   co_return holds;
 }
 
-// Repair now sees to all that it holds, so what is missing from the sample is no news any more.
+// Repair now sees to all that it holds, so what is missing from the sample needs no further report.
 Task<> RollbackDetector::distrust(layout::DeviceId device, std::string evidence) {
   co_await catalog_.maintenance.mark_unverified(device);
   State& state = states_[device];

@@ -25,8 +25,8 @@ struct Arena {
   std::shared_ptr<engine::Channel> channel;
   std::atomic<bool> in_doubt = false;  // A write into it may yet land.
 
-  std::atomic<uint64_t> resync_count =
-      0;  // The catalog's count, from before it was opened. After another, it can only be closed whole.
+  // The catalog's, from before it was opened. Once that has risen, it can only be closed whole.
+  std::atomic<uint64_t> resync_count = 0;
   uint64_t most_blocks = 0;  // That it should take at once.
   StallMeter stall;
 
@@ -67,7 +67,6 @@ class Arenas {
 
   std::shared_ptr<const layout::Pool> pool(PoolId id);  // Throws Error if it is not yet known.
   Shortages& shortages() { return shortages_; }
-  std::set<PoolId> refusing_pools() const { return shortages_.refusing_pools(); }
   StallListeners& stall_listeners() { return stall_listeners_; }
   Task<> sample_stalls();  // To be called each kStallSampleInterval.
 
@@ -82,7 +81,7 @@ class Arenas {
   std::set<layout::DeviceId> dead_devices() const { return health_.dead_devices(); }  // Though they may be connected.
 
   HealthMonitor::Channels channels();  // Those that are whole.
-  void ping_devices() { health_.take(channels()); }
+  void ping_devices() { health_.ping(channels()); }
 
   std::shared_ptr<Arena> open_arena_on(layout::DeviceId device);  // Null unless there is one.
 
@@ -136,7 +135,7 @@ class Arenas {
   engine::Engine& engine_;
   std::atomic<size_t> rotation_ = 0;
   HealthMonitor health_;
-  Shortages shortages_{catalog_};
+  Shortages shortages_{catalog_.cluster, catalog_.maintenance};
   StallListeners stall_listeners_;
   std::mutex mutex_;
   std::map<layout::DeviceId, Slot> slots_;

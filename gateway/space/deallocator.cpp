@@ -7,11 +7,11 @@ namespace {
 
 constexpr int kBatchesAtOnce = 32;
 
-Task<> deallocate_a_batch(Catalog& catalog, Arenas& arenas, layout::DeviceId device) {
+Task<> deallocate_a_batch(SpaceCatalog& catalog, Arenas& arenas, layout::DeviceId device) {
   const std::shared_ptr<Arena> arena = arenas.open_arena_on(device);
   if (!arena) co_return;
-  if (!arena->channel->can_deallocate()) co_return co_await catalog.space.forget_reclaimed(device);
-  std::vector<layout::Extent> extents = co_await catalog.space.reserve_reclaimed(arena->id, device, arena->most_blocks);
+  if (!arena->channel->can_deallocate()) co_return co_await catalog.forget_reclaimed(device);
+  std::vector<layout::Extent> extents = co_await catalog.reserve_reclaimed(arena->id, device, arena->most_blocks);
   try {
     for (const layout::Extent& extent : extents) {
       Future<> done;
@@ -27,9 +27,9 @@ Task<> deallocate_a_batch(Catalog& catalog, Arenas& arenas, layout::DeviceId dev
 
 }  // namespace
 
-Task<> deallocate_reclaimed(Catalog& catalog, Arenas& arenas) {
+Task<> deallocate_reclaimed(SpaceCatalog& catalog, Arenas& arenas) {
   for (int batch = 0; batch < kBatchesAtOnce; ++batch) {
-    const std::vector<layout::DeviceId> devices = co_await catalog.space.devices_to_deallocate();
+    const std::vector<layout::DeviceId> devices = co_await catalog.devices_to_deallocate();
     if (devices.empty()) co_return;
     for (const layout::DeviceId device : devices) co_await deallocate_a_batch(catalog, arenas, device);
   }

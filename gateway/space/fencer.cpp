@@ -21,7 +21,7 @@ constexpr const char* kConnected = "connected";
 
 }  // namespace
 
-Fencer::Fencer(Catalog& catalog, const OwnControllers& own, Options options)
+Fencer::Fencer(SpaceCatalog& catalog, const OwnControllers& own, Options options)
     : catalog_(catalog), own_(own), options_(std::move(options)), schedules_(options_.paths.size()) {
   options_.connect.stop = stop_.get_token();
 }
@@ -52,14 +52,14 @@ Task<> Fencer::run_once() {
     for (const Key& key : record(visit)) {
       if (stop_.stop_requested()) co_return;
       std::vector<protocol::Controller> gone{key.controller};
-      co_await catalog_.space.forget_controllers(key.reservation, std::move(gone));
+      co_await catalog_.forget_controllers(key.reservation, std::move(gone));
       co_await free_space(key.reservation, key.controller.device, /*by_hand=*/false);
     }
   }
 }
 
 Task<> Fencer::survey() {
-  const protocol::QuarantineReply page = co_await catalog_.space.list_quarantine(cursor_);
+  const protocol::QuarantineReply page = co_await catalog_.list_quarantine(cursor_);
   protocol::QuarantineRequest cursor_after;
   for (const Quarantined& entry : page.entries) {
     const auto reservation = ReservationId::parse(entry.reservation);
@@ -142,17 +142,17 @@ std::vector<Fencer::Key> Fencer::record(const Visit& visit) {
   }
   schedule.failure = visit.failure;
   std::vector<Key> gone;
-  bool has_news = false;
+  bool has_progressed = false;
   for (const auto& [key, suspect] : visit.keys) {
     if (!visit.failure.empty()) break;
     Held& held = held_.at(key);
     held.finding = visit.findings[suspect];
-    has_news |= std::exchange(held.round, round_) == 0 || held.finding.verdict == Verdict::gone;
+    has_progressed |= std::exchange(held.round, round_) == 0 || held.finding.verdict == Verdict::gone;
     if (held.finding.verdict != Verdict::gone) continue;
     gone.push_back(key);
     held_.erase(key);
   }
-  schedule.pause = has_news ? kFirstPause : std::clamp(2 * schedule.pause, kFirstPause, kLongestPause);
+  schedule.pause = has_progressed ? kFirstPause : std::clamp(2 * schedule.pause, kFirstPause, kLongestPause);
   schedule.next_visit = options_.clock() + schedule.pause;
   return gone;
 }
@@ -160,7 +160,7 @@ std::vector<Fencer::Key> Fencer::record(const Visit& visit) {
 Task<uint64_t> Fencer::free_space(ReservationId reservation, layout::DeviceId device, bool by_hand) {
   uint64_t bytes = 0;
   while (by_hand || !stop_.stop_requested()) {
-    const uint64_t batch = co_await catalog_.space.free_quarantine(reservation, device);
+    const uint64_t batch = co_await catalog_.free_quarantine(reservation, device);
     if (batch == 0) break;
     options_.on_release(batch, by_hand);
     bytes += batch;
@@ -199,7 +199,7 @@ void Fencer::explain(const ReservationId& reservation, HeldController& held) con
 }
 
 Task<protocol::QuarantineReply> Fencer::list(protocol::QuarantineRequest request) {
-  protocol::QuarantineReply page = co_await catalog_.space.list_quarantine(request);
+  protocol::QuarantineReply page = co_await catalog_.list_quarantine(request);
   for (Quarantined& entry : page.entries) {
     for (HeldController& held : entry.controllers) explain(ReservationId::parse(entry.reservation), held);
   }
@@ -241,7 +241,7 @@ Task<uint64_t> Fencer::release_by_hand(ReleaseQuarantineRequest request) {
       controllers.push_back(protocol::controller_of(held));
     }
   }
-  co_await catalog_.space.forget_controllers(reservation, std::move(controllers));
+  co_await catalog_.forget_controllers(reservation, std::move(controllers));
   uint64_t bytes = 0;
   for (const Quarantined& entry : entries) {
     co_await free_space(reservation, layout::DeviceId{entry.device}, /*by_hand=*/true);

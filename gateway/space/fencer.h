@@ -11,9 +11,9 @@
 #include <tuple>
 #include <vector>
 
-#include "gateway/catalog/catalog.h"
+#include "gateway/catalog/space/space_catalog.h"
+#include "gateway/cluster/clock.h"
 #include "gateway/space/fence_path.h"
-#include "gateway/space/sweeper.h"
 
 namespace crowfly::gateway {
 
@@ -32,7 +32,7 @@ class Fencer {
     std::function<bool(const ReservationId&)> is_own_arena = [](const ReservationId&) { return false; };
   };
 
-  Fencer(Catalog& catalog, const OwnControllers& own, Options options);
+  Fencer(SpaceCatalog& catalog, const OwnControllers& own, Options options);
 
   // Reads a page of the quarantine, visits the paths that are due, and frees what it can. Blocks its thread.
   Task<> run_once();
@@ -85,7 +85,7 @@ class Fencer {
   std::optional<size_t> path_of(const protocol::Controller& controller) const;
   void explain(const ReservationId& reservation, HeldController& held) const;
 
-  Catalog& catalog_;
+  SpaceCatalog& catalog_;
   const OwnControllers& own_;
   Options options_;
   std::stop_source stop_;

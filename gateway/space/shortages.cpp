@@ -108,8 +108,8 @@ Task<> Shortages::run_once() {
   ClusterStatus usage;
   SnapshotSurvey survey;
   try {
-    survey = co_await catalog_.maintenance.survey_snapshots();
-    usage = co_await catalog_.cluster.usage();
+    survey = co_await maintenance_.survey_snapshots();
+    usage = co_await cluster_.usage();
   } catch (...) {
     for (Waiter& waiter : waiters) refuse(waiter.promise, std::current_exception());
     throw;

@@ -34,7 +34,8 @@ class Shortages {
     std::optional<std::pair<uint64_t, uint64_t>> tried_with{};  // The pool's free and retired bytes.
   };
 
-  explicit Shortages(Catalog& catalog) : catalog_(catalog) {}
+  explicit Shortages(ClusterCatalog& cluster, MaintenanceCatalog& maintenance)
+      : cluster_(cluster), maintenance_(maintenance) {}
 
   // Writes wait only between these two, when run_once() must be called several times in each second and each lease.
   void start(Options options);
@@ -65,7 +66,8 @@ class Shortages {
   void hasten_snapshot();
   void forget_relieved(const ClusterStatus& usage, const ClusterRecord& cluster);
 
-  Catalog& catalog_;
+  ClusterCatalog& cluster_;
+  MaintenanceCatalog& maintenance_;
   Options options_;
   std::optional<Future<>> snapshot_;
   layout::Instant next_snapshot_at_{};

@@ -17,7 +17,8 @@ namespace crowfly::gateway {
 class Sweeper {
  public:
   // `longest_lease` is the longest that an earlier gateway may have granted.
-  Sweeper(Catalog& catalog, Clock clock, std::chrono::milliseconds lease, std::chrono::milliseconds longest_lease);
+  Sweeper(SpaceCatalog& space, ClusterCatalog& cluster, Clock clock, std::chrono::milliseconds lease,
+          std::chrono::milliseconds longest_lease);
 
   Task<> sweep();
   layout::Instant reclaimed_by() const { return reclaimed_by_; }  // All that it has seen. Any thread may ask.
@@ -28,7 +29,8 @@ class Sweeper {
     uint64_t number;  // The latest ticket, or a reservation's renewals.
   };
 
-  Catalog& catalog_;
+  SpaceCatalog& space_;
+  ClusterCatalog& cluster_;
   const Clock clock_;
   const std::chrono::milliseconds lease_;
   const layout::Instant earlier_leases_end_;

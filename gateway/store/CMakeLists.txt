@@ -1,3 +1,3 @@
 crowfly_library(crowfly_store
-  PUBLIC crowfly_repair
+  PUBLIC crowfly_auth crowfly_repair
   PRIVATE spdlog::spdlog)

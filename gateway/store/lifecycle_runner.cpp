@@ -19,9 +19,9 @@ constexpr std::chrono::hours kLongestRest{6};
 Task<> LifecycleRunner::run_once(WallTime now) {
   for (int batch = 0; batch < kBatchesAtOnce && clock_() >= rests_until_; ++batch) {
     const layout::Instant started = clock_();
-    LifecycleProgress progress = co_await catalog_.maintenance.survey_lifecycle(cursor_, now);
+    LifecycleProgress progress = co_await catalog_.survey_lifecycle(cursor_, now);
     searching_ += clock_() - started;
-    if (progress.due > 0) progress = co_await catalog_.maintenance.apply_lifecycle(cursor_, now);
+    if (progress.due > 0) progress = co_await catalog_.apply_lifecycle(cursor_, now);
     removed_ += progress.due;
     cursor_ = progress.next.value_or(LifecycleCursor());
     if (progress.next) continue;

@@ -18,21 +18,22 @@ std::span<std::byte> next_step(std::span<std::byte> room, uint64_t next, uint64_
 
 }  // namespace
 
-Store::Store(Catalog& catalog, engine::Engine& engine, Arenas& arenas, ReadLeases& leases, Buffers& buffers,
-             size_t devices, Keyring keyring)
-    : catalog_(catalog),
+Store::Store(ObjectCatalog& objects, ClusterCatalog& cluster, engine::Engine& engine, Arenas& arenas,
+             ReadLeases& leases, Buffers& buffers, BlobRepairer& blob_repairer, size_t window, const Keyring& keyring)
+    : objects_(objects),
+      cluster_(cluster),
       engine_(engine),
       arenas_(arenas),
       leases_(leases),
       buffers_(buffers),
-      window_(std::clamp<size_t>(2 * devices, 3, 32)),
-      keyring_(std::move(keyring)),
-      blob_repairer_(catalog, engine, arenas, leases, buffers, window_) {}
+      blob_repairer_(blob_repairer),
+      window_(window),
+      keyring_(keyring) {}
 
 Task<std::shared_ptr<LeasedLayout>> Store::open(ObjectName name, Selection selection, bool with_layout) {
   auto leased = std::make_shared<LeasedLayout>();
   leased->leased_at = leases_.now();
-  leased->resolved = co_await catalog_.objects.resolve(std::move(name), selection, with_layout);
+  leased->resolved = co_await objects_.resolve(std::move(name), selection, with_layout);
   co_return leased;
 }
 
@@ -94,7 +95,7 @@ Task<Stored> Store::put(Destination destination, Source& source, Metadata metada
                         Actor actor) {
   Commit commit{std::move(destination), {}, {}, std::move(metadata), std::move(condition)};
   if (!actor.place) {
-    const Bucket bucket = co_await catalog_.objects.find_bucket(commit.destination.bucket);
+    const Bucket bucket = co_await objects_.find_bucket(commit.destination.bucket);
     actor.place.emplace(bucket.pool, bucket.scheme);
   }
   const auto [pool, scheme] = *actor.place;
@@ -117,7 +118,7 @@ Task<Stored> Store::put(Destination destination, Source& source, Metadata metada
     blob.sealed_key = std::move(sealed_key);
     commit.content = std::move(blob);
     if (actor.before_commit) co_await actor.before_commit();
-    co_return co_await catalog_.objects.commit(std::move(commit));
+    co_return co_await objects_.commit(std::move(commit));
   } catch (...) {
     error = std::current_exception();
   }

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "gateway/auth/keyring.h"
 #include "gateway/blobs/buffers.h"
 #include "gateway/blobs/read_leases.h"
 #include "gateway/blobs/streams.h"
@@ -13,13 +14,11 @@
 #include "gateway/catalog/plain_parts.h"
 #include "gateway/repair/blob_repairer.h"
 #include "gateway/space/arenas.h"
-#include "gateway/store/encryption.h"
 #include "sdk/engine/engine.h"
 
 namespace crowfly::gateway {
 
 inline constexpr uint64_t kMaxUploadBytes = uint64_t{5} << 30;  // Of one PUT or part through the gateway.
-inline constexpr uint32_t kMaxParts = 10'000;
 
 // For whom a write is made.
 struct Actor {
@@ -66,14 +65,15 @@ struct CompleteRequest {
 // Refusals are thrown as Error, and faults of devices as engine::Error.
 class Store {
  public:
-  Store(Catalog& catalog, engine::Engine& engine, Arenas& arenas, ReadLeases& leases, Buffers& buffers, size_t devices,
-        Keyring keyring = {});
+  // `window` is how many buffers one transfer may have in flight.
+  Store(ObjectCatalog& objects, ClusterCatalog& cluster, engine::Engine& engine, Arenas& arenas, ReadLeases& leases,
+        Buffers& buffers, BlobRepairer& blob_repairer, size_t window, const Keyring& keyring);
 
   Task<std::shared_ptr<LeasedLayout>> open(ObjectName name, Selection selection, bool with_layout);
 
   // Puts the keys in an encrypted object's layout. Throws unless `customer_key` is right.
   void unlock(Resolved& resolved, std::string_view customer_key) const;
-  // Gives the sink the snapshot's span, each byte verified and read under a lease. Requires its layout, unlocked.
+  // Gives the sink the layout's span, each byte verified and read under a lease. Requires that it is unlocked.
   Task<> read(std::shared_ptr<LeasedLayout> leased, Sink& sink, engine::Share share = {});
 
   // An object or a part. Nothing is visible until all is durable.
@@ -87,9 +87,6 @@ class Store {
   // If the upload became encrypted on the way, it first writes anew the parts that are not.
   Task<Stored> complete_upload(CompleteRequest request);
 
-  BlobRepairer& blob_repairer() { return blob_repairer_; }
-  const Keyring& keyring() const { return keyring_; }
-
  private:
   class CopySource;
 
@@ -99,14 +96,15 @@ class Store {
   Task<Stored> join_parts(const CompleteRequest& request, std::string etag);
   Task<> encrypt_part(PlainPart plain, layout::Instant leased_at, const CompleteRequest& request);
 
-  Catalog& catalog_;
+  ObjectCatalog& objects_;
+  ClusterCatalog& cluster_;
   engine::Engine& engine_;
   Arenas& arenas_;
   ReadLeases& leases_;
   Buffers& buffers_;
+  BlobRepairer& blob_repairer_;
   const size_t window_;
-  const Keyring keyring_;
-  BlobRepairer blob_repairer_;
+  const Keyring& keyring_;
 };
 
 }  // namespace crowfly::gateway

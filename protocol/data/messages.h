@@ -87,6 +87,8 @@ struct HoldReply {
   std::chrono::milliseconds lease{};
 };
 
+inline constexpr uint32_t kMaxParts = 10'000;  // Of an upload.
+
 // POST reserve, answered by a Grant.
 struct ReserveRequest {
   std::string bucket;

@@ -2,7 +2,8 @@
 
 #include "gateway/access/policy_check.h"
 #include "gateway/api/admin/administration.h"
-#include "gateway/api/operations.h"
+#include "gateway/api/admin/handlers.h"
+#include "gateway/auth/root_key.h"
 #include "platform/text.h"
 
 namespace crowfly::gateway::api {
@@ -87,19 +88,19 @@ void apply(const Call& call, const protocol::KeyChange& change, KeyRecord& key) 
   if (may_do_more(key, before)) require_ends_in_time(call, key);
 }
 
-std::string sealed(const Call& call, const std::string& secret) {
-  return call.services.store.keyring().seal(Keyring::Purpose::access_secret, secret);
+std::string sealed(const AdminServices& services, const std::string& secret) {
+  return services.keyring.seal(Keyring::Purpose::access_secret, secret);
 }
 
 // The audit log gets what was understood, and so never a secret that was given in place of a key's id.
-Task<protocol::KeyChange> receive_key_change(Call& call) {
+Task<protocol::KeyChange> receive_key_change(Call& call, const AdminServices& services) {
   auto change = co_await receive<protocol::KeyChange>(call);
   protocol::KeyChange logged = change;
   logged.access_key.clear();
   call.audit_detail = encode(logged);
   if (change.policy && !change.policy->empty()) {
     auto named = access::check_policy(access::Policy::for_key(*change.policy), std::nullopt);
-    co_await call.services.directory.require_known(std::move(named));
+    co_await services.directory.require_known(std::move(named));
   }
   co_return change;
 }
@@ -111,10 +112,10 @@ void answer_with_key(Call& call, const KeyRecord& key, std::string secret = {}) 
 
 }  // namespace
 
-Task<> list_keys(Call& call) {
+Task<> list_keys(Call& call, const AdminServices& services) {
   const auto request = co_await receive<protocol::PageRequest>(call);
-  auto listed = call.services.catalog.access.list_keys(range_for(call, request.tenant), request.after,
-                                                       protocol::kMaxPageEntries + 1);
+  auto listed =
+      services.catalog.access.list_keys(range_for(call, request.tenant), request.after, protocol::kMaxPageEntries + 1);
   const std::vector<KeyRecord> records = co_await listed;
   std::vector<protocol::Key> keys;
   keys.reserve(records.size());
@@ -122,55 +123,56 @@ Task<> list_keys(Call& call) {
   respond_with_page(call, std::move(keys), &protocol::Key::access_key);
 }
 
-Task<> create_key(Call& call) {
-  const auto change = co_await receive_key_change(call);
+Task<> create_key(Call& call, const AdminServices& services) {
+  const auto change = co_await receive_key_change(call, services);
   check_name("tenant", change.tenant);
   sigv4::AccessKey made = auth::new_access_key();
-  KeyRecord key{made.id, change.tenant.empty() ? call.caller->account.name : change.tenant, sealed(call, made.secret)};
+  KeyRecord key{made.id, change.tenant.empty() ? call.caller->account.name : change.tenant,
+                sealed(services, made.secret)};
   require_manager(call, &key);
   key.created_at = wall_time();
   if (!change.expires_in_ms) key.expires_at = call.caller->expires_at;
   apply(call, change, key);
   require_ends_in_time(call, key);
-  co_await call.services.catalog.access.create_key(key);
+  co_await services.catalog.access.create_key(key);
   answer_with_key(call, key, std::move(made.secret));
 }
 
-Task<> set_key(Call& call) {
-  const auto change = co_await receive_key_change(call);
-  auto changed = call.services.catalog.access.change_key(change.access_key, [&](KeyRecord* key) {
+Task<> set_key(Call& call, const AdminServices& services) {
+  const auto change = co_await receive_key_change(call, services);
+  auto changed = services.catalog.access.change_key(change.access_key, [&](KeyRecord* key) {
     require_manager(call, key);
     if (key != nullptr) apply(call, change, *key);
   });
   const KeyRecord key = co_await changed;
-  call.services.host_names.limit_key(key.id, key.direct, key.expires_at, /*replaces=*/true);
+  services.host_names.limit_key(key.id, key.direct, key.expires_at, /*replaces=*/true);
   answer_with_key(call, key);
 }
 
-Task<> rotate_key(Call& call) {
-  const auto change = co_await receive_key_change(call);
+Task<> rotate_key(Call& call, const AdminServices& services) {
+  const auto change = co_await receive_key_change(call, services);
   std::string secret = auth::new_access_key().secret;
-  auto changed = call.services.catalog.access.change_key(change.access_key, [&](KeyRecord* key) {
+  auto changed = services.catalog.access.change_key(change.access_key, [&](KeyRecord* key) {
     require_manager(call, key);
     if (key == nullptr) return;
     require_no_more_than_own(call, *key);
-    key->sealed_old_secret = std::exchange(key->sealed_secret, sealed(call, secret));
+    key->sealed_old_secret = std::exchange(key->sealed_secret, sealed(services, secret));
     key->old_until = time_after(change.grace_ms);
     if (change.grace_ms == 0) key->sealed_old_secret.clear();
     apply(call, change, *key);
     require_ends_in_time(call, *key);
   });
   const KeyRecord key = co_await changed;
-  call.services.host_names.limit_key(key.id, key.direct, key.expires_at, /*replaces=*/true);
+  services.host_names.limit_key(key.id, key.direct, key.expires_at, /*replaces=*/true);
   answer_with_key(call, key, std::move(secret));
 }
 
-Task<> delete_key(Call& call) {
-  const auto change = co_await receive_key_change(call);
-  auto deleted = call.services.catalog.access.delete_key(change.access_key,
-                                                         [&call](KeyRecord* key) { require_manager(call, key); });
+Task<> delete_key(Call& call, const AdminServices& services) {
+  const auto change = co_await receive_key_change(call, services);
+  auto deleted =
+      services.catalog.access.delete_key(change.access_key, [&call](KeyRecord* key) { require_manager(call, key); });
   const KeyRecord key = co_await deleted;
-  call.services.host_names.limit_key(key.id, protocol::DirectAccess::none, {}, /*replaces=*/true);
+  services.host_names.limit_key(key.id, protocol::DirectAccess::none, {}, /*replaces=*/true);
   answer_with_key(call, key);
 }
 

@@ -34,7 +34,7 @@ void respond_with_page(Call& call, std::vector<Entry> entries, std::string Entry
     page.entries.pop_back();
     page.next = page.entries.back().*name;
   }
-  respond(call, std::move(page));
+  respond(call, page);
 }
 
 }  // namespace crowfly::gateway::api

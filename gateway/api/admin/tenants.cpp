@@ -1,8 +1,7 @@
 // The routes for tenants, their quotas and their audit log (docs/reference/protocol.md).
 
-#include "gateway/access/audit_log.h"
 #include "gateway/api/admin/administration.h"
-#include "gateway/api/operations.h"
+#include "gateway/api/admin/handlers.h"
 #include "platform/async/thread.h"
 
 namespace crowfly::gateway::api {
@@ -51,64 +50,64 @@ void require_no_grant_to(const std::string& tenant, std::string_view bucket, std
 
 }  // namespace
 
-Task<> list_tenants(Call& call) {
+Task<> list_tenants(Call& call, const AdminServices& services) {
   const auto request = co_await receive<protocol::PageRequest>(call);
-  auto listed = call.services.catalog.access.list_tenants(range_for(call, request.tenant), request.after,
-                                                          protocol::kMaxPageEntries + 1);
+  auto listed = services.catalog.access.list_tenants(range_for(call, request.tenant), request.after,
+                                                     protocol::kMaxPageEntries + 1);
   const std::vector<TenantRecord> records = co_await listed;
   std::vector<protocol::Tenant> tenants;
   std::ranges::transform(records, std::back_inserter(tenants), shown_tenant);
   respond_with_page(call, std::move(tenants), &protocol::Tenant::name);
 }
 
-Task<> create_tenant(Call& call) {
+Task<> create_tenant(Call& call, const AdminServices& services) {
   auto change = co_await receive_change(call);
   check_new_name(std::string_view(change.name).substr(change.name.rfind('/') + 1), "tenant");
-  auto created = call.services.catalog.access.create_tenant(change, std::bind_front(require_no_grant_to, change.name));
+  auto created = services.catalog.access.create_tenant(change, std::bind_front(require_no_grant_to, change.name));
   const TenantRecord tenant = co_await created;
   respond(call, shown_tenant(tenant));
 }
 
-Task<> set_tenant(Call& call) {
+Task<> set_tenant(Call& call, const AdminServices& services) {
   auto change = co_await receive_change(call);
-  const TenantRecord tenant = co_await call.services.catalog.access.change_tenant(std::move(change));
+  const TenantRecord tenant = co_await services.catalog.access.change_tenant(std::move(change));
   respond(call, shown_tenant(tenant));
 }
 
-Task<> delete_tenant(Call& call) {
+Task<> delete_tenant(Call& call, const AdminServices& services) {
   const auto change = co_await receive_change(call);
-  const std::vector<std::string> keys = co_await call.services.catalog.access.delete_tenant(change.name);
+  const std::vector<std::string> keys = co_await services.catalog.access.delete_tenant(change.name);
   for (const std::string& key : keys)
-    call.services.host_names.limit_key(key, protocol::DirectAccess::none, {}, /*replaces=*/true);
+    services.host_names.limit_key(key, protocol::DirectAccess::none, {}, /*replaces=*/true);
   call.respond({204});
 }
 
-Task<> list_usage(Call& call) {
+Task<> list_usage(Call& call, const AdminServices& services) {
   const auto request = co_await receive<protocol::PageRequest>(call);
-  auto listed = call.services.catalog.access.list_usage(range_for(call, request.tenant), request.after,
-                                                        protocol::kMaxPageEntries + 1);
+  auto listed =
+      services.catalog.access.list_usage(range_for(call, request.tenant), request.after, protocol::kMaxPageEntries + 1);
   auto buckets = co_await listed;
   respond_with_page(call, std::move(buckets), &protocol::BucketUsage::bucket);
 }
 
-Task<> set_quota(Call& call) {
+Task<> set_quota(Call& call, const AdminServices& services) {
   auto change = co_await receive<protocol::QuotaChange>(call);
   check_name("bucket", change.bucket);
   call.only_reads = !change.quota_bytes && !change.quota_objects;
-  const auto bucket = co_await call.services.directory.bucket(change.bucket);
+  const auto bucket = co_await services.directory.bucket(change.bucket);
   require_manager_of(call, bucket->owner.name);
-  auto usage = co_await call.services.catalog.access.set_quota(bucket->name, std::move(change));
-  respond(call, std::move(usage));
+  auto usage = co_await services.catalog.access.set_quota(bucket->name, std::move(change));
+  respond(call, usage);
 }
 
-Task<> read_audit_log(Call& call) {
+Task<> read_audit_log(Call& call, const AdminServices& services) {
   constexpr uint32_t kMaxLines = 10'000;
   const auto request = co_await receive<protocol::AuditRequest>(call);
   if (request.last == 0 || request.last > kMaxLines) throw Error(Code::invalid_argument, "Ask for 1 to 10,000 lines.");
   protocol::Page<std::string> page;
-  auto read = on_another_thread([&] { page.entries = call.services.audit.last(request.last, *call.caller); });
+  auto read = on_another_thread([&] { page.entries = services.audit.last(request.last, *call.caller); });
   co_await read;
-  respond(call, std::move(page));
+  respond(call, page);
 }
 
 }  // namespace crowfly::gateway::api

@@ -1,8 +1,9 @@
 // The layout protocol's routes for readers (docs/reference/protocol.md).
 
 #include "gateway/api/authorise.h"
+#include "gateway/api/direct/handlers.h"
 #include "gateway/api/json_calls.h"
-#include "gateway/api/operations.h"
+#include "gateway/api/object_names.h"
 
 namespace crowfly::gateway::api {
 namespace {
@@ -20,7 +21,7 @@ ListQuery query_of(protocol::ListRequest request) {
   return query;
 }
 
-BatchFilter filter_for(const Call& call, bool is_listing) {
+BatchFilter filter_for(const Call& call, const DirectServices& services, bool is_listing) {
   BatchFilter filter;
   const access::BucketAccess& bucket = *call.rules;
   const bool is_reachable = reaches_pool(*call.caller, bucket.pool);
@@ -36,7 +37,7 @@ BatchFilter filter_for(const Call& call, bool is_listing) {
     };
   }
   if (!call.is_over_tls()) return filter;
-  filter.unseal = [&keyring = call.services.store.keyring()](std::string_view sealed) {
+  filter.unseal = [&keyring = services.keyring](std::string_view sealed) {
     return keyring.unseal(Keyring::Purpose::data_key, sealed).value_or("");
   };
   return filter;
@@ -55,28 +56,27 @@ Task<> enter_to_lease(Call& call, std::string bucket) {
   throw Error(Code::access_denied, "Access Denied: the bucket is in another pool than the key's.");
 }
 
-void respond_with_batch(Call& call, protocol::BatchReply reply) {
+void respond_with_batch(Call& call, const DirectServices& services, protocol::BatchReply reply) {
   uint64_t bytes = 0;
   for (size_t i = 0; i < reply.objects.size(); ++i) bytes += reply.objects[i].size;
-  call.services.metrics.count_layout(bytes);
+  services.metrics.count_layout(bytes);
   reply.feed = feed_for(call, reply.feed);
-  if (call.header("accept") != protocol::kRawBatchType) return respond(call, std::move(reply));
-  reply.lease = call.services.lease;
-  reply.cluster = call.services.registry.cluster();
+  add_lease(reply, services);
   reply.priority = call.caller->direct_priority;
+  if (call.header("accept") != protocol::kRawBatchType) return respond(call, reply);
   Fields headers{{"Content-Type", std::string(protocol::kRawBatchType)}, {"Cache-Control", "no-store"}};
   call.respond({200, std::move(headers), protocol::encode_raw(std::move(reply))});
 }
 
 }  // namespace
 
-Task<> list_devices(Call& call) {
+Task<> list_devices(Call& call, const DirectServices& services) {
   const access::Caller& caller = *call.caller;
   const bool is_root = caller.role == access::Role::root;
-  protocol::DeviceList list = call.services.registry.for_clients();
-  auth::HostNames& names = call.services.host_names;
+  protocol::DeviceList list = services.registry.for_clients();
+  auth::HostNames& names = services.host_names;
   if (!is_root) {
-    const ClusterRecord cluster = co_await call.services.catalog.cluster.cluster();
+    const ClusterRecord cluster = co_await services.catalog.cluster.cluster();
     std::erase_if(list.devices, [&](const protocol::Device& device) {
       const auto record = std::ranges::find(cluster.devices, device.id, &DeviceRecord::id);
       return record == cluster.devices.end() || !reaches_pool(caller, record->pool);
@@ -87,10 +87,10 @@ Task<> list_devices(Call& call) {
     if (!device.host_nqn.empty())
       device.host_nqn = names.issue(caller.key.id, caller.direct, is_root ? auth::HostNames::kEveryDevice : device.id);
   }
-  respond(call, std::move(list));
+  respond(call, list);
 }
 
-Task<> get_batch(Call& call) {
+Task<> get_batch(Call& call, const DirectServices& services) {
   auto request = co_await receive<protocol::BatchRequest>(call);
   check_name("bucket", request.bucket);
   if (request.keys.size() > protocol::kMaxBatchObjects) {
@@ -98,13 +98,13 @@ Task<> get_batch(Call& call) {
   }
   for (const std::string& key : request.keys) check_key(key);
   co_await enter_bucket(call, request.bucket, "GetObject");
-  auto found = call.services.catalog.objects.resolve_batch(call.rules->name, std::move(request.keys),
-                                                           filter_for(call, /*is_listing=*/false));
+  auto found = services.catalog.objects.resolve_batch(call.rules->name, std::move(request.keys),
+                                                      filter_for(call, services, /*is_listing=*/false));
   auto reply = co_await found;
-  respond_with_batch(call, std::move(reply));
+  respond_with_batch(call, services, std::move(reply));
 }
 
-Task<> list_batch(Call& call) {
+Task<> list_batch(Call& call, const DirectServices& services) {
   auto request = co_await receive<protocol::ListRequest>(call);
   ListQuery query = query_of(std::move(request));
   co_await enter_bucket(call, query.bucket, "ListBucket");
@@ -112,20 +112,20 @@ Task<> list_batch(Call& call) {
   Fields listing{{"prefix", query.prefix}, {"max-keys", std::to_string(query.limit)}};
   if (!query.delimiter.empty()) listing.emplace_back("delimiter", query.delimiter);
   require(call, *call.rules, {.action = "ListBucket", .listing = &listing});
-  auto listed = call.services.catalog.objects.list_batch(std::move(query), filter_for(call, /*is_listing=*/true));
+  auto listed = services.catalog.objects.list_batch(std::move(query), filter_for(call, services, /*is_listing=*/true));
   auto page = co_await listed;
   if (page.last) page.reply.next_continuation_token = token_after(*page.last);
-  respond_with_batch(call, std::move(page.reply));
+  respond_with_batch(call, services, std::move(page.reply));
 }
 
 // It names no keys, so it is good only while the policies are those that its layouts were given under. Otherwise the
 // client must ask about each object.
-Task<> renew(Call& call) {
+Task<> renew(Call& call, const DirectServices& services) {
   auto request = co_await receive<protocol::RenewRequest>(call);
   const uint64_t since = request.since;
   const layout::BucketId bucket_id = request.bucket_id;
   co_await enter_to_lease(call, request.bucket);
-  auto reply = co_await call.services.catalog.changes.changes(std::move(request));
+  auto reply = co_await services.catalog.changes.changes(std::move(request));
   if (!call.rules || call.rules->name.id != bucket_id ||
       since < std::max(call.caller->policy_feed, call.rules->policy_feed) ||
       asks_about(call.caller.get(), *call.rules, access::Fact::Kind::time)) {
@@ -133,10 +133,11 @@ Task<> renew(Call& call) {
   } else if (const uint64_t safe = feed_for(call, reply.feed); safe < reply.feed) {
     reply.feed = std::max(since, safe);
   }
-  respond(call, std::move(reply));
+  add_lease(reply, services);
+  respond(call, reply);
 }
 
-Task<> hold(Call& call) {
+Task<> hold(Call& call, const DirectServices& services) {
   auto request = co_await receive<protocol::HoldRequest>(call);
   check_name("key", request.key);
   co_await enter_to_lease(call, request.bucket);
@@ -147,15 +148,15 @@ Task<> hold(Call& call) {
     if (!may(call, *call.rules, {.action = "GetObjectVersion", .key = request.key, .existing_tags = &tags}))
       require(call, *call.rules, ask);
   }
-  co_await call.services.catalog.space.hold(std::move(request.blobs));
-  respond(call, protocol::HoldReply{});
+  co_await services.catalog.space.hold(std::move(request.blobs));
+  respond(call, protocol::HoldReply{services.lease});
 }
 
-Task<> report_damage(Call& call) {
+Task<> report_damage(Call& call, const DirectServices& services) {
   auto report = co_await receive<protocol::DamageReport>(call);
   if (report.blobs.size() > protocol::kMaxReportedBlobs)
     throw Error(Code::invalid_argument, "A report has at most 1,000 blobs.");
-  co_await call.services.catalog.maintenance.suspect(std::move(report.blobs));
+  co_await services.catalog.maintenance.suspect(std::move(report.blobs));
   call.respond({204});
 }
 

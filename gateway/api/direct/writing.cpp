@@ -5,11 +5,12 @@
 
 #include "gateway/api/authorise.h"
 #include "gateway/api/conditions.h"
+#include "gateway/api/direct/handlers.h"
+#include "gateway/api/encryption.h"
+#include "gateway/api/honoured.h"
 #include "gateway/api/json_calls.h"
-#include "gateway/api/operations.h"
-#include "gateway/api/s3/attributes.h"
-#include "gateway/api/s3/encryption.h"
-#include "gateway/api/s3/versions.h"
+#include "gateway/api/metadata.h"
+#include "gateway/api/object_names.h"
 #include "platform/text.h"
 #include "protocol/data/put_batch.h"
 
@@ -20,33 +21,35 @@ constexpr size_t kMaxControllerNameBytes = 1024;
 
 using Granting = std::function<Future<protocol::Grant>()>;
 
-DeviceChoice choose_devices(Call& call) {
+DeviceChoice choose_devices(const DirectServices& services) {
   static std::atomic<uint64_t> rotation = 0;
-  return {rotation++, call.services.arenas.lost_devices(), call.services.arenas.shunned_devices()};
+  return {rotation++, services.arenas.lost_devices(), services.arenas.shunned_devices()};
 }
 
 // Asks until there is room for `bytes`, or no hope of that soon. The lease of `renewed` is kept up meanwhile.
-Task<protocol::Grant> grant_when_there_is_room(Call& call, uint64_t bytes, const Granting& ask,
-                                               const ReservationId* renewed) {
+Task<protocol::Grant> grant_when_there_is_room(Call& call, const DirectServices& services, uint64_t bytes,
+                                               const Granting& ask, const ReservationId* renewed) {
   std::optional<Shortages::Wait> wait;
   for (;;) {
     try {
       auto granted = ask();
-      co_return co_await granted;
+      protocol::Grant grant = co_await granted;
+      add_lease(grant, services);
+      co_return grant;
     } catch (const Error& error) {
       if (error.code() != Code::insufficient_storage || bytes == 0 || !call.rules || call.declines_to_wait()) throw;
     }
     if (!wait) {
       wait = Shortages::Wait{call.rules->pool, call.rules->scheme, bytes};
-      co_await call.services.arenas.give_back_spare(wait->pool);
+      co_await services.arenas.give_back_spare(wait->pool);
       continue;
     }
     if (renewed != nullptr) {
       const protocol::ExtendRequest request{.blob = *renewed};
-      auto renewal = call.services.catalog.space.extend(call.signature.access_key, request, DeviceChoice());
+      auto renewal = services.catalog.space.extend(call.signature.access_key, request, DeviceChoice());
       co_await renewal;
     }
-    auto room = call.services.arenas.shortages().wait_for_room(*wait);
+    auto room = services.arenas.shortages().wait_for_room(*wait);
     co_await room;
   }
 }
@@ -61,7 +64,8 @@ Fields headers_in(const Call& call, std::map<std::string, std::string> given) {
   Fields headers;
   for (auto& [name, value] : given) headers.emplace_back(platform::lower_case(name), std::move(value));
   headers = merged(headers);  // Or a policy could judge one spelling, and the object get another.
-  check_commit_headers(call, headers);
+  static const Names kHonoured = kMetadataHeaders + kWriteConditions;
+  check_headers(call, kHonoured, headers);
   return headers;
 }
 
@@ -74,19 +78,19 @@ Reserver reserver_of(const Call& call, bool is_encrypted, bool client_encrypts) 
   return {call.caller->key.id, call.rules->name, is_encrypted};
 }
 
-Task<ReservedFor> enter_reservation(Call& call, ReservationId id) {
-  std::optional<ReservedFor> reserved = co_await call.services.catalog.space.find_reservation(call.caller->key.id, id);
+Task<ReservedFor> enter_reservation(Call& call, const DirectServices& services, ReservationId id) {
+  std::optional<ReservedFor> reserved = co_await services.catalog.space.find_reservation(call.caller->key.id, id);
   if (!reserved) throw unknown_reservation();
   co_await enter_bucket(call, reserved->destination.bucket, "PutObject");
   co_return std::move(*reserved);
 }
 
 // A part has its upload's.
-Task<std::pair<Encryption, std::string>> encryption_at(Call& call, const Destination& destination,
-                                                       const Fields& headers) {
+Task<std::pair<Encryption, std::string>> encryption_at(Call& call, const DirectServices& services,
+                                                       const Destination& destination, const Fields& headers) {
   if (destination.upload_id.empty()) co_return encryption_in(call, headers);
   std::string customer_key = customer_key_in(call, headers);
-  const PartList found = co_await call.services.catalog.objects.list_parts(destination, 0, 0);
+  const PartList found = co_await services.catalog.objects.list_parts(destination, 0, 0);
   require_customer_key(found.upload.metadata.encryption, customer_key);
   co_return std::pair(found.upload.metadata.encryption, std::move(customer_key));
 }
@@ -101,8 +105,8 @@ std::pair<Encryption, std::string> encryption_of_object(Call& call, const Fields
   return asked;
 }
 
-Commit commit_of(const Call& call, protocol::CommitRequest request, const Fields& headers,
-                 const std::pair<Encryption, std::string>& encryption) {
+Commit commit_of(const Call& call, const DirectServices& services, protocol::CommitRequest request,
+                 const Fields& headers, const std::pair<Encryption, std::string>& encryption) {
   size_t shards = 0;
   for (const layout::Segment& segment : request.segments) shards += segment.data_shards();
   if (shards > layout::kMaxBlobShards) throw Error(Code::invalid_layout, "A blob has at most 32,768 data shards.");
@@ -118,8 +122,7 @@ Commit commit_of(const Call& call, protocol::CommitRequest request, const Fields
   commit.metadata.encryption = encryption.first;
   if (request.data_key.empty()) return commit;
   if (!call.is_over_tls()) throw Error(Code::invalid_request, "A data key may be sent only over HTTPS.");
-  std::get<NewBlob>(commit.content).sealed_key =
-      call.services.store.keyring().seal_data_key(request.data_key, encryption.second);
+  std::get<NewBlob>(commit.content).sealed_key = services.keyring.seal_data_key(request.data_key, encryption.second);
   return commit;
 }
 
@@ -132,7 +135,8 @@ layout::BlobId blob_in_batch(layout::BlobId id, size_t index) {
   return id;
 }
 
-std::vector<Commit> commits_of(Call& call, protocol::CommitBatchRequest request, bool is_encrypted) {
+std::vector<Commit> commits_of(Call& call, const DirectServices& services, protocol::CommitBatchRequest request,
+                               bool is_encrypted) {
   std::vector<Commit> commits;
   commits.reserve(request.objects.size());
   for (auto& [key, segments, checksum, given, data_key] : request.objects) {
@@ -140,8 +144,9 @@ std::vector<Commit> commits_of(Call& call, protocol::CommitBatchRequest request,
     const Fields headers = headers_in(call, std::move(given));
     require_write(call, key, headers);
     const layout::BlobId blob = blob_in_batch(request.reservation, commits.size());
-    commits.push_back(commit_of(call, {blob, std::move(segments), std::move(checksum), {}, std::move(data_key)},
-                                headers, encryption_of_object(call, headers, is_encrypted)));
+    commits.push_back(commit_of(call, services,
+                                {blob, std::move(segments), std::move(checksum), {}, std::move(data_key)}, headers,
+                                encryption_of_object(call, headers, is_encrypted)));
     commits.back().destination = {call.rules->name, std::move(key)};
   }
   return commits;
@@ -151,10 +156,10 @@ std::string version_text(VersionId version) { return version == kNullVersion ? "
 
 }  // namespace
 
-Task<> reserve(Call& call) {
+Task<> reserve(Call& call, const DirectServices& services) {
   auto request = co_await receive<protocol::ReserveRequest>(call);
   check_key(request.key);
-  if (request.upload_id.empty() != (request.part_number == 0) || request.part_number > kMaxParts) {
+  if (request.upload_id.empty() != (request.part_number == 0) || request.part_number > protocol::kMaxParts) {
     throw Error(Code::invalid_argument, "A part needs both an upload_id and a part_number from 1 to 10,000.");
   }
   check_name("bucket", request.bucket);
@@ -162,34 +167,35 @@ Task<> reserve(Call& call) {
   const Fields headers = headers_in(call, std::move(request.headers));
   const Destination destination{call.rules->name, request.key, request.upload_id, request.part_number};
   co_await require_write(call, destination, headers);
-  const auto encryption = co_await encryption_at(call, destination, headers);
+  const auto encryption = co_await encryption_at(call, services, destination, headers);
   const Reserver reserver = reserver_of(call, encryption.first.is_on(), request.encrypts);
-  const Granting ask = [&] { return call.services.catalog.space.reserve(reserver, request, choose_devices(call)); };
-  auto grant = co_await grant_when_there_is_room(call, std::max(request.bytes, request.expected_bytes), ask, nullptr);
-  respond(call, std::move(grant));
+  const Granting ask = [&] { return services.catalog.space.reserve(reserver, request, choose_devices(services)); };
+  auto grant =
+      co_await grant_when_there_is_room(call, services, std::max(request.bytes, request.expected_bytes), ask, nullptr);
+  respond(call, grant);
 }
 
-Task<> extend(Call& call) {
+Task<> extend(Call& call, const DirectServices& services) {
   auto request = co_await receive<protocol::ExtendRequest>(call);
   for (const protocol::Controller& controller : request.controllers) {
     if (controller.path.size() + controller.host_nqn.size() + controller.head.size() <= kMaxControllerNameBytes)
       continue;
     throw Error(Code::invalid_argument, "A controller's path, host_nqn and head are together at most 1,024 bytes.");
   }
-  const auto reserved = co_await call.services.catalog.space.find_reservation(call.caller->key.id, request.blob);
+  const auto reserved = co_await services.catalog.space.find_reservation(call.caller->key.id, request.blob);
   if (reserved && !reserved->destination.bucket.empty())
     co_await enter_bucket(call, reserved->destination.bucket, "PutObject");
   const Granting ask = [&] {
-    return call.services.catalog.space.extend(call.signature.access_key, request,
-                                              request.bytes > 0 ? choose_devices(call) : DeviceChoice());
+    return services.catalog.space.extend(call.signature.access_key, request,
+                                         request.bytes > 0 ? choose_devices(services) : DeviceChoice());
   };
-  auto grant = co_await grant_when_there_is_room(call, request.bytes, ask, &request.blob);
-  respond(call, std::move(grant));
+  auto grant = co_await grant_when_there_is_room(call, services, request.bytes, ask, &request.blob);
+  respond(call, grant);
 }
 
-Task<> commit(Call& call) {
+Task<> commit(Call& call, const DirectServices& services) {
   auto request = co_await receive<protocol::CommitRequest>(call);
-  const ReservedFor reserved = co_await enter_reservation(call, request.blob);
+  const ReservedFor reserved = co_await enter_reservation(call, services, request.blob);
   const Fields asked = headers_in(call, std::move(request.headers));
   const Destination& destination = reserved.destination;
   co_await require_write(call, destination, asked);
@@ -197,21 +203,21 @@ Task<> commit(Call& call) {
   if (destination.upload_id.empty()) {
     encryption = encryption_of_object(call, asked, reserved.is_encrypted);
   } else if (reserved.is_encrypted && !reserved.is_committed) {
-    encryption = co_await encryption_at(call, destination, asked);
+    encryption = co_await encryption_at(call, services, destination, asked);
   }
-  Commit written = commit_of(call, std::move(request), asked, encryption);
+  Commit written = commit_of(call, services, std::move(request), asked, encryption);
   written.destination = destination;
   if (!destination.upload_id.empty()) written.condition = {};  // An upload's conditions come with its Complete.
   const Stored stored =
-      co_await call.services.catalog.space.commit_reservation(call.signature.access_key, std::move(written));
-  call.services.metrics.count_direct_write(stored.summary.size);
+      co_await services.catalog.space.commit_reservation(call.signature.access_key, std::move(written));
+  services.metrics.count_direct_write(stored.summary.size);
   Fields headers;
   add_expiry(headers, stored.expiry);
   add_encryption(headers, encryption.first.kind);
   respond(call, protocol::CommitReply{quoted(stored.summary.etag), version_text(stored.version)}, std::move(headers));
 }
 
-Task<> reserve_batch(Call& call) {
+Task<> reserve_batch(Call& call, const DirectServices& services) {
   auto request = co_await receive<protocol::ReserveBatchRequest>(call);
   check_name("bucket", request.bucket);
   const auto is_run = [](uint64_t bytes) { return bytes > 0 && bytes <= protocol::kMaxRunBytes; };
@@ -219,23 +225,23 @@ Task<> reserve_batch(Call& call) {
     throw Error(Code::invalid_argument, "A batch has at most 1,000 runs, each of 1 byte to 1 MiB.");
   }
   co_await enter_bucket(call, request.bucket, "PutObject");
-  const Reserver reserver = reserver_of(call, request.encrypt_each || encrypts_by_default(call), request.encrypts);
+  const Reserver reserver = reserver_of(call, request.encrypt_each || call.rules->encrypts, request.encrypts);
   const Granting ask = [&] {
-    return call.services.catalog.space.reserve_batch(reserver, request.runs, choose_devices(call));
+    return services.catalog.space.reserve_batch(reserver, request.runs, choose_devices(services));
   };
   const uint64_t bytes = std::reduce(request.runs.begin(), request.runs.end());
-  auto grant = co_await grant_when_there_is_room(call, bytes, ask, nullptr);
-  respond(call, std::move(grant));
+  auto grant = co_await grant_when_there_is_room(call, services, bytes, ask, nullptr);
+  respond(call, grant);
 }
 
-Task<> commit_batch(Call& call) {
+Task<> commit_batch(Call& call, const DirectServices& services) {
   auto request = co_await receive<protocol::CommitBatchRequest>(call);
   const ReservationId reservation = request.reservation;
   if (request.objects.empty() || request.objects.size() > protocol::kMaxBatchObjects) {
     throw Error(Code::invalid_argument, "A batch has from 1 to 1,000 objects.");
   }
-  const ReservedFor reserved = co_await enter_reservation(call, reservation);
-  std::vector<Commit> commits = commits_of(call, std::move(request), reserved.is_encrypted);
+  const ReservedFor reserved = co_await enter_reservation(call, services, reservation);
+  std::vector<Commit> commits = commits_of(call, services, std::move(request), reserved.is_encrypted);
   protocol::CommitBatchReply reply;
   reply.objects.reserve(commits.size());
   uint64_t bytes = 0;
@@ -243,16 +249,16 @@ Task<> commit_batch(Call& call) {
     reply.objects.push_back({quoted(commit.summary.etag)});
     bytes += commit.summary.size;
   }
-  auto committed = call.services.catalog.space.commit_batch(call.signature.access_key, reservation, std::move(commits));
+  auto committed = services.catalog.space.commit_batch(call.signature.access_key, reservation, std::move(commits));
   const std::vector<VersionId> versions = co_await committed;
-  call.services.metrics.count_direct_write(bytes);
+  services.metrics.count_direct_write(bytes);
   for (size_t i = 0; i < versions.size(); ++i) reply.objects[i].version_id = version_text(versions[i]);
-  respond(call, std::move(reply));
+  respond(call, reply);
 }
 
-Task<> release(Call& call) {
+Task<> release(Call& call, const DirectServices& services) {
   auto request = co_await receive<protocol::ReleaseRequest>(call);
-  co_await call.services.catalog.space.release(call.signature.access_key, std::move(request));
+  co_await services.catalog.space.release(call.signature.access_key, std::move(request));
   call.respond({204});
 }
 

@@ -5,14 +5,9 @@
 #include <algorithm>
 #include <random>
 
-#include "gateway/access/audit_log.h"
-#include "gateway/api/authorise.h"
 #include "gateway/api/callers.h"
 #include "gateway/api/checksums.h"
 #include "gateway/api/errors.h"
-#include "gateway/api/operations.h"
-#include "gateway/api/routes.h"
-#include "gateway/cluster/device_events.h"
 #include "gateway/monitoring/log.h"
 #include "gateway/monitoring/monitor.h"
 #include "http/domains.h"
@@ -45,7 +40,7 @@ void add_headers_in_query(Call& call) {
 }
 
 // `path` is as it would be in a path-style request.
-void parse(Call& call, const http::Target& target, std::string& path) {
+void parse(Call& call, const http::Target& target, const std::vector<std::string>& domains, std::string& path) {
   const http::Request& request = call.exchange.request();
   path = target.path;
   if (request.headers.size() + target.query.size() > kMaxFields) {
@@ -53,7 +48,7 @@ void parse(Call& call, const http::Target& target, std::string& path) {
   }
   call.query = target.query;
   call.headers = merged(request.headers);
-  call.bucket = http::subdomain_in(call.header("host").value_or(""), call.services.domains);
+  call.bucket = http::subdomain_in(call.header("host").value_or(""), domains);
   call.bucket_is_in_host = !call.bucket.empty();
   if (call.bucket_is_in_host) {
     if (!platform::is_text(call.bucket)) throw Error(Code::invalid_bucket_name, "The Host header must be UTF-8.");
@@ -66,56 +61,6 @@ void parse(Call& call, const http::Target& target, std::string& path) {
   }
 }
 
-Task<> admit(Call& call, const http::Target& target) {
-  const http::Request& request = call.exchange.request();
-  add_headers_in_query(call);
-  const Route* route = call.route = find_route(request.method, call);
-  const bool is_proven_later =
-      route != nullptr && (route->need.kind == Need::Kind::nothing || route->need.kind == Need::Kind::form);
-  if (!is_proven_later) co_await identify(call, target);
-  if (route == nullptr && !call.caller) throw Error(Code::access_denied, "Access Denied: the request is not signed.");
-  if (route == nullptr) throw no_route(request.method, call);
-  check_form_of(*route, call);
-  if (is_proven_later) co_return;
-  co_await authorise(call);
-  check_headers_of(*route, call);
-  call.exchange.claim_slot(call.share().member);
-}
-
-Task<> admit_and_run(Call& call, const http::Target& target) {
-  if (call.header("origin") && call.exchange.request().method != "OPTIONS") co_await add_cors_headers(call);
-  co_await admit(call, target);
-  co_await call.route->operation(call);
-}
-
-// Another gateway may have changed who may do what. Most requests ask first; a read of an object finds out from its
-// lookup, and so makes one round trip.
-Task<> run(Call& call, const http::Target& target) {
-  Services& services = call.services;
-  const Route* route = find_route(call.exchange.request().method, call);
-  const std::optional<uint64_t> access_version = services.catalog.access.version();
-  if (route != nullptr && (route->name == "GetObject" || route->name == "HeadObject") &&
-      services.device_events.is_caught_up()) {
-    std::exception_ptr refusal;
-    call.is_on_trust = true;
-    try {
-      co_return co_await admit_and_run(call, target);
-    } catch (const Outdated&) {  // NOLINT(bugprone-empty-catch): it begins again below
-    } catch (const Error& error) {
-      if (!call.is_on_trust || error.code() == Code::service_unavailable) throw;
-      // Only a lookup finds that, and so the number is fresh.
-      if (error.code() == Code::no_such_key && access_version == services.catalog.access.version()) throw;
-      refusal = std::current_exception();
-    }
-    co_await catch_up(services);
-    if (refusal && access_version == services.catalog.access.version()) std::rethrow_exception(refusal);
-    call.start_again();
-  } else {
-    co_await catch_up(services);
-  }
-  co_await admit_and_run(call, target);
-}
-
 // Whoever may not list a key does not learn whether it is there.
 Error as_shown_to(Call& call, const std::exception_ptr& thrown) {
   try {
@@ -123,31 +68,78 @@ Error as_shown_to(Call& call, const std::exception_ptr& thrown) {
   } catch (const Error& error) {
     const bool is_of_the_key = call.rules && scope_of(call) == Scope::object && !call.header("x-amz-copy-source");
     if (is_of_the_key && tells_of_absence(error) && !may_list(call, *call.rules, call.key)) {
-      return denial(call, call.rules.get(), {call.route->need.action, call.key});
+      return denial(call, call.rules.get(), {call.need->action, call.key});
     }
   } catch (...) {  // NOLINT(bugprone-empty-catch): it is shown as it is
   }
   return to_error(thrown);
 }
 
-void audit(const Call& call, std::string_view operation, std::string_view path, std::string_view code) {
+void audit(access::AuditLog& log, const Call& call, std::string_view operation, std::string_view path,
+           std::string_view code) {
   const bool is_denial = call.status == 403 || call.is_partly_denied;
-  const bool is_change = call.route != nullptr && call.route->need.is_audited && !call.only_reads;
+  const bool is_change = call.need != nullptr && call.need->is_audited && !call.only_reads;
   if (!is_denial && (!is_change || call.signature.access_key.empty())) return;
-  call.services.audit.add({is_denial, call.request_id, operation, call.exchange.request().peer, call.caller.get(), path,
-                           call.status, code, call.audit_detail});
+  log.add({is_denial, call.request_id, operation, call.exchange.request().peer, call.caller.get(), path, call.status,
+           code, call.audit_detail});
 }
 
 }  // namespace
 
-Service::Service(Services services)
-    : services_(std::move(services)), next_request_id_(uint64_t{std::random_device{}()} << 32) {}
+Service::Service(Options options, Families families)
+    : options_(std::move(options)),
+      families_(std::move(families)),
+      next_request_id_(uint64_t{std::random_device{}()} << 32) {}
 
 std::string Service::new_request_id() { return fmt::format("{:016X}", next_request_id_++); }
 
+Task<> Service::handle(Call& call, const Route& route) const {
+  const auto with_its_services = [&]<class Services>(Task<> (*handler)(Call&, const Services&)) {
+    return handler(call, std::get<Services>(families_));
+  };
+  return std::visit(with_its_services, route.handler);
+}
+
+Task<> Service::admit_and_handle(Call& call, const http::Target& target, const Route* route) {
+  const bool is_proven_later =
+      route != nullptr && (route->need.kind == Need::Kind::nothing || route->need.kind == Need::Kind::form);
+  if (!is_proven_later) co_await identify(call, target);
+  if (route == nullptr && !call.caller) throw Error(Code::access_denied, "Access Denied: the request is not signed.");
+  if (route == nullptr) throw no_route(call);
+  check_form_of(*route, call);
+  if (!is_proven_later) {
+    co_await authorise(call);
+    check_headers(call, route->headers, call.headers, route->scope, route->method == "GET" || route->method == "HEAD");
+    call.exchange.claim_slot(call.share().member);
+  }
+  co_await handle(call, *route);
+}
+
+// Another gateway may have changed who may do what. Most requests catch up first. A read of an object is optimistic: it
+// finds out from its own lookup, and so makes one round trip.
+Task<> Service::run(Call& call, const http::Target& target, const Route* route) {
+  std::exception_ptr refusal;
+  if (route != nullptr && route->need.may_be_optimistic && options_.authority.device_events.is_caught_up()) {
+    call.is_optimistic = true;
+    try {
+      co_return co_await admit_and_handle(call, target, route);
+    } catch (const Outdated&) {  // NOLINT(bugprone-empty-catch): it begins again below
+    } catch (const Error& error) {
+      if (!call.is_optimistic || error.code() == Code::service_unavailable) throw;
+      // Only a lookup finds that, and so the version is fresh.
+      if (error.code() == Code::no_such_key && is_current(call)) throw;
+      refusal = std::current_exception();
+    }
+  }
+  co_await catch_up(options_.authority);
+  if (refusal && is_current(call)) std::rethrow_exception(refusal);
+  call.start_again();
+  co_await admit_and_handle(call, target, route);
+}
+
 Task<> Service::serve(http::Exchange& exchange) {
   const http::Request& request = exchange.request();
-  Call call{services_, exchange, new_request_id()};
+  Call call{options_.authority, exchange, new_request_id()};
   std::string_view operation = "Unknown";
   std::string path;
   std::string failure;
@@ -156,7 +148,7 @@ Task<> Service::serve(http::Exchange& exchange) {
   const auto began = std::chrono::steady_clock::now();
   try {
     const http::Target target = http::Target::parse(request.target);
-    parse(call, target, path);
+    parse(call, target, options_.domains, path);
     const Scope scope = scope_of(call);
     const bool only_reads = request.method == "GET" || request.method == "HEAD";
     if (scope == Scope::crowfly && call.key == "health" && only_reads) {
@@ -164,10 +156,18 @@ Task<> Service::serve(http::Exchange& exchange) {
       call.respond(health_reply());
     } else if (scope == Scope::crowfly && call.key == "ready" && only_reads) {
       operation = "Ready";
-      const std::string why_not = co_await services_.health.unreadiness();
+      const std::string why_not = co_await options_.health.unreadiness();
       call.respond(readiness_reply(why_not));
     } else {
-      co_await run(call, target);
+      if (call.header("origin") && request.method != "OPTIONS")
+        co_await add_cors_headers(call, std::get<S3Services>(families_));
+      add_headers_in_query(call);
+      const Route* route = find_route(call);
+      if (route != nullptr) {
+        operation = route->name;
+        call.need = &route->need;
+      }
+      co_await run(call, target, route);
     }
   } catch (const http::Disconnected& error) {
     failure = error.what();
@@ -175,22 +175,21 @@ Task<> Service::serve(http::Exchange& exchange) {
     const Error error = as_shown_to(call, std::current_exception());
     code = name_of(error.code());
     if (error.code() == Code::insufficient_storage && call.rules && !call.declines_to_wait())
-      services_.arenas.shortages().note_refusal(call.rules->pool);
+      options_.shortages.note_refusal(call.rules->pool);
     http::Response response = error_response(error, path, call.request_id);
     is_our_fault = (response.status >= 500 && error.code() != Code::not_implemented) || exchange.has_started_response();
     // The words of a refusal may repeat what the client sent, keys included.
     if (is_our_fault) failure = error.what();
     // Clients look for a bucket's region with a request that they expect to be refused. Any region will do to sign.
     if (response.status == 403 && scope_of(call) == Scope::bucket) {
-      response.headers.emplace_back("x-amz-bucket-region", services_.region);
+      response.headers.emplace_back("x-amz-bucket-region", std::get<S3Services>(families_).region);
     }
     call.status = response.status;
     if (!exchange.has_started_response()) call.respond(std::move(response));
   }
   const auto time = std::chrono::steady_clock::now() - began;
-  if (call.route != nullptr) operation = call.route->name;
-  audit(call, operation, path, code);
-  services_.metrics.count_request(operation, call.status, time);
+  audit(options_.audit, call, operation, path, code);
+  options_.metrics.count_request(operation, call.status, time);
   log_request({call.request_id, operation, path, call.status, time, failure}, is_our_fault);
 }
 
@@ -198,7 +197,7 @@ http::Response Service::refusal(const Error& error) {
   const std::string request_id = new_request_id();
   http::Response response = error_response(error, "", request_id);
   response.headers.emplace_back("x-amz-request-id", request_id);
-  services_.metrics.count_request("Unknown", response.status);
+  options_.metrics.count_request("Unknown", response.status);
   return response;
 }
 

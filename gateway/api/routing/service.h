@@ -1,24 +1,42 @@
 #pragma once
 
 #include <atomic>
+#include <tuple>
 
-#include "gateway/api/call.h"
+#include "gateway/api/authority.h"
+#include "gateway/api/routing/routes.h"
 
 namespace crowfly::gateway::api {
 
-// Takes each request through parsing, authentication and routing to its operation, and turns what that throws into a
+// Takes each request through parsing, authentication and routing to its handler, and turns what that throws into a
 // reply.
 class Service : public http::Handler {
  public:
-  explicit Service(Services services);
+  struct Options {
+    Authority authority;
+    access::AuditLog& audit;
+    Metrics& metrics;
+    const ClusterHealth& health;
+    Shortages& shortages;
+    std::vector<std::string> domains;
+  };
+
+  // A new family of routes adds its services here, and its type of handler to Route::Handler.
+  using Families = std::tuple<S3Services, DirectServices, AdminServices>;
+
+  Service(Options options, Families families);
 
   Task<> serve(http::Exchange& exchange) override;
   http::Response refusal(const Error& error) override;
 
  private:
+  Task<> run(Call& call, const http::Target& target, const Route* route);
+  Task<> admit_and_handle(Call& call, const http::Target& target, const Route* route);
+  Task<> handle(Call& call, const Route& route) const;
   std::string new_request_id();
 
-  Services services_;
+  const Options options_;
+  const Families families_;
   std::atomic<uint64_t> next_request_id_;
 };
 

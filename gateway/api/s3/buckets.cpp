@@ -1,9 +1,9 @@
 #include "gateway/access/bucket_name.h"
 #include "gateway/api/conditions.h"
-#include "gateway/api/operations.h"
 #include "gateway/api/payload.h"
+#include "gateway/api/s3/handlers.h"
 #include "gateway/api/s3/tags.h"
-#include "gateway/api/xml.h"
+#include "gateway/api/xml_fields.h"
 
 namespace crowfly::gateway::api {
 namespace {
@@ -32,21 +32,32 @@ void read_configuration(const std::string& body, NewBucket& bucket) {
   }
 }
 
-const std::string& region_of(const Bucket& bucket, const Services& services) {
+const std::string& region_of(const Bucket& bucket, const S3Services& services) {
   return bucket.region.empty() ? services.region : bucket.region;
+}
+
+Versioning parse_versioning(const std::string& body) {
+  const XmlRequest request(body, "VersioningConfiguration");
+  const XmlFields fields(request.root(), {"Status", "MfaDelete", "MFADelete"});
+  for (const char* name : {"MfaDelete", "MFADelete"}) {
+    if (fields.choice(name, "Enabled", "Disabled").value_or(false)) throw not_implemented("MFA delete");
+  }
+  const auto enabled = fields.choice("Status", "Enabled", "Suspended");
+  if (!enabled) throw Error(Code::illegal_versioning_configuration, "The versioning Status must be specified.");
+  return *enabled ? Versioning::enabled : Versioning::suspended;
 }
 
 }  // namespace
 
-Task<> list_buckets(Call& call) {
+Task<> list_buckets(Call& call, const S3Services& services) {
   const auto page = call.number("max-buckets", 1, kMaxBucketsListed);
   const std::function<bool(const Bucket&)> is_wanted = [region = call.text("bucket-region"),
-                                                        &services = call.services](const Bucket& bucket) {
+                                                        &services](const Bucket& bucket) {
     return region.empty() || region == region_of(bucket, services);
   };
   const auto tenant = call.caller->role == access::Role::root ? std::nullopt : std::optional(call.caller->tenant);
-  auto buckets = co_await call.services.catalog.objects.list_buckets(
-      tenant, call.text("prefix"), call.text("continuation-token"), page.value_or(INT32_MAX) + 1, is_wanted);
+  auto buckets = co_await services.objects.list_buckets(tenant, call.text("prefix"), call.text("continuation-token"),
+                                                        page.value_or(INT32_MAX) + 1, is_wanted);
 
   XmlReply reply("ListAllMyBucketsResult");
   reply.add_owner("Owner", call.owner());
@@ -59,50 +70,63 @@ Task<> list_buckets(Call& call) {
     XmlElement entry = list.add("Bucket");
     entry.add("Name", bucket.name);
     entry.add("CreationDate", platform::iso_date(seconds_of(bucket.created_at)));
-    entry.add("BucketRegion", region_of(bucket, call.services));
+    entry.add("BucketRegion", region_of(bucket, services));
   }
   if (const auto prefix = call.parameter("prefix")) reply.add("Prefix", *prefix);
   call.respond(reply.response());
 }
 
-Task<> create_bucket(Call& call) {
+Task<> create_bucket(Call& call, const S3Services& services) {
   if (!access::is_bucket_name(call.bucket)) {
-    throw Error(Code::invalid_bucket_name,
-                "A bucket's name is 3 to 63 lower-case letters, digits, dots and hyphens, formed like a host name.",
-                {{"BucketName", call.bucket}});
+    throw bucket_error(
+        call, Code::invalid_bucket_name,
+        "A bucket's name is 3 to 63 lower-case letters, digits, dots and hyphens, formed like a host name.");
   }
-  Payload payload(call);
-  const std::string body = co_await read_text(payload, kMaxXmlBytes);
+  const std::string body = co_await read_text(call);
   NewBucket bucket{std::string(std::string_view(call.bucket))};
   if (!body.empty()) read_configuration(body, bucket);
   bucket.has_object_lock = flag_in(call.headers, "x-amz-bucket-object-lock-enabled");
   const bool asks_for_more = bucket.has_object_lock || !bucket.settings.empty();
   bucket.tenant = call.caller->tenant;
-  if (!call.services.blocks_public_access) bucket.settings.emplace_back(kPublicAccessSetting, "");
-  const bool created = co_await call.services.catalog.objects.create_bucket(bucket);
+  if (!services.blocks_public_access) bucket.settings.emplace_back(kPublicAccessSetting, "");
+  const bool created = co_await services.objects.create_bucket(bucket);
   // A 200 must not let anyone believe in a lock that the bucket lacks.
-  if (!created && (call.services.region != kClassicRegion || asks_for_more)) {
-    throw Error(Code::bucket_already_owned_by_you, "The bucket exists, and you own it.", {{"BucketName", call.bucket}});
-  }
+  if (!created && (services.region != kClassicRegion || asks_for_more))
+    throw bucket_error(call, Code::bucket_already_owned_by_you, "The bucket exists, and you own it.");
   call.respond({200, {{"Location", '/' + call.bucket}}});
 }
 
-Task<> head_bucket(Call& call) {
-  const Bucket bucket = co_await call.services.catalog.objects.find_bucket(call.bucket);
-  call.respond({200, {{"x-amz-bucket-region", region_of(bucket, call.services)}}});
+Task<> head_bucket(Call& call, const S3Services& services) {
+  const Bucket bucket = co_await services.objects.find_bucket(call.bucket);
+  call.respond({200, {{"x-amz-bucket-region", region_of(bucket, services)}}});
 }
 
-Task<> get_bucket_location(Call& call) {
-  const Bucket bucket = co_await call.services.catalog.objects.find_bucket(call.bucket);
-  const std::string& region = region_of(bucket, call.services);
+Task<> get_bucket_location(Call& call, const S3Services& services) {
+  const Bucket bucket = co_await services.objects.find_bucket(call.bucket);
+  const std::string& region = region_of(bucket, services);
   XmlReply reply("LocationConstraint");
   if (region != kClassicRegion) reply.set_text(region);
   call.respond(reply.response());
 }
 
-Task<> delete_bucket(Call& call) {
-  co_await call.services.catalog.objects.delete_bucket(call.bucket);
+Task<> delete_bucket(Call& call, const S3Services& services) {
+  co_await services.objects.delete_bucket(call.bucket);
   call.respond({204});
+}
+
+Task<> get_bucket_versioning(Call& call, const S3Services& services) {
+  const Bucket bucket = co_await services.objects.find_bucket(call.bucket);
+  XmlReply reply("VersioningConfiguration");
+  if (bucket.versioning != Versioning::never) {
+    reply.add("Status", bucket.versioning == Versioning::enabled ? "Enabled" : "Suspended");
+  }
+  call.respond(reply.response());
+}
+
+Task<> put_bucket_versioning(Call& call, const S3Services& services) {
+  const std::string body = co_await read_text(call);
+  co_await services.objects.set_versioning(call.bucket, parse_versioning(body));
+  call.respond({200});
 }
 
 }  // namespace crowfly::gateway::api

@@ -1,16 +1,11 @@
-#include <boost/algorithm/string/replace.hpp>
-
-#include "gateway/access/in_flight_quota.h"
 #include "gateway/api/authorise.h"
 #include "gateway/api/checksums.h"
 #include "gateway/api/conditions.h"
-#include "gateway/api/operations.h"
-#include "gateway/api/routes.h"
-#include "gateway/api/s3/attributes.h"
-#include "gateway/api/s3/encryption.h"
-#include "gateway/api/s3/locks.h"
-#include "gateway/api/s3/tags.h"
-#include "gateway/api/s3/versions.h"
+#include "gateway/api/encryption.h"
+#include "gateway/api/honoured.h"
+#include "gateway/api/metadata.h"
+#include "gateway/api/object_names.h"
+#include "gateway/api/s3/handlers.h"
 #include "gateway/api/xml.h"
 
 namespace crowfly::gateway::api {
@@ -33,10 +28,10 @@ bool replaces(const Call& call, const std::string& header) {
   throw invalid_argument(header, directive, header + " must be COPY or REPLACE.");
 }
 
-Task<> copy(Call& call, CopyRequest request) {
+Task<> copy(Call& call, const S3Services& services, CopyRequest request) {
   const bool to_part = !request.destination.upload_id.empty();
   std::optional<VersionId> source_version;
-  const auto source = co_await call.services.directory.bucket(request.source.bucket);
+  const auto source = co_await services.directory.bucket(request.source.bucket);
   request.source.bucket = source->name;
   const ObjectName name = request.source;
   const Fields tags = co_await tags_to_judge(call, *source, name);
@@ -56,14 +51,14 @@ Task<> copy(Call& call, CopyRequest request) {
     }
     if (copies_tags) require(call, *call.rules, {.action = "PutObject", .key = call.key, .request_tags = &its_tags});
     counted.reset();
-    counted = call.services.in_flight.admit(*call.rules, resolved.span ? resolved.span->length : 0);
+    counted = services.in_flight.admit(*call.rules, resolved.span ? resolved.span->length : 0);
     const auto unmet = check_read_conditions(call.headers, "x-amz-copy-source-", resolved.object.summary);
     if (unmet) throw precondition_failed(*unmet);
     source_version = resolved.bucket.shown(resolved.object.version);
   };
   Stored stored;
   try {
-    stored = co_await call.services.store.copy(std::move(request));
+    stored = co_await services.store.copy(std::move(request));
   } catch (const Error& found) {
     if (tells_of_absence(found) && !may_list(call, *source, name.key)) throw denial(call, source.get(), read);
     if (dynamic_cast<const FoundDeleteMarker*>(&found) == nullptr) throw;
@@ -84,31 +79,7 @@ Task<> copy(Call& call, CopyRequest request) {
 
 }  // namespace
 
-ObjectName copy_source_in(std::string_view header) {
-  const std::string given(header);
-  const auto malformed = [&given] {
-    return invalid_argument("x-amz-copy-source", given, "The copy source must be bucket/key, percent-encoded.");
-  };
-  // Here, unlike in a request's own path, S3 reads a plus sign as a space.
-  const std::string url = boost::algorithm::replace_all_copy('/' + given, "+", "%20");
-  http::Target source;
-  try {
-    source = http::Target::parse(url);
-  } catch (const Error&) {
-    throw malformed();
-  }
-  if (source.path.starts_with("//")) source.path.erase(0, 1);  // A leading slash is optional, and may be encoded.
-  const auto version = find(source.query, "versionId");
-  const size_t slash = source.path.find('/', 1);
-  if (slash == source.path.npos || slash + 1 == source.path.size()) throw malformed();
-  if (url.find('?') != url.npos && (!version || source.query.size() > 1)) throw malformed();
-
-  ObjectName name{source.path.substr(1, slash - 1), source.path.substr(slash + 1)};
-  if (version) name.version = parse_version("versionId", *version);
-  return name;
-}
-
-Task<> copy_object(Call& call) {
+Task<> copy_object(Call& call, const S3Services& services) {
   CopyRequest request = copy_request(call, {call.bucket, call.key});
   request.condition = write_condition_in(call.headers);
   request.algorithm = algorithm_named_in(call.headers, "x-amz-checksum-algorithm");
@@ -124,10 +95,10 @@ Task<> copy_object(Call& call) {
                 "This copy request is illegal because it is trying to copy an object to itself without changing the "
                 "object's metadata.");
   }
-  return copy(call, std::move(request));
+  return copy(call, services, std::move(request));
 }
 
-Task<> upload_part_copy(Call& call) {
+Task<> upload_part_copy(Call& call, const S3Services& services) {
   CopyRequest request = copy_request(call, upload_of(call));
   request.actor.customer_key = customer_key_in(call, call.headers);
   if (const auto given = call.header("x-amz-copy-source-range")) {
@@ -137,7 +108,7 @@ Task<> upload_part_copy(Call& call) {
     }
     request.selection = *range;
   }
-  return copy(call, std::move(request));
+  return copy(call, services, std::move(request));
 }
 
 }  // namespace crowfly::gateway::api

@@ -1,10 +1,10 @@
 #include "gateway/api/authorise.h"
 #include "gateway/api/conditions.h"
 #include "gateway/api/errors.h"
-#include "gateway/api/operations.h"
+#include "gateway/api/metadata.h"
+#include "gateway/api/object_names.h"
 #include "gateway/api/payload.h"
-#include "gateway/api/s3/locks.h"
-#include "gateway/api/s3/versions.h"
+#include "gateway/api/s3/handlers.h"
 #include "gateway/api/xml_fields.h"
 
 namespace crowfly::gateway::api {
@@ -84,13 +84,12 @@ void add_result(XmlReply& reply, const Deletion& asked, const Deleted& result, b
 
 }  // namespace
 
-Task<> delete_object(Call& call) {
+Task<> delete_object(Call& call, const S3Services& services) {
   std::vector<Deletion> one(1);
   one[0].key = call.key;
   one[0].version = object_named(call).version;
   one[0].etag_in = write_condition_in(call.headers).etag_in;
-  const auto results =
-      co_await call.services.catalog.objects.delete_objects(call.bucket, one, bypasses_governance(call));
+  const auto results = co_await services.objects.delete_objects(call.bucket, one, bypasses_governance(call.headers));
   const Deleted& deleted = results.front();
   if (deleted.refusal) throw Error(*deleted.refusal);
   http::Response response{204};
@@ -99,16 +98,16 @@ Task<> delete_object(Call& call) {
   call.respond(std::move(response));
 }
 
-Task<> delete_objects(Call& call) {
-  const bool bypass = bypasses_governance(call);
+Task<> delete_objects(Call& call, const S3Services& services) {
+  const bool bypass = bypasses_governance(call.headers);
   Payload payload(call);
   if (!payload.has_checksum() && !call.header("content-md5")) {
     throw Error(Code::invalid_request, "Missing required header for this request: Content-MD5 or x-amz-checksum-*");
   }
-  const std::string body = co_await read_text(payload, kMaxXmlBytes);
+  const std::string body = co_await read_text(payload);
   Deletions deletions = parse_deletions(body);
   const auto denied = co_await sift(call, deletions.objects, bypass);
-  const auto results = co_await call.services.catalog.objects.delete_objects(call.bucket, deletions.objects, bypass);
+  const auto results = co_await services.objects.delete_objects(call.bucket, deletions.objects, bypass);
   XmlReply reply("DeleteResult");
   for (size_t i = 0; i < results.size(); ++i) add_result(reply, deletions.objects[i], results[i], deletions.quiet);
   for (const auto& [asked, error] : denied) add_result(reply, asked, {.refusal = error}, deletions.quiet);

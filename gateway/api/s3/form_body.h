@@ -3,6 +3,7 @@
 #include <string>
 #include <string_view>
 
+#include "gateway/error.h"
 #include "http/exchange.h"
 #include "http/form_parser.h"
 

@@ -5,9 +5,9 @@
 #include "gateway/api/authorise.h"
 #include "gateway/api/checksums.h"
 #include "gateway/api/conditions.h"
-#include "gateway/api/operations.h"
-#include "gateway/api/s3/encryption.h"
-#include "gateway/api/s3/versions.h"
+#include "gateway/api/encryption.h"
+#include "gateway/api/object_names.h"
+#include "gateway/api/s3/handlers.h"
 #include "gateway/api/xml.h"
 #include "platform/text.h"
 
@@ -51,13 +51,13 @@ void add_parts(XmlElement element, const ObjectParts& found, uint64_t after, uin
 
 }  // namespace
 
-Task<> get_object_attributes(Call& call) {
+Task<> get_object_attributes(Call& call, const S3Services& services) {
   const ObjectName name = object_named(call);
   const auto wanted = attributes_wanted(call);
   const uint64_t after = number_in_header(call, "x-amz-part-number-marker", 0);
   const uint64_t limit =
       std::min(kMaxPartsInAttributes, number_in_header(call, "x-amz-max-parts", kMaxPartsInAttributes));
-  const ObjectParts found = co_await call.services.catalog.objects.object_parts(name, after, limit);
+  const ObjectParts found = co_await services.objects.object_parts(name, after, limit);
   const Object& object = found.resolved.object;
   require_not_denied(call, {.action = "GetObjectAttributes",
                             .key = call.key,
@@ -77,15 +77,12 @@ Task<> get_object_attributes(Call& call) {
   if (wanted.contains("ObjectSize")) reply.add_number("ObjectSize", object.summary.size);
   http::Response response = reply.response();
   response.headers.emplace_back("Last-Modified", platform::http_date(seconds_of(object.summary.modified_at)));
-  add_version(response.headers, found.resolved.bucket.shown(object.version));
-  call.respond(std::move(response));
+  respond_with_version(call, std::move(response), found.resolved.bucket.shown(object.version));
 }
 
 // Nothing can add one, so there are none. The aws cli asks before a large copy with --copy-props all.
-Task<> list_object_annotations(Call& call) {
-  const ObjectName name = object_named(call);
-  const Selection all;
-  const Resolved resolved = co_await call.services.catalog.objects.resolve(name, all, /*with_layout=*/false);
+Task<> list_object_annotations(Call& call, const S3Services& services) {
+  const Resolved resolved = co_await look_up(services.objects, object_named(call));
   XmlReply reply("ListObjectAnnotationsOutput");
   reply.add("Annotations");
   reply.add("Bucket", call.bucket);

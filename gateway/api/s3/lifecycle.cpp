@@ -1,8 +1,8 @@
 #include <boost/locale/encoding_utf.hpp>
 #include <set>
 
-#include "gateway/api/operations.h"
 #include "gateway/api/payload.h"
+#include "gateway/api/s3/handlers.h"
 #include "gateway/api/s3/tags.h"
 #include "gateway/api/xml_fields.h"
 
@@ -171,12 +171,10 @@ void add_rule(XmlElement element, const LifecycleRule& rule) {
 
 }  // namespace
 
-Task<> get_bucket_lifecycle(Call& call) {
-  const LifecycleRules rules = co_await call.services.catalog.objects.lifecycle(call.bucket);
-  if (rules.empty()) {
-    throw Error(Code::no_such_lifecycle_configuration, "The lifecycle configuration does not exist",
-                {{"BucketName", call.bucket}});
-  }
+Task<> get_bucket_lifecycle(Call& call, const S3Services& services) {
+  const LifecycleRules rules = co_await services.objects.lifecycle(call.bucket);
+  if (rules.empty())
+    throw bucket_error(call, Code::no_such_lifecycle_configuration, "The lifecycle configuration does not exist");
   XmlReply reply("LifecycleConfiguration");
   for (const LifecycleRule& rule : rules) add_rule(reply.add("Rule"), rule);
   http::Response response = reply.response();
@@ -184,19 +182,18 @@ Task<> get_bucket_lifecycle(Call& call) {
   call.respond(std::move(response));
 }
 
-Task<> put_bucket_lifecycle(Call& call) {
+Task<> put_bucket_lifecycle(Call& call, const S3Services& services) {
   if (call.header(kMinimumSizeHeader).value_or(kMinimumSize) != kMinimumSize) {
     throw not_implemented("another minimum size for transitions");
   }
-  Payload payload(call);
-  const std::string body = co_await read_text(payload, kMaxXmlBytes);
-  co_await call.services.catalog.objects.set_lifecycle(call.bucket, parse_rules(body));
+  const std::string body = co_await read_text(call);
+  co_await services.objects.set_lifecycle(call.bucket, parse_rules(body));
   call.respond({200, {{kMinimumSizeHeader, kMinimumSize}}});
 }
 
-Task<> delete_bucket_lifecycle(Call& call) {
+Task<> delete_bucket_lifecycle(Call& call, const S3Services& services) {
   const LifecycleRules none;
-  co_await call.services.catalog.objects.set_lifecycle(call.bucket, none);
+  co_await services.objects.set_lifecycle(call.bucket, none);
   call.respond({204});
 }
 

@@ -1,14 +1,52 @@
 #include <algorithm>
+#include <map>
 
-#include "gateway/api/operations.h"
-#include "gateway/api/s3/object_pages.h"
-#include "gateway/api/s3/versions.h"
+#include "gateway/api/checksums.h"
+#include "gateway/api/object_names.h"
+#include "gateway/api/s3/handlers.h"
 #include "gateway/api/xml.h"
 
 namespace crowfly::gateway::api {
 namespace {
 
 constexpr uint64_t kMaxPage = 1'000;
+
+// Grows the string once, not for each piece.
+template <class... Pieces>
+void append(std::string& out, const Pieces&... pieces) {
+  const size_t start = out.size();
+  out.resize(start + (std::string_view(pieces).size() + ...));
+  char* next = &out[start];
+  ((next += std::string_view(pieces).copy(next, std::string_view::npos)), ...);
+}
+
+// Appends what <Contents>, <Version> and <DeleteMarker> have in common. A tree would be slow to build.
+class EntryRenderer {
+ public:
+  // `owner` is XML, or empty if it is not shown.
+  EntryRenderer(bool url_encoded, std::string owner) : url_encoded_(url_encoded), owner_(std::move(owner)) {}
+
+  // The key is the only text here that a user chose.
+  void render(const ListedObject& object, bool is_marker, std::string& out) {
+    const auto& [key, summary] = object;
+    std::string& date = dates_[seconds_of(summary.modified_at)];
+    if (date.empty()) date = platform::iso_date(seconds_of(summary.modified_at));
+    append(out, "<Key>", url_encoded_ ? sigv4::encode_path(key) : xml_escaped(key), "</Key><LastModified>", date,
+           "</LastModified>", owner_);
+    if (is_marker) return;
+    append(out, "<ETag>\"", summary.etag, "\"</ETag>");
+    if (summary.checksum) {
+      append(out, "<ChecksumAlgorithm>", name(summary.checksum->value.algorithm), "</ChecksumAlgorithm><ChecksumType>",
+             checksum_type(summary.checksum->composite_parts > 0), "</ChecksumType>");
+    }
+    append(out, "<Size>", std::to_string(summary.size), "</Size><StorageClass>STANDARD</StorageClass>");
+  }
+
+ private:
+  bool url_encoded_;
+  std::string owner_;
+  std::map<platform::Seconds, std::string> dates_;  // Neighbours were often written together.
+};
 
 // What the listings have in common.
 class ListingReply : public XmlReply {
@@ -44,7 +82,14 @@ class ListingReply : public XmlReply {
     for (const std::string& prefix : prefixes) add_key(add("CommonPrefixes"), "Prefix", prefix);
   }
 
-  EntryStyle style(bool with_owner) const { return {url_encoded_, with_owner ? rendered_owner(owner_) : ""}; }
+  Future<RenderedListing> find_objects(ObjectCatalog& catalog, bool with_owner) const {
+    EntryRenderer renderer(url_encoded_, with_owner ? rendered_owner(owner_) : "");
+    return catalog.list_objects(query, [renderer](const ListedObject& object, std::string& out) mutable {
+      out.append("<Contents>");
+      renderer.render(object, /*is_marker=*/false, out);
+      out.append("</Contents>");
+    });
+  }
 
   void add_objects(RenderedListing& listing) {
     rendered_tail_ = std::move(listing.text);
@@ -52,7 +97,7 @@ class ListingReply : public XmlReply {
   }
 
   void add_versions(const Listing<ListedVersion>& listing) {
-    EntryRenderer renderer(style(/*with_owner=*/true));
+    EntryRenderer renderer(url_encoded_, rendered_owner(owner_));
     for (const ListedVersion& entry : listing.entries) {
       rendered_tail_.append(entry.is_marker ? "<DeleteMarker>" : "<Version>");
       renderer.render(entry.object, entry.is_marker, rendered_tail_);
@@ -72,19 +117,10 @@ class ListingReply : public XmlReply {
 
 }  // namespace
 
-std::string token_after(std::string_view last) { return platform::to_hex(last); }
-
-std::string parse_token(std::string_view parameter, std::string_view token) {
-  auto last = platform::from_hex(token);
-  if (!last) throw invalid_argument(parameter, token, "The continuation token provided is incorrect");
-  return std::move(*last);
-}
-
-Task<> list_objects(Call& call) {
+Task<> list_objects(Call& call, const S3Services& services) {
   ListingReply reply(call, "ListBucketResult", "max-keys");
   reply.query.after = call.text("marker");
-  const EntryStyle style = reply.style(/*with_owner=*/true);
-  auto listing = co_await page_of_objects(call.services.catalog.objects, reply.query, style);
+  auto listing = co_await reply.find_objects(services.objects, /*with_owner=*/true);
   reply.add_query("Name", "MaxKeys", listing.truncated);
   reply.add_key("Marker", reply.query.after);
   if (listing.truncated && !reply.query.delimiter.empty()) reply.add_key("NextMarker", listing.last);
@@ -92,15 +128,14 @@ Task<> list_objects(Call& call) {
   call.respond(reply.response());
 }
 
-Task<> list_objects_v2(Call& call) {
+Task<> list_objects_v2(Call& call, const S3Services& services) {
   if (call.parameter("list-type") != "2")
     throw invalid_argument("list-type", call.text("list-type"), "list-type must be 2.");
   ListingReply reply(call, "ListBucketResult", "max-keys");
   reply.query.after = call.text("start-after");
   const auto token = call.parameter("continuation-token");
   if (token && !token->empty()) reply.query.after = parse_token("continuation-token", *token);
-  const EntryStyle style = reply.style(call.parameter("fetch-owner") == "true");
-  auto listing = co_await page_of_objects(call.services.catalog.objects, reply.query, style);
+  auto listing = co_await reply.find_objects(services.objects, call.parameter("fetch-owner") == "true");
   reply.add_query("Name", "MaxKeys", listing.truncated);
   reply.add_number("KeyCount", listing.entries.size() + listing.prefixes.size());
   if (const auto start_after = call.parameter("start-after")) reply.add_key("StartAfter", *start_after);
@@ -110,7 +145,7 @@ Task<> list_objects_v2(Call& call) {
   call.respond(reply.response());
 }
 
-Task<> list_object_versions(Call& call) {
+Task<> list_object_versions(Call& call, const S3Services& services) {
   ListingReply reply(call, "ListVersionsResult", "max-keys");
   reply.query.after = call.text("key-marker");
   const std::string marker = call.text("version-id-marker");
@@ -119,7 +154,7 @@ Task<> list_object_versions(Call& call) {
                            "A version-id marker cannot be specified without a key marker.");
   }
   if (!marker.empty()) reply.query.after_version = parse_version("version-id-marker", marker);
-  const auto listing = co_await call.services.catalog.objects.list_versions(reply.query);
+  const auto listing = co_await services.objects.list_versions(reply.query);
   reply.add_query("Name", "MaxKeys", listing.truncated);
   reply.add_key("KeyMarker", reply.query.after);
   reply.add("VersionIdMarker", marker);
@@ -131,11 +166,11 @@ Task<> list_object_versions(Call& call) {
   call.respond(reply.response());
 }
 
-Task<> list_multipart_uploads(Call& call) {
+Task<> list_multipart_uploads(Call& call, const S3Services& services) {
   ListingReply reply(call, "ListMultipartUploadsResult", "max-uploads");
   reply.query.after = call.text("key-marker");
   if (!reply.query.after.empty()) reply.query.after_upload_id = call.text("upload-id-marker");
-  const auto listing = co_await call.services.catalog.objects.list_uploads(reply.query);
+  const auto listing = co_await services.objects.list_uploads(reply.query);
   reply.add_query("Bucket", "MaxUploads", listing.truncated);
   reply.add_key("KeyMarker", reply.query.after);
   reply.add("UploadIdMarker", reply.query.after_upload_id);

@@ -1,37 +1,19 @@
-#include "gateway/api/s3/locks.h"
-
 #include "gateway/api/conditions.h"
-#include "gateway/api/operations.h"
+#include "gateway/api/metadata.h"
+#include "gateway/api/object_names.h"
 #include "gateway/api/payload.h"
-#include "gateway/api/s3/versions.h"
+#include "gateway/api/s3/handlers.h"
 #include "gateway/api/xml_fields.h"
 
 namespace crowfly::gateway::api {
 namespace {
 
-constexpr const char* kModeHeader = "x-amz-object-lock-mode";
-constexpr const char* kUntilHeader = "x-amz-object-lock-retain-until-date";
-constexpr const char* kHoldHeader = "x-amz-object-lock-legal-hold";
 constexpr int64_t kMaxRetentionYears = 100;
 constexpr int64_t kMaxRetentionDays = 36'500;
-
-const char* name_of_mode(RetentionMode mode) { return mode == RetentionMode::governance ? "GOVERNANCE" : "COMPLIANCE"; }
-
-std::optional<RetentionMode> mode_named(std::string_view name) {
-  for (const RetentionMode mode : {RetentionMode::governance, RetentionMode::compliance}) {
-    if (name == name_of_mode(mode)) return mode;
-  }
-  return std::nullopt;
-}
 
 RetentionMode mode_in(const XmlFields& fields) {
   if (const auto mode = mode_named(fields.word("Mode").value_or(""))) return *mode;
   throw malformed_xml("Mode must be GOVERNANCE or COMPLIANCE");
-}
-
-WallTime in_the_future(std::string_view name, WallTime until) {
-  if (until > wall_time()) return until;
-  throw invalid_argument(name, platform::iso_date(until), "The retain until date must be in the future!");
 }
 
 // An empty one removes the retention.
@@ -70,10 +52,8 @@ std::optional<DefaultRetention> parse_configuration(const std::string& body) {
   return retention;
 }
 
-Task<Lock> read_lock(Call& call) {
-  const ObjectName name = object_named(call);
-  const Selection all;
-  const Resolved resolved = co_await call.services.catalog.objects.resolve(name, all, /*with_layout=*/false);
+Task<Lock> read_lock(Call& call, const S3Services& services) {
+  const Resolved resolved = co_await look_up(services.objects, object_named(call));
   if (!resolved.bucket.has_object_lock) throw bucket_has_no_lock();
   co_return resolved.object.metadata.lock;
 }
@@ -82,51 +62,13 @@ Error has_no(const std::string& what) {
   return {Code::no_such_object_lock_configuration, "The specified object does not have a " + what + "."};
 }
 
-void respond_to_change(Call& call, std::optional<VersionId> version) {
-  http::Response response;
-  add_version(response.headers, version);
-  call.respond(std::move(response));
-}
-
 }  // namespace
 
-Lock lock_in(const Fields& headers) {
-  Lock lock;
-  if (const auto hold = find(headers, kHoldHeader)) {
-    if (*hold != "ON" && *hold != "OFF") throw invalid_argument(kHoldHeader, *hold, "A legal hold is ON or OFF.");
-    lock.legal_hold = *hold == "ON";
-  }
-  const auto mode_given = find(headers, kModeHeader);
-  const auto until_given = find(headers, kUntilHeader);
-  if (!mode_given && !until_given) return lock;
-  if (!mode_given || !until_given) {
-    throw invalid_argument(mode_given ? kUntilHeader : kModeHeader, "",
-                           std::string(kUntilHeader) + " and " + kModeHeader + " must both be supplied");
-  }
-  const auto mode = mode_named(*mode_given);
-  if (!mode) throw invalid_argument(kModeHeader, *mode_given, "The mode must be GOVERNANCE or COMPLIANCE.");
-  const auto until = platform::parse_iso_date(*until_given);
-  if (!until)
-    throw invalid_argument(kUntilHeader, *until_given,
-                           "The retain until date must be in ISO 8601 format, before 10000.");
-  lock.retention = {*mode, in_the_future(kUntilHeader, *until)};
-  return lock;
-}
-
-void add_lock(Fields& headers, const Lock& lock) {
-  if (lock.legal_hold) headers.emplace_back(kHoldHeader, *lock.legal_hold ? "ON" : "OFF");
-  if (!lock.retention) return;
-  headers.emplace_back(kModeHeader, name_of_mode(lock.retention->mode));
-  headers.emplace_back(kUntilHeader, platform::iso_date(lock.retention->until));
-}
-
-bool bypasses_governance(const Call& call) { return flag_in(call.headers, "x-amz-bypass-governance-retention"); }
-
-Task<> get_object_lock_configuration(Call& call) {
-  const Bucket bucket = co_await call.services.catalog.objects.find_bucket(call.bucket);
+Task<> get_object_lock_configuration(Call& call, const S3Services& services) {
+  const Bucket bucket = co_await services.objects.find_bucket(call.bucket);
   if (!bucket.has_object_lock) {
-    throw Error(Code::object_lock_configuration_not_found, "Object Lock configuration does not exist for this bucket",
-                {{"BucketName", call.bucket}});
+    throw bucket_error(call, Code::object_lock_configuration_not_found,
+                       "Object Lock configuration does not exist for this bucket");
   }
   XmlReply reply("ObjectLockConfiguration");
   reply.add("ObjectLockEnabled", "Enabled");
@@ -138,15 +80,14 @@ Task<> get_object_lock_configuration(Call& call) {
   call.respond(reply.response());
 }
 
-Task<> put_object_lock_configuration(Call& call) {
-  Payload payload(call);
-  const std::string body = co_await read_text(payload, kMaxXmlBytes);
-  co_await call.services.catalog.objects.set_object_lock(call.bucket, parse_configuration(body));
+Task<> put_object_lock_configuration(Call& call, const S3Services& services) {
+  const std::string body = co_await read_text(call);
+  co_await services.objects.set_object_lock(call.bucket, parse_configuration(body));
   call.respond({200});
 }
 
-Task<> get_object_retention(Call& call) {
-  const Lock lock = co_await read_lock(call);
+Task<> get_object_retention(Call& call, const S3Services& services) {
+  const Lock lock = co_await read_lock(call, services);
   if (!lock.retention) throw has_no("retention");
   XmlReply reply("Retention");
   reply.add("Mode", name_of_mode(lock.retention->mode));
@@ -154,29 +95,27 @@ Task<> get_object_retention(Call& call) {
   call.respond(reply.response());
 }
 
-Task<> put_object_retention(Call& call) {
+Task<> put_object_retention(Call& call, const S3Services& services) {
   const ObjectName name = object_named(call);
-  const bool bypass = bypasses_governance(call);
-  Payload payload(call);
-  const std::string body = co_await read_text(payload, kMaxXmlBytes);
-  const auto version = co_await call.services.catalog.objects.set_retention(name, parse_retention(body), bypass);
-  respond_to_change(call, version);
+  const bool bypass = bypasses_governance(call.headers);
+  const std::string body = co_await read_text(call);
+  const auto version = co_await services.objects.set_retention(name, parse_retention(body), bypass);
+  respond_with_version(call, {200}, version);
 }
 
-Task<> get_object_legal_hold(Call& call) {
-  const Lock lock = co_await read_lock(call);
+Task<> get_object_legal_hold(Call& call, const S3Services& services) {
+  const Lock lock = co_await read_lock(call, services);
   if (!lock.legal_hold) throw has_no("legal hold");
   XmlReply reply("LegalHold");
   reply.add("Status", *lock.legal_hold ? "ON" : "OFF");
   call.respond(reply.response());
 }
 
-Task<> put_object_legal_hold(Call& call) {
+Task<> put_object_legal_hold(Call& call, const S3Services& services) {
   const ObjectName name = object_named(call);
-  Payload payload(call);
-  const std::string body = co_await read_text(payload, kMaxXmlBytes);
-  const auto version = co_await call.services.catalog.objects.set_legal_hold(name, parse_legal_hold(body));
-  respond_to_change(call, version);
+  const std::string body = co_await read_text(call);
+  const auto version = co_await services.objects.set_legal_hold(name, parse_legal_hold(body));
+  respond_with_version(call, {200}, version);
 }
 
 }  // namespace crowfly::gateway::api

@@ -3,11 +3,11 @@
 #include "gateway/api/authorise.h"
 #include "gateway/api/checksums.h"
 #include "gateway/api/conditions.h"
-#include "gateway/api/operations.h"
+#include "gateway/api/encryption.h"
+#include "gateway/api/metadata.h"
+#include "gateway/api/object_names.h"
 #include "gateway/api/payload.h"
-#include "gateway/api/s3/attributes.h"
-#include "gateway/api/s3/encryption.h"
-#include "gateway/api/s3/versions.h"
+#include "gateway/api/s3/handlers.h"
 #include "gateway/api/xml.h"
 #include "platform/text.h"
 
@@ -51,7 +51,7 @@ CompleteRequest::ListedPart parse_part(pugi::xml_node element) {
     }
   }
   if (!number || part.etag.empty()) throw malformed_xml("each Part needs a PartNumber and an ETag");
-  if (*number == 0 || *number > kMaxParts) {
+  if (*number == 0 || *number > protocol::kMaxParts) {
     throw invalid_argument("PartNumber", std::to_string(*number), "A part number is from 1 to 10,000.");
   }
   part.number = *number;
@@ -68,7 +68,7 @@ std::vector<CompleteRequest::ListedPart> parse_parts(const std::string& body) {
       throw malformed_xml("it has an unexpected " + std::string(name_of(element)));
     }
   }
-  if (parts.empty() || parts.size() > kMaxParts) throw malformed_xml("it must list 1 to 10,000 parts");
+  if (parts.empty() || parts.size() > protocol::kMaxParts) throw malformed_xml("it must list 1 to 10,000 parts");
   return parts;
 }
 
@@ -86,8 +86,8 @@ http::Response response_about(const Upload& upload, const XmlReply& reply) {
 Destination upload_of(const Call& call) {
   Destination upload{call.bucket, call.key, call.text("uploadId")};
   if (upload.upload_id.empty()) throw Error(Code::no_such_upload, "The upload id is empty.");
-  if (call.exchange.request().method != "PUT") return upload;
-  const auto part = call.number("partNumber", 1, kMaxParts);
+  if (call.method() != "PUT") return upload;
+  const auto part = call.number("partNumber", 1, protocol::kMaxParts);
   if (!part) throw invalid_argument("partNumber", "", "A part needs a partNumber.");
   upload.part_number = *part;
   return upload;
@@ -102,11 +102,11 @@ void describe_upload(XmlElement& element, const Upload& upload, const access::Ac
   element.add("ChecksumType", checksum_type(upload.composite));
 }
 
-Task<> create_multipart_upload(Call& call) {
+Task<> create_multipart_upload(Call& call, const S3Services& services) {
   Upload upload{.key = call.key, .metadata = metadata_in(call.headers)};
   choose_checksum(call.headers, upload);
   upload.metadata.encryption = encryption_in(call, call.headers).first;
-  upload = co_await call.services.catalog.objects.create_upload(call.bucket, upload);
+  upload = co_await services.objects.create_upload(call.bucket, upload);
   XmlReply reply("InitiateMultipartUploadResult");
   reply.add("Bucket", call.bucket);
   reply.add("Key", legible(call.key));
@@ -120,7 +120,7 @@ Task<> create_multipart_upload(Call& call) {
   call.respond(std::move(response));
 }
 
-Task<> complete_multipart_upload(Call& call) {
+Task<> complete_multipart_upload(Call& call, const S3Services& services) {
   CompleteRequest request;
   request.upload = upload_of(call);
   request.condition = write_condition_in(call.headers);
@@ -134,9 +134,9 @@ Task<> complete_multipart_upload(Call& call) {
     throw invalid_argument("x-amz-mp-object-size", *size, "x-amz-mp-object-size must be a number of bytes.");
   }
   Payload payload(call, /*checksum_headers_apply=*/false);
-  const std::string body = co_await read_text(payload, kMaxXmlBytes);
+  const std::string body = co_await read_text(payload);
   request.parts = parse_parts(body);
-  const Stored stored = co_await call.services.store.complete_upload(std::move(request));
+  const Stored stored = co_await services.store.complete_upload(std::move(request));
   XmlReply reply("CompleteMultipartUploadResult");
   reply.add("Location", call.object_url());
   reply.add("Bucket", call.bucket);
@@ -148,17 +148,17 @@ Task<> complete_multipart_upload(Call& call) {
   call.respond(std::move(response));
 }
 
-Task<> abort_multipart_upload(Call& call) {
+Task<> abort_multipart_upload(Call& call, const S3Services& services) {
   const Destination upload = upload_of(call);
-  co_await call.services.catalog.objects.abort_upload(upload);
+  co_await services.objects.abort_upload(upload);
   call.respond({204});
 }
 
-Task<> list_parts(Call& call) {
+Task<> list_parts(Call& call, const S3Services& services) {
   const Destination upload = upload_of(call);
   const uint64_t after = call.number("part-number-marker", 0, INT32_MAX).value_or(0);
   const uint64_t limit = std::min(kMaxPartsListed, call.number("max-parts", 0, INT32_MAX).value_or(kMaxPartsListed));
-  const PartList list = co_await call.services.catalog.objects.list_parts(upload, after, limit);
+  const PartList list = co_await services.objects.list_parts(upload, after, limit);
   if (const std::string key = customer_key_in(call, call.headers); !key.empty())
     require_customer_key(list.upload.metadata.encryption, key);
   XmlReply reply("ListPartsResult");

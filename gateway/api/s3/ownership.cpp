@@ -1,9 +1,9 @@
 // A bucket's ownership controls and public access block. A new bucket has both, so each is stored only once it has been
 // changed, and as an empty document once it has been deleted.
 
-#include "gateway/api/operations.h"
+#include "gateway/api/acl_headers.h"
 #include "gateway/api/payload.h"
-#include "gateway/api/s3/acl.h"
+#include "gateway/api/s3/handlers.h"
 #include "gateway/api/xml_fields.h"
 #include "platform/text.h"
 
@@ -38,38 +38,34 @@ std::string whole_block(const std::string& body) {
 
 }  // namespace
 
-Task<> get_bucket_ownership_controls(Call& call) {
-  const auto stored = co_await call.services.catalog.objects.get_setting(call.bucket, kOwnershipSetting);
-  if (stored && stored->empty()) {
-    throw Error(Code::ownership_controls_not_found, "The bucket ownership controls were not found",
-                {{"BucketName", call.bucket}});
-  }
+Task<> get_bucket_ownership_controls(Call& call, const S3Services& services) {
+  const auto stored = co_await services.objects.get_setting(call.bucket, kOwnershipSetting);
+  if (stored && stored->empty())
+    throw bucket_error(call, Code::ownership_controls_not_found, "The bucket ownership controls were not found");
   XmlReply reply("OwnershipControls");
   reply.add("Rule").add("ObjectOwnership", "BucketOwnerEnforced");
   call.respond(reply.response());
 }
 
-Task<> put_bucket_ownership_controls(Call& call) {
-  Payload payload(call);
-  const std::string body = co_await read_text(payload, kMaxXmlBytes);
+Task<> put_bucket_ownership_controls(Call& call, const S3Services& services) {
+  const std::string body = co_await read_text(call);
   check_ownership_controls(body);
-  const std::optional<std::string> as_when_new;
-  co_await call.services.catalog.objects.put_setting(call.bucket, kOwnershipSetting, as_when_new);
+  co_await services.objects.put_setting(call.bucket, kOwnershipSetting, std::nullopt);  // As when it was new.
   call.respond({200});
 }
 
-Task<> delete_bucket_ownership_controls(Call& call) {
+Task<> delete_bucket_ownership_controls(Call& call, const S3Services& services) {
   const std::optional<std::string> deleted = "";
-  co_await call.services.catalog.objects.put_setting(call.bucket, kOwnershipSetting, deleted);
+  co_await services.objects.put_setting(call.bucket, kOwnershipSetting, deleted);
   call.respond({204});
 }
 
-Task<> get_public_access_block(Call& call) {
-  auto found = call.services.catalog.objects.get_setting(call.bucket, std::string(kPublicAccessSetting));
+Task<> get_public_access_block(Call& call, const S3Services& services) {
+  auto found = services.objects.get_setting(call.bucket, std::string(kPublicAccessSetting));
   const auto stored = co_await found;
   if (stored && stored->empty()) {
-    throw Error(Code::no_such_public_access_block_configuration, "The public access block configuration was not found",
-                {{"BucketName", call.bucket}});
+    throw bucket_error(call, Code::no_such_public_access_block_configuration,
+                       "The public access block configuration was not found");
   }
   XmlReply when_new(kBlockRoot);
   for (const char* flag : kBlockFlags) when_new.add_flag(flag, true);
@@ -78,17 +74,16 @@ Task<> get_public_access_block(Call& call) {
   call.respond(std::move(response));
 }
 
-Task<> put_public_access_block(Call& call) {
-  Payload payload(call);
-  const std::string body = co_await read_text(payload, kMaxXmlBytes);
+Task<> put_public_access_block(Call& call, const S3Services& services) {
+  const std::string body = co_await read_text(call);
   call.audit_detail = whole_block(body);
-  auto stored = call.services.catalog.access.put_rule(call.bucket, kPublicAccessSetting, call.audit_detail);
+  auto stored = services.access.put_rule(call.bucket, kPublicAccessSetting, call.audit_detail);
   co_await stored;
   call.respond({200});
 }
 
-Task<> delete_public_access_block(Call& call) {
-  auto deleted = call.services.catalog.access.put_rule(call.bucket, kPublicAccessSetting, "");
+Task<> delete_public_access_block(Call& call, const S3Services& services) {
+  auto deleted = services.access.put_rule(call.bucket, kPublicAccessSetting, "");
   co_await deleted;
   call.respond({204});
 }

@@ -3,20 +3,19 @@
 #include <algorithm>
 #include <array>
 
-#include "gateway/access/in_flight_quota.h"
 #include "gateway/api/authorise.h"
 #include "gateway/api/callers.h"
 #include "gateway/api/checksums.h"
 #include "gateway/api/conditions.h"
-#include "gateway/api/operations.h"
+#include "gateway/api/encryption.h"
+#include "gateway/api/honoured.h"
+#include "gateway/api/metadata.h"
+#include "gateway/api/object_names.h"
 #include "gateway/api/payload.h"
-#include "gateway/api/routes.h"
-#include "gateway/api/s3/attributes.h"
-#include "gateway/api/s3/encryption.h"
 #include "gateway/api/s3/form_body.h"
 #include "gateway/api/s3/form_policy.h"
+#include "gateway/api/s3/handlers.h"
 #include "gateway/api/s3/tags.h"
-#include "gateway/api/s3/versions.h"
 #include "platform/text.h"
 
 namespace crowfly::gateway::api {
@@ -24,6 +23,7 @@ namespace {
 
 constexpr std::string_view kFilenameVariable = "${filename}";
 constexpr size_t kMaxFilenameBytes = 1024;
+const Names kFormHeaders = kMetadataHeaders + kWriteConditions + kChecksums + Names{"x-amz-checksum-algorithm"};
 
 class FormFile : public Source {
  public:
@@ -158,7 +158,7 @@ http::Response success(const Call& call, const std::string& etag) {
 
 }  // namespace
 
-Task<> post_object(Call& call) {
+Task<> post_object(Call& call, const S3Services& services) {
   FormBody body(call.exchange, boundary_of(call));
   co_await body.read_fields();
   Fields fields = merged(body.fields());
@@ -170,25 +170,25 @@ Task<> post_object(Call& call) {
   const FormPolicy policy = apply_policy(call, fields, body.filename());
   call.headers = headers_in_form(fields);
   co_await authorise(call);
-  check_form_headers(call);
+  check_headers(call, kFormHeaders, call.headers);
   call.exchange.claim_slot(call.share().member);
 
-  Call put{call.services, body, call.request_id};
+  Call put{call.authority, body, call.request_id};
   put.headers = call.headers;
   put.signature = call.signature;
   Payload payload(put);
-  FormFile file(body, policy, payload, call.services.metrics);
+  FormFile file(body, policy, payload, services.metrics);
   const Destination destination{call.bucket, call.key};
   const WriteCondition condition = write_condition_in(call.headers);
   Metadata metadata = metadata_in(call.headers);
   Actor actor = actor_of(call);
   std::tie(metadata.encryption, actor.customer_key) = encryption_in(call, call.headers);
-  co_await call.services.catalog.objects.check_write(destination, condition, metadata.lock, body.least_bytes());
-  const std::shared_ptr<void> counted = call.services.in_flight.admit(*call.rules, file.size());
+  co_await services.objects.check_write(destination, condition, metadata.lock, body.least_bytes());
+  const std::shared_ptr<void> counted = services.in_flight.admit(*call.rules, file.size());
   payload.compute_for_storage(std::nullopt);
 
   const Stored stored =
-      co_await call.services.store.put(destination, file, std::move(metadata), condition, std::move(actor));
+      co_await services.store.put(destination, file, std::move(metadata), condition, std::move(actor));
   http::Response response = success(call, quoted(stored.summary.etag));
   add_stored(response.headers, stored);
   add_checksum(response.headers, stored.summary.checksum, /*with_type=*/true);

@@ -3,12 +3,10 @@
 #include "gateway/api/authorise.h"
 #include "gateway/api/checksums.h"
 #include "gateway/api/conditions.h"
-#include "gateway/api/operations.h"
-#include "gateway/api/s3/attributes.h"
-#include "gateway/api/s3/encryption.h"
-#include "gateway/api/s3/locks.h"
-#include "gateway/api/s3/versions.h"
-#include "gateway/cluster/device_events.h"
+#include "gateway/api/encryption.h"
+#include "gateway/api/metadata.h"
+#include "gateway/api/object_names.h"
+#include "gateway/api/s3/handlers.h"
 #include "platform/text.h"
 
 namespace crowfly::gateway::api {
@@ -20,20 +18,21 @@ constexpr size_t kMaxLayoutShards = 100'000;
 
 class ResponseBody : public Sink {
  public:
-  explicit ResponseBody(Call& call) : call_(call) {}
+  ResponseBody(http::Exchange& exchange, Metrics& metrics) : exchange_(exchange), metrics_(metrics) {}
 
   Task<> write(std::span<const std::byte> bytes) override {
-    call_.services.metrics.count_payload_out(bytes.size());
-    return call_.exchange.write(bytes);
+    metrics_.count_payload_out(bytes.size());
+    return exchange_.write(bytes);
   }
 
  private:
-  Call& call_;
+  http::Exchange& exchange_;
+  Metrics& metrics_;
 };
 
 Selection selection_of(const Call& call) {
   const auto range = call.header("range");
-  if (const auto part = call.number("partNumber", 1, kMaxParts)) {
+  if (const auto part = call.number("partNumber", 1, protocol::kMaxParts)) {
     if (range) throw Error(Code::invalid_request, "Cannot specify both Range header and partNumber query parameter");
     return {Kind::part, *part};
   }
@@ -113,21 +112,20 @@ std::string stamp_of(const layout::ClusterId& cluster, const Resolved& resolved)
   return stamp;
 }
 
-void respond_with_layout(Call& call, Resolved& resolved, Fields headers, bool is_head) {
+void respond_with_layout(Call& call, const S3Services& services, Resolved& resolved, Fields headers, bool is_head) {
   using Form = protocol::LayoutReply::Form;
-  const protocol::ClusterState& cluster = call.services.registry.cluster();
-  const std::string stamp = stamp_of(cluster.id, resolved);
+  const std::string stamp = stamp_of(services.cluster.id, resolved);
   protocol::LayoutReply reply{Form::layout,
-                              cluster,
+                              services.cluster,
                               resolved.bucket.id,
                               resolved.object.row,
                               stamp,
                               feed_for(call, resolved.feed),
-                              call.services.lease,
+                              services.lease,
                               std::move(resolved.layout),
                               call.caller->direct_priority};
   if (call.header(protocol::kHaveHeader) == reply.stamp) reply.form = Form::unchanged;
-  if (!is_head) call.services.metrics.count_layout(resolved.span->length);
+  if (!is_head) services.metrics.count_layout(resolved.span->length);
   std::string header = encode(reply);
   std::string body;
   if (header.size() > protocol::kMaxLayoutHeaderBytes) {
@@ -146,9 +144,9 @@ void respond_with_layout(Call& call, Resolved& resolved, Fields headers, bool is
 
 }  // namespace
 
-Task<> get_object(Call& call) {
-  Store& store = call.services.store;
-  const bool is_head = call.exchange.request().method == "HEAD";
+Task<> get_object(Call& call, const S3Services& services) {
+  Store& store = services.store;
+  const bool is_head = call.method() == "HEAD";
   const auto layout_versions = call.header(protocol::kLayoutHeader);
   const bool with_layout = !is_head || layout_versions;
   const ObjectName name = object_named(call);
@@ -161,9 +159,7 @@ Task<> get_object(Call& call) {
     leased = co_await store.open(name, selection, with_layout);
   }
 
-  if (std::exchange(call.is_on_trust, false) &&
-      (call.access_version != call.services.catalog.access.version() || !call.services.device_events.is_caught_up()))
-    throw Outdated();
+  validate_admission(call);
   Resolved& resolved = leased->resolved;
   // Another object may have taken the place of the one whose tags were judged.
   if (asks_about(call.caller.get(), *call.rules, access::Fact::Kind::existing_tag)) {
@@ -185,7 +181,7 @@ Task<> get_object(Call& call) {
 
   if (layout_versions) {
     const std::string_view refusal = layout_refusal(call, *layout_versions, resolved);
-    if (refusal.empty()) co_return respond_with_layout(call, resolved, std::move(response.headers), is_head);
+    if (refusal.empty()) co_return respond_with_layout(call, services, resolved, std::move(response.headers), is_head);
     response.headers.emplace_back(protocol::kDeclinedHeader, refusal);
   }
 
@@ -198,7 +194,7 @@ Task<> get_object(Call& call) {
   }
   call.respond(std::move(response), length);
   if (is_head) co_return;
-  ResponseBody body(call);
+  ResponseBody body(call.exchange, services.metrics);
   try {
     co_await store.read(leased, body, call.share());
   } catch (const Error& error) {

@@ -1,13 +1,11 @@
 #pragma once
 
-// Tags in requests and replies. Faults are thrown as Error.
+// Tags in XML. Faults are thrown as Error.
 
 #include "gateway/api/xml.h"
 
 namespace crowfly::gateway::api {
 
-// An object's, from x-amz-tagging.
-Fields tags_in(const Fields& headers);
 // An object's, from a <Tagging> document.
 Fields parse_object_tagging(const std::string& body);
 

@@ -1,12 +1,11 @@
-#include "gateway/access/in_flight_quota.h"
 #include "gateway/api/authorise.h"
 #include "gateway/api/checksums.h"
 #include "gateway/api/conditions.h"
-#include "gateway/api/operations.h"
+#include "gateway/api/encryption.h"
+#include "gateway/api/metadata.h"
+#include "gateway/api/object_names.h"
 #include "gateway/api/payload.h"
-#include "gateway/api/s3/attributes.h"
-#include "gateway/api/s3/encryption.h"
-#include "gateway/api/s3/versions.h"
+#include "gateway/api/s3/handlers.h"
 
 namespace crowfly::gateway::api {
 namespace {
@@ -33,7 +32,7 @@ class RequestBody : public Source {
   Metrics& metrics_;
 };
 
-Task<> receive(Call& call, Destination destination, Metadata metadata) {
+Task<> receive(Call& call, const S3Services& services, Destination destination, Metadata metadata) {
   const bool is_part = !destination.upload_id.empty();
   const WriteCondition condition = write_condition_in(call.headers);
   Actor actor = actor_of(call);
@@ -54,19 +53,17 @@ Task<> receive(Call& call, Destination destination, Metadata metadata) {
   }
   std::optional<layout::Algorithm> required;
   if (is_part || size > kMaxUncheckedBytes || call.exchange.request().expects_continue) {
-    const PartRules rules =
-        co_await call.services.catalog.objects.check_write(destination, condition, metadata.lock, size);
+    const PartRules rules = co_await services.objects.check_write(destination, condition, metadata.lock, size);
     required = rules.algorithm;
     if (is_part) metadata.encryption = rules.encryption;
     if (is_part) require_customer_key(rules.encryption, actor.customer_key);
   }
-  const std::shared_ptr<void> counted =
-      call.services.in_flight.admit(*call.rules, size > kMaxUncheckedBytes ? size : 0);
+  const std::shared_ptr<void> counted = services.in_flight.admit(*call.rules, size > kMaxUncheckedBytes ? size : 0);
   payload.compute_for_storage(required);
 
-  RequestBody body(payload, call.services.metrics);
+  RequestBody body(payload, services.metrics);
   const Stored stored =
-      co_await call.services.store.put(std::move(destination), body, std::move(metadata), condition, std::move(actor));
+      co_await services.store.put(std::move(destination), body, std::move(metadata), condition, std::move(actor));
   http::Response response{200, {{"ETag", quoted(stored.summary.etag)}}};
   add_stored(response.headers, stored);
   // Some clients list a part with any checksum that they are given, so a part reports only one that was asked for.
@@ -76,8 +73,14 @@ Task<> receive(Call& call, Destination destination, Metadata metadata) {
 
 }  // namespace
 
-Task<> put_object(Call& call) { return receive(call, {call.bucket, call.key}, metadata_in(call.headers)); }
+Actor actor_of(Call& call) {
+  return {call.share(), "", [&call] { return confirm(call); }, std::pair(call.rules->pool, call.rules->scheme)};
+}
 
-Task<> upload_part(Call& call) { return receive(call, upload_of(call), {}); }
+Task<> put_object(Call& call, const S3Services& services) {
+  return receive(call, services, {call.bucket, call.key}, metadata_in(call.headers));
+}
+
+Task<> upload_part(Call& call, const S3Services& services) { return receive(call, services, upload_of(call), {}); }
 
 }  // namespace crowfly::gateway::api

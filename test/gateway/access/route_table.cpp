@@ -3,7 +3,7 @@
 #include <array>
 #include <iostream>
 
-#include "gateway/api/routes.h"
+#include "gateway/api/routing/routes.h"
 
 int main() {
   constexpr std::array kScopes{"service", "bucket", "object", "crowfly"};

@@ -200,7 +200,7 @@ TEST_CASE_METHOD(LifecycleRig, "what changes after a survey is judged again") {
 
 TEST_CASE_METHOD(LifecycleRig, "the runner rests for a hundred times as long as it searched") {
   set_rules({rule_with([](auto& rule) { rule.expiry_days = 1; })});
-  LifecycleRunner runner(catalog, [this] { return now += 1s; });
+  LifecycleRunner runner(catalog.maintenance, [this] { return now += 1s; });
   const auto tend_after = [&](std::chrono::seconds time) {
     put_at(kMorning, "a");
     now += time;

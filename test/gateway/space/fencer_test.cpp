@@ -4,6 +4,7 @@
 
 #include <future>
 
+#include "gateway/catalog/catalog.h"
 #include "gateway/cluster/labelled_target.h"
 #include "platform/async/loop.h"
 #include "test/sdk/fabric/relay.h"
@@ -60,7 +61,7 @@ struct Fenced {
     Fencer::Options options{FencePath::all_of(list, kFencerNqn, ""), fabric::ConnectOptions{.connect_timeout = 1h},
                             [this] { return now; }};
     options.is_own_arena = [this](const ReservationId& id) { return id == open_arena; };
-    fencer.emplace(catalog, own, std::move(options));
+    fencer.emplace(catalog.space, own, std::move(options));
   }
   // Its ids start again from 1.
   void restart_target() {

@@ -60,6 +60,7 @@ struct TextSink : Sink {
 // The real store, catalog and engine, on devices in memory and a clock that the test moves.
 struct Rig {
   static constexpr uint32_t kDevices = 3;
+  static constexpr size_t kWindow = 6;
   static constexpr uint64_t kDeviceBytes = 10 << 20;
   static constexpr uint64_t kPoolBlocks =
       kDevices * (kDeviceBytes / layout::kBlockBytes - 2 * layout::kLabelAreaBlocks);
@@ -71,11 +72,13 @@ struct Rig {
           engine(rig.devices.engine_options()),
           arenas(rig.catalog, engine),
           leases(
-              rig.catalog, [&rig] { return rig.now; }, lease),
+              rig.catalog.space, [&rig] { return rig.now; }, lease),
           sweeper(
-              rig.catalog, [&rig] { return rig.now; }, lease,
+              rig.catalog.space, rig.catalog.cluster, [&rig] { return rig.now; }, lease,
               wait([&] { return rig.catalog.cluster.cluster(); }).longest_lease),
-          store(rig.catalog, engine, arenas, leases, buffers, kDevices) {
+          blob_repairer(rig.catalog.maintenance, engine, arenas, leases, buffers, kWindow),
+          store(rig.catalog.objects, rig.catalog.cluster, engine, arenas, leases, buffers, blob_repairer, kWindow,
+                keyring) {
       engine.set_devices(rig.devices.list);
     }
 
@@ -84,6 +87,8 @@ struct Rig {
     Arenas arenas;
     ReadLeases leases;
     Sweeper sweeper;
+    Keyring keyring;
+    BlobRepairer blob_repairer;
     Store store;
   };
 

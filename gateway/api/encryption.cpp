@@ -1,17 +1,13 @@
-#include "gateway/api/s3/encryption.h"
+#include "gateway/api/encryption.h"
 
-#include "gateway/api/operations.h"
-#include "gateway/api/payload.h"
-#include "gateway/api/xml_fields.h"
+#include "gateway/auth/keyring.h"
+#include "platform/text.h"
 
 namespace crowfly::gateway::api {
 namespace {
 
-constexpr std::string_view kAlgorithm = "AES256";
 constexpr std::string_view kKmsKeyHeader = "x-amz-server-side-encryption-aws-kms-key-id";
 constexpr const char* kCustomerPrefix = "x-amz-server-side-encryption-customer-";
-
-bool is_kms(std::string_view algorithm) { return algorithm == "aws:kms" || algorithm == "aws:kms:dsse"; }
 
 // No error repeats the key.
 std::string customer_key_under(const std::string& prefix, const Call& call, const Fields& headers) {
@@ -26,7 +22,7 @@ std::string customer_key_under(const std::string& prefix, const Call& call, cons
   if (!algorithm || !encoded || !md5) {
     throw Error(Code::invalid_argument, "A customer's key needs all of " + prefix + "algorithm, -key and -key-MD5.");
   }
-  if (*algorithm != kAlgorithm)
+  if (*algorithm != kAes256)
     throw Error(Code::invalid_encryption_algorithm, "The only algorithm for a customer's key is AES256.");
   std::string key = platform::from_base64(*encoded).value_or("");
   if (key.size() != layout::kKeyBytes)
@@ -49,26 +45,14 @@ std::string named_customer_key(Call& call, const Fields& headers) {
   return key;
 }
 
-void check_configuration(const std::string& body) {
-  const XmlRequest request(body, "ServerSideEncryptionConfiguration");
-  const XmlFields rule(XmlFields(request.root(), {"Rule"}).required("Rule"),
-                       {"ApplyServerSideEncryptionByDefault", "BucketKeyEnabled"});
-  const XmlFields chosen(rule.required("ApplyServerSideEncryptionByDefault"), {"SSEAlgorithm", "KMSMasterKeyID"});
-  const std::string algorithm = chosen.word("SSEAlgorithm").value_or("");
-  if (is_kms(algorithm)) throw not_implemented("a key management service; use AES256");
-  if (algorithm != kAlgorithm) throw malformed_xml("its SSEAlgorithm must be AES256");
-  if (!chosen.word("KMSMasterKeyID").value_or("").empty())
-    throw Error(Code::invalid_argument, "A KMSMasterKeyID does not go with AES256.");
-}
-
 }  // namespace
 
 std::string customer_key_in(Call& call, const Fields& headers) {
   if (!has_any_in(headers)) return {};
   // Some clients repeat it on each part.
-  const bool is_write = call.exchange.request().method == "PUT" || call.exchange.request().method == "POST";
+  const bool is_write = call.method() == "PUT" || call.method() == "POST";
   const auto algorithm = find(headers, kEncryptionHeader);
-  if (find(headers, kKmsKeyHeader) || (algorithm && !(is_write && algorithm == kAlgorithm))) {
+  if (find(headers, kKmsKeyHeader) || (algorithm && !(is_write && algorithm == kAes256))) {
     throw Error(Code::invalid_argument, "x-amz-server-side-encryption is only for a request that makes an object.");
   }
   return named_customer_key(call, headers);
@@ -77,8 +61,6 @@ std::string customer_key_in(Call& call, const Fields& headers) {
 std::string source_customer_key_in(const Call& call) {
   return customer_key_under("x-amz-copy-source-server-side-encryption-customer-", call, call.headers);
 }
-
-bool encrypts_by_default(const Call& call) { return call.rules->encrypts || call.services.always_encrypts; }
 
 std::pair<Encryption, std::string> encryption_in(Call& call, const Fields& headers) {
   const auto algorithm = find(headers, kEncryptionHeader);
@@ -89,7 +71,7 @@ std::pair<Encryption, std::string> encryption_in(Call& call, const Fields& heade
     }
     if (algorithm && is_kms(*algorithm))
       throw not_implemented("a key management service; use x-amz-server-side-encryption: AES256");
-    if (algorithm && algorithm != kAlgorithm)
+    if (algorithm && algorithm != kAes256)
       throw invalid_argument(kEncryptionHeader, *algorithm, "The only encryption is AES256.");
     if (find(headers, kKmsKeyHeader))
       throw Error(Code::invalid_argument, std::string(kKmsKeyHeader) + " goes only with aws:kms.");
@@ -98,39 +80,12 @@ std::pair<Encryption, std::string> encryption_in(Call& call, const Fields& heade
       return {std::move(encryption), std::move(key)};
     }
   }
-  return {Encryption{algorithm || encrypts_by_default(call) ? Encryption::Kind::managed : Encryption::Kind::none}, ""};
+  return {Encryption{algorithm || call.rules->encrypts ? Encryption::Kind::managed : Encryption::Kind::none}, ""};
 }
 
 void add_encryption(Fields& headers, Encryption::Kind kind) {
-  if (kind == Encryption::Kind::managed) headers.emplace_back(kEncryptionHeader, kAlgorithm);
-  if (kind == Encryption::Kind::customer) headers.emplace_back(std::string(kCustomerPrefix) + "algorithm", kAlgorithm);
-}
-
-Task<> get_bucket_encryption(Call& call) {
-  if (!encrypts_by_default(call)) {
-    throw Error(Code::encryption_configuration_not_found, "The server side encryption configuration was not found",
-                {{"BucketName", call.bucket}});
-  }
-  XmlReply reply("ServerSideEncryptionConfiguration");
-  XmlElement rule = reply.add("Rule");
-  rule.add("ApplyServerSideEncryptionByDefault").add("SSEAlgorithm", kAlgorithm);
-  rule.add_flag("BucketKeyEnabled", false);
-  co_return call.respond(reply.response());
-}
-
-Task<> put_bucket_encryption(Call& call) {
-  Payload payload(call);
-  const std::string body = co_await read_text(payload, kMaxXmlBytes);
-  check_configuration(body);
-  auto stored = call.services.catalog.access.put_rule(call.bucket, kEncryptionSetting, std::string(kAlgorithm));
-  co_await stored;
-  call.respond({200});
-}
-
-Task<> delete_bucket_encryption(Call& call) {
-  auto removed = call.services.catalog.access.put_rule(call.bucket, kEncryptionSetting, std::nullopt);
-  co_await removed;
-  call.respond({204});
+  if (kind == Encryption::Kind::managed) headers.emplace_back(kEncryptionHeader, kAes256);
+  if (kind == Encryption::Kind::customer) headers.emplace_back(std::string(kCustomerPrefix) + "algorithm", kAes256);
 }
 
 }  // namespace crowfly::gateway::api

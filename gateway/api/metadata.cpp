@@ -1,11 +1,11 @@
-#include "gateway/api/s3/attributes.h"
+#include "gateway/api/metadata.h"
 
 #include <algorithm>
 #include <boost/algorithm/string.hpp>
+#include <boost/locale/encoding_utf.hpp>
 
 #include "gateway/api/call.h"
-#include "gateway/api/s3/locks.h"
-#include "gateway/api/s3/tags.h"
+#include "gateway/api/xml.h"
 #include "platform/text.h"
 
 namespace crowfly::gateway::api {
@@ -14,6 +14,11 @@ namespace {
 constexpr std::string_view kMetadataPrefix = "x-amz-meta-";
 constexpr size_t kMaxMetadataBytes = 2 << 10;
 constexpr size_t kMaxAttributeBytes = 8 << 10;
+constexpr const char* kModeHeader = "x-amz-object-lock-mode";
+constexpr const char* kUntilHeader = "x-amz-object-lock-retain-until-date";
+constexpr const char* kHoldHeader = "x-amz-object-lock-legal-hold";
+constexpr size_t kMaxKeyLength = 128;
+constexpr size_t kMaxValueLength = 256;
 
 struct StandardHeader {
   std::string_view name;
@@ -56,6 +61,15 @@ std::string metadata_on_the_wire(const std::string& value) {
     return value;
   }
   return (platform::as_text(value) == value ? "=?UTF-8?B?" : "=?ISO-8859-1?B?") + platform::to_base64(value) + "?=";
+}
+
+// S3 counts in UTF-16.
+bool is_tag_text(const std::string& text, size_t max_length) {
+  const auto is_allowed = [](unsigned char byte) {
+    return byte > 0x7F || std::isalnum(byte) != 0 || std::string_view(" +-=._:/@").find(byte) != std::string::npos;
+  };
+  return std::all_of(text.begin(), text.end(), is_allowed) && legible(text) == text &&
+         boost::locale::conv::utf_to_utf<char16_t>(text).size() <= max_length;
 }
 
 }  // namespace
@@ -103,6 +117,83 @@ void add_attributes(Fields& headers, const Fields& attributes, const Fields& que
   for (const auto& [name, value] : attributes) {
     if (name.starts_with(kMetadataPrefix)) headers.emplace_back(name, metadata_on_the_wire(value));
   }
+}
+
+void check_tag(const std::string& key, const std::string& value) {
+  constexpr std::string_view kCharacters = " letters, digits, spaces and + - = . _ : / @";
+  if (key.empty() || key.starts_with("aws:") || !is_tag_text(key, kMaxKeyLength)) {
+    throw Error(Code::invalid_tag,
+                std::string("A tag's key does not start with aws: and is 1 to 128").append(kCharacters),
+                {{"TagKey", key}});
+  }
+  if (!is_tag_text(value, kMaxValueLength)) {
+    throw Error(Code::invalid_tag, std::string("A tag's value is up to 256").append(kCharacters), {{"TagKey", key}});
+  }
+}
+
+Fields sorted_tags(Fields tags, size_t most) {
+  if (tags.size() > most) throw Error(Code::invalid_tag, "There can be at most " + std::to_string(most) + " tags.");
+  std::sort(tags.begin(), tags.end());
+  const auto twice = std::adjacent_find(tags.begin(), tags.end(), [](auto& a, auto& b) { return a.first == b.first; });
+  if (twice == tags.end()) return tags;
+  throw Error(Code::invalid_tag, "Cannot provide multiple Tags with the same key", {{"TagKey", twice->first}});
+}
+
+Fields tags_in(const Fields& headers) {
+  const auto given = find(headers, "x-amz-tagging");
+  if (!given) return {};
+  Fields tags;
+  try {
+    tags = http::Target::parse(std::string("/?").append(*given)).query;
+  } catch (const Error&) {
+    throw invalid_argument("x-amz-tagging", *given, "x-amz-tagging must be UTF-8, encoded as a URL's query is.");
+  }
+  for (const auto& [key, value] : tags) check_tag(key, value);
+  return sorted_tags(std::move(tags), kMaxObjectTags);
+}
+
+const char* name_of_mode(RetentionMode mode) { return mode == RetentionMode::governance ? "GOVERNANCE" : "COMPLIANCE"; }
+
+std::optional<RetentionMode> mode_named(std::string_view name) {
+  for (const RetentionMode mode : {RetentionMode::governance, RetentionMode::compliance}) {
+    if (name == name_of_mode(mode)) return mode;
+  }
+  return std::nullopt;
+}
+
+WallTime in_the_future(std::string_view name, WallTime until) {
+  if (until > wall_time()) return until;
+  throw invalid_argument(name, platform::iso_date(until), "The retain until date must be in the future!");
+}
+
+Lock lock_in(const Fields& headers) {
+  Lock lock;
+  if (const auto hold = find(headers, kHoldHeader)) {
+    if (*hold != "ON" && *hold != "OFF") throw invalid_argument(kHoldHeader, *hold, "A legal hold is ON or OFF.");
+    lock.legal_hold = *hold == "ON";
+  }
+  const auto mode_given = find(headers, kModeHeader);
+  const auto until_given = find(headers, kUntilHeader);
+  if (!mode_given && !until_given) return lock;
+  if (!mode_given || !until_given) {
+    throw invalid_argument(mode_given ? kUntilHeader : kModeHeader, "",
+                           std::string(kUntilHeader) + " and " + kModeHeader + " must both be supplied");
+  }
+  const auto mode = mode_named(*mode_given);
+  if (!mode) throw invalid_argument(kModeHeader, *mode_given, "The mode must be GOVERNANCE or COMPLIANCE.");
+  const auto until = platform::parse_iso_date(*until_given);
+  if (!until)
+    throw invalid_argument(kUntilHeader, *until_given,
+                           "The retain until date must be in ISO 8601 format, before 10000.");
+  lock.retention = {*mode, in_the_future(kUntilHeader, *until)};
+  return lock;
+}
+
+void add_lock(Fields& headers, const Lock& lock) {
+  if (lock.legal_hold) headers.emplace_back(kHoldHeader, *lock.legal_hold ? "ON" : "OFF");
+  if (!lock.retention) return;
+  headers.emplace_back(kModeHeader, name_of_mode(lock.retention->mode));
+  headers.emplace_back(kUntilHeader, platform::iso_date(lock.retention->until));
 }
 
 }  // namespace crowfly::gateway::api

@@ -1,4 +1,4 @@
-#include "gateway/store/encryption.h"
+#include "gateway/auth/keyring.h"
 
 #include "layout/binary.h"
 #include "layout/cipher.h"

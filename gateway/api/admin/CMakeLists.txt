@@ -1,0 +1,2 @@
+crowfly_library(crowfly_admin_api
+  PUBLIC crowfly_api crowfly_monitoring crowfly_recovery)

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "gateway/api/admin/handlers.h"
+#include "gateway/api/authorise.h"
+#include "gateway/api/direct/handlers.h"
+#include "gateway/api/honoured.h"
+#include "gateway/api/s3/handlers.h"
+
+namespace crowfly::gateway::api {
+
+struct Route {
+  using Handler = std::variant<S3Handler*, DirectHandler*, AdminHandler*>;
+
+  std::string_view name;
+  std::string_view method;
+  Scope scope;
+  // The query parameter that selects it, if one does. In Scope::crowfly, the path.
+  std::string_view selector;
+  Handler handler;
+  Need need;
+  Names parameters;  // All that it honours,
+  Names headers;     // and likewise, of those that change what a request means.
+};
+
+extern const std::vector<Route> kRoutes;  // Where several match, the first wins.
+
+// Null if there is none, and then no_route() says why.
+const Route* find_route(const Call& call);
+Error no_route(const Call& call);
+
+// Refuses a URL or a kind of signature that the route does not take. Throws Error.
+void check_form_of(const Route& route, const Call& call);
+
+}  // namespace crowfly::gateway::api
