@@ -5,7 +5,6 @@ endforeach()
 # This folder puts the others together, but error.h lies beneath them all.
 add_library(crowfly_gateway_error INTERFACE error.h)
 target_link_libraries(crowfly_gateway_error INTERFACE crowfly_protocol)
-target_link_libraries(crowfly_catalog PUBLIC crowfly_gateway_error)
 
 crowfly_library(crowfly_gateway
   PUBLIC crowfly_routing crowfly_target

@@ -161,7 +161,8 @@ std::vector<Setting> describe(Settings& to) {
        [&](Text text) { to.restores_in_place = is_set(text); }, Shape::flag},
       {"host-nqn", "NQN", "The gateway's name, for targets with allow lists; node for /etc/nvme/hostnqn's (random).",
        [&](Text text) { to.host_nqn = fabric::host_nqn_for(text); }},
-      {"embedded-size", "SIZE", "The embedded device's size when it is first made (the free space in DIR).",
+      {"embedded-size", "SIZE",
+       "The embedded device's size when it is first made (90% of the free space in DIR, up to 8TiB).",
        [&](Text text) {
          to.embedded_bytes = with_unit(text, CLI::AsSizeValue(true), "give a whole number and a unit, such as 4GiB");
          if (*to.embedded_bytes < (4 << 20)) throw std::invalid_argument("it must be at least 4MiB");

@@ -1,20 +1,5 @@
-function(embed_migrations folder output)
-  file(GLOB migrations CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.sql)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${migrations})
-  set(literals "")
-  foreach(migration IN LISTS migrations)
-    file(READ ${migration} sql)
-    string(APPEND literals "R\"sql(${sql})sql\",\n")
-  endforeach()
-  file(CONFIGURE OUTPUT ${output} CONTENT "@literals@" @ONLY)
-endfunction()
-
-embed_migrations(schema migrations.inc)
-embed_migrations(schema/postgresql postgres_migrations.inc)
+add_subdirectory(db)
 
 crowfly_library(crowfly_catalog
-  FOLDERS postgres
-  PUBLIC crowfly_protocol
-  PRIVATE crowfly_fabric SQLite::SQLite3 PostgreSQL::PostgreSQL OpenSSL::Crypto OpenSSL::SSL fmt::fmt spdlog::spdlog
-          Threads::Threads)
-target_include_directories(crowfly_catalog PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+  FOLDERS access changes cluster maintenance objects space
+  PUBLIC crowfly_catalog_db)

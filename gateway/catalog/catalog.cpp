@@ -2,16 +2,22 @@
 
 #include "gateway/catalog/catalog.h"
 
-#include "gateway/catalog/log_file.h"
-#include "gateway/catalog/postgres/postgres_database.h"
-#include "gateway/catalog/postgres/transfer.h"
-#include "gateway/catalog/postgres/url.h"
-#include "gateway/catalog/sqlite_database.h"
+#include "gateway/catalog/db/postgres/postgres_database.h"
+#include "gateway/catalog/db/postgres/url.h"
+#include "gateway/catalog/db/sqlite/log_file.h"
+#include "gateway/catalog/db/sqlite/sqlite_database.h"
+#include "gateway/catalog/maintenance/transfer.h"
+#include "gateway/catalog/steps.h"
 
 namespace crowfly::gateway {
+namespace {
+
+constexpr Database::Recorder kRecorder{steps::prefetch_for_record, steps::record_changes};
+
+}  // namespace
 
 Catalog::Catalog(const std::filesystem::path& file, size_t reader_threads) try
-    : database_(std::make_unique<SqliteDatabase>(file, reader_threads)) {
+    : database_(std::make_unique<SqliteDatabase>(file, reader_threads, kRecorder)) {
 } catch (const CatalogDamaged&) {
   throw;
 } catch (const std::runtime_error& error) {
@@ -19,7 +25,7 @@ Catalog::Catalog(const std::filesystem::path& file, size_t reader_threads) try
 }
 
 Catalog::Catalog(const DatabaseUrl& url, size_t reader_threads) try
-    : database_(std::make_unique<PostgresDatabase>(url.text, reader_threads)) {
+    : database_(std::make_unique<PostgresDatabase>(url.text, reader_threads, kRecorder, export_catalog)) {
 } catch (const std::runtime_error& error) {
   throw std::runtime_error("cannot open the catalog " + sql::describe_database(url.text) + ": " + error.what());
 }
@@ -32,36 +38,22 @@ std::string Catalog::damage() const { return database_->damage(); }
 
 bool Catalog::has_damaged_rights() const { return database_->has_damaged_rights(); }
 
-void MaintenanceCatalog::verify(const std::stop_token& stop) try {
-  database_.verify(stop);
-} catch (const CatalogDamaged& found) {
-  database_.note_damage(found);
-  throw;
-}
-
 std::string Catalog::reason_to_stop() const { return database_->has_halted() ? database_->reason_for_pause() : ""; }
 
-uint64_t ClusterCatalog::resync_count() const { return database_.resync_count(); }
-
-Future<> AccessCatalog::refresh() {
-  if (!database_.is_shared()) return ready();
-  const auto nothing = [](sql::Connection&) {};
-  return database_.glance(nothing, nothing);
-}
-
 std::string Catalog::remedy_if_stale() const {
-  return database_->is_shared()
+  return database_->tracker() != nullptr
              ? "Bring back the database that has the later commits; if it is lost, see --restore-in-place"
              : "Start with the current data folder, or with --catalog if it was moved; if it is lost, see --restore";
 }
 
 std::string Catalog::cause_of_takeover(const std::string& evidence) const {
-  return database_->is_shared() ? evidence + ". The database has lost commits, or a gateway has started on a copy of it"
-                                : "another gateway has started on a copy of the data folder: " + evidence +
-                                      ". Two gateways would overwrite each other's objects";
+  return database_->tracker() != nullptr
+             ? evidence + ". The database has lost commits, or a gateway has started on a copy of it"
+             : "another gateway has started on a copy of the data folder: " + evidence +
+                   ". Two gateways would overwrite each other's objects";
 }
 
-bool Catalog::has_successors() const { return database_->is_shared(); }
+bool Catalog::has_successors() const { return database_->tracker() != nullptr; }
 
 void Catalog::copy_file(const std::filesystem::path& from, const std::filesystem::path& to) {
   require_whole_log(from);
@@ -72,7 +64,7 @@ void Catalog::copy_file(const std::filesystem::path& from, const DatabaseUrl& to
 
 MovedCatalog Catalog::move_to(const DatabaseUrl& url) {
   const std::unique_lock lock(moving_, std::try_to_lock);
-  if (database_->is_shared()) throw std::runtime_error("it is in PostgreSQL already");
+  if (database_->tracker() != nullptr) throw std::runtime_error("it is in PostgreSQL already");
   if (!lock || database_->has_halted()) throw std::runtime_error("it is being moved already");
   auto& local = dynamic_cast<SqliteDatabase&>(*database_);
   prepare_for_import(url.text);

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "gateway/catalog/access/access_catalog.h"
-#include "gateway/catalog/changes/change_log.h"
+#include "gateway/catalog/changes/feed.h"
 #include "gateway/catalog/cluster/cluster_catalog.h"
 #include "gateway/catalog/maintenance/maintenance_catalog.h"
 #include "gateway/catalog/objects/object_catalog.h"
@@ -64,7 +64,7 @@ class Catalog {
   AccessCatalog access{*database_};
   ClusterCatalog cluster{*database_};
   MaintenanceCatalog maintenance{*database_};
-  ChangeLog changes{*database_};
+  Feed feed{*database_};
 };
 
 }  // namespace crowfly::gateway

@@ -1,5 +1,8 @@
 #include "gateway/catalog/columns.h"
 
+#include <boost/algorithm/string/join.hpp>
+#include <boost/algorithm/string/split.hpp>
+
 #include "layout/binary.h"
 
 namespace crowfly::gateway {
@@ -161,6 +164,14 @@ Encryption decode_encryption(std::string_view stored) {
   return {kind, std::string(in.string())};
 }
 
+std::string encode_paths(const std::vector<std::string>& paths) { return boost::algorithm::join(paths, "\n"); }
+
+std::vector<std::string> decode_paths(std::string_view stored) {
+  std::vector<std::string> paths;
+  if (!stored.empty()) boost::algorithm::split(paths, stored, [](char one) { return one == '\n'; });
+  return paths;
+}
+
 std::string encode_scheme(const layout::Scheme& scheme) {
   if (scheme.parity == 0) return {};
   layout::BinaryWriter out;
@@ -176,27 +187,6 @@ layout::Scheme decode_scheme(std::string_view stored) {
   scheme.parity = in.number(layout::kMaxParityShards);
   scheme.jbofs = in.number(scheme.parity);
   return scheme;
-}
-
-WallTime time_at(const sql::Query& row, int column) {
-  return WallTime(std::chrono::milliseconds(row.number<int64_t>(column)));
-}
-
-Summary summary_at(const sql::Query& row, int first_column) {
-  return {row.number(first_column), row.string(first_column + 1), decode_checksum(row.view(first_column + 3)),
-          time_at(row, first_column + 2)};
-}
-
-Metadata metadata_at(const sql::Query& row, int first_column) {
-  return {decode_fields(row.view(first_column)), decode_fields(row.view(first_column + 1)),
-          decode_lock(row.view(first_column + 2)), decode_encryption(row.view(first_column + 3))};
-}
-
-Upload upload_at(const sql::Query& row) {
-  Upload upload{row.string(0), row.string(1), time_at(row, 2)};
-  if (row.number(3) != 0) upload.algorithm = row.number<layout::Algorithm>(3);
-  upload.composite = row.number<bool>(4);
-  return upload;
 }
 
 }  // namespace crowfly::gateway

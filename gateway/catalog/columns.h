@@ -6,7 +6,6 @@
 #include <string>
 #include <string_view>
 
-#include "gateway/catalog/connection.h"
 #include "gateway/catalog/records.h"
 
 namespace crowfly::gateway {
@@ -29,18 +28,10 @@ std::optional<ObjectChecksum> decode_checksum(std::string_view stored);
 std::string encode_encryption(const Encryption& encryption);
 Encryption decode_encryption(std::string_view stored);
 
+std::string encode_paths(const std::vector<std::string>& paths);
+std::vector<std::string> decode_paths(std::string_view stored);
+
 std::string encode_scheme(const layout::Scheme& scheme);
 layout::Scheme decode_scheme(std::string_view stored);
-
-WallTime time_at(const sql::Query& row, int column);
-
-// From the columns size, etag, modified_at, checksum.
-Summary summary_at(const sql::Query& row, int first_column);
-
-// From the columns attributes, tags, lock, encryption.
-Metadata metadata_at(const sql::Query& row, int first_column);
-
-// From the columns key, id, initiated_at, algorithm, composite. It has no metadata.
-Upload upload_at(const sql::Query& row);
 
 }  // namespace crowfly::gateway

@@ -221,7 +221,6 @@ struct NewBlob {
   layout::Scheme scheme;
   PoolId pool{};
   std::string sealed_key;
-  bool is_live = false;  // Its extents have been given to it already, in this transaction.
 };
 
 // Another object's bytes, from `offset`, which are shared and not moved.

@@ -5,143 +5,161 @@
 #include <set>
 #include <string>
 
-#include "gateway/catalog/connection.h"
-#include "gateway/catalog/records.h"
+#include "gateway/catalog/changes/change_record.h"
+#include "gateway/catalog/db/database.h"
+#include "gateway/catalog/tables.h"
 #include "gateway/catalog/tenant_records.h"
 #include "protocol/admin/check.h"
 
 namespace crowfly::gateway::steps {
 
-// cluster.cpp
-std::vector<DeviceRecord> devices(sql::Connection& db);
-ClusterRecord cluster(sql::Connection& db);
-void record_device(sql::Connection& db, const DeviceRecord& device);
+// cluster/counters.cpp. Each number is given out once.
+layout::RowId new_row(sql::Transaction& db);
+uint64_t new_ticket(sql::Transaction& db);
+uint64_t advance_feed(sql::Transaction& db);  // To a number that no layout has yet.
+void note_amendment(sql::Transaction& db);    // Of a change that takes none of those, but calls for a snapshot.
+
+// A change to who may do what, or to where objects go.
+template <class Work>
+auto write_access(Database& database, Work work) {
+  return database.write(
+      [work = std::move(work)](sql::Transaction& db) {
+        note_amendment(db);
+        return work(db);
+      },
+      Job::Kind::access);
+}
+
+// cluster/cluster.cpp
+std::vector<DeviceRecord> devices(sql::Transaction& db);
+ClusterRecord cluster(sql::Transaction& db);
+void record_device(sql::Transaction& db, const DeviceRecord& device);
 // Before a device gives up all of its paths but those that are `kept`.
-void remember_paths(sql::Connection& db, layout::DeviceId device, const std::vector<std::string>& kept);
-ClusterStatus usage(sql::Connection& db);
+void remember_paths(sql::Transaction& db, const DeviceRecord& device, const std::vector<std::string>& kept);
+ClusterStatus usage(sql::Transaction& db);
 
-// gateways.cpp. Only PostgreSQL has these.
-std::vector<GatewayStatus> gateways(sql::Connection& db, uint64_t own);
-uint64_t live_gateways(sql::Connection& db);
-void require_no_others(sql::Connection& db, uint64_t gateway, const std::string& refusal);
-void expel_all(sql::Connection& db);
+// cluster/gateways.cpp. The first three do nothing on SQLite, and only PostgreSQL has the rest.
+void record_arena_owner(sql::Transaction& db, const ReservationId& arena, uint64_t gateway);
+void forget_arena_owner(sql::Transaction& db, const ReservationId& arena);
+bool has_owner(sql::Transaction& db, const ReservationId& arena);
+std::vector<GatewayStatus> gateways(sql::Transaction& db, uint64_t own);
+uint64_t live_gateways(sql::Transaction& db);
+void void_terms(sql::Transaction& db, uint64_t gateway, const std::string& refusal);  // Unless others serve.
+void expel_all(sql::Transaction& db);
 
-// check.cpp
-protocol::CheckReply check(sql::Connection& db, const protocol::CheckRequest& request);
+// cluster/redundancy.cpp
+void choose_schemes(sql::Transaction& db);
+std::vector<RedundancyStatus> describe_schemes(sql::Transaction& db);
+void require_each_buckets_redundancy(sql::Transaction& db, PoolId pool);
+uint64_t usable_bytes(const layout::Pool& pool, const layout::Scheme& scheme, const layout::Scheme& of_pool);
 
-// redundancy.cpp
-void choose_schemes(sql::Connection& db);
-std::vector<RedundancyStatus> describe_schemes(sql::Connection& db);
-void require_each_buckets_redundancy(sql::Connection& db, PoolId pool);
+// cluster/pools.cpp
+PoolId pool_id(sql::Transaction& db, const std::string& name);
 
-// repairs.cpp
-std::vector<layout::BlobId> weak_blobs(sql::Connection& db, layout::RowId row, const layout::Scheme& scheme);
-void queue_raise(sql::Connection& db, const layout::BlobId& blob, const layout::Scheme& scheme);
-void queue_weak_blobs(sql::Connection& db, layout::RowId row, const layout::Scheme& scheme);
-RepairStatus count_repairs(sql::Connection& db);
+// access/tenants.cpp
+TenantRecord find_tenant(sql::Transaction& db, const std::string& name);
+Lineage lineage_of(sql::Transaction& db, TenantId tenant);
 
-// deallocation.cpp
-void note_reclaimed(sql::Connection& db, const layout::Extent& extent);
+// changes/change_log.cpp
+void add_event(sql::Transaction& db, const ObjectEvent& event);
+void prefetch_for_record(sql::Transaction& db);
+void record_changes(sql::Transaction& db);                       // Of the whole transaction, as its last step.
+void skip_change_numbers(sql::Transaction& db, uint64_t count);  // So that no reader takes what follows for the next.
 
-// snapshots.cpp
-void drop_snapshots_before(sql::Connection& db, uint64_t number);
+// changes/feed.cpp
+void add_to_feed(sql::Transaction& db, const std::vector<ObjectEvent>& events);
+size_t trim_feed(sql::Transaction& db, size_t most);
 
-// restore.cpp
-void require_allocation_allowed(sql::Connection& db);  // It can be rehearsed.
+// maintenance/check.cpp
+protocol::CheckReply check(sql::Transaction& db, const protocol::CheckRequest& request);
 
-// tenants.cpp
-TenantRecord find_tenant(sql::Connection& db, const std::string& name);
-Lineage lineage_of(sql::Connection& db, TenantId tenant);
+// maintenance/repairs.cpp
+std::vector<layout::BlobId> weak_blobs(sql::Transaction& db, layout::RowId row, const layout::Scheme& scheme);
+void queue_raise(sql::Transaction& db, const layout::BlobId& blob, const layout::Scheme& scheme);
+void queue_weak_blobs(sql::Transaction& db, layout::RowId row, const layout::Scheme& scheme);
+RepairStatus count_repairs(sql::Transaction& db);
 
-// pools.cpp
-PoolId pool_id(sql::Connection& db, const std::string& name);
+// maintenance/snapshots.cpp
+void drop_snapshots_before(sql::Transaction& db, uint64_t number);
 
-// buckets.cpp
-layout::BucketId bucket_id(sql::Connection& db, const BucketName& name);
-std::optional<Bucket> bucket_named(sql::Connection& db, const std::string& name);
-Bucket find_bucket(sql::Connection& db, const BucketName& name);
+// maintenance/restore.cpp
+void require_allocation_allowed(sql::Transaction& db);
 
-// bucket_settings.cpp
+// objects/buckets.cpp
+BucketRow bucket_row(sql::Transaction& db, const BucketName& name);
+inline Bucket find_bucket(sql::Transaction& db, const BucketName& name) { return bucket_row(db, name).bucket; }
+inline layout::BucketId bucket_id(sql::Transaction& db, const BucketName& name) { return find_bucket(db, name).id; }
+
+// objects/bucket_settings.cpp
 inline constexpr std::string_view kLifecycleSetting = "lifecycle";
-LifecycleRules lifecycle_of(sql::Connection& db, const Bucket& bucket);
-std::optional<std::string> get_setting(sql::Connection& db, layout::BucketId bucket, std::string_view name);
-void put_setting(sql::Connection& db, layout::BucketId bucket, std::string_view name,
+std::shared_ptr<const LifecycleRules> lifecycle_of(sql::Transaction& db, const Bucket& bucket);
+void put_setting(sql::Transaction& db, layout::BucketId bucket, std::string_view name,
                  const std::optional<std::string>& value);
 
-// counters.cpp
-void rehearse_counters(sql::Connection& db);
-layout::RowId new_row(sql::Connection& db);
-uint64_t new_ticket(sql::Connection& db);
-uint64_t advance_feed(sql::Connection& db);  // To a number that no layout has yet.
+// objects/rows.cpp
+layout::RowId store_content(sql::Transaction& db, const Commit& commit);
+void drop_row(sql::Transaction& db, layout::RowId row);
 
-// blobs.cpp
-void add_blob(sql::Connection& db, const NewBlob& blob);  // With one reference.
-void add_reference(sql::Connection& db, const layout::BlobId& blob);
-void drop_reference(sql::Connection& db, const layout::BlobId& blob);
-void drop_references(sql::Connection& db, layout::RowId row);  // Those of its pieces.
-void rehearse_dropping(sql::Connection& db, layout::RowId row);
+// objects/lookups.cpp
+inline const sql::Select<uint64_t()> kFeedNumber{{kCluster}, "SELECT feed FROM cluster"};
+layout::Layout layout_of(sql::Transaction& db, const Part& part);  // Without keys.
 
-// rows.cpp
-layout::RowId store_content(sql::Connection& db, const Commit& commit);
-void drop_row(sql::Connection& db, layout::RowId row);
-
-// lookups.cpp
-layout::Layout layout_of(sql::Connection& db, const Part& part);  // Without keys.
-
-// feed.cpp
-inline constexpr layout::BucketId kEveryBucket{0};
-void add_to_feed(sql::Connection& db, layout::BucketId bucket, layout::RowId row);
-
-// versions.cpp
+// objects/versions.cpp
 struct Version {
   Object object;
   bool in_history = false;
 
   bool is_marker() const { return object.summary.etag.empty(); }
 };
-// Asks, in two round trips, what replacing or deleting each of these keys' current versions will.
-void rehearse_changing(sql::Connection& db, const Bucket& bucket, const std::vector<const std::string*>& keys);
 // No marker.
-std::optional<Version> find_current(sql::Connection& db, layout::BucketId bucket, const std::string& key);
+std::optional<Version> find_current(sql::Transaction& db, layout::BucketId bucket, const std::string& key);
 // With no id, the newest. It may be a delete marker.
-std::optional<Version> find_version(sql::Connection& db, layout::BucketId bucket, const std::string& key,
+std::optional<Version> find_version(sql::Transaction& db, layout::BucketId bucket, const std::string& key,
                                     std::optional<VersionId> id);
-Version require_version(sql::Connection& db, layout::BucketId bucket, const ObjectName& name);  // Or throws.
-VersionId add_version(sql::Connection& db, const Bucket& bucket, const std::string& key, const Object& object,
+Version require_version(sql::Transaction& db, layout::BucketId bucket, const ObjectName& name);  // Or throws.
+VersionId add_version(sql::Transaction& db, const Bucket& bucket, const std::string& key, Object object,
                       const std::optional<Version>& current);
 // Returns the delete marker, if the bucket's versioning calls for one.
-std::optional<VersionId> delete_current(sql::Connection& db, const Bucket& bucket, const std::string& key,
+std::optional<VersionId> delete_current(sql::Transaction& db, const Bucket& bucket, const std::string& key,
                                         WallTime now);
 // Whatever its lock says.
-void delete_version(sql::Connection& db, layout::BucketId bucket, const std::string& key, const Version& version);
+void delete_version(sql::Transaction& db, layout::BucketId bucket, const std::string& key, const Version& version);
+// Scans of versions, merged by key and then newest first. In each, `key {}` asks for the key $2.
+sql::Sql merge_versions(const std::vector<std::string>& scans);
 
-// objects.cpp
-std::optional<Expiry> expiry_of(sql::Connection& db, const Bucket& bucket, const std::string& key,
+// objects/objects.cpp
+std::optional<Expiry> expiry_of(sql::Transaction& db, const Bucket& bucket, const std::string& key,
                                 const Object& object);
-void rehearse_writing(sql::Connection& db, const Destination& destination);  // What any check of it, or commit, asks.
-Stored commit(sql::Connection& db, const Commit& commit);
-PartRules check_destination(sql::Connection& db, const Destination& destination, const WriteCondition& condition,
+Stored commit(sql::Transaction& db, const Commit& commit);
+PartRules check_destination(sql::Transaction& db, const Destination& destination, const WriteCondition& condition,
                             const Lock& lock);
-// Makes commit()'s likelier refusals before anything is written, when they cost a batch on PostgreSQL no second try.
-void refuse_early(sql::Connection& db, const Commit& commit);
-Stored put_object(sql::Connection& db, const Bucket& bucket, const std::string& key, Object object,
+Stored put_object(sql::Transaction& db, const Bucket& bucket, const std::string& key, Object object,
                   const WriteCondition& condition);
 
-// uploads.cpp
-Upload find_upload(sql::Connection& db, layout::BucketId bucket, const Destination& destination);
-// Of an upload that find_upload() has just found.
-std::optional<Part> find_part(sql::Connection& db, const std::string& upload, uint32_t number);
-void rehearse_part(sql::Connection& db, const Destination& destination);
-void put_part(sql::Connection& db, layout::BucketId bucket, const Upload& upload, const Part& part);
-void encrypt_upload(sql::Connection& db, layout::BucketId bucket, const Upload& upload);  // With SSE-S3, from now on.
-void drop_upload(sql::Connection& db, layout::BucketId bucket, const std::string& key, const std::string& id);
+// objects/uploads.cpp
+UploadRow find_upload(sql::Transaction& db, layout::BucketId bucket, const Destination& destination);
+void put_part(sql::Transaction& db, UploadRow upload, const Part& part, const Encryption& encryption);
+void drop_upload(sql::Transaction& db, layout::BucketId bucket, const std::string& key, const std::string& id);
 
-// arenas.cpp
-void require_unended(sql::Connection& db, const ReservationId& arena);
+// space/blobs.cpp
+void add_blob(sql::Transaction& db, const NewBlob& blob);  // With one reference.
+void drop_reference(sql::Transaction& db, const layout::BlobId& blob);
+bool is_live(sql::Transaction& db, const layout::BlobVersion& blob);
 
-// reservations.cpp
-void record_controller(sql::Connection& db, const ReservationId& reservation, const protocol::Controller& controller);
-std::set<layout::DeviceId> devices_with_controllers(sql::Connection& db, const ReservationId& reservation);
-void end_reservation(sql::Connection& db, const ReservationId& reservation, const std::set<layout::DeviceId>& in_doubt);
+// space/deallocation.cpp
+void note_reclaimed(sql::Transaction& db, const std::vector<layout::Extent>& freed);
+
+// space/arenas.cpp
+void require_unended(sql::Transaction& db, const ReservationId& arena);
+
+// space/reservations.cpp
+std::optional<ReservationRow> client_reservation(sql::Transaction& db, const ReservationId& id,
+                                                 const std::string& access_key);
+Destination destination_of(sql::Transaction& db,
+                           const ReservationRow& reservation);  // No bucket's name, if it is gone.
+Error reservation_ended();
+std::set<layout::DeviceId> devices_with_controllers(sql::Transaction& db, const ReservationId& reservation);
+void end_reservation(sql::Transaction& db, const ReservationId& reservation,
+                     const std::set<layout::DeviceId>& in_doubt);
 
 }  // namespace crowfly::gateway::steps

@@ -96,7 +96,8 @@ std::string gauges_of(const ClusterStatus& status, std::optional<std::chrono::sy
   add_repair(samples, status.repair);
   samples.add("crowfly_snapshot_timestamp_seconds", "When the catalog's last snapshot was taken, or 0.",
               std::chrono::system_clock::to_time_t(status.snapshot.taken));
-  samples.add("crowfly_snapshot_failing", "Whether the last try at one failed.", !status.snapshot.trouble.empty());
+  samples.add("crowfly_snapshot_failing", "Whether the last try at one failed, or the newest cannot be read.",
+              !status.snapshot.trouble.empty());
   return samples.text();
 }
 

@@ -10,8 +10,8 @@
 #include <thread>
 
 #include "gateway/catalog/catalog.h"
-#include "gateway/catalog/damage.h"
-#include "gateway/catalog/log_file.h"
+#include "gateway/catalog/db/damage.h"
+#include "gateway/catalog/db/sqlite/log_file.h"
 #include "gateway/cluster/labelled_target.h"
 #include "gateway/recovery/anchor.h"
 #include "gateway/recovery/seal.h"

@@ -213,7 +213,9 @@ def test_a_hold_fails_for_a_blob_or_generation_that_is_not_there(bucket, direct)
 
 def test_the_schema_takes_the_manuals_example_and_refuses_broken_layouts():
     Draft202012Validator.check_schema(SCHEMA)
-    example = (ROOT / "docs/reference/protocol.md").read_text().split("```json")[1].split("```")[0].replace("…", "0" * 28)
+    example = (
+        (ROOT / "docs/reference/protocol.md").read_text().split("```json")[1].split("```")[0].replace("…", "0" * 28)
+    )
     validated(json.loads(example))
     for right, wrong in [
         ('"first_block": 256', '"first_block": 255'),

@@ -1,7 +1,8 @@
-// Placements as the catalog stores them, and devices' labels.
+// Placements and change records as the catalog stores them, and devices' labels.
 
 #include <cstring>
 
+#include "gateway/catalog/changes/change_record.h"
 #include "layout/crc.h"
 #include "layout/label.h"
 #include "layout/stored_form.h"
@@ -13,7 +14,7 @@ namespace {
 
 using namespace layout;
 
-enum class Kind : uint8_t { placement, label, label_with_right_crc };
+enum class Kind : uint8_t { placement, label, label_with_right_crc, events, row_changes };
 
 bool run_placement(std::string_view stored, uint32_t seed) {
   std::vector<Segment> segments;
@@ -45,11 +46,25 @@ bool run_label(LabelBlock block, bool mend_crc) try {
   return false;
 }
 
+bool run_record(Kind kind, std::string_view stored) try {
+  std::string again;
+  if (kind == Kind::row_changes) {
+    again = gateway::encode_row_changes(gateway::decode_row_changes(stored));
+  } else {
+    for (const gateway::ObjectEvent& event : gateway::decode_events(stored)) again += gateway::encode_event(event);
+  }
+  require(again == stored, "a change record has one stored form");
+  return true;
+} catch (const FormatError&) {
+  return false;
+}
+
 }  // namespace
 
 bool run(std::string_view bytes) {
   Input input(bytes);
   const auto kind = input.take<Kind>();
+  if (kind == Kind::events || kind == Kind::row_changes) return run_record(kind, input.rest());
   if (kind != Kind::label && kind != Kind::label_with_right_crc) {
     const auto seed = input.take<uint32_t>();
     return run_placement(input.rest(), seed);
@@ -63,6 +78,10 @@ Strings seeds() {
   const std::string head = raw(Kind::placement) + raw(uint32_t{1});
   all.push_back(head + encode_placement(sample_segments()));
   for (const Segment& segment : sample_segments()) all.push_back(head + encode_placement({&segment, 1}));
+  const gateway::sql::Values values{
+      {}, {gateway::sql::Value::Kind::integer, -1}, {gateway::sql::Value::Kind::text, 0, "a"}};
+  all.push_back(raw(Kind::row_changes) + gateway::encode_row_changes({{"objects", {}, 0b1101, values}}));
+  all.push_back(raw(Kind::events) + gateway::encode_event({.key = "key", .is_marker = true}));
   return all;
 }
 

@@ -11,6 +11,15 @@ namespace crowfly::simulation {
 namespace {
 
 using layout::kBlockBytes;
+namespace sql = gateway::sql;
+
+constexpr uint64_t kWritesPerComparison = 32;
+
+const sql::Select<std::pair<std::string, uint64_t>(uint32_t, uint64_t, uint64_t)> kExtentsTouching{
+    {}, "SELECT state, first_block FROM extents WHERE device = $1 AND first_block < $2 AND first_block + blocks > $3"};
+const sql::Select<std::pair<uint64_t, uint64_t>(uint32_t)> kLiveExtents{
+    {}, "SELECT first_block, blocks FROM extents WHERE device = $1 AND state = 'live' ORDER BY 1"};
+const sql::Select<uint64_t()> kPagesInUse{{}, "SELECT pgoffset FROM dbstat"};
 
 // Unseen by the gateway. False if one of its threads stands just inside a lock of SQLite's, which it cannot leave
 // meanwhile.
@@ -39,6 +48,18 @@ uint32_t device_number_of(const std::filesystem::path& device_file) {
 
 void BlockWatch::open(const std::filesystem::path& catalog) {
   look_when_possible([&] { catalog_.emplace(catalog, gateway::sql::Sqlite::Role::reader); });
+  look_when_possible([&] { follow_changes(); });
+}
+
+void BlockWatch::follow_changes() {
+  const std::unique_ptr<sql::Sqlite, void (*)(sql::Sqlite*)> snapshot(&catalog_.value(),
+                                                                      [](auto* db) { db->abandon(); });
+  snapshot->begin_reading();
+  try {
+    for (size_t events = replica_.follow(*snapshot).size(); events > 0; --events) count("event replayed");
+  } catch (const test::CatalogReplica::Diverged& error) {
+    fail("wrong change record", error.what());
+  }
 }
 
 void BlockWatch::close() {
@@ -50,14 +71,13 @@ void BlockWatch::check_write(const std::filesystem::path& device_file, uint64_t 
   if (!catalog_) return;
   look([&] {
     const uint32_t device = device_number_of(device_file);
-    auto row = catalog_->query(
-        "SELECT state, first_block FROM extents WHERE device = ? AND first_block < ? AND first_block + blocks > ?",
-        device, layout::divide_up(offset + bytes, kBlockBytes), offset / kBlockBytes);
-    while (row.next()) {
-      if (row.view(0) == "reserved") continue;
-      if (row.view(0) != "quarantined") {
+    if (++writes_ % kWritesPerComparison == 0) follow_changes();
+    for (const auto& [state, first_block] : sql::Transaction(*catalog_).all(
+             kExtentsTouching, device, layout::divide_up(offset + bytes, kBlockBytes), offset / kBlockBytes)) {
+      if (state == "reserved") continue;
+      if (state != "quarantined") {
         fail("unfenced write", fmt::format("a write to block {} of device {} landed on the {} extent at {}",
-                                           offset / kBlockBytes, device, row.view(0), row.number(1)));
+                                           offset / kBlockBytes, device, state, first_block));
       }
       count("write landed in quarantine");
     }
@@ -68,18 +88,16 @@ std::optional<uint64_t> BlockWatch::choose_live_block(const std::filesystem::pat
   if (!catalog_) return std::nullopt;
   std::vector<uint64_t> blocks;
   look([&] {
-    auto row = catalog_->query("SELECT first_block, blocks FROM extents WHERE device = ? AND state = 'live' ORDER BY 1",
-                               device_number_of(device_file));
-    while (row.next()) blocks.push_back(row.number(0) + random_below(row.number(1)));
+    for (const auto& [first, length] : sql::Transaction(*catalog_).all(kLiveExtents, device_number_of(device_file))) {
+      blocks.push_back(first + random_below(length));
+    }
   });
   return blocks.empty() ? std::nullopt : std::optional(one_of(blocks) * kBlockBytes);
 }
 
 uint64_t BlockWatch::choose_catalog_page() {
   std::vector<uint64_t> pages;
-  look_when_possible([&] {
-    for (auto row = catalog_.value().query("SELECT pgoffset FROM dbstat"); row.next();) pages.push_back(row.number(0));
-  });
+  look_when_possible([&] { pages = sql::Transaction(catalog_.value()).all(kPagesInUse); });
   return one_of(pages);
 }
 
@@ -93,7 +111,7 @@ uint64_t BlockWatch::count_used_blocks() {
 
 uint64_t BlockWatch::ask(const char* query) {
   uint64_t answer = 0;
-  look_when_possible([&] { answer = catalog_.value().number(query); });
+  look_when_possible([&] { answer = sql::Transaction(catalog_.value()).value(sql::Select<uint64_t()>{{}, query}); });
   return answer;
 }
 

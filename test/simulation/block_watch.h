@@ -1,14 +1,15 @@
 #pragma once
 
 #include <filesystem>
-#include <map>
 #include <optional>
 
-#include "gateway/catalog/sqlite.h"
+#include "gateway/catalog/db/sqlite/sqlite.h"
+#include "test/support/catalog_replica.h"
 
 namespace crowfly::simulation {
 
-// Looks at the catalog from outside, and fails the run if a write lands on a block that is free, live or retired.
+// Looks at the catalog from outside, and fails the run if a write lands on a block that is free, live or retired, or
+// if the change records do not keep a replica up, across every crash.
 class BlockWatch {
  public:
   void open(const std::filesystem::path& catalog);
@@ -23,8 +24,11 @@ class BlockWatch {
 
  private:
   uint64_t ask(const char* query);
+  void follow_changes();
 
   std::optional<gateway::sql::Sqlite> catalog_;
+  test::CatalogReplica replica_;
+  uint64_t writes_ = 0;
 };
 
 // 0 if it has no label.

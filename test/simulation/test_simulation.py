@@ -31,6 +31,7 @@ RARE_PATHS = [
     "lost writes noticed",
     "silent failure noticed",
     "damaged catalog served",
+    "event replayed",
 ]
 # What each may first show itself as, and the faults that one needs which a random few would seldom bring together.
 PLANTED_BUGS = {
@@ -39,6 +40,7 @@ PLANTED_BUGS = {
     "no-quarantine": ({"unfenced write"}, []),
     "no-lease-check": ({"wrong bytes"}, []),
     "no-log-rewrite": ({"lost commit", "not linearizable"}, ["--faults", "failed sync,power cut"]),
+    "no-delete-event": ({"wrong change record"}, []),
     "no-pings": ({"false health"}, ["--faults", "dead namespace"]),
     "no-rollback-check": ({"lost object"}, ["--faults", "old image"]),
 }

@@ -38,9 +38,12 @@ endfunction()
 
 plant_bug(no-flush crowfly_engine sdk/engine/blob_writer.cpp "run(std::move(flushes), std::move(done))" "done(nullptr)")
 plant_bug(early-reclaim crowfly_space gateway/space/sweeper.cpp "now >= tickets_.front().at + lease_" "true")
-plant_bug(no-quarantine crowfly_catalog gateway/catalog/reservations.cpp "in_doubt.contains(extent.device)" "false")
+plant_bug(no-quarantine crowfly_catalog gateway/catalog/space/reservations.cpp "in_doubt.contains(extent.device)" "false")
 plant_bug(no-lease-check crowfly_client sdk/client/direct/block_read.cpp
   "context_.layouts.cover_or_follow(leased_, outcome.completed_at, retry) != leased_" "false")
-plant_bug(no-log-rewrite crowfly_catalog gateway/catalog/log_file.cpp "check(log.write(offset, piece));" "")
+plant_bug(no-log-rewrite crowfly_catalog_db gateway/catalog/db/sqlite/log_file.cpp
+  "pwrite(log.get(), buffer.data(), bytes, offset)" "bytes")
 plant_bug(no-pings crowfly_cluster gateway/cluster/health_monitor.cpp "health->is_in_flight || now < health->sent_at + kInterval" "true")
-plant_bug(no-rollback-check crowfly_catalog gateway/catalog/lost_writes.cpp "unverified = unverified + 1" "unverified = 0")
+plant_bug(no-rollback-check crowfly_catalog gateway/catalog/maintenance/lost_writes.cpp "++row.device.unverified;" "")
+plant_bug(no-delete-event crowfly_catalog gateway/catalog/objects/versions.cpp
+  "tell_of(db, kind, bucket, key, version.object)" "tell_of(db, ObjectEvent::Kind::tagged, bucket, key, version.object)")

@@ -125,7 +125,7 @@ Task<> renew(Call& call, const DirectServices& services) {
   const uint64_t since = request.since;
   const layout::BucketId bucket_id = request.bucket_id;
   co_await enter_to_lease(call, request.bucket);
-  auto reply = co_await services.catalog.changes.changes(std::move(request));
+  auto reply = co_await services.catalog.feed.renew(std::move(request));
   if (!call.rules || call.rules->name.id != bucket_id ||
       since < std::max(call.caller->policy_feed, call.rules->policy_feed) ||
       asks_about(call.caller.get(), *call.rules, access::Fact::Kind::time)) {

@@ -5,6 +5,7 @@
 #include "gateway/catalog/gateway_records.h"
 #include "gateway/catalog/records.h"
 #include "gateway/catalog/snapshot_records.h"
+#include "gateway/catalog/tenant_records.h"
 #include "platform/async/future.h"
 #include "protocol/admin/tenancy.h"
 #include "protocol/admin/upkeep.h"
@@ -12,9 +13,6 @@
 namespace crowfly::gateway {
 
 class Database;
-namespace sql {
-class Connection;
-}
 
 // Gateways, devices, pools, redundancy and the epoch.
 class ClusterCatalog {
@@ -63,8 +61,6 @@ class ClusterCatalog {
   Future<> set_master_key(std::string id, std::vector<WrappingKeyRecord> changed);
 
  private:
-  Future<> change_schemes(std::function<void(sql::Connection&)> change);
-
   Database& database_;
 };
 

@@ -59,9 +59,6 @@ class SpaceCatalog {
   Future<> forget_reclaimed(layout::DeviceId device);
 
  private:
-  Task<> hold_unless_live(std::vector<layout::BlobVersion> blobs);
-  Future<> renew_tickets(std::vector<layout::BlobVersion> blobs);
-
   Database& database_;
 };
 

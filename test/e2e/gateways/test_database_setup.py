@@ -64,7 +64,9 @@ def test_a_password_with_any_characters_works_once_it_is_encoded(postgres, own, 
 
 
 def test_the_documented_setup_needs_no_superuser(postgres, own):
-    statements = re.findall(r"^    ((?:CREATE|GRANT) .*;)$", (ROOT / "docs/operating/scaling.md").read_text(), re.MULTILINE)
+    statements = re.findall(
+        r"^    ((?:CREATE|GRANT) .*;)$", (ROOT / "docs/operating/scaling.md").read_text(), re.MULTILINE
+    )
     postgres.sql(f"CREATE ROLE manager LOGIN CREATEROLE CREATEDB PASSWORD '{PASSWORD}'")
     for statement in statements:
         run("psql", postgres.url("postgres", "manager"), "-X", "-c", statement.replace("...", PASSWORD))

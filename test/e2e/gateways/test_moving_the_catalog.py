@@ -115,7 +115,7 @@ def test_both_schemas_have_the_same_columns(start_fleet, postgres):
     fleet = start_fleet(1, jbofs="a")
     theirs = postgres.sql(
         "SELECT table_name, column_name, data_type FROM information_schema.columns WHERE table_schema = 'crowfly' "
-        "AND table_name NOT IN ('sharing', 'gateways', 'arenas', 'sequences', 'digests')",
+        "AND table_name NOT IN ('sharing', 'gateways', 'arenas', 'digests')",
         fleet.url.rsplit("/", 1)[1],
     )
     with closing(sqlite3.connect(":memory:")) as catalog:

@@ -1,5 +1,6 @@
 """Writes that share a transaction ask ahead and send together, and must still act as if each came alone."""
 
+import os
 import subprocess
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from harness.direct import BLOCK, DirectClient
 from harness.process import BIN
 
-KINDS = {"put", "copied", "deleted", "reserved", "extended", "committed", "batch", "completed", "refused", "part"}
+KINDS = set("put copied deleted reserved extended committed batch completed refused part event".split())
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -21,6 +22,12 @@ def test_bursts_of_writes_come_out_as_on_sqlite(postgres, tmp_path, seed):
     assert not KINDS - {line.split()[0] for line in local}
     for number, (one, other) in enumerate(zip(local, shared, strict=True)):
         assert one == other, local[max(0, number - 20) : number]
+
+
+def test_a_write_that_fails_fails_no_other(postgres):
+    environment = os.environ | {"CROWFLY_TEST_DATABASE": postgres.url(postgres.new_database())}
+    run = subprocess.run([BIN / "catalog-test", "[both]"], env=environment, capture_output=True, text=True, check=False)
+    assert "All tests passed" in run.stdout, run.stdout + run.stderr
 
 
 def test_round_trips_grow_with_neither_devices_nor_objects(relay, start_fleet, postgres):

@@ -1,5 +1,6 @@
 // Gives a new catalog seeded bursts of writes that get in each other's way, and prints what came of them. A burst is
-// queued without a wait, so that it shares a transaction. Either database must print the same.
+// queued without a wait, so that it shares a transaction. Either database must print the same, and its
+// change records must keep a replica up.
 
 #include <fmt/core.h>
 #include <spdlog/spdlog.h>
@@ -8,7 +9,10 @@
 #include <random>
 
 #include "gateway/catalog/catalog.h"
+#include "gateway/catalog/db/postgres/postgres.h"
+#include "gateway/catalog/db/sqlite/sqlite.h"
 #include "platform/async/loop.h"
+#include "test/support/catalog_replica.h"
 
 using namespace crowfly;
 using namespace crowfly::gateway;
@@ -19,6 +23,7 @@ constexpr uint32_t kDevices = 3;
 constexpr uint64_t kDeviceBlocks = 1 << 22;
 constexpr size_t kKeys = 3;
 constexpr size_t kRemembered = 4;
+constexpr int kBurstsPerLook = 25;
 constexpr const char* kWriter = "writer";
 
 template <class Start>
@@ -262,10 +267,22 @@ int main(int count, char** arguments) try {
   if (count != 4) throw std::invalid_argument("usage: crowfly-catalog-bursts FILE|URL SEED BURSTS");
   spdlog::set_level(spdlog::level::err);
   const std::string place = arguments[1];
-  const auto catalog = place.starts_with("postgresql://") ? std::make_unique<Catalog>(DatabaseUrl{place}, 2)
-                                                          : std::make_unique<Catalog>(place, 2);
+  const bool is_url = place.starts_with("postgresql://");
+  const auto catalog = is_url ? std::make_unique<Catalog>(DatabaseUrl{place}, 2) : std::make_unique<Catalog>(place, 2);
   Bursts bursts(*catalog, std::stoull(arguments[2]));
-  for (int left = std::stoi(arguments[3]); left > 0; --left) wait([&] { return bursts.run_one(); });
+  test::CatalogReplica replica;
+  const auto follow = [&](auto&& connection) {
+    connection.begin_reading();
+    for (const ObjectEvent& event : replica.follow(connection)) {
+      fmt::print("event {} {} {}\n", static_cast<int>(event.kind), event.key, number(event.row));
+    }
+  };
+  for (int left = std::stoi(arguments[3]); left > 0; --left) {
+    wait([&] { return bursts.run_one(); });
+    if (left % kBurstsPerLook != 1) continue;
+    is_url ? follow(sql::Postgres(place, std::chrono::seconds(60)))
+           : follow(sql::Sqlite(place, sql::Sqlite::Role::reader));
+  }
   bursts.check();
   return 0;
 } catch (const std::exception& error) {

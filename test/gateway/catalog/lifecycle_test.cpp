@@ -21,10 +21,11 @@ struct LifecycleRig : Rig {
 
   // Whatever was just made seems to date from `time`.
   void backdate(WallTime time) {
-    const WallTime recently = wall_time() - 1h;
-    db.run("UPDATE objects SET modified_at = ? WHERE modified_at > ?", time, recently);
-    db.run("UPDATE history SET modified_at = ? WHERE modified_at > ?", time, recently);
-    db.run("UPDATE uploads SET initiated_at = ? WHERE initiated_at > ?", time, recently);
+    db.run_script(
+        fmt::format("UPDATE objects SET modified_at = {0} WHERE modified_at > {1}; "
+                    "UPDATE history SET modified_at = {0} WHERE modified_at > {1}; "
+                    "UPDATE uploads SET initiated_at = {0} WHERE initiated_at > {1}",
+                    time.time_since_epoch().count(), (wall_time() - 1h).time_since_epoch().count()));
   }
   void put_at(WallTime time, const std::string& key, const std::string& text = "data", const Metadata& metadata = {}) {
     TextSource source(text);
@@ -175,7 +176,7 @@ TEST_CASE_METHOD(LifecycleRig, "an abandoned upload goes with its parts") {
   CHECK(pass_at(kMidnight + days(2) - 1ms) == 0);
   CHECK(pass_at(kMidnight + days(2)) == 2);
   CHECK(audit()["live"] == 2);
-  CHECK(db.number("SELECT count(*) FROM uploads") == 1);
+  CHECK(count_of("uploads") == 1);
 }
 
 TEST_CASE_METHOD(LifecycleRig, "a batch is bounded, even within one key, and none is missed") {
@@ -183,8 +184,8 @@ TEST_CASE_METHOD(LifecycleRig, "a batch is bounded, even within one key, and non
   put_many([](int i) { return i % 2 == 0 ? "one" : "many/" + std::to_string(i); }, 2'600);
   set_rules({rule_with([](auto& rule) { rule.expiry_days = rule.noncurrent_days = 1; })});
   CHECK(pass_at(kMorning + days(2)) == 500);
-  CHECK(db.number("SELECT count(*) FROM objects") == 0);
-  CHECK(db.number("SELECT count(*) FROM history") == 2 * 1'301);
+  CHECK(count_of("objects") == 0);
+  CHECK(count_of("history") == 2 * 1'301);
   for (const int day : {4, 4}) CHECK(pass_at(kMorning + days(day)) <= 500);
   CHECK(versions().empty());
 }

@@ -89,7 +89,7 @@ TEST_CASE_METHOD(Rig, "the feed names replaced rows, and says drop where it cann
   const Resolved before = open("replaced")->resolved;
   put("replaced", "other text");
   const auto changes = [&](layout::BucketId bucket, uint64_t since) {
-    return wait([&] { return catalog.changes.changes({"bucket", bucket, since}); });
+    return wait([&] { return catalog.feed.renew({"bucket", bucket, since}); });
   };
   const auto reply = changes(before.bucket.id, before.feed);
   CHECK(!reply.drop);
@@ -99,7 +99,8 @@ TEST_CASE_METHOD(Rig, "the feed names replaced rows, and says drop where it cann
   CHECK(changes(layout::BucketId{99}, reply.feed).drop);
 
   // More changes than the feed keeps, all in another bucket.
-  sql::Sqlite(folder.path() / "catalog.db", sql::Sqlite::Role::writer).run("UPDATE cluster SET feed = feed + 100000");
+  sql::Sqlite(folder.path() / "catalog.db", sql::Sqlite::Role::writer)
+      .run_script("UPDATE cluster SET feed = feed + 100000");
   CHECK(changes(before.bucket.id, before.feed).changed.size() == 1);
   sweep_after(30s);
   CHECK(changes(before.bucket.id, before.feed).drop);

@@ -2,7 +2,8 @@
 
 #include <map>
 
-#include "gateway/catalog/sqlite.h"
+#include "gateway/catalog/db/sqlite/sqlite.h"
+#include "gateway/catalog/space/extents.h"
 #include "gateway/space/sweeper.h"
 #include "gateway/store/store.h"
 #include "layout/stored_form.h"
@@ -136,41 +137,42 @@ struct Rig {
     wait([&] { return running->sweeper.sweep(); });
   }
 
+  uint64_t count_of(const std::string& rows) const {
+    sql::Sqlite connection(folder.path() / "catalog.db", sql::Sqlite::Role::reader);
+    return sql::Transaction(connection).value(sql::Select<uint64_t()>{{}, "SELECT count(*) FROM " + rows});
+  }
+
   // Blocks by state, having checked the catalog's invariants against each other.
   std::map<std::string, uint64_t> audit() const {
-    sql::Sqlite db(folder.path() / "catalog.db", sql::Sqlite::Role::reader);
+    sql::Sqlite connection(folder.path() / "catalog.db", sql::Sqlite::Role::reader);
+    sql::Transaction db(connection);
     std::map<std::string, uint64_t> blocks;
     for (const protocol::Device& device : devices.list.devices) {
       uint64_t next = layout::kLabelAreaBlocks;
       std::string previous;
-      for (auto row = db.query("SELECT first_block, blocks, state FROM extents WHERE device = ? ORDER BY 1", device.id);
-           row.next();) {
-        REQUIRE(row.number(0) == next);
-        REQUIRE((std::exchange(previous, row.string(2)) != "free" || row.view(2) != "free"));
-        next += row.number(1);
-        blocks[row.string(2)] += row.number(1);
+      for (const auto& [extent, state, owner] : db.under(kExtents, device.id)) {
+        REQUIRE(extent.first_block == next);
+        REQUIRE((std::exchange(previous, state) != "free" || state != "free"));
+        next += extent.blocks;
+        blocks[state] += extent.blocks;
       }
       REQUIRE(next == device.blocks - layout::kLabelAreaBlocks);
     }
     std::map<std::string, uint64_t> placed;
-    for (auto row = db.query(
-             "SELECT 'live', id, placement FROM blobs UNION ALL SELECT 'retired', blob, placement FROM retirements");
-         row.next();) {
-      for (const layout::Segment& segment : layout::decode_placement(row.view(2))) {
-        for (const auto& [extent, checksums, digest, tags] : segment.shards) {
-          REQUIRE(
-              extent.blocks ==
-              db.number("SELECT blocks FROM extents WHERE device = ? AND first_block = ? AND state = ? AND owner = ?",
-                        extent.device, extent.first_block, row.view(0), sql::Bytes{row.view(1)}));
-          placed[row.string(0)] += extent.blocks;
-        }
+    const sql::Select<std::tuple<std::string, sql::Blob, sql::Blob>()> placements{
+        {}, "SELECT 'live', id, placement FROM blobs UNION ALL SELECT 'retired', blob, placement FROM retirements"};
+    for (const auto& [state, blob, placement] : db.rows(placements)) {
+      for (const layout::Extent& extent : extents::of(layout::decode_placement(placement))) {
+        const ExtentRow row = db.at(kExtents, extent.device, extent.first_block);
+        REQUIRE((row.extent.blocks == extent.blocks && row.state == state && row.owner == blob));
+        placed[state] += extent.blocks;
       }
     }
     REQUIRE(placed["live"] == blocks["live"]);
     REQUIRE(placed["retired"] == blocks["retired"]);
-    REQUIRE(db.number("SELECT count(*) FROM blobs WHERE refs != (SELECT count(*) FROM pieces WHERE blob = id)") == 0);
-    REQUIRE(db.number("SELECT count(*) FROM pieces WHERE row NOT IN (SELECT row FROM objects UNION SELECT row FROM "
-                      "history UNION SELECT row FROM parts)") == 0);
+    REQUIRE(count_of("blobs WHERE refs != (SELECT count(*) FROM pieces WHERE blob = id)") == 0);
+    REQUIRE(count_of("pieces WHERE row NOT IN (SELECT row FROM objects UNION SELECT row FROM history UNION "
+                     "SELECT row FROM parts)") == 0);
     return blocks;
   }
 };

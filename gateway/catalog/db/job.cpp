@@ -1,0 +1,35 @@
+#include "gateway/catalog/db/job.h"
+
+namespace crowfly::gateway {
+
+void JobQueue::push(std::unique_ptr<Job> job) {
+  std::unique_lock lock(mutex_);
+  jobs_.push_back(std::move(job));
+  const bool was_empty = jobs_.size() == 1;
+  lock.unlock();
+  if (was_empty) pushed_.notify_one();
+}
+
+Jobs JobQueue::take(size_t most) {
+  std::unique_lock lock(mutex_);
+  pushed_.wait(lock, [this] { return closed_ || !jobs_.empty(); });
+  Jobs batch;
+  for (; !jobs_.empty() && batch.size() < most; jobs_.pop_front()) batch.push_back(std::move(jobs_.front()));
+  if (!jobs_.empty()) pushed_.notify_one();
+  return batch;
+}
+
+Jobs JobQueue::take_waiting() {
+  const std::lock_guard lock(mutex_);
+  Jobs waiting(std::make_move_iterator(jobs_.begin()), std::make_move_iterator(jobs_.end()));
+  jobs_.clear();
+  return waiting;
+}
+
+void JobQueue::close() {
+  const std::lock_guard lock(mutex_);
+  closed_ = true;
+  pushed_.notify_all();
+}
+
+}  // namespace crowfly::gateway

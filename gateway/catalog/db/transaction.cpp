@@ -1,0 +1,85 @@
+#include "gateway/catalog/db/transaction.h"
+
+#include <cassert>
+
+namespace crowfly::gateway::sql {
+
+CatalogDamaged Transaction::damage(std::string_view cause) const {
+  return {is_shared() ? CatalogDamaged::Place::postgres : CatalogDamaged::Place::file, cause};
+}
+
+RowCache& Transaction::cache_of(const AnyTable& table) {
+  for (const auto& cache : caches_) {
+    if (&cache->table() == &table) return *cache;
+  }
+  return *caches_.emplace_back(std::make_unique<RowCache>(table, connection_));
+}
+
+void Transaction::prepare_for(const Statement& statement) {
+  has_run_command_ |= statement.use == Statement::Use::write;
+  if (statement.use == Statement::Use::lookup) return;
+  for (const auto& cache : caches_) {
+    if (statement.names(cache->table())) cache->send_changes();
+  }
+}
+
+OpenRows Transaction::open(const Statement& statement, const Values& values) {
+  prepare_for(statement);
+  return connection_.open(statement, values);
+}
+
+bool Transaction::write(const AnyTable& table, Values values, Write kind) {
+  assert(mode_ == Mode::write);
+  RowCache& cache = cache_of(table);
+  if (kind != Write::insert) {
+    const bool is_there = cache.find({values.begin(), values.begin() + table.key_size}) != nullptr;
+    if (kind == Write::erase && !is_there) return false;
+  }
+  std::string key = key_of(values, table.key_size);
+  RowCache::Row before = cache.set(key, kind == Write::erase ? nullptr : std::make_shared<Values>(std::move(values)));
+  undo_log_.push_back({cache, std::move(key), std::move(before)});
+  if (kind == Write::insert && undo_log_.back().row) {
+    throw Error(Code::internal_error, "The catalog already has such a row of " + table.name + ".");
+  }
+  return true;
+}
+
+void Transaction::erase_all(const AnyTable& table, const Values& key_start) {
+  for (const RowCache::Row& row : cache_of(table).under(key_start)) write(table, *row, Write::erase);
+}
+
+void Transaction::finish_prefetching() {
+  while (!next_round_.empty()) {
+    for (const auto& more : std::exchange(next_round_, {})) more();
+  }
+}
+
+void Transaction::begin_operation(bool is_batched) {
+  if (!is_batched || !may_memoize_) memoized_.clear();
+  may_memoize_ = is_batched;
+  undo_log_.clear();
+  events_before_ = events_.size();
+  has_run_command_ = false;
+}
+
+bool Transaction::undo_operation() {
+  if (has_run_command_ || connection_.has_failed()) return false;
+  for (; !undo_log_.empty(); undo_log_.pop_back()) {
+    undo_log_.back().cache.set(undo_log_.back().key, std::move(undo_log_.back().row));
+  }
+  events_.resize(events_before_);
+  next_round_.clear();
+  return true;
+}
+
+std::vector<RowChange> Transaction::changes() const {
+  std::vector<RowChange> all;
+  for (const auto& cache : caches_) cache->list_changes(all);
+  return all;
+}
+
+void Transaction::send_changes() {
+  for (const auto& cache : caches_) cache->send_changes();
+}
+
+}  // namespace crowfly::gateway::sql

@@ -1,0 +1,58 @@
+// Rows: the bytes of objects and of uploaded parts, as pieces of blobs.
+
+#include <algorithm>
+
+#include "gateway/catalog/steps.h"
+
+namespace crowfly::gateway {
+namespace {
+
+const sql::Scan<PieceRow(layout::RowId, uint64_t)> kPiecesPast{
+    {kPieces}, kPieces.select() + " WHERE row = $1 AND object_end > $2 ORDER BY object_end"};
+
+void share(sql::Transaction& db, layout::RowId row, const SharedBytes& source, uint64_t size) {
+  std::vector<PieceRow> pieces;
+  uint64_t shared = 0;
+  for (auto rows = db.rows(kPiecesPast, source.row, source.offset); shared < size;) {
+    const auto piece = rows.next();
+    if (!piece) throw SourceChanged();
+    const uint64_t left = piece->object_end - (source.offset + shared);
+    const uint64_t length = std::min(left, size - shared);
+    pieces.push_back({row, shared += length, length, piece->blob, piece->blob_offset + piece->length - left});
+  }
+  for (const PieceRow& piece : pieces) db.prefetch_rows(kBlobs, piece.blob);
+  for (const PieceRow& piece : pieces) {
+    if (!db.update(kBlobs, piece.blob, [](BlobRow& blob) { ++blob.references; })) throw SourceChanged();
+    db.insert(kPieces, piece);
+  }
+  if (source.parts == 0) return;
+  std::vector<ObjectPartRow> parts = db.under(kObjectParts, source.row);
+  if (parts.empty()) throw SourceChanged();
+  for (ObjectPartRow& part : parts) {
+    part.row = row;
+    db.insert(kObjectParts, part);
+  }
+}
+
+}  // namespace
+
+layout::RowId steps::store_content(sql::Transaction& db, const Commit& commit) {
+  const layout::RowId row = new_row(db);
+  const uint64_t size = commit.summary.size;
+  if (const auto* source = std::get_if<SharedBytes>(&commit.content)) {
+    share(db, row, *source, size);
+  } else if (size > 0) {
+    const auto& blob = std::get<NewBlob>(commit.content);
+    add_blob(db, blob);
+    db.insert(kPieces, {row, size, size, blob.id, 0});
+  }
+  return row;
+}
+
+void steps::drop_row(sql::Transaction& db, layout::RowId row) {
+  for (const PieceRow& piece : db.under(kPieces, row)) drop_reference(db, piece.blob);
+  db.erase_under(kPieces, row);
+  db.erase_under(kObjectParts, row);
+}
+
+}  // namespace crowfly::gateway

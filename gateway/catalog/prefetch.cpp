@@ -1,0 +1,67 @@
+#include "gateway/catalog/prefetch.h"
+
+#include "gateway/catalog/space/extents.h"
+#include "gateway/catalog/steps.h"
+#include "layout/stored_form.h"
+
+namespace crowfly::gateway {
+namespace {
+
+// Only PostgreSQL is asked these.
+const sql::Lookup<TenantRow(layout::BucketId)> kOwnerAndParent{
+    {kBuckets, kTenants},
+    kTenants.select("t") +
+        " WHERE t.id = ANY ((SELECT ARRAY[o.id, o.parent] FROM buckets b "
+        "JOIN tenants o ON o.id = b.tenant WHERE b.id = $1)::bigint[])"};
+const sql::Lookup<BlobRow(layout::RowId)> kBlobsOfRow{
+    {kBlobs, kPieces}, sql::with_batch_form(kBlobs.select("b") + " JOIN pieces ON blob = b.id WHERE row = {0}")};
+
+}  // namespace
+
+void prefetch::destination(sql::Transaction& db, const Destination& destination) {
+  const layout::BucketId bucket = destination.bucket.id;
+  db.prefetch_rows(kBuckets, bucket);
+  db.prefetch_rows_by(kTenants, kOwnerAndParent, bucket);
+  db.prefetch_rows(kBucketSettings, bucket, steps::kLifecycleSetting);
+  if (destination.upload_id.empty()) return db.prefetch_rows(kObjects, bucket, destination.key);
+  db.prefetch_rows(kUploads, bucket, destination.key, destination.upload_id);
+  db.prefetch_rows(kParts, destination.upload_id, destination.part_number);
+}
+
+void prefetch::replacement(sql::Transaction& db, const Destination& destination) {
+  prefetch::destination(db, destination);
+  db.then([&db, destination] {
+    const auto bucket = db.get(kBuckets, destination.bucket.id);
+    if (!destination.upload_id.empty()) {
+      if (const auto old = db.get(kParts, destination.upload_id, destination.part_number)) dropping(db, old->part.row);
+    } else if (bucket && bucket->bucket.versioning != Versioning::enabled) {
+      if (const auto old = db.get(kObjects, destination.bucket.id, destination.key)) dropping(db, old->object.row);
+    }
+  });
+}
+
+void prefetch::dropping(sql::Transaction& db, layout::RowId row) {
+  db.prefetch_rows(kPieces, row);
+  db.prefetch_rows(kObjectParts, row);
+  db.prefetch_rows_by(kBlobs, kBlobsOfRow, row);
+  db.then([&db, row] {
+    for (const PieceRow& piece : db.under(kPieces, row)) {
+      const auto blob = db.get(kBlobs, piece.blob);
+      if (!blob) continue;
+      db.prefetch_rows(kRepairs, piece.blob);
+      extents::prefetch(db, extents::of(layout::decode_placement(blob->placement)));
+    }
+  });
+}
+
+void prefetch::allocation(sql::Transaction& db) {
+  db.prefetch_rows(kDevices);
+  db.prefetch_rows(kPools);
+}
+
+void prefetch::reservation(sql::Transaction& db, const ReservationId& id) {
+  db.prefetch_rows(kReservations, id);
+  db.prefetch_rows(kControllers, id);
+}
+
+}  // namespace crowfly::gateway
