@@ -20,15 +20,14 @@ uint64_t default_size(const fs::path& folder) {
 }
 
 void make_embedded_device(const Settings& settings, ClusterCatalog& catalog, const fs::path& file) {
-  if (!fs::exists(file)) {
-    const auto devices = Loop::wait_for([&] { return catalog.cluster(); }).devices;
-    if (!devices.empty()) {
-      throw std::runtime_error(
-          fmt::format("device {} is missing. It was last at {}. Bring it back, or give its URL with --target",
-                      number(devices[0].id), devices[0].last_path));
-    }
-    platform::create_sparse_file(file, settings.embedded_bytes.value_or(default_size(settings.data)));
+  if (fs::exists(file)) return;
+  const auto devices = Loop::wait_for([&] { return catalog.cluster(); }).devices;
+  if (!devices.empty()) {
+    throw std::runtime_error(
+        fmt::format("device {} is missing. It was last at {}. Bring it back, or give its URL with --target",
+                    number(devices[0].id), devices[0].last_path));
   }
+  platform::create_sparse_file(file, settings.embedded_bytes.value_or(default_size(settings.data)));
 }
 
 target::Access to_target(auth::DirectAccess access) {

@@ -8,18 +8,18 @@
 
 #include "http/deadline_socket.h"
 #include "platform/dates.h"
+#include "platform/text.h"
 
 namespace crowfly::http {
 namespace {
 
 namespace beast = boost::beast;
+using platform::bytes_of;
 
 constexpr size_t kMaxHeadBytes = 32 << 10;
 constexpr size_t kHeadReadBytes = 8 << 10;
 constexpr size_t kChunkedReadBytes = 64 << 10;
 constexpr std::chrono::seconds kLinger{5};
-
-std::span<const std::byte> bytes_of(std::string_view text) { return std::as_bytes(std::span(text)); }
 
 Error timed_out() {
   return {Code::request_timeout, "Your socket connection to the server was not read from or written to in time."};
@@ -190,8 +190,7 @@ void BeastConnection::take_head() {
   request_.peer = address_;
   request_.headers.reserve(16);
   for (const auto& field : head) {
-    std::string name(field.name_string());
-    for (char& letter : name) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+    std::string name = platform::lower_case(field.name_string());
     // A proxy may frame the body by an encoding that Beast ignores, and then see different requests.
     if (name == "transfer-encoding" && !beast::iequals(field.value(), "chunked")) {
       throw Error(Code::not_implemented, "The only Transfer-Encoding is chunked.");

@@ -269,12 +269,11 @@ void Connection::on_host_data(const tcp::TransferPdu& pdu) {
 }
 
 void Connection::finish_write(const nvme::Capsule& capsule, nvme::Status status) {
-  respond(capsule.id, {status == 0 && capsule.forces_unit_access() ? sync() : status});
-}
-
-nvme::Status Connection::sync() {
-  stream_.flush();  // Answers that are ready need not wait for the disk.
-  return volume().sync();
+  if (status == 0 && capsule.forces_unit_access()) {
+    stream_.flush();  // Answers that are ready need not wait for the disk.
+    status = volume().sync();
+  }
+  respond(capsule.id, {status});
 }
 
 void Connection::pace(size_t bytes) {

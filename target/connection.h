@@ -60,7 +60,6 @@ class Connection {
 
   Volume& volume() const { return *controller_->volume; }
   uint64_t offset_of(const nvme::Capsule& capsule) const { return capsule.first_block() * volume().block_bytes(); }
-  nvme::Status sync();
   void pace(size_t bytes);
   void begin_data(uint16_t command_id, uint32_t bytes);
   void end_data(uint16_t command_id);

@@ -66,15 +66,11 @@ void declare(CLI::App& app, Flags& flags, FlagText& text) {
 }
 
 uint64_t parse_size(const std::string& flag, const std::string& text) {
-  std::string number = text;
-  const auto is_size = [&] {
-    try {
-      return text.find('-') == std::string::npos && CLI::AsSizeValue(true)(number).empty();
-    } catch (const CLI::ValidationError&) {
-      return false;
-    }
-  };
-  if (is_size()) return std::stoull(number);
+  try {
+    std::string number = text;
+    if (text.find('-') == std::string::npos && CLI::AsSizeValue(true)(number).empty()) return std::stoull(number);
+  } catch (const CLI::ValidationError&) {  // NOLINT(bugprone-empty-catch): it is refused below
+  }
   throw std::runtime_error(
       fmt::format("{} takes a whole number and a unit, such as 4GiB or 200MB, not \"{}\"", flag, text));
 }

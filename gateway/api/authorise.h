@@ -51,6 +51,11 @@ struct Ask {
   const Fields* request_tags = nullptr;  // If they are not in the headers.
 };
 
+// On an object that has those tags. It points into both.
+inline Ask on_object(access::Action action, const ObjectName& name, const Fields& tags) {
+  return {.action = action, .key = name.key, .version = name.version, .existing_tags = &tags};
+}
+
 // Any thread may call it, while the call waits.
 bool may(const Call& call, const access::BucketAccess& bucket, const Ask& ask);
 bool may_list(const Call& call, const access::BucketAccess& bucket, std::string_view key);

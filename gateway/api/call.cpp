@@ -54,8 +54,7 @@ Fields merged(const Fields& headers) {
   Fields fields;
   fields.reserve(headers.size());
   for (const auto& header : headers) {
-    const auto same =
-        std::find_if(fields.begin(), fields.end(), [&](const auto& one) { return one.first == header.first; });
+    const auto same = std::ranges::find(fields, header.first, &Fields::value_type::first);
     if (same == fields.end()) {
       fields.push_back(header);
     } else {

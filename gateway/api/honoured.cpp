@@ -27,8 +27,7 @@ bool is_harmless(std::string_view name, std::string_view value) {
       {"x-amz-object-annotation-directive", "COPY"},
       {"x-amz-object-annotation-directive", "EXCLUDE"},
       {"x-amz-bypass-governance-retention", "false"}};
-  return has_name(kAnyValue, name) ||
-         std::find(kDefaults.begin(), kDefaults.end(), std::pair(name, value)) != kDefaults.end();
+  return has_name(kAnyValue, name) || std::ranges::count(kDefaults, std::pair(name, value)) > 0;
 }
 
 }  // namespace

@@ -30,9 +30,7 @@ constexpr StandardHeader kStandard[] = {
     {"content-type", "Content-Type"},         {"expires", "Expires"},
     {"x-crowfly-origin", "x-crowfly-origin"}};
 
-bool is_standard(std::string_view name) {
-  return std::any_of(std::begin(kStandard), std::end(kStandard), [name](const auto& one) { return one.name == name; });
-}
+bool is_standard(std::string_view name) { return std::ranges::count(kStandard, name, &StandardHeader::name) > 0; }
 
 bool is_control(unsigned char byte) { return (byte < ' ' && byte != '\t') || byte == 0x7F; }
 

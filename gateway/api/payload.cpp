@@ -2,7 +2,6 @@
 
 #include <array>
 #include <atomic>
-#include <boost/algorithm/string/case_conv.hpp>
 
 #include "gateway/api/authorise.h"
 #include "gateway/api/checksums.h"
@@ -91,7 +90,7 @@ void Payload::read_digest_headers(bool has_trailer) {
     checksum_.emplace(given->value.algorithm);
   }
   if (const auto trailer = call_.header("x-amz-trailer")) {
-    const std::string header = boost::algorithm::to_lower_copy(std::string(*trailer));
+    const std::string header = platform::lower_case(*trailer);
     const auto algorithm = algorithm_of_header(header);
     if (!algorithm && header.starts_with("x-amz-checksum-")) {
       throw not_implemented(header + "; use CRC32, CRC32C, CRC64NVME, SHA1 or SHA256");

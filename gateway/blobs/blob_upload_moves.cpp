@@ -138,14 +138,7 @@ Task<> BlobUpload::copy_salvaged() {
     while (must_finish_oldest()) co_await finish_oldest();
     while (next < salvaged_bytes_ && (reads.empty() || (reads.size() < kReadsAhead && buffers_.plentiful(share_)))) {
       const Write& read = reads.emplace_back(Write{next, buffers_.take(salvaged_bytes_ - next, share_)});
-      // The callback keeps the memory, since an error may end the copy first.
-      engine_->read(
-          layout, next, read.buffer.bytes,
-          [memory = read.buffer.memory, done = read.done.when_done()](std::exception_ptr error) mutable {
-            memory.reset();
-            done(std::move(error));
-          },
-          {}, share_);
+      engine_->read(layout, next, read.buffer.bytes, read.buffer.kept_until(read.done.when_done()), {}, share_);
       next += read.buffer.bytes.size();
     }
     co_await reads.front().done;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -20,6 +21,14 @@ class Buffers {
   struct Buffer {
     std::shared_ptr<std::byte[]> memory;
     std::span<std::byte> bytes;
+
+    // The callback for a read into it. That keeps the memory, since whoever waits for the read may go away first.
+    auto kept_until(std::function<void(std::exception_ptr)> done) const {
+      return [kept = memory, done = std::move(done)](std::exception_ptr error) mutable {
+        kept.reset();
+        done(std::move(error));
+      };
+    }
   };
 
   explicit Buffers(size_t budget_bytes);

@@ -20,8 +20,7 @@ using layout::Label;
 // The catalog's record of the device that a label names, if it has one.
 const DeviceRecord* record_of(const ClusterRecord& cluster, const std::optional<Label>& label) {
   if (!label || label->cluster != cluster.state.id) return nullptr;
-  const auto found = std::find_if(cluster.devices.begin(), cluster.devices.end(),
-                                  [&](const DeviceRecord& device) { return device.id == label->device; });
+  const auto found = std::ranges::find(cluster.devices, label->device, &DeviceRecord::id);
   return found == cluster.devices.end() ? nullptr : &*found;
 }
 

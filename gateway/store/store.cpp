@@ -75,14 +75,7 @@ Task<> Store::read_ahead(std::shared_ptr<LeasedLayout> leased, uint64_t from, Si
       Read read{buffers_.take(end - next, share)};
       std::span<std::byte>& bytes = read.buffer.bytes;
       bytes = next_step(bytes, next, end);
-      // The callback keeps the memory, since the client may go away first.
-      engine_.read(
-          layout, next, bytes,
-          [memory = read.buffer.memory, done = read.done.when_done()](std::exception_ptr error) mutable {
-            memory.reset();
-            done(std::move(error));
-          },
-          {}, share);
+      engine_.read(layout, next, bytes, read.buffer.kept_until(read.done.when_done()), {}, share);
       next += bytes.size();
       reads.push_back(std::move(read));
     }

@@ -109,9 +109,7 @@ std::shared_ptr<const sigv4::Signer> signer_for(const std::string& secret, const
 Fields signed_fields(const Claim& claim, const Fields& headers) {
   auto names = platform::split_list(claim.signature.signed_headers, ';');
   std::sort(names.begin(), names.end());
-  const auto is_signed = [&names](std::string_view name) {
-    return std::binary_search(names.begin(), names.end(), name);
-  };
+  const auto is_signed = [&names](std::string_view name) { return std::ranges::binary_search(names, name); };
   if (!is_signed("host")) throw Error(claim.malformed, "The Host header must be signed.");
   Fields fields;
   for (const auto& header : headers) {

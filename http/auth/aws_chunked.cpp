@@ -1,7 +1,6 @@
 #include "http/auth/aws_chunked.h"
 
 #include <algorithm>
-#include <boost/algorithm/string/case_conv.hpp>
 #include <cstring>
 
 #include "http/auth/steps.h"
@@ -88,7 +87,7 @@ Fields ChunkDecoder::finish() {
     if (!has_trailer_ || parts.size() != 2) {
       throw Error(Code::malformed_trailer, "What follows the last chunk is not a trailer of the declared form.");
     }
-    const std::string name = boost::algorithm::to_lower_copy(std::string(parts[0]));
+    const std::string name = platform::lower_case(parts[0]);
     if (name == "x-amz-trailer-signature") {
       trailer_signature = parts[1];
     } else {

@@ -35,18 +35,16 @@ Task<> copy(Call& call, const S3Services& services, CopyRequest request) {
   request.source.bucket = source->name;
   const ObjectName name = request.source;
   const Fields tags = co_await tags_to_judge(call, *source, name);
-  const Ask read{.action = "GetObject", .key = name.key, .version = name.version, .existing_tags = &tags};
+  const Ask read = on_object("GetObject", name, tags);
   require(call, *source, read);
   if (const auto owner = call.header(kSourceOwnerHeader))
     check_expected_owner(source->owner, kSourceOwnerHeader, *owner);
   std::shared_ptr<void> counted;
   request.check_source = [&, copies_tags = !to_part && !request.tags](const Resolved& resolved) {
     const Fields& its_tags = resolved.object.metadata.tags;
-    require(call, *source,
-            {.action = "GetObject", .key = name.key, .version = name.version, .existing_tags = &its_tags});
+    require(call, *source, on_object("GetObject", name, its_tags));
     if (copies_tags && !its_tags.empty()) {
-      require(call, *source,
-              {.action = "GetObjectTagging", .key = name.key, .version = name.version, .existing_tags = &its_tags});
+      require(call, *source, on_object("GetObjectTagging", name, its_tags));
       require(call, *call.rules, {.action = "PutObjectTagging", .key = call.key, .request_tags = &its_tags});
     }
     if (copies_tags) require(call, *call.rules, {.action = "PutObject", .key = call.key, .request_tags = &its_tags});

@@ -9,8 +9,10 @@ constexpr const char* kSetting = "cors";
 constexpr size_t kMaxDocumentBytes = 64 << 10;
 constexpr std::string_view kMethodHeader = "access-control-request-method";
 
+}  // namespace
+
 // False if the bucket has no rules, or does not exist: the caller is not yet known, and may not be told which.
-Task<bool> apply_rules(Call& call, const S3Services& services) {
+Task<bool> add_cors_headers(Call& call, const S3Services& services) {
   std::optional<std::string> stored;
   try {
     stored = co_await services.objects.get_setting(call.bucket, kSetting);
@@ -25,15 +27,11 @@ Task<bool> apply_rules(Call& call, const S3Services& services) {
   co_return true;
 }
 
-}  // namespace
-
-Task<> add_cors_headers(Call& call, const S3Services& services) { co_await apply_rules(call, services); }
-
 Task<> preflight(Call& call, const S3Services& services) {
   if (!call.header("origin")) throw Error(Code::bad_request, "Insufficient information. Origin request header needed.");
   const std::string method(call.header(kMethodHeader).value_or(""));
   if (method.empty()) throw Error(Code::bad_request, "A preflight request needs Access-Control-Request-Method.");
-  const bool has_rules = co_await apply_rules(call, services);
+  const bool has_rules = co_await add_cors_headers(call, services);
   if (!find(call.reply_headers, "Access-Control-Allow-Origin")) {
     throw Error(Code::access_forbidden,
                 has_rules ? "CORSResponse: No rule of the bucket allows this origin, method and headers together."

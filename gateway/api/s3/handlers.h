@@ -68,7 +68,7 @@ S3Handler get_bucket_website, get_bucket_replication, get_bucket_logging, get_bu
 S3Handler put_object, upload_part;
 
 // To the reply of any request but a preflight that has an Origin.
-Task<> add_cors_headers(Call& call, const S3Services& services);
+Task<bool> add_cors_headers(Call& call, const S3Services& services);
 
 class XmlElement;
 

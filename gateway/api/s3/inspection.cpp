@@ -59,10 +59,7 @@ Task<> get_object_attributes(Call& call, const S3Services& services) {
       std::min(kMaxPartsInAttributes, number_in_header(call, "x-amz-max-parts", kMaxPartsInAttributes));
   const ObjectParts found = co_await services.objects.object_parts(name, after, limit);
   const Object& object = found.resolved.object;
-  require_not_denied(call, {.action = "GetObjectAttributes",
-                            .key = call.key,
-                            .version = name.version,
-                            .existing_tags = &object.metadata.tags});
+  require_not_denied(call, on_object("GetObjectAttributes", name, object.metadata.tags));
   require_customer_key(object.metadata.encryption, customer_key_in(call, call.headers));
   if (check_read_conditions(call.headers, "", object.summary)) co_return call.respond({304});
 

@@ -52,7 +52,7 @@ Error outside_the_object(const Call& call, const Selection& selection, const Obj
       .with_headers({{"Content-Range", "bytes */" + size}});
 }
 
-Fields headers_of(const Call& call, const Selection& selection, const Resolved& resolved) {
+Fields headers_of(const Call& call, const ObjectName& name, const Selection& selection, const Resolved& resolved) {
   const Object& object = resolved.object;
   Fields headers;
   headers.reserve(12);
@@ -64,10 +64,7 @@ Fields headers_of(const Call& call, const Selection& selection, const Resolved& 
   add_expiry(headers, resolved.expiry);
   add_encryption(headers, object.metadata.encryption.kind);
   const Fields& tags = object.metadata.tags;
-  const auto shows = [&](access::Action action) {
-    return may(call, *call.rules,
-               {.action = action, .key = call.key, .version = object_named(call).version, .existing_tags = &tags});
-  };
+  const auto shows = [&](access::Action action) { return may(call, *call.rules, on_object(action, name, tags)); };
   Lock lock = object.metadata.lock;
   if (lock.retention && !shows("GetObjectRetention")) lock.retention.reset();
   if (lock.legal_hold && !shows("GetObjectLegalHold")) lock.legal_hold.reset();
@@ -162,15 +159,10 @@ Task<> get_object(Call& call, const S3Services& services) {
   validate_admission(call);
   Resolved& resolved = leased->resolved;
   // Another object may have taken the place of the one whose tags were judged.
-  if (asks_about(call.caller.get(), *call.rules, access::Fact::Kind::existing_tag)) {
-    require(call, *call.rules,
-            {.action = "GetObject",
-             .key = call.key,
-             .version = name.version,
-             .existing_tags = &resolved.object.metadata.tags});
-  }
+  if (asks_about(call.caller.get(), *call.rules, access::Fact::Kind::existing_tag))
+    require(call, *call.rules, on_object("GetObject", name, resolved.object.metadata.tags));
   store.unlock(resolved, customer_key);
-  http::Response response{200, headers_of(call, selection, resolved)};
+  http::Response response{200, headers_of(call, name, selection, resolved)};
   if (check_read_conditions(call.headers, "", resolved.object.summary)) {
     // A client would check the empty body against the object's checksum.
     std::erase_if(response.headers, [](const auto& one) { return one.first.starts_with("x-amz-checksum-"); });

@@ -75,12 +75,9 @@ Task<> put_object_tagging(Call& call, const S3Services& services) {
   const Fields tags = parse_object_tagging(body);
   const ObjectName name = object_named(call);
   const Fields existing = co_await tags_to_judge(call, *call.rules, name);
-  require(call, *call.rules,
-          {.action = "PutObjectTagging",
-           .key = call.key,
-           .version = name.version,
-           .existing_tags = &existing,
-           .request_tags = &tags});
+  Ask ask = on_object("PutObjectTagging", name, existing);
+  ask.request_tags = &tags;
+  require(call, *call.rules, ask);
   co_await set_object_tags(call, services, tags, 200);
 }
 
