@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "gateway/space/deallocator.h"
+#include "gateway/space/arenas.h"
 
 namespace crowfly::gateway {
 namespace {

@@ -1,6 +1,6 @@
-#include "http/admission.h"
-
 #include <map>
+
+#include "http/connection.h"
 
 namespace crowfly::http {
 namespace {

@@ -3,6 +3,7 @@
 #include <boost/asio/ip/tcp.hpp>
 #include <chrono>
 #include <memory>
+#include <span>
 
 #include "http/server.h"
 
@@ -40,5 +41,9 @@ class Connection {
   virtual void finish_request_and_close() = 0;
   virtual void cut() = 0;
 };
+
+// Which of a full server's connections gives its slot to a newcomer whose request has been let in, if any does.
+std::optional<size_t> connection_to_evict(std::span<const Connection::Conduct> admitted,
+                                          const Connection::Conduct& newcomer);
 
 }  // namespace crowfly::http

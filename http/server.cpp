@@ -11,7 +11,6 @@
 #include <list>
 #include <thread>
 
-#include "http/admission.h"
 #include "http/certificate.h"
 #include "http/connection.h"
 #include "platform/async/future.h"

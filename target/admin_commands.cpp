@@ -6,7 +6,6 @@
 #include "sdk/fabric/address.h"
 #include "sdk/fabric/nvme/identity.h"
 #include "target/capabilities.h"
-#include "target/discovery.h"
 
 namespace crowfly::target {
 namespace {

@@ -1,9 +1,8 @@
-#include "target/discovery.h"
-
 #include <netdb.h>
 
 #include <algorithm>
 
+#include "target/admin_commands.h"
 #include "target/capabilities.h"
 
 namespace crowfly::target {

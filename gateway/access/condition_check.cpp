@@ -1,11 +1,9 @@
-#include "gateway/access/condition_check.h"
-
 #include <fmt/format.h>
 
 #include <cmath>
 #include <map>
 
-#include "gateway/access/resource_check.h"
+#include "gateway/access/statement_checks.h"
 #include "platform/text.h"
 
 namespace crowfly::gateway::access {

@@ -1,7 +1,6 @@
 #include "gateway/access/policy_check.h"
 
-#include "gateway/access/condition_check.h"
-#include "gateway/access/resource_check.h"
+#include "gateway/access/statement_checks.h"
 
 namespace crowfly::gateway::access {
 namespace {

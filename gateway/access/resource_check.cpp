@@ -1,8 +1,7 @@
-#include "gateway/access/resource_check.h"
-
 #include <boost/algorithm/string/replace.hpp>
 
 #include "gateway/access/bucket_name.h"
+#include "gateway/access/statement_checks.h"
 #include "gateway/access/wildcard.h"
 
 namespace crowfly::gateway::access {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "gateway/catalog/catalog.h"
 #include "gateway/cluster/device_registry.h"
 #include "gateway/monitoring/metrics.h"
@@ -37,5 +39,8 @@ struct ClusterHealth {
   // `probed` has the devices that have just been tried, each with why it failed, if it did.
   Task<ClusterStatus> gather(std::map<layout::DeviceId, std::string> probed) const;
 };
+
+// The cluster's state, in Prometheus's format.
+std::string gauges_of(const ClusterStatus& status, std::optional<std::chrono::sys_seconds> certificate_expiry);
 
 }  // namespace crowfly::gateway

@@ -1,9 +1,9 @@
-#include "gateway/monitoring/gauges.h"
-
 #include <prometheus/metric_family.h>
 #include <prometheus/text_serializer.h>
 
 #include <algorithm>
+
+#include "gateway/monitoring/cluster_health.h"
 
 namespace crowfly::gateway {
 namespace {

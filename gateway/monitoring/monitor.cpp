@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "gateway/monitoring/gauges.h"
+#include "gateway/monitoring/cluster_health.h"
 #include "http/certificate.h"
 
 namespace crowfly::gateway {

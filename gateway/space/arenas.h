@@ -146,4 +146,8 @@ class Arenas {
 // The engine's open_channel as a future.
 Future<std::shared_ptr<engine::Channel>> open_channel(engine::Engine& engine, layout::DeviceId device);
 
+// Tells devices of reclaimed blocks, so that flash need not keep them and a file gives them back. It does a bounded
+// batch for each device that is up.
+Task<> deallocate_reclaimed(SpaceCatalog& catalog, Arenas& arenas);
+
 }  // namespace crowfly::gateway

@@ -1,6 +1,6 @@
-#include "gateway/space/deallocator.h"
-
 #include <spdlog/spdlog.h>
+
+#include "gateway/space/arenas.h"
 
 namespace crowfly::gateway {
 namespace {
