@@ -9,7 +9,6 @@
 #include <functional>
 
 #include "http/domains.h"
-#include "http/target.h"
 #include "platform/path.h"
 #include "platform/stray_arguments.h"
 #include "platform/text.h"

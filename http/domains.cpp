@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "http/target.h"
 #include "platform/text.h"
 
 namespace crowfly::http {

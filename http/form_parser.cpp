@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "http/exchange.h"
-#include "http/target.h"
 #include "platform/text.h"
 
 namespace crowfly::http {

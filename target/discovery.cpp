@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "target/admin_commands.h"
-#include "target/capabilities.h"
 
 namespace crowfly::target {
 namespace {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <bitset>
-#include <optional>
 
 #include "gateway/access/action.h"
 #include "gateway/access/condition.h"

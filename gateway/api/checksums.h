@@ -3,7 +3,6 @@
 // S3's x-amz-checksum-* headers and Checksum* elements. Faults are thrown as Error.
 
 #include <optional>
-#include <string>
 #include <string_view>
 
 #include "gateway/catalog/records.h"

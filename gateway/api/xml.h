@@ -6,7 +6,6 @@
 
 #include "gateway/access/policy.h"
 #include "http/exchange.h"
-#include "http/target.h"
 
 namespace crowfly::gateway::api {
 

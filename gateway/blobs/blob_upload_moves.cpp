@@ -3,8 +3,6 @@
 
 #include <spdlog/spdlog.h>
 
-#include <algorithm>
-
 #include "gateway/blobs/blob_upload.h"
 
 namespace crowfly::gateway {

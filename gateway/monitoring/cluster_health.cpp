@@ -9,7 +9,6 @@
 #include "gateway/repair/repairer.h"
 #include "gateway/repair/rollback_detector.h"
 #include "gateway/space/arenas.h"
-#include "http/target.h"
 #include "platform/text.h"
 
 namespace crowfly::gateway {

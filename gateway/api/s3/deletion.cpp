@@ -1,7 +1,6 @@
 #include "gateway/api/authorise.h"
 #include "gateway/api/conditions.h"
 #include "gateway/api/errors.h"
-#include "gateway/api/metadata.h"
 #include "gateway/api/object_names.h"
 #include "gateway/api/payload.h"
 #include "gateway/api/s3/handlers.h"

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "http/exchange.h"
-#include "http/target.h"
 #include "platform/text.h"
 
 namespace crowfly::gateway::api {

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "gateway/api/authorise.h"
 #include "gateway/api/checksums.h"
 #include "gateway/api/conditions.h"
 #include "gateway/api/encryption.h"
