@@ -4,9 +4,7 @@
 
 #include "crowfly/client.h"
 #include "sdk/client/direct/batch_layouts.h"
-#include "sdk/client/direct/saved_batch.h"
 #include "sdk/client/s3/operations.h"
-#include "sdk/client/transfer/batch_read.h"
 #include "sdk/client/transfer/open_batch.h"
 #include "sdk/client/transfer/plain_batch.h"
 

@@ -7,7 +7,6 @@
 #include "sdk/client/transfer/files.h"
 #include "sdk/client/transfer/open_object.h"
 #include "sdk/client/transfer/put.h"
-#include "sdk/client/transfer/put_many.h"
 #include "sdk/client/transfer/stream_upload.h"
 
 namespace crowfly {

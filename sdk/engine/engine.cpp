@@ -6,7 +6,6 @@
 #include "sdk/engine/page_cache_source.h"
 #include "sdk/engine/read_job.h"
 #include "sdk/engine/table_cache.h"
-#include "sdk/engine/verification.h"
 #include "sdk/engine/worker.h"
 
 namespace crowfly::engine {
@@ -34,20 +33,9 @@ void Engine::read(std::shared_ptr<const layout::Layout> layout, uint64_t offset,
   read({&only, 1}, std::move(layout), std::move(done), std::move(stop), share);
 }
 
-void Engine::read(std::span<const Read> reads, std::shared_ptr<const void> owner, Done done, std::stop_token stop,
-                  const Share& share) {
-  start_reads(reads, std::move(owner), workers_, turn_++, *tables_, std::move(done), std::move(stop), share);
-}
-
 bool Engine::read_cached(const layout::Layout& layout, uint64_t offset, Destination destination) {
   PageCacheSource source(workers_);
   return read_inline({&layout, offset, destination}, source, *tables_);
-}
-
-void Engine::verify(std::shared_ptr<const layout::Layout> layout, Verification wanted, Done done) {
-  Worker& worker = *workers_[turn_++ % workers_.size()];
-  worker.post([&worker, &tables = *tables_, layout = std::move(layout), wanted = std::move(wanted),
-               done = std::move(done)] { engine::verify(worker, tables, layout, wanted, done); });
 }
 
 void Engine::open_channel(layout::DeviceId device,

@@ -195,19 +195,20 @@ void Lane::end(const std::exception_ptr& error) {
 
 }  // namespace
 
-void start_reads(std::span<const Read> reads, std::shared_ptr<const void> owner,
-                 const std::vector<std::unique_ptr<Worker>>& workers, size_t first_worker, TableCache& tables,
-                 Done done, std::stop_token stop, const Share& share) {
+// A short job runs on the worker whose turn it is, a long one on them all.
+void Engine::read(std::span<const Read> reads, std::shared_ptr<const void> owner, Done done, std::stop_token stop,
+                  const Share& share) {
+  const size_t first_worker = turn_++;
   Plan plan(reads);
   if (plan.transfers.empty()) return done(nullptr);
   const auto job = std::make_shared<Job>(std::move(plan), std::move(done));
   job->owner = std::move(owner);
-  job->tables = &tables;
+  job->tables = tables_.get();
   job->stop = std::move(stop);
   job->share = share;
-  const size_t sharing = std::min<size_t>(workers.size(), layout::divide_up(job->lanes.size(), kLanesPerWorker));
+  const size_t sharing = std::min<size_t>(workers_.size(), layout::divide_up(job->lanes.size(), kLanesPerWorker));
   for (size_t part = 0; part < sharing; ++part) {
-    Worker& worker = *workers[(first_worker + part) % workers.size()];
+    Worker& worker = *workers_[(first_worker + part) % workers_.size()];
     worker.post([job, &worker, part, sharing] {
       for (size_t lane = part; lane < job->lanes.size(); lane += sharing) job->lanes[lane].start(job, worker);
     });

@@ -1,4 +1,3 @@
-#include "sdk/engine/verification.h"
 
 #include <algorithm>
 #include <cstring>
@@ -149,9 +148,12 @@ class Verifier : public std::enable_shared_from_this<Verifier> {
 
 }  // namespace
 
-void verify(Worker& worker, TableCache& tables, std::shared_ptr<const layout::Layout> layout, Verification wanted,
-            Done done) {
-  std::make_shared<Verifier>(worker, tables, std::move(layout), std::move(wanted), std::move(done))->next_slice();
+void Engine::verify(std::shared_ptr<const layout::Layout> layout, Verification wanted, Done done) {
+  Worker& worker = *workers_[turn_++ % workers_.size()];
+  worker.post(
+      [&worker, &tables = *tables_, layout = std::move(layout), wanted = std::move(wanted), done = std::move(done)] {
+        std::make_shared<Verifier>(worker, tables, layout, wanted, done)->next_slice();
+      });
 }
 
 }  // namespace crowfly::engine

@@ -8,8 +8,6 @@
 #include <map>
 
 #include "sdk/fabric/nvme/handshake.h"
-#include "sdk/fabric/rdma/rdma_link.h"
-#include "sdk/fabric/tcp/tcp_link.h"
 
 namespace crowfly::fabric {
 namespace {
@@ -25,7 +23,7 @@ static_assert(sizeof(Entry) == 1024 && sizeof(nvmf_discovery_log) == 1024);
 
 void visit(const Address& address, const ConnectOptions& options,
            const std::function<void(const ReadPage&)>& work) try {
-  visit_controller(address, options, address.transport == Transport::rdma ? connect_rdma_link : connect_tcp_link, work);
+  visit_controller(address, options, connector_for(address), work);
 } catch (const std::runtime_error& error) {
   throw Error(address.url() + ": " + error.what());
 }

@@ -5,8 +5,6 @@
 #include <algorithm>
 
 #include "sdk/fabric/nvme/handshake.h"
-#include "sdk/fabric/rdma/rdma_link.h"
-#include "sdk/fabric/tcp/tcp_link.h"
 
 namespace crowfly::fabric {
 namespace {
@@ -25,8 +23,7 @@ struct Answer {
 constexpr Answer kGone{nvme::specific_status(NVME_SC_CONNECT_INVALID_PARAM), nvme::kBadControllerId};
 
 Answer probe(const Address& address, const Controller& controller, const ConnectOptions& options) try {
-  const LinkConnector connector = address.transport == Transport::rdma ? connect_rdma_link : connect_tcp_link;
-  const nvme::Response response = send_probe(address, controller, options, connector);
+  const nvme::Response response = send_probe(address, controller, options, connector_for(address));
   return {response.status(), static_cast<uint32_t>(response.result)};
 } catch (const Error& error) {
   throw Error(address.url() + ": the probe failed: " + error.what());

@@ -7,9 +7,7 @@
 #include "platform/descriptor.h"
 #include "sdk/fabric/block/block_queue.h"
 #include "sdk/fabric/command_rules.h"
-#include "sdk/fabric/nvme/controller_queue.h"
-#include "sdk/fabric/rdma/rdma_link.h"
-#include "sdk/fabric/tcp/tcp_link.h"
+#include "sdk/fabric/nvme/link.h"
 
 namespace crowfly::fabric {
 namespace {
@@ -32,8 +30,7 @@ std::unique_ptr<Queue> connect(const Address& address, const ConnectOptions& opt
   try {
     if (options.depth == 0) throw Error("the queue's depth must be at least 1");
     if (address.transport == Transport::block) return open_block_queue(address, options);
-    const LinkConnector connector = address.transport == Transport::rdma ? connect_rdma_link : connect_tcp_link;
-    return connect_controller(address, options, connector);
+    return connect_controller(address, options);
   } catch (const Standby& error) {
     throw Standby(address.url() + ": " + error.what());
   } catch (const std::runtime_error& error) {

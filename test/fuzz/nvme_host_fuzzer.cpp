@@ -2,7 +2,7 @@
 
 #include <sys/socket.h>
 
-#include "sdk/fabric/tcp/tcp_link.h"
+#include "sdk/fabric/nvme/link.h"
 #include "test/fuzz/pdus.h"
 
 namespace crowfly::fuzz {

@@ -21,6 +21,9 @@ struct BatchContents {
   protocol::PackedObjects objects;
 };
 
+std::string save_batch(const BatchContents& contents);
+BatchContents parse_saved_batch(std::string_view saved);  // Throws Error.
+
 // One lease for all the layouts of a batch. Only the BatchLeases that made it may look inside.
 struct BatchLease;
 

@@ -1,6 +1,5 @@
-#include "sdk/client/direct/saved_batch.h"
-
 #include "crowfly/error.h"
+#include "sdk/client/direct/batch_leases.h"
 
 namespace crowfly::client {
 namespace {

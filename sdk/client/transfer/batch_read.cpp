@@ -1,11 +1,10 @@
-#include "sdk/client/transfer/batch_read.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <future>
 
 #include "sdk/client/direct/batch_layouts.h"
+#include "sdk/client/transfer/open_batch.h"
 
 namespace crowfly::client {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "crowfly/batch.h"
 #include "sdk/client/transfer/open_object.h"
 
 namespace crowfly::client {
@@ -23,5 +24,9 @@ class OpenBatch {
   const BatchContents contents_;
   const std::shared_ptr<BatchLease> lease_;
 };
+
+// See ObjectBatch::read_async.
+std::unique_ptr<Operation> read_objects(std::shared_ptr<OpenBatch> batch, std::span<const ObjectRead> reads,
+                                        std::stop_token stop);
 
 }  // namespace crowfly::client

@@ -5,6 +5,7 @@
 #include <functional>
 #include <span>
 
+#include "crowfly/batch.h"
 #include "sdk/client/transfer/upload.h"
 
 namespace crowfly::client {
@@ -30,5 +31,7 @@ Error wrong_size(const PutRequest& request, uint64_t bytes);
 // Whether so many bytes go faster as a plain PUT, and may.
 bool is_small(const Context& context, uint64_t bytes);
 bool tries_direct(Context& context, uint64_t bytes);
+
+std::vector<PutResult> put_many(Context& context, const PutObjectsRequest& request);
 
 }  // namespace crowfly::client

@@ -1,4 +1,3 @@
-#include "sdk/client/transfer/put_many.h"
 
 #include <deque>
 #include <unordered_set>

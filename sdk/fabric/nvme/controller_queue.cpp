@@ -1,4 +1,3 @@
-#include "sdk/fabric/nvme/controller_queue.h"
 
 #include <fmt/core.h>
 
@@ -21,14 +20,14 @@ constexpr uint16_t kAnaLogId = 1;  // On the admin queue, where a keep-alive has
 // stopped, that counts as a single tick, and the target has time to deliver what it held back meanwhile.
 class ControllerQueue final : public Queue {
  public:
-  ControllerQueue(const Address& address, const ConnectOptions& options, LinkConnector connector)
+  ControllerQueue(const Address& address, const ConnectOptions& options)
       : url_(address.url()),
         nsid_(address.nsid),
         options_(options),
         tick_(std::min(platform::Clock::duration(options.command_timeout) / 8,
                        platform::Clock::duration(options.keep_alive_timeout) / 4)),
         last_keep_alive_(platform::Clock::now()),
-        association_(associate(address, options, connector, set_)),
+        association_(associate(address, options, connector_for(address), set_)),
         is_optimized_(association_.ana.state() == nvme::PathState::optimized) {
     slots_.resize(association_.limits.depth);
     for (uint32_t index = slots_.size(); index-- > 0;) free_slots_.push_back(index);
@@ -253,12 +252,11 @@ class ControllerQueue final : public Queue {
 
 }  // namespace
 
-std::unique_ptr<Queue> connect_controller(const Address& address, const ConnectOptions& options,
-                                          LinkConnector connector) {
+std::unique_ptr<Queue> connect_controller(const Address& address, const ConnectOptions& options) {
   for (const auto timeout : {options.connect_timeout, options.command_timeout, options.keep_alive_timeout}) {
     if (timeout.count() <= 0 || timeout > std::chrono::hours(24)) throw Error("a timeout must be from 1 ms to 24 h");
   }
-  return std::make_unique<ControllerQueue>(address, options, connector);
+  return std::make_unique<ControllerQueue>(address, options);
 }
 
 }  // namespace crowfly::fabric

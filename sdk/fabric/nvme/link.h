@@ -56,6 +56,18 @@ struct LinkRequest {
 // Connects a link, which keeps the set readable while its poll() has work. Throws Error.
 using LinkConnector = std::unique_ptr<Link> (*)(const LinkRequest& request, platform::PollSet& set);
 
+std::unique_ptr<Link> connect_rdma_link(const LinkRequest& request, platform::PollSet& set);
+std::unique_ptr<Link> connect_tcp_link(const LinkRequest& request, platform::PollSet& set);
+// The same over a non-blocking socket that is already connected.
+std::unique_ptr<Link> open_tcp_link(platform::Descriptor socket, const LinkRequest& request, platform::PollSet& set);
+
+inline LinkConnector connector_for(const Address& address) {
+  return address.transport == Transport::rdma ? connect_rdma_link : connect_tcp_link;
+}
+
+// A Queue on an NVMe-oF controller, over any transport. Throws Error.
+std::unique_ptr<Queue> connect_controller(const Address& address, const ConnectOptions& options);
+
 // The slot of the command that a target names. Throws Error if no such command is in flight.
 template <class Slot>
 Slot& slot_in_flight(std::vector<Slot>& slots, uint16_t command_id) {

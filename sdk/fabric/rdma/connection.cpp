@@ -8,8 +8,6 @@
 #include <climits>
 #include <cstring>
 
-#include "sdk/fabric/rdma/device.h"
-
 namespace crowfly::fabric::rdma {
 namespace {
 

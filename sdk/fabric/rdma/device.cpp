@@ -1,7 +1,7 @@
-#include "sdk/fabric/rdma/device.h"
-
 #include <map>
 #include <mutex>
+
+#include "sdk/fabric/rdma/verbs.h"
 
 namespace crowfly::fabric::rdma {
 namespace {

@@ -1,11 +1,10 @@
-#include "sdk/fabric/rdma/rdma_link.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cstring>
 
 #include "sdk/fabric/command_rules.h"
+#include "sdk/fabric/nvme/link.h"
 #include "sdk/fabric/rdma/connection.h"
 #include "sdk/fabric/rdma/lasting_keys.h"
 #include "sdk/fabric/rdma/pinner.h"

@@ -1,5 +1,3 @@
-#include "sdk/fabric/tcp/tcp_link.h"
-
 #include <fmt/core.h>
 #include <poll.h>
 
@@ -7,6 +5,7 @@
 #include <cstring>
 
 #include "sdk/fabric/command_rules.h"
+#include "sdk/fabric/nvme/link.h"
 #include "sdk/fabric/tcp/outbox.h"
 #include "sdk/fabric/tcp/pdu.h"
 
