@@ -3,10 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 #include <numeric>
 #include <stdexcept>
+
+#include "platform/text.h"
 
 namespace crowfly::layout {
 namespace {
@@ -17,12 +18,8 @@ constexpr uint32_t kMaxAskedDataShards = 32;
 constexpr size_t kJbofsToSurviveTwo = 7;
 
 uint32_t number_in(std::string_view text, uint32_t least, uint32_t most, const char* what) {
-  uint32_t value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  if (error != std::errc() || end != text.end() || value < least || value > most) {
-    throw std::invalid_argument(fmt::format("{} must be from {} to {}", what, least, most));
-  }
-  return value;
+  if (const auto value = platform::parse_number(text); value && *value >= least && *value <= most) return *value;
+  throw std::invalid_argument(fmt::format("{} must be from {} to {}", what, least, most));
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <csignal>
+#include <cstdlib>
+#include <string>
 
 namespace crowfly::platform {
 
@@ -11,5 +13,11 @@ void occupy_standard_descriptors();
 // Also lifts the limit on descriptors, and blocks SIGTERM and SIGINT, which it returns for sigwait(). Call it before
 // any thread starts, so that all of them inherit the mask.
 sigset_t prepare_server_process();
+
+// Of the environment. Empty if it is not set.
+inline std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
 
 }  // namespace crowfly::platform

@@ -1,7 +1,8 @@
 #include "protocol/priority.h"
 
-#include <charconv>
 #include <stdexcept>
+
+#include "platform/text.h"
 
 namespace crowfly::protocol {
 
@@ -9,10 +10,8 @@ uint32_t parse_priority(const std::string& text) {
   if (text == "high") return kHighPriority;
   if (text == "medium") return kMediumPriority;
   if (text == "low") return kLowPriority;
-  uint32_t priority = 0;
-  const char* end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, priority).ptr == end && priority >= 1 && priority <= kMostPriority)
-    return priority;
+  const uint64_t priority = platform::parse_number(text).value_or(0);
+  if (priority >= 1 && priority <= kMostPriority) return priority;
   throw std::invalid_argument("a priority is high, medium, low, or a number from 1 to 64");
 }
 

@@ -147,15 +147,8 @@ std::string Signer::mac_hex(std::string_view message) const {
 std::string Signer::sign(std::string_view kind, std::string_view time, std::string_view subject) const {
   std::string text;
   text.reserve(320);
-  text.append(kAlgorithm)
-      .append(kind)
-      .append("\n")
-      .append(time)
-      .append("\n")
-      .append(scope_)
-      .append("\n")
-      .append(subject);
-  return mac_hex(text);
+  text.append(kAlgorithm).append(kind).append("\n").append(time).append("\n");
+  return mac_hex(text.append(scope_).append("\n").append(subject));
 }
 
 std::string Signer::sign_request(std::string_view time, std::string_view canonical_request) const {

@@ -132,7 +132,7 @@ class Bench {
         ++object_count_;
       }
     });
-    if (object_count_ == 0) throw Error(ErrorKind::service, url() + ": no key starts with this", "NoSuchKey");
+    if (object_count_ == 0) throw nothing_listed(url());
     if (!lists_) check_memory();
   }
 

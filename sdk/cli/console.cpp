@@ -73,13 +73,7 @@ void Console::fail(const std::exception& error) {
     if (known->http_status() != 0) record.count("http_status", known->http_status());
   }
   say("", error.what(), record);
-  const std::lock_guard lock(mutex_);
   ++failures_;
-}
-
-uint64_t Console::failures() const {
-  const std::lock_guard lock(mutex_);
-  return failures_;
 }
 
 void Console::advance(int64_t bytes, std::optional<uint64_t> total) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -42,7 +43,7 @@ class Console {
 
   void warn(std::string_view message);
   void fail(const std::exception& error);
-  uint64_t failures() const;
+  uint64_t failures() const { return failures_; }
 
   // Adds to the bytes moved, which a terminal shows. `total` is theirs, if it is known.
   void advance(int64_t bytes, std::optional<uint64_t> total);
@@ -54,8 +55,8 @@ class Console {
   const Options options_;
   const bool shows_progress_;
   bool reports_to_error_ = false;
-  mutable std::mutex mutex_;
-  uint64_t failures_ = 0;
+  std::atomic<uint64_t> failures_ = 0;
+  std::mutex mutex_;
   bool progress_shown_ = false;
   uint64_t bytes_moved_ = 0;
   const std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();

@@ -121,7 +121,7 @@ class Copy {
         }
       }
     });
-    if (!found) throw Error(ErrorKind::service, from.url() + ": no key starts with this", "NoSuchKey");
+    if (!found) throw nothing_listed(from.url());
   }
 
   Progress progress() {

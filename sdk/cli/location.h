@@ -28,6 +28,10 @@ struct Location {
   Location with(const std::string& name) const { return {bucket, key + name}; }
 };
 
+inline Error nothing_listed(const std::string& url) {
+  return {ErrorKind::service, url + ": no key starts with this", "NoSuchKey"};
+}
+
 // These throw Error if the server lists a key that does not start with the prefix.
 void for_each_page(const Client& client, ListRequest request, const std::function<void(const ListResult&)>& visit);
 void for_each_version_page(const Client& client, ListVersionsRequest request,

@@ -45,6 +45,11 @@ CLI::Option* add_version_option(CLI::App& command, std::string& version_id, cons
   });
 }
 
+// The arguments are read when the command runs, once they have been parsed.
+Action calling(auto command, const auto&... arguments) {
+  return [command, &arguments...](const Client& client, Console& console) { command(client, console, arguments...); };
+}
+
 class CommandLine {
  public:
   CommandLine() {
@@ -98,25 +103,23 @@ class CommandLine {
     return parent.add_subcommand(name, purpose)->callback([this, action = std::move(action)] { chosen_ = action; });
   }
 
+  CLI::Option* add_common(const char* name, auto& value) { return app_.add_option(name, value)->group(kCommonGroup); }
+
   void define_common() {
-    app_.add_option("--endpoint-url", common_.endpoint)->group(kCommonGroup);
-    app_.add_option("--profile", common_.profile)->group(kCommonGroup);
-    app_.add_option("--region", common_.region)->group(kCommonGroup);
-    app_.add_option("--ca-bundle", common_.ca_bundle)->group(kCommonGroup)->transform(path_setting());
-    app_.add_option("--host-nqn", common_.host_nqn)->group(kCommonGroup);
-    app_.add_option("--keep-alive", common_.keep_alive_seconds)->group(kCommonGroup)->check(CLI::Range(1, 3600));
-    app_.add_option("--device-timeout", common_.device_timeout_seconds)
-        ->group(kCommonGroup)
-        ->check(CLI::Range(1, 3600));
-    app_.add_option("--restart-wait", common_.restart_wait_seconds)->group(kCommonGroup)->check(CLI::Range(0, 86'400));
-    app_.add_option("--engine-threads", common_.engine_threads)->group(kCommonGroup)->check(CLI::Range(1, 256));
-    app_.add_option("--hedge-after", common_.hedge_after_ms)->group(kCommonGroup)->check(CLI::Range(0, 3'600'000));
-    app_.add_option("--busy-poll", common_.busy_poll_us)->group(kCommonGroup)->check(CLI::Range(0, 1'000'000));
+    add_common("--endpoint-url", common_.endpoint);
+    add_common("--profile", common_.profile);
+    add_common("--region", common_.region);
+    add_common("--ca-bundle", common_.ca_bundle)->transform(path_setting());
+    add_common("--host-nqn", common_.host_nqn);
+    add_common("--keep-alive", common_.keep_alive_seconds)->check(CLI::Range(1, 3600));
+    add_common("--device-timeout", common_.device_timeout_seconds)->check(CLI::Range(1, 3600));
+    add_common("--restart-wait", common_.restart_wait_seconds)->check(CLI::Range(0, 86'400));
+    add_common("--engine-threads", common_.engine_threads)->check(CLI::Range(1, 256));
+    add_common("--hedge-after", common_.hedge_after_ms)->check(CLI::Range(0, 3'600'000));
+    add_common("--busy-poll", common_.busy_poll_us)->check(CLI::Range(0, 1'000'000));
     app_.add_flag("--no-attached", common_.no_attached)->group(kCommonGroup);
-    app_.add_option("--path", common_.path)->group(kCommonGroup)->check(CLI::IsMember({"auto", "direct", "gateway"}));
-    app_.add_option("--consistency", common_.consistency)
-        ->group(kCommonGroup)
-        ->check(CLI::IsMember({"strong", "cached"}));
+    add_common("--path", common_.path)->check(CLI::IsMember({"auto", "direct", "gateway"}));
+    add_common("--consistency", common_.consistency)->check(CLI::IsMember({"strong", "cached"}));
     app_.add_flag("--json", common_.console.json)->group(kCommonGroup);
     app_.add_flag("-q,--quiet", common_.console.quiet)->group(kCommonGroup);
     app_.add_flag("-v,--verbose", common_.verbose)->group(kCommonGroup);
@@ -196,8 +199,7 @@ class CommandLine {
     command->add_flag("-r,--recursive", all_, "Do not stop at slashes");
     command->add_flag("--versions", versions_, "List every version and delete marker");
 
-    command = add(app_, "rm", "Delete an object, or a folder of them",
-                  [this](const Client& client, Console& console) { remove(client, console, remove_); });
+    command = add(app_, "rm", "Delete an object, or a folder of them", calling(remove, remove_));
     command->add_option("url", remove_.url, "s3://BUCKET/KEY")->required();
     CLI::Option* recursive =
         command->add_flag("-r,--recursive", remove_.recursive, "Delete every key that starts with KEY/");
@@ -208,17 +210,15 @@ class CommandLine {
         ->add_flag("--bypass-governance-retention", remove_.bypass_governance, "Though it is locked in governance mode")
         ->needs(version);
 
-    command = add(app_, "mb", "Make a bucket",
-                  [this](const Client& client, Console& console) { make_bucket(client, console, url_); });
+    command = add(app_, "mb", "Make a bucket", calling(make_bucket, url_));
     command->add_option("url", url_, "s3://BUCKET")->required();
 
-    command = add(app_, "rb", "Remove an empty bucket",
-                  [this](const Client& client, Console& console) { remove_bucket(client, console, url_, all_); });
+    command = add(app_, "rb", "Remove an empty bucket", calling(remove_bucket, url_, all_));
     command->add_option("url", url_, "s3://BUCKET")->required();
     command->add_flag("--force", all_, "Delete its objects first");
 
     command = add(app_, "layout", "Show the subsystems, namespaces and blocks where an object lies",
-                  [this](const Client& client, Console& console) { show_layout(client, console, url_, version_id_); });
+                  calling(show_layout, url_, version_id_));
     add_version_option(*command, version_id_, "Show this version");
     command->add_option("url", url_, "s3://BUCKET/KEY")->required();
   }
@@ -240,9 +240,8 @@ class CommandLine {
     add(admin, "quarantine", "Show the space that a lost writer could still reach, and why it is held",
         show_quarantine);
 
-    CLI::App* command =
-        add(admin, "release", "Free quarantined space whose writer you know to be gone",
-            [this](const Client& client, Console& console) { release_quarantine(client, console, release_); });
+    CLI::App* command = add(admin, "release", "Free quarantined space whose writer you know to be gone",
+                            calling(release_quarantine, release_));
     command->add_option("reservation", release_.reservations, "As admin quarantine shows it")->required();
     command->add_option("--device", release_.request.device, "Only on this device")
         ->check(CLI::Range(uint32_t{1}, UINT32_MAX).description(""));
@@ -252,7 +251,7 @@ class CommandLine {
                       "Even if the target has a controller with the writer's NQN and id");
 
     command = add(admin, "check", "Verify the catalog's space and reference counts, while the gateway serves",
-                  [this](const Client& client, Console& console) { check(client, console, check_); });
+                  calling(check, check_));
     CLI::Option* data = command->add_flag("--data", check_.data, "Also read every version of every object");
     command->add_option("-j,--jobs", check_.jobs, "Objects at once")
         ->check(CLI::Range(1, 256))
@@ -260,11 +259,10 @@ class CommandLine {
         ->needs(data);
 
     command = add(admin, "redundancy", "Show or set what a bucket's objects must survive",
-                  [this](const Client& client, Console& console) { redundancy(client, console, url_, setting_); });
+                  calling(redundancy, url_, setting_));
     command->add_option("url", url_, "s3://BUCKET")->required();
     command->add_option("setting", setting_, "auto, none, copies:N, ec:K+M, survive:N for so many JBOFs, or default");
-    command = add(admin, "add", "Add a device, and move its share onto it",
-                  [this](const Client& client, Console& console) { add_device(client, console, add_); });
+    command = add(admin, "add", "Add a device, and move its share onto it", calling(add_device, add_));
     command->add_option("url", add_.paths, "Each path to it, as for the gateway's --target")->required();
     command->add_option("--replace", add_.replaces, "The number of a device that it replaces, even at the same URL");
     command->add_flag("--overwrite", add_.overwrite, "Even if it holds other data, which destroys that");
@@ -276,17 +274,15 @@ class CommandLine {
     add(admin, "lost", "Name the objects that cannot be read", show_lost);
 
     add(admin, "snapshot", "Put a snapshot of the catalog in the pool now", take_snapshot);
-    add(admin, "backup", "Save the catalog, encrypted with the master key",
-        [this](const Client& client, Console& console) { back_up(client, console, file_); })
+    add(admin, "backup", "Save the catalog, encrypted with the master key", calling(back_up, file_))
         ->add_option("file", file_, "Where to save it")
         ->required()
         ->transform(local_operand());
     add(admin, "move-catalog", "Move the catalog from SQLite to PostgreSQL, check it, and stop the gateway",
-        [this](const Client& client, Console& console) { move_catalog(client, console, url_); })
+        calling(move_catalog, url_))
         ->add_option("url", url_, "postgresql://USER@HOST/DATABASE, as the gateway reaches it")
         ->required();
-    add(admin, "resume", "Let objects be stored again after a restore",
-        [this](const Client& client, Console& console) { resume(client, console, writers_are_gone_); })
+    add(admin, "resume", "Let objects be stored again after a restore", calling(resume, writers_are_gone_))
         ->add_flag("--writers-are-gone", writers_are_gone_,
                    "The old gateway and every direct writer have ended, or the targets have restarted");
   }

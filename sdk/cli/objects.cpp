@@ -29,10 +29,6 @@ void show_prefixes(Console& console, const std::vector<std::string>& prefixes, s
   }
 }
 
-Error nothing_listed(const std::string& url) {
-  return {ErrorKind::service, url + ": no key starts with this", "NoSuchKey"};
-}
-
 void remove_all(const Client& client, Console& console, const Location& prefix) {
   delete_beneath(client, prefix, [&](const DeleteObjectsRequest& request, const DeleteObjectsResult& result) {
     std::set<std::string> kept;

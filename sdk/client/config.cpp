@@ -6,7 +6,6 @@
 #include <boost/algorithm/string/case_conv.hpp>
 #include <boost/algorithm/string/trim.hpp>
 #include <cerrno>
-#include <cstdlib>
 #include <fstream>
 #include <map>
 #include <sstream>
@@ -14,6 +13,7 @@
 
 #include "crowfly/error.h"
 #include "platform/path.h"
+#include "platform/process.h"
 
 namespace crowfly {
 namespace {
@@ -25,10 +25,7 @@ constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 using Section = std::map<std::string, std::string>;
 using Sections = std::map<std::string, Section>;
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
+using platform::variable;
 
 std::string first_of(std::initializer_list<std::string> values) {
   for (const std::string& value : values) {

@@ -387,12 +387,7 @@ void Link::dialled(Connection connection, const std::exception_ptr& failure, uin
     next_dial_ = now + platform::jittered(backoff_);
     if (connection_.queue) return fail_openers(failure);
     if (now >= patient_until_) return fail_waiting(failure);
-    std::vector<Done> failed;
-    waiting_.remove_if([&failed](Entry& entry) {
-      if (entry.io.fails_fast) failed.push_back(std::move(entry.io.done));
-      return entry.io.fails_fast;
-    });
-    for (const Done& done : failed) done(failure);
+    for (const Done& done : take_fail_fast()) done(failure);
     return;
   }
   for (Entry& entry : active_) --entry.interruptions;  // Those on the kernel's device, if any.
@@ -404,6 +399,15 @@ void Link::dialled(Connection connection, const std::exception_ptr& failure, uin
   settled_until_ = connection_.queue->is_optimized() ? now : now + kOnAPoorPath;
   worker_.set_file(device_.id, connection_.queue->file());
   worker_.watch(connection_.queue->descriptor(), *this);
+}
+
+std::vector<Done> Link::take_fail_fast() {
+  std::vector<Done> taken;
+  waiting_.remove_if([&taken](Entry& entry) {
+    if (entry.io.fails_fast) taken.push_back(std::move(entry.io.done));
+    return entry.io.fails_fast;
+  });
+  return taken;
 }
 
 void Link::fail_waiting(const std::exception_ptr& failure) {

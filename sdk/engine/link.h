@@ -117,6 +117,7 @@ class Link {
   void note_timing(Entry& entry);
   bool is_overdue(const Patience& patience, Clock::time_point now) const;
   bool give_up(Entry& entry);
+  std::vector<Done> take_fail_fast();  // Of the reads that are waiting.
   void fail_waiting(const std::exception_ptr& error);
   void fail_openers(const std::exception_ptr& error);
   std::exception_ptr error(Fault fault, const std::string& cause) const;

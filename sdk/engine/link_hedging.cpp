@@ -53,11 +53,7 @@ void Link::check_lateness(const Patience& patience) {
   if (!standing_.is_slow()) standing_.fall_behind(now);
 
   // Gathered first, since whoever is answered may enqueue more.
-  std::vector<Done> ended;
-  waiting_.remove_if([&](Entry& entry) {
-    if (entry.io.fails_fast) ended.push_back(std::move(entry.io.done));
-    return entry.io.fails_fast;
-  });
+  std::vector<Done> ended = take_fail_fast();
   const bool has_hung = !active_.empty() && now - std::max(last_used_, active_.front().sent_at) > kLongestSilence;
   for (auto next = active_.begin(); next != active_.end();) {
     Entry& entry = *next++;

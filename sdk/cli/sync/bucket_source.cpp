@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "platform/process.h"
 #include "sdk/cli/location.h"
 #include "sdk/cli/sync/etag_check.h"
 #include "sdk/cli/sync/source.h"
@@ -10,10 +11,7 @@
 namespace crowfly::cli {
 namespace {
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
+using platform::variable;
 
 // It never has the destination's keys, nor trusts what only the destination is trusted by.
 Config config_of_another(const Config& own, const SyncOptions& options) {
@@ -74,8 +72,7 @@ class BucketSource final : public SyncSource {
                std::chrono::nanoseconds(object.last_modified.time_since_epoch()).count(), object.etag});
       }
     });
-    if (!found && !top_.key.empty())
-      throw Error(ErrorKind::service, top_.url() + ": no key starts with this", "NoSuchKey");
+    if (!found && !top_.key.empty()) throw nothing_listed(top_.url());
   }
 
   Description describe(const Original& original) override try {

@@ -4,6 +4,7 @@
 #include <boost/url/parse.hpp>
 
 #include "crowfly/error.h"
+#include "platform/text.h"
 
 namespace crowfly::client {
 namespace {
@@ -11,11 +12,6 @@ namespace {
 // Boost 1.81 wraps some ports of over 65535 around.
 bool has_valid_port(const boost::urls::url_view& url) {
   return !url.has_port() || (url.port_number() != 0 && std::to_string(url.port_number()) == url.port());
-}
-
-std::string without_spaces(const std::string& text) {
-  const size_t first = text.find_first_not_of(" \t");
-  return first == std::string::npos ? "" : text.substr(first, text.find_last_not_of(" \t") + 1 - first);
 }
 
 }  // namespace
@@ -53,7 +49,7 @@ std::vector<Endpoint> Endpoint::parse_list(const std::string& urls) {
   std::vector<Endpoint> endpoints;
   for (size_t start = 0; start <= urls.size();) {
     const size_t end = std::min(urls.find(',', start), urls.size());
-    const std::string url = without_spaces(urls.substr(start, end - start));
+    const std::string url(platform::trimmed(std::string_view(urls).substr(start, end - start)));
     if (url.empty()) {
       throw Error(ErrorKind::invalid_argument, "the list of endpoints has an empty entry: remove the spare comma");
     }

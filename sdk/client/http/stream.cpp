@@ -106,8 +106,6 @@ Stream::Stream(const Endpoint& endpoint, const Trust* trust, const Patience& pat
   shake_hands(patience);
 }
 
-Stream::~Stream() = default;
-
 void Stream::set_up_tls(const Endpoint& endpoint, const Trust& trust) {
   const OpenSslCall call;
   tls_.reset(SSL_new(trust.get()));

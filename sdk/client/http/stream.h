@@ -36,7 +36,6 @@ class Stream {
   Stream(const Endpoint& endpoint, const Trust* trust, const Patience& patience);
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
-  ~Stream();
 
   void write(std::span<const std::byte> bytes, const Patience& patience);
   size_t read_some(std::span<std::byte> room, const Patience& patience);  // 0 at the end.
