@@ -5,7 +5,6 @@
 #include <compare>
 #include <cstdint>
 #include <set>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>

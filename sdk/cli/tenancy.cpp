@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "protocol/data/messages.h"
+#include "protocol/codec.h"
 #include "sdk/cli/format.h"
 #include "sdk/cli/location.h"
 

@@ -3,7 +3,6 @@
 // Batches on the direct path. These throw FallbackNeeded where the server gives no layouts, or none that this release
 // can read.
 
-#include <memory>
 #include <string>
 #include <vector>
 

@@ -5,7 +5,6 @@
 #include <memory>
 #include <mutex>
 #include <set>
-#include <string>
 
 #include "sdk/client/direct/fallbacks.h"
 #include "sdk/client/s3/service.h"

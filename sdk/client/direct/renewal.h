@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <string>
 
 #include "layout/lease.h"
 #include "protocol/data/messages.h"

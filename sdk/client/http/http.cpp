@@ -12,7 +12,7 @@
 #include "crowfly/error.h"
 #include "platform/fork.h"
 #include "platform/text.h"
-#include "protocol/data/messages.h"
+#include "protocol/codec.h"
 #include "sdk/client/http/stream.h"
 
 namespace crowfly::client {
