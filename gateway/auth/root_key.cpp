@@ -10,6 +10,7 @@
 #include <memory>
 #include <system_error>
 
+#include "platform/process.h"
 #include "platform/random.h"
 #include "platform/text.h"
 
@@ -19,11 +20,6 @@ namespace {
 constexpr std::string_view kIdField = "AWS_ACCESS_KEY_ID=";
 constexpr std::string_view kSecretField = "AWS_SECRET_ACCESS_KEY=";
 constexpr size_t kLeastSecretLength = 8;
-
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
 
 void create(const std::filesystem::path& path) {
   const sigv4::AccessKey key = new_access_key();
@@ -70,7 +66,7 @@ void write_secret_file(const std::filesystem::path& path, const std::string& tex
 }
 
 sigv4::AccessKey load_root_key(const std::filesystem::path& data_folder) {
-  sigv4::AccessKey key{variable("CROWFLY_ROOT_ACCESS_KEY"), variable("CROWFLY_ROOT_SECRET_KEY")};
+  sigv4::AccessKey key{platform::variable("CROWFLY_ROOT_ACCESS_KEY"), platform::variable("CROWFLY_ROOT_SECRET_KEY")};
   if (key.id.empty() != key.secret.empty()) {
     throw std::runtime_error("set both of CROWFLY_ROOT_ACCESS_KEY and CROWFLY_ROOT_SECRET_KEY, or neither");
   }

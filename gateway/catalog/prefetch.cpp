@@ -23,7 +23,10 @@ void prefetch::destination(sql::Transaction& db, const Destination& destination)
   db.prefetch_rows(kBuckets, bucket);
   db.prefetch_rows_by(kTenants, kOwnerAndParent, bucket);
   db.prefetch_rows(kBucketSettings, bucket, steps::kLifecycleSetting);
-  if (destination.upload_id.empty()) return db.prefetch_rows(kObjects, bucket, destination.key);
+  if (destination.upload_id.empty()) {
+    db.prefetch_rows(kObjects, bucket, destination.key);
+    return;
+  }
   db.prefetch_rows(kUploads, bucket, destination.key, destination.upload_id);
   db.prefetch_rows(kParts, destination.upload_id, destination.part_number);
 }
@@ -40,16 +43,26 @@ void prefetch::replacement(sql::Transaction& db, const Destination& destination)
   });
 }
 
+void prefetch::version(sql::Transaction& db, const Destination& object, VersionId version) {
+  const layout::RowId row{static_cast<uint64_t>(version)};
+  destination(db, object);
+  db.prefetch_rows(kHistory, object.bucket.id, object.key, row);
+  db.then([&db, object, version, row] {
+    const auto current = db.get(kObjects, object.bucket.id, object.key);
+    if (current && current->object.version == version) return dropping(db, current->object.row);
+    if (db.get(kHistory, object.bucket.id, object.key, row)) dropping(db, row);
+  });
+}
+
 void prefetch::dropping(sql::Transaction& db, layout::RowId row) {
-  db.prefetch_rows(kPieces, row);
+  if (!db.prefetch_rows(kPieces, row)) return;
   db.prefetch_rows(kObjectParts, row);
   db.prefetch_rows_by(kBlobs, kBlobsOfRow, row);
   db.then([&db, row] {
     for (const PieceRow& piece : db.under(kPieces, row)) {
-      const auto blob = db.get(kBlobs, piece.blob);
-      if (!blob) continue;
-      db.prefetch_rows(kRepairs, piece.blob);
-      extents::prefetch(db, extents::of(layout::decode_placement(blob->placement)));
+      if (!db.prefetch_rows(kRepairs, piece.blob)) continue;  // Copies share their blobs.
+      if (const auto blob = db.get(kBlobs, piece.blob))
+        extents::prefetch(db, extents::of(layout::decode_placement(blob->placement)));
     }
   });
 }

@@ -11,6 +11,7 @@ namespace crowfly::gateway::prefetch {
 void destination(sql::Transaction& db, const Destination& destination);
 // Those, and all that replacing or deleting it would change.
 void replacement(sql::Transaction& db, const Destination& destination);
+void version(sql::Transaction& db, const Destination& object, VersionId version);  // Likewise, for one version.
 void dropping(sql::Transaction& db, layout::RowId row);
 void allocation(sql::Transaction& db);
 void reservation(sql::Transaction& db, const ReservationId& id);  // With its controllers.

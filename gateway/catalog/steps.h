@@ -16,15 +16,15 @@ namespace crowfly::gateway::steps {
 // cluster/counters.cpp. Each number is given out once.
 layout::RowId new_row(sql::Transaction& db);
 uint64_t new_ticket(sql::Transaction& db);
-uint64_t advance_feed(sql::Transaction& db);  // To a number that no layout has yet.
-void note_amendment(sql::Transaction& db);    // Of a change that takes none of those, but calls for a snapshot.
+uint64_t advance_feed(sql::Transaction& db);    // To a number that no layout has yet.
+void count_other_change(sql::Transaction& db);  // Of a change that takes none of those, but calls for a snapshot.
 
 // A change to who may do what, or to where objects go.
 template <class Work>
 auto write_access(Database& database, Work work) {
   return database.write(
       [work = std::move(work)](sql::Transaction& db) {
-        note_amendment(db);
+        count_other_change(db);
         return work(db);
       },
       Job::Kind::access);

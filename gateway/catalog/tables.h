@@ -50,7 +50,7 @@ struct ClusterRow {
   uint64_t last_snapshot = 0;
   WallTime snapshot_at;
   std::optional<uint64_t> kept_after;
-  uint64_t amendments = 0;
+  uint64_t other_changes = 0;  // Those that take no row, ticket or feed number.
   bool awaits_writers = false;
   int awaits_leases = 0;
   uint64_t last_bucket = 0;

@@ -106,12 +106,12 @@ void steps::record_device(sql::Transaction& db, const DeviceRecord& device) {
     added.pool = pool_for_jbof(db, device.jbof);
     db.insert(kDevices, {added});
     extents::add_free_device(db, device.id, device.blocks);
-    note_amendment(db);
+    count_other_change(db);
   }
   db.update(kDevices, device.id, [&](DeviceRow& row) {
     DeviceRecord& stored = row.device;
     remember_paths(db, stored, device.paths);
-    if (stored.paths != device.paths || stored.is_draining != device.is_draining) note_amendment(db);
+    if (stored.paths != device.paths || stored.is_draining != device.is_draining) count_other_change(db);
     stored.jbof = device.jbof;
     stored.last_path = device.last_path;
     stored.paths = device.paths;

@@ -139,7 +139,7 @@ void steps::choose_schemes(sql::Transaction& db) {
   }
   if (const Scheme scheme = db.at(kPools, kDefaultPool).scheme; scheme != cluster.scheme) {
     db.update(kCluster, [&](ClusterRow& row) { row.scheme = scheme; });
-    note_amendment(db);
+    count_other_change(db);
   }
   for (BucketRow& row : db.every(kBuckets)) {
     const auto& [pool, common] = pools.at(row.bucket.pool);
@@ -186,7 +186,7 @@ Future<> ClusterCatalog::set_bucket_redundancy(BucketName bucket, std::optional<
     row.redundancy = redundancy ? redundancy->text() : "";
     if (redundancy) scheme_for(pool_of(steps::devices(db), row.bucket.pool), row.redundancy, "the bucket " + bucket);
     db.put(kBuckets, row);
-    steps::note_amendment(db);
+    steps::count_other_change(db);
   });
 }
 
@@ -199,7 +199,7 @@ Future<> ClusterCatalog::set_draining(layout::DeviceId device, bool is_draining,
       throw Error(Code::invalid_request,
                   fmt::format("Device {} was abandoned; first start the gateway with its URL.", number(device)));
     }
-    if (std::exchange(row.device.is_draining, is_draining) != is_draining) steps::note_amendment(db);
+    if (std::exchange(row.device.is_draining, is_draining) != is_draining) steps::count_other_change(db);
     db.put(kDevices, row);
     if (!is_draining) return;
     steps::require_each_buckets_redundancy(db, pool);
@@ -220,7 +220,7 @@ Future<> ClusterCatalog::forget_device(layout::DeviceId device) {
     db.put(kForgottenDevices, device);
     db.erase_under(kExtents, device);
     db.erase_under(kReclaimed, device);
-    steps::note_amendment(db);
+    steps::count_other_change(db);
   });
 }
 

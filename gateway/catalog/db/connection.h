@@ -49,7 +49,10 @@ class Connection {
     for (const Values& values : runs) send(write, values);
   }
   // Has the query go with the next round trip. Its answer is kept for open(), until one of its tables is written.
-  virtual void prefetch(const Statement& /*query*/, Values /*values*/) {}
+  // False if it has been asked already.
+  virtual bool prefetch(const Statement& /*query*/, const Values& /*values*/) { return false; }
+  // During long work in memory, so that the transaction is not taken for that of a gateway which has hung.
+  virtual void keep_alive() {}
 
  protected:
   bool has_failed_ = false;

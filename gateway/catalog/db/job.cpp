@@ -2,6 +2,9 @@
 
 namespace crowfly::gateway {
 
+// A transaction holds every row that it changes, and other writers wait for it.
+constexpr size_t kKeysPerBatch = 4'000;
+
 void JobQueue::push(std::unique_ptr<Job> job) {
   std::unique_lock lock(mutex_);
   jobs_.push_back(std::move(job));
@@ -14,7 +17,9 @@ Jobs JobQueue::take(size_t most) {
   std::unique_lock lock(mutex_);
   pushed_.wait(lock, [this] { return closed_ || !jobs_.empty(); });
   Jobs batch;
-  for (; !jobs_.empty() && batch.size() < most; jobs_.pop_front()) batch.push_back(std::move(jobs_.front()));
+  for (size_t keys = 0; !jobs_.empty() && batch.size() < most && keys < kKeysPerBatch; jobs_.pop_front()) {
+    keys += batch.emplace_back(std::move(jobs_.front()))->keys();
+  }
   if (!jobs_.empty()) pushed_.notify_one();
   return batch;
 }

@@ -26,6 +26,7 @@ struct Job {
 
   bool only_reads() const { return kind == Kind::read; }
 
+  virtual size_t keys() const = 0;  // How many objects it is about.
   virtual void prefetch(sql::Transaction& db) = 0;
   virtual void run(sql::Transaction& db) = 0;  // Again, if its transaction is lost.
   virtual void fail(std::exception_ptr error) = 0;
@@ -45,6 +46,11 @@ class JobOf final : public Job {
 
   JobOf(Kind its_kind, Work work, const Future<Value>& future)
       : Job(its_kind, kIsBatched), work_(std::move(work)), promise_(future.promise()) {}
+
+  size_t keys() const override {
+    if constexpr (requires { work_.keys(); }) return work_.keys();
+    return 1;
+  }
 
   void prefetch(sql::Transaction& db) override {
     if constexpr (kIsBatched) work_.prefetch(db);

@@ -23,6 +23,13 @@ void Transaction::prepare_for(const Statement& statement) {
   }
 }
 
+bool Transaction::prefetch_under(const AnyTable& table, const Values& key_start) {
+  RowCache& cache = cache_of(table);
+  if (cache.knows(key_start) || !connection_.prefetch(table.lookup(key_start.size()), key_start)) return false;
+  if (key_start.size() < table.key_size) then([&cache, key_start] { cache.under(key_start); });
+  return true;
+}
+
 OpenRows Transaction::open(const Statement& statement, const Values& values) {
   prepare_for(statement);
   return connection_.open(statement, values);
@@ -30,6 +37,7 @@ OpenRows Transaction::open(const Statement& statement, const Values& values) {
 
 bool Transaction::write(const AnyTable& table, Values values, Write kind) {
   assert(mode_ == Mode::write);
+  connection_.keep_alive();
   RowCache& cache = cache_of(table);
   if (kind != Write::insert) {
     const bool is_there = cache.find({values.begin(), values.begin() + table.key_size}) != nullptr;
@@ -50,7 +58,10 @@ void Transaction::erase_all(const AnyTable& table, const Values& key_start) {
 
 void Transaction::finish_prefetching() {
   while (!next_round_.empty()) {
-    for (const auto& more : std::exchange(next_round_, {})) more();
+    for (const auto& more : std::exchange(next_round_, {})) {
+      more();
+      connection_.keep_alive();
+    }
   }
 }
 

@@ -185,33 +185,26 @@ class Transaction {
   }
 
   // Prefetching, which does nothing on SQLite. It changes no result: what is asked for here shares one round trip, and
-  // whatever is not costs its own.
+  // whatever is not costs its own. Each call returns false if there was nothing new to ask.
 
   // The row with this key, or with fewer columns those under it.
   template <class... Key>
-  void prefetch_rows(const AnyTable& table, const Key&... key) {
-    if (!is_shared()) return;
-    Values given = encode(sizeof...(key), key...);
-    const Statement& lookup = table.lookup(given.size());
-    RowCache& cache = cache_of(table);
-    if (cache.knows(given)) return;
-    if (given.size() < table.key_size) then([&cache, given] { cache.under(given); });
-    connection_.prefetch(lookup, std::move(given));
+  bool prefetch_rows(const AnyTable& table, const Key&... key) {
+    return is_shared() && prefetch_under(table, encode(sizeof...(key), key...));
   }
 
   // Those that a lookup finds, for when their keys are not known yet.
   template <class Row, class... Key, class... Parameters>
   void prefetch_rows_by(const Table<Row, Key...>& table, const Lookup<Row(Parameters...)>& lookup,
                         Given<Parameters>... given) {
-    prefetch(lookup, given...);
-    then([this, &table, &lookup, given...] { load(table, lookup, given...); });
+    if (prefetch(lookup, given...)) then([this, &table, &lookup, given...] { load(table, lookup, given...); });
   }
 
   template <Statement::Use kUse, class Row, class... Parameters>
-  void prefetch(const Typed<kUse, Row(Parameters...)>& query, Given<Parameters>... given) {
-    if (!is_shared()) return;
+  bool prefetch(const Typed<kUse, Row(Parameters...)>& query, Given<Parameters>... given) {
+    if (!is_shared()) return false;
     prepare_for(query);
-    connection_.prefetch(query, encode(query.parameters.size(), given...));
+    return connection_.prefetch(query, encode(query.parameters.size(), given...));
   }
 
   // Calls `more`, which may prefetch what follows from the answers, once all that has been asked for so far has come.
@@ -277,6 +270,7 @@ class Transaction {
   bool keeps_rows() const { return mode_ == Mode::write || is_shared(); }
   RowCache& cache_of(const AnyTable& table);
   void prepare_for(const Statement& statement);
+  bool prefetch_under(const AnyTable& table, const Values& key_start);
   OpenRows open(const Statement& statement, const Values& values);
   bool write(const AnyTable& table, Values values, Write kind);
 

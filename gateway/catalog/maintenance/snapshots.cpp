@@ -13,7 +13,7 @@ const sql::Select<layout::Scheme()> kSchemesInUse{{kCluster, kBuckets},
                                                   "SELECT scheme FROM cluster UNION SELECT scheme FROM buckets"};
 
 uint64_t count_changes(const ClusterRow& cluster) {
-  return cluster.last_row + cluster.last_ticket + cluster.feed + cluster.amendments;
+  return cluster.last_row + cluster.last_ticket + cluster.feed + cluster.other_changes;
 }
 
 layout::Scheme strongest_scheme(sql::Transaction& db, const std::set<layout::DeviceId>& down) {

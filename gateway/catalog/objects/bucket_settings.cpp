@@ -29,7 +29,7 @@ Future<> change_bucket(Database& database, BucketName name, std::function<void(s
     BucketRow row = steps::bucket_row(db, name);
     change(db, row.bucket);
     db.put(kBuckets, row);
-    steps::note_amendment(db);
+    steps::count_other_change(db);
   });
 }
 
@@ -38,7 +38,7 @@ Future<> change_bucket(Database& database, BucketName name, std::function<void(s
 void steps::put_setting(sql::Transaction& db, layout::BucketId bucket, std::string_view name,
                         const std::optional<std::string>& value) {
   if (value) db.put(kBucketSettings, {bucket, std::string(name), *value});
-  if (value || db.erase(kBucketSettings, bucket, name)) note_amendment(db);
+  if (value || db.erase(kBucketSettings, bucket, name)) count_other_change(db);
 }
 
 Future<std::optional<std::string>> ObjectCatalog::get_setting(BucketName bucket, std::string name) {

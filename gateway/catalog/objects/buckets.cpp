@@ -43,7 +43,7 @@ Future<bool> ObjectCatalog::create_bucket(NewBucket bucket) {
                       has_lock, std::nullopt, false,       region,
                       scheme,   tenant,       owner->pool};
     db.insert(kBuckets, {made});
-    steps::note_amendment(db);
+    steps::count_other_change(db);
     for (const auto& [setting, value] : settings) steps::put_setting(db, id, setting, value);
     return true;
   });

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "gateway/catalog/prefetch.h"
 #include "gateway/catalog/steps.h"
 
 namespace crowfly::gateway {
@@ -50,6 +51,8 @@ layout::RowId steps::store_content(sql::Transaction& db, const Commit& commit) {
 }
 
 void steps::drop_row(sql::Transaction& db, layout::RowId row) {
+  prefetch::dropping(db, row);
+  db.finish_prefetching();
   for (const PieceRow& piece : db.under(kPieces, row)) drop_reference(db, piece.blob);
   db.erase_under(kPieces, row);
   db.erase_under(kObjectParts, row);

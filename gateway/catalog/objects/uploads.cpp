@@ -87,10 +87,9 @@ void steps::put_part(sql::Transaction& db, UploadRow upload, const Part& part, c
 void steps::drop_upload(sql::Transaction& db, layout::BucketId bucket, const std::string& key, const std::string& id) {
   const std::vector<PartRow> parts = db.under(kParts, id);
   for (const PartRow& row : parts) prefetch::dropping(db, row.part.row);
-  db.finish_prefetching();
   for (const PartRow& row : parts) drop_part(db, bucket, row);
   db.erase(kUploads, bucket, key, id);
-  note_amendment(db);
+  count_other_change(db);
 }
 
 Future<Upload> ObjectCatalog::create_upload(BucketName bucket, Upload upload) {

@@ -43,7 +43,7 @@ void destroy(sql::Transaction& db, BucketId bucket, const std::string& key, cons
              ObjectEvent::Kind kind = ObjectEvent::Kind::deleted) {
   unlist(db, bucket, key, version);
   tell_of(db, kind, bucket, key, version.object);
-  if (version.is_marker()) return steps::note_amendment(db);
+  if (version.is_marker()) return steps::count_other_change(db);
   quotas::count_stored(db, bucket, quotas::less(version.object.summary.size, 1));
   steps::drop_row(db, version.object.row);
 }
@@ -100,8 +100,12 @@ struct DeleteObjects {
   bool bypass_governance = false;
 
   void prefetch(sql::Transaction& db) const {
-    for (const Deletion& deletion : deletions) prefetch::replacement(db, {bucket, deletion.key});
+    for (const Deletion& deletion : deletions) {
+      const Destination object{bucket, deletion.key};
+      deletion.version ? prefetch::version(db, object, *deletion.version) : prefetch::replacement(db, object);
+    }
   }
+  size_t keys() const { return deletions.size(); }
 
   std::vector<Deleted> operator()(sql::Transaction& db) const {
     const Bucket found = steps::find_bucket(db, bucket);

@@ -100,6 +100,7 @@ struct CommitRuns {
   std::vector<Commit> commits;
 
   void prefetch(sql::Transaction& db) const { prefetch_commits(db, id, commits); }
+  size_t keys() const { return commits.size(); }
 
   // Each commit takes the next row, whose number is its version. So for a retry the first one's tells them all.
   std::vector<VersionId> operator()(sql::Transaction& db) const {

@@ -62,3 +62,15 @@ def test_round_trips_grow_with_neither_devices_nor_objects(relay, start_fleet, p
         assert len(bucket.delete_objects(Delete={"Objects": [{"Key": key} for key in keys]})["Deleted"]) == len(keys)
 
     assert 21 <= trips(write_twice_and_delete) <= 40
+
+    bucket.put_bucket_versioning(VersioningConfiguration={"Status": "Enabled"})
+    upload = {"Key": "watched", "UploadId": bucket.create_multipart_upload(Key="watched")["UploadId"]}
+    parts = [
+        {"PartNumber": number, "ETag": bucket.upload_part(**upload, PartNumber=number, Body=data)["ETag"]}
+        for number in range(1, 21)
+    ]
+    version = bucket.complete_multipart_upload(**upload, MultipartUpload={"Parts": parts})["VersionId"]
+    bucket.put("watched", b"newer")
+    relay.round_trips = 0
+    bucket.delete_objects(Delete={"Objects": [{"Key": "watched", "VersionId": version}] * 1000})
+    assert 4 <= relay.round_trips < len(parts)

@@ -5,6 +5,7 @@
 namespace crowfly::gateway::sql {
 namespace {
 
+constexpr std::chrono::milliseconds kLongestSilence{500};
 constexpr size_t kMostQueued = 1'024;
 constexpr size_t kMostRunsInArrays = 1'024;
 
@@ -84,16 +85,23 @@ void Postgres::send_each(const Statement& write, std::vector<Values> runs) {
   }
 }
 
-void Postgres::prefetch(const Statement& query, Values values) {
-  if (has_ended_reading_) return;
+bool Postgres::prefetch(const Statement& query, const Values& values) {
+  if (has_ended_reading_) return false;
   Prepared& asked = prepared(query);
   if (!asked.has_prefetched()) prefetching_.push_back(&asked);
-  asked.prefetch(std::move(values));
+  return asked.prefetch(values);
+}
+
+void Postgres::keep_alive() {
+  if (has_ended_reading_ || std::chrono::steady_clock::now() - answered_at_ < kLongestSilence) return;
+  link_.send("SELECT");
+  wait();
 }
 
 void Postgres::wait() try {
   for (Prepared* query : prefetching_) query->send_prefetches();
   link_.wait();
+  answered_at_ = std::chrono::steady_clock::now();
 } catch (const Error&) {
   has_failed_ = true;
   throw;

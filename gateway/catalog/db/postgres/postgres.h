@@ -19,7 +19,8 @@ class Postgres final : public Connection {
   OpenRows open(const Statement& statement, const Values& values) override;
   void send(const Statement& write, const Values& values) override { before_sending(write).send(values); }
   void send_each(const Statement& write, std::vector<Values> runs) override;
-  void prefetch(const Statement& query, Values values) override;
+  bool prefetch(const Statement& query, const Values& values) override;
+  void keep_alive() override;
 
   void begin_reading();
   void end_reading();  // What was prefetched can still be asked, and anything else throws NotPrefetched.
@@ -39,6 +40,7 @@ class Postgres final : public Connection {
   Link link_;
   std::unordered_map<uint64_t, std::unique_ptr<Prepared>> prepared_;
   std::vector<Prepared*> prefetching_;
+  std::chrono::steady_clock::time_point answered_at_;
   bool has_ended_reading_ = false;
 };
 

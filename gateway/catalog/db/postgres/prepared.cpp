@@ -93,12 +93,13 @@ void Prepared::send_each(std::span<const Values> runs, std::vector<Reader> reade
   });
 }
 
-void Prepared::prefetch(Values values) {
+bool Prepared::prefetch(const Values& values) {
   std::shared_ptr<Answer>& answer = answers_[key_of(values)];
-  if (answer) return;
+  if (answer) return false;
   answer = std::make_shared<Answer>();
-  unsent_.push_back(std::move(values));
+  unsent_.push_back(values);
   readers_of_unsent_.emplace_back([answer](Answer given) { *answer = std::move(given); });
+  return true;
 }
 
 void Prepared::send_prefetches() { send_each(std::exchange(unsent_, {}), std::exchange(readers_of_unsent_, {})); }

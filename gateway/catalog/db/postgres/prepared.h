@@ -26,7 +26,7 @@ class Prepared final : public Rows {
   void send(const Values& values, Reader reader = {});
   void send_each(std::span<const Values> runs, std::vector<Reader> readers = {});  // In its batch form, if it has one.
 
-  void prefetch(Values values);
+  bool prefetch(const Values& values);  // False if it has been already.
   bool has_prefetched() const { return !answers_.empty(); }
   void send_prefetches();
   std::shared_ptr<const Answer> prefetched(const Values& values) const;  // Null if it was not.
