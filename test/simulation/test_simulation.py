@@ -1,4 +1,4 @@
-"""See docs/internals/simulation.md. CROWFLY_SIMULATION_SEEDS=7 or =100-199 runs those seeds too, each as a test of its own."""
+"""See docs/internals/simulation.md. CROWFLY_SIMULATION_SEEDS=7 or =100-199 runs those seeds too."""
 
 import json
 import os

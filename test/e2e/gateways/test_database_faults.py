@@ -1,5 +1,6 @@
 """A database that restarts, hangs, fails over or loses messages."""
 
+import hashlib
 import os
 import signal
 import threading
@@ -9,7 +10,7 @@ from contextlib import contextmanager
 import pytest
 
 from harness.command import Command
-from harness.database_relay import COMMITTED, INSERTED
+from harness.database_relay import COMMITTED
 from harness.direct import DirectClient
 from harness.fleet import ROOT_KEY
 from harness.histories import racing
@@ -79,12 +80,16 @@ def test_while_the_database_is_away_requests_get_503_and_direct_reads_go_on(star
     fleet.assert_sound()
 
 
-@pytest.mark.parametrize("answer", [COMMITTED, INSERTED], ids=["after the commit", "before it"])
-def test_a_write_whose_answer_is_lost_is_made_once(relay, start_fleet, postgres, answer):
+# It is first sent with the changes, and so with the request to commit.
+ETAG_OF_DATA = hashlib.md5(b"data").hexdigest().encode()
+
+
+@pytest.mark.parametrize("message", [COMMITTED, ETAG_OF_DATA], ids=["after the commit", "before it"])
+def test_a_write_whose_answer_is_lost_is_made_once(relay, start_fleet, postgres, message):
     fleet = start_fleet(1, url=relay.url(postgres.new_database()))
     bucket = fleet.bucket
     bucket.put_bucket_versioning(VersioningConfiguration={"Status": "Enabled"})
-    relay.watch(b"watched", lose=answer)
+    relay.watch(b"watched", lose=message)
     # Not by boto3, whose Expect header would have a reader's connection name the key first.
     reply = bucket.request("PUT", "watched", body=b"data", headers={"if-none-match": "*"})
     assert reply.status == 200 and relay.has_cut.is_set()

@@ -57,20 +57,24 @@ def test_a_gateway_that_is_paused_in_a_transaction_holds_up_the_others_only_for_
     paused, other = fleet.buckets()
     database = fleet.url.rsplit("/", 1)[1]
     holder = f"SELECT 1 FROM pg_stat_activity WHERE datname = '{database}' AND wait_event = 'PgSleep'"
+    # Removing a delete marker sends that change, and waits for a query, before it commits.
+    paused.put_bucket_versioning(VersioningConfiguration={"Status": "Enabled"})
+    paused.put("slow", b"slow")
+    marker = paused.delete_object(Key="slow")["VersionId"]
     postgres.sql(
         "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(1); RETURN NULL; END';"
-        "CREATE TRIGGER delay AFTER INSERT ON objects FOR EACH ROW WHEN (new.key = 'slow') EXECUTE FUNCTION dawdle()",
+        "CREATE TRIGGER delay AFTER DELETE ON history FOR EACH ROW EXECUTE FUNCTION dawdle()",
         database,
     )
     with paused.gateway.connect() as connection:
-        connection.send(paused.signed("PUT", "slow", body=b"slow"))
+        connection.send(paused.signed("DELETE", "slow", query={"versionId": marker}))
         wait_until(lambda: postgres.sql(holder), "it has the lock")
         suspend(paused.gateway.process)
         other.put("key", b"data")
         assert "has fallen silent" in other.gateway.log() and other.keys() == ["key"]
         paused.gateway.signal(signal.SIGCONT)
         status = connection.read_head().status
-    assert (status, other.keys()) in [(200, ["key", "slow"]), (503, ["key"])]
+    assert (status, other.keys()) in [(204, ["key", "slow"]), (503, ["key"])]
     fleet.assert_sound()
 
 

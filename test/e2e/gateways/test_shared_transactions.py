@@ -8,7 +8,19 @@ import pytest
 from harness.direct import BLOCK, DirectClient
 from harness.process import BIN
 
-KINDS = set("put copied deleted reserved extended committed batch completed refused part event".split())
+KINDS = {
+    "put",
+    "copied",
+    "deleted",
+    "reserved",
+    "extended",
+    "committed",
+    "batch",
+    "completed",
+    "refused",
+    "part",
+    "event",
+}
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -47,7 +59,7 @@ def test_round_trips_grow_with_neither_devices_nor_objects(relay, start_fleet, p
     relay.watch(b"watched")
     data = bytes(6 << 20)
     assert len(client.reserve("watched", len(data)).shards()) == 6
-    assert 9 <= trips(lambda: client.put("watched", data)) <= 14
+    assert 7 <= trips(lambda: client.put("watched", data)) <= 11
 
     keys = [f"watched/{number}" for number in range(200)]
 
@@ -61,7 +73,7 @@ def test_round_trips_grow_with_neither_devices_nor_objects(relay, start_fleet, p
         write_batch()
         assert len(bucket.delete_objects(Delete={"Objects": [{"Key": key} for key in keys]})["Deleted"]) == len(keys)
 
-    assert 21 <= trips(write_twice_and_delete) <= 40
+    assert 14 <= trips(write_twice_and_delete) <= 40
 
     bucket.put_bucket_versioning(VersioningConfiguration={"Status": "Enabled"})
     upload = {"Key": "watched", "UploadId": bucket.create_multipart_upload(Key="watched")["UploadId"]}

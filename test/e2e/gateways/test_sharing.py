@@ -190,7 +190,7 @@ def test_a_commit_that_is_delayed_past_a_later_one_reaches_every_cache(start_fle
     layouts = [client.layout(key) for key in ("slow", "quick")]
     postgres.sql(
         "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(1.5); RETURN NULL; END';"
-        "CREATE CONSTRAINT TRIGGER delay AFTER INSERT ON objects DEFERRABLE INITIALLY DEFERRED FOR EACH ROW "
+        "CREATE CONSTRAINT TRIGGER delay AFTER UPDATE ON objects DEFERRABLE INITIALLY DEFERRED FOR EACH ROW "
         "WHEN (new.key = 'slow') EXECUTE FUNCTION dawdle()",
         database_of(fleet),
     )

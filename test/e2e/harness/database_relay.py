@@ -8,7 +8,6 @@ from contextlib import suppress
 
 SYNC = b"S\0\0\0\4"
 COMMITTED = b"C\0\0\0\x0bCOMMIT\0"
-INSERTED = b"INSERT 0 1\0"
 
 
 class DatabaseRelay(socketserver.ThreadingTCPServer):
@@ -31,7 +30,7 @@ class DatabaseRelay(socketserver.ThreadingTCPServer):
         return self.postgres.url(database).replace(f":{self.postgres.port}/", f":{self.server_address[1]}/")
 
     def watch(self, marker, lose=None, then_go_down=False):
-        """A connection that sends `marker` has its round trips counted, and is cut at an answer with `lose`."""
+        """A connection that sends `marker` has its round trips counted, and is cut at a message with `lose`."""
         self.marker, self.lose, self.then_go_down = marker, lose, then_go_down
 
     def finish_request(self, gateway, _):
@@ -45,7 +44,7 @@ class DatabaseRelay(socketserver.ThreadingTCPServer):
                 if source is gateway:
                     is_watched |= self.marker is not None and self.marker in data
                     self.round_trips += data.endswith(SYNC) and is_watched
-                elif is_watched and self.lose and self.lose in data:
+                if is_watched and self.lose and self.lose in data:
                     self.is_down = self.then_go_down
                     self.watch(None)
                     self.has_cut.set()

@@ -1,4 +1,4 @@
-"""S3 in memory, from AWS's documentation. It departs from that only as docs/reference/s3.md says that the gateway does."""
+"""S3 in memory, from AWS's documentation. It departs from that only where docs/reference/s3.md does."""
 
 import time
 from collections import Counter
