@@ -80,7 +80,8 @@ Strings seeds() {
   for (const Segment& segment : sample_segments()) all.push_back(head + encode_placement({&segment, 1}));
   const gateway::sql::Values values{
       {}, {gateway::sql::Value::Kind::integer, -1}, {gateway::sql::Value::Kind::text, 0, "a"}};
-  all.push_back(raw(Kind::row_changes) + gateway::encode_row_changes({{"objects", {}, 0b1101, values}}));
+  all.push_back(raw(Kind::row_changes) +
+                gateway::encode_row_changes({{"objects", {}, 0b111, std::make_shared<gateway::sql::Values>(values)}}));
   all.push_back(raw(Kind::events) + gateway::encode_event({.key = "key", .is_marker = true}));
   return all;
 }

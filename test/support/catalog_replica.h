@@ -73,15 +73,15 @@ class CatalogReplica {
 
   void apply(const gateway::sql::RowChange& change) {
     const auto& table = **std::ranges::find(gateway::kAllTables, change.table, &gateway::sql::TableName::name);
-    auto& rows = state_.tables[change.table];
-    const std::string key = gateway::sql::key_of(change.values, table.key_size);
+    auto& rows = state_.tables[table.name];
+    const std::string key = gateway::sql::key_of(*change.row, table.key_size);
     if (rows.contains(key) == (change.kind == gateway::sql::RowChange::Kind::inserted)) {
-      throw Diverged("a record changes a row of " + change.table + " that is not as it says");
+      throw Diverged("a record changes a row of " + table.name + " that is not as it says");
     }
     Values& row = rows[key];
     row.resize(table.columns.size());
-    for (size_t column = 0, given = 0; column < row.size(); ++column) {
-      if ((change.columns >> column & 1) != 0) row[column] = change.values.at(given++);
+    for (size_t column = 0; column < row.size(); ++column) {
+      if (change.gives(column)) row[column] = change.row->at(column);
     }
     if (change.kind == gateway::sql::RowChange::Kind::deleted) rows.erase(key);
   }
@@ -91,7 +91,7 @@ class CatalogReplica {
     std::multiset<uint64_t> stale;
     for (const gateway::sql::RowChange& change : changes) {
       apply(change);
-      if (change.table == "feed" && change.values.size() > 1) fed.insert(change.values.back().integer);
+      if (change.table == "feed" && change.row->size() > 1) fed.insert(change.row->back().integer);
     }
     for (const auto& [kind, bucket, key, version, row, is_marker] : events) {
       if (kind != Kind::created && !is_marker) stale.insert(number(row));

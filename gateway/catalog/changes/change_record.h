@@ -36,6 +36,6 @@ std::string encode_event(const ObjectEvent& event);
 std::vector<ObjectEvent> decode_events(std::string_view stored);
 
 std::string encode_row_changes(const std::vector<sql::RowChange>& changes);
-std::vector<sql::RowChange> decode_row_changes(std::string_view stored);
+std::vector<sql::RowChange> decode_row_changes(std::string_view stored);  // The tables' names point into `stored`.
 
 }  // namespace crowfly::gateway

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 
 #include "gateway/catalog/db/statement.h"
 #include "gateway/error.h"
@@ -19,6 +20,7 @@ class Rows : public Columns {
 
   Values values(const std::vector<Value::Kind>& kinds) const;
 };
+using Runs = std::span<const std::shared_ptr<const Values>>;
 using OpenRows = std::unique_ptr<Rows, Rows::Close>;
 
 // The database cannot be asked for now, through no fault of any statement.
@@ -28,7 +30,7 @@ class Unavailable : public Error {
 };
 
 // SQLite or PostgreSQL, for one thread at a time. It keeps each statement prepared, so one cannot run inside itself.
-// Failures are thrown as Error.
+// Values past a statement's parameters are ignored. Failures are thrown as Error.
 class Connection {
  public:
   Connection() = default;
@@ -45,8 +47,8 @@ class Connection {
 
   // These need not wait, so a failure may be thrown by a later call.
   virtual void send(const Statement& write, const Values& values) = 0;
-  virtual void send_each(const Statement& write, std::vector<Values> runs) {
-    for (const Values& values : runs) send(write, values);
+  virtual void send_each(const Statement& write, Runs runs) {
+    for (const auto& values : runs) send(write, *values);
   }
   // Has the query go with the next round trip. Its answer is kept for open(), until one of its tables is written.
   // False if it has been asked already.

@@ -7,105 +7,111 @@ constexpr size_t kLeastReplaced = 3;
 
 }  // namespace
 
-bool RowCache::knows(const Values& key) const {
-  const std::string text = key_of(key);
-  return key.size() < table_.key_size ? complete_starts_.contains(text)
-                                      : present_.contains(text) || absent_.contains(text);
+bool RowCache::knows(const Values& key_start) const {
+  const std::string key = key_of(key_start);
+  return key_start.size() < table_.key_size ? complete_starts_.contains(key)
+                                            : present_.contains(key) || absent_.contains(key);
 }
 
-RowCache::Row RowCache::current(const std::string& key) const {
-  const auto found = present_.find(key);
-  return found == present_.end() ? nullptr : found->second;
+RowCache::Entry& RowCache::find(const Values& row) {
+  std::string key = key_of(row, table_.key_size);
+  if (const auto known = present_.find(key); known != present_.end()) return *known;
+  const auto [absent, is_new] = absent_.try_emplace(std::move(key));
+  if (!is_new || complete_starts_.contains("") || complete_starts_.contains(key_of(row, 1))) return *absent;
+  auto unknown = absent_.extract(absent);  // Until the database has answered.
+  const OpenRows stored =
+      connection_.open(table_.lookup(table_.key_size), {row.begin(), row.begin() + table_.key_size});
+  if (!stored->next()) return *absent_.insert(std::move(unknown)).position;
+  const Row found = std::make_shared<Values>(stored->values(table_.kinds));
+  unknown.mapped() = {found, found, found};
+  return *present_.insert(std::move(unknown)).position;
 }
 
-RowCache::Row RowCache::find(const Values& key) {
-  std::string text = key_of(key);
-  if (Row row = current(text); row || absent_.contains(text)) return row;
-  if (complete_starts_.contains("") || complete_starts_.contains(key_of(key, 1))) return nullptr;
-  learn(*connection_.open(table_.lookup(key.size()), key));
-  Row row = current(text);
-  if (!row) absent_.insert(std::move(text));
-  return row;
-}
-
-std::vector<RowCache::Row> RowCache::under(const Values& key_start) {
+std::vector<RowCache::Entry*> RowCache::under(const Values& key_start) {
   const std::string start = key_of(key_start);
   if (!complete_starts_.contains(start)) learn(*connection_.open(table_.lookup(key_start.size()), key_start));
   complete_starts_.insert(start);
-  std::vector<Row> rows;
+  std::vector<Entry*> entries;
   for (auto at = present_.lower_bound(start); at != present_.end() && at->first.starts_with(start); ++at) {
-    rows.push_back(at->second);
+    entries.push_back(&*at);
   }
-  return rows;
+  return entries;
 }
 
 void RowCache::learn(Values row) {
   std::string key = key_of(row, table_.key_size);
-  if (!absent_.contains(key)) present_.try_emplace(std::move(key), std::make_shared<Values>(std::move(row)));
+  if (absent_.contains(key)) return;
+  const Row stored = std::make_shared<Values>(std::move(row));
+  present_.try_emplace(std::move(key), Versions{stored, stored, stored});
 }
 
 void RowCache::learn(Rows& rows) {
   while (rows.next()) learn(rows.values(table_.kinds));
 }
 
-RowCache::Row RowCache::set(const std::string& key, Row row) {
-  Row before = current(key);
-  unsent_.insert(changed_.try_emplace(key, History{before, before}).first->first);
-  if (row) {
-    absent_.erase(key);
-    present_.insert_or_assign(key, std::move(row));
-  } else {
-    present_.erase(key);
-    absent_.insert(key);
-  }
-  return before;
+void RowCache::note_change(Entry& entry) {
+  if (!std::exchange(entry.second.is_changed, true)) changed_.push_back(&entry);
+  if (!std::exchange(entry.second.is_unsent, true)) unsent_.push_back(&entry);
+}
+
+void RowCache::set(Entry& entry, Row row) {
+  const bool was_present = entry.second.current != nullptr;
+  if (was_present && !row) absent_.insert(present_.extract(entry.first));
+  if (!was_present && row) present_.insert(absent_.extract(entry.first));
+  entry.second.current = std::move(row);
+  note_change(entry);
+}
+
+RowCache::Entry* RowCache::insert(Values row) {
+  std::string key = key_of(row, table_.key_size);
+  auto was_absent = absent_.extract(key);
+  Entry& entry =
+      was_absent ? *present_.insert(std::move(was_absent)).position : *present_.try_emplace(std::move(key)).first;
+  if (entry.second.current) return nullptr;
+  entry.second.current = std::make_shared<Values>(std::move(row));
+  note_change(entry);
+  return &entry;
 }
 
 std::optional<RowChange> RowCache::difference(const Row& before, const Row& after) const {
-  using Kind = RowChange::Kind;
   if (before == after) return std::nullopt;
-  RowChange change{table_.name, !before ? Kind::inserted : after ? Kind::updated : Kind::deleted};
-  const Values& row = after ? *after : *before;
-  change.values.reserve(row.size());
-  for (size_t column = 0; column < row.size(); ++column) {
-    if (column >= table_.key_size && before && (*before)[column] == row[column]) continue;
-    change.columns |= uint64_t{1} << column;
-    change.values.push_back(row[column]);
+  const uint64_t key = (uint64_t{1} << table_.key_size) - 1;
+  if (!after) return RowChange{table_.name, RowChange::Kind::deleted, key, before};
+  uint64_t columns = key;
+  for (size_t column = table_.key_size; column < after->size(); ++column) {
+    if (!before || (*before)[column] != (*after)[column]) columns |= uint64_t{1} << column;
   }
-  if (change.kind == Kind::updated && change.values.size() == table_.key_size) return std::nullopt;
-  return change;
+  if (before && columns == key) return std::nullopt;
+  return RowChange{table_.name, before ? RowChange::Kind::updated : RowChange::Kind::inserted, columns, after};
 }
 
 // Deletions go first, so that no unique index sees two rows at once.
 void RowCache::send_changes() {
-  std::vector<Values> deleted;
-  std::vector<Values> inserted;
-  std::vector<std::pair<RowChange, Row>> updated;
-  for (const std::string_view view : std::exchange(unsent_, {})) {
-    const std::string key(view);
-    const Row row = current(key);
-    auto change = difference(std::exchange(changed_.at(key).sent, row), row);
+  std::vector<Row> deleted;
+  std::vector<Row> inserted;
+  std::vector<RowChange> updated;
+  for (Entry* entry : std::exchange(unsent_, {})) {
+    Versions& versions = entry->second;
+    versions.is_unsent = false;
+    auto change = difference(std::exchange(versions.sent, versions.current), versions.current);
     if (!change) continue;
     if (change->kind == RowChange::Kind::updated) {
-      updated.emplace_back(std::move(*change), row);
+      updated.push_back(std::move(*change));
     } else {
-      (row ? inserted : deleted).push_back(std::move(change->values));
+      (versions.current ? inserted : deleted).push_back(std::move(change->row));
     }
   }
   if (connection_.is_shared() && table_.size == AnyTable::Size::large && updated.size() >= kLeastReplaced) {
-    for (const auto& [change, row] : std::exchange(updated, {})) {
-      deleted.emplace_back(row->begin(), row->begin() + table_.key_size);
-      inserted.push_back(*row);
-    }
+    for (const RowChange& change : std::exchange(updated, {})) inserted.push_back(deleted.emplace_back(change.row));
   }
-  connection_.send_each(table_.erase, std::move(deleted));
-  for (const auto& [change, row] : updated) connection_.send(table_.update(change.columns), change.values);
-  connection_.send_each(table_.insert, std::move(inserted));
+  connection_.send_each(table_.erase, deleted);
+  for (const RowChange& change : updated) connection_.send(table_.update(change.columns), change.given_values());
+  connection_.send_each(table_.insert, inserted);
 }
 
 void RowCache::list_changes(std::vector<RowChange>& changes) const {
-  for (const auto& [key, history] : changed_) {
-    if (auto change = difference(history.original, current(key))) changes.push_back(std::move(*change));
+  for (const Entry* entry : changed_) {
+    if (auto change = difference(entry->second.original, entry->second.current)) changes.push_back(std::move(*change));
   }
 }
 

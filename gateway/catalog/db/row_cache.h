@@ -16,42 +16,48 @@ class RowCache {
  public:
   using Row = std::shared_ptr<const Values>;  // Null if there is none.
 
+  struct Versions {
+    Row current;
+    Row sent;      // What the database has.
+    Row original;  // What it had when the transaction began.
+    bool is_changed = false;
+    bool is_unsent = false;
+    uint64_t last_operation = 0;  // That changed it. The transaction keeps this.
+  };
+  using Entries = std::map<std::string, Versions>;
+  using Entry = Entries::value_type;  // Its address never changes.
+
   RowCache(const AnyTable& table, Connection& connection) : table_(table), connection_(connection) {}
 
   const AnyTable& table() const { return table_; }
-  bool knows(const Values& key) const;
+  bool knows(const Values& key_start) const;
 
-  // These ask the database, unless they have before.
-  Row find(const Values& key);
-  std::vector<Row> under(const Values& key_start);
+  // These two ask the database, unless they have before. `row` need only begin with the key.
+  Entry& find(const Values& row);
+  std::vector<Entry*> under(const Values& key_start);
 
   // Whole rows, as the database has them.
   void learn(Values row);
   void learn(Rows& rows);
-  const std::map<std::string, Row>& known_rows() const { return present_; }
+  const Entries& known_rows() const { return present_; }
 
-  // Returns the row that was there. A key that is not known is taken to have had none.
-  Row set(const std::string& key, Row row);
+  void set(Entry& entry, Row row);
+  Entry* insert(Values row);  // Without asking the database. Null if it knows of a row with that key.
 
   void send_changes();                                       // Those that the database does not have yet.
   void list_changes(std::vector<RowChange>& changes) const;  // Since the transaction began.
 
  private:
-  struct History {
-    Row original;
-    Row sent;
-  };
-
-  Row current(const std::string& key) const;
+  void note_change(Entry& entry);
   std::optional<RowChange> difference(const Row& before, const Row& after) const;
 
   const AnyTable& table_;
   Connection& connection_;
-  std::map<std::string, Row> present_;
-  std::set<std::string> absent_;
+  Entries present_;
+  Entries absent_;
   std::set<std::string> complete_starts_;  // Every row whose key begins with one of these is known.
-  std::map<std::string, History> changed_;
-  std::set<std::string_view> unsent_;  // Keys of changed_.
+  std::vector<Entry*> changed_;
+  std::vector<Entry*> unsent_;
 };
 
 }  // namespace crowfly::gateway::sql

@@ -35,25 +35,34 @@ OpenRows Transaction::open(const Statement& statement, const Values& values) {
   return connection_.open(statement, values);
 }
 
-bool Transaction::write(const AnyTable& table, Values values, Write kind) {
+void Transaction::save_for_undo(RowCache& cache, RowCache::Entry& entry, const RowCache::Row& before) {
   assert(mode_ == Mode::write);
+  if (std::exchange(entry.second.last_operation, operation_) != operation_) undo_log_.push_back({cache, entry, before});
   connection_.keep_alive();
+}
+
+bool Transaction::write(const AnyTable& table, Values values, Write kind) {
   RowCache& cache = cache_of(table);
-  if (kind != Write::insert) {
-    const bool is_there = cache.find({values.begin(), values.begin() + table.key_size}) != nullptr;
-    if (kind == Write::erase && !is_there) return false;
+  if (kind == Write::insert) {
+    RowCache::Entry* inserted = cache.insert(std::move(values));
+    if (inserted == nullptr)
+      throw Error(Code::internal_error, "The catalog already has such a row of " + table.name + ".");
+    save_for_undo(cache, *inserted, nullptr);
+    return true;
   }
-  std::string key = key_of(values, table.key_size);
-  RowCache::Row before = cache.set(key, kind == Write::erase ? nullptr : std::make_shared<Values>(std::move(values)));
-  undo_log_.push_back({cache, std::move(key), std::move(before)});
-  if (kind == Write::insert && undo_log_.back().row) {
-    throw Error(Code::internal_error, "The catalog already has such a row of " + table.name + ".");
-  }
+  RowCache::Entry& entry = cache.find(values);
+  if (kind == Write::erase && !entry.second.current) return false;
+  save_for_undo(cache, entry, entry.second.current);
+  cache.set(entry, kind == Write::erase ? nullptr : std::make_shared<Values>(std::move(values)));
   return true;
 }
 
 void Transaction::erase_all(const AnyTable& table, const Values& key_start) {
-  for (const RowCache::Row& row : cache_of(table).under(key_start)) write(table, *row, Write::erase);
+  RowCache& cache = cache_of(table);
+  for (RowCache::Entry* entry : cache.under(key_start)) {
+    save_for_undo(cache, *entry, entry->second.current);
+    cache.set(*entry, nullptr);
+  }
 }
 
 void Transaction::finish_prefetching() {
@@ -68,6 +77,7 @@ void Transaction::finish_prefetching() {
 void Transaction::begin_operation(bool is_batched) {
   if (!is_batched || !may_memoize_) memoized_.clear();
   may_memoize_ = is_batched;
+  ++operation_;
   undo_log_.clear();
   events_before_ = events_.size();
   has_run_command_ = false;
@@ -75,9 +85,7 @@ void Transaction::begin_operation(bool is_batched) {
 
 bool Transaction::undo_operation() {
   if (has_run_command_ || connection_.has_failed()) return false;
-  for (; !undo_log_.empty(); undo_log_.pop_back()) {
-    undo_log_.back().cache.set(undo_log_.back().key, std::move(undo_log_.back().row));
-  }
+  for (Undo& undo : std::exchange(undo_log_, {})) undo.cache.set(undo.entry, std::move(undo.row));
   events_.resize(events_before_);
   next_round_.clear();
   return true;

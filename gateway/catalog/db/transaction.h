@@ -85,7 +85,7 @@ class Transaction {
   std::optional<Row> get(const Table<Row, Key...>& table, Given<Key>... key) {
     const Values given = encode(table.key_size, key...);
     if (!keeps_rows()) return Cursor<Row>(connection_.open(table.lookup(given.size()), given)).next();
-    const RowCache::Row found = cache_of(table).find(given);
+    const RowCache::Row& found = cache_of(table).find(given).second.current;
     return found ? std::optional(decode<Row>(InMemory(*found))) : std::nullopt;
   }
 
@@ -171,7 +171,8 @@ class Transaction {
   std::optional<Row> known_up_to(const Table<Row, Key...>& table, Given<Key>... key) {
     const auto& known = cache_of(table).known_rows();
     const auto after = known.upper_bound(key_of(encode(table.key_size, key...)));
-    return after == known.begin() ? std::nullopt : std::optional(decode<Row>(InMemory(*std::prev(after)->second)));
+    return after == known.begin() ? std::nullopt
+                                  : std::optional(decode<Row>(InMemory(*std::prev(after)->second.current)));
   }
 
   // Of the same rows, those whose last column is this.
@@ -179,7 +180,7 @@ class Transaction {
   std::vector<Row> known_ending_with(const Table<Row, Key...>& table, const Value& last) {
     std::vector<Row> found;
     for (const auto& [key, row] : cache_of(table).known_rows()) {
-      if (row->back() == last) found.push_back(decode<Row>(InMemory(*row)));
+      if (row.current->back() == last) found.push_back(decode<Row>(InMemory(*row.current)));
     }
     return found;
   }
@@ -256,14 +257,15 @@ class Transaction {
 
   struct Undo {
     RowCache& cache;
-    std::string key;
+    RowCache::Entry& entry;
     RowCache::Row row;
   };
 
   template <class Row>
   std::vector<Row> rows_under(const AnyTable& table, const Values& start) {
     std::vector<Row> found;
-    for (const RowCache::Row& row : cache_of(table).under(start)) found.push_back(decode<Row>(InMemory(*row)));
+    for (const auto* entry : cache_of(table).under(start))
+      found.push_back(decode<Row>(InMemory(*entry->second.current)));
     return found;
   }
 
@@ -273,6 +275,7 @@ class Transaction {
   bool prefetch_under(const AnyTable& table, const Values& key_start);
   OpenRows open(const Statement& statement, const Values& values);
   bool write(const AnyTable& table, Values values, Write kind);
+  void save_for_undo(RowCache& cache, RowCache::Entry& entry, const RowCache::Row& before);
 
   Connection& connection_;
   const Mode mode_;
@@ -283,6 +286,7 @@ class Transaction {
   std::string events_;
 
   // Of the operation that is running.
+  uint64_t operation_ = 1;
   std::vector<Undo> undo_log_;
   size_t events_before_ = 0;
   bool has_run_command_ = false;

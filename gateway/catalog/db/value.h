@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -22,12 +23,19 @@ using Values = std::vector<Value>;
 struct RowChange {
   enum class Kind { inserted = 0, updated = 1, deleted = 2 };  // Stored by number.
 
-  bool operator==(const RowChange&) const = default;
+  bool gives(size_t column) const { return (columns >> column & 1) != 0; }
+  Values given_values() const {
+    Values given;
+    for (size_t column = 0; column < row->size(); ++column) {
+      if (gives(column)) given.push_back((*row)[column]);
+    }
+    return given;
+  }
 
-  std::string table;
+  std::string_view table;
   Kind kind{};
-  uint64_t columns = 0;  // A bit for each of `values`: the key's columns, and those that were set.
-  Values values;
+  uint64_t columns = 0;  // A bit for each of the key's columns, and for each that was set. The others mean nothing.
+  std::shared_ptr<const Values> row;
 };
 
 }  // namespace crowfly::gateway::sql

@@ -90,7 +90,8 @@ Future<> ObjectCatalog::set_object_lock(BucketName bucket, std::optional<Default
 }
 
 std::shared_ptr<const LifecycleRules> steps::lifecycle_of(sql::Transaction& db, const Bucket& bucket) {
-  if (!bucket.has_lifecycle) return std::make_shared<LifecycleRules>();
+  static const LifecycleRules kNone;
+  if (!bucket.has_lifecycle) return {std::shared_ptr<void>(), &kNone};
   return db.memoize(number(bucket.id),
                     [&] { return decode_lifecycle(db.at(kBucketSettings, bucket.id, kLifecycleSetting).value); });
 }

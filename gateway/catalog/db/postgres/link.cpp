@@ -70,14 +70,14 @@ Oid type_of(Value::Kind kind) { return kind == Value::Kind::integer ? kBigint : 
 
 }  // namespace
 
-std::string array_of(std::span<const Values> rows, size_t column, Value::Kind kind) {
+std::string array_of(Runs rows, size_t column, Value::Kind kind) {
   std::string array;
   append(array, htobe32(1));  // Dimensions.
   append(array, htobe32(1));  // It may have NULLs.
   append(array, htobe32(type_of(kind)));
   append(array, htobe32(rows.size()));
   append(array, htobe32(1));  // The first index.
-  for (const Values& row : rows) append_value(array, row[column]);
+  for (const auto& row : rows) append_value(array, (*row)[column]);
   return array;
 }
 
@@ -115,7 +115,7 @@ void Link::prepare(const std::string& name, const std::string& text, const std::
   readers_.push_back(std::move(reader));
 }
 
-void Link::execute(const std::string& name, const Values& values, Reader reader) {
+void Link::execute(const std::string& name, std::span<const Value> values, Reader reader) {
   constexpr size_t kMostValues = 32;
   std::array<uint64_t, kMostValues> integers{};
   std::array<const char*, kMostValues> data{};

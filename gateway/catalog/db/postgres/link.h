@@ -32,7 +32,7 @@ class Busy : public Unavailable {
 };
 
 // One column of the rows, as a parameter of the type bigint[] or bytea[].
-std::string array_of(std::span<const Values> rows, size_t column, Value::Kind kind);
+std::string array_of(Runs rows, size_t column, Value::Kind kind);
 
 // How long a server that lives may take over a few rows.
 inline constexpr std::chrono::seconds kPromptAnswer{4};
@@ -57,7 +57,7 @@ class Link {
 
   void prepare(const std::string& name, const std::string& text, const std::vector<Value::Kind>& parameters,
                Reader reader);
-  void execute(const std::string& name, const Values& values, Reader reader = {});
+  void execute(const std::string& name, std::span<const Value> values, Reader reader = {});
   void send(const std::string& text, Reader reader = {});
   size_t queued() const { return readers_.size(); }
 

@@ -79,9 +79,9 @@ OpenRows Postgres::open(const Statement& statement, const Values& values) {
   return OpenRows(&query);
 }
 
-void Postgres::send_each(const Statement& write, std::vector<Values> runs) {
+void Postgres::send_each(const Statement& write, Runs runs) {
   for (size_t sent = 0; sent < runs.size(); sent += kMostRunsInArrays) {
-    before_sending(write).send_each(std::span(runs).subspan(sent, std::min(kMostRunsInArrays, runs.size() - sent)));
+    before_sending(write).send_each(runs.subspan(sent, std::min(kMostRunsInArrays, runs.size() - sent)));
   }
 }
 

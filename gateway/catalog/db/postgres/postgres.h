@@ -18,7 +18,7 @@ class Postgres final : public Connection {
   void run_script(const std::string& text) override { link_.run_script(text); }
   OpenRows open(const Statement& statement, const Values& values) override;
   void send(const Statement& write, const Values& values) override { before_sending(write).send(values); }
-  void send_each(const Statement& write, std::vector<Values> runs) override;
+  void send_each(const Statement& write, Runs runs) override;
   bool prefetch(const Statement& query, const Values& values) override;
   void keep_alive() override;
 

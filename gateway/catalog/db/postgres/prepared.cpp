@@ -62,16 +62,17 @@ void Prepared::send(const Values& values, Reader reader) {
         statement_.use == Statement::Use::scan ? "DECLARE " + name_ + " NO SCROLL CURSOR FOR " : "";
     prepare_once(name_, cursor + statement_.sql.postgres, statement_.parameters, is_prepared_);
   }
-  if (!reader) return link_.execute(name_, values);
-  link_.execute(name_, values, [reader = std::move(reader)](const Link::Result& result) {
+  const auto given = std::span(values).first(statement_.parameters.size());
+  if (!reader) return link_.execute(name_, given);
+  link_.execute(name_, given, [reader = std::move(reader)](const Link::Result& result) {
     if (result) reader({result, 0, PQntuples(result.get())});
   });
 }
 
-void Prepared::send_each(std::span<const Values> runs, std::vector<Reader> readers) {
+void Prepared::send_each(Runs runs, std::vector<Reader> readers) {
   readers.resize(runs.size());
   if (runs.size() < kLeastRunsInArrays || statement_.sql.batch.empty()) {
-    for (size_t i = 0; i < runs.size(); ++i) send(runs[i], std::move(readers[i]));
+    for (size_t i = 0; i < runs.size(); ++i) send(*runs[i], std::move(readers[i]));
     return;
   }
   const std::string name = name_ + "_batch";
@@ -97,7 +98,7 @@ bool Prepared::prefetch(const Values& values) {
   std::shared_ptr<Answer>& answer = answers_[key_of(values)];
   if (answer) return false;
   answer = std::make_shared<Answer>();
-  unsent_.push_back(values);
+  unsent_.push_back(std::make_shared<Values>(values));
   readers_of_unsent_.emplace_back([answer](Answer given) { *answer = std::move(given); });
   return true;
 }

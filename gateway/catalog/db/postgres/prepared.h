@@ -24,7 +24,7 @@ class Prepared final : public Rows {
   const Statement& statement() const { return statement_; }
 
   void send(const Values& values, Reader reader = {});
-  void send_each(std::span<const Values> runs, std::vector<Reader> readers = {});  // In its batch form, if it has one.
+  void send_each(Runs runs, std::vector<Reader> readers = {});  // In its batch form, if it has one.
 
   bool prefetch(const Values& values);  // False if it has been already.
   bool has_prefetched() const { return !answers_.empty(); }
@@ -54,7 +54,7 @@ class Prepared final : public Rows {
   bool is_batch_prepared_ = false;
 
   std::map<std::string, std::shared_ptr<Answer>> answers_;  // By the key of their values.
-  std::vector<Values> unsent_;
+  std::vector<std::shared_ptr<const Values>> unsent_;
   std::vector<Reader> readers_of_unsent_;
 
   Answer shown_;

@@ -65,8 +65,10 @@ class Sqlite::Prepared final : public Rows {
   Prepared& operator=(const Prepared&) = delete;
   ~Prepared() override { sqlite3_finalize(statement_); }
 
-  void bind(const Values& values) {
-    for (size_t i = 0; i < values.size(); ++i) db_.check(bind(places_.at(i), values[i]));
+  // `keeping` is SQLITE_STATIC only if the values last until it is closed.
+  OpenRows open(const Values& values, sqlite3_destructor_type keeping) {
+    for (size_t i = 0; i < places_.size(); ++i) db_.check(bind(places_[i], values.at(i), keeping));
+    return OpenRows(this);
   }
 
   bool next() override {
@@ -87,13 +89,13 @@ class Sqlite::Prepared final : public Rows {
   void close() noexcept override { sqlite3_reset(statement_); }
 
  private:
-  int bind(int place, const Value& value) {
+  int bind(int place, const Value& value, sqlite3_destructor_type keeping) {
     if (value.kind == Value::Kind::integer) return sqlite3_bind_int64(statement_, place, value.integer);
     if (value.kind == Value::Kind::null) return sqlite3_bind_null(statement_, place);
     const std::string& bytes = value.string;
     return value.kind == Value::Kind::text
-               ? sqlite3_bind_text64(statement_, place, bytes.data(), bytes.size(), SQLITE_TRANSIENT, SQLITE_UTF8)
-               : sqlite3_bind_blob64(statement_, place, bytes.data(), bytes.size(), SQLITE_TRANSIENT);
+               ? sqlite3_bind_text64(statement_, place, bytes.data(), bytes.size(), keeping, SQLITE_UTF8)
+               : sqlite3_bind_blob64(statement_, place, bytes.data(), bytes.size(), keeping);
   }
 
   Sqlite& db_;
@@ -145,12 +147,17 @@ Sqlite::Sqlite(const std::filesystem::path& file, Role role) : handle_(nullptr, 
 
 Sqlite::~Sqlite() = default;
 
-OpenRows Sqlite::open(const Statement& statement, const Values& values) {
-  std::unique_ptr<Prepared>& prepared = prepared_[statement.id];
-  if (!prepared) prepared = std::make_unique<Prepared>(*this, statement);
-  prepared->bind(values);
-  return OpenRows(prepared.get());
+Sqlite::Prepared& Sqlite::prepared(const Statement& statement) {
+  std::unique_ptr<Prepared>& kept = prepared_[statement.id];
+  if (!kept) kept = std::make_unique<Prepared>(*this, statement);
+  return *kept;
 }
+
+OpenRows Sqlite::open(const Statement& statement, const Values& values) {
+  return prepared(statement).open(values, SQLITE_TRANSIENT);
+}
+
+void Sqlite::send(const Statement& write, const Values& values) { prepared(write).open(values, SQLITE_STATIC)->next(); }
 
 void Sqlite::begin_reading() {
   if (sqlite3_get_autocommit(handle_.get()) != 0) send(kBegin, {});

@@ -26,7 +26,7 @@ class Sqlite final : public Connection {
 
   void run_script(const std::string& text) override;
   OpenRows open(const Statement& statement, const Values& values) override;
-  void send(const Statement& write, const Values& values) override { open(write, values)->next(); }
+  void send(const Statement& write, const Values& values) override;
 
   void begin_reading();  // Unless a transaction is open.
   void begin_writing();
@@ -51,6 +51,7 @@ class Sqlite final : public Connection {
   class Prepared;
 
   void check(int result);
+  Prepared& prepared(const Statement& statement);
 
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
   std::unordered_map<uint64_t, std::unique_ptr<Prepared>> prepared_;
