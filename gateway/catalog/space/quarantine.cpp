@@ -36,7 +36,7 @@ Quarantined describe(sql::Transaction& db, const ReservationId& id, DeviceId dev
   entry.bytes = blocks * layout::kBlockBytes;
   entry.since = origin.ended_at.value_or(WallTime());
   entry.writer = origin.bucket ? "client" : "gateway";
-  if (origin.bucket) entry.bucket = steps::destination_of(db, origin).bucket;
+  if (const auto row = origin.bucket ? db.get(kBuckets, *origin.bucket) : std::nullopt) entry.bucket = row->bucket.name;
   entry.key = origin.key;
   for (const protocol::Controller& one : db.rows(kControllersOn, id, device)) {
     entry.controllers.push_back(
