@@ -1,5 +1,6 @@
 """Uploads through the gateway whose target hangs or dies while they are in flight."""
 
+import os
 import signal
 import struct
 import threading
@@ -15,7 +16,8 @@ from harness.process import suspend, wait_until
 from harness.target import target_flags
 from relay import DelayRelay
 
-MOVE_S = 5
+# Sanitizers slow the upload itself. Even their limit is under the 30 s that a command may take.
+MOVE_S = 25 if "TSAN_OPTIONS" in os.environ else 5
 ENCRYPTED = {"x-amz-server-side-encryption": "AES256"}
 
 
