@@ -11,13 +11,13 @@ namespace {
 
 constexpr uint64_t kMaxPage = 1'000;
 
-// Grows the string once, not for each piece.
+// Grows the string once, not for each piece. Inlined, it knows the literals' lengths.
 template <class... Pieces>
-void append(std::string& out, const Pieces&... pieces) {
+[[gnu::always_inline]] inline void append(std::string& out, const Pieces&... pieces) {
   const size_t start = out.size();
   out.resize(start + (std::string_view(pieces).size() + ...));
   char* next = &out[start];
-  ((next += std::string_view(pieces).copy(next, std::string_view::npos)), ...);
+  ((next = std::copy_n(std::string_view(pieces).data(), std::string_view(pieces).size(), next)), ...);
 }
 
 // Appends what <Contents>, <Version> and <DeleteMarker> have in common. A tree would be slow to build.

@@ -11,7 +11,10 @@ constexpr size_t kUsualRenderedBytes = 400;
 
 struct ListedRow {
   sql::Bytes key;
-  Summary summary;
+  uint64_t size = 0;
+  std::string_view etag;
+  sql::Bytes checksum;
+  WallTime modified_at;
 };
 const sql::Scan<ListedRow(layout::BucketId, sql::Bytes)> kObjectsFrom{
     {kObjects},
@@ -74,11 +77,14 @@ Future<RenderedListing> ObjectCatalog::list_objects(ListQuery query,
     const layout::BucketId bucket = steps::bucket_id(db, query.bucket);
     const auto seek = [&](const std::string& from) { return db.rows(kObjectsFrom, bucket, from); };
     std::string text;
-    ListedObject object;  // Its key's memory serves every row.
-    const auto read = [&](ListedRow& row) {
+    ListedObject object;  // Its strings' memory serves every row.
+    const auto read = [&](const ListedRow& row) {
       if (text.empty()) text.reserve(query.limit * kUsualRenderedBytes);
       object.key = row.key;
-      object.summary = std::move(row.summary);
+      object.summary.size = row.size;
+      object.summary.etag = row.etag;
+      object.summary.checksum = decode_checksum(row.checksum);
+      object.summary.modified_at = row.modified_at;
       render(object, text);
       return std::monostate();
     };

@@ -46,11 +46,12 @@ class ListedNames {
 struct ListedFields {
   explicit ListedFields(pugi::xml_node object) {
     for (pugi::xml_node field = object.first_child(); !field.empty(); field = field.next_sibling()) {
-      const std::string_view name = field.name();
-      if (name == "Key") key = field.child_value();
-      if (name == "LastModified") modified = field.child_value();
-      if (name == "ETag") etag = field.child_value();
-      if (name == "Size") size = field.child_value();
+      const char* name = field.name();
+      const auto is = [name](const char* wanted) { return *name == *wanted && std::strcmp(name, wanted) == 0; };
+      if (is("Key")) key = field.child_value();
+      if (is("LastModified")) modified = field.child_value();
+      if (is("ETag")) etag = field.child_value();
+      if (is("Size")) size = field.child_value();
     }
   }
 
