@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "gateway/catalog/changes/change_record.h"
+#include "gateway/catalog/db/codec.h"
 #include "layout/crc.h"
 #include "layout/label.h"
 #include "layout/stored_form.h"
@@ -78,8 +79,7 @@ Strings seeds() {
   const std::string head = raw(Kind::placement) + raw(uint32_t{1});
   all.push_back(head + encode_placement(sample_segments()));
   for (const Segment& segment : sample_segments()) all.push_back(head + encode_placement({&segment, 1}));
-  const gateway::sql::Values values{
-      {}, {gateway::sql::Value::Kind::integer, -1}, {gateway::sql::Value::Kind::text, 0, "a"}};
+  const gateway::sql::Values values = gateway::sql::encode(3, std::optional<int>(), -1, std::string("a"));
   all.push_back(raw(Kind::row_changes) +
                 gateway::encode_row_changes({{"objects", {}, 0b111, std::make_shared<gateway::sql::Values>(values)}}));
   all.push_back(raw(Kind::events) + gateway::encode_event({.key = "key", .is_marker = true}));

@@ -64,7 +64,7 @@ class CatalogReplica {
         const Values values = row->values(table->kinds);
         rows[gateway::sql::key_of(values, table->key_size)] = values;
         if (table != &gateway::kObjects && table != &gateway::kHistory) continue;
-        const auto version = gateway::sql::decode<gateway::VersionRow>(*row);
+        const auto version = gateway::sql::decode<gateway::VersionRow>(values);
         state.versions[{version.bucket, version.key, version.object.version}] = version.object.row;
       }
     }
@@ -78,10 +78,10 @@ class CatalogReplica {
     if (rows.contains(key) == (change.kind == gateway::sql::RowChange::Kind::inserted)) {
       throw Diverged("a record changes a row of " + table.name + " that is not as it says");
     }
-    Values& row = rows[key];
-    row.resize(table.columns.size());
-    for (size_t column = 0; column < row.size(); ++column) {
-      if (change.gives(column)) row[column] = change.row->at(column);
+    const Values before = std::exchange(rows[key], {});
+    for (size_t column = 0; column < table.columns.size(); ++column) {
+      const Values& source = change.gives(column) ? *change.row : before;
+      rows[key].push_back(column < source.size() ? source[column] : gateway::sql::Value());
     }
     if (change.kind == gateway::sql::RowChange::Kind::deleted) rows.erase(key);
   }
@@ -91,7 +91,7 @@ class CatalogReplica {
     std::multiset<uint64_t> stale;
     for (const gateway::sql::RowChange& change : changes) {
       apply(change);
-      if (change.table == "feed" && change.row->size() > 1) fed.insert(change.row->back().integer);
+      if (change.table == "feed" && change.row->size() > 1) fed.insert((*change.row)[2].integer);
     }
     for (const auto& [kind, bucket, key, version, row, is_marker] : events) {
       if (kind != Kind::created && !is_marker) stale.insert(number(row));

@@ -41,9 +41,8 @@ std::string encode_row_changes(const std::vector<sql::RowChange>& changes) {
     out.string(change.table);
     out.number(static_cast<uint64_t>(change.kind));
     out.number(change.columns);
-    for (size_t column = 0; column < change.row->size(); ++column) {
-      if (!change.gives(column)) continue;
-      const sql::Value& value = (*change.row)[column];
+    for (size_t column = 0; const sql::Value value : *change.row) {
+      if (!change.gives(column++)) continue;
       out.number(static_cast<uint64_t>(value.kind));
       if (value.kind == sql::Value::Kind::integer) {
         out.number(value.integer);
@@ -64,17 +63,17 @@ std::vector<sql::RowChange> decode_row_changes(std::string_view stored) {
     change.table = in.string();
     change.kind = read_enum(in, sql::RowChange::Kind::deleted);
     change.columns = in.number();
-    const auto row = std::make_shared<sql::Values>(std::bit_width(change.columns));
+    const auto row = std::make_shared<sql::Values>();
     change.row = row;
-    for (size_t column = 0; column < row->size(); ++column) {
-      if (!change.gives(column)) continue;
-      sql::Value& value = (*row)[column];
-      value.kind = read_enum(in, sql::Value::Kind::bytes);
+    while (row->size() < std::bit_width(change.columns)) {
+      sql::Value value;
+      if (change.gives(row->size())) value.kind = read_enum(in, sql::Value::Kind::bytes);
       if (value.kind == sql::Value::Kind::integer) {
         value.integer = static_cast<int64_t>(in.number());
       } else if (value.kind != sql::Value::Kind::null) {
         value.string = in.string();
       }
+      row->push_back(value);
     }
   }
   return changes;

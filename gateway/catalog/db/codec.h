@@ -24,15 +24,6 @@ struct Bytes : std::string_view {
   Bytes(const std::string& bytes) : std::string_view(bytes) {}  // NOLINT(google-explicit-constructor)
 };
 
-// One row, of a query or in memory.
-class Columns {
- public:
-  virtual ~Columns() = default;
-  virtual bool is_null(int column) const = 0;
-  virtual int64_t integer(int column) const = 0;
-  virtual std::string_view view(int column) const = 0;
-};
-
 // Specialise it for a type that is packed into one column, with kKind, pack() and unpack().
 template <class Type>
 struct Packed;
@@ -78,39 +69,38 @@ void for_each_column(Type& whole, const Visit& visit) {
 }
 
 template <class Type>
-Value to_value(const Type& given) {
+void append_column(Values& row, const Type& given) {
   if constexpr (IsPacked<Type>) {
-    return {kind_of<Type>(), 0, Packed<Type>::pack(given)};
+    row.push_back({kind_of<Type>(), 0, Packed<Type>::pack(given)});
   } else if constexpr (IsOptional<Type>) {
-    return given ? to_value(*given) : Value();
+    given ? append_column(row, *given) : row.push_back({});
   } else if constexpr (IsTime<Type>) {
-    return to_value(given.time_since_epoch());
+    append_column(row, given.time_since_epoch());
   } else if constexpr (IsDuration<Type>) {
-    return to_value(given.count());
+    append_column(row, given.count());
   } else if constexpr (IsId<Type>) {
-    return to_value(Bytes(given.raw()));
+    append_column(row, Bytes(given.raw()));
   } else if constexpr (IsString<Type>) {
-    return {kind_of<Type>(), 0, std::string(given)};
+    row.push_back({kind_of<Type>(), 0, given});
   } else {
-    return {Value::Kind::integer, static_cast<int64_t>(given)};
+    row.push_back({Value::Kind::integer, static_cast<int64_t>(given)});
   }
 }
 
 template <class Type>
-Type from_column(const Columns& row, int column) {
+Type from_value(const Value& value) {
   if constexpr (IsPacked<Type>) {
-    return Packed<Type>::unpack(row.view(column));
+    return Packed<Type>::unpack(value.string);
   } else if constexpr (IsOptional<Type>) {
-    return row.is_null(column) ? Type() : Type(from_column<typename Type::value_type>(row, column));
+    return value.kind == Value::Kind::null ? Type() : Type(from_value<typename Type::value_type>(value));
   } else if constexpr (IsTime<Type>) {
-    return Type(typename Type::duration(row.integer(column)));
+    return Type(typename Type::duration(value.integer));
   } else if constexpr (IsId<Type>) {
-    return Type::from_raw(row.view(column));
+    return Type::from_raw(value.string);
   } else if constexpr (IsString<Type>) {
-    return Type(
-        std::conditional_t<std::is_base_of_v<std::string, Type>, std::string, std::string_view>(row.view(column)));
+    return Type(std::conditional_t<std::is_base_of_v<std::string, Type>, std::string, std::string_view>(value.string));
   } else {
-    return static_cast<Type>(row.integer(column));
+    return static_cast<Type>(value.integer);
   }
 }
 
@@ -126,16 +116,21 @@ template <class... Types>
 Values encode(size_t count, const Types&... given) {
   Values values;
   values.reserve(count);
-  (for_each_column(given, [&](const auto& field) { values.push_back(to_value(field)); }), ...);
+  (for_each_column(given, [&](const auto& field) { append_column(values, field); }), ...);
   return values;
 }
 
-template <class Type>
-Type decode(const Columns& row) {
+// `next` gives each column in turn, and is told its kind.
+template <class Type, std::invocable<Value::Kind> Next>
+Type decode(Next next) {
   Type whole{};
-  int column = 0;
-  for_each_column(whole, [&]<class Field>(Field& field) { field = from_column<Field>(row, column++); });
+  for_each_column(whole, [&]<class Field>(Field& field) { field = from_value<Field>(next(kind_of<Field>())); });
   return whole;
+}
+
+template <class Type>
+Type decode(const Values& row) {
+  return decode<Type>([columns = row.begin()](Value::Kind /*kind*/) mutable { return columns.take(); });
 }
 
 }  // namespace crowfly::gateway::sql

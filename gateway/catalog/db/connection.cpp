@@ -5,25 +5,19 @@
 namespace crowfly::gateway::sql {
 
 Values Rows::values(const std::vector<Value::Kind>& kinds) const {
-  Values all(kinds.size());
-  for (int column = 0; column < std::ssize(kinds); ++column) {
-    if (is_null(column)) continue;
-    all[column].kind = kinds[column];
-    if (kinds[column] == Value::Kind::integer) {
-      all[column].integer = integer(column);
-    } else {
-      all[column].string = view(column);
-    }
-  }
+  Values all;
+  all.reserve(kinds.size());
+  for (int column = 0; const Value::Kind kind : kinds) all.push_back(value(column++, kind));
   return all;
 }
 
 // Big-endian, so that keys of numbers sort as the numbers do.
 std::string key_of(const Values& values, size_t count) {
   std::string key;
-  for (size_t i = 0; i < std::min(count, values.size()); ++i) {
-    const uint64_t head = htobe64(values[i].integer + values[i].string.size());
-    key.append(reinterpret_cast<const char*>(&head), sizeof head).append(values[i].string);
+  for (auto next = values.begin(); count-- > 0 && next != values.end();) {
+    const Value value = next.take();
+    const uint64_t head = htobe64(value.integer + value.string.size());
+    key.append(reinterpret_cast<const char*>(&head), sizeof head).append(value.string);
   }
   return key;
 }

@@ -9,13 +9,15 @@
 namespace crowfly::gateway::sql {
 
 // The rows of one run of a statement.
-class Rows : public Columns {
+class Rows {
  public:
   struct Close {
     void operator()(Rows* rows) const { rows->close(); }
   };
 
+  virtual ~Rows() = default;
   virtual bool next() = 0;
+  virtual Value value(int column, Value::Kind kind) const = 0;  // Of that kind, or null. It lasts until the next row.
   virtual void close() noexcept = 0;
 
   Values values(const std::vector<Value::Kind>& kinds) const;
@@ -61,6 +63,6 @@ class Connection {
 };
 
 // The same for the same values, and the start of that of any longer list that begins with them.
-std::string key_of(const Values& values, size_t count = SIZE_MAX);
+std::string key_of(const Values& values, size_t count);
 
 }  // namespace crowfly::gateway::sql

@@ -8,7 +8,7 @@ constexpr size_t kLeastReplaced = 3;
 }  // namespace
 
 bool RowCache::knows(const Values& key_start) const {
-  const std::string key = key_of(key_start);
+  const std::string key = key_of(key_start, table_.key_size);
   return key_start.size() < table_.key_size ? complete_starts_.contains(key)
                                             : present_.contains(key) || absent_.contains(key);
 }
@@ -19,8 +19,7 @@ RowCache::Entry& RowCache::find(const Values& row) {
   const auto [absent, is_new] = absent_.try_emplace(std::move(key));
   if (!is_new || complete_starts_.contains("") || complete_starts_.contains(key_of(row, 1))) return *absent;
   auto unknown = absent_.extract(absent);  // Until the database has answered.
-  const OpenRows stored =
-      connection_.open(table_.lookup(table_.key_size), {row.begin(), row.begin() + table_.key_size});
+  const OpenRows stored = connection_.open(table_.lookup(table_.key_size), row);
   if (!stored->next()) return *absent_.insert(std::move(unknown)).position;
   const Row found = std::make_shared<Values>(stored->values(table_.kinds));
   unknown.mapped() = {found, found, found};
@@ -28,7 +27,7 @@ RowCache::Entry& RowCache::find(const Values& row) {
 }
 
 std::vector<RowCache::Entry*> RowCache::under(const Values& key_start) {
-  const std::string start = key_of(key_start);
+  const std::string start = key_of(key_start, table_.key_size);
   if (!complete_starts_.contains(start)) learn(*connection_.open(table_.lookup(key_start.size()), key_start));
   complete_starts_.insert(start);
   std::vector<Entry*> entries;
@@ -77,12 +76,12 @@ std::optional<RowChange> RowCache::difference(const Row& before, const Row& afte
   if (before == after) return std::nullopt;
   const uint64_t key = (uint64_t{1} << table_.key_size) - 1;
   if (!after) return RowChange{table_.name, RowChange::Kind::deleted, key, before};
+  if (!before) return RowChange{table_.name, RowChange::Kind::inserted, (uint64_t{1} << after->size()) - 1, after};
   uint64_t columns = key;
-  for (size_t column = table_.key_size; column < after->size(); ++column) {
-    if (!before || (*before)[column] != (*after)[column]) columns |= uint64_t{1} << column;
-  }
-  if (before && columns == key) return std::nullopt;
-  return RowChange{table_.name, before ? RowChange::Kind::updated : RowChange::Kind::inserted, columns, after};
+  auto was = before->begin();
+  for (size_t column = 0; const Value value : *after) columns |= uint64_t{value != was.take()} << column++;
+  if (columns == key) return std::nullopt;
+  return RowChange{table_.name, RowChange::Kind::updated, columns, after};
 }
 
 // Deletions go first, so that no unique index sees two rows at once.

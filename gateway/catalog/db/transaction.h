@@ -22,7 +22,10 @@ class Cursor {
 
   explicit Cursor(OpenRows rows) : rows_(std::move(rows)) {}
 
-  std::optional<Row> next() { return rows_->next() ? std::optional(decode<Row>(*rows_)) : std::nullopt; }
+  std::optional<Row> next() {
+    if (!rows_->next()) return std::nullopt;
+    return decode<Row>([this, column = 0](Value::Kind kind) mutable { return rows_->value(column++, kind); });
+  }
   Iterator begin() { return {*this, next()}; }
   std::default_sentinel_t end() const { return {}; }
 
@@ -86,7 +89,7 @@ class Transaction {
     const Values given = encode(table.key_size, key...);
     if (!keeps_rows()) return Cursor<Row>(connection_.open(table.lookup(given.size()), given)).next();
     const RowCache::Row& found = cache_of(table).find(given).second.current;
-    return found ? std::optional(decode<Row>(InMemory(*found))) : std::nullopt;
+    return found ? std::optional(decode<Row>(*found)) : std::nullopt;
   }
 
   // For a row that another says is there.
@@ -170,17 +173,16 @@ class Transaction {
   template <class Row, class... Key>
   std::optional<Row> known_up_to(const Table<Row, Key...>& table, Given<Key>... key) {
     const auto& known = cache_of(table).known_rows();
-    const auto after = known.upper_bound(key_of(encode(table.key_size, key...)));
-    return after == known.begin() ? std::nullopt
-                                  : std::optional(decode<Row>(InMemory(*std::prev(after)->second.current)));
+    const auto after = known.upper_bound(key_of(encode(table.key_size, key...), table.key_size));
+    return after == known.begin() ? std::nullopt : std::optional(decode<Row>(*std::prev(after)->second.current));
   }
 
-  // Of the same rows, those whose last column is this.
+  // Of the same rows, those whose last column is this string.
   template <class Row, class... Key>
-  std::vector<Row> known_ending_with(const Table<Row, Key...>& table, const Value& last) {
+  std::vector<Row> known_ending_with(const Table<Row, Key...>& table, std::string_view last) {
     std::vector<Row> found;
     for (const auto& [key, row] : cache_of(table).known_rows()) {
-      if (row.current->back() == last) found.push_back(decode<Row>(InMemory(*row.current)));
+      if ((*row.current)[table.columns.size() - 1].string == last) found.push_back(decode<Row>(*row.current));
     }
     return found;
   }
@@ -244,17 +246,6 @@ class Transaction {
  private:
   enum class Write { insert, put, erase };
 
-  class InMemory final : public Columns {
-   public:
-    explicit InMemory(const Values& values) : values_(values) {}
-    bool is_null(int column) const override { return values_[column].kind == Value::Kind::null; }
-    int64_t integer(int column) const override { return values_[column].integer; }
-    std::string_view view(int column) const override { return values_[column].string; }
-
-   private:
-    const Values& values_;
-  };
-
   struct Undo {
     RowCache& cache;
     RowCache::Entry& entry;
@@ -264,8 +255,7 @@ class Transaction {
   template <class Row>
   std::vector<Row> rows_under(const AnyTable& table, const Values& start) {
     std::vector<Row> found;
-    for (const auto* entry : cache_of(table).under(start))
-      found.push_back(decode<Row>(InMemory(*entry->second.current)));
+    for (const auto* entry : cache_of(table).under(start)) found.push_back(decode<Row>(*entry->second.current));
     return found;
   }
 

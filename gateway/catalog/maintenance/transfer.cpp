@@ -21,7 +21,7 @@ std::pair<uint64_t, uint64_t> digest_of(sql::Connection& db, const sql::AnyTable
   std::pair<uint64_t, uint64_t> digest;
   for (const sql::OpenRows rows = db.open(scan_of(table), {}); rows->next(); ++digest.first) {
     std::string text;
-    for (const auto& [kind, integer, string] : rows->values(table.kinds)) {
+    for (const auto [kind, integer, string] : rows->values(table.kinds)) {
       text += fmt::format("{} {} {} {}", kind == sql::Value::Kind::null, integer, string.size(), string);
     }
     digest.second += std::hash<std::string>()(text);

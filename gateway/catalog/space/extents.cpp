@@ -141,7 +141,7 @@ Extents free_within(sql::Transaction& db, const Extent& range) {
 Extents reserved_by(sql::Transaction& db, const ReservationId& reservation) {
   db.load(kExtents, kReservedBy, reservation);
   Extents found;
-  for (const ExtentRow& row : db.known_ending_with(kExtents, sql::to_value(reservation))) {
+  for (const ExtentRow& row : db.known_ending_with(kExtents, reservation.raw())) {
     if (row.state == reserved(reservation).state) found.push_back(row.extent);
   }
   return found;

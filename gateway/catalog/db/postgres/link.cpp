@@ -115,23 +115,25 @@ void Link::prepare(const std::string& name, const std::string& text, const std::
   readers_.push_back(std::move(reader));
 }
 
-void Link::execute(const std::string& name, std::span<const Value> values, Reader reader) {
+void Link::execute(const std::string& name, const Values& values, size_t count, Reader reader) {
   constexpr size_t kMostValues = 32;
   std::array<uint64_t, kMostValues> integers{};
   std::array<const char*, kMostValues> data{};
   std::array<int, kMostValues> lengths{};
   std::array<int, kMostValues> formats{};
   formats.fill(kBinary);
-  for (size_t i = 0; i < values.size(); ++i) {
-    integers.at(i) = htobe64(values[i].integer);
+  auto next = values.begin();
+  for (size_t i = 0; i < count; ++i) {
+    const Value value = next.take();
+    integers.at(i) = htobe64(value.integer);
     const std::string_view bytes =
-        values[i].kind == Value::Kind::integer
+        value.kind == Value::Kind::integer
             ? std::string_view(reinterpret_cast<const char*>(&integers[i]), sizeof integers[i])
-            : std::string_view(values[i].string);
-    if (values[i].kind != Value::Kind::null) data[i] = bytes.empty() ? "" : bytes.data();
+            : value.string;
+    if (value.kind != Value::Kind::null) data[i] = bytes.data();
     lengths[i] = static_cast<int>(bytes.size());
   }
-  check(PQsendQueryPrepared(handle_.get(), name.c_str(), static_cast<int>(values.size()), data.data(), lengths.data(),
+  check(PQsendQueryPrepared(handle_.get(), name.c_str(), static_cast<int>(count), data.data(), lengths.data(),
                             formats.data(), kBinary));
   readers_.push_back(std::move(reader));
 }
@@ -235,7 +237,7 @@ void Link::copy_in(const std::string& statement, const std::function<bool(Values
   };
   for (Values row; next(row);) {
     append(data, htobe16(row.size()));
-    for (const Value& value : row) append_value(data, value);
+    for (const Value value : row) append_value(data, value);
     if (data.size() >= kCopyStepBytes) put();
   }
   append(data, uint16_t{UINT16_MAX});

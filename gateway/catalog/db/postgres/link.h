@@ -57,7 +57,7 @@ class Link {
 
   void prepare(const std::string& name, const std::string& text, const std::vector<Value::Kind>& parameters,
                Reader reader);
-  void execute(const std::string& name, std::span<const Value> values, Reader reader = {});
+  void execute(const std::string& name, const Values& values, size_t count, Reader reader = {});  // The first so many.
   void send(const std::string& text, Reader reader = {});
   size_t queued() const { return readers_.size(); }
 

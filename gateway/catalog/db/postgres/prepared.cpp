@@ -62,9 +62,8 @@ void Prepared::send(const Values& values, Reader reader) {
         statement_.use == Statement::Use::scan ? "DECLARE " + name_ + " NO SCROLL CURSOR FOR " : "";
     prepare_once(name_, cursor + statement_.sql.postgres, statement_.parameters, is_prepared_);
   }
-  const auto given = std::span(values).first(statement_.parameters.size());
-  if (!reader) return link_.execute(name_, given);
-  link_.execute(name_, given, [reader = std::move(reader)](const Link::Result& result) {
+  if (!reader) return link_.execute(name_, values, statement_.parameters.size());
+  link_.execute(name_, values, statement_.parameters.size(), [reader = std::move(reader)](const Link::Result& result) {
     if (result) reader({result, 0, PQntuples(result.get())});
   });
 }
@@ -89,13 +88,13 @@ void Prepared::send_each(Runs runs, std::vector<Reader> readers) {
   for (const Value::Kind kind : statement_.parameters) {
     arrays.push_back({Value::Kind::bytes, 0, array_of(runs, arrays.size(), kind)});
   }
-  link_.execute(name, arrays, [readers = std::move(readers)](const Link::Result& result) {
+  link_.execute(name, arrays, arrays.size(), [readers = std::move(readers)](const Link::Result& result) {
     if (result) share_out(result, readers);
   });
 }
 
 bool Prepared::prefetch(const Values& values) {
-  std::shared_ptr<Answer>& answer = answers_[key_of(values)];
+  std::shared_ptr<Answer>& answer = answers_[key_of(values, statement_.parameters.size())];
   if (answer) return false;
   answer = std::make_shared<Answer>();
   unsent_.push_back(std::make_shared<Values>(values));
@@ -106,7 +105,7 @@ bool Prepared::prefetch(const Values& values) {
 void Prepared::send_prefetches() { send_each(std::exchange(unsent_, {}), std::exchange(readers_of_unsent_, {})); }
 
 std::shared_ptr<const Answer> Prepared::prefetched(const Values& values) const {
-  const auto found = answers_.empty() ? answers_.end() : answers_.find(key_of(values));
+  const auto found = answers_.empty() ? answers_.end() : answers_.find(key_of(values, statement_.parameters.size()));
   return found == answers_.end() ? nullptr : found->second;
 }
 
@@ -141,18 +140,12 @@ bool Prepared::next() {
   return ++row_ < shown_.rows;
 }
 
-bool Prepared::is_null(int column) const {
-  return PQgetisnull(shown_.result.get(), shown_.first_row + row_, column) != 0;
-}
-
-int64_t Prepared::integer(int column) const {
-  const std::string_view bytes = view(column);
-  if (!bytes.empty() && PQftype(shown_.result.get(), column) == kNumeric) return whole_numeric(bytes);
-  return static_cast<int64_t>(big_endian(bytes));
-}
-
-std::string_view Prepared::view(int column) const {
-  return field(shown_.result.get(), shown_.first_row + row_, column);
+Value Prepared::value(int column, Value::Kind kind) const {
+  const PGresult* result = shown_.result.get();
+  const std::string_view bytes = field(result, shown_.first_row + row_, column);
+  if (bytes.empty() && PQgetisnull(result, shown_.first_row + row_, column) != 0) return {};
+  if (kind != Value::Kind::integer) return {kind, 0, bytes};
+  return {kind, PQftype(result, column) == kNumeric ? whole_numeric(bytes) : static_cast<int64_t>(big_endian(bytes))};
 }
 
 void Prepared::close() noexcept try {

@@ -36,9 +36,7 @@ class Prepared final : public Rows {
   void open_cursor();
 
   bool next() override;
-  bool is_null(int column) const override;
-  int64_t integer(int column) const override;
-  std::string_view view(int column) const override;
+  Value value(int column, Value::Kind kind) const override;
   void close() noexcept override;
 
  private:

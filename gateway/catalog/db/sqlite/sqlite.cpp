@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <boost/algorithm/string/replace.hpp>
+#include <cassert>
 
 #include "gateway/catalog/db/damage.h"
 #include "gateway/catalog/db/sqlite/nonblocking_reads.h"
@@ -67,7 +68,8 @@ class Sqlite::Prepared final : public Rows {
 
   // `keeping` is SQLITE_STATIC only if the values last until it is closed.
   OpenRows open(const Values& values, sqlite3_destructor_type keeping) {
-    for (size_t i = 0; i < places_.size(); ++i) db_.check(bind(places_[i], values.at(i), keeping));
+    assert(values.size() >= places_.size());
+    for (auto next = values.begin(); const int place : places_) db_.check(bind(place, next.take(), keeping));
     return OpenRows(this);
   }
 
@@ -77,13 +79,12 @@ class Sqlite::Prepared final : public Rows {
     return result == SQLITE_ROW;
   }
 
-  bool is_null(int column) const override { return sqlite3_column_type(statement_, column) == SQLITE_NULL; }
-  int64_t integer(int column) const override { return sqlite3_column_int64(statement_, column); }
-
-  std::string_view view(int column) const override {
+  Value value(int column, Value::Kind kind) const override {
     sqlite3_value* value = sqlite3_column_value(statement_, column);  // Safe, since no other thread has the connection.
+    if (sqlite3_value_type(value) == SQLITE_NULL) return {};
+    if (kind == Value::Kind::integer) return {kind, sqlite3_value_int64(value)};
     const auto* data = static_cast<const char*>(sqlite3_value_blob(value));
-    return {data, static_cast<size_t>(sqlite3_value_bytes(value))};
+    return {kind, 0, {data, static_cast<size_t>(sqlite3_value_bytes(value))}};
   }
 
   void close() noexcept override { sqlite3_reset(statement_); }
@@ -92,7 +93,7 @@ class Sqlite::Prepared final : public Rows {
   int bind(int place, const Value& value, sqlite3_destructor_type keeping) {
     if (value.kind == Value::Kind::integer) return sqlite3_bind_int64(statement_, place, value.integer);
     if (value.kind == Value::Kind::null) return sqlite3_bind_null(statement_, place);
-    const std::string& bytes = value.string;
+    const std::string_view bytes = value.string;
     return value.kind == Value::Kind::text
                ? sqlite3_bind_text64(statement_, place, bytes.data(), bytes.size(), keeping, SQLITE_UTF8)
                : sqlite3_bind_blob64(statement_, place, bytes.data(), bytes.size(), keeping);
@@ -200,8 +201,9 @@ void Sqlite::keep_log() { sqlite3_db_config(handle_.get(), SQLITE_DBCONFIG_NO_CK
 std::string Sqlite::find_corruption(const std::stop_token& stop) try {
   auto row = open(kIntegrityCheck, {});
   const std::stop_callback interrupt(stop, [this] { sqlite3_interrupt(handle_.get()); });
-  if (stop.stop_requested() || !row->next() || row->view(0) == "ok") return "";
-  return boost::algorithm::replace_first_copy(std::string(row->view(0)), "*** in database main ***\n", "");
+  if (stop.stop_requested() || !row->next()) return "";
+  const std::string found(row->value(0, Value::Kind::text).string);
+  return found == "ok" ? "" : boost::algorithm::replace_first_copy(found, "*** in database main ***\n", "");
 } catch (const Error&) {
   if (!stop.stop_requested()) throw;
   return "";
