@@ -92,27 +92,23 @@ void show_layout(const Client& client, Console& console, const std::string& url,
 
 void show_status(const Client& client, Console& console) {
   const ClusterStatus status = client.status();
-  std::vector<std::string> lines{
-      status.health == "ok" ? "health      ok" : "health      ATTENTION: " + status.health,
-      "space       " + space_text(status),
-      fmt::format("cluster     {}, epoch {}", status.cluster, status.epoch),
-      fmt::format("gateway     release {}, lease {:g} s", status.release,
-                  std::chrono::duration<double>(status.lease).count()),
-      fmt::format("redundancy  {}",
-                  status.schemes.empty() ? status.redundancy : redundancy_text(status.schemes.front())),
-      fmt::format("stored      buckets {}, objects {}, {}", status.buckets, status.objects,
-                  size_text(status.object_bytes)),
-      fmt::format("served      requests {}, {} of object bytes through the gateway", status.requests,
-                  size_text(status.payload_bytes))};
+  std::vector<std::string> lines{status.health == "ok" ? "health      ok" : "health      ATTENTION: " + status.health,
+                                 "space       " + space_text(status),
+                                 fmt::format("cluster     {}, epoch {}", status.cluster, status.epoch),
+                                 fmt::format("gateway     release {}, lease {:g} s", status.release,
+                                             std::chrono::duration<double>(status.lease).count()),
+                                 "redundancy  " + redundancy_text(status.schemes.at(0)),
+                                 fmt::format("stored      buckets {}, objects {}, {}", status.buckets, status.objects,
+                                             size_text(status.object_bytes)),
+                                 fmt::format("served      requests {}, {} of object bytes through the gateway",
+                                             status.requests, size_text(status.payload_bytes))};
   std::ranges::transform(status.pools, std::back_inserter(lines), pool_line);
   if (!status.catalog_damage.empty()) lines.push_back("DAMAGED     " + status.catalog_damage);
   for (const RedundancyStatus& own : status.schemes) {
     if (!own.bucket.empty()) lines.push_back(fmt::format("bucket      {} has {}", own.bucket, redundancy_text(own)));
   }
-  if (!status.schemes.empty()) {
-    std::ranges::move(repair_lines(status.repair), std::back_inserter(lines));
-    std::ranges::move(catalog_lines(status), std::back_inserter(lines));
-  }
+  std::ranges::move(repair_lines(status.repair), std::back_inserter(lines));
+  std::ranges::move(catalog_lines(status), std::back_inserter(lines));
   lines.emplace_back();
   Rows rows{{"DEVICE", "JBOF", "STATE", "FREE", "RESERVED", "LIVE", "RETIRED", "QUARANTINED", "PATH"}};
   for (const DeviceStatus& device : status.devices) {

@@ -58,10 +58,9 @@ void redundancy(const Client& client, Console& console, const std::string& url, 
     client.set_redundancy(bucket, setting == "default" ? "" : setting);
   }
   const std::vector<RedundancyStatus> schemes = client.status().schemes;
-  if (schemes.empty()) throw Error(ErrorKind::protocol, "the gateway is of a release that has no redundancy");
   const auto own = std::ranges::find(schemes, bucket, &RedundancyStatus::bucket);
   const bool is_own = own != schemes.end();
-  const RedundancyStatus& status = is_own ? *own : schemes.front();
+  const RedundancyStatus& status = is_own ? *own : schemes.at(0);
   Record record;
   record.text("bucket", bucket)
       .flag("is_default", !is_own)

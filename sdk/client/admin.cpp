@@ -39,7 +39,6 @@ ClusterStatus Client::status() const try {
   std::string json = client::get_route(context_->service, "status", {});
   auto status = client::decode_reply<ClusterStatus>(json);
   status.json = std::move(json);
-  if (status.health.empty()) status.health = "the gateway's release does not report its health";
   return status;
 } catch (const client::FallbackNeeded& fallback) {
   if (fallback.reason() != client::FallbackNeeded::Reason::no_permission)

@@ -38,8 +38,6 @@ ObjectInfo Client::head_object(const ObjectRequest& request) const {
   return s3::head_object(context_->service, request);
 }
 
-void Client::delete_object(const ObjectRequest& request) const { delete_object(request, {}); }
-
 DeleteResult Client::delete_object(const ObjectRequest& request, const DeleteOptions& options) const {
   const client::ChangingKey changing(*context_, request.bucket, request.key);
   return s3::delete_object(context_->service, request, options);

@@ -53,8 +53,6 @@ void Reader::read(uint64_t offset, std::span<std::byte> buffer) const {
 
 uint64_t Reader::prefetch(uint64_t offset, uint64_t length) const { return object_->prefetch(offset, length); }
 
-Pending Reader::read_async(std::span<const ReadRange> ranges) const { return read_async(ranges, {}); }
-
 Pending Reader::read_async(std::span<const ReadRange> ranges, const std::stop_token& stop) const {
   return Pending(object_->read(ranges, stop));
 }

@@ -48,8 +48,7 @@ class Client {
   // A HEAD's refusal has no body, so a missing key or bucket has the code NotFound.
   ObjectInfo head_object(const ObjectRequest& request) const;
   // With a version id these delete that version for good. Without, a bucket with versioning gains a delete marker.
-  void delete_object(const ObjectRequest& request) const;
-  DeleteResult delete_object(const ObjectRequest& request, const DeleteOptions& options) const;
+  DeleteResult delete_object(const ObjectRequest& request, const DeleteOptions& options = {}) const;
   DeleteObjectsResult delete_objects(const DeleteObjectsRequest& request) const;
   CopyResult copy_object(const CopyRequest& request) const;  // On the server, whatever the size.
 

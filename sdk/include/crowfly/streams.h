@@ -60,10 +60,10 @@ class Reader {
   uint64_t prefetch(uint64_t offset, uint64_t length) const;
   // Starts up to 256 reads; wait() starts any others. The buffers must not overlap. `ranges` itself is copied.
   // Short ranges that lie near each other are read as one.
-  Pending read_async(std::span<const ReadRange> ranges) const;
+  //
   // Once `stop` is triggered, waiting for the Pending, or destroying it, takes about a second at most, even if a device
   // or the server is silent. wait() then throws ErrorKind::cancelled, unless every read had ended.
-  Pending read_async(std::span<const ReadRange> ranges, const std::stop_token& stop) const;
+  Pending read_async(std::span<const ReadRange> ranges, const std::stop_token& stop = {}) const;
 
  private:
   std::shared_ptr<client::OpenObject> object_;
