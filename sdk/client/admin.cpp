@@ -29,8 +29,8 @@ client::Service& gateway_of(const Client& s3, client::Context& context) {
 template <class Reply = void, class Request>
 Reply ask(client::Service& gateway, std::string_view route, const Request& request,
           const client::RetryOptions& retry = {}, client::Effect effect = client::Effect::none) {
-  const std::string reply = client::post(gateway, route, request, gateway.endpoint().url(), retry, effect);
-  if constexpr (!std::is_void_v<Reply>) return client::decode_reply<Reply>(reply);
+  const client::HttpReply reply = client::post(gateway, route, request, gateway.endpoint().url(), retry, effect);
+  if constexpr (!std::is_void_v<Reply>) return client::decode_reply<Reply>(reply.body);
 }
 
 }  // namespace

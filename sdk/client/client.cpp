@@ -3,8 +3,6 @@
 #include "sdk/client/context.h"
 #include "sdk/client/s3/operations.h"
 #include "sdk/client/transfer/changing_key.h"
-#include "sdk/client/transfer/download.h"
-#include "sdk/client/transfer/files.h"
 #include "sdk/client/transfer/open_object.h"
 #include "sdk/client/transfer/put.h"
 #include "sdk/client/transfer/stream_upload.h"
@@ -74,14 +72,6 @@ void Client::put_object_legal_hold(const LegalHoldRequest& request) const {
   s3::put_object_legal_hold(context_->service, request);
 }
 
-GetResult Client::get_object(const GetRequest& request, std::span<std::byte> buffer) const {
-  return client::download(*context_, request, buffer);
-}
-
-GetResult Client::get_object(const GetRequest& request, const Sink& sink) const {
-  return client::download(*context_, request, sink);
-}
-
 PutResult Client::put_object(const PutRequest& request, std::span<const std::byte> bytes) const {
   return client::put_buffer(*context_, request, bytes);
 }
@@ -92,19 +82,6 @@ PutResult Client::put_object(const PutRequest& request, const Source& source) co
 
 std::vector<PutResult> Client::put_objects(const PutObjectsRequest& request) const {
   return client::put_many(*context_, request);
-}
-
-PutResult Client::upload_file(const PutRequest& request, const std::filesystem::path& file) const {
-  return client::upload_file(context_, request, file);
-}
-
-GetResult Client::download_file(const GetRequest& request, const std::filesystem::path& file) const {
-  return client::download_file(*context_, request, file);
-}
-
-GetResult Client::download_beneath(const GetRequest& request, const std::filesystem::path& folder,
-                                   std::string_view name) const {
-  return client::download_beneath(*context_, request, folder, name);
 }
 
 void Client::forget(const std::string& bucket, const std::string& key) const { context_->layouts.forget(bucket, key); }

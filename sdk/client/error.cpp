@@ -1,34 +1,16 @@
 #include "crowfly/error.h"
 
+#include <array>
+
 namespace crowfly {
 namespace {
 
 const char* code_of(ErrorKind kind) {
-  switch (kind) {
-    case ErrorKind::service:
-      return "ServiceError";
-    case ErrorKind::network:
-      return "NetworkError";
-    case ErrorKind::outcome_unknown:
-      return "OutcomeUnknown";
-    case ErrorKind::invalid_argument:
-      return "InvalidArgument";
-    case ErrorKind::protocol:
-      return "ProtocolError";
-    case ErrorKind::no_direct_path:
-      return "NoDirectPath";
-    case ErrorKind::device:
-      return "DeviceError";
-    case ErrorKind::corrupt:
-      return "Corrupt";
-    case ErrorKind::expired:
-      return "Expired";
-    case ErrorKind::file:
-      return "FileError";
-    case ErrorKind::cancelled:
-      return "Cancelled";
-  }
-  return "Error";
+  constexpr std::array kCodes{"ServiceError",  "NetworkError", "OutcomeUnknown", "InvalidArgument",
+                              "ProtocolError", "NoDirectPath", "DeviceError",    "Corrupt",
+                              "Expired",       "FileError",    "Cancelled"};
+  static_assert(kCodes.size() == static_cast<size_t>(ErrorKind::cancelled) + 1);
+  return kCodes.at(static_cast<size_t>(kind));
 }
 
 }  // namespace

@@ -14,7 +14,7 @@ FetchedBatch fetch_from(Context& context, std::string_view route, const Request&
   protocol::BatchReply reply;
   try {
     const Headers accept{{"accept", std::string(protocol::kRawBatchType)}};
-    const HttpReply sent = post_for_reply(context.service, route, request, subject, retry, Effect::none, accept);
+    const HttpReply sent = post(context.service, route, request, subject, retry, Effect::none, accept);
     reply = decode_reply(sent.body, protocol::decode_raw);
   } catch (const Error& error) {
     if (!lacks_direct_access(error)) throw;

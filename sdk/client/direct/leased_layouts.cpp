@@ -267,7 +267,7 @@ Renewal LeasedLayouts::follow_feed(const std::string& bucket, const FeedScope& s
   const protocol::RenewRequest request{bucket, scope.bucket_id, since};
   Renewal renewal{scope, since, clock_.now(), protocol::RenewReply{.drop = true}};
   try {
-    renewal.reply = decode_reply<protocol::RenewReply>(post(service_, "renew", request, "s3://" + bucket, retry));
+    renewal.reply = decode_reply<protocol::RenewReply>(post(service_, "renew", request, "s3://" + bucket, retry).body);
     devices_.observe(renewal.reply.cluster, {}, retry);
   } catch (const Error& error) {
     if (error.code() != "NoSuchBucket") throw;
@@ -288,7 +288,7 @@ void LeasedLayouts::hold(LeasedLayout& leased, const RetryOptions& retry) {
   const protocol::HoldRequest request{leased.bucket, leased.key, leased.reply.layout.blobs()};
   const layout::Instant asked_at = clock_.now();
   try {
-    const auto reply = decode_reply<protocol::HoldReply>(post(service_, "hold", request, subject, retry));
+    const auto reply = decode_reply<protocol::HoldReply>(post(service_, "hold", request, subject, retry).body);
     ++service_.diagnostics().holds;
     const std::lock_guard lock(mutex_);
     grant(leased, {asked_at, reply.lease}, 0);

@@ -25,8 +25,8 @@ HttpReply post_json(Service& service, std::string_view route, const std::string&
                     const RetryOptions& retry, Effect effect, Headers headers);
 
 template <class Message>
-HttpReply post_for_reply(Service& service, std::string_view route, const Message& message, const std::string& subject,
-                         const RetryOptions& retry, Effect effect = Effect::none, Headers headers = {}) {
+HttpReply post(Service& service, std::string_view route, const Message& message, const std::string& subject,
+               const RetryOptions& retry, Effect effect = Effect::none, Headers headers = {}) {
   std::string json;
   try {
     json = protocol::encode(message);
@@ -34,13 +34,6 @@ HttpReply post_for_reply(Service& service, std::string_view route, const Message
     throw Error(ErrorKind::invalid_argument, subject + ": " + error.what());
   }
   return post_json(service, route, json, subject, retry, effect, std::move(headers));
-}
-
-// Returns the reply's body.
-template <class Message>
-std::string post(Service& service, std::string_view route, const Message& message, const std::string& subject,
-                 const RetryOptions& retry, Effect effect = Effect::none) {
-  return post_for_reply(service, route, message, subject, retry, effect).body;
 }
 
 // A denial that plain S3 would not meet too, since it names no action.

@@ -12,7 +12,7 @@ protocol::Grant ask_for_grant(Service& service, std::string_view route, const au
   Headers headers;
   if (need == Need::optional) headers["prefer"] = "wait=0";  // A pool that has no room now then refuses at once.
   return decode_reply<protocol::Grant>(
-      post_for_reply(service, route, request, subject, retry, Effect::none, std::move(headers)).body);
+      post(service, route, request, subject, retry, Effect::none, std::move(headers)).body);
 }
 
 }  // namespace

@@ -33,7 +33,7 @@ class ReservedSpace {
 
   template <class Message>
   HttpReply commit(std::string_view route, const Message& message) {
-    HttpReply reply = post_for_reply(context_.service, route, message, subject_, retry_, Effect::change);
+    HttpReply reply = post(context_.service, route, message, subject_, retry_, Effect::change);
     committed_ = true;
     return reply;
   }

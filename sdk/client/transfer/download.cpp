@@ -6,11 +6,13 @@
 #include <cstring>
 #include <deque>
 
+#include "crowfly/client.h"
 #include "sdk/client/direct/block_read.h"
 #include "sdk/client/s3/operations.h"
 #include "sdk/engine/aligned_bytes.h"
 
-namespace crowfly::client {
+namespace crowfly {
+namespace client {
 namespace {
 
 constexpr uint64_t kWindowBytes = 4 << 20;
@@ -174,18 +176,20 @@ GetResult read_object(Context& context, const GetRequest& request, Delivery deli
 
 }  // namespace
 
-GetResult download(Context& context, const GetRequest& request, std::span<std::byte> buffer) {
-  return read_object(context, request, Delivery(request, nullptr, buffer));
-}
-
-GetResult download(Context& context, const GetRequest& request, const Sink& sink) {
-  return read_object(context, request, Delivery(request, &sink, {}));
-}
-
 GetResult download_plain(Context& context, const GetRequest& request, const ObjectInfo& settled,
                          std::span<std::byte> buffer) {
   Delivery delivery(request, nullptr, buffer);
   return read_plain(context, request, &settled, delivery);
 }
 
-}  // namespace crowfly::client
+}  // namespace client
+
+GetResult Client::get_object(const GetRequest& request, std::span<std::byte> buffer) const {
+  return client::read_object(*context_, request, client::Delivery(request, nullptr, buffer));
+}
+
+GetResult Client::get_object(const GetRequest& request, const Sink& sink) const {
+  return client::read_object(*context_, request, client::Delivery(request, &sink, {}));
+}
+
+}  // namespace crowfly

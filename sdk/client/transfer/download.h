@@ -7,10 +7,6 @@
 
 namespace crowfly::client {
 
-// Reads by key, on whichever path is open. Client::get_object says what they promise.
-GetResult download(Context& context, const GetRequest& request, std::span<std::byte> buffer);
-GetResult download(Context& context, const GetRequest& request, const Sink& sink);
-
 // By plain S3 alone, and of no version but the one that `settled` describes.
 GetResult download_plain(Context& context, const GetRequest& request, const ObjectInfo& settled,
                          std::span<std::byte> buffer);

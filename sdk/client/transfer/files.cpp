@@ -8,14 +8,13 @@
 #include <boost/algorithm/string/split.hpp>
 #include <system_error>
 
+#include "crowfly/client.h"
 #include "platform/descriptor.h"
 #include "platform/text.h"
 #include "sdk/client/http/openssl_call.h"
-#include "sdk/client/transfer/download.h"
 #include "sdk/client/transfer/put.h"
-#include "sdk/client/transfer/stream_upload.h"
 
-namespace crowfly::client {
+namespace crowfly {
 namespace {
 
 namespace fs = std::filesystem;
@@ -33,7 +32,7 @@ constexpr int kMaxLinks = 40;
 template <class SystemCall>
 auto persist(const fs::path& path, const std::stop_token& stop, const SystemCall& call) {
   while (true) {
-    throw_if_stopped(stop);
+    client::throw_if_stopped(stop);
     if (const auto result = call(); result >= 0) return result;
     if (errno != EINTR) fail_with_errno(path);
   }
@@ -67,7 +66,7 @@ class Replacement {
     if (replaces_ && S_ISLNK(old.st_mode)) fail(path_, "is a symbolic link, which a key may not lead to");
     if (replaces_ && !S_ISREG(old.st_mode)) fail(path_, S_ISDIR(old.st_mode) ? "is a folder" : "is not a regular file");
 
-    name_ = ".crowfly-" + platform::to_hex(random_bytes(8)) + ".part";
+    name_ = ".crowfly-" + platform::to_hex(client::random_bytes(8)) + ".part";
     const mode_t mode = replaces_ ? old.st_mode & 0777 : 0666;
     const int number = openat(folder_, name_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (number < 0) fail_with_errno(path_);
@@ -81,7 +80,7 @@ class Replacement {
     if (!name_.empty()) unlinkat(folder_, name_.c_str(), 0);
   }
 
-  void fill_and_install(const std::stop_token& stop, bool must_sync, const Fill& fill) {
+  void fill_and_install(const std::stop_token& stop, bool must_sync, const client::Fill& fill) {
     fill(sink_into(file_, path_, stop));
     // A crash must not leave neither the old bytes nor the new. Some file systems report failed writes only on a close.
     if (((replaces_ || must_sync) && fdatasync(file_.get()) != 0) || close(dup(file_.get())) != 0)
@@ -114,7 +113,7 @@ fs::path follow_links(fs::path path) {
 
 }  // namespace
 
-PutResult upload_file(const std::shared_ptr<Context>& context, PutRequest request, const fs::path& file) {
+PutResult Client::upload_file(const PutRequest& request, const fs::path& file) const {
   const Descriptor input = open_path(file, O_RDONLY, request.stop);
   const struct stat status = status_of(input, file);
   if (S_ISDIR(status.st_mode)) fail(file, "is a folder");
@@ -122,13 +121,14 @@ PutResult upload_file(const std::shared_ptr<Context>& context, PutRequest reques
     const Source source = [&](std::span<std::byte> room) {
       return persist(file, request.stop, [&] { return read(input.get(), room.data(), room.size()); });
     };
-    return pump(source, std::make_unique<StreamUpload>(context, request), request.size);
+    return put_object(request, source);
   }
 
   const auto size = static_cast<uint64_t>(status.st_size);
-  if (request.size && *request.size != size) throw wrong_size(request, size);
-  request.size = size;
-  return put_replayable(*context, request, [&] {
+  if (request.size && *request.size != size) throw client::wrong_size(request, size);
+  PutRequest sized = request;
+  sized.size = size;
+  return client::put_replayable(*context_, sized, [&] {
     return [&, done = uint64_t{0}](std::span<std::byte> room) mutable -> size_t {
       const size_t count =
           persist(file, request.stop, [&] { return pread(input.get(), room.data(), room.size(), done); });
@@ -142,7 +142,7 @@ PutResult upload_file(const std::shared_ptr<Context>& context, PutRequest reques
   });
 }
 
-void fill_file(const fs::path& file, const std::stop_token& stop, bool must_sync, const Fill& fill) {
+void client::fill_file(const fs::path& file, const std::stop_token& stop, bool must_sync, const client::Fill& fill) {
   if (struct stat status{}; stat(file.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
     return fill(sink_into(open_path(file, O_WRONLY, stop), file, stop));
   }
@@ -152,21 +152,21 @@ void fill_file(const fs::path& file, const std::stop_token& stop, bool must_sync
   Replacement(folder, target).fill_and_install(stop, must_sync, fill);
 }
 
-GetResult download_file(Context& context, const GetRequest& request, const fs::path& file) {
+GetResult Client::download_file(const GetRequest& request, const fs::path& file) const {
   GetResult result;
-  fill_file(file, request.stop, /*must_sync=*/false,
-            [&](const Sink& sink) { result = download(context, request, sink); });
+  client::fill_file(file, request.stop, /*must_sync=*/false,
+                    [&](const Sink& sink) { result = get_object(request, sink); });
   return result;
 }
 
-GetResult download_beneath(Context& context, const GetRequest& request, const fs::path& folder, std::string_view name) {
+GetResult Client::download_beneath(const GetRequest& request, const fs::path& folder, std::string_view name) const {
   std::vector<std::string> parts;
   boost::split(parts, name, [](char letter) { return letter == '/'; });
   for (const std::string& part : parts) {
     if (part.empty() || part == "." || part == ".." || part.find('\0') != std::string::npos) {
       throw Error(ErrorKind::invalid_argument,
                   fmt::format("{}: not saved beneath {}, since its name has a NUL or an empty, \".\" or \"..\" part",
-                              object_url(request.bucket, request.key), folder.string()));
+                              client::object_url(request.bucket, request.key), folder.string()));
     }
   }
   std::error_code problem;
@@ -186,9 +186,9 @@ GetResult download_beneath(Context& context, const GetRequest& request, const fs
   }
   GetResult result;
   Replacement(parent, path / parts.back()).fill_and_install(request.stop, /*must_sync=*/false, [&](const Sink& sink) {
-    result = download(context, request, sink);
+    result = get_object(request, sink);
   });
   return result;
 }
 
-}  // namespace crowfly::client
+}  // namespace crowfly
