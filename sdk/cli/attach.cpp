@@ -164,9 +164,9 @@ void let_read(const std::string& file, gid_t group) {
 
 }  // namespace
 
-void attach(const Client& client, Console& console, const AttachOptions& options) {
-  const gid_t group = options.group.empty() ? 0 : group_named(options.group);
-  KernelHost kernel(options.host_nqn);
+void attach(const Client& client, Console& console, const std::string& host_nqn, const std::string& group_name) {
+  const gid_t group = group_name.empty() ? 0 : group_named(group_name);
+  KernelHost kernel(host_nqn);
   std::set<std::string> connected;
   const ClusterStatus status = client.list_devices();
   for (const DeviceStatus& device : status.devices) {
@@ -175,7 +175,7 @@ void attach(const Client& client, Console& console, const AttachOptions& options
       if (fabric::attached_files(device.paths).empty()) connect_device(kernel, device, connected);
       for (const std::string& file : await_disks(device)) {
         require_label(file, status.cluster, device.id);
-        if (!options.group.empty()) let_read(file, group);
+        if (!group_name.empty()) let_read(file, group);
         console.report(fmt::format("device {} is {}", device.id, file),
                        Record().count("device", device.id).text("file", file));
       }
@@ -185,11 +185,11 @@ void attach(const Client& client, Console& console, const AttachOptions& options
   }
 }
 
-void detach(const Client& client, Console& console, const AttachOptions& options) {
-  const KernelHost kernel(options.host_nqn);
+void detach(const Client& client, Console& console, const std::string& host_nqn) {
+  const KernelHost kernel(host_nqn);
   // A name that was given may be the machine's own, under which other storage is connected.
   std::set<std::string> subsystems;
-  if (!options.host_nqn.empty()) {
+  if (!host_nqn.empty()) {
     for (const DeviceStatus& device : client.list_devices().devices) {
       for (const std::string& path : device.paths) subsystems.insert(Address::parse(path).nqn);
     }
@@ -197,7 +197,7 @@ void detach(const Client& client, Console& console, const AttachOptions& options
   for (nvme_ctrl_t controller : kernel.controllers()) {
     const std::string name = nvme_ctrl_get_name(controller);
     const std::string subsystem = nvme_ctrl_get_subsysnqn(controller);
-    if (!options.host_nqn.empty() && !subsystems.contains(subsystem)) continue;
+    if (!host_nqn.empty() && !subsystems.contains(subsystem)) continue;
     if (nvme_disconnect_ctrl(controller) != 0) platform::throw_system_error("cannot disconnect " + name);
     console.report(fmt::format("disconnected {} from {}", name, subsystem),
                    Record().text("controller", name).text("subsystem", subsystem));

@@ -104,12 +104,9 @@ std::vector<std::string> catalog_lines(const ClusterStatus& status);
 std::string redundancy_text(const RedundancyStatus& status);
 std::vector<std::string> repair_lines(const RepairStatus& repair);
 
-struct AttachOptions {
-  std::string host_nqn;  // Empty for one made from the machine's name.
-  std::string group;     // That may read the devices.
-};
-void attach(const Client& client, Console& console, const AttachOptions& options);
-void detach(const Client& client, Console& console, const AttachOptions& options);
+// An empty `host_nqn` stands for one made from the machine's name. The group, if there is one, may read the devices.
+void attach(const Client& client, Console& console, const std::string& host_nqn, const std::string& group_name);
+void detach(const Client& client, Console& console, const std::string& host_nqn);
 
 struct BenchOptions {
   std::string work;  // "get", "put" or "list".

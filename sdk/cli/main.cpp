@@ -6,7 +6,6 @@
 #include "platform/stray_arguments.h"
 #include "sdk/cli/arguments.h"
 #include "sdk/cli/commands.h"
-#include "sdk/cli/common_options.h"
 #include "sdk/cli/interrupt.h"
 
 namespace crowfly::cli {
@@ -15,6 +14,27 @@ namespace {
 constexpr int kFailure = 1;
 constexpr const char* kCommonGroup = "Common";
 constexpr int kBadUsage = 2;
+
+constexpr const char* kCommonHelp = R"(Options for every command, before or after its name:
+  --endpoint-url URL   The server, or gateways as URL,URL; by default CROWFLY_ENDPOINTS or AWS_ENDPOINT_URL
+  --profile NAME       A profile of ~/.aws/credentials and ~/.aws/config
+  --region NAME        By default AWS_REGION, or us-east-1
+  --ca-bundle FILE     The authorities to trust for HTTPS; by default AWS_CA_BUNDLE
+  --path PATH          How bytes travel: auto (the default), direct (or fail), or gateway
+  --consistency LEVEL  strong (the default), or cached: reads may be one lease stale
+  --host-nqn NQN       This host's name, for allow lists; node for /etc/nvme/hostnqn's
+  --keep-alive SECONDS How long targets keep this host's connections if it falls silent (30)
+  --device-timeout S   The most seconds that one NVMe command may take (30)
+  --restart-wait S     The most seconds to wait for a gateway that is restarting (60)
+  --engine-threads N   Threads that move and verify bytes (2)
+  --hedge-after MS     The least that a read waits for a slow device; 0 for ever (50)
+  --busy-poll US       How long those threads look for work before they sleep (0)
+  --no-attached        Open controllers even where crowfly attach has
+  --json               One JSON object on each line; errors go to standard error
+  -q, --quiet          No progress, and no line for each file
+  -v, --verbose        Show each retry
+
+Keys come from AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or the profile.)";
 
 constexpr const char* kCopyHelp = R"(Examples:
   crowfly cp model.bin s3://models/          A key that ends in / gets the file's name
@@ -79,13 +99,13 @@ class CommandLine {
     } catch (const CLI::ParseError& error) {
       misuse = error.what();
     }
-    Console console(common_.console);
+    Console console(output_);
     try {
       if (!misuse.empty()) throw UsageError(misuse);
       if (!chosen_) {
         throw UsageError("give a command: cp, sync, cat, ls, rm, mb, rb, layout, attach, detach, bench or admin");
       }
-      config_ = configure(common_, console);
+      complete_config(console);
       chosen_(Client(config_), console);
     } catch (const UsageError& error) {
       console.fail(UsageError(std::string(error.what()) + " (see --help)"));
@@ -105,24 +125,45 @@ class CommandLine {
 
   CLI::Option* add_common(const char* name, auto& value) { return app_.add_option(name, value)->group(kCommonGroup); }
 
+  template <class Unit>
+  void add_time(const char* name, auto& time, int least, int most) {
+    const auto set = [&time](int count) { time = Unit(count); };
+    app_.add_option_function<int>(name, set)->group(kCommonGroup)->check(CLI::Range(least, most));
+  }
+
   void define_common() {
-    add_common("--endpoint-url", common_.endpoint);
-    add_common("--profile", common_.profile);
-    add_common("--region", common_.region);
-    add_common("--ca-bundle", common_.ca_bundle)->transform(path_setting());
-    add_common("--host-nqn", common_.host_nqn);
-    add_common("--keep-alive", common_.keep_alive_seconds)->check(CLI::Range(1, 3600));
-    add_common("--device-timeout", common_.device_timeout_seconds)->check(CLI::Range(1, 3600));
-    add_common("--restart-wait", common_.restart_wait_seconds)->check(CLI::Range(0, 86'400));
-    add_common("--engine-threads", common_.engine_threads)->check(CLI::Range(1, 256));
-    add_common("--hedge-after", common_.hedge_after_ms)->check(CLI::Range(0, 3'600'000));
-    add_common("--busy-poll", common_.busy_poll_us)->check(CLI::Range(0, 1'000'000));
-    app_.add_flag("--no-attached", common_.no_attached)->group(kCommonGroup);
-    add_common("--path", common_.path)->check(CLI::IsMember({"auto", "direct", "gateway"}));
-    add_common("--consistency", common_.consistency)->check(CLI::IsMember({"strong", "cached"}));
-    app_.add_flag("--json", common_.console.json)->group(kCommonGroup);
-    app_.add_flag("-q,--quiet", common_.console.quiet)->group(kCommonGroup);
-    app_.add_flag("-v,--verbose", common_.verbose)->group(kCommonGroup);
+    add_common("--endpoint-url", config_.endpoint);
+    add_common("--profile", profile_);
+    add_common("--region", config_.region);
+    add_common("--ca-bundle", config_.ca_bundle)->transform(path_setting());
+    add_common("--host-nqn", config_.host_nqn);
+    add_time<std::chrono::seconds>("--keep-alive", config_.keep_alive_timeout, 1, 3600);
+    add_time<std::chrono::seconds>("--device-timeout", config_.device_timeout, 1, 3600);
+    add_time<std::chrono::seconds>("--restart-wait", config_.restart_wait, 0, 86'400);
+    add_common("--engine-threads", config_.engine_threads)->check(CLI::Range(1, 256));
+    add_time<std::chrono::milliseconds>("--hedge-after", config_.hedge_after, 0, 3'600'000);
+    add_time<std::chrono::microseconds>("--busy-poll", config_.busy_poll, 0, 1'000'000);
+    app_.add_flag("--no-attached", no_attached_)->group(kCommonGroup);
+    add_common("--path", path_)->check(CLI::IsMember({"auto", "direct", "gateway"}));
+    add_common("--consistency", consistency_)->check(CLI::IsMember({"strong", "cached"}));
+    app_.add_flag("--json", output_.json)->group(kCommonGroup);
+    app_.add_flag("-q,--quiet", output_.quiet)->group(kCommonGroup);
+    app_.add_flag("-v,--verbose", verbose_)->group(kCommonGroup);
+  }
+
+  // Takes from the environment what no option gave.
+  void complete_config(Console& console) {
+    const Config found = Config::from_environment(profile_);
+    config_.credentials = found.credentials;
+    for (const auto field : {&Config::endpoint, &Config::region, &Config::ca_bundle, &Config::host_nqn}) {
+      if ((config_.*field).empty()) config_.*field = found.*field;
+    }
+    config_.use_attached = !no_attached_;
+    if (path_ != "auto") config_.path = path_ == "direct" ? Path::direct : Path::gateway;
+    if (consistency_ == "cached") config_.consistency = Consistency::cached;
+    config_.log = [&console, verbose = verbose_](LogLevel level, std::string_view message) {
+      if (verbose || level != LogLevel::debug) console.warn(message);
+    };
   }
 
   void define_copy() {
@@ -225,10 +266,9 @@ class CommandLine {
 
   void define_attach() {
     add(app_, "attach", "Connect this machine's kernel to the devices, for all its processes to read through",
-        [this](const Client& client, Console& console) { attach(client, console, {config_.host_nqn, group_}); })
+        calling(attach, config_.host_nqn, group_))
         ->add_option("--group", group_, "Let this group read the devices, and so all that they hold");
-    add(app_, "detach", "Undo attach",
-        [this](const Client& client, Console& console) { detach(client, console, {config_.host_nqn}); });
+    add(app_, "detach", "Undo attach", calling(detach, config_.host_nqn));
   }
 
   void define_admin() {
@@ -328,8 +368,13 @@ class CommandLine {
 
   CLI::App app_{"S3 commands whose bytes go straight to and from the devices, where they can.", "crowfly"};
   Action chosen_;
-  CommonOptions common_;
-  Config config_;
+  Config config_{.region = ""};
+  std::string profile_;
+  std::string path_ = "auto";
+  std::string consistency_ = "strong";
+  bool no_attached_ = false;
+  bool verbose_ = false;
+  Console::Options output_;
   SyncOptions sync_;
   CopyOptions copy_;
   std::vector<std::string> metadata_;
