@@ -21,13 +21,6 @@ constexpr int kLogAttempts = 5;
 
 static_assert(sizeof(Entry) == 1024 && sizeof(nvmf_discovery_log) == 1024);
 
-void visit(const Address& address, const ConnectOptions& options,
-           const std::function<void(const ReadPage&)>& work) try {
-  visit_controller(address, options, connector_for(address), work);
-} catch (const std::runtime_error& error) {
-  throw Error(address.url() + ": " + error.what());
-}
-
 std::vector<Entry> read_log(const ReadPage& read_page) {
   const auto read = [&](size_t offset, std::span<std::byte> into) {
     const nvme::Capsule command = nvme::log_command(NVME_LOG_LID_DISCOVER, into.size(), offset);
@@ -73,7 +66,7 @@ std::vector<uint32_t> active_namespaces(const std::vector<Address>& ports, const
   for (size_t index = 0;; ++index) {
     try {
       std::vector<uint32_t> ids(NVME_ID_NS_LIST_MAX);
-      visit(ports[index], options, [&](const ReadPage& read_page) {
+      visit_controller(ports[index], options, [&](const ReadPage& read_page) {
         const auto page =
             read_page("listing the namespaces", nvme::identify_command(NVME_IDENTIFY_CNS_NS_ACTIVE_LIST, 0),
                       NVME_IDENTIFY_DATA_SIZE);
@@ -102,7 +95,7 @@ Discovery discover(const Address& address, const ConnectOptions& options) {
     const Address controller = controllers[index];
     std::vector<Entry> entries;
     try {
-      visit(controller, options, [&](const ReadPage& read_page) { entries = read_log(read_page); });
+      visit_controller(controller, options, [&](const ReadPage& read_page) { entries = read_log(read_page); });
     } catch (const Error& error) {
       if (index == 0) throw;
       found.failures.emplace_back(error.what());

@@ -5,6 +5,7 @@
 #include <sys/random.h>
 
 #include <algorithm>
+#include <boost/uuid/uuid_io.hpp>
 #include <cstring>
 #include <thread>
 
@@ -19,22 +20,14 @@ constexpr uint32_t kExtentBlockBytes = 4096;
 constexpr uint16_t kImpossibleQueue = 0xFFFE;
 constexpr uint32_t kProbeEntries = 2;  // The least. SPDK checks a queue's size before it looks for the controller.
 
-using Uuid = std::array<uint8_t, 16>;
+using Uuid = boost::uuids::uuid;
 
 Uuid random_uuid() {
   Uuid uuid{};
-  if (getentropy(uuid.data(), uuid.size()) != 0) platform::throw_system_error("cannot get random bytes");
-  uuid[6] = (uuid[6] & 0x0F) | 0x40;
-  uuid[8] = (uuid[8] & 0x3F) | 0x80;
+  if (getentropy(uuid.begin(), uuid.size()) != 0) platform::throw_system_error("cannot get random bytes");
+  uuid.data[6] = (uuid.data[6] & 0x0F) | 0x40;
+  uuid.data[8] = (uuid.data[8] & 0x3F) | 0x80;
   return uuid;
-}
-
-std::string nqn_of(const Uuid& uuid) {
-  const auto hex = [&](size_t from, size_t count) {
-    return fmt::join(uuid.data() + from, uuid.data() + from + count, "");
-  };
-  return fmt::format("nqn.2014-08.org.nvmexpress:uuid:{:02x}-{:02x}-{:02x}-{:02x}-{:02x}", hex(0, 4), hex(4, 2),
-                     hex(6, 2), hex(8, 2), hex(10, 6));
 }
 
 class Handshake {
@@ -85,7 +78,8 @@ class Handshake {
  private:
   platform::Endpoint connect_admin_queue() {
     const Uuid host_id = random_uuid();
-    result_.controller.host_nqn = options_.host_nqn.empty() ? nqn_of(host_id) : options_.host_nqn;
+    result_.controller.host_nqn =
+        options_.host_nqn.empty() ? "nqn.2014-08.org.nvmexpress:uuid:" + to_string(host_id) : options_.host_nqn;
     set_identity(host_id, result_.controller.host_nqn, nvme::kAnyController);
     const platform::Endpoint endpoint = open_first_link(0, nvme::kAdminEntries);
     identity_.cntlid = result_.controller.id = connect_queue(*result_.admin, 0) & 0xFFFF;
@@ -263,16 +257,17 @@ Association associate(const Address& address, const ConnectOptions& options, Lin
   return Handshake(address, options, connector, set).run();
 }
 
-void visit_controller(const Address& address, const ConnectOptions& options, LinkConnector connector,
-                      const std::function<void(const ReadPage&)>& visit) {
+void visit_controller(const Address& address, const ConnectOptions& options,
+                      const std::function<void(const ReadPage&)>& visit) try {
   platform::PollSet set;
-  Handshake(address, options, connector, set).serve(visit);
+  Handshake(address, options, connector_for(address), set).serve(visit);
+} catch (const std::runtime_error& error) {
+  throw Error(address.url() + ": " + error.what());
 }
 
-nvme::Response send_probe(const Address& address, const Controller& controller, const ConnectOptions& options,
-                          LinkConnector connector) {
+nvme::Response send_probe(const Address& address, const Controller& controller, const ConnectOptions& options) {
   platform::PollSet set;
-  return Handshake(address, options, connector, set).probe(controller);
+  return Handshake(address, options, connector_for(address), set).probe(controller);
 }
 
 }  // namespace crowfly::fabric
