@@ -11,8 +11,6 @@ namespace crowfly::gateway::api {
 // What a client is told of any layer's exception.
 Error to_error(const std::exception_ptr& exception);
 
-std::string_view name_of(Code code);
-
 http::Response error_response(const Error& error, const std::string& resource, const std::string& request_id);
 
 }  // namespace crowfly::gateway::api

@@ -173,7 +173,7 @@ Task<> Service::serve(http::Exchange& exchange) {
     failure = error.what();
   } catch (...) {
     const Error error = as_shown_to(call, std::current_exception());
-    code = name_of(error.code());
+    code = error.code().name;
     if (error.code() == Code::insufficient_storage && call.rules && !call.declines_to_wait())
       options_.shortages.note_refusal(call.rules->pool);
     http::Response response = error_response(error, path, call.request_id);

@@ -65,7 +65,7 @@ Task<std::vector<std::pair<Deletion, Error>>> sift(Call& call, std::vector<Delet
 void add_refusal(XmlElement element, const std::string& key, const std::string& version, const Error& error) {
   element.add("Key", key);
   if (!version.empty()) element.add("VersionId", version);
-  element.add("Code", name_of(error.code()));
+  element.add("Code", error.code().name);
   element.add("Message", error.what());
 }
 
