@@ -2,6 +2,7 @@
 
 // Reads and writes JSON from one description of each struct: a `fields(io, value)` overload that names its members.
 
+#include <boost/preprocessor.hpp>
 #include <chrono>
 #include <concepts>
 #include <limits>
@@ -136,6 +137,13 @@ class JsonReader {
 
   const Json* object_;
 };
+
+// For members that travel under their own names. CROWFLY_FIELDS(io.required, page, entries, next) stands for
+// io.required("entries", page.entries) and io.required("next", page.next).
+#define CROWFLY_FIELDS(visit, value, ...) \
+  BOOST_PP_SEQ_FOR_EACH(CROWFLY_FIELD, (visit, value), BOOST_PP_VARIADIC_TO_SEQ(__VA_ARGS__)) static_assert(true)
+#define CROWFLY_FIELD(unused, pair, member) \
+  BOOST_PP_TUPLE_ELEM(0, pair)(BOOST_PP_STRINGIZE(member), BOOST_PP_TUPLE_ELEM(1, pair).member);
 
 // An id that a public struct holds as its hex digits.
 template <class Id, class Io>

@@ -5,35 +5,25 @@
 namespace crowfly::protocol {
 
 void fields(auto& io, HeldController& held) {
-  io.required("device", held.device);
-  io.required("path", held.path);
-  io.required("host_nqn", held.host_nqn);
-  io.required("id", held.id);
+  CROWFLY_FIELDS(io.required, held, device, path, host_nqn, id);
   io.optional("head", held.head);
-  io.required("state", held.state);
-  io.required("reason", held.reason);
+  CROWFLY_FIELDS(io.required, held, state, reason);
 }
 
 void fields(auto& io, Quarantined& entry) {
   id_field<layout::BlobId>(io, "reservation", entry.reservation);
-  io.required("device", entry.device);
-  io.required("bytes", entry.bytes);
+  CROWFLY_FIELDS(io.required, entry, device, bytes);
   io.required("since_ms", entry.since);
   io.required("writer", entry.writer);
-  io.optional("bucket", entry.bucket);
-  io.optional("key", entry.key);
+  CROWFLY_FIELDS(io.optional, entry, bucket, key);
   io.required("controllers", entry.controllers);
 }
 
 void fields(auto& io, QuarantineRequest& request) {
-  io.optional("after_reservation", request.after_reservation);
-  io.optional("after_device", request.after_device);
+  CROWFLY_FIELDS(io.optional, request, after_reservation, after_device);
 }
 
-void fields(auto& io, QuarantineReply& reply) {
-  io.required("entries", reply.entries);
-  io.required("truncated", reply.truncated);
-}
+void fields(auto& io, QuarantineReply& reply) { CROWFLY_FIELDS(io.required, reply, entries, truncated); }
 
 void fields(auto& io, ReleaseQuarantineRequest& request) {
   id_field<layout::BlobId>(io, "reservation", request.reservation);

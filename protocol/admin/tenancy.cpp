@@ -15,33 +15,22 @@ void limit_field(Io& io, const char* name, uint64_t& limit) {
 }  // namespace
 
 void fields(auto& io, Usage& value) {
-  io.required("bytes", value.bytes);
-  io.required("objects", value.objects);
+  CROWFLY_FIELDS(io.required, value, bytes, objects);
   limit_field(io, "quota_bytes", value.quota_bytes);
   limit_field(io, "quota_objects", value.quota_objects);
 }
 
 void fields(auto& io, TenantChange& value) {
   io.required("name", value.name);
-  io.optional("quota_bytes", value.quota_bytes);
-  io.optional("quota_objects", value.quota_objects);
-  io.optional("priority", value.priority);
-  io.optional("pool", value.pool);
+  CROWFLY_FIELDS(io.optional, value, quota_bytes, quota_objects, priority, pool);
 }
 
 void fields(auto& io, Tenant& value) {
-  io.required("name", value.name);
-  io.required("account", value.account);
-  io.required("canonical_id", value.canonical_id);
-  io.required("priority", value.priority);
-  io.required("pool", value.pool);
+  CROWFLY_FIELDS(io.required, value, name, account, canonical_id, priority, pool);
   fields(io, value.usage);
 }
 
-void fields(auto& io, PageRequest& value) {
-  io.optional("tenant", value.tenant);
-  io.optional("after", value.after);
-}
+void fields(auto& io, PageRequest& value) { CROWFLY_FIELDS(io.optional, value, tenant, after); }
 
 template <class Entry>
 void fields(auto& io, Page<Entry>& value) {
@@ -50,38 +39,22 @@ void fields(auto& io, Page<Entry>& value) {
 }
 
 void fields(auto& io, KeyChange& value) {
-  io.optional("access_key", value.access_key);
-  io.optional("tenant", value.tenant);
-  io.optional("admin", value.admin);
-  io.optional("direct", value.direct);
-  io.optional("expires_in_ms", value.expires_in_ms);
-  io.optional("policy", value.policy);
-  io.optional("note", value.note);
-  io.optional("grace_ms", value.grace_ms);
+  CROWFLY_FIELDS(io.optional, value, access_key, tenant, admin, direct, expires_in_ms, policy, note, grace_ms);
 }
 
 void fields(auto& io, Key& value) {
-  io.required("access_key", value.access_key);
-  io.required("tenant", value.tenant);
-  io.required("admin", value.admin);
-  io.required("direct", value.direct);
-  io.required("created_ms", value.created_ms);
-  io.optional("secret_key", value.secret_key);
-  io.optional("policy", value.policy);
-  io.optional("note", value.note);
+  CROWFLY_FIELDS(io.required, value, access_key, tenant, admin, direct, created_ms);
+  CROWFLY_FIELDS(io.optional, value, secret_key, policy, note);
   limit_field(io, "expires_ms", value.expires_ms);
 }
 
 void fields(auto& io, QuotaChange& value) {
   io.required("bucket", value.bucket);
-  io.optional("quota_bytes", value.quota_bytes);
-  io.optional("quota_objects", value.quota_objects);
+  CROWFLY_FIELDS(io.optional, value, quota_bytes, quota_objects);
 }
 
 void fields(auto& io, BucketUsage& value) {
-  io.required("bucket", value.bucket);
-  io.required("tenant", value.tenant);
-  io.required("pool", value.pool);
+  CROWFLY_FIELDS(io.required, value, bucket, tenant, pool);
   fields(io, value.usage);
 }
 
@@ -91,11 +64,7 @@ void fields(auto& io, PoolChange& value) {
 }
 
 void fields(auto& io, PoolStatus& value) {
-  io.required("name", value.name);
-  io.required("jbofs", value.jbofs);
-  io.required("devices", value.devices);
-  io.required("scheme", value.scheme);
-  io.required("usable_bytes", value.usable_bytes);
+  CROWFLY_FIELDS(io.required, value, name, jbofs, devices, scheme, usable_bytes);
 }
 
 void fields(auto& io, AuditRequest& value) { io.required("last", value.last); }

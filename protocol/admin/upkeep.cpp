@@ -4,20 +4,13 @@
 
 namespace crowfly::protocol {
 
-void fields(auto& io, RedundancyRequest& request) {
-  io.required("bucket", request.bucket);
-  io.required("redundancy", request.redundancy);
-}
+void fields(auto& io, RedundancyRequest& request) { CROWFLY_FIELDS(io.required, request, bucket, redundancy); }
 
-void fields(auto& io, DeviceRequest& request) {
-  io.required("device", request.device);
-  io.required("action", request.action);
-}
+void fields(auto& io, DeviceRequest& request) { CROWFLY_FIELDS(io.required, request, device, action); }
 
 void fields(auto& io, AddDeviceRequest& request) {
   io.required("paths", request.paths);
-  io.optional("replaces", request.replaces);
-  io.optional("overwrite", request.overwrite);
+  CROWFLY_FIELDS(io.optional, request, replaces, overwrite);
 }
 
 void fields(auto& io, AddDeviceReply& reply) { io.required("device", reply.device); }
@@ -28,23 +21,14 @@ void fields(auto& io, ResumeRequest& request) { io.optional("writers_are_gone", 
 
 void fields(auto& io, MoveCatalogRequest& request) { io.required("url", request.url); }
 
-void fields(auto& io, MovedCatalog& reply) {
-  io.required("database", reply.database);
-  io.required("rows", reply.rows);
-  io.required("objects", reply.objects);
-}
+void fields(auto& io, MovedCatalog& reply) { CROWFLY_FIELDS(io.required, reply, database, rows, objects); }
 
 void fields(auto& io, LostObject& object) {
-  io.required("bucket", object.bucket);
-  io.required("key", object.key);
-  io.optional("version_id", object.version_id);
-  io.optional("upload_id", object.upload_id);
+  CROWFLY_FIELDS(io.required, object, bucket, key);
+  CROWFLY_FIELDS(io.optional, object, version_id, upload_id);
 }
 
-void fields(auto& io, LostObjects& lost) {
-  io.required("objects", lost.objects);
-  io.required("truncated", lost.truncated);
-}
+void fields(auto& io, LostObjects& lost) { CROWFLY_FIELDS(io.required, lost, objects, truncated); }
 
 CROWFLY_MESSAGE(RedundancyRequest);
 CROWFLY_MESSAGE(DeviceRequest);

@@ -59,18 +59,12 @@ BatchEntry PackedObjects::operator[](size_t index) const {
   return read_entry(layout::BinaryReader(std::string_view(bytes_).substr(starts_.at(index))).string());
 }
 
-void fields(auto& io, BatchRequest& request) {
-  io.required("bucket", request.bucket);
-  io.required("keys", request.keys);
-}
+void fields(auto& io, BatchRequest& request) { CROWFLY_FIELDS(io.required, request, bucket, keys); }
 
 template <class Io>
 void fields(Io& io, ListRequest& request) {
   io.required("bucket", request.bucket);
-  io.optional("prefix", request.prefix);
-  io.optional("delimiter", request.delimiter);
-  io.optional("start_after", request.start_after);
-  io.optional("continuation_token", request.continuation_token);
+  CROWFLY_FIELDS(io.optional, request, prefix, delimiter, start_after, continuation_token);
   // Its default is not 0, so a writer must not leave that out.
   if constexpr (Io::kReading) {
     io.optional("max_keys", request.max_keys);
@@ -82,15 +76,12 @@ void fields(Io& io, ListRequest& request) {
 template <class Io>
 void fields(Io& io, BatchReply& reply) {
   fields(io, reply.cluster);
-  io.required("bucket_id", reply.bucket_id);
-  io.required("feed", reply.feed);
+  CROWFLY_FIELDS(io.required, reply, bucket_id, feed);
   io.required("lease_ms", reply.lease);
   std::string packed = reply.objects.bytes();
   binary_field(io, "objects", packed);
   if constexpr (Io::kReading) reply.objects = PackedObjects(std::move(packed));
-  io.optional("common_prefixes", reply.common_prefixes);
-  io.optional("next_continuation_token", reply.next_continuation_token);
-  io.optional("priority", reply.priority);
+  CROWFLY_FIELDS(io.optional, reply, common_prefixes, next_continuation_token, priority);
 }
 
 CROWFLY_MESSAGE(BatchRequest);

@@ -73,8 +73,7 @@ void fields(Io& io, layout::Shard& shard) {
 template <class Io>
 void fields(Io& io, layout::Segment& segment) {
   none_field(io, "redundancy");
-  io.required("offset", segment.offset);
-  io.required("bytes", segment.bytes);
+  CROWFLY_FIELDS(io.required, segment, offset, bytes);
   io.required("stripe_unit", segment.stripe_unit_bytes);
   io.required("chunk", segment.chunk_bytes);
   // Parity is a field of its own, so that a client which does not know it still reads the data shards.
@@ -90,11 +89,9 @@ void fields(Io& io, layout::Segment& segment) {
 }
 
 void fields(auto& io, layout::Piece& piece) {
-  io.required("object_offset", piece.object_offset);
-  io.required("length", piece.length);
+  CROWFLY_FIELDS(io.required, piece, object_offset, length);
   fields(io, piece.blob);
-  io.required("blob_offset", piece.blob_offset);
-  io.required("segments", piece.segments);
+  CROWFLY_FIELDS(io.required, piece, blob_offset, segments);
   key_fields(io, piece.key, piece.segments);
 }
 

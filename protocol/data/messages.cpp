@@ -12,10 +12,7 @@ void fields(Io& io, LayoutReply& reply) {
   if (version != 1)
     throw layout::UnsupportedError("layout version " + std::to_string(version) + " needs a later release");
   fields(io, reply.cluster);
-  io.required("bucket_id", reply.bucket_id);
-  io.required("row", reply.row);
-  io.required("stamp", reply.stamp);
-  io.required("feed", reply.feed);
+  CROWFLY_FIELDS(io.required, reply, bucket_id, row, stamp, feed);
   io.required("lease_ms", reply.lease);
   io.required("size", reply.layout.size);
   io.optional("priority", reply.priority);
@@ -32,13 +29,8 @@ void fields(Io& io, LayoutReply& reply) {
 }
 
 void fields(auto& io, Device& device) {
-  io.required("id", device.id);
-  io.required("jbof", device.jbof);
-  io.required("blocks", device.blocks);
-  io.required("paths", device.paths);
-  io.optional("host_nqn", device.host_nqn);
-  io.optional("trusts_flush", device.trusts_flush);
-  io.optional("trusts_address", device.trusts_address);
+  CROWFLY_FIELDS(io.required, device, id, jbof, blocks, paths);
+  CROWFLY_FIELDS(io.optional, device, host_nqn, trusts_flush, trusts_address);
 }
 
 void fields(auto& io, DeviceList& list) {
@@ -46,53 +38,33 @@ void fields(auto& io, DeviceList& list) {
   io.required("devices", list.devices);
 }
 
-void fields(auto& io, RenewRequest& request) {
-  io.required("bucket", request.bucket);
-  io.required("bucket_id", request.bucket_id);
-  io.required("since", request.since);
-}
+void fields(auto& io, RenewRequest& request) { CROWFLY_FIELDS(io.required, request, bucket, bucket_id, since); }
 
 void fields(auto& io, RenewReply& reply) {
   fields(io, reply.cluster);
   io.required("lease_ms", reply.lease);
-  io.required("feed", reply.feed);
-  io.required("drop", reply.drop);
-  io.required("changed", reply.changed);
+  CROWFLY_FIELDS(io.required, reply, feed, drop, changed);
 }
 
-void fields(auto& io, HoldRequest& request) {
-  io.required("bucket", request.bucket);
-  io.required("key", request.key);
-  io.required("blobs", request.blobs);
-}
+void fields(auto& io, HoldRequest& request) { CROWFLY_FIELDS(io.required, request, bucket, key, blobs); }
 
 void fields(auto& io, HoldReply& reply) { io.required("lease_ms", reply.lease); }
 
 void fields(auto& io, ReserveRequest& request) {
-  io.required("bucket", request.bucket);
-  io.required("key", request.key);
-  io.optional("upload_id", request.upload_id);
-  io.optional("part_number", request.part_number);
+  CROWFLY_FIELDS(io.required, request, bucket, key);
+  CROWFLY_FIELDS(io.optional, request, upload_id, part_number);
   io.required("bytes", request.bytes);
-  io.optional("expected_bytes", request.expected_bytes);
-  io.optional("writes_parity", request.writes_parity);
-  io.optional("encrypts", request.encrypts);
-  io.optional("headers", request.headers);
+  CROWFLY_FIELDS(io.optional, request, expected_bytes, writes_parity, encrypts, headers);
 }
 
 void fields(auto& io, Controller& controller) {
-  io.required("device", controller.device);
-  io.required("path", controller.path);
-  io.required("host_nqn", controller.host_nqn);
-  io.required("id", controller.id);
+  CROWFLY_FIELDS(io.required, controller, device, path, host_nqn, id);
   io.optional("head", controller.head);
 }
 
 void fields(auto& io, ExtendRequest& request) {
   io.required("blob", request.blob);
-  io.optional("bytes", request.bytes);
-  io.optional("offset", request.offset);
-  io.optional("controllers", request.controllers);
+  CROWFLY_FIELDS(io.optional, request, bytes, offset, controllers);
 }
 
 template <class Io>
@@ -112,10 +84,7 @@ void fields(auto& io, CommitRequest& request) {
   written_fields(io, request);
 }
 
-void fields(auto& io, ReleaseRequest& request) {
-  io.required("blob", request.blob);
-  io.required("in_doubt", request.in_doubt);
-}
+void fields(auto& io, ReleaseRequest& request) { CROWFLY_FIELDS(io.required, request, blob, in_doubt); }
 
 void fields(auto& io, DamageReport& report) { io.required("blobs", report.blobs); }
 

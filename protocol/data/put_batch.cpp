@@ -5,10 +5,8 @@
 namespace crowfly::protocol {
 
 void fields(auto& io, ReserveBatchRequest& request) {
-  io.required("bucket", request.bucket);
-  io.required("runs", request.runs);
-  io.optional("encrypts", request.encrypts);
-  io.optional("encrypt_each", request.encrypt_each);
+  CROWFLY_FIELDS(io.required, request, bucket, runs);
+  CROWFLY_FIELDS(io.optional, request, encrypts, encrypt_each);
 }
 
 void fields(auto& io, CommitBatchRequest::Object& object) {
