@@ -54,7 +54,8 @@ bool BlobUpload::must_finish_oldest() const {
 
 // One that fails stays where it is, with its bytes.
 Task<> BlobUpload::finish_oldest() {
-  co_await wait_for(writes_.front().done);
+  const std::exception_ptr error = co_await fault_of(writes_.front().done);
+  if (error) std::rethrow_exception(error);
   if (keeps_all_ && !former_) keep(std::move(writes_.front()));
   writes_.pop_front();
 }
@@ -69,37 +70,28 @@ Task<> BlobUpload::finish_oldest_or_move() {
   if (error) co_await move(error);
 }
 
-Task<> BlobUpload::wait_for(Future<> written) {
+Task<std::exception_ptr> BlobUpload::fault_of(Future<> written) {
   try {
     co_await written;
   } catch (const engine::Error& error) {
     const bool was_refused = error.fault() == engine::Fault::device_error || error.fault() == engine::Fault::no_space;
     if (was_refused) arenas_.note_failed_write(error.device());
-    throw;
+    co_return std::current_exception();
   }
+  co_return nullptr;
 }
 
 Task<> BlobUpload::wait_for_all() {
-  for (const Write& write : writes_) {
-    try {
-      co_await wait_for(write.done);
-    } catch (const engine::Error&) {  // NOLINT(bugprone-empty-catch): the caller has the first error
-    }
-  }
+  for (const Write& write : writes_) co_await fault_of(write.done);  // The caller has the first error.
 }
 
 Task<NewBlob> BlobUpload::flush() {
   while (!writes_.empty()) co_await finish_oldest_or_move();
   for (;;) {
-    std::exception_ptr error;
-    try {
-      Future<> flushed;
-      placed_->writer().finish(received_, flushed.when_done());
-      co_await wait_for(flushed);
-      break;
-    } catch (const engine::Error&) {
-      error = std::current_exception();
-    }
+    Future<> flushed;
+    placed_->writer().finish(received_, flushed.when_done());
+    const std::exception_ptr error = co_await fault_of(flushed);
+    if (!error) break;
     co_await move(error);
   }
   listening_.reset();

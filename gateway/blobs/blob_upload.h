@@ -41,7 +41,7 @@ class BlobUpload {
   bool must_finish_oldest() const;
   Task<> finish_oldest();
   Task<> finish_oldest_or_move();
-  Task<> wait_for(Future<> written);
+  Task<std::exception_ptr> fault_of(Future<> written);  // The engine's error, if it ends in one.
   Task<> wait_for_all();
 
   // In blob_upload_moves.cpp.

@@ -93,10 +93,7 @@ Task<> BlobUpload::move(std::exception_ptr error) {
   if (salvaged_bytes_ > 0) {
     Future<> sealed;
     placed_->writer().seal(received_, sealed.when_done());
-    try {
-      co_await wait_for(sealed);
-    } catch (const engine::Error&) {  // NOLINT(bugprone-empty-catch): the writer remembers which devices failed
-    }
+    co_await fault_of(sealed);  // The writer remembers which devices failed.
   }
   std::vector<Write> in_memory = std::exchange(kept_, {});
   for (Write& write : std::exchange(writes_, {})) in_memory.push_back(std::move(write));

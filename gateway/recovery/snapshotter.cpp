@@ -22,13 +22,8 @@ constexpr int kMostWorkPerCopy = 8;
 constexpr size_t kBuffersInFlight = 4;
 
 void answer(std::vector<Future<>::Promise> askers, const std::string& trouble) {
-  for (auto& asker : askers) {
-    if (!trouble.empty()) {
-      asker.outcome().fail(
-          std::make_exception_ptr(Error(Code::service_unavailable, "No snapshot was taken: " + trouble)));
-    }
-    asker.deliver();
-  }
+  const Error error(Code::service_unavailable, "No snapshot was taken: " + trouble);
+  for (auto& asker : askers) asker.deliver(trouble.empty() ? nullptr : std::make_exception_ptr(error));
 }
 
 // By device, since one large new device gives the pool free space that no protected write can use.

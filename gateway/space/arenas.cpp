@@ -22,8 +22,7 @@ Future<std::shared_ptr<engine::Channel>> open_channel(engine::Engine& engine, la
   Future<std::shared_ptr<engine::Channel>> future;
   engine.open_channel(device, [promise = future.promise()](auto channel, std::exception_ptr error) mutable {
     promise.outcome().return_value(std::move(channel));
-    promise.outcome().fail(std::move(error));
-    promise.deliver();
+    promise.deliver(std::move(error));
   });
   return future;
 }

@@ -57,11 +57,6 @@ Error space_is_returning(uint64_t needed_bytes, uint64_t retired_bytes, std::chr
       .with_headers({{"Retry-After", std::to_string(delay.count())}});
 }
 
-void refuse(Future<>::Promise& promise, std::exception_ptr error) {
-  promise.outcome().fail(std::move(error));
-  promise.deliver();
-}
-
 }  // namespace
 
 void Shortages::start(Options options) {
@@ -111,7 +106,7 @@ Task<> Shortages::run_once() {
     survey = co_await maintenance_.survey_snapshots();
     usage = co_await cluster_.usage();
   } catch (...) {
-    for (Waiter& waiter : waiters) refuse(waiter.promise, std::current_exception());
+    for (Waiter& waiter : waiters) waiter.promise.deliver(std::current_exception());
     throw;
   }
   forget_relieved(usage, survey.cluster);
@@ -122,7 +117,7 @@ Task<> Shortages::run_once() {
       is_due || !is_started_ ? waiter.promise.deliver() : waiters_.push_back(std::move(waiter));
     } catch (const Error& error) {
       if (error.code() == Code::slow_down) note_refusal(waiter.wait->pool);
-      refuse(waiter.promise, std::current_exception());
+      waiter.promise.deliver(std::current_exception());
     }
   }
 }

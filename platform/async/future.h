@@ -41,6 +41,10 @@ class [[nodiscard]] Future {
         if (state->waiter) state->waiter.resume();
       });
     }
+    void deliver(std::exception_ptr error) {  // Which may be null.
+      outcome().fail(std::move(error));
+      deliver();
+    }
 
    private:
     friend Future;
@@ -62,10 +66,7 @@ class [[nodiscard]] Future {
 
   // For the engine's callbacks.
   std::function<void(std::exception_ptr)> when_done() const {
-    return [promise = promise()](std::exception_ptr error) mutable {
-      promise.outcome().fail(std::move(error));
-      promise.deliver();
-    };
+    return [promise = promise()](std::exception_ptr error) mutable { promise.deliver(std::move(error)); };
   }
 
   bool await_ready() const { return state_->ready; }
