@@ -19,20 +19,6 @@ struct Stopping {};
 
 }  // namespace
 
-Repairer::Repairer(ClusterCatalog& cluster, MaintenanceCatalog& maintenance, Arenas& arenas,
-                   BlobRepairer& blob_repairer, engine::Suspects& suspects, Clock clock,
-                   std::chrono::milliseconds lease, const RepairOptions& options, std::function<bool()> leads)
-    : cluster_(cluster),
-      maintenance_(maintenance),
-      arenas_(arenas),
-      blob_repairer_(blob_repairer),
-      suspects_(suspects),
-      clock_(std::move(clock)),
-      lease_(lease),
-      options_(options),
-      leads_(std::move(leads)),
-      retry_pause_(lease) {}
-
 Task<> Repairer::run_once() {
   has_failed_ = false;
   try {
@@ -45,18 +31,19 @@ Task<> Repairer::run_once() {
 
 Task<bool> Repairer::work_on_a_batch() {
   pace(0);
-  if (auto suspects = suspects_.take(); !suspects.empty()) co_await maintenance_.suspect(std::move(suspects));
-  const RepairSurvey survey = co_await maintenance_.survey_repairs(raised_after_);
+  if (auto suspects = parts_.suspects.take(); !suspects.empty())
+    co_await parts_.maintenance.suspect(std::move(suspects));
+  const RepairSurvey survey = co_await parts_.maintenance.survey_repairs(raised_after_);
   // Or a drive's replacement might not be known yet, and its shards be made again in narrower segments.
-  arenas_.learn_of(survey.cluster);
+  parts_.arenas.learn_of(survey.cluster);
   const BlobRepairer::Setting setting = watch_devices(survey.cluster);
-  if (!survey.cluster.may_allocate() || !leads_()) {
+  if (!survey.cluster.may_allocate() || !parts_.leads()) {
     verifications_.clear();  // Another gateway may end one, and its count then starts again.
     co_return false;
   }
 
   if (survey.has_untried) {
-    auto search = maintenance_.queued_repairs(/*untried=*/true, RepairCursor());
+    auto search = parts_.maintenance.queued_repairs(/*untried=*/true, RepairCursor());
     RepairBatch batch = co_await search;
     co_await repair_all("checking and mending blobs", std::move(batch.jobs), true, setting);
   }
@@ -67,13 +54,13 @@ Task<bool> Repairer::work_on_a_batch() {
   if (has_worked || survey.has_untried) co_return true;
 
   if (!survey.has_tried) {
-    retry_pause_ = lease_;
-    retries_ = {RepairCursor(), clock_() + retry_pause_};
-  } else if (clock_() >= retries_.not_before) {
-    RepairBatch batch = co_await maintenance_.queued_repairs(/*untried=*/false, retries_.cursor);
+    retry_pause_ = parts_.lease;
+    retries_ = {RepairCursor(), parts_.clock() + retry_pause_};
+  } else if (parts_.clock() >= retries_.not_before) {
+    RepairBatch batch = co_await parts_.maintenance.queued_repairs(/*untried=*/false, retries_.cursor);
     co_await repair_all("trying blobs again", std::move(batch.jobs), true, setting);
     if (!batch.next) retry_pause_ = std::min(2 * retry_pause_, kLongestRetryPause);
-    retries_ = {batch.next.value_or(RepairCursor()), batch.next ? layout::Instant() : clock_() + retry_pause_};
+    retries_ = {batch.next.value_or(RepairCursor()), batch.next ? layout::Instant() : parts_.clock() + retry_pause_};
     co_return true;
   }
   if (survey.raised_bucket) {
@@ -99,11 +86,11 @@ Task<bool> Repairer::work_on_a_batch() {
 Task<bool> Repairer::evacuate(bool is_urgent, const BlobRepairer::Setting& setting) {
   bool had_work = false;
   for (auto& [device, round] : evacuations_) {
-    if (setting.given_up.contains(device) != is_urgent || clock_() < round.not_before) continue;
-    RepairBatch batch = co_await maintenance_.blobs_on_device(device, round.cursor);
+    if (setting.given_up.contains(device) != is_urgent || parts_.clock() < round.not_before) continue;
+    RepairBatch batch = co_await parts_.maintenance.blobs_on_device(device, round.cursor);
     if (round.not_before != layout::Instant()) round.has_failed = false;
     round.cursor = batch.next.value_or(RepairCursor());
-    round.not_before = batch.next ? layout::Instant() : clock_() + lease_;
+    round.not_before = batch.next ? layout::Instant() : parts_.clock() + parts_.lease;
     const std::string activity = fmt::format("{} device {}", is_urgent ? "rebuilding" : "draining", number(device));
     co_await repair_all(activity, std::move(batch.jobs), false, setting);
     round.has_failed |= has_failed_;
@@ -120,13 +107,13 @@ Task<bool> Repairer::verify_devices(const ClusterRecord& cluster, BlobRepairer::
     if (device.unverified == 0 || setting.down.contains(device.id)) continue;
     Verification& pass = verifications_[device.id];
     if (std::exchange(pass.unverified, device.unverified) != device.unverified) pass.cursor = {};
-    RepairBatch batch = co_await maintenance_.blobs_on_device(device.id, pass.cursor);
+    RepairBatch batch = co_await parts_.maintenance.blobs_on_device(device.id, pass.cursor);
     for (RepairJob& job : batch.jobs) job.verify = true;
     setting.unverified_device = device.id;
     const std::string activity = fmt::format("verifying device {}", number(device.id));
     co_await repair_all(activity, std::move(batch.jobs), true, setting);
     pass.cursor = batch.next.value_or(RepairCursor());
-    if (!batch.next) co_await maintenance_.mark_verified(device.id, device.unverified);
+    if (!batch.next) co_await parts_.maintenance.mark_verified(device.id, device.unverified);
     had_work = true;
   }
   co_return had_work;
@@ -136,13 +123,13 @@ Task<bool> Repairer::raise(Bucket bucket, const BlobRepairer::Setting& setting) 
   if (bucket.id != raising_.id || bucket.scheme != raising_.scheme) raise_ = {};
   raising_ = bucket;
   raised_after_ = layout::BucketId{number(bucket.id) - 1};
-  if (clock_() < raise_.not_before) co_return false;
+  if (parts_.clock() < raise_.not_before) co_return false;
 
-  RepairBatch batch = co_await maintenance_.weak_blobs(bucket, raise_.cursor);
+  RepairBatch batch = co_await parts_.maintenance.weak_blobs(bucket, raise_.cursor);
   if (!batch.jobs.empty()) {
     const ClusterStatus usage = co_await usage_of(bucket.pool);
     if (Space::of(usage.devices).is_nearly_full()) {
-      raise_.not_before = clock_() + lease_;
+      raise_.not_before = parts_.clock() + parts_.lease;
       const std::lock_guard lock(mutex_);
       trouble_ = "the pool is over 90% full, so the redundancy of the bucket " + bucket.name + " is not being raised";
       co_return false;
@@ -151,11 +138,11 @@ Task<bool> Repairer::raise(Bucket bucket, const BlobRepairer::Setting& setting) 
   const std::string activity = "raising the redundancy of the bucket " + bucket.name;
   co_await repair_all(activity, std::move(batch.jobs), false, setting);
   if (has_failed_) {
-    raise_.not_before = clock_() + lease_;
+    raise_.not_before = parts_.clock() + parts_.lease;
   } else if (batch.next) {
     raise_.cursor = *batch.next;
   } else {
-    co_await maintenance_.end_raise(bucket);
+    co_await parts_.maintenance.end_raise(bucket);
     raising_ = {};
     raised_after_ = bucket.id;
   }
@@ -163,46 +150,47 @@ Task<bool> Repairer::raise(Bucket bucket, const BlobRepairer::Setting& setting) 
 }
 
 Task<ClusterStatus> Repairer::usage_of(PoolId pool) {
-  ClusterStatus usage = co_await cluster_.usage();
-  const ClusterRecord cluster = co_await cluster_.cluster();
+  ClusterStatus usage = co_await parts_.cluster.usage();
+  const ClusterRecord cluster = co_await parts_.cluster.cluster();
   co_return within_pool(std::move(usage), cluster.devices, pool);
 }
 
 Task<bool> Repairer::fill(layout::DeviceId device, PoolId pool, BlobRepairer::Setting setting) {
   const bool is_another = !rebalancer_ || rebalancer_->device() != device;
   if (is_another) fill_ = {};
-  if (clock_() < fill_.not_before || !arenas_.open_arena_on(device)) co_return false;
-  if (is_another || clock_() >= rebalancer_measured_at_ + lease_) {
+  if (parts_.clock() < fill_.not_before || !parts_.arenas.open_arena_on(device)) co_return false;
+  if (is_another || parts_.clock() >= rebalancer_measured_at_ + parts_.lease) {
     const ClusterStatus usage = co_await usage_of(pool);
     rebalancer_.emplace(device, usage);
-    rebalancer_measured_at_ = clock_();
+    rebalancer_measured_at_ = parts_.clock();
   }
-  RepairBatch batch = co_await maintenance_.blobs_to_scrub(fill_.cursor);
+  RepairBatch batch = co_await parts_.maintenance.blobs_to_scrub(fill_.cursor);
   for (RepairJob& job : batch.jobs) job.verify = false;
   setting.rebalancer = &*rebalancer_;
   const std::string activity = fmt::format("filling device {}", number(device));
   co_await repair_all(activity, std::move(batch.jobs), false, setting);
   if (has_failed_) {
-    fill_.not_before = clock_() + lease_;
+    fill_.not_before = parts_.clock() + parts_.lease;
   } else if (batch.next && !rebalancer_->is_done()) {
     fill_.cursor = *batch.next;
   } else {
     rebalancer_.reset();
-    co_await cluster_.set_filling(device, false);
+    co_await parts_.cluster.set_filling(device, false);
   }
   co_return true;
 }
 
 Task<bool> Repairer::scrub(RepairSurvey survey, const BlobRepairer::Setting& setting) {
   if (!survey.scrubbed_to) {
-    if (options_.scrub_every == 0ms || wall_time() < survey.scrub_began_at + options_.scrub_every) co_return false;
-    co_await maintenance_.begin_scrub();
+    if (parts_.options.scrub_every == 0ms || wall_time() < survey.scrub_began_at + parts_.options.scrub_every)
+      co_return false;
+    co_await parts_.maintenance.begin_scrub();
     co_return true;
   }
   const RepairCursor from{.text = *survey.scrubbed_to};
-  RepairBatch batch = co_await maintenance_.blobs_to_scrub(from);
+  RepairBatch batch = co_await parts_.maintenance.blobs_to_scrub(from);
   co_await repair_all("scrubbing", std::move(batch.jobs), true, setting);
-  co_await maintenance_.record_scrub(batch.next);
+  co_await parts_.maintenance.record_scrub(batch.next);
   co_return batch.next.has_value();
 }
 
@@ -235,7 +223,7 @@ Task<> Repairer::repair_all(std::string activity, std::vector<RepairJob> jobs, b
 Task<> Repairer::repair_one(RepairJob job, bool keep_failure, const BlobRepairer::Setting& setting,
                             std::vector<RepairJob>& too_large) {
   try {
-    const BlobRepairer::Outcome outcome = co_await blob_repairer_.repair(job, setting);
+    const BlobRepairer::Outcome outcome = co_await parts_.blob_repairer.repair(job, setting);
     if (outcome == BlobRepairer::Outcome::too_large) too_large.push_back(job);
     co_return;
   } catch (const BlobRepairer::Unreadable&) {
@@ -246,25 +234,26 @@ Task<> Repairer::repair_one(RepairJob job, bool keep_failure, const BlobRepairer
     if (trouble_.empty()) spdlog::warn("repair is held up: {}", error.what());
     trouble_ = error.what();
   }
-  if (keep_failure) co_await maintenance_.end_repair(job, job.scheme, RepairState::put_off);
+  if (keep_failure) co_await parts_.maintenance.end_repair(job, job.scheme, RepairState::put_off);
 }
 
 BlobRepairer::Setting Repairer::watch_devices(const ClusterRecord& cluster) {
-  BlobRepairer::Setting setting = BlobRepairer::Setting::of(cluster, arenas_.lost_devices(), options_.share());
+  BlobRepairer::Setting setting =
+      BlobRepairer::Setting::of(cluster, parts_.arenas.lost_devices(), parts_.options.share());
   setting.is_upkeep = true;
   setting.pace = [this](uint64_t bytes) { pace(std::max(bytes, kLeastBytesPaid)); };
   std::map<layout::DeviceId, layout::Instant> down_since;
   std::map<layout::DeviceId, Round> evacuations;
-  const layout::Instant now = clock_();
+  const layout::Instant now = parts_.clock();
   const std::lock_guard lock(mutex_);
   for (const DeviceRecord& device : cluster.devices) {
     const auto known = down_since_.find(device.id);
     if (setting.down.contains(device.id)) {
       down_since[device.id] = known == down_since_.end() ? now : known->second;
-      if (device.is_draining || now >= down_since[device.id] + options_.grace) setting.given_up.insert(device.id);
+      if (device.is_draining || now >= down_since[device.id] + parts_.options.grace) setting.given_up.insert(device.id);
     } else if (known != down_since_.end()) {
       // What could not be read or placed may be possible now.
-      retry_pause_ = lease_;
+      retry_pause_ = parts_.lease;
       retries_ = {};
     }
     if (!device.is_draining && !setting.given_up.contains(device.id)) continue;
@@ -285,7 +274,7 @@ void Repairer::pace(uint64_t bytes) {
   const auto is_stopping = [this] { return is_stopping_; };
   if (bytes == 0 ? is_stopping_ : stopped_.wait_until(lock, paid_until_, is_stopping)) throw Stopping();
   paid_until_ = std::max(paid_until_, std::chrono::steady_clock::now() - 10ms) +
-                std::chrono::nanoseconds(bytes * 1'000'000'000 / options_.bytes_per_second);
+                std::chrono::nanoseconds(bytes * 1'000'000'000 / parts_.options.bytes_per_second);
 }
 
 void Repairer::set_activity(std::string activity) {
@@ -300,16 +289,16 @@ void Repairer::stop() {
 }
 
 void Repairer::describe(ClusterStatus& status) const {
-  status.repair.rewritten_bytes = blob_repairer_.rewritten_bytes();
-  status.repair.verified_bytes = blob_repairer_.verified_bytes();
-  status.repair.damaged_shards = blob_repairer_.damaged_shards();
+  status.repair.rewritten_bytes = parts_.blob_repairer.rewritten_bytes();
+  status.repair.verified_bytes = parts_.blob_repairer.verified_bytes();
+  status.repair.damaged_shards = parts_.blob_repairer.damaged_shards();
   const std::lock_guard lock(mutex_);
   status.repair.activity = activity_;
   status.repair.trouble = trouble_;
   for (DeviceStatus& device : status.devices) {
     const auto since = down_since_.find(layout::DeviceId{device.id});
     if (since != down_since_.end() && !device.reachable)
-      device.down_for = std::chrono::floor<std::chrono::seconds>(clock_() - since->second);
+      device.down_for = std::chrono::floor<std::chrono::seconds>(parts_.clock() - since->second);
   }
 }
 

@@ -16,9 +16,19 @@ namespace crowfly::gateway {
 // catalog, so a restart loses only its place in a search.
 class Repairer {
  public:
-  Repairer(ClusterCatalog& cluster, MaintenanceCatalog& maintenance, Arenas& arenas, BlobRepairer& blob_repairer,
-           engine::Suspects& suspects, Clock clock, std::chrono::milliseconds lease, const RepairOptions& options,
-           std::function<bool()> leads);
+  struct Parts {
+    ClusterCatalog& cluster;
+    MaintenanceCatalog& maintenance;
+    Arenas& arenas;
+    BlobRepairer& blob_repairer;
+    engine::Suspects& suspects;
+    Clock clock;
+    std::chrono::milliseconds lease;
+    RepairOptions options;
+    std::function<bool()> leads;  // The other gateways only report and watch.
+  };
+
+  explicit Repairer(Parts parts) : parts_(std::move(parts)) {}
 
   // Works until nothing is due, or something fails. It blocks its thread to keep to the rate.
   Task<> run_once();
@@ -55,20 +65,12 @@ class Repairer {
   void pace(uint64_t bytes);
   void set_activity(std::string activity);
 
-  ClusterCatalog& cluster_;
-  MaintenanceCatalog& maintenance_;
-  Arenas& arenas_;
-  BlobRepairer& blob_repairer_;
-  engine::Suspects& suspects_;
-  const Clock clock_;
-  const std::chrono::milliseconds lease_;
-  const RepairOptions options_;
-  const std::function<bool()> leads_;  // The other gateways only report and watch.
+  const Parts parts_;
 
   std::map<layout::DeviceId, Round> evacuations_;
   std::map<layout::DeviceId, Verification> verifications_;
   Round retries_;
-  std::chrono::milliseconds retry_pause_;
+  std::chrono::milliseconds retry_pause_ = parts_.lease;
   Bucket raising_;
   layout::BucketId raised_after_{};
   Round raise_;

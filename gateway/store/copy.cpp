@@ -33,16 +33,16 @@ class Store::CopySource : public Source {
              const engine::Share& share)
       : store_(store), leased_(std::move(leased)), share_(share), next_(leased_->resolved.span->offset) {
     if (algorithm) checksum_.emplace(*algorithm);
-    store_.leases_.keep(leased_);
+    store_.leases.keep(leased_);
   }
 
   uint64_t size() const override { return leased_->resolved.span->length; }
 
   Task<> fill(std::span<std::byte> buffer) override {
     Future<> done;
-    store_.engine_.read({leased_, &leased_->resolved.layout}, next_, buffer, done.when_done(), {}, share_);
+    store_.engine.read({leased_, &leased_->resolved.layout}, next_, buffer, done.when_done(), {}, share_);
     try {
-      co_await store_.leases_.settle(*leased_, done);
+      co_await store_.leases.settle(*leased_, done);
     } catch (const Error& error) {
       if (error.code() != Code::layout_expired) throw;
       throw SourceChanged();
@@ -73,7 +73,7 @@ Task<Stored> Store::rewrite(std::shared_ptr<LeasedLayout> source, const CopyRequ
   if (size > kMaxUploadBytes) {
     throw Error(Code::invalid_request, "A copy to another pool or encryption is at most 5 GiB; copy it in parts.");
   }
-  co_await objects_.check_write(request.destination, request.condition, request.lock, size);
+  co_await objects.check_write(request.destination, request.condition, request.lock, size);
   const auto& kept = source->resolved.object.summary.checksum;
   const bool keeps_algorithm = kept && request.destination.upload_id.empty();
   const auto algorithm =
@@ -127,13 +127,13 @@ Task<Summary> Store::summarise(std::shared_ptr<LeasedLayout> source, const CopyR
 
 Task<Stored> Store::copy(CopyRequest request) {
   const bool to_part = !request.destination.upload_id.empty();
-  const PartRules rules = co_await objects_.check_write(request.destination, request.condition, request.lock, 0);
+  const PartRules rules = co_await objects.check_write(request.destination, request.condition, request.lock, 0);
   if (to_part) {
     request.algorithm = rules.algorithm;
     request.encryption = rules.encryption;
     require_customer_key(rules.encryption, request.actor.customer_key);
   }
-  const Bucket bucket = co_await objects_.find_bucket(request.destination.bucket);
+  const Bucket bucket = co_await objects.find_bucket(request.destination.bucket);
   bool with_layout = to_part || request.algorithm;
   for (int attempt = 1;; ++attempt) {
     const auto source = co_await open(request.source, request.selection, with_layout);
@@ -168,7 +168,7 @@ Task<Stored> Store::copy(CopyRequest request) {
     if (request.actor.before_commit) co_await request.actor.before_commit();
     std::vector<RepairJob> raises;
     try {
-      co_return co_await objects_.commit(std::move(commit));
+      co_return co_await objects.commit(std::move(commit));
     } catch (const SourceChanged&) {
       if (attempt >= kCopyAttempts) throw;
     } catch (const SourceTooWeak& weak) {
@@ -176,10 +176,9 @@ Task<Stored> Store::copy(CopyRequest request) {
       for (const layout::BlobId& blob : weak.blobs) raises.push_back({blob, weak.scheme});
     }
     if (raises.empty()) continue;
-    const ClusterRecord cluster = co_await cluster_.cluster();
-    const BlobRepairer::Setting setting =
-        BlobRepairer::Setting::of(cluster, arenas_.lost_devices(), request.actor.share);
-    for (const RepairJob& job : raises) co_await blob_repairer_.repair(job, setting);
+    const ClusterRecord record = co_await cluster.cluster();
+    const BlobRepairer::Setting setting = BlobRepairer::Setting::of(record, arenas.lost_devices(), request.actor.share);
+    for (const RepairJob& job : raises) co_await blob_repairer.repair(job, setting);
   }
 }
 

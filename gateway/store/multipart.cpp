@@ -91,8 +91,8 @@ void check_claims(const CompleteRequest& request, const Upload& upload, const Su
 // Parts that are begun once an upload is encrypted are encrypted too, so each round leaves fewer that are not.
 Task<Stored> Store::join_parts(const CompleteRequest& request, std::string etag) {
   for (int attempt = 1;;) {
-    const layout::Instant asked_at = leases_.now();
-    const PartList uploaded = co_await objects_.list_parts(request.upload, 0, protocol::kMaxParts);
+    const layout::Instant asked_at = leases.now();
+    const PartList uploaded = co_await objects.list_parts(request.upload, 0, protocol::kMaxParts);
     if (!request.customer_key.empty()) require_customer_key(uploaded.upload.metadata.encryption, request.customer_key);
     std::vector<Part> parts = choose_parts(request.parts, uploaded);
     Summary summary{.etag = etag};
@@ -101,7 +101,7 @@ Task<Stored> Store::join_parts(const CompleteRequest& request, std::string etag)
     check_claims(request, uploaded.upload, summary);
     std::vector<PlainPart> plain;
     try {
-      co_return co_await objects_.complete_upload(request.upload, std::move(parts), summary, request.condition);
+      co_return co_await objects.complete_upload(request.upload, std::move(parts), summary, request.condition);
     } catch (const PartsNotEncrypted& found) {
       plain = found.parts;
     } catch (const Error& error) {
@@ -126,7 +126,7 @@ Task<Stored> Store::complete_upload(CompleteRequest request) {
   try {
     const Selection all;
     const ObjectName name{request.upload.bucket, request.upload.key};
-    const Resolved now = co_await objects_.resolve(name, all, false);
+    const Resolved now = co_await objects.resolve(name, all, false);
     if (now.object.upload_id == request.upload.upload_id && now.object.summary.etag == etag) {
       co_return Stored{now.object.summary, now.object.version, now.expiry, now.object.metadata.encryption.kind};
     }

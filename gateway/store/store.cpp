@@ -18,44 +18,32 @@ std::span<std::byte> next_step(std::span<std::byte> room, uint64_t next, uint64_
 
 }  // namespace
 
-Store::Store(ObjectCatalog& objects, ClusterCatalog& cluster, engine::Engine& engine, Arenas& arenas,
-             ReadLeases& leases, Buffers& buffers, BlobRepairer& blob_repairer, size_t window, const Keyring& keyring)
-    : objects_(objects),
-      cluster_(cluster),
-      engine_(engine),
-      arenas_(arenas),
-      leases_(leases),
-      buffers_(buffers),
-      blob_repairer_(blob_repairer),
-      window_(window),
-      keyring_(keyring) {}
-
 Task<std::shared_ptr<LeasedLayout>> Store::open(ObjectName name, Selection selection, bool with_layout) {
   auto leased = std::make_shared<LeasedLayout>();
-  leased->leased_at = leases_.now();
-  leased->resolved = co_await objects_.resolve(std::move(name), selection, with_layout);
+  leased->leased_at = leases.now();
+  leased->resolved = co_await objects.resolve(std::move(name), selection, with_layout);
   co_return leased;
 }
 
 void Store::unlock(Resolved& resolved, std::string_view customer_key) const {
   require_customer_key(resolved.object.metadata.encryption, customer_key);
   for (size_t piece = 0; piece < resolved.sealed_keys.size(); ++piece) {
-    resolved.layout.pieces[piece].key = keyring_.unseal_data_key(resolved.sealed_keys[piece], customer_key);
+    resolved.layout.pieces[piece].key = keyring.unseal_data_key(resolved.sealed_keys[piece], customer_key);
   }
 }
 
 Task<> Store::read(std::shared_ptr<LeasedLayout> leased, Sink& sink, engine::Share share) {
   const Span span = *leased->resolved.span;
   const uint64_t end = span.offset + span.length;
-  if (span.length > layout::kChunkBytes) leases_.keep(leased);
+  if (span.length > layout::kChunkBytes) leases.keep(leased);
   for (uint64_t next = span.offset; next < end;) {
-    Buffers::Buffer buffer = buffers_.take(end - next, share);
+    Buffers::Buffer buffer = buffers.take(end - next, share);
     const auto bytes = next_step(buffer.bytes.first(std::min(buffer.bytes.size(), kCachedStepBytes)), next, end);
-    if (!engine_.read_cached(leased->resolved.layout, next, bytes)) {
+    if (!engine.read_cached(leased->resolved.layout, next, bytes)) {
       buffer = {};
       co_return co_await read_ahead(std::move(leased), next, sink, share);
     }
-    if (!leases_.is_current(*leased)) co_await leases_.hold(*leased);
+    if (!leases.is_current(*leased)) co_await leases.hold(*leased);
     co_await sink.write(bytes);
     next += bytes.size();
     if (next < end) co_await give_way();
@@ -71,15 +59,15 @@ Task<> Store::read_ahead(std::shared_ptr<LeasedLayout> leased, uint64_t from, Si
   const uint64_t end = leased->resolved.span->offset + leased->resolved.span->length;
   std::deque<Read> reads;
   for (uint64_t next = from; next < end || !reads.empty(); reads.pop_front()) {
-    while (next < end && (reads.empty() || (reads.size() < window_ && buffers_.plentiful(share)))) {
-      Read read{buffers_.take(end - next, share)};
+    while (next < end && (reads.empty() || (reads.size() < window && buffers.plentiful(share)))) {
+      Read read{buffers.take(end - next, share)};
       std::span<std::byte>& bytes = read.buffer.bytes;
       bytes = next_step(bytes, next, end);
-      engine_.read(layout, next, bytes, read.buffer.kept_until(read.done.when_done()), {}, share);
+      engine.read(layout, next, bytes, read.buffer.kept_until(read.done.when_done()), {}, share);
       next += bytes.size();
       reads.push_back(std::move(read));
     }
-    co_await leases_.settle(*leased, reads.front().done);
+    co_await leases.settle(*leased, reads.front().done);
     co_await sink.write(reads.front().buffer.bytes);
   }
 }
@@ -88,19 +76,19 @@ Task<Stored> Store::put(Destination destination, Source& source, Metadata metada
                         Actor actor) {
   Commit commit{std::move(destination), {}, {}, std::move(metadata), std::move(condition)};
   if (!actor.place) {
-    const Bucket bucket = co_await objects_.find_bucket(commit.destination.bucket);
+    const Bucket bucket = co_await objects.find_bucket(commit.destination.bucket);
     actor.place.emplace(bucket.pool, bucket.scheme);
   }
   const auto [pool, scheme] = *actor.place;
   const bool is_encrypted = commit.metadata.encryption.is_on();
-  BlobUpload upload(arenas_, buffers_, window_, Demand{.scheme = scheme, .pool = pool, .is_encrypted = is_encrypted},
+  BlobUpload upload(arenas, buffers, window, Demand{.scheme = scheme, .pool = pool, .is_encrypted = is_encrypted},
                     actor.share);
-  upload.persist(engine_);
+  upload.persist(engine);
   std::string sealed_key;
   if (is_encrypted) {
     const std::string key = platform::random_bytes(layout::kKeyBytes);
     upload.set_key(key);
-    sealed_key = keyring_.seal_data_key(key, actor.customer_key);
+    sealed_key = keyring.seal_data_key(key, actor.customer_key);
   }
   std::exception_ptr error;
   try {
@@ -111,7 +99,7 @@ Task<Stored> Store::put(Destination destination, Source& source, Metadata metada
     blob.sealed_key = std::move(sealed_key);
     commit.content = std::move(blob);
     if (actor.before_commit) co_await actor.before_commit();
-    co_return co_await objects_.commit(std::move(commit));
+    co_return co_await objects.commit(std::move(commit));
   } catch (...) {
     error = std::current_exception();
   }

@@ -63,12 +63,7 @@ struct CompleteRequest {
 
 // The operations on objects that take more than one call to the catalog. Any thread may call it, and no call blocks.
 // Refusals are thrown as Error, and faults of devices as engine::Error.
-class Store {
- public:
-  // `window` is how many buffers one transfer may have in flight.
-  Store(ObjectCatalog& objects, ClusterCatalog& cluster, engine::Engine& engine, Arenas& arenas, ReadLeases& leases,
-        Buffers& buffers, BlobRepairer& blob_repairer, size_t window, const Keyring& keyring);
-
+struct Store {
   Task<std::shared_ptr<LeasedLayout>> open(ObjectName name, Selection selection, bool with_layout);
 
   // Puts the keys in an encrypted object's layout. Throws unless `customer_key` is right.
@@ -87,6 +82,16 @@ class Store {
   // If the upload became encrypted on the way, it first writes anew the parts that are not.
   Task<Stored> complete_upload(CompleteRequest request);
 
+  ObjectCatalog& objects;
+  ClusterCatalog& cluster;
+  engine::Engine& engine;
+  Arenas& arenas;
+  ReadLeases& leases;
+  Buffers& buffers;
+  BlobRepairer& blob_repairer;
+  const size_t window;  // How many buffers one transfer may have in flight.
+  const Keyring& keyring;
+
  private:
   class CopySource;
 
@@ -95,16 +100,6 @@ class Store {
   Task<Summary> summarise(std::shared_ptr<LeasedLayout> source, const CopyRequest& request);
   Task<Stored> join_parts(const CompleteRequest& request, std::string etag);
   Task<> encrypt_part(PlainPart plain, layout::Instant leased_at, const CompleteRequest& request);
-
-  ObjectCatalog& objects_;
-  ClusterCatalog& cluster_;
-  engine::Engine& engine_;
-  Arenas& arenas_;
-  ReadLeases& leases_;
-  Buffers& buffers_;
-  BlobRepairer& blob_repairer_;
-  const size_t window_;
-  const Keyring& keyring_;
 };
 
 }  // namespace crowfly::gateway

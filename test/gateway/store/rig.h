@@ -78,8 +78,15 @@ struct Rig {
               rig.catalog.space, rig.catalog.cluster, [&rig] { return rig.now; }, lease,
               wait([&] { return rig.catalog.cluster.cluster(); }).longest_lease),
           blob_repairer(rig.catalog.maintenance, engine, arenas, leases, buffers, kWindow),
-          store(rig.catalog.objects, rig.catalog.cluster, engine, arenas, leases, buffers, blob_repairer, kWindow,
-                keyring) {
+          store{rig.catalog.objects,
+                rig.catalog.cluster,
+                engine,
+                arenas,
+                leases,
+                buffers,
+                blob_repairer,
+                kWindow,
+                keyring} {
       engine.set_devices(rig.devices.list);
     }
 
