@@ -37,38 +37,33 @@ struct Frontend {
 };
 
 // Gives each family of routes the parts that it uses.
-class Api {
- public:
+struct Api {
   Api(const Settings& settings, Frontend& frontend, auth::HostNames& host_names, Storage& storage)
-      : directory_(storage.catalog.access, storage.keyring, frontend.root_key, settings.always_encrypts),
-        service_({{storage.catalog, directory_, storage.device_events},
-                  frontend.audit,
-                  frontend.metrics,
-                  storage.health,
-                  storage.arenas.shortages(),
-                  settings.domains},
-                 {api::S3Services{storage.catalog.objects, storage.catalog.access, storage.store, directory_,
-                                  in_flight_, frontend.metrics, storage.registry.cluster(), settings.lease,
-                                  settings.region, settings.blocks_public_access},
-                  api::DirectServices{storage.catalog, storage.arenas, storage.registry, host_names, storage.keyring,
-                                      frontend.metrics, settings.lease},
-                  api::AdminServices{storage.catalog, directory_, frontend.audit, storage.keyring, host_names,
-                                     storage.arenas, storage.fencer, storage.enroller, storage.snapshotter,
-                                     storage.health, std::bind_front(&Api::note_move, this, std::cref(settings))}}) {}
+      : directory(storage.catalog.access, storage.keyring, frontend.root_key, settings.always_encrypts),
+        service({{storage.catalog, directory, storage.device_events},
+                 frontend.audit,
+                 frontend.metrics,
+                 storage.health,
+                 storage.arenas.shortages(),
+                 settings.domains},
+                {api::S3Services{storage.catalog.objects, storage.catalog.access, storage.store, directory, in_flight,
+                                 frontend.metrics, storage.registry.cluster(), settings.lease, settings.region,
+                                 settings.blocks_public_access},
+                 api::DirectServices{storage.catalog, storage.arenas, storage.registry, host_names, storage.keyring,
+                                     frontend.metrics, settings.lease},
+                 api::AdminServices{storage.catalog, directory, frontend.audit, storage.keyring, host_names,
+                                    storage.arenas, storage.fencer, storage.enroller, storage.snapshotter,
+                                    storage.health, std::bind_front(&Api::note_move, this, std::cref(settings))}}) {}
 
-  http::Handler& handler() { return service_; }
-  bool has_moved_catalog() const { return has_moved_; }
-
- private:
   void note_move(const Settings& settings, const std::string& database) {
     note_catalog_moved(settings, database);
-    has_moved_ = true;
+    has_moved_catalog = true;
   }
 
-  access::Directory directory_;
-  access::InFlightQuota in_flight_;
-  std::atomic<bool> has_moved_ = false;
-  api::Service service_;
+  access::Directory directory;
+  access::InFlightQuota in_flight;
+  std::atomic<bool> has_moved_catalog = false;
+  api::Service service;
 };
 
 // A catalog that has halted, or is damaged, takes no more writes.
@@ -90,7 +85,7 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
   Api api(settings, frontend, startup.host_names, storage);
   {
     BackgroundTasks tasks(settings, storage, startup.membership, supervisor.ask_to_stop);
-    frontend.server.start(api.handler());
+    frontend.server.start(api.service);
     const Monitor::Watch watch(frontend.monitor, storage.health);
     const std::string metrics_url = frontend.monitor.url();
     supervisor.wait_for_stop(frontend.server.url() +
@@ -100,7 +95,7 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
     tasks.wind_down();
     frontend.server.drain();
   }
-  shut_down(storage, api.has_moved_catalog());
+  shut_down(storage, api.has_moved_catalog);
 }
 
 }  // namespace crowfly::gateway

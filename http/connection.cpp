@@ -1,12 +1,8 @@
 #include "http/connection.h"
 
 #include <algorithm>
-#include <boost/beast/core/flat_buffer.hpp>
-#include <boost/beast/http/buffer_body.hpp>
-#include <boost/beast/http/parser.hpp>
 #include <cstring>
 
-#include "http/deadline_socket.h"
 #include "platform/dates.h"
 #include "platform/text.h"
 
@@ -34,67 +30,18 @@ std::string address_of(const boost::asio::ip::tcp::socket& socket) {
   return is_mapped ? make_address_v4(boost::asio::ip::v4_mapped, address.to_v6()).to_string() : address.to_string();
 }
 
-class BeastConnection : public Connection, public Exchange {
- public:
-  BeastConnection(boost::asio::ip::tcp::socket socket, boost::asio::ssl::context* tls, const ServerOptions& options,
-                  Handler& handler)
-      : address_(address_of(socket)), socket_(std::move(socket), tls), options_(options), handler_(handler) {}
+}  // namespace
 
-  Task<> serve(std::function<bool()> admit) override;
-  Conduct conduct(Clock::time_point now) const override { return {address_, tenant_, idle_, socket_.arrears(now)}; }
-  void check_deadline(Clock::time_point now) override { socket_.check_deadline(now); }
-  void cut() override { socket_.cut(); }
-  void finish_request_and_close() override {
-    keep_alive_ = false;
-    if (idle_) socket_.check_deadline(Clock::time_point::max());
-  }
+Connection::Connection(boost::asio::ip::tcp::socket socket, boost::asio::ssl::context* tls,
+                       const ServerOptions& options, Handler& handler)
+    : address_(address_of(socket)), socket_(std::move(socket), tls), options_(options), handler_(handler) {}
 
-  const Request& request() const override { return request_; }
-  Task<size_t> read(std::span<std::byte> buffer) override;
-  void respond(Response response, std::optional<uint64_t> length) override {
-    response_ = std::move(response);
-    unsent_bytes_ = length.value_or(response_.body.size());
-  }
-  Task<> write(std::span<const std::byte> bytes) override;
-  bool has_started_response() const override { return response_started_; }
-  void claim_slot(uint64_t tenant) override;
+void Connection::finish_request_and_close() {
+  keep_alive_ = false;
+  if (idle_) socket_.check_deadline(Clock::time_point::max());
+}
 
- private:
-  Task<bool> serve_one();
-  Task<bool> await_request();
-  Task<> read_head();
-  void take_head();
-  Task<size_t> read_chunked(std::span<std::byte> buffer);
-  Task<size_t> receive(std::span<std::byte> buffer);
-  Task<> receive_buffered(size_t bytes);
-  std::string render_head();
-  Task<> send(std::span<const std::byte> head, std::span<const std::byte> body);
-  Task<> linger();
-
-  bool has_unread_body() const { return request_.chunked ? !parser_->is_done() : unread_bytes_ > 0; }
-  std::span<std::byte> room(size_t bytes) { return {static_cast<std::byte*>(input_.prepare(bytes).data()), bytes}; }
-
-  const std::string address_;
-  std::optional<uint64_t> tenant_;
-  std::function<bool()> admit_;
-  DeadlineSocket socket_;
-  const ServerOptions& options_;
-  Handler& handler_;
-  beast::flat_buffer input_;
-  bool idle_ = false;
-  bool keep_alive_ = true;
-  bool disconnected_ = false;
-
-  std::optional<beast::http::request_parser<beast::http::buffer_body>> parser_;
-  Request request_;
-  uint64_t unread_bytes_ = 0;
-  bool owes_continue_ = false;
-  Response response_;
-  uint64_t unsent_bytes_ = 0;
-  bool response_started_ = false;
-};
-
-Task<> BeastConnection::serve(std::function<bool()> admit) {
+Task<> Connection::serve(std::function<bool()> admit) {
   admit_ = std::move(admit);
   if (socket_.uses_tls()) {
     socket_.set_timeout(admit_ ? kLinger : options_.stall_timeout, false);
@@ -109,14 +56,14 @@ Task<> BeastConnection::serve(std::function<bool()> admit) {
   }
 }
 
-void BeastConnection::claim_slot(uint64_t tenant) {
+void Connection::claim_slot(uint64_t tenant) {
   tenant_ = tenant;
   if (admit_ && !admit_())
     throw Error(Code::slow_down, "The gateway has as many connections as --max-connections allows.");
   admit_ = nullptr;
 }
 
-Task<bool> BeastConnection::serve_one() {
+Task<bool> Connection::serve_one() {
   const bool arrived = co_await await_request();
   if (!arrived) co_return false;
   request_ = {};
@@ -146,7 +93,7 @@ Task<bool> BeastConnection::serve_one() {
   co_return false;
 }
 
-Task<bool> BeastConnection::await_request() {
+Task<bool> Connection::await_request() {
   socket_.set_timeout(admit_ ? kLinger : options_.idle_timeout, false);
   while (true) {
     // HTTP allows blank lines between requests.
@@ -162,7 +109,7 @@ Task<bool> BeastConnection::await_request() {
   }
 }
 
-Task<> BeastConnection::read_head() {
+Task<> Connection::read_head() {
   socket_.set_timeout(options_.stall_timeout, false);
   parser_.emplace();
   parser_->header_limit(kMaxHeadBytes);
@@ -182,7 +129,7 @@ Task<> BeastConnection::read_head() {
   take_head();
 }
 
-void BeastConnection::take_head() {
+void Connection::take_head() {
   const auto& head = parser_->get();
   request_.method = head.method_string();
   request_.target = head.target();
@@ -204,7 +151,7 @@ void BeastConnection::take_head() {
   keep_alive_ = keep_alive_ && head.keep_alive();
 }
 
-Task<size_t> BeastConnection::read(std::span<std::byte> buffer) {
+Task<size_t> Connection::read(std::span<std::byte> buffer) {
   if (std::exchange(owes_continue_, false)) {
     const std::span<const std::byte> nothing;
     co_await send(bytes_of("HTTP/1.1 100 Continue\r\n\r\n"), nothing);
@@ -224,7 +171,7 @@ Task<size_t> BeastConnection::read(std::span<std::byte> buffer) {
   co_return bytes;
 }
 
-Task<size_t> BeastConnection::read_chunked(std::span<std::byte> buffer) {
+Task<size_t> Connection::read_chunked(std::span<std::byte> buffer) {
   auto& body = parser_->get().body();
   body.data = buffer.data();
   body.size = buffer.size();
@@ -244,19 +191,19 @@ Task<size_t> BeastConnection::read_chunked(std::span<std::byte> buffer) {
   co_return buffer.size() - body.size;
 }
 
-Task<size_t> BeastConnection::receive(std::span<std::byte> buffer) {
+Task<size_t> Connection::receive(std::span<std::byte> buffer) {
   const auto result = co_await socket_.read(buffer);
   if (result.timed_out) throw timed_out();
   if (result.failed) throw Error(Code::incomplete_body, "The connection ended before the request did.");
   co_return result.bytes;
 }
 
-Task<> BeastConnection::receive_buffered(size_t bytes) {
+Task<> Connection::receive_buffered(size_t bytes) {
   const size_t received = co_await receive(room(bytes));
   input_.commit(received);
 }
 
-std::string BeastConnection::render_head() {
+std::string Connection::render_head() {
   const int status = response_.status;
   // What follows a body that was found wrong may be the rest of it, under too short a Content-Length.
   const bool may_be_out_of_step = status == 400 && request_.content_length > 0U && input_.size() > 0;
@@ -285,7 +232,7 @@ std::string BeastConnection::render_head() {
   return head;
 }
 
-Task<> BeastConnection::write(std::span<const std::byte> bytes) {
+Task<> Connection::write(std::span<const std::byte> bytes) {
   std::string head;
   if (!std::exchange(response_started_, true)) {
     head = render_head();
@@ -297,7 +244,7 @@ Task<> BeastConnection::write(std::span<const std::byte> bytes) {
   unsent_bytes_ -= bytes.size();
 }
 
-Task<> BeastConnection::send(std::span<const std::byte> head, std::span<const std::byte> body) {
+Task<> Connection::send(std::span<const std::byte> head, std::span<const std::byte> body) {
   while (!head.empty() || !body.empty()) {
     const auto result = co_await socket_.write(head, body);
     disconnected_ = result.failed;
@@ -309,7 +256,7 @@ Task<> BeastConnection::send(std::span<const std::byte> head, std::span<const st
 }
 
 // Closing with input unread would reset the connection, and the client might lose the response.
-Task<> BeastConnection::linger() {
+Task<> Connection::linger() {
   socket_.stop_sending();
   socket_.set_timeout(kLinger, false);
   input_.clear();
@@ -317,13 +264,6 @@ Task<> BeastConnection::linger() {
     const auto result = co_await socket_.read(room(kChunkedReadBytes));
     if (result.failed) break;
   }
-}
-
-}  // namespace
-
-std::unique_ptr<Connection> Connection::make(boost::asio::ip::tcp::socket socket, boost::asio::ssl::context* tls,
-                                             const ServerOptions& options, Handler& handler) {
-  return std::make_unique<BeastConnection>(std::move(socket), tls, options, handler);
 }
 
 }  // namespace crowfly::http

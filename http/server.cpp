@@ -206,7 +206,8 @@ class Server::Threads {
     setsockopt(socket.native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &kUnsentBytes, sizeof kUnsentBytes);
     const auto tls = certificate_ ? certificate_->current() : nullptr;  // OpenSSL keeps it alive for the connection.
     asio::post(thread.context(), [this, &thread, is_admitted, tls, socket = std::move(socket)]() mutable {
-      thread.serve(Connection::make(std::move(socket), tls.get(), options_, *handler_), is_admitted, occupancy_);
+      thread.serve(std::make_unique<Connection>(std::move(socket), tls.get(), options_, *handler_), is_admitted,
+                   occupancy_);
     });
   }
 

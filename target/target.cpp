@@ -17,11 +17,6 @@ namespace {
 
 using platform::Clock;
 
-Options with_report(Options options) {
-  if (!options.report) options.report = [](std::string_view) {};
-  return options;
-}
-
 platform::Descriptor listen_as_told(const Options& options) try {
   return platform::listen_tcp(
       platform::resolve(options.host, options.port, Clock::now() + std::chrono::seconds(10))[0]);
@@ -37,7 +32,7 @@ platform::Descriptor listen_as_told(const Options& options) try {
 class Target::Server {
  public:
   explicit Server(Options options)
-      : options_(with_report(std::move(options))),
+      : options_(std::move(options)),
         controllers_(options_),
         pacer_(options_.rate_bytes_per_second),
         listener_(listen_as_told(options_)),

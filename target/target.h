@@ -31,8 +31,8 @@ struct Options {
   uint32_t max_connections = 1024;
   // From accepting a connection to its successful Connect command.
   std::chrono::milliseconds handshake_timeout{10'000};
-  // Told why a connection was refused or dropped, or a sync failed. Called from any thread. May be empty.
-  std::function<void(std::string_view message)> report;
+  // Told why a connection was refused or dropped, or a sync failed. Called from any thread.
+  std::function<void(std::string_view message)> report = [](std::string_view) {};
 };
 
 // A software NVMe/TCP target. It serves on threads of its own from construction to destruction.

@@ -54,8 +54,7 @@ Result serve(const std::vector<std::string_view>& pieces, uint8_t flags) {
   require(pwrite(kFile.get(), pattern().data(), pattern().size(), 0) == std::ssize(pattern()), "the file is filled");
   Access access = (flags & kReadOnly) != 0 ? Access::read : Access::write;
   const Options options{.subsystems = {{"nqn", "/proc/self/fd/" + std::to_string(kFile.get()), kBlockBytes}},
-                        .admit = [&access](std::string_view, std::string_view) { return access; },
-                        .report = [](std::string_view) {}};
+                        .admit = [&access](std::string_view, std::string_view) { return access; }};
   Controllers controllers(options);
   Pacer pacer(0);
 
