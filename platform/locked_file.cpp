@@ -9,8 +9,6 @@
 #include <stdexcept>
 #include <string>
 
-#include "platform/descriptor.h"
-
 namespace crowfly::platform {
 
 void create_sparse_file(const std::filesystem::path& path, uint64_t bytes) {
@@ -28,19 +26,15 @@ void create_sparse_file(const std::filesystem::path& path, uint64_t bytes) {
   if (fsync(folder.get()) != 0) throw_system_error(what);
 }
 
-LockedFile::LockedFile(const std::filesystem::path& path)
-    : descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)) {
-  if (descriptor_ >= 0 && flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return;
-  const int code = errno;
-  if (descriptor_ >= 0) close(descriptor_);
-  if (code == EWOULDBLOCK) {
-    throw std::runtime_error(path.string() + " is in use by another process; stop that one, or choose another path");
-  }
-  if (code == ENOENT)
+LockedFile::LockedFile(const std::filesystem::path& path) {
+  const std::string what = "cannot lock " + path.string();
+  const int number = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+  if (number < 0 && errno == ENOENT)
     throw std::runtime_error(path.string() + " does not exist; check the path, or make the file first");
-  throw_system_error("cannot lock " + path.string(), code);
+  descriptor_ = Descriptor(number, what);
+  if (flock(number, LOCK_EX | LOCK_NB) == 0) return;
+  if (errno != EWOULDBLOCK) throw_system_error(what);
+  throw std::runtime_error(path.string() + " is in use by another process; stop that one, or choose another path");
 }
-
-LockedFile::~LockedFile() { close(descriptor_); }
 
 }  // namespace crowfly::platform

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <filesystem>
 
+#include "platform/descriptor.h"
+
 namespace crowfly::platform {
 
 // Durably makes a sparse file with mode 0600, all or nothing. Requires that it does not exist.
@@ -14,12 +16,9 @@ class LockedFile {
  public:
   // Throws std::runtime_error, at once, if the path is missing or another process has the lock.
   explicit LockedFile(const std::filesystem::path& path);
-  LockedFile(const LockedFile&) = delete;
-  LockedFile& operator=(const LockedFile&) = delete;
-  ~LockedFile();
 
  private:
-  int descriptor_;
+  Descriptor descriptor_;
 };
 
 }  // namespace crowfly::platform

@@ -5,6 +5,7 @@
 
 #include "layout/cipher.h"
 #include "platform/random.h"
+#include "platform/text.h"
 
 namespace crowfly::gateway {
 namespace {
@@ -14,22 +15,6 @@ constexpr size_t kSaltBytes = 32;
 constexpr size_t kHeaderBytes = kSealMagic.size() + 1 + MasterKey::kIdBytes + kSaltBytes;
 constexpr size_t kRecordBytes = 1 << 20;  // The last is shorter, so a stream that ends between two is known to be cut.
 using layout::kTagBytes;
-
-enum class Direction { decrypt, encrypt };
-
-// In place. The record ends in its tag. False if that is wrong.
-bool apply_cipher(Direction direction, const std::string& key, uint64_t number, std::string& record) {
-  const auto bytes = std::as_writable_bytes(std::span(record));
-  const auto body = bytes.first(bytes.size() - kTagBytes);
-  layout::Cipher cipher(key);
-  layout::Tag tag{};
-  if (direction == Direction::decrypt) {
-    std::ranges::copy(bytes.last(kTagBytes), tag.begin());
-    return cipher.decrypt(number, body, tag, body.data());
-  }
-  std::ranges::copy(cipher.encrypt(number, body, body.data()), bytes.last(kTagBytes).begin());
-  return true;
-}
 
 }  // namespace
 
@@ -46,9 +31,11 @@ void Sealer::read(std::span<std::byte> buffer) {
   while (!buffer.empty()) {
     if (unread_.empty()) {
       const size_t size = std::min<uint64_t>(plain_left_, kRecordBytes);
-      record_.resize(size + kTagBytes);
+      record_.resize(size);
       if (!plain_.read(record_.data(), size)) throw std::runtime_error("cannot read what is to be encrypted");
-      apply_cipher(Direction::encrypt, key_, records_++, record_);
+      const auto body = std::as_writable_bytes(std::span(record_));
+      const layout::Tag tag = layout::Cipher(key_).encrypt(records_++, body, body.data());
+      record_ += platform::chars_of(tag);
       plain_left_ -= size;
       unread_ = record_;
     }
@@ -85,8 +72,11 @@ void Unsealer::open_header() {
 }
 
 void Unsealer::open_record() {
-  if (!apply_cipher(Direction::decrypt, key_, records_++, pending_)) throw BrokenSeal("is damaged, or cut short");
-  plain_.write(pending_.data(), pending_.size() - kTagBytes);
+  const auto body = std::as_writable_bytes(std::span(pending_)).first(pending_.size() - kTagBytes);
+  layout::Tag tag{};
+  pending_.copy(reinterpret_cast<char*>(tag.data()), kTagBytes, body.size());
+  if (!layout::Cipher(key_).decrypt(records_++, body, tag, body.data())) throw BrokenSeal("is damaged, or cut short");
+  plain_.write(pending_.data(), body.size());
 }
 
 std::string seal(const MasterKey& master, const std::string& plain) {

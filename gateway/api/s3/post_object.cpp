@@ -106,16 +106,6 @@ FormPolicy apply_policy(Call& call, Fields& fields, const std::string& filename)
   return policy;
 }
 
-// A Tagging document, in the form of x-amz-tagging.
-std::string tagging_header(const std::string& xml) {
-  std::string header;
-  for (const auto& [key, value] : parse_object_tagging(xml)) {
-    header.append(header.empty() ? "" : "&").append(sigv4::encode_component(key));
-    header.append("=").append(sigv4::encode_component(value));
-  }
-  return header;
-}
-
 // Those that a PUT of the same object would have.
 Fields headers_in_form(const Fields& fields) {
   static constexpr std::string_view kOfTheSignature[] = {"x-amz-algorithm", "x-amz-credential", "x-amz-signature"};
@@ -124,7 +114,7 @@ Fields headers_in_form(const Fields& fields) {
     if (name == "acl") {
       headers.emplace_back("x-amz-acl", value);
     } else if (name == "tagging") {
-      if (!value.empty()) headers.emplace_back("x-amz-tagging", tagging_header(value));
+      if (!value.empty()) headers.emplace_back("x-amz-tagging", sigv4::canonical_query(parse_object_tagging(value)));
     } else if (std::ranges::count(kOfTheSignature, name) == 0) {
       headers.emplace_back(name, value);
     }
