@@ -1,15 +1,15 @@
 #include "gateway/auth/root_key.h"
 
-#include <dirent.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cctype>
 #include <cstdio>
 #include <fstream>
-#include <memory>
 #include <system_error>
 
+#include "platform/descriptor.h"
 #include "platform/process.h"
 #include "platform/random.h"
 #include "platform/text.h"
@@ -51,18 +51,14 @@ sigv4::AccessKey new_access_key() {
 }
 
 void write_secret_file(const std::filesystem::path& path, const std::string& text) {
-  const auto fail = [&path] {
-    throw std::system_error(errno, std::generic_category(), "cannot write " + path.string());
-  };
+  const std::string what = "cannot write " + path.string();
   std::string draft = path.string() + ".XXXXXX";
-  const int descriptor = mkstemp(draft.data());  // Mode 0600.
-  if (descriptor < 0) fail();
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(fdopen(descriptor, "w"), fclose);
-  if (!file || fputs(text.c_str(), file.get()) < 0 || fflush(file.get()) != 0 || fsync(descriptor) != 0) fail();
+  const platform::Descriptor file(mkstemp(draft.data()), what);  // Mode 0600.
+  if (dprintf(file.get(), "%s", text.c_str()) < 0 || fsync(file.get()) != 0) platform::throw_system_error(what);
   std::filesystem::rename(draft, path);
-  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(std::filesystem::absolute(path).parent_path().c_str()),
-                                                   closedir);
-  if (!folder || fsync(dirfd(folder.get())) != 0) fail();
+  const std::filesystem::path parent = std::filesystem::absolute(path).parent_path();
+  const platform::Descriptor folder(open(parent.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), what);
+  if (fsync(folder.get()) != 0) platform::throw_system_error(what);
 }
 
 sigv4::AccessKey load_root_key(const std::filesystem::path& data_folder) {
