@@ -78,8 +78,9 @@ void fields(auto& io, ClusterStatus& status) {
   io.required("epoch", status.epoch);
   io.required("lease_ms", status.lease);
   CROWFLY_FIELDS(io.required, status, redundancy, buckets, objects, object_bytes, requests, payload_bytes, devices);
-  CROWFLY_FIELDS(io.optional, status, schemes, repair, snapshot, awaits_writers, awaits_leases, catalog_failed_sync,
-                 database, gateways, catalog_damage, pools, health);
+  CROWFLY_FIELDS(io.required, status, schemes, health);
+  CROWFLY_FIELDS(io.optional, status, repair, snapshot, awaits_writers, awaits_leases, catalog_failed_sync, database,
+                 gateways, catalog_damage, pools);
 }
 
 CROWFLY_MESSAGE(ClusterStatus);
