@@ -22,6 +22,11 @@ const sql::Select<std::pair<layout::Scheme, uint64_t>(layout::BucketId, std::opt
         "GROUP BY r.scheme",
         "CROSS", "CROSS", "CROSS", "INDEXED BY reserved_extents")};
 
+// The most that reservations can hold by now, so that a batch of grants far from its quotas asks only once.
+struct HeldBounds {
+  mutable std::map<std::string, uint64_t> by_level;
+};
+
 const sql::Select<std::tuple<std::string, int64_t, int64_t>(size_t)> kMiscounts{
     {kUploads, kParts, kReservations, kBuckets, kTenants},
     "WITH pending AS (SELECT bucket, size AS bytes, 0 AS objects FROM uploads JOIN parts ON upload = id"
@@ -137,15 +142,22 @@ void quotas::Guard::foresee(Amount amount) const {
 }
 
 void quotas::Guard::check_reserving(uint64_t bytes, uint64_t times) const {
+  const auto bounds = db_.memoize(0, [] { return HeldBounds(); });
   for (const auto& [name, usage, tenant] : before_) {
     if (usage.quota_bytes == protocol::kUnlimited) continue;
-    uint64_t held = 0;  // The least that they could store.
-    for (const auto& [scheme, blocks] : db_.rows(kReservedBlocks, bucket_, tenant)) {
-      held += blocks * layout::kBlockBytes / (1 + scheme.parity);
-    }
     // Whoever is over a lowered quota may still replace what it has.
     const uint64_t allowed = std::max({usage.quota_bytes, usage.bytes, kLeastReservableBytes});
-    if (layout::divide_up(held + bytes, times) <= allowed) continue;
+    const auto fits = [&](uint64_t held) { return layout::divide_up(held + bytes, times) <= allowed; };
+    const auto [bound, is_new] = bounds->by_level.try_emplace(name);
+    uint64_t held = bound->second;
+    if (is_new || !fits(held)) {
+      held = 0;  // The least that they could store.
+      for (const auto& [scheme, blocks] : db_.rows(kReservedBlocks, bucket_, tenant)) {
+        held += blocks * layout::kBlockBytes / (1 + scheme.parity);
+      }
+    }
+    bound->second = held + 2 * bytes + kLeastReservableBytes;  // Far more than any grant's padding.
+    if (fits(held)) continue;
     throw Error(Code::quota_exceeded,
                 fmt::format("The {} has a quota of {} bytes, and direct writes under way hold {}, so there is no room "
                             "for {} more until some of them end.",
