@@ -50,7 +50,8 @@ bool run_label(LabelBlock block, bool mend_crc) try {
 bool run_record(Kind kind, std::string_view stored) try {
   std::string again;
   if (kind == Kind::row_changes) {
-    again = gateway::encode_row_changes(gateway::decode_row_changes(stored));
+    std::pmr::monotonic_buffer_resource arena;
+    again = gateway::encode_row_changes(gateway::decode_row_changes(stored, arena));
   } else {
     for (const gateway::ObjectEvent& event : gateway::decode_events(stored)) again += gateway::encode_event(event);
   }
@@ -79,9 +80,8 @@ Strings seeds() {
   const std::string head = raw(Kind::placement) + raw(uint32_t{1});
   all.push_back(head + encode_placement(sample_segments()));
   for (const Segment& segment : sample_segments()) all.push_back(head + encode_placement({&segment, 1}));
-  const gateway::sql::Values values = gateway::sql::encode(3, std::optional<int>(), -1, std::string("a"));
-  all.push_back(raw(Kind::row_changes) +
-                gateway::encode_row_changes({{"objects", {}, 0b111, std::make_shared<gateway::sql::Values>(values)}}));
+  const auto values = gateway::sql::encode(3, std::optional<int>(), -1, std::string("a"));
+  all.push_back(raw(Kind::row_changes) + gateway::encode_row_changes({{"objects", {}, 0b111, values}}));
   all.push_back(raw(Kind::events) + gateway::encode_event({.key = "key", .is_marker = true}));
   return all;
 }

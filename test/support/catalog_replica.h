@@ -35,7 +35,8 @@ class CatalogReplica {
     for (const gateway::ChangeRow& record : records) {
       if (record.number <= *last_) continue;
       const std::vector<gateway::ObjectEvent> more = gateway::decode_events(record.events);
-      apply(gateway::decode_row_changes(record.changed_rows), more);
+      std::pmr::monotonic_buffer_resource arena;
+      apply(gateway::decode_row_changes(record.changed_rows, arena), more);
       events.insert(events.end(), more.begin(), more.end());
     }
     last_ = newest;
@@ -51,7 +52,7 @@ class CatalogReplica {
   using Kind = gateway::ObjectEvent::Kind;
 
   struct State {
-    std::map<std::string, std::map<std::string, Values>> tables;
+    std::map<std::string, std::map<std::string, std::string>> tables;  // The bytes of each row, by its key.
     std::map<std::tuple<layout::BucketId, std::string, gateway::VersionId>, layout::RowId> versions;
   };
 
@@ -61,8 +62,8 @@ class CatalogReplica {
       if (table == &gateway::kChanges) continue;
       auto& rows = state.tables[table->name];
       for (const gateway::sql::OpenRows row = connection.open(table->lookup(0), {}); row->next();) {
-        const Values values = row->values(table->kinds);
-        rows[gateway::sql::key_of(values, table->key_size)] = values;
+        const auto values = row->values(table->kinds);
+        rows[gateway::sql::key_of(values, table->key_size)] = Values(values).bytes;
         if (table != &gateway::kObjects && table != &gateway::kHistory) continue;
         const auto version = gateway::sql::decode<gateway::VersionRow>(values);
         state.versions[{version.bucket, version.key, version.object.version}] = version.object.row;
@@ -74,15 +75,16 @@ class CatalogReplica {
   void apply(const gateway::sql::RowChange& change) {
     const auto& table = **std::ranges::find(gateway::kAllTables, change.table, &gateway::sql::TableName::name);
     auto& rows = state_.tables[table.name];
-    const std::string key = gateway::sql::key_of(*change.row, table.key_size);
+    const std::string key = gateway::sql::key_of(change.row, table.key_size);
     if (rows.contains(key) == (change.kind == gateway::sql::RowChange::Kind::inserted)) {
       throw Diverged("a record changes a row of " + table.name + " that is not as it says");
     }
-    const Values before = std::exchange(rows[key], {});
+    gateway::sql::OwnedValues row;
     for (size_t column = 0; column < table.columns.size(); ++column) {
-      const Values& source = change.gives(column) ? *change.row : before;
-      rows[key].push_back(column < source.size() ? source[column] : gateway::sql::Value());
+      const Values source = change.gives(column) ? change.row : Values{rows[key]};
+      row.push_back(source.bytes.empty() ? gateway::sql::Value() : source[column]);
     }
+    rows[key] = Values(row).bytes;
     if (change.kind == gateway::sql::RowChange::Kind::deleted) rows.erase(key);
   }
 
@@ -91,7 +93,7 @@ class CatalogReplica {
     std::multiset<uint64_t> stale;
     for (const gateway::sql::RowChange& change : changes) {
       apply(change);
-      if (change.table == "feed" && change.row->size() > 1) fed.insert((*change.row)[2].integer);
+      if (change.table == "feed" && change.row.size > 1) fed.insert(change.row[2].integer);
     }
     for (const auto& [kind, bucket, key, version, row, is_marker] : events) {
       if (kind != Kind::created && !is_marker) stale.insert(number(row));

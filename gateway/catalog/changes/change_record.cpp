@@ -41,7 +41,7 @@ std::string encode_row_changes(const std::vector<sql::RowChange>& changes) {
     out.string(change.table);
     out.number(static_cast<uint64_t>(change.kind));
     out.number(change.columns);
-    for (size_t column = 0; const sql::Value value : *change.row) {
+    for (size_t column = 0; const sql::Value value : change.row) {
       if (!change.gives(column++)) continue;
       out.number(static_cast<uint64_t>(value.kind));
       if (value.kind == sql::Value::Kind::integer) {
@@ -54,7 +54,7 @@ std::string encode_row_changes(const std::vector<sql::RowChange>& changes) {
   return out.take();
 }
 
-std::vector<sql::RowChange> decode_row_changes(std::string_view stored) {
+std::vector<sql::RowChange> decode_row_changes(std::string_view stored, std::pmr::memory_resource& arena) {
   layout::BinaryReader in(stored);
   if (in.number() != kRecordFormat) throw layout::UnsupportedError("the change record is of another format");
   std::vector<sql::RowChange> changes;
@@ -63,18 +63,18 @@ std::vector<sql::RowChange> decode_row_changes(std::string_view stored) {
     change.table = in.string();
     change.kind = read_enum(in, sql::RowChange::Kind::deleted);
     change.columns = in.number();
-    const auto row = std::make_shared<sql::Values>();
-    change.row = row;
-    while (row->size() < std::bit_width(change.columns)) {
+    sql::OwnedValues row;
+    while (row.size() < std::bit_width(change.columns)) {
       sql::Value value;
-      if (change.gives(row->size())) value.kind = read_enum(in, sql::Value::Kind::bytes);
+      if (change.gives(row.size())) value.kind = read_enum(in, sql::Value::Kind::bytes);
       if (value.kind == sql::Value::Kind::integer) {
         value.integer = static_cast<int64_t>(in.number());
       } else if (value.kind != sql::Value::Kind::null) {
         value.string = in.string();
       }
-      row->push_back(value);
+      row.push_back(value);
     }
+    change.row = sql::copy_into(arena, row);
   }
   return changes;
 }

@@ -36,6 +36,7 @@ std::string encode_event(const ObjectEvent& event);
 std::vector<ObjectEvent> decode_events(std::string_view stored);
 
 std::string encode_row_changes(const std::vector<sql::RowChange>& changes);
-std::vector<sql::RowChange> decode_row_changes(std::string_view stored);  // The tables' names point into `stored`.
+// The tables' names point into `stored`, and the rows into `arena`.
+std::vector<sql::RowChange> decode_row_changes(std::string_view stored, std::pmr::memory_resource& arena);
 
 }  // namespace crowfly::gateway

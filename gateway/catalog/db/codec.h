@@ -69,7 +69,7 @@ void for_each_column(Type& whole, const Visit& visit) {
 }
 
 template <class Type>
-void append_column(Values& row, const Type& given) {
+void append_column(OwnedValues& row, const Type& given) {
   if constexpr (IsPacked<Type>) {
     row.push_back({kind_of<Type>(), 0, Packed<Type>::pack(given)});
   } else if constexpr (IsOptional<Type>) {
@@ -113,9 +113,8 @@ std::vector<Value::Kind> kinds_of() {
 }
 
 template <class... Types>
-Values encode(size_t count, const Types&... given) {
-  Values values;
-  values.reserve(count);
+OwnedValues encode(size_t count, const Types&... given) {
+  OwnedValues values(count);
   (for_each_column(given, [&](const auto& field) { append_column(values, field); }), ...);
   return values;
 }

@@ -4,9 +4,8 @@
 
 namespace crowfly::gateway::sql {
 
-Values Rows::values(const std::vector<Value::Kind>& kinds) const {
-  Values all;
-  all.reserve(kinds.size());
+OwnedValues Rows::values(const std::vector<Value::Kind>& kinds) const {
+  OwnedValues all(kinds.size());
   for (int column = 0; const Value::Kind kind : kinds) all.push_back(value(column++, kind));
   return all;
 }

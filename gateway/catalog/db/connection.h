@@ -20,9 +20,9 @@ class Rows {
   virtual Value value(int column, Value::Kind kind) const = 0;  // Of that kind, or null. It lasts until the next row.
   virtual void close() noexcept = 0;
 
-  Values values(const std::vector<Value::Kind>& kinds) const;
+  OwnedValues values(const std::vector<Value::Kind>& kinds) const;
 };
-using Runs = std::span<const std::shared_ptr<const Values>>;
+using Runs = std::span<const Values>;
 using OpenRows = std::unique_ptr<Rows, Rows::Close>;
 
 // The database cannot be asked for now, through no fault of any statement.
@@ -50,7 +50,7 @@ class Connection {
   // These need not wait, so a failure may be thrown by a later call.
   virtual void send(const Statement& write, const Values& values) = 0;
   virtual void send_each(const Statement& write, Runs runs) {
-    for (const auto& values : runs) send(write, *values);
+    for (const Values& values : runs) send(write, values);
   }
   // Has the query go with the next round trip. Its answer is kept for open(), until one of its tables is written.
   // False if it has been asked already.

@@ -14,7 +14,7 @@ namespace crowfly::gateway::sql {
 // 2. What it knows of a key, even that there is no such row, overrides what the database says.
 class RowCache {
  public:
-  using Row = std::shared_ptr<const Values>;  // Null if there is none.
+  using Row = Values;  // In the arena. Empty if there is none.
 
   struct Versions {
     Row current;
@@ -24,10 +24,11 @@ class RowCache {
     bool is_unsent = false;
     uint64_t last_operation = 0;  // That changed it. The transaction keeps this.
   };
-  using Entries = std::map<std::string, Versions>;
+  using Entries = std::pmr::map<std::string_view, Versions>;
   using Entry = Entries::value_type;  // Its address never changes.
 
-  RowCache(const AnyTable& table, Connection& connection) : table_(table), connection_(connection) {}
+  RowCache(const AnyTable& table, Connection& connection, std::pmr::memory_resource& arena)
+      : table_(table), connection_(connection), arena_(arena) {}
 
   const AnyTable& table() const { return table_; }
   bool knows(const Values& key_start) const;
@@ -37,12 +38,12 @@ class RowCache {
   std::vector<Entry*> under(const Values& key_start);
 
   // Whole rows, as the database has them.
-  void learn(Values row);
+  void learn(const Values& row);
   void learn(Rows& rows);
   const Entries& known_rows() const { return present_; }
 
-  void set(Entry& entry, Row row);
-  Entry* insert(Values row);  // Without asking the database. Null if it knows of a row with that key.
+  void set(Entry& entry, const Row& row);
+  Entry* insert(const Values& row);  // Without asking the database. Null if it knows of a row with that key.
 
   void send_changes();                                       // Those that the database does not have yet.
   void list_changes(std::vector<RowChange>& changes) const;  // Since the transaction began.
@@ -53,8 +54,9 @@ class RowCache {
 
   const AnyTable& table_;
   Connection& connection_;
-  Entries present_;
-  Entries absent_;
+  std::pmr::memory_resource& arena_;
+  Entries present_{&arena_};
+  Entries absent_{&arena_};
   std::set<std::string> complete_starts_;  // Every row whose key begins with one of these is known.
   std::vector<Entry*> changed_;
   std::vector<Entry*> unsent_;

@@ -12,7 +12,7 @@ RowCache& Transaction::cache_of(const AnyTable& table) {
   for (const auto& cache : caches_) {
     if (&cache->table() == &table) return *cache;
   }
-  return *caches_.emplace_back(std::make_unique<RowCache>(table, connection_));
+  return *caches_.emplace_back(std::make_unique<RowCache>(table, connection_, arena_));
 }
 
 void Transaction::prepare_for(const Statement& statement) {
@@ -25,8 +25,8 @@ void Transaction::prepare_for(const Statement& statement) {
 
 bool Transaction::prefetch_under(const AnyTable& table, const Values& key_start) {
   RowCache& cache = cache_of(table);
-  if (cache.knows(key_start) || !connection_.prefetch(table.lookup(key_start.size()), key_start)) return false;
-  if (key_start.size() < table.key_size) then([&cache, key_start] { cache.under(key_start); });
+  if (cache.knows(key_start) || !connection_.prefetch(table.lookup(key_start.size), key_start)) return false;
+  if (key_start.size < table.key_size) then([&cache, start = copy_into(arena_, key_start)] { cache.under(start); });
   return true;
 }
 
@@ -41,19 +41,19 @@ void Transaction::save_for_undo(RowCache& cache, RowCache::Entry& entry, const R
   connection_.keep_alive();
 }
 
-bool Transaction::write(const AnyTable& table, Values values, Write kind) {
+bool Transaction::write(const AnyTable& table, const Values& values, Write kind) {
   RowCache& cache = cache_of(table);
   if (kind == Write::insert) {
-    RowCache::Entry* inserted = cache.insert(std::move(values));
+    RowCache::Entry* inserted = cache.insert(values);
     if (inserted == nullptr)
       throw Error(Code::internal_error, "The catalog already has such a row of " + table.name + ".");
-    save_for_undo(cache, *inserted, nullptr);
+    save_for_undo(cache, *inserted, {});
     return true;
   }
   RowCache::Entry& entry = cache.find(values);
   if (kind == Write::erase && !entry.second.current) return false;
   save_for_undo(cache, entry, entry.second.current);
-  cache.set(entry, kind == Write::erase ? nullptr : std::make_shared<Values>(std::move(values)));
+  cache.set(entry, kind == Write::erase ? Values() : copy_into(arena_, values));
   return true;
 }
 
@@ -61,7 +61,7 @@ void Transaction::erase_all(const AnyTable& table, const Values& key_start) {
   RowCache& cache = cache_of(table);
   for (RowCache::Entry* entry : cache.under(key_start)) {
     save_for_undo(cache, *entry, entry->second.current);
-    cache.set(*entry, nullptr);
+    cache.set(*entry, {});
   }
 }
 
@@ -85,7 +85,7 @@ void Transaction::begin_operation(bool is_batched) {
 
 bool Transaction::undo_operation() {
   if (has_run_command_ || connection_.has_failed()) return false;
-  for (Undo& undo : std::exchange(undo_log_, {})) undo.cache.set(undo.entry, std::move(undo.row));
+  for (const Undo& undo : std::exchange(undo_log_, {})) undo.cache.set(undo.entry, undo.row);
   events_.resize(events_before_);
   next_round_.clear();
   return true;

@@ -86,10 +86,10 @@ class Transaction {
 
   template <class Row, class... Key>
   std::optional<Row> get(const Table<Row, Key...>& table, Given<Key>... key) {
-    const Values given = encode(table.key_size, key...);
+    const OwnedValues given = encode(table.key_size, key...);
     if (!keeps_rows()) return Cursor<Row>(connection_.open(table.lookup(given.size()), given)).next();
-    const RowCache::Row& found = cache_of(table).find(given).second.current;
-    return found ? std::optional(decode<Row>(*found)) : std::nullopt;
+    const RowCache::Row found = cache_of(table).find(given).second.current;
+    return found ? std::optional(decode<Row>(found)) : std::nullopt;
   }
 
   // For a row that another says is there.
@@ -174,7 +174,7 @@ class Transaction {
   std::optional<Row> known_up_to(const Table<Row, Key...>& table, Given<Key>... key) {
     const auto& known = cache_of(table).known_rows();
     const auto after = known.upper_bound(key_of(encode(table.key_size, key...), table.key_size));
-    return after == known.begin() ? std::nullopt : std::optional(decode<Row>(*std::prev(after)->second.current));
+    return after == known.begin() ? std::nullopt : std::optional(decode<Row>(std::prev(after)->second.current));
   }
 
   // Of the same rows, those whose last column is this string.
@@ -182,7 +182,7 @@ class Transaction {
   std::vector<Row> known_ending_with(const Table<Row, Key...>& table, std::string_view last) {
     std::vector<Row> found;
     for (const auto& [key, row] : cache_of(table).known_rows()) {
-      if ((*row.current)[table.columns.size() - 1].string == last) found.push_back(decode<Row>(*row.current));
+      if (row.current[table.columns.size() - 1].string == last) found.push_back(decode<Row>(row.current));
     }
     return found;
   }
@@ -240,11 +240,12 @@ class Transaction {
   bool has_operation_written() const { return !undo_log_.empty() || has_run_command_; }
   bool undo_operation();  // False if only rolling back the transaction can.
   const std::string& events() const { return events_; }
-  std::vector<RowChange> changes() const;
+  std::vector<RowChange> changes() const;  // They last as long as it does.
   void send_changes();
 
  private:
   enum class Write { insert, put, erase };
+  static constexpr size_t kFirstArenaBytes = 16 << 10;
 
   struct Undo {
     RowCache& cache;
@@ -255,7 +256,7 @@ class Transaction {
   template <class Row>
   std::vector<Row> rows_under(const AnyTable& table, const Values& start) {
     std::vector<Row> found;
-    for (const auto* entry : cache_of(table).under(start)) found.push_back(decode<Row>(*entry->second.current));
+    for (const auto* entry : cache_of(table).under(start)) found.push_back(decode<Row>(entry->second.current));
     return found;
   }
 
@@ -264,11 +265,12 @@ class Transaction {
   void prepare_for(const Statement& statement);
   bool prefetch_under(const AnyTable& table, const Values& key_start);
   OpenRows open(const Statement& statement, const Values& values);
-  bool write(const AnyTable& table, Values values, Write kind);
+  bool write(const AnyTable& table, const Values& values, Write kind);
   void save_for_undo(RowCache& cache, RowCache::Entry& entry, const RowCache::Row& before);
 
   Connection& connection_;
   const Mode mode_;
+  std::pmr::monotonic_buffer_resource arena_{kFirstArenaBytes};  // Rows lie in the order of their use, and go at once.
   std::vector<std::unique_ptr<RowCache>> caches_;
   std::vector<std::function<void()>> next_round_;
   std::map<std::pair<const void*, uint64_t>, std::any> memoized_;

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <cstring>
-#include <memory>
+#include <memory_resource>
 #include <string>
 #include <vector>
 
@@ -20,9 +20,15 @@ struct Value {
   std::string_view string;
 };
 
-// A row, or a statement's parameters. They share one block of memory, since a batch holds tens of thousands of rows.
-class Values {
- public:
+inline std::string_view copy_into(std::pmr::memory_resource& arena, std::string_view bytes) {
+  auto* copy = static_cast<char*>(arena.allocate(bytes.size() + 1, 1));
+  return {copy, bytes.copy(copy, bytes.size())};
+}
+
+// A view of a row, or of a statement's parameters. They are packed together, since a batch holds very many rows.
+struct Values {
+  static constexpr size_t kHeadBytes = 9;  // Of each: its kind, and then its integer or its string's length.
+
   struct Iterator {
     Value operator*() const {
       const auto kind = static_cast<Value::Kind>(*at);
@@ -42,18 +48,28 @@ class Values {
   };
 
   bool operator==(const Values&) const = default;
-  Iterator begin() const { return {bytes_.data()}; }
-  Iterator end() const { return {bytes_.data() + bytes_.size()}; }
-  size_t size() const { return size_; }
+  explicit operator bool() const { return size > 0; }
+  Iterator begin() const { return {bytes.data()}; }
+  Iterator end() const { return {bytes.data() + bytes.size()}; }
   Value operator[](size_t column) const {  // It walks past those before.
     Iterator next = begin();
     for (; column > 0; --column) ++next;
     return *next;
   }
 
-  void reserve(size_t columns) { bytes_.reserve(2 * kHeadBytes * columns); }
+  std::string_view bytes;
+  size_t size = 0;
+};
+
+class OwnedValues {
+ public:
+  explicit OwnedValues(size_t columns = 0) { bytes_.reserve(2 * Values::kHeadBytes * columns); }
+
+  operator Values() const { return {bytes_, size_}; }  // NOLINT(google-explicit-constructor)
+  size_t size() const { return size_; }
+
   void push_back(const Value& value) {
-    std::array<char, kHeadBytes> head{static_cast<char>(value.kind)};
+    std::array<char, Values::kHeadBytes> head{static_cast<char>(value.kind)};
     const int64_t number = value.kind == Value::Kind::integer ? value.integer : std::ssize(value.string);
     std::memcpy(&head[1], &number, sizeof number);
     bytes_.append(head.data(), head.size());
@@ -62,21 +78,22 @@ class Values {
   }
 
  private:
-  static constexpr size_t kHeadBytes = 9;  // The kind, and then the integer or the string's length.
-
   std::string bytes_;
   size_t size_ = 0;
 };
+
+inline Values copy_into(std::pmr::memory_resource& arena, const Values& values) {
+  return {copy_into(arena, values.bytes), values.size};
+}
 
 // What a transaction did to one row, in all.
 struct RowChange {
   enum class Kind { inserted = 0, updated = 1, deleted = 2 };  // Stored by number.
 
   bool gives(size_t column) const { return (columns >> column & 1) != 0; }
-  Values given_values() const {
-    Values given;
-    given.reserve(row->size());
-    for (size_t column = 0; const Value value : *row) {
+  OwnedValues given_values() const {
+    OwnedValues given(row.size);
+    for (size_t column = 0; const Value value : row) {
       if (gives(column++)) given.push_back(value);
     }
     return given;
@@ -85,7 +102,7 @@ struct RowChange {
   std::string_view table;
   Kind kind{};
   uint64_t columns = 0;  // A bit for each of the key's columns, and for each that was set. The others mean nothing.
-  std::shared_ptr<const Values> row;
+  Values row;
 };
 
 }  // namespace crowfly::gateway::sql

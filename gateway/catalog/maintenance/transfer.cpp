@@ -21,7 +21,8 @@ std::pair<uint64_t, uint64_t> digest_of(sql::Connection& db, const sql::AnyTable
   std::pair<uint64_t, uint64_t> digest;
   for (const sql::OpenRows rows = db.open(scan_of(table), {}); rows->next(); ++digest.first) {
     std::string text;
-    for (const auto [kind, integer, string] : rows->values(table.kinds)) {
+    for (const sql::OwnedValues row = rows->values(table.kinds);
+         const auto [kind, integer, string] : sql::Values(row)) {
       text += fmt::format("{} {} {} {}", kind == sql::Value::Kind::null, integer, string.size(), string);
     }
     digest.second += std::hash<std::string>()(text);
@@ -98,7 +99,7 @@ MovedCatalog import_catalog(const std::filesystem::path& from, const std::string
     const sql::OpenRows rows = source.open(scan_of(*table), {});
     db.link().copy_in(
         fmt::format("COPY {} ({}) FROM STDIN (FORMAT binary)", table->name, fmt::join(table->columns, ", ")),
-        [&](sql::Values& values) {
+        [&](sql::OwnedValues& values) {
           if (!rows->next()) return false;
           values = rows->values(table->kinds);
           return true;

@@ -108,7 +108,7 @@ class Bursts {
       outcome = co_await write;
     } catch (const Error& error) {
       outcome = error.code() == Code::internal_error ? fmt::format("problem: {}", error.what())
-                                                     : fmt::format("refused {}", static_cast<int>(error.code()));
+                                                     : fmt::format("refused {}", error.code().name);
     }
   }
 

@@ -90,7 +90,8 @@ TEST_CASE_METHOD(RunnerRig, "a write that fails leaves nothing, and fails no oth
   CHECK(paths() == Paths{"a", "b"});
   REQUIRE(records().size() == 1);
   CHECK(records()[0].events.empty());
-  CHECK(decode_row_changes(records()[0].changed_rows).size() == 2);
+  std::pmr::monotonic_buffer_resource arena;
+  CHECK(decode_row_changes(records()[0].changed_rows, arena).size() == 2);
 
   const Write breaks_a_constraint = [](sql::Transaction& db) { db.insert(kPieces, {}); };
   const Write refuses_after_a_command = [](sql::Transaction& db) {

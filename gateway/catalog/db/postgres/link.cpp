@@ -77,7 +77,7 @@ std::string array_of(Runs rows, size_t column, Value::Kind kind) {
   append(array, htobe32(type_of(kind)));
   append(array, htobe32(rows.size()));
   append(array, htobe32(1));  // The first index.
-  for (const auto& row : rows) append_value(array, (*row)[column]);
+  for (const Values& row : rows) append_value(array, row[column]);
   return array;
 }
 
@@ -220,7 +220,7 @@ void Link::run_script(const std::string& text) {
   finish_command();
 }
 
-void Link::copy_in(const std::string& statement, const std::function<bool(Values&)>& next) {
+void Link::copy_in(const std::string& statement, const std::function<bool(OwnedValues&)>& next) {
   wait();
   check(PQexitPipelineMode(handle_.get()));
   check(PQsendQuery(handle_.get(), statement.c_str()));
@@ -235,9 +235,9 @@ void Link::copy_in(const std::string& statement, const std::function<bool(Values
     flush();
     data.clear();
   };
-  for (Values row; next(row);) {
+  for (OwnedValues row; next(row);) {
     append(data, htobe16(row.size()));
-    for (const Value value : row) append_value(data, value);
+    for (const Value value : Values(row)) append_value(data, value);
     if (data.size() >= kCopyStepBytes) put();
   }
   append(data, uint16_t{UINT16_MAX});

@@ -66,7 +66,7 @@ class Link {
 
   void run_script(const std::string& text);
   // `next` fills in a row, or returns false.
-  void copy_in(const std::string& statement, const std::function<bool(Values&)>& next);
+  void copy_in(const std::string& statement, const std::function<bool(OwnedValues&)>& next);
 
   bool is_suspect() const { return silences_ != nullptr && *silences_ != silences_before_; }
   bool in_transaction() const;

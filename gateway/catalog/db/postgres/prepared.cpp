@@ -71,7 +71,7 @@ void Prepared::send(const Values& values, Reader reader) {
 void Prepared::send_each(Runs runs, std::vector<Reader> readers) {
   readers.resize(runs.size());
   if (runs.size() < kLeastRunsInArrays || statement_.sql.batch.empty()) {
-    for (size_t i = 0; i < runs.size(); ++i) send(*runs[i], std::move(readers[i]));
+    for (size_t i = 0; i < runs.size(); ++i) send(runs[i], std::move(readers[i]));
     return;
   }
   const std::string name = name_ + "_batch";
@@ -84,7 +84,7 @@ void Prepared::send_each(Runs runs, std::vector<Reader> readers) {
                                    given_rows(statement_.parameters), statement_.sql.batch),
                  {}, is_batch_prepared_);
   }
-  Values arrays;
+  OwnedValues arrays;
   for (const Value::Kind kind : statement_.parameters) {
     arrays.push_back({Value::Kind::bytes, 0, array_of(runs, arrays.size(), kind)});
   }
@@ -97,12 +97,16 @@ bool Prepared::prefetch(const Values& values) {
   std::shared_ptr<Answer>& answer = answers_[key_of(values, statement_.parameters.size())];
   if (answer) return false;
   answer = std::make_shared<Answer>();
-  unsent_.push_back(std::make_shared<Values>(values));
+  OwnedValues& copy = unsent_.emplace_back(values.size);
+  for (const Value value : values) copy.push_back(value);
   readers_of_unsent_.emplace_back([answer](Answer given) { *answer = std::move(given); });
   return true;
 }
 
-void Prepared::send_prefetches() { send_each(std::exchange(unsent_, {}), std::exchange(readers_of_unsent_, {})); }
+void Prepared::send_prefetches() {
+  const std::vector<OwnedValues> unsent = std::exchange(unsent_, {});
+  send_each(std::vector<Values>(unsent.begin(), unsent.end()), std::exchange(readers_of_unsent_, {}));
+}
 
 std::shared_ptr<const Answer> Prepared::prefetched(const Values& values) const {
   const auto found = answers_.empty() ? answers_.end() : answers_.find(key_of(values, statement_.parameters.size()));

@@ -52,7 +52,7 @@ class Prepared final : public Rows {
   bool is_batch_prepared_ = false;
 
   std::map<std::string, std::shared_ptr<Answer>> answers_;  // By the key of their values.
-  std::vector<std::shared_ptr<const Values>> unsent_;
+  std::vector<OwnedValues> unsent_;
   std::vector<Reader> readers_of_unsent_;
 
   Answer shown_;

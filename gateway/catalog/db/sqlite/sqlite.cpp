@@ -68,7 +68,7 @@ class Sqlite::Prepared final : public Rows {
 
   // `keeping` is SQLITE_STATIC only if the values last until it is closed.
   OpenRows open(const Values& values, sqlite3_destructor_type keeping) {
-    assert(values.size() >= places_.size());
+    assert(values.size >= places_.size());
     for (auto next = values.begin(); const int place : places_) db_.check(bind(place, next.take(), keeping));
     return OpenRows(this);
   }
