@@ -16,6 +16,10 @@ const sql::Lookup<TenantRow(layout::BucketId)> kOwnerAndParent{
 const sql::Lookup<BlobRow(layout::RowId)> kBlobsOfRow{
     {kBlobs, kPieces}, sql::with_batch_form(kBlobs.select("b") + " JOIN pieces ON blob = b.id WHERE row = {0}")};
 
+void dropping_object(sql::Transaction& db, const Object& object) {
+  if (db.has_room_for_parts(object.parts)) prefetch::dropping(db, object.row);
+}
+
 }  // namespace
 
 void prefetch::destination(sql::Transaction& db, const Destination& destination) {
@@ -38,7 +42,7 @@ void prefetch::replacement(sql::Transaction& db, const Destination& destination)
     if (!destination.upload_id.empty()) {
       if (const auto old = db.get(kParts, destination.upload_id, destination.part_number)) dropping(db, old->part.row);
     } else if (bucket && bucket->bucket.versioning != Versioning::enabled) {
-      if (const auto old = db.get(kObjects, destination.bucket.id, destination.key)) dropping(db, old->object.row);
+      if (const auto old = db.get(kObjects, destination.bucket.id, destination.key)) dropping_object(db, old->object);
     }
   });
 }
@@ -49,8 +53,8 @@ void prefetch::version(sql::Transaction& db, const Destination& object, VersionI
   db.prefetch_rows(kHistory, object.bucket.id, object.key, row);
   db.then([&db, object, version, row] {
     const auto current = db.get(kObjects, object.bucket.id, object.key);
-    if (current && current->object.version == version) return dropping(db, current->object.row);
-    if (db.get(kHistory, object.bucket.id, object.key, row)) dropping(db, row);
+    if (current && current->object.version == version) return dropping_object(db, current->object);
+    if (const auto old = db.get(kHistory, object.bucket.id, object.key, row)) dropping_object(db, old->object);
   });
 }
 

@@ -77,9 +77,15 @@ class [[nodiscard]] Future {
   std::shared_ptr<State> state_ = std::make_shared<State>();
 };
 
-inline Detached run_into(Task<> task, Future<>::Promise promise) {
+template <class Value>
+Detached run_into(Task<Value> task, typename Future<Value>::Promise promise) {
   try {
-    co_await task;
+    if constexpr (std::is_void_v<Value>) {
+      co_await task;
+    } else {
+      Value value = co_await task;
+      promise.outcome().return_value(std::move(value));
+    }
   } catch (...) {
     promise.outcome().fail(std::current_exception());
   }
@@ -94,8 +100,9 @@ inline Future<> give_way() {
 }
 
 // Starts a task now, beside its caller and on the same thread. What it refers to must outlive it.
-inline Future<> start(Task<> task) {
-  Future<> ended;
+template <class Value>
+Future<Value> start(Task<Value> task) {
+  Future<Value> ended;
   run_into(std::move(task), ended.promise());
   return ended;
 }

@@ -51,6 +51,7 @@ void Database::prefetch(sql::Transaction& db, JobBatch batch) const {
 void Database::run_writes(sql::Transaction& db, JobBatch batch, const std::function<void(Job&)>& run) const try {
   db.finish_prefetching();
   for (const auto& job : batch) {
+    if (db.is_full() && job != batch.front()) throw std::length_error("the batch is too large for one transaction");
     db.begin_operation(job->is_batched);
     try {
       run(*job);

@@ -61,6 +61,17 @@ void RowCache::set(Entry& entry, const Row& row) {
   note_change(entry);
 }
 
+RowCache::Row RowCache::store(const Entry& entry, const Values& row, const Row& former) {
+  const Versions& versions = entry.second;
+  const auto is_former = [&former](const Row& kept) { return kept.bytes.data() == former.bytes.data(); };
+  if (former.bytes.size() != row.bytes.size() || is_former(versions.sent) || is_former(versions.original) ||
+      is_former(versions.before)) {
+    return copy_into(arena_, row);
+  }
+  row.bytes.copy(const_cast<char*>(former.bytes.data()), row.bytes.size());
+  return former;
+}
+
 RowCache::Entry* RowCache::insert(const Values& row) {
   const std::string key = key_of(row, table_.key_size);
   auto was_absent = absent_.extract(key);

@@ -20,9 +20,10 @@ class RowCache {
     Row current;
     Row sent;      // What the database has.
     Row original;  // What it had when the transaction began.
+    Row before;    // What it was before the last operation that changed it.
     bool is_changed = false;
     bool is_unsent = false;
-    uint64_t last_operation = 0;  // That changed it. The transaction keeps this.
+    uint64_t last_operation = 0;  // The transaction keeps this, and `before`.
   };
   using Entries = std::pmr::map<std::string_view, Versions>;
   using Entry = Entries::value_type;  // Its address never changes.
@@ -43,8 +44,11 @@ class RowCache {
   const Entries& known_rows() const { return present_; }
 
   void set(Entry& entry, const Row& row);
+  // A copy to give the entry. It takes the place of `former`, one of the entry's, if nothing needs that any more.
+  Row store(const Entry& entry, const Values& row, const Row& former);
   Entry* insert(const Values& row);  // Without asking the database. Null if it knows of a row with that key.
 
+  size_t changed_rows() const { return changed_.size(); }
   void send_changes();                                       // Those that the database does not have yet.
   void list_changes(std::vector<RowChange>& changes) const;  // Since the transaction began.
 

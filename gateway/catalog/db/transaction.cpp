@@ -8,6 +8,12 @@ CatalogDamaged Transaction::damage(std::string_view cause) const {
   return {is_shared() ? CatalogDamaged::Place::postgres : CatalogDamaged::Place::file, cause};
 }
 
+bool Transaction::is_full() const {
+  size_t rows = 0;
+  for (const auto& cache : caches_) rows += cache->changed_rows();
+  return rows > kMostChangedRows;
+}
+
 RowCache& Transaction::cache_of(const AnyTable& table) {
   for (const auto& cache : caches_) {
     if (&cache->table() == &table) return *cache;
@@ -35,10 +41,12 @@ OpenRows Transaction::open(const Statement& statement, const Values& values) {
   return connection_.open(statement, values);
 }
 
-void Transaction::save_for_undo(RowCache& cache, RowCache::Entry& entry, const RowCache::Row& before) {
+RowCache::Row Transaction::save_for_undo(RowCache& cache, RowCache::Entry& entry, RowCache::Row before) {
   assert(mode_ == Mode::write);
-  if (std::exchange(entry.second.last_operation, operation_) != operation_) undo_log_.push_back({cache, entry, before});
   connection_.keep_alive();
+  if (std::exchange(entry.second.last_operation, operation_) == operation_) return before;
+  undo_log_.push_back({cache, entry});
+  return std::exchange(entry.second.before, before);
 }
 
 bool Transaction::write(const AnyTable& table, const Values& values, Write kind) {
@@ -52,8 +60,8 @@ bool Transaction::write(const AnyTable& table, const Values& values, Write kind)
   }
   RowCache::Entry& entry = cache.find(values);
   if (kind == Write::erase && !entry.second.current) return false;
-  save_for_undo(cache, entry, entry.second.current);
-  cache.set(entry, kind == Write::erase ? Values() : copy_into(arena_, values));
+  const RowCache::Row former = save_for_undo(cache, entry, entry.second.current);
+  cache.set(entry, kind == Write::erase ? Values() : cache.store(entry, values, former));
   return true;
 }
 
@@ -85,7 +93,7 @@ void Transaction::begin_operation(bool is_batched) {
 
 bool Transaction::undo_operation() {
   if (has_run_command_ || connection_.has_failed()) return false;
-  for (const Undo& undo : std::exchange(undo_log_, {})) undo.cache.set(undo.entry, undo.row);
+  for (const Undo& undo : std::exchange(undo_log_, {})) undo.cache.set(undo.entry, undo.entry.second.before);
   events_.resize(events_before_);
   next_round_.clear();
   return true;

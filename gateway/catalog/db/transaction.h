@@ -49,6 +49,8 @@ class Transaction {
 
   bool is_shared() const { return connection_.is_shared(); }
   bool is_brief() const { return mode_ == Mode::brief_read; }
+  // It holds so many changes that an operation which can go on in another transaction should.
+  bool is_full() const;
   CatalogDamaged damage(std::string_view cause) const;
 
   // Queries. Use all(), not rows(), in a loop that changes the query's tables.
@@ -217,6 +219,8 @@ class Transaction {
   }
 
   void finish_prefetching();
+  // Whether to prefetch what so many more parts of objects name. A batch of large objects has too many to hold at once.
+  bool has_room_for_parts(uint64_t parts) { return (prefetched_parts_ += parts) <= kMostPrefetchedParts || parts == 0; }
 
   // What a batched operation works out from settings, which none of those change. Each use has a `load` of its own
   // type, which tells it from the others.
@@ -246,11 +250,12 @@ class Transaction {
  private:
   enum class Write { insert, put, erase };
   static constexpr size_t kFirstArenaBytes = 16 << 10;
+  static constexpr size_t kMostChangedRows = 100'000;
+  static constexpr uint64_t kMostPrefetchedParts = 10'000;
 
   struct Undo {
     RowCache& cache;
     RowCache::Entry& entry;
-    RowCache::Row row;
   };
 
   template <class Row>
@@ -266,7 +271,8 @@ class Transaction {
   bool prefetch_under(const AnyTable& table, const Values& key_start);
   OpenRows open(const Statement& statement, const Values& values);
   bool write(const AnyTable& table, const Values& values, Write kind);
-  void save_for_undo(RowCache& cache, RowCache::Entry& entry, const RowCache::Row& before);
+  // Gives the version of the row that an undo no longer needs.
+  RowCache::Row save_for_undo(RowCache& cache, RowCache::Entry& entry, RowCache::Row before);
 
   Connection& connection_;
   const Mode mode_;
@@ -275,6 +281,7 @@ class Transaction {
   std::vector<std::function<void()>> next_round_;
   std::map<std::pair<const void*, uint64_t>, std::any> memoized_;
   bool may_memoize_ = false;
+  uint64_t prefetched_parts_ = 0;
   std::string events_;
 
   // Of the operation that is running.

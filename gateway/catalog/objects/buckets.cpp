@@ -16,6 +16,36 @@ const sql::Scan<BucketRow(TenantId, std::string, std::string)> kTenantsBucketsFr
 const sql::Select<bool(layout::BucketId)> kHasObjects{{kObjects}, "SELECT 1 FROM objects WHERE bucket = $1 LIMIT 1"};
 const sql::Select<bool(layout::BucketId)> kHasHistory{{kHistory}, "SELECT 1 FROM history WHERE bucket = $1 LIMIT 1"};
 
+// False if its unfinished uploads filled the transaction first.
+bool try_to_delete(const BucketName& name, sql::Transaction& db) {
+  const layout::BucketId bucket = steps::bucket_id(db, name);
+  if (db.value(kHasObjects, bucket)) {
+    throw Error(Code::bucket_not_empty, "The bucket you tried to delete is not empty", {{"BucketName", name}});
+  }
+  if (db.value(kHasHistory, bucket)) {
+    throw Error(Code::bucket_not_empty,
+                "The bucket you tried to delete is not empty. You must delete all versions in the bucket.",
+                {{"BucketName", name}});
+  }
+  for (const UploadRow& upload : db.under(kUploads, bucket)) {
+    steps::drop_upload(db, bucket, upload.key, upload.id);
+    if (db.is_full()) return false;
+  }
+  // What is left is its reservations', which can no longer be committed.
+  const BucketRow row = db.at(kBuckets, bucket);
+  quotas::count_pending(db, bucket, quotas::less(row.pending_bytes, row.pending_objects));
+  db.erase_under(kBucketSettings, bucket);
+  db.erase(kBuckets, bucket);
+  return true;
+}
+
+Task<> delete_in_steps(Database& database, BucketName name) {
+  for (bool is_gone = false; !is_gone;) {
+    auto step = steps::write_access(database, std::bind_front(try_to_delete, name));
+    is_gone = co_await step;
+  }
+}
+
 }  // namespace
 
 BucketRow steps::bucket_row(sql::Transaction& db, const BucketName& name) {
@@ -68,24 +98,6 @@ Future<std::vector<Bucket>> ObjectCatalog::list_buckets(std::optional<TenantId> 
   });
 }
 
-Future<> ObjectCatalog::delete_bucket(BucketName name) {
-  return steps::write_access(database_, [name = std::move(name)](sql::Transaction& db) {
-    const layout::BucketId bucket = steps::bucket_id(db, name);
-    if (db.value(kHasObjects, bucket)) {
-      throw Error(Code::bucket_not_empty, "The bucket you tried to delete is not empty", {{"BucketName", name}});
-    }
-    if (db.value(kHasHistory, bucket)) {
-      throw Error(Code::bucket_not_empty,
-                  "The bucket you tried to delete is not empty. You must delete all versions in the bucket.",
-                  {{"BucketName", name}});
-    }
-    for (const UploadRow& upload : db.under(kUploads, bucket)) steps::drop_upload(db, bucket, upload.key, upload.id);
-    // What is left is its reservations', which can no longer be committed.
-    const BucketRow row = db.at(kBuckets, bucket);
-    quotas::count_pending(db, bucket, quotas::less(row.pending_bytes, row.pending_objects));
-    db.erase_under(kBucketSettings, bucket);
-    db.erase(kBuckets, bucket);
-  });
-}
+Future<> ObjectCatalog::delete_bucket(BucketName name) { return start(delete_in_steps(database_, std::move(name))); }
 
 }  // namespace crowfly::gateway

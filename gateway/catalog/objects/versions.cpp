@@ -94,27 +94,44 @@ Deleted delete_one(sql::Transaction& db, const Bucket& bucket, const Deletion& d
   return deleted;
 }
 
+// It stops early if the transaction fills up, as it does with objects of many parts.
 struct DeleteObjects {
   BucketName bucket;
-  std::vector<Deletion> deletions;
+  std::shared_ptr<const std::vector<Deletion>> all;
   bool bypass_governance = false;
+  size_t done = 0;
+
+  std::span<const Deletion> rest() const { return std::span(*all).subspan(done); }
+  size_t keys() const { return rest().size(); }
 
   void prefetch(sql::Transaction& db) const {
-    for (const Deletion& deletion : deletions) {
+    for (const Deletion& deletion : rest()) {
       const Destination object{bucket, deletion.key};
       deletion.version ? prefetch::version(db, object, *deletion.version) : prefetch::replacement(db, object);
     }
   }
-  size_t keys() const { return deletions.size(); }
 
   std::vector<Deleted> operator()(sql::Transaction& db) const {
     const Bucket found = steps::find_bucket(db, bucket);
     std::vector<Deleted> results;
-    results.reserve(deletions.size());
-    for (const Deletion& deletion : deletions) results.push_back(delete_one(db, found, deletion, bypass_governance));
+    for (const Deletion& deletion : rest()) {
+      results.push_back(delete_one(db, found, deletion, bypass_governance));
+      if (db.is_full()) break;
+    }
     return results;
   }
 };
+
+Task<std::vector<Deleted>> delete_all(Database& database, DeleteObjects deleting) {
+  std::vector<Deleted> results;
+  do {
+    auto written = database.write(deleting);
+    std::vector<Deleted> some = co_await written;
+    deleting.done += some.size();
+    std::ranges::move(some, std::back_inserter(results));
+  } while (deleting.keys() > 0);
+  co_return results;
+}
 
 }  // namespace
 
@@ -188,7 +205,8 @@ sql::Sql steps::merge_versions(const std::vector<std::string>& scans) {
 
 Future<std::vector<Deleted>> ObjectCatalog::delete_objects(BucketName bucket, std::vector<Deletion> deletions,
                                                            bool bypass_governance) {
-  return database_.write(DeleteObjects{std::move(bucket), std::move(deletions), bypass_governance});
+  auto all = std::make_shared<std::vector<Deletion>>(std::move(deletions));
+  return start(delete_all(database_, {std::move(bucket), std::move(all), bypass_governance}));
 }
 
 }  // namespace crowfly::gateway

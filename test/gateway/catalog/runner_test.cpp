@@ -114,6 +114,39 @@ TEST_CASE_METHOD(RunnerRig, "a write that fails leaves nothing, and fails no oth
   CHECK((records().size() >= 11 && records().size() <= 14));
 }
 
+TEST_CASE_METHOD(RunnerRig, "a row that is rewritten takes no more memory, and can still be undone") {
+  const auto device = [](sql::Transaction& db) { return number(db.at(kFormerPaths, "a").second); };
+  std::set<const char*> places;
+  const Write counts = [&](sql::Transaction& db) {
+    for (int i = 0; i < 10; ++i) {
+      db.put(kFormerPaths, {"a", layout::DeviceId{device(db) + 1}});
+      places.insert(db.changes().front().row.bytes.data());
+    }
+  };
+  const Write sends = [](sql::Transaction& db) { db.all(kPathsInOrder); };
+  const Write refuses = [&](sql::Transaction& db) {
+    counts(db);
+    throw Error(Code::invalid_request, "no");
+  };
+  write_together({adding("a")});
+  write_together(std::vector(20, counts));
+  CHECK(places.size() == 2);
+  CHECK(read(device) == 201);
+  write_together({refuses, counts, refuses, refuses, counts, sends, counts, refuses, counts, counts, refuses});
+  CHECK(read(device) == 251);
+}
+
+TEST_CASE_METHOD(RunnerRig, "writes that would overfill one transaction get one each") {
+  const auto many = [](const std::string& start) -> Write {
+    return [start](sql::Transaction& db) {
+      for (int i = 0; i < 55'000; ++i) db.insert(kFormerPaths, {start + std::to_string(i), layout::DeviceId{1}});
+    };
+  };
+  CHECK(write_together({many("a"), many("b"), adding("c")}) == std::vector{true, true, true});
+  CHECK(records().back().number == 3);
+  CHECK(read([](sql::Transaction& db) { return db.all(kPathsInOrder); }).size() == 110'001);
+}
+
 TEST_CASE_METHOD(RunnerRig, "a query that uses a table without naming it is refused") {
   const sql::Select<uint64_t()> count{{kBuckets}, "SELECT count(name) FROM tenants"};
   CHECK_THROWS_WITH(read([&](sql::Transaction& db) { return db.value(count); }), Catch::Contains("tenants"));
