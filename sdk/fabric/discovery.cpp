@@ -66,7 +66,7 @@ std::vector<uint32_t> active_namespaces(const std::vector<Address>& ports, const
   for (size_t index = 0;; ++index) {
     try {
       std::vector<uint32_t> ids(NVME_ID_NS_LIST_MAX);
-      visit_controller(ports[index], options, [&](const ReadPage& read_page) {
+      visit_controller(ports[index], options, connector_for(ports[index]), [&](const ReadPage& read_page) {
         const auto page =
             read_page("listing the namespaces", nvme::identify_command(NVME_IDENTIFY_CNS_NS_ACTIVE_LIST, 0),
                       NVME_IDENTIFY_DATA_SIZE);
@@ -95,7 +95,8 @@ Discovery discover(const Address& address, const ConnectOptions& options) {
     const Address controller = controllers[index];
     std::vector<Entry> entries;
     try {
-      visit_controller(controller, options, [&](const ReadPage& read_page) { entries = read_log(read_page); });
+      visit_controller(controller, options, connector_for(controller),
+                       [&](const ReadPage& read_page) { entries = read_log(read_page); });
     } catch (const Error& error) {
       if (index == 0) throw;
       found.failures.emplace_back(error.what());

@@ -23,7 +23,7 @@ struct Answer {
 constexpr Answer kGone{nvme::specific_status(NVME_SC_CONNECT_INVALID_PARAM), nvme::kBadControllerId};
 
 Answer probe(const Address& address, const Controller& controller, const ConnectOptions& options) try {
-  const nvme::Response response = send_probe(address, controller, options);
+  const nvme::Response response = send_probe(address, controller, options, connector_for(address));
   return {response.status(), static_cast<uint32_t>(response.result)};
 } catch (const Error& error) {
   throw Error(address.url() + ": the probe failed: " + error.what());

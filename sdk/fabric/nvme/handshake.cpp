@@ -257,17 +257,18 @@ Association associate(const Address& address, const ConnectOptions& options, Lin
   return Handshake(address, options, connector, set).run();
 }
 
-void visit_controller(const Address& address, const ConnectOptions& options,
+void visit_controller(const Address& address, const ConnectOptions& options, LinkConnector connector,
                       const std::function<void(const ReadPage&)>& visit) try {
   platform::PollSet set;
-  Handshake(address, options, connector_for(address), set).serve(visit);
+  Handshake(address, options, connector, set).serve(visit);
 } catch (const std::runtime_error& error) {
   throw Error(address.url() + ": " + error.what());
 }
 
-nvme::Response send_probe(const Address& address, const Controller& controller, const ConnectOptions& options) {
+nvme::Response send_probe(const Address& address, const Controller& controller, const ConnectOptions& options,
+                          LinkConnector connector) {
   platform::PollSet set;
-  return Handshake(address, options, connector_for(address), set).probe(controller);
+  return Handshake(address, options, connector, set).probe(controller);
 }
 
 }  // namespace crowfly::fabric

@@ -27,10 +27,11 @@ Association associate(const Address& address, const ConnectOptions& options, Lin
 using ReadPage = std::function<std::span<const std::byte>(const std::string& step, const nvme::Capsule&, size_t bytes)>;
 
 // Connects and enables a controller with no I/O queue, for as long as `visit` runs. Throws Error.
-void visit_controller(const Address& address, const ConnectOptions& options,
+void visit_controller(const Address& address, const ConnectOptions& options, LinkConnector connector,
                       const std::function<void(const ReadPage&)>& visit);
 
 // Asks to add a queue that cannot exist to another host's controller, and returns the answer. Throws Error.
-nvme::Response send_probe(const Address& address, const Controller& controller, const ConnectOptions& options);
+nvme::Response send_probe(const Address& address, const Controller& controller, const ConnectOptions& options,
+                          LinkConnector connector);
 
 }  // namespace crowfly::fabric
