@@ -49,7 +49,7 @@ struct Values {
 
   bool operator==(const Values&) const = default;
   explicit operator bool() const { return size > 0; }
-  Iterator begin() const { return {bytes.data()}; }
+  Iterator begin() const { return {bytes.begin()}; }
   Iterator end() const { return {bytes.data() + bytes.size()}; }
   Value operator[](size_t column) const {  // It walks past those before.
     Iterator next = begin();
