@@ -12,7 +12,7 @@ import limits
 import loads
 from console import print_table, say
 from loads import Load
-from servers import PEERS, PEERS_THAT_SYNC, Server, any_server, new_folder
+from servers import PEERS, PEERS_THAT_SYNC, Server, any_server, new_folder, wait_until_idle
 
 Limit = Callable[[Path, int], float]
 Trial = Callable[[int], float]
@@ -126,6 +126,7 @@ def measure(
                 # Back and forth, so that none always follows the same one.
                 for name, work in list(turns)[:: -1 if trial % 2 else 1]:
                     os.sync()
+                    wait_until_idle()
                     figures.setdefault((name, work), []).append(figure := turns[name, work](plan.seconds))
                     say(f"Trial {trial + 1} of {plan.trials}: {work.__name__:<18} {name:<10} {figure:>9,.0f}")
     return [

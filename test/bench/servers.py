@@ -7,6 +7,7 @@ import re
 import secrets
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -27,6 +28,7 @@ ACCESS_KEY = "GK" + secrets.token_hex(12)
 SECRET_KEY = secrets.token_hex(32)
 DEVICE_BYTES = 64 << 30  # Sparse.
 START_PATIENCE_S = 90
+IDLE_PATIENCE_S = 20
 STOP_PATIENCE_S = 3
 
 Words = Sequence[str | Path]
@@ -100,6 +102,32 @@ def child(command: Words, log: Path, variables: dict[str, str]) -> Iterator[subp
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()
+
+
+def cpu_seconds_below(pid: int) -> float:
+    """Of its descendants that are running."""
+    seconds = 0.0
+    with suppress(OSError):
+        for task in Path(f"/proc/{pid}/task").iterdir():
+            for one in (task / "children").read_text().split():
+                seconds += cpu_seconds_of(int(one)) + cpu_seconds_below(int(one))
+    return seconds
+
+
+def cpu_seconds_of(pid: int) -> float:
+    ticks = Path(f"/proc/{pid}/stat").read_text().rsplit(")")[-1].split()[11:13]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
+
+def wait_until_idle() -> None:
+    """Some servers go on working after a trial, which would slow the next server's."""
+    began = time.monotonic()
+    while time.monotonic() < began + IDLE_PATIENCE_S:
+        before = cpu_seconds_below(os.getpid())
+        time.sleep(0.25)
+        if cpu_seconds_below(os.getpid()) - before < 0.035:
+            return
+    print(f"The servers were still busy after {IDLE_PATIENCE_S} s, which slows the next trial", file=sys.stderr)
 
 
 def while_starting(process: subprocess.Popen[bytes], log: Path, pause_s: float = 0.1) -> Iterator[None]:

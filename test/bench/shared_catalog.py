@@ -56,10 +56,14 @@ def cpu_seconds(database: Postgres) -> float:
 
 
 def background_cores(database: Postgres, server: Server, seconds: int) -> float:
+    """The least of several seconds, since the catalog's first check and a checkpoint may still be running."""
+    samples = []
     with loads.background_writes(server):
-        before = cpu_seconds(database)
-        time.sleep(seconds)
-        return (cpu_seconds(database) - before) / seconds
+        for _ in range(3 * seconds):
+            before = cpu_seconds(database)
+            time.sleep(1)
+            samples.append(cpu_seconds(database) - before)
+    return min(samples)
 
 
 def start_crowfly(running: ExitStack, folder: Path, objects: int, keys: int, *flags: str) -> Server:
@@ -87,11 +91,12 @@ def report(objects: int, keys: int, trials: int, seconds: int, scratch: Path) ->
     spent: dict[loads.Load, list[float]] = defaultdict(list)
     with new_folder(scratch) as folder, ExitStack() as running:
         database = running.enter_context(database_near(scratch))
-        url = database.url(database.new_database())
+        url = database.url(catalog := database.new_database())
         servers = {
             "SQLite": start_crowfly(running, folder / "sqlite", objects, keys),
             "PostgreSQL": start_crowfly(running, folder / "postgresql", objects, keys, f"--catalog={url}"),
         }
+        database.sql("VACUUM ANALYZE", catalog)  # Or autovacuum would, in some trial.
         background = background_cores(database, servers["PostgreSQL"], seconds)
         for row in ROWS:
             for trial in range(trials):
