@@ -111,14 +111,16 @@ Task<> Shortages::run_once() {
   }
   forget_relieved(usage, survey.cluster);
   for (Waiter& waiter : waiters) {
+    bool is_due = true;
     try {
-      const bool is_due = should_retry(waiter, usage, survey);
-      const std::lock_guard lock(mutex_);
-      is_due || !is_started_ ? waiter.promise.deliver() : waiters_.push_back(std::move(waiter));
+      is_due = should_retry(waiter, usage, survey);
     } catch (const Error& error) {
       if (error.code() == Code::slow_down) note_refusal(waiter.wait->pool);
-      waiter.promise.deliver(std::current_exception());
+      // Delivered once this handler has ended, so that only the waiter's thread holds the exception.
+      waiter.promise.outcome().fail(std::current_exception());
     }
+    const std::lock_guard lock(mutex_);
+    is_due || !is_started_ ? waiter.promise.deliver() : waiters_.push_back(std::move(waiter));
   }
 }
 
