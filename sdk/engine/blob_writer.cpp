@@ -48,7 +48,7 @@ struct Round {
 
 std::shared_ptr<Bytes> padded_copy(std::span<const std::byte> bytes) {
   auto copy = std::make_shared<Bytes>(layout::round_up(bytes.size(), kBlockBytes));
-  std::ranges::copy(bytes, copy->begin());
+  std::copy_n(bytes.data(), bytes.size(), copy->data());
   return copy;
 }
 

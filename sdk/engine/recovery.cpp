@@ -264,7 +264,7 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
   const std::byte* padded(Shard& shard, size_t length) const {
     if (shard.bytes.size() == length) return shard.bytes.data();
     const auto room = storage_of(shard).first(length);
-    if (shard.bytes.data() != room.data()) std::ranges::copy(shard.bytes, room.begin());
+    if (shard.bytes.data() != room.data()) std::copy_n(shard.bytes.data(), shard.bytes.size(), room.data());
     std::ranges::fill(room.subspan(shard.bytes.size()), std::byte{0});
     return room.data();
   }

@@ -44,7 +44,7 @@ struct Image {
       if (encrypts && !members[i].bytes.empty()) {
         sealed[i] = encrypt(members[i].bytes, place);
       } else {
-        std::ranges::copy(members[i].bytes, place);
+        std::copy_n(members[i].bytes.data(), members[i].bytes.size(), place);
       }
     }
   }
