@@ -7,15 +7,14 @@
 #include <concepts>
 #include <limits>
 #include <map>
-#include <nlohmann/json.hpp>
 #include <string>
 #include <type_traits>
 
 #include "layout/ids.h"
+#include "protocol/json.h"
 
 namespace crowfly::protocol {
 
-using Json = nlohmann::json;
 using TimePoint = std::chrono::system_clock::time_point;  // It travels as milliseconds since 1970.
 
 // It travels as a count of its own unit.
@@ -76,12 +75,13 @@ class JsonReader {
 
   template <class Value>
   void required(const char* name, Value& value) {
-    if (!object_->contains(name)) throw layout::FormatError(std::string("the field \"") + name + "\" is missing");
-    optional(name, value);
+    const auto field = object_->find(std::string_view(name));
+    if (field == object_->end()) throw layout::FormatError(std::string("the field \"") + name + "\" is missing");
+    read(*field, name, value);
   }
   template <class Value>
   void optional(const char* name, Value& value) {
-    if (const auto field = object_->find(name); field != object_->end()) read(*field, name, value);
+    if (const auto field = object_->find(std::string_view(name)); field != object_->end()) read(*field, name, value);
   }
 
   template <class Value>
