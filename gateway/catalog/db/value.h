@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <cstring>
 #include <memory_resource>
@@ -69,10 +68,9 @@ class OwnedValues {
   size_t size() const { return size_; }
 
   void push_back(const Value& value) {
-    std::array<char, Values::kHeadBytes> head{static_cast<char>(value.kind)};
     const int64_t number = value.kind == Value::Kind::integer ? value.integer : std::ssize(value.string);
-    std::memcpy(&head[1], &number, sizeof number);
-    bytes_.append(head.data(), head.size());
+    bytes_ += static_cast<char>(value.kind);
+    bytes_.append(reinterpret_cast<const char*>(&number), sizeof number);
     if (!value.string.empty()) bytes_ += value.string;
     ++size_;
   }
