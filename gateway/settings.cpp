@@ -123,7 +123,7 @@ std::vector<Setting> describe(Settings& to) {
        [&](Text text) { to.redundancy = layout::Redundancy::parse(text); }},
       {"repair-after", "TIME", "How long a device may be down before what it held is rebuilt (10m).",
        [&](Text text) { to.repair.grace = interval(text); }},
-      {"repair-rate", "SIZE", "The most that repair, draining and scrubbing read in a second (128MiB).",
+      {"repair-rate", "SIZE", "The most that repair, draining and scrubbing read in a second (no limit).",
        [&](Text text) {
          to.repair.bytes_per_second =
              with_unit(text, CLI::AsSizeValue(true), "give a whole number and a unit, such as 500MB");

@@ -53,7 +53,7 @@ Storage::Storage(const Settings& settings, Startup& startup, Metrics& metrics, s
             keyring},
       lifecycle(catalog.maintenance, engine::boot_time),
       repairer({catalog.cluster, catalog.maintenance, arenas, blob_repairer, startup.suspects, engine::boot_time,
-                settings.lease, settings.repair, std::bind_front(&Membership::leads, &startup.membership)}),
+                settings.lease, settings.repair, std::bind_front(&Membership::crew, &startup.membership)}),
       snapshotter(catalog, engine, arenas, buffers,
                   {startup.master_key, startup.scratch, registry, startup.engine_options.connect, engine::boot_time,
                    settings.lease, settings.snapshot_every, settings.repair.share(), startup.membership}),

@@ -59,6 +59,10 @@ std::span<const Run> overlap(std::span<const Run> runs, uint64_t offset, uint64_
 
 }  // namespace
 
+size_t Segment::shards_on(const std::set<DeviceId>& devices) const {
+  return std::ranges::count_if(shards, [&](const Shard& shard) { return devices.contains(shard.extent.device); });
+}
+
 uint64_t Segment::shard_bytes(size_t shard) const {
   const uint64_t unit = stripe_unit_bytes;
   const uint64_t stripe = unit * data_shards();

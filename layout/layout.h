@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -60,6 +61,7 @@ struct Segment {
   uint64_t end() const { return offset + bytes; }
   size_t data_shards() const { return shards.size() - parity; }
   bool is_coded() const { return parity > 0 && data_shards() > 1; }
+  size_t shards_on(const std::set<DeviceId>& devices) const;
   uint64_t shard_bytes(size_t shard) const;  // A parity shard is as long as the first.
   uint64_t shard_chunks(size_t shard) const { return divide_up(shard_bytes(shard), chunk_bytes); }
   bool has_tags(size_t shard) const { return is_encrypted && (shard < data_shards() || !is_coded()); }

@@ -91,6 +91,21 @@ std::set<DeviceId> Pool::avoiding(const Scheme& scheme, std::set<DeviceId> avoid
   return widest(scheme, both) > 0 ? both : avoided;
 }
 
+std::vector<DeviceId> Pool::places_for(const Segment& segment, size_t shard, const Scheme& scheme) const {
+  std::set<DeviceId> others;
+  for (size_t index = 0; index < segment.shards.size(); ++index) {
+    if (index != shard) others.insert(segment.shards[index].extent.device);
+  }
+  std::vector<size_t> held(jbofs_);
+  for (size_t place = 0; place < ring_.size(); ++place) held[jbof_at_[place]] += others.count(ring_[place].id);
+  std::vector<DeviceId> places;
+  for (size_t place = 0; place < ring_.size(); ++place) {
+    if (!others.contains(ring_[place].id) && held[jbof_at_[place]] < scheme.most_per_jbof())
+      places.push_back(ring_[place].id);
+  }
+  return places;
+}
+
 bool Pool::protects(const Segment& segment, const Scheme& scheme) const {
   std::set<DeviceId> devices;
   std::vector<size_t> held(jbofs_);

@@ -62,6 +62,8 @@ class Pool {
                               const std::set<DeviceId>& shunned) const;
   // Whether a segment is on this pool's devices, and survives what the scheme promises.
   bool protects(const Segment& segment, const Scheme& scheme) const;
+  // The devices that one of its shards could move to, its own too, with the scheme still holding for the others.
+  std::vector<DeviceId> places_for(const Segment& segment, size_t shard, const Scheme& scheme) const;
 
   // Throws std::invalid_argument if the devices are too few.
   Scheme scheme_for(const Redundancy& redundancy) const;

@@ -74,8 +74,7 @@ Task<std::exception_ptr> BlobUpload::fault_of(Future<> written) {
   try {
     co_await written;
   } catch (const engine::Error& error) {
-    const bool was_refused = error.fault() == engine::Fault::device_error || error.fault() == engine::Fault::no_space;
-    if (was_refused) arenas_.note_failed_write(error.device());
+    if (error.was_refused()) arenas_.note_failed_write(error.device());
     co_return std::current_exception();
   }
   co_return nullptr;

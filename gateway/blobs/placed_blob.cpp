@@ -36,10 +36,9 @@ std::vector<std::shared_ptr<Arena>> PlacedBlob::arenas() const {
 }
 
 bool PlacedBlob::survives(uint64_t bytes, const std::set<layout::DeviceId>& lost) const {
-  const auto is_lost = [&lost](const layout::Shard& shard) { return lost.contains(shard.extent.device); };
   return std::ranges::all_of(placements_, [&](const Placement& placement) {
     const layout::Segment& segment = placement.segment;
-    return segment.offset >= bytes || std::ranges::count_if(segment.shards, is_lost) <= segment.parity;
+    return segment.offset >= bytes || segment.shards_on(lost) <= segment.parity;
   });
 }
 

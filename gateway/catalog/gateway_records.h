@@ -34,9 +34,19 @@ struct Heartbeat {
   std::optional<size_t> lost_devices{};      // Of those that reach the most, the oldest leads.
 };
 
+// The gateways that reach the most devices, which share rebuilds and drains. The first leads.
+struct Crew {
+  bool operator==(const Crew&) const = default;
+
+  uint32_t size = 0;  // 0 if this gateway is not one of them.
+  uint32_t own_place = 0;
+
+  bool is_led_here() const { return size > 0 && own_place == 0; }
+};
+
 struct Standing {
   bool was_expelled = false;  // And is a member again.
-  bool leads = false;
+  Crew crew;
   std::vector<std::string> expelled;
 };
 

@@ -430,6 +430,7 @@ struct ClusterRecord {
 
   std::map<PoolId, layout::Scheme> pools;  // `scheme` is the default pool's.
   std::map<PoolId, std::string> pool_names;
+  std::map<layout::DeviceId, uint64_t> free_blocks;
 
   bool may_allocate() const { return !awaits_writers && !awaits_leases; }
 };

@@ -26,7 +26,7 @@ Membership::Membership(Catalog& catalog, const std::string& name, Clock clock, s
     : catalog_(catalog),
       clock_(std::move(clock)),
       silence_(std::max(lease, kLeastSilence)),
-      leads_(Loop::wait_for([&] { return catalog.cluster.join(name, CROWFLY_VERSION); }).leads) {
+      crew_(Loop::wait_for([&] { return catalog.cluster.join(name, CROWFLY_VERSION); }).crew) {
   heartbeats_.emplace("telling the other gateways that this one lives",
                       std::min<std::chrono::milliseconds>(lease / 4, 1s), [this] { return beat(); });
 }
@@ -61,8 +61,8 @@ Task<> Membership::beat() {
   if (standing.was_expelled) spdlog::warn("this gateway was expelled for its silence, and has joined again");
   for (const std::string& name : standing.expelled)
     spdlog::warn("expelled the gateway {}, which has fallen silent; its arenas are quarantined", name);
-  if (standing.leads && !leads_) spdlog::info("this gateway now runs repair, lifecycle rules and snapshots");
-  leads_ = standing.leads;
+  if (standing.crew.is_led_here() && !leads()) spdlog::info("this gateway now runs repair, lifecycle rules and snapshots");
+  crew_ = standing.crew;
 }
 
 }  // namespace crowfly::gateway

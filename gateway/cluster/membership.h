@@ -46,7 +46,8 @@ class Membership {
   void note_started() { has_started_ = true; }  // From now on, it joins again if it is expelled.
 
   // One gateway does the work that would only be wasted if all did. For a moment that may be two, or none.
-  bool leads() const { return leads_; }
+  bool leads() const { return crew().is_led_here(); }
+  Crew crew() const { return crew_; }
   void note_lost_devices(size_t count) { lost_devices_ = count; }
 
  private:
@@ -55,7 +56,7 @@ class Membership {
   Catalog& catalog_;
   const Clock clock_;
   const std::chrono::milliseconds silence_;
-  std::atomic<bool> leads_;
+  std::atomic<Crew> crew_;
   std::atomic<bool> has_started_ = false;
   std::atomic<size_t> lost_devices_ = 0;
   std::mutex labels_;

@@ -55,10 +55,10 @@ class Capacity {
     return layout::Pool(std::move(members));
   }
 
-  // Segments narrow where devices are full, so it takes the best width. It stops at `enough`.
-  uint64_t holds(const layout::Pool& pool, uint64_t enough = UINT64_MAX) const {
+  // Segments narrow where devices are full, so it takes the best width.
+  uint64_t holds(const layout::Pool& pool) const {
     uint64_t most = 0;
-    for (auto data = static_cast<uint32_t>(pool.widest(scheme_)); data > 0 && most < enough; --data) {
+    for (auto data = static_cast<uint32_t>(pool.widest(scheme_)); data > 0; --data) {
       most = std::max(most, pool.usable_bytes({data, scheme_.parity, scheme_.jbofs}));
     }
     return most;
@@ -72,18 +72,19 @@ class Capacity {
     }));
   }
 
-  // It takes what is stored to be at full width, which errs towards a warning: small objects are copies already, and
-  // do not grow as the pool narrows.
+  // It takes what is stored to be at full width. A rebuild leaves a tenth of each device free.
   uint64_t shortfall_without(const Devices& lost) const {
-    const layout::Pool left =
-        pool_with([](const DeviceStatus& one) { return one.all_bytes() - one.quarantined_bytes; }, lost);
-    // No amount of free space would help, and the scheme's own line in the status says so.
-    if (left.widest(scheme_) == 0) return 0;
+    const auto room = [](const DeviceStatus& one) {
+      return one.all_bytes() - std::min(one.all_bytes(), one.quarantined_bytes + one.all_bytes() / 10);
+    };
+    const layout::Pool left = pool_with(room, lost);
+    const auto width = static_cast<uint32_t>(pool_with(room).widest(scheme_));
+    // It would wait for a replacement, however much space were free.
+    if (width == 0 || left.widest(scheme_) < width) return 0;
     uint64_t live = 0;
     for (const DeviceStatus& one : devices_) live += one.live_bytes;
-    const uint64_t width = pool_with(&DeviceStatus::all_bytes).widest(scheme_);
     const uint64_t stored = live / (width + scheme_.parity) * width;
-    return stored - std::min(stored, holds(left, stored));
+    return stored - std::min(stored, left.usable_bytes({width, scheme_.parity, scheme_.jbofs}));
   }
 
   const std::vector<DeviceStatus> devices_;

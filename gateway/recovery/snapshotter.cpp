@@ -50,8 +50,7 @@ std::chrono::milliseconds reading_interval(const std::vector<layout::Segment>& s
 std::optional<int64_t> margin_without(const std::set<layout::DeviceId>& down, const StoredSnapshot& snapshot) {
   std::optional<int64_t> least;
   for (const layout::Segment& segment : snapshot.segments) {
-    const int64_t lost = std::ranges::count_if(
-        segment.shards, [&](const layout::Shard& shard) { return down.contains(shard.extent.device); });
+    const auto lost = static_cast<int64_t>(segment.shards_on(down));
     if (lost > 0) least = std::min(least.value_or(INT64_MAX), int64_t{segment.parity} - lost);
   }
   return least;

@@ -1,23 +1,55 @@
 #include "gateway/repair/repairer.h"
 
+#include <fmt/format.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+
+#include "platform/async/together.h"
 
 namespace crowfly::gateway {
 namespace {
 
 using namespace std::chrono_literals;
 
-// Small blobs cost mostly their syncs, so they are repaired side by side to share those.
-constexpr uint64_t kSmallBlobBytes = 1 << 20;
-constexpr size_t kSmallBlobsAtOnce = 16;
-constexpr uint64_t kLeastBytesPaid = 64 << 10;
+// Small blobs cost mostly their syncs, so many are repaired side by side to share those. Memory limits the larger.
+struct SizeClass {
+  uint64_t most_bytes;
+  size_t at_once;
+};
+constexpr SizeClass kSizeClasses[] = {{128 << 10, 256}, {1 << 20, 32}, {UINT64_MAX, 4}};
+constexpr uint64_t kLeastBytesPaid = 16 << 10;
+constexpr int kMostDoublingsOfAWait = 4;
 constexpr std::chrono::milliseconds kLongestRetryPause = 24h;
 
 struct Stopping {};
 
+bool is_own_share(const Crew& crew, const layout::BlobId& blob) {
+  const std::string_view random = blob.raw().substr(layout::BlobId::kBytes - 2);
+  return (static_cast<uint8_t>(random[0]) * 256U + static_cast<uint8_t>(random[1])) % crew.size == crew.own_place;
+}
+
+std::string describe_lack(layout::DeviceId device, Lack lack, bool is_draining) {
+  const uint32_t id = number(device);
+  const std::string replace = fmt::format("crowfly admin add URL --replace {}", id);
+  if (lack == Lack::room) {
+    return fmt::format("rebuilding device {} would leave the others over 90% full. Delete objects, or run {}", id,
+                       replace);
+  }
+  return fmt::format("device {} needs a replacement, since some of its shards have no other place. Run {}{}", id, replace,
+                     is_draining ? "" : fmt::format(". To do without one, in more space, run crowfly admin drain {}", id));
+}
+
 }  // namespace
+
+struct Repairer::Batch {
+  std::vector<RepairJob> jobs;
+  bool keeps_failures;
+  RepairSetting& setting;
+  size_t next = 0;
+  std::vector<RepairJob> too_large{};
+  BlobRepairer::Outcome left{};
+};
 
 Task<> Repairer::run_once() {
   has_failed_ = false;
@@ -36,22 +68,28 @@ Task<bool> Repairer::work_on_a_batch() {
   const RepairSurvey survey = co_await parts_.maintenance.survey_repairs(raised_after_);
   // Or a drive's replacement might not be known yet, and its shards be made again in narrower segments.
   parts_.arenas.learn_of(survey.cluster);
-  const BlobRepairer::Setting setting = watch_devices(survey.cluster);
-  if (!survey.cluster.may_allocate() || !parts_.leads()) {
-    verifications_.clear();  // Another gateway may end one, and its count then starts again.
-    co_return false;
-  }
+  RepairSetting setting = watch_devices(survey.cluster);
+  const bool may_work = survey.cluster.may_allocate() && circumstances_.crew.size > 0;
+  const bool leads = may_work && circumstances_.crew.is_led_here();
+  if (!leads) verifications_.clear();  // Another gateway may end one, and its count then starts again.
+  if (!may_work) co_return false;
 
-  if (survey.has_untried) {
+  if (leads && survey.has_untried) {
     auto search = parts_.maintenance.queued_repairs(/*untried=*/true, RepairCursor());
     RepairBatch batch = co_await search;
     co_await repair_all("checking and mending blobs", std::move(batch.jobs), true, setting);
   }
   // What has less than its redundancy comes before what is only draining.
   bool has_worked = co_await evacuate(/*is_urgent=*/true, setting);
-  if (!has_worked) has_worked = co_await verify_devices(survey.cluster, setting);
+  if (!has_worked && leads) has_worked = co_await verify_devices(survey.cluster, setting);
   if (!has_worked) has_worked = co_await evacuate(/*is_urgent=*/false, setting);
-  if (has_worked || survey.has_untried) co_return true;
+  if (has_worked || (leads && survey.has_untried)) co_return true;
+  const bool is_stuck = std::ranges::any_of(evacuations_, [](const auto& entry) { return entry.second.has_failed; });
+  if (!leads) {
+    const std::lock_guard lock(mutex_);
+    if (!is_stuck) trouble_.clear();
+    co_return false;
+  }
 
   if (!survey.has_tried) {
     retry_pause_ = parts_.lease;
@@ -75,7 +113,6 @@ Task<bool> Repairer::work_on_a_batch() {
     const bool had_work = co_await fill(unfilled->id, unfilled->pool, setting);
     if (had_work) co_return true;
   }
-  const bool is_stuck = std::ranges::any_of(evacuations_, [](const auto& entry) { return entry.second.has_failed; });
   if (!survey.has_tried && !survey.raised_bucket && !is_filling && !is_stuck) {
     const std::lock_guard lock(mutex_);
     trouble_.clear();
@@ -83,24 +120,61 @@ Task<bool> Repairer::work_on_a_batch() {
   co_return co_await scrub(survey, setting);
 }
 
-Task<bool> Repairer::evacuate(bool is_urgent, const BlobRepairer::Setting& setting) {
-  bool had_work = false;
+Task<bool> Repairer::evacuate(bool is_urgent, RepairSetting setting) {
+  std::vector<layout::DeviceId> due;
+  int least_margin = INT32_MAX;
   for (auto& [device, round] : evacuations_) {
     if (setting.given_up.contains(device) != is_urgent || parts_.clock() < round.not_before) continue;
-    RepairBatch batch = co_await parts_.maintenance.blobs_on_device(device, round.cursor);
-    if (round.not_before != layout::Instant()) round.has_failed = false;
-    round.cursor = batch.next.value_or(RepairCursor());
-    round.not_before = batch.next ? layout::Instant() : parts_.clock() + parts_.lease;
-    const std::string activity = fmt::format("{} device {}", is_urgent ? "rebuilding" : "draining", number(device));
-    co_await repair_all(activity, std::move(batch.jobs), false, setting);
-    round.has_failed |= has_failed_;
-    had_work = true;
+    if (round.margin < 0) {
+      // No segment is likely to have less, so a search for those would be wasted.
+      const uint32_t parity = co_await parts_.maintenance.least_parity();
+      round.margin = is_urgent ? std::max(0, static_cast<int>(parity) - static_cast<int>(setting.down.size())) : INT32_MAX;
+      round.has_failed = false;
+    }
+    least_margin = std::min(least_margin, round.margin);
+    due.push_back(device);
   }
-  co_return had_work;
+  setting.most_margin = least_margin;
+  for (const layout::DeviceId device : due) {
+    Evacuation& round = evacuations_.at(device);
+    if (round.margin == least_margin) co_await evacuate_a_batch(device, round, setting);
+  }
+  note_lacks();
+  co_return !due.empty();
+}
+
+Task<> Repairer::evacuate_a_batch(layout::DeviceId device, Evacuation& round, RepairSetting& setting) {
+  RepairBatch batch = co_await parts_.maintenance.blobs_on_device(device, round.cursor);
+  std::erase_if(batch.jobs, [this](const RepairJob& job) { return !is_own_share(circumstances_.crew, job.blob); });
+  const std::string activity =
+      fmt::format("{} device {}", setting.given_up.contains(device) ? "rebuilding" : "draining", number(device));
+  const BlobRepairer::Outcome left = co_await repair_all(activity, std::move(batch.jobs), false, setting);
+  round.has_failed |= has_failed_;
+  round.lack = std::max(round.lack, left.lack);
+  round.next_margin = std::min(round.next_margin, left.least_margin);
+  round.cursor = batch.next.value_or(RepairCursor());
+  if (batch.next) co_return;
+  round.margin = std::exchange(round.next_margin, INT32_MAX);
+  if (round.margin != INT32_MAX) co_return;
+  round.margin = -1;
+  round.last_lack = std::exchange(round.lack, Lack::nothing);
+  round.not_before = parts_.clock() + parts_.lease * (1 << round.waits);
+  round.waits = round.last_lack == Lack::nothing ? 0 : std::min(round.waits + 1, kMostDoublingsOfAWait);
+}
+
+void Repairer::note_lacks() {
+  std::vector<std::string> lacks;
+  for (const auto& [device, round] : evacuations_) {
+    const Lack lack = std::max(round.lack, round.last_lack);
+    if (lack != Lack::nothing) lacks.push_back(describe_lack(device, lack, circumstances_.is_draining.at(device)));
+  }
+  const std::string text = fmt::format("{}", fmt::join(lacks, "; "));
+  const std::lock_guard lock(mutex_);
+  if (std::exchange(lacks_, text) != text && !text.empty()) spdlog::warn("repair is held up: {}", text);
 }
 
 // What cannot be read or repaired now joins the queue, so one pass is enough.
-Task<bool> Repairer::verify_devices(const ClusterRecord& cluster, BlobRepairer::Setting setting) {
+Task<bool> Repairer::verify_devices(const ClusterRecord& cluster, RepairSetting setting) {
   bool had_work = false;
   for (const DeviceRecord& device : cluster.devices) {
     if (device.unverified == 0) verifications_.erase(device.id);
@@ -119,7 +193,7 @@ Task<bool> Repairer::verify_devices(const ClusterRecord& cluster, BlobRepairer::
   co_return had_work;
 }
 
-Task<bool> Repairer::raise(Bucket bucket, const BlobRepairer::Setting& setting) {
+Task<bool> Repairer::raise(Bucket bucket, RepairSetting setting) {
   if (bucket.id != raising_.id || bucket.scheme != raising_.scheme) raise_ = {};
   raising_ = bucket;
   raised_after_ = layout::BucketId{number(bucket.id) - 1};
@@ -155,7 +229,7 @@ Task<ClusterStatus> Repairer::usage_of(PoolId pool) {
   co_return within_pool(std::move(usage), cluster.devices, pool);
 }
 
-Task<bool> Repairer::fill(layout::DeviceId device, PoolId pool, BlobRepairer::Setting setting) {
+Task<bool> Repairer::fill(layout::DeviceId device, PoolId pool, RepairSetting setting) {
   const bool is_another = !rebalancer_ || rebalancer_->device() != device;
   if (is_another) fill_ = {};
   if (parts_.clock() < fill_.not_before || !parts_.arenas.open_arena_on(device)) co_return false;
@@ -180,7 +254,7 @@ Task<bool> Repairer::fill(layout::DeviceId device, PoolId pool, BlobRepairer::Se
   co_return true;
 }
 
-Task<bool> Repairer::scrub(RepairSurvey survey, const BlobRepairer::Setting& setting) {
+Task<bool> Repairer::scrub(RepairSurvey survey, RepairSetting setting) {
   if (!survey.scrubbed_to) {
     if (parts_.options.scrub_every == 0ms || wall_time() < survey.scrub_began_at + parts_.options.scrub_every)
       co_return false;
@@ -194,59 +268,53 @@ Task<bool> Repairer::scrub(RepairSurvey survey, const BlobRepairer::Setting& set
   co_return batch.next.has_value();
 }
 
-Task<> Repairer::repair_all(std::string activity, std::vector<RepairJob> jobs, bool keep_failures,
-                            const BlobRepairer::Setting& setting) {
-  if (jobs.empty()) co_return;
-  set_activity(std::move(activity));
-  BlobRepairer::Setting for_small = setting;
-  for_small.most_bytes = kSmallBlobBytes;
-  std::vector<RepairJob> large;
-  for (size_t first = 0; first < jobs.size(); first += kSmallBlobsAtOnce) {
-    std::vector<Future<>> repairs;
-    for (size_t index = first; index < std::min(first + kSmallBlobsAtOnce, jobs.size()); ++index) {
-      repairs.push_back(start(repair_one(jobs[index], keep_failures, for_small, large)));
-    }
-    std::exception_ptr error;
-    for (Future<>& repair : repairs) {
-      try {
-        co_await repair;
-      } catch (...) {
-        error = std::current_exception();
-      }
-    }
-    if (error) std::rethrow_exception(error);
+Task<BlobRepairer::Outcome> Repairer::repair_all(std::string activity, std::vector<RepairJob> jobs, bool keep_failures,
+                                                 RepairSetting& setting) {
+  if (!jobs.empty()) set_activity(std::move(activity));
+  Batch batch{std::move(jobs), keep_failures, setting};
+  for (const SizeClass& size_class : kSizeClasses) {
+    setting.most_bytes = size_class.most_bytes;
+    std::vector<Future<>> workers;
+    while (workers.size() < std::min(size_class.at_once, batch.jobs.size())) workers.push_back(start(repair_in_turn(batch)));
+    co_await all_of(std::move(workers));
+    batch.jobs = std::exchange(batch.too_large, {});
+    batch.next = 0;
   }
-  for (const RepairJob& job : std::exchange(large, {})) co_await repair_one(job, keep_failures, setting, large);
+  co_return batch.left;
 }
 
-// With `keep_failure`, a job that fails is queued, since no search would find it again.
-Task<> Repairer::repair_one(RepairJob job, bool keep_failure, const BlobRepairer::Setting& setting,
-                            std::vector<RepairJob>& too_large) {
-  try {
-    const BlobRepairer::Outcome outcome = co_await parts_.blob_repairer.repair(job, setting);
-    if (outcome == BlobRepairer::Outcome::too_large) too_large.push_back(job);
-    co_return;
-  } catch (const BlobRepairer::Unreadable&) {
-    co_return;
-  } catch (const std::runtime_error& error) {
-    has_failed_ = true;
-    const std::lock_guard lock(mutex_);
-    if (trouble_.empty()) spdlog::warn("repair is held up: {}", error.what());
-    trouble_ = error.what();
+Task<> Repairer::repair_in_turn(Batch& batch) {
+  while (batch.next < batch.jobs.size()) {
+    const RepairJob job = batch.jobs[batch.next++];
+    try {
+      const BlobRepairer::Outcome outcome = co_await parts_.blob_repairer.repair(job, batch.setting);
+      if (outcome.is_too_large) batch.too_large.push_back(job);
+      batch.left.least_margin = std::min(batch.left.least_margin, outcome.least_margin);
+      batch.left.lack = std::max(batch.left.lack, outcome.lack);
+      continue;
+    } catch (const Unreadable&) {
+      continue;
+    } catch (const std::runtime_error& error) {
+      has_failed_ = true;
+      const std::lock_guard lock(mutex_);
+      if (trouble_.empty()) spdlog::warn("repair is held up: {}", error.what());
+      trouble_ = error.what();
+    }
+    if (batch.keeps_failures) co_await parts_.maintenance.end_repair(job, job.scheme, RepairState::put_off);
   }
-  if (keep_failure) co_await parts_.maintenance.end_repair(job, job.scheme, RepairState::put_off);
 }
 
-BlobRepairer::Setting Repairer::watch_devices(const ClusterRecord& cluster) {
-  BlobRepairer::Setting setting =
-      BlobRepairer::Setting::of(cluster, parts_.arenas.lost_devices(), parts_.options.share());
+RepairSetting Repairer::watch_devices(const ClusterRecord& cluster) {
+  RepairSetting setting(cluster, parts_.arenas.lost_devices(), parts_.options.share());
   setting.is_upkeep = true;
   setting.pace = [this](uint64_t bytes) { pace(std::max(bytes, kLeastBytesPaid)); };
   std::map<layout::DeviceId, layout::Instant> down_since;
-  std::map<layout::DeviceId, Round> evacuations;
+  std::map<layout::DeviceId, Evacuation> evacuations;
+  Circumstances circumstances{.down = setting.down, .crew = parts_.crew()};
   const layout::Instant now = parts_.clock();
   const std::lock_guard lock(mutex_);
   for (const DeviceRecord& device : cluster.devices) {
+    circumstances.is_draining[device.id] = device.is_draining;
     const auto known = down_since_.find(device.id);
     if (setting.down.contains(device.id)) {
       down_since[device.id] = known == down_since_.end() ? now : known->second;
@@ -261,10 +329,14 @@ BlobRepairer::Setting Repairer::watch_devices(const ClusterRecord& cluster) {
       spdlog::warn("device {} has been down for too long, so its shards will be made again on others",
                    number(device.id));
     }
-    evacuations[device.id] = evacuations_[device.id];
+    evacuations[device.id] = {};
+  }
+  circumstances.given_up = setting.given_up;
+  if (std::exchange(circumstances_, circumstances) != circumstances) {
+    evacuations_ = std::move(evacuations);
+    lacks_.clear();
   }
   down_since_ = std::move(down_since);
-  evacuations_ = std::move(evacuations);
   return setting;
 }
 
@@ -273,8 +345,11 @@ void Repairer::pace(uint64_t bytes) {
   std::unique_lock lock(mutex_);
   const auto is_stopping = [this] { return is_stopping_; };
   if (bytes == 0 ? is_stopping_ : stopped_.wait_until(lock, paid_until_, is_stopping)) throw Stopping();
+  if (parts_.options.bytes_per_second == 0) return;
+  // The rate is for all the gateways together.
+  const uint64_t sharers = evacuations_.empty() ? 1 : circumstances_.crew.size;
   paid_until_ = std::max(paid_until_, std::chrono::steady_clock::now() - 10ms) +
-                std::chrono::nanoseconds(bytes * 1'000'000'000 / parts_.options.bytes_per_second);
+                std::chrono::nanoseconds(sharers * bytes * 1'000'000'000 / parts_.options.bytes_per_second);
 }
 
 void Repairer::set_activity(std::string activity) {
@@ -294,7 +369,7 @@ void Repairer::describe(ClusterStatus& status) const {
   status.repair.damaged_shards = parts_.blob_repairer.damaged_shards();
   const std::lock_guard lock(mutex_);
   status.repair.activity = activity_;
-  status.repair.trouble = trouble_;
+  status.repair.trouble = lacks_ + (lacks_.empty() || trouble_.empty() ? "" : "; ") + trouble_;
   for (DeviceStatus& device : status.devices) {
     const auto since = down_since_.find(layout::DeviceId{device.id});
     if (since != down_since_.end() && !device.reachable)

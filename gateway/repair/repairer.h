@@ -25,12 +25,12 @@ class Repairer {
     Clock clock;
     std::chrono::milliseconds lease;
     RepairOptions options;
-    std::function<bool()> leads;  // The other gateways only report and watch.
+    std::function<Crew()> crew;  // It shares rebuilds and drains, and its leader does the rest.
   };
 
   explicit Repairer(Parts parts) : parts_(std::move(parts)) {}
 
-  // Works until nothing is due, or something fails. It blocks its thread to keep to the rate.
+  // Works until nothing is due, or something fails. It blocks its thread to keep to any rate.
   Task<> run_once();
 
   // Any thread may call these two.
@@ -45,29 +45,54 @@ class Repairer {
     bool has_failed = false;  // Since it last began.
   };
 
+  // The searches of a device that is being rebuilt or drained. Each of a rebuild takes the least protected segments
+  // that the last one left.
+  struct Evacuation : Round {
+    int margin = -1;  // Below 0 before the first.
+    int next_margin = INT32_MAX;
+    Lack lack = Lack::nothing;  // In this round.
+    Lack last_lack = Lack::nothing;
+    int waits = 0;  // Rounds in a row that lacked something.
+  };
+
+  // When any of this changes, evacuations start again.
+  struct Circumstances {
+    bool operator==(const Circumstances&) const = default;
+
+    std::map<layout::DeviceId, bool> is_draining;
+    std::set<layout::DeviceId> down;
+    std::set<layout::DeviceId> given_up;
+    Crew crew;
+  };
+
   struct Verification {
     uint64_t unverified = 0;  // The device's count, when it began.
     RepairCursor cursor;
   };
 
+  struct Batch;
+
   Task<bool> work_on_a_batch();
-  Task<bool> evacuate(bool is_urgent, const BlobRepairer::Setting& setting);
-  Task<bool> verify_devices(const ClusterRecord& cluster, BlobRepairer::Setting setting);
-  Task<bool> raise(Bucket bucket, const BlobRepairer::Setting& setting);
+  Task<bool> evacuate(bool is_urgent, RepairSetting setting);
+  Task<> evacuate_a_batch(layout::DeviceId device, Evacuation& round, RepairSetting& setting);
+  void note_lacks();
+  Task<bool> verify_devices(const ClusterRecord& cluster, RepairSetting setting);
+  Task<bool> raise(Bucket bucket, RepairSetting setting);
   Task<ClusterStatus> usage_of(PoolId pool);
-  Task<bool> fill(layout::DeviceId device, PoolId pool, BlobRepairer::Setting setting);
-  Task<bool> scrub(RepairSurvey survey, const BlobRepairer::Setting& setting);
-  Task<> repair_all(std::string activity, std::vector<RepairJob> jobs, bool keep_failures,
-                    const BlobRepairer::Setting& setting);
-  Task<> repair_one(RepairJob job, bool keep_failure, const BlobRepairer::Setting& setting,
-                    std::vector<RepairJob>& too_large);
-  BlobRepairer::Setting watch_devices(const ClusterRecord& cluster);
+  Task<bool> fill(layout::DeviceId device, PoolId pool, RepairSetting setting);
+  Task<bool> scrub(RepairSurvey survey, RepairSetting setting);
+  // With `keep_failures`, a job that fails is queued, since no search would find it again.
+  Task<BlobRepairer::Outcome> repair_all(std::string activity, std::vector<RepairJob> jobs, bool keep_failures,
+                                         RepairSetting& setting);
+  Task<> repair_in_turn(Batch& batch);
+  RepairSetting watch_devices(const ClusterRecord& cluster);
   void pace(uint64_t bytes);
   void set_activity(std::string activity);
 
   const Parts parts_;
 
-  std::map<layout::DeviceId, Round> evacuations_;
+  Circumstances circumstances_;
+  std::map<layout::DeviceId, Evacuation> evacuations_;
   std::map<layout::DeviceId, Verification> verifications_;
   Round retries_;
   std::chrono::milliseconds retry_pause_ = parts_.lease;
@@ -86,6 +111,7 @@ class Repairer {
   std::map<layout::DeviceId, layout::Instant> down_since_;
   std::string activity_;
   std::string trouble_;
+  std::string lacks_;
 };
 
 }  // namespace crowfly::gateway

@@ -102,6 +102,12 @@ Task<std::optional<Placement>> Arenas::try_placing(layout::Placer& placer, uint6
   co_return placement;
 }
 
+Task<Arenas::Offer> Arenas::place_on(layout::DeviceId device, uint64_t blocks, bool is_upkeep) {
+  Offer offered = co_await offer(device, blocks, is_upkeep);
+  if (offered.arena && offered.extent.blocks < blocks) put_back(std::exchange(offered, {}));
+  co_return offered;
+}
+
 Task<Arenas::Offer> Arenas::offer(layout::DeviceId device, uint64_t blocks, bool is_upkeep) {
   std::unique_lock lock(mutex_);
   Slot& slot = slots_.at(device);

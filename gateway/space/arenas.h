@@ -53,12 +53,18 @@ struct Placement {
 // catalog their commit alone. Any thread may call it.
 class Arenas {
  public:
+  struct Offer {
+    layout::Extent extent;
+    std::shared_ptr<Arena> arena;  // Null if the device is full.
+  };
+
   // It blocks.
   Arenas(Catalog& catalog, engine::Engine& engine);
 
   // A blob's next segment: all of `bytes`, or whole chunks of them. Devices that are down, draining or full are passed
   // over.
   Task<Placement> place(const Demand& demand, uint64_t blob_offset, uint64_t bytes);
+  Task<Offer> place_on(layout::DeviceId device, uint64_t blocks, bool is_upkeep);  // All of them, in one extent.
 
   // Frees extents that were placed but will not be committed. Requires that no write into them is in flight.
   Task<> give_back(std::shared_ptr<Arena> arena, std::vector<layout::Extent> extents);
@@ -106,10 +112,6 @@ class Arenas {
     bool has_taken_space = false;
     std::chrono::steady_clock::time_point shunned_until{};
     std::exception_ptr down;  // Why it could not be opened.
-  };
-  struct Offer {
-    layout::Extent extent;
-    std::shared_ptr<Arena> arena;  // Null if the device is full.
   };
 
   // Null if there is no room. A device that could not be asked sets `trouble`.

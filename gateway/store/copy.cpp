@@ -177,7 +177,7 @@ Task<Stored> Store::copy(CopyRequest request) {
     }
     if (raises.empty()) continue;
     const ClusterRecord record = co_await cluster.cluster();
-    const BlobRepairer::Setting setting = BlobRepairer::Setting::of(record, arenas.lost_devices(), request.actor.share);
+    RepairSetting setting(record, arenas.lost_devices(), request.actor.share);
     for (const RepairJob& job : raises) co_await blob_repairer.repair(job, setting);
   }
 }

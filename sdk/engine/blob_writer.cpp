@@ -7,11 +7,12 @@
 #include <optional>
 #include <set>
 
-#include "layout/checksum.h"
 #include "layout/crc.h"
 #include "layout/parity.h"
 #include "layout/placement.h"
 #include "layout/plan.h"
+#include "layout/tables.h"
+#include "platform/text.h"
 #include "sdk/engine/countdown.h"
 #include "sdk/engine/worker.h"
 
@@ -115,26 +116,14 @@ class BlobWriter::OpenSegment {
 
   // Once every chunk has been written.
   void write_tables(std::vector<Io>& ios) {
-    std::vector<std::string> tables(segment.shards.size());
-    for (size_t i = 0; i < segment.shards.size(); ++i) {
-      std::vector<uint32_t>& checksums = shard(i).checksums;
-      checksums.resize(segment.shard_chunks(i));
-      if (checksums.size() <= layout::kMaxInlineChecksums) {
-        segment.shards[i].checksums = checksums;
-        segment.shards[i].tags = tags_of(i);
-        continue;
-      }
-      tables[i] = layout::pack_checksums(checksums) + tags_of(i);
-      segment.shards[i].table_digest =
-          layout::checksum(layout::Algorithm::sha256, platform::bytes_of(tables[i])).digest;
-      const uint64_t offset = segment.table_offset(i);
-      const auto storage = std::make_shared<Bytes>(segment.shard_blocks(i) * kBlockBytes - offset);
-      std::ranges::copy(platform::bytes_of(tables[i]), storage->begin());
-      const size_t spares = segment.is_coded() && i >= segment.data_shards() ? segment.data_shards() : 0;
-      for (size_t spare = 0; spare < spares; ++spare) {
-        std::ranges::copy(platform::bytes_of(tables[spare]), &(*storage)[segment.spare_table_offset(spare) - offset]);
-      }
-      ios.push_back(write_io(i, offset, *storage, storage));
+    std::vector<layout::ShardSums> sums(segment.shards.size());
+    for (size_t i = 0; i < sums.size(); ++i) {
+      shard(i).checksums.resize(segment.shard_chunks(i));
+      sums[i] = {shard(i).checksums, tags_of(i)};
+      Bytes table = layout::record_sums(segment, i, sums);
+      if (table.empty()) continue;
+      const auto storage = std::make_shared<Bytes>(std::move(table));
+      ios.push_back(write_io(i, segment.table_offset(i), *storage, storage));
     }
   }
 

@@ -3,9 +3,11 @@
 #include <atomic>
 #include <memory>
 #include <optional>
+#include <span>
 
 #include "protocol/data/messages.h"
 #include "sdk/engine/error.h"
+#include "sdk/engine/share.h"
 
 namespace crowfly::engine {
 
@@ -38,6 +40,13 @@ class Channel : public std::enable_shared_from_this<Channel> {
 
   // Reads one block between the labels, which `choice` picks, to see whether the rest of the drive answers too.
   void sample(uint64_t choice, Done done);
+
+  // Whole blocks of a reserved extent, for a writer that keeps its own checksums. `in_doubt` is set if they may land
+  // after `done`.
+  void write(uint64_t offset_bytes, std::span<const std::byte> blocks, const Share& share, std::atomic<bool>& in_doubt,
+             Done done);
+  // Of the writes that have ended. It pings too, to see that they went to the device's own drive.
+  void flush(Done done);
 
   // Tells the device that a reserved extent of under 4 GiB holds nothing. If that fails and the channel has broken, it
   // may yet happen.

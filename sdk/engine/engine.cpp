@@ -3,6 +3,7 @@
 #include <cassert>
 #include <ctime>
 
+#include "sdk/engine/countdown.h"
 #include "sdk/engine/page_cache_source.h"
 #include "sdk/engine/read_job.h"
 #include "sdk/engine/table_cache.h"
@@ -67,6 +68,23 @@ void Channel::send(Io io) {
   worker_.post([&worker = worker_, device = controller_.device, io = std::move(io)]() mutable {
     worker.enqueue(device, std::move(io));
   });
+}
+
+void Channel::write(uint64_t offset_bytes, std::span<const std::byte> blocks, const Share& share,
+                    std::atomic<bool>& in_doubt, Done done) {
+  send({.opcode = fabric::Opcode::write,
+        .offset_bytes = offset_bytes,
+        .data = {const_cast<std::byte*>(blocks.data()), blocks.size()},
+        .done = std::move(done),
+        .share = share,
+        .in_doubt = &in_doubt});
+}
+
+void Channel::flush(Done done) {
+  const auto both = std::make_shared<Countdown>(2, std::move(done));
+  const auto end_step = [both](const std::exception_ptr& error) { both->end_step(error); };
+  send({.opcode = fabric::Opcode::flush, .done = end_step});
+  ping(end_step);
 }
 
 void Channel::deallocate(const layout::Extent& extent, Done done) {

@@ -33,6 +33,7 @@ class Error : public std::runtime_error {
   bool shows_damage() const {
     return fault_ == Fault::corrupt || fault_ == Fault::device_error || fault_ == Fault::inconsistent;
   }
+  bool was_refused() const { return fault_ == Fault::device_error || fault_ == Fault::no_space; }
   Error with_more(const std::string& text) const { return {*this, text}; }
 
  private:

@@ -103,8 +103,10 @@ void Link::add_waiting(Io io) {
   *entry = {std::move(io), entry, fair_queue_.current()};
   if (entry->io.is_ping) return waiting_.splice(waiting_.begin(), spare_, entry);
   if (waiting_.empty() && active_.empty()) fair_queue_.note_idle();
-  if (!entry->io.data.empty())
+  if (!entry->io.data.empty()) {
     entry->start_tag = fair_queue_.take(entry->io.share, entry->io.data.size(), Clock::now());
+    last_share_ = entry->io.share;
+  }
   const auto before = std::find_if(waiting_.rbegin(), waiting_.rend(),
                                    [&](const Entry& one) { return one.start_tag <= entry->start_tag; });
   waiting_.splice(before.base(), spare_, entry);
@@ -237,7 +239,8 @@ void Link::submit() {
     ++commands_in_flight_;
   }
   // What has been sent can no longer be put in order.
-  window_.limit_queue(fair_queue_.is_contended() ? kContendedQueueBytes : worker_.priority() * Window::kLeastBytes);
+  const uint32_t priority = last_share_.yields ? last_share_.tenant_priority : worker_.priority();
+  window_.limit_queue(fair_queue_.is_contended() ? kContendedQueueBytes : priority * Window::kLeastBytes);
   const auto now = Clock::now();
   for (; commands_in_flight_ < limits.depth; ++commands_in_flight_) {
     const bool is_new = active_.empty() || active_.back().sent_bytes == active_.back().io.data.size();

@@ -144,6 +144,7 @@ class Link {
 
   std::vector<Opened> openers_;
   FairQueue fair_queue_;
+  Share last_share_;
   std::list<Entry> waiting_;  // In the order of their start tags.
   std::list<Entry> active_;   // Only the last can have bytes still to send.
   std::list<Entry> spare_;    // So that a command allocates nothing.

@@ -42,7 +42,10 @@ ClusterRecord steps::cluster(sql::Transaction& db) {
   db.prefetch_rows(kPools);
   const ClusterRow row = db.at(kCluster);
   ClusterRecord record{row.state, row.longest_lease, row.last_row + row.last_ticket + row.last_snapshot};
-  record.devices = devices(db);
+  for (DeviceRow& one : db.every(kDevices)) {
+    record.free_blocks[one.device.id] = one.free_blocks;
+    record.devices.push_back(std::move(one.device));
+  }
   record.scheme = row.scheme;
   record.awaits_writers = row.awaits_writers;
   record.awaits_leases = row.awaits_leases != 0;

@@ -44,12 +44,13 @@ struct Member {
   milliseconds silence{};
   WallTime seen_at;
   WallTime joined_at;
+  size_t lost_devices = 0;
 };
 // Of those that serve, the first leads.
 const sql::Select<Member()> kMembers{
     {kGateways},
-    "SELECT id, name, release, state, max(0, now_ms() - seen_at), seen_at, joined_at FROM gateways WHERE state > 0 "
-    "ORDER BY lost_devices, joined_at, id"};
+    "SELECT id, name, release, state, max(0, now_ms() - seen_at), seen_at, joined_at, lost_devices FROM gateways "
+    "WHERE state > 0 ORDER BY lost_devices, joined_at, id"};
 const sql::Command<void(uint64_t, State, std::string, std::string)> kJoin{
     {kGateways},
     "INSERT INTO gateways (id, commits, state, joined_at, name, release) VALUES ($1, 0, $2, now_ms(), $3, $4) "
@@ -95,6 +96,15 @@ std::string difference(const Sharing& agreed, const Terms& terms) {
 std::optional<Member> member_with(const std::vector<Member>& members, uint64_t id) {
   const auto found = std::ranges::find(members, id, &Member::id);
   return found == members.end() ? std::nullopt : std::optional(*found);
+}
+
+Crew crew_of(std::vector<Member> members, uint64_t own) {
+  std::erase_if(members, [](const Member& one) { return one.state != State::serving; });
+  const size_t fewest_lost = members.empty() ? 0 : members.front().lost_devices;
+  std::erase_if(members, [=](const Member& one) { return one.lost_devices > fewest_lost; });
+  const auto found = std::ranges::find(members, own, &Member::id);
+  if (found == members.end()) return {};
+  return {static_cast<uint32_t>(members.size()), static_cast<uint32_t>(found - members.begin())};
 }
 
 Error expelled_while_starting() {
@@ -170,7 +180,7 @@ uint64_t ClusterCatalog::resync_count() const {
 }
 
 Future<Standing> ClusterCatalog::join(std::string name, std::string release) {
-  if (database_.tracker() == nullptr) return ready(Standing{.leads = true});
+  if (database_.tracker() == nullptr) return ready(Standing{.crew = {1}});
   return database_.write(
       [gateway = database_.gateway(), name = std::move(name), release = std::move(release)](sql::Transaction& db) {
         if (db.value(kSharingRow).has_lost_commits) throw Error(Code::service_unavailable, kLostCommits);
@@ -205,7 +215,7 @@ Task<std::optional<uint64_t>> ClusterCatalog::agree(Terms terms) {
 
 Future<Standing> ClusterCatalog::beat(Heartbeat heartbeat, bool may_rejoin) {
   CommitTracker* tracker = database_.tracker();
-  if (tracker == nullptr) return ready(Standing{.leads = true});
+  if (tracker == nullptr) return ready(Standing{.crew = {1}});
   const auto work = [tracker, heartbeat, may_rejoin](sql::Transaction& db) {
     const uint64_t gateway = tracker->gateway();
     db.prefetch(kSharingRow);
@@ -224,8 +234,7 @@ Future<Standing> ClusterCatalog::beat(Heartbeat heartbeat, bool may_rejoin) {
       expel(db, other.id);
       standing.expelled.push_back(other.name);
     }
-    standing.leads =
-        std::ranges::any_of(steps::gateways(db, gateway), [](const auto& one) { return one.leads && one.answered; });
+    standing.crew = crew_of(db.all(kMembers), gateway);
     return standing;
   };
   return database_.write(work, Job::Kind::membership);

@@ -21,6 +21,7 @@ class MaintenanceCatalog {
 
   // Repair. Each search gives a bounded batch.
   Future<RepairSurvey> survey_repairs(layout::BucketId raised_after);
+  Future<uint32_t> least_parity();  // That any bucket asks for.
   Future<RepairBatch> blobs_on_device(layout::DeviceId device, RepairCursor from);
   Future<RepairBatch> queued_repairs(bool untried, RepairCursor from);
   Future<RepairBatch> weak_blobs(Bucket bucket, RepairCursor from);
@@ -30,8 +31,8 @@ class MaintenanceCatalog {
   Future<> record_scrub(std::optional<RepairCursor> next);
   Future<> suspect(std::vector<layout::BlobVersion> blobs);
   Future<std::optional<BlobRecord>> find_blob(layout::BlobId blob);
-  // Puts the replacement's segments in place of the one where they start, and retires that. False, with nothing
-  // changed, if the blob has changed or gone.
+  // Puts the replacement's segments in place of the one where they start, and retires the shards that they do
+  // not keep. False, with nothing changed, if the blob has changed or gone.
   Future<bool> replace_segment(layout::BlobVersion blob, NewBlob replacement);
   // With no state, the blob now has the job's scheme, which stands for what was `asked`.
   Future<> end_repair(RepairJob job, layout::Scheme asked, std::optional<RepairState> state);

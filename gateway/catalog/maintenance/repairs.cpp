@@ -12,7 +12,8 @@ using layout::BlobId;
 using layout::Scheme;
 
 constexpr size_t kRowsPerBatch = 256;
-constexpr size_t kBlobsPerScrubBatch = 32;  // A restart does the last batch again.
+// A restart does the last batch again, so one has few large blobs. The length of a placement tells of its size.
+constexpr size_t kPlacementBytesPerScrubBatch = 16 << 10;
 
 using KeyAndRow = std::pair<sql::Blob, layout::RowId>;
 
@@ -32,8 +33,9 @@ const sql::Select<RepairJob(RepairState, size_t)> kRepairsInState{
     {kRepairs}, "SELECT blob, scheme, suspect FROM repairs WHERE state = $1 LIMIT $2"};
 const sql::Select<RepairJob(sql::Bytes, size_t)> kRepairsAfter{
     {kRepairs}, "SELECT blob, scheme, suspect FROM repairs WHERE blob > $1 ORDER BY blob LIMIT $2"};
-const sql::Select<BlobId(sql::Bytes, size_t)> kBlobIdsAfter{{kBlobs},
-                                                            "SELECT id FROM blobs WHERE id > $1 ORDER BY id LIMIT $2"};
+const sql::Select<std::pair<BlobId, size_t>(sql::Bytes, size_t)> kBlobIdsAfter{
+    {kBlobs}, "SELECT id, length(placement) FROM blobs WHERE id > $1 ORDER BY id LIMIT $2"};
+const sql::Select<Scheme()> kSchemesOfBuckets{{kBuckets}, "SELECT DISTINCT scheme FROM buckets"};
 const sql::Scan<KeyAndRow(layout::BucketId, sql::Bytes)> kCurrentRowsAfter{
     {kObjects}, "SELECT key, row FROM objects WHERE bucket = $1 AND key > $2 ORDER BY key"};
 const sql::Scan<KeyAndRow(layout::BucketId, sql::Bytes, uint64_t)> kOlderRowsOfKey{
@@ -105,6 +107,14 @@ Future<RepairSurvey> MaintenanceCatalog::survey_repairs(layout::BucketId raised_
   });
 }
 
+Future<uint32_t> MaintenanceCatalog::least_parity() {
+  return database_.read([](sql::Transaction& db) {
+    uint32_t least = layout::kMaxParityShards;
+    for (const Scheme& scheme : db.rows(kSchemesOfBuckets)) least = std::min(least, scheme.parity);
+    return least;
+  });
+}
+
 Future<RepairBatch> MaintenanceCatalog::blobs_on_device(layout::DeviceId device, RepairCursor from) {
   return database_.read([device, from = std::move(from)](sql::Transaction& db) {
     RepairBatch batch;
@@ -167,9 +177,13 @@ Future<> MaintenanceCatalog::end_raise(Bucket bucket) {
 Future<RepairBatch> MaintenanceCatalog::blobs_to_scrub(RepairCursor from) {
   return database_.read([from = std::move(from)](sql::Transaction& db) {
     RepairBatch batch;
-    for (const BlobId& blob : db.rows(kBlobIdsAfter, from.text, kBlobsPerScrubBatch))
+    size_t weight = 0;
+    for (const auto& [blob, placement_bytes] : db.rows(kBlobIdsAfter, from.text, kRowsPerBatch)) {
       batch.jobs.push_back({.blob = blob, .verify = true});
-    go_on_if_full(batch, kBlobsPerScrubBatch);
+      weight += placement_bytes;
+      if (weight >= kPlacementBytesPerScrubBatch) break;
+    }
+    go_on_if_full(batch, weight >= kPlacementBytesPerScrubBatch ? batch.jobs.size() : kRowsPerBatch);
     return batch;
   });
 }

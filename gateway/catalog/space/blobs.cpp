@@ -31,8 +31,7 @@ void retire(sql::Transaction& db, const BlobVersion& blob, const std::string& pl
   db.insert(kRetirements, {steps::new_ticket(db), blob, wall_time(), placement});
 }
 
-void make_live(sql::Transaction& db, const NewBlob& blob, const BlobId& id) {
-  const extents::Extents all = extents::of(blob.segments);
+void make_live(sql::Transaction& db, const NewBlob& blob, const BlobId& id, const extents::Extents& all) {
   extents::prefetch(db, all);
   for (const layout::Extent& extent : all) {
     const auto takes_from = [&](const ReservationId& reservation) {
@@ -57,6 +56,69 @@ struct AreAllLive {
 
   bool operator()(sql::Transaction& db) const {
     return std::ranges::all_of(blobs, [&](const BlobVersion& blob) { return steps::is_live(db, blob); });
+  }
+};
+
+struct FindBlob {
+  BlobId blob;
+
+  void prefetch(sql::Transaction& db) const {
+    db.prefetch_rows(kBlobs, blob);
+    db.prefetch_rows(kRepairs, blob);
+  }
+
+  std::optional<BlobRecord> operator()(sql::Transaction& db) const {
+    const auto row = db.get(kBlobs, blob);
+    if (!row) return std::nullopt;
+    const auto repair = db.get(kRepairs, blob);
+    return BlobRecord{row->blob, layout::decode_placement(row->placement), row->scheme,
+                      repair ? std::optional(repair->state) : std::nullopt, row->pool};
+  }
+};
+
+struct ReplaceSegment {
+  BlobVersion blob;
+  NewBlob replacement;
+
+  void prefetch(sql::Transaction& db) const {
+    db.prefetch_rows(kDevices);
+    db.prefetch_rows(kBlobs, blob.id);
+    db.prefetch(kRowsNamingBlob, blob.id);
+    extents::prefetch(db, extents::of(replacement.segments));
+    db.then([&db, this] {
+      const auto row = db.get(kBlobs, blob.id);
+      if (!row) return;
+      const std::vector<layout::Segment> segments = layout::decode_placement(row->placement);
+      extents::prefetch(db, extents::of(layout::touching(segments, replacement.segments.front().offset, 1)));
+    });
+  }
+
+  bool operator()(sql::Transaction& db) const {
+    auto row = db.get(kBlobs, blob.id);
+    if (!row || row->blob.generation != blob.generation) return false;
+    std::vector<layout::Segment> segments = layout::decode_placement(row->placement);
+    const auto old = std::ranges::find(segments, replacement.segments.front().offset, &layout::Segment::offset);
+    if (old == segments.end() || old->end() != replacement.segments.back().end()) {
+      throw Error(Code::internal_error, "A repair of blob " + blob.id.hex() + " does not match any of its segments.");
+    }
+    extents::Extents added = extents::of(replacement.segments);
+    std::vector<layout::Segment> dropped;  // Each shard as a segment of its own, which is enough to name its blocks.
+    for (size_t index = 0; index < old->shards.size(); ++index) {
+      layout::Shard shard = old->shards[index];
+      if (std::erase(added, shard.extent) > 0) continue;
+      shard.tags.clear();
+      dropped.push_back({0, old->shard_bytes(index), old->stripe_unit_bytes, old->chunk_bytes, {std::move(shard)}});
+    }
+    retire(db, blob, layout::encode_placement(dropped));
+    make_live(db, replacement, blob.id, added);
+    segments.insert(segments.erase(old), replacement.segments.begin(), replacement.segments.end());
+    ++row->blob.generation;
+    row->placement = layout::encode_placement(segments);
+    db.put(kBlobs, *row);
+    for (const layout::RowId moved : db.all(kRowsNamingBlob, blob.id)) {
+      steps::add_event(db, {.kind = ObjectEvent::Kind::moved, .row = moved});
+    }
+    return true;
   }
 };
 
@@ -95,7 +157,7 @@ Task<> hold_unless_live(Database& database, AreAllLive held) {
 bool steps::is_live(sql::Transaction& db, const BlobVersion& blob) { return db.value(kIsLive, blob); }
 
 void steps::add_blob(sql::Transaction& db, const NewBlob& blob) {
-  make_live(db, blob, blob.id);
+  make_live(db, blob, blob.id, extents::of(blob.segments));
   const std::string placement = layout::encode_placement(blob.segments);
   db.insert(kBlobs, {BlobVersion{blob.id, 1}, 1, placement, blob.scheme, blob.pool, blob.sealed_key});
 }
@@ -108,37 +170,10 @@ void steps::drop_reference(sql::Transaction& db, const BlobId& blob) {
   db.erase(kRepairs, blob);
 }
 
-Future<std::optional<BlobRecord>> MaintenanceCatalog::find_blob(BlobId blob) {
-  return database_.read([blob](sql::Transaction& db) -> std::optional<BlobRecord> {
-    db.prefetch_rows(kRepairs, blob);
-    const auto row = db.get(kBlobs, blob);
-    if (!row) return std::nullopt;
-    const auto repair = db.get(kRepairs, blob);
-    return BlobRecord{row->blob, layout::decode_placement(row->placement), row->scheme,
-                      repair ? std::optional(repair->state) : std::nullopt, row->pool};
-  });
-}
+Future<std::optional<BlobRecord>> MaintenanceCatalog::find_blob(BlobId blob) { return database_.read(FindBlob{blob}); }
 
 Future<bool> MaintenanceCatalog::replace_segment(BlobVersion blob, NewBlob replacement) {
-  return database_.write([blob, replacement = std::move(replacement)](sql::Transaction& db) {
-    auto row = db.get(kBlobs, blob.id);
-    if (!row || row->blob.generation != blob.generation) return false;
-    std::vector<layout::Segment> segments = layout::decode_placement(row->placement);
-    const auto old = std::ranges::find(segments, replacement.segments.front().offset, &layout::Segment::offset);
-    if (old == segments.end() || old->end() != replacement.segments.back().end()) {
-      throw Error(Code::internal_error, "A repair of blob " + blob.id.hex() + " does not match any of its segments.");
-    }
-    retire(db, blob, layout::encode_placement({old, 1}));
-    make_live(db, replacement, blob.id);
-    segments.insert(segments.erase(old), replacement.segments.begin(), replacement.segments.end());
-    ++row->blob.generation;
-    row->placement = layout::encode_placement(segments);
-    db.put(kBlobs, *row);
-    for (const layout::RowId moved : db.all(kRowsNamingBlob, blob.id)) {
-      steps::add_event(db, {.kind = ObjectEvent::Kind::moved, .row = moved});
-    }
-    return true;
-  });
+  return database_.write(ReplaceSegment{blob, std::move(replacement)});
 }
 
 Future<> SpaceCatalog::hold(std::vector<BlobVersion> blobs) {
