@@ -35,7 +35,7 @@ Task<> run_lifecycle_rules(LifecycleRunner& lifecycle, const Membership& members
 
 BackgroundTasks::BackgroundTasks(const Settings& settings, Storage& storage, Membership& membership,
                                  const std::function<void()>& ask_to_stop)
-    : storage_(storage), checker_(storage.catalog, settings.data, engine::boot_time, settings.lease) {
+    : storage_(storage) {
   const auto pause = std::min<std::chrono::milliseconds>(settings.lease / 10, 1s);
   Arenas& arenas = storage.arenas;
   sweeping_.emplace("sweeping", pause, [&] { return storage.sweeper.sweep(); });
@@ -56,6 +56,7 @@ BackgroundTasks::BackgroundTasks(const Settings& settings, Storage& storage, Mem
   tasks_.emplace_back("fencing", pause, [&] { return storage.fencer.run_once(); });
   tasks_.emplace_back("repairing", pause, [&] { return storage.repairer.run_once(); });
   tasks_.emplace_back("taking snapshots", pause, [&] { return take_snapshots(storage); });
+  tasks_.emplace_back("checking the journal", pause, [&] { return storage.journal_checker.run_once(); });
   tasks_.emplace_back("running lifecycle rules", pause,
                       [&] { return run_lifecycle_rules(storage.lifecycle, membership); });
   tasks_.emplace_back("raising the epoch", std::min<std::chrono::milliseconds>(settings.lease, 30s),

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "gateway/recovery/catalog_checker.h"
+#include "gateway/cluster/periodic_task.h"
 #include "gateway/storage.h"
 
 namespace crowfly::gateway {
@@ -21,7 +21,6 @@ class BackgroundTasks {
 
  private:
   Storage& storage_;
-  const CatalogChecker checker_;
   std::optional<PeriodicTask> sweeping_;
   std::vector<PeriodicTask> tasks_;
 };

@@ -23,13 +23,13 @@ std::unique_ptr<platform::LockedFile> lock_data_folder(const std::filesystem::pa
 struct Frontend {
   explicit Frontend(const Settings& settings)
       : folder_lock(lock_data_folder(settings.data)),
-        root_key(auth::load_root_key(settings.data)),
+        root_key(auth::load_root_key(settings.data, /*may_lack_id=*/settings.restore.has_value())),
         server(settings.server),
         audit(settings.audit_log.empty() ? settings.data / "audit.log" : settings.audit_log),
         monitor(settings.metrics_listen, metrics, server.certificate()) {}
 
   const std::unique_ptr<platform::LockedFile> folder_lock;
-  const sigv4::AccessKey root_key;
+  const sigv4::AccessKey root_key;  // A restore may yet have to find its id.
   http::Server server;
   access::AuditLog audit;
   Metrics metrics;
@@ -38,8 +38,8 @@ struct Frontend {
 
 // Gives each family of routes the parts that it uses.
 struct Api {
-  Api(const Settings& settings, Frontend& frontend, auth::HostNames& host_names, Storage& storage)
-      : directory(storage.catalog.access, storage.keyring, frontend.root_key, settings.always_encrypts),
+  Api(const Settings& settings, Frontend& frontend, Startup& startup, Storage& storage)
+      : directory(storage.catalog.access, storage.keyring, startup.keys.root, settings.always_encrypts),
         service({{storage.catalog, directory, storage.device_events},
                  frontend.audit,
                  frontend.metrics,
@@ -49,9 +49,9 @@ struct Api {
                 {api::S3Services{storage.catalog.objects, storage.catalog.access, storage.store, directory, in_flight,
                                  frontend.metrics, storage.registry.cluster(), settings.lease, settings.region,
                                  settings.blocks_public_access},
-                 api::DirectServices{storage.catalog, storage.arenas, storage.registry, host_names, storage.keyring,
-                                     frontend.metrics, settings.lease},
-                 api::AdminServices{storage.catalog, directory, frontend.audit, storage.keyring, host_names,
+                 api::DirectServices{storage.catalog, storage.arenas, storage.registry, startup.host_names,
+                                     storage.keyring, frontend.metrics, settings.lease},
+                 api::AdminServices{storage.catalog, directory, frontend.audit, storage.keyring, startup.host_names,
                                     storage.arenas, storage.fencer, storage.enroller, storage.snapshotter,
                                     storage.health, std::bind_front(&Api::note_move, this, std::cref(settings))}}) {}
 
@@ -67,9 +67,10 @@ struct Api {
 };
 
 // A catalog that has halted, or is damaged, takes no more writes.
-void shut_down(Storage& storage, bool has_moved_catalog) {
+void shut_down(const Settings& settings, Storage& storage, bool has_moved_catalog) {
   const std::string reason = storage.catalog.reason_to_stop();
   if (has_moved_catalog) return spdlog::info("stopped, because {}; start with --catalog", reason);
+  if (reason == kDisplaced) note_displaced(settings);
   if (!reason.empty()) throw std::runtime_error("stopped, because " + reason);
   if (const std::string damage = storage.catalog.damage(); !damage.empty())
     return spdlog::error("stopped, and {}", damage);
@@ -82,7 +83,7 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
   Frontend frontend(settings);
   Startup startup(settings, frontend.root_key, frontend.server.url());
   Storage storage(settings, startup, frontend.metrics, supervisor.ask_to_stop);
-  Api api(settings, frontend, startup.host_names, storage);
+  Api api(settings, frontend, startup, storage);
   {
     BackgroundTasks tasks(settings, storage, startup.membership, supervisor.ask_to_stop);
     frontend.server.start(api.service);
@@ -95,7 +96,7 @@ void serve(const Settings& settings, const Supervisor& supervisor) {
     tasks.wind_down();
     frontend.server.drain();
   }
-  shut_down(storage, api.has_moved_catalog);
+  shut_down(settings, storage, api.has_moved_catalog);
 }
 
 }  // namespace crowfly::gateway

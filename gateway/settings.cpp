@@ -136,7 +136,8 @@ std::vector<Setting> describe(Settings& to) {
        [&](Text text) { to.repair.scrub_every = interval(text); }},
       {"deallocate", "true|false", "Tell devices which blocks are no longer used (true).",
        [&](Text text) { to.deallocates = is_set(text); }},
-      {"snapshot-every", "TIME", "How often to put a snapshot of the catalog in the pool; 0 for never (5m).",
+      {"snapshot-every", "TIME",
+       "Also take a snapshot of the catalog this often; 0 for no timer (5m if there is no journal).",
        [&](Text text) { to.snapshot_every = interval(text); }},
       {"master-key-file", "FILE",
        "The key of secrets, encrypted objects and backups, which the first start makes (DIR/master-key).",
@@ -151,13 +152,13 @@ std::vector<Setting> describe(Settings& to) {
        [&](Text text) { to.audit_log = expand_path(text); }},
       {"replace-master-key", "", "Start although the master key is missing, or is another.",
        [&](Text text) { to.replace_master_key = is_set(text); }, Shape::flag},
-      {"restore", "pool|FILE", "First make the lost catalog again, from the pool's snapshot or from a backup.",
+      {"restore", "pool|FILE", "First make the lost catalog again, from the pool or from a backup.",
        [&](Text text) {
          if (text.empty()) throw std::invalid_argument("give pool, or a file");
          to.restore = text == "pool" ? "" : expand_path(text);
        }},
-      {"restore-in-place", "", "First accept a PostgreSQL catalog that has lost commits, as a restore of what is left.",
-       [&](Text text) { to.restores_in_place = is_set(text); }, Shape::flag},
+      {"accept-loss", "", "Start or restore with a catalog that the journal cannot bring up to date.",
+       [&](Text text) { to.accepts_loss = is_set(text); }, Shape::flag},
       {"host-nqn", "NQN", "The gateway's name, for targets with allow lists; node for /etc/nvme/hostnqn's (random).",
        [&](Text text) { to.host_nqn = fabric::host_nqn_for(text); }},
       {"embedded-size", "SIZE",
@@ -321,8 +322,6 @@ std::optional<Settings> read_settings(int argc, char** argv) {
                        : on_command_line);
   }
   if (settings.data.empty()) throw std::runtime_error("give --data DIR, the folder to keep the catalog in; see --help");
-  if (settings.restores_in_place && (!settings.catalog || settings.restore))
-    throw std::runtime_error("--restore-in-place needs --catalog, and cannot go with --restore");
   if (settings.master_key_file.empty()) settings.master_key_file = settings.data / "master-key";
   if (settings.server.tls_certificate_file.empty() != settings.server.tls_key_file.empty()) {
     throw std::runtime_error("give both of --tls-cert and --tls-key, or neither");

@@ -29,7 +29,7 @@ struct Settings {
   layout::Redundancy redundancy;
   RepairOptions repair;
   bool deallocates = true;
-  std::chrono::milliseconds snapshot_every = std::chrono::minutes(5);
+  std::optional<std::chrono::milliseconds> snapshot_every;
   std::filesystem::path master_key_file;
   std::filesystem::path old_master_key_file;
   bool always_encrypts = false;
@@ -37,7 +37,7 @@ struct Settings {
   std::filesystem::path audit_log;
   bool replace_master_key = false;
   std::optional<std::filesystem::path> restore;  // Empty for the pool.
-  bool restores_in_place = false;
+  bool accepts_loss = false;
   std::optional<uint64_t> embedded_bytes;
   http::Endpoint embedded_listen{"127.0.0.1", 0};
   std::string host_nqn;

@@ -7,7 +7,7 @@
 #include "gateway/cluster/membership.h"
 #include "gateway/cluster/targets.h"
 #include "gateway/local_devices.h"
-#include "gateway/recovery/master_key.h"
+#include "gateway/recovery/takeover.h"
 #include "gateway/settings.h"
 #include "gateway/space/own_controllers.h"
 #include "protocol/sigv4.h"
@@ -16,27 +16,33 @@
 
 namespace crowfly::gateway {
 
-// Opens or restores the catalog, joins the cluster, matches the devices with the catalog and starts an epoch, in the
-// order of its members. Whatever must correct the catalog before anything is built on it belongs here. It blocks, and
-// throws std::runtime_error.
+// Opens or restores the catalog, rolls it forward, joins the cluster, matches the devices with the catalog and starts
+// an epoch, in the order of its members. Whatever must correct the catalog before anything is built on it belongs here.
+// It blocks, and throws std::runtime_error.
 struct Startup {
   Startup(const Settings& settings, const sigv4::AccessKey& root_key, const std::string& url);
+
+  std::string key_trouble() const;  // Should there be a journal. Empty if a restore could get the master key.
 
   OwnControllers own_controllers;
   engine::Suspects suspects;
   const engine::Options engine_options;
   const std::filesystem::path scratch;
   const Targets targets;
+  const MasterKeyOptions keys;
+  Takeover takeover;
   const std::unique_ptr<Catalog> catalog;
+  LocalDevices local_devices;
+  const bool has_outside_devices;
   Membership membership;
   std::optional<Membership::LabelLock> labels;  // Until the constructor ends: gateways start one at a time.
   const MasterKey master_key;
   auth::HostNames host_names;
-  LocalDevices local_devices;
   protocol::DeviceList devices;
 };
 
-// So that the data folder's old catalog is not served from by mistake.
+// These leave a file in the data folder, so that its old catalog is not served from by mistake.
+void note_displaced(const Settings& settings);
 void note_catalog_moved(const Settings& settings, const std::string& database);
 
 }  // namespace crowfly::gateway

@@ -14,6 +14,11 @@ constexpr size_t kBufferBytes = 96 << 20;
 // How many buffers one transfer needs in flight to keep the devices busy.
 size_t window_for(const protocol::DeviceList& list) { return std::clamp<size_t>(2 * list.devices.size(), 3, 32); }
 
+engine::Engine& with_devices(engine::Engine& engine, const protocol::DeviceList& devices) {
+  engine.set_devices(devices);
+  return engine;
+}
+
 Fencer::Options fencer_options(Storage& storage, const Startup& startup, Metrics& metrics) {
   const fabric::ConnectOptions& connect = startup.engine_options.connect;
   const std::string embedded_host_nqn = startup.host_names.issue("", auth::DirectAccess::read);
@@ -38,11 +43,17 @@ DeviceEvents::Listeners device_listeners(Storage& storage, const std::string& ho
 
 Storage::Storage(const Settings& settings, Startup& startup, Metrics& metrics, std::function<void()> ask_to_stop)
     : catalog(*startup.catalog),
+      checker(catalog, settings.data, engine::boot_time, settings.lease),
       registry(startup.devices, startup.local_devices.export_to_clients(startup.devices, startup.host_names),
                settings.trusted_jbofs),
       buffers(kBufferBytes),
       engine(startup.engine_options),
-      arenas(catalog, engine),
+      arenas(catalog, with_devices(engine, startup.devices)),
+      anchors(catalog, engine, arenas, registry, startup.takeover, startup.master_key),
+      journal(catalog, arenas, anchors, startup.takeover, startup.membership,
+              {settings.data, settings.lease, settings.repair.share()}),
+      journal_checker(catalog, journal, anchors, arenas, startup.membership, startup.engine_options.connect,
+                      engine::boot_time, settings.lease),
       leases(catalog.space, engine::boot_time, settings.lease),
       sweeper(catalog.space, catalog.cluster, engine::boot_time, settings.lease,
               Loop::wait_for([&] { return catalog.cluster.cluster(); }).longest_lease),
@@ -55,8 +66,8 @@ Storage::Storage(const Settings& settings, Startup& startup, Metrics& metrics, s
       repairer({catalog.cluster, catalog.maintenance, arenas, blob_repairer, startup.suspects, engine::boot_time,
                 settings.lease, settings.repair, std::bind_front(&Membership::crew, &startup.membership)}),
       snapshotter(catalog, engine, arenas, buffers,
-                  {startup.master_key, startup.scratch, registry, startup.engine_options.connect, engine::boot_time,
-                   settings.lease, settings.snapshot_every, settings.repair.share(), startup.membership}),
+                  {startup.master_key, startup.scratch, anchors, engine::boot_time, settings.lease,
+                   settings.snapshot_every, settings.repair.share(), startup.membership}),
       epochs(catalog.cluster, catalog.maintenance, startup.membership, registry, startup.engine_options.connect,
              [this, stop = std::move(ask_to_stop)](const std::string& evidence) {
                takeover = evidence;
@@ -66,19 +77,30 @@ Storage::Storage(const Settings& settings, Startup& startup, Metrics& metrics, s
       device_events(catalog.access, catalog.cluster, registry, device_listeners(*this, settings.host_nqn)),
       enroller(catalog.cluster, startup.membership, device_events, startup.engine_options.connect),
       rollbacks(catalog, arenas, blob_repairer, leases),
-      health{catalog, engine, arenas, metrics, registry, repairer, snapshotter, rollbacks, settings.lease} {
-  engine.set_devices(startup.devices);
-}
+      health{catalog,
+             engine,
+             arenas,
+             metrics,
+             registry,
+             repairer,
+             snapshotter,
+             journal,
+             rollbacks,
+             settings.lease,
+             startup.key_trouble()} {}
 
 void Storage::close() {
   try {
     Loop::wait_for([&] { return arenas.close_all(); });
     Loop::wait_for([&] { return epochs.run_once(/*is_urgent=*/true); });
+    journal.close();
   } catch (const Error& error) {
     if (!catalog.has_successors()) throw;
     spdlog::warn("stopping without tidying up, which the other gateways will do: {}", error.what());
   }
-  if (!takeover.empty()) throw std::runtime_error("stopped, because " + catalog.cause_of_takeover(takeover));
+  if (takeover.empty()) return;
+  throw std::runtime_error("stopped, because another gateway has started on a copy of the catalog: " + takeover +
+                           ". Two gateways would overwrite each other's objects");
 }
 
 }  // namespace crowfly::gateway

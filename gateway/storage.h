@@ -6,6 +6,8 @@
 #include "gateway/cluster/enroller.h"
 #include "gateway/cluster/epoch_keeper.h"
 #include "gateway/monitoring/cluster_health.h"
+#include "gateway/recovery/catalog_checker.h"
+#include "gateway/recovery/journal_checker.h"
 #include "gateway/recovery/snapshotter.h"
 #include "gateway/repair/repairer.h"
 #include "gateway/repair/rollback_detector.h"
@@ -17,9 +19,9 @@
 
 namespace crowfly::gateway {
 
-// The parts that keep objects on the devices. Each may refer to those before it, and none works by itself: requests
-// and the BackgroundTasks drive them. A new part, such as a reader of the catalog's changes or a rewriter of blobs, is
-// a member here.
+// The parts that keep objects on the devices. Each may refer to those before it. Only the checker and the journal
+// work by themselves: requests and the BackgroundTasks drive the rest. A new part, such as a reader of the catalog's
+// changes or a rewriter of blobs, is a member here.
 struct Storage {
   // It blocks. `ask_to_stop` is called if a gateway on a copy of the catalog takes the devices over.
   Storage(const Settings& settings, Startup& startup, Metrics& metrics, std::function<void()> ask_to_stop);
@@ -29,10 +31,14 @@ struct Storage {
   void close();
 
   Catalog& catalog;
+  const CatalogChecker checker;
   DeviceRegistry registry;
   Buffers buffers;
   engine::Engine engine;
   Arenas arenas;
+  AnchorWriter anchors;
+  JournalWriter journal;
+  JournalChecker journal_checker;
   ReadLeases leases;
   Sweeper sweeper;
   const Keyring keyring;

@@ -127,7 +127,13 @@ groups:
         for: 15m
         labels: {severity: critical}
         annotations:
-          summary: "The catalog cannot be snapshotted, so its disk is the only copy of recent writes."
+          summary: "The catalog cannot be snapshotted, so a restore may not be possible."
+      - alert: CrowflyJournalFails
+        expr: crowfly_journal_failing == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The journal cannot be written, so every change is refused. Bring devices back."
       - alert: CrowflyCertificateExpires
         expr: crowfly_gateway_certificate_expiry_timestamp_seconds - time() < 14 * 86400
         labels: {severity: warning}

@@ -21,11 +21,6 @@ constexpr std::string_view kIdField = "AWS_ACCESS_KEY_ID=";
 constexpr std::string_view kSecretField = "AWS_SECRET_ACCESS_KEY=";
 constexpr size_t kLeastSecretLength = 8;
 
-void create(const std::filesystem::path& path) {
-  const sigv4::AccessKey key = new_access_key();
-  write_secret_file(path, std::string(kIdField) + key.id + '\n' + std::string(kSecretField) + key.secret + '\n');
-}
-
 sigv4::AccessKey read(const std::filesystem::path& path) {
   sigv4::AccessKey key;
   std::ifstream file(path);
@@ -61,15 +56,22 @@ void write_secret_file(const std::filesystem::path& path, const std::string& tex
   if (fsync(folder.get()) != 0) platform::throw_system_error(what);
 }
 
-sigv4::AccessKey load_root_key(const std::filesystem::path& data_folder) {
+void store_root_key(const std::filesystem::path& data_folder, const sigv4::AccessKey& key) {
+  write_secret_file(data_folder / "root-key",
+                    std::string(kIdField) + key.id + '\n' + std::string(kSecretField) + key.secret + '\n');
+}
+
+sigv4::AccessKey load_root_key(const std::filesystem::path& data_folder, bool may_lack_id) {
   sigv4::AccessKey key{platform::variable("CROWFLY_ROOT_ACCESS_KEY"), platform::variable("CROWFLY_ROOT_SECRET_KEY")};
-  if (key.id.empty() != key.secret.empty()) {
-    throw std::runtime_error("set both of CROWFLY_ROOT_ACCESS_KEY and CROWFLY_ROOT_SECRET_KEY, or neither");
+  const auto path = data_folder / "root-key";
+  if (key.id.empty() && key.secret.empty() && !std::filesystem::exists(path))
+    store_root_key(data_folder, new_access_key());
+  if (key.id.empty() && std::filesystem::exists(path)) {
+    const sigv4::AccessKey stored = read(path);
+    if (key.secret.empty() || key.secret == stored.secret) key = stored;
   }
-  if (key.id.empty()) {
-    const auto path = data_folder / "root-key";
-    if (!std::filesystem::exists(path)) create(path);
-    key = read(path);
+  if (key.secret.empty() || (key.id.empty() && !may_lack_id)) {
+    throw std::runtime_error("set both of CROWFLY_ROOT_ACCESS_KEY and CROWFLY_ROOT_SECRET_KEY, or neither");
   }
   const auto breaks_a_header = [](char letter) {
     return letter <= ' ' || letter > '~' || letter == ',' || letter == '/';

@@ -12,7 +12,8 @@
 namespace crowfly::gateway {
 namespace {
 
-constexpr Database::Recorder kRecorder{steps::prefetch_for_record, steps::record_changes};
+constexpr Database::Recorder kRecorder{steps::prefetch_for_record, steps::record_changes, steps::current_term,
+                                       steps::has_record};
 
 }  // namespace
 
@@ -42,15 +43,9 @@ std::string Catalog::reason_to_stop() const { return database_->has_halted() ? d
 
 std::string Catalog::remedy_if_stale() const {
   return database_->tracker() != nullptr
-             ? "Bring back the database that has the later commits; if it is lost, see --restore-in-place"
-             : "Start with the current data folder, or with --catalog if it was moved; if it is lost, see --restore";
-}
-
-std::string Catalog::cause_of_takeover(const std::string& evidence) const {
-  return database_->tracker() != nullptr
-             ? evidence + ". The database has lost commits, or a gateway has started on a copy of it"
-             : "another gateway has started on a copy of the data folder: " + evidence +
-                   ". Two gateways would overwrite each other's objects";
+             ? "Bring back the current database; if it is lost, give an empty one, and --restore pool"
+             : "Start with the current data folder, or with --catalog if it was moved. If it is lost, move catalog.db* "
+               "away, and start once with --restore pool";
 }
 
 bool Catalog::has_successors() const { return database_->tracker() != nullptr; }

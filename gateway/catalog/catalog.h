@@ -8,6 +8,7 @@
 #include "gateway/catalog/access/access_catalog.h"
 #include "gateway/catalog/changes/feed.h"
 #include "gateway/catalog/cluster/cluster_catalog.h"
+#include "gateway/catalog/journal/journal_catalog.h"
 #include "gateway/catalog/maintenance/maintenance_catalog.h"
 #include "gateway/catalog/objects/object_catalog.h"
 #include "gateway/catalog/space/space_catalog.h"
@@ -48,9 +49,8 @@ class Catalog {
   // std::runtime_error.
   MovedCatalog move_to(const DatabaseUrl& url);
 
-  // For messages, since what an operator should do depends on the database.
-  std::string remedy_if_stale() const;
-  std::string cause_of_takeover(const std::string& evidence) const;
+  bool is_outside_folder() const { return has_successors(); }
+  std::string remedy_if_stale() const;  // What an operator should do depends on the database.
   // Whether others will release what this gateway still holds when it stops.
   bool has_successors() const;
 
@@ -64,6 +64,7 @@ class Catalog {
   AccessCatalog access{*database_};
   ClusterCatalog cluster{*database_};
   MaintenanceCatalog maintenance{*database_};
+  JournalCatalog journal{*database_};
   Feed feed{*database_};
 };
 

@@ -74,6 +74,7 @@ void prefetch::dropping(sql::Transaction& db, layout::RowId row) {
 void prefetch::allocation(sql::Transaction& db) {
   db.prefetch_rows(kDevices);
   db.prefetch_rows(kPools);
+  db.prefetch_rows(kJournal);
 }
 
 void prefetch::reservation(sql::Transaction& db, const ReservationId& id) {

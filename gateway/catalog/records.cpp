@@ -79,6 +79,15 @@ Error too_few_devices(const layout::Scheme& scheme, const layout::Pool& pool, co
                       scheme.name(), scheme.parity + 1, spread, numbers.empty() ? "none" : numbers)};
 }
 
+uint64_t headroom_blocks(const DeviceRecord& device, const layout::Scheme& of_pool, uint64_t journal_reserve_blocks) {
+  return std::max(of_pool.parity > 0 ? device.blocks / kHeadroomsPerDevice : 0,
+                  device.pool == kDefaultPool ? journal_reserve_blocks : 0);
+}
+
+uint64_t ClusterRecord::headroom_blocks(const DeviceRecord& device) const {
+  return gateway::headroom_blocks(device, pools.at(device.pool), journal_reserve_blocks);
+}
+
 layout::Pool pool_of(const std::vector<DeviceRecord>& devices, PoolId pool) {
   std::vector<layout::Pool::Member> members;
   for (const DeviceRecord& device : devices) {
@@ -114,13 +123,12 @@ Error not_reserved(const layout::Extent& extent) {
 }
 
 Error pool_is_full(uint64_t bytes) {
-  return {
-      Code::insufficient_storage,
-      "The pool is full: it has no room for " + std::to_string(bytes) +
-          " more bytes. Add a device, or delete objects, whose space is free a lease after the next snapshot. "
-          "`crowfly admin status` "
-          "shows where the space is: quarantined space is not reused, and free gaps of under 64 KiB take only objects "
-          "that fit in one."};
+  return {Code::insufficient_storage,
+          "The pool is full: it has no room for " + std::to_string(bytes) +
+              " more bytes. Add a device, or delete objects, whose space is free a lease later. "
+              "`crowfly admin status` shows where the space is: quarantined space is not reused, and free gaps of "
+              "under 64 KiB take only objects "
+              "that fit in one."};
 }
 
 }  // namespace crowfly::gateway

@@ -405,8 +405,11 @@ layout::Pool pool_of(const std::vector<DeviceRecord>& devices, PoolId pool);  //
 // Leaves only that pool's devices.
 ClusterStatus within_pool(ClusterStatus usage, const std::vector<DeviceRecord>& devices, PoolId pool);
 
-// A twentieth of each device is kept for repair and snapshots.
+// Where there is redundancy, a twentieth of each device is kept for repair, snapshots and the journal.
 inline constexpr uint64_t kHeadroomsPerDevice = 20;
+// Who wants the blocks. Each may use more of the headroom than the one before.
+enum class Claimant { client, repair, snapshot };
+uint64_t headroom_blocks(const DeviceRecord& device, const layout::Scheme& of_pool, uint64_t journal_reserve_blocks);
 
 // Of the devices that are not draining.
 struct Space {
@@ -432,6 +435,9 @@ struct ClusterRecord {
   std::map<PoolId, std::string> pool_names;
   std::map<layout::DeviceId, uint64_t> free_blocks;
 
+  uint64_t journal_reserve_blocks = 0;
+
+  uint64_t headroom_blocks(const DeviceRecord& device) const;
   bool may_allocate() const { return !awaits_writers && !awaits_leases; }
 };
 

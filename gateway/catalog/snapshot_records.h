@@ -12,6 +12,15 @@ struct StoredSnapshot {
   WallTime taken_at;
   layout::BlobVersion blob;
   std::vector<layout::Segment> segments;
+  std::string key;  // Empty for the master key.
+};
+
+// The master key, under the root secret. Both are empty if it is not sealed.
+struct SealedKeys {
+  bool operator==(const SealedKeys&) const = default;
+
+  std::string sealed;
+  std::string check;  // The same for the same root key and master key.
 };
 
 struct SnapshotSurvey {
@@ -22,6 +31,13 @@ struct SnapshotSurvey {
   bool is_whole = false;     // No block that the newest names has been freed.
   bool keeps_space = false;  // Some retired space waits for the next snapshot.
   WallTime timed_from;
+
+  bool has_journal = false;
+  bool is_journal_whole = false;  // With the newest snapshot, it leads to the catalog as it is.
+  bool is_journal_full = false;
+  bool has_weak_logs = false;
+  std::set<std::set<layout::DeviceId>> closed_log_devices;  // Of each set that a new snapshot would let go.
+  uint64_t newest_weight = 0;
 };
 
 struct SnapshotStart {
@@ -30,6 +46,8 @@ struct SnapshotStart {
   uint64_t changes = 0;
   layout::Scheme scheme;  // It survives what any bucket does, and what `auto` would, if enough devices are up.
   uint64_t follows = 0;
+  uint64_t record = 0;
+  uint64_t weight = 0;
 };
 
 // The other may be the newer, and have let go of blocks that this one needs.

@@ -7,6 +7,7 @@
 
 #include "gateway/catalog/changes/change_record.h"
 #include "gateway/catalog/db/database.h"
+#include "gateway/catalog/journal_records.h"
 #include "gateway/catalog/tables.h"
 #include "gateway/catalog/tenant_records.h"
 #include "protocol/admin/check.h"
@@ -45,7 +46,9 @@ bool has_owner(sql::Transaction& db, const ReservationId& arena);
 std::vector<GatewayStatus> gateways(sql::Transaction& db, uint64_t own);
 uint64_t live_gateways(sql::Transaction& db);
 void void_terms(sql::Transaction& db, uint64_t gateway, const std::string& refusal);  // Unless others serve.
-void expel_all(sql::Transaction& db);
+void announce_takeover(sql::Transaction& db);
+// Since what they remember may not be in the catalog. With `for_good`, they stop.
+void expel_all(sql::Transaction& db, uint64_t term, bool for_good);
 
 // cluster/redundancy.cpp
 void choose_schemes(sql::Transaction& db);
@@ -63,12 +66,31 @@ Lineage lineage_of(sql::Transaction& db, TenantId tenant);
 // changes/change_log.cpp
 void add_event(sql::Transaction& db, const ObjectEvent& event);
 void prefetch_for_record(sql::Transaction& db);
-void record_changes(sql::Transaction& db);                       // Of the whole transaction, as its last step.
+LastRecord last_record(sql::Transaction& db);
+uint64_t current_term(sql::Transaction& db);
+std::optional<bool> has_record(sql::Transaction& db, const Recorded& recorded);  // Nothing if it is too old to tell.
+// These two are of the whole transaction, as its last step.
+Recorded record_changes(sql::Transaction& db, Journalling journalling, uint64_t last_attempt);
+void record_takeover(sql::Transaction& db, uint64_t term, Journalling journalling);
+LastRecord store_record(sql::Transaction& db, const LastRecord& last, const JournalRecord& record,
+                        uint64_t journalled_to);
 void skip_change_numbers(sql::Transaction& db, uint64_t count);  // So that no reader takes what follows for the next.
 
 // changes/feed.cpp
 void add_to_feed(sql::Transaction& db, const std::vector<ObjectEvent>& events);
 size_t trim_feed(sql::Transaction& db, size_t most);
+
+// journal/anchors.cpp
+Anchor anchor(sql::Transaction& db);        // Without the logs' controllers.
+Anchor draft_anchor(sql::Transaction& db);  // With them, and the next version.
+bool is_journal_full(sql::Transaction& db, const Anchor& anchor);
+
+// journal/logs.cpp
+std::vector<JournalLog> journal_logs(sql::Transaction& db);
+bool abandon_log(sql::Transaction& db, const ReservationId& id);  // Whose writer is gone. False if it is no log.
+void adopt_log(sql::Transaction& db, JournalLog log);             // That only an anchor knows of.
+void drop_logs_closed_by(sql::Transaction& db, uint64_t record);
+void require_snapshot(sql::Transaction& db);
 
 // maintenance/check.cpp
 protocol::CheckReply check(sql::Transaction& db, const protocol::CheckRequest& request);
@@ -80,9 +102,15 @@ void queue_weak_blobs(sql::Transaction& db, layout::RowId row, const layout::Sch
 RepairStatus count_repairs(sql::Transaction& db);
 
 // maintenance/snapshots.cpp
+layout::Scheme strongest_scheme(sql::Transaction& db, const std::set<layout::DeviceId>& down);
+StoredSnapshot stored_snapshot(sql::Transaction& db, const SnapshotRow& row);
+void settle_snapshot(sql::Transaction& db, uint64_t number);
 void drop_snapshots_before(sql::Transaction& db, uint64_t number);
 
 // maintenance/restore.cpp
+// Voids every layout and reservation, and holds back allocation until a lease has passed and, if it awaits writers,
+// until resume_writes(). A scrub then finds what is lost.
+void begin_restore(sql::Transaction& db, const Restoration& restoration);
 void require_allocation_allowed(sql::Transaction& db);
 
 // objects/buckets.cpp

@@ -4,6 +4,7 @@
 // Columns are matched with fields by their order, in the records that are nested here too.
 
 #include "gateway/catalog/columns.h"
+#include "gateway/catalog/db/journal.h"
 #include "gateway/catalog/db/transaction.h"
 #include "gateway/catalog/repair_records.h"
 
@@ -52,7 +53,7 @@ struct ClusterRow {
   std::optional<uint64_t> kept_after;
   uint64_t other_changes = 0;  // Those that take no row, ticket or feed number.
   bool awaits_writers = false;
-  int awaits_leases = 0;
+  int awaits_leases = 0;  // Or one of the values below.
   uint64_t last_bucket = 0;
   uint32_t last_pool = 0;
   uint64_t last_tenant = 0;
@@ -62,6 +63,10 @@ inline const sql::Table<ClusterRow> kCluster{
     "id epoch longest_lease_ms last_device last_row last_ticket feed feed_floor redundancy scheme scrub_began_at "
     "scrubbed_to master_key_id last_snapshot snapshot_at kept_after amendments awaits_writers awaits_leases "
     "last_bucket last_pool last_tenant"};
+
+// Until the first start after a restore.
+inline constexpr int kRestoredWithLoss = 2;
+inline constexpr int kRestoredWhole = 3;
 
 struct DeviceRow {
   DeviceRecord device;
@@ -286,9 +291,38 @@ struct SnapshotRow {
   uint64_t ticket = 0;
   uint64_t changes = 0;
   bool is_settled = false;
+  sql::Blob key;
+  uint64_t record = 0;
+  uint64_t weight = 0;
+  uint64_t anchored_generation = 0;
 };
-inline const sql::Table<SnapshotRow, uint64_t> kSnapshots{"snapshots", kSmall,
-                                                          "number blob taken_at ticket changes settled"};
+inline const sql::Table<SnapshotRow, uint64_t> kSnapshots{
+    "snapshots", kSmall, "number blob taken_at ticket changes settled key record weight anchored_generation"};
+
+// The journal.
+
+struct JournalRow {
+  uint64_t base = 0;
+  uint64_t reserve_blocks = 0;
+  uint64_t anchor_version = 0;
+  sql::Blob anchor_digest;
+  sql::Blob sealed_keys;
+  sql::Blob seal_check;
+  sql::Blob ancestry;
+};
+inline const sql::Table<JournalRow> kJournal{
+    "journal", kSmall, "base reserve_blocks anchor_version anchor_digest sealed_keys seal_check ancestry"};
+
+struct JournalLogRow {
+  ReservationId id;
+  layout::DeviceId device{};
+  sql::Blob key;
+  sql::Blob extents;
+  uint64_t used_blocks = 0;
+  uint64_t closed_at = 0;
+};
+inline const sql::Table<JournalLogRow, ReservationId> kJournalLogs{"journal_logs", kSmall,
+                                                                   "id device key extents used_blocks closed_at"};
 
 // Changes.
 
@@ -304,14 +338,26 @@ struct ChangeRow {
   uint64_t position = 0;
   sql::Blob events;
   sql::Blob changed_rows;
+  RecordId id;
+  RecordId parent;
+  uint64_t journalled_to = 0;
 };
-inline const sql::Table<ChangeRow, uint64_t> kChanges{"changes", kLarge, "number position events changed_rows"};
+inline const sql::Table<ChangeRow, uint64_t> kChanges{
+    "changes", kLarge, "number position events changed_rows term attempt parent_term parent_attempt journalled_to"};
+
+struct LastRecord {
+  uint64_t number = 0;
+  uint64_t position = 0;
+  RecordId id;
+  uint64_t journalled_to = 0;
+};
 
 // All that a snapshot holds. The change record has the rows of all but the last.
 inline const std::vector<const sql::AnyTable*> kAllTables{
-    &kCluster,        &kDevices,      &kForgottenDevices, &kFormerPaths, &kPools,       &kPoolJbofs, &kWrappingKeys,
-    &kExtents,        &kReservations, &kControllers,      &kBlobs,       &kRetirements, &kReclaimed, &kBuckets,
-    &kBucketSettings, &kObjects,      &kHistory,          &kPieces,      &kObjectParts, &kUploads,   &kParts,
-    &kTenants,        &kAccessKeys,   &kRepairs,          &kSnapshots,   &kFeed,        &kChanges};
+    &kCluster,        &kDevices,      &kForgottenDevices, &kFormerPaths, &kPools,       &kPoolJbofs,   &kWrappingKeys,
+    &kExtents,        &kReservations, &kControllers,      &kBlobs,       &kRetirements, &kReclaimed,   &kBuckets,
+    &kBucketSettings, &kObjects,      &kHistory,          &kPieces,      &kObjectParts, &kUploads,     &kParts,
+    &kTenants,        &kAccessKeys,   &kRepairs,          &kSnapshots,   &kJournal,     &kJournalLogs, &kFeed,
+    &kChanges};
 
 }  // namespace crowfly::gateway

@@ -12,11 +12,6 @@ namespace {
 using layout::kBlockBytes;
 
 constexpr uint64_t kLeastDeviceBlocks = (4 << 20) / kBlockBytes;
-constexpr uint64_t kAnchorAreaBytes = (layout::kLabelAreaBlocks - 1) * kBlockBytes;
-
-std::array<uint64_t, 2> anchor_blocks(const layout::Label& label) {
-  return {1, label.blocks - layout::kLabelAreaBlocks};
-}
 
 }  // namespace
 
@@ -36,39 +31,26 @@ std::optional<layout::Label> LabelledTarget::label() try {
 bool LabelledTarget::is_blank() {
   std::vector<std::byte> area(layout::kLabelAreaBlocks * kBlockBytes);
   for (const uint64_t first : {uint64_t{0}, blocks() - layout::kLabelAreaBlocks}) {
-    fabric::run(*queue_, {fabric::Opcode::read, first * kBlockBytes, area});
+    read(first, area);
     if (std::any_of(area.begin(), area.end(), [](std::byte byte) { return byte != std::byte{0}; })) return false;
   }
   return true;
 }
 
+// One at a time, so that a power cut leaves at least one whole.
 void LabelledTarget::write_labels(const layout::Label& label) {
   layout::LabelBlock block = layout::encode_label(label);
-  write_durably({0, label.blocks - 1}, block);
+  write_durably(0, block);
+  write_durably(label.blocks - 1, block);
 }
 
-std::array<std::string, 2> LabelledTarget::read_anchors(const layout::Label& label) {
-  std::array<std::string, 2> areas;
-  for (size_t i = 0; i < areas.size(); ++i) {
-    areas[i].resize(kAnchorAreaBytes);
-    fabric::run(*queue_, {fabric::Opcode::read, anchor_blocks(label)[i] * kBlockBytes,
-                          std::as_writable_bytes(std::span(areas[i]))});
-  }
-  return areas;
+void LabelledTarget::read(uint64_t first_block, std::span<std::byte> blocks) {
+  fabric::run(*queue_, {fabric::Opcode::read, first_block * kBlockBytes, blocks});
 }
 
-void LabelledTarget::write_anchors(const layout::Label& label, std::string anchor) {
-  if (anchor.size() > kAnchorAreaBytes) throw std::runtime_error("the snapshot is in too many pieces to be recorded");
-  anchor.resize(layout::round_up(anchor.size(), kBlockBytes));
-  write_durably(anchor_blocks(label), std::as_writable_bytes(std::span(anchor)));
-}
-
-// One at a time, so that a power cut leaves at least one whole.
-void LabelledTarget::write_durably(const std::array<uint64_t, 2>& first_blocks, std::span<std::byte> bytes) {
-  for (const uint64_t at : first_blocks) {
-    fabric::run(*queue_, {fabric::Opcode::write, at * kBlockBytes, bytes});
-    fabric::run(*queue_, {fabric::Opcode::flush});
-  }
+void LabelledTarget::write_durably(uint64_t first_block, std::span<std::byte> blocks) {
+  fabric::run(*queue_, {fabric::Opcode::write, first_block * kBlockBytes, blocks});
+  fabric::run(*queue_, {fabric::Opcode::flush});
 }
 
 bool visit_labelled(const layout::ClusterId& cluster, const protocol::Device& device,

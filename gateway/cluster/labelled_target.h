@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <memory>
 #include <optional>
 #include <string>
@@ -24,13 +23,10 @@ class LabelledTarget {
   bool is_blank();
   void write_labels(const layout::Label& label);
 
-  // The rest of each label area holds an anchor.
-  std::array<std::string, 2> read_anchors(const layout::Label& label);
-  void write_anchors(const layout::Label& label, std::string anchor);
+  void read(uint64_t first_block, std::span<std::byte> blocks);
+  void write_durably(uint64_t first_block, std::span<std::byte> blocks);
 
  private:
-  void write_durably(const std::array<uint64_t, 2>& first_blocks, std::span<std::byte> bytes);
-
   std::string url_;
   std::unique_ptr<fabric::Queue> queue_;
 };

@@ -61,7 +61,8 @@ Task<> Membership::beat() {
   if (standing.was_expelled) spdlog::warn("this gateway was expelled for its silence, and has joined again");
   for (const std::string& name : standing.expelled)
     spdlog::warn("expelled the gateway {}, which has fallen silent; its arenas are quarantined", name);
-  if (standing.crew.is_led_here() && !leads()) spdlog::info("this gateway now runs repair, lifecycle rules and snapshots");
+  if (standing.crew.is_led_here() && !leads())
+    spdlog::info("this gateway now runs repair, lifecycle rules and snapshots");
   crew_ = standing.crew;
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "gateway/monitoring/warnings.h"
+#include "gateway/recovery/journal_writer.h"
 #include "gateway/recovery/snapshotter.h"
 #include "gateway/repair/repairer.h"
 #include "gateway/repair/rollback_detector.h"
@@ -75,6 +76,11 @@ Task<ClusterStatus> ClusterHealth::gather(std::map<layout::DeviceId, std::string
   repairer.describe(status);
   co_await snapshotter.describe(status);
   status.snapshot.trouble = platform::as_text(status.snapshot.trouble);
+  if (const std::string trouble = journal.trouble(); !trouble.empty()) {
+    status.journal.failing = true;
+    status.journal.trouble = platform::as_text(trouble);
+  }
+  if (journal.has_outside_devices()) status.journal.key_trouble = key_trouble;
   status.repair.trouble = platform::as_text(status.repair.trouble);
   const ClusterRecord cluster = co_await catalog.cluster.cluster();
   status.pools = space_of_pools(cluster, status, arenas.shortages().refusing_pools());

@@ -10,6 +10,7 @@
 namespace crowfly::gateway {
 
 class Arenas;
+class JournalWriter;
 class Repairer;
 class RollbackDetector;
 class Snapshotter;
@@ -30,8 +31,10 @@ struct ClusterHealth {
   const DeviceRegistry& registry;
   const Repairer& repairer;
   Snapshotter& snapshotter;
+  const JournalWriter& journal;
   RollbackDetector& rollbacks;
   std::chrono::milliseconds lease;
+  std::string key_trouble;  // If any device is outside the data folder.
 
  private:
   Task<ClusterStatus> despite_damage(Task<ClusterStatus> gathering) const;

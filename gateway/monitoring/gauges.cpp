@@ -36,7 +36,8 @@ void add_device(Samples& samples, const DeviceStatus& device) {
                                      {"reserved", device.reserved_bytes},
                                      {"live", device.live_bytes},
                                      {"retired", device.retired_bytes},
-                                     {"quarantined", device.quarantined_bytes}}) {
+                                     {"quarantined", device.quarantined_bytes},
+                                     {"journal", device.journal_bytes}}) {
     Labels with_state = labels;
     with_state.push_back({"state", state});
     samples.add("crowfly_device_space_bytes", "Space by state.", bytes, std::move(with_state));
@@ -98,6 +99,8 @@ std::string gauges_of(const ClusterStatus& status, std::optional<std::chrono::sy
               std::chrono::system_clock::to_time_t(status.snapshot.taken));
   samples.add("crowfly_snapshot_failing", "Whether the last try at one failed, or the newest cannot be read.",
               !status.snapshot.trouble.empty());
+  samples.add("crowfly_journal_on", "Whether each change goes to the pool before it is answered.", status.journal.on);
+  samples.add("crowfly_journal_failing", "Whether the journal cannot be written.", status.journal.failing);
   return samples.text();
 }
 

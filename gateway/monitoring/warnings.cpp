@@ -16,8 +16,8 @@ constexpr std::chrono::seconds kLongestSilence{5};
 // Free space counts only as far as other devices have room for the rest of its segments.
 class Capacity {
  public:
-  Capacity(std::vector<DeviceStatus> devices, const layout::Scheme& scheme)
-      : devices_(std::move(devices)), scheme_(scheme) {}
+  Capacity(std::vector<DeviceStatus> devices, const layout::Scheme& scheme, uint64_t journal_reserve_bytes)
+      : devices_(std::move(devices)), scheme_(scheme), journal_reserve_bytes_(journal_reserve_bytes) {}
 
   uint64_t usable_bytes() const { return beyond_headroom(&DeviceStatus::all_bytes); }
   uint64_t writable_bytes() const { return beyond_headroom(&DeviceStatus::spare_bytes); }
@@ -66,7 +66,8 @@ class Capacity {
 
   uint64_t beyond_headroom(uint64_t (DeviceStatus::*bytes_of)() const) const {
     return holds(pool_with([&](const DeviceStatus& one) {
-      const uint64_t headroom = scheme_.parity > 0 ? one.all_bytes() / kHeadroomsPerDevice : 0;
+      const uint64_t headroom =
+          std::max(scheme_.parity > 0 ? one.all_bytes() / kHeadroomsPerDevice : 0, journal_reserve_bytes_);
       const uint64_t bytes = std::invoke(bytes_of, one);
       return bytes - std::min(bytes, headroom);
     }));
@@ -89,6 +90,7 @@ class Capacity {
 
   const std::vector<DeviceStatus> devices_;
   const layout::Scheme scheme_;
+  const uint64_t journal_reserve_bytes_;
 };
 
 }  // namespace
@@ -97,7 +99,8 @@ std::vector<PoolSpace> space_of_pools(const ClusterRecord& cluster, const Cluste
                                       const std::set<PoolId>& refusing) {
   std::vector<PoolSpace> pools;
   for (const auto& [id, scheme] : cluster.pools) {
-    const Capacity capacity(within_pool(status, cluster.devices, id).devices, scheme);
+    const Capacity capacity(within_pool(status, cluster.devices, id).devices, scheme,
+                            id == kDefaultPool ? cluster.journal_reserve_blocks * layout::kBlockBytes : 0);
     const uint64_t writable = capacity.writable_bytes();
     pools.push_back({cluster.pool_names.at(id), capacity.usable_bytes(), writable,
                      writable < kLeastWritableBytes || refusing.contains(id), capacity.rebuild_shortfall_bytes()});
@@ -136,7 +139,11 @@ std::vector<std::string> warnings(const ClusterStatus& status) {
   }
   note(!status.snapshot.trouble.empty(), "snapshots fail");
   const bool is_first_interval = status.snapshot.bytes == 0 && status.snapshot.every.count() > 0;
-  note(status.objects > 0 && !status.snapshot.whole && !is_first_interval, "the catalog has no whole snapshot");
+  note(status.objects > 0 && !status.snapshot.whole && !is_first_interval && !status.journal.on,
+       "the catalog has no whole snapshot");
+  note(!status.journal.trouble.empty(),
+       status.journal.failing ? "the journal cannot be written" : "the journal needs a snapshot");
+  note(!status.journal.key_trouble.empty(), "the master key would be lost with the data folder");
   note(!status.repair.trouble.empty(), "repair is held up");
   note(status.repair.waiting_blobs > 0, "objects wait for repair");
   note(status.repair.buckets_being_raised > 0, "redundancy is being raised");

@@ -1,3 +1,3 @@
 crowfly_library(crowfly_recovery
   PUBLIC crowfly_auth crowfly_blobs
-  PRIVATE spdlog::spdlog)
+  PRIVATE OpenSSL::Crypto spdlog::spdlog)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <fstream>
 
+#include "gateway/catalog/db/damage.h"
 #include "platform/async/loop.h"
 
 namespace crowfly::gateway {
@@ -26,6 +27,11 @@ CatalogChecker::CatalogChecker(Catalog& catalog, const std::filesystem::path& da
   if (std::filesystem::exists(marker_)) {
     Loop::wait_for([&] { return check_if_due(); });
     if (catalog_.damage().empty()) std::filesystem::remove(marker_);
+  } else {
+    try {
+      Loop::wait_for([&] { return catalog_.maintenance.check_free_space(); });
+    } catch (const CatalogDamaged&) {  // NOLINT(bugprone-empty-catch): the catalog has noted it, and reads may go on.
+    }
   }
   task_.emplace("checking the catalog", interval_ / 10, [this] { return check_if_due(); });
 }

@@ -13,6 +13,7 @@ namespace crowfly::gateway {
 class CatalogChecker {
  public:
   // If the last gateway in this data folder found damage, it blocks for the first check: a restart is no repair.
+  // Otherwise only for that of the free space, which the journal is about to write over.
   CatalogChecker(Catalog& catalog, const std::filesystem::path& data_folder, Clock clock,
                  std::chrono::milliseconds lease);
   ~CatalogChecker();

@@ -5,16 +5,15 @@
 
 #include <algorithm>
 #include <fstream>
-#include <future>
-#include <map>
-#include <thread>
+#include <numeric>
+#include <ranges>
 
 #include "gateway/catalog/catalog.h"
 #include "gateway/catalog/db/damage.h"
 #include "gateway/catalog/db/sqlite/log_file.h"
-#include "gateway/cluster/labelled_target.h"
-#include "gateway/recovery/anchor.h"
+#include "gateway/recovery/journal_tail.h"
 #include "gateway/recovery/seal.h"
+#include "gateway/recovery/sealed_keys.h"
 #include "platform/async/loop.h"
 #include "platform/dates.h"
 #include "platform/text.h"
@@ -27,77 +26,86 @@ namespace fs = std::filesystem;
 constexpr size_t kStepBytes = 8 << 20;
 constexpr std::string_view kSqliteMagic = "SQLite f";
 
-// What one path shows.
-struct Finding {
-  std::string url;
-  std::optional<layout::Label> label;
-  std::array<std::string, 2> anchors;
+constexpr const char* kNoSnapshot =
+    "the devices have no snapshot. Give --restore a backup. With none, put the old catalog back and copy out what "
+    "can be read; a start with no catalog and --overwrite-devices then makes an empty cluster";
+
+// What the devices say of themselves.
+struct Findings {
+  layout::ClusterId cluster;
+  std::optional<Anchor> anchor;
+  std::string trouble = kNoSnapshot;  // Why there is none.
+  protocol::DeviceList devices;
+  std::vector<MasterKey> keys;
+  std::optional<UnsealedKeys> unsealed;
 };
 
-Finding look_at(const fabric::Address& address, const RestoreOptions& options) {
-  LabelledTarget target(address, options.connect);
-  Finding finding{target.url(), target.label()};
-  if (finding.label && options.backup.empty()) finding.anchors = target.read_anchors(*finding.label);
-  return finding;
+std::optional<Anchor> newest_of_first_format(PoolReader& pool, Findings& findings) {
+  std::optional<Anchor> newest;
+  std::mutex mutex;
+  pool.for_each([&](PoolReader::Device& device) {
+    for (const uint64_t first_block : anchor_slots(device.label.blocks, 0)) {
+      std::string area((layout::kLabelAreaBlocks - 1) * layout::kBlockBytes, '\0');
+      device.target.read(first_block, std::as_writable_bytes(std::span(area)));
+      const std::lock_guard lock(mutex);
+      try {
+        auto anchor = open_first_anchor_format(findings.keys, area);
+        if (!anchor || anchor->cluster != findings.cluster) continue;
+        const auto age = [](const Anchor& one) {
+          return std::pair(one.snapshots[0].number, one.snapshots[0].blob.generation);
+        };
+        if (!newest || age(*anchor) > age(*newest)) newest = std::move(anchor);
+      } catch (const BrokenSeal& error) {
+        findings.trouble = fmt::format("the anchor on {} {}", device.target.url(), error.what());
+      }
+    }
+  });
+  return newest;
 }
 
-// The labelled ones, all of one cluster.
-std::vector<Finding> look_at_targets(const RestoreOptions& options) {
-  std::vector<std::future<Finding>> visits;
-  visits.reserve(options.targets.size());
-  for (const fabric::Address& address : options.targets) {
-    visits.push_back(std::async(std::launch::async, [&] { return look_at(address, options); }));
+std::runtime_error no_master_key(const RestoreOptions& options, bool is_sealed) {
+  const char* other_way = ", or set CROWFLY_ROOT_SECRET_KEY to the root secret that the cluster last had";
+  if (!options.keys.is_in_data_folder) other_way = ", or leave that flag out to restore with the root secret";
+  const bool has_tried = is_sealed && options.keys.is_in_data_folder && options.keys.is_secret_from_variable;
+  return std::runtime_error(fmt::format(
+      "it needs the master key. There is no {}{}. Name your copy with --master-key-file{}", options.keys.file.string(),
+      has_tried ? ", and this root secret does not open the pool's copy" : "", is_sealed ? other_way : ""));
+}
+
+Findings look_at_targets(const RestoreOptions& options) {
+  PoolReader pool(std::nullopt, options.connect);
+  pool.reach(options.targets);
+  for (const std::string& failure : pool.failures()) spdlog::warn("restoring without a target: {}", failure);
+  if (pool.devices().empty()) throw std::runtime_error("no target that answers has a Crowfly label. Check --target");
+  Findings findings{pool.devices().begin()->second.label.cluster};
+  findings.keys = keys_at_hand(options.keys, {});
+  bool is_sealed = false;
+  try {
+    findings.anchor = pool.open_newest_anchor([&](const SealedAnchor& sealed) {
+      is_sealed = !sealed.sealed_keys.empty();
+      // A key that is kept elsewhere is never sealed, so a mistyped name must not move it there.
+      if (options.keys.is_in_data_folder) findings.unsealed = unseal_keys(options.keys.root.secret, sealed.sealed_keys);
+      if (findings.unsealed) std::ranges::copy(findings.unsealed->keys, back_inserter(findings.keys));
+      return findings.keys;
+    });
+    if (!findings.anchor && options.backup.empty()) findings.anchor = newest_of_first_format(pool, findings);
+  } catch (const BrokenSeal& error) {
+    findings.trouble = std::string("the devices' anchor ") + error.what();
   }
-  std::vector<Finding> findings;
-  for (auto& visit : visits) {
-    try {
-      if (Finding finding = visit.get(); finding.label) findings.push_back(std::move(finding));
-    } catch (const fabric::Error& error) {
-      spdlog::warn("restoring without a target: {}", error.what());
-    }
-  }
-  if (findings.empty()) throw std::runtime_error("no target that answers has a Crowfly label. Check --target");
-  for (const Finding& finding : findings) {
-    if (finding.label->cluster == findings[0].label->cluster) continue;
-    throw std::runtime_error(fmt::format("{} and {} belong to different clusters", findings[0].url, finding.url));
-  }
+  if (findings.keys.empty() && options.backup.empty()) throw no_master_key(options, is_sealed);
+  findings.devices.cluster.id = findings.cluster;
+  for (const auto& [id, device] : pool.devices())
+    findings.devices.devices.push_back({id, "", device.label.blocks, {device.target.url()}});
   return findings;
 }
 
-MasterKey master_key(const RestoreOptions& options) {
-  if (const auto key = MasterKey::read(options.master_key_file)) return *key;
-  throw std::runtime_error(
-      fmt::format("it needs the master key, and there is no {}. Name your copy with --master-key-file",
-                  options.master_key_file.string()));
-}
-
-StoredSnapshot newest_snapshot(const MasterKey& key, const std::vector<Finding>& findings) {
-  std::optional<StoredSnapshot> newest;
-  std::string absence =
-      "the devices have no snapshot. Give --restore a backup. With none, put the old catalog back and copy out what "
-      "can be read; a start with no catalog and --overwrite-devices then makes an empty cluster";
-  for (const Finding& finding : findings) {
-    for (const std::string& area : finding.anchors) {
-      try {
-        const auto anchor = decode_anchor(key, area);
-        if (!anchor || anchor->cluster != finding.label->cluster) continue;
-        const auto age = [](const StoredSnapshot& one) { return std::pair(one.number, one.blob.generation); };
-        if (!newest || age(anchor->snapshot) > age(*newest)) newest = anchor->snapshot;
-      } catch (const BrokenSeal& error) {
-        absence = fmt::format("the snapshot's anchor on {} {}", finding.url, error.what());
-      }
-    }
-  }
-  if (!newest) throw std::runtime_error(absence);
-  return *newest;
-}
-
 // `next` gives the sealed bytes, and then nothing.
-void unseal_to(const fs::path& file, const MasterKey& key, const std::string& what,
+void unseal_to(const fs::path& file, const std::vector<MasterKey>& keys, const std::string& what,
                const std::function<std::string_view()>& next) try {
   std::ofstream out(file, std::ios::binary);
-  Unsealer unsealer(key, out);
-  for (std::string_view bytes = next(); !bytes.empty() && out; bytes = next()) unsealer.write(bytes);
+  std::string_view bytes = next();
+  Unsealer unsealer(key_of(bytes, keys), out);
+  for (; !bytes.empty() && out; bytes = next()) unsealer.write(bytes);
   if (out) unsealer.finish();
   out.close();
   if (!out) throw std::system_error(errno, std::generic_category(), "cannot write " + file.string());
@@ -105,26 +113,17 @@ void unseal_to(const fs::path& file, const MasterKey& key, const std::string& wh
   throw std::runtime_error(what + ' ' + error.what());
 }
 
-StoredSnapshot fetch_snapshot(const RestoreOptions& options, const std::vector<Finding>& findings,
-                              const fs::path& file) try {
-  const MasterKey key = master_key(options);
-  StoredSnapshot snapshot = newest_snapshot(key, findings);
-  std::map<layout::DeviceId, protocol::Device> devices;
-  for (const Finding& finding : findings) {
-    const protocol::Device device{finding.label->device, "", finding.label->blocks};
-    devices.try_emplace(device.id, device).first->second.paths.push_back(finding.url);
-  }
-  protocol::DeviceList list{protocol::ClusterState{findings[0].label->cluster}};
-  for (const auto& [id, device] : devices) list.devices.push_back(device);
+void fetch_snapshot(const RestoreOptions& options, const Findings& findings, const StoredSnapshot& snapshot,
+                    const fs::path& file) try {
   engine::Engine engine({.connect = options.connect});
-  engine.set_devices(list);
+  engine.set_devices(findings.devices);
 
   const uint64_t size = snapshot.segments.back().end();
   const auto whole = std::make_shared<layout::Layout>(layout::Layout{size});
   whole->pieces.push_back({0, size, snapshot.blob, 0, snapshot.segments});
   std::vector<std::byte> buffer;
   uint64_t offset = 0;
-  unseal_to(file, key, "the snapshot", [&] {
+  unseal_to(file, snapshot.key.empty() ? findings.keys : std::vector{MasterKey(snapshot.key)}, "the snapshot", [&] {
     offset += buffer.size();
     buffer.resize(std::min<uint64_t>(kStepBytes, size - offset));
     if (buffer.empty()) return std::string_view();
@@ -135,12 +134,12 @@ StoredSnapshot fetch_snapshot(const RestoreOptions& options, const std::vector<F
     });
     return platform::chars_of(buffer);
   });
-  return snapshot;
 } catch (const engine::Error& error) {
-  throw std::runtime_error(std::string("the snapshot cannot be read: ") + error.what());
+  throw std::runtime_error(std::string("the snapshot cannot be read: ") + error.what() +
+                           ". Bring back any devices that are down, or give --restore a backup");
 }
 
-void fetch_backup(const RestoreOptions& options, const fs::path& file) {
+void fetch_backup(const RestoreOptions& options, const Findings& findings, const fs::path& file) {
   const std::string name = options.backup.string();
   std::ifstream in(options.backup, std::ios::binary);
   if (!in) throw std::system_error(errno, std::generic_category(), "cannot read " + name);
@@ -149,7 +148,8 @@ void fetch_backup(const RestoreOptions& options, const fs::path& file) {
   std::string_view first = next();
   if (first.starts_with(kSqliteMagic)) return Catalog::copy_file(options.backup, file);
   if (!first.starts_with(kSealMagic)) throw std::runtime_error(name + " is neither a backup nor a catalog");
-  unseal_to(file, master_key(options), name, [&] { return first.empty() ? next() : std::exchange(first, {}); });
+  if (findings.keys.empty()) throw no_master_key(options, /*is_sealed=*/false);
+  unseal_to(file, findings.keys, name, [&] { return first.empty() ? next() : std::exchange(first, {}); });
 }
 
 // A start that was refused leaves one like this, empty or just restored.
@@ -173,70 +173,164 @@ void require_no_catalog(const RestoreOptions& options) {
   }
 }
 
-Restoration restoration_from(const RestoreOptions& options, const std::vector<Finding>& findings) {
-  Restoration restoration;
-  for (const Finding& finding : findings) {
-    restoration.epoch = std::max(restoration.epoch, finding.label->epoch);
-    restoration.devices.insert(finding.label->device);
+// The journal alone will do until the first snapshot has settled, so without one the file stays empty.
+std::optional<StoredSnapshot> fetch_newest_snapshot(const RestoreOptions& options, const Findings& findings,
+                                                    const fs::path& file) {
+  if (!findings.anchor) throw std::runtime_error(findings.trouble);
+  std::exception_ptr first_error;
+  for (const StoredSnapshot& snapshot : std::views::reverse(findings.anchor->snapshots)) {
+    try {
+      fetch_snapshot(options, findings, snapshot, file);
+      return snapshot;
+    } catch (const std::runtime_error&) {
+      if (!first_error) first_error = std::current_exception();
+    }
   }
-  // A file's writers all ended with the gateway that had its lock.
-  restoration.awaits_writers = std::ranges::any_of(
-      options.targets, [](const fabric::Address& address) { return address.transport != fabric::Transport::block; });
-  return restoration;
+  if (first_error) std::rethrow_exception(first_error);
+  return std::nullopt;
 }
 
-void begin(Catalog& catalog, const std::vector<Finding>& findings, const Restoration& restoration) {
-  const layout::ClusterId cluster = Loop::wait_for([&] { return catalog.cluster.cluster(); }).state.id;
-  if (cluster != findings[0].label->cluster) {
-    throw std::runtime_error(fmt::format("it is of the cluster {}, and {} is not", cluster.hex(), findings[0].url));
+// It takes at most `records`, and sets that to how many there were.
+Handover read_journal(const RestoreOptions& options, const Findings& findings,
+                      const std::optional<StoredSnapshot>& source, const Position& position, size_t& records) {
+  const bool is_empty = options.backup.empty() && !source;
+  if (!is_empty && position.anchor.cluster != findings.cluster) {
+    throw std::runtime_error(fmt::format("it is of the cluster {}, and {} is not", position.anchor.cluster.hex(),
+                                         findings.devices.devices[0].paths[0]));
   }
-  Loop::wait_for([&] { return catalog.maintenance.begin_restore(restoration); });
+  // Afresh, since a snapshot may take longer to fetch than an idle connection lasts.
+  PoolReader pool(findings.cluster, options.connect);
+  pool.reach(options.targets);
+  const auto tail = std::make_shared<JournalTail>(position, options.scratch);
+  Handover handover{
+      .next = [tail] { return tail->next(); }, .newest = findings.anchor.value_or(Anchor()), .is_restored = true};
+  std::string loss = findings.anchor || findings.trouble == kNoSnapshot ? "it has no journal" : findings.trouble;
+  if (handover.newest.term != 0) {
+    pool.reach(handover.newest);
+    tail->read(pool, handover.newest);
+    loss = why_too_few(pool, handover.newest, handover.newest.least);
+    if (tail->size() > records) loss = "the journal's last records would damage the catalog";
+    tail->keep_first(records);
+    records = tail->size();
+    if (loss.empty() && tail->is_whole()) {
+      tail->keep_first(std::max<size_t>(records, 1) - 1);  // A gateway that still runs may yet replace the last.
+      return handover;
+    }
+    if (is_empty && tail->size() == 0) {
+      throw std::runtime_error(
+          "the devices have no snapshot, and the start of the journal cannot be read. Bring back any that are down, or "
+          "give --restore a backup");
+    }
+    if (loss.empty()) loss = "the journal is damaged, or does not reach back to this copy of the catalog";
+    if (options.backup.empty() && !options.accepts_loss) {
+      throw std::runtime_error(loss + ". Bring back any devices that are down, or pass --accept-loss to go on without");
+    }
+  }
+  if (!options.backup.empty() && pool.highest_term() != 0 && !options.accepts_loss) {
+    throw std::runtime_error(fmt::format(
+        "the backup cannot be brought up to date, since {}. Give --restore pool, which loses nothing. If that fails, "
+        "pass --accept-loss to give up the changes since the backup for good",
+        loss));
+  }
+  if (pool.devices().empty()) throw std::runtime_error("the targets have stopped answering");
+  spdlog::warn("changes that came after this copy of the catalog may be lost, since {}", loss);
+  if (const auto newest = pool.newest_anchor()) handover.newest.version = newest->version;
+  if (const uint64_t term = std::max(pool.highest_term(), position.last.term)) handover.term = new_term(term);
+  handover.loss = restoration_from(pool, options.targets);
+  handover.loss->source = source;
+  return handover;
+}
+
+void require_sound(Catalog& catalog) {
+  protocol::CheckRequest request;
+  while (request.cursor.stage != protocol::CheckCursor::Stage::done && catalog.damage().empty())
+    request.cursor = Loop::wait_for([&] { return catalog.maintenance.check(request); }).cursor;
+  if (!catalog.damage().empty()) throw CatalogDamaged(CatalogDamaged::Place::file, "it breaks its own rules");
+}
+
+// A catalog that was damaged may have made records before that was noticed. If a loss is accepted, they are left out.
+void roll_forward(const RestoreOptions& options, const Findings& findings, const std::optional<StoredSnapshot>& source,
+                  const fs::path& draft) {
+  const auto replay = [&](size_t& records) {
+    Catalog catalog(draft, 1);
+    catalog.journal.set_reader(
+        [&](const Position& position) { return read_journal(options, findings, source, position, records); });
+    Loop::wait_for([&] { return catalog.journal.take_over(); });
+    if (options.accepts_loss) require_sound(catalog);
+  };
+  size_t too_many = SIZE_MAX;
+  if (!options.accepts_loss) return replay(too_many);
+
+  const fs::path original = options.scratch / "original.db";
+  if (fs::exists(draft)) fs::copy_file(draft, original);
+  const auto start_again = [&] {
+    for (const char* ending : {"", "-wal", "-shm"}) fs::remove(draft.string() + ending);
+    if (fs::exists(original)) fs::copy_file(original, draft);
+  };
+  const auto is_sound_with = [&](size_t& records) {
+    try {
+      replay(records);
+      return true;
+    } catch (const CatalogDamaged&) {
+      return false;
+    }
+  };
+  if (!is_sound_with(too_many)) {
+    size_t sound = 0;
+    while (sound + 1 < too_many && too_many != SIZE_MAX) {
+      size_t middle = std::midpoint(sound, too_many);
+      start_again();
+      (is_sound_with(middle) ? sound : too_many) = middle;
+    }
+    start_again();
+    replay(sound);
+  }
+  fs::remove(original);
+}
+
+void keep_keys(const RestoreOptions& options, const UnsealedKeys& unsealed) {
+  const fs::path& file = options.keys.file;
+  for (const MasterKey& key : unsealed.keys) {
+    const std::optional<MasterKey> there = MasterKey::read(file);
+    if (!there || there->id() != key.id()) key.write(there ? archive_of(file, key.id()) : file);
+  }
 }
 
 }  // namespace
 
-void restore(const RestoreOptions& options) try {
+std::optional<std::string> restore(const RestoreOptions& options) try {
   if (!options.database) require_no_catalog(options);
-  const std::vector<Finding> findings = look_at_targets(options);
-  Restoration restoration = restoration_from(options, findings);
+  const Findings findings = look_at_targets(options);
 
   const fs::path draft = options.scratch / "restored.db";
+  std::optional<StoredSnapshot> source;
   try {
     if (options.backup.empty()) {
-      restoration.source = fetch_snapshot(options, findings, draft);
+      source = fetch_newest_snapshot(options, findings, draft);
     } else {
-      fetch_backup(options, draft);
+      fetch_backup(options, findings, draft);
     }
-    Catalog catalog(draft, 1);
-    begin(catalog, findings, restoration);
+    roll_forward(options, findings, source, draft);
   } catch (const CatalogDamaged& found) {
-    throw std::runtime_error("the copy is damaged: " + found.cause + ". Give --restore another: pool, or a backup");
+    throw std::runtime_error(
+        "the copy is damaged: " + found.cause +
+        ". Give --restore another: pool, or a backup. If the journal did the damage, pass --accept-loss");
   }
   // Closing it moved its log into it and synced that, unless the disk is full.
   if (fs::exists(log_of(draft))) throw std::runtime_error("cannot finish writing " + draft.string());
+  if (findings.unsealed) keep_keys(options, *findings.unsealed);
   if (options.database) {
     Catalog::copy_file(draft, *options.database);
     fs::remove(draft);
   } else {
+    unmark_unsynced(options.catalog);
     fs::rename(draft, options.catalog);
   }
-  spdlog::warn("restored the catalog from {}; what was written after that is gone",
-               restoration.source
-                   ? "the snapshot of " +
-                         platform::iso_seconds(std::chrono::floor<std::chrono::seconds>(restoration.source->taken_at))
-                   : options.backup.string());
-} catch (const std::runtime_error& error) {
-  throw std::runtime_error(std::string("cannot restore: ") + error.what());
-}
-
-void restore_in_place(const RestoreOptions& options) try {
-  const std::vector<Finding> findings = look_at_targets(options);
-  Catalog catalog(options.database.value(), 1);
-  // If the database has only just come back, gateways that live have yet to show it.
-  if (!Loop::wait_for([&] { return catalog.cluster.usage(); }).gateways.empty())
-    std::this_thread::sleep_for(kLeastSilence);
-  begin(catalog, findings, restoration_from(options, findings));
-  spdlog::warn("restored the catalog as the database has it; what that has lost is gone");
+  const auto taken_at = source ? platform::iso_seconds(std::chrono::floor<std::chrono::seconds>(source->taken_at)) : "";
+  spdlog::warn("restored the catalog from {}", !options.backup.empty() ? options.backup.string()
+                                               : source                ? "the snapshot of " + taken_at
+                                                                       : "the journal");
+  return findings.unsealed ? std::optional(findings.unsealed->root_access_key) : std::nullopt;
 } catch (const std::runtime_error& error) {
   throw std::runtime_error(std::string("cannot restore: ") + error.what());
 }

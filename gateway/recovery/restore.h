@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "gateway/catalog/gateway_records.h"
+#include "gateway/recovery/master_key.h"
 #include "sdk/engine/engine.h"
 
 namespace crowfly::gateway {
@@ -12,17 +13,16 @@ struct RestoreOptions {
   std::filesystem::path backup;  // A backup, or an old catalog. Empty for the newest snapshot in the pool.
   std::filesystem::path catalog;
   std::filesystem::path scratch;
-  std::filesystem::path master_key_file;
+  MasterKeyOptions keys;
   std::vector<fabric::Address> targets;
   fabric::ConnectOptions connect;
   std::optional<DatabaseUrl> database;  // In place of `catalog`.
+  bool accepts_loss = false;
 };
 
-// Makes the file `catalog`, which must not exist, whole or not at all. It writes to no device. It blocks, and throws
-// std::runtime_error.
-void restore(const RestoreOptions& options);
-
-// Makes the catalog in `database`, which has lost commits, fit to serve as it stands. Otherwise it is as restore().
-void restore_in_place(const RestoreOptions& options);
+// Makes the file `catalog`, which must not exist, whole or not at all, and the master key's file if the root secret
+// unseals that. It then gives the root access key too. It writes to no device: the takeover that follows fences them,
+// and replays the last of the journal. It blocks, and throws std::runtime_error.
+std::optional<std::string> restore(const RestoreOptions& options);
 
 }  // namespace crowfly::gateway

@@ -79,6 +79,13 @@ void Unsealer::open_record() {
   plain_.write(pending_.data(), body.size());
 }
 
+const MasterKey& key_of(std::string_view sealed, const std::vector<MasterKey>& keys) {
+  if (keys.empty()) throw BrokenSeal("needs the master key");
+  const std::string_view id = sealed.substr(std::min(sealed.size(), kSealMagic.size() + 1), MasterKey::kIdBytes);
+  const auto found = std::ranges::find(keys, id, &MasterKey::id);
+  return found == keys.end() ? keys.front() : *found;  // Which will say what is wrong.
+}
+
 std::string seal(const MasterKey& master, const std::string& plain) {
   std::istringstream in(plain);
   Sealer sealer(master, in, plain.size());

@@ -57,6 +57,9 @@ class Unsealer {
   std::string pending_;
 };
 
+// The one that sealed a stream which starts so. Throws BrokenSeal.
+const MasterKey& key_of(std::string_view sealed, const std::vector<MasterKey>& keys);
+
 std::string seal(const MasterKey& master, const std::string& plain);
 std::string unseal(const MasterKey& master, std::string_view sealed);
 

@@ -3,12 +3,10 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <future>
 
 #include "gateway/blobs/blob_upload.h"
-#include "gateway/cluster/labelled_target.h"
-#include "gateway/recovery/anchor.h"
 #include "platform/async/loop.h"
+#include "platform/random.h"
 
 namespace crowfly::gateway {
 namespace {
@@ -20,6 +18,8 @@ constexpr uint64_t kBytesReadAgainPerSecond = 8 << 20;  // On average.
 constexpr std::chrono::milliseconds kLongestReadingInterval = 30s;
 constexpr int kMostWorkPerCopy = 8;
 constexpr size_t kBuffersInFlight = 4;
+constexpr std::chrono::milliseconds kUsualInterval = 5min;
+constexpr uint64_t kLeastBytesWorthShrinking = 1 << 20;
 
 void answer(std::vector<Future<>::Promise> askers, const std::string& trouble) {
   const Error error(Code::service_unavailable, "No snapshot was taken: " + trouble);
@@ -39,6 +39,8 @@ bool needs_retired_space(const ClusterStatus& usage) {
   }
   return 2 * nearly_full >= devices || Space::of(usage.devices).is_nearly_full();
 }
+
+bool takes_logs(const DeviceRecord& device) { return device.pool == kDefaultPool && !device.is_draining; }
 
 std::chrono::milliseconds reading_interval(const std::vector<layout::Segment>& segments,
                                            std::chrono::milliseconds lease) {
@@ -60,7 +62,12 @@ std::optional<int64_t> margin_without(const std::set<layout::DeviceId>& down, co
 
 Snapshotter::Snapshotter(Catalog& catalog, engine::Engine& engine, Arenas& arenas, Buffers& buffers, Options options)
     : catalog_(catalog), engine_(engine), arenas_(arenas), buffers_(buffers), options_(std::move(options)) {
-  Loop::wait_for([&] { return catalog.maintenance.keep_snapshot_whole(options_.every > 0ms); });
+  try {
+    const bool has_journal = Loop::wait_for([&] { return catalog.maintenance.survey_snapshots(); }).has_journal;
+    Loop::wait_for([&] { return catalog.maintenance.keep_snapshot_whole(options_.every != 0ms || has_journal); });
+  } catch (const Error&) {
+    if (catalog.damage().empty()) throw;
+  }
 }
 
 Task<> Snapshotter::run_once() {
@@ -75,24 +82,27 @@ Task<> Snapshotter::run_once() {
   if (const std::string damage = catalog_.damage(); !damage.empty()) co_return answer(std::move(askers), damage);
   try {
     const SnapshotSurvey survey = co_await catalog_.maintenance.survey_snapshots();
-    if (survey.newest && options_.clock() >= publish_at_) co_await publish(survey);
     if (survey.newest && askers.empty()) co_await read_again_if_due(*survey.newest);
-    if (survey.is_current && survey.is_settled && !is_worth_replacing(survey)) {
+    const bool does_journal_need_one = survey.is_journal_full || !flaw_in_journal(survey).empty();
+    const bool is_enough =
+        survey.has_journal && every(survey) == 0ms ? !does_journal_need_one : survey.is_current && survey.is_settled;
+    if (is_enough && !is_worth_replacing(survey)) {
       const std::lock_guard lock(mutex_);
       trouble_.clear();
     }
     if (askers.empty() && !options_.membership.leads()) co_return;
     is_pressed = co_await is_short_of_space(survey);
-    if (askers.empty() && !is_pressed && !is_due(survey)) co_return;
+    const bool has_shrunk = co_await has_catalog_shrunk(survey);
+    if (askers.empty() && !is_pressed && !has_shrunk && !is_due(survey)) co_return;
     bool is_worth_another_try = false;
     try {
-      co_await take();
+      co_await take(every(survey));
     } catch (const engine::Error&) {
       is_worth_another_try = true;  // Without that device.
     } catch (const SnapshotOvertaken&) {
       is_worth_another_try = true;
     }
-    if (is_worth_another_try) co_await take();
+    if (is_worth_another_try) co_await take(every(survey));
   } catch (const std::exception& error) {
     trouble = error.what();
   }
@@ -135,24 +145,61 @@ std::string Snapshotter::flaw_in(const StoredSnapshot& snapshot) const {
 }
 
 // Not if the devices that are up could hold none that is safer: the old one also survives their loss, once the others
-// are back.
+// are back. Logs are never repaired, so the same goes for them.
 bool Snapshotter::is_worth_replacing(const SnapshotSurvey& survey) const {
-  if (!survey.newest) return false;
   const std::set<layout::DeviceId> down = arenas_.lost_devices();
   const int64_t up = std::ranges::count_if(survey.cluster.devices, [&](const DeviceRecord& device) {
-    return device.pool == kDefaultPool && !device.is_draining && !down.contains(device.id);
+    return takes_logs(device) && !down.contains(device.id);
   });
+  for (const std::set<layout::DeviceId>& set : survey.closed_log_devices) {
+    const int64_t left = std::ranges::count_if(set, [&down](layout::DeviceId one) { return !down.contains(one); });
+    if (left < std::min(std::ssize(set), up)) return true;
+  }
+  if (!survey.newest) return false;
   const std::optional<int64_t> margin = margin_without(down, *survey.newest);
   const std::lock_guard lock(mutex_);
   return (margin && *margin < up - 1) || (survey.newest->blob == last_read_ && !misreading_.empty());
 }
 
+std::string Snapshotter::flaw_in_journal(const SnapshotSurvey& survey) const {
+  if (!survey.has_journal) return "";
+  if (!survey.is_journal_whole) return "it is not whole until the next snapshot";
+  if (survey.has_weak_logs && arenas_.lost_devices().empty())
+    return "some of it has too few copies until the next snapshot";
+  for (const DeviceRecord& device : survey.cluster.devices) {
+    const auto has_it = [&device](const auto& set) { return set.contains(device.id); };
+    if (!takes_logs(device) && std::ranges::any_of(survey.closed_log_devices, has_it))
+      return "some of it is on a draining device until the next snapshot";
+  }
+  return "";
+}
+
+std::chrono::milliseconds Snapshotter::every(const SnapshotSurvey& survey) const {
+  return options_.every.value_or(survey.has_journal ? 0ms : kUsualInterval);
+}
+
+Task<bool> Snapshotter::has_catalog_shrunk(const SnapshotSurvey& survey) {
+  const layout::Instant began = options_.clock();
+  if (!survey.newest || survey.newest->segments.back().end() < kLeastBytesWorthShrinking) co_return false;
+  if ((!survey.has_journal && every(survey) == 0ms) || !survey.cluster.may_allocate()) co_return false;
+  if (began < rested_at_ || began < weigh_at_) co_return false;
+  const uint64_t weight = co_await catalog_.maintenance.weight();
+  weigh_at_ =
+      options_.clock() + std::max<std::chrono::nanoseconds>(options_.lease, kRestPerWork * (options_.clock() - began));
+  co_return weight < survey.newest_weight / 2;
+}
+
 bool Snapshotter::is_due(const SnapshotSurvey& survey) {
-  if (options_.every == 0ms || !survey.cluster.may_allocate()) return false;
+  const std::chrono::milliseconds interval = every(survey);
+  if ((interval == 0ms && !survey.has_journal) || !survey.cluster.may_allocate()) return false;
   const layout::Instant now = options_.clock();
   // The wall clock only carries the interval over a restart.
-  if (!due_at_) due_at_ = now + std::clamp(survey.timed_from + options_.every - wall_time(), 0ms, options_.every);
-  return now >= rested_at_ && (is_worth_replacing(survey) || (!survey.is_current && now >= *due_at_));
+  if (!due_at_) due_at_ = now + std::clamp(survey.timed_from + interval - wall_time(), 0ms, interval);
+  if (now < rested_at_) return false;
+  // After a rotation, so that the old key leads to nothing that is still kept.
+  const bool has_new_key = survey.newest && survey.timed_from == WallTime();
+  return survey.is_journal_full || !flaw_in_journal(survey).empty() || is_worth_replacing(survey) || has_new_key ||
+         (interval > 0ms && !survey.is_current && now >= *due_at_);
 }
 
 Task<bool> Snapshotter::is_short_of_space(const SnapshotSurvey& survey) {
@@ -164,22 +211,23 @@ Task<bool> Snapshotter::is_short_of_space(const SnapshotSurvey& survey) {
   co_return needs_retired_space(usage);
 }
 
-Task<> Snapshotter::take() {
+Task<> Snapshotter::take(std::chrono::milliseconds interval) {
   const layout::Instant began = options_.clock();
   std::exception_ptr error;
   std::optional<BlobUpload> upload;
   std::chrono::nanoseconds copying{};
   try {
-    auto begun = catalog_.maintenance.begin_snapshot(/*keep_whole=*/options_.every > 0ms, arenas_.lost_devices());
+    auto begun = catalog_.maintenance.begin_snapshot(/*keep_whole=*/interval > 0ms, arenas_.lost_devices());
     const SnapshotStart start = co_await begun;
     SealedCopy copy;
-    co_await make_copy(copy);
+    const MasterKey key(platform::random_bytes(MasterKey::kBytes));
+    co_await copy.make(catalog_.maintenance, key, options_.scratch, stop_.get_token());
     copying = options_.clock() - began;
-    upload.emplace(arenas_, buffers_, kBuffersInFlight, Demand{start.scheme, /*is_upkeep=*/true}, options_.share);
+    upload.emplace(arenas_, buffers_, kBuffersInFlight, Demand{start.scheme, Claimant::snapshot}, options_.share);
     co_await upload->receive(copy, copy.size());
     NewBlob blob = co_await upload->flush();
     co_await require_read_back(blob);
-    co_await catalog_.maintenance.add_snapshot(start, std::move(blob));
+    co_await catalog_.maintenance.add_snapshot(start, std::move(blob), key.secret());
     ++taken_;
   } catch (...) {
     error = std::current_exception();
@@ -188,13 +236,11 @@ Task<> Snapshotter::take() {
   const layout::Instant ended = options_.clock();
   // Waiting for a device that has just been lost is no work.
   const std::chrono::nanoseconds took = std::min(ended - began, kMostWorkPerCopy * copying);
-  rested_at_ = ended + std::max<std::chrono::nanoseconds>(took, std::min(options_.lease, options_.every));
-  due_at_ = std::max(error ? ended : began + options_.every, ended + kRestPerWork * took);
+  rested_at_ = ended + std::max<std::chrono::nanoseconds>(
+                           took, std::min(options_.lease, error && interval == 0ms ? 5s : interval));
+  due_at_ = std::max(error ? ended : began + interval, ended + kRestPerWork * took);
   if (error) std::rethrow_exception(error);
-
-  SnapshotSurvey survey = co_await catalog_.maintenance.survey_snapshots();
-  const bool is_settled = co_await publish(std::move(survey));
-  if (!is_settled) throw std::runtime_error("a device that holds some of it did not take its anchor");
+  options_.anchors.publish();
 }
 
 Task<> Snapshotter::read_back(layout::BlobVersion blob, const std::vector<layout::Segment>& segments,
@@ -227,41 +273,6 @@ Task<> Snapshotter::require_read_back(const NewBlob& blob) {
   misreading_.clear();
 }
 
-// A device that is down gets its anchor later. The older snapshots go once the anchors would survive what the new one
-// does.
-Task<bool> Snapshotter::publish(SnapshotSurvey survey) {
-  const StoredSnapshot& snapshot = *survey.newest;
-  const protocol::DeviceList devices = options_.registry.own();
-  const layout::ClusterId& cluster = devices.cluster.id;
-  const std::set<layout::DeviceId> down = arenas_.lost_devices();
-  std::optional<Membership::LabelLock> labels;
-  std::map<layout::DeviceId, std::future<bool>> visits;
-  for (const protocol::Device& device : devices.devices) {
-    const bool is_forgotten = std::ranges::count(survey.cluster.devices, device.id, &DeviceRecord::id) == 0;
-    if (is_forgotten || down.contains(device.id) || anchored_[device.id] == snapshot.blob) continue;
-    if (!labels) labels.emplace(options_.membership, 10s);
-    visits[device.id] = std::async(std::launch::async, [&] {
-      return visit_labelled(cluster, device, options_.connect, [&](LabelledTarget& target, const layout::Label& label) {
-        target.write_anchors(label, encode_anchor(options_.key, {cluster, snapshot}));
-      });
-    });
-  }
-  for (auto& [device, visit] : visits) {
-    if (visit.get()) {
-      anchored_[device] = snapshot.blob;
-    } else {
-      publish_at_ = options_.clock() + options_.lease;
-    }
-  }
-  labels.reset();
-  if (survey.is_settled) co_return true;
-  for (const layout::Shard& shard : snapshot.segments.front().shards) {
-    if (anchored_[shard.extent.device] != snapshot.blob) co_return false;
-  }
-  co_await catalog_.maintenance.settle_snapshot(snapshot.number);
-  co_return true;
-}
-
 Future<> Snapshotter::take_one() {
   Future<> taken;
   const std::lock_guard lock(mutex_);
@@ -278,15 +289,17 @@ Task<> Snapshotter::describe(ClusterStatus& status) {
   const SnapshotSurvey survey = co_await catalog_.maintenance.survey_snapshots();
   status.awaits_writers = survey.cluster.awaits_writers;
   status.awaits_leases = survey.cluster.awaits_leases;
-  status.snapshot.every = options_.every;
+  status.snapshot.every = every(survey);
+  status.journal.on = survey.has_journal;
+  status.journal.trouble = flaw_in_journal(survey);
   if (survey.newest) {
     status.snapshot.taken = survey.newest->taken_at;
     status.snapshot.bytes = survey.newest->segments.back().end();
     status.snapshot.current = survey.is_current && survey.is_settled;
-    status.snapshot.whole = survey.is_whole;
+    status.snapshot.whole = survey.has_journal ? survey.is_journal_whole : survey.is_whole;
   }
   std::string flaw = survey.newest ? flaw_in(*survey.newest) : "";
-  if (!flaw.empty() && options_.every == 0ms) flaw += "; crowfly admin snapshot takes another";
+  if (!flaw.empty() && every(survey) == 0ms && !survey.has_journal) flaw += "; crowfly admin snapshot takes another";
   const std::lock_guard lock(mutex_);
   status.snapshot.trouble =
       flaw + (flaw.empty() || trouble_.empty() ? "" : "; and no other could be taken: ") + trouble_;

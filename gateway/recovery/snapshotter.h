@@ -1,29 +1,27 @@
 #pragma once
 
-#include <map>
 #include <mutex>
 
 #include "gateway/blobs/buffers.h"
 #include "gateway/cluster/clock.h"
-#include "gateway/cluster/device_registry.h"
 #include "gateway/cluster/membership.h"
+#include "gateway/recovery/anchor_writer.h"
 #include "gateway/recovery/sealed_copy.h"
 #include "gateway/space/arenas.h"
 
 namespace crowfly::gateway {
 
-// Keeps a recent snapshot of the catalog in the pool, with an anchor on each device that leads to it. One replaces the
-// last only once its copy has been verified, and each of its shards has been read back.
+// Keeps a snapshot of the catalog in the pool: one that the journal goes on from, or without a journal a recent one. It
+// replaces the last only once its copy has been verified, and each of its shards has been read back.
 class Snapshotter {
  public:
   struct Options {
     MasterKey key;
     std::filesystem::path scratch;
-    const DeviceRegistry& registry;
-    fabric::ConnectOptions connect;
+    AnchorWriter& anchors;
     Clock clock;
     std::chrono::milliseconds lease{};
-    std::chrono::milliseconds every{};  // 0 for only when asked.
+    std::optional<std::chrono::milliseconds> every;  // 0 for no timer. By default, one only without a journal.
     engine::Share share;
     Membership& membership;
   };
@@ -45,12 +43,14 @@ class Snapshotter {
   Task<> read_again_if_due(const StoredSnapshot& snapshot);
   std::string flaw_in(const StoredSnapshot& snapshot) const;
   bool is_worth_replacing(const SnapshotSurvey& survey) const;
+  std::string flaw_in_journal(const SnapshotSurvey& survey) const;
+  Task<bool> has_catalog_shrunk(const SnapshotSurvey& survey);
+  std::chrono::milliseconds every(const SnapshotSurvey& survey) const;
   bool is_due(const SnapshotSurvey& survey);
   Task<> read_back(layout::BlobVersion blob, const std::vector<layout::Segment>& segments,
                    std::set<layout::DeviceId> skipped);  // Throws engine::Error.
   Task<> require_read_back(const NewBlob& blob);
-  Task<> take();
-  Task<bool> publish(SnapshotSurvey survey);
+  Task<> take(std::chrono::milliseconds interval);
 
   Catalog& catalog_;
   engine::Engine& engine_;
@@ -62,8 +62,7 @@ class Snapshotter {
   std::optional<layout::Instant> due_at_;
   layout::Instant rested_at_{};  // None is taken before this, unless it is asked for.
   layout::Instant look_at_space_at_{};
-  layout::Instant publish_at_{};
-  std::map<layout::DeviceId, layout::BlobVersion> anchored_;
+  layout::Instant weigh_at_{};
   layout::Instant read_again_at_{};
 
   std::stop_source stop_;

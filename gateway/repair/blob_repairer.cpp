@@ -100,7 +100,8 @@ Task<SegmentRepair::Outcome> BlobRepairer::mend(LeasedLayout& leased, SegmentRep
   const layout::Pool& pool = setting.places.at(need.pool).pool;
   need.damaged = findings.damaged;
   if (need.damaged.empty() && segment.shards_on(setting.given_up) == 0 && pool.protects(segment, need.scheme)) {
-    auto shunned = setting.rebalancer ? setting.rebalancer->move(segment, need.scheme, pool, setting.down) : std::nullopt;
+    auto shunned =
+        setting.rebalancer ? setting.rebalancer->move(segment, need.scheme, pool, setting.down) : std::nullopt;
     if (!shunned) co_return SegmentRepair::Outcome();
     need.shunned = std::move(*shunned);
   }

@@ -10,7 +10,7 @@ namespace crowfly::gateway {
 
 struct RepairOptions {
   std::chrono::milliseconds grace = std::chrono::minutes(10);
-  uint64_t bytes_per_second = 0;  // 0 for no limit.
+  uint64_t bytes_per_second = 0;                                  // 0 for no limit.
   std::chrono::milliseconds scrub_every = std::chrono::days(30);  // 0 for never.
   uint32_t priority = protocol::kLowPriority;
 

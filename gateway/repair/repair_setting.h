@@ -43,7 +43,7 @@ struct RepairSetting {
   std::function<void(uint64_t bytes)> pace = [](uint64_t) {};
   uint64_t most_bytes = UINT64_MAX;  // A larger blob is left alone.
   int most_margin = INT32_MAX;       // So is a segment that could lose more devices than this.
-  bool is_upkeep = false;            // It may use the headroom.
+  Claimant claimant = Claimant::client;
   Rebalancer* rebalancer = nullptr;  // It may have sound segments moved.
   // Verifying reads only the shards there, unless the blob is suspect for another reason.
   std::optional<layout::DeviceId> unverified_device;

@@ -36,8 +36,9 @@ std::string describe_lack(layout::DeviceId device, Lack lack, bool is_draining) 
     return fmt::format("rebuilding device {} would leave the others over 90% full. Delete objects, or run {}", id,
                        replace);
   }
-  return fmt::format("device {} needs a replacement, since some of its shards have no other place. Run {}{}", id, replace,
-                     is_draining ? "" : fmt::format(". To do without one, in more space, run crowfly admin drain {}", id));
+  return fmt::format(
+      "device {} needs a replacement, since some of its shards have no other place. Run {}{}", id, replace,
+      is_draining ? "" : fmt::format(". To do without one, in more space, run crowfly admin drain {}", id));
 }
 
 }  // namespace
@@ -128,7 +129,8 @@ Task<bool> Repairer::evacuate(bool is_urgent, RepairSetting setting) {
     if (round.margin < 0) {
       // No segment is likely to have less, so a search for those would be wasted.
       const uint32_t parity = co_await parts_.maintenance.least_parity();
-      round.margin = is_urgent ? std::max(0, static_cast<int>(parity) - static_cast<int>(setting.down.size())) : INT32_MAX;
+      round.margin =
+          is_urgent ? std::max(0, static_cast<int>(parity) - static_cast<int>(setting.down.size())) : INT32_MAX;
       round.has_failed = false;
     }
     least_margin = std::min(least_margin, round.margin);
@@ -275,7 +277,8 @@ Task<BlobRepairer::Outcome> Repairer::repair_all(std::string activity, std::vect
   for (const SizeClass& size_class : kSizeClasses) {
     setting.most_bytes = size_class.most_bytes;
     std::vector<Future<>> workers;
-    while (workers.size() < std::min(size_class.at_once, batch.jobs.size())) workers.push_back(start(repair_in_turn(batch)));
+    while (workers.size() < std::min(size_class.at_once, batch.jobs.size()))
+      workers.push_back(start(repair_in_turn(batch)));
     co_await all_of(std::move(workers));
     batch.jobs = std::exchange(batch.too_large, {});
     batch.next = 0;
@@ -306,7 +309,7 @@ Task<> Repairer::repair_in_turn(Batch& batch) {
 
 RepairSetting Repairer::watch_devices(const ClusterRecord& cluster) {
   RepairSetting setting(cluster, parts_.arenas.lost_devices(), parts_.options.share());
-  setting.is_upkeep = true;
+  setting.claimant = Claimant::repair;
   setting.pace = [this](uint64_t bytes) { pace(std::max(bytes, kLeastBytesPaid)); };
   std::map<layout::DeviceId, layout::Instant> down_since;
   std::map<layout::DeviceId, Evacuation> evacuations;

@@ -125,7 +125,8 @@ Task<> SegmentRepair::place_shards() {
   for (const size_t shard : std::exchange(unplaced_, {})) {
     const uint64_t blocks = segment_.shard_blocks(shard);
     std::vector<DeviceId> devices = setting_.places_for(after, shard, need_.pool, need_.scheme);
-    std::erase_if(devices, [this](DeviceId one) { return setting_.given_up.contains(one) || need_.shunned.contains(one); });
+    std::erase_if(devices,
+                  [this](DeviceId one) { return setting_.given_up.contains(one) || need_.shunned.contains(one); });
     std::ranges::stable_partition(devices, [&](DeviceId one) { return !failing.contains(one); });
     for (const DeviceId device : devices) {
       if (setting_.down.contains(device)) {
@@ -137,7 +138,7 @@ Task<> SegmentRepair::place_shards() {
       // Before the wait, so that the repairs beside this one see it.
       const uint64_t claimed = std::min(room.free_blocks, blocks);
       room.free_blocks -= claimed;
-      Arenas::Offer offer = co_await parts_.arenas.place_on(device, blocks, setting_.is_upkeep);
+      Arenas::Offer offer = co_await parts_.arenas.place_on(device, blocks, setting_.claimant);
       if (!offer.arena) {
         room.free_blocks += claimed;
         continue;
@@ -181,13 +182,14 @@ Task<SegmentRepair::Outcome> SegmentRepair::rewrite_or_wait() {
   }
   const bool keeps_width = setting_.rebalancer || (has_lost && !has_outside && segment_.parity >= need_.scheme.parity);
   const size_t least_width = keeps_width ? std::min<size_t>(segment_.data_shards(), need_.scheme.data) : 1;
-  Demand demand{need_.scheme, setting_.is_upkeep, need_.shunned, need_.pool, segment_.is_encrypted};
+  Demand demand{need_.scheme, setting_.claimant, need_.shunned, need_.pool, segment_.is_encrypted};
   Outcome outcome;
   if (has_lost) {
     const size_t width = pool_.widest(need_.scheme, setting_.down);
     outcome.lack = lack_of_place();
     if (width < least_width) co_return outcome;
-    const uint64_t blocks = layout::divide_up(segment_.bytes / std::min(width, segment_.data_shards()), layout::kBlockBytes);
+    const uint64_t blocks =
+        layout::divide_up(segment_.bytes / std::min(width, segment_.data_shards()), layout::kBlockBytes);
     demand.shunned = setting_.down;
     for (const auto& [device, room] : setting_.rooms) {
       if (!room.takes_rebuilt(blocks)) demand.shunned.insert(device);
@@ -229,7 +231,8 @@ Task<bool> SegmentRepair::swap_in(NewBlob replacement) {
   uint64_t bytes = 0;
   for (const Segment& written : replacement.segments) {
     for (size_t shard = 0; shard < written.shards.size(); ++shard) {
-      const bool is_kept = std::ranges::count(segment_.shards, written.shards[shard].extent, &layout::Shard::extent) > 0;
+      const bool is_kept =
+          std::ranges::count(segment_.shards, written.shards[shard].extent, &layout::Shard::extent) > 0;
       bytes += is_kept ? 0 : written.shard_bytes(shard);
     }
   }

@@ -52,6 +52,7 @@ std::shared_ptr<const layout::Pool> Arenas::pool(PoolId id) {
 
 Task<Placement> Arenas::place(const Demand& demand, uint64_t blob_offset, uint64_t bytes) {
   const layout::Scheme& scheme = demand.scheme;
+  const uint64_t failures = failures_;
   const std::set<layout::DeviceId> lost = lost_devices();
   const std::shared_ptr<const layout::Pool> members = pool(demand.pool);
   std::set<layout::DeviceId> down = dead_devices();
@@ -74,44 +75,47 @@ Task<Placement> Arenas::place(const Demand& demand, uint64_t blob_offset, uint64
   for (bool is_choosy = true;; is_choosy = false) {
     layout::Placer placer(*members, scheme, members->avoiding(scheme, is_choosy ? sound : down, demand.shunned), bytes,
                           rotation, demand.is_encrypted);
-    std::optional<Placement> placement = co_await try_placing(placer, blob_offset, demand.is_upkeep, trouble);
+    std::optional<Placement> placement = co_await try_placing(placer, blob_offset, demand.claimant, failures, trouble);
     if (placement) co_return std::move(*placement);
+    // A refill may have waited for the journal to give up on a device that this has chosen.
+    if (failures_ > failures) co_return co_await place(demand, blob_offset, bytes);
     if (!is_choosy || sound == down) break;
   }
   if (trouble) std::rethrow_exception(trouble);
   throw pool_is_full(bytes);
 }
 
-Task<std::optional<Placement>> Arenas::try_placing(layout::Placer& placer, uint64_t blob_offset, bool is_upkeep,
-                                                   std::exception_ptr& trouble) {
+Task<std::optional<Placement>> Arenas::try_placing(layout::Placer& placer, uint64_t blob_offset, Claimant claimant,
+                                                   uint64_t failures, std::exception_ptr& trouble) {
   Placement placement;
+  std::vector<layout::Extent> offers;
   while (const auto device = placer.next_device()) {
     try {
-      Offer offered = co_await offer(*device, placer.blocks_each(), is_upkeep);
+      Offer offered = co_await offer(*device, placer.blocks_each(), claimant, failures);
       if (!offered.arena) continue;
-      placer.take_offer(offered.extent);
+      placer.take_offer(offers.emplace_back(offered.extent));
       placement.arenas.push_back(std::move(offered.arena));
     } catch (const std::runtime_error&) {
       trouble = std::current_exception();
     }
   }
-  layout::Fit fit = placer.fit(blob_offset);
+  layout::Fit fit = failures_ > failures ? layout::Fit{.unused = std::move(offers)} : placer.fit(blob_offset);
   for (const layout::Extent& extent : fit.unused) put_back({extent, placement.arena_of(extent)});
   if (!fit.segment) co_return std::nullopt;
   placement.segment = std::move(*fit.segment);
   co_return placement;
 }
 
-Task<Arenas::Offer> Arenas::place_on(layout::DeviceId device, uint64_t blocks, bool is_upkeep) {
-  Offer offered = co_await offer(device, blocks, is_upkeep);
+Task<Arenas::Offer> Arenas::place_on(layout::DeviceId device, uint64_t blocks, Claimant claimant) {
+  Offer offered = co_await offer(device, blocks, claimant);
   if (offered.arena && offered.extent.blocks < blocks) put_back(std::exchange(offered, {}));
   co_return offered;
 }
 
-Task<Arenas::Offer> Arenas::offer(layout::DeviceId device, uint64_t blocks, bool is_upkeep) {
+Task<Arenas::Offer> Arenas::offer(layout::DeviceId device, uint64_t blocks, Claimant claimant, uint64_t failures) {
   std::unique_lock lock(mutex_);
   Slot& slot = slots_.at(device);
-  while (slot.busy) {
+  while (slot.busy && failures_ <= failures) {
     Future<> turn;
     slot.waiters.push_back(turn.promise());
     lock.unlock();
@@ -119,6 +123,7 @@ Task<Arenas::Offer> Arenas::offer(layout::DeviceId device, uint64_t blocks, bool
     lock.lock();
     if (slot.down) std::rethrow_exception(slot.down);
   }
+  if (failures_ > failures) co_return Offer();
   if (slot.arena && is_spent(*slot.arena)) set_aside(slot);
   if (slot.arena && slot.free.lower_bound(blocks) != slot.free.end()) co_return carve(slot, blocks);
 
@@ -128,7 +133,7 @@ Task<Arenas::Offer> Arenas::offer(layout::DeviceId device, uint64_t blocks, bool
   std::exception_ptr error;
   try {
     if (!is_open) co_await open(slot);
-    co_await refill(slot, blocks, is_upkeep);
+    co_await refill(slot, blocks, claimant);
   } catch (...) {
     error = std::current_exception();
   }
@@ -160,7 +165,7 @@ Task<> Arenas::open(Slot& slot) {
   if (std::exchange(slot.down, nullptr)) spdlog::info("device {} is back", number(slot.device));
 }
 
-Task<> Arenas::refill(Slot& slot, uint64_t least_blocks, bool is_upkeep) {
+Task<> Arenas::refill(Slot& slot, uint64_t least_blocks, Claimant claimant) {
   std::vector<layout::Extent> extents;
   {
     const std::lock_guard lock(mutex_);
@@ -169,7 +174,7 @@ Task<> Arenas::refill(Slot& slot, uint64_t least_blocks, bool is_upkeep) {
   std::exception_ptr error;
   try {
     auto refilled = catalog_.space.refill_arena(slot.arena->id, slot.device, extents, least_blocks,
-                                                std::max(least_blocks, slot.refill_blocks), is_upkeep);
+                                                std::max(least_blocks, slot.refill_blocks), claimant);
     extents = co_await refilled;
     slot.refill_blocks = std::min(2 * slot.refill_blocks, slot.max_refill_blocks);
   } catch (...) {
@@ -273,10 +278,16 @@ std::set<layout::DeviceId> Arenas::unreachable_devices() {
   return unreachable;
 }
 
+void Arenas::note_unreachable(layout::DeviceId device) {
+  const std::lock_guard lock(mutex_);
+  if (const auto slot = slots_.find(device); slot != slots_.end() && !slot->second.arena) slot->second.lost = true;
+}
+
 void Arenas::note_failed_write(layout::DeviceId device) {
   const auto now = std::chrono::steady_clock::now();
   const std::lock_guard lock(mutex_);
   if (std::exchange(slots_.at(device).shunned_until, now + kShunnedFor) > now) return;
+  ++failures_;
   spdlog::warn("device {} failed a write, so new objects will avoid it for a minute; if it goes on, drain it",
                number(device));
 }

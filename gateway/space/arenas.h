@@ -36,7 +36,7 @@ struct Arena {
 // What a writer asks of the places of its segments.
 struct Demand {
   layout::Scheme scheme;
-  bool is_upkeep = false;                // It may use the headroom.
+  Claimant claimant = Claimant::client;
   std::set<layout::DeviceId> shunned{};  // Unless the scheme needs them.
   PoolId pool{};
   bool is_encrypted = false;
@@ -64,7 +64,7 @@ class Arenas {
   // A blob's next segment: all of `bytes`, or whole chunks of them. Devices that are down, draining or full are passed
   // over.
   Task<Placement> place(const Demand& demand, uint64_t blob_offset, uint64_t bytes);
-  Task<Offer> place_on(layout::DeviceId device, uint64_t blocks, bool is_upkeep);  // All of them, in one extent.
+  Task<Offer> place_on(layout::DeviceId device, uint64_t blocks, Claimant claimant);  // All of them, in one extent.
 
   // Frees extents that were placed but will not be committed. Requires that no write into them is in flight.
   Task<> give_back(std::shared_ptr<Arena> arena, std::vector<layout::Extent> extents);
@@ -79,6 +79,7 @@ class Arenas {
   // Those whose controller has broken, or could not be opened, and is not yet replaced; and the dead.
   std::set<layout::DeviceId> lost_devices();
   std::set<layout::DeviceId> unreachable_devices();  // Of those, the ones that could not be opened.
+  void note_unreachable(layout::DeviceId device);    // Before an arena has found that out.
   // A device that is up but fails writes is shunned for a while, or it would fail most of the pool's.
   void note_failed_write(layout::DeviceId device);
   std::set<layout::DeviceId> failing_devices();
@@ -114,13 +115,14 @@ class Arenas {
     std::exception_ptr down;  // Why it could not be opened.
   };
 
-  // Null if there is no room. A device that could not be asked sets `trouble`.
-  Task<std::optional<Placement>> try_placing(layout::Placer& placer, uint64_t blob_offset, bool is_upkeep,
-                                             std::exception_ptr& trouble);
-  Task<Offer> offer(layout::DeviceId device, uint64_t blocks, bool is_upkeep);
+  // These give nothing if there is no room, or once `failures_` has passed `failures`. A device that could not be asked
+  // sets `trouble`.
+  Task<std::optional<Placement>> try_placing(layout::Placer& placer, uint64_t blob_offset, Claimant claimant,
+                                             uint64_t failures, std::exception_ptr& trouble);
+  Task<Offer> offer(layout::DeviceId device, uint64_t blocks, Claimant claimant, uint64_t failures = UINT64_MAX);
   Task<> open(Slot& slot);
   Task<> reopen(Slot& slot);  // And ends the slot's turn.
-  Task<> refill(Slot& slot, uint64_t least_blocks, bool is_upkeep);
+  Task<> refill(Slot& slot, uint64_t least_blocks, Claimant claimant);
   Task<> close_unused();
   void put_back(const Offer& offer);
 
@@ -136,6 +138,7 @@ class Arenas {
   Catalog& catalog_;
   engine::Engine& engine_;
   std::atomic<size_t> rotation_ = 0;
+  std::atomic<uint64_t> failures_ = 0;  // How often a device has begun to be shunned for one.
   HealthMonitor health_;
   Shortages shortages_{catalog_.cluster, catalog_.maintenance};
   StallListeners stall_listeners_;

@@ -24,8 +24,6 @@ struct Room {
 
 Room room_for(const Shortages::Wait& wait, const ClusterStatus& usage, const ClusterRecord& cluster,
               const std::set<layout::DeviceId>& down) {
-  const auto pool_scheme = cluster.pools.find(wait.pool);
-  const bool has_headroom = pool_scheme != cluster.pools.end() && pool_scheme->second.parity > 0;
   Room room;
   uint64_t usable_bytes = 0;
   std::vector<layout::Pool::Member> members;
@@ -35,7 +33,7 @@ Room room_for(const Shortages::Wait& wait, const ClusterStatus& usage, const Clu
     if (down.contains(record->id)) continue;
     room.free_bytes += device.free_bytes;
     room.retired_bytes += device.retired_bytes;
-    const uint64_t headroom = has_headroom ? record->blocks / kHeadroomsPerDevice * layout::kBlockBytes : 0;
+    const uint64_t headroom = cluster.headroom_blocks(*record) * layout::kBlockBytes;
     const uint64_t bytes = device.free_bytes + device.retired_bytes;
     if (bytes <= headroom) continue;
     usable_bytes += bytes - headroom;

@@ -36,6 +36,7 @@ void fields(auto& io, DeviceStatus& status) {
   io.required("reachable", status.reachable);
   io.optional("trouble", status.trouble);
   CROWFLY_FIELDS(io.required, status, free_bytes, reserved_bytes, live_bytes, retired_bytes, quarantined_bytes);
+  io.required("journal_bytes", status.journal_bytes);
   io.optional("draining", status.draining);
   io.optional("down_for_s", status.down_for);
   CROWFLY_FIELDS(io.optional, status, filling, failing_writes, slow, unverified, flush_risk, model, serial);
@@ -66,6 +67,8 @@ void fields(auto& io, SnapshotStatus& status) {
   CROWFLY_FIELDS(io.required, status, bytes, current, whole, trouble);
 }
 
+void fields(auto& io, JournalStatus& status) { CROWFLY_FIELDS(io.required, status, on, failing, trouble, key_trouble); }
+
 void fields(auto& io, GatewayStatus& status) {
   CROWFLY_FIELDS(io.required, status, name, release);
   long_duration_field(io, "silent_ms", status.silent_for);
@@ -78,9 +81,9 @@ void fields(auto& io, ClusterStatus& status) {
   io.required("epoch", status.epoch);
   io.required("lease_ms", status.lease);
   CROWFLY_FIELDS(io.required, status, redundancy, buckets, objects, object_bytes, requests, payload_bytes, devices);
-  CROWFLY_FIELDS(io.required, status, schemes, health);
-  CROWFLY_FIELDS(io.optional, status, repair, snapshot, awaits_writers, awaits_leases, catalog_failed_sync, database,
-                 gateways, catalog_damage, pools);
+  CROWFLY_FIELDS(io.required, status, schemes, health, snapshot, journal);
+  CROWFLY_FIELDS(io.optional, status, repair, awaits_writers, awaits_leases, catalog_failed_sync, database, gateways,
+                 catalog_damage, pools);
 }
 
 CROWFLY_MESSAGE(ClusterStatus);

@@ -9,23 +9,32 @@
 namespace crowfly::cli {
 namespace {
 
-std::string snapshot_text(const SnapshotStatus& snapshot) {
+std::string snapshot_text(const SnapshotStatus& snapshot, bool has_journal) {
   const std::string next = snapshot.every.count() == 0
-                               ? "they are off"
+                               ? (has_journal ? "one is taken when the journal is full" : "they are off")
                                : fmt::format("one every {:g} s while the catalog changes",
                                              std::chrono::duration<double>(snapshot.every).count());
   if (snapshot.bytes == 0) return "none yet; " + next;
   const auto age = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now() - snapshot.taken);
   return fmt::format("{} s old, {}{}{}; {}", std::max<int64_t>(0, age.count()), size_text(snapshot.bytes),
                      snapshot.current ? ", up to date" : "",
-                     snapshot.whole ? "" : ", without the objects deleted since", next);
+                     snapshot.whole || has_journal ? "" : ", without the objects deleted since", next);
+}
+
+std::string journal_text(const ClusterStatus& status) {
+  if (!status.journal.on) return "none, since every device is in the data folder";
+  uint64_t bytes = 0;
+  for (const DeviceStatus& device : status.devices) bytes += device.journal_bytes;
+  return size_text(bytes) + " on the devices" + (status.journal.trouble.empty() ? "" : "; " + status.journal.trouble);
 }
 
 }  // namespace
 
 std::vector<std::string> catalog_lines(const ClusterStatus& status) {
-  std::vector<std::string> lines{"snapshot    " + snapshot_text(status.snapshot)};
+  std::vector<std::string> lines{"snapshot    " + snapshot_text(status.snapshot, status.journal.on)};
   if (!status.snapshot.trouble.empty()) lines.push_back("failing     " + status.snapshot.trouble);
+  lines.push_back("journal     " + journal_text(status));
+  if (!status.journal.key_trouble.empty()) lines.push_back("UNSAFE      " + status.journal.key_trouble);
   if (status.catalog_failed_sync) {
     lines.emplace_back("READ ONLY   the catalog's disk failed a sync; mend it, and restart the gateway");
   }

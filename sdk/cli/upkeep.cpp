@@ -87,8 +87,7 @@ void change_device(const Client& client, Console& console, uint32_t device, Devi
 
 void add_device(const Client& client, Console& console, const AddDeviceRequest& request) {
   const uint32_t device = client.add_device(request);
-  console.report(fmt::format("added device {}; the gateway remembers it, but a restore needs its URL", device),
-                 Record().count("device", device));
+  console.report(fmt::format("added device {}; the gateway remembers it", device), Record().count("device", device));
 }
 
 void begin_scrub(const Client& client, Console& console) {

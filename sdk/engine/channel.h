@@ -45,8 +45,11 @@ class Channel : public std::enable_shared_from_this<Channel> {
   // after `done`.
   void write(uint64_t offset_bytes, std::span<const std::byte> blocks, const Share& share, std::atomic<bool>& in_doubt,
              Done done);
-  // Of the writes that have ended. It pings too, to see that they went to the device's own drive.
-  void flush(Done done);
+  // Of the writes that have ended. A ping shows that they went to the device's own drive.
+  void flush(Done done, bool pings = true);
+  // These two go ahead of the line, and may reach the label areas. They are for the gateway's journal.
+  void write_first(uint64_t offset_bytes, std::span<const std::byte> blocks, std::atomic<bool>* in_doubt, Done done);
+  void read_first(uint64_t offset_bytes, std::span<std::byte> blocks, Done done);
 
   // Tells the device that a reserved extent of under 4 GiB holds nothing. If that fails and the channel has broken, it
   // may yet happen.

@@ -80,7 +80,22 @@ void Channel::write(uint64_t offset_bytes, std::span<const std::byte> blocks, co
         .in_doubt = &in_doubt});
 }
 
-void Channel::flush(Done done) {
+void Channel::write_first(uint64_t offset_bytes, std::span<const std::byte> blocks, std::atomic<bool>* in_doubt,
+                          Done done) {
+  send({.opcode = fabric::Opcode::write,
+        .offset_bytes = offset_bytes,
+        .data = {const_cast<std::byte*>(blocks.data()), blocks.size()},
+        .done = std::move(done),
+        .in_doubt = in_doubt,
+        .goes_first = true});
+}
+
+void Channel::read_first(uint64_t offset_bytes, std::span<std::byte> blocks, Done done) {
+  send({.offset_bytes = offset_bytes, .data = blocks, .done = std::move(done), .goes_first = true});
+}
+
+void Channel::flush(Done done, bool pings) {
+  if (!pings) return send({.opcode = fabric::Opcode::flush, .done = std::move(done)});
   const auto both = std::make_shared<Countdown>(2, std::move(done));
   const auto end_step = [both](const std::exception_ptr& error) { both->end_step(error); };
   send({.opcode = fabric::Opcode::flush, .done = end_step});

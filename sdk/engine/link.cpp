@@ -38,7 +38,7 @@ void Summing::run() const {
 
 Io Io::ping(Done done) {
   const auto block = std::make_shared<layout::LabelBlock>();
-  return {.data = *block, .done = std::move(done), .storage = block, .is_ping = true};
+  return {.data = *block, .done = std::move(done), .storage = block, .is_ping = true, .goes_first = true};
 }
 
 Link::Link(Worker& worker, const layout::ClusterId& cluster, protocol::Device device)
@@ -83,7 +83,7 @@ void Link::enqueue(Io io) {
   }
   if (io.opcode == fabric::Opcode::flush) {
     flushes_waiting_.push_back(std::move(io));
-  } else if (io.is_ping) {
+  } else if (io.goes_first) {
     add_waiting(std::move(io));
   } else {
     const uint64_t first = io.offset_bytes / layout::kBlockBytes;
@@ -101,12 +101,10 @@ void Link::add_waiting(Io io) {
   if (spare_.empty()) spare_.emplace_front();
   const auto entry = spare_.begin();
   *entry = {std::move(io), entry, fair_queue_.current()};
-  if (entry->io.is_ping) return waiting_.splice(waiting_.begin(), spare_, entry);
+  if (entry->io.goes_first) return waiting_.splice(waiting_.begin(), spare_, entry);
   if (waiting_.empty() && active_.empty()) fair_queue_.note_idle();
-  if (!entry->io.data.empty()) {
+  if (!entry->io.data.empty())
     entry->start_tag = fair_queue_.take(entry->io.share, entry->io.data.size(), Clock::now());
-    last_share_ = entry->io.share;
-  }
   const auto before = std::find_if(waiting_.rbegin(), waiting_.rend(),
                                    [&](const Entry& one) { return one.start_tag <= entry->start_tag; });
   waiting_.splice(before.base(), spare_, entry);
@@ -239,13 +237,16 @@ void Link::submit() {
     ++commands_in_flight_;
   }
   // What has been sent can no longer be put in order.
-  const uint32_t priority = last_share_.yields ? last_share_.tenant_priority : worker_.priority();
-  window_.limit_queue(fair_queue_.is_contended() ? kContendedQueueBytes : priority * Window::kLeastBytes);
+  const size_t queue_bytes =
+      fair_queue_.is_contended() ? kContendedQueueBytes : worker_.priority() * Window::kLeastBytes;
   const auto now = Clock::now();
   for (; commands_in_flight_ < limits.depth; ++commands_in_flight_) {
     const bool is_new = active_.empty() || active_.back().sent_bytes == active_.back().io.data.size();
     if (is_new && waiting_.empty()) return;
     Entry& entry = is_new ? waiting_.front() : active_.back();
+    const size_t own_bytes = entry.io.share.tenant_priority * Window::kLeastBytes;
+    window_.limit_queue(entry.io.share.yields && (queue_bytes == 0 || own_bytes < queue_bytes) ? own_bytes
+                                                                                               : queue_bytes);
     const size_t bytes =
         std::min<size_t>({entry.io.data.size() - entry.sent_bytes, limits.max_transfer_bytes, window_.command_bytes()});
     if (!window_.admits(bytes_in_flight_, bytes, now)) return;
@@ -295,7 +296,7 @@ void Link::complete(const fabric::Completion& completion) {
   note_timing(entry);
   if (--entry.commands_in_flight > 0 || entry.sent_bytes < entry.io.data.size()) return;
   if (!entry.error && entry.io.is_ping && !entry.is_diverted) check_label(entry);
-  if (!entry.error && !entry.io.is_ping) {
+  if (!entry.error && !entry.io.goes_first) {
     worker_.count(connection_.transport, entry.io.data.size());
     if (entry.io.opcode == fabric::Opcode::read) worker_.hedges().earn(entry.io.data.size());
   }

@@ -53,6 +53,7 @@ struct Io {
   std::atomic<bool>* in_doubt = nullptr;  // Set if it may land after `done`.
   uint32_t deallocated_bytes = 0;
   bool is_ping = false;
+  bool goes_first = false;  // As a ping does. It may lie in a label area.
 };
 
 // One worker's way to one device: it connects, reconnects, and feeds the queue. Only that worker's thread uses it.
@@ -144,7 +145,6 @@ class Link {
 
   std::vector<Opened> openers_;
   FairQueue fair_queue_;
-  Share last_share_;
   std::list<Entry> waiting_;  // In the order of their start tags.
   std::list<Entry> active_;   // Only the last can have bytes still to send.
   std::list<Entry> spare_;    // So that a command allocates nothing.

@@ -21,7 +21,8 @@ class Window {
   size_t bytes() const { return bytes_; }
   // In proportion to the limit too, for a target that takes one command from each connection in turn.
   size_t command_bytes() const {
-    return std::max(kLeastBytes, std::min({bytes_, kFirstBytes, limit() / 8}) / kLeastBytes * kLeastBytes);
+    const size_t bytes = std::min({bytes_, kFirstBytes, limit() / 8});
+    return bytes < kLeastBytes ? kLeastBytes / 2 : bytes / kLeastBytes * kLeastBytes;
   }
 
   // Allows only so much more than the device moves in the time that an idle one may take. So a link alone still fills

@@ -16,8 +16,10 @@ import costs
 import growth
 import loads
 import memory
+import rebuild
 import redundancy
 import restart
+import restore
 import rivals
 import scale_out
 import shared_catalog
@@ -33,10 +35,12 @@ OWN_ROWS = [
     "slow-target",
     "storm",
     "redundancy",
+    "rebuild",
     "shares",
     "encryption",
     "tenants",
     "restart",
+    "restore",
     "memory",
     "growth",
     "postgresql",
@@ -77,7 +81,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--trials", type=positive, default=3, help="for each figure (3)")
     parser.add_argument("--duration", type=positive, default=4, metavar="SECONDS", help="of each trial (4)")
     parser.add_argument("--memory-mib", type=positive, default=8192, help="the memory row's object (8192)")
-    parser.add_argument("--objects", type=positive, default=250_000, help="in the restart and postgresql rows (250000)")
+    parser.add_argument(
+        "--objects",
+        type=positive,
+        default=250_000,
+        help="in the rebuild, restart and postgresql rows; restore has four times as many (250000)",
+    )
     parser.add_argument("--grow-to", type=positive, default=10_000_000, help="the growth row's most objects (10000000)")
     parser.add_argument("--targets", type=positive, default=8, help="the scale-out row's most (8)")
     parser.add_argument("--writers", type=positive, default=64, help="in the storm (64)")
@@ -110,6 +119,8 @@ def run_own_row(row: str, arguments: argparse.Namespace, scratch: Path) -> None:
             tails.report_storm(arguments.writers, 16 << 20, scratch)
         case "redundancy":
             print_redundancy([redundancy.trial(scratch / "pool", seconds, turn % 2 == 1) for turn in range(trials)])
+        case "rebuild":
+            rebuild.report(arguments.objects, trials, seconds, scratch)
         case "shares":
             tenants.report_shares(trials, seconds, scratch)
         case "encryption":
@@ -118,6 +129,8 @@ def run_own_row(row: str, arguments: argparse.Namespace, scratch: Path) -> None:
             tenants.report_many(arguments.tenants, keys, trials, seconds, scratch)
         case "restart":
             print_restarts(restart.measure(scratch, arguments.objects, trials))
+        case "restore":
+            restore.report(4 * arguments.objects, trials, scratch)
         case "memory":
             print_memory(arguments.memory_mib, list(memory.measure(scratch, arguments.memory_mib << 20)))
         case "growth":

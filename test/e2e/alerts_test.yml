@@ -57,9 +57,11 @@ tests:
       - {series: 'crowfly_repair_damaged_shards_total{instance="ill"}', values: 0+1x90}
       - {series: 'crowfly_snapshot_failing{instance="well"}', values: 0x90}
       - {series: 'crowfly_snapshot_failing{instance="ill"}', values: 1x90}
+      - {series: 'crowfly_journal_failing{instance="well"}', values: 0x90}
+      - {series: 'crowfly_journal_failing{instance="ill"}', values: 1x90}
       - {series: 'crowfly_gateway_certificate_expiry_timestamp_seconds{instance="well"}', values: 9000000x90}
       - {series: 'crowfly_gateway_certificate_expiry_timestamp_seconds{instance="ill"}', values: 90000x90}
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 80m
-        exp_samples: [{labels: '{instance="ill"}', value: 22}]
+        exp_samples: [{labels: '{instance="ill"}', value: 23}]

@@ -13,9 +13,10 @@ from harness.target import target_flags  # noqa: E402
 def start_pool(start_gateway, start_target, work):
     """start_pool("aabb", "--redundancy", "copies:2") gives a Pool with two JBOFs of two devices."""
 
-    def start(jbofs, *flags, size="128MiB", lease="1s"):
+    def start(jbofs, *flags, size="128MiB", lease="1s", tls=False):
         targets = [start_target(size=size, jbof=jbof) for jbof in jbofs]
-        return Pool(start_gateway(*target_flags(targets), "--lease", lease, *flags), targets, work)
+        gateway = start_gateway(*target_flags(targets), "--lease", lease, *flags, tls=tls)
+        return Pool(gateway, targets, work, start_target)
 
     return start
 

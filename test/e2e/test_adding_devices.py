@@ -84,7 +84,9 @@ def test_a_lost_writers_space_on_a_new_device_comes_back(start_pool, start_targe
         writer.stdin.write(bytes(20 * MIB))
         wait_until(lambda: pool.device(2)["reserved_bytes"] > 0, "it has space there")
         writer.send_signal(signal.SIGKILL)
-    wait_until(lambda: pool.device(2)["free_bytes"] == 254 * MIB, "all of it is free")
+    wait_until(
+        lambda: pool.gateway.released_bytes() >= 20 * MIB and pool.gateway.space("quarantined") == 0, "it is free"
+    )
 
 
 def test_what_should_not_be_added_is_refused_and_left_as_it_was(start_pool, start_target, start_gateway, tmp_path):

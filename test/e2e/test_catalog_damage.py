@@ -12,6 +12,7 @@ from harness import catalogs
 from harness.command import Command
 from harness.objects import KIB, MIB, Bucket, random_bytes, refused
 from harness.process import StartRefused, program, wait_until
+from harness.recovery import lose, restore
 from harness.sqlite_file import PAGE
 from harness.tenants import set_policy, statement
 
@@ -325,6 +326,27 @@ def test_a_catalog_that_breaks_its_own_rules_reclaims_nothing_and_replaces_no_sn
     assert taken(gateway) == before and gateway.space("retired") >= 2 * MIB
 
     follow_the_remedy(gateway)
+    del pool.stored[f"direct-{MIB}"]
+    assert pool.bucket.keys() == sorted(pool.stored)
+    pool.assert_sound()
+
+
+@pytest.mark.sqlite_only
+def test_records_that_a_damaged_catalog_made_can_be_left_out_of_a_restore(start_pool):
+    pool = start_pool("ab", lease="10m").fill(sizes=[100])
+    gateway = pool.gateway
+    gateway.s3.create_bucket(Bucket="made-twice")
+    gateway.stop()
+    gateway.ask_catalog("DELETE FROM buckets WHERE name = 'made-twice'")  # Which no check can see.
+    gateway.start()
+    pool.put("before", 100)
+    gateway.s3.create_bucket(Bucket="made-twice")
+    pool.bucket.put("after", b"")
+    lose(gateway)
+    with pytest.raises(StartRefused, match=r"the copy is damaged.*--accept-loss"):
+        restore(gateway)
+    restore(gateway, flags=["--accept-loss"])
+    assert pool.bucket.keys() == sorted(pool.stored)
     pool.assert_sound()
 
 
@@ -339,6 +361,7 @@ def test_a_wrong_count_of_usage_is_named_but_stops_nothing(start_gateway, work):
     crowfly("admin", "snapshot")
 
 
+@pytest.mark.sqlite_only
 def test_a_snapshot_that_does_not_read_back_leaves_the_last_in_place(start_gateway, work):
     gateway = start_gateway("--snapshot-every", "0", "--lease", "1s", variables=preloading("lost-writes.so"))
     bucket, crowfly = Bucket(gateway), Command(gateway, work)
@@ -369,7 +392,7 @@ def test_a_snapshot_that_has_become_unreadable_is_noticed_and_replaced(start_gat
     crowfly("admin", "snapshot")
     before = taken(gateway)
     wipe_between_labels(gateway.device_file)
-    if every == "0":
+    if every == "0" and not gateway.status()["journal"]["on"]:
         wait_until(lambda: "is damaged" in trouble(gateway), "it is noticed")
         assert "crowfly admin snapshot" in trouble(gateway)
         crowfly("admin", "snapshot")

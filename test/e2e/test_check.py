@@ -11,17 +11,18 @@ from harness.objects import MIB, Bucket, random_bytes
 
 DATA = random_bytes(MIB + 1)
 FIRST_BLOB = "(SELECT id FROM blobs ORDER BY id LIMIT 1)"
+FIRST_LIVE = "first_block = (SELECT min(first_block) FROM extents WHERE state = 'live')"
 LAST_FREE = "first_block = (SELECT max(first_block) FROM extents WHERE state = 'free')"
 
 DAMAGE = {
-    "gap": ("DELETE FROM extents WHERE first_block = 256", "blocks 256 to 256 of device 1 are in no extent"),
+    "gap": (f"DELETE FROM extents WHERE {FIRST_LIVE}", r"blocks (\d+) to \1 of device 1 are in no extent"),
     "short": (f"UPDATE extents SET blocks = blocks - 2 WHERE {LAST_FREE}", "blocks 16126 to 16127 .* in no extent"),
     "long": (f"UPDATE extents SET blocks = blocks + 1 WHERE {LAST_FREE}", "to 16128 .* not between its labels"),
     "overlap": ("INSERT INTO extents VALUES (1, 9000, 5, 'free', x'')", "9000 to 9004 .* overlap an earlier extent"),
     "stray": ("INSERT INTO extents VALUES (7, 256, 5, 'free', x'')", "device 7 has extents, but no record"),
     "freed": (
-        "UPDATE extents SET state = 'free', owner = x'' WHERE first_block = 256",
-        "live blob .* names blocks 256 to 256 of device 1, which are not recorded as its own",
+        f"UPDATE extents SET state = 'free', owner = x'' WHERE {FIRST_LIVE}",
+        r"live blob .* names blocks (\d+) to \1 of device 1, which are not recorded as its own",
     ),
     "lost blob": (f"DELETE FROM blobs WHERE id = {FIRST_BLOB}", "(?s)are live, but their owner.*which does not exist"),
     "lost retirement": ("DELETE FROM retirements", "are retired, but their owner"),

@@ -106,13 +106,13 @@ def test_what_was_acknowledged_survives_kill_9(start_gateway, start_cluster, dev
 
 def test_a_crash_gives_back_the_space_of_an_upload_to_the_embedded_device(start_gateway):
     gateway = start_gateway("--lease", "1s")
-    bucket, free = Bucket(gateway), gateway.space("free")
+    bucket, free = Bucket(gateway), gateway.space("free", "journal")
     with gateway.connect() as connection:
         connection.send(bytes(bucket.signed("PUT", "key", body=random_bytes(16 * MIB)))[:-1])
         wait_until(lambda: gateway.space("reserved") > 0, "the upload has blocks")
         gateway.kill()
     gateway.start()
-    wait_until(lambda: gateway.space("free") == free, "its blocks are free")
+    wait_until(lambda: gateway.space("free", "journal") == free, "its blocks are free")
     assert bucket.keys() == []
 
 

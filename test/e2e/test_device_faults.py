@@ -24,7 +24,7 @@ def test_a_full_pool_refuses_writes_and_recovers(start_cluster):
                 data = random_bytes(size, seed=len(stored))
                 bucket.put(f"{len(stored):04}", data)
                 stored[f"{len(stored):04}"] = data
-    assert gateway.space("live") == 3 * 6 * MIB
+    assert 3 * 4.5 * MIB < gateway.space("live") < 3 * 5 * MIB  # The rest is the journal's, and a snapshot's.
     for write in (lambda: bucket.put("0000", b"new"), lambda: Upload(bucket, "key").put(1, b"new")):
         with refused(507, "InsufficientStorage"):
             write()

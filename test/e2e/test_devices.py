@@ -8,6 +8,7 @@ from harness.direct import BLOCK, DirectClient, shards_of
 from harness.gateway import Gateway
 from harness.objects import KIB, MIB, Bucket, assert_same, etag_of, random_bytes
 from harness.process import StartRefused, wait_until
+from harness.recovery import leave_behind
 from harness.target import Target, target_flags
 
 DATA = random_bytes(6 * MIB + 1)
@@ -24,8 +25,8 @@ def fingerprint(path):
     return etag_of(path.read_bytes())
 
 
-def label_epoch(target):
-    with target.file.open("rb") as device:
+def label_epoch(file):
+    with file.open("rb") as device:
         return int.from_bytes(device.read(40)[32:], "little")
 
 
@@ -136,6 +137,7 @@ def test_a_catalog_older_than_the_labels_is_refused(start_cluster):
     old = shutil.copytree(gateway.data, gateway.folder / "old")
     gateway.start()
     bucket.put("key", DATA)
+    leave_behind(gateway)
     gateway.stop()
 
     before, current, gateway.data = [fingerprint(target.file) for target in targets], gateway.data, old
@@ -170,14 +172,15 @@ def test_a_second_gateway_on_the_same_folder_is_refused(own, start_gateway):
 
 @pytest.mark.parametrize("end", ["stop", "kill"])
 @pytest.mark.sqlite_only
-def test_a_copy_of_a_running_gateways_catalog_is_refused_once_it_has_missed_a_write(start_cluster, end):
-    bucket, targets = start_cluster("--lease", "1h" if end == "stop" else "1s", size=SMALL)
-    gateway = bucket.gateway
+def test_without_a_journal_a_copy_of_the_catalog_is_refused_once_it_has_missed_a_write(start_gateway, end):
+    gateway = start_gateway("--lease", "1h" if end == "stop" else "1s", "--embedded-size", SMALL)
+    bucket = Bucket(gateway)
     old = shutil.copytree(gateway.data, gateway.folder / "old")
     bucket.put("key", DATA)
     if end == "kill":
-        wait_until(lambda: label_epoch(targets[0]) > gateway.status()["epoch"], "the epoch has risen")
+        wait_until(lambda: label_epoch(gateway.device_file) > gateway.status()["epoch"], "the epoch has risen")
     getattr(gateway, end)()
+    shutil.copy(gateway.device_file, old)
     current, gateway.data = gateway.data, old
     assert "stale" in refusal(gateway)
     gateway.data = current
@@ -203,7 +206,8 @@ def test_an_old_copy_of_a_device_is_refused_unless_its_loss_is_accepted(start_ga
     gateway.stop()
     gateway.device_file.write_bytes(old)
     assert "old copy of device 1" in refusal(gateway)
-    assert gateway.device_file.read_bytes() == old
+    now, fence = gateway.device_file.read_bytes(), 255 * BLOCK
+    assert (now[:fence], now[fence + BLOCK :]) == (old[:fence], old[fence + BLOCK :])
     gateway.flags.append("--overwrite-devices")
     gateway.start()
     assert (bucket.get("early"), bucket.request("GET", "late").status) == (b"data", 500)

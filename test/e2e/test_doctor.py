@@ -39,7 +39,7 @@ def test_a_target_that_is_down_or_has_another_drive_is_named(start_pool):
     assert levels(findings, "reach") == ["warning", "ok", "ok"]
     assert levels(findings, "label") == ["problem", "ok"]
     assert levels(findings, "path") == ["problem", "problem", "ok"]
-    assert pool.crowfly("admin", "status").startswith("health      ATTENTION: devices 1, 2 down\n")
+    assert "devices 1, 2 down" in pool.crowfly("admin", "status").splitlines()[0]
 
 
 def test_wrong_keys_and_a_missing_gateway_are_findings(start_gateway, work):

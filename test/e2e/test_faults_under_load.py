@@ -32,7 +32,7 @@ def test_bit_rot(start_pool):
             pool.direct.flip_a_bit(pool.segments(key)[0]["shards"][0], 50)
         pool.assert_all_read()
         pool.scrub()
-        wait_until(lambda: pool.repair()["rewritten_bytes"] >= 2 * (100 + 5 * MIB), "all four are mended")
+        wait_until(lambda: pool.repair()["rewritten_bytes"] >= 2 * (100 + 3 * MIB), "all four are mended")
     assert "no problems" in pool.crowfly("admin", "check", "--data")
 
 
@@ -87,7 +87,7 @@ def test_a_reader_stopped_for_three_leases_while_its_object_is_deleted_and_the_s
 
 
 def test_a_copy_read_after_its_source_is_deleted_and_it_is_repaired(start_pool):
-    pool = start_pool("abcd", "--repair-after", "0s", lease=LEASE)
+    pool = start_pool("abcd", "--redundancy", "ec:2+1", "--repair-after", "0s", lease=LEASE)
     pool.put("source", 5 * MIB, "direct")
     with mixed_load(pool):
         pool.bucket.copy_object(Key="copy", CopySource=f"{pool.bucket.name}/source")

@@ -59,11 +59,11 @@ def refill(direct, block):
 
 
 def test_a_killed_writers_space_comes_back(direct, work):
-    gateway, free = direct.gateway, direct.gateway.space("free")
+    gateway, free = direct.gateway, direct.gateway.space("free", "journal")
     with Command(gateway, work).start("cp", "-", direct.bucket.uri("k")) as child:
         start_writing(child, direct)
     wait_until_released(gateway, 4 * MIB)
-    assert (gateway.space("free"), direct.bucket.keys()) == (free, [])
+    assert (gateway.space("free", "journal"), direct.bucket.keys()) == (free, [])
     gateway.assert_extents_partition_devices()
 
 
@@ -128,12 +128,12 @@ def test_a_killed_gateways_arenas_come_back(start_cluster):
     bucket, _ = start_cluster("--lease", "2s")
     for key in "abc":
         bucket.put(key, DATA[:5000])
-    reserved, free = bucket.gateway.space("reserved"), bucket.gateway.space("free")
+    reserved, free = bucket.gateway.space("reserved"), bucket.gateway.space("free", "journal")
     assert reserved > 0
     bucket.gateway.kill()
     bucket.gateway.start()
     wait_until_released(bucket.gateway, reserved)
-    assert bucket.gateway.space("free") == free + reserved
+    assert bucket.gateway.space("free", "journal") == free + reserved
     assert [bucket.get(key) for key in "abc"] == [DATA[:5000]] * 3
     bucket.gateway.assert_extents_partition_devices()
 

@@ -8,6 +8,7 @@ from harness import catalogs
 from harness.command import Command
 from harness.objects import MIB, Bucket, random_bytes
 from harness.process import wait_until
+from harness.recovery import leave_behind
 from harness.target import target_flags
 
 SIZE = "32MiB"
@@ -134,21 +135,21 @@ def test_a_restore_remembers_it_or_else_its_drain(start_gateway, start_target, w
     gateway = start_gateway(*flags, variables=keys)
     crowfly = Command(gateway, work)
 
-    def restore(source):
+    def restore(source, *more):
         gateway.kill()
         shutil.rmtree(gateway.data)
         catalogs.lose(gateway.data)
-        gateway.flags = [*flags, "--restore", source]
+        gateway.flags = [*flags, "--restore", source, *more]
         return gateway.start()
 
     drain(crowfly, gateway, 3)
     crowfly("admin", "backup", "drained.backup")
+    leave_behind(gateway)
     crowfly("admin", "forget", "3")
-    crowfly("admin", "snapshot")
     assert ids(restore("pool")) == [1, 2]
     targets[2].stop()
     assert ids(restore("pool")) == [1, 2]
-    assert restore(work / "drained.backup").status()["devices"][2]["draining"]
+    assert restore(work / "drained.backup", "--accept-loss").status()["devices"][2]["draining"]
 
 
 def test_the_embedded_device_is_passed_over_too(start_gateway, start_target, work):

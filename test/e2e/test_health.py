@@ -43,7 +43,7 @@ def hang(target):
 
 @pytest.mark.parametrize("fault", [fail_reads, fail_all_but_the_label, hang])
 def test_a_drive_that_dies_with_no_traffic_goes_down_and_is_rebuilt(start_pool, fault):
-    pool = start_pool("abc", "--repair-after", "1s", lease="10m").fill(sizes=SIZES)
+    pool = start_pool("abcd", "--redundancy", "ec:2+1", "--repair-after", "1s", lease="10m").fill(sizes=SIZES)
     pool.await_health()
     began = time.monotonic()
     fault(pool.targets[2])
@@ -74,6 +74,7 @@ def test_a_write_that_needs_a_hung_device_is_refused_and_names_it(start_pool):
     await_metric(pool.gateway, "crowfly_device_up", 0, device="2")
     reply = pool.bucket.request("PUT", "refused", body=b"data")
     assert reply.status == 503 and b"these are down: 2" in reply.body
+    pool.targets[2].kill()
 
 
 def lose_writes(pool, work, write):
@@ -240,7 +241,7 @@ def test_wrong_redundancy_with_valid_checksums_is_found_and_made_again(start_poo
         problem, summary = pool.crowfly.json("admin", "check", "--data", status=1)
         assert (problem["url"], summary["problems"]) == (pool.bucket.uri("wrong"), 1)
         assert "does not match the data" in problem["problem"]
-    wait_until(lambda: pool.repair()["rewritten_bytes"] == size, "it is made again")
+    wait_until(lambda: pool.repair()["rewritten_bytes"] == min(size, MIB), "it is made again")
     assert pool.crowfly("admin", "check", "--data").endswith("MiB: no problems\n")
     pool.kill(devices_of(pool.segments("wrong")[0])[0])
     pool.assert_all_read()
@@ -274,21 +275,21 @@ def test_health_shows_a_full_pool_though_one_large_device_is_nearly_empty(start_
     bucket.put("again", bytes(2 * MIB))
 
 
-@pytest.mark.parametrize("stored_mib", [24, 36])
+@pytest.mark.parametrize("stored_mib", [24, 34])
 def test_health_foretells_whether_a_rebuild_will_fit(start_gateway, start_target, work, stored_mib):
     targets = [start_target(size="32MiB", jbof=jbof) for jbof in "abc"]
-    flags = ["--lease", "1s", "--repair-after", "0s", "--snapshot-every", "1s"]
+    flags = ["--lease", "1s", "--repair-after", "0s", "--redundancy", "copies:2"]
     pool = Pool(start_gateway(*target_flags(targets), *flags), targets, work)
     for n in range(stored_mib // 2):
         pool.put(f"key-{n}", 2 * MIB)
-    if stored_mib < 30:  # What two devices hold as copies.
+    if stored_mib < 27:  # What two devices hold, when they are 90% full.
         pool.await_health()
         pool.kill(1)
         wait_until(lambda: pool.device(1)["live_bytes"] == 0, "it is rebuilt")
     else:
         assert "the pool has no room for a rebuild" in pool.health()
-        assert 6 * MIB <= pool.gateway.metric("crowfly_pool_rebuild_shortfall_bytes") < 7 * MIB
-        assert "to fit a rebuild, delete 6." in pool.crowfly("admin", "status")
+        assert 7 * MIB <= pool.gateway.metric("crowfly_pool_rebuild_shortfall_bytes") < 8 * MIB
+        assert "to fit a rebuild, delete 7." in pool.crowfly("admin", "status")
         pool.kill(1)
         wait_until(lambda: "repair is held up" in pool.health(), "the rebuild runs out of room")
 

@@ -37,5 +37,5 @@ def test_the_status_accounts_for_objects_and_for_every_block(start_cluster):
     status = bucket.gateway.status()
     assert (status["buckets"], status["objects"], status["object_bytes"], status["redundancy"]) == (1, 2, 5100, "none")
     assert (bucket.gateway.space("live"), bucket.gateway.space("retired")) == (3 * 4096, 3 * MIB + 4096)
-    states = ("free", "reserved", "live", "retired", "quarantined")
+    states = ("free", "reserved", "live", "retired", "quarantined", "journal")
     assert [sum(device[f"{state}_bytes"] for state in states) for device in status["devices"]] == [126 * MIB] * 3

@@ -88,7 +88,8 @@ def assert_nothing_is_left_behind(pool):
     wait_until(lambda: pool.gateway.space("quarantined") == 0, "the fence has released what was in doubt")
     pool.assert_sound()
     pool.gateway.stop()
-    assert pool.gateway.ask_catalog("SELECT count(*) FROM extents WHERE state = 'reserved'") == [(0,)]
+    reserved = "SELECT count(*) FROM extents WHERE state = 'reserved' AND owner NOT IN (SELECT id FROM journal_logs)"
+    assert pool.gateway.ask_catalog(reserved) == [(0,)]
 
 
 @pytest.mark.parametrize(

@@ -81,6 +81,7 @@ def test_a_pool_keeps_a_tenants_bytes_and_addresses_apart(start_gateway, start_t
         assert cause in root.fails("admin", *command.split())
     lost = next(iter(devices_in(gateway, "x")))
     targets[2].kill()
+    root("admin", "drain", str(lost))
     wait_until(
         lambda: lost not in set().union(*(devices_under(gateway, theirs, key) for key in theirs.keys())),
         "it is rebuilt",

@@ -26,13 +26,13 @@ def wait_until_raised(pool):
 
 
 def test_what_lost_devices_held_is_made_again_and_then_survives_as_much(start_pool):
-    pool = start_pool("abcdef", "--redundancy", "ec:4+2", *AT_ONCE).fill()
+    pool = start_pool("abcdef", "--redundancy", "ec:2+2", *AT_ONCE).fill()
     pool.kill(1, 4)
     wait_until_off(pool, 1, 4)
     assert pool.devices_in_use() == {2, 3, 5, 6}
     pool.kill(2, 6)
     pool.assert_sound()
-    wait_until(lambda: "cannot get its redundancy" in pool.repair()["trouble"], "repair says why it cannot go on")
+    wait_until(lambda: "needs a replacement" in pool.repair()["trouble"], "repair says why it cannot go on")
     assert pool.crowfly("admin", "lost") == ""
 
 
@@ -52,7 +52,7 @@ def test_a_reader_that_meets_damage_gets_the_right_bytes_and_has_it_mended(start
         pool.put(key, size)
         pool.direct.flip_a_bit(pool.segments(key)[0]["shards"][0], 50)
         assert_same(pool.crowfly.run("cat", pool.bucket.uri(key), "--path", path)[0], pool.stored[key])
-    wait_until(lambda: pool.repair()["rewritten_bytes"] == 5 * MIB + 100, "both are mended")
+    wait_until(lambda: pool.repair()["rewritten_bytes"] == 3 * MIB + 100, "both are mended")
     for key, data in pool.stored.items():
         assert_same(pool.direct.read(pool.direct.layout(key)), data)
     pool.assert_sound()
@@ -82,7 +82,7 @@ def test_a_scrub_finds_the_damage_that_no_reader_would(start_pool):
     assert pool.repair()["damaged_shards"] == 0
     for _ in range(2):
         pool.scrub()
-        assert (pool.repair()["damaged_shards"], pool.repair()["rewritten_bytes"]) == (4, 15 * MIB + 100)
+        assert (pool.repair()["damaged_shards"], pool.repair()["rewritten_bytes"]) == (4, 9 * MIB + 100)
     pool.assert_sound()
 
 
@@ -147,6 +147,7 @@ def test_a_device_is_not_forgotten_while_a_writer_may_reach_it(start_pool):
     pool.crowfly("admin", "drain", "2")
     assert "admin release frees it" in pool.crowfly.fails("admin", "forget", "2")
     pool.crowfly("admin", "release", "--writer-is-gone", reservation.blob)
+    wait_until(lambda: pool.device(2)["free_bytes"] == 126 * MIB, "the journal has left it too")
     pool.crowfly("admin", "forget", "2")
 
 
@@ -229,6 +230,7 @@ def test_a_copy_has_its_buckets_redundancy_when_it_is_acknowledged_and_outlives_
     assert all(len(segment["parity"]) == 2 for segment in pool.segments())
     scratch.delete_object(Key="source")
     pool.kill(4)
+    pool.replace(4)
     wait_until_off(pool, 4)
     wait_until(lambda: pool.gateway.space("retired") == 0, "the old shards are free")
     pool.fill("over-the-old-blocks-").assert_sound()

@@ -5,12 +5,12 @@ import time
 
 import pytest
 
-from harness import catalogs
 from harness.command import Command
 from harness.gateway import Gateway
 from harness.objects import KIB, MIB, Bucket, Upload, assert_same, random_bytes, refused
-from harness.pool import PATHS
+from harness.pool import PATHS, Pool
 from harness.process import StartRefused, wait_until
+from harness.recovery import leave_behind, lose, restore
 from harness.tenants import as_key, new_key, new_tenant, usage
 from harness.versions import set_versioning, versions_in
 
@@ -21,7 +21,7 @@ KEYS = {"CROWFLY_ROOT_ACCESS_KEY": "RESTORETEST", "CROWFLY_ROOT_SECRET_KEY": "no
 def start_gateway(start_gateway, tmp_path):
     """Its keys outlast its data folder."""
     variables = KEYS | {"CROWFLY_MASTER_KEY_FILE": str(tmp_path / "master-key")}
-    return lambda *flags: start_gateway(*flags, variables=dict(variables))
+    return lambda *flags, **options: start_gateway(*flags, variables=dict(variables), **options)
 
 
 def snapshot(gateway):
@@ -30,20 +30,6 @@ def snapshot(gateway):
 
 def wait_for_a_snapshot(gateway):
     wait_until(lambda: snapshot(gateway)["current"], "there is a snapshot of it all")
-
-
-def lose(gateway):
-    gateway.kill()
-    shutil.rmtree(gateway.data)
-    catalogs.lose(gateway.data)
-
-
-def restore(gateway, source="pool"):
-    gateway.flags += ["--restore", source]
-    try:
-        gateway.start()
-    finally:
-        del gateway.flags[-2:]
 
 
 def resume(pool):
@@ -67,7 +53,6 @@ def test_the_jbofs_and_the_master_key_are_enough_even_with_a_jbof_lost_too(start
     pool.assert_sound()
     assert versions_in(bucket) == before
     assert bucket.head("versioned", VersionId=old)["Metadata"] == {"c": "d"}
-    resume(pool)
     upload.complete([part])
     pool.stored["unfinished"] = b"a part"
     pool.fill("after-").assert_sound()
@@ -108,7 +93,7 @@ def test_a_jbof_that_was_ahead_and_down_during_a_restore_can_return(start_pool):
     lose(pool.gateway)
     pool.targets[1].kill()
     pool.targets[2].start()
-    restore(pool.gateway)
+    restore(pool.gateway, flags=["--accept-loss"])
     pool.revive(1)
     pool.gateway.restart()
     pool.assert_sound()
@@ -126,13 +111,16 @@ def test_a_restore_whose_start_was_refused_can_be_asked_for_again(start_pool):
     pool.assert_sound()
 
 
-def test_nothing_is_stored_until_the_earlier_writers_are_said_to_be_gone(start_pool):
+def test_after_a_loss_nothing_is_stored_until_the_earlier_writers_are_said_to_be_gone(start_pool):
     pool = start_pool("ab").fill(sizes=[100])
-    pool.crowfly("admin", "snapshot")
+    pool.crowfly("admin", "backup", "backup")
+    leave_behind(pool.gateway)
     lose(pool.gateway)
     with pytest.raises(StartRefused, match="--restore pool"):
         pool.gateway.start()
-    restore(pool.gateway)
+    with pytest.raises(StartRefused, match="Give --restore pool, which loses nothing"):
+        restore(pool.gateway, pool.work / "backup")
+    restore(pool.gateway, pool.work / "backup", ["--accept-loss"])
     wait_until(lambda: not pool.gateway.status().get("awaits_leases"), "a lease has passed")
     pool.gateway.restart()
     (pool.work / "new").write_bytes(b"new")
@@ -146,8 +134,9 @@ def test_nothing_is_stored_until_the_earlier_writers_are_said_to_be_gone(start_p
     assert "RESTORED" not in pool.crowfly("admin", "status")
 
 
-def test_what_is_deleted_after_a_snapshot_is_kept_for_it_until_the_next(start_pool):
-    pool = start_pool("abc", "--snapshot-every", "1h").fill()
+@pytest.mark.sqlite_only
+def test_without_a_journal_what_is_deleted_is_kept_for_the_snapshot_until_the_next(start_gateway, work):
+    pool = Pool(start_gateway("--lease", "1s", "--snapshot-every", "1h", "--embedded-size", "128MiB"), [], work).fill()
     pool.crowfly("admin", "snapshot")
     for key in pool.stored:
         pool.bucket.delete_object(Key=key)
@@ -155,12 +144,13 @@ def test_what_is_deleted_after_a_snapshot_is_kept_for_it_until_the_next(start_po
     time.sleep(3)  # Leases.
     pool.bucket.put("would reuse the blocks", random_bytes(30 * MIB))
     assert (pool.gateway.space("retired"), snapshot(pool.gateway)["whole"]) == (retired, True)
-    lose(pool.gateway)
+    pool.gateway.kill()
+    for file in pool.gateway.data.glob("catalog.db*"):
+        file.unlink()
     restore(pool.gateway)
     assert pool.bucket.keys() == sorted(pool.stored)
     pool.assert_sound()
 
-    resume(pool)
     wait_for_a_snapshot(pool.gateway)
     for key in pool.stored:
         pool.bucket.delete_object(Key=key)
@@ -169,11 +159,21 @@ def test_what_is_deleted_after_a_snapshot_is_kept_for_it_until_the_next(start_po
     assert pool.gateway.space("live") < 3 * snapshot(pool.gateway)["bytes"] + 64 * KIB
 
 
+def test_a_backup_that_the_journal_reaches_back_to_is_brought_up_to_date(start_pool):
+    pool = start_pool("abc").fill(sizes=[100])
+    pool.crowfly("admin", "backup", "backup")
+    pool.fill("later-", [100])
+    lose(pool.gateway)
+    restore(pool.gateway, pool.work / "backup")
+    pool.fill("at-once-", [100]).assert_sound()
+
+
 def test_an_old_backup_gives_each_key_its_bytes_or_a_named_loss(start_pool):
     pool = start_pool("abc", size="32MiB")
     for number in range(8):
         pool.put(f"{number}", 3 * MIB, PATHS[number % 2])
     pool.crowfly("admin", "backup", "backup")
+    leave_behind(pool.gateway)
     for key in "0145":
         pool.bucket.delete_object(Key=key)
     wait_until(lambda: pool.gateway.space("retired") == 0, "their blocks are free")
@@ -181,7 +181,7 @@ def test_an_old_backup_gives_each_key_its_bytes_or_a_named_loss(start_pool):
         for number in range(100):
             pool.bucket.put(f"later {number}", random_bytes(2 * MIB, seed=number))
     lose(pool.gateway)
-    restore(pool.gateway, pool.work / "backup")
+    restore(pool.gateway, pool.work / "backup", ["--accept-loss"])
 
     assert pool.bucket.keys() == list(pool.stored)
     resume(pool)
@@ -198,6 +198,7 @@ def test_layouts_reservations_and_numbers_from_before_a_restore_are_void(start_p
     gateway, direct = pool.gateway, pool.direct
     pool.put("key", 100)
     pool.crowfly("admin", "backup", "backup")
+    leave_behind(gateway)
     rows, bucket_ids = set(), set()
     for _ in range(3):
         pool.put("key", 200)
@@ -209,7 +210,7 @@ def test_layouts_reservations_and_numbers_from_before_a_restore_are_void(start_p
         commit = reservation.write(b"x" * 100)
         epoch = gateway.status()["epoch"]
         lose(gateway)
-        restore(gateway, pool.work / "backup")
+        restore(gateway, pool.work / "backup", ["--accept-loss"])
         assert gateway.status()["epoch"] > epoch
         assert direct.renew(layout)["drop"]
         assert direct.hold("key", layout).error == (410, "LayoutExpired")
@@ -226,7 +227,6 @@ def test_a_restored_gateway_can_be_lost_before_its_next_snapshot(start_pool):
         lose(pool.gateway)
         restore(pool.gateway)
         pool.assert_sound()
-        resume(pool)
         with refused(507, "InsufficientStorage"):
             for number in range(1000):
                 pool.bucket.put(f"over all the free blocks {number}", random_bytes(128 * KIB))
@@ -293,7 +293,6 @@ def test_what_cannot_be_restored_says_why_and_changes_nothing(start_pool, start_
     }.items():
         (work / name).write_bytes(content)
     for source, why in [
-        ("pool", "the devices have no snapshot"),
         (work / "missing", "No such file"),
         (work / "cut", "is damaged, or cut short"),
         (work / "altered", "is damaged"),
@@ -333,6 +332,7 @@ def test_a_snapshot_shows_no_names_and_one_of_several_records_is_restored(start_
     assert pool.bucket.keys() == keys
 
 
+@pytest.mark.sqlite_only
 def test_each_kind_of_change_brings_a_snapshot_and_idleness_none(start_gateway):
     gateway = start_gateway("--lease", "1s", "--snapshot-every", "100ms")
     bucket = Bucket(gateway)
@@ -358,6 +358,7 @@ def test_each_kind_of_change_brings_a_snapshot_and_idleness_none(start_gateway):
     assert snapshot(gateway) == last
 
 
+@pytest.mark.sqlite_only
 @pytest.mark.parametrize("last_size", [MIB, 4 * KIB], ids=["nearly", "wholly"])
 def test_a_full_pool_does_not_wait_for_the_next_snapshot(start_gateway, work, last_size):
     gateway = start_gateway("--lease", "1s", "--snapshot-every", "1h", "--embedded-size", "16MiB")

@@ -27,7 +27,7 @@ def test_a_file_gives_freed_space_back_and_keeps_the_rest(start_gateway, start_t
         bucket.put(f"small {number}", bytes(20 * KIB))
     assert allocated(file) > 43 * MIB
     bucket.delete_objects(Delete={"Objects": [{"Key": key} for key in bucket.keys() if key not in kept]})
-    wait_until(lambda: allocated(file) < MIB, "the file has shrunk")
+    wait_until(lambda: allocated(file) < MIB + gateway.space("live", "journal"), "the file has shrunk")
     assert {key: bucket.get(key) for key in bucket.keys()} == kept
     gateway.assert_extents_partition_devices()
 
@@ -106,7 +106,7 @@ def test_a_dead_device_is_drained_as_far_as_there_is_room_and_repair_says_so_unt
         pool.bucket.put(f"{number}", bytes(4 * MIB))
     pool.kill(1)
     pool.crowfly("admin", "drain", "1")
-    wait_until(lambda: "pool is full" in pool.repair().get("trouble", ""), "it runs out of room")
+    wait_until(lambda: "Delete objects" in pool.repair().get("trouble", ""), "it runs out of room")
     assert "admin lost names" in pool.crowfly.fails("admin", "forget", "1")
     for number in range(4):
         pool.bucket.delete_object(Key=f"{number}")

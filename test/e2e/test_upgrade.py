@@ -25,6 +25,7 @@ from harness.fencing import held
 from harness.gateway import Gateway
 from harness.objects import MIB, Bucket, Upload, checksum, multipart_etag_of, refused
 from harness.process import StartRefused, wait_until
+from harness.recovery import lose, restore
 from harness.tenants import admin, anonymous, as_key, seen_by, set_policy, statement, usage
 from harness.versions import set_versioning, versions_in
 
@@ -85,7 +86,7 @@ def test_all_that_a_release_stored_is_there_and_can_be_built_on(own, tmp_path, a
 
     for key, version, *_ in versions_in(bucket):
         bucket.delete_object(Key=key, VersionId=version)
-    wait_until(lambda: gateway.space("live") + gateway.space("retired") == 0, "the space to come back")
+    wait_until(lambda: gateway.space("live", "retired") <= 1.1 * gateway.status()["snapshot"]["bytes"], "it is free")
     assert usage(gateway, "root") == (0, 0)
     gateway.assert_extents_partition_devices()
 
@@ -192,6 +193,29 @@ def test_a_releases_tenant_keeps_its_key_versions_and_rules(own, tmp_path, is_re
         bucket.put("too much", bytes(12 * MIB))
     assert bucket.put("model", b"third")["VersionId"] not in {version for _, version, *_ in versions}
     assert "no problems" in crowfly("admin", "check", "--data")
+
+
+def test_a_releases_store_gets_a_journal_where_it_stands(own, tmp_path):
+    archive = f"tenant-0.4.0-{'postgresql' if catalogs.ON_POSTGRES else 'sqlite'}.tar.gz"
+    subprocess.run(["tar", "-xf", ARCHIVES / archive, "--no-same-owner", "-C", tmp_path], check=True)
+    data = tmp_path / "data"
+    if catalogs.ON_POSTGRES:
+        catalogs.load(data, data / "catalog.dump")
+    key = json.loads((data / "tenant-key.json").read_text())
+    for name in "ab":
+        (data / f"{name}.img").rename(tmp_path / f"{name}.img")
+    gateway = own(Gateway, *file_flags(tmp_path, "copies:2"), variables=KEY, data=data).start()
+    wait_until(lambda: gateway.status()["health"] == "the master key would be lost with the data folder", "it says so")
+    gateway.variables = KEY | {"CROWFLY_ROOT_SECRET_KEY": "a secret that is long enough to seal under"}
+    gateway.restart()
+    wait_until(lambda: gateway.status()["health"] == "ok", "it is healthy")
+    Bucket(as_key(gateway, key), "lab").put("model", b"after the upgrade")
+
+    lose(gateway)
+    restore(gateway)
+    bucket = Bucket(as_key(gateway, key), "lab")
+    assert (bucket.get("model"), bucket.get("encrypted")) == (b"after the upgrade", b"secret " * 1000)
+    assert "no problems" in Command(gateway, tmp_path)("admin", "check", "--data")
 
 
 def dump(catalog):

@@ -77,7 +77,7 @@ def test_a_write_that_has_waited_long_enough_is_told_how_much_returns_and_when(s
 
 def test_a_write_that_waits_does_not_hold_up_a_stop(start_gateway):
     gateway = start_gateway("--embedded-size", "16MiB")
-    bucket = with_retired_space(gateway, 13 * MIB)
+    bucket = with_retired_space(gateway, (23 if gateway.status()["journal"]["on"] else 26) * MIB // 2)
     before = gateway.payload_bytes()
     with ThreadPoolExecutor() as threads:
         put = threads.submit(bucket.request, "PUT", "key", body=bytes(MIB + 1))
@@ -86,6 +86,7 @@ def test_a_write_that_waits_does_not_hold_up_a_stop(start_gateway):
         assert put.result().error == (503, "ServiceUnavailable")
 
 
+@pytest.mark.sqlite_only  # Which has no journal to keep room for.
 def test_a_direct_write_gets_the_space_that_the_gateway_had_set_aside(start_gateway):
     gateway = start_gateway("--embedded-size", "64MiB")
     bucket = Bucket(gateway)

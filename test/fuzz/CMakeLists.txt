@@ -14,7 +14,8 @@ if(CROWFLY_FUZZ)
   parsers(gateway/access bucket_name.cpp condition.cpp condition_check.cpp policy.cpp policy_check.cpp policy_reader.cpp
           resource_check.cpp wildcard.cpp)
   parsers(gateway/api call.cpp conditions.cpp s3/form_policy.cpp)
-  parsers(gateway/catalog changes/change_record.cpp records.cpp)
+  parsers(gateway/catalog changes/change_record.cpp journal/stored_forms.cpp journal_records.cpp records.cpp)
+  parsers(gateway/recovery frames.cpp label_area.cpp seal.cpp)
   parsers(http auth/authenticate.cpp auth/aws_chunked.cpp auth/signature_v2.cpp form_parser.cpp target.cpp)
   parsers(sdk/fabric address.cpp block/device_file.cpp block/lane.cpp nvme/ana.cpp nvme/handshake.cpp nvme/identity.cpp
           nvme/wire.cpp tcp/outbox.cpp tcp/tcp_link.cpp)

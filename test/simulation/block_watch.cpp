@@ -67,6 +67,8 @@ void BlockWatch::close() {
   catalog_.reset();
 }
 
+void BlockWatch::forget() { replica_ = {}; }
+
 void BlockWatch::check_write(const std::filesystem::path& device_file, uint64_t offset, uint64_t bytes) {
   if (!catalog_) return;
   look([&] {
@@ -101,7 +103,9 @@ uint64_t BlockWatch::choose_catalog_page() {
   return one_of(pages);
 }
 
-uint64_t BlockWatch::count_reserved_blocks() { return ask("SELECT sum(blocks) FROM extents WHERE state = 'reserved'"); }
+uint64_t BlockWatch::count_reserved_blocks() {
+  return ask("SELECT sum(blocks) FROM extents WHERE state = 'reserved' AND owner NOT IN (SELECT id FROM journal_logs)");
+}
 
 uint64_t BlockWatch::count_used_blocks() {
   return ask(

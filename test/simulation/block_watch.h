@@ -14,6 +14,7 @@ class BlockWatch {
  public:
   void open(const std::filesystem::path& catalog);
   void close();
+  void forget();  // What it has seen, since the next catalog may be another.
 
   void check_write(const std::filesystem::path& device_file, uint64_t offset, uint64_t bytes);
   // The offset of a random block of live data, if there is one.

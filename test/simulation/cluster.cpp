@@ -18,7 +18,7 @@ constexpr uint16_t kGatewayPort = 9000;
 constexpr uint16_t kTargetPort = 4420;
 constexpr uint64_t kDeviceBytes = 96 << 20;
 constexpr const char* kNqn = "nqn.2026-12.example:simulated";
-constexpr const char* kKey = "simulated";
+constexpr const char* kKey = "simulated-and-long-enough-to-seal-under";
 
 struct Shape {
   const char* redundancy;
@@ -92,10 +92,10 @@ Cluster::Cluster(const fs::path& folder)
   settings.lease = std::chrono::milliseconds(1'000 + random_below(2'000));
   settings.device_timeout = std::chrono::milliseconds(1'000 + random_below(4'000));
   settings.repair.grace = std::chrono::seconds(2 + random_below(10));
-  settings.snapshot_every = one_in(3) ? 3s : 0s;
+  if (one_in(3)) settings.snapshot_every = 3s;
   settings.deallocates = !one_in(4);
   trace(fmt::format("{} on {} target(s), a lease of {} ms, snapshots every {} ms", shape.redundancy, shape.targets,
-                    settings.lease.count(), settings.snapshot_every.count()));
+                    settings.lease.count(), settings.snapshot_every.value_or(0s).count()));
 
   observe_writes([this](const fs::path& file, uint64_t offset, uint64_t bytes) {
     if (file.filename() == "device.img") watch.check_write(file, offset, bytes);
@@ -114,22 +114,38 @@ Machine& Cluster::add_machine(std::string name, std::function<void(Machine&)> pr
 }
 
 void Cluster::run_gateway() {
+  if (replacement_) {
+    const Instant instant;
+    fs::remove_all(gateway.folder);
+    replacement_->empty() ? void(fs::create_directory(gateway.folder)) : fs::rename(*replacement_, gateway.folder);
+    replacement_.reset();
+  }
   const auto wait_for_stop = [this](const std::string&) {
     trace("serving");
     is_serving_ = true;
     settings.restore.reset();
+    has_old_folder_ = false;
     if (!is_catalog_damaged) watch.open(settings.data / "catalog.db");
     while (!must_stop_) wait(&must_stop_);
     is_serving_ = false;
     watch.close();
   };
   try {
-    gateway::serve(settings, {wait_for_stop, [] { fail("takeover", "the gateway thinks that there is another"); }});
+    const auto ask_to_stop = [this] {
+      if (!has_successor_) fail("takeover", "the gateway thinks that there is another");
+    };
+    gateway::serve(settings, {wait_for_stop, ask_to_stop});
   } catch (const std::exception& error) {
     const std::string_view reason = error.what();
     trace(fmt::format("exits: {}", reason));
     last_refusal = reason;
-    if (reason.starts_with("the catalog is stale")) fail("lost commit", error.what());
+    if (reason.starts_with("the catalog is stale")) {
+      if (!has_old_folder_) fail("lost commit", error.what());
+      count("old folder refused");
+      replace_data_folder(1s);
+    }
+    if (reason.find("catalog.db exists") != reason.npos) settings.restore.reset();
+    if (reason.find("the journal is damaged") != reason.npos) fail("lost commit", error.what());
     if (!is_catalog_damaged && reason.find("catalog is damaged") != reason.npos) fail("lost commit", error.what());
     for (const layout::DeviceId device : destroyed_devices) {
       if (reason.ends_with(fmt::format("--abandon-device {}", number(device))))
@@ -139,14 +155,45 @@ void Cluster::run_gateway() {
   gateway.kill(std::exchange(stays_down_, false) ? kNever : 1s, false);
 }
 
+void Cluster::replace_data_folder(Time down_for, const fs::path& copy) {
+  {
+    const Instant instant;
+    watch.forget();
+    settings.restore = copy.empty() ? std::optional<fs::path>("") : std::nullopt;
+    has_old_folder_ = !copy.empty();
+    replacement_ = copy;
+  }
+  gateway.kill(down_for, false);
+}
+
+Machine& Cluster::start_successor() {
+  has_successor_ = true;
+  watch.close();
+  Machine& successor = add_machine("successor", [this](Machine& machine) {
+    gateway::Settings own = settings;
+    own.data = machine.folder;
+    own.master_key_file = machine.folder / "master-key";
+    own.server.listen.host = address_of(machine.number);
+    own.restore = "";
+    const auto wait_for_stop = [this](const std::string&) {
+      is_successor_serving = true;
+      wait(&is_successor_serving);
+    };
+    gateway::serve(own, {wait_for_stop, [] { fail("takeover", "the successor thinks that it was displaced"); }});
+  });
+  successor.start();
+  return successor;
+}
+
 void Cluster::stop_gateway(bool stays_down) {
   must_stop_ = true;
   stays_down_ = stays_down;
   wake_all(&must_stop_);
 }
 
-Config Cluster::client_config(Path path) const {
-  return {.endpoint = fmt::format("http://{}:{}", address_of(gateway.number), kGatewayPort),
+Config Cluster::client_config(Path path, const Machine* through) const {
+  return {.endpoint =
+              fmt::format("http://{}:{}", address_of((through != nullptr ? *through : gateway).number), kGatewayPort),
           .credentials = {kKey, kKey},
           .path = path,
           .log = [](LogLevel, std::string_view message) { trace(message); }};

@@ -41,7 +41,11 @@ class Cluster {
   // As SIGTERM does. With `stays_down`, until gateway.start().
   void stop_gateway(bool stays_down);
   Machine& add_machine(std::string name, std::function<void(Machine&)> program);
-  Config client_config(Path path) const;
+  Config client_config(Path path, const Machine* through = nullptr) const;
+  // The gateway is killed, and starts again with this in place of its data folder, or with none.
+  void replace_data_folder(Time down_for, const std::filesystem::path& copy = {});
+  // Another gateway, which restores the pool while the first still runs.
+  Machine& start_successor();
 
   static std::filesystem::path device_file(const Machine& target) { return target.folder / "device.img"; }
   static std::string url_of(const Machine& target);
@@ -53,6 +57,7 @@ class Cluster {
   unsigned parity = 0;
   std::set<layout::DeviceId> destroyed_devices;  // The operator abandons these, when the gateway asks.
   bool is_catalog_damaged = false;
+  bool is_successor_serving = false;
   std::string last_refusal;  // Why the gateway last ended by itself.
   gateway::Settings settings;
   BlockWatch watch;
@@ -64,6 +69,9 @@ class Cluster {
   bool is_serving_ = false;
   bool must_stop_ = false;
   bool stays_down_ = false;
+  std::optional<std::filesystem::path> replacement_;
+  bool has_old_folder_ = false;
+  bool has_successor_ = false;
 };
 
 }  // namespace crowfly::simulation

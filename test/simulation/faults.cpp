@@ -27,6 +27,9 @@ Faults::Faults(Cluster& cluster, const std::vector<std::string>& names) : cluste
       {"old image", &Faults::restore_old_image},
       {"dead drive", &Faults::destroy_drive},
       {"drain", &Faults::drain_for_a_while},
+      {"lost folder", &Faults::lose_data_folder},
+      {"hidden tail", &Faults::hide_journals_tail},
+      {"old folder", &Faults::restore_old_folder},
   };
   for (const std::string& name : names) {
     const Kind* kind = std::ranges::find(kAll, name, &Kind::name);
@@ -172,6 +175,41 @@ void Faults::drain_for_a_while(Machine&) {
     if (!std::exchange(has_begun, true)) client.change_device(device, DeviceAction::drain);
     sleep_for(time);
     client.change_device(device, DeviceAction::undrain);
+  });
+}
+
+// Sometimes with a JBOF, which the redundancy covers.
+void Faults::lose_data_folder(Machine& machine) {
+  cluster_.replace_data_folder(how_long() / 4);
+  if (one_in(3)) destroy_drive(machine);
+}
+
+// The only target that is up when the data folder is lost is one that has missed the last changes.
+void Faults::hide_journals_tail(Machine&) {
+  if (commands_under_way_ > 0) return;
+  Machine* behind = one_of(cluster_.targets);
+  behind->kill(kNever, false);
+  operate([this, behind, age = how_long() / 2, down_for = 2s + how_long() / 4](const Client&) {
+    sleep_for(age);
+    trace("only " + behind->name + " is up, and the data folder is lost");
+    for (Machine* target : cluster_.targets) target->kill(down_for, false);
+    behind->start();
+    cluster_.replace_data_folder(100ms);
+  });
+}
+
+void Faults::restore_old_folder(Machine&) {
+  if (!cluster_.is_serving() || std::exchange(has_folder_copy_, true)) return;
+  const std::filesystem::path copy = fmt::format("{}-{}", cluster_.gateway.folder.string(), steps());
+  {
+    const Instant instant;
+    std::filesystem::copy(cluster_.gateway.folder, copy);
+  }
+  operate([this, copy, age = how_long(), down_for = how_long() / 4](const Client&) {
+    sleep_for(age);
+    trace("the data folder goes back to its old copy");
+    has_folder_copy_ = false;
+    cluster_.replace_data_folder(down_for, copy);
   });
 }
 

@@ -33,6 +33,9 @@ class Faults {
   void restore_old_image(Machine& machine);
   void destroy_drive(Machine& machine);
   void drain_for_a_while(Machine& machine);
+  void lose_data_folder(Machine& machine);
+  void hide_journals_tail(Machine& machine);
+  void restore_old_folder(Machine& machine);
 
   Time how_long();
   Machine* fragile_target();
@@ -49,6 +52,7 @@ class Faults {
   Time all_over_at_{};
   std::set<uint8_t> destroyed_;
   std::set<uint8_t> imaged_;
+  bool has_folder_copy_ = false;
   int commands_under_way_ = 0;
 };
 

@@ -19,6 +19,9 @@ constexpr std::pair<std::string_view, const char*> kLogged[] = {
     {"has a damaged shard", "damage found"},
     {"may have lost writes", "lost writes noticed"},
     {"starting without a path", "start with a device down"},
+    {"restored the catalog", "catalog restored"},
+    {"rolled the catalog forward", "catalog rolled forward"},
+    {"the journal cannot be written", "journal unavailable"},
     {"failed a sync", "write refused after a failed sync"},
 };
 

@@ -36,8 +36,9 @@ void Scenario::run(const std::vector<std::string>& fault_names) {
   // Rot is the one fault that nothing can know of before it is read.
   check_redundancy_returns(/*must_scrub=*/faults.includes("bit rot"));
   if (faults.includes("dead namespace") || faults.includes("hung disk")) check_silent_failure_is_noticed();
+  if (faults.includes("lost folder")) check_upload_outlives_restore();
   check_space_returns();
-  if (one_in(3)) check_damaged_catalog_is_restored();
+  one_in(3) ? check_damaged_catalog_is_restored() : check_displaced_gateway_is_silent();
   check_histories();
 }
 
@@ -104,10 +105,7 @@ void Scenario::check_catalog() {
   admin_.check_catalog([](const std::string& problem) { fail("broken catalog", problem); });
 }
 
-bool Scenario::is_healthy() const {
-  const std::string health = admin_.status().health;
-  return health == "ok" || (cluster_.settings.snapshot_every == 0s && health == "the catalog has no whole snapshot");
-}
+bool Scenario::is_healthy() const { return admin_.status().health == "ok"; }
 
 // The first `health ok` is taken at its word.
 void Scenario::check_redundancy_returns(bool must_scrub) {
@@ -143,16 +141,37 @@ void Scenario::check_silent_failure_is_noticed() {
     return *std::ranges::find(devices, number, &DeviceStatus::id);
   };
   sleep_for(4 * cluster_.settings.lease +
-            cluster_.settings.snapshot_every);  // Until reclaim has nothing left to write.
+            cluster_.settings.snapshot_every.value_or(0s));  // Until reclaim has nothing left to write.
   const bool hangs = one_in(2);
   trace(fmt::format("the drive of {} {}", target.name, hangs ? "hangs" : "fails"));
   (hangs ? target.process()->disk_hangs_until : target.process()->disk_fails_until) = now() + 1h;
   sleep_for(kTimeToNotice);
   if (device().reachable || is_healthy()) fail("false health", "nobody noticed that " + target.name + " has no drive");
-  if (cluster_.parity > 0) await("a rebuild that nobody asked for", [&] { return device().live_bytes == 0; });
+  const auto has_ended = [&] {
+    return device().live_bytes == 0 || admin_.status().repair.trouble.find("needs a replacement") != std::string::npos;
+  };
+  if (cluster_.parity > 0) await("a rebuild that nobody asked for", has_ended);
   count("silent failure noticed");
   target.kill(1s, false);
   await("health ok, once it is back", [&] { return is_healthy(); });
+}
+
+// Its grant is the last change before the loss, and it writes only after the restore.
+void Scenario::check_upload_outlives_restore() {
+  const Client client(cluster_.client_config(Path::direct));
+  const std::vector<std::byte> bytes(128 << 10);
+  Writer writer = client.open_writer({.bucket = kBucket, .key = "unfinished", .size = bytes.size()});
+  writer.write(std::span(bytes).first(1));
+  cluster_.replace_data_folder(1ms);
+  await("the restore", [&] { return cluster_.is_serving(); });
+  try {
+    writer.write(std::span(bytes).subspan(1));
+    writer.commit();
+    count("upload outlived a restore");
+  } catch (const Error& error) {
+    trace(error.what());  // Its lease may have run out.
+  }
+  await("a deletion", [&] { return admin_.delete_object({kBucket, "unfinished"}), true; });
 }
 
 void Scenario::check_space_returns() {
@@ -176,14 +195,12 @@ void Scenario::check_space_returns() {
   if (cluster_.watch.count_reserved_blocks() > 0) fail("leak", "blocks are still reserved after a clean stop");
 }
 
-// Last, since a restore forgets what came after its snapshot.
 void Scenario::check_damaged_catalog_is_restored() {
   start_gateway();
   const Config config = cluster_.client_config(Path::gateway);
   Worker worker(Client(config), config, cluster_.settings.lease, ledger_);
-  for (const auto& entry : ledger_.histories) await("a write", [&] { return worker.put(entry.first), true; });
   admin_.take_snapshot();
-  admin_.create_bucket({"after-the-snapshot"});
+  for (const auto& entry : ledger_.histories) await("a write", [&] { return worker.put(entry.first), true; });
   stop_gateway();
 
   const std::filesystem::path file = cluster_.settings.data / "catalog.db";
@@ -213,9 +230,34 @@ void Scenario::check_damaged_catalog_is_restored() {
   for (const char* ending : {"", "-wal", "-shm"}) std::filesystem::remove(file.string() + ending);
   cluster_.is_catalog_damaged = false;
   cluster_.settings.restore = "";
+  cluster_.watch.forget();
   start_gateway();
   check_catalog();
   read_everything();
+}
+
+// It wakes up with a write waiting for it. If it acknowledges that, its successor must have it.
+void Scenario::check_displaced_gateway_is_silent() {
+  start_gateway();
+  const std::string& key = ledger_.histories.begin()->first;
+  Config config = cluster_.client_config(Path::gateway);
+  config.max_attempts = 1;
+  config.restart_wait = 0s;
+  Worker worker(Client(config), config, cluster_.settings.lease, ledger_);
+  await("a write", [&] { return worker.put(key), true; });
+  pause(*cluster_.gateway.process(), random_time(0s, 2s));
+  const Machine& successor = cluster_.start_successor();
+  try {
+    for (const Time end = now() + 1min; now() < end;) worker.remove(key), worker.put(key);
+    fail("stuck", "the first gateway was never displaced");
+  } catch (const Error& error) {
+    trace(error.what());
+  }
+  await("the successor", [&] { return cluster_.is_successor_serving; });
+  const Config later = cluster_.client_config(Path::gateway, &successor);
+  Worker reader(Client(later), later, cluster_.settings.lease, ledger_);
+  await("a read", [&] { return reader.get(key), true; });
+  count("gateway displaced");
 }
 
 void Scenario::start_gateway() {

@@ -22,8 +22,10 @@ class Scenario {
   bool is_healthy() const;
   void check_redundancy_returns(bool must_scrub);
   void check_silent_failure_is_noticed();
+  void check_upload_outlives_restore();
   void check_space_returns();
   void check_damaged_catalog_is_restored();
+  void check_displaced_gateway_is_silent();
   void check_histories();
   void start_gateway();
   void stop_gateway();  // Cleanly, and until it is started.

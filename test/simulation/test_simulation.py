@@ -32,6 +32,11 @@ RARE_PATHS = [
     "silent failure noticed",
     "damaged catalog served",
     "event replayed",
+    "catalog restored",
+    "catalog rolled forward",
+    "journal unavailable",
+    "gateway displaced",
+    "upload outlived a restore",
 ]
 # What each may first show itself as, and the faults that one needs which a random few would seldom bring together.
 PLANTED_BUGS = {
@@ -43,6 +48,10 @@ PLANTED_BUGS = {
     "no-delete-event": ({"wrong change record"}, []),
     "no-pings": ({"false health"}, ["--faults", "dead namespace"]),
     "no-rollback-check": ({"lost object"}, ["--faults", "old image"]),
+    "early-answer": ({"not linearizable"}, ["--faults", "lost folder"]),
+    "early-reuse": ({"unfenced write"}, ["--faults", "lost folder"]),
+    "no-fence-check": ({"not linearizable"}, ["--faults", "pause"]),
+    "stale-tail": ({"not linearizable", "lost object", "wrong bytes"}, ["--faults", "hidden tail"]),
 }
 
 

@@ -47,3 +47,8 @@ plant_bug(no-pings crowfly_cluster gateway/cluster/health_monitor.cpp "health->i
 plant_bug(no-rollback-check crowfly_catalog gateway/catalog/maintenance/lost_writes.cpp "++row.device.unverified;" "")
 plant_bug(no-delete-event crowfly_catalog gateway/catalog/objects/versions.cpp
   "tell_of(db, kind, bucket, key, version.object)" "tell_of(db, ObjectEvent::Kind::tagged, bucket, key, version.object)")
+plant_bug(early-answer crowfly_catalog_db gateway/catalog/db/database.cpp "&& !may_append" "&& !db.events().empty()")
+# Blocks are freed and granted ahead of the journal, which only a change to an object brings up to date.
+plant_bug(early-reuse crowfly_catalog_db gateway/catalog/db/database.cpp "&& !may_append" "&& db.events().empty()")
+plant_bug(no-fence-check crowfly_recovery gateway/recovery/log_set.cpp "check_fence(log, term, end_step)" "end_step(nullptr)")
+plant_bug(stale-tail crowfly_recovery gateway/recovery/journal_tail.cpp "anchor.meet_all(pool.ids(), strength)" "true")

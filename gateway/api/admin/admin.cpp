@@ -6,6 +6,22 @@
 #include "platform/text.h"
 
 namespace crowfly::gateway::api {
+namespace {
+
+// For a change that goes ahead of the journal, since it may be what gives the journal its devices back.
+Task<> await_journal(Catalog& catalog) {
+  std::string trouble;
+  for (int tries = 0; tries < 2; ++tries) {  // The first may meet a refusal from before the change.
+    try {
+      co_return co_await catalog.journal.flush();
+    } catch (const Error& error) {
+      trouble = error.what();
+    }
+  }
+  throw Error(Code::invalid_request, "The change was made, but it is not in the journal yet. " + trouble);
+}
+
+}  // namespace
 
 Task<> status(Call& call, const AdminServices& services) {
   auto gathered = co_await services.health.fresh_status();
@@ -56,6 +72,7 @@ Task<> set_redundancy(Call& call, const AdminServices& services) {
     throw Error(Code::invalid_argument, std::string("That is no redundancy: ") + error.what() + ".");
   }
   co_await services.catalog.cluster.set_bucket_redundancy(request.bucket, redundancy);
+  co_await await_journal(services.catalog);
   call.respond({204});
 }
 
@@ -73,6 +90,7 @@ Task<> change_device(Call& call, const AdminServices& services) {
   } else {
     throw Error(Code::invalid_argument, "The action must be drain, undrain, forget or fill.");
   }
+  co_await await_journal(services.catalog);
   call.respond({204});
 }
 
@@ -81,6 +99,7 @@ Task<> add_device(Call& call, const AdminServices& services) {
   protocol::AddDeviceReply reply;
   auto added = on_another_thread([&] { reply.device = services.enroller.add(request); });
   co_await added;
+  co_await await_journal(services.catalog);
   respond(call, reply);
 }
 

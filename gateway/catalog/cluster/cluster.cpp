@@ -40,6 +40,7 @@ std::vector<DeviceRecord> steps::devices(sql::Transaction& db) {
 ClusterRecord steps::cluster(sql::Transaction& db) {
   db.prefetch_rows(kDevices);
   db.prefetch_rows(kPools);
+  db.prefetch_rows(kJournal);
   const ClusterRow row = db.at(kCluster);
   ClusterRecord record{row.state, row.longest_lease, row.last_row + row.last_ticket + row.last_snapshot};
   for (DeviceRow& one : db.every(kDevices)) {
@@ -48,8 +49,9 @@ ClusterRecord steps::cluster(sql::Transaction& db) {
   }
   record.scheme = row.scheme;
   record.awaits_writers = row.awaits_writers;
-  record.awaits_leases = row.awaits_leases != 0;
-  record.is_unstarted = row.state.epoch == 0 || row.awaits_leases == 2;
+  record.awaits_leases = row.awaits_leases != 0 && row.awaits_leases != kRestoredWhole;
+  record.is_unstarted = row.state.epoch == 0 || row.awaits_leases >= kRestoredWithLoss;
+  record.journal_reserve_blocks = db.at(kJournal).reserve_blocks;
   for (const PoolRow& pool : db.every(kPools)) {
     record.pools[pool.id] = pool.scheme;
     record.pool_names[pool.id] = pool.name;
@@ -62,33 +64,34 @@ Future<ClusterRecord> ClusterCatalog::cluster() {
 }
 
 Future<> ClusterCatalog::start_epoch(std::chrono::milliseconds lease) {
-  return database_.write([lease](sql::Transaction& db) {
+  return database_.write_ahead([lease](sql::Transaction& db) {
     db.update(kCluster, [&](ClusterRow& cluster) {
       ++cluster.state.epoch;
       cluster.longest_lease = std::max(cluster.longest_lease, lease);
-      cluster.awaits_leases = std::min(cluster.awaits_leases, 1);
+      cluster.awaits_leases = cluster.awaits_leases == kRestoredWhole ? 0 : std::min(cluster.awaits_leases, 1);
     });
     for (const ReservationId& arena : db.all(kOpenArenas)) {
       // A gateway's arenas are its own for as long as it is a member.
-      if (!steps::has_owner(db, arena)) steps::end_reservation(db, arena, steps::devices_with_controllers(db, arena));
+      if (steps::has_owner(db, arena) || steps::abandon_log(db, arena)) continue;
+      steps::end_reservation(db, arena, steps::devices_with_controllers(db, arena));
     }
   });
 }
 
 Future<uint64_t> ClusterCatalog::raise_epoch() {
-  return database_.write([](sql::Transaction& db) {
+  return database_.write_ahead([](sql::Transaction& db) {
     return db.update(kCluster, [](ClusterRow& cluster) { ++cluster.state.epoch; }).state.epoch;
   });
 }
 
 Future<> ClusterCatalog::record_label(DeviceId device, uint64_t epoch) {
-  return database_.write([=](sql::Transaction& db) {
+  return database_.write_ahead([=](sql::Transaction& db) {
     db.update(kDevices, device, [&](DeviceRow& row) { row.device.labelled_epoch = epoch; });
   });
 }
 
 Future<> ClusterCatalog::set_longest_lease(std::chrono::milliseconds lease) {
-  return database_.write([lease](sql::Transaction& db) {
+  return database_.write_ahead([lease](sql::Transaction& db) {
     db.update(kCluster, [&](ClusterRow& cluster) {
       cluster.longest_lease = lease;
       cluster.awaits_leases = 0;
@@ -97,7 +100,7 @@ Future<> ClusterCatalog::set_longest_lease(std::chrono::milliseconds lease) {
 }
 
 Future<DeviceId> ClusterCatalog::new_device_id() {
-  return database_.write([](sql::Transaction& db) {
+  return database_.write_ahead([](sql::Transaction& db) {
     return DeviceId{db.update(kCluster, [](ClusterRow& cluster) { ++cluster.last_device; }).last_device};
   });
 }
@@ -124,8 +127,8 @@ void steps::record_device(sql::Transaction& db, const DeviceRecord& device) {
 }
 
 Future<> ClusterCatalog::record_device(DeviceRecord device) {
-  return database_.write([device = std::move(device)](sql::Transaction& db) { steps::record_device(db, device); },
-                         Job::Kind::access);
+  return database_.write_ahead([device = std::move(device)](sql::Transaction& db) { steps::record_device(db, device); },
+                               Job::Kind::access);
 }
 
 void steps::remember_paths(sql::Transaction& db, const DeviceRecord& device, const std::vector<std::string>& kept) {
@@ -162,12 +165,15 @@ ClusterStatus steps::usage(sql::Transaction& db) {
   status.repair = count_repairs(db);
   const std::vector<DeviceRow> rows = db.every(kDevices);
   for (const DeviceRow& row : rows) db.prefetch(kHeldBlocks, row.device.id);
+  std::map<DeviceId, uint64_t> log_blocks;
+  for (const JournalLog& log : journal_logs(db)) log_blocks[log.device] += log.blocks();
   for (const auto& [record, free] : rows) {
     const auto [reserved, retired, quarantined] = db.value(kHeldBlocks, record.id);
     DeviceStatus& device = status.devices.emplace_back();
     device.id = number(record.id);
     device.free_bytes = free * layout::kBlockBytes;
-    device.reserved_bytes = reserved * layout::kBlockBytes;
+    device.journal_bytes = log_blocks[record.id] * layout::kBlockBytes;
+    device.reserved_bytes = reserved * layout::kBlockBytes - device.journal_bytes;
     device.retired_bytes = retired * layout::kBlockBytes;
     device.quarantined_bytes = quarantined * layout::kBlockBytes;
     // What is left, so that this does not scan the objects' extents.

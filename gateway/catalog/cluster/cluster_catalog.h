@@ -58,7 +58,9 @@ class ClusterCatalog {
   // Encryption.
   Future<std::string> master_key_id();  // Empty before there is one.
   Future<std::vector<WrappingKeyRecord>> wrapping_keys();
-  Future<> set_master_key(std::string id, std::vector<WrappingKeyRecord> changed);
+  Future<> set_master_key(std::string id, std::vector<WrappingKeyRecord> changed, SealedKeys sealed);
+  Future<SealedKeys> sealed_keys();
+  Future<> set_sealed_keys(SealedKeys sealed);
 
  private:
   Database& database_;

@@ -18,18 +18,24 @@ enum class State { gone = 0, starting = 1, serving = 2 };  // Stored by number.
 constexpr milliseconds kRecordsKept = std::chrono::days(365);
 
 struct Sharing {
-  bool has_lost_commits = false;
   uint64_t terms = 0;
   milliseconds lease{};
   sql::Blob keys;
   bool has_files = false;
   uint64_t epoch = 0;
 };
-const sql::Select<Sharing()> kSharingRow{
-    {kSharing}, "SELECT has_lost_commits, terms, lease_ms, keys, has_files, epoch FROM sharing"};
+const sql::Select<Sharing()> kSharingRow{{kSharing}, "SELECT terms, lease_ms, keys, has_files, epoch FROM sharing"};
 const sql::Command<void(Sharing)> kSetSharing{
+    {kSharing}, "UPDATE sharing SET terms = $1, lease_ms = $2, keys = $3, has_files = $4, epoch = $5"};
+const sql::Command<void()> kAnnounceTakeover{{kSharing}, "UPDATE sharing SET is_taking_over = 1"};
+// Far enough to pass any that were lost.
+const sql::Command<void(uint64_t)> kNoteRollback{
     {kSharing},
-    "UPDATE sharing SET has_lost_commits = $1, terms = $2, lease_ms = $3, keys = $4, has_files = $5, epoch = $6"};
+    "UPDATE sharing SET last_rollback = $1, commits = commits + 1000000000, access_era = access_era + 1000000000"};
+const sql::Select<ReservationId()> kUnownedArenas{
+    {kReservations, kArenaOwners},
+    "SELECT id FROM reservations WHERE quarantined = 0 AND ended_at IS NULL AND bucket IS NULL AND "
+    "id NOT IN (SELECT id FROM arenas)"};
 const sql::Command<bool(uint64_t)> kTakeLabels{
     {kSharing, kGateways},
     "UPDATE sharing SET labeller = $1 WHERE labeller IN (0, $1) AND "
@@ -69,10 +75,16 @@ const sql::Command<void(ReservationId, uint64_t)> kRecordOwner{{kArenaOwners},
 const sql::Command<void(ReservationId)> kForgetOwner{{kArenaOwners}, "DELETE FROM arenas WHERE id = $1"};
 
 // Arenas on files have no controller. They are ended by the next start, which has the files' locks.
+void fence(sql::Transaction& db, const ReservationId& arena) {
+  const auto row = db.get(kReservations, arena);
+  if (!row || row->ended_at || steps::abandon_log(db, arena)) return;
+  const auto devices = steps::devices_with_controllers(db, arena);
+  if (!devices.empty()) steps::end_reservation(db, arena, devices);
+}
+
 void expel(sql::Transaction& db, uint64_t gateway) {
   for (const ReservationId& arena : db.all(kArenasOf, gateway)) {
-    const auto devices = steps::devices_with_controllers(db, arena);
-    if (!devices.empty()) steps::end_reservation(db, arena, devices);
+    fence(db, arena);
     db.run(kForgetOwner, arena);
   }
   db.run(kSetState, gateway, State::gone);
@@ -162,14 +174,15 @@ void steps::void_terms(sql::Transaction& db, uint64_t gateway, const std::string
   db.run(kSetSharing, sharing);
 }
 
-void steps::expel_all(sql::Transaction& db) {
-  Sharing sharing = db.value(kSharingRow);
-  if (!sharing.has_lost_commits && live_gateways(db) > 0) {
-    throw Error(Code::invalid_request,
-                "gateways are serving from it. Stop them; if they have crashed, wait for one lease");
-  }
+void steps::announce_takeover(sql::Transaction& db) { db.run(kAnnounceTakeover); }
+
+void steps::expel_all(sql::Transaction& db, uint64_t term, bool for_good) {
   for (const Member& member : db.all(kMembers)) expel(db, member.id);
-  sharing.has_lost_commits = false;
+  // The journal does not say whose they are.
+  for (const ReservationId& arena : db.all(kUnownedArenas)) fence(db, arena);
+  db.run(kNoteRollback, term);
+  if (!for_good) return;
+  Sharing sharing = db.value(kSharingRow);
   sharing.terms += 1'000;  // Far enough to pass any that were lost.
   sharing.keys.clear();
   db.run(kSetSharing, sharing);
@@ -181,9 +194,8 @@ uint64_t ClusterCatalog::resync_count() const {
 
 Future<Standing> ClusterCatalog::join(std::string name, std::string release) {
   if (database_.tracker() == nullptr) return ready(Standing{.crew = {1}});
-  return database_.write(
+  return database_.write_ahead(
       [gateway = database_.gateway(), name = std::move(name), release = std::move(release)](sql::Transaction& db) {
-        if (db.value(kSharingRow).has_lost_commits) throw Error(Code::service_unavailable, kLostCommits);
         for (const Member& member : db.all(kMembers)) {
           if (member.name == name) expel(db, member.id);
         }
@@ -195,14 +207,13 @@ Future<Standing> ClusterCatalog::join(std::string name, std::string release) {
 
 Task<std::optional<uint64_t>> ClusterCatalog::agree(Terms terms) {
   if (database_.tracker() == nullptr) co_return std::nullopt;
-  auto agreed = database_.write([gateway = database_.gateway(), terms = std::move(terms)](sql::Transaction& db) {
+  auto agreed = database_.write_ahead([gateway = database_.gateway(), terms = std::move(terms)](sql::Transaction& db) {
     if (!member_with(db.all(kMembers), gateway)) throw expelled_while_starting();
     Sharing sharing = db.value(kSharingRow);
     if (const std::string differs = difference(sharing, terms); !differs.empty()) {
       require_no_others(db, gateway,
                         "this gateway cannot serve beside the others: " + differs + ". To change that, stop them all");
-      sharing = {sharing.has_lost_commits,       sharing.terms + 1, terms.lease, terms.keys, terms.has_files,
-                 db.at(kCluster).state.epoch + 1};
+      sharing = {sharing.terms + 1, terms.lease, terms.keys, terms.has_files, db.at(kCluster).state.epoch + 1};
       db.run(kSetSharing, sharing);
     }
     db.run(kSetState, gateway, State::serving);
@@ -237,19 +248,19 @@ Future<Standing> ClusterCatalog::beat(Heartbeat heartbeat, bool may_rejoin) {
     standing.crew = crew_of(db.all(kMembers), gateway);
     return standing;
   };
-  return database_.write(work, Job::Kind::membership);
+  return database_.write_ahead(work, Job::Kind::membership);
 }
 
 Future<bool> ClusterCatalog::take_labels() {
   if (database_.tracker() == nullptr) return ready(true);
-  return database_.write(
+  return database_.write_ahead(
       [gateway = database_.gateway()](sql::Transaction& db) { return db.value(kTakeLabels, gateway); });
 }
 
 Future<> ClusterCatalog::leave() {
   if (database_.tracker() == nullptr) return ready();
-  return database_.write([gateway = database_.gateway()](sql::Transaction& db) { expel(db, gateway); },
-                         Job::Kind::membership);
+  return database_.write_ahead([gateway = database_.gateway()](sql::Transaction& db) { expel(db, gateway); },
+                               Job::Kind::membership);
 }
 
 }  // namespace crowfly::gateway

@@ -113,7 +113,7 @@ Future<> change_schemes(Database& database, std::function<void(sql::Transaction&
     change(db);
     steps::choose_schemes(db);
   };
-  return database.write(work, Job::Kind::access);
+  return database.write_ahead(work, Job::Kind::access);  // It may be what gives the journal its devices back.
 }
 
 }  // namespace
@@ -209,7 +209,7 @@ Future<> ClusterCatalog::set_draining(layout::DeviceId device, bool is_draining,
 }
 
 Future<> ClusterCatalog::forget_device(layout::DeviceId device) {
-  return change_schemes(database_, [=](sql::Transaction& db) {
+  const auto forget = [=](sql::Transaction& db) {
     const DeviceRecord record = device_row(db, device).device;
     if (!record.is_draining) {
       throw Error(Code::invalid_request, fmt::format("Device {} is in use: drain it first.", number(device)));
@@ -221,7 +221,9 @@ Future<> ClusterCatalog::forget_device(layout::DeviceId device) {
     db.erase_under(kExtents, device);
     db.erase_under(kReclaimed, device);
     steps::count_other_change(db);
-  });
+    steps::choose_schemes(db);
+  };
+  return database_.write(forget, Job::Kind::access);
 }
 
 Future<> ClusterCatalog::add_device(DeviceRecord device, std::optional<DeviceRecord> replaced) {

@@ -8,12 +8,13 @@ namespace {
 constexpr size_t kMostCauseBytes = 200;
 
 constexpr const char* kRemedyForFile =
-    "Copy out what was written since the last snapshot, as far as it can be read. Then stop the gateway, move "
-    "catalog.db* out of the data folder, and start it once with --restore pool, or with --restore and a backup";
+    "Stop the gateway, move catalog.db* out of the data folder, and start it once with --restore pool, or with "
+    "--restore and a backup. If crowfly admin status shows no journal, first copy out what was written since the last "
+    "snapshot. If the restored catalog is damaged too, restore again with --accept-loss";
 constexpr const char* kRemedyForPostgres =
     "Repair the database, by REINDEX for an index or by a failover to a sound standby, and restart the gateways. Or "
-    "copy out what was written since the last snapshot, stop every gateway, and start one with an empty database as "
-    "--catalog and with --restore pool, or with --restore and a backup";
+    "stop every gateway, and start one with an empty database as --catalog and with --restore pool, or with --restore "
+    "and a backup. If the restored catalog is damaged too, restore again with --accept-loss";
 
 // It may quote damaged bytes.
 std::string printable(std::string_view found) {

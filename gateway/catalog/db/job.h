@@ -1,8 +1,10 @@
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <type_traits>
 #include <vector>
@@ -19,12 +21,22 @@ struct Job {
     write,
     access,      // A write that changes what gateways cache.
     membership,  // A write that even an expelled gateway may make.
+    takeover,    // Likewise, and a takeover comes before it.
+  };
+
+  // Which writes go on when the journal is short of room.
+  enum class Priority {
+    usual,
+    deletion,  // Once it has waited for a snapshot in vain, since that may need its space.
+    snapshot,
+    ahead,  // Even when the journal cannot be written.
   };
 
   Job(Kind its_kind, bool has_prefetch) : kind(its_kind), is_batched(has_prefetch) {}
   virtual ~Job() = default;
 
   bool only_reads() const { return kind == Kind::read; }
+  bool needs_membership() const { return kind != Kind::membership && kind != Kind::takeover; }
 
   virtual size_t keys() const = 0;  // How many objects it is about.
   virtual void prefetch(sql::Transaction& db) = 0;
@@ -34,6 +46,11 @@ struct Job {
 
   const Kind kind;
   const bool is_batched;
+  Priority priority = Priority::ahead;
+  int holds = 0;
+  std::optional<std::chrono::steady_clock::time_point> waits_until;  // For a snapshot.
+  // Database::replays() when its change last went to the journal, and was not committed. A later replay may make it.
+  std::optional<uint64_t> replays_at_append;
 };
 
 using Jobs = std::vector<std::unique_ptr<Job>>;

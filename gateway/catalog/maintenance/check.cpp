@@ -281,6 +281,15 @@ protocol::CheckReply steps::check(sql::Transaction& db, const protocol::CheckReq
           .problems = {std::string("a row cannot be read: ") + error.what()}};
 }
 
+Future<> MaintenanceCatalog::check_free_space() {
+  return database_.read([this](sql::Transaction& db) {
+    for (const auto& [device, counted] : db.every(kDevices)) {
+      if (counted == db.value(kSumFreeBlocks, device.id)) continue;
+      database_.note_damage(db.damage(fmt::format("the free space of device {} does not add up", number(device.id))));
+    }
+  });
+}
+
 Future<protocol::CheckReply> MaintenanceCatalog::check(protocol::CheckRequest request) {
   return database_.read([this, request](sql::Transaction& db) {
     protocol::CheckReply page = steps::check(db, request);

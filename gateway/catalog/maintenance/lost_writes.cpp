@@ -84,8 +84,10 @@ Future<LatestBlobs> MaintenanceCatalog::latest_blobs(LatestSearch search) {
 }
 
 Future<> MaintenanceCatalog::mark_unverified(layout::DeviceId device) {
-  return database_.write(
-      [device](sql::Transaction& db) { db.update(kDevices, device, [](DeviceRow& row) { ++row.device.unverified; }); });
+  return database_.write_ahead([device](sql::Transaction& db) {
+    db.update(kDevices, device, [](DeviceRow& row) { ++row.device.unverified; });
+    if (std::ranges::count(db.every(kJournalLogs), device, &JournalLogRow::device) > 0) steps::require_snapshot(db);
+  });
 }
 
 Future<> MaintenanceCatalog::mark_verified(layout::DeviceId device, uint64_t unverified) {

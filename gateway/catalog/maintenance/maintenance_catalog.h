@@ -49,6 +49,7 @@ class MaintenanceCatalog {
 
   // A bounded page of a check of rules 1 and 2.
   Future<protocol::CheckReply> check(protocol::CheckRequest request);
+  Future<> check_free_space();               // The part of it that is quick.
   void verify(const std::stop_token& stop);  // Reads all that is stored, for what check() cannot see. It blocks.
 
   // Snapshots, in the order of the steps of one.
@@ -56,13 +57,10 @@ class MaintenanceCatalog {
   // With `keep_whole`, what is retired from now on is kept.
   Future<SnapshotStart> begin_snapshot(bool keep_whole, std::set<layout::DeviceId> down);
   void copy_to(const std::filesystem::path& file, const std::stop_token& stop);  // And verifies the copy. It blocks.
-  Future<> add_snapshot(SnapshotStart start, NewBlob blob);
-  Future<> settle_snapshot(uint64_t number);  // Drops the older ones, and lets what only they named be reclaimed.
-  Future<> keep_snapshot_whole(bool keep);    // From now on, if there is one.
+  Future<> add_snapshot(SnapshotStart start, NewBlob blob, std::string key);
+  Future<> keep_snapshot_whole(bool keep);  // From now on, if there is one, and no journal stands in for that.
+  Future<uint64_t> weight();                // About how many things a snapshot would list.
 
-  // Voids every layout and reservation, and holds back allocation until a lease has passed and, if it awaits writers,
-  // until resume_writes(). A scrub then finds what is lost.
-  Future<> begin_restore(Restoration restoration);
   Future<> resume_writes();
 
  private:

@@ -206,7 +206,7 @@ Future<> MaintenanceCatalog::record_scrub(std::optional<RepairCursor> next) {
 }
 
 Future<> MaintenanceCatalog::suspect(std::vector<layout::BlobVersion> blobs) {
-  return database_.write([blobs = std::move(blobs)](sql::Transaction& db) {
+  return database_.write_ahead([blobs = std::move(blobs)](sql::Transaction& db) {
     for (const layout::BlobVersion& blob : blobs) {
       if (steps::is_live(db, blob)) queue(db, {.blob = blob.id, .verify = true});
     }

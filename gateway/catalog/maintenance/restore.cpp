@@ -48,6 +48,7 @@ void free_all_but_live(sql::Transaction& db) {
   for (const ExtentRow& row : held) extents::prefetch(db, {row.extent}, /*to_free=*/true);
   for (const auto& [extent, state, owner] : held) extents::move(db, {extent}, {state, owner}, extents::kFree);
   for (ReservationRow& reservation : db.all(kUnendedReservations)) quotas::discharge(db, reservation);
+  db.erase_all(kJournalLogs);
   for (const auto* drop : {&kDropRetirements, &kDropControllers, &kDropReservations}) db.run(*drop);
 }
 
@@ -61,7 +62,7 @@ void adopt(sql::Transaction& db, const StoredSnapshot& snapshot) {
     return steps::end_reservation(db, id, {});  // It was not whole, and repair has moved it onto a lost object.
   }
   steps::add_blob(db, {id, snapshot.segments, {id}});
-  db.insert(kSnapshots, {snapshot.number, id, snapshot.taken_at, db.at(kCluster).last_ticket, 0, true});
+  db.insert(kSnapshots, {snapshot.number, id, snapshot.taken_at, db.at(kCluster).last_ticket, 0, true, snapshot.key});
 }
 
 }  // namespace
@@ -73,30 +74,24 @@ void steps::require_allocation_allowed(sql::Transaction& db) {
                 "The catalog was restored, and nothing can be stored until its earlier writers are known to be gone: "
                 "see crowfly admin resume --help.");
   }
-  if (cluster.awaits_leases != 0) {
+  if (cluster.awaits_leases != 0 && cluster.awaits_leases != kRestoredWhole) {
     throw Error(Code::service_unavailable, "The catalog was restored, and nothing can be stored for one lease.");
   }
 }
 
-Future<> MaintenanceCatalog::begin_restore(Restoration restoration) {
-  return database_.write([restoration = std::move(restoration)](sql::Transaction& db) {
-    if (db.is_shared()) {
-      steps::expel_all(db);
-    } else if (const std::string fault = db.value(kQuickCheck); fault != "ok") {
-      throw db.damage(fault);
-    }
-    skip_numbers(db, restoration);
-    steps::drop_snapshots_before(db, INT64_MAX);
-    free_all_but_live(db);
-    if (restoration.source) adopt(db, *restoration.source);
-    db.update(kCluster, [&](ClusterRow& cluster) {
-      cluster.awaits_writers = restoration.awaits_writers;
-      cluster.awaits_leases = 2;
-      cluster.kept_after = cluster.last_ticket;
-      cluster.snapshot_at = {};
-      cluster.scrub_began_at = wall_time();
-      cluster.scrubbed_to.emplace();
-    });
+void steps::begin_restore(sql::Transaction& db, const Restoration& restoration) {
+  if (const std::string fault = db.is_shared() ? "ok" : db.value(kQuickCheck); fault != "ok") throw db.damage(fault);
+  skip_numbers(db, restoration);
+  drop_snapshots_before(db, INT64_MAX);
+  free_all_but_live(db);
+  if (restoration.source) adopt(db, *restoration.source);
+  db.update(kCluster, [&](ClusterRow& cluster) {
+    cluster.awaits_writers = restoration.awaits_writers;
+    cluster.awaits_leases = kRestoredWithLoss;
+    cluster.kept_after = cluster.last_ticket;
+    cluster.snapshot_at = {};
+    cluster.scrub_began_at = wall_time();
+    cluster.scrubbed_to.emplace();
   });
 }
 

@@ -33,7 +33,9 @@ std::pair<uint64_t, uint64_t> digest_of(sql::Connection& db, const sql::AnyTable
 void require_unused(sql::Postgres& connection) {
   sql::Transaction db(connection);
   if (steps::cluster(db).is_unstarted && steps::live_gateways(db) == 0) return;
-  throw std::runtime_error("the database already holds a catalog, or a gateway is starting on it. Give an empty one");
+  throw std::runtime_error(
+      "the database already holds a catalog, or a gateway is starting on it. Give an empty one, or leave out --restore "
+      "if you meant to start with that catalog");
 }
 
 void require_sound(sql::Sqlite& file) try {
@@ -91,7 +93,7 @@ MovedCatalog import_catalog(const std::filesystem::path& from, const std::string
   // This lock keeps out even readers, so no gateway can start on half a catalog.
   db.run_script(
       "SET statement_timeout = 0; LOCK sharing; TRUNCATE gateways, arenas; UPDATE sharing SET instance = DEFAULT, "
-      "labeller = 0");
+      "labeller = 0, server = 0, has_lost_commits = 0");
 
   MovedCatalog moved{sql::describe_database(url)};
   for (const sql::AnyTable* table : kAllTables) {

@@ -125,7 +125,7 @@ struct DeleteObjects {
 Task<std::vector<Deleted>> delete_all(Database& database, DeleteObjects deleting) {
   std::vector<Deleted> results;
   do {
-    auto written = database.write(deleting);
+    auto written = database.write(deleting, Job::Priority::deletion);
     std::vector<Deleted> some = co_await written;
     deleting.done += some.size();
     std::ranges::move(some, std::back_inserter(results));

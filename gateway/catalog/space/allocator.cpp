@@ -17,18 +17,24 @@ const sql::Select<uint64_t(PoolId)> kBlocksThatMayComeFree{
                     "WHERE device IN (SELECT id FROM devices WHERE pool = $1)",
                     "INDEXED BY reserved_extents", "INDEXED BY retired_extents")};
 
-uint64_t beyond_headroom(sql::Transaction& db, DeviceId device) {
+// Repair leaves room for the journal to fill and a snapshot to empty it. That leaves room for its own records.
+uint64_t usable_blocks(sql::Transaction& db, DeviceId device, Claimant claimant) {
   const auto row = db.get(kDevices, device);
   if (!row) return 0;
-  const bool has_headroom = db.at(kPools, row->device.pool).scheme.parity > 0;
-  return row->free_blocks - std::min(row->free_blocks, has_headroom ? row->device.blocks / kHeadroomsPerDevice : 0);
+  const uint64_t reserve = row->device.pool == kDefaultPool ? db.at(kJournal).reserve_blocks : 0;
+  uint64_t kept = claimant == Claimant::repair ? reserve * 2 / 3 : reserve / 16;
+  if (claimant == Claimant::client)
+    kept = headroom_blocks(row->device, db.at(kPools, row->device.pool).scheme, reserve);
+  return row->free_blocks - std::min(row->free_blocks, kept);
 }
 
 }  // namespace
 
 extents::Extents find_room(sql::Transaction& db, DeviceId device, uint64_t least_blocks, uint64_t blocks,
-                           bool is_upkeep) {
-  blocks = std::min(blocks, std::max(beyond_headroom(db, device), is_upkeep ? least_blocks : 0));
+                           Claimant claimant) {
+  const uint64_t from_headroom =
+      claimant == Claimant::client ? 0 : std::min(least_blocks, usable_blocks(db, device, claimant));
+  blocks = std::min(blocks, std::max(usable_blocks(db, device, Claimant::client), from_headroom));
   return blocks == 0 ? extents::Extents() : extents::find_free(db, device, std::min(least_blocks, blocks), blocks);
 }
 
@@ -67,8 +73,7 @@ std::optional<layout::Segment> Allocator::take(uint64_t offset, uint64_t bytes) 
     }
   }
   for (; const auto device = placer.next_device(); ++choice_.rotation) {
-    for (const Extent& extent :
-         find_room(db_, *device, placer.blocks_each(), placer.blocks_each(), /*is_upkeep=*/false)) {
+    for (const Extent& extent : find_room(db_, *device, placer.blocks_each(), placer.blocks_each(), Claimant::client)) {
       placer.take_offer(extent);
     }
   }

@@ -6,9 +6,9 @@
 
 namespace crowfly::gateway {
 
-// As extents::find_free. Where the pool has redundancy, only upkeep gets the headroom, and no more than it needs.
+// As extents::find_free. Only upkeep gets any of the headroom, and no more than it needs.
 extents::Extents find_room(sql::Transaction& db, layout::DeviceId device, uint64_t least_blocks, uint64_t blocks,
-                           bool is_upkeep);
+                           Claimant claimant);
 
 // Below this, finding out that the pool is full costs less than adding up its free space.
 inline constexpr uint64_t kLeastBytesChecked = 32 << 20;

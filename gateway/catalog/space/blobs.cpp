@@ -143,7 +143,7 @@ Task<> hold_unless_live(Database& database, AreAllLive held) {
   auto looked = database.read(held);
   const bool are_live = co_await looked;
   if (are_live) co_return;
-  auto renewed = database.write([held = std::move(held)](sql::Transaction& db) {
+  auto renewed = database.write_ahead([held = std::move(held)](sql::Transaction& db) {
     held.prefetch(db);
     for (const BlobVersion& blob : held.blobs) {
       if (!steps::is_live(db, blob)) renew_tickets(db, blob);
@@ -181,7 +181,7 @@ Future<> SpaceCatalog::hold(std::vector<BlobVersion> blobs) {
 }
 
 Future<bool> SpaceCatalog::reclaim(uint64_t last_ticket) {
-  return database_.write([last_ticket](sql::Transaction& db) {
+  return database_.write_ahead([last_ticket](sql::Transaction& db) {
     std::vector<std::pair<RetirementRow, extents::Extents>> due;
     extents::Extents freed;
     for (const RetirementRow& row : db.rows(kRetirementsUpTo, last_ticket)) {

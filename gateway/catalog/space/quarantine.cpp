@@ -63,7 +63,7 @@ Future<protocol::QuarantineReply> SpaceCatalog::list_quarantine(protocol::Quaran
 }
 
 Future<> SpaceCatalog::forget_controllers(ReservationId reservation, std::vector<protocol::Controller> gone) {
-  return database_.write([reservation, gone = std::move(gone)](sql::Transaction& db) {
+  return database_.write_ahead([reservation, gone = std::move(gone)](sql::Transaction& db) {
     for (const protocol::Controller& controller : gone) db.prefetch_rows(kControllers, reservation, controller);
     const auto row = db.get(kReservations, reservation);
     if (!row || !row->is_quarantined) return;
@@ -72,7 +72,7 @@ Future<> SpaceCatalog::forget_controllers(ReservationId reservation, std::vector
 }
 
 Future<uint64_t> SpaceCatalog::free_quarantine(ReservationId reservation, DeviceId device) {
-  return database_.write([reservation, device](sql::Transaction& db) -> uint64_t {
+  return database_.write_ahead([reservation, device](sql::Transaction& db) -> uint64_t {
     if (db.first(kControllersOn, reservation, device)) return 0;
     const extents::Extents batch = db.all(kQuarantinedOn, reservation, device, kExtentsPerBatch);
     extents::move(db, batch, extents::quarantined(reservation), extents::kFree);

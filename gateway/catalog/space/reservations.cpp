@@ -249,23 +249,29 @@ Future<protocol::Grant> SpaceCatalog::extend(std::string access_key, protocol::E
 }
 
 Future<> SpaceCatalog::release(std::string access_key, protocol::ReleaseRequest request) {
-  return database_.write([access_key = std::move(access_key), request = std::move(request)](sql::Transaction& db) {
-    prefetch::reservation(db, request.blob);
-    const auto reservation = steps::client_reservation(db, request.blob, access_key);
-    if (!reservation || reservation->ended_at) return;
-    steps::end_reservation(db, request.blob, {request.in_doubt.begin(), request.in_doubt.end()});
-  });
+  return database_.write_ahead(
+      [access_key = std::move(access_key), request = std::move(request)](sql::Transaction& db) {
+        prefetch::reservation(db, request.blob);
+        const auto reservation = steps::client_reservation(db, request.blob, access_key);
+        if (!reservation || reservation->ended_at) return;
+        steps::end_reservation(db, request.blob, {request.in_doubt.begin(), request.in_doubt.end()});
+      });
 }
 
 Future<Survey> SpaceCatalog::survey() {
   return database_.read([](sql::Transaction& db) {
     const ClusterRow cluster = db.at(kCluster);
-    return Survey{cluster.kept_after.value_or(cluster.last_ticket), db.all(kLiveReservations)};
+    // Repair has moved a snapshot, and the anchors still lead to its old blocks.
+    const bool is_moving = std::ranges::any_of(db.every(kSnapshots), [&db](const SnapshotRow& snapshot) {
+      return snapshot.anchored_generation != 0 &&
+             snapshot.anchored_generation != db.at(kBlobs, snapshot.blob).blob.generation;
+    });
+    return Survey{is_moving ? 0 : cluster.kept_after.value_or(cluster.last_ticket), db.all(kLiveReservations)};
   });
 }
 
 Future<bool> SpaceCatalog::expire(Survey::Reservation reservation) {
-  return database_.write([reservation](sql::Transaction& db) {
+  return database_.write_ahead([reservation](sql::Transaction& db) {
     const auto row = db.get(kReservations, reservation.id);
     if (!row || row->ended_at || row->renewals != reservation.renewals) return false;
     steps::end_reservation(db, reservation.id, steps::devices_with_controllers(db, reservation.id));
@@ -274,7 +280,7 @@ Future<bool> SpaceCatalog::expire(Survey::Reservation reservation) {
 }
 
 Future<bool> SpaceCatalog::forget_old_records() {
-  return database_.write([](sql::Transaction& db) {
+  return database_.write_ahead([](sql::Transaction& db) {
     const std::vector<ReservationRow> old = db.all(kEndedBefore, wall_time() - kResultsKept, kRecordsPerSweep);
     for (const ReservationRow& row : old) {
       db.learn(kReservations, row);

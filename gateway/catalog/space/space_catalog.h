@@ -33,7 +33,7 @@ class SpaceCatalog {
   // Frees `unused`, then reserves about `blocks`, in extents of `least_blocks` or more; failing that, the longest.
   Future<std::vector<layout::Extent>> refill_arena(ReservationId arena, layout::DeviceId device,
                                                    std::vector<layout::Extent> unused, uint64_t least_blocks,
-                                                   uint64_t blocks, bool is_upkeep = false);
+                                                   uint64_t blocks, Claimant claimant = Claimant::client);
   Future<> free_from_arena(ReservationId arena, std::vector<layout::Extent> unused);
   Future<bool> close_arena(ReservationId arena, bool in_doubt);  // False if it had been ended already.
 

@@ -37,10 +37,11 @@ struct DeviceStatus {
   uint64_t blocks = 0;          // Of 4,096 bytes.
   bool trusts_flush = false;    // The operator says that its target honours Flush.
   bool trusts_address = false;  // And that no address of its target moves to another head.
+  uint64_t journal_bytes = 0;
 
   // What is reserved is mostly the gateway's, for writes to come.
   uint64_t spare_bytes() const { return free_bytes + reserved_bytes; }
-  uint64_t all_bytes() const { return spare_bytes() + live_bytes + retired_bytes + quarantined_bytes; }
+  uint64_t all_bytes() const { return spare_bytes() + live_bytes + retired_bytes + quarantined_bytes + journal_bytes; }
 };
 
 // In bytes of large objects, with the pool's own redundancy.
@@ -81,7 +82,7 @@ struct RepairStatus {
 
 // Of the catalog, in the pool.
 struct SnapshotStatus {
-  std::chrono::milliseconds every{};  // 0 if they are off.
+  std::chrono::milliseconds every{};  // 0 if there is no timer.
   std::chrono::system_clock::time_point taken;
   uint64_t bytes = 0;    // 0 if there is none.
   bool current = false;  // Nothing has changed since.
@@ -89,6 +90,16 @@ struct SnapshotStatus {
   std::string trouble;   // Why the last try failed, if it did.
 
   bool operator==(const SnapshotStatus&) const = default;
+};
+
+// Of the catalog's changes, in the pool.
+struct JournalStatus {
+  bool on = false;
+  bool failing = false;     // It cannot be written, so nothing can be changed.
+  std::string trouble;      // Why that is, or why it is not as safe as it should be.
+  std::string key_trouble;  // Why a restore could not get the master key, and the remedy.
+
+  bool operator==(const JournalStatus&) const = default;
 };
 
 // Some of its bytes cannot be read.
@@ -152,9 +163,10 @@ struct ClusterStatus {
   std::string catalog_damage{};           // With the remedy.
   std::vector<PoolSpace> pools{};
   std::string health{};  // "ok", or what needs attention.
+  JournalStatus journal{};
 
   bool is_read_only() const {
-    return awaits_writers || awaits_leases || catalog_failed_sync || !catalog_damage.empty();
+    return awaits_writers || awaits_leases || catalog_failed_sync || journal.failing || !catalog_damage.empty();
   }
 };
 

@@ -58,7 +58,7 @@ FIGURE = r"[1-9][\d,]*"
             "redundancy,restart,memory",
             2,
             {
-                rf"ec:4\+2.* \| {FIGURE} \| \d+% of ": 3,
+                rf"ec:4\+2.* \| {FIGURE} \| \d+% of ": 2,
                 rf"{FIGURE} objects \| {FIGURE} ": 2,
                 rf"(up|down)load, \w+ \| {FIGURE} \| {FIGURE} ": 4,
             },
@@ -74,9 +74,19 @@ FIGURE = r"[1-9][\d,]*"
             },
             [],
         ),
+        (
+            "rebuild,restore",
+            1,
+            {
+                r"Bytes written for each one lost \| 1\.\d\d ": 1,
+                rf"(An idle|Direct readers|Objects of|They are).* \| ({FIGURE}|\d\.\d\d) ": 4,
+                rf"{FIGURE} \| {FIGURE} \| {FIGURE} \| \d+\.\d ": 1,
+            },
+            [],
+        ),
         ("postgresql", 1, {rf".*/s\)( \| {FIGURE}){{2}} \| -?[\d,]+\.\d \|$": 9}, []),
     ],
-    ids=["peers", "scale", "faults", "tenants", "postgresql"],
+    ids=["peers", "scale", "faults", "tenants", "recovery", "postgresql"],
 )
 def test_every_row_gets_a_figure_and_nothing_is_left(tmp_path, tmp_path_factory, rows, seconds, lines, charts):
     drawn = tmp_path_factory.mktemp("charts")

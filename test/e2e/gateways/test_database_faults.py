@@ -1,6 +1,7 @@
 """A database that restarts, hangs, fails over or loses messages."""
 
 import hashlib
+import itertools
 import os
 import signal
 import threading
@@ -16,6 +17,7 @@ from harness.fleet import ROOT_KEY
 from harness.histories import racing
 from harness.objects import MIB, assert_same, random_bytes, refused
 from harness.process import PATIENCE_S, StartRefused, suspend, wait_until
+from harness.recovery import leave_behind
 
 
 def with_standby(start_postgres, start_fleet, count, *flags):
@@ -123,34 +125,57 @@ def test_an_arena_is_given_up_after_a_refill_whose_outcome_cannot_be_learnt(rela
     fleet.assert_sound()
 
 
-def test_a_failover_that_loses_commits_stops_every_gateway_until_it_is_restored(start_postgres, start_fleet):
-    primary, standby, fleet = with_standby(start_postgres, start_fleet, 2, "--lease", "1s")
-    bucket = fleet.bucket
-    bucket.put("early", b"early")
-    time.sleep(0.5)
+def let_it_fall_behind(primary, standby):
     (written,) = primary.sql("SELECT pg_current_wal_lsn()")[0]
     wait_until(lambda: standby.sql(f"SELECT pg_last_wal_replay_lsn() >= '{written}'") == [["t"]], "it has caught up")
     standby.stop()
-    bucket.put("late", b"late")
+
+
+@pytest.mark.parametrize("do_gateways_survive", [True, False], ids=["gateways stay up", "gateways die too"])
+def test_a_failover_that_loses_commits_is_made_good_from_the_journal(start_postgres, start_fleet, do_gateways_survive):
+    primary, standby, fleet = with_standby(start_postgres, start_fleet, 2, "--lease", "1s")
+    fleet.bucket.put("deleted", b"early")
+    let_it_fall_behind(primary, standby)
+    stored = {f"late {number}": random_bytes(20_000, number) for number in range(20)}
+    for bucket, (key, data) in zip(itertools.cycle(fleet.buckets()), stored.items()):
+        bucket.put(key, data)
+    fleet.bucket.delete_object(Key="deleted")
+    primary.stop(signal.SIGQUIT)
+    for gateway in [] if do_gateways_survive else fleet.gateways:
+        gateway.kill()
+    standby.start().sql("SELECT pg_promote()")
+    for gateway in [] if do_gateways_survive else fleet.gateways:
+        gateway.start()
+
+    for number, bucket in enumerate(fleet.buckets()):
+        assert bucket.request("GET", "deleted").status in (404, 503)
+        key, data = f"new {number}", stored.setdefault(f"new {number}", random_bytes(MIB, number))
+        wait_until(lambda b=bucket, key=key, data=data: b.request("PUT", key, body=data).status == 200, "it writes")
+    assert {key: fleet.bucket.get(key) for key in fleet.bucket.keys()} == stored
+    fleet.assert_sound()
+
+
+def test_a_failover_to_a_standby_that_is_behind_under_load(start_postgres, start_fleet):
+    primary, standby, fleet = with_standby(start_postgres, start_fleet, 3, "--lease", "2s")
+    with racing(fleet) as race:
+        let_it_fall_behind(primary, standby)
+        race.wait_for_writes(fleet.gateways)
+        primary.stop(signal.SIGQUIT)
+        standby.start().sql("SELECT pg_promote()")
+
+
+def test_a_standby_that_is_older_than_the_journal_stops_every_gateway(start_postgres, start_fleet):
+    primary, standby, fleet = with_standby(start_postgres, start_fleet, 2, "--lease", "1s")
+    let_it_fall_behind(primary, standby)
+    fleet.bucket.put("late", b"late")
+    leave_behind(fleet.gateways[0])
     primary.stop(signal.SIGQUIT)
     standby.start().sql("SELECT pg_promote()")
-
     for gateway in fleet.gateways:
-        assert gateway.wait() == 1 and "has lost commits" in gateway.log().splitlines()[-1]
-    first, second = fleet.gateways
-    with pytest.raises(StartRefused, match="has lost commits.*--restore-in-place"):
-        first.start()
+        assert gateway.wait() == 1 and "the catalog is stale" in gateway.log().splitlines()[-1]
 
-    first.flags.append("--restore-in-place")
-    first.start()
-    second.start()
-    assert bucket.keys() == ["early"] and bucket.get("early") == b"early"
-    with refused(503, "ServiceUnavailable"):
-        bucket.put("new", b"new")
-    fleet.crowfly("admin", "resume", "--writers-are-gone")
-    wait_until(lambda: bucket.request("PUT", "new", body=b"new").status == 200, "a lease has passed")
-    with pytest.raises(StartRefused, match="gateways are serving from it"):
-        fleet.new_gateway("--restore-in-place").start()
+    fleet.gateways = [fleet.new_gateway("--restore", "pool", url=standby.url(standby.new_database())).start()]
+    assert fleet.buckets()[0].get("late") == b"late"
     fleet.assert_sound()
 
 

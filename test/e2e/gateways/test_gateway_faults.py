@@ -126,6 +126,18 @@ def test_upkeep_goes_on_when_the_leader_dies(start_fleet):
         assert_same(bucket.get(key), data)
 
 
+def test_every_gateway_takes_part_in_a_rebuild(start_fleet):
+    fleet = start_fleet(3, "--lease", "1s", "--redundancy", "copies:2", "--repair-after", "0")
+    stored = {f"{number}": random_bytes(10_000, number) for number in range(150)}
+    for key, data in stored.items():
+        fleet.bucket.put(key, data)
+    fleet.targets[0].kill()
+    wait_until(lambda: fleet.gateways[0].status()["devices"][0]["live_bytes"] == 0, "the device is rebuilt")
+    assert all(gateway.status()["repair"]["rewritten_bytes"] > 0 for gateway in fleet.gateways)
+    fleet.targets[1].kill()
+    assert {key: fleet.bucket.get(key) for key in stored} == stored
+
+
 def test_two_that_both_take_themselves_for_the_leader_do_no_harm(start_fleet, postgres):
     fleet = start_fleet(
         3, "--lease", "1s", "--redundancy", "copies:2", "--snapshot-every", "200ms", "--scrub-every", "500ms"

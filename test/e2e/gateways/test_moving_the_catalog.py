@@ -11,6 +11,7 @@ from harness.fleet import ROOT_KEY
 from harness.gateway import Gateway
 from harness.objects import MIB, Bucket, Upload, assert_same, random_bytes
 from harness.process import ROOT, StartRefused, wait_until
+from harness.recovery import leave_behind
 from harness.tenants import admin, as_key, new_tenant, seen_by
 from postgres import PASSWORD
 
@@ -60,7 +61,10 @@ def test_a_catalog_moves_to_postgresql_with_all_that_it_holds(start_fleet, own, 
     fleet.assert_sound()
     assert "in PostgreSQL already" in Command(old, work).fails("admin", "move-catalog", fleet.url)
 
-    # The labels now show that the file is out of date, even to a gateway that is not told so.
+    # The devices now show that the file is out of date, even to a gateway that is not told so.
+    for gateway in fleet.gateways[1:]:
+        gateway.restart()
+    leave_behind(old)
     old.stop()
     (old.data / "catalog.moved").unlink()
     del old.flags[-2:]

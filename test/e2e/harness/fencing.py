@@ -49,9 +49,9 @@ def start_writing(child, direct):
     """Returns the first block that it writes."""
     child.stdin.write(DATA[: 4 * MIB])
     child.stdin.flush()
-    start = {"device": 1, "first_block": 256, "blocks": 1024}
-    wait_until(lambda: direct.read_at(start, 0, 4 * MIB) == DATA[: 4 * MIB], "it has written all that it was given")
-    return 256
+    start = {"device": 1, "first_block": 256, "blocks": 1280}  # Any journal comes first.
+    wait_until(lambda: DATA[: 4 * MIB] in direct.read_at(start, 0, 5 * MIB), "it has written all that it was given")
+    return 256 + direct.read_at(start, 0, 5 * MIB).index(DATA[: 4 * MIB]) // 4096
 
 
 class HeedlessWriter:

@@ -118,9 +118,9 @@ class Gateway(Server):
     def status(self):
         return self.request("GET", "/_crowfly/v1/status").json()
 
-    def space(self, state):
-        """Bytes that are free, reserved, live, retired or quarantined, over all devices."""
-        return sum(device[f"{state}_bytes"] for device in self.status()["devices"])
+    def space(self, *states):
+        """Bytes that are free, reserved, live, retired, quarantined or the journal's, over all devices."""
+        return sum(device[f"{state}_bytes"] for device in self.status()["devices"] for state in states)
 
     def scrape(self):
         return fetch(self.metrics_url)[1]

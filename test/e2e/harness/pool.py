@@ -18,12 +18,12 @@ def devices_of(segment):
 class Pool:
     """It remembers what it stored in its bucket. `targets` is by device number."""
 
-    def __init__(self, gateway, targets, work):
-        self.gateway, self.work = gateway, work
+    def __init__(self, gateway, targets, work, start_target=None):
+        self.gateway, self.work, self.start_target = gateway, work, start_target
         self.bucket = Bucket(gateway)
         self.direct = DirectClient(self.bucket, targets)
         by_file = {target.file: target for target in targets}
-        self.targets = {number: by_file[file] for number, file in self.direct.files.items()}
+        self.targets = {number: by_file[file] for number, file in self.direct.files.items() if targets}
         self.crowfly = Command(gateway, work)
         self.stored = {}
 
@@ -39,8 +39,8 @@ class Pool:
                 self.put(f"{prefix}{path}-{size}", size, path)
         return self
 
-    def assert_all_read(self):
-        for path in PATHS:
+    def assert_all_read(self, paths=PATHS):
+        for path in paths:
             output, _ = self.crowfly.run("cat", *map(self.bucket.uri, self.stored), "--path", path)
             assert_same(output, b"".join(self.stored.values()))
 
@@ -73,6 +73,14 @@ class Pool:
         for number in numbers:
             self.targets[number].start()
         wait_until(lambda: all(self.device(number)["reachable"] for number in numbers), "they are back")
+
+    def add(self, jbof, *flags, size="128MiB"):
+        target = self.start_target(size=size, jbof=jbof)
+        [added] = self.crowfly.json("admin", "add", target_flags([target])[1], *flags)
+        self.targets[added["device"]] = target
+
+    def replace(self, number, **details):
+        self.add(self.targets[number].jbof, "--replace", str(number), **details)
 
     def restart_with(self, targets, *flags):
         self.gateway.stop()

@@ -14,7 +14,7 @@ namespace crowfly::test {
 namespace {
 
 constexpr const char* kAccessKey = "TESTACCESSKEY0000000";
-constexpr const char* kSecretKey = "a-secret-for-tests-on-loopback";
+constexpr const char* kSecretKey = "a-long-secret-for-tests-on-loopback";
 
 std::vector<char*> pointers(std::vector<std::string>& words) {
   std::vector<char*> all;

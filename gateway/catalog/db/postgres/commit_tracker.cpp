@@ -11,19 +11,16 @@ namespace {
 
 const sql::Select<CommitTracker::View(uint64_t)> kView{
     {kSharing, kGateways},
-    "SELECT instance, format, terms, s.commits, access_era, has_lost_commits, g.commits, state FROM sharing s "
-    "LEFT JOIN gateways g ON id = $1"};
+    "SELECT instance, format, terms, s.commits, access_era, has_lost_commits, g.commits, state, "
+    "server != server_id(), is_taking_over, last_rollback FROM sharing s LEFT JOIN gateways g ON id = $1"};
+const sql::Command<void()> kEndTakeover{
+    {kSharing}, "UPDATE sharing SET server = server_id(), is_taking_over = 0, has_lost_commits = 0"};
 const sql::Command<void(uint64_t, uint64_t)> kCountCommit{{kSharing},
                                                           "UPDATE sharing SET commits = $1, access_era = $2"};
 const sql::Command<void(uint64_t, uint64_t)> kCountOwnCommit{
     {kGateways},
     "INSERT INTO gateways (id, commits) VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET commits = $2, seen_at = "
     "now_ms()"};
-
-void raise(std::atomic<uint64_t>& highest, uint64_t seen) {
-  for (uint64_t was = highest; was < seen && !highest.compare_exchange_weak(was, seen);) {
-  }
-}
 
 uint64_t random_id() {
   std::random_device source;
@@ -35,7 +32,7 @@ uint64_t random_id() {
 CommitTracker::CommitTracker(Database& database) : database_(database), gateway_(random_id()) {}
 
 bool CommitTracker::admits(const View& view, const Job& job) const {
-  return terms_ == 0 || view.is_member || job.kind == Job::Kind::membership;
+  return terms_ == 0 || view.is_member || !job.needs_membership();
 }
 
 void CommitTracker::prefetch(sql::Postgres& db) const { sql::Transaction(db).prefetch(kView, gateway_); }
@@ -45,33 +42,43 @@ CommitTracker::View CommitTracker::look(sql::Postgres& db) const { return sql::T
 void CommitTracker::judge(sql::Postgres& db, const Known& known, const View& view) {
   uint64_t first = 0;
   if (!instance_.compare_exchange_strong(first, view.instance) && first != view.instance)
-    halt("its database now holds another catalog");
-  if (view.format > postgres_format()) halt("a later release has upgraded the catalog");
+    database_.halt("its database now holds another catalog");
+  if (view.format > postgres_format()) database_.halt("a later release has upgraded the catalog");
   if (terms_ != 0 && view.terms > terms_) {
-    halt("the catalog was restored, or started with another lease, root key, master key or file device");
+    database_.halt("the catalog was restored, or started with another lease, root key, master key or file device");
   }
-  if (terms_ != 0 && view.has_lost_commits) halt(kLostCommits);
-  if (view.commits >= known.commits && view.own_commits >= known.own_commits) return note(view);
-
-  database_.pause(Database::Pause::all, kLostCommits);
-  try {
+  if (!database_.can_take_over()) return note(view);
+  if (view.has_lost_commits) throw NeedsTakeover();
+  // A rollback that it has yet to see accounts for any of its own that are missing.
+  const bool lacks_own = view.own_commits < known.own_commits && view.last_rollback == known.last_rollback;
+  if (view.commits < known.commits || lacks_own) {
+    spdlog::warn("the database has lost commits, so the catalog will be rolled forward from the journal");
     db.roll_back();
-    db.run_script("SET lock_timeout = 0; UPDATE sharing SET has_lost_commits = 1");
-  } catch (const Error& error) {
-    spdlog::error("cannot tell the other gateways that commits were lost; stop them: {}", error.what());
+    db.run_script(fmt::format("UPDATE sharing SET has_lost_commits = 1 WHERE last_rollback = {}", view.last_rollback));
+    throw NeedsTakeover();
   }
-  halt(kLostCommits);
+  if (view.is_new_server) throw NeedsTakeover();
+  note(view);
 }
 
-void CommitTracker::halt(const std::string& reason) {
-  database_.pause(Database::Pause::all, reason);
-  throw Error(Code::service_unavailable, "This gateway is stopping, because " + reason + ".");
+CommitTracker::Known CommitTracker::known() const {
+  const std::lock_guard lock(mutex_);
+  return known_;
 }
 
 void CommitTracker::note(const View& view) {
-  raise(commits_, view.commits);
-  raise(access_version_, view.access_version);
+  const std::lock_guard lock(mutex_);
+  if (view.last_rollback > known_.last_rollback) {
+    known_.last_rollback = view.last_rollback;
+    known_.own_commits = view.own_commits;
+    database_.note_replay();
+    note_resync();
+  }
+  known_.commits = std::max(known_.commits, view.commits);
+  access_version_ = std::max<uint64_t>(access_version_, view.access_version);
 }
+
+void CommitTracker::note_takeover(sql::Postgres& db) { sql::Transaction(db).run(kEndTakeover); }
 
 CommitTracker::View CommitTracker::sign(sql::Postgres& db, View view, bool changes_access) const {
   ++view.commits;
@@ -84,7 +91,8 @@ CommitTracker::View CommitTracker::sign(sql::Postgres& db, View view, bool chang
 
 void CommitTracker::note_commit(const View& view) {
   note(view);
-  raise(own_commits_, view.own_commits);
+  const std::lock_guard lock(mutex_);
+  if (view.last_rollback == known_.last_rollback) known_.own_commits = view.own_commits;
 }
 
 }  // namespace crowfly::gateway

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <mutex>
 
 #include "gateway/catalog/db/database.h"
 #include "gateway/catalog/db/postgres/postgres.h"
@@ -20,6 +21,7 @@ class CommitTracker {
   struct Known {
     uint64_t commits = 0;
     uint64_t own_commits = 0;
+    uint64_t last_rollback = 0;
   };
 
   struct View {
@@ -31,6 +33,9 @@ class CommitTracker {
     bool has_lost_commits = false;
     uint64_t own_commits = 0;
     bool is_member = false;
+    bool is_new_server = false;
+    bool is_taking_over = false;
+    uint64_t last_rollback = 0;
   };
 
   explicit CommitTracker(Database& database);
@@ -46,11 +51,13 @@ class CommitTracker {
   void bind(uint64_t terms) { terms_ = terms; }
   bool admits(const View& view, const Job& job) const;
 
-  Known known() const { return {commits_, own_commits_}; }
+  Known known() const;
   void prefetch(sql::Postgres& db) const;
   View look(sql::Postgres& db) const;
   // Halts the database and throws Error, having ended the transaction, if the gateway must stop.
+  // Throws NeedsTakeover if the catalog may have gone back.
   void judge(sql::Postgres& db, const Known& known, const View& view);
+  void note_takeover(sql::Postgres& db);  // In its transaction.
 
   // Numbers the transaction that saw `view`, and gives what will be seen once it has committed.
   View sign(sql::Postgres& db, View view, bool changes_access) const;
@@ -58,20 +65,20 @@ class CommitTracker {
 
  private:
   void note(const View& view);
-  [[noreturn]] void halt(const std::string& reason);
 
   Database& database_;
   const uint64_t gateway_;
   std::atomic<uint64_t> instance_ = 0;
   std::atomic<uint64_t> terms_ = 0;
-  std::atomic<uint64_t> commits_ = 0;
-  std::atomic<uint64_t> own_commits_ = 0;
+  mutable std::mutex mutex_;
+  Known known_;
   std::atomic<uint64_t> access_version_ = 0;
   std::atomic<uint64_t> resync_count_ = 0;
 };
 
-inline constexpr const char* kLostCommits =
-    "the database has lost commits, as in a failover without synchronous replication. Bring back the primary that has "
-    "them, or else start one gateway with --restore-in-place";
+class NeedsTakeover : public Error {
+ public:
+  NeedsTakeover() : Error(Code::service_unavailable, "The catalog is catching up with the journal; try again.") {}
+};
 
 }  // namespace crowfly::gateway

@@ -26,6 +26,7 @@ class Postgres final : public Connection {
   void end_reading();  // What was prefetched can still be asked, and anything else throws NotPrefetched.
   // Takes the lock that all writers share, which is held until the commit can be seen. Throws Busy.
   void begin_writing();
+  void wait();  // For all that was asked.
   void commit();
   void roll_back();
 
@@ -34,7 +35,6 @@ class Postgres final : public Connection {
  private:
   Prepared& prepared(const Statement& statement);
   Prepared& before_sending(const Statement& statement);
-  void wait();  // For all that was asked.
   void forget_transaction();
 
   Link link_;

@@ -4,6 +4,7 @@
 
 #include "gateway/catalog/db/postgres/migrations.h"
 #include "gateway/catalog/db/postgres/verify_tables.h"
+#include "platform/async/loop.h"
 
 namespace crowfly::gateway {
 namespace {
@@ -31,22 +32,26 @@ PostgresDatabase::PostgresDatabase(std::string url, size_t reader_threads, Recor
   outages_.on_damage = [this](const CatalogDamaged& found) { note_damage(found); };
   for (size_t i = 0; i < std::max<size_t>(1, reader_threads / 2); ++i) {
     start("catalog-lookup", pipelined_reads_, kReadsPerTrip, sql::kPromptAnswer, [this](Session& session, Jobs& batch) {
-      session.use([&](sql::Postgres& db) { read_pipelined(db, batch); });
+      read_when_current(session, [&](sql::Postgres& db) { read_pipelined(db, batch); });
     });
   }
   for (size_t i = 0; i < std::max<size_t>(2, reader_threads); ++i) {
     start("catalog-read", reads_, 1, kReadPatience, [this](Session& session, Jobs& batch) {
-      session.use([&](sql::Postgres& db) { read_one(db, *batch.front()); });
+      read_when_current(session, [&](sql::Postgres& db) { read_one(db, *batch.front()); });
     });
   }
   start("catalog-write", writes_, kWritesPerCommit, kWritePatience, [this](Session& session, Jobs& batch) {
-    commit_or_isolate(batch, [&](JobBatch jobs) { PostgresWriter(*this, session, tracker_).commit(jobs); });
+    commit_or_hold(batch, [&](JobBatch jobs) { PostgresWriter(*this, session, tracker_).commit(jobs); });
   });
 }
 
 PostgresDatabase::~PostgresDatabase() {
-  for (JobQueue* queue : {&pipelined_reads_, &reads_, &writes_}) queue->close();
-  for (std::thread& thread : threads_) thread.join();
+  pipelined_reads_.close();
+  reads_.close();
+  for (std::thread& thread : threads_) {
+    if (&thread == &threads_.back()) writes_.close();  // A reader may wait for the writer.
+    thread.join();
+  }
 }
 
 void PostgresDatabase::enqueue(std::unique_ptr<Job> job) {
@@ -74,6 +79,15 @@ void PostgresDatabase::start(const char* name, JobQueue& queue, size_t most, std
       }
     }
   });
+}
+
+void PostgresDatabase::read_when_current(Session& session, const std::function<void(sql::Postgres&)>& read) {
+  try {
+    return session.use(read);
+  } catch (const NeedsTakeover&) {  // NOLINT(bugprone-empty-catch): any write does one.
+  }
+  Loop::wait_for([this] { return write_ahead([](sql::Transaction& /*db*/) {}, Job::Kind::membership); });
+  session.use(read);
 }
 
 // One round trip takes the snapshot, reads all that the jobs prefetch, and ends it.

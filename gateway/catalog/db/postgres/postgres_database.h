@@ -28,6 +28,7 @@ class PostgresDatabase final : public Database {
 
   void enqueue(std::unique_ptr<Job> job) override;
   void start(const char* name, JobQueue& queue, size_t most, std::chrono::seconds patience, Run run);
+  void read_when_current(Session& session, const std::function<void(sql::Postgres&)>& read);
   void read_pipelined(sql::Postgres& connection, Jobs& batch);
   void read_one(sql::Postgres& connection, Job& job);
 

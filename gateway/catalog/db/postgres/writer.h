@@ -22,13 +22,25 @@ class PostgresWriter {
   void commit(JobBatch batch);
 
  private:
+  CommitTracker::View begin(sql::Postgres& connection, JobBatch batch, std::optional<sql::Transaction>& db);
+  CommitTracker::View lock(sql::Postgres& connection, const std::function<void()>& ask);
+  void take_over(sql::Postgres& connection, bool is_asked_for);
+  bool was_committed(sql::Transaction& db, const CommitTracker::View& view) const;
   void attempt(sql::Postgres& connection, JobBatch batch);
   void finish(sql::Postgres& connection, const CommitTracker::View& signed_view);
 
   Database& database_;
   Session& session_;
   CommitTracker& tracker_;
-  std::optional<uint64_t> in_doubt_;  // The number of the batch's commit, from when it is sent until its fate is known.
+
+  // The batch's commit, from when it goes to the journal until its fate is known.
+  struct Doubt {
+    uint64_t own_commits = 0;
+    uint64_t last_rollback = 0;
+    Recorded recorded;
+  };
+  std::optional<Doubt> in_doubt_;
+  bool has_taken_over_ = false;
 };
 
 Error not_a_member();

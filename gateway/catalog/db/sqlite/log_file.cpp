@@ -60,7 +60,24 @@ LastCommit last_commit_in_index(const std::filesystem::path& database) {
   return {two_words_at(header, 32), word_at(16)};
 }
 
+std::filesystem::path mark_of(const std::filesystem::path& database) { return database.string() + "-unsynced"; }
+
 }  // namespace
+
+bool is_marked_unsynced(const std::filesystem::path& database) { return std::filesystem::exists(mark_of(database)); }
+
+void mark_unsynced(const std::filesystem::path& database) {
+  const std::filesystem::path mark = std::filesystem::absolute(mark_of(database));
+  const std::string what = "cannot make " + mark.string();
+  const platform::Descriptor file(open(mark.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600), what);
+  const platform::Descriptor folder(open(mark.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), what);
+  if (fsync(folder.get()) != 0) platform::throw_system_error(what);
+}
+
+void unmark_unsynced(const std::filesystem::path& database) {
+  std::error_code ignored;  // The next start then only reads the journal more carefully.
+  std::filesystem::remove(mark_of(database), ignored);
+}
 
 std::filesystem::path log_of(const std::filesystem::path& database) {
   return std::filesystem::weakly_canonical(database).string() + "-wal";
@@ -77,6 +94,7 @@ void require_whole_log(const std::filesystem::path& database) {
   if (fill(log, header) && (!std::filesystem::exists(database) || std::filesystem::is_empty(database))) {
     throw CatalogDamaged(CatalogDamaged::Place::file, "it has a log, but its own file is empty or missing");
   }
+  if (is_marked_unsynced(database)) return;  // Any part may be torn, and the journal has it all.
   const Sum salt = two_words_at(header, 16);
   Sum sum = two_words_at(header, 24);
   const bool has_header = salt != Sum{} && sum == continued({}, Bytes(header).first(24));

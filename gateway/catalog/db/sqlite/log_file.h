@@ -8,6 +8,11 @@ namespace crowfly::gateway {
 
 std::filesystem::path log_of(const std::filesystem::path& database);
 
+// A file beside the database says that its last commits were synced only in the journal.
+bool is_marked_unsynced(const std::filesystem::path& database);
+void mark_unsynced(const std::filesystem::path& database);  // Durably.
+void unmark_unsynced(const std::filesystem::path& database);
+
 // SQLite takes a damaged frame for the end of the log, and drops the commits after it. Throws CatalogDamaged.
 void require_whole_log(const std::filesystem::path& database);
 

@@ -177,6 +177,12 @@ void Sqlite::abandon() noexcept try {
 } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
 }
 
+bool Sqlite::sync_log() {
+  sqlite3_file* log = nullptr;
+  sqlite3_file_control(handle_.get(), "main", SQLITE_FCNTL_JOURNAL_POINTER, static_cast<void*>(&log));
+  return log != nullptr && log->pMethods != nullptr && log->pMethods->xSync(log, SQLITE_SYNC_NORMAL) == SQLITE_OK;
+}
+
 bool Sqlite::failed_to_sync() const { return sqlite3_extended_errcode(handle_.get()) == SQLITE_IOERR_FSYNC; }
 bool Sqlite::broke_a_constraint() const { return sqlite3_errcode(handle_.get()) == SQLITE_CONSTRAINT; }
 

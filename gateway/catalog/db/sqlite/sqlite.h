@@ -33,6 +33,8 @@ class Sqlite final : public Connection {
   void commit();
   void abandon() noexcept;  // The transaction, if there is one.
 
+  [[nodiscard]] bool sync_log();  // For a writer whose commits do not.
+
   bool failed_to_sync() const;      // In the last call.
   bool broke_a_constraint() const;  // Likewise.
 

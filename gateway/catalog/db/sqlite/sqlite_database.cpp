@@ -26,7 +26,10 @@ std::filesystem::path made_ready(const std::filesystem::path& file) {
 }  // namespace
 
 SqliteDatabase::SqliteDatabase(const std::filesystem::path& file, size_t reader_threads, Recorder recorder)
-    : Database(recorder), file_(file), writer_(made_ready(file), sql::Sqlite::Role::writer) {
+    : Database(recorder),
+      file_(file),
+      may_lack_commits_(is_marked_unsynced(file)),
+      writer_(made_ready(file), sql::Sqlite::Role::writer) {
   migrate(writer_);
   keep_room_for_the_log(file);
   for (size_t i = 0; i < reader_threads; ++i) readers_.emplace_back(file, sql::Sqlite::Role::reader);
@@ -51,7 +54,11 @@ SqliteDatabase::~SqliteDatabase() {
   for (std::thread& thread : threads_) thread.join();
   // A failed sync may have dropped pages that an earlier checkpoint wrote, and that the next would not write again.
   // Only the log has them. The next start copies all of it.
-  if (!may_checkpoint()) writer_.keep_log();
+  if (!may_checkpoint()) {
+    writer_.keep_log();
+  } else if (!may_lack_commits_ && is_marked_unsynced(file_) && writer_.sync_log()) {
+    unmark_unsynced(file_);
+  }
 }
 
 std::optional<uint64_t> SqliteDatabase::access_version() const {
@@ -73,6 +80,8 @@ void SqliteDatabase::read_at_length(const std::function<void(sql::Sqlite&)>& wor
 }
 
 void SqliteDatabase::copy_to(const std::filesystem::path& file, const std::stop_token& stop) {
+  // A snapshot lets go of the journal's logs, so a power cut must not take the catalog back to before it.
+  if (const std::lock_guard lock(writing_); syncs_by_hand_) sync_log();
   read_at_length([&](sql::Sqlite& db) { db.copy_to(file, stop); });
 }
 
@@ -128,10 +137,42 @@ void SqliteDatabase::run_reads(sql::Sqlite& connection, Jobs& batch) {
   connection.abandon();
 }
 
+void SqliteDatabase::sync_log() {
+  if (!has_failed_to_sync_ && writer_.sync_log()) return;
+  has_failed_to_sync_ = true;
+  throw Error(Code::internal_error, "The catalog's disk failed a sync; mend it, and restart the gateway.");
+}
+
+void SqliteDatabase::run_takeover() {
+  writer_.begin_writing();
+  // Replaying touches pages all over the file.
+  writer_.run_script("PRAGMA cache_size = -262144");
+  TakenOver taken;
+  try {
+    taken = take_over(writer_, {may_lack_commits_});
+  } catch (const Error&) {
+    if (!writer_.broke_a_constraint()) throw;
+    throw CatalogDamaged(CatalogDamaged::Place::file, "it has rows that the journal's records contradict");
+  }
+  access_edges_ |= 1;
+  writer_.commit();
+  if (!writer_.sync_log()) has_failed_to_sync_ = true;
+  writer_.run_script("PRAGMA cache_size = -8192; PRAGMA shrink_memory");
+  may_lack_commits_ = false;
+  if (taken.has_rolled_back) note_replay();
+}
+
 void SqliteDatabase::commit(JobBatch batch) try {
+  if (std::ranges::any_of(batch, [](const auto& job) { return job->kind == Job::Kind::takeover; })) run_takeover();
+  if (journalling() == Journalling::before_commit && !syncs_by_hand_) {
+    mark_unsynced(file_);
+    writer_.run_script("PRAGMA synchronous = NORMAL");
+    syncs_by_hand_ = true;
+  }
   writer_.begin_writing();
   sql::Transaction db(writer_, sql::Transaction::Mode::write);
-  run_writes(db, batch, [&](Job& job) {
+  if (is_displaced(db)) halt_as_displaced();
+  const Recorded recorded = run_writes(db, batch, /*may_append=*/true, [&](Job& job) {
     if (const auto refusal = refusal_for(job)) std::rethrow_exception(refusal);
     job.run(db);
     if (has_failed_to_sync_ && db.has_operation_written()) {
@@ -139,8 +180,10 @@ void SqliteDatabase::commit(JobBatch batch) try {
     }
   });
   if (has_failed_to_sync_) return writer_.abandon();
+  const bool is_in_journal = append(writer_, batch, recorded);
   if (std::ranges::any_of(batch, [](const auto& job) { return job->kind == Job::Kind::access; })) access_edges_ |= 1;
   writer_.commit();
+  if (syncs_by_hand_ && recorded.number != 0 && !is_in_journal) sync_log();
 } catch (const CatalogDamaged& found) {
   note_damage(found);
   writer_.abandon();
@@ -151,10 +194,10 @@ void SqliteDatabase::commit(JobBatch batch) try {
   throw;
 }
 
-void SqliteDatabase::write_batch(const Jobs& batch) {
+void SqliteDatabase::write_batch(Jobs& batch) {
   const std::lock_guard lock(writing_);
   try {
-    commit_or_isolate(batch, std::bind_front(&SqliteDatabase::commit, this));
+    commit_or_hold(batch, std::bind_front(&SqliteDatabase::commit, this));
   } catch (...) {
     fail_all(batch);
   }

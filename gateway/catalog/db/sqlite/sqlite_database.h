@@ -27,10 +27,14 @@ class SqliteDatabase final : public Database {
   void read_at_length(const std::function<void(sql::Sqlite&)>& work);
   bool may_checkpoint() const { return !has_failed_to_sync_ && damage().empty(); }
   void run_reads(sql::Sqlite& connection, Jobs& batch);
-  void write_batch(const Jobs& batch);
+  void write_batch(Jobs& batch);
   void commit(JobBatch batch);
+  void run_takeover();
+  void sync_log();  // Requires `writing_`.
 
   const std::filesystem::path file_;
+  bool may_lack_commits_;       // It was left unsynced, and has not been rolled forward yet.
+  bool syncs_by_hand_ = false;  // Only what the journal does not hold.
   std::atomic<int> long_reads_ = 0;
   std::atomic<bool> has_failed_to_sync_ = false;
   std::atomic<uint64_t> access_edges_ = 0;  // Rises as each commit of Kind::access begins, and as it ends.
