@@ -169,7 +169,8 @@ void JournalWriter::note_failures(const Replies::Tally& tally) {
     spdlog::debug("the journal cannot use {}", engine::error_in(error).what());
     if (engine::error_in(error).was_refused()) arenas_.note_failed_write(device);
   }
-  for (const DeviceId device : without(tally.waiting, arenas_.lost_devices())) arenas_.note_failed_write(device);
+  for (const DeviceId device : without(without(tally.waiting, arenas_.lost_devices()), arenas_.shunned_devices()))
+    arenas_.note_failed_write(device);
 }
 
 void JournalWriter::run(const std::stop_token& stop) {
@@ -345,7 +346,7 @@ void JournalWriter::close_retired() {
     std::unique_lock lock(mutex_);
     const auto idle = std::ranges::find_if(retired_, [](const auto& set) { return set->is_idle(); });
     if (idle == retired_.end()) return;
-    const std::shared_ptr<LogSet> set = *idle;
+    const std::shared_ptr<LogSet> set = *idle;  // NOLINT(performance-unnecessary-copy-initialization): it unlocks.
     lock.unlock();
     Loop::wait_for([&] { return catalog_.journal.close_logs(set->usage()); });
     lock.lock();

@@ -43,6 +43,7 @@ class ShardWriter {
   Task<layout::Segment> run() {
     const uint64_t lanes = std::clamp(kMostBufferBytes / buffer_bytes(), uint64_t{1}, kMostStripesAtOnce);
     std::vector<Future<>> steps;
+    steps.reserve(lanes);
     for (uint64_t lane = 0; lane < std::min(lanes, stripes_); ++lane) steps.push_back(start(write_stripes()));
     co_await all_of(std::exchange(steps, {}));
     co_await write_tables();
@@ -103,6 +104,7 @@ class ShardWriter {
 
   void make_parity(uint64_t stripe, std::span<std::byte> buffer) {
     std::vector<std::byte*> units;
+    units.reserve(segment_.shards.size());
     for (size_t shard = 0; shard < segment_.shards.size(); ++shard) units.push_back(&buffer[shard * unit_]);
     const std::vector<const std::byte*> data(units.begin(), units.begin() + static_cast<ptrdiff_t>(width_));
     coder_->make(data, layout::round_up(unit_in(buffer, 0, stripe).size(), kBlockBytes),

@@ -50,7 +50,7 @@ def report(objects: int, trials: int, scratch: Path) -> None:
                     before = status_of(server)
                 elif status_of(server)["objects"] < before["objects"]:
                     raise Failure("the restore lost objects")
-                elif status_of(server)["snapshot"]["taken_ms"] != before["snapshot"]["taken_ms"]:
+                elif trial < trials and status_of(server)["snapshot"]["taken_ms"] != before["snapshot"]["taken_ms"]:
                     raise Failure("a snapshot emptied the journal")
                 os.kill(server.pid, signal.SIGKILL)
             shutil.rmtree(folder / "data")

@@ -63,10 +63,12 @@ def test_a_device_with_other_data_is_taken_only_when_told(own, start_target, off
 def test_another_clusters_device_is_left_alone(own, start_cluster):
     bucket, targets = start_cluster(size=SMALL)
     bucket.put("key", DATA)
+    bucket.gateway.stop()
     before = fingerprint(targets[0].file)
     message = refusal(own(Gateway, "--target", targets[0].url))
     assert targets[0].nqn in message and "cluster" in message
     assert fingerprint(targets[0].file) == before
+    bucket.gateway.start()
     assert_same(bucket.get("key"), DATA)
 
 

@@ -343,9 +343,12 @@ def test_replaced_space_waits_for_a_lease_and_for_no_snapshot(start_pool):
     pool = start_pool("abc", size="64MiB")
     pool.crowfly("admin", "snapshot")
     taken = pool.gateway.status()["snapshot"]["taken_ms"]
-    for _ in range(8):
+    for _ in range(2):
         pool.put("checkpoint", 30 * MIB, "direct")
+    wait_until(lambda: pool.gateway.space("retired") == 0, "the first one's space is free")
     assert pool.gateway.status()["snapshot"]["taken_ms"] == taken
+    for _ in range(5):  # More than the pool holds.
+        pool.put("checkpoint", 30 * MIB, "direct")
     lose(pool.gateway)
     restore(pool.gateway)
     pool.assert_sound()

@@ -4,6 +4,7 @@
 #include <fstream>
 #include <thread>
 
+#include "test/simulation/os/network.h"
 #include "test/simulation/record.h"
 
 namespace crowfly::simulation {
@@ -156,21 +157,29 @@ void Scenario::check_silent_failure_is_noticed() {
   await("health ok, once it is back", [&] { return is_healthy(); });
 }
 
-// Its grant is the last change before the loss, and it writes only after the restore.
+// Its grant is the last change before the loss, and its writes land only after the restore.
 void Scenario::check_upload_outlives_restore() {
   const Client client(cluster_.client_config(Path::direct));
-  const std::vector<std::byte> bytes(128 << 10);
-  Writer writer = client.open_writer({.bucket = kBucket, .key = "unfinished", .size = bytes.size()});
-  writer.write(std::span(bytes).first(1));
+  const std::vector<std::byte> bytes(1000);  // So few travel with their command, and need no sender afterwards.
+  const auto put = [&] {
+    Writer stream = client.open_writer({.bucket = kBucket, .key = "unfinished"});
+    stream.write(bytes);
+    return stream.commit(), true;
+  };
+  for (size_t turn = 0; turn < cluster_.targets.size(); ++turn) await("a write", put);  // So that it has connected.
+  for (const Machine* target : cluster_.targets) hold_traffic(0, target->number, 2s);
+  std::jthread writer([&] {
+    try {
+      put();
+      count("upload outlived a restore");
+    } catch (const Error& error) {
+      trace(error.what());  // Its lease may have run out.
+    }
+  });
+  sleep_for(50ms);
   cluster_.replace_data_folder(1ms);
-  await("the restore", [&] { return cluster_.is_serving(); });
-  try {
-    writer.write(std::span(bytes).subspan(1));
-    writer.commit();
-    count("upload outlived a restore");
-  } catch (const Error& error) {
-    trace(error.what());  // Its lease may have run out.
-  }
+  writer.join();
+  sleep_for(2s);
   await("a deletion", [&] { return admin_.delete_object({kBucket, "unfinished"}), true; });
 }
 

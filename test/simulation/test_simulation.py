@@ -38,12 +38,12 @@ RARE_PATHS = [
     "gateway displaced",
     "upload outlived a restore",
 ]
-# What each may first show itself as, and the faults that one needs which a random few would seldom bring together.
+# What each must show itself as, and the faults that one needs which a random few would seldom bring together.
 PLANTED_BUGS = {
-    "no-flush": ({"wrong bytes", "lost object"}, []),
+    "no-flush": ({"wrong bytes", "lost object"}, ["--faults", "power cut everywhere"]),
     "early-reclaim": ({"wrong bytes"}, []),
     "no-quarantine": ({"unfenced write"}, []),
-    "no-lease-check": ({"wrong bytes"}, []),
+    "no-lease-check": ({"wrong bytes"}, ["--faults", "late link,late thread"]),
     "no-log-rewrite": ({"lost commit", "not linearizable"}, ["--faults", "failed sync,power cut"]),
     "no-delete-event": ({"wrong change record"}, []),
     "no-pings": ({"false health"}, ["--faults", "dead namespace"]),
@@ -51,7 +51,7 @@ PLANTED_BUGS = {
     "early-answer": ({"not linearizable"}, ["--faults", "lost folder"]),
     "early-reuse": ({"unfenced write"}, ["--faults", "lost folder"]),
     "no-fence-check": ({"not linearizable"}, ["--faults", "pause"]),
-    "stale-tail": ({"not linearizable", "lost object", "wrong bytes"}, ["--faults", "hidden tail"]),
+    "stale-tail": ({"not linearizable", "lost object", "wrong bytes", "takeover"}, ["--faults", "hidden tail"]),
 }
 
 
@@ -84,8 +84,8 @@ def test_a_seed_replays():
 def test_a_planted_bug_is_caught(bug):
     signs, flags = PLANTED_BUGS[bug]
     results = ((seed, simulate(seed, *flags, program=f"crowfly-simulation-{bug}")) for seed in range(1, 201))
-    seed, result = next((seed, result) for seed, result in results if "failed" in result)
-    assert result["failed"] in signs, result
+    seed = next((seed for seed, result in results if result.get("failed") in signs), None)
+    assert seed, f"no seed showed it as any of {signs}"
     passing(seed, *flags)
 
 

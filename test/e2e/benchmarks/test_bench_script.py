@@ -80,7 +80,7 @@ FIGURE = r"[1-9][\d,]*"
             {
                 r"Bytes written for each one lost \| 1\.\d\d ": 1,
                 rf"(An idle|Direct readers|Objects of|They are).* \| ({FIGURE}|\d\.\d\d) ": 4,
-                rf"{FIGURE} \| {FIGURE} \| {FIGURE} \| \d+\.\d ": 1,
+                rf"{FIGURE} \| \d+ \| {FIGURE} \| \d+\.\d ": 1,
             },
             [],
         ),

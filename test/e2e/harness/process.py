@@ -34,10 +34,11 @@ def clean_environment(home):
 
 def wait_until(condition, what, timeout_s=PATIENCE_S):
     """Returns the condition's first true value."""
-    deadline = time.monotonic() + timeout_s
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting until {what}"
-        time.sleep(0.02)
+        waited = time.monotonic() - began
+        assert waited < timeout_s, f"gave up waiting until {what}"
+        time.sleep(min(0.02 + waited / 20, 0.2))  # Asking costs CPU that the other tests need.
     return value
 
 
