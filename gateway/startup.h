@@ -32,12 +32,12 @@ struct Startup {
   const MasterKeyOptions keys;
   Takeover takeover;
   const std::unique_ptr<Catalog> catalog;
+  auth::HostNames host_names;  // The embedded target asks it for as long as that runs.
   LocalDevices local_devices;
   const bool has_outside_devices;
   Membership membership;
   std::optional<Membership::LabelLock> labels;  // Until the constructor ends: gateways start one at a time.
   const MasterKey master_key;
-  auth::HostNames host_names;
   protocol::DeviceList devices;
 };
 

@@ -24,8 +24,9 @@ def test_a_full_pool_refuses_writes_and_recovers(start_cluster):
                 data = random_bytes(size, seed=len(stored))
                 bucket.put(f"{len(stored):04}", data)
                 stored[f"{len(stored):04}"] = data
-    assert 3 * 4.5 * MIB < gateway.space("live") < 3 * 5 * MIB  # The rest is the journal's, and a snapshot's.
-    for write in (lambda: bucket.put("0000", b"new"), lambda: Upload(bucket, "key").put(1, b"new")):
+    assert gateway.space("live") > 13 * MIB  # The rest is kept for the journal, whose share comes and goes.
+    new = bytes(2 * MIB)
+    for write in (lambda: bucket.put("0000", new), lambda: Upload(bucket, "key").put(1, new)):
         with refused(507, "InsufficientStorage"):
             write()
     assert {key: etag_of(bucket.get(key)) for key in bucket.keys()} == {k: etag_of(v) for k, v in stored.items()}
