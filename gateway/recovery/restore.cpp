@@ -207,6 +207,11 @@ Handover read_journal(const RestoreOptions& options, const Findings& findings,
   std::string loss = findings.anchor || findings.trouble == kNoSnapshot ? "it has no journal" : findings.trouble;
   if (handover.newest.term != 0) {
     pool.reach(handover.newest);
+    // It may have a later anchor than the one that led here.
+    for (const layout::DeviceId id : pool.ids()) {
+      if (std::ranges::count(findings.devices.devices, id, &protocol::Device::id) > 0) continue;
+      throw std::runtime_error(fmt::format("device {} came back meanwhile, so start the restore again", number(id)));
+    }
     tail->read(pool, handover.newest);
     loss = why_too_few(pool, handover.newest, handover.newest.least);
     if (tail->size() > records) loss = "the journal's last records would damage the catalog";
