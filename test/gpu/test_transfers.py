@@ -130,6 +130,21 @@ def test_calls_that_run_on_other_threads_wait_for_the_callers_stream(s3, gateway
     assert (bucket.get("awaited"), bucket.get("piped")) == (b"a" * 4096, b"p" * 4096)
 
 
+def test_transfers_leave_another_threads_graph_capture_whole(s3, stored, bucket):
+    tensor, counter, graph = zeros(len(DATA)), zeros(1), torch.cuda.CUDAGraph()
+
+    def read_and_write():
+        s3.get_into(**stored, Buffer=tensor)
+        return written(s3, bucket, tensor)
+
+    with ThreadPoolExecutor(1) as thread, torch.cuda.graph(graph):
+        counter += 1
+        assert_same(thread.submit(read_and_write).result(), DATA)
+        counter += 2
+    graph.replay()
+    assert counter.item() == 3
+
+
 def test_damaged_bytes_never_reach_the_device(connect, start_gateway):
     gateway = start_gateway("--embedded-size", "128MiB")
     bucket, data = Bucket(gateway), DATA[: 9 * MIB]

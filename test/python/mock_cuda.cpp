@@ -11,6 +11,7 @@
 #include <map>
 #include <mutex>
 #include <string>
+#include <utility>
 #include <vector>
 
 struct CUstream_st {
@@ -38,6 +39,7 @@ bool initialised = false;
 // The primary contexts of two devices, and one that a program made on the first.
 std::array<CUctx_st, 3> contexts{{{0}, {1}, {0}}};
 thread_local CUcontext current = nullptr;
+thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 Regions device_memory, pinned_memory;
 std::list<CUstream_st> streams;
 std::map<std::string, long> counts;
@@ -181,6 +183,9 @@ CUresult cuStreamCreate(CUstream* phStream, unsigned int Flags) {
 
 CUresult cuStreamSynchronize(CUstream hStream) {
   return call(true, [&] {
+    if (counts["capturing_elsewhere"] != 0 && capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL) {
+      return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+    }
     CUstream stream = resolve(hStream, current);
     if (stream->context == nullptr) return CUDA_ERROR_INVALID_HANDLE;
     if (stream == &current->legacy) drain(&current->per_thread);
@@ -192,6 +197,10 @@ CUresult cuStreamSynchronize(CUstream hStream) {
 
 CUresult cuStreamDestroy(CUstream hStream) {
   return call(true, [&] { return hStream->context = nullptr, --counts["streams"], CUDA_SUCCESS; });
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  return call(false, [&] { return std::swap(*mode, capture_mode), CUDA_SUCCESS; });
 }
 
 extern "C" {
@@ -220,6 +229,8 @@ void mock_launch_fill(CUstream stream, size_t context, CUdeviceptr address, size
 void mock_set_context(long context) { current = context < 0 ? nullptr : &contexts.at(context); }
 
 long mock_context() { return current == nullptr ? -1 : current - contexts.data(); }
+
+long mock_capture_mode() { return capture_mode; }
 
 long mock_count(const char* name) {
   const std::lock_guard lock(mutex);

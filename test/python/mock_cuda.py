@@ -31,6 +31,7 @@ def library():
         ("launch_fill", None, [c_void_p, c_size_t, c_void_p, c_size_t, c_int]),
         ("set_context", None, [c_long]),
         ("context", c_long, []),
+        ("capture_mode", c_long, []),
         ("count", c_long, [c_char_p]),
         ("set_count", None, [c_char_p, c_long]),
     ]:
@@ -64,7 +65,15 @@ class Gpu:
 @pytest.fixture
 def gpu():
     gpu = Gpu()
-    for name in ("calls", "copies", "streams", "synchronisations", "fail_copy", "interrupt_until"):
+    for name in (
+        "calls",
+        "copies",
+        "streams",
+        "synchronisations",
+        "fail_copy",
+        "interrupt_until",
+        "capturing_elsewhere",
+    ):
         gpu[name] = 0
     gpu.set_context(-1)
     yield gpu

@@ -29,7 +29,7 @@ def stored(gateway):
 
 
 def assert_at_rest(gpu, context=-1):
-    assert (gpu["queued"], gpu.context()) == (0, context)
+    assert (gpu["queued"], gpu.context(), gpu.capture_mode()) == (0, context, 0)
     assert all(stage.owner is None for stage in stages.pool._stages)
 
 
@@ -52,6 +52,14 @@ def test_a_range_fills_the_start_of_the_buffer_and_no_more(gpu, s3, stored):
     array = Array(b"x" * 800, shape=(10, 10), typestr="<f8")
     assert s3.get_into(**stored, Buffer=array, Offset=4 * MIB - 7, Length=700) == 700
     assert array.memory == DATA[4 * MIB - 7 :][:700] + b"x" * 100
+
+
+def test_a_read_goes_on_while_another_thread_captures_a_graph(gpu, s3, stored):
+    array = Array(100)
+    gpu["capturing_elsewhere"] = 1
+    s3.get_into(**stored, Buffer=array, Length=100)
+    assert array.memory == DATA[:100]
+    assert_at_rest(gpu)
 
 
 def test_readinto_continues_from_the_position_and_stops_at_the_end(gpu, s3, stored):

@@ -30,6 +30,8 @@ def _view_of_buffer(buffer: Any, writable: bool) -> memoryview:
         view = memoryview(buffer)
     except TypeError:
         raise TypeError(f"a buffer, an array or a tensor is needed, not {type(buffer).__name__}") from None
+    except BufferError as error:  # As from JAX, whose arrays of bfloat16 on a GPU have no array interface.
+        raise TypeError(f"an array of {dtype} does not show its bytes, so pass its view('uint8'): {error}") from None
     if writable and view.readonly:
         raise TypeError(f"the destination, of type {type(buffer).__name__}, is read-only")
     if view.nbytes == 0:

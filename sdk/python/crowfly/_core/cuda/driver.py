@@ -9,6 +9,7 @@ from typing import Any
 # Names and values are cuda.h's.
 STREAM_LEGACY = 1
 STREAM_PER_THREAD = 2
+STREAM_CAPTURE_MODE_THREAD_LOCAL = 1
 _STREAM_NON_BLOCKING = 1
 _MEMHOSTREGISTER_PORTABLE = 1
 _POINTER_ATTRIBUTE_CONTEXT = 1
@@ -31,6 +32,7 @@ _ARGUMENTS: dict[str, list[Any]] = {
     "cuStreamCreate": [POINTER(c_void_p), c_uint],
     "cuStreamSynchronize": [c_void_p],
     "cuStreamDestroy_v2": [c_void_p],
+    "cuThreadExchangeStreamCaptureMode": [POINTER(c_int)],
 }
 
 
@@ -56,6 +58,10 @@ class Driver:
 
     def set_context(self, context: int) -> None:
         self._call("cuCtxSetCurrent", context)
+
+    def exchange_capture_mode(self, mode: c_int) -> None:
+        """Swaps it with this thread's."""
+        self._call("cuThreadExchangeStreamCaptureMode", byref(mode))
 
     def context_of(self, address: int) -> int:
         context, memory_type, ordinal = c_void_p(), c_uint(), c_int()

@@ -9,10 +9,11 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from ctypes import c_int
 from typing import NamedTuple
 
 from crowfly._core.cuda.buffer import DeviceBuffer
-from crowfly._core.cuda.driver import load_driver
+from crowfly._core.cuda.driver import STREAM_CAPTURE_MODE_THREAD_LOCAL, load_driver
 from crowfly._core.cuda.stages import STAGE_BYTES, Stage, pool
 from crowfly._core.handles import Handle, Pending, Upload
 
@@ -42,6 +43,7 @@ class _Transfer:
     def __init__(self) -> None:
         self._driver = load_driver()
         self._callers_context = self._driver.current_context()
+        self._capture_mode = c_int(STREAM_CAPTURE_MODE_THREAD_LOCAL)  # Holds the caller's while ours is set.
         self._streams: dict[int, int] = {}  # Ours, by context.
         self._awaited: set[tuple[int, int]] = set()
         self._in_flight: deque[tuple[Pending, Stage, list[_Piece]]] = deque()
@@ -50,6 +52,8 @@ class _Transfer:
         # The list keeps the buffers' owners alive, and a bad address is refused before any byte moves.
         located = [(offset, part, self._driver.context_of(part.address)) for offset, part in ranges if part.nbytes]
         try:
+            # In the default mode, pinning or waiting would fail, and ruin a graph that another thread is capturing.
+            self._driver.exchange_capture_mode(self._capture_mode)
             for pieces in _pack(located):
                 stage = self._take_stage()
                 self._driver.set_context(pieces[0].context)
@@ -120,6 +124,8 @@ class _Transfer:
             with suppress(RuntimeError):
                 self._driver.destroy_stream(stream)
         pool.forget(self)
+        if self._capture_mode.value != STREAM_CAPTURE_MODE_THREAD_LOCAL:
+            self._driver.exchange_capture_mode(self._capture_mode)
         self._driver.set_context(self._callers_context)
 
 
