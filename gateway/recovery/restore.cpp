@@ -36,6 +36,7 @@ struct Findings {
   std::optional<Anchor> anchor;
   std::string trouble = kNoSnapshot;  // Why there is none.
   protocol::DeviceList devices;
+  std::set<layout::DeviceId> among_targets;
   std::vector<MasterKey> keys;
   std::optional<UnsealedKeys> unsealed;
 };
@@ -78,6 +79,7 @@ Findings look_at_targets(const RestoreOptions& options) {
   for (const std::string& failure : pool.failures()) spdlog::warn("restoring without a target: {}", failure);
   if (pool.devices().empty()) throw std::runtime_error("no target that answers has a Crowfly label. Check --target");
   Findings findings{pool.devices().begin()->second.label.cluster};
+  findings.among_targets = pool.ids();
   findings.keys = keys_at_hand(options.keys, {});
   bool is_sealed = false;
   try {
@@ -246,6 +248,16 @@ Handover read_journal(const RestoreOptions& options, const Findings& findings,
   return handover;
 }
 
+// The device scan would refuse too, but only after the takeover had stopped a gateway that still runs.
+void require_targets(Catalog& catalog, const Findings& findings) {
+  for (const DeviceRecord& device : Loop::wait_for([&] { return catalog.cluster.cluster(); }).devices) {
+    if (device.is_remembered || findings.among_targets.contains(device.id)) continue;
+    if (std::ranges::count(findings.devices.devices, device.id, &protocol::Device::id) == 0) continue;
+    throw std::runtime_error(fmt::format("device {} answers at {}, but no --target names it. Give all that it had",
+                                         number(device.id), device.last_path));
+  }
+}
+
 void require_sound(Catalog& catalog) {
   protocol::CheckRequest request;
   while (request.cursor.stage != protocol::CheckCursor::Stage::done && catalog.damage().empty())
@@ -261,6 +273,7 @@ void roll_forward(const RestoreOptions& options, const Findings& findings, const
     catalog.journal.set_reader(
         [&](const Position& position) { return read_journal(options, findings, source, position, records); });
     Loop::wait_for([&] { return catalog.journal.take_over(); });
+    require_targets(catalog, findings);
     if (options.accepts_loss) require_sound(catalog);
   };
   size_t too_many = SIZE_MAX;

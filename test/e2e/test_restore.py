@@ -103,6 +103,7 @@ def test_a_restore_whose_start_was_refused_can_be_asked_for_again(start_pool):
     pool = start_pool("abc").fill(sizes=[100])
     pool.crowfly("admin", "snapshot")
     lose(pool.gateway)
+    pool.targets[1].kill()
     del pool.gateway.flags[:2]
     with pytest.raises(StartRefused, match="--abandon-device 1"):
         restore(pool.gateway)
