@@ -44,6 +44,7 @@ struct Api {
                  frontend.audit,
                  frontend.metrics,
                  storage.health,
+                 storage.term_lease,
                  storage.arenas.shortages(),
                  settings.domains},
                 {api::S3Services{storage.catalog.objects, storage.catalog.access, storage.store, directory, in_flight,

@@ -159,6 +159,8 @@ std::vector<Setting> describe(Settings& to) {
        }},
       {"accept-loss", "", "Start or restore with a catalog that the journal cannot bring up to date.",
        [&](Text text) { to.accepts_loss = is_set(text); }, Shape::flag},
+      {"sole-catalog", "", "Serve with too few devices to check that no other copy of the catalog is newer or in use.",
+       [&](Text text) { to.is_sole_catalog = is_set(text); }, Shape::flag},
       {"host-nqn", "NQN", "The gateway's name, for targets with allow lists; node for /etc/nvme/hostnqn's (random).",
        [&](Text text) { to.host_nqn = fabric::host_nqn_for(text); }},
       {"embedded-size", "SIZE",

@@ -38,6 +38,7 @@ struct Settings {
   bool replace_master_key = false;
   std::optional<std::filesystem::path> restore;  // Empty for the pool.
   bool accepts_loss = false;
+  bool is_sole_catalog = false;
   std::optional<uint64_t> embedded_bytes;
   http::Endpoint embedded_listen{"127.0.0.1", 0};
   std::string host_nqn;

@@ -50,7 +50,8 @@ Storage::Storage(const Settings& settings, Startup& startup, Metrics& metrics, s
       engine(startup.engine_options),
       arenas(catalog, with_devices(engine, startup.devices)),
       anchors(catalog, engine, arenas, registry, startup.takeover, startup.master_key),
-      journal(catalog, arenas, anchors, startup.takeover, startup.membership,
+      term_lease(catalog, engine, arenas, settings.is_sole_catalog),
+      journal(catalog, arenas, anchors, startup.takeover, term_lease, startup.membership,
               {settings.data, settings.lease, settings.repair.share()}),
       journal_checker(catalog, journal, anchors, arenas, startup.membership, startup.engine_options.connect,
                       engine::boot_time, settings.lease),
@@ -77,17 +78,8 @@ Storage::Storage(const Settings& settings, Startup& startup, Metrics& metrics, s
       device_events(catalog.access, catalog.cluster, registry, device_listeners(*this, settings.host_nqn)),
       enroller(catalog.cluster, startup.membership, device_events, startup.engine_options.connect),
       rollbacks(catalog, arenas, blob_repairer, leases),
-      health{catalog,
-             engine,
-             arenas,
-             metrics,
-             registry,
-             repairer,
-             snapshotter,
-             journal,
-             rollbacks,
-             settings.lease,
-             startup.key_trouble()} {}
+      health{catalog,     engine,  arenas,     metrics,   registry,       repairer,
+             snapshotter, journal, term_lease, rollbacks, settings.lease, startup.key_trouble()} {}
 
 void Storage::close() {
   try {

@@ -19,9 +19,9 @@
 
 namespace crowfly::gateway {
 
-// The parts that keep objects on the devices. Each may refer to those before it. Only the checker and the journal
-// work by themselves: requests and the BackgroundTasks drive the rest. A new part, such as a reader of the catalog's
-// changes or a rewriter of blobs, is a member here.
+// The parts that keep objects on the devices. Each may refer to those before it. Only the checker, the term's lease and
+// the journal work by themselves: requests and the BackgroundTasks drive the rest. A new part, such as a reader of the
+// catalog's changes or a rewriter of blobs, is a member here.
 struct Storage {
   // It blocks. `ask_to_stop` is called if a gateway on a copy of the catalog takes the devices over.
   Storage(const Settings& settings, Startup& startup, Metrics& metrics, std::function<void()> ask_to_stop);
@@ -37,6 +37,7 @@ struct Storage {
   engine::Engine engine;
   Arenas arenas;
   AnchorWriter anchors;
+  TermLease term_lease;
   JournalWriter journal;
   JournalChecker journal_checker;
   ReadLeases leases;

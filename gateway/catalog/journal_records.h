@@ -67,6 +67,8 @@ inline constexpr const char* kForked =
     "two copies of the catalog have been in use, each while the other's devices were down, and neither has all the "
     "changes. Start the one that you want to keep with --accept-loss";
 
+std::string no_quorum(const std::string& failure);  // A reason to refuse. `failure` is one device's, or empty.
+
 // What each device keeps beside its labels, to lead a restore to all the rest.
 struct Anchor {
   struct Device {
@@ -76,10 +78,18 @@ struct Anchor {
     bool takes_logs = false;
   };
 
+  std::set<layout::DeviceId> log_devices() const;
   Strength strength_of(const std::set<layout::DeviceId>& some) const;  // Of those that take logs.
   bool are_enough(const std::set<layout::DeviceId>& some, const Strength& wanted) const;
   // Whether every set of that strength has one of these.
   bool meet_all(const std::set<layout::DeviceId>& some, const Strength& strength) const;
+
+  // The quorums. Any set that may take over has a device in common with any that may go on, or that would show it.
+  // A device that is `behind` has missed the latest epoch.
+  using Devices = std::set<layout::DeviceId>;
+  bool may_take_over(const Devices& some, const Devices& behind, bool may_have_rival) const;
+  bool may_go_on(const Devices& some) const;  // With changes, if they are also enough.
+  bool would_show_takeover(const Devices& some, const Devices& behind) const;
 
   // Logs that were closed together, and so are copies of each other.
   struct ClosedSet {
@@ -87,6 +97,7 @@ struct Anchor {
     uint64_t blocks = 0;
   };
   std::vector<ClosedSet> closed_sets() const;
+  std::set<layout::DeviceId> latest_log_devices() const;  // Of the open logs, or else of the last that were closed.
 
   layout::ClusterId cluster;
   uint64_t term = 0;
@@ -103,6 +114,7 @@ struct Anchor {
 
 struct JournalSurvey {
   Anchor anchor;  // As it should be.
+  std::set<layout::DeviceId> behind;
   bool is_anchored = false;
   bool may_allocate = false;
   bool is_scarce = false;  // It is full, and the next snapshot needs the room that is left.
@@ -134,7 +146,8 @@ struct Position {
   uint64_t epoch = 0;
   bool may_lack_commits = false;  // It was not synced.
   bool lacks_commits = false;
-  bool is_restored = false;  // And has not been started yet.
+  bool is_on_same_server = false;  // It is shared, and its database has run since the last takeover.
+  bool is_restored = false;        // And has not been started yet.
 };
 
 // What a takeover has found in the pool.

@@ -293,6 +293,7 @@ protocol::DeviceList scan_devices(ClusterCatalog& cluster_catalog, MaintenanceCa
                  devices.contains(device) ? "it answers, so drain it instead" : "there is no such device");
   }
   protocol::DeviceList list{cluster.state};
+  std::set<layout::DeviceId> labelled;
   // Only now, so that after a refusal for a duplicate either of the two will do.
   for (DeviceRecord& record : cluster.devices) {
     const bool is_reached = devices.contains(record.id);
@@ -309,9 +310,10 @@ protocol::DeviceList scan_devices(ClusterCatalog& cluster_catalog, MaintenanceCa
     record.paths = paths;
     record.is_draining |= is_abandoned;
     Loop::wait_for([&] { return cluster_catalog.record_device(record); });
-    if (is_reached) Loop::wait_for([&] { return cluster_catalog.record_label(record.id, cluster.state.epoch); });
+    if (is_reached) labelled.insert(record.id);
     list.devices.push_back({record.id, record.jbof, record.blocks, std::move(paths)});
   }
+  Loop::wait_for([&] { return cluster_catalog.record_labels(labelled, cluster.state.epoch); });
   return list;
 }
 

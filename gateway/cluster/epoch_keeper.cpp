@@ -56,11 +56,13 @@ Task<> EpochKeeper::run_once(bool is_urgent) {
 
   const uint64_t epoch = co_await cluster_.raise_epoch();
   epochs = visit_labels(epoch);
+  std::set<layout::DeviceId> labelled;
   for (size_t i = 0; i < epochs.size(); ++i) {
-    if (!epochs[i]) continue;
-    changes_ = cluster.changes;
-    co_await cluster_.record_label(devices_.devices[i].id, epoch);
+    if (epochs[i]) labelled.insert(devices_.devices[i].id);
   }
+  if (labelled.empty()) co_return;
+  changes_ = cluster.changes;
+  co_await cluster_.record_labels(labelled, epoch);
 }
 
 // All at once, so that devices that are down cost one timeout between them.

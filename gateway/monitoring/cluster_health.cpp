@@ -123,9 +123,15 @@ Task<std::string> ClusterHealth::unreadiness() const {
     const ClusterRecord cluster = co_await catalog.cluster.cluster();
     const std::set<layout::DeviceId> lost = arenas.lost_devices();
     const auto is_lost = [&lost](const DeviceRecord& device) { return lost.contains(device.id); };
-    co_return std::ranges::all_of(cluster.devices, is_lost) ? "no device can be reached" : "";
+    if (std::ranges::all_of(cluster.devices, is_lost)) co_return "no device can be reached";
   } catch (const Error&) {
     co_return "the catalog cannot be read";
+  }
+  try {
+    co_await term_lease.confirm();
+    co_return "";
+  } catch (const Error&) {
+    co_return "too few devices can be reached";
   }
 }
 

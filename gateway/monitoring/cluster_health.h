@@ -14,6 +14,7 @@ class JournalWriter;
 class Repairer;
 class RollbackDetector;
 class Snapshotter;
+class TermLease;
 
 // How the cluster is doing. Any thread may call it.
 struct ClusterHealth {
@@ -32,6 +33,7 @@ struct ClusterHealth {
   const Repairer& repairer;
   Snapshotter& snapshotter;
   const JournalWriter& journal;
+  TermLease& term_lease;
   RollbackDetector& rollbacks;
   std::chrono::milliseconds lease;
   std::string key_trouble;  // If any device is outside the data folder.

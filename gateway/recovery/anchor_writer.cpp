@@ -122,10 +122,14 @@ AnchorWriter::Channels AnchorWriter::reach(const Anchor& anchor, const std::set<
                            term == 0 ? done(nullptr) : check_fence(channel, cluster, term, may_raise, reached, done);
                          });
   }
+  const auto may_go_on = [&](const std::set<DeviceId>& some) {
+    return takeover_.is_sole_catalog() || anchor.may_go_on(some);
+  };
   const Replies::Tally tally = replies.wait(kGrace, [&, graces = 0](const Replies::Tally& so_far) mutable {
     std::set<DeviceId> possible = so_far.succeeded;
     possible.insert(so_far.waiting.begin(), so_far.waiting.end());
     if (!anchor.are_enough(possible, anchor.least)) return true;
+    if (!may_go_on(so_far.succeeded)) return !may_go_on(possible) || std::ranges::includes(lost, so_far.waiting);
     const bool are_rest_lost = std::ranges::includes(lost, so_far.waiting);
     return anchor.are_enough(so_far.succeeded,
                              are_rest_lost || ++graces >= kGracesForFullStrength ? anchor.least : anchor.full);
@@ -137,6 +141,7 @@ AnchorWriter::Channels AnchorWriter::reach(const Anchor& anchor, const std::set<
     throw NewTerm();
   }
   if (!anchor.are_enough(tally.succeeded, anchor.least)) throw too_few(anchor, tally.succeeded, tally);
+  if (!may_go_on(tally.succeeded)) throw std::runtime_error(no_quorum(""));
   Channels channels;
   const std::lock_guard lock(reached->mutex);
   for (const DeviceId device : tally.succeeded) channels[device] = reached->channels.at(device);

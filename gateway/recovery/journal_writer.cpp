@@ -26,14 +26,6 @@ std::set<DeviceId> without(std::set<DeviceId> devices, const std::set<DeviceId>&
   return devices;
 }
 
-std::set<DeviceId> log_devices(const Anchor& anchor) {
-  std::set<DeviceId> devices;
-  for (const Anchor::Device& device : anchor.devices) {
-    if (device.takes_logs) devices.insert(device.id);
-  }
-  return devices;
-}
-
 std::vector<fabric::Address> paths_in(const Anchor& anchor) {
   std::vector<fabric::Address> paths;
   for (const Anchor::Device& device : anchor.devices) {
@@ -51,14 +43,16 @@ bool has_device_outside(const std::filesystem::path& folder, const std::vector<f
 }
 
 JournalWriter::JournalWriter(Catalog& catalog, Arenas& arenas, AnchorWriter& anchors, Takeover& takeover,
-                             const Membership& membership, Options options)
+                             TermLease& lease, const Membership& membership, Options options)
     : catalog_(catalog),
       arenas_(arenas),
       anchors_(anchors),
       takeover_(takeover),
+      lease_(lease),
       membership_(membership),
       options_(std::move(options)) {
   const JournalSurvey survey = Loop::wait_for([&] { return catalog.journal.survey(); });
+  lease_.learn_of(survey);
   is_off_ = survey.anchor.term == 0 || !survey.may_allocate;
   const bool is_on = !is_off_;
   catalog.journal.attach(this);
@@ -161,7 +155,7 @@ bool JournalWriter::should_leave(const LogSet& set, const Replies::Tally& tally,
   if (is_late && std::ranges::includes(lost, tally.waiting)) return true;
   if (tally.succeeded.empty() || without(tally.waiting, set.last_resorts()) != tally.waiting) return false;
   if (!is_late && !without(without(tally.waiting, lost), arenas_.shunned_devices()).empty()) return false;
-  return anchor.are_enough(without(without(log_devices(anchor), lost), tally.waiting), anchor.full);
+  return anchor.are_enough(without(without(anchor.log_devices(), lost), tally.waiting), anchor.full);
 }
 
 void JournalWriter::note_failures(const Replies::Tally& tally) {
@@ -175,7 +169,7 @@ void JournalWriter::note_failures(const Replies::Tally& tally) {
 
 void JournalWriter::run(const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "journal");
-  const auto pause = Takeover::watch_interval(options_.lease);
+  const auto pause = std::min(options_.lease / 4, 500ms);
   while (!stop.stop_requested()) {
     tend();
     std::unique_lock lock(mutex_);
@@ -189,6 +183,7 @@ void JournalWriter::tend() {
   std::string trouble;
   try {
     survey = Loop::wait_for([&] { return catalog_.journal.survey(); });
+    lease_.learn_of(*survey);
     if (!has_outside_devices_)
       has_outside_devices_ = has_device_outside(options_.data_folder, paths_in(survey->anchor));
     if (survey->anchor.term == 0 && has_outside_devices_) {
@@ -223,7 +218,7 @@ void JournalWriter::tend() {
 
 void JournalWriter::tend_logs(const JournalSurvey& survey) {
   const Anchor& anchor = survey.anchor;
-  const std::set<DeviceId> usable = without(log_devices(anchor), arenas_.dead_devices());
+  const std::set<DeviceId> usable = without(anchor.log_devices(), arenas_.dead_devices());
   std::unique_lock lock(mutex_);
   is_off_ = anchor.term == 0 || !survey.may_allocate;
   is_scarce_ = survey.is_scarce;
@@ -265,16 +260,11 @@ void JournalWriter::tend_logs(const JournalSurvey& survey) {
     std::shared_ptr<LogSet> set = open_set(survey, 2, set_blocks_);
     lock.lock();
     (current_ ? next_ : current_) = std::move(set);
-  } else {
-    Replies replies;
-    current->read_fences(anchor.term, replies);
-    replies.wait(kStep / 5, [](const Replies::Tally& /*so_far*/) { return true; });
-    if (current->highest_fence() > anchor.term) wake();
   }
 }
 
 bool JournalWriter::could_be_better(const LogSet& set, const Anchor& anchor) {
-  const std::set<DeviceId> up = without(log_devices(anchor), arenas_.lost_devices());
+  const std::set<DeviceId> up = without(anchor.log_devices(), arenas_.lost_devices());
   const std::set<DeviceId> shunned = arenas_.shunned_devices();
   const std::set<DeviceId> sound = without(up, shunned);
   const Strength has = anchor.strength_of(set.devices());
@@ -334,7 +324,7 @@ std::shared_ptr<LogSet> JournalWriter::open_set(const JournalSurvey& survey, uin
     close_retired();
     failed.merge(without(set->devices(), ready));
     if (tries == kMostTries ||
-        !survey.anchor.are_enough(without(log_devices(survey.anchor), failed), survey.anchor.least)) {
+        !survey.anchor.are_enough(without(survey.anchor.log_devices(), failed), survey.anchor.least)) {
       throw std::runtime_error(cause);
     }
   }

@@ -5,6 +5,7 @@
 
 #include "gateway/cluster/membership.h"
 #include "gateway/recovery/log_set.h"
+#include "gateway/recovery/term_lease.h"
 
 namespace crowfly::gateway {
 
@@ -18,7 +19,7 @@ class JournalWriter final : public Journal {
   };
 
   // It blocks, until the catalog's records are in the journal or that has failed once.
-  JournalWriter(Catalog& catalog, Arenas& arenas, AnchorWriter& anchors, Takeover& takeover,
+  JournalWriter(Catalog& catalog, Arenas& arenas, AnchorWriter& anchors, Takeover& takeover, TermLease& lease,
                 const Membership& membership, Options options);
   ~JournalWriter() override;
 
@@ -53,6 +54,7 @@ class JournalWriter final : public Journal {
   Arenas& arenas_;
   AnchorWriter& anchors_;
   Takeover& takeover_;
+  TermLease& lease_;
   const Membership& membership_;
   const Options options_;
 

@@ -99,10 +99,6 @@ void LogSet::check_fence(Log& log, uint64_t term, engine::Done done) {
       });
 }
 
-void LogSet::read_fences(uint64_t term, Replies& replies) {
-  for (Log& log : logs_) check_fence(log, term, replies.expect(log.stored.device));
-}
-
 std::vector<JournalLog> LogSet::logs() const {
   std::vector<JournalLog> all;
   for (const Log& log : logs_) all.emplace_back(log.stored).used_blocks = log.sound_blocks;

@@ -27,7 +27,6 @@ class LogSet : public std::enable_shared_from_this<LogSet> {
   // and not again after a failure. Requires that the frame fits.
   void append(uint64_t term, std::string_view records, Replies& replies);
   void end_append(bool is_stored);
-  void read_fences(uint64_t term, Replies& replies);
 
   bool is_idle() const { return in_flight_ == 0; }
   std::vector<JournalLog> logs() const;  // With what each has used so far.

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "gateway/recovery/seal.h"
+#include "gateway/recovery/term_lease.h"
 #include "platform/async/loop.h"
 
 namespace crowfly::gateway {
@@ -15,6 +16,14 @@ constexpr std::chrono::seconds kHurriedTimeout{2};
 
 bool is_known(const std::optional<SealedAnchor>& anchor, const Position& position) {
   return !anchor || (anchor->term <= position.last.term && anchor->version <= position.anchor.version);
+}
+
+// Whether a gateway may be running on another copy. A copy of a running gateway's catalog looks like a crashed one's.
+bool may_have_rival(const PoolReader& pool, const Position& position) {
+  if (pool.highest_term() == 0) return false;
+  return pool.highest_term() > position.last.term || position.is_restored || position.may_lack_commits ||
+         position.lacks_commits || position.anchor.logs.empty() ||
+         std::ranges::count(position.anchor.logs, 0, &JournalLog::closed_at) > 0;
 }
 
 }  // namespace
@@ -31,8 +40,7 @@ void Takeover::start(Catalog& catalog, bool wants_journal) {
   keep(std::make_shared<PoolReader>(connect(position.anchor, /*must_hurry=*/false)));
   Loop::wait_for([&] { return catalog.journal.take_over(); });
   keep(nullptr);
-  // So that it has stopped answering reads before this gateway changes anything.
-  if (may_have_rival_) std::this_thread::sleep_for(3 * watch_interval(options_.lease) / 2);
+  if (must_wait_) std::this_thread::sleep_for(TermLease::kDuration);
 }
 
 PoolReader Takeover::connect(const Anchor& anchor, bool must_hurry) const {
@@ -77,13 +85,24 @@ std::string Takeover::catch_up(PoolReader& pool, const Position& position, Journ
   // A last record that was not committed is no sign of one.
   const bool is_copy =
       has_new_anchor || position.lacks_commits || (!position.may_lack_commits && (tail.size() > 1 || is_epoch_behind));
-  may_have_rival_ = is_copy || position.is_restored || tail.size() > 1;
   if (is_copy || position.may_lack_commits || tail.size() > 0 || !tail.is_whole()) {
     std::string doubt = why_too_few(pool, anchor, is_copy ? anchor.least : anchor.full);
     if (!doubt.empty()) return doubt;
   }
   if (!tail.is_whole()) throw stale("the journal does not lead from its last record to the newest");
   return "";
+}
+
+void Takeover::require_quorum(const PoolReader& pool, const Anchor& newest, bool has_rival) const {
+  if (newest.term == 0 || options_.is_sole_catalog) return;
+  std::set<layout::DeviceId> devices = pool.ids();
+  devices.insert(options_.abandoned.begin(), options_.abandoned.end());
+  std::set<layout::DeviceId> behind;
+  for (const auto& [id, device] : pool.devices()) {
+    if (device.label.epoch < pool.highest_epoch()) behind.insert(id);
+  }
+  if (newest.may_take_over(devices, behind, has_rival)) return;
+  throw std::runtime_error(no_quorum(pool.failures().empty() ? "" : pool.failures().front()));
 }
 
 Handover Takeover::read(const Position& position) {
@@ -113,6 +132,8 @@ Handover Takeover::read(const Position& position) {
   };
   // First without the fence, so that a catalog which will be refused displaces no gateway.
   const bool has_loss = !find_loss().empty();
+  const bool has_rival = may_have_rival(*pool, position);
+  if (!accepts_loss) require_quorum(*pool, handover.newest, has_rival);
   handover.term = new_term(std::max(pool->highest_term(), position.last.term));
   if (!has_loss) pool->leave_out_all_but(handover.newest);
   pool->raise_fences(handover.term);
@@ -122,6 +143,7 @@ Handover Takeover::read(const Position& position) {
   } else if (handover.newest.term != 0) {
     handover.epoch = pool->highest_epoch();
   }
+  if (!accepts_loss) require_quorum(*pool, handover.newest, has_rival);  // A device may have failed meanwhile.
   if (!handover.loss && !handover.newest.devices.empty() &&
       !handover.newest.meet_all(pool->ids(), handover.newest.least)) {
     const Ancestry::Age known{std::max(position.last.term, handover.newest.term),
@@ -130,6 +152,10 @@ Handover Takeover::read(const Position& position) {
   }
   if (const auto newest = pool->newest_anchor())
     handover.newest.version = std::max(handover.newest.version, newest->version);
+
+  // Until a rival's lease has run out. Where the last term is likely a colleague's, only this gateway waits.
+  must_wait_ = has_rival && position.is_on_same_server;
+  if (has_rival && !must_wait_) std::this_thread::sleep_for(TermLease::kDuration);
 
   lock.lock();
   term_ = handover.term;

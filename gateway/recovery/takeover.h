@@ -17,7 +17,8 @@ class Takeover {
     std::filesystem::path scratch;
     MasterKeyOptions keys;
     bool accepts_loss = false;  // At the start.
-    std::chrono::milliseconds lease{};
+    bool is_sole_catalog = false;
+    std::set<layout::DeviceId> abandoned;
   };
 
   explicit Takeover(Options options) : options_(std::move(options)) {}
@@ -25,10 +26,7 @@ class Takeover {
   // Takes over if the catalog has a journal, or `wants_journal`. It blocks, and throws std::runtime_error.
   void start(Catalog& catalog, bool wants_journal);
 
-  // How often a gateway looks at the fences, when it has nothing to append.
-  static std::chrono::milliseconds watch_interval(std::chrono::milliseconds lease) {
-    return std::min(lease / 4, std::chrono::milliseconds(500));
-  }
+  bool is_sole_catalog() const { return options_.is_sole_catalog; }
 
   // Until the term's first append, another fence on such a device can only be a rival's. Any thread may call these.
   bool has_just_fenced(layout::DeviceId device, uint64_t term) const;
@@ -36,6 +34,7 @@ class Takeover {
 
  private:
   Handover read(const Position& position);
+  void require_quorum(const PoolReader& pool, const Anchor& newest, bool has_rival) const;
   PoolReader connect(const Anchor& anchor, bool must_hurry) const;
   std::string catch_up(PoolReader& pool, const Position& position, JournalTail& tail, Anchor& anchor);
 
@@ -46,7 +45,7 @@ class Takeover {
   uint64_t term_ = 0;
   std::set<layout::DeviceId> fenced_;
   std::atomic<bool> is_new_ = false;
-  std::atomic<bool> may_have_rival_ = false;
+  std::atomic<bool> must_wait_ = false;
 };
 
 }  // namespace crowfly::gateway

@@ -35,8 +35,8 @@ def test_a_full_pool_refuses_writes_and_recovers(start_cluster):
     for key in list(stored)[::2]:
         bucket.delete_object(Key=key)
     wait_until(lambda: gateway.space("retired") == 0, "the deleted blocks are free")
-    bucket.put("key", DATA)
-    assert_same(bucket.get("key"), DATA)
+    bucket.put("key", DATA[MIB:])
+    assert_same(bucket.get("key"), DATA[MIB:])
     gateway.assert_extents_partition_devices()
 
 
@@ -180,9 +180,13 @@ def test_a_write_to_a_namespace_that_became_another_drive_is_not_acknowledged(st
     with Command(bucket.gateway, work).start("cp", "-", bucket.uri("key"), "--path", path) as writer:
         writer.stdin.write(data)
         with target.file.open("r+b") as drive:
+            first_label = drive.read(4096)
             for label in (0, target.file.stat().st_size - 4096):
                 drive.seek(label)
                 drive.write(bytes(4096))
         _, errors = writer.communicate(b"the end", 120)
     assert writer.returncode == 1 and b"label" in errors
+    with target.file.open("r+b") as drive:
+        drive.write(first_label)
+    wait_until(lambda: bucket.gateway.probe("ready")[0] == 200, "it has its device back")
     assert bucket.keys() == []

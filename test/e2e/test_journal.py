@@ -2,7 +2,7 @@
 
 import itertools
 import os
-import shutil
+import re
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -169,31 +169,13 @@ def test_a_gateway_that_still_runs_gives_way_to_a_restored_one_for_good(start_po
     assert second.s3.get_object(Bucket=pool.bucket.name, Key="gateway-100")["Body"].read() == b"new"
 
 
-@pytest.mark.sqlite_only
-def test_two_copies_that_each_ran_with_the_others_jbof_down_are_not_chosen_between_silently(start_pool, own, work):
-    pool = start_pool("ab").fill(sizes=[100])
-    real = pool.gateway
-    real.stop()
-    copy = own(Gateway, *real.flags, data=shutil.copytree(real.data, work / "copy"))
-    pool.targets[1].kill()
-    real.start()
-    pool.bucket.delete_object(Key="direct-100")
-    real.stop()
-    pool.targets[2].kill()
-    pool.targets[1].start()
-    copy.start()
-    pool.targets[2].start()
-    assert copy.wait() == 1
-    for gateway in (copy, real):
-        with pytest.raises(StartRefused, match=r"two copies of the catalog have been in use.*--accept-loss"):
-            gateway.start()
-    real.flags.append("--accept-loss")
-    real.start()
-    assert pool.bucket.keys() == ["gateway-100"]
-    real.flags.pop()
-    pool.crowfly("admin", "resume", "--writers-are-gone")
-    real.restart()
-    pool.await_health()
+def test_a_restore_that_lacks_a_target_is_refused_and_displaces_nobody(start_pool, own):
+    pool = start_pool("abc").fill(sizes=[100])
+    second = own(Gateway, *pool.gateway.flags[2:], variables={"CROWFLY_ROOT_SECRET_KEY": pool.gateway.secret_key})
+    with pytest.raises(StartRefused, match=f"answers at {re.escape(pool.targets[1].url)}.*no --target names it"):
+        restore(second)
+    pool.put("still served", 100)
+    pool.assert_sound()
 
 
 def test_changes_go_on_with_a_jbof_down_and_a_restore_without_it_needs_a_flag(start_pool):
@@ -221,10 +203,13 @@ def test_with_too_few_devices_reads_go_on_and_changes_are_refused_until_they_are
     pool = start_pool("abc")
     pool.crowfly("admin", "redundancy", pool.bucket.uri(), "copies:3")
     pool.put("key", 100)
+    wait_until(lambda: pool.gateway.status()["snapshot"]["whole"], "a snapshot has replaced the weaker logs")
     pool.kill(1, 2)
     reply = pool.bucket.request("DELETE", "key")
     assert reply.status == 503 and b"the journal cannot be written" in reply.body
     assert "the journal cannot be written" in pool.health()
+    pool.assert_all_read()
+    pool.gateway.flags.append("--sole-catalog")
     pool.gateway.restart()
     pool.assert_all_read()
     pool.revive(1, 2)

@@ -76,12 +76,15 @@ def test_a_gateway_without_devices_is_alive_but_not_ready(start_pool):
     pool = start_pool("ab")
     gateway = pool.gateway
     pool.kill(1)
+    pool.bucket.delete_bucket()  # Which only device 2 records.
     assert gateway.probe("ready") == (200, "ready\n")
     pool.kill(2)
     wait_until(lambda: gateway.probe("ready") == (503, "not ready: no device can be reached\n"), "it is not ready")
     assert [gateway.request("GET", f"/_crowfly/{probe}").status for probe in ("health", "ready")] == [200, 503]
     assert gateway.metric("crowfly_gateway_ready") == 0
     pool.revive(1)
+    assert gateway.probe("ready") == (503, "not ready: too few devices can be reached\n")
+    pool.revive(2)
     wait_until(lambda: gateway.probe("ready")[0] == 200, "it is ready again")
 
 

@@ -148,7 +148,8 @@ void Cluster::run_gateway() {
     if (reason.find("the journal is damaged") != reason.npos) fail("lost commit", error.what());
     if (!is_catalog_damaged && reason.find("catalog is damaged") != reason.npos) fail("lost commit", error.what());
     for (const layout::DeviceId device : destroyed_devices) {
-      if (reason.ends_with(fmt::format("--abandon-device {}", number(device))))
+      if (reason.find("--sole-catalog") != reason.npos ||
+          reason.ends_with(fmt::format("--abandon-device {}", number(device))))
         settings.abandoned_devices.insert(device);
     }
   }

@@ -245,7 +245,8 @@ void Scenario::check_damaged_catalog_is_restored() {
   read_everything();
 }
 
-// It wakes up with a write waiting for it. If it acknowledges that, its successor must have it.
+// It wakes up with a write waiting for it, which its successor must have if it is acknowledged. Or else it is cut off
+// from the devices, and is asked to read what its successor has changed.
 void Scenario::check_displaced_gateway_is_silent() {
   start_gateway();
   const std::string& key = ledger_.histories.begin()->first;
@@ -254,11 +255,24 @@ void Scenario::check_displaced_gateway_is_silent() {
   config.restart_wait = 0s;
   Worker worker(Client(config), config, cluster_.settings.lease, ledger_);
   await("a write", [&] { return worker.put(key), true; });
-  pause(*cluster_.gateway.process(), random_time(0s, 2s));
+  const bool is_cut_off = one_in(2);
+  if (is_cut_off) {
+    await("a deletion", [&] { return worker.remove(key), true; });  // So that it needs no device to answer.
+    for (const Machine* target : cluster_.targets) hold_traffic(cluster_.gateway.number, target->number, 1min);
+  } else {
+    pause(*cluster_.gateway.process(), random_time(0s, 2s));
+  }
   const Machine& successor = cluster_.start_successor();
   try {
-    for (const Time end = now() + 1min; now() < end;) worker.remove(key), worker.put(key);
-    fail("stuck", "the first gateway was never displaced");
+    if (is_cut_off) {
+      const Config its = cluster_.client_config(Path::gateway, &successor);
+      Worker writer(Client(its), its, cluster_.settings.lease, ledger_);
+      await("a write", [&] { return writer.put(key), true; });
+      worker.get(key);
+    } else {
+      for (const Time end = now() + 1min; now() < end;) worker.remove(key), worker.put(key);
+      fail("stuck", "the first gateway was never displaced");
+    }
   } catch (const Error& error) {
     trace(error.what());
   }

@@ -51,6 +51,7 @@ PLANTED_BUGS = {
     "early-answer": ({"not linearizable"}, ["--faults", "lost folder"]),
     "early-reuse": ({"unfenced write"}, ["--faults", "lost folder"]),
     "no-fence-check": ({"not linearizable"}, ["--faults", "pause"]),
+    "no-term-lease": ({"not linearizable"}, ["--faults", "pause"]),
     "stale-tail": ({"not linearizable", "lost object", "wrong bytes", "takeover"}, ["--faults", "hidden tail"]),
 }
 

@@ -51,4 +51,5 @@ plant_bug(early-answer crowfly_catalog_db gateway/catalog/db/database.cpp "&& !m
 # Blocks are freed and granted ahead of the journal, which only a change to an object brings up to date.
 plant_bug(early-reuse crowfly_catalog_db gateway/catalog/db/database.cpp "&& !may_append" "&& db.events().empty()")
 plant_bug(no-fence-check crowfly_recovery gateway/recovery/log_set.cpp "check_fence(log, term, end_step)" "end_step(nullptr)")
-plant_bug(stale-tail crowfly_recovery gateway/recovery/journal_tail.cpp "anchor.meet_all(pool.ids(), strength)" "true")
+plant_bug(no-term-lease crowfly_recovery gateway/recovery/term_lease.cpp "lease_covers(confirmed_at_, now)" "true")
+plant_bug(stale-tail crowfly_catalog gateway/catalog/journal_records.cpp "!are_enough(others, strength)" "true")

@@ -39,6 +39,11 @@ void add_headers_in_query(Call& call) {
   }
 }
 
+// They must work without the term's lease, to find and mend what keeps that from being renewed.
+bool is_for_operators(const Route& route) {
+  return std::holds_alternative<AdminHandler*>(route.handler) || route.name == "ListDevices";
+}
+
 // `path` is as it would be in a path-style request.
 void parse(Call& call, const http::Target& target, const std::vector<std::string>& domains, std::string& path) {
   const http::Request& request = call.exchange.request();
@@ -118,6 +123,7 @@ Task<> Service::admit_and_handle(Call& call, const http::Target& target, const R
 // Another gateway may have changed who may do what. Most requests catch up first. A read of an object is optimistic: it
 // finds out from its own lookup, and so makes one round trip.
 Task<> Service::run(Call& call, const http::Target& target, const Route* route) {
+  if (route != nullptr && !is_for_operators(*route)) co_await options_.term_lease.confirm();
   std::exception_ptr refusal;
   if (route != nullptr && route->need.may_be_optimistic && options_.authority.device_events.is_caught_up()) {
     call.is_optimistic = true;

@@ -5,6 +5,7 @@
 
 #include "gateway/api/authority.h"
 #include "gateway/api/routing/routes.h"
+#include "gateway/recovery/term_lease.h"
 
 namespace crowfly::gateway::api {
 
@@ -17,6 +18,7 @@ class Service : public http::Handler {
     access::AuditLog& audit;
     Metrics& metrics;
     const ClusterHealth& health;
+    TermLease& term_lease;
     Shortages& shortages;
     std::vector<std::string> domains;
   };

@@ -84,9 +84,10 @@ Future<uint64_t> ClusterCatalog::raise_epoch() {
   });
 }
 
-Future<> ClusterCatalog::record_label(DeviceId device, uint64_t epoch) {
-  return database_.write_ahead([=](sql::Transaction& db) {
-    db.update(kDevices, device, [&](DeviceRow& row) { row.device.labelled_epoch = epoch; });
+Future<> ClusterCatalog::record_labels(std::set<DeviceId> devices, uint64_t epoch) {
+  return database_.write_ahead([devices = std::move(devices), epoch](sql::Transaction& db) {
+    for (const DeviceId device : devices)
+      db.update(kDevices, device, [&](DeviceRow& row) { row.device.labelled_epoch = epoch; });
   });
 }
 

@@ -35,7 +35,7 @@ class ClusterCatalog {
   // Requires the lock on every device that those wrote through `block`.
   Future<> start_epoch(std::chrono::milliseconds lease);
   Future<uint64_t> raise_epoch();
-  Future<> record_label(layout::DeviceId device, uint64_t epoch);
+  Future<> record_labels(std::set<layout::DeviceId> devices, uint64_t epoch);  // Together, or some would seem behind.
   Future<> set_longest_lease(std::chrono::milliseconds lease);
   Future<layout::DeviceId> new_device_id();
   Future<> record_device(DeviceRecord device);  // A new one's space is all free.

@@ -32,6 +32,7 @@ class Database {
   struct Doubts {
     bool may_lack_commits = false;
     bool lacks_commits = false;
+    bool is_on_same_server = false;
   };
   struct TakenOver {
     uint64_t term = 0;

@@ -68,6 +68,17 @@ bool is_scarce(sql::Transaction& db, const Anchor& anchor) {
   return !anchor.are_enough(roomy, anchor.full);
 }
 
+std::set<layout::DeviceId> devices_behind(sql::Transaction& db) {
+  const std::vector<DeviceRecord> devices = steps::devices(db);
+  uint64_t latest = 0;
+  for (const DeviceRecord& device : devices) latest = std::max(latest, device.labelled_epoch);
+  std::set<layout::DeviceId> behind;
+  for (const DeviceRecord& device : devices) {
+    if (device.labelled_epoch < latest) behind.insert(device.id);
+  }
+  return behind;
+}
+
 }  // namespace
 
 bool steps::is_journal_full(sql::Transaction& db, const Anchor& anchor) {
@@ -117,6 +128,7 @@ Future<JournalSurvey> JournalCatalog::survey() {
     db.prefetch_rows(kJournalLogs);
     JournalSurvey survey{.may_allocate = steps::cluster(db).may_allocate()};
     survey.anchor = steps::anchor(db);
+    survey.behind = devices_behind(db);
     survey.is_anchored = db.at(kJournal).anchor_digest == digest_of(survey.anchor);
     survey.is_scarce = survey.anchor.term != 0 && is_scarce(db, survey.anchor);
     survey.most_log_blocks = survey.is_scarce ? kScarceLogBlocks : journal_limit(db, survey.anchor) / kLogsPerJournal;

@@ -95,6 +95,7 @@ Database::TakenOver take_over(sql::Connection& connection, Database::Doubts doub
   }
   position.may_lack_commits = doubts.may_lack_commits;
   position.lacks_commits = doubts.lacks_commits;
+  position.is_on_same_server = doubts.is_on_same_server;
   auto reading = std::async(std::launch::async, reader, position);
   while (reading.wait_for(400ms) != std::future_status::ready) connection.keep_alive();
   const Handover handover = reading.get();

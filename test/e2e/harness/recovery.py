@@ -33,10 +33,12 @@ def leave_behind(gateway):
 
 
 def keep_a_copy(gateway, folder):
-    """Of a running gateway's data folder and catalog, as a disk's snapshot would be."""
-    suspend(gateway.process)
+    """Of a gateway's data folder and catalog, as a disk's snapshot would be."""
+    if gateway.process:
+        suspend(gateway.process)
     shutil.copytree(gateway.data, folder, ignore=shutil.ignore_patterns("catalog-copies"))
-    gateway.signal(signal.SIGCONT)
+    if gateway.process:
+        gateway.signal(signal.SIGCONT)
     if catalogs.ON_POSTGRES:
         catalogs.dump(gateway.data, folder / "dump")
 

@@ -27,6 +27,9 @@ class Relay:
         if fault == "refuses":
             self._shut(self.listener, *self.connections)
 
+    def refuse_new_connections(self):
+        self._shut(self.listener)
+
     def close(self):
         self.spoil("refuses")
         for connection in [self.listener, *self.connections]:

@@ -65,7 +65,8 @@ void PostgresWriter::take_over(sql::Postgres& connection, bool is_asked_for) {
   // Another gateway may have done it meanwhile.
   if (!view.has_lost_commits && !view.is_new_server && !(is_asked_for && view.is_taking_over))
     return connection.roll_back();
-  database_.take_over(connection, {.lacks_commits = view.has_lost_commits});
+  database_.take_over(connection, {.lacks_commits = view.has_lost_commits,
+                                   .is_on_same_server = !view.is_new_server && !view.has_lost_commits});
   tracker_.note_takeover(connection);
   connection.commit();
 }
