@@ -59,4 +59,17 @@ void plan(const Layout& layout, uint64_t offset, uint64_t length, std::vector<Tr
   }
 }
 
+uint64_t good_cut(const Layout& layout, uint64_t offset, uint64_t length) {
+  const uint64_t cut = offset + length;
+  const Piece& piece = touching(layout.pieces, cut, 1).front();
+  const uint64_t in_blob = piece.blob_offset + (cut - piece.object_offset);
+  const Segment& segment = touching(piece.segments, in_blob, 1).front();
+  const uint64_t stripe_bytes =
+      segment.is_coded() ? segment.data_shards() * segment.stripe_unit_bytes : segment.chunk_bytes;
+  const uint64_t in_stripe = (in_blob - segment.offset) % stripe_bytes;
+  const uint64_t before = std::min(in_stripe, cut - piece.object_offset);
+  if (before < length) return cut - before;
+  return std::min({cut + stripe_bytes - in_stripe, cut + segment.end() - in_blob, piece.object_end()});
+}
+
 }  // namespace crowfly::layout

@@ -42,4 +42,8 @@ void plan(const Layout& layout, uint64_t offset, uint64_t length, std::vector<Tr
 void plan(const Segment& segment, uint64_t offset, uint64_t length, uint64_t buffer_offset,
           std::vector<Transfer>& transfers);
 
+// Where to end a read from `offset` of about `length` bytes, or more if one stripe is longer. To cut a coded stripe
+// would mean fetching parts of it twice when a shard is lost. Requires that the layout covers the byte after those.
+uint64_t good_cut(const Layout& layout, uint64_t offset, uint64_t length);
+
 }  // namespace crowfly::layout

@@ -18,7 +18,7 @@ class TermLease {
   TermLease(Catalog& catalog, engine::Engine& engine, Arenas& arenas, bool is_sole_catalog);
 
   void learn_of(const JournalSurvey& survey);  // First, right after the takeover.
-  Future<> confirm();                   // For a request that has just come. It fails with Error.
+  Future<> confirm();                          // For a request that has just come. It fails with Error.
 
  private:
   struct Reading {

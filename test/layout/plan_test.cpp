@@ -85,6 +85,33 @@ struct Model {
 
 }  // namespace
 
+TEST_CASE("a good cut makes headway, and splits no stripe of a coded segment") {
+  const uint64_t seed = GENERATE(range(0, 10));
+  CAPTURE(seed);
+  Model model{std::mt19937_64(seed)};
+  Bytes object;
+  Layout layout = model.make_object(object);
+  for (Piece& piece : layout.pieces) {
+    for (Segment& segment : piece.segments) {
+      segment.shards.push_back(segment.shards.front());
+      segment.parity = 1;
+    }
+  }
+  for (int round = 0; round < 50 && layout.size > 1; ++round) {
+    const uint64_t offset = model.awkward(layout.size - 2);
+    const uint64_t length = 1 + model.awkward(layout.size - offset - 2);
+    const uint64_t cut = good_cut(layout, offset, length);
+    CAPTURE(offset, length, cut);
+    REQUIRE((offset < cut && cut <= layout.size));
+    const std::vector<Transfer> read = plan(layout, offset, cut - offset);
+    const auto is_in_last_stripe = [&read](const Transfer& one) {
+      return one.segment == read.back().segment && one.stripe() == read.back().stripe();
+    };
+    if (cut > offset + length) REQUIRE(is_in_last_stripe(read.front()));
+    if (cut < layout.size && read.back().segment->is_coded()) REQUIRE_FALSE(is_in_last_stripe(plan(layout, cut, 1)[0]));
+  }
+}
+
 TEST_CASE("the plan for any range, of a whole layout or a slice, reads what a plain array holds") {
   const uint64_t seed = GENERATE(range(0, 25));
   CAPTURE(seed);

@@ -7,6 +7,7 @@
 #include <deque>
 
 #include "crowfly/client.h"
+#include "layout/plan.h"
 #include "sdk/client/direct/block_read.h"
 #include "sdk/client/s3/operations.h"
 #include "sdk/engine/aligned_bytes.h"
@@ -16,7 +17,8 @@ namespace client {
 namespace {
 
 constexpr uint64_t kWindowBytes = 4 << 20;
-constexpr size_t kWindowsInFlight = 6;
+constexpr uint64_t kBytesInFlight = 24 << 20;
+constexpr size_t kMostWindows = 8;
 
 // Where a download's bytes go, a sink or else a buffer, and how far it has got.
 class Delivery {
@@ -86,18 +88,32 @@ class ReadAhead {
   }
 
   void deliver_all() {
-    for (; !reads_.empty(); reads_.pop_front(), fill()) {
+    for (; !reads_.empty(); fill()) {
       throw_if_stopped(stop_);
       reads_.front().settle();
       delivery_.deliver(reads_.front().buffer());
+      bytes_in_flight_ -= reads_.front().buffer().size();
+      reads_.pop_front();
+      if (windows_.empty()) continue;
+      windows_.push_back(std::move(windows_.front()));
+      windows_.pop_front();
     }
   }
 
  private:
+  struct Window {
+    engine::AlignedBytes memory;
+    uint64_t bytes = 0;
+  };
+
   void fill() {
-    while (next_ < end_ && reads_.size() < kWindowsInFlight) {
-      // Windows end on multiples of their size, so that they seldom split a chunk.
-      const uint64_t bytes = std::min(end_ - next_, kWindowBytes - next_ % kWindowBytes);
+    while (next_ < end_) {
+      const uint64_t cut =
+          end_ - next_ > kWindowBytes ? layout::good_cut(leased_->reply.layout, next_, kWindowBytes) : end_;
+      const uint64_t bytes = std::min(cut, end_) - next_;
+      const bool is_full = bytes_in_flight_ + bytes > kBytesInFlight || reads_.size() >= kMostWindows;
+      if (is_full && reads_.size() >= 2) return;
+      bytes_in_flight_ += bytes;
       reads_.emplace_back(context_, leased_, next_, room(bytes), stop_);
       next_ += bytes;
     }
@@ -105,9 +121,9 @@ class ReadAhead {
 
   std::span<std::byte> room(uint64_t bytes) {
     if (delivery_.has_buffer()) return delivery_.buffer().subspan(next_ - start_, bytes);
-    auto& window = windows_.at(next_ / kWindowBytes % kWindowsInFlight);
-    if (!window) window = engine::aligned_bytes(std::min(kWindowBytes, end_ - next_));
-    return {window.get(), bytes};
+    Window& window = reads_.size() < windows_.size() ? windows_[reads_.size()] : windows_.emplace_back();
+    if (window.bytes < bytes) window = {engine::aligned_bytes(bytes), bytes};
+    return {window.memory.get(), bytes};
   }
 
   Context& context_;
@@ -118,7 +134,8 @@ class ReadAhead {
   const uint64_t start_;
   const uint64_t end_;
   uint64_t next_;
-  std::array<engine::AlignedBytes, kWindowsInFlight> windows_;
+  uint64_t bytes_in_flight_ = 0;
+  std::deque<Window> windows_;   // One for each read, in order, and then the spare ones.
   std::deque<BlockRead> reads_;  // After the windows, so that they end first.
 };
 
