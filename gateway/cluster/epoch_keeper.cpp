@@ -34,6 +34,7 @@ Task<> EpochKeeper::run_once(bool is_urgent) {
   // Another gateway of this catalog may have raised it meanwhile.
   const ClusterRecord later = co_await cluster_.cluster();
   bool has_gone_back = false;
+  bool is_one_behind = false;
   for (size_t i = 0; i < epochs.size(); ++i) {
     const auto record = std::ranges::find(cluster.devices, devices_.devices[i].id, &DeviceRecord::id);
     floors_[record->id] = record->labelled_epoch;
@@ -46,11 +47,13 @@ Task<> EpochKeeper::run_once(bool is_urgent) {
       floors_[record->id] = *epochs[i];
       has_gone_back = true;
     }
+    is_one_behind |= epochs[i] && *epochs[i] < cluster.state.epoch && !record->is_draining;
     if (epochs[i] <= later.state.epoch) continue;
     co_return taken_over_(fmt::format("device {} is labelled with epoch {}, and this catalog is at {}",
                                       number(devices_.devices[i].id), *epochs[i], later.state.epoch));
   }
-  const bool is_due = cluster.changes != changes_ && (is_urgent || membership_.leads());
+  // A device that has come back counts in full towards a quorum only once it has the latest epoch.
+  const bool is_due = (cluster.changes != changes_ || is_one_behind) && (is_urgent || membership_.leads());
   if (!is_due && !has_gone_back) co_return;
   const Membership::LabelLock labels(membership_, std::chrono::seconds(2));
 

@@ -34,7 +34,8 @@ Task<ClusterStatus> ClusterHealth::despite_damage(Task<ClusterStatus> gathering)
   status.requests = metrics.requests();
   status.payload_bytes = metrics.payload_bytes();
   status.catalog_damage = catalog.damage();
-  const std::vector<std::string> found = warnings(status);
+  std::vector<std::string> found = warnings(status);
+  if (term_lease.is_refusing()) found.emplace_back("even reads are refused, as too few devices answer");
   status.health = found.empty() ? "ok" : fmt::format("{}", fmt::join(found, "; "));
   co_return status;
 }

@@ -57,10 +57,12 @@ JournalWriter::JournalWriter(Catalog& catalog, Arenas& arenas, AnchorWriter& anc
   const bool is_on = !is_off_;
   catalog.journal.attach(this);
   thread_ = std::jthread(std::bind_front(&JournalWriter::run, this));
-  try {
-    if (is_on) Loop::wait_for([&] { return catalog.journal.flush(); });
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): reads can go on, and its thread has logged why.
-  }
+  if (is_on) try_to_flush();
+}
+
+void JournalWriter::try_to_flush() try {
+  Loop::wait_for([&] { return catalog_.journal.flush(); });
+} catch (const Error&) {  // NOLINT(bugprone-empty-catch): reads can go on, and its thread has logged why.
 }
 
 JournalWriter::~JournalWriter() { stop(); }
@@ -71,6 +73,8 @@ void JournalWriter::stop() {
 }
 
 void JournalWriter::close() {
+  // The next start needs the devices of the last logs, so those should be ones that are still up.
+  if (state() == State::unready) try_to_flush();
   stop();
   {
     const std::lock_guard lock(mutex_);

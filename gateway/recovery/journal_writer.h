@@ -38,6 +38,7 @@ class JournalWriter final : public Journal {
  private:
   using Clock = std::chrono::steady_clock;
 
+  void try_to_flush();
   void stop();
   void run(const std::stop_token& stop);
   void tend();

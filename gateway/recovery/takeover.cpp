@@ -33,6 +33,8 @@ void Takeover::start(Catalog& catalog, bool wants_journal) {
   const Position position = Loop::wait_for([&] { return catalog.journal.position(); });
   catalog.journal.set_reader(std::bind_front(&Takeover::read, this));
   if (!wants_journal && position.last.term == 0) return;
+  if (options_.is_sole_catalog)
+    spdlog::warn("--sole-catalog: one device is taken as proof that no other copy is in use");
   const auto keep = [this](std::shared_ptr<PoolReader> pool) {
     const std::lock_guard lock(mutex_);
     at_start_ = std::move(pool);
@@ -102,7 +104,13 @@ void Takeover::require_quorum(const PoolReader& pool, const Anchor& newest, bool
     if (device.label.epoch < pool.highest_epoch()) behind.insert(id);
   }
   if (newest.may_take_over(devices, behind, has_rival)) return;
-  throw std::runtime_error(no_quorum(pool.failures().empty() ? "" : pool.failures().front()));
+  std::vector<uint32_t> missing;
+  for (const layout::DeviceId device : newest.log_devices()) {
+    if (!devices.contains(device)) missing.push_back(number(device));
+  }
+  const std::string cause = pool.failures().empty() ? "no target has its label" : pool.failures().front();
+  throw std::runtime_error(no_quorum(fmt::format("missing: device {}; {}", fmt::join(missing, ", device "), cause)) +
+                           ". Name one that is gone for good with --abandon-device");
 }
 
 Handover Takeover::read(const Position& position) {

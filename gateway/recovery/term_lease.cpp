@@ -12,6 +12,7 @@ namespace crowfly::gateway {
 namespace {
 
 constexpr auto kRenewalInterval = TermLease::kDuration * 2 / 5;
+constexpr size_t kMostFailuresNamed = 4;
 
 bool lease_covers(layout::Instant confirmed_at, layout::Instant moment) {
   return confirmed_at != layout::Instant() && layout::Lease{confirmed_at, TermLease::kDuration}.holds(moment);
@@ -105,7 +106,7 @@ void TermLease::tend() {
     }
     if (now < waiter.since + HealthMonitor::kLongestSilence && !is_hopeless(*anchor, dead, waiter.since)) return false;
     const std::string reason = why_refused(waiter.since);
-    if (!std::exchange(is_refusing_, true)) spdlog::error("requests are refused, because {}", reason);
+    if (!is_refusing_.exchange(true)) spdlog::error("requests are refused, because {}", reason);
     const Error refusal(Code::service_unavailable, "Requests are refused, because " + reason + ".");
     return waiter.promise.deliver(std::make_exception_ptr(refusal)), true;
   });
@@ -126,12 +127,14 @@ bool TermLease::are_enough(const Anchor& anchor, const std::set<layout::DeviceId
 }
 
 std::string TermLease::why_refused(layout::Instant since) const {
-  std::string failure;
+  std::vector<std::string> failures;
   bool may_some_answer = false;
   for (const auto& [device, reading] : shared_->readings) {
-    if (reading.failed_at >= since) failure = reading.failure;
+    if (reading.failed_at >= since) failures.push_back(reading.failure);
     may_some_answer |= reading.failed_at < since && (reading.is_in_flight || lease_covers(reading.fence_at, since));
   }
+  failures.resize(std::min(failures.size(), kMostFailuresNamed));
+  const std::string failure = fmt::format("{}", fmt::join(failures, "; "));
   if (may_some_answer && shared_->readings.size() > 1) return no_quorum(failure);
   return "no device answers" + (failure.empty() ? "" : " (" + failure + ")");
 }
@@ -153,7 +156,7 @@ void TermLease::extend(const Anchor& anchor) {
   if (latest == moments.end()) return;
   confirmed_at_ = *latest;
   if (*latest >= said_behind_at_) behind_ = said_behind_;
-  if (std::exchange(is_refusing_, false)) spdlog::info("requests are being answered again");
+  if (is_refusing_.exchange(false)) spdlog::info("requests are being answered again");
 }
 
 bool TermLease::is_hopeless(const Anchor& anchor, const std::set<layout::DeviceId>& dead, layout::Instant since) const {

@@ -19,6 +19,7 @@ class TermLease {
 
   void learn_of(const JournalSurvey& survey);  // First, right after the takeover.
   Future<> confirm();                          // For a request that has just come. It fails with Error.
+  bool is_refusing() const { return is_refusing_; }
 
  private:
   struct Reading {
@@ -67,7 +68,7 @@ class TermLease {
   layout::Instant said_behind_at_{};
   std::atomic<bool> has_term_ = false;
   std::atomic<layout::Instant> confirmed_at_{};
-  bool is_refusing_ = false;  // Only for its thread.
+  std::atomic<bool> is_refusing_ = false;
   std::jthread thread_;
 };
 

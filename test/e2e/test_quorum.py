@@ -100,18 +100,33 @@ def test_beyond_the_redundancy_the_flag_lets_what_is_left_be_read(start_pool):
         pool.targets[number].kill()
     wait_until(lambda: pool.bucket.request("HEAD", left[0]).status == 503, "it refuses")
     assert b"--sole-catalog" in pool.bucket.request("GET", left[0]).body
-    assert pool.health() != "ok"
+    assert "even reads are refused" in pool.health()
     pool.gateway.flags.append("--sole-catalog")
     pool.gateway.restart()
     assert {pool.bucket.get(key) for key in left} == {b"bytes"}
 
 
+def test_a_blank_drive_in_one_of_two_jbofs_is_named_with_its_remedy(start_pool):
+    pool = start_pool("ab").fill(sizes=[100])
+    pool.gateway.stop()
+    pool.targets[1].stop()
+    pool.targets[1].file.unlink()
+    pool.targets[1].start()
+    with pytest.raises(StartRefused, match=r"device 1; no target has its label.*--abandon-device"):
+        pool.gateway.start()
+    pool.gateway.flags += ["--abandon-device", "1"]
+    pool.gateway.start()
+    pool.assert_all_read()
+
+
 @pytest.mark.parametrize("end", ["stop", "kill"])
 def test_a_gateway_that_has_seen_one_of_two_jbofs_go_starts_again_without_it(start_pool, end):
     pool = start_pool("ab").fill(sizes=[100])
-    pool.kill(1)
-    pool.bucket.delete_object(Key="direct-100")
-    del pool.stored["direct-100"]
+    pool.targets[1].kill()
+    if end == "kill":
+        pool.bucket.delete_object(Key="direct-100")
+        del pool.stored["direct-100"]
+        pool.crowfly("admin", "snapshot")  # By its end, the logs on device 1 are closed.
     getattr(pool.gateway, end)()
     pool.gateway.start()
     pool.gateway.restart()

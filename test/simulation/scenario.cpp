@@ -245,8 +245,8 @@ void Scenario::check_damaged_catalog_is_restored() {
   read_everything();
 }
 
-// It wakes up with a write waiting for it, which its successor must have if it is acknowledged. Or else it is cut off
-// from the devices, and is asked to read what its successor has changed.
+// Either it is paused in the middle of a write, which its successor must have if it is then acknowledged; or it is cut
+// off from the devices, and asked to read what its successor has changed.
 void Scenario::check_displaced_gateway_is_silent() {
   start_gateway();
   const std::string& key = ledger_.histories.begin()->first;
@@ -255,31 +255,39 @@ void Scenario::check_displaced_gateway_is_silent() {
   config.restart_wait = 0s;
   Worker worker(Client(config), config, cluster_.settings.lease, ledger_);
   await("a write", [&] { return worker.put(key), true; });
-  const bool is_cut_off = one_in(2);
+  const auto until_refused = [](const std::function<void()>& calls) {
+    try {
+      calls();
+    } catch (const Error& error) {
+      trace(error.what());
+    }
+  };
+  const bool is_cut_off = one_in(3);
+  std::jthread writing;
   if (is_cut_off) {
     await("a deletion", [&] { return worker.remove(key), true; });  // So that it needs no device to answer.
     for (const Machine* target : cluster_.targets) hold_traffic(cluster_.gateway.number, target->number, 1min);
   } else {
+    writing = std::jthread(until_refused, [&] {
+      for (const Time end = now() + 1min; now() < end;) worker.remove(key), worker.put(key);
+      fail("stuck", "the first gateway was never displaced");
+    });
+    run_for_steps(*cluster_.gateway.process(), random_below(30), 1s);
     pause(*cluster_.gateway.process(), random_time(0s, 2s));
   }
   const Machine& successor = cluster_.start_successor();
-  try {
-    if (is_cut_off) {
-      const Config its = cluster_.client_config(Path::gateway, &successor);
-      Worker writer(Client(its), its, cluster_.settings.lease, ledger_);
-      await("a write", [&] { return writer.put(key), true; });
-      worker.get(key);
-    } else {
-      for (const Time end = now() + 1min; now() < end;) worker.remove(key), worker.put(key);
-      fail("stuck", "the first gateway was never displaced");
-    }
-  } catch (const Error& error) {
-    trace(error.what());
-  }
-  await("the successor", [&] { return cluster_.is_successor_serving; });
   const Config later = cluster_.client_config(Path::gateway, &successor);
-  Worker reader(Client(later), later, cluster_.settings.lease, ledger_);
-  await("a read", [&] { return reader.get(key), true; });
+  await("the successor", [&] { return cluster_.is_successor_serving; });
+  Worker its_user(Client(later), later, cluster_.settings.lease, ledger_);
+  if (is_cut_off) {
+    await("a write", [&] { return its_user.put(key), true; });
+    sleep_for(1ms);  // Calls that touch count as concurrent.
+    until_refused([&] { worker.get(key); });
+  } else {
+    writing.join();
+    sleep_for(1ms);
+  }
+  await("a read", [&] { return its_user.get(key), true; });
   count("gateway displaced");
 }
 

@@ -46,7 +46,7 @@ TEST_CASE("no partition lets one gateway change things while another answers on 
   for (int round = 0; round < 300; ++round) {
     const Anchor anchor = random_anchor(random);
     const unsigned all = (1U << anchor.devices.size()) - 1;
-    const Devices behind = devices_in(random() & random() & all);
+    const Devices behind = devices_in(round % 2 == 0 ? 0 : random() & all);
     for (unsigned ours = 1; ours <= all; ++ours) {
       if (!anchor.are_enough(devices_in(ours), anchor.least)) continue;
       for (unsigned theirs = all & ~ours; theirs != 0; theirs = (theirs - 1) & all & ~ours) {

@@ -36,7 +36,8 @@ int gettimeofday(timeval* time, void*) noexcept {
 
 int nanosleep(const timespec* time, timespec* left) {
   if (!is_simulated()) return REAL(nanosleep)(time, left);
-  sleep_for(duration_of(*time));
+  // Even in an Instant, which all the work of a std::async is, since that runs under call_once.
+  wait(std::span<const void* const>(), deadline_after(time));
   return 0;
 }
 
