@@ -170,7 +170,9 @@ Anchor decode_anchor(std::string_view stored) {
   }
   for (uint64_t left = in.number(); left > 0; --left) anchor.snapshots.push_back(read_snapshot(in));
   for (uint64_t left = in.number(); left > 0; --left) anchor.logs.push_back(read_log(in));
-  anchor.ancestry = decode_ancestry(in.string());
+  const std::string_view ancestry = in.string();
+  if (ancestry.empty()) throw layout::FormatError("an anchor has no ancestry");  // Only a new catalog's is empty.
+  anchor.ancestry = decode_ancestry(ancestry);
   if (!in.at_end()) throw layout::FormatError("an anchor has bytes past its end");
   return anchor;
 }
