@@ -77,6 +77,7 @@ def test_a_gateway_that_is_cut_off_has_stopped_answering_when_its_successor_begi
     restore(second)
     second.s3.put_object(Bucket=bucket.name, Key="key", Body=b"new")
     assert [bucket.request("HEAD", "key").status, bucket.request("GET", "").status] == [503, 503]
+    assert bucket.gateway.request("POST", "/_crowfly/v1/keys", body=b"{}").status == 503
     assert bucket.gateway.probe("ready")[0] == 503
 
 

@@ -41,7 +41,7 @@ void add_headers_in_query(Call& call) {
 
 // They must work without the term's lease, to find and mend what keeps that from being renewed.
 bool is_for_operators(const Route& route) {
-  return std::holds_alternative<AdminHandler*>(route.handler) || route.name == "ListDevices";
+  return route.need.kind == Need::Kind::root || route.name == "ListDevices";
 }
 
 // `path` is as it would be in a path-style request.
