@@ -40,9 +40,7 @@ void add_headers_in_query(Call& call) {
 }
 
 // They must work without the term's lease, to find and mend what keeps that from being renewed.
-bool is_for_operators(const Route& route) {
-  return route.need.kind == Need::Kind::root || route.name == "ListDevices";
-}
+bool is_for_operators(const Route& route) { return route.need.kind == Need::Kind::root || route.name == "ListDevices"; }
 
 // `path` is as it would be in a path-style request.
 void parse(Call& call, const http::Target& target, const std::vector<std::string>& domains, std::string& path) {
