@@ -155,6 +155,7 @@ class CommandLine {
   void complete_config(Console& console) {
     const Config found = Config::from_environment(profile_);
     config_.credentials = found.credentials;
+    config_.credentials_provider = found.credentials_provider;
     for (const auto field : {&Config::endpoint, &Config::region, &Config::ca_bundle, &Config::host_nqn}) {
       if ((config_.*field).empty()) config_.*field = found.*field;
     }

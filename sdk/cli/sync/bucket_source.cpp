@@ -22,10 +22,12 @@ Config config_of_another(const Config& own, const SyncOptions& options) {
   if (!options.source_profile.empty()) {
     const Config profile = Config::from_environment(options.source_profile);
     config.credentials = profile.credentials;
+    config.credentials_provider = profile.credentials_provider;
     config.region = profile.region;
   }
   if (!options.source_region.empty()) config.region = options.source_region;
-  if (config.credentials.access_key.empty() || config.credentials.secret_key.empty()) {
+  if (!config.credentials_provider &&
+      (config.credentials.access_key.empty() || config.credentials.secret_key.empty())) {
     throw UsageError(
         "the source needs keys of its own: give a --source-profile that has them, or set CROWFLY_SOURCE_ACCESS_KEY_ID "
         "and CROWFLY_SOURCE_SECRET_ACCESS_KEY");
