@@ -3,6 +3,7 @@
 #include "layout/checksum.h"
 #include "platform/dates.h"
 #include "platform/text.h"
+#include "sdk/client/credentials/provider.h"
 #include "sdk/client/http/openssl_call.h"
 #include "sdk/client/s3/operations.h"
 #include "sdk/fabric/host_nqn.h"
@@ -16,11 +17,12 @@ Config checked(Config config) {
   const auto require = [](bool sound, const char* otherwise) {
     if (!sound) throw Error(ErrorKind::invalid_argument, otherwise);
   };
+  credentials::settle_provider(config);
   Endpoint::parse_list(config.endpoint);
   require(
       config.credentials_provider || (!config.credentials.access_key.empty() && !config.credentials.secret_key.empty()),
       "no credentials are configured: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE to a profile "
-      "that has both keys");
+      "that has keys, a role or a credential_process; the EC2 instance metadata service is never asked");
   require(!config.region.empty(), "the region is empty");
   require(config.connect_timeout.count() > 0 && config.stall_timeout.count() > 0 && config.device_timeout.count() > 0 &&
               config.keep_alive_timeout.count() > 0,

@@ -23,7 +23,8 @@ struct HttpReply {
   int status = 0;
   Headers headers;
   std::string body;
-  std::string account;  // What each of several endpoints did, if the last was unavailable too.
+  // More for the error's message: what each of several endpoints did, or what looks wrong with the keys.
+  std::string account;
 
   bool ok() const { return status / 100 == 2; }
   // Empty if absent.

@@ -3,12 +3,15 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <pugixml.hpp>
 #include <utility>
 
 #include "platform/dates.h"
 #include "platform/random.h"
 #include "platform/text.h"
+#include "sdk/client/credentials/provider.h"
+#include "sdk/client/credentials/stray_characters.h"
 #include "sdk/client/http/openssl_call.h"
 
 namespace crowfly::client {
@@ -25,6 +28,8 @@ constexpr milliseconds kLeastStallTimeout{100};
 milliseconds backoff(size_t failures) {
   return platform::jittered(std::min(kLongestBackoff, kFirstBackoff * (1 << std::min<size_t>(failures - 1, 16))));
 }
+
+bool is_control(unsigned char letter) { return (letter < ' ' && letter != '\t') || letter == 0x7F; }
 
 bool is_error_document(const std::string& body) {
   pugi::xml_document document;
@@ -53,6 +58,19 @@ bool is_transient(const Error& error) {
          error.code() == "RequestTimeout";
 }
 
+// The last two are all that the reply to a HEAD says.
+bool may_be_about_keys(const Error& error) {
+  constexpr auto kCodes = std::to_array<std::string_view>(
+      {"InvalidAccessKeyId", "SignatureDoesNotMatch", "AuthorizationHeaderMalformed", "InvalidToken",
+       "InvalidClientTokenId", "IncompleteSignature", "Forbidden", "BadRequest"});
+  return std::ranges::count(kCodes, error.code()) > 0;
+}
+
+Error unknown_outcome(const Error& cause, int status) {
+  return {ErrorKind::outcome_unknown, fmt::format("{}; the change may or may not have been made", cause.what()), "",
+          status};
+}
+
 }  // namespace
 
 void check_bucket(const std::string& bucket) {
@@ -77,7 +95,6 @@ void check_names(const std::string& bucket, const std::string& key) {
 
 void check_headers(const Headers& headers) {
   constexpr std::string_view kNameLetters = "abcdefghijklmnopqrstuvwxyz0123456789!#$%&'*+-.^_`|~";
-  const auto is_control = [](unsigned char letter) { return (letter < ' ' && letter != '\t') || letter == 0x7F; };
   for (const auto& [name, value] : headers) {
     if (name.find_first_not_of(kNameLetters) != std::string::npos || std::ranges::any_of(value, is_control)) {
       throw Error(ErrorKind::invalid_argument, "the header " + name + " has a character that HTTP does not allow");
@@ -108,8 +125,10 @@ Call Call::on_object(std::string_view method, const std::string& bucket, const s
 Error refusal(const std::string& subject, const HttpReply& reply) {
   pugi::xml_document document;
   document.load_buffer(reply.body.data(), reply.body.size());
-  std::string code = document.child("Error").child_value("Code");
-  std::string message = document.child("Error").child_value("Message");
+  const pugi::xml_node of_sts = document.child("ErrorResponse");
+  const pugi::xml_node error = of_sts.empty() ? document.child("Error") : of_sts.child("Error");
+  std::string code = error.child_value("Code");
+  std::string message = error.child_value("Message");
   if (code.empty()) code = code_of_status(reply.status);
   if (message.empty()) message = fmt::format("the server answered {}", reply.status);
   if (!reply.account.empty()) message += " (" + reply.account + ')';
@@ -122,12 +141,25 @@ Error refusal(const std::string& subject, const HttpReply& reply) {
 }
 
 Service::Service(const Config& config, std::vector<Endpoint> endpoints, Http& http, Clock& clock,
-                 Diagnostics& diagnostics)
+                 Diagnostics& diagnostics, std::string signing_name)
     : config_(config),
       http_(http),
       clock_(clock),
       diagnostics_(diagnostics),
+      signing_name_(std::move(signing_name)),
       selector_(std::move(endpoints), clock, diagnostics) {}
+
+Credentials Service::credentials(const std::stop_token& stop) {
+  if (const auto* found = credentials::FoundProvider::of(config_)) {
+    return found->source->get({config_, clock_, diagnostics_, stop});
+  }
+  return config_.credentials_provider ? config_.credentials_provider() : config_.credentials;
+}
+
+bool Service::can_replace_expired(const Credentials& keys) const {
+  const auto* found = credentials::FoundProvider::of(config_);
+  return found != nullptr && found->source->discard(config_, keys);
+}
 
 HttpReply Service::call(Call call) {
   HttpReply reply = ask(call);
@@ -159,10 +191,24 @@ HttpReply Service::ask(Call& call) {
   throw_if_stopped(stop);
   RetryState retry_state(selector_);
   bool in_doubt = false;
+  bool has_replaced_keys = false;
   for (size_t failures = 1, pauses = 0;; ++failures) {
-    auto [reply, error, leaves_doubt, is_worth_retrying] = attempt(call, retry_state);
+    Credentials keys;
+    try {
+      keys = credentials(stop);
+    } catch (const Error& error) {
+      if (in_doubt && call.effect != Effect::none) throw unknown_outcome(error, 0);
+      throw;
+    }
+    auto [reply, error, leaves_doubt, is_worth_retrying] = attempt(call, keys, retry_state);
     if (!error) return std::move(reply);
     in_doubt |= leaves_doubt;
+    // The server's clock may be ahead of this one.
+    if (error->code() == "ExpiredToken" && !has_replaced_keys && can_replace_expired(keys)) {
+      has_replaced_keys = true;
+      --failures;
+      continue;
+    }
 
     if (retry_state.all_refuse()) note_no_connection();
     if (retry_state.all_refuse() && call.retry.attempts == 0 && may_be_restarting() && !stop.stop_requested()) {
@@ -184,17 +230,14 @@ HttpReply Service::ask(Call& call) {
       diagnostics_.log(LogLevel::debug, fmt::format("trying again: {}", error->what()));
       continue;
     }
-    if (in_doubt && call.effect != Effect::none) {
-      throw Error(ErrorKind::outcome_unknown,
-                  fmt::format("{}; the change may or may not have been made", error->what()), {}, reply.status);
-    }
+    if (in_doubt && call.effect != Effect::none) throw unknown_outcome(*error, reply.status);
     throw_if_stopped(stop);
     if (reply.status == 0) throw Error(*error);
     return std::move(reply);
   }
 }
 
-Service::Attempt Service::attempt(Call& call, RetryState& retry_state) {
+Service::Attempt Service::attempt(Call& call, const Credentials& keys, RetryState& retry_state) {
   const size_t endpoint = retry_state.choose();
   const bool is_about_endpoint = is_endpoint(call.subject);
   if (is_about_endpoint) call.subject = selector_.endpoints()[endpoint].url();
@@ -204,7 +247,7 @@ Service::Attempt Service::attempt(Call& call, RetryState& retry_state) {
                              return call.handler.choose(head);
                            },
                            std::cref(call.handler.sink)};
-  HttpRequest request = sign(call, endpoint);
+  HttpRequest request = request_for(call, keys, endpoint);
   request.stall_timeout = stall_timeout(call.retry, retry_state);
   if (call.handler.choose) request.handler = &noting;
   const layout::Instant began = clock_.now();
@@ -225,6 +268,7 @@ Service::Attempt Service::attempt(Call& call, RetryState& retry_state) {
     note(is_unavailable(reply.status) ? Fault::unavailable : Fault::none, fmt::format("answered {}", reply.status));
     if (is_unavailable(reply.status) && selector_.endpoints().size() > 1) reply.account = retry_state.account();
     result.error = refusal(call.subject, reply);
+    if (may_be_about_keys(*result.error)) reply.account = credentials::describe_stray_characters(keys);
     result.leaves_doubt = leaves_doubt(reply.status);
     result.is_worth_retrying = is_transient(*result.error);
   } catch (const HttpFailure& failure) {
@@ -273,17 +317,26 @@ bool Service::was_restarting_since(layout::Instant time) {
   return back_at_ >= time;
 }
 
-HttpRequest Service::sign(const Call& call, size_t endpoint) {
-  const Credentials keys = config_.credentials_provider ? config_.credentials_provider() : config_.credentials;
+HttpRequest Service::request_for(const Call& call, const Credentials& keys, size_t endpoint) {
+  HttpRequest request{call.method, call.path, call.headers, call.body, &call.handler};
+  request.endpoint = endpoint;
+  request.stop = call.retry.stop;
+  request.headers["host"] = selector_.endpoints()[endpoint].authority;
+  if (!call.is_anonymous) add_signature(request, call, keys);
+  request.headers["user-agent"] = "crowfly/" CROWFLY_VERSION;
+  check_headers(request.headers);
+  return request;
+}
+
+void Service::add_signature(HttpRequest& request, const Call& call, const Credentials& keys) {
+  if (std::ranges::any_of(keys.access_key, is_control) || std::ranges::any_of(keys.session_token, is_control)) {
+    throw Error(ErrorKind::invalid_argument, credentials::describe_stray_characters(keys));
+  }
   const OpenSslCall signing;
   const std::string time = platform::basic_date(platform::now());
   const std::string payload_hash = !call.sign_body     ? std::string(sigv4::kUnsignedPayload)
                                    : call.body.empty() ? std::string(sigv4::kEmptyPayload)
                                                        : sigv4::sha256_hex(platform::chars_of(call.body));
-  HttpRequest request{call.method, call.path, call.headers, call.body, &call.handler};
-  request.endpoint = endpoint;
-  request.stop = call.retry.stop;
-  request.headers["host"] = selector_.endpoints()[endpoint].authority;
   request.headers["x-amz-date"] = time;
   request.headers["x-amz-content-sha256"] = payload_hash;
   if (!keys.session_token.empty()) request.headers["x-amz-security-token"] = keys.session_token;
@@ -293,15 +346,12 @@ HttpRequest Service::sign(const Call& call, size_t endpoint) {
   if (!signed_part.canonical_query.empty()) request.target += '?' + signed_part.canonical_query;
   request.headers["authorization"] =
       signer_for(keys.secret_key, time.substr(0, 8))->authorization(keys.access_key, time, signed_part);
-  request.headers["user-agent"] = "crowfly/" CROWFLY_VERSION;
-  check_headers(request.headers);
-  return request;
 }
 
 std::shared_ptr<const sigv4::Signer> Service::signer_for(const std::string& secret_key, const std::string& date) {
   const std::lock_guard lock(mutex_);
   if (!signer_ || signer_made_from_.first != secret_key || signer_made_from_.second != date) {
-    signer_ = std::make_shared<sigv4::Signer>(secret_key, sigv4::Scope{date, config_.region});
+    signer_ = std::make_shared<sigv4::Signer>(secret_key, sigv4::Scope{date, config_.region, signing_name_});
     signer_made_from_ = {secret_key, date};
   }
   return signer_;

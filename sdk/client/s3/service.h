@@ -53,6 +53,7 @@ struct Call {
   Headers headers;
   std::span<const std::byte> body;
   bool sign_body = true;          // Object bytes are covered by a signed checksum instead.
+  bool is_anonymous = false;      // It is not signed at all.
   bool may_fail_in_body = false;  // S3 answers some calls with 200 and then an error.
   Effect effect = Effect::none;
   RetryOptions retry;
@@ -65,12 +66,16 @@ struct Call {
 // at once.
 class Service {
  public:
-  Service(const Config& config, std::vector<Endpoint> endpoints, Http& http, Clock& clock, Diagnostics& diagnostics);
+  Service(const Config& config, std::vector<Endpoint> endpoints, Http& http, Clock& clock, Diagnostics& diagnostics,
+          std::string signing_name = "s3");
 
   // Returns only a success.
   HttpReply call(Call call);
   // Returns a refusal too, unless the outcome is unknown.
   HttpReply ask(Call& call);
+
+  // The keys to sign with now. It may have to fetch them, and throws Error if it cannot.
+  Credentials credentials(const std::stop_token& stop = {});
 
   // Whether a gateway used to answer, and every endpoint has been refusing connections for less than
   // Config::restart_wait.
@@ -84,18 +89,21 @@ class Service {
  private:
   struct Attempt;
 
-  Attempt attempt(Call& call, RetryState& retry_state);
+  Attempt attempt(Call& call, const Credentials& keys, RetryState& retry_state);
+  bool can_replace_expired(const Credentials& keys) const;
   std::chrono::milliseconds stall_timeout(const RetryOptions& retry, const RetryState& retry_state) const;
   bool is_endpoint(const std::string& subject) const;
   void note_reply(size_t endpoint, const HttpReply& reply);
   void note_no_connection();
-  HttpRequest sign(const Call& call, size_t endpoint);
+  HttpRequest request_for(const Call& call, const Credentials& keys, size_t endpoint);
+  void add_signature(HttpRequest& request, const Call& call, const Credentials& keys);
   std::shared_ptr<const sigv4::Signer> signer_for(const std::string& secret_key, const std::string& date);
 
   const Config& config_;
   Http& http_;
   Clock& clock_;
   Diagnostics& diagnostics_;
+  const std::string signing_name_;
   EndpointSelector selector_;
 
   std::mutex mutex_;

@@ -28,12 +28,16 @@ struct Credentials {
   std::string access_key;
   std::string secret_key;
   std::string session_token;
+  std::string origin{};  // Where they came from, such as a file. Only error messages use it.
 };
 
 struct Config {
-  // Reads CROWFLY_ENDPOINTS, the AWS_* variables and the shared credentials and config files (see docs/using/sdk.md).
-  // It uses no network, and leaves empty what it does not find. A `profile` named here outranks AWS_PROFILE and the
-  // keys in the environment. Throws Error if a file is unreadable or malformed, or the profile is in neither.
+  // Reads CROWFLY_ENDPOINTS, the AWS_* variables and the shared credentials and config files, and finds the keys that
+  // boto3 would (see docs/using/credentials.md). It uses no network and runs no program: for keys that have to be
+  // fetched, such as a role's, it sets `credentials_provider`. It leaves empty what it does not find. A `profile` named
+  // here outranks AWS_PROFILE and the keys in the environment. Throws Error if a file is unreadable or malformed, or
+  // the profile is in neither. A fault in the settings for keys or the endpoint is thrown by Client's constructor
+  // instead, unless you have set your own.
   static Config from_environment(const std::string& profile = {});
 
   // http://HOST[:PORT] or https://HOST[:PORT]. There is no default. With several gateways of one cluster, separated by
@@ -41,7 +45,8 @@ struct Config {
   std::string endpoint;
   std::string region = "us-east-1";
   Credentials credentials;
-  // If set, it replaces `credentials`. Called for each request, from any thread and from several at once.
+  // Called for each request, from any thread and from several at once. One that you set replaces `credentials`, but the
+  // one that from_environment sets is used only while `credentials` is empty.
   std::function<Credentials()> credentials_provider;
   std::string ca_bundle;  // A PEM file of the authorities to trust, in place of the system's.
 

@@ -1,3 +1,5 @@
+#include "sdk/client/config.h"
+
 #include <unistd.h>
 
 #include <fstream>
@@ -18,6 +20,7 @@ struct Home {
     }
     for (const std::string& name : names) unsetenv(name.c_str());
     unsetenv("CROWFLY_ENDPOINTS");
+    setenv("BOTO_CONFIG", "", 1);
     setenv("HOME", folder.path().c_str(), 1);
     std::filesystem::create_directory(folder.path() / ".aws");
   }
@@ -53,11 +56,12 @@ TEST_CASE("profiles are read as people save them, and variables outrank them") {
   setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:2", 1);
   setenv("AWS_DEFAULT_REGION", "eu-2", 1);
   setenv("AWS_ACCESS_KEY_ID", "b", 1);
+  setenv("AWS_SECRET_ACCESS_KEY", "t", 1);
   config = Config::from_environment();
   CHECK(config.endpoint == "http://127.0.0.1:2");
   CHECK(config.region == "eu-2");
   CHECK(config.credentials.access_key == "b");
-  CHECK(config.credentials.secret_key.empty());
+  CHECK(config.credentials.secret_key == "t");
   CHECK(Config::from_environment("lab").credentials.access_key == "a");
 
   setenv("AWS_ENDPOINT_URL_S3", "http://127.0.0.1:3", 1);
@@ -80,6 +84,55 @@ TEST_CASE("a missing profile or a malformed file is named, without its secrets")
   CHECK_THROWS_WITH(Config::from_environment("absent"), has_text("profile absent"));
   home.write("credentials", "[default]\nhunter2\n");
   CHECK_THROWS_WITH(Config::from_environment(), has_text("credentials, line 2") && !has_text("hunter2"));
+}
+
+TEST_CASE("keys and an endpoint that the program sets outrank whatever the profile says") {
+  const Home home;
+  for (const char* settings : {"credential_process = false", "sso_account_id = 1", "aws_access_key_id = a",
+                               "role_arn = r\nsource_profile = absent", "services = absent"}) {
+    CAPTURE(settings);
+    home.write("config", std::string("[default]\n") + settings);
+    Scripted rig(Config::from_environment());
+    rig.http->reply({204});
+    rig.s3.delete_bucket({"bucket"});
+    CHECK_THAT(rig.http->seen.at(0).headers.at("authorization"), has_text("Credential=access/"));
+  }
+}
+
+TEST_CASE("a credential_process runs when keys are first needed, and once for all clients of a Config") {
+  const Home home;
+  const std::filesystem::path answer = home.folder.path() / ".aws" / "answer";
+  home.write("config", "[default]\nendpoint_url = http://127.0.0.1:1\ncredential_process = cat " + answer.string());
+  const Config config = Config::from_environment();
+  client::Context context(config);
+  home.write("answer", R"({"Version": 1, "AccessKeyId": "a", "SecretAccessKey": "s"})");
+  CHECK(context.service.credentials().access_key == "a");
+  std::filesystem::remove(answer);
+  CHECK(config.credentials_provider().access_key == "a");
+}
+
+TEST_CASE("the ways to keys that have an address of their own are refused when the client is made") {
+  const Home home;
+  setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:1", 1);
+  setenv("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", "/keys", 1);
+  CHECK_THROWS_WITH(Client(Config::from_environment()), has_text("put the whole URL in"));
+  home.write("config", "[default]\nrole_arn = r\ncredential_source = Ec2InstanceMetadata");
+  CHECK_THROWS_WITH(Client(Config::from_environment()), has_text("metadata service, which Crowfly does not support"));
+}
+
+TEST_CASE("another server's profile takes neither endpoint nor keys from the environment") {
+  const Home home;
+  home.write("config", "[profile bare]\n[profile role]\nrole_arn = r\ncredential_source = Environment");
+  home.write("boto", "[Credentials]\naws_access_key_id = a\naws_secret_access_key = s");
+  setenv("BOTO_CONFIG", "~/.aws/boto", 1);
+  setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:1", 1);
+  setenv("AWS_ACCESS_KEY_ID", "b", 1);
+  setenv("AWS_SECRET_ACCESS_KEY", "t", 1);
+  CHECK(Config::from_environment("bare").credentials.access_key == "a");
+  const Config bare = client::config_of_other_server("bare");
+  CHECK(bare.credentials.access_key.empty());
+  CHECK(bare.endpoint.empty());
+  CHECK_THROWS_WITH(client::config_of_other_server("role").credentials_provider(), has_text("for the other server"));
 }
 
 TEST_CASE("an endpoint is a scheme, a host and perhaps a port") {

@@ -2,6 +2,7 @@ crowfly_test(client
   SOURCES ${CMAKE_CURRENT_LIST_DIR}/config_test.cpp ${CMAKE_CURRENT_LIST_DIR}/fallbacks_test.cpp
           ${CMAKE_CURRENT_LIST_DIR}/service_test.cpp ${CMAKE_CURRENT_LIST_DIR}/leased_layouts_test.cpp
           ${CMAKE_CURRENT_LIST_DIR}/version_requests_test.cpp ${CMAKE_CURRENT_LIST_DIR}/failover_test.cpp
+          ${CMAKE_CURRENT_LIST_DIR}/credential_source_test.cpp
   LIBRARIES crowfly_client)
 
 crowfly_test(client-gateway
