@@ -13,6 +13,7 @@ import boto3
 import botocore.loaders
 import botocore.session
 import pytest
+from botocore.compat import compat_shell_split
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
@@ -486,6 +487,22 @@ def test_random_files_give_the_keys_that_botocore_finds(machine, seed):
             assert machine.crowfly() != "", files
             assert machine.take() == [], files
     assert 30 < accepted < 100
+
+
+def test_random_commands_are_split_as_botocore_splits_them(machine):
+    rng, words = random.Random(1), machine.folder / "words"
+    recorder = shlex.join(["sh", "-c", 'printf "%s|" "$@" > words; cat answer', "sh", "first"])
+    for _ in range(60):
+        rest = "".join(rng.choices(["a", " ", "\t", "'", '"', "\\", "$b", "#", "''", '""'], k=8)) + "z"
+        errors = machine.set_up(
+            answer=printed("p"), config=f"[default]\ncredential_process = {recorder} {rest}"
+        ).crowfly()
+        try:
+            expected = ["first", *compat_shell_split(rest), ""]
+        except ValueError:
+            assert "not closed" in errors, rest
+        else:
+            assert (errors, words.read_text().split("|")) == ("", expected), rest
 
 
 def test_a_process_leaves_standard_input_to_the_upload(machine, bucket):
