@@ -16,7 +16,8 @@ install_python_package() {
 }
 
 suite_python() {
-  install_packages git openssl python3-boto3 && build release && once install_python_package || return
+  install_packages git openssl python3-boto3 && build release && once install_python_package &&
+    install_pypi_clients && install_wheel "$cache/pypi-clients" "$wheel" || return
   CROWFLY_WHEEL=$wheel pytest_in "$python" python test/python --ignore test/python/pytorch
 }
 

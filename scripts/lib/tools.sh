@@ -6,20 +6,25 @@ venv=$cache/venv
 wheel_tools=$cache/wheel-tools
 pytorch=$cache/pytorch
 
-# install_venv FOLDER REQUIREMENTS MODULE. Importing the module shows that the folder's Python still works.
+with_pip() { "$1" -m pip install --quiet --upgrade "${@:2}"; }
+
+# For a long list, or one that needs older releases, uv takes a fifth of pip's time. It reads none of pip's settings.
+with_uv() { with_pip "$1" uv && "$1" -m uv pip install --quiet --upgrade --python "$@"; }
+
+# install_venv FOLDER REQUIREMENTS MODULE [INSTALLER]. Importing the module shows that the folder's Python still works.
 install_venv() {
   local folder=$1 wanted=${root:?}/$2
   install_packages python3-venv ca-certificates || return
   if cmp -s "$wanted" "$folder/requirements.txt" && "$folder/bin/python" -c "import $3" 2>/dev/null; then return; fi
   say "Installing Python tools in $folder"
   /usr/bin/python3 -m venv --upgrade "$folder" &&
-    "$folder/bin/python" -m pip install --quiet --upgrade --requirement "$wanted" &&
+    "${4:-with_pip}" "$folder/bin/python" --requirement "$wanted" &&
     cp "$wanted" "$folder/requirements.txt"
 }
 
 install_python_tools() { install_venv "$venv" test/requirements.txt pytest; }
 
-install_pypi_clients() { install_venv "$cache/pypi-clients" test/e2e/clients/requirements.txt s3fs; }
+install_pypi_clients() { install_venv "$cache/pypi-clients" test/e2e/clients/requirements.txt s3fs with_uv; }
 
 has_current_aws_cli() { [[ -x $cache/awscli/bin/aws ]]; }
 

@@ -13,8 +13,11 @@ import crowfly as package
 import pytest
 from botocore.config import Config
 
-pytest.register_assert_rewrite("harness", "comparing")
+pytest.register_assert_rewrite("harness", "comparing", "other_server")
 
+from other_server import other_server  # noqa: E402, F401
+
+from harness.clients import PYPI, Client, dead_end_proxy  # noqa: E402
 from harness.fixtures import *  # noqa: E402, F403
 from harness.process import PATIENCE_S  # noqa: E402
 
@@ -81,3 +84,15 @@ def run_python(start_python):
         return output
 
     return run
+
+
+@pytest.fixture
+def run_program(tmp_path):
+    """run_program(gateway, file, *arguments) gives its output. Its Python has s3fs, DVC and other libraries."""
+    quiet = dict.fromkeys(["DO_NOT_TRACK", "DVC_NO_ANALYTICS", "HF_HUB_OFFLINE", "MLFLOW_DISABLE_TELEMETRY"], "true")
+    with dead_end_proxy() as proxy:
+
+        def run(gateway, file, *arguments, python=PYPI / "python"):
+            return Client(python, gateway, tmp_path, proxy)(file, *arguments, **quiet)
+
+        yield run

@@ -6,6 +6,7 @@ import pickle
 import sys
 from pathlib import Path
 
+import boto3
 import crowfly
 
 data, names = os.urandom(2 << 20), {"Bucket": sys.argv[1], "Key": "k"}
@@ -26,6 +27,10 @@ upload["UploadId"] = s3.create_multipart_upload(**upload)["UploadId"]
 part = {"PartNumber": 1, "ETag": s3.upload_part(**upload, PartNumber=1, Body=data)["ETag"]}
 s3.complete_multipart_upload(**upload, MultipartUpload={"Parts": [part]})
 assert s3.stats()["fallbacks"] == {}
+
+crowfly.install(path="direct")
+resource = boto3.resource("s3", endpoint_url=os.environ["AWS_ENDPOINT_URL"])
+assert resource.Object(*names.values()).get()["Body"].read() == data
 
 sent = []
 s3.meta.events.register("before-send.s3.PutObject", lambda request, **_: sent.extend(request.headers))

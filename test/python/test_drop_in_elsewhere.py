@@ -6,10 +6,6 @@ import io
 import os
 import socket
 import subprocess
-import threading
-from contextlib import closing
-from http.client import HTTPConnection
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import boto3
@@ -25,35 +21,10 @@ from harness.objects import MIB, random_bytes
 DATA = random_bytes(9 * MIB)
 
 
-class Disguise(BaseHTTPRequestHandler):
-    """Plain S3 and no more: it hands that to a gateway, and has none of Crowfly's routes or headers."""
-
-    protocol_version = "HTTP/1.1"
-
-    def answer(self):
-        body = self.rfile.read(int(self.headers["content-length"] or 0))
-        assert "x-crowfly-layout" not in self.headers
-        path = "/no-such-bucket/key" if self.path.startswith("/_crowfly/") else self.path
-        with closing(HTTPConnection(self.server.gateway.host, self.server.gateway.port)) as connection:
-            connection.request(self.command, path, body, dict(self.headers))
-            reply = connection.getresponse()
-            self.send_response_only(reply.status)
-            for name, value in reply.getheaders():
-                self.send_header(name, "Other" if name == "Server" else value)
-            self.end_headers()
-            self.wfile.write(reply.read())
-
-    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = answer
-
-
 @pytest.fixture
-def elsewhere(gateway):
+def elsewhere(gateway, other_server):
     """A client's arguments."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), Disguise) as server:
-        server.gateway = gateway
-        threading.Thread(target=server.serve_forever, args=[0.02]).start()
-        yield arguments_for(gateway) | {"endpoint_url": f"http://127.0.0.1:{server.server_port}"}
-        server.shutdown()
+    return arguments_for(gateway) | {"endpoint_url": other_server.url}
 
 
 def test_against_another_server_every_call_is_boto3s(elsewhere, bucket, work):

@@ -5,7 +5,7 @@ import io
 import pytest
 from botocore.handlers import disable_signing
 from botocore.stub import Stubber
-from comparing import Pair, comparable, fallbacks
+from comparing import Pair, comparable, crossing, fallbacks, outcome
 from test_put_object import OF_THE_PATH
 
 from harness.objects import MIB, random_bytes
@@ -58,6 +58,47 @@ def test_a_header_that_a_handler_adds_is_sent(pair, event, scope):
     pair.ours.meta.events.unregister(event + scope, add_header)
     pair.ours.put_object(**pair.names, Body=DATA)
     assert pair.ours.stats()["direct_write_bytes"] == len(DATA)
+
+
+def test_a_handler_of_before_sign_that_changes_nothing_leaves_the_call_direct(pair):
+    seen = []
+
+    def only_for_links(request, operation_name, **_):
+        seen.append((operation_name, request.method))
+        if request.context.get("is_presign_request"):
+            request.url += "?x-id=link"
+
+    pair.ours.meta.events.register("before-sign.s3", only_for_links)
+    with crossing(pair.gateway, 0):
+        pair.ours.put_object(**pair.names, Body=DATA)
+        pair.ours.download_fileobj(**pair.names, Fileobj=(file := io.BytesIO()))
+    assert (file.getvalue() == DATA, seen) == (True, [("PutObject", "PUT"), ("GetObject", "GET")])
+    assert "x-id=link" in pair.ours.generate_presigned_url("get_object", pair.names)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda request, **_: setattr(request, "url", request.url + "?x-id=1"),
+        lambda request, **_: request.params.update({"x-id": "1"}),
+        lambda request, **_: request.context.setdefault("signing", {}).update(region="elsewhere"),
+        lambda request_signer, **_: request_signer.region_name and None,
+        lambda request_signer, **_: setattr(request_signer, "note", 1),
+    ],
+    ids=["url", "query", "context", "reads the signer", "changes the signer"],
+)
+def test_any_other_change_before_signing_sends_the_call_plain(pair, change):
+    pair.bucket.put("k", DATA)
+    on_both(pair, "before-sign.s3.GetObject", change)
+    expected, got = (outcome(lambda s3: s3.get_object(**pair.names), s3) for s3 in (pair.boto, pair.ours))
+    assert (got, fallbacks(pair.ours)) == (expected, {"handler:before-sign": 1})
+
+
+def test_a_handler_of_before_sign_may_forbid_a_call(pair):
+    pair.ours.meta.events.register("before-sign.s3.PutObject", lambda **_: {}["forbidden"])
+    with pytest.raises(KeyError, match="forbidden"):
+        pair.ours.put_object(**pair.names, Body=DATA)
+    assert pair.bucket.keys() == []
 
 
 def test_a_handler_may_send_a_request_elsewhere_or_unsigned(pair):

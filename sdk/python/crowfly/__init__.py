@@ -1,6 +1,7 @@
 """boto3's S3 client, with bytes that go straight between this process and the devices.
 
 s3 = crowfly.client("s3")  # was boto3.client("s3")
+crowfly.install()  # or this, for every library in the process
 """
 
 import importlib
@@ -22,13 +23,15 @@ if TYPE_CHECKING:
         NoDirectPathError,
         OutcomeUnknownError,
     )
+    from crowfly._install import install
 else:
 
     def __getattr__(name: str) -> object:
         """Imports the boto3 adapter when it is first wanted, so that the core can be used without boto3."""
         if name not in __all__:
             raise AttributeError(f"module 'crowfly' has no attribute {name!r}")
-        module = importlib.import_module("crowfly._boto3.errors" if name.endswith("Error") else "crowfly._boto3.client")
+        of_adapter = "crowfly._boto3.errors" if name.endswith("Error") else "crowfly._boto3.client"
+        module = importlib.import_module("crowfly._install" if name == "install" else of_adapter)
         return globals().setdefault(name, getattr(module, name))
 
 
@@ -47,5 +50,6 @@ __all__ = [
     "Stats",
     "Writer",
     "client",
+    "install",
     "registered_buffer",
 ]

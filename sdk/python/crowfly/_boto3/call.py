@@ -1,5 +1,6 @@
 """One get_object, put_object or upload_part, after botocore has validated it and built its request."""
 
+import copy
 import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -16,10 +17,17 @@ _INCIDENTAL_HEADERS = frozenset({"Expect", "X-Amzn-Trace-Id"})
 
 
 class Declined(Exception):
-    """A call made for a file transfer cannot go direct. Nothing has been read or sent."""
+    """A call of a declining client cannot go direct. Nothing has been read or sent."""
 
     def __init__(self, expects_refusal: bool) -> None:
         self.expects_refusal = expects_refusal
+
+
+def declining(client: Any) -> Any:
+    """The same client, but that a call which cannot go direct raises Declined."""
+    twin = copy.copy(client)
+    twin._declines = True
+    return twin
 
 
 @dataclasses.dataclass
@@ -39,8 +47,10 @@ class Call:
             fall_back_for_handler(store, operation, event)
         elif not unhonoured and (change := next(self._changes_in(request), None)):
             store.fall_back("handler:before-call", f"{operation}: an event handler changed the request's {change}")
-        else:
-            return store.route(operation, self.arguments["Bucket"], unhonoured)
+        elif store.route(operation, self.arguments["Bucket"], unhonoured):
+            if not handlers.changed_before_signing(store.boto, operation, request):
+                return True
+            store.fall_back("handler:before-sign", f"{operation}: an event handler changed the request or its signer")
         return False
 
     def _changes_in(self, request: dict[str, Any]) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """crowfly.client: boto3's S3 client, with the calls that move an object's bytes taken over."""
 
+import contextvars
 import functools
 import inspect
 import os
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 import boto3
 
+from crowfly import _native
 from crowfly._boto3 import failover, interception, internals, own_writes
 from crowfly._boto3.file_transfers import Extra, Progress, Transfer
 from crowfly._boto3.pickled_config import PickledConfig
@@ -22,6 +24,8 @@ Consistency = Literal["strong", "cached"]
 
 _making = threading.RLock()  # A boto3 session cannot make two clients at once.
 os.register_at_fork(after_in_child=_making._at_fork_reinit)  # type: ignore[attr-defined]
+wants_plain = contextvars.ContextVar("wants_plain", default=False)
+"""While it is set, crowfly.install() leaves new clients as they are."""
 
 
 class Client(CoreClient):
@@ -32,7 +36,7 @@ class Client(CoreClient):
 
     _store: RoutingStore
     _made_from: tuple[Any, dict[str, Any]]  # The session, and the arguments of its client().
-    _in_transfer = False
+    _declines = False
 
     if TYPE_CHECKING:
         meta: Any
@@ -102,7 +106,8 @@ class Client(CoreClient):
         store = self._store
         if store.change:
             raise pickle.PicklingError(f"cannot pickle a crowfly client with this release of botocore: {store.change}")
-        return _unpickle, (PickledConfig.of(store.boto, *self._made_from, store.urls), store.path, store.consistency)
+        config = PickledConfig.of(store.boto, *self._made_from, store.urls)
+        return _unpickle, (config, store.path, store.consistency, type(store))
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
@@ -137,6 +142,19 @@ def client(
         bound = inspect.signature(boto3.Session.client).bind(None, service_name, *positional, **arguments)
         arguments = dict(list(bound.arguments.items())[2:])
     urls = failover.listed(arguments.get("endpoint_url")) if service_name == "s3" else []
+    return new_client(RoutingStore, service_name, urls, session, path, consistency, arguments)
+
+
+def new_client(
+    kind: type[RoutingStore],
+    service_name: str,
+    urls: list[str],
+    session: Any,
+    path: str,
+    consistency: str,
+    arguments: dict[str, Any],
+) -> Any:
+    """With no `urls`, boto3 chooses the endpoint."""
     if endpoints := failover.endpoints_of(urls):
         arguments["endpoint_url"] = endpoints.preferred
     elif urls:
@@ -145,15 +163,32 @@ def client(
         if session is None and boto3.DEFAULT_SESSION is None:
             boto3.setup_default_session()
         session = session or boto3.DEFAULT_SESSION
-        boto = session.client(service_name, **arguments)
+        earlier = wants_plain.set(True)
+        try:
+            boto = session.client(service_name, **arguments)
+        finally:
+            wants_plain.reset(earlier)
     if boto.meta.service_model.service_name != "s3":
         return boto
+    return extended(kind, boto, urls or [boto.meta.endpoint_url], endpoints, session, path, consistency, arguments)
 
-    # The two clients share their events, credentials and connections.
+
+def extended(
+    kind: type[RoutingStore],
+    boto: Any,
+    urls: list[str],
+    endpoints: _native.Endpoints | None,
+    session: Any,
+    path: str,
+    consistency: str,
+    arguments: dict[str, Any],
+) -> Client:
+    """The drop-in over `boto`, which the session made from the arguments. They share their events and connections."""
     change = internals.change_in(boto, session)
-    made: Client = object.__new__(type("S3", (Client, *([] if change else [internals.Observed]), type(boto)), {}))
+    bases = Client, *([] if change else [internals.Observed]), type(boto)
+    made: Client = object.__new__(type("S3", bases, {"__module__": type(boto).__module__}))
     vars(made).update(vars(boto))
-    made._store = RoutingStore(made, boto, urls or [boto.meta.endpoint_url], path, consistency, change)
+    made._store = kind(made, boto, urls, path, consistency, change)
     made._made_from = session, arguments
     if change:
         if path == "direct":
@@ -177,7 +212,11 @@ def _warn_of(change: str) -> None:
     )
 
 
-def _unpickle(config: PickledConfig, path: Path, consistency: Consistency) -> Client:
-    made = client("s3", session=config.session(), path=path, consistency=consistency, **config.client_arguments())
+def _unpickle(
+    config: PickledConfig, path: Path, consistency: Consistency, kind: type[RoutingStore] = RoutingStore
+) -> Client:
+    arguments = config.client_arguments()
+    urls = failover.listed(arguments["endpoint_url"]) if arguments["endpoint_url"] else []
+    made: Client = new_client(kind, "s3", urls, config.session(), path, consistency, arguments)
     config.add_handlers(made)
     return made

@@ -33,6 +33,12 @@ def listed(endpoint_url: str | Sequence[str] | None) -> list[str]:
     return [url.strip(" \t").lower() for url in endpoint_url.split(",")] if "," in endpoint_url else [endpoint_url]
 
 
+def beside(url: str) -> list[str]:
+    """The URL, and then the rest of CROWFLY_ENDPOINTS if it is one of them."""
+    named, own = [each.lower().rstrip("/") for each in listed(None)], url.lower().rstrip("/")
+    return [own, *(each for each in named if each != own)] if own in named else [url]
+
+
 def endpoints_of(urls: Sequence[str]) -> _native.Endpoints | None:
     try:
         return _native.Endpoints(",".join(urls)) if len(urls) > 1 else None
@@ -42,6 +48,7 @@ def endpoints_of(urls: Sequence[str]) -> _native.Endpoints | None:
 
 def install(boto: Any, endpoints: _native.Endpoints) -> None:
     first = urlsplit(boto.meta.endpoint_url).netloc
+    internals.set_endpoint_url(boto, endpoints.preferred)
 
     def aim(request: Any, **_: Any) -> None:
         """Each attempt comes here with the first endpoint's URL, as does what is presigned."""

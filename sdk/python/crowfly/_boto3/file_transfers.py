@@ -1,7 +1,6 @@
 """upload_file, download_file and their fileobj forms: one direct put_object or get_object, or else boto3's own."""
 
 import contextlib
-import copy
 import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -13,7 +12,7 @@ from s3transfer.compat import readable, seekable
 from s3transfer.utils import OSUtils
 
 from crowfly._boto3 import get_object, handlers, put_object, sources
-from crowfly._boto3.call import Declined, fall_back_for_handler
+from crowfly._boto3.call import Declined, declining, fall_back_for_handler
 from crowfly._boto3.routing import RoutingStore
 
 Extra = Mapping[str, Any]
@@ -90,14 +89,8 @@ class Transfer:
         elif event := handlers.missed_by_transfer(self._boto, operation, replaced):
             fall_back_for_handler(self._store, operation, event)
         else:
-            return True
+            return self._store.serves_endpoint()
         return False
-
-    def _declining(self) -> Any:
-        """The same client, but that a call which cannot go direct raises Declined."""
-        twin = copy.copy(self._store.client)
-        twin._in_transfer = True
-        return twin
 
     def _upload(self, file: Any) -> bool:
         body = sources.Reporting(file, self._callback) if self._callback else file
@@ -107,7 +100,7 @@ class Transfer:
             self._store.client.put_object(Body=b"".join(sources.chunks_of(body, None)), **self._names, **self._extra)
             return True
         try:
-            self._declining().put_object(Body=body, **self._names, **self._extra)
+            declining(self._store.client).put_object(Body=body, **self._names, **self._extra)
         except Declined:
             return False
         return True
@@ -117,7 +110,7 @@ class Transfer:
         if not self._may_go_direct("GetObject", ("HeadObject",), S3Transfer.ALLOWED_DOWNLOAD_ARGS, []):
             return None
         try:
-            return self._declining().get_object(**self._names, **self._extra)["Body"]
+            return declining(self._store.client).get_object(**self._names, **self._extra)["Body"]
         except Declined as declined:
             self._was_refused = declined.expects_refusal
             return None

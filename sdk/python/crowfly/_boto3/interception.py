@@ -44,7 +44,7 @@ def _answer(model: Any, params: dict[str, Any], context: dict[str, Any], **_: An
         client.meta.events.emit(f"after-call-error.s3.{model.name}", exception=error, context=context)
         raise
     if reply is None:
-        if client._in_transfer:
+        if client._declines:
             raise Declined(call.expects_refusal)
         context[_CONTEXT_KEY] = call
     return reply

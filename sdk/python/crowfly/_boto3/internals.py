@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-import botocore
+import botocore.session
 import urllib3
 
 # The attributes that each class must still have, or its methods use.
@@ -76,10 +76,18 @@ class Settings(NamedTuple):
     given_endpoint: str | None  # None if botocore chooses among Amazon's.
 
 
+def credentials_of(boto: Any) -> Any:
+    return boto._request_signer._credentials
+
+
+def verify_of(boto: Any) -> Any:
+    return boto._endpoint.http_session._verify
+
+
 def settings_of(boto: Any) -> Settings:
     http, endpoint = boto._endpoint.http_session, boto._ruleset_resolver._builtins["SDK::Endpoint"]
     tls = http._verify, botocore.httpsession.get_cert_path(http._verify), http._cert_file
-    return Settings(boto._request_signer._credentials, *tls, http._proxy_config.proxy_url_for, endpoint)
+    return Settings(credentials_of(boto), *tls, http._proxy_config.proxy_url_for, endpoint)
 
 
 def change_in(boto: Any, session: Any) -> str | None:
@@ -97,7 +105,8 @@ def change_in(boto: Any, session: Any) -> str | None:
 
 
 def core_session_of(session: Any) -> Any:
-    return session._session
+    """botocore's, given that or boto3's."""
+    return session if isinstance(session, botocore.session.Session) else session._session
 
 
 def options_given_to(config: Any) -> dict[str, Any]:
@@ -134,7 +143,7 @@ def renew_after_fork(boto: Any) -> None:
     http = boto._endpoint.http_session
     _inherited.append((http._manager, http._proxy_managers))
     http._manager, http._proxy_managers = _new_pools(boto), {}
-    if hasattr(credentials := boto._request_signer._credentials, "_refresh_lock"):
+    if hasattr(credentials := credentials_of(boto), "_refresh_lock"):
         credentials._refresh_lock = threading.Lock()
 
 

@@ -71,7 +71,7 @@ class PickledConfig:
         return PickledConfig(settings, credentials, kept | resolved, config, is_unsigned, added)
 
     def session(self) -> Any:
-        core = _core_session(self.settings)
+        core = core_session(self.settings)
         match self.credentials:
             case _FromChain(method):
                 if _FromChain.of(core.get_credentials()) != self.credentials:
@@ -96,7 +96,7 @@ class PickledConfig:
                 getattr(plain.meta.events, method)(event, handler)
 
 
-def _core_session(settings: dict[str, Any]) -> Any:
+def core_session(settings: dict[str, Any]) -> Any:
     core = botocore.session.Session()
     for name, value in settings.items():
         core.set_config_variable(name, value)
@@ -113,7 +113,7 @@ def _portable(credentials: Any, settings: dict[str, Any]) -> Any:
     if not handlers.module_of(refresh).startswith("botocore."):
         _check_pickles(refresh, "the function that refreshes its credentials")
         return _FromFunction(refresh, credentials.method)
-    if _FromChain.of(_core_session(settings).get_credentials()) != source:
+    if _FromChain.of(core_session(settings).get_credentials()) != source:
         raise pickle.PicklingError(
             f"cannot pickle this crowfly client: its credentials ({source.method}) refresh, and are not those that "
             f"another process would get from the profile and the environment{_REMEDY}"

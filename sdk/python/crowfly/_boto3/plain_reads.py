@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import islice
 from typing import Any
@@ -20,9 +20,9 @@ _MAX_RANGES_IN_FLIGHT = 64
 
 
 class PlainHandle(Handle):
-    def __init__(self, store: BotoStore, name: Name) -> None:
+    def __init__(self, store: BotoStore, name: Name, more: Mapping[str, Any] | None = None) -> None:
         named = zip(("Bucket", "Key", "VersionId", "IfMatch"), name, strict=True)
-        self._store, self._arguments = store, {argument: text for argument, text in named if text}
+        self._store, self._arguments = store, {argument: text for argument, text in named if text} | dict(more or {})
         try:
             head = store.boto.head_object(**self._arguments)
         except ClientError:
@@ -106,14 +106,14 @@ class _PlainBatch(Batch):
         return data
 
 
-def batch(store: BotoStore, bucket: str, keys: Sequence[str]) -> Batch:
+def batch(store: BotoStore, bucket: str, keys: Sequence[str], sizes: Sequence[int] | None) -> Batch:
     def size_of(key: str) -> int:
         try:
             return int(store.boto.head_object(Bucket=bucket, Key=key)["ContentLength"])
         except ClientError:
             return -1  # Reading it will tell why.
 
-    return _PlainBatch(store, bucket, keys, list(store.pool().map(size_of, keys)))
+    return _PlainBatch(store, bucket, keys, sizes or list(store.pool().map(size_of, keys)))
 
 
 def listing(store: BotoStore, bucket: str, prefix: str) -> Iterator[Batch]:

@@ -10,11 +10,12 @@ from botocore.utils import parse_to_aware_datetime
 from crowfly._boto3 import internals, plain_reads, plain_writes
 from crowfly._boto3.errors import NoDirectPathError
 from crowfly._boto3.store import BotoStore, obstacle
-from crowfly._core.arguments import unhonoured
+from crowfly._core.arguments import CUSTOMER_KEY, customer_key, unhonoured
 from crowfly._core.batches import Batch
 from crowfly._core.buffers import View
 from crowfly._core.connection import BadVariableError, log, printable
 from crowfly._core.handles import Handle, Headers, Name, Upload
+from crowfly._core.native_handles import NativeHandle
 
 _OTHER_SERVER_MEMORY_S = 60
 
@@ -44,6 +45,10 @@ class RoutingStore(BotoStore):
             self.boto.close()  # The only public way to leave the parent's connections.
         else:
             internals.renew_after_fork(self.boto)
+
+    def serves_endpoint(self) -> bool:
+        """If not, every call must be just as boto3's own."""
+        return True
 
     def _why_not_native(self) -> tuple[str, str] | None:
         if self._obstacle or self._is_crowfly:
@@ -88,15 +93,24 @@ class RoutingStore(BotoStore):
             self.fall_back(f"argument:{name}", f"{operation}: the direct path cannot honour this {name}")
 
     def open(self, name: Name) -> Handle:
-        return super().open(name) if self.route("GetObject", name.bucket) else plain_reads.PlainHandle(self, name)
+        return self.open_with(name, {})
+
+    def open_with(self, name: Name, arguments: Mapping[str, Any]) -> Handle:
+        """`arguments` are more of those that get_object and head_object share."""
+        key = customer_key(arguments)
+        if self.route("GetObject", name.bucket, sorted(arguments.keys() - (CUSTOMER_KEY if key else set()))):
+            return NativeHandle(self.connection, name, key)
+        return plain_reads.PlainHandle(self, name, arguments)
 
     def get_into(self, name: Name, offset: int, length: int | None, view: View) -> int:
         if isinstance(view, memoryview) and not self.route("GetObject", name.bucket):
             return self._read_through(plain_reads.PlainHandle(self, name), name, offset, length, view)
         return super().get_into(name, offset, length, view)
 
-    def batch(self, bucket: str, keys: Sequence[str]) -> Batch:
-        return super().batch(bucket, keys) if self.route("GetObject", bucket) else plain_reads.batch(self, bucket, keys)
+    def batch(self, bucket: str, keys: Sequence[str], sizes: Sequence[int] | None = None) -> Batch:
+        """`sizes` from a listing spare plain S3 a request for each key."""
+        is_native = self.route("GetObject", bucket)
+        return super().batch(bucket, keys) if is_native else plain_reads.batch(self, bucket, keys, sizes)
 
     def listing(self, bucket: str, prefix: str) -> Iterator[Batch]:
         is_native = self.route("ListObjectsV2", bucket)

@@ -24,11 +24,15 @@ _NO_TIMEOUT_S = 24 * 3600
 _REFRESH_INTERVAL_S = 20
 
 
+def is_amazons(url: str) -> bool:
+    return (urlsplit(url).hostname or "").endswith((".amazonaws.com", ".amazonaws.com.cn", ".api.aws"))
+
+
 def obstacle(boto: Any, urls: Sequence[str]) -> tuple[str, str] | None:
     """The reason and detail, if the native client cannot send requests as these settings ask."""
     hidden = internals.settings_of(boto)
     for url in urls:
-        if (urlsplit(url).hostname or "").endswith((".amazonaws.com", ".amazonaws.com.cn", ".api.aws")):
+        if is_amazons(url):
             return "not_crowfly", f"{url} is Amazon's"
         if urlsplit(url).path.strip("/"):
             return "configuration", f"the endpoint {url} has a path"
@@ -62,7 +66,7 @@ def _native_config(boto: Any, urls: Sequence[str]) -> _native.Config:
     return config
 
 
-def _current_keys(credentials: Any) -> Keys:
+def current_keys(credentials: Any) -> Keys:
     frozen = credentials.get_frozen_credentials()
     return frozen.access_key, frozen.secret_key, frozen.token or ""
 
@@ -101,10 +105,12 @@ class BotoStore(Store):
         super().close()
 
     def _connect(self) -> Connection:
-        if (credentials := internals.settings_of(self.boto).credentials) is None:
+        if (credentials := internals.credentials_of(self.boto)) is None:
             raise NoCredentialsError
-        config = self._completed(_native_config(self.boto, self.urls))
-        connection = Connection(config, self.translated, functools.partial(_current_keys, credentials))
+        return self._connect_with(self._completed(_native_config(self.boto, self.urls)), credentials)
+
+    def _connect_with(self, config: _native.Config, credentials: Any) -> Connection:
+        connection = Connection(config, self.translated, functools.partial(current_keys, credentials))
         if hasattr(credentials, "refresh_needed"):
             arguments = [weakref.ref(connection)]
             threading.Thread(target=_refresh_while_idle, args=arguments, name="crowfly-keys", daemon=True).start()

@@ -1,5 +1,6 @@
 """The native client of one process."""
 
+import copy
 import logging
 import os
 from collections.abc import Callable
@@ -49,6 +50,13 @@ class Connection:
         self.translated = translated
         self._keys = keys
         self._passed: Keys | None = None
+        self._original: Connection | None = None
+
+    def shared(self, translated: Callable[[str, _native.Error], Exception]) -> "Connection":
+        """The same native client, with other exceptions. It keeps this one alive."""
+        twin = copy.copy(self)
+        twin.translated, twin._original = translated, self
+        return twin
 
     def pass_keys(self) -> None:
         if self._keys and (keys := self._keys()) != self._passed:

@@ -24,8 +24,8 @@ from crowfly._boto3 import responses
 from crowfly._core.cuda.buffer import for_another_thread
 from crowfly._core.put_many import Objects
 from crowfly._core.store import Stats
+from crowfly._core.threads import Threads
 from crowfly.aio._streams import Body, Opening, Reader, Writer, iterate
-from crowfly.aio._threads import Threads
 
 __all__ = ["Body", "Client", "Reader", "Writer", "client"]
 

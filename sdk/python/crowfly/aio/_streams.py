@@ -12,7 +12,7 @@ import crowfly
 from crowfly._boto3 import responses
 from crowfly._core.cuda.buffer import for_another_thread
 from crowfly._core.output import warn_not_stored
-from crowfly.aio._threads import Threads
+from crowfly._core.threads import Threads
 
 T = TypeVar("T")
 

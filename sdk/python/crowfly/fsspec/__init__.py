@@ -3,6 +3,7 @@
 import io
 import os
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from fsspec.callbacks import DEFAULT_CALLBACK
@@ -12,13 +13,16 @@ from fsspec.registry import register_implementation
 from fsspec.spec import make_instance
 from fsspec.utils import isfilelike
 
+import crowfly
 from crowfly._core.buffers import view_of
 from crowfly._core.cuda.buffer import for_another_thread
+from crowfly._install import botocore_clients
 from crowfly.fsspec._files import CHUNK_BYTES, CompressedFile, ReadFile, WriteFile
 from crowfly.fsspec._names import Names, Path, Paths, each_of, s3_arguments
 from crowfly.fsspec._options import client_from
 from crowfly.fsspec._parallel import for_each
 from crowfly.fsspec._reads import download, read_each, read_spans, replacing
+from crowfly.fsspec._requests import Requests
 from crowfly.fsspec._selection import (
     Pair,
     is_directory,
@@ -31,27 +35,46 @@ from crowfly.fsspec._selection import (
 from crowfly.fsspec._transaction import FileTransaction
 from crowfly.fsspec._tree import path_of
 
-__all__ = ["CrowflyFileSystem"]
+__all__ = ["CrowflyFileSystem", "S3FileSystem"]
 
 _WRITE_MODES = {"overwrite": "wb", "create": "xb"}
+_NOT_THE_CLIENTS = ("s3_additional_kwargs", "requester_pays", "version_aware", "max_concurrency", "asynchronous")
 
 
 class CrowflyFileSystem(Names):
     """Takes crowfly.client's arguments, or a client of its as `client`.
 
-    It also takes s3fs's `key`, `secret`, `token`, `profile`, `anon`, `client_kwargs` and `config_kwargs`. Calls that
-    write take put_object's arguments, such as ContentType. Listings are never cached.
+    It also takes s3fs's options. Calls that write take put_object's arguments, such as ContentType. Listings are never
+    cached. Each method has a coroutine, such as _cat_file for cat_file.
     """
 
-    protocol = "crowfly"
+    protocol: str | tuple[str, ...] = "crowfly"
     transaction_type = FileTransaction
 
-    def __init__(self, **storage_options: Any) -> None:
-        super().__init__(client_from(storage_options))
+    _new_client: Any = staticmethod(crowfly.client)
+
+    def __init__(
+        self,
+        *,
+        s3_additional_kwargs: dict[str, Any] | None = None,
+        requester_pays: bool = False,
+        version_aware: bool = False,
+        max_concurrency: int | None = None,
+        asynchronous: bool = False,
+        loop: Any = None,
+        **storage_options: Any,
+    ) -> None:
+        if max_concurrency is not None and max_concurrency < 1:
+            raise ValueError(f"max_concurrency must be at least 1, not {max_concurrency}")
+        defaults = s3_arguments({"s3_additional_kwargs": s3_additional_kwargs, "requester_pays": requester_pays})
+        requests = Requests(client_from(storage_options, self._new_client), defaults, bool(version_aware))
+        super().__init__(requests, asynchronous, loop, max_concurrency)
 
     def __reduce__(self) -> Any:
         # A session cannot be pickled, but the client that came from it can.
-        options = self.storage_options if self.storage_options.get("session") is None else {"client": self.client}
+        options = self.storage_options
+        if options.get("session") is not None:
+            options = {name: options[name] for name in _NOT_THE_CLIENTS if name in options} | {"client": self.client}
         return make_instance, (type(self), (), options)
 
     def open(
@@ -98,7 +121,7 @@ class CrowflyFileSystem(Names):
 
     def cat_file(self, path: Path, start: int | None = None, end: int | None = None, **kwargs: Any) -> bytes:
         _refuse_s3_arguments(kwargs)
-        return read_spans(self.client, path_of(path), [(start, end)], kwargs.get("version_id"))[0]
+        return read_spans(self._requests, path_of(path), [(start, end)], kwargs.get("version_id"))[0]
 
     def cat(self, path: Paths, recursive: bool = False, on_error: str = "raise", **kwargs: Any) -> Any:
         _refuse_s3_arguments(kwargs)
@@ -114,7 +137,10 @@ class CrowflyFileSystem(Names):
         if paths == [named]:
             return self.cat_file(paths[0], **kwargs)
         span = kwargs.get("start"), kwargs.get("end")
-        results = read_each(self.client, paths) if span == (None, None) else self.cat_ranges(paths, *span)
+        if span == (None, None) and not kwargs.get("version_id"):
+            results: Iterable[Any] = read_each(self._requests, paths)
+        else:
+            results = self.cat_ranges(paths, *span, version_id=kwargs.get("version_id"))
         found = {}
         for name, result in zip(paths, results, strict=True):
             if isinstance(result, OSError) and on_error == "raise":
@@ -147,7 +173,7 @@ class CrowflyFileSystem(Names):
             found: list[Any]
             try:
                 spans = [(starts[index], ends[index]) for index in places[path]]
-                found = read_spans(self.client, path, spans, kwargs.get("version_id"))
+                found = read_spans(self._requests, path, spans, kwargs.get("version_id"))
             except OSError as error:
                 if on_error != "return":
                     raise
@@ -155,7 +181,7 @@ class CrowflyFileSystem(Names):
             for index, result in zip(places[path], found, strict=True):
                 results[index] = result
 
-        for_each(read, places)
+        for_each(read, places, self._most_threads)
         return results
 
     def pipe_file(self, path: Path, value: Any, mode: str = "overwrite", **kwargs: Any) -> None:
@@ -166,7 +192,7 @@ class CrowflyFileSystem(Names):
     def pipe(self, path: Path | dict[Any, Any], value: Any = None, **kwargs: Any) -> None:
         given = path if isinstance(path, dict) else {path: value}
         values = {name: for_another_thread(each, writable=False) for name, each in given.items()}
-        for_each(lambda name: self.pipe_file(name, values[name], **kwargs), values)
+        for_each(lambda name: self.pipe_file(name, values[name], **kwargs), values, self._most_threads)
 
     def get_file(
         self, rpath: Path, lpath: Any = None, callback: Any = DEFAULT_CALLBACK, outfile: Any = None, **kwargs: Any
@@ -174,7 +200,7 @@ class CrowflyFileSystem(Names):
         _refuse_s3_arguments(kwargs)
         path, version_id = path_of(rpath), kwargs.get("version_id")
         if outfile is not None or isfilelike(lpath):
-            download(self.client, path, lpath if outfile is None else outfile, callback, version_id)
+            download(self._requests, path, lpath if outfile is None else outfile, callback, version_id)
             return
         lpath = local_path(lpath)
         if path.endswith("/") and not self.isfile(path) and self.isdir(path):
@@ -182,7 +208,7 @@ class CrowflyFileSystem(Names):
             return
         try:
             with replacing(lpath) as output:
-                download(self.client, path, output, callback, version_id)
+                download(self._requests, path, output, callback, version_id)
         except (FileNotFoundError, IsADirectoryError):
             if self.isfile(path) or not self.isdir(path):
                 raise
@@ -213,14 +239,14 @@ class CrowflyFileSystem(Names):
                 small.append(pair)
             else:
                 others.append(pair)
-        for pair, body in zip(small, read_each(self.client, [pair.source for pair in small]), strict=True):
+        for pair, body in zip(small, read_each(self._requests, [pair.source for pair in small]), strict=True):
             if isinstance(body, OSError):
                 raise body
             with callback.branched(pair.source, pair.destination) as child, replacing(pair.destination) as output:
                 child.set_size(len(body))
                 child.relative_update(output.write(body))
             callback.relative_update(1)
-        _transfer(self.get_file, others, callback, kwargs)
+        self._transfer(self.get_file, others, callback, kwargs)
 
     def put_file(
         self, lpath: Path, rpath: Path, callback: Any = DEFAULT_CALLBACK, mode: str = "overwrite", **kwargs: Any
@@ -256,21 +282,32 @@ class CrowflyFileSystem(Names):
         pairs = [pair for pair in pairs if not is_directory(pair.info)]
         refuse_clashes(pairs)
         callback.set_size(len(pairs))
-        _transfer(self.put_file, pairs, callback, kwargs)
+        self._transfer(self.put_file, pairs, callback, kwargs)
+
+    def _transfer(self, move: Any, pairs: list[Pair], callback: Any, options: dict[str, Any]) -> None:
+        def transfer(pair: Pair) -> None:
+            with callback.branched(pair.source, pair.destination) as child:
+                move(pair.source, pair.destination, callback=child, **options)
+
+        for_each(transfer, pairs, self._most_threads, lambda: callback.relative_update(1))
+
+
+class S3FileSystem(CrowflyFileSystem):
+    """What crowfly.install() gives s3:// URLs if s3fs is not installed. fsspec's settings for "s3" apply to it."""
+
+    protocol = "s3", "s3a"
+    _new_client = staticmethod(botocore_clients.for_any_server)
+
+    def ls(self, path: Path, detail: bool = False, **kwargs: Any) -> list[Any]:
+        """As in s3fs, it gives only names by default."""
+        return super().ls(path, detail, **kwargs)
 
 
 # The package's entry point does this too, but only where it was installed.
 register_implementation("crowfly", CrowflyFileSystem, clobber=True)
 
 
-def _transfer(move: Any, pairs: list[Pair], callback: Any, options: dict[str, Any]) -> None:
-    def transfer(pair: Pair) -> None:
-        with callback.branched(pair.source, pair.destination) as child:
-            move(pair.source, pair.destination, callback=child, **options)
-
-    for_each(transfer, pairs, lambda: callback.relative_update(1))
-
-
 def _refuse_s3_arguments(options: dict[str, Any]) -> None:
     if names := s3_arguments(options):
-        raise TypeError(f"a read takes version_id, but none of get_object's arguments: {', '.join(names)}")
+        remedy = "a read takes version_id, and the rest from the file system's s3_additional_kwargs"
+        raise TypeError(f"a read cannot be given {', '.join(names)}: {remedy}")

@@ -8,9 +8,10 @@ from typing import Any
 
 from fsspec.spec import AbstractBufferedFile
 
-from crowfly import Client, Writer
+from crowfly import Writer
 from crowfly._core.output import Output
 from crowfly.fsspec._errors import as_os_errors, os_error
+from crowfly.fsspec._requests import Requests
 from crowfly.fsspec._tree import attributes_of, encryption_for, object_at
 
 CHUNK_BYTES = 8 << 20
@@ -22,9 +23,11 @@ class ReadFile(AbstractBufferedFile):  # type: ignore[misc]
     def __init__(
         self, fs: Any, path: str, version_id: str | None = None, if_match: str | None = None, **options: Any
     ) -> None:
-        conditions = {name: value for name, value in (("VersionId", version_id), ("IfMatch", if_match)) if value}
         with as_os_errors(path):
-            self._reader = reader = fs.client.open_reader(**object_at(path), **conditions)
+            self._reader = reader = fs._requests.open_reader(object_at(path), version_id, if_match)
+        self.version_id = reader.version_id
+        if fs.version_aware:
+            version_id = reader.version_id
         self.details = {"name": path, "size": reader.size, "type": "file", "ETag": reader.etag}
         options = {"cache_type": "none"} | options | {"size": reader.size}
         # The last two are for an unpickled copy, which must open the same version.
@@ -63,21 +66,22 @@ class WriteFile(Output):
         self.fs, self.path, self.mode, self.autocommit = fs, path, mode, autocommit
         self._exclusive = mode == "xb"
         self._discarded = False
+        self.version_id: str | None = None  # Once it is stored.
         if mode == "ab":
             with as_os_errors(path):
-                self._writer = _continue_object(fs.client, object_at(path), arguments)
+                self._writer = _continue_object(fs._requests, object_at(path), arguments)
         else:
             if self._exclusive:
                 if fs.isfile(path):
                     raise os_error(errno.EEXIST, path)
                 arguments = arguments | {"IfNoneMatch": "*"}
             with as_os_errors(path, exclusive=self._exclusive):
-                self._writer = fs.client.open_writer(**object_at(path), **arguments)
+                self._writer = fs._requests.open_writer(object_at(path), arguments)
         super().__init__(self.full_name)
 
     @property
     def full_name(self) -> str:
-        return f"crowfly://{self.path}"
+        return str(self.fs.unstrip_protocol(self.path))
 
     def write(self, data: Any) -> int:
         if self.closed:
@@ -116,7 +120,7 @@ class WriteFile(Output):
         if not self._is_settled:
             self._is_settled = True
             with as_os_errors(self.path, exclusive=self._exclusive):
-                self._writer.commit()
+                self.version_id = self._writer.commit().get("VersionId")
 
 
 class CompressedFile(Output):
@@ -147,16 +151,17 @@ class CompressedFile(Output):
             self._compressor.close()
 
 
-def _continue_object(client: Client, place: dict[str, Any], arguments: dict[str, Any]) -> Writer:
+def _continue_object(requests: Requests, place: dict[str, Any], arguments: dict[str, Any]) -> Writer:
     """Starts a new version with the present one's bytes. Its commit fails if another writer came between."""
     head: Any = None
+    arguments = requests.with_defaults("PutObject", arguments)
     with suppress(FileNotFoundError), as_os_errors("{Bucket}/{Key}".format_map(place)):
-        head = client.head_object(**place)
+        head = requests.head_object(**requests.changeable(place))
     if head is None:
-        return client.open_writer(**place, **arguments, IfNoneMatch="*")
-    kept = attributes_of(client, place, head) | encryption_for(head, arguments)
-    with client.open_reader(**place, IfMatch=head["ETag"]) as reader:
-        writer = client.open_writer(**place, **kept | arguments | {"IfMatch": head["ETag"]})
+        return requests.open_writer(place, arguments | {"IfNoneMatch": "*"})
+    kept = attributes_of(requests, place, head) | encryption_for(head, arguments)
+    with requests.open_reader(place, if_match=head["ETag"]) as reader:
+        writer = requests.open_writer(place, kept | arguments | {"IfMatch": head["ETag"]})
         try:
             shutil.copyfileobj(reader, writer, CHUNK_BYTES)
         except BaseException:

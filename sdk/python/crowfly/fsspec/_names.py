@@ -9,11 +9,10 @@ from datetime import datetime
 from glob import has_magic
 from typing import Any
 
-from fsspec import AbstractFileSystem
-
-from crowfly import Client
+from crowfly.fsspec._coroutines import Coroutines
 from crowfly.fsspec._errors import as_os_errors, os_error
 from crowfly.fsspec._parallel import for_each
+from crowfly.fsspec._requests import VERSION_MARK, Requests
 from crowfly.fsspec._selection import (
     Pair,
     Selection,
@@ -47,22 +46,31 @@ def each_of(paths: Paths, convert: Callable[[Path], str] = path_of) -> str | lis
 
 
 def s3_arguments(options: dict[str, Any]) -> dict[str, Any]:
-    """Those spelt as boto3's are. Callers of fsspec pass others that are meant for other file systems."""
-    return {name: value for name, value in options.items() if name[0].isupper()}
+    """Those spelt as boto3's or s3fs's are. Callers of fsspec pass others that are meant for other file systems."""
+    arguments = dict(options.get("s3_additional_kwargs") or {})
+    if options.get("acl"):
+        arguments["ACL"] = options["acl"]
+    if options.get("requester_pays"):
+        arguments["RequestPayer"] = "requester"
+    return arguments | {name: value for name, value in options.items() if name[0].isupper()}
 
 
-class Names(AbstractFileSystem):  # type: ignore[misc]
-    def __init__(self, client: Client) -> None:
-        super().__init__()
-        self.client = client
-        self._tree = Tree(client)
+class Names(Coroutines):
+    def __init__(self, requests: Requests, asynchronous: bool, loop: Any, threads: int | None) -> None:
+        super().__init__(asynchronous, loop, threads)
+        self.client, self.version_aware = requests.client, requests.is_version_aware
+        self._requests, self._tree, self._most_threads = requests, Tree(requests), threads
+
+    @staticmethod
+    def _get_kwargs_from_urls(url: str) -> dict[str, Any]:
+        return {"version_aware": True} if url.startswith(("s3://", "s3a://")) and VERSION_MARK in url else {}
 
     @classmethod
     def _strip_protocol(cls, path: Any) -> Any:
         return each_of(path, lambda one: path_of(one).rstrip("/"))
 
-    def info(self, path: Path, **kwargs: Any) -> Info:
-        return self._tree.info(path_of(path))
+    def info(self, path: Path, version_id: str | None = None, **kwargs: Any) -> Info:
+        return self._tree.info(path_of(path), version_id)
 
     # fsspec's own three answer False to any error, so an outage would look like an empty store.
     def exists(self, path: Path, **kwargs: Any) -> bool:
@@ -75,20 +83,24 @@ class Names(AbstractFileSystem):  # type: ignore[misc]
         found = self._tree.object(path_of(path))
         return found is not None and not is_directory(found)
 
-    def modified(self, path: Path) -> datetime:
-        info = self.info(path)
+    def modified(self, path: Path, **kwargs: Any) -> datetime:
+        info = self.info(path, **kwargs)
         if not is_object(info):
             raise os_error(errno.EISDIR, path_of(path))
         modified: datetime = info["LastModified"]
         return modified
 
     def sign(self, path: Path, expiration: int = 100, **kwargs: Any) -> str:
-        place = object_at(path_of(path)) | s3_arguments(kwargs)
+        place = self._requests.version_of(object_at(path_of(path)), kwargs.get("version_id")) | s3_arguments(kwargs)
         return str(self.client.generate_presigned_url("get_object", Params=place, ExpiresIn=expiration))
 
-    def ls(self, path: Path, detail: bool = True, **kwargs: Any) -> list[Any]:
+    def ls(self, path: Path, detail: bool = True, *, versions: bool = False, **kwargs: Any) -> list[Any]:
         path = path_of(path)
-        if entries := self._tree.below(path, 1):
+        if versions and path:
+            if not self.version_aware:
+                raise ValueError("ls(versions=True) needs a file system that has version_aware=True")
+            found = self._tree.versions(path)
+        elif entries := self._tree.below(path, 1):
             found = [info for name, info in entries.items() if name != as_prefix(path) or not is_directory(info)]
         else:
             found = [self._tree.info(path)]
@@ -142,7 +154,7 @@ class Names(AbstractFileSystem):  # type: ignore[misc]
         place = {"CreateBucketConfiguration": {"LocationConstraint": region}}
         arguments = ({} if region in (None, "us-east-1", "aws-global") else place) | s3_arguments(kwargs)
         with as_os_errors(bucket):
-            self.client.create_bucket(Bucket=bucket, **arguments)
+            self._requests.create_bucket(Bucket=bucket, **arguments)
 
     def makedirs(self, path: Path, exist_ok: bool = False) -> None:
         """Never makes a bucket: fsspec.open calls this for any file that it writes, however its bucket was spelt."""
@@ -166,13 +178,13 @@ class Names(AbstractFileSystem):  # type: ignore[misc]
             self.rm_file(top)
         else:
             with as_os_errors(bucket):
-                self.client.delete_bucket(Bucket=bucket)
+                self._requests.delete_bucket(Bucket=bucket)
 
-    def rm_file(self, path: Path) -> None:
+    def rm_file(self, path: Path, **kwargs: Any) -> None:
         with as_os_errors(path := path_of(path)):
-            self.client.delete_object(**object_at(path))
+            self._requests.delete_object(**self._requests.changeable(object_at(path)))
 
-    def rm(self, path: Paths, recursive: bool = False, maxdepth: int | None = None) -> None:
+    def rm(self, path: Paths, recursive: bool = False, maxdepth: int | None = None, **kwargs: Any) -> None:
         paths = each_of(path)
         named = [paths] if isinstance(paths, str) else paths
         if "" in named:
@@ -188,7 +200,7 @@ class Names(AbstractFileSystem):  # type: ignore[misc]
                 self.rmdir(bucket)
 
     def cp_file(self, path1: Path, path2: Path, **kwargs: Any) -> None:
-        self._copy(Pair(path_of(path1), path_of(path2), {}), s3_arguments(kwargs))
+        self._copy_object(Pair(path_of(path1), path_of(path2), {}), s3_arguments(kwargs))
 
     def copy(
         self,
@@ -203,12 +215,12 @@ class Names(AbstractFileSystem):  # type: ignore[misc]
 
         def copy(pair: Pair) -> None:
             try:
-                self._copy(pair, s3_arguments(kwargs))
+                self._copy_object(pair, s3_arguments(kwargs))
             except FileNotFoundError:
                 if not may_vanish or self._tree.object(pair.source):
                     raise
 
-        for_each(copy, self._copies(path1, path2, recursive, maxdepth))
+        for_each(copy, self._copies(path1, path2, recursive, maxdepth), self._most_threads)
 
     def mv(
         self, path1: Paths, path2: Paths, recursive: bool = False, maxdepth: int | None = None, **kwargs: Any
@@ -218,7 +230,9 @@ class Names(AbstractFileSystem):  # type: ignore[misc]
             pairs = [pair for pair in self._copies(path1, path2, recursive, maxdepth) if pair[0] != pair[1]]
             if not pairs and isinstance(path1, str) and not recursive and self.isdir(path1):
                 raise os_error(errno.EISDIR, path1, "Is a directory (pass recursive=True)")
-            for_each(lambda pair: self._copy(pair, s3_arguments(kwargs)), pairs)
+            for pair in pairs:
+                self._requests.changeable(object_at(pair.source))
+            for_each(lambda pair: self._copy_object(pair, s3_arguments(kwargs)), pairs, self._most_threads)
             self._tree.delete(pair.source for pair in pairs)
 
     def _selector(self, recursive: bool, depth: int | None) -> Callable[[str], Selection]:
@@ -239,36 +253,43 @@ class Names(AbstractFileSystem):  # type: ignore[misc]
                 raise ValueError(f"{other!r} is both a source and a destination")
         return pairs
 
-    def _copy(self, pair: Pair, arguments: dict[str, Any]) -> None:
-        source: Any = object_at(pair.source)
-        place = object_at(pair.destination)
+    def _copy_object(self, pair: Pair, arguments: dict[str, Any]) -> None:
+        source = self._requests.version_of(object_at(pair.source))
+        place = self._requests.changeable(object_at(pair.destination))
+        arguments = self._requests.with_defaults("CopyObject", arguments)
         info = pair.info or self._tree.info(pair.source)
         if not is_object(info):
             raise os_error(errno.EISDIR, pair.source)
         with as_os_errors(f"{pair.source} -> {pair.destination}"):
             key = {name.removeprefix("CopySource"): arguments[name] for name in arguments if "CopySourceSSE" in name}
-            head = self.client.head_object(**source, **key)
+            head = self._requests.head_object(**source, **key)
             arguments = arguments | encryption_for(head, arguments)
             if head["ContentLength"] <= _LARGEST_COPY_BYTES:
-                self.client.copy_object(CopySource=source, **place, **arguments)
+                self._requests.copy_object(CopySource=source, **place, **arguments)
             else:
                 self._copy_in_parts(source, head, place, arguments)
 
     def _copy_in_parts(
         self, source: dict[str, Any], head: Any, place: dict[str, Any], arguments: dict[str, Any]
     ) -> None:
-        size, kept = head["ContentLength"], attributes_of(self.client, source, head)
-        upload = place | {"UploadId": self.client.create_multipart_upload(**place, **kept | arguments)["UploadId"]}
+        requests, size = self._requests, head["ContentLength"]
+        created = requests.taken_by("CreateMultipartUpload", arguments)
+        of_parts = requests.taken_by("UploadPartCopy", {"CopySourceIfMatch": head["ETag"]} | arguments)
+        completed = requests.taken_by("CompleteMultipartUpload", arguments)
+        if left_out := sorted(arguments.keys() - (created | of_parts | completed).keys()):
+            raise TypeError(f"a copy of over 5 GiB is made in parts, and cannot take {left_out[0]}")
+        created = attributes_of(requests, source, head) | created
+        upload = place | {"UploadId": requests.create_multipart_upload(**place, **created)["UploadId"]}
         try:
             parts = []
             for number, start in enumerate(range(0, size, _LARGEST_COPY_BYTES), 1):
                 span = f"bytes={start}-{min(start + _LARGEST_COPY_BYTES, size) - 1}"
-                reply = self.client.upload_part_copy(
-                    **upload, PartNumber=number, CopySource=source, CopySourceRange=span, CopySourceIfMatch=head["ETag"]
+                reply = requests.upload_part_copy(
+                    **upload, **of_parts, PartNumber=number, CopySource=source, CopySourceRange=span
                 )
                 parts.append({"PartNumber": number, "ETag": reply["CopyPartResult"]["ETag"]})
-            self.client.complete_multipart_upload(**upload, MultipartUpload={"Parts": parts})
+            requests.complete_multipart_upload(**upload, **completed, MultipartUpload={"Parts": parts})
         except BaseException:
             with suppress(Exception):
-                self.client.abort_multipart_upload(**upload)
+                requests.abort_multipart_upload(**upload)
             raise

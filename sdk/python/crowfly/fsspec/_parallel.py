@@ -13,7 +13,9 @@ _QUEUED = 256
 Item = TypeVar("Item")
 
 
-def for_each(call: Callable[[Item], object], items: Iterable[Item], done: Callable[[], object] = lambda: None) -> None:
+def for_each(
+    call: Callable[[Item], object], items: Iterable[Item], limit: int | None, done: Callable[[], object] = lambda: None
+) -> None:
     """`done` runs on this thread, once for each item. An error or Ctrl-C stops the other calls, and waits for them."""
     items = list(items)
     if len(items) == 1:
@@ -22,7 +24,7 @@ def for_each(call: Callable[[Item], object], items: Iterable[Item], done: Callab
         return
     stop = _native.Stop()
     running: deque[Future[object]] = deque()
-    with ThreadPoolExecutor(_THREADS, "crowfly-fsspec", _native.set_stop, (stop,)) as threads:
+    with ThreadPoolExecutor(limit or _THREADS, "crowfly-fsspec", _native.set_stop, (stop,)) as threads:
         try:
             for item in items:
                 if len(running) == _QUEUED:

@@ -8,61 +8,59 @@ from contextlib import closing, contextmanager, suppress
 from itertools import groupby, islice
 from typing import Any, BinaryIO
 
-from crowfly import Client
 from crowfly._core import batches
-from crowfly._core.handles import Name
 from crowfly.fsspec._errors import as_os_errors, os_error
 from crowfly.fsspec._files import CHUNK_BYTES
+from crowfly.fsspec._requests import Requests
 from crowfly.fsspec._tree import object_at, split
 
 # As in a slice: None is the object's start or end, and a negative number counts from its end.
 Span = tuple[int | None, int | None]
 
 
-def read_spans(client: Client, path: str, spans: list[Span], version_id: str | None = None) -> list[bytes]:
+def read_spans(requests: Requests, path: str, spans: list[Span], version_id: str | None = None) -> list[bytes]:
     """All from one version."""
     place = object_at(path)
     with as_os_errors(path):
-        handle = client._store.open(Name(place["Bucket"], place["Key"], version_id or ""))
+        handle = requests.open(place, version_id)
         ranges = [range(handle.size)[start:end] for start, end in spans]
         return handle.read_ranges([(each.start, len(each)) for each in ranges])
 
 
-def read_each(client: Client, paths: list[str]) -> Iterator[bytes | OSError]:
+def read_each(requests: Requests, paths: list[str]) -> Iterator[bytes | OSError]:
     """Each object's bytes or error, in order."""
     for bucket, group in groupby(paths, lambda path: split(path)[0]):
         while some := list(islice(group, batches.MAX_KEYS)):
             done = 0
             with suppress(OSError), as_os_errors(bucket):
-                for result in _read_batch(client, bucket, some):
+                for result in _read_batch(requests, bucket, some) if all(map(requests.can_batch, some)) else ():
                     done += 1
                     yield result
             # That error may belong to one object, or to all. Each is asked for its own.
             for path in some[done:]:
-                yield _read_alone(client, path)
+                yield _read_alone(requests, path)
 
 
-def _read_batch(client: Client, bucket: str, paths: list[str]) -> Iterator[bytes | OSError]:
+def _read_batch(requests: Requests, bucket: str, paths: list[str]) -> Iterator[bytes | OSError]:
     """As get_many, but goes on past a missing key: a sparse array has many."""
-    batch = client._store.batch(bucket, [object_at(path)["Key"] for path in paths])
+    batch = requests.client._store.batch(bucket, [object_at(path)["Key"] for path in paths])
     with closing(batches.read_many((batch, at) for at, size in enumerate(batch.sizes) if size >= 0)) as bodies:
         for path, size in zip(paths, batch.sizes, strict=True):
             if size >= 0:
                 yield next(bodies)
             else:
-                yield os_error(errno.ENOENT, path) if batch.is_native else _read_alone(client, path)
+                yield os_error(errno.ENOENT, path) if batch.is_native else _read_alone(requests, path)
 
 
-def _read_alone(client: Client, path: str) -> bytes | OSError:
+def _read_alone(requests: Requests, path: str) -> bytes | OSError:
     try:
-        return read_spans(client, path, [(None, None)])[0]
+        return read_spans(requests, path, [(None, None)])[0]
     except OSError as error:
         return error
 
 
-def download(client: Client, path: str, output: BinaryIO, callback: Any, version_id: str | None = None) -> None:
-    version: dict[str, Any] = {"VersionId": version_id} if version_id else {}
-    with as_os_errors(path), client.open_reader(**object_at(path), **version) as reader:
+def download(requests: Requests, path: str, output: BinaryIO, callback: Any, version_id: str | None = None) -> None:
+    with as_os_errors(path), requests.open_reader(object_at(path), version_id) as reader:
         callback.set_size(reader.size)
         while chunk := reader.read(CHUNK_BYTES):
             output.write(chunk)

@@ -13,8 +13,8 @@ from itertools import groupby
 from typing import Any
 from urllib.parse import urlencode
 
-from crowfly import Client
 from crowfly.fsspec._errors import as_os_errors, os_error, refusal
+from crowfly.fsspec._requests import VERSION_MARK, Requests
 
 Info = dict[str, Any]
 # By path. A directory's ends in a slash, so that it and a file of the same name can both be there.
@@ -36,7 +36,7 @@ def is_url(text: str) -> bool:
 def path_of(url: str | os.PathLike[str]) -> str:
     """Unlike fsspec's _strip_protocol, it keeps a final slash."""
     path = os.fspath(url)
-    if path.startswith(("crowfly://", "s3://")):
+    if path.startswith(("crowfly://", "s3://", "s3a://")):
         path = path.partition("://")[2]
     elif is_url(path):
         raise ValueError(f"{path!r} is not of the form crowfly://BUCKET/KEY, s3://BUCKET/KEY or BUCKET/KEY")
@@ -64,11 +64,11 @@ def is_object(info: Info) -> bool:
     return "ETag" in info
 
 
-def attributes_of(client: Client, place: dict[str, Any], head: Mapping[str, Any]) -> dict[str, Any]:
+def attributes_of(requests: Requests, place: dict[str, Any], head: Mapping[str, Any]) -> dict[str, Any]:
     """An object's headers and tags, as put_object's arguments."""
     attributes = {name: head[name] for name in _ATTRIBUTES if head.get(name)}
     if head.get("TagCount"):
-        tags = client.get_object_tagging(**place)["TagSet"]
+        tags = requests.get_object_tagging(**place)["TagSet"]
         attributes["Tagging"] = urlencode({tag["Key"]: tag["Value"] for tag in tags})
     return attributes
 
@@ -96,19 +96,19 @@ def _object(path: str, size: int, reply: Mapping[str, Any]) -> Info:
 
 
 class Tree:
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    def __init__(self, requests: Requests) -> None:
+        self._requests = requests
 
-    def info(self, path: str) -> Info:
-        if found := self.object(path) or self.directory(path):
+    def info(self, path: str, version_id: str | None = None) -> Info:
+        if found := self.object(path, version_id) or (version_id is None and self.directory(path)):
             return found
         raise os_error(errno.ENOENT, path)
 
-    def object(self, path: str) -> Info | None:
+    def object(self, path: str, version_id: str | None = None) -> Info | None:
         if not split(path)[1]:
             return None
         with suppress(FileNotFoundError), as_os_errors(path):
-            reply = self._client.head_object(**object_at(path))
+            reply = self._requests.head_object(**self._requests.version_of(object_at(path), version_id))
             details = {name: reply.get(name) for name in ("ContentType", "VersionId")}
             return _object(path, reply["ContentLength"], reply) | details
         return None
@@ -118,7 +118,7 @@ class Tree:
             return _directory("")
         bucket, prefix = split(as_prefix(path))
         with suppress(FileNotFoundError), as_os_errors(path):
-            reply = self._client.list_objects_v2(Bucket=bucket, Prefix=prefix, MaxKeys=1)
+            reply = self._requests.list_objects_v2(Bucket=bucket, Prefix=prefix, MaxKeys=1)
             # A server may end a page before it has found a key.
             if (
                 not prefix
@@ -149,20 +149,39 @@ class Tree:
                 entries.setdefault(top, _directory(top))
         return entries
 
+    def versions(self, path: str) -> list[Info]:
+        """What a directory holds, with each version of its files. Or else each version of the file."""
+        bucket, key = split(path)
+        for prefix in dict.fromkeys([as_prefix(key), key]):
+            found = []
+            with as_os_errors(path):
+                for page in self._requests.pages("list_object_versions", Bucket=bucket, Prefix=prefix, Delimiter="/"):
+                    if prefix == as_prefix(key):
+                        found += [_directory(f"{bucket}/{each['Prefix']}") for each in page.get("CommonPrefixes", [])]
+                    for listed in page.get("Versions", []):
+                        if prefix == as_prefix(key) or listed["Key"] == key:
+                            name = f"{bucket}/{listed['Key']}{VERSION_MARK}{listed['VersionId']}"
+                            details = {field: listed[field] for field in ("VersionId", "IsLatest")}
+                            found.append(_object(name, listed["Size"], listed) | details)
+            if found or not key:
+                return found
+        raise os_error(errno.ENOENT, path)
+
     def delete(self, paths: Iterable[str]) -> None:
-        for bucket, places in groupby(map(object_at, sorted(paths)), lambda place: place["Bucket"]):
+        checked = [self._requests.changeable(object_at(path)) for path in sorted(paths)]
+        for bucket, places in groupby(checked, lambda place: place["Bucket"]):
             keys = [place["Key"] for place in places]
             for first in range(0, len(keys), _DELETES_PER_REQUEST):
                 objects: Any = [{"Key": key} for key in keys[first : first + _DELETES_PER_REQUEST]]
                 with as_os_errors(bucket):
-                    reply = self._client.delete_objects(Bucket=bucket, Delete={"Objects": objects, "Quiet": True})
+                    reply = self._requests.delete_objects(Bucket=bucket, Delete={"Objects": objects, "Quiet": True})
                 for error in reply.get("Errors", []):
                     status = 403 if error["Code"] == "AccessDenied" else None
                     raise refusal(f"{bucket}/{error['Key']}", status, error["Code"], error.get("Message", ""))
 
     def _buckets(self) -> Iterator[tuple[str, Info]]:
         with as_os_errors(""):
-            for page in self._client.get_paginator("list_buckets").paginate():
+            for page in self._requests.pages("list_buckets"):
                 for bucket in page.get("Buckets", []):
                     yield f"{bucket['Name']}/", _directory(bucket["Name"])
 
@@ -170,9 +189,7 @@ class Tree:
         bucket, prefix = split(start)
         arguments: dict[str, Any] = {"Delimiter": delimiter} if delimiter else {}
         with as_os_errors(start):
-            for page in self._client.get_paginator("list_objects_v2").paginate(
-                Bucket=bucket, Prefix=prefix, **arguments
-            ):
+            for page in self._requests.pages("list_objects_v2", Bucket=bucket, Prefix=prefix, **arguments):
                 for entry in page.get("CommonPrefixes", []):
                     path = f"{bucket}/{entry['Prefix']}"
                     yield path, _directory(path)
