@@ -18,3 +18,4 @@ dependencies:
       - pytest-xdist
       - s3torchconnector[dcp]
       - safetensors
+      - torchdata

@@ -1,5 +1,6 @@
 import io
 import pickle
+import re
 import subprocess
 import sys
 import tarfile
@@ -167,7 +168,14 @@ def test_a_map_is_indexed_like_a_list(client, corpus):
         dataset[MANY]
     with pytest.raises(TypeError, match="'slice' object"):
         dataset[:2]
-    assert len(MapDataset.from_prefix(bucket.uri("nothing"), client=client)) == 0
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("path", ["client", "plain_client"])
+@pytest.mark.parametrize("prefix", ["trian/", "train/*.bin"])
+def test_a_prefix_with_no_objects_is_named(request, corpus, kind, path, prefix):
+    with pytest.raises(FileNotFoundError, match=re.escape(corpus[0].uri(prefix))):
+        kind.from_prefix(corpus[0].uri(prefix), client=request.getfixturevalue(path))
 
 
 def test_a_subclasss_own_getitem_is_not_bypassed(client, corpus):

@@ -1,9 +1,9 @@
 """Data sets of objects, made as s3torchconnector's are."""
 
-import functools
+import dataclasses
 import operator
 from array import array
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from typing import Any, Protocol, Self
 
@@ -15,12 +15,14 @@ from botocore.config import Config
 
 import crowfly
 from crowfly._core.batches import Batch, Entry
+from crowfly.torch._epoch import Epoch, SharedEpoch
+from crowfly.torch._listing import Prefix, Source, Urls
 from crowfly.torch._location import checked_client, split_url
 from crowfly.torch._portable_errors import portable_errors
-from crowfly.torch._samples import entries_of_prefix, entries_of_urls, read_samples
+from crowfly.torch._progress import Progress
+from crowfly.torch._samples import read_samples
 
 Transform = Callable[[Any], Any]
-Shard = Callable[[int, int], Iterator[Entry]]  # Given a shard's number, and how many there are.
 
 
 class ClientConfig(Protocol):
@@ -69,10 +71,10 @@ def _transformed(entries: Iterable[Entry], transform: Transform | None) -> Itera
 
 
 class _Objects:
-    """The two ways to name a data set's objects. Only an IterableDataset takes `enable_sharding`."""
+    """The two ways to name a data set's objects. Only an IterableDataset takes options for their `order`."""
 
-    def __init__(self, shard: Shard, transform: Transform | None) -> None:
-        self._shard, self._transform = shard, transform
+    def __init__(self, source: Source, transform: Transform | None) -> None:
+        raise NotImplementedError
 
     @classmethod
     def from_prefix(
@@ -85,12 +87,12 @@ class _Objects:
         s3client_config: ClientConfig | None = None,
         reader_constructor: object = None,
         client: crowfly.Client | None = None,
-        **sharding: bool,
+        **order: int,
     ) -> Self:
-        """Every object whose URL begins with `s3_uri`, in the order of their keys."""
+        """Every object whose URL begins with `s3_uri`, in the order of their keys. There must be at least one."""
         bucket, prefix = split_url(s3_uri)
         client = _client_of(client, region, endpoint, s3client_config)
-        return cls(functools.partial(entries_of_prefix, client, bucket, prefix), transform, **sharding)
+        return cls(Prefix(client, bucket, prefix), transform, **order)
 
     @classmethod
     def from_objects(
@@ -103,12 +105,12 @@ class _Objects:
         s3client_config: ClientConfig | None = None,
         reader_constructor: object = None,
         client: crowfly.Client | None = None,
-        **sharding: bool,
+        **order: int,
     ) -> Self:
         """These objects, in this order. One that does not exist raises NoSuchKey when it is read."""
         urls = _url_list(object_uris)
         client = _client_of(client, region, endpoint, s3client_config)
-        return cls(functools.partial(entries_of_urls, client, urls), transform, **sharding)
+        return cls(Urls(client, urls), transform, **order)
 
 
 class MapDataset(_Objects, torch.utils.data.Dataset[Any]):
@@ -118,12 +120,12 @@ class MapDataset(_Objects, torch.utils.data.Dataset[Any]):
     set is made, and DataLoader's workers inherit them. `reader_constructor` is accepted and has no effect.
     """
 
-    def __init__(self, shard: Shard, transform: Transform | None) -> None:
+    def __init__(self, source: Source, transform: Transform | None) -> None:
         self._transform = transform
         # Arrays have no reference counts, so forked workers go on sharing their pages.
         self._batch_numbers, self._indexes = array("I"), array("H")
         numbers: dict[Batch, int] = {}
-        for batch, index in shard(0, 1):
+        for batch, index in source.entries():
             self._batch_numbers.append(numbers.setdefault(batch, len(numbers)))
             self._indexes.append(index)
         self._batches = list(numbers)
@@ -147,32 +149,80 @@ class MapDataset(_Objects, torch.utils.data.Dataset[Any]):
 
 
 class IterableDataset(_Objects, torch.utils.data.IterableDataset[Any]):
-    """Objects in order, with bounded read-ahead. Make one with from_prefix or from_objects.
+    """Objects one after another, with bounded read-ahead. Make one with from_prefix or from_objects.
 
-    An item is a Sample, or what `transform` makes of it. With `enable_sharding`, objects are dealt out among the ranks
-    of the default process group and then their DataLoader's workers, so that each is read once. Without it, every
-    worker of every rank yields them all. Each pass lists a prefix afresh. `reader_constructor` has no effect.
+    An item is a Sample, or what `transform` makes of it. The objects are listed once, when the data set is made.
+    With `shuffle`, their order depends only on `seed` and set_epoch(). With `enable_sharding`, they are dealt out
+    among the ranks of the default process group and then their DataLoader's workers, so that each is read once.
+    Without it, every worker of every rank yields them all. `reader_constructor` has no effect.
     """
 
-    def __init__(self, shard: Shard, transform: Transform | None, enable_sharding: bool = False) -> None:
-        super().__init__(shard, transform)
-        self._is_sharded = enable_sharding
+    def __init__(
+        self,
+        source: Source,
+        transform: Transform | None,
+        enable_sharding: bool = False,
+        shuffle: bool = False,
+        seed: int = 0,
+    ) -> None:
+        self._client, self._listing, self._transform = source.client, source.listing(), transform
+        self._is_sharded = bool(enable_sharding)
+        self._seed = operator.index(seed) if shuffle else None
+        self._epoch = SharedEpoch() if shuffle else Epoch()
+        self._latest: Progress | None = None
+        self._resumes = False  # The next pass goes on from `_latest`.
         self._rank, self._ranks = 0, 1
         self._note_rank()
 
+    def set_epoch(self, epoch: int) -> None:
+        """Chooses the order of the passes that begin from now on, in persistent workers too."""
+        self._epoch.set(epoch)
+        if self._latest and self._latest.epoch != epoch and (self._resumes or self._latest.is_over()):
+            self._latest, self._resumes = None, False
+
+    def state_dict(self) -> dict[str, Any]:
+        """How far this process's latest pass has come. StatefulDataLoader asks each worker."""
+        return dataclasses.asdict(self._latest or self._start())
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Makes the next pass the rest of the saved one, unless set_epoch() then names another epoch."""
+        progress = self._start()
+        progress.go_on_from(Progress.from_state(state_dict))
+        self._latest, self._resumes = progress, True
+
     def __iter__(self) -> Iterator[Any]:
-        shard, shards = 0, 1
-        if self._is_sharded:
-            self._note_rank()
-            shard, shards = self._rank, self._ranks
-            if worker := torch.utils.data.get_worker_info():
-                shard, shards = shard + shards * worker.id, shards * worker.num_workers
-        return _transformed(self._shard(shard, shards), self._transform)
+        # Not a generator, since StatefulDataLoader asks for the state before the first item.
+        progress = self._start()
+        if self._resumes and self._latest:
+            progress.go_on_from(self._latest)
+        self._latest, self._resumes = progress, False
+        return self._rest_of(progress)
 
     def __getstate__(self) -> dict[str, Any]:
         # A spawned worker has no process group to ask.
         self._note_rank()
         return self.__dict__
+
+    def _rest_of(self, progress: Progress) -> Iterator[Any]:
+        entries = self._listing.entries(self._client, progress.share()[progress.yielded :])
+        for item in _transformed(entries, self._transform):
+            progress.yielded += 1
+            yield item
+
+    def _start(self) -> Progress:
+        self._note_rank()
+        worker = torch.utils.data.get_worker_info()
+        return Progress(
+            objects=len(self._listing),
+            listing=self._listing.digest,
+            seed=self._seed,
+            enable_sharding=self._is_sharded,
+            rank=self._rank if self._is_sharded else 0,
+            ranks=self._ranks if self._is_sharded else 1,
+            worker=worker.id if worker else 0,
+            workers=worker.num_workers if worker else 0,
+            epoch=self._epoch.get(),
+        )
 
     def _note_rank(self) -> None:
         if torch.distributed.is_available() and torch.distributed.is_initialized():

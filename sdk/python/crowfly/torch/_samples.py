@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator
 
 import crowfly
 from crowfly._core.batches import Entry, read_many
-from crowfly.torch._location import split_url
 
 _MOST_WHOLE_BYTES = 8 << 20
 _READ_AHEAD_BYTES = 16 << 20
@@ -33,25 +32,6 @@ class _WholeSample(io.BytesIO):
 class _StreamedSample(crowfly.Reader):
     bucket: str
     key: str
-
-
-def entries_of_prefix(client: crowfly.Client, bucket: str, prefix: str, shard: int, shards: int) -> Iterator[Entry]:
-    entries = ((batch, index) for batch in client._store.listing(bucket, prefix) for index in range(len(batch.sizes)))
-    return itertools.islice(entries, shard, None, shards)
-
-
-def entries_of_urls(client: crowfly.Client, urls: list[str], shard: int, shards: int) -> Iterator[Entry]:
-    """In order, with one request for each bucket among each 1,000."""
-    objects = map(split_url, itertools.islice(urls, shard, None, shards))
-    while some := list(itertools.islice(objects, 1000)):
-        keys: dict[str, list[str]] = {}
-        for bucket, key in some:
-            keys.setdefault(bucket, []).append(key)
-        entries = {
-            bucket: zip(itertools.repeat(client._store.batch(bucket, of_bucket)), itertools.count())
-            for bucket, of_bucket in keys.items()
-        }
-        yield from (next(entries[bucket]) for bucket, _ in some)
 
 
 def _is_large(entry: Entry) -> bool:
