@@ -26,6 +26,7 @@ need(nlohmann-json3-dev nlohmann_json)
 need(libfmt-dev fmt)
 need(libpugixml-dev pugixml)
 need_module(libisal-dev isal libisal)
+need_module(libxxhash-dev xxhash libxxhash>=0.8)
 need_module("libnvme-dev;libjson-c-dev" nvme libnvme)
 need_module("librdmacm-dev;libibverbs-dev" verbs "librdmacm;libibverbs")
 

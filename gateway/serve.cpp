@@ -54,7 +54,8 @@ struct Api {
                                      storage.keyring, frontend.metrics, settings.lease},
                  api::AdminServices{storage.catalog, directory, frontend.audit, storage.keyring, startup.host_names,
                                     storage.arenas, storage.fencer, storage.enroller, storage.snapshotter,
-                                    storage.health, std::bind_front(&Api::note_move, this, std::cref(settings))}}) {}
+                                    storage.health, std::bind_front(&Api::note_move, this, std::cref(settings))},
+                 api::StsServices{directory, storage.keyring}}) {}
 
   void note_move(const Settings& settings, const std::string& database) {
     note_catalog_moved(settings, database);

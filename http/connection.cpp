@@ -134,6 +134,7 @@ void Connection::take_head() {
   request_.method = head.method_string();
   request_.target = head.target();
   request_.over_tls = socket_.uses_tls();
+  request_.tls_version = socket_.tls_version();
   request_.peer = address_;
   request_.headers.reserve(16);
   for (const auto& field : head) {

@@ -41,6 +41,10 @@ class DeadlineSocket {
   }
 
   bool uses_tls() const { return tls_.has_value(); }
+  std::string_view tls_version() {
+    if (!tls_) return {};
+    return SSL_version(tls_->native_handle()) == TLS1_2_VERSION ? "1.2" : "1.3";
+  }
 
   // With `earned_back`, the peer must move 1 KiB a second, and may fall behind by `limit`. Without, that is all it has.
   void set_timeout(Clock::duration limit, bool earned_back) {

@@ -19,7 +19,8 @@ struct Request {
   bool chunked = false;
   bool expects_continue = false;
   bool over_tls = false;
-  std::string peer;  // Its IP address.
+  std::string_view tls_version;  // "1.2" or "1.3", if it is over TLS.
+  std::string peer;              // Its IP address.
 };
 
 struct Response {

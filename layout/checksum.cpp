@@ -1,6 +1,9 @@
 #include "layout/checksum.h"
 
+// Compiled in, so that no node needs the library.
+#define XXH_INLINE_ALL
 #include <openssl/evp.h>
+#include <xxhash.h>
 
 #include <boost/algorithm/string/predicate.hpp>
 #include <cassert>
@@ -18,13 +21,17 @@ struct Traits {
 };
 
 const Traits& traits(Algorithm algorithm) {
-  static constexpr std::array<Traits, 6> kTraits{{
+  static constexpr std::array<Traits, kS3Algorithms.size()> kTraits{{
       {"CRC32", "x-amz-checksum-crc32", 4},
       {"CRC32C", "x-amz-checksum-crc32c", 4},
       {"CRC64NVME", "x-amz-checksum-crc64nvme", 8},
       {"SHA1", "x-amz-checksum-sha1", 20},
       {"SHA256", "x-amz-checksum-sha256", 32},
-      {"MD5", "content-md5", 16},
+      {"MD5", "x-amz-checksum-md5", 16},
+      {"SHA512", "x-amz-checksum-sha512", 64},
+      {"XXHASH64", "x-amz-checksum-xxhash64", 8},
+      {"XXHASH3", "x-amz-checksum-xxhash3", 8},
+      {"XXHASH128", "x-amz-checksum-xxhash128", 16},
   }};
   return kTraits.at(static_cast<size_t>(algorithm) - 1);
 }
@@ -34,8 +41,16 @@ const EVP_MD* openssl_digest(Algorithm algorithm) {
   static const EVP_MD* const kSha1 = EVP_MD_fetch(nullptr, "SHA1", nullptr);
   static const EVP_MD* const kSha256 = EVP_MD_fetch(nullptr, "SHA256", nullptr);
   static const EVP_MD* const kMd5 = EVP_MD_fetch(nullptr, "MD5", nullptr);
+  static const EVP_MD* const kSha512 = EVP_MD_fetch(nullptr, "SHA512", nullptr);
   if (algorithm == Algorithm::sha1) return kSha1;
+  if (algorithm == Algorithm::sha512) return kSha512;
   return algorithm == Algorithm::sha256 ? kSha256 : kMd5;
+}
+
+std::string big_endian(uint64_t number, size_t bytes) {
+  std::string digest(bytes, '\0');
+  for (auto byte = digest.rbegin(); byte != digest.rend(); ++byte, number >>= 8) *byte = static_cast<char>(number);
+  return digest;
 }
 
 uint64_t crc_of(const Checksum& checksum) {
@@ -59,9 +74,7 @@ std::optional<Algorithm> s3_algorithm(std::string_view text) {
 }
 
 Checksum Checksum::of_crc(Algorithm algorithm, uint64_t crc) {
-  std::string digest(digest_bytes(algorithm), '\0');
-  for (auto byte = digest.rbegin(); byte != digest.rend(); ++byte, crc >>= 8) *byte = static_cast<char>(crc);
-  return {algorithm, digest};
+  return {algorithm, big_endian(crc, digest_bytes(algorithm))};
 }
 
 Checksum join(const Checksum& first, const Checksum& second, uint64_t second_bytes) {
@@ -78,9 +91,24 @@ Checksum join(const Checksum& first, const Checksum& second, uint64_t second_byt
   }
 }
 
+struct Hasher::XxHash {
+  XXH3_state_t third{};  // For both of its lengths.
+  XXH64_state_t classic{};
+};
+
 Hasher::Hasher(Algorithm algorithm)
-    : algorithm_(algorithm), context_(is_crc(algorithm) ? nullptr : EVP_MD_CTX_new(), EVP_MD_CTX_free) {
-  if (!is_crc(algorithm) && (!context_ || EVP_DigestInit_ex(context_.get(), openssl_digest(algorithm), nullptr) != 1)) {
+    : algorithm_(algorithm),
+      xxhash_(nullptr, [](XxHash* state) { std::default_delete<XxHash>()(state); }),
+      context_(nullptr, EVP_MD_CTX_free) {
+  if (is_crc(algorithm)) return;
+  if (algorithm >= Algorithm::xxhash64) {
+    xxhash_.reset(std::make_unique<XxHash>().release());
+    XXH64_reset(&xxhash_->classic, 0);
+    XXH3_128bits_reset(&xxhash_->third);
+    return;
+  }
+  context_.reset(EVP_MD_CTX_new());
+  if (!context_ || EVP_DigestInit_ex(context_.get(), openssl_digest(algorithm), nullptr) != 1) {
     throw std::runtime_error("OpenSSL does not offer " + std::string(name(algorithm)));
   }
 }
@@ -96,6 +124,13 @@ void Hasher::update(std::span<const std::byte> bytes) {
     case Algorithm::crc64nvme:
       crc_ = crc64nvme(bytes, crc_);
       break;
+    case Algorithm::xxhash64:
+      XXH64_update(&xxhash_->classic, bytes.data(), bytes.size());
+      break;
+    case Algorithm::xxhash3:
+    case Algorithm::xxhash128:
+      XXH3_128bits_update(&xxhash_->third, bytes.data(), bytes.size());
+      break;
     default:
       EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size());
   }
@@ -103,6 +138,13 @@ void Hasher::update(std::span<const std::byte> bytes) {
 
 Checksum Hasher::finish() {
   if (is_crc(algorithm_)) return Checksum::of_crc(algorithm_, crc_);
+  constexpr size_t kWord = sizeof(uint64_t);
+  if (algorithm_ == Algorithm::xxhash64) return {algorithm_, big_endian(XXH64_digest(&xxhash_->classic), kWord)};
+  if (algorithm_ == Algorithm::xxhash3) return {algorithm_, big_endian(XXH3_64bits_digest(&xxhash_->third), kWord)};
+  if (algorithm_ == Algorithm::xxhash128) {
+    const XXH128_hash_t hash = XXH3_128bits_digest(&xxhash_->third);
+    return {algorithm_, big_endian(hash.high64, kWord) + big_endian(hash.low64, kWord)};
+  }
   std::string digest(digest_bytes(algorithm_), '\0');
   EVP_DigestFinal_ex(context_.get(), reinterpret_cast<unsigned char*>(digest.data()), nullptr);
   return {algorithm_, digest};

@@ -14,11 +14,23 @@ struct evp_md_ctx_st;
 namespace crowfly::layout {
 
 // The numbers are stored in catalogs.
-enum class Algorithm : uint8_t { crc32 = 1, crc32c = 2, crc64nvme = 3, sha1 = 4, sha256 = 5, md5 = 6 };
+enum class Algorithm : uint8_t {
+  crc32 = 1,
+  crc32c = 2,
+  crc64nvme = 3,
+  sha1 = 4,
+  sha256 = 5,
+  md5 = 6,
+  sha512 = 7,
+  xxhash64 = 8,
+  xxhash3 = 9,
+  xxhash128 = 10
+};
 
-// Those that S3 offers as x-amz-checksum-*.
-inline constexpr std::array kS3Algorithms{Algorithm::crc32, Algorithm::crc32c, Algorithm::crc64nvme, Algorithm::sha1,
-                                          Algorithm::sha256};
+// S3 offers each as x-amz-checksum-*.
+inline constexpr std::array kS3Algorithms{
+    Algorithm::crc32, Algorithm::crc32c, Algorithm::crc64nvme, Algorithm::sha1,    Algorithm::sha256,
+    Algorithm::md5,   Algorithm::sha512, Algorithm::xxhash64,  Algorithm::xxhash3, Algorithm::xxhash128};
 
 std::string_view name(Algorithm algorithm);                    // "CRC32C"
 std::string_view header_name(Algorithm algorithm);             // "x-amz-checksum-crc32c"
@@ -28,7 +40,7 @@ bool is_crc(Algorithm algorithm);
 
 struct Checksum {
   Algorithm algorithm = Algorithm::crc32c;
-  std::string digest;  // Raw bytes. A CRC is big-endian, as S3 sends it.
+  std::string digest;  // Raw bytes. A CRC or an xxHash is big-endian, as S3 sends it.
 
   static Checksum of_crc(Algorithm algorithm, uint64_t crc);
   bool operator==(const Checksum&) const = default;
@@ -46,8 +58,11 @@ class Hasher {
   Checksum finish();  // At most once.
 
  private:
+  struct XxHash;
+
   Algorithm algorithm_;
   uint64_t crc_ = 0;
+  std::unique_ptr<XxHash, void (*)(XxHash*)> xxhash_;
   std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
 };
 

@@ -46,12 +46,14 @@ struct Code : WireCode {
   static constexpr WireCode entity_already_exists{409, "EntityAlreadyExists"};
   static constexpr WireCode entity_too_large{400, "EntityTooLarge"};
   static constexpr WireCode entity_too_small{400, "EntityTooSmall"};
+  static constexpr WireCode expired_token{400, "ExpiredToken"};
   static constexpr WireCode header_section_too_large{400, "RequestHeaderSectionTooLarge"};
   static constexpr WireCode illegal_versioning_configuration{400, "IllegalVersioningConfigurationException"};
   static constexpr WireCode incomplete_body{400, "IncompleteBody"};
   static constexpr WireCode insufficient_storage{507, "InsufficientStorage"};
   static constexpr WireCode internal_error{500, "InternalError"};
   static constexpr WireCode invalid_access_key_id{403, "InvalidAccessKeyId"};
+  static constexpr WireCode invalid_action{400, "InvalidAction"};
   static constexpr WireCode invalid_argument{400, "InvalidArgument"};
   static constexpr WireCode invalid_bucket_acl_with_object_ownership{400, "InvalidBucketAclWithObjectOwnership"};
   static constexpr WireCode invalid_bucket_name{400, "InvalidBucketName"};
@@ -65,6 +67,7 @@ struct Code : WireCode {
   static constexpr WireCode invalid_range{416, "InvalidRange"};
   static constexpr WireCode invalid_request{400, "InvalidRequest"};
   static constexpr WireCode invalid_retention_period{400, "InvalidRetentionPeriod"};
+  static constexpr WireCode invalid_storage_class{400, "InvalidStorageClass"};
   static constexpr WireCode invalid_tag{400, "InvalidTag"};
   static constexpr WireCode invalid_token{400, "InvalidToken"};
   static constexpr WireCode invalid_uri{400, "InvalidURI"};
@@ -80,6 +83,7 @@ struct Code : WireCode {
   static constexpr WireCode max_post_pre_data_length_exceeded{400, "MaxPostPreDataLengthExceededError"};
   static constexpr WireCode metadata_too_large{400, "MetadataTooLarge"};
   static constexpr WireCode method_not_allowed{405, "MethodNotAllowed"};
+  static constexpr WireCode missing_authentication_token{403, "MissingAuthenticationToken"};
   static constexpr WireCode missing_content_length{411, "MissingContentLength"};
   static constexpr WireCode no_such_bucket{404, "NoSuchBucket"};
   static constexpr WireCode no_such_bucket_policy{404, "NoSuchBucketPolicy"};
@@ -107,6 +111,7 @@ struct Code : WireCode {
   static constexpr WireCode signature_does_not_match{403, "SignatureDoesNotMatch"};
   static constexpr WireCode slow_down{503, "SlowDown"};
   static constexpr WireCode too_many_buckets{400, "TooManyBuckets"};
+  static constexpr WireCode validation_error{400, "ValidationError"};
 };
 
 class Error : public std::runtime_error {

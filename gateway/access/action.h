@@ -13,6 +13,7 @@ inline constexpr auto kActionNames = std::to_array<std::string_view>({"AbortMult
                                                                       "CreateBucket",
                                                                       "DeleteBucket",
                                                                       "DeleteBucketPolicy",
+                                                                      "DeleteBucketWebsite",
                                                                       "DeleteObject",
                                                                       "DeleteObjectTagging",
                                                                       "DeleteObjectVersion",
@@ -50,12 +51,16 @@ inline constexpr auto kActionNames = std::to_array<std::string_view>({"AbortMult
                                                                       "ListBucketMultipartUploads",
                                                                       "ListBucketVersions",
                                                                       "ListMultipartUploadParts",
+                                                                      "PutAccelerateConfiguration",
                                                                       "PutBucketAcl",
                                                                       "PutBucketCORS",
+                                                                      "PutBucketLogging",
+                                                                      "PutBucketNotification",
                                                                       "PutBucketObjectLockConfiguration",
                                                                       "PutBucketOwnershipControls",
                                                                       "PutBucketPolicy",
                                                                       "PutBucketPublicAccessBlock",
+                                                                      "PutBucketRequestPayment",
                                                                       "PutBucketTagging",
                                                                       "PutBucketVersioning",
                                                                       "PutEncryptionConfiguration",
@@ -66,7 +71,8 @@ inline constexpr auto kActionNames = std::to_array<std::string_view>({"AbortMult
                                                                       "PutObjectRetention",
                                                                       "PutObjectTagging",
                                                                       "PutObjectVersionAcl",
-                                                                      "PutObjectVersionTagging"});
+                                                                      "PutObjectVersionTagging",
+                                                                      "PutReplicationConfiguration"});
 
 // Whether the resource of one of those is an object.
 constexpr bool is_on_objects(std::string_view action) {

@@ -47,6 +47,10 @@ void AuditLog::add(const Entry& entry) {
     line["tenant"] = entry.caller->account.name;
     line["account"] = entry.caller->account.number;
     line["access_key"] = entry.caller->key.id;
+    if (const auto& temporary = entry.caller->temporary) {
+      line["temporary_key"] = temporary->session.key.id;
+      line["session"] = temporary->session.name;
+    }
   }
   if (!entry.code.empty()) line["code"] = entry.code;
   if (!entry.detail.empty()) line["detail"] = entry.detail.substr(0, kMaxDetailBytes);

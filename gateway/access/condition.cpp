@@ -14,64 +14,6 @@ namespace {
 
 using Kind = Fact::Kind;
 
-struct KnownKey {
-  std::string_view key;  // In lower case. One that ends in a slash is followed by a tag's name.
-  Kind kind;
-  std::string_view name{};
-};
-
-constexpr KnownKey kKeys[] = {
-    {"aws:sourceip", Kind::source_ip},
-    {"aws:securetransport", Kind::secure_transport},
-    {"aws:currenttime", Kind::time},
-    {"aws:epochtime", Kind::time},
-    {"aws:principalaccount", Kind::principal_account},
-    {"aws:principalarn", Kind::principal_arn},
-    {"aws:username", Kind::access_key},
-    {"aws:userid", Kind::access_key},
-    {"aws:resourceaccount", Kind::resource_account},
-    {"s3:resourceaccount", Kind::resource_account},
-    {"aws:referer", Kind::http_header, "referer"},
-    {"aws:useragent", Kind::http_header, "user-agent"},
-    {"s3:authtype", Kind::auth_type},
-    {"s3:signatureversion", Kind::signature_version},
-    {"s3:versionid", Kind::version_id},
-    {"s3:prefix", Kind::listing, "prefix"},
-    {"s3:delimiter", Kind::listing, "delimiter"},
-    {"s3:max-keys", Kind::listing, "max-keys"},
-    {"s3:existingobjecttag/", Kind::existing_tag},
-    {"s3:requestobjecttag/", Kind::request_tag},
-    {"s3:requestobjecttagkeys", Kind::request_tag_keys},
-};
-
-// Each is the key s3:NAME.
-constexpr std::string_view kWriteHeaders[] = {"if-match",
-                                              "if-none-match",
-                                              "x-amz-acl",
-                                              "x-amz-copy-source",
-                                              "x-amz-grant-full-control",
-                                              "x-amz-grant-read",
-                                              "x-amz-grant-read-acp",
-                                              "x-amz-grant-write",
-                                              "x-amz-grant-write-acp",
-                                              "x-amz-metadata-directive",
-                                              "x-amz-server-side-encryption",
-                                              "x-amz-server-side-encryption-aws-kms-key-id",
-                                              "x-amz-server-side-encryption-customer-algorithm",
-                                              "x-amz-storage-class"};
-
-Fact fact_named(std::string_view key) {
-  const std::string lower = platform::lower_case(key);
-  for (const auto& [known, kind, name] : kKeys) {
-    if (!known.ends_with('/') && lower == known) return {kind, std::string(name)};
-    if (known.ends_with('/') && lower.starts_with(known) && lower != known)
-      return {kind, std::string(key.substr(known.size()))};
-  }
-  if (lower.starts_with("s3:") && std::ranges::count(kWriteHeaders, lower.substr(3)) > 0)
-    return {Kind::write_header, lower.substr(3)};
-  throw malformed_policy("the condition key " + std::string(key) + " is not one that Crowfly evaluates");
-}
-
 std::optional<double> number_in(std::string_view text) {
   double number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
@@ -93,18 +35,20 @@ bool take_prefix(std::string_view& text, std::string_view prefix) {
 
 }  // namespace
 
-Error malformed_policy(const std::string& cause) {
-  return {Code::malformed_policy, "The policy is refused: " + cause + "."};
-}
-
 Condition::Condition(std::string_view operation, std::string_view key, std::vector<std::string> values)
-    : key_(key), fact_(fact_named(key)), values_(std::move(values)) {
+    : key_(key), fact_(Fact::named(key)), values_(std::move(values)) {
   read_operator(operation);
   // Otherwise it would never match, and a Deny would be no protection.
-  const bool fits = test_ == Test::null ||
-                    ((test_ == Test::address) == (fact_.kind == Kind::source_ip) &&
-                     (fact_.kind == Kind::time ? test_ == Test::date || test_ == Test::number : test_ != Test::date));
+  const bool fits =
+      test_ == Test::null || ((test_ == Test::address) == (fact_.kind == Kind::source_ip) &&
+                              (fact_.is_date() ? test_ == Test::date || test_ == Test::number : test_ != Test::date));
   if (!fits) throw malformed_policy(std::string(operation) + " does not apply to " + std::string(key));
+  if (test_ == Test::equal || test_ == Test::equal_in_any_case || test_ == Test::like) {
+    for (const std::string& value : values_) {
+      if (Pattern::has_variables(value)) patterns_.emplace_back(value, test_ == Test::like);
+    }
+    std::erase_if(values_, Pattern::has_variables);
+  }
   for (std::string& value : values_) read_value(value);
 }
 
@@ -191,7 +135,11 @@ std::optional<Condition::Network> Condition::network_in(std::string_view text) {
   return is_sound ? std::optional(network) : std::nullopt;
 }
 
-bool Condition::matches_any(const std::string& fact) const {
+bool Condition::matches_any(const std::string& fact, const Facts& facts) const {
+  for (const Pattern& pattern : patterns_) {
+    if (test_ == Test::equal_in_any_case ? pattern.matches_in_any_case(fact, facts) : pattern.matches(fact, facts))
+      return true;
+  }
   if (test_ == Test::number || test_ == Test::date) {
     const auto number = number_in(fact);
     return number && std::ranges::any_of(
@@ -216,13 +164,13 @@ bool Condition::holds(const Facts& facts) const {
   const std::vector<std::string> found = facts(fact_);
   if (test_ == Test::null) return std::ranges::count(values_, found.empty() ? "true" : "false") > 0;
   if (found.empty() && holds_if_absent_) return true;
-  const auto passes = [this](const std::string& fact) { return matches_any(fact) != is_negated_; };
+  const auto passes = [&](const std::string& fact) { return matches_any(fact, facts) != is_negated_; };
   const bool needs_all = quantifier_ == Quantifier::all || (quantifier_ == Quantifier::plain && is_negated_);
   return needs_all ? std::ranges::all_of(found, passes) : std::ranges::any_of(found, passes);
 }
 
 bool Condition::fixes_the_principal() const {
-  if (is_negated_ || holds_if_absent_ || quantifier_ == Quantifier::all) return false;
+  if (is_negated_ || holds_if_absent_ || has_variables() || quantifier_ == Quantifier::all) return false;
   if (test_ == Test::address) {
     return std::ranges::all_of(networks_, [](const Network& one) { return one.bits >= (one.is_v6 ? 32U : 8U); });
   }

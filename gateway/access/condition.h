@@ -1,44 +1,13 @@
 #pragma once
 
 #include <array>
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "gateway/error.h"
+#include "gateway/access/pattern.h"
 
 namespace crowfly::gateway::access {
-
-// Something of a request that a condition can ask about.
-struct Fact {
-  enum class Kind {
-    source_ip,
-    secure_transport,
-    time,  // In seconds since 1970.
-    principal_account,
-    principal_arn,
-    access_key,
-    resource_account,
-    auth_type,
-    signature_version,
-    version_id,
-    http_header,   // Of the request itself.
-    write_header,  // Of the write, wherever it travels.
-    listing,       // A parameter.
-    existing_tag,
-    request_tag,
-    request_tag_keys,
-  };
-
-  Kind kind{};
-  std::string name;  // Of a header, a parameter or a tag.
-};
-
-// A fact's values. There is none if the request lacks it.
-using Facts = std::function<std::vector<std::string>(const Fact&)>;
-
-Error malformed_policy(const std::string& cause);
 
 // One key under one operator of a statement's Condition.
 class Condition {
@@ -53,7 +22,9 @@ class Condition {
   const Fact& fact() const { return fact_; }
   Test test() const { return test_; }
   bool is_negated() const { return is_negated_; }
-  const std::vector<std::string>& values() const { return values_; }  // In lower case, if the test ignores case.
+  // Those without variables. In lower case, if the test ignores case.
+  const std::vector<std::string>& values() const { return values_; }
+  bool has_variables() const { return !patterns_.empty(); }
   const std::vector<double>& numbers() const { return numbers_; }
   // Whether it keeps a statement for everyone from being public, as AWS judges that.
   bool fixes_the_principal() const;
@@ -68,7 +39,7 @@ class Condition {
 
   void read_operator(std::string_view operation);
   void read_value(std::string& value);
-  bool matches_any(const std::string& fact) const;
+  bool matches_any(const std::string& fact, const Facts& facts) const;
   static std::optional<Network> network_in(std::string_view text);
 
   std::string key_;
@@ -79,6 +50,7 @@ class Condition {
   bool holds_if_absent_ = false;
   std::array<bool, 3> orders_{};  // For numbers and dates: whether a fact that is less, equal or greater matches.
   std::vector<std::string> values_;
+  std::vector<Pattern> patterns_;  // The values that have variables.
   std::vector<double> numbers_;
   std::vector<Network> networks_;
 };

@@ -25,7 +25,15 @@ struct Domain {
 Domain domain_of(const Fact& fact) {
   switch (fact.kind) {
     case Kind::secure_transport:
+    case Kind::is_aws_service:
+    case Kind::creates_object:
       return {Values{"true", "false"}, ""};
+    case Kind::principal_type:
+      return {Values{"Account", "User", "AssumedRole", "Anonymous"}, ""};
+    case Kind::lock_mode:
+      return {Values{"GOVERNANCE", "COMPLIANCE"}, ""};
+    case Kind::legal_hold:
+      return {Values{"ON", "OFF"}, ""};
     case Kind::auth_type:
       return {Values{"REST-HEADER", "REST-QUERY-STRING", "POST"}, ""};
     case Kind::signature_version:
@@ -173,6 +181,7 @@ bool can_be_absent(const Fact& fact, bool denies) {
 void check_together(const Conditions& conditions, bool denies) {
   const Fact& fact = conditions[0]->fact();
   if (fact.kind == Kind::request_tag_keys) return;  // It has several values at once.
+  if (std::ranges::any_of(conditions, &Condition::has_variables)) return;
   const auto all_hold = [&](const Values& found) {
     return std::ranges::all_of(conditions, [&](const Condition* one) { return holds_for(*one, found); });
   };
@@ -199,10 +208,16 @@ bool applies_to(const Fact& fact, std::string_view action) {
       return is_on_objects(action) && action != "PutObject";
     case Kind::request_tag:
     case Kind::request_tag_keys:
+    case Kind::creates_object:
+    case Kind::lock_mode:
+    case Kind::lock_until:
+    case Kind::lock_days_left:
+    case Kind::legal_hold:
       return writes_object;
     case Kind::write_header:
       if (fact.name == "x-amz-acl" || fact.name.starts_with("x-amz-grant-"))
         return writes_object || action == "PutBucketAcl" || action == "CreateBucket";
+      if (fact.name == "x-amz-object-ownership") return action == "CreateBucket";
       if (fact.name.starts_with("if-") || fact.name.ends_with("-customer-algorithm")) return is_on_objects(action);
       return writes_object || (fact.name == "x-amz-copy-source" && action.starts_with("GetObject"));
     default:

@@ -1,21 +1,34 @@
 // Who may do what (docs/reference/policies.md). It does no I/O.
 #pragma once
 
+#include "gateway/access/encryption_rule.h"
 #include "gateway/access/policy.h"
+#include "gateway/auth/session_token.h"
 #include "gateway/catalog/tenant_records.h"
-#include "protocol/sigv4.h"
 #include "sdk/engine/share.h"
 
 namespace crowfly::gateway::access {
 
 enum class Role { user, admin, root };
 
+// A temporary key acts as its parent, which all of this describes but for what `temporary` narrows.
 struct Caller {
+  struct Temporary {
+    auth::Session session;
+    std::string token;
+    std::optional<Policy> policy;
+    protocol::DirectAccess parents_direct{};
+  };
+
+  const sigv4::AccessKey& signing_key() const { return temporary ? temporary->session.key : key; }
+  bool has_policy() const { return policy || (temporary && temporary->policy); }
+
   sigv4::AccessKey key;
   std::string old_secret;
   WallTime old_until;
   WallTime expires_at;
-  Role role{};
+  Role role{};                    // That of a temporary key is always user,
+  bool reaches_all_data = false;  // but if its parent is the root key, it has this as that has.
   protocol::DirectAccess direct{};
   TenantId tenant{};
   Account account;
@@ -24,6 +37,7 @@ struct Caller {
   uint32_t direct_priority = 0;  // The root key has none.
   std::optional<Policy> policy;
   uint64_t policy_feed = 0;
+  std::optional<Temporary> temporary;
 };
 
 struct BucketAccess {
@@ -37,10 +51,12 @@ struct BucketAccess {
   uint64_t policy_feed = 0;
   bool is_restricted = false;  // Its policy is public, and its block keeps that from other tenants.
   bool encrypts = false;       // Its new objects, by its own setting or the gateway's.
+  EncryptionRule encryption;
   std::vector<std::pair<std::string, uint64_t>> byte_quotas;  // Its own and its tenants', each with whose it is.
 };
 
 Account account_of(const TenantRecord& tenant);
+std::string arn_of(const Caller& caller);
 
 // `caller` is null for a request that is not signed, and `bucket` for an action on none, or on one yet to be made.
 bool allows(const Caller* caller, const BucketAccess* bucket, Action action, std::string_view resource,

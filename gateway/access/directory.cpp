@@ -47,6 +47,7 @@ std::shared_ptr<BucketAccess> access_to(const BucketRules& rules, bool always_en
   access->share = share_of(rules.owner);
   access->policy_feed = rules.policy_feed;
   access->encrypts = rules.encryption || always_encrypts;
+  access->encryption = EncryptionRule::of(rules.encryption.value_or(""));
   if (rules.policy) {
     access->policy =
         stored_policy("the bucket " + bucket.name, [&] { return Policy::for_bucket(*rules.policy, bucket.name); });
@@ -59,6 +60,26 @@ std::shared_ptr<BucketAccess> access_to(const BucketRules& rules, bool always_en
   add_quota("tenant " + rules.owner.tenant.name, rules.owner.tenant.usage.quota_bytes);
   if (const auto& parent = rules.owner.parent) add_quota("tenant " + parent->name, parent->usage.quota_bytes);
   return access;
+}
+
+// The devices cannot judge by a policy, so it gets no more of them than it has a use for.
+protocol::DirectAccess most_direct_under(const Policy& policy) {
+  const auto may = [&](Action action) { return policy.at_best(nullptr, "", action) != Policy::Verdict::silent; };
+  if (may("PutObject")) return protocol::DirectAccess::write;
+  return may("GetObject") || may("GetObjectVersion") ? protocol::DirectAccess::read : protocol::DirectAccess::none;
+}
+
+std::shared_ptr<Caller> narrowed(const Caller& parent, auth::Session session, std::string token) {
+  auto caller = std::make_shared<Caller>(parent);
+  caller->role = Role::user;
+  caller->old_secret.clear();
+  std::optional<Policy> policy;
+  if (!session.policy.empty()) {
+    policy = stored_policy("the temporary key " + session.key.id, [&] { return Policy::for_key(session.policy); });
+    caller->direct = std::min(caller->direct, most_direct_under(*policy));
+  }
+  caller->temporary = Caller::Temporary{std::move(session), std::move(token), std::move(policy), parent.direct};
+  return caller;
 }
 
 }  // namespace
@@ -91,6 +112,7 @@ std::shared_ptr<Caller> Directory::caller_of(const KeyHolder& holder) const {
   if (key.id == root_key_.id) {
     caller->key = root_key_;
     caller->role = Role::root;
+    caller->reaches_all_data = true;
   } else {
     auto secret = keyring_.unseal(Keyring::Purpose::access_secret, key.sealed_secret);
     if (!secret) return nullptr;
@@ -128,6 +150,28 @@ Task<std::shared_ptr<const Caller>> Directory::caller(std::string access_key) {
   }
   std::shared_ptr<const Caller> found = holder ? caller_of(*holder) : nullptr;
   if (found) callers_.add(access_key, access_version, found, holder->key.policy.size());
+  co_return found;
+}
+
+Task<std::shared_ptr<const Caller>> Directory::temporary_caller(std::string access_key, std::string token) {
+  const std::optional<uint64_t> access_version = catalog_.version();
+  if (auto known = temporary_callers_.find(token, access_version); known && known->signing_key().id == access_key)
+    co_return known;
+  std::optional<auth::Session> session = auth::open_token(keyring_, token);
+  if (!session || session->key.id != access_key) {
+    throw Error(
+        Code::invalid_token,
+        "The session token is not one that this cluster issued with that access key. A lasting key takes no token.");
+  }
+  const auto parent = co_await caller(session->parent_id);
+  if (!parent || !session->is_under(parent->key)) {
+    throw Error(Code::invalid_access_key_id,
+                "The temporary key has ended, because the key that made it was deleted or rotated.",
+                {{"AWSAccessKeyId", access_key}});
+  }
+  const size_t policy_bytes = token.size() + (parent->policy ? kMaxPolicyBytes : 0);
+  std::shared_ptr<const Caller> found = narrowed(*parent, std::move(*session), token);
+  temporary_callers_.add(token, access_version, found, policy_bytes);
   co_return found;
 }
 

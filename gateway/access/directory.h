@@ -19,7 +19,9 @@ class Directory {
       : catalog_(catalog), keyring_(keyring), root_key_(std::move(root_key)), always_encrypts_(always_encrypts) {}
 
   Task<std::shared_ptr<const Caller>> caller(std::string access_key);  // Null if there is no such key.
-  Task<std::shared_ptr<const BucketAccess>> bucket(BucketName name);   // Throws Error if there is no such bucket.
+  // Throws Error unless the token is that key's, and the key's parent is as it was. It may have expired.
+  Task<std::shared_ptr<const Caller>> temporary_caller(std::string access_key, std::string token);
+  Task<std::shared_ptr<const BucketAccess>> bucket(BucketName name);  // Throws Error if there is no such bucket.
   Task<> require_known(std::set<Policy::Principal> named);  // Refuses the policy that names one which is not there.
 
  private:
@@ -45,6 +47,7 @@ class Directory {
   const sigv4::AccessKey root_key_;
   const bool always_encrypts_;
   Cache<Caller> callers_;
+  Cache<Caller> temporary_callers_;  // By their tokens.
   Cache<BucketAccess> buckets_;
 };
 

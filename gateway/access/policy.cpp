@@ -1,11 +1,9 @@
 #include "gateway/access/policy.h"
 
-#include "gateway/access/wildcard.h"
-
 namespace crowfly::gateway::access {
 
 Policy Policy::denying_all() {
-  Statement statement{.denies = true, .resources = {"*"}};
+  Statement statement{.denies = true, .resources = {Pattern("*")}};
   statement.actions.set();
   Policy policy;
   policy.add(std::move(statement));
@@ -34,7 +32,7 @@ Policy::Verdict Policy::Statement::verdict_for(const Account* account, std::stri
 }
 
 Policy::Verdict Policy::judge(const Question& question) const {
-  const auto is_resource = [&](const std::string& pattern) { return matches(pattern, question.resource); };
+  const auto is_resource = [&](const Pattern& one) { return one.matches(question.resource, question.facts); };
   const auto holds = [&](const Condition& condition) { return condition.holds(question.facts); };
   Verdict verdict = Verdict::silent;
   for (const Statement& statement : statements_) {

@@ -50,9 +50,10 @@ class Policy {
     bool is_for_other_principals = false;
     Actions actions;
     std::vector<Actions> listed_actions;  // What each entry of an Action stands for. None for a NotAction.
-    std::vector<std::string> resources;
+    std::vector<Pattern> resources;
     bool is_for_other_resources = false;
     std::vector<Condition> conditions;
+    bool is_about_other_things = false;  // All its actions, or all its resources, are ones that only AWS has.
   };
 
   // These throw Error for all that they could not evaluate.

@@ -71,6 +71,7 @@ std::set<Policy::Principal> check_policy(const Policy& policy, std::optional<std
   std::set<Policy::Principal> named;
   for (const Statement& statement : policy.statements()) {
     check_principals(statement, named);
+    if (statement.is_about_other_things) continue;
     check_actions(statement, check_resources(statement, bucket), bucket.has_value());
     check_conditions(statement, named);
   }

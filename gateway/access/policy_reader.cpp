@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "gateway/access/other_actions.h"
 #include "gateway/access/policy.h"
 #include "gateway/access/wildcard.h"
 #include "platform/text.h"
@@ -48,8 +49,6 @@ std::vector<std::string> texts_in(const Json& json, const std::string& what, boo
       throw malformed_policy(what + " must be a string, or a list of them");
     }
     texts.push_back(one.is_string() ? one.get<std::string>() : one.dump());
-    if (texts.back().find("${") != std::string::npos)
-      throw malformed_policy("Crowfly does not evaluate variables, as in " + texts.back());
     if (!platform::is_text(texts.back())) throw malformed_policy(what + " has a NUL");
   }
   if (texts.empty()) throw malformed_policy(what + " is an empty list");
@@ -64,7 +63,7 @@ std::pair<const Json*, bool> either(const Json& statement, const std::string& na
   return {&statement.at(is_not ? "Not" + name : name), is_not};
 }
 
-bool is_name(std::string_view text) { return !text.empty() && text.find_first_of("*?: ") == text.npos; }
+bool is_name(std::string_view text) { return !text.empty() && text.find_first_of("*?: {") == text.npos; }
 
 }  // namespace
 
@@ -77,6 +76,7 @@ class Policy::Reader {
     require_only(document, "a policy", {"Version", "Id", "Statement"});
     const Json version = document.value("Version", Json("2008-10-17"));
     if (version != "2012-10-17" && version != "2008-10-17") throw malformed_policy("its Version must be 2012-10-17");
+    takes_variables_ = version == "2012-10-17";
     const Json statements = document.value("Statement", Json::array());
     Policy policy;
     for (const Json& one : statements.is_array() ? statements : Json::array({statements}))
@@ -137,36 +137,55 @@ class Policy::Reader {
         " is not *, an account's number, arn:aws:iam::TENANT:root or arn:aws:iam::TENANT:user/ACCESS_KEY");
   }
 
-  static void read_actions(const Json& json, Statement& statement) {
+  // A key's policy from AWS often also allows things in other services. To pass over those, or over a misspelt service,
+  // takes no protection away.
+  bool may_name_other_services(const Statement& statement, bool is_not) const {
+    return !bucket_ && !statement.denies && !is_not;
+  }
+
+  void read_actions(const Json& json, Statement& statement) const {
     const auto [actions, is_not] = either(json, "Action");
     for (const std::string& text : texts_in(*actions, "an action")) {
       const std::string pattern = platform::lower_case(text);
       Actions listed;
       for (size_t index = 0; index < kActionNames.size(); ++index)
         listed[index] = matches(pattern, "s3:" + platform::lower_case(kActionNames[index]));
-      if (listed.none()) throw malformed_policy("the action " + text + " is not one that Crowfly has");
+      if (listed.none()) {
+        const size_t colon = pattern.find(':');
+        const bool is_of_other_service =
+            colon != pattern.npos && is_name(pattern.substr(0, colon)) && !pattern.starts_with("s3:");
+        if (is_of_other_service ? may_name_other_services(statement, is_not) : matches_other_action(pattern)) continue;
+        throw malformed_policy("the action " + text + " is not one of S3's");
+      }
       statement.actions |= listed;
       if (!is_not) statement.listed_actions.push_back(listed);
     }
     if (is_not) statement.actions.flip();
+    statement.is_about_other_things = !is_not && statement.actions.none();
   }
 
   void read_resources(const Json& json, Statement& statement) {
     const auto [resources, is_not] = either(json, "Resource");
     statement.is_for_other_resources = is_not;
     for (const std::string& text : texts_in(*resources, "a resource")) {
+      if (text.starts_with("arn:aws:") && !text.starts_with("arn:aws:s3:") &&
+          may_name_other_services(statement, is_not))
+        continue;
       if (text != "*" && (!text.starts_with(kArnPrefix) || text == kArnPrefix)) {
         throw malformed_policy("the resource \"" + text +
                                "\" is not *, arn:aws:s3:::BUCKET or arn:aws:s3:::BUCKET/KEY");
       }
-      const std::string pattern = text == "*" ? text : text.substr(kArnPrefix.size());
+      check_variables(text);
+      Pattern resource(text == "*" ? text : text.substr(kArnPrefix.size()));
+      const std::string& pattern = resource.outline();
       if (bucket_ && !matches(std::string_view(pattern).substr(0, pattern.find('/')), *bucket_)) {
         throw malformed_policy("the resource \"" + text + "\" is not in this bucket, whose ARN is " +
                                std::string(kArnPrefix) + std::string(*bucket_));
       }
-      count_cost(pattern);
-      statement.resources.push_back(pattern);
+      count_cost(text);
+      statement.resources.push_back(std::move(resource));
     }
+    statement.is_about_other_things |= statement.resources.empty();
   }
 
   void read_conditions(const Json& json, Statement& statement) {
@@ -175,11 +194,22 @@ class Policy::Reader {
       if (!operation.value().is_object() || operation.value().empty())
         throw malformed_policy(operation.key() + " must be an object of condition keys");
       for (const auto& key : operation.value().items()) {
+        if (Pattern::has_variables(key.key()))
+          throw malformed_policy("the condition key " + key.key() + " cannot have a variable");
         std::vector<std::string> values = texts_in(key.value(), "a condition's value", /*takes_any_scalar=*/true);
-        for (const std::string& value : values) count_cost(value);
+        for (const std::string& value : values) {
+          check_variables(value);
+          count_cost(value);
+        }
         statement.conditions.emplace_back(operation.key(), key.key(), std::move(values));
       }
     }
+  }
+
+  // The older version would take a variable for its own letters, which nobody means.
+  void check_variables(const std::string& text) const {
+    if (Pattern::has_variables(text) && !takes_variables_)
+      throw malformed_policy("the variable in " + text + " needs the Version 2012-10-17");
   }
 
   // So that one tenant's policy cannot keep the gateway from the others' requests.
@@ -192,6 +222,7 @@ class Policy::Reader {
   }
 
   const std::optional<std::string_view> bucket_;
+  bool takes_variables_ = false;
   size_t searched_bytes_ = 0;
 };
 

@@ -75,7 +75,8 @@ ResourceKinds check_resources(const Policy::Statement& statement, std::optional<
   // A resource too many in an Allow is harmless, and common.
   const bool needs_only_one = !statement.denies && !is_not;
   size_t dead = 0;
-  for (const std::string& pattern : statement.resources) {
+  for (const Pattern& resource : statement.resources) {
+    const std::string& pattern = resource.outline();
     const std::string named = "the resource \"" + std::string(kArnPrefix) + pattern + '"';
     check_spelling(pattern, named);
     const ResourceKinds its = kinds_matching(pattern, bucket);
@@ -84,6 +85,7 @@ ResourceKinds check_resources(const Policy::Statement& statement, std::optional<
                              " can match no bucket or object; a bucket's name is 3 to 63 lower-case letters, digits, "
                              "dots and hyphens, and BUCKET/* stands for all its objects");
     }
+    if (is_not && resource.varies()) continue;
     if (is_not) {
       const ResourceKinds left = kinds_outside(pattern, bucket);
       all = {all.service && left.service, all.buckets && left.buckets, all.objects && left.objects};

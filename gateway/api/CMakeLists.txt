@@ -2,6 +2,6 @@
 crowfly_library(crowfly_api
   PUBLIC crowfly_access crowfly_cluster crowfly_http pugixml::pugixml)
 
-foreach(folder IN ITEMS s3 direct admin routing)
+foreach(folder IN ITEMS s3 direct admin sts routing)
   add_subdirectory(${folder})
 endforeach()

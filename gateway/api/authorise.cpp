@@ -6,6 +6,7 @@
 #include "gateway/api/encryption.h"
 #include "gateway/api/metadata.h"
 #include "gateway/api/object_names.h"
+#include "gateway/api/request_facts.h"
 
 namespace crowfly::gateway::api {
 namespace {
@@ -14,68 +15,6 @@ using access::Action;
 using access::BucketAccess;
 using access::Fact;
 using Kind = Need::Kind;
-using Values = std::vector<std::string>;
-
-Values values_of(std::optional<std::string_view> value) { return value ? Values{std::string(*value)} : Values(); }
-
-Values write_header(const Fields& headers, const std::string& name) {
-  const auto value = find(headers, name);
-  if (!value || name != "x-amz-copy-source") return values_of(value);
-  const ObjectName source = copy_source_in(*value);  // Or another spelling would get round a Deny.
-  return {source.bucket + '/' + source.key};
-}
-
-Values of_caller(const Call& call, Fact::Kind kind) {
-  if (!call.caller) return kind == Fact::Kind::principal_account ? Values{"anonymous"} : Values();
-  const access::Caller& caller = *call.caller;
-  switch (kind) {
-    case Fact::Kind::principal_account:
-      return {caller.account.number};
-    case Fact::Kind::principal_arn:
-      return {"arn:aws:iam::" + caller.account.number + ":user/" + caller.key.id};
-    case Fact::Kind::auth_type:
-      return {call.need->kind == Kind::form ? "POST" : call.signature.presigned ? "REST-QUERY-STRING" : "REST-HEADER"};
-    case Fact::Kind::signature_version:
-      return {std::string(call.signature.signer ? sigv4::kAlgorithm : "AWS")};
-    default:
-      return {caller.key.id};
-  }
-}
-
-Values fact_of(const Call& call, const BucketAccess* bucket, const Ask& ask, const Fact& fact) {
-  const Fields& headers = ask.headers != nullptr ? *ask.headers : call.headers;
-  const auto request_tags = [&] { return ask.request_tags != nullptr ? *ask.request_tags : tags_in(headers); };
-  Values values;
-  switch (fact.kind) {
-    case Fact::Kind::source_ip:
-      return {call.exchange.request().peer};
-    case Fact::Kind::secure_transport:
-      return {call.is_over_tls() ? "true" : "false"};
-    case Fact::Kind::time:
-      return {std::to_string(platform::now().time_since_epoch().count())};
-    case Fact::Kind::resource_account:
-      return {bucket != nullptr ? bucket->owner.number : call.caller->account.number};
-    case Fact::Kind::version_id:
-      return ask.version ? Values{to_text(*ask.version)} : Values();
-    case Fact::Kind::http_header:
-      return values_of(find(call.exchange.request().headers, fact.name));
-    case Fact::Kind::write_header:
-      return write_header(headers, fact.name);
-    case Fact::Kind::listing:
-      if (ask.listing != nullptr) values = values_of(find(*ask.listing, fact.name));
-      if (ask.listing != nullptr && values.empty() && fact.name == "prefix") values.emplace_back();
-      return values;
-    case Fact::Kind::existing_tag:
-      return ask.existing_tags != nullptr ? values_of(find(*ask.existing_tags, fact.name)) : Values();
-    case Fact::Kind::request_tag:
-      return values_of(find(request_tags(), fact.name));
-    case Fact::Kind::request_tag_keys:
-      for (auto& [name, value] : request_tags()) values.push_back(std::move(name));
-      return values;
-    default:
-      return of_caller(call, fact.kind);
-  }
-}
 
 Action action_of(const Ask& ask) { return ask.version ? ask.action.on_a_version() : ask.action; }
 
@@ -86,7 +25,7 @@ std::string resource_of(const Call& call, const BucketAccess* bucket, const Ask&
 }
 
 bool is_allowed(const Call& call, const BucketAccess* bucket, const Ask& ask) {
-  const bool has_policy = (call.caller && call.caller->policy) || (bucket != nullptr && bucket->policy);
+  const bool has_policy = (call.caller && call.caller->has_policy()) || (bucket != nullptr && bucket->policy);
   const auto facts = [&](const Fact& fact) { return fact_of(call, bucket, ask, fact); };
   if (!has_policy) return access::allows(call.caller.get(), bucket, ask.action, "", std::cref(facts));
   return access::allows(call.caller.get(), bucket, action_of(ask), resource_of(call, bucket, ask), std::cref(facts));
@@ -108,6 +47,8 @@ Error lacks(Call& call, const std::string& what) {
 void require_of_key(Call& call, Kind kind) {
   if (!call.caller) throw not_signed();
   const access::Caller& caller = *call.caller;
+  if (caller.temporary && (kind == Kind::lasting_key || kind == Kind::admin || kind == Kind::root))
+    throw lacks(call, "a lasting key, since a temporary one has no admin rights");
   if (kind == Kind::direct_read && caller.direct < protocol::DirectAccess::read)
     throw lacks(call, "a key with direct access");
   if (kind == Kind::direct_write && caller.direct < protocol::DirectAccess::write)
@@ -131,8 +72,9 @@ void authorise_on_bucket(Call& call, Action action) {
   require(call, *call.rules, {.action = action, .listing = lists ? &call.query : nullptr});
 }
 
-void authorise_on_object(Call& call, Action action, std::optional<VersionId> version, const Fields& tags) {
-  Ask ask{.action = action, .key = call.key, .version = version, .existing_tags = &tags};
+void authorise_on_object(Call& call, Action action, std::optional<VersionId> version, const Fields& tags,
+                         const Lock* lock = nullptr) {
+  Ask ask{.action = action, .key = call.key, .version = version, .existing_tags = &tags, .lock = lock};
   require(call, *call.rules, ask);
   if (!bypasses_governance(call.headers)) return;
   ask.action = "BypassGovernanceRetention";
@@ -147,7 +89,9 @@ void require_possible(Call& call, Action action) {
 }
 
 bool judges_by_upload(const Call& call) {
-  constexpr std::array kKinds{Fact::Kind::write_header, Fact::Kind::request_tag, Fact::Kind::request_tag_keys};
+  constexpr std::array kKinds{Fact::Kind::write_header,   Fact::Kind::request_tag, Fact::Kind::request_tag_keys,
+                              Fact::Kind::creates_object, Fact::Kind::lock_mode,   Fact::Kind::lock_until,
+                              Fact::Kind::lock_days_left, Fact::Kind::legal_hold};
   return std::ranges::any_of(kKinds, [&](Fact::Kind kind) { return asks_about(call.caller.get(), *call.rules, kind); });
 }
 
@@ -161,7 +105,7 @@ Task<> authorise(Call& call) {
                 "Only the root key is served, because the catalog's keys or policies are damaged.");
   }
   const Scope scope = scope_of(call);
-  if (scope == Scope::crowfly) co_return require_of_key(call, need.kind);
+  if (scope == Scope::crowfly || need.kind == Kind::sts) co_return require_of_key(call, need.kind);
   if (scope == Scope::service || need.action == Action("CreateBucket"))
     co_return authorise_outside_buckets(call, need.action);
   try {
@@ -200,8 +144,7 @@ bool is_current(const Call& call) {
 
 Task<> confirm(Call& call) {
   co_await catch_up(call.authority);
-  const bool may_have_expired = call.caller && (call.is_by_old_secret || wall_time() >= call.caller->expires_at);
-  if (is_current(call) && !may_have_expired) co_return;
+  if (is_current(call) && !may_have_expired(call)) co_return;
   co_await identify_again(call);
   co_await authorise(call);
 }
@@ -229,7 +172,8 @@ void require_not_denied(Call& call, const Ask& ask) {
 
 void require_write(Call& call, std::string_view key, const Fields& headers) {
   const auto require_too = [&](Action action) {
-    require(call, *call.rules, {.action = action, .key = key, .headers = &headers});
+    require(call, *call.rules,
+            {.action = action, .key = key, .headers = &headers, .creates_object = !call.parameter("uploads")});
   };
   require_too("PutObject");
   if (!find(headers, "x-amz-tagging").value_or("").empty()) require_too("PutObjectTagging");
@@ -240,14 +184,16 @@ void require_write(Call& call, std::string_view key, const Fields& headers) {
 Task<> require_write(Call& call, Destination destination, Fields headers) {
   if (destination.upload_id.empty() || !judges_by_upload(call)) co_return require_write(call, destination.key, headers);
   Metadata metadata;
+  bool is_found = false;
   try {
     PartList found = co_await call.authority.catalog.objects.list_parts(destination, 0, 0);
     metadata = std::move(found.upload.metadata);
+    is_found = true;
   } catch (const Error& error) {
     if (error.code() != Code::no_such_upload) throw;
   }
   // A Complete that is sent again finds no upload, but its object.
-  if (!metadata.encryption.is_on() && metadata.tags.empty() && call.method() == "POST") {
+  if (!is_found && call.method() == "POST") {
     try {
       const ObjectName name{destination.bucket, destination.key};
       Resolved made = co_await look_up(call.authority.catalog.objects, name);
@@ -257,9 +203,21 @@ Task<> require_write(Call& call, Destination destination, Fields headers) {
     }
   }
   std::erase_if(headers, [](const auto& header) { return header.first.starts_with(kEncryptionHeader); });
+  set_storage_class(headers, storage_class_of(metadata.attributes));
   add_encryption(headers, metadata.encryption.kind);
-  const Ask ask{.action = "PutObject", .key = destination.key, .headers = &headers, .request_tags = &metadata.tags};
+  const Ask ask{.action = "PutObject",
+                .key = destination.key,
+                .headers = &headers,
+                .request_tags = &metadata.tags,
+                .lock = &metadata.lock,
+                .creates_object = call.method() == "POST" && scope_of(call) == Scope::object};
   require(call, *call.rules, ask);
+}
+
+Task<> require_lock(Call& call, Lock lock) {
+  const ObjectName name = object_named(call);
+  const Fields tags = co_await tags_to_judge(call, *call.rules, name);
+  authorise_on_object(call, call.need->action, name.version, tags, &lock);
 }
 
 Task<Fields> tags_to_judge(Call& call, const BucketAccess& bucket, ObjectName name) {

@@ -15,6 +15,8 @@ struct Need {
     direct_read,     // The operation asks again, of the bucket that the body names,
     direct_write,    // as here.
     any_key,         // It can reach only what is its own.
+    lasting_key,     // Likewise, and not a temporary one.
+    sts,             // The operation authenticates it.
     admin,           // Of some tenant. The operation asks of which.
     root,
   };
@@ -48,7 +50,9 @@ struct Ask {
   const Fields* headers = nullptr;  // Those of the write, if they are not the call's.
   const Fields* listing = nullptr;  // Its parameters, if it is one.
   const Fields* existing_tags = nullptr;
-  const Fields* request_tags = nullptr;  // If they are not in the headers.
+  const Fields* request_tags = nullptr;  // If they are not in the headers,
+  const Lock* lock = nullptr;            // and likewise.
+  std::optional<bool> creates_object{};  // If it is a write.
 };
 
 // On an object that has those tags. It points into both.
@@ -65,6 +69,8 @@ void require_not_denied(Call& call, const Ask& ask);  // For an action that need
 void require_write(Call& call, std::string_view key, const Fields& headers);
 // A part is judged by the encryption and tags of its upload, since its own request does not have those.
 Task<> require_write(Call& call, Destination destination, Fields headers);
+// For PutObjectRetention and PutObjectLegalHold, once the body has said what the lock is to be.
+Task<> require_lock(Call& call, Lock lock);
 // The object's, if a policy asks about them. Otherwise, or if it is not there, none.
 Task<Fields> tags_to_judge(Call& call, const access::BucketAccess& bucket, ObjectName name);
 

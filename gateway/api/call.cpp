@@ -13,7 +13,7 @@ constexpr size_t kMaxKeyBytes = 1024;
 
 std::optional<uint64_t> Call::number(std::string_view name, uint64_t least, uint64_t most) const {
   const auto given = parameter(name);
-  if (!given) return std::nullopt;
+  if (!given || given->empty()) return std::nullopt;
   const auto value = platform::parse_number(*given);
   if (value && *value >= least && *value <= most) return value;
   throw invalid_argument(

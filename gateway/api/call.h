@@ -21,6 +21,8 @@ struct Call {
   const Authority& authority;
   http::Exchange& exchange;
   std::string request_id;
+  std::string_view operation = "Unknown";  // A literal, for metrics and logs.
+  WallTime arrived_at = wall_time();
 
   BucketName bucket;  // With its id, once it is authorised.
   std::string key;
@@ -45,7 +47,7 @@ struct Call {
   std::optional<std::string_view> parameter(std::string_view name) const { return find(query, name); }
   std::string text(std::string_view name) const { return std::string(parameter(name).value_or("")); }
 
-  // Throws unless the parameter is absent, or a number from `least` to `most`.
+  // Throws unless the parameter is absent or empty, or is a number from `least` to `most`.
   std::optional<uint64_t> number(std::string_view name, uint64_t least, uint64_t most) const;
 
   // It asks for space that it can do without.

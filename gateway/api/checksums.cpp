@@ -26,7 +26,9 @@ std::optional<layout::Algorithm> algorithm_named_in(const Fields& headers, std::
   const auto value = find(headers, header);
   if (!value) return std::nullopt;
   if (const auto algorithm = layout::s3_algorithm(*value)) return algorithm;
-  throw Error(Code::invalid_request, std::string(header) + " must be CRC32, CRC32C, CRC64NVME, SHA1 or SHA256.");
+  std::string message = std::string(header) + " must be one of";
+  for (const layout::Algorithm algorithm : layout::kS3Algorithms) message.append(" ").append(name(algorithm));
+  throw Error(Code::invalid_request, message + '.');
 }
 
 layout::Checksum parse_checksum(layout::Algorithm algorithm, std::string_view base64) {

@@ -76,6 +76,9 @@ std::pair<Encryption, std::string> encryption_in(Call& call, const Fields& heade
     if (find(headers, kKmsKeyHeader))
       throw Error(Code::invalid_argument, std::string(kKmsKeyHeader) + " goes only with aws:kms.");
     if (std::string key = named_customer_key(call, headers); !key.empty()) {
+      if (call.rules->encryption.blocked == access::EncryptionRule::kCustomerKeys)
+        throw Error(Code::access_denied,
+                    "Access Denied: the bucket's encryption setting blocks a customer's key (SSE-C).");
       Encryption encryption = encryption_by(key);
       return {std::move(encryption), std::move(key)};
     }

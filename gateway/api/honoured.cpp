@@ -7,27 +7,21 @@
 namespace crowfly::gateway::api {
 namespace {
 
-// Headers that ask for nothing, or for what Crowfly does anyway.
-bool is_harmless(std::string_view name, std::string_view value) {
-  static const Names kAnyValue{"x-amz-date",
-                               "x-amz-content-sha256",
-                               "x-amz-user-agent",
-                               "x-amz-api-version",
-                               "x-amz-request-payer",
-                               "x-amz-te",
-                               "x-amz-optional-object-attributes"};
-  static const std::vector<std::pair<std::string_view, std::string_view>> kDefaults{
-      {"x-amz-storage-class", "STANDARD"},
-      {"x-amz-server-side-encryption-bucket-key-enabled", "false"},
-      {"x-amz-tagging", ""},
-      {"x-amz-tagging-directive", "COPY"},
-      {"x-amz-tagging-directive", "REPLACE"},
-      {"x-amz-bucket-object-lock-enabled", "false"},
-      // No object has annotations, so it is all one whether a copy takes them along.
-      {"x-amz-object-annotation-directive", "COPY"},
-      {"x-amz-object-annotation-directive", "EXCLUDE"},
-      {"x-amz-bypass-governance-retention", "false"}};
-  return has_name(kAnyValue, name) || std::ranges::count(kDefaults, std::pair(name, value)) > 0;
+bool is_condition_or_range(std::string_view name) {
+  static const Names kNames{"if-match", "if-none-match", "if-modified-since", "if-unmodified-since",
+                            "range",    "content-range"};
+  return has_name(kNames, name);
+}
+
+// As clients send it for a setting that was left empty, or at its default.
+bool asks_for_nothing(std::string_view name, std::string_view value) {
+  static constexpr std::pair<std::string_view, std::string_view> kDefaults[] = {
+      {"x-amz-bucket-namespace", "global"},
+      {"x-amz-confirm-remove-self-bucket-access", "false"},
+      {"x-amz-object-lock-event-hold", "OFF"}};
+  // Without its source a copy would store an empty object.
+  if (value.empty()) return !name.starts_with("x-amz-meta-") && !name.starts_with("x-amz-copy-source");
+  return std::ranges::count(kDefaults, std::pair(name, value)) > 0;
 }
 
 }  // namespace
@@ -38,22 +32,36 @@ bool has_name(const Names& names, std::string_view name) {
   });
 }
 
-void check_headers(const Call& call, const Names& honoured, const Fields& headers, Scope scope, bool only_reads) {
-  static const Names kOfWrites{"if-match", "if-none-match", "if-modified-since", "if-unmodified-since",
-                               "range",    "content-range"};
+Treatment treatment_of(const HeaderRules& rules, std::string_view name, bool only_reads) {
+  static const Names kEverywhere{"x-amz-date", "x-amz-content-sha256", "x-amz-security-token",
+                                 "x-amz-expected-bucket-owner"};
+  // In a family that is refused, but of no effect. A bucket key is for a key management service.
+  static const Names kIdle{"x-amz-checksum-algorithm", "x-amz-checksum-mode", "x-amz-checksum-type",
+                           "x-amz-server-side-encryption-bucket-key-enabled"};
+  if (has_name(kEverywhere, name) || has_name(rules.honoured, name)) return Treatment::honoured;
+  // A write that passed over a condition could replace what its caller meant to keep.
+  if (is_condition_or_range(name)) return only_reads ? Treatment::ignored : Treatment::refused;
+  return has_name(rules.refused, name) && !has_name(kIdle, name) ? Treatment::refused : Treatment::ignored;
+}
+
+void drop_ignored_headers(Fields& headers, const HeaderRules& rules, bool only_reads) {
+  std::erase_if(headers, [&](const auto& header) {
+    return header.first.starts_with("x-amz-") && (asks_for_nothing(header.first, header.second) ||
+                                                  treatment_of(rules, header.first, only_reads) == Treatment::ignored);
+  });
+}
+
+void check_headers(const Call& call, const HeaderRules& rules, const Fields& headers, bool only_reads) {
   for (const auto& [name, value] : headers) {
-    const bool is_meaningful = name.starts_with("x-amz-") || (!only_reads && has_name(kOfWrites, name));
-    if (!is_meaningful || has_name(honoured, name) || is_harmless(name, value)) continue;
-    if (is_acl_header(name)) {
-      check_acl_header(name, value, scope == Scope::bucket, call.owner());
-    } else if (name == "x-amz-expected-bucket-owner") {
-      check_expected_owner(call.owner(), name, value);
-    } else if (name == "x-amz-security-token") {
-      throw Error(Code::invalid_token, "Crowfly issues no session tokens; send none.");
-    } else {
+    if (!name.starts_with("x-amz-") && !is_condition_or_range(name)) continue;
+    if (treatment_of(rules, name, only_reads) == Treatment::refused) {
       throw Error(Code::not_implemented, "A header you provided implies functionality that is not implemented: " + name,
                   {{"Header", name}});
     }
+    if (name == "x-amz-expected-bucket-owner") check_expected_owner(call.owner(), name, value);
+    // The operations that set an ACL judge its headers together with their body.
+    if (is_acl_header(name) && !call.parameter("acl"))
+      check_acl_header(name, value, scope_of(call) == Scope::bucket, call.owner());
   }
 }
 

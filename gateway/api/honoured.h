@@ -1,7 +1,7 @@
 #pragma once
 
-// An operation lists all that it honours, so a request with anything more is refused rather than half obeyed, or taken
-// for another. Refusals are thrown as Error.
+// What becomes of a request's headers. An operation lists those that it honours, and those that would change its
+// meaning but are not built, which are refused rather than half obeyed. The rest are ignored, as AWS ignores them.
 
 #include <string_view>
 #include <vector>
@@ -20,20 +20,42 @@ inline Names operator+(Names first, const Names& second) {
   return first;
 }
 
-inline const Names kEncryptionHeaders{"x-amz-server-side-encryption", "x-amz-server-side-encryption-aws-kms-key-id",
-                                      "x-amz-server-side-encryption-customer-algorithm",
-                                      "x-amz-server-side-encryption-customer-key",
-                                      "x-amz-server-side-encryption-customer-key-md5"};
-inline const Names kMetadataHeaders =
-    kEncryptionHeaders + Names{"x-amz-meta-*", "x-amz-tagging", "x-amz-object-lock-mode",
-                               "x-amz-object-lock-retain-until-date", "x-amz-object-lock-legal-hold"};
-inline const Names kWriteConditions{"if-match", "if-none-match"};
-inline const Names kChecksums{"x-amz-checksum-crc32", "x-amz-checksum-crc32c", "x-amz-checksum-crc64nvme",
-                              "x-amz-checksum-sha1",  "x-amz-checksum-sha256", "x-amz-sdk-checksum-algorithm"};
+// Where a name is in both, it is honoured. So `refused` can hold a whole family, with what AWS will add to it.
+struct HeaderRules {
+  Names honoured;
+  Names refused{};
 
-// Requires that the call is authorised. `headers` are its own, or those that its body carries.
-void check_headers(const Call& call, const Names& honoured, const Fields& headers, Scope scope = Scope::object,
-                   bool only_reads = false);
+  HeaderRules operator+(const HeaderRules& more) const { return {honoured + more.honoured, refused + more.refused}; }
+};
+
+inline const HeaderRules kEncryptionHeaders{
+    {"x-amz-server-side-encryption", "x-amz-server-side-encryption-aws-kms-key-id",
+     "x-amz-server-side-encryption-customer-algorithm", "x-amz-server-side-encryption-customer-key",
+     "x-amz-server-side-encryption-customer-key-md5"}};
+inline const HeaderRules kAclHeaders{{"x-amz-acl", "x-amz-grant-*"}};
+inline const HeaderRules kMetadataHeaders =
+    kEncryptionHeaders + kAclHeaders +
+    HeaderRules{{"x-amz-meta-*", "x-amz-tagging", "x-amz-storage-class", "x-amz-object-lock-mode",
+                 "x-amz-object-lock-retain-until-date", "x-amz-object-lock-legal-hold"},
+                {"x-amz-server-side-encryption-*", "x-amz-object-lock-*", "x-amz-website-redirect-location",
+                 "x-amz-write-offset-bytes"}};
+inline const HeaderRules kWriteConditions{{"if-match", "if-none-match"}};
+inline const HeaderRules kChecksums{
+    {"x-amz-checksum-crc32", "x-amz-checksum-crc32c", "x-amz-checksum-crc64nvme", "x-amz-checksum-sha1",
+     "x-amz-checksum-sha256", "x-amz-checksum-sha512", "x-amz-checksum-md5", "x-amz-checksum-xxhash64",
+     "x-amz-checksum-xxhash3", "x-amz-checksum-xxhash128", "x-amz-sdk-checksum-algorithm"},
+    {"x-amz-checksum-*"}};
+
+enum class Treatment { ignored, honoured, refused };
+
+// Of a header that starts with x-amz-, or is a condition or a range.
+Treatment treatment_of(const HeaderRules& rules, std::string_view name, bool only_reads);
+
+// Comes before authorisation, so that a header which does nothing cannot meet a policy's condition either.
+void drop_ignored_headers(Fields& headers, const HeaderRules& rules, bool only_reads = false);
+
+// Requires that the call is authorised. `headers` are its own, or those that its body carries. These throw Error.
+void check_headers(const Call& call, const HeaderRules& rules, const Fields& headers, bool only_reads = false);
 void check_expected_owner(const access::Account& owner, const std::string& name, std::string_view value);
 
 }  // namespace crowfly::gateway::api

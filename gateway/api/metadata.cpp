@@ -94,15 +94,30 @@ Fields attributes_in(const Fields& headers) {
   return attributes;
 }
 
-Metadata metadata_in(const Fields& headers) { return {attributes_in(headers), tags_in(headers), lock_in(headers)}; }
+std::string_view storage_class_in(const Fields& headers) {
+  static constexpr std::string_view kReadAtOnce[] = {kStandardStorageClass, "REDUCED_REDUNDANCY",  "STANDARD_IA",
+                                                     "ONEZONE_IA",          "INTELLIGENT_TIERING", "GLACIER_IR"};
+  const std::string_view given = storage_class_of(headers);
+  if (std::ranges::count(kReadAtOnce, given) > 0) return given;
+  if (given == "GLACIER" || given == "DEEP_ARCHIVE")
+    throw not_implemented("archives, such as the storage class " + std::string(given));
+  throw Error(Code::invalid_storage_class, "The storage class you specified is not valid",
+              {{"StorageClassRequested", std::string(given)}});
+}
+
+Metadata metadata_in(const Fields& headers) {
+  Fields attributes = attributes_in(headers);
+  set_storage_class(attributes, storage_class_in(headers));
+  Fields tags = tags_in(headers);
+  const Lock lock = lock_in(headers);
+  return {std::move(attributes), std::move(tags), lock};
+}
 
 void add_attributes(Fields& headers, const Fields& attributes, const Fields& query) {
   constexpr std::string_view kOverridePrefix = "response-";
   Fields overrides;
   for (const auto& [name, value] : query) {
-    if (!name.starts_with(kOverridePrefix)) continue;
-    if (!is_standard(name.substr(kOverridePrefix.size())))
-      throw invalid_argument(name, value, "No such header can be set.");
+    if (!name.starts_with(kOverridePrefix) || !is_standard(name.substr(kOverridePrefix.size()))) continue;
     check_value(name, value);
     overrides.emplace_back(name.substr(kOverridePrefix.size()), value);
   }
@@ -114,6 +129,7 @@ void add_attributes(Fields& headers, const Fields& attributes, const Fields& que
   }
   for (const auto& [name, value] : attributes) {
     if (name.starts_with(kMetadataPrefix)) headers.emplace_back(name, metadata_on_the_wire(value));
+    if (name == kStorageClassHeader) headers.emplace_back(name, value);
   }
 }
 

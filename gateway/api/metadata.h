@@ -8,6 +8,7 @@ namespace crowfly::gateway::api {
 
 inline constexpr size_t kMaxObjectTags = 10;
 
+std::string_view storage_class_in(const Fields& headers);
 Metadata metadata_in(const Fields& headers);  // All three.
 
 Fields attributes_in(const Fields& headers);

@@ -92,10 +92,9 @@ void Payload::read_digest_headers(bool has_trailer) {
   if (const auto trailer = call_.header("x-amz-trailer")) {
     const std::string header = platform::lower_case(*trailer);
     const auto algorithm = algorithm_of_header(header);
-    if (!algorithm && header.starts_with("x-amz-checksum-")) {
-      throw not_implemented(header + "; use CRC32, CRC32C, CRC64NVME, SHA1 or SHA256");
-    }
-    if (!algorithm || !has_trailer || checksum_) {
+    if (!algorithm && header.starts_with("x-amz-checksum-")) throw not_implemented(header);
+    // The Java SDK names a checksum here even when it has sent it as a header.
+    if (!algorithm || (checksum_ ? checksum_->algorithm() != algorithm : !has_trailer)) {
       throw Error(Code::invalid_request,
                   "x-amz-trailer must name the request's one checksum, and needs a STREAMING-...-TRAILER body.");
     }
@@ -137,11 +136,16 @@ Task<size_t> Payload::read(std::span<std::byte> buffer) {
 }
 
 void Payload::take_trailer(const Fields& trailer) {
+  if (trailer.empty() && expected_checksum_) return;
   if (trailer.size() != (checksum_is_in_trailer_ ? 1 : 0) ||
       (checksum_is_in_trailer_ && trailer[0].first != header_name(checksum_->algorithm()))) {
     throw Error(Code::malformed_trailer, "The trailer is not the one that x-amz-trailer names.");
   }
-  if (checksum_is_in_trailer_) expected_checksum_ = parse_checksum(checksum_->algorithm(), trailer[0].second);
+  if (!checksum_is_in_trailer_) return;
+  layout::Checksum given = parse_checksum(checksum_->algorithm(), trailer[0].second);
+  if (expected_checksum_ && given != expected_checksum_)
+    throw Error(Code::bad_digest, "The header and the trailer give different checksums.");
+  expected_checksum_ = std::move(given);
 }
 
 Task<Summary> Payload::finish() {

@@ -9,6 +9,7 @@ namespace {
 
 constexpr std::string_view kReadPrefix = "nqn.2026-01.io.crowfly:host:read:";
 constexpr std::string_view kWritePrefix = "nqn.2026-01.io.crowfly:host:write:";
+constexpr std::string_view kUntil = "until-";
 constexpr size_t kMacDigits = 32;
 constexpr size_t kKeyDigits = 16;
 
@@ -26,10 +27,12 @@ std::string HostNames::mac(std::string_view claim, layout::DeviceId device) cons
   return platform::to_hex(sigv4::hmac_sha256(secret_, message)).substr(0, kMacDigits);
 }
 
-std::string HostNames::issue(std::string_view access_key, DirectAccess access, layout::DeviceId device) const {
+std::string HostNames::issue(std::string_view access_key, DirectAccess access, layout::DeviceId device,
+                             Time until) const {
   if (access == DirectAccess::none) return {};
-  const std::string claim =
-      std::string(access == DirectAccess::write ? kWritePrefix : kReadPrefix) + digest_of(access_key) + ':';
+  std::string claim(access == DirectAccess::write ? kWritePrefix : kReadPrefix);
+  if (until != Time::max()) claim.append(kUntil).append(std::to_string(until.time_since_epoch().count())).append(":");
+  claim += digest_of(access_key) + ':';
   const std::lock_guard lock(mutex_);
   return claim + mac(claim, device);
 }
@@ -41,9 +44,14 @@ DirectAccess HostNames::admit(std::string_view host_nqn, layout::DeviceId device
   if (!platform::same_secret(given, mac(claim, kEveryDevice)) && !platform::same_secret(given, mac(claim, device)))
     return DirectAccess::none;
   const DirectAccess claimed = claim.starts_with(kWritePrefix) ? DirectAccess::write : DirectAccess::read;
+  const auto now = std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
+  if (const size_t at = claim.find(kUntil); at != claim.npos) {
+    const std::string_view rest = claim.substr(at + kUntil.size());
+    if (now >= Time(std::chrono::milliseconds(platform::parse_number(rest.substr(0, rest.find(':'))).value_or(0))))
+      return DirectAccess::none;
+  }
   const auto limit = limits_.find(claim.substr(claim.size() - 1 - kKeyDigits, kKeyDigits));
   if (limit == limits_.end()) return claimed;
-  const auto now = std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
   return now < limit->second.until ? std::min(claimed, limit->second.most) : DirectAccess::none;
 }
 

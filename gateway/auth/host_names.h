@@ -22,7 +22,8 @@ class HostNames {
 
   HostNames();
 
-  std::string issue(std::string_view access_key, DirectAccess access, layout::DeviceId device = kEveryDevice) const;
+  std::string issue(std::string_view access_key, DirectAccess access, layout::DeviceId device = kEveryDevice,
+                    Time until = Time::max()) const;
   DirectAccess admit(std::string_view host_nqn, layout::DeviceId device) const;
 
   // These two narrow what has been issued.

@@ -18,6 +18,7 @@ std::string derived(std::string_view key, std::string_view purpose, std::string_
 }
 
 std::string_view name_of(Keyring::Purpose purpose) {
+  if (purpose == Keyring::Purpose::session) return "session";
   return purpose == Keyring::Purpose::data_key ? "data key" : "secret";
 }
 

@@ -17,7 +17,7 @@ std::optional<std::string> unwrap(std::string_view key, std::string_view purpose
 // rewrites only them. Any thread may call it.
 class Keyring {
  public:
-  enum class Purpose { data_key, access_secret };
+  enum class Purpose { data_key, access_secret, session };
 
   Keyring() = default;
   explicit Keyring(std::map<uint64_t, std::string> keys) : keys_(std::move(keys)) {}

@@ -48,6 +48,13 @@ Fields decode_fields(std::string_view stored) {
   return fields;
 }
 
+std::string_view decode_storage_class(std::string_view attributes) {
+  if (attributes.empty() || !attributes.substr(1).starts_with(kStorageClassHeader)) return kStandardStorageClass;
+  layout::BinaryReader in(attributes);
+  in.string();
+  return in.string();
+}
+
 std::string encode_lock(const Lock& lock) {
   if (!lock.is_set()) return {};
   layout::BinaryWriter out;
@@ -103,6 +110,7 @@ std::string encode_lifecycle(const LifecycleRules& rules) {
     out.number(rule.noncurrent_days);
     out.number(rule.noncurrent_kept);
     out.number(rule.upload_days);
+    if (rule.has_and) out.number(1);
     all.string(out.take());
   }
   return all.take();
@@ -126,6 +134,7 @@ LifecycleRules decode_lifecycle(std::string_view stored) {
     rule.noncurrent_days = in.number(UINT32_MAX);
     rule.noncurrent_kept = in.number(UINT32_MAX);
     rule.upload_days = in.number(UINT32_MAX);
+    rule.has_and = !in.at_end() && in.number(1) == 1;
   }
   return rules;
 }

@@ -13,6 +13,9 @@ namespace crowfly::gateway {
 std::string encode_fields(const Fields& fields);
 Fields decode_fields(std::string_view stored);
 
+// From the start of an object's encoded attributes, of which it needs 40 bytes.
+std::string_view decode_storage_class(std::string_view attributes);
+
 std::string encode_lock(const Lock& lock);
 Lock decode_lock(std::string_view stored);
 

@@ -18,6 +18,7 @@ struct LifecycleRule {
   bool enabled = false;
 
   bool has_filter = true;  // The older form has a bare prefix, and is given back as it came.
+  bool has_and = false;    // Likewise an And round a single condition.
   std::optional<std::string> prefix;
   Fields tags;
   std::optional<uint64_t> larger_than;

@@ -52,6 +52,16 @@ Error no_such_version(const std::string& key, const std::string& version) {
   return {Code::no_such_version, "The specified version does not exist.", {{"Key", key}, {"VersionId", version}}};
 }
 
+std::string_view storage_class_of(const Fields& attributes) {
+  return find(attributes, kStorageClassHeader).value_or(kStandardStorageClass);
+}
+
+void set_storage_class(Fields& attributes, std::string_view storage_class) {
+  std::erase_if(attributes, [](const auto& field) { return field.first == kStorageClassHeader; });
+  if (storage_class != kStandardStorageClass)
+    attributes.emplace(attributes.begin(), kStorageClassHeader, storage_class);
+}
+
 bool etag_is_in(const std::string& etag, const std::vector<std::string>& list) {
   return std::any_of(list.begin(), list.end(), [&](const std::string& one) { return one == etag || one == "*"; });
 }

@@ -117,6 +117,12 @@ struct Encryption {
   std::string key_check;  // By which a customer's key is known again.
 };
 
+// A storage class is only a label. Any but the standard one is an object's first attribute, where a listing finds it.
+inline constexpr std::string_view kStorageClassHeader = "x-amz-storage-class";
+inline constexpr std::string_view kStandardStorageClass = "STANDARD";
+std::string_view storage_class_of(const Fields& attributes);
+void set_storage_class(Fields& attributes, std::string_view storage_class);
+
 // What a writer says of an object.
 struct Metadata {
   Fields attributes;  // Headers to serve it with: names in lower case.
@@ -306,6 +312,7 @@ struct ListQuery {
 struct ListedObject {
   std::string key;
   Summary summary;
+  std::string storage_class;
 };
 
 struct ListedVersion {

@@ -160,6 +160,7 @@ Task<Stored> Store::copy(CopyRequest request) {
     // Or `crowfly sync` would take the copy for its own work, and replace it.
     if (!request.attributes)
       std::erase_if(commit.metadata.attributes, [](const auto& field) { return field.first == "x-crowfly-origin"; });
+    set_storage_class(commit.metadata.attributes, request.storage_class);
     if (!can_share(resolved, request, bucket.pool)) {
       if (!std::exchange(with_layout, true)) continue;
       co_return co_await rewrite(source, request, std::move(commit.metadata));

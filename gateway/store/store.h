@@ -34,11 +34,12 @@ struct CopyRequest {
   std::function<void(const Resolved&)> check_source;  // Throws to refuse.
   Destination destination;
   WriteCondition condition;
-  std::optional<Fields> attributes;            // Nothing keeps the source's.
-  std::optional<Fields> tags;                  // Likewise,
-  std::optional<layout::Algorithm> algorithm;  // and likewise.
-  Lock lock;                                   // The source's is never kept,
-  Encryption encryption;                       // nor is this. A part has its upload's.
+  std::optional<Fields> attributes;                  // Nothing keeps the source's.
+  std::optional<Fields> tags;                        // Likewise,
+  std::optional<layout::Algorithm> algorithm;        // and likewise.
+  Lock lock;                                         // The source's is never kept,
+  Encryption encryption;                             // nor is this. A part has its upload's.
+  std::string storage_class{kStandardStorageClass};  // Nor this.
   std::string source_customer_key;
   Actor actor;
 };

@@ -37,11 +37,6 @@ Claim claim_in_header(std::string_view authorization, const Fields& headers, pla
   }
 
   claim.signature.time = check_request_time(headers, now);
-
-  const auto payload_hash = find(headers, "x-amz-content-sha256");
-  if (!payload_hash)
-    throw Error(Code::invalid_request, "Missing required header for this request: x-amz-content-sha256");
-  claim.signature.payload_hash = *payload_hash;
   return claim;
 }
 
@@ -79,17 +74,19 @@ Claim claim_in_query(const Fields& query, const Fields& headers, platform::Secon
   return claim;
 }
 
-// Sets the access key, and returns the scope. Any region will do.
-sigv4::Scope parse_credential(Claim& claim) {
-  const auto parts = platform::split_list(claim.credential, '/');
-  if (parts.size() != 5 || parts[3] != "s3" || parts[4] != "aws4_request") {
-    throw Error(claim.malformed, "The credential must be KEY/DATE/REGION/s3/aws4_request.");
+// Sets the access key, and returns the scope. Any region will do, even an empty one.
+sigv4::Scope parse_credential(Claim& claim, const std::string& service) {
+  auto parts = platform::split_list(claim.credential, '/');
+  if (parts.size() == 4 && claim.credential.find(std::string(parts[1]) + "//") != std::string::npos)
+    parts.emplace(parts.begin() + 2);
+  if (parts.size() != 5 || parts[3] != service || parts[4] != "aws4_request") {
+    throw Error(claim.malformed, "The credential must be KEY/DATE/REGION/" + service + "/aws4_request.");
   }
   if (parts[1] != claim.signature.time.substr(0, claim.signature.time.find('T'))) {
     throw Error(claim.malformed, "The credential's date is not the request's.");
   }
   claim.signature.access_key = parts[0];
-  return {std::string(parts[1]), std::string(parts[2])};
+  return {std::string(parts[1]), std::string(parts[2]), service};
 }
 
 std::shared_ptr<const sigv4::Signer> signer_for(const std::string& secret, const sigv4::Scope& scope) {
@@ -115,7 +112,8 @@ Fields signed_fields(const Claim& claim, const Fields& headers) {
   for (const auto& header : headers) {
     if (is_signed(header.first)) {
       fields.push_back(header);
-    } else if (header.first.starts_with("x-amz-") && header.first != "x-amz-content-sha256") {
+    } else if (header.first.starts_with("x-amz-") && header.first != "x-amz-content-sha256" &&
+               !(header.first == "x-amz-security-token" && header.second.empty())) {
       throw Error(Code::access_denied, "There were headers present in the request which were not signed",
                   {{"HeadersNotSigned", header.first}});
     }
@@ -124,6 +122,30 @@ Fields signed_fields(const Claim& claim, const Fields& headers) {
   if (is_signed("expect") && !find(fields, "expect")) fields.emplace_back("expect", "100-continue");
   std::stable_sort(fields.begin(), fields.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
   return fields;
+}
+
+Signature verify_v4(Claim claim, const std::string& service, const Request& request, const Target& target,
+                    const sigv4::AccessKey& key) {
+  const sigv4::Scope scope = parse_credential(claim, service);
+  Signature& signature = claim.signature;
+  check_access_key(signature.access_key, key);
+  signature.signer = signer_for(key.secret, scope);
+
+  sigv4::Request signed_request{request.method, sigv4::encode_path(target.path),
+                                sigv4::canonical_query(target.query, "X-Amz-Signature"),
+                                signed_fields(claim, request.headers), signature.payload_hash};
+  const auto matches = [&] {
+    return platform::same_secret(
+        signature.value, signature.signer->sign_request(signature.time, sigv4::canonical_request(signed_request)));
+  };
+  if (matches()) return std::move(signature);
+  const std::string expected = sigv4::canonical_request(signed_request);
+  // Some signers take the URL as they send it, which pins it down just as well.
+  signed_request.encoded_path = target.raw_path;
+  if (matches()) return std::move(signature);
+  if (!signature.presigned) signed_request.canonical_query = target.raw_query;
+  if (matches()) return std::move(signature);
+  throw wrong_signature({{"AWSAccessKeyId", signature.access_key}, {"CanonicalRequest", expected}});
 }
 
 }  // namespace
@@ -201,26 +223,22 @@ Signature authenticate(const Request& request, const Target& target, std::string
 
   Claim claim = in_query ? claim_in_query(target.query, request.headers, now)
                          : claim_in_header(authorization, request.headers, now);
-  const sigv4::Scope scope = parse_credential(claim);
-  Signature& signature = claim.signature;
-  check_access_key(signature.access_key, key);
-  signature.signer = signer_for(key.secret, scope);
+  if (!in_query) {
+    const auto payload_hash = find(request.headers, "x-amz-content-sha256");
+    if (!payload_hash)
+      throw Error(Code::invalid_request, "Missing required header for this request: x-amz-content-sha256");
+    claim.signature.payload_hash = *payload_hash;
+  }
+  return verify_v4(std::move(claim), "s3", request, target, key);
+}
 
-  sigv4::Request signed_request{request.method, sigv4::encode_path(target.path),
-                                sigv4::canonical_query(target.query, "X-Amz-Signature"),
-                                signed_fields(claim, request.headers), signature.payload_hash};
-  const auto matches = [&] {
-    return platform::same_secret(
-        signature.value, signature.signer->sign_request(signature.time, sigv4::canonical_request(signed_request)));
-  };
-  if (matches()) return std::move(signature);
-  const std::string expected = sigv4::canonical_request(signed_request);
-  // Some signers take the URL as they send it, which pins it down just as well.
-  signed_request.encoded_path = target.raw_path;
-  if (matches()) return std::move(signature);
-  if (!in_query) signed_request.canonical_query = target.raw_query;
-  if (matches()) return std::move(signature);
-  throw wrong_signature({{"AWSAccessKeyId", signature.access_key}, {"CanonicalRequest", expected}});
+Signature authenticate_sts(const Request& request, const Target& target, std::string_view body,
+                           const sigv4::AccessKey& key, platform::Seconds now) {
+  const auto authorization = find(request.headers, "authorization");
+  Claim claim = authorization ? claim_in_header(*authorization, request.headers, now)
+                              : claim_in_query(target.query, request.headers, now);
+  claim.signature.payload_hash = sigv4::sha256_hex(body);
+  return verify_v4(std::move(claim), "sts", request, target, key);
 }
 
 Signature authenticate_form(const Fields& fields, const sigv4::AccessKey& key) {
@@ -248,7 +266,7 @@ Signature authenticate_form(const Fields& fields, const sigv4::AccessKey& key) {
     signature.time = field("X-Amz-Date");
     if (!platform::parse_basic_date(signature.time))
       throw Error(claim.malformed, "X-Amz-Date must be like 20261225T120000Z.");
-    signature.signer = signer_for(key.secret, parse_credential(claim));
+    signature.signer = signer_for(key.secret, parse_credential(claim, "s3"));
     right = signature.signer->sign_policy(policy);
   } else {
     signature.access_key = field("AWSAccessKeyId");

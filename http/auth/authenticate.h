@@ -20,7 +20,7 @@ struct Signature {
   std::string payload_hash;    // What x-amz-content-sha256 says.
 
   std::shared_ptr<const sigv4::Signer> signer;  // Null for Signature Version 2.
-  std::string time;
+  std::string time;                             // Empty for a URL or a form of Version 2.
   std::string value;
 
   // Version 2 signs only some of the query. These are the rest.
@@ -38,6 +38,10 @@ std::string_view claimed_key(const Fields& form);
 // path-style request. Throws Error, as do those below.
 Signature authenticate(const Request& request, const Target& target, std::string_view bucket_in_host,
                        const sigv4::AccessKey& key, platform::Seconds now);
+
+// For STS, which takes only Version 4, and whose signature covers the body without a header that says so.
+Signature authenticate_sts(const Request& request, const Target& target, std::string_view body,
+                           const sigv4::AccessKey& key, platform::Seconds now);
 
 // Checks the signature of a browser form's policy, and nothing that the policy says. Names are in lower case.
 Signature authenticate_form(const Fields& fields, const sigv4::AccessKey& key);

@@ -140,6 +140,7 @@ Signature authenticate_v2(const Request& request, const Target& target, std::str
   const Vintage vintage = verify(claim, request, target, bucket_in_host, key);
 
   Signature signature{.access_key = key.id, .presigned = presigned};
+  if (!presigned) signature.time = check_request_time(request.headers, now);
   const auto payload_hash = presigned ? std::nullopt : find(request.headers, "x-amz-content-sha256");
   signature.payload_hash = payload_hash.value_or(sigv4::kUnsignedPayload);
   if (signature.payload_hash.starts_with("STREAMING-AWS4-")) {

@@ -60,7 +60,7 @@ install_sdk_packages() {
   local boost=(libboost-dev libboost-url-dev)
   if is_debian_12; then boost=(libboost1.81-dev libboost-url1.81-dev); fi
   install_packages g++ ccache cmake ninja-build pkg-config "${boost[@]}" libisal-dev libnvme-dev libjson-c-dev \
-    libpugixml-dev libfmt-dev libssl-dev nlohmann-json3-dev librdmacm-dev libibverbs-dev "$@"
+    libpugixml-dev libfmt-dev libssl-dev nlohmann-json3-dev librdmacm-dev libibverbs-dev libxxhash-dev "$@"
 }
 
 install_build_packages() {

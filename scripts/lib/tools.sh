@@ -26,6 +26,8 @@ install_python_tools() { install_venv "$venv" test/requirements.txt pytest; }
 
 install_pypi_clients() { install_venv "$cache/pypi-clients" test/e2e/clients/requirements.txt s3fs with_uv; }
 
+install_s3_model() { install_venv "$cache/s3-model" test/e2e/s3-model.txt botocore; }
+
 has_current_aws_cli() { [[ -x $cache/awscli/bin/aws ]]; }
 
 install_current_aws_cli() {

@@ -1,19 +1,18 @@
 """Every route of the gateway's own table, against every kind of principal."""
 
 import json
-import subprocess
-from types import SimpleNamespace
 
 import pytest
 
 from harness import browser
 from harness.direct import DirectClient
 from harness.objects import Bucket, Upload, b64, digest
-from harness.process import program
+from harness.routes import route_table
 from harness.tenants import (
     admin,
     anonymous,
     as_key,
+    assume,
     call,
     new_key,
     new_tenant,
@@ -33,6 +32,7 @@ ACTIONS = {
     "DeleteBucketEncryption": "PutEncryptionConfiguration",
     "DeleteBucketLifecycle": "PutLifecycleConfiguration",
     "DeleteBucketOwnershipControls": "PutBucketOwnershipControls",
+    "DeleteBucketReplication": "PutReplicationConfiguration",
     "DeleteBucketTagging": "PutBucketTagging",
     "DeleteObjects": "DeleteObject",
     "DeletePublicAccessBlock": "PutBucketPublicAccessBlock",
@@ -54,8 +54,10 @@ ACTIONS = {
     "ListObjectVersions": "ListBucketVersions",
     "ListParts": "ListMultipartUploadParts",
     "PostObject": "PutObject",
+    "PutBucketAccelerateConfiguration": "PutAccelerateConfiguration",
     "PutBucketEncryption": "PutEncryptionConfiguration",
     "PutBucketLifecycleConfiguration": "PutLifecycleConfiguration",
+    "PutBucketNotificationConfiguration": "PutBucketNotification",
     "PutObjectLockConfiguration": "PutBucketObjectLockConfiguration",
     "PutPublicAccessBlock": "PutBucketPublicAccessBlock",
     "UploadPart": "PutObject",
@@ -63,6 +65,8 @@ ACTIONS = {
 }
 BODIES = {
     "DeleteObjects": b"<Delete><Object><Key>key</Key></Object></Delete>",
+    "PutObjectLegalHold": b"<LegalHold><Status>OFF</Status></LegalHold>",
+    "PutObjectRetention": b"<Retention/>",
     "PutObjectTagging": b"<Tagging><TagSet/></Tagging>",
 }
 OUTSIDE_BUCKETS = {"ListBuckets", "CreateBucket"}
@@ -79,9 +83,7 @@ OF_ADMINS = {"CreateTenant", "SetTenant", "DeleteTenant", "ListUsage", "SetQuota
 
 @pytest.fixture(scope="module")
 def routes():
-    lines = subprocess.run([program("crowfly-route-table")], capture_output=True, text=True, check=True).stdout
-    fields = ("name", "method", "scope", "selector")
-    return [SimpleNamespace(**dict(zip(fields, line.split(" "), strict=True))) for line in lines.splitlines()]
+    return [route for route in route_table() if route.is_built and route.name != "STS"]
 
 
 @pytest.fixture(scope="module")
@@ -106,8 +108,10 @@ def is_denied(reply):
 
 def send(route, server, bucket, source, upload):
     if route.name == "PostObject":
-        signed = browser.signed_policy(server, browser.policy_text([{"bucket": bucket.name}, {"key": "key"}]))
-        fields = {"key": "key"} | ({} if "signed" in vars(server) else signed)
+        fields = {"key": "key"} | ({"x-amz-security-token": server.session_token} if server.session_token else {})
+        conditions = [{name: value} for name, value in (fields | {"bucket": bucket.name}).items()]
+        signed = browser.signed_policy(server, browser.policy_text(conditions))
+        fields |= {} if "signed" in vars(server) else signed
         return browser.submit(server, f"{server.url}/{bucket.name}", browser.form(fields, b"new"))
     path = {"service": "/", "bucket": f"/{bucket.name}", "object": f"/{bucket.name}/key"}[route.scope]
     query = (
@@ -146,6 +150,7 @@ def test_each_s3_route_needs_its_own_action_and_no_other(gateway, routes, outsid
             assert (has_a_tenant and route.name in OUTSIDE_BUCKETS) or denies(server), (route.name, who)
         all_else = {"Effect": "Allow", "NotAction": f"s3:{action}", "Resource": "*"}
         assert denies(new_key(gateway, tenant, policy=policy(all_else, reads_source))), route.name
+        assert denies(assume(gateway, all_else, reads_source)), route.name
         if route.name not in OUTSIDE_BUCKETS:
             set_policy(bucket, statement("Deny", action, who="*"), statement("Allow", "*", who=principal(guest)))
             assert denies(owner) and denies(guest), route.name
@@ -196,6 +201,7 @@ def test_each_direct_route_needs_the_permission_and_the_action(gateway, routes, 
             )
 
         all_else = {"Effect": "Allow", "NotAction": [f"s3:{action}", "s3:GetObjectVersion"], "Resource": "*"}
+        assert call(assume(key, all_else), path, **message).error == (403, "AccessDenied"), route.name
         for change in ({"direct": lower}, {"direct": level, "policy": policy(all_else)}):
             admin(gateway, "set-key", access_key=key.access_key, **change)
             assert call(key, path, **message).error == (403, "AccessDenied"), (route.name, change)
@@ -207,6 +213,7 @@ def test_each_other_route_is_for_root_unless_it_is_listed(gateway, routes, outsi
     tenant, others = outsiders
     keys = {"user": new_key(gateway, tenant), "reader": new_key(gateway, tenant, direct="read")}
     keys["admin"] = new_key(gateway, tenant, admin=True)
+    of_root = assume(gateway)
     for route in routes:
         if route.scope != "crowfly" or route.name in DIRECT_READS.keys() | DIRECT_WRITES:
             continue
@@ -222,6 +229,7 @@ def test_each_other_route_is_for_root_unless_it_is_listed(gateway, routes, outsi
         assert {who: lets_in(key) for who, key in keys.items()} == expected, route.name
         assert not any(lets_in(others[who]) for who in ("anonymous", "an expired key", "a wrong secret")), route.name
         assert lets_in(gateway), route.name
+        assert lets_in(of_root) == (route.name in OF_ANY_READER | {"Release"}), route.name
 
 
 def test_only_a_key_with_direct_access_gets_a_layout(gateway):

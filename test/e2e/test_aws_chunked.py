@@ -70,6 +70,23 @@ def test_a_trailers_checksum_is_kept(bucket, form, trailer_end, algorithm):
     assert bucket.head("key", ChecksumMode="ENABLED")[f"Checksum{algorithm}"] == checksum(algorithm, DATA)
 
 
+@pytest.mark.parametrize(
+    ("form", "in_trailer"),
+    [(SIGNED_CHUNKS, False), (UNSIGNED_CHUNKS_AND_TRAILER, False), *((one, True) for one in WITH_TRAILER)],
+)
+def test_a_checksum_may_be_in_a_header_and_also_be_named_as_a_trailer(bucket, form, in_trailer):
+    name, right, wrong = "x-amz-checksum-crc32", checksum("CRC32", DATA), checksum("CRC32", b"other")
+
+    def put(header, trailer):
+        headers = {name: header, "x-amz-trailer": name}
+        return send(bucket, *prepare(bucket, form, trailer=f"{name}:{trailer}" * in_trailer, headers=headers))
+
+    assert put(wrong, right).error == put(wrong, wrong).error == (400, "BadDigest")
+    assert put(right, wrong).status == (400 if in_trailer else 200)
+    assert put(right, right).status == 200
+    assert bucket.head("key", ChecksumMode="ENABLED")["ChecksumCRC32"] == right
+
+
 def test_another_content_encoding_is_kept(bucket):
     assert send(bucket, *prepare(bucket, SIGNED_CHUNKS, headers={"content-encoding": "aws-chunked,gzip"})).status == 200
     assert bucket.head("key")["ContentEncoding"] == "gzip"

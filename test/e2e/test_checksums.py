@@ -49,7 +49,7 @@ def test_a_bad_digest_header_is_refused(bucket, headers, code):
     assert bucket.keys() == []
 
 
-@pytest.mark.parametrize("algorithm", ["CRC32", "CRC32C", "SHA1", "SHA256"])
+@pytest.mark.parametrize("algorithm", [name for name in ALGORITHMS if name != "CRC64NVME"])
 def test_a_composite_checksum_is_that_of_the_parts_checksums(bucket, algorithm):
     field = f"Checksum{algorithm}"
     value = checksum(algorithm, b"".join(digest(algorithm, part) for part in PARTS)) + "-2"
@@ -204,37 +204,25 @@ def test_a_sha256_checksum_and_the_signed_hash_are_each_checked(bucket):
     assert put(DATA, DATA).status == 200
 
 
-@pytest.mark.parametrize("algorithm", ["MD5", "SHA512", "XXHASH64", "XXHASH3", "XXHASH128"])
-def test_an_algorithm_that_crowfly_lacks_is_refused_and_nothing_is_stored(either_gateway, algorithm):
-    bucket, field = Bucket(either_gateway), f"Checksum{algorithm}"
+def test_an_algorithm_that_crowfly_lacks_is_refused_and_nothing_is_stored(bucket):
     bucket.put("source", b"data")
-    upload = Upload(bucket, "key")
+    upload, header = Upload(bucket, "key"), "x-amz-checksum-blake3"
     part = upload.put(1, b"data")
-    header = f"x-amz-checksum-{algorithm.lower()}"
     in_trailer = {
         "x-amz-content-sha256": "STREAMING-UNSIGNED-PAYLOAD-TRAILER",
         "x-amz-decoded-content-length": 1,
         "x-amz-trailer": header,
     }
-    reply = bucket.request("PUT", "key", body=f"1\r\na\r\n0\r\n{header}:AAAA\r\n\r\n".encode(), headers=in_trailer)
-    assert reply.error == (501, "NotImplemented")
-    assert header.encode() in reply.body
-    for given in (
-        lambda: bucket.put("key", b"data", **{field: "AAAA"}),
-        lambda: bucket.upload_part(PartNumber=2, Body=b"data", **upload.names, **{field: "AAAA"}),
-        lambda: upload.complete([part], **{field: "AAAA"}),
-        lambda: upload.complete([part | {field: "AAAA"}]),
+    listed = f"<Part><PartNumber>1</PartNumber><ETag>{part['ETag']}</ETag><ChecksumBLAKE3>AAAA</ChecksumBLAKE3></Part>"
+    completion = f"<CompleteMultipartUpload>{listed}</CompleteMultipartUpload>".encode()
+    for reply in (
+        bucket.request("PUT", "key", body=f"1\r\na\r\n0\r\n{header}:AAAA\r\n\r\n".encode(), headers=in_trailer),
+        bucket.request("PUT", "key", query={"uploadId": upload.id, "partNumber": 2}, headers={header: "AAAA"}),
+        bucket.request("POST", "key", query={"uploadId": upload.id}, body=completion),
     ):
-        with refused(501, "NotImplemented") as caught:
-            given()
-        assert algorithm in str(caught.value).upper()
-    for named in (
-        lambda: Upload(bucket, "other", ChecksumAlgorithm=algorithm),
-        lambda: bucket.copy_object(Key="key", CopySource=f"{bucket.name}/source", ChecksumAlgorithm=algorithm),
-    ):
-        with refused(400, "InvalidRequest") as caught:
-            named()
-        assert "must be CRC32, CRC32C, CRC64NVME, SHA1 or SHA256" in str(caught.value)
+        assert reply.error == (501, "NotImplemented") and b"blake3" in reply.body.lower()
+    with refused(400, "InvalidRequest") as caught:
+        bucket.copy_object(Key="key", CopySource=f"{bucket.name}/source", ChecksumAlgorithm="BLAKE3")
+    assert "must be one of CRC32 " in str(caught.value)
     assert bucket.keys() == ["source"]
-    assert [entry["Key"] for entry in bucket.list_multipart_uploads()["Uploads"]] == ["key"]
     assert len(bucket.list_parts(**upload.names)["Parts"]) == 1

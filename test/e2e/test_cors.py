@@ -110,7 +110,7 @@ def test_replies_and_errors_carry_the_headers(gateway, shared):
     replies = [
         shared.request("GET", "key", headers=origin),
         shared.request("GET", "absent", headers=origin),
-        shared.request("GET", query={"not-yet-invented": ""}, headers=origin),
+        shared.request("GET", query={"inventory": ""}, headers=origin),
         visit(gateway, "GET", f"{url}/key", headers=origin),
         submit(gateway, url, form(signed_form, b"data"), origin),
         submit(gateway, url, b"nonsense", origin),

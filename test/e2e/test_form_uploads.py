@@ -161,7 +161,7 @@ def test_a_checksum_is_checked_and_kept(bucket, algorithm):
         ({"x-amz-checksum-sha1": "nonsense"}, (400, "BadDigest")),
         ({"acl": "public-read"}, (400, "AccessControlListNotSupported")),
         ({"x-amz-server-side-encryption": "aws:kms"}, (501, "NotImplemented")),
-        ({"x-amz-copy-source": "bucket/key"}, (501, "NotImplemented")),
+        ({"x-amz-website-redirect-location": "/other"}, (501, "NotImplemented")),
         ({"x-amz-security-token": "token"}, (400, "InvalidToken")),
         ({"x-amz-meta-a": "x" * 3000}, (400, "MetadataTooLarge")),
         ({"x-amz-meta-a b": "x"}, (400, "InvalidArgument")),

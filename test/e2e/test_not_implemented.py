@@ -2,27 +2,30 @@
 
 import pytest
 
+from harness.process import wait_until
+
 NOT_IMPLEMENTED = (501, "NotImplemented")
 BUCKET_SUBRESOURCES = [
     *["abac", "analytics", "intelligent-tiering", "inventory", "metadataConfiguration", "metadataTable", "metrics"],
-    *["session", "not-yet-invented"],
+    *["default-storage-class", "events", "session"],
 ]
-ONLY_READ = [
-    "accelerate",
-    "logging",
-    "notification",
-    "replication",
-    "requestPayment",
-    "website",
-]
-OBJECT_SUBRESOURCES = ["encryption", "renameObject", "restore", "select", "torrent", "not-yet-invented"]
+TURNING_ON = {
+    "accelerate": "<AccelerateConfiguration><Status>Enabled</Status></AccelerateConfiguration>",
+    "logging": "<BucketLoggingStatus><LoggingEnabled/></BucketLoggingStatus>",
+    "notification": "<NotificationConfiguration><EventBridgeConfiguration/></NotificationConfiguration>",
+    "replication": "<ReplicationConfiguration/>",
+    "requestPayment": "<RequestPaymentConfiguration><Payer>Requester</Payer></RequestPaymentConfiguration>",
+    "website": "<WebsiteConfiguration/>",
+}
+OBJECT_SUBRESOURCES = ["encryption", "renameObject", "restore", "select", "torrent"]
 WRITE_HEADERS = {
     "x-amz-storage-class": "GLACIER",
     "x-amz-server-side-encryption": "aws:kms",
     "x-amz-server-side-encryption-context": "e30=",
     "x-amz-website-redirect-location": "/other",
     "x-amz-write-offset-bytes": "3",
-    "x-amz-not-yet-invented": "1",
+    "x-amz-object-lock-event-hold": "ON",
+    "x-amz-server-side-encryption-not-yet-invented": "1",
 }
 
 
@@ -44,10 +47,32 @@ def test_a_subresource_of_a_bucket(gateway, bucket, name):
     assert gateway.request("HEAD", "/never-made").status == 404
 
 
-@pytest.mark.parametrize("name", ONLY_READ)
-def test_a_configuration_that_can_only_be_read(untouched, name):
-    assert untouched.request("PUT", query={name: ""}, body=b"<Configuration/>").error == NOT_IMPLEMENTED
-    assert untouched.request("DELETE", query={name: ""}).error == NOT_IMPLEMENTED
+@pytest.mark.parametrize("name", TURNING_ON)
+def test_a_feature_that_cannot_be_turned_on(untouched, name):
+    assert untouched.request("PUT", query={name: ""}, body=TURNING_ON[name].encode()).error == NOT_IMPLEMENTED
+
+
+@pytest.mark.parametrize(
+    "query", [{"not-yet-invented": ""}, {"Tagging": "1"}, {"versionid": "1"}, {"partNumber": "1"}], ids=str
+)
+def test_a_write_with_an_unknown_or_misspelt_subresource(gateway, untouched, query):
+    for method in ("PUT", "POST", "DELETE"):
+        for key in ("key", ""):
+            assert untouched.request(method, key, query=query).error == NOT_IMPLEMENTED, (method, key)
+    assert gateway.request("PUT", "/never-made", query=query).error == NOT_IMPLEMENTED
+    assert gateway.request("HEAD", "/never-made").status == 404
+
+
+def test_a_refusal_is_counted_under_its_own_name(gateway, bucket):
+    names = ["PutBucketReplication", "Unknown", "CreateBucket"]
+
+    def counts():
+        return [gateway.metric("crowfly_gateway_requests_total", operation=name) for name in names]
+
+    before = counts()
+    assert "PutBucketReplication" in bucket.request("PUT", query={"replication": ""}).text("Message")
+    assert "not-yet-invented" in bucket.request("PUT", query={"not-yet-invented": ""}).text("Message")
+    wait_until(lambda: counts() == [before[0] + 1, before[1] + 1, before[2]], "both are counted")
 
 
 @pytest.mark.parametrize("name", OBJECT_SUBRESOURCES)
@@ -80,7 +105,7 @@ def test_a_header_of_a_write(untouched, name):
 
 
 @pytest.mark.parametrize(
-    "header", [{"range": "bytes=0-1"}, {"content-range": "bytes 0-1/3"}, {"x-amz-tagging-directive": "OTHER"}], ids=str
+    "header", [{"range": "bytes=0-1"}, {"content-range": "bytes 0-1/3"}, {"x-amz-checksum-blake3": "AAAA"}], ids=str
 )
 def test_a_header_that_a_put_cannot_honour(untouched, header):
     assert untouched.request("PUT", "key", body=b"ne", headers=header).error == NOT_IMPLEMENTED
@@ -88,8 +113,3 @@ def test_a_header_that_a_put_cannot_honour(untouched, header):
 
 def test_another_method(untouched):
     assert untouched.request("PATCH", "key", body=b"new").status in (405, 501)
-
-
-def test_headers_that_ask_for_what_is_so_anyway_are_accepted(bucket):
-    bucket.put("key", b"data", ACL="private", StorageClass="STANDARD")
-    assert bucket.request("GET", "key", query={"x-id": "GetObject"}, headers={"x-amz-user-agent": "js"}).body == b"data"

@@ -169,7 +169,7 @@ def test_boto3s_urls_read_the_parts_of_a_version_that_they_sign_and_cannot_lock_
         assert visit(gateway, "GET", presign(operation, version)).error == DENIED
     assert visit(gateway, "GET", presign("get_object", key) + "&attributes").status == 400
     url = presign("get_object_attributes", key | {"ObjectAttributes": ["ObjectSize"]})
-    assert visit(gateway, "GET", url.replace("attributes&", "", 1)).status == 501
+    assert visit(gateway, "GET", url.replace("attributes&", "", 1)).status == 403
     hold = b"<LegalHold><Status>ON</Status></LegalHold>"
     assert visit(gateway, "PUT", presign("put_object", key) + "&legal-hold", hold).error == DENIED
     assert bucket.head("key")["ObjectLockLegalHoldStatus"] == "OFF"

@@ -66,6 +66,7 @@ Meaning meaning_of(const http::Request& request, const http::Target& target, con
   std::ranges::sort(meaning.query);
   for (auto [name, value] : request.headers) {
     if (name != "host" && (!name.starts_with("x-amz-") || name == "x-amz-content-sha256")) continue;
+    if (name == "x-amz-security-token" && value.empty()) continue;
     std::erase_if(value, [](char letter) { return letter == ' ' || letter == '\t'; });
     meaning.headers[name] += value + ',';
   }

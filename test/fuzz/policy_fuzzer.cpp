@@ -30,14 +30,15 @@ std::string filled(std::string pattern) {
 // A Deny without conditions or Not elements that passed the check denies a request that is made from its own words.
 void check_denies(const Policy& policy, const Policy::Statement& statement, const Facts& facts) {
   if (!statement.denies || !statement.conditions.empty() || statement.is_for_other_principals ||
-      statement.is_for_other_resources) {
+      statement.is_for_other_resources || std::ranges::any_of(statement.resources, &Pattern::varies)) {
     return;
   }
   const Policy::Principal& principal = statement.principals.at(0);
   const Account account{principal.account, principal.account, principal.account};
   const std::string bucket(kBucket);
   Strings objects;
-  for (const std::string& pattern : statement.resources) {
+  for (const Pattern& resource : statement.resources) {
+    const std::string& pattern = resource.outline();
     objects.push_back(bucket + '/' + filled(pattern));
     const size_t slash = pattern.find('/');
     if (slash != pattern.npos && slash + 1 < pattern.size()) objects.push_back(bucket + filled(pattern.substr(slash)));
@@ -92,6 +93,9 @@ Strings seeds() {
                R"("NotResource":"arn:aws:s3:::bucket/a/*")"),
       seed("a/b", R"("Effect":"Allow","Action":"s3:List*","Resource":"arn:aws:s3:::buc*",)"
                   R"("Condition":{"StringLike":{"s3:prefix":"a/*"},"NumericLessThan":{"s3:max-keys":10}})"),
+      seed("KEY", R"("Effect":"Allow","Action":["s3:*","s3:RestoreObject","kms:Decrypt"],)"
+                  R"("Resource":"arn:aws:s3:::bucket/${aws:username, 'x'}/${*}*",)"
+                  R"("Condition":{"StringEqualsIgnoreCase":{"s3:prefix":"${aws:userid}/"}})"),
       seed("10.0.0.1", denies_all + R"({"NotIpAddress":{"aws:SourceIp":["10.0.0.0/8","2001:db8::/32"]}})"),
       seed("86400", denies_all + R"({"DateGreaterThan":{"aws:CurrentTime":"2027-01-31T12:00:00Z"}})"),
       seed("false", denies_all + R"({"Bool":{"aws:SecureTransport":false},"Null":{"s3:VersionId":"false"}})"),

@@ -25,7 +25,8 @@ BatchFilter filter_for(const Call& call, const DirectServices& services, bool is
   BatchFilter filter;
   const access::BucketAccess& bucket = *call.rules;
   const bool is_reachable = reaches_pool(*call.caller, bucket.pool);
-  if (call.caller->policy || bucket.policy || !is_reachable || !could_allow(call.caller.get(), bucket, "GetObject")) {
+  if (call.caller->has_policy() || bucket.policy || !is_reachable ||
+      !could_allow(call.caller.get(), bucket, "GetObject")) {
     filter.gives_layout = [&call, &bucket, is_listing, is_reachable](std::string_view key, const Fields* tags) {
       const bool may_get =
           tags != nullptr && may(call, bucket, {.action = "GetObject", .key = key, .existing_tags = tags});
@@ -72,7 +73,7 @@ void respond_with_batch(Call& call, const DirectServices& services, protocol::Ba
 
 Task<> list_devices(Call& call, const DirectServices& services) {
   const access::Caller& caller = *call.caller;
-  const bool is_root = caller.role == access::Role::root;
+  const bool is_root = caller.reaches_all_data;
   protocol::DeviceList list = services.registry.for_clients();
   auth::HostNames& names = services.host_names;
   if (!is_root) {
@@ -81,11 +82,14 @@ Task<> list_devices(Call& call, const DirectServices& services) {
       const auto record = std::ranges::find(cluster.devices, device.id, &DeviceRecord::id);
       return record == cluster.devices.end() || !reaches_pool(caller, record->pool);
     });
-    names.limit_key(caller.key.id, caller.direct, caller.expires_at, /*replaces=*/false);
+    names.limit_key(caller.key.id, caller.temporary ? caller.temporary->parents_direct : caller.direct,
+                    caller.expires_at, /*replaces=*/false);
   }
+  const WallTime until = caller.temporary ? caller.temporary->session.expires_at : WallTime::max();
   for (protocol::Device& device : list.devices) {
     if (!device.host_nqn.empty())
-      device.host_nqn = names.issue(caller.key.id, caller.direct, is_root ? auth::HostNames::kEveryDevice : device.id);
+      device.host_nqn =
+          names.issue(caller.key.id, caller.direct, is_root ? auth::HostNames::kEveryDevice : device.id, until);
   }
   respond(call, list);
 }

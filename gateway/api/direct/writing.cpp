@@ -46,7 +46,7 @@ Task<protocol::Grant> grant_when_there_is_room(Call& call, const DirectServices&
     }
     if (renewed != nullptr) {
       const protocol::ExtendRequest request{.blob = *renewed};
-      auto renewal = services.catalog.space.extend(call.signature.access_key, request, DeviceChoice());
+      auto renewal = services.catalog.space.extend(call.caller->key.id, request, DeviceChoice());
       co_await renewal;
     }
     auto room = services.arenas.shortages().wait_for_room(*wait);
@@ -64,8 +64,9 @@ Fields headers_in(const Call& call, std::map<std::string, std::string> given) {
   Fields headers;
   for (auto& [name, value] : given) headers.emplace_back(platform::lower_case(name), std::move(value));
   headers = merged(headers);  // Or a policy could judge one spelling, and the object get another.
-  static const Names kHonoured = kMetadataHeaders + kWriteConditions;
-  check_headers(call, kHonoured, headers);
+  static const HeaderRules kRules = kMetadataHeaders + kWriteConditions;
+  drop_ignored_headers(headers, kRules);
+  check_headers(call, kRules, headers);
   return headers;
 }
 
@@ -186,7 +187,7 @@ Task<> extend(Call& call, const DirectServices& services) {
   if (reserved && !reserved->destination.bucket.empty())
     co_await enter_bucket(call, reserved->destination.bucket, "PutObject");
   const Granting ask = [&] {
-    return services.catalog.space.extend(call.signature.access_key, request,
+    return services.catalog.space.extend(call.caller->key.id, request,
                                          request.bytes > 0 ? choose_devices(services) : DeviceChoice());
   };
   auto grant = co_await grant_when_there_is_room(call, services, request.bytes, ask, &request.blob);
@@ -208,8 +209,7 @@ Task<> commit(Call& call, const DirectServices& services) {
   Commit written = commit_of(call, services, std::move(request), asked, encryption);
   written.destination = destination;
   if (!destination.upload_id.empty()) written.condition = {};  // An upload's conditions come with its Complete.
-  const Stored stored =
-      co_await services.catalog.space.commit_reservation(call.signature.access_key, std::move(written));
+  const Stored stored = co_await services.catalog.space.commit_reservation(call.caller->key.id, std::move(written));
   services.metrics.count_direct_write(stored.summary.size);
   Fields headers;
   add_expiry(headers, stored.expiry);
@@ -249,7 +249,7 @@ Task<> commit_batch(Call& call, const DirectServices& services) {
     reply.objects.push_back({quoted(commit.summary.etag)});
     bytes += commit.summary.size;
   }
-  auto committed = services.catalog.space.commit_batch(call.signature.access_key, reservation, std::move(commits));
+  auto committed = services.catalog.space.commit_batch(call.caller->key.id, reservation, std::move(commits));
   const std::vector<VersionId> versions = co_await committed;
   services.metrics.count_direct_write(bytes);
   for (size_t i = 0; i < versions.size(); ++i) reply.objects[i].version_id = version_text(versions[i]);
@@ -258,7 +258,7 @@ Task<> commit_batch(Call& call, const DirectServices& services) {
 
 Task<> release(Call& call, const DirectServices& services) {
   auto request = co_await receive<protocol::ReleaseRequest>(call);
-  co_await services.catalog.space.release(call.signature.access_key, std::move(request));
+  co_await services.catalog.space.release(call.caller->key.id, std::move(request));
   call.respond({204});
 }
 

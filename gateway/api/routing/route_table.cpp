@@ -16,26 +16,34 @@ constexpr Need kForm{Kind::form, "PutObject"};
 constexpr Need kDirectRead{Kind::direct_read};
 constexpr Need kDirectWrite{Kind::direct_write};
 constexpr Need kAnyKey{Kind::any_key};
+constexpr Need kLastingKey{Kind::lasting_key};
 constexpr Need kAdmin{Kind::admin};
 constexpr Need kRoot{Kind::root};
 
+HeaderRules honours(Names names) { return {std::move(names)}; }
+HeaderRules refuses(Names names) { return {Names(), std::move(names)}; }
+
 const Names kVersion{"versionId"};
-const Names kBypass{"x-amz-bypass-governance-retention"};
-const Names kReadHeaders = kEncryptionHeaders + Names{"range", "if-*", "x-amz-checksum-mode"};
-const Names kBody = kChecksums + Names{"x-amz-decoded-content-length", "x-amz-trailer", "x-amz-checksum-algorithm"};
-const Names kCopySource{"x-amz-copy-source",
-                        "x-amz-copy-source-if-match",
-                        "x-amz-copy-source-if-none-match",
-                        "x-amz-copy-source-if-modified-since",
-                        "x-amz-copy-source-if-unmodified-since",
-                        "x-amz-copy-source-server-side-encryption-customer-*",
-                        "x-amz-source-expected-bucket-owner"};
-const Names kAcl{"x-amz-acl", "x-amz-grant-*"};
+const HeaderRules kBypass = honours({"x-amz-bypass-governance-retention"});
+const HeaderRules kReadHeaders = kEncryptionHeaders + honours({"range", "if-*", "x-amz-checksum-mode"});
+const HeaderRules kBody =
+    kChecksums + honours({"x-amz-decoded-content-length", "x-amz-trailer", "x-amz-checksum-algorithm"});
+const HeaderRules kOtherConditions = refuses({"x-amz-if-*"});
+const HeaderRules kCopySource =
+    refuses({"x-amz-copy-source-*"}) +
+    honours({"x-amz-copy-source", "x-amz-copy-source-if-match", "x-amz-copy-source-if-none-match",
+             "x-amz-copy-source-if-modified-since", "x-amz-copy-source-if-unmodified-since",
+             "x-amz-copy-source-server-side-encryption-customer-*", "x-amz-source-expected-bucket-owner"});
 const Names kListing{"prefix", "delimiter", "encoding-type"};
 
 Route s3(std::string_view name, std::string_view method, Scope scope, std::string_view selector, S3Handler* handler,
-         Need need, Names parameters = {}, Names headers = {}) {
+         Need need, Names parameters = {}, HeaderRules headers = {}) {
   return {name, method, scope, selector, handler, need, std::move(parameters), std::move(headers)};
+}
+
+// Its operation names itself, once it has read which it is.
+Route sts(std::string_view method, std::string_view selector) {
+  return {"STS", method, Scope::service, selector, serve_sts, audited(Need{Kind::sts})};
 }
 
 // Under /_crowfly/.
@@ -50,6 +58,9 @@ Route own_post(std::string_view name, std::string_view path, Route::Handler hand
 }  // namespace
 
 const std::vector<Route> kRoutes{
+    sts("POST", ""),
+    sts("GET", "Action"),
+
     s3("ListBuckets", "GET", Scope::service, "", list_buckets, may("ListAllMyBuckets"),
        {"prefix", "max-buckets", "continuation-token", "bucket-region"}),
 
@@ -60,9 +71,9 @@ const std::vector<Route> kRoutes{
     s3("Preflight", "OPTIONS", Scope::object, "", preflight, kNothing),
 
     s3("GetBucketAcl", "GET", Scope::bucket, "acl", get_bucket_acl, may("GetBucketAcl")),
-    s3("PutBucketAcl", "PUT", Scope::bucket, "acl", put_bucket_acl, may("PutBucketAcl"), {}, kBody + kAcl),
+    s3("PutBucketAcl", "PUT", Scope::bucket, "acl", put_bucket_acl, may("PutBucketAcl"), {}, kBody + kAclHeaders),
     s3("GetObjectAcl", "GET", Scope::object, "acl", get_object_acl, may("GetObjectAcl"), kVersion),
-    s3("PutObjectAcl", "PUT", Scope::object, "acl", put_object_acl, may("PutObjectAcl"), kVersion, kBody + kAcl),
+    s3("PutObjectAcl", "PUT", Scope::object, "acl", put_object_acl, may("PutObjectAcl"), kVersion, kBody + kAclHeaders),
     s3("GetBucketOwnershipControls", "GET", Scope::bucket, "ownershipControls", get_bucket_ownership_controls,
        may("GetBucketOwnershipControls")),
     s3("PutBucketOwnershipControls", "PUT", Scope::bucket, "ownershipControls", put_bucket_ownership_controls,
@@ -78,7 +89,7 @@ const std::vector<Route> kRoutes{
 
     s3("GetBucketPolicy", "GET", Scope::bucket, "policy", get_bucket_policy, may("GetBucketPolicy")),
     s3("PutBucketPolicy", "PUT", Scope::bucket, "policy", put_bucket_policy, audited(may("PutBucketPolicy")), {},
-       kBody),
+       kBody + refuses({"x-amz-confirm-remove-self-bucket-access"})),
     s3("DeleteBucketPolicy", "DELETE", Scope::bucket, "policy", delete_bucket_policy,
        audited(may("DeleteBucketPolicy"))),
     s3("GetBucketPolicyStatus", "GET", Scope::bucket, "policyStatus", get_bucket_policy_status,
@@ -90,13 +101,23 @@ const std::vector<Route> kRoutes{
     s3("DeleteBucketEncryption", "DELETE", Scope::bucket, "encryption", delete_bucket_encryption,
        audited(may("PutEncryptionConfiguration"))),
     s3("GetBucketWebsite", "GET", Scope::bucket, "website", get_bucket_website, may("GetBucketWebsite")),
+    s3("DeleteBucketWebsite", "DELETE", Scope::bucket, "website", delete_unconfigured, may("DeleteBucketWebsite")),
+    s3("DeleteBucketReplication", "DELETE", Scope::bucket, "replication", delete_unconfigured,
+       may("PutReplicationConfiguration")),
     s3("GetBucketReplication", "GET", Scope::bucket, "replication", get_bucket_replication,
        may("GetReplicationConfiguration")),
     s3("GetBucketLogging", "GET", Scope::bucket, "logging", get_bucket_logging, may("GetBucketLogging")),
+    s3("PutBucketLogging", "PUT", Scope::bucket, "logging", put_bucket_logging, may("PutBucketLogging"), {}, kBody),
+    s3("PutBucketNotificationConfiguration", "PUT", Scope::bucket, "notification", put_bucket_notification,
+       may("PutBucketNotification"), {}, kBody),
     s3("GetBucketNotificationConfiguration", "GET", Scope::bucket, "notification", get_bucket_notification,
        may("GetBucketNotification")),
     s3("GetBucketAccelerateConfiguration", "GET", Scope::bucket, "accelerate", get_bucket_accelerate,
        may("GetAccelerateConfiguration")),
+    s3("PutBucketAccelerateConfiguration", "PUT", Scope::bucket, "accelerate", put_bucket_accelerate,
+       may("PutAccelerateConfiguration"), {}, kBody),
+    s3("PutBucketRequestPayment", "PUT", Scope::bucket, "requestPayment", put_bucket_request_payment,
+       may("PutBucketRequestPayment"), {}, kBody),
     s3("GetBucketRequestPayment", "GET", Scope::bucket, "requestPayment", get_bucket_request_payment,
        may("GetBucketRequestPayment")),
 
@@ -114,7 +135,7 @@ const std::vector<Route> kRoutes{
     s3("GetBucketLifecycleConfiguration", "GET", Scope::bucket, "lifecycle", get_bucket_lifecycle,
        may("GetLifecycleConfiguration")),
     s3("PutBucketLifecycleConfiguration", "PUT", Scope::bucket, "lifecycle", put_bucket_lifecycle,
-       may("PutLifecycleConfiguration"), {}, kBody + Names{"x-amz-transition-default-minimum-object-size"}),
+       may("PutLifecycleConfiguration"), {}, kBody + honours({"x-amz-transition-default-minimum-object-size"})),
     s3("DeleteBucketLifecycle", "DELETE", Scope::bucket, "lifecycle", delete_bucket_lifecycle,
        may("PutLifecycleConfiguration")),
     s3("ListObjectVersions", "GET", Scope::bucket, "versions", list_object_versions, may("ListBucketVersions"),
@@ -127,7 +148,8 @@ const std::vector<Route> kRoutes{
        kListing + Names{"marker", "max-keys"}),
     s3("HeadBucket", "HEAD", Scope::bucket, "", head_bucket, may("ListBucket")),
     s3("CreateBucket", "PUT", Scope::bucket, "", create_bucket, may("CreateBucket"), {},
-       kBody + Names{"x-amz-bucket-object-lock-enabled"}),
+       kBody + kAclHeaders + honours({"x-amz-bucket-object-lock-enabled", "x-amz-object-ownership"}) +
+           refuses({"x-amz-bucket-namespace"})),
     s3("DeleteBucket", "DELETE", Scope::bucket, "", delete_bucket, may("DeleteBucket")),
     s3("DeleteObjects", "POST", Scope::bucket, "delete", delete_objects, could("DeleteObject"), {}, kBody + kBypass),
 
@@ -140,38 +162,38 @@ const std::vector<Route> kRoutes{
        kVersion),
     s3("GetObjectRetention", "GET", Scope::object, "retention", get_object_retention, may("GetObjectRetention"),
        kVersion),
-    s3("PutObjectRetention", "PUT", Scope::object, "retention", put_object_retention, may("PutObjectRetention"),
+    s3("PutObjectRetention", "PUT", Scope::object, "retention", put_object_retention, could("PutObjectRetention"),
        kVersion, kBody + kBypass),
     s3("GetObjectLegalHold", "GET", Scope::object, "legal-hold", get_object_legal_hold, may("GetObjectLegalHold"),
        kVersion),
-    s3("PutObjectLegalHold", "PUT", Scope::object, "legal-hold", put_object_legal_hold, may("PutObjectLegalHold"),
+    s3("PutObjectLegalHold", "PUT", Scope::object, "legal-hold", put_object_legal_hold, could("PutObjectLegalHold"),
        kVersion, kBody),
     s3("GetObjectAttributes", "GET", Scope::object, "attributes", get_object_attributes, may("GetObject"), kVersion,
-       kEncryptionHeaders + Names{"x-amz-object-attributes", "x-amz-max-parts", "x-amz-part-number-marker"}),
+       kEncryptionHeaders + honours({"x-amz-object-attributes", "x-amz-max-parts", "x-amz-part-number-marker"})),
     s3("ListObjectAnnotations", "GET", Scope::object, "annotation", list_object_annotations, may("GetObject"),
-       kVersion + Names{"max-annotation-results", "annotation-prefix"}),
+       kVersion + Names{"max-annotation-results", "annotation-prefix", "continuation-token"}),
     s3("GetObject", "GET", Scope::object, "", get_object, optimistic(may("GetObject")),
        {"versionId", "partNumber", "response-*"}, kReadHeaders),
     s3("HeadObject", "HEAD", Scope::object, "", get_object, optimistic(may("GetObject")),
        {"versionId", "partNumber", "response-*"}, kReadHeaders),
     s3("UploadPartCopy", "PUT", Scope::object, "uploadId", upload_part_copy, may("PutObject"), {"partNumber"},
-       kCopySource + kEncryptionHeaders + Names{"x-amz-copy-source-range"}),
+       kCopySource + kEncryptionHeaders + kAclHeaders + honours({"x-amz-copy-source-range"})),
     s3("UploadPart", "PUT", Scope::object, "uploadId", upload_part, may("PutObject"), {"partNumber"},
-       kBody + kEncryptionHeaders),
+       kBody + kEncryptionHeaders + kAclHeaders),
     s3("CopyObject", "PUT", Scope::object, "", copy_object, may("PutObject"), {},
        kCopySource + kMetadataHeaders + kWriteConditions +
-           Names{"x-amz-metadata-directive", "x-amz-tagging-directive", "x-amz-checksum-algorithm"}),
+           honours({"x-amz-metadata-directive", "x-amz-tagging-directive", "x-amz-checksum-algorithm"})),
     s3("PutObject", "PUT", Scope::object, "", put_object, may("PutObject"), {},
        kBody + kMetadataHeaders + kWriteConditions),
     s3("CreateMultipartUpload", "POST", Scope::object, "uploads", create_multipart_upload, may("PutObject"), {},
-       kMetadataHeaders + Names{"x-amz-checksum-algorithm", "x-amz-checksum-type"}),
+       kMetadataHeaders + honours({"x-amz-checksum-algorithm", "x-amz-checksum-type"})),
     s3("CompleteMultipartUpload", "POST", Scope::object, "uploadId", complete_multipart_upload, may("PutObject"), {},
-       kChecksums + kWriteConditions + kEncryptionHeaders +
-           Names{"x-amz-checksum-type", "x-amz-mp-object-size", "x-amz-decoded-content-length"}),
-    s3("AbortMultipartUpload", "DELETE", Scope::object, "uploadId", abort_multipart_upload,
-       may("AbortMultipartUpload")),
+       kChecksums + kWriteConditions + kEncryptionHeaders + kAclHeaders +
+           honours({"x-amz-checksum-type", "x-amz-mp-object-size", "x-amz-decoded-content-length"})),
+    s3("AbortMultipartUpload", "DELETE", Scope::object, "uploadId", abort_multipart_upload, may("AbortMultipartUpload"),
+       {}, kOtherConditions),
     s3("DeleteObject", "DELETE", Scope::object, "", delete_object, may("DeleteObject"), kVersion,
-       kBypass + Names{"if-match"}),
+       kBypass + honours({"if-match"}) + kOtherConditions),
 
     s3("PostObject", "POST", Scope::bucket, "", post_object, kForm),
 
@@ -201,7 +223,7 @@ const std::vector<Route> kRoutes{
     own_post("MoveCatalog", "v1/move-catalog", move_catalog, audited(kRoot)),
     own_post("ResumeWrites", "v1/resume", resume_writes, audited(kRoot)),
 
-    own_post("ListTenants", "v1/tenants", list_tenants, kAnyKey),
+    own_post("ListTenants", "v1/tenants", list_tenants, kLastingKey),
     own_post("CreateTenant", "v1/create-tenant", create_tenant, audited(kAdmin)),
     own_post("SetTenant", "v1/set-tenant", set_tenant, audited(kAdmin)),
     own_post("DeleteTenant", "v1/delete-tenant", delete_tenant, audited(kAdmin)),

@@ -1,29 +1,52 @@
 #include "gateway/api/routing/routes.h"
 
 #include <algorithm>
+#include <boost/algorithm/string/predicate.hpp>
 
 namespace crowfly::gateway::api {
 namespace {
 
+bool is_of_another_operation(const Route& route, std::string_view header) {
+  const auto takes_it = [&](const Route& other) {
+    return other.method == route.method && has_name(other.headers.honoured, header);
+  };
+  return treatment_of(route.headers, header, route.only_reads()) == Treatment::ignored &&
+         std::ranges::any_of(kRoutes, takes_it);
+}
+
 // Whoever holds a SigV2 URL can add or cut the parameters that it leaves unsigned, and botocore leaves the newer
 // subresources so. A URL is therefore good only for what it pins down.
-void check_v2_url(const Route& route, const http::Signature& signature) {
+void check_v2_url(const Route& route, const Call& call) {
+  const http::Signature& signature = call.signature;
   if (!signature.presigned || signature.signer) return;
   const auto refuse = [](const std::string& what) {
     throw Error(Code::access_denied, "A URL that is presigned with Signature Version 2 cannot " + what +
                                          "; presign it with AWS4-HMAC-SHA256.");
   };
-  if (route.scope == Scope::bucket && route.method != "GET" && route.method != "HEAD") refuse("change a bucket");
+  if (route.scope == Scope::bucket && !route.only_reads()) refuse("change a bucket");
   if (has_name(route.parameters, "prefix")) refuse("list, since its holder could change the prefix");
-  // That one also needs a header, which is signed, and which no other operation takes.
+  // A header that is signed for one operation, and that this one would ignore, shows that the selector was cut.
+  for (const auto& [name, value] : call.headers) {
+    if (name.starts_with("x-amz-") && !value.empty() && is_of_another_operation(route, name))
+      refuse("carry " + name + ", which is for another operation");
+  }
+  // That one needs such a header.
   if (route.selector == "attributes" || route.selector.empty()) return;
   if (std::ranges::count(signature.unsigned_parameters, route.selector) == 0) return;
   refuse("ask for \"" + std::string(route.selector) + "\", which its signature does not cover");
 }
 
-}  // namespace
+const UnbuiltOperation* find_unbuilt(const Call& call) {
+  if (call.query.empty()) return nullptr;
+  const Scope scope = scope_of(call);
+  const auto found = std::ranges::find_if(kUnbuiltOperations, [&](const UnbuiltOperation& one) {
+    return one.scope == scope && one.method == call.method() && call.parameter(one.selector) &&
+           (one.second_selector.empty() || call.parameter(one.second_selector));
+  });
+  return found == kUnbuiltOperations.end() ? nullptr : &*found;
+}
 
-const Route* find_route(const Call& call) {
+const Route* first_match(const Call& call) {
   const std::string_view method = call.method();
   const Scope scope = scope_of(call);
   const bool is_copy = call.header("x-amz-copy-source").has_value();
@@ -33,12 +56,57 @@ const Route* find_route(const Call& call) {
                                 : !route.selector.empty() && !call.parameter(route.selector)) {
       continue;
     }
-    if (is_copy || !has_name(route.headers, "x-amz-copy-source")) return &route;
+    if (is_copy || !has_name(route.headers.honoured, "x-amz-copy-source")) return &route;
   }
   return nullptr;
 }
 
+// Whether a parameter that the route does not honour may ask for another operation. Any other is ignored.
+bool may_select_another(const Route& route, const std::string& name, const std::string& value) {
+  if (route.scope == Scope::crowfly) return true;
+  if (route.only_reads()) {
+    const auto selects = [&](const auto& other) { return other.scope == route.scope && other.selector == name; };
+    // An application's own part=3 is not GetPart, which also names an upload.
+    return (name != "part" || value.empty()) &&
+           (std::ranges::any_of(kRoutes, selects) || std::ranges::any_of(kUnbuiltOperations, selects));
+  }
+  // A write that is taken for another loses data. So a misspelt name counts too, and so does any that has no value, as
+  // AWS's next subresource will not.
+  const auto is_it = [&](std::string_view known) { return boost::iequals(known, name, std::locale::classic()); };
+  const auto selects = [&](const auto& other) { return other.scope != Scope::service && is_it(other.selector); };
+  return value.empty() || is_it("versionId") || is_it("partNumber") || std::ranges::any_of(kRoutes, selects) ||
+         std::ranges::any_of(kUnbuiltOperations, selects);
+}
+
+const std::string* foreign_subresource(const Route& route, const Call& call) {
+  // A preflight has the URL of the request that it asks about, and changes nothing. STS has no subresources.
+  if (route.need.kind == Need::Kind::nothing || route.need.kind == Need::Kind::sts) return nullptr;
+  // No subresource starts with x-. The x-amz- ones are treated as headers.
+  static const Names kAnywhere{"x-*", "X-*", "AWSAccessKeyId", "Signature", "Expires", "content-type", "content-md5"};
+  for (const auto& [name, value] : call.query) {
+    if (name == route.selector || has_name(route.parameters, name) || has_name(kAnywhere, name)) continue;
+    if (may_select_another(route, name, value)) return &name;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+const Route* find_route(Call& call) {
+  if (const UnbuiltOperation* unbuilt = find_unbuilt(call)) {
+    call.operation = unbuilt->name;
+    return nullptr;
+  }
+  const Route* route = first_match(call);
+  if (route == nullptr || foreign_subresource(*route, call) != nullptr) return nullptr;
+  call.operation = route->name;
+  return route;
+}
+
 Error no_route(const Call& call) {
+  if (const UnbuiltOperation* unbuilt = find_unbuilt(call)) return not_implemented(std::string(unbuilt->name));
+  if (const Route* route = first_match(call))
+    return not_implemented("the subresource or parameter \"" + *foreign_subresource(*route, call) + "\" here");
   const std::string_view method = call.method();
   const Scope scope = scope_of(call);
   const bool s3_may_have_it = method == "POST" && scope == Scope::object && !call.query.empty();
@@ -49,16 +117,8 @@ Error no_route(const Call& call) {
 }
 
 void check_form_of(const Route& route, const Call& call) {
-  // A preflight has the URL of the request that it asks about, and changes nothing.
   if (route.need.kind == Need::Kind::nothing) return;
-  check_v2_url(route, call.signature);
-  // S3 ignores parameters that start with x-. Of those, the x-amz- ones are checked as headers.
-  static const Names kAnywhere{"x-*", "X-*", "AWSAccessKeyId", "Signature", "Expires", "content-type", "content-md5"};
-  for (const auto& [name, value] : call.query) {
-    if (name != route.selector && !has_name(route.parameters, name) && !has_name(kAnywhere, name)) {
-      throw not_implemented("the subresource or parameter \"" + name + "\" here");
-    }
-  }
+  check_v2_url(route, call);
   if (route.scope == Scope::object) check_key(call.key);
   if (route.scope == Scope::crowfly && call.caller && (call.signature.presigned || !call.signature.signer)) {
     throw Error(Code::access_denied, "Crowfly's own routes take only AWS4-HMAC-SHA256, and cannot be presigned.");

@@ -9,11 +9,12 @@
 #include "gateway/api/direct/handlers.h"
 #include "gateway/api/honoured.h"
 #include "gateway/api/s3/handlers.h"
+#include "gateway/api/sts/handlers.h"
 
 namespace crowfly::gateway::api {
 
 struct Route {
-  using Handler = std::variant<S3Handler*, DirectHandler*, AdminHandler*>;
+  using Handler = std::variant<S3Handler*, DirectHandler*, AdminHandler*, StsHandler*>;
 
   std::string_view name;
   std::string_view method;
@@ -22,14 +23,26 @@ struct Route {
   std::string_view selector;
   Handler handler;
   Need need;
-  Names parameters;  // All that it honours,
-  Names headers;     // and likewise, of those that change what a request means.
+  Names parameters;  // All that it honours.
+  HeaderRules headers;
+
+  bool only_reads() const { return method == "GET" || method == "HEAD"; }
 };
 
-extern const std::vector<Route> kRoutes;  // Where several match, the first wins.
+struct UnbuiltOperation {
+  std::string_view name;
+  std::string_view method;
+  Scope scope;
+  std::string_view selector;
+  std::string_view second_selector{};  // If it takes two to tell it from another.
+};
 
-// Null if there is none, and then no_route() says why.
-const Route* find_route(const Call& call);
+// Where several match, the first wins.
+extern const std::vector<Route> kRoutes;
+extern const std::vector<UnbuiltOperation> kUnbuiltOperations;
+
+// Null if there is none, and then no_route() says why. It sets the call's operation, if that has a name.
+const Route* find_route(Call& call);
 Error no_route(const Call& call);
 
 // Refuses a URL or a kind of signature that the route does not take. Throws Error.

@@ -42,6 +42,8 @@ void add_headers_in_query(Call& call) {
 // They must work without the term's lease, to find and mend what keeps that from being renewed.
 bool is_for_operators(const Route& route) { return route.need.kind == Need::Kind::root || route.name == "ListDevices"; }
 
+bool is_for_sts(const Call& call) { return call.need != nullptr && call.need->kind == Need::Kind::sts; }
+
 // `path` is as it would be in a path-style request.
 void parse(Call& call, const http::Target& target, const std::vector<std::string>& domains, std::string& path) {
   const http::Request& request = call.exchange.request();
@@ -78,13 +80,12 @@ Error as_shown_to(Call& call, const std::exception_ptr& thrown) {
   return to_error(thrown);
 }
 
-void audit(access::AuditLog& log, const Call& call, std::string_view operation, std::string_view path,
-           std::string_view code) {
+void audit(access::AuditLog& log, const Call& call, std::string_view path, std::string_view code) {
   const bool is_denial = call.status == 403 || call.is_partly_denied;
   const bool is_change = call.need != nullptr && call.need->is_audited && !call.only_reads;
   if (!is_denial && (!is_change || call.signature.access_key.empty())) return;
-  log.add({is_denial, call.request_id, operation, call.exchange.request().peer, call.caller.get(), path, call.status,
-           code, call.audit_detail});
+  log.add({is_denial, call.request_id, call.operation, call.exchange.request().peer, call.caller.get(), path,
+           call.status, code, call.audit_detail});
 }
 
 }  // namespace
@@ -104,15 +105,16 @@ Task<> Service::handle(Call& call, const Route& route) const {
 }
 
 Task<> Service::admit_and_handle(Call& call, const http::Target& target, const Route* route) {
-  const bool is_proven_later =
-      route != nullptr && (route->need.kind == Need::Kind::nothing || route->need.kind == Need::Kind::form);
+  const bool is_proven_later = route != nullptr && (route->need.kind == Need::Kind::nothing ||
+                                                    route->need.kind == Need::Kind::form || is_for_sts(call));
   if (!is_proven_later) co_await identify(call, target);
   if (route == nullptr && !call.caller) throw Error(Code::access_denied, "Access Denied: the request is not signed.");
   if (route == nullptr) throw no_route(call);
   check_form_of(*route, call);
   if (!is_proven_later) {
+    drop_ignored_headers(call.headers, route->headers, route->only_reads());
     co_await authorise(call);
-    check_headers(call, route->headers, call.headers, route->scope, route->method == "GET" || route->method == "HEAD");
+    check_headers(call, route->headers, call.headers, route->only_reads());
     call.exchange.claim_slot(call.share().member);
   }
   co_await handle(call, *route);
@@ -144,7 +146,6 @@ Task<> Service::run(Call& call, const http::Target& target, const Route* route) 
 Task<> Service::serve(http::Exchange& exchange) {
   const http::Request& request = exchange.request();
   Call call{options_.authority, exchange, new_request_id()};
-  std::string_view operation = "Unknown";
   std::string path;
   std::string failure;
   std::string_view code;
@@ -156,10 +157,10 @@ Task<> Service::serve(http::Exchange& exchange) {
     const Scope scope = scope_of(call);
     const bool only_reads = request.method == "GET" || request.method == "HEAD";
     if (scope == Scope::crowfly && call.key == "health" && only_reads) {
-      operation = "Health";
+      call.operation = "Health";
       call.respond(health_reply());
     } else if (scope == Scope::crowfly && call.key == "ready" && only_reads) {
-      operation = "Ready";
+      call.operation = "Ready";
       const std::string why_not = co_await options_.health.unreadiness();
       call.respond(readiness_reply(why_not));
     } else {
@@ -167,10 +168,7 @@ Task<> Service::serve(http::Exchange& exchange) {
         co_await add_cors_headers(call, std::get<S3Services>(families_));
       add_headers_in_query(call);
       const Route* route = find_route(call);
-      if (route != nullptr) {
-        operation = route->name;
-        call.need = &route->need;
-      }
+      if (route != nullptr) call.need = &route->need;
       co_await run(call, target, route);
     }
   } catch (const http::Disconnected& error) {
@@ -180,7 +178,8 @@ Task<> Service::serve(http::Exchange& exchange) {
     code = error.code().name;
     if (error.code() == Code::insufficient_storage && call.rules && !call.declines_to_wait())
       options_.shortages.note_refusal(call.rules->pool);
-    http::Response response = error_response(error, path, call.request_id);
+    http::Response response =
+        is_for_sts(call) ? sts_error_response(error, call.request_id) : error_response(error, path, call.request_id);
     is_our_fault = (response.status >= 500 && error.code() != Code::not_implemented) || exchange.has_started_response();
     // The words of a refusal may repeat what the client sent, keys included.
     if (is_our_fault) failure = error.what();
@@ -192,9 +191,9 @@ Task<> Service::serve(http::Exchange& exchange) {
     if (!exchange.has_started_response()) call.respond(std::move(response));
   }
   const auto time = std::chrono::steady_clock::now() - began;
-  audit(options_.audit, call, operation, path, code);
-  options_.metrics.count_request(operation, call.status, time);
-  log_request({call.request_id, operation, path, call.status, time, failure}, is_our_fault);
+  audit(options_.audit, call, path, code);
+  options_.metrics.count_request(call.operation, call.status, time);
+  log_request({call.request_id, call.operation, path, call.status, time, failure}, is_our_fault);
 }
 
 http::Response Service::refusal(const Error& error) {

@@ -24,7 +24,7 @@ class Service : public http::Handler {
   };
 
   // A new family of routes adds its services here, and its type of handler to Route::Handler.
-  using Families = std::tuple<S3Services, DirectServices, AdminServices>;
+  using Families = std::tuple<S3Services, DirectServices, AdminServices, StsServices>;
 
   Service(Options options, Families families);
 

@@ -6,16 +6,42 @@
 namespace crowfly::gateway::api {
 namespace {
 
-void check_configuration(const std::string& body) {
-  const XmlRequest request(body, "ServerSideEncryptionConfiguration");
-  const XmlFields rule(XmlFields(request.root(), {"Rule"}).required("Rule"),
-                       {"ApplyServerSideEncryptionByDefault", "BucketKeyEnabled"});
-  const XmlFields chosen(rule.required("ApplyServerSideEncryptionByDefault"), {"SSEAlgorithm", "KMSMasterKeyID"});
+using access::EncryptionRule;
+
+constexpr const char* kDefaultElement = "ApplyServerSideEncryptionByDefault";
+constexpr const char* kBlockedElement = "BlockedEncryptionTypes";
+
+void check_default(pugi::xml_node element) {
+  const XmlFields chosen(element, {"SSEAlgorithm", "KMSMasterKeyID"});
   const std::string algorithm = chosen.word("SSEAlgorithm").value_or("");
   if (is_kms(algorithm)) throw not_implemented("a key management service; use AES256");
   if (algorithm != kAes256) throw malformed_xml("its SSEAlgorithm must be AES256");
   if (!chosen.word("KMSMasterKeyID").value_or("").empty())
     throw Error(Code::invalid_argument, "A KMSMasterKeyID does not go with AES256.");
+}
+
+std::string_view blocked_in(pugi::xml_node element) {
+  std::string_view blocked;
+  for (const pugi::xml_node type : XmlFields(element, {}, {"EncryptionType"}).all("EncryptionType")) {
+    const std::string text = text_of(type);
+    if (text != EncryptionRule::kCustomerKeys && text != EncryptionRule::kNothing)
+      throw malformed_xml("an EncryptionType must be SSE-C or NONE");
+    if (!blocked.empty() && blocked != text) throw malformed_xml("it blocks both SSE-C and NONE");
+    blocked = text == EncryptionRule::kNothing ? EncryptionRule::kNothing : EncryptionRule::kCustomerKeys;
+  }
+  return blocked;
+}
+
+// As on AWS, a rule that names no default leaves new objects encrypted.
+EncryptionRule parse_encryption_rule(const std::string& body) {
+  const XmlRequest request(body, "ServerSideEncryptionConfiguration");
+  const XmlFields fields(XmlFields(request.root(), {"Rule"}).required("Rule"),
+                         {kDefaultElement, "BucketKeyEnabled", kBlockedElement});
+  if (fields.size() == 0) throw malformed_xml("its Rule is empty");
+  if (fields.has(kDefaultElement)) check_default(fields.required(kDefaultElement));
+  EncryptionRule rule{fields.choice("BucketKeyEnabled", "true", "false").value_or(false)};
+  if (fields.has(kBlockedElement)) rule.blocked = blocked_in(fields.required(kBlockedElement));
+  return rule;
 }
 
 }  // namespace
@@ -27,15 +53,17 @@ Task<> get_bucket_encryption(Call& call, const S3Services& /*services*/) {
   }
   XmlReply reply("ServerSideEncryptionConfiguration");
   XmlElement rule = reply.add("Rule");
-  rule.add("ApplyServerSideEncryptionByDefault").add("SSEAlgorithm", kAes256);
-  rule.add_flag("BucketKeyEnabled", false);
+  rule.add(kDefaultElement).add("SSEAlgorithm", kAes256);
+  const EncryptionRule& set = call.rules->encryption;
+  rule.add_flag("BucketKeyEnabled", set.has_bucket_key);
+  if (!set.blocked.empty()) rule.add(kBlockedElement).add("EncryptionType", set.blocked);
   co_return call.respond(reply.response());
 }
 
 Task<> put_bucket_encryption(Call& call, const S3Services& services) {
   const std::string body = co_await read_text(call);
-  check_configuration(body);
-  auto stored = services.access.put_rule(call.bucket, kEncryptionSetting, std::string(kAes256));
+  call.audit_detail = parse_encryption_rule(body).setting();
+  auto stored = services.access.put_rule(call.bucket, kEncryptionSetting, call.audit_detail);
   co_await stored;
   call.respond({200});
 }

@@ -10,9 +10,11 @@ namespace {
 
 // S3's oldest region, where some calls behave as they always have.
 constexpr std::string_view kClassicRegion = "us-east-1";
+constexpr const char* kMfaDeleteSetting = "mfa-delete";
 constexpr uint64_t kMaxBucketsListed = 10'000;
 
 bool is_region_name(const std::string& name) {
+  if (name == "EU") return true;  // The oldest name for Ireland.
   return name.size() <= 63 && name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == name.npos;
 }
 
@@ -36,7 +38,8 @@ const std::string& region_of(const Bucket& bucket, const S3Services& services) {
   return bucket.region.empty() ? services.region : bucket.region;
 }
 
-Versioning parse_versioning(const std::string& body) {
+// With whether it says that MFA delete is off.
+std::pair<Versioning, bool> parse_versioning(const std::string& body) {
   const XmlRequest request(body, "VersioningConfiguration");
   const XmlFields fields(request.root(), {"Status", "MfaDelete", "MFADelete"});
   for (const char* name : {"MfaDelete", "MFADelete"}) {
@@ -44,7 +47,7 @@ Versioning parse_versioning(const std::string& body) {
   }
   const auto enabled = fields.choice("Status", "Enabled", "Suspended");
   if (!enabled) throw Error(Code::illegal_versioning_configuration, "The versioning Status must be specified.");
-  return *enabled ? Versioning::enabled : Versioning::suspended;
+  return {*enabled ? Versioning::enabled : Versioning::suspended, fields.has("MfaDelete") || fields.has("MFADelete")};
 }
 
 }  // namespace
@@ -55,7 +58,7 @@ Task<> list_buckets(Call& call, const S3Services& services) {
                                                         &services](const Bucket& bucket) {
     return region.empty() || region == region_of(bucket, services);
   };
-  const auto tenant = call.caller->role == access::Role::root ? std::nullopt : std::optional(call.caller->tenant);
+  const auto tenant = call.caller->reaches_all_data ? std::nullopt : std::optional(call.caller->tenant);
   auto buckets = co_await services.objects.list_buckets(tenant, call.text("prefix"), call.text("continuation-token"),
                                                         page.value_or(INT32_MAX) + 1, is_wanted);
 
@@ -119,13 +122,18 @@ Task<> get_bucket_versioning(Call& call, const S3Services& services) {
   XmlReply reply("VersioningConfiguration");
   if (bucket.versioning != Versioning::never) {
     reply.add("Status", bucket.versioning == Versioning::enabled ? "Enabled" : "Suspended");
+    const auto mfa_delete = co_await services.objects.get_setting(call.bucket, kMfaDeleteSetting);
+    if (mfa_delete) reply.add("MfaDelete", *mfa_delete);
   }
   call.respond(reply.response());
 }
 
 Task<> put_bucket_versioning(Call& call, const S3Services& services) {
   const std::string body = co_await read_text(call);
-  co_await services.objects.set_versioning(call.bucket, parse_versioning(body));
+  const std::pair<Versioning, bool> asked = parse_versioning(body);
+  co_await services.objects.set_versioning(call.bucket, asked.first);
+  const std::optional<std::string> disabled = "Disabled";
+  if (asked.second) co_await services.objects.put_setting(call.bucket, kMfaDeleteSetting, disabled);
   call.respond({200});
 }
 

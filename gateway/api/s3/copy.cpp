@@ -47,7 +47,9 @@ Task<> copy(Call& call, const S3Services& services, CopyRequest request) {
       require(call, *source, on_object("GetObjectTagging", name, its_tags));
       require(call, *call.rules, {.action = "PutObjectTagging", .key = call.key, .request_tags = &its_tags});
     }
-    if (copies_tags) require(call, *call.rules, {.action = "PutObject", .key = call.key, .request_tags = &its_tags});
+    if (copies_tags)
+      require(call, *call.rules,
+              {.action = "PutObject", .key = call.key, .request_tags = &its_tags, .creates_object = true});
     counted.reset();
     counted = services.in_flight.admit(*call.rules, resolved.span ? resolved.span->length : 0);
     const auto unmet = check_read_conditions(call.headers, "x-amz-copy-source-", resolved.object.summary);
@@ -82,11 +84,12 @@ Task<> copy_object(Call& call, const S3Services& services) {
   request.condition = write_condition_in(call.headers);
   request.algorithm = algorithm_named_in(call.headers, "x-amz-checksum-algorithm");
   request.lock = lock_in(call.headers);
+  request.storage_class = storage_class_in(call.headers);
   std::tie(request.encryption, request.actor.customer_key) = encryption_in(call, call.headers);
   if (replaces(call, "x-amz-metadata-directive")) request.attributes = attributes_in(call.headers);
   if (replaces(call, "x-amz-tagging-directive")) request.tags = tags_in(call.headers);
   const bool changes_something = request.attributes || request.algorithm || request.source.version ||
-                                 call.header("x-amz-storage-class") || request.encryption.is_on() ||
+                                 call.header(kStorageClassHeader) || request.encryption.is_on() ||
                                  !request.source_customer_key.empty();
   if (request.source.bucket == call.bucket && request.source.key == call.key && !changes_something) {
     throw Error(Code::invalid_request,

@@ -62,8 +62,9 @@ S3Handler get_object;  // And HEAD.
 S3Handler get_object_tagging, put_object_tagging, delete_object_tagging, get_bucket_tagging, put_bucket_tagging,
     delete_bucket_tagging;
 // unconfigured.cpp
-S3Handler get_bucket_website, get_bucket_replication, get_bucket_logging, get_bucket_notification,
-    get_bucket_accelerate, get_bucket_request_payment;
+S3Handler get_bucket_website, get_bucket_replication, delete_unconfigured, get_bucket_logging, put_bucket_logging,
+    get_bucket_notification, put_bucket_notification, get_bucket_accelerate, put_bucket_accelerate,
+    get_bucket_request_payment, put_bucket_request_payment;
 // writing.cpp
 S3Handler put_object, upload_part;
 

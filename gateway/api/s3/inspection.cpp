@@ -70,7 +70,7 @@ Task<> get_object_attributes(Call& call, const S3Services& services) {
     add_checksum(checksum, object.summary.checksum, /*with_type=*/true);
   }
   if (wanted.contains("ObjectParts") && object.parts > 0) add_parts(reply.add("ObjectParts"), found, after, limit);
-  if (wanted.contains("StorageClass")) reply.add("StorageClass", "STANDARD");
+  if (wanted.contains("StorageClass")) reply.add("StorageClass", storage_class_of(object.metadata.attributes));
   if (wanted.contains("ObjectSize")) reply.add_number("ObjectSize", object.summary.size);
   http::Response response = reply.response();
   response.headers.emplace_back("Last-Modified", platform::http_date(seconds_of(object.summary.modified_at)));

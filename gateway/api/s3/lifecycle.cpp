@@ -17,7 +17,8 @@ constexpr int64_t kMaxVersionsKept = 100;
 
 // It concerns transitions alone, but Terraform waits until it reads back what it sent.
 constexpr const char* kMinimumSizeHeader = "x-amz-transition-default-minimum-object-size";
-constexpr const char* kMinimumSize = "all_storage_classes_128K";
+constexpr const char* kMinimumSizeSetting = "transition-minimum-size";
+constexpr const char* kUsualMinimumSize = "all_storage_classes_128K";
 
 std::optional<uint64_t> number_in(const XmlFields& fields, const std::string& name, int64_t least, int64_t most) {
   const auto number = fields.integer(name);
@@ -64,6 +65,7 @@ void read_filter(const XmlFields& fields, LifecycleRule& rule) {
   if (!filter.has("And")) return read_conditions(filter, rule);
   const XmlFields all(filter.required("And"), {"Prefix", "ObjectSizeGreaterThan", "ObjectSizeLessThan"}, {"Tag"});
   if (all.size() == 0) throw malformed_xml("an And needs a condition");
+  rule.has_and = all.size() == 1;
   read_conditions(all, rule);
 }
 
@@ -143,7 +145,7 @@ void add_filter(XmlElement element, const LifecycleRule& rule) {
   if (rule.has_filter) element = element.add("Filter");
   const size_t conditions =
       rule.tags.size() + (rule.prefix ? 1 : 0) + (rule.larger_than ? 1 : 0) + (rule.smaller_than ? 1 : 0);
-  if (conditions > 1) element = element.add("And");
+  if (conditions > 1 || rule.has_and) element = element.add("And");
   if (rule.prefix) element.add("Prefix", *rule.prefix);
   add_tags(element, rule.tags);
   if (rule.larger_than) element.add_number("ObjectSizeGreaterThan", *rule.larger_than);
@@ -175,20 +177,24 @@ Task<> get_bucket_lifecycle(Call& call, const S3Services& services) {
   const LifecycleRules rules = co_await services.objects.lifecycle(call.bucket);
   if (rules.empty())
     throw bucket_error(call, Code::no_such_lifecycle_configuration, "The lifecycle configuration does not exist");
+  const auto minimum_size = co_await services.objects.get_setting(call.bucket, kMinimumSizeSetting);
   XmlReply reply("LifecycleConfiguration");
   for (const LifecycleRule& rule : rules) add_rule(reply.add("Rule"), rule);
   http::Response response = reply.response();
-  response.headers.emplace_back(kMinimumSizeHeader, kMinimumSize);
+  response.headers.emplace_back(kMinimumSizeHeader, minimum_size.value_or(kUsualMinimumSize));
   call.respond(std::move(response));
 }
 
 Task<> put_bucket_lifecycle(Call& call, const S3Services& services) {
-  if (call.header(kMinimumSizeHeader).value_or(kMinimumSize) != kMinimumSize) {
-    throw not_implemented("another minimum size for transitions");
-  }
+  const std::string minimum_size(call.header(kMinimumSizeHeader).value_or(kUsualMinimumSize));
+  std::optional<std::string> unusual;
+  if (minimum_size != kUsualMinimumSize) unusual = minimum_size;
+  if (unusual && unusual != "varies_by_storage_class")
+    throw invalid_argument(kMinimumSizeHeader, minimum_size, "There is no such minimum size for transitions.");
   const std::string body = co_await read_text(call);
   co_await services.objects.set_lifecycle(call.bucket, parse_rules(body));
-  call.respond({200, {{kMinimumSizeHeader, kMinimumSize}}});
+  co_await services.objects.put_setting(call.bucket, kMinimumSizeSetting, unusual);
+  call.respond({200, {{kMinimumSizeHeader, minimum_size}}});
 }
 
 Task<> delete_bucket_lifecycle(Call& call, const S3Services& services) {

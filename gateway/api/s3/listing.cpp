@@ -28,7 +28,7 @@ class EntryRenderer {
 
   // The key is the only text here that a user chose.
   void render(const ListedObject& object, bool is_marker, std::string& out) {
-    const auto& [key, summary] = object;
+    const auto& [key, summary, storage_class] = object;
     std::string& date = dates_[seconds_of(summary.modified_at)];
     if (date.empty()) date = platform::iso_date(seconds_of(summary.modified_at));
     append(out, "<Key>", url_encoded_ ? sigv4::encode_path(key) : xml_escaped(key), "</Key><LastModified>", date,
@@ -39,7 +39,7 @@ class EntryRenderer {
       append(out, "<ChecksumAlgorithm>", name(summary.checksum->value.algorithm), "</ChecksumAlgorithm><ChecksumType>",
              checksum_type(summary.checksum->composite_parts > 0), "</ChecksumType>");
     }
-    append(out, "<Size>", std::to_string(summary.size), "</Size><StorageClass>STANDARD</StorageClass>");
+    append(out, "<Size>", std::to_string(summary.size), "</Size><StorageClass>", storage_class, "</StorageClass>");
   }
 
  private:
@@ -54,7 +54,7 @@ class ListingReply : public XmlReply {
   ListingReply(const Call& call, const char* root, std::string_view page_parameter)
       : XmlReply(root),
         query{call.bucket, call.text("prefix"), call.text("delimiter")},
-        url_encoded_(call.parameter("encoding-type").has_value()),
+        url_encoded_(!call.text("encoding-type").empty()),
         owner_(call.owner()) {
     query.limit = std::min(kMaxPage, call.number(page_parameter, 0, INT32_MAX).value_or(kMaxPage));
     if (url_encoded_ && call.parameter("encoding-type") != "url") {
@@ -115,9 +115,17 @@ class ListingReply : public XmlReply {
   const access::Account& owner_;
 };
 
+// To ignore where a page should start would give the first page for ever.
+void refuse_start(const Call& call, std::string_view parameter, const char* rule) {
+  const std::string value = call.text(parameter);
+  if (!value.empty()) throw invalid_argument(parameter, value, std::string(parameter) + rule);
+}
+
 }  // namespace
 
 Task<> list_objects(Call& call, const S3Services& services) {
+  for (const char* parameter : {"continuation-token", "start-after"})
+    refuse_start(call, parameter, " needs list-type=2.");
   ListingReply reply(call, "ListBucketResult", "max-keys");
   reply.query.after = call.text("marker");
   auto listing = co_await reply.find_objects(services.objects, /*with_owner=*/true);
@@ -131,6 +139,7 @@ Task<> list_objects(Call& call, const S3Services& services) {
 Task<> list_objects_v2(Call& call, const S3Services& services) {
   if (call.parameter("list-type") != "2")
     throw invalid_argument("list-type", call.text("list-type"), "list-type must be 2.");
+  refuse_start(call, "marker", " does not go with list-type=2; use start-after.");
   ListingReply reply(call, "ListBucketResult", "max-keys");
   reply.query.after = call.text("start-after");
   const auto token = call.parameter("continuation-token");

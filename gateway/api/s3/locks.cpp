@@ -1,3 +1,4 @@
+#include "gateway/api/authorise.h"
 #include "gateway/api/conditions.h"
 #include "gateway/api/metadata.h"
 #include "gateway/api/object_names.h"
@@ -99,7 +100,10 @@ Task<> put_object_retention(Call& call, const S3Services& services) {
   const ObjectName name = object_named(call);
   const bool bypass = bypasses_governance(call.headers);
   const std::string body = co_await read_text(call);
-  const auto version = co_await services.objects.set_retention(name, parse_retention(body), bypass);
+  Lock lock;
+  lock.retention = parse_retention(body);
+  co_await require_lock(call, lock);
+  const auto version = co_await services.objects.set_retention(name, lock.retention, bypass);
   respond_with_version(call, {200}, version);
 }
 
@@ -114,7 +118,10 @@ Task<> get_object_legal_hold(Call& call, const S3Services& services) {
 Task<> put_object_legal_hold(Call& call, const S3Services& services) {
   const ObjectName name = object_named(call);
   const std::string body = co_await read_text(call);
-  const auto version = co_await services.objects.set_legal_hold(name, parse_legal_hold(body));
+  Lock lock;
+  lock.legal_hold = parse_legal_hold(body);
+  co_await require_lock(call, lock);
+  const auto version = co_await services.objects.set_legal_hold(name, *lock.legal_hold);
   respond_with_version(call, {200}, version);
 }
 

@@ -95,7 +95,7 @@ Destination upload_of(const Call& call) {
 void describe_upload(XmlElement& element, const Upload& upload, const access::Account& owner) {
   element.add_owner("Initiator", owner);
   element.add_owner("Owner", owner);
-  element.add("StorageClass", "STANDARD");
+  element.add("StorageClass", storage_class_of(upload.metadata.attributes));
   if (!upload.algorithm) return;
   element.add("ChecksumAlgorithm", name(*upload.algorithm));
   element.add("ChecksumType", checksum_type(upload.composite));

@@ -23,7 +23,8 @@ namespace {
 
 constexpr std::string_view kFilenameVariable = "${filename}";
 constexpr size_t kMaxFilenameBytes = 1024;
-const Names kFormHeaders = kMetadataHeaders + kWriteConditions + kChecksums + Names{"x-amz-checksum-algorithm"};
+const HeaderRules kFormHeaders =
+    kMetadataHeaders + kWriteConditions + kChecksums + HeaderRules{Names{"x-amz-checksum-algorithm"}};
 
 class FormFile : public Source {
  public:
@@ -159,6 +160,7 @@ Task<> post_object(Call& call, const S3Services& services) {
   co_await identify_form(call, fields);
   const FormPolicy policy = apply_policy(call, fields, body.filename());
   call.headers = headers_in_form(fields);
+  drop_ignored_headers(call.headers, kFormHeaders);
   co_await authorise(call);
   check_headers(call, kFormHeaders, call.headers);
   call.exchange.claim_slot(call.share().member);

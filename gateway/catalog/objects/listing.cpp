@@ -15,18 +15,22 @@ struct ListedRow {
   std::string_view etag;
   sql::Bytes checksum;
   WallTime modified_at;
+  sql::Bytes attributes;
 };
+// Enough of the attributes for the storage class. SQLite's substr() makes NULL of an empty blob.
+const std::string kListedColumns =
+    "key, size, etag, checksum, modified_at, coalesce(substr(attributes, 1, 40), attributes)";
 const sql::Scan<ListedRow(layout::BucketId, sql::Bytes)> kObjectsFrom{
-    {kObjects},
-    "SELECT key, size, etag, checksum, modified_at FROM objects WHERE bucket = $1 AND key >= $2 ORDER BY key"};
+    {kObjects}, "SELECT " + kListedColumns + " FROM objects WHERE bucket = $1 AND key >= $2 ORDER BY key"};
 
 struct ListedVersionRow {
   sql::Bytes key;
   Summary summary;
+  sql::Bytes attributes;
   VersionId version{};
   VersionId row{};
 };
-const std::string kListedVersions = "SELECT key, size, etag, checksum, modified_at, version, row FROM ";
+const std::string kListedVersions = "SELECT " + kListedColumns + ", version, row FROM ";
 const sql::Scan<ListedVersionRow(layout::BucketId, sql::Bytes, uint64_t)> kVersionsFrom{
     {kObjects, kHistory},
     steps::merge_versions({kListedVersions + "objects WHERE bucket = $1 AND key >= $2 AND (key > $2 OR row < $3)",
@@ -85,6 +89,7 @@ Future<RenderedListing> ObjectCatalog::list_objects(ListQuery query,
       object.summary.etag = row.etag;
       object.summary.checksum = decode_checksum(row.checksum);
       object.summary.modified_at = row.modified_at;
+      object.storage_class = decode_storage_class(row.attributes);
       render(object, text);
       return std::monostate();
     };
@@ -128,8 +133,8 @@ Future<Listing<ListedVersion>> ObjectCatalog::list_versions(ListQuery query) {
     const auto read = [&](const ListedVersionRow& row) {
       const bool is_latest = row.key != previous_key;
       previous_key = row.key;
-      return ListedVersion{ListedObject{previous_key, row.summary}, row.version,
-                           found.versioning == Versioning::never ? kNullVersion : row.row, is_latest,
+      return ListedVersion{ListedObject{previous_key, row.summary, std::string(decode_storage_class(row.attributes))},
+                           row.version, found.versioning == Versioning::never ? kNullVersion : row.row, is_latest,
                            row.summary.etag.empty()};
     };
     return walk<ListedVersion>(query, query.after_version ? query.after : query.after + '\0', seek, read);

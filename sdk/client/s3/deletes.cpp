@@ -35,7 +35,7 @@ void delete_batch(Service& service, const DeleteObjectsRequest& request, std::sp
   Call call = Call::on_bucket("POST", request.bucket);
   call.query = {{"delete", ""}};
   call.body = platform::bytes_of(body);
-  add_checksum(call.headers, layout::Algorithm::md5, call.body);
+  add_content_md5(call.headers, call.body);
   if (request.bypass_governance) call.headers.emplace(kBypassHeader, "true");
   call.effect = Effect::change;
   const XmlReply reply(service.call(std::move(call)).body, "DeleteResult");

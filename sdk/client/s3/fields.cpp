@@ -111,6 +111,10 @@ void add_checksum(Headers& headers, layout::Algorithm algorithm, std::span<const
   headers[std::string(layout::header_name(algorithm))] = platform::to_base64(layout::checksum(algorithm, body).digest);
 }
 
+void add_content_md5(Headers& headers, std::span<const std::byte> body) {
+  headers["content-md5"] = platform::to_base64(layout::checksum(layout::Algorithm::md5, body).digest);
+}
+
 RetentionText retention_text(LockMode mode, Time retain_until) {
   if ((mode == LockMode::none) != (retain_until == Time{})) {
     throw Error(ErrorKind::invalid_argument, "a retention needs both a mode and a retain_until date, or neither");

@@ -25,6 +25,7 @@ void add_headers(Headers& headers, const PutRequest& request);  // All five.
 // Throws Error unless it is empty or 32 bytes.
 void add_customer_key(Headers& headers, const std::string& key, const std::string& prefix = "x-amz-");
 void add_checksum(Headers& headers, layout::Algorithm algorithm, std::span<const std::byte> body);
+void add_content_md5(Headers& headers, std::span<const std::byte> body);
 
 // A retention in S3's words; both are empty for none.
 struct RetentionText {

@@ -10,7 +10,7 @@ void put_subresource(Service& service, Call call, const char* name, const XmlReq
   const std::string body = xml.text();
   call.query.emplace_back(name, "");
   call.body = platform::bytes_of(body);
-  add_checksum(call.headers, layout::Algorithm::md5, call.body);
+  add_content_md5(call.headers, call.body);
   call.effect = Effect::change;
   service.call(std::move(call));
 }

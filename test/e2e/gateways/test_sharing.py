@@ -11,7 +11,7 @@ from harness.fleet import ROOT_KEY
 from harness.gateway import Gateway
 from harness.objects import KIB, MIB, Bucket, Upload, assert_same, random_bytes, refused
 from harness.process import StartRefused, wait_until
-from harness.tenants import admin, as_key, new_tenant, seen_by, set_policy, statement
+from harness.tenants import admin, as_key, assume, new_tenant, seen_by, set_policy, statement
 
 
 def database_of(fleet):
@@ -242,3 +242,20 @@ def test_writes_to_one_key_that_share_a_commit_see_each_other(start_fleet):
     keys = fleet.bucket.keys()
     assert len(keys) == len(set(keys)) == fleet.gateways[0].status()["objects"]
     fleet.assert_sound()
+
+
+def test_a_temporary_key_costs_no_write_and_works_and_ends_at_every_gateway(start_fleet, postgres):
+    fleet = start_fleet(2, "--snapshot-every", "0", jbofs="a")
+    first, second = fleet.gateways
+    key = admin(first, "create-key", tenant="root")
+
+    def last_change():
+        return postgres.sql("SELECT max(number) FROM changes", database_of(fleet))
+
+    before = last_change()
+    made = [assume(as_key(first, key)) for _ in range(50)]
+    assert int(last_change()[0][0]) - int(before[0][0]) < 10
+    elsewhere = seen_by(as_key(second, vars(made[0])), fleet.bucket)
+    elsewhere.put("key", b"data")
+    admin(first, "rotate-key", access_key=key["access_key"])
+    assert elsewhere.request("GET", "key").error == (403, "InvalidAccessKeyId")

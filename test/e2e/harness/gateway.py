@@ -44,6 +44,7 @@ class Gateway(Server):
         self.variables = variables or {}
         self.certificate, self.tls_key = make_certificate(folder) if tls else (None, None)
         self.port = 0
+        self.session_token = None
 
     def start(self):
         flags = ["--data", self.data, "--listen", f"127.0.0.1:{self.port}", "--metrics-listen", "127.0.0.1:0"]
@@ -76,22 +77,28 @@ class Gateway(Server):
     def client_environment(self):
         """All the variables for a client program."""
         trust = {"AWS_CA_BUNDLE": str(self.certificate)} if self.certificate else {}
+        token = {"AWS_SESSION_TOKEN": self.session_token} if self.session_token else {}
         return clean_environment(self.folder) | {
             "AWS_ENDPOINT_URL": self.url,
             "AWS_ACCESS_KEY_ID": self.access_key,
             "AWS_SECRET_ACCESS_KEY": self.secret_key,
             "AWS_DEFAULT_REGION": "us-east-1",
             **trust,
+            **token,
         }
 
     def new_s3(self, **config):
+        return self.new_client("s3", **config)
+
+    def new_client(self, service, **config):
         """A boto3 client that never retries, so that no failure is hidden. `config` is botocore's."""
         defaults = {"region_name": "us-east-1", "retries": {"total_max_attempts": 1}, "max_pool_connections": 32}
         return boto3.client(
-            "s3",
+            service,
             endpoint_url=self.url,
             aws_access_key_id=self.access_key,
             aws_secret_access_key=self.secret_key,
+            aws_session_token=self.session_token,
             verify=str(self.certificate) if self.certificate else None,
             config=Config(proxies={}, **(defaults | config)),
         )
@@ -106,6 +113,7 @@ class Gateway(Server):
 
     def signed(self, method, path, **details):
         """A wire.Request, signed with the root key."""
+        details["headers"] = {"x-amz-security-token": self.session_token} | (details.get("headers") or {})
         return wire.Request(self.url, method, path, **details).sign(self.access_key, self.secret_key)
 
     def send(self, request):

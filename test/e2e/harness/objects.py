@@ -13,7 +13,7 @@ from botocore.exceptions import ClientError
 
 KIB = 1 << 10
 MIB = 1 << 20
-ALGORITHMS = ["CRC32", "CRC32C", "CRC64NVME", "SHA1", "SHA256"]
+ALGORITHMS = ["CRC32", "CRC32C", "CRC64NVME", "SHA1", "SHA256", "SHA512", "XXHASH64", "XXHASH3", "XXHASH128"]
 
 
 def random_bytes(size, seed=0):
@@ -32,6 +32,12 @@ def digest(algorithm, data):
             return checksums.crc32c(data).to_bytes(4, "big")
         case "CRC64NVME":
             return checksums.crc64nvme(data).to_bytes(8, "big")
+        case "XXHASH64":
+            return checksums.XXHash.compute_xxhash64(data)
+        case "XXHASH3":
+            return checksums.XXHash.compute_xxhash3_64(data)
+        case "XXHASH128":
+            return checksums.XXHash.compute_xxhash3_128(data)
     return hashlib.new(algorithm.lower(), data).digest()
 
 

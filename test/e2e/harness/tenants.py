@@ -27,6 +27,18 @@ def as_key(gateway, key):
     seen = copy.copy(gateway)
     seen.__dict__.pop("s3", None)
     seen.access_key, seen.secret_key, seen.tenant = key["access_key"], key["secret_key"], key["tenant"]
+    seen.session_token = key.get("session_token")
+    return seen
+
+
+def assume(server, *statements, **arguments):
+    """The same gateway, as a new temporary key sees it. The statements are its session policy."""
+    arguments = {"RoleArn": "arn:aws:iam::000000000001:role/job", "RoleSessionName": "run-7"} | arguments
+    arguments |= {"Policy": policy(*statements)} if statements else {}
+    given = server.new_client("sts").assume_role(**arguments)["Credentials"]
+    key = {"access_key": given["AccessKeyId"], "secret_key": given["SecretAccessKey"]}
+    seen = as_key(server, key | {"session_token": given["SessionToken"], "tenant": getattr(server, "tenant", "root")})
+    seen.expires_at = given["Expiration"]
     return seen
 
 

@@ -62,6 +62,20 @@ TEST_CASE("wildcards match as the C library's do") {
          !matches("*??", "日")));
 }
 
+TEST_CASE("what a variable stands for is never a wildcard") {
+  const auto match = [](const char* pattern, const char* text, const Values& found, bool has_wildcards = true) {
+    return Pattern(pattern, has_wildcards).matches(text, [&](const Fact&) { return found; });
+  };
+  CHECK((match("${aws:userid}/*", "a*/b?", {"a*"}) && !match("${aws:userid}/*", "ab/c", {"a*"})));
+  CHECK((match("${*}${?}${$}?", "*?$*", {}) && !match("${*}", "a", {}) && !match("${?}", "a", {})));
+  CHECK((!match("*${aws:userid}*", "a", {}) && match("${aws:userid, 'a'}", "a", {}) &&
+         !match("${aws:userid, '*'}", "a", {})));
+  CHECK((match("${aws:userid}*", "a*", {"a"}, false) && !match("${aws:userid}*", "ab", {"a"}, false)));
+  CHECK((holds(R"({"StringEqualsIgnoreCase":{"s3:prefix":"${aws:userid}"}})", {"aB"}) &&
+         !holds(R"({"StringNotLike":{"s3:prefix":["x","${aws:userid}"]}})", {"a"})));
+  CHECK(conditional(R"({"StringEquals":{"aws:userid":"${aws:userid}"}})").is_public());
+}
+
 TEST_CASE("conditions hold as AWS documents, on values that are there and that are not") {
   struct Case {
     std::string condition;
@@ -127,8 +141,15 @@ TEST_CASE("a policy with anything that would not be evaluated is refused, and th
       {document(R"({"Effect":"Deny","Principal":"*","Action":"*","Resource":"b/*"})"), "arn:aws:s3:::BUCKET"},
       {document(R"({"Effect":"Deny","Principal":"*","Action":"*","Resource":"arn:aws:s3:::c/*"})"),
        "not in this bucket"},
-      {document(R"({"Effect":"Deny","Principal":"*","Action":"*","Resource":"arn:aws:s3:::b/${aws:username}"})"),
-       "variables"},
+      {document(R"({"Effect":"Deny","Principal":"*","Action":"*","Resource":"arn:aws:s3:::b/${aws:referer}"})"),
+       "${aws:referer}"},
+      {document(R"({"Effect":"Deny","Principal":"*","Action":"*","Resource":"arn:aws:s3:::b/${aws:userid"})"),
+       "lacks its }"},
+      {R"({"Statement":{"Effect":"Deny","Principal":"*","Action":"*","Resource":"arn:aws:s3:::b/${aws:userid}"}})",
+       "needs the Version"},
+      {document(R"({"Effect":"Allow","Principal":"*","Action":"kms:Decrypt","Resource":"*"})"), "kms:Decrypt"},
+      {document(statement("Allow", R"({"AWS":"arn:aws:iam::a:user/${aws:userid}"})")), "the principal"},
+      {with_condition(R"({"NumericEquals":{"s3:max-keys":"${aws:userid}"}})"), "a number"},
       {with_condition(R"({"StringEquals":{"aws:SourceVpc":"x"}})"), "aws:SourceVpc"},
       {with_condition(R"({"BinaryEquals":{"s3:prefix":"x"}})"), "BinaryEquals"},
       {with_condition(R"({"IpAddress":{"aws:SourceIp":"10.0.0.0/33"}})"), "10.0.0.0/33"},

@@ -3,4 +3,4 @@ crowfly_test(access
   LIBRARIES crowfly_access)
 
 add_executable(crowfly-route-table ${CMAKE_CURRENT_LIST_DIR}/route_table.cpp)
-target_link_libraries(crowfly-route-table PRIVATE crowfly_routing)
+target_link_libraries(crowfly-route-table PRIVATE crowfly_routing nlohmann_json::nlohmann_json)

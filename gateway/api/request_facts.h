@@ -1,0 +1,11 @@
+#pragma once
+
+#include "gateway/api/authorise.h"
+
+namespace crowfly::gateway::api {
+
+// The values that a request gives one of a policy's condition keys. `bucket` is null for an action on none.
+std::vector<std::string> fact_of(const Call& call, const access::BucketAccess* bucket, const Ask& ask,
+                                 const access::Fact& fact);
+
+}  // namespace crowfly::gateway::api

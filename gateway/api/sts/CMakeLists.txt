@@ -1,0 +1,2 @@
+crowfly_library(crowfly_sts_api
+  PUBLIC crowfly_api)
