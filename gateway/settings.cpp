@@ -6,12 +6,16 @@
 
 #include <CLI/CLI.hpp>
 #include <boost/algorithm/string.hpp>
+#include <fstream>
 #include <functional>
+#include <sstream>
 
 #include "http/domains.h"
 #include "platform/path.h"
+#include "platform/quantities.h"
 #include "platform/stray_arguments.h"
 #include "platform/text.h"
+#include "platform/text_file.h"
 #include "sdk/fabric/host_nqn.h"
 
 namespace crowfly::gateway {
@@ -38,41 +42,38 @@ struct Given {
   std::string origin;
 };
 
-uint64_t with_unit(std::string text, const CLI::Validator& units, const char* form) try {
-  if (text.find('-') == text.npos && units(text).empty()) return std::stoull(text);
-  throw std::invalid_argument(form);
-} catch (const CLI::Error&) {
-  throw std::invalid_argument(form);
-}
-
 milliseconds duration(const std::string& text, milliseconds least, std::chrono::hours most = std::chrono::days(1)) {
-  const CLI::AsNumberWithUnit units(
-      std::map<std::string, uint64_t>{{"ms", 1}, {"s", 1'000}, {"m", 60'000}, {"h", 3'600'000}, {"d", 86'400'000}},
-      CLI::AsNumberWithUnit::UNIT_REQUIRED);
-  const uint64_t given = with_unit(text, units, "give a whole number and a unit, such as 500ms, 30s or 5m");
-  if (given < static_cast<uint64_t>(least.count()) || given > static_cast<uint64_t>(milliseconds(most).count())) {
+  const std::chrono::microseconds given = platform::parse_duration(text);
+  if (given < least || given > most) {
     throw std::invalid_argument(fmt::format("it must be from {}ms to {}h", least.count(), most.count()));
   }
-  return milliseconds(given);
+  return std::chrono::ceil<milliseconds>(given);
 }
 
 size_t count(const std::string& text, size_t most) {
-  const auto number = platform::parse_number(text);
+  const auto number = platform::parse_number(platform::trimmed(text));
   if (!number || *number == 0 || *number > most)
     throw std::invalid_argument(fmt::format("give a number from 1 to {}", most));
   return *number;
 }
 
+std::string as_word(const std::string& text) { return platform::lower_case(platform::trimmed(text)); }
+
 std::string one_of(const std::string& text, const std::vector<std::string>& choices) {
-  if (std::count(choices.begin(), choices.end(), text) > 0) return text;
+  if (std::ranges::count(choices, as_word(text)) > 0) return as_word(text);
   throw std::invalid_argument("give one of " + boost::algorithm::join(choices, ", "));
 }
 
-bool is_set(const std::string& flag) { return one_of(flag, {"true", "false", "1", "0"}) == "true" || flag == "1"; }
-
-milliseconds interval(const std::string& text) {
-  return text == "0" ? milliseconds(0) : duration(text, milliseconds(0), kYear);
+bool is_set(const std::string& flag) {
+  const std::string word = one_of(flag, {"true", "false", "yes", "no", "on", "off", "1", "0"});
+  return word == "true" || word == "yes" || word == "on" || word == "1";
 }
+
+std::string log_level(const std::string& text) {
+  return as_word(text) == "warning" ? "warn" : one_of(text, {"debug", "info", "warn", "error"});
+}
+
+milliseconds interval(const std::string& text) { return duration(text, milliseconds(0), kYear); }
 
 fabric::Address target_at(const std::string& url) {
   constexpr std::string_view kFile = "file://";
@@ -125,8 +126,7 @@ std::vector<Setting> describe(Settings& to) {
        [&](Text text) { to.repair.grace = interval(text); }},
       {"repair-rate", "SIZE", "The most that repair, draining and scrubbing read in a second (no limit).",
        [&](Text text) {
-         to.repair.bytes_per_second =
-             with_unit(text, CLI::AsSizeValue(true), "give a whole number and a unit, such as 500MB");
+         to.repair.bytes_per_second = platform::parse_rate(text);
          if (to.repair.bytes_per_second < (1 << 20)) throw std::invalid_argument("it must be at least 1MiB");
        }},
       {"repair-priority", "PRIORITY",
@@ -166,7 +166,7 @@ std::vector<Setting> describe(Settings& to) {
       {"embedded-size", "SIZE",
        "The embedded device's size when it is first made (90% of the free space in DIR, up to 8TiB).",
        [&](Text text) {
-         to.embedded_bytes = with_unit(text, CLI::AsSizeValue(true), "give a whole number and a unit, such as 4GiB");
+         to.embedded_bytes = platform::parse_size(text);
          if (*to.embedded_bytes < (4 << 20)) throw std::invalid_argument("it must be at least 4MiB");
        }},
       {"embedded-listen", "HOST:PORT", "Where clients reach the embedded device and file targets (127.0.0.1:0).",
@@ -200,7 +200,7 @@ std::vector<Setting> describe(Settings& to) {
        "The least that a read waits for a device before it tries another copy, or parity; 0 for never (50ms).",
        [&](Text text) { to.hedge_after = interval(text); }},
       {"log-level", "LEVEL", "debug, which logs each request, info, warn or error (info).",
-       [&](Text text) { to.log_level = one_of(text, {"debug", "info", "warn", "error"}); }},
+       [&](Text text) { to.log_level = log_level(text); }},
       {"log-format", "FORMAT", "text, or json for an object on each line (text).",
        [&](Text text) { to.logs_json = one_of(text, {"text", "json"}) == "json"; }},
   };
@@ -242,7 +242,11 @@ std::string config_path(const std::string& text) try {
 std::map<std::string, Given> from_file(const std::string& path, const std::vector<Setting>& known) try {
   if (std::filesystem::is_directory(path)) throw std::runtime_error(path + " is a folder, not a config file");
   std::map<std::string, Given> found;
-  const toml::table table = toml::parse_file(path);
+  const std::ifstream file(path, std::ios::binary);
+  if (!file) throw std::runtime_error("cannot read the config file " + path);
+  std::ostringstream bytes;
+  bytes << file.rdbuf();
+  const toml::table table = toml::parse(platform::text_of_file(path, bytes.str()));
   for (const auto& [key, node] : table) {
     const std::string name(key.str());
     Given& given = found[name];
@@ -258,7 +262,6 @@ std::map<std::string, Given> from_file(const std::string& path, const std::vecto
   }
   return found;
 } catch (const toml::parse_error& error) {
-  if (!error.source().begin) throw std::runtime_error(fmt::format("cannot read the config file {}", path));
   throw std::runtime_error(fmt::format("{}, line {}: {}", path, error.source().begin.line, error.description()));
 }
 

@@ -10,6 +10,7 @@
 #include "platform/locked_file.h"
 #include "platform/path.h"
 #include "platform/process.h"
+#include "platform/quantities.h"
 #include "sdk/fabric/address.h"
 #include "sdk/fabric/block/device_file.h"
 #include "target/target.h"
@@ -65,19 +66,15 @@ void declare(CLI::App& app, Flags& flags, FlagText& text) {
       "Example:\n  crowfly-target --file disk.img --size 4GiB --listen 127.0.0.1:4420");
 }
 
-uint64_t parse_size(const std::string& flag, const std::string& text) {
-  try {
-    std::string number = text;
-    if (text.find('-') == std::string::npos && CLI::AsSizeValue(true)(number).empty()) return std::stoull(number);
-  } catch (const CLI::ValidationError&) {  // NOLINT(bugprone-empty-catch): it is refused below
-  }
-  throw std::runtime_error(
-      fmt::format("{} takes a whole number and a unit, such as 4GiB or 200MB, not \"{}\"", flag, text));
+uint64_t parse_flag(const char* flag, const std::string& text, uint64_t (*parse)(std::string_view)) try {
+  return parse(text);
+} catch (const std::invalid_argument& error) {
+  throw std::runtime_error(fmt::format("{} cannot be \"{}\": {}", flag, text, error.what()));
 }
 
 void parse_numbers(const FlagText& text, Flags& flags) {
-  flags.size_bytes = parse_size("--size", text.size);
-  flags.rate_bytes_per_second = parse_size("--rate", text.rate);
+  flags.size_bytes = parse_flag("--size", text.size, platform::parse_size);
+  flags.rate_bytes_per_second = parse_flag("--rate", text.rate, platform::parse_rate);
   if (text.block_size != "512" && text.block_size != "4096") {
     throw std::runtime_error(fmt::format("--block-size takes 512 or 4096, not \"{}\"", text.block_size));
   }

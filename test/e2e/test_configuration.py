@@ -75,6 +75,21 @@ def test_targets_are_listed_in_a_variable_or_the_file(own, start_target, source)
     assert gateway.metrics_url is None and not gateway.device_file.exists()
 
 
+def test_values_are_read_as_people_write_them(own):
+    gateway = own(
+        Gateway, "--config", "gateway.toml", "--lease", "1min 30s", variables={"CROWFLY_LOG_LEVEL": "warning"}
+    )
+    text = 'repair-after = "1.5h"\nrepair-rate = "1.5 GiB/s"\nrepair-priority = "High"\nlog-format = "JSON"\n'
+    (gateway.folder / "gateway.toml").write_bytes(text.encode("utf-16"))
+    assert "gateway.toml is in UTF-16" in refusal(gateway.start)
+    (gateway.folder / "gateway.toml").write_text(text)
+    assert gateway.start().status()["lease_ms"] == 90_000
+    assert '"info"' not in gateway.log()
+    gateway.stop()
+    gateway.variables = {"CROWFLY_LOG_LEVEL": "INFO"}
+    assert '"info"' in gateway.start().log()
+
+
 BAD_VALUES = [
     ("lease", "soon"),
     ("lease", "500ms"),
