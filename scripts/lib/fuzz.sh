@@ -4,7 +4,7 @@
 # Each is some five seconds' work.
 declare -A fuzz_runs=([authorisation]=10000 [aws_chunked]=5000 [aws_config]=50000 [conditions]=60000 [form_policy]=30000
   [forms]=20000 [journal]=20000 [messages]=30000 [nvme_handshake]=30000 [nvme_host]=25000 [nvme_target]=10000
-  [policy]=20000 [stored_forms]=60000)
+  [policy]=20000 [stored_forms]=60000 [typed_values]=30000)
 
 # run_fuzzer NAME. A run for a time keeps its corpus, to go on from next time.
 run_fuzzer() {

@@ -11,6 +11,7 @@
 
 #include "crowfly/client.h"
 #include "sdk/cli/console.h"
+#include "sdk/cli/filters.h"
 
 namespace crowfly::cli {
 
@@ -20,34 +21,52 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-struct CopyOptions {
+// A server other than the command's own, if it has an endpoint.
+struct OtherServer {
+  std::string endpoint;
+  std::string profile;
+  std::string region;
+  std::string ca_bundle;
+};
+
+struct TransferOptions {
+  enum class Command { copy, move, sync };
+
+  bool verifies() const { return command != Command::copy; }
+  bool copies_on_server() const;
+  // They take the place of all the original's.
+  std::optional<Attributes> given_attributes() const {
+    return attributes.content_type.empty() && attributes.metadata.empty() ? std::nullopt : std::optional(attributes);
+  }
+
+  Command command = Command::copy;
   std::string source;
   std::string destination;
   bool recursive = false;
-  unsigned jobs = 4;
+  unsigned jobs = 0;
+  Filters filters;
+  bool is_dry_run = false;
+
+  // Of cp and mv.
   Attributes attributes;
-  std::optional<uint64_t> size;     // Of standard input.
-  std::string version_id;           // Of the source.
   Encryption encryption;            // Of what it makes in S3; a download is read with its key.
   std::string source_customer_key;  // For a copy within S3.
-};
-void copy(const Client& client, Console& console, const CopyOptions& options);
-
-struct SyncOptions {
-  std::string source;
-  std::string destination;
-  std::string source_endpoint;
-  std::string source_profile;
-  std::string source_region;
-  std::string source_ca_bundle;
-  std::string split = "1/1";
-  unsigned jobs = 8;
-  bool compares_bytes = false;
+  // Of cp.
+  std::optional<uint64_t> size;  // Of standard input.
+  std::string version_id;        // Of the source.
+  // Of mv and sync.
+  OtherServer source_server;
+  OtherServer destination_server;
   bool leaves_tags = false;
-  bool is_dry_run = false;
+  bool ignores_etags = false;
+  bool allows_unencrypted = false;
+  // Of sync.
+  std::string split = "1/1";
+  bool compares_bytes = false;
   bool overwrites = false;
+  bool deletes = false;
 };
-void sync(const Config& config, Console& console, const SyncOptions& options);
+void transfer(const Config& config, Console& console, TransferOptions options);
 
 struct CatOptions {
   std::vector<std::string> urls;
@@ -58,6 +77,23 @@ struct CatOptions {
 };
 void cat(const Client& client, const CatOptions& options);
 
+struct StatOptions {
+  std::string url;
+  std::string version_id;
+  std::string customer_key;
+};
+void show_object(const Client& client, Console& console, const StatOptions& options);
+
+struct DiskUsageOptions {
+  std::string url;
+  unsigned depth = 0;
+  bool counts_versions = false;
+  Filters filters;
+};
+void show_disk_usage(const Client& client, Console& console, const DiskUsageOptions& options);
+
+void presign(const Client& client, Console& console, const std::string& url, PresignRequest request);
+
 void list(const Client& client, Console& console, const std::string& url, bool recursive);
 void list_versions(const Client& client, Console& console, const std::string& url, bool recursive);
 
@@ -66,6 +102,8 @@ struct RemoveOptions {
   bool recursive = false;
   std::string version_id;
   bool bypass_governance = false;
+  Filters filters;
+  bool is_dry_run = false;
 };
 void remove(const Client& client, Console& console, const RemoveOptions& options);
 

@@ -63,4 +63,8 @@ class Console {
   std::chrono::steady_clock::time_point next_progress_;
 };
 
+inline void report_action(Console& console, const std::string& action, const std::string& url) {
+  console.report(action + ": " + url, Record().text("action", action).text("url", url));
+}
+
 }  // namespace crowfly::cli

@@ -56,11 +56,44 @@ void for_each_version_page(const Client& client, ListVersionsRequest request,
   } while (!request.key_marker.empty());
 }
 
+bool for_each_beneath(const Client& client, const Location& folder, const Filters& filters, const std::stop_token& stop,
+                      const std::function<void(const std::string& name, const ListedObject&)>& visit) {
+  bool found = false;
+  for_each_page(client, {.bucket = folder.bucket, .prefix = folder.key, .stop = stop}, [&](const ListResult& page) {
+    for (const ListedObject& object : page.objects) {
+      found = true;
+      if (const std::string name = object.key.substr(folder.key.size()); filters.admit(name)) visit(name, object);
+    }
+  });
+  return found;
+}
+
+std::optional<ListedObject> find_in_listing(const Client& client, const Location& object,
+                                            const std::stop_token& stop) try {
+  ListResult page = client.list_objects({.bucket = object.bucket, .prefix = object.key, .max_keys = 1, .stop = stop});
+  if (page.objects.empty() || page.objects[0].key != object.key) return std::nullopt;
+  return std::move(page.objects[0]);
+} catch (const Error& error) {
+  if (error.http_status() != 400) throw;
+  return std::nullopt;
+}
+
+void delete_if_unchanged(const Client& client, const Location& object, const std::string& etag,
+                         const std::string& version_id) try {
+  client.delete_object({object.bucket, object.key, Conditions{etag}, version_id});
+} catch (const Error& error) {
+  if (error.code() != "NotImplemented") throw;
+  client.delete_object({object.bucket, object.key, Conditions(), version_id});
+}
+
 void delete_beneath(const Client& client, const Location& prefix,
-                    const std::function<void(const DeleteObjectsRequest&, const DeleteObjectsResult&)>& tell) {
+                    const std::function<void(const DeleteObjectsRequest&, const DeleteObjectsResult&)>& tell,
+                    const Filters& filters) {
   for_each_page(client, {.bucket = prefix.bucket, .prefix = prefix.key}, [&](const ListResult& page) {
     DeleteObjectsRequest request{.bucket = prefix.bucket};
-    for (const ListedObject& object : page.objects) request.keys.push_back(object.key);
+    for (const ListedObject& object : page.objects) {
+      if (filters.admit(object.key.substr(prefix.key.size()))) request.keys.push_back(object.key);
+    }
     tell(request, client.delete_objects(request));
   });
 }

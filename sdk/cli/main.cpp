@@ -1,6 +1,5 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
-#include <map>
 
 #include "platform/process.h"
 #include "platform/stray_arguments.h"
@@ -36,34 +35,12 @@ constexpr const char* kCommonHelp = R"(Options for every command, before or afte
 
 Keys come from AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or the profile.)";
 
-constexpr const char* kCopyHelp = R"(Examples:
-  crowfly cp model.bin s3://models/          A key that ends in / gets the file's name
-  crowfly cp s3://models/model.bin .         So does a folder
-  crowfly cp -r data s3://sets/data          All that data holds
-  tar c data | crowfly cp - s3://sets/a.tar  - is standard input or output)";
-
-constexpr const char* kSyncHelp =
-    R"(It copies what is new or has changed, verifies each copy, and deletes nothing. It replaces only its own earlier
-copies: any other object that differs is kept and named, and the exit status is 1. Run it again to resume. Another
-endpoint's keys are in --source-profile, or in CROWFLY_SOURCE_ACCESS_KEY_ID and CROWFLY_SOURCE_SECRET_ACCESS_KEY.
-
-Examples:
-  crowfly sync /data/sets s3://sets
-  crowfly sync s3://sets s3://sets --source-endpoint-url https://minio:9000 --source-profile old --split 2/8)";
-
 constexpr const char* kBenchHelp =
     R"(It works in a new folder of an existing bucket, and deletes that folder. Any failed request fails the run.
 
 Examples:
   crowfly bench get s3://scratch --size 32MiB --path direct
   crowfly bench put s3://scratch --size 4KiB --concurrency 32 --duration 5s)";
-
-CLI::Option* add_version_option(CLI::App& command, std::string& version_id, const char* purpose) {
-  // An empty one, as from a shell variable that is not set, would stand for the current version.
-  return command.add_option("--version-id", version_id, purpose)->type_name("ID")->check([](const std::string& text) {
-    return std::string(text.empty() ? "must not be empty" : "");
-  });
-}
 
 // The arguments are read when the command runs, once they have been parsed.
 Action calling(auto command, const auto&... arguments) {
@@ -76,19 +53,21 @@ class CommandLine {
     app_.set_version_flag("--version", "crowfly " + std::string(version()));
     app_.require_subcommand(0, 1)->fallthrough()->footer(kCommonHelp);
     define_common();
-    define_copy();
-    define_sync();
+    define_transfers(app_, std::bind_front(&CommandLine::add_configured, this));
     define_small_commands();
+    define_descriptions();
     define_attach();
     define_admin();
     define_bench();
   }
 
   int run(int argc, char** argv) {
+    const std::string unknown = unknown_command(app_, {argv, argv + argc});
     std::string misuse;
     try {
       app_.parse(argc, argv);
     } catch (const CLI::Success& request) {
+      if (!unknown.empty()) return execute(unknown);
       // The footer lists them in every command's help. Hidden any sooner, they would have no name in an error.
       for (CLI::Option* option : app_.get_options()) {
         if (option->get_group() == kCommonGroup) option->group("");
@@ -99,14 +78,20 @@ class CommandLine {
     } catch (const CLI::ParseError& error) {
       misuse = error.what();
     }
+    return execute(unknown.empty() ? misuse : unknown);
+  }
+
+ private:
+  int execute(const std::string& misuse) {
     Console console(output_);
     try {
       if (!misuse.empty()) throw UsageError(misuse);
       if (!chosen_) {
-        throw UsageError("give a command: cp, sync, cat, ls, rm, mb, rb, layout, attach, detach, bench or admin");
+        const std::vector<CLI::App*> group = app_.get_subcommands();
+        throw UsageError("give a command: " + command_names(group.empty() ? app_ : *group.front()));
       }
       complete_config(console);
-      chosen_(Client(config_), console);
+      chosen_(config_, console);
     } catch (const UsageError& error) {
       console.fail(UsageError(std::string(error.what()) + " (see --help)"));
       return kBadUsage;
@@ -118,8 +103,13 @@ class CommandLine {
     return console.failures() > 0 ? kFailure : 0;
   }
 
- private:
   CLI::App* add(CLI::App& parent, const char* name, const char* purpose, Action action) {
+    return add_configured(parent, name, purpose, [action = std::move(action)](const Config& config, Console& console) {
+      action(Client(config), console);
+    });
+  }
+
+  CLI::App* add_configured(CLI::App& parent, const char* name, const char* purpose, ConfiguredAction action) {
     return parent.add_subcommand(name, purpose)->callback([this, action = std::move(action)] { chosen_ = action; });
   }
 
@@ -128,7 +118,10 @@ class CommandLine {
   template <class Unit>
   void add_time(const char* name, auto& time, int least, int most) {
     const auto set = [&time](int count) { time = Unit(count); };
-    app_.add_option_function<int>(name, set)->group(kCommonGroup)->check(CLI::Range(least, most));
+    app_.add_option_function<int>(name, set)
+        ->group(kCommonGroup)
+        ->transform(time_count(Unit(1), Unit(1)))
+        ->check(CLI::Range(least, most));
   }
 
   void define_common() {
@@ -144,8 +137,8 @@ class CommandLine {
     add_time<std::chrono::milliseconds>("--hedge-after", config_.hedge_after, 0, 3'600'000);
     add_time<std::chrono::microseconds>("--busy-poll", config_.busy_poll, 0, 1'000'000);
     app_.add_flag("--no-attached", no_attached_)->group(kCommonGroup);
-    add_common("--path", path_)->check(CLI::IsMember({"auto", "direct", "gateway"}));
-    add_common("--consistency", consistency_)->check(CLI::IsMember({"strong", "cached"}));
+    add_common("--path", path_)->transform(CLI::IsMember({"auto", "direct", "gateway"}, CLI::ignore_case));
+    add_common("--consistency", consistency_)->transform(CLI::IsMember({"strong", "cached"}, CLI::ignore_case));
     app_.add_flag("--json", output_.json)->group(kCommonGroup);
     app_.add_flag("-q,--quiet", output_.quiet)->group(kCommonGroup);
     app_.add_flag("-v,--verbose", verbose_)->group(kCommonGroup);
@@ -167,71 +160,16 @@ class CommandLine {
     };
   }
 
-  void define_copy() {
-    CLI::App* cp = add(app_, "cp", "Copy files to, from or within S3", [this](const Client& client, Console& console) {
-      for (const std::string& pair : metadata_) {
-        const size_t equals = pair.find('=');
-        if (equals == 0 || equals == std::string::npos) throw UsageError("--metadata takes NAME=VALUE, not " + pair);
-        copy_.attributes.metadata[pair.substr(0, equals)] = pair.substr(equals + 1);
-      }
-      copy(client, console, copy_);
-    });
-    cp->footer(std::string(kCopyHelp) + "\n\n" + kCommonHelp);
-    cp->add_option("source", copy_.source, "A file, a folder, s3://BUCKET/KEY, or -")
-        ->required()
-        ->transform(local_or_s3_operand());
-    cp->add_option("destination", copy_.destination, "The same")->required()->transform(local_or_s3_operand());
-    CLI::Option* recursive = cp->add_flag("-r,--recursive", copy_.recursive, "Copy all that a folder holds");
-    add_version_option(*cp, copy_.version_id, "Copy this version of the source")->excludes(recursive);
-    cp->add_option("-j,--jobs", copy_.jobs, "Files at once")->check(CLI::Range(1, 256))->capture_default_str();
-    cp->add_option("--content-type", copy_.attributes.content_type, "Stored with each object");
-    cp->add_option("--metadata", metadata_, "Stored with each object; may be repeated")
-        ->type_name("NAME=VALUE")
-        ->allow_extra_args(false);
-    CLI::Option* sse = cp->add_flag("--sse", copy_.encryption.server_side, "Encrypt it, whatever its bucket says");
-    add_key_file_option(*cp, "--sse-c-key-file", copy_.encryption.customer_key,
-                        "Encrypt an upload or copy, or read a download, with your own key")
-        ->excludes(sse);
-    add_key_file_option(*cp, "--sse-c-source-key-file", copy_.source_customer_key,
-                        "The source's key, for a copy within S3");
-    cp->add_option("--size", copy_.size, "The exact length of standard input; any other is then an error")
-        ->type_name("BYTES")
-        ->transform(byte_count());
-  }
-
-  void define_sync() {
-    CLI::App* command = add(app_, "sync", "Copy in a folder, or a bucket of another S3 server",
-                            [this](const Client&, Console& console) { sync(config_, console, sync_); });
-    command->footer(std::string(kSyncHelp) + "\n\n" + kCommonHelp);
-    command->add_option("source", sync_.source, "A folder, or s3://BUCKET/FOLDER")
-        ->required()
-        ->transform(local_or_s3_operand());
-    command->add_option("destination", sync_.destination, "s3://BUCKET/FOLDER")->required();
-    CLI::Option* endpoint =
-        command->add_option("--source-endpoint-url", sync_.source_endpoint, "The source's server; by default this one")
-            ->type_name("URL");
-    command->add_option("--source-profile", sync_.source_profile, "The profile that has its keys")->needs(endpoint);
-    command->add_option("--source-region", sync_.source_region, "Its region")->needs(endpoint);
-    command->add_option("--source-ca-bundle", sync_.source_ca_bundle, "The authorities to trust for it")
-        ->type_name("FILE")
-        ->transform(path_setting())
-        ->needs(endpoint);
-    command->add_option("--split", sync_.split, "Copy only the Ith of N shares, as one of N nodes")->type_name("I/N");
-    command->add_option("-j,--jobs", sync_.jobs, "Copies at once")->check(CLI::Range(1, 256))->capture_default_str();
-    command->add_flag("--checksum", sync_.compares_bytes, "Read both sides of what seems up to date, and compare them");
-    command->add_flag("--no-tags", sync_.leaves_tags, "Do not ask the source for tags");
-    command->add_flag("--overwrite", sync_.overwrites, "Also replace objects that something else wrote");
-    command->add_flag("--dry-run", sync_.is_dry_run, "Only say what would be copied");
-  }
-
   void define_small_commands() {
-    CLI::App* command = add(app_, "cat", "Write objects to standard output",
-                            [this](const Client& client, Console&) { cat(client, cat_); });
+    CLI::App* command = add(app_, "cat", "Write objects to standard output", [this](const Client& client, Console&) {
+      cat_.customer_key = key_.key;
+      cat(client, cat_);
+    });
     command->add_option("url", cat_.urls, "s3://BUCKET/KEY")->required();
     command->add_option("--offset", cat_.offset, "Start here")->type_name("BYTES")->transform(byte_count());
     command->add_option("--length", cat_.length, "At most so many")->type_name("BYTES")->transform(byte_count());
     add_version_option(*command, cat_.version_id, "Write this version");
-    add_key_file_option(*command, "--sse-c-key-file", cat_.customer_key, "The key that it was encrypted with");
+    add_key_file_option(*command, "--sse-c-key-file", key_, "The key that it was encrypted with");
 
     command = add(app_, "ls", "List buckets, or the keys that start with a prefix",
                   [this](const Client& client, Console& console) {
@@ -251,6 +189,8 @@ class CommandLine {
     command
         ->add_flag("--bypass-governance-retention", remove_.bypass_governance, "Though it is locked in governance mode")
         ->needs(version);
+    add_filter_options(*command, remove_.filters);
+    command->add_flag("--dry-run", remove_.is_dry_run, "Only say what would be deleted");
 
     command = add(app_, "mb", "Make a bucket", calling(make_bucket, url_));
     command->add_option("url", url_, "s3://BUCKET")->required();
@@ -263,6 +203,35 @@ class CommandLine {
                   calling(show_layout, url_, version_id_));
     add_version_option(*command, version_id_, "Show this version");
     command->add_option("url", url_, "s3://BUCKET/KEY")->required();
+  }
+
+  void define_descriptions() {
+    CLI::App* command = add(app_, "stat", "Show an object's size, headers, metadata and tags",
+                            [this](const Client& client, Console& console) {
+                              show_object(client, console, {url_, version_id_, key_.key});
+                            });
+    command->add_option("url", url_, "s3://BUCKET/KEY")->required();
+    add_version_option(*command, version_id_, "Show this version");
+    add_key_file_option(*command, "--sse-c-key-file", key_, "The key that it was encrypted with");
+
+    command = add(app_, "du", "Add up the objects of a folder, or of each bucket", calling(show_disk_usage, usage_));
+    command->add_option("url", usage_.url, "s3://BUCKET/FOLDER");
+    command->add_option("-d,--depth", usage_.depth, "Also show each folder, so many levels down")
+        ->check(CLI::Range(0, 1024).description(""));
+    command->add_flag("--versions", usage_.counts_versions, "Count old versions too");
+    add_filter_options(*command, usage_.filters);
+
+    command = add(app_, "presign", "Print a URL with which anyone can make one request for a while",
+                  calling(presign, url_, presign_));
+    command->add_option("url", url_, "s3://BUCKET/KEY")->required();
+    const auto set_life = [this](int seconds) { presign_.expires_in = std::chrono::seconds(seconds); };
+    command->add_option_function<int>("--expires-in", set_life, "Seconds, or such as 15m; at most 7d (1h)")
+        ->type_name("TIME")
+        ->transform(time_count(std::chrono::seconds(1), std::chrono::seconds(1)))
+        ->check(CLI::Range(1, 7 * 86'400).description(""));
+    command->add_option("--method", presign_.method, "The request that it allows (GET)")
+        ->transform(CLI::IsMember({"GET", "HEAD", "PUT", "DELETE"}, CLI::ignore_case));
+    add_version_option(*command, presign_.version_id, "For this version");
   }
 
   void define_attach() {
@@ -337,7 +306,7 @@ class CommandLine {
 
   void define_bench() {
     CLI::App* command = add(app_, "bench", "Measure any S3 endpoint", [this](const Client& client, Console& console) {
-      bench_.duration = std::chrono::milliseconds(static_cast<int64_t>(bench_seconds_ * 1000));
+      bench_.duration = std::chrono::milliseconds(bench_ms_);
       bench(client, console, bench_);
     });
     command->footer(std::string(kBenchHelp) + "\n\n" + kCommonHelp);
@@ -351,11 +320,10 @@ class CommandLine {
             ->transform(byte_count());
     command->add_option("-c,--concurrency", bench_.concurrency, "Requests at once (4; 1 for list)")
         ->check(CLI::Range(1, 1024));
-    const std::map<std::string, double> time_units{{"ms", 0.001}, {"s", 1}, {"m", 60}, {"h", 3600}};
-    command->add_option("-d,--duration", bench_seconds_, "Such as 500ms or 2m (10s)")
+    command->add_option("-d,--duration", bench_ms_, "Such as 500ms or 2m (10s)")
         ->type_name("TIME")
-        ->transform(CLI::AsNumberWithUnit(time_units).description(""))
-        ->check(CLI::Range(0.001, 86'400.0).description(""));
+        ->transform(time_count(std::chrono::milliseconds(1), std::chrono::seconds(1)))
+        ->check(CLI::Range(1, 86'400'000).description(""));
     CLI::Option* objects =
         command
             ->add_option("--objects", bench_.objects,
@@ -368,7 +336,7 @@ class CommandLine {
   }
 
   CLI::App app_{"S3 commands whose bytes go straight to and from the devices, where they can.", "crowfly"};
-  Action chosen_;
+  ConfiguredAction chosen_;
   Config config_{.region = ""};
   std::string profile_;
   std::string path_ = "auto";
@@ -376,9 +344,9 @@ class CommandLine {
   bool no_attached_ = false;
   bool verbose_ = false;
   Console::Options output_;
-  SyncOptions sync_;
-  CopyOptions copy_;
-  std::vector<std::string> metadata_;
+  KeyFile key_;
+  DiskUsageOptions usage_;
+  PresignRequest presign_;
   CatOptions cat_;
   RemoveOptions remove_;
   ReleaseOptions release_;
@@ -390,7 +358,7 @@ class CommandLine {
   bool writers_are_gone_ = false;
   uint32_t device_ = 0;
   BenchOptions bench_;
-  double bench_seconds_ = 10;
+  int bench_ms_ = 10'000;
   std::string url_;
   std::string version_id_;
   bool all_ = false;

@@ -16,10 +16,6 @@ void list_buckets(const Client& client, Console& console) {
   }
 }
 
-void report(Console& console, const char* action, const std::string& url) {
-  console.report(fmt::format("{}: {}", action, url), Record().text("action", action).text("url", url));
-}
-
 // Names are shown from the last slash on, as the aws cli shows them.
 size_t shown_from(const Location& place, bool recursive) { return recursive ? 0 : place.key.rfind('/') + 1; }
 
@@ -29,8 +25,8 @@ void show_prefixes(Console& console, const std::vector<std::string>& prefixes, s
   }
 }
 
-void remove_all(const Client& client, Console& console, const Location& prefix) {
-  delete_beneath(client, prefix, [&](const DeleteObjectsRequest& request, const DeleteObjectsResult& result) {
+void remove_all(const Client& client, Console& console, const Location& prefix, const Filters& filters = {}) {
+  const auto tell = [&](const DeleteObjectsRequest& request, const DeleteObjectsResult& result) {
     std::set<std::string> kept;
     for (const DeleteObjectsResult::Failure& failure : result.failures) {
       kept.insert(failure.key);
@@ -39,9 +35,10 @@ void remove_all(const Client& client, Console& console, const Location& prefix) 
           Error(ErrorKind::service, fmt::format("{}: {}: {}", url, failure.code, failure.message), failure.code));
     }
     for (const std::string& key : request.keys) {
-      if (!kept.contains(key)) report(console, "delete", Location{prefix.bucket, key}.url());
+      if (!kept.contains(key)) report_action(console, "delete", Location{prefix.bucket, key}.url());
     }
-  });
+  };
+  delete_beneath(client, prefix, tell, filters);
 }
 
 }  // namespace
@@ -102,8 +99,18 @@ void list_versions(const Client& client, Console& console, const std::string& ur
 }
 
 void remove(const Client& client, Console& console, const RemoveOptions& options) {
-  if (options.recursive) return remove_all(client, console, Location::parse(options.url).as_folder());
+  options.filters.check();
+  if (options.recursive) {
+    const Location folder = Location::parse(options.url).as_folder();
+    if (!options.is_dry_run) return remove_all(client, console, folder, options.filters);
+    for_each_beneath(client, folder, options.filters, {}, [&](const std::string& name, const ListedObject&) {
+      report_action(console, "would delete", folder.with(name).url());
+    });
+    return;
+  }
+  if (!options.filters.rules.empty()) throw UsageError("--include and --exclude go with --recursive");
   const Location object = Location::parse_object(options.url);
+  if (options.is_dry_run) return report_action(console, "would delete", options.url);
   const DeleteResult result = client.delete_object(
       {.bucket = object.bucket, .key = object.key, .version_id = options.version_id}, {options.bypass_governance});
   Record record;
@@ -116,14 +123,14 @@ void remove(const Client& client, Console& console, const RemoveOptions& options
 void make_bucket(const Client& client, Console& console, const std::string& url) {
   const Location place = Location::parse_bucket(url);
   client.create_bucket({place.bucket});
-  report(console, "make_bucket", "s3://" + place.bucket);
+  report_action(console, "make_bucket", "s3://" + place.bucket);
 }
 
 void remove_bucket(const Client& client, Console& console, const std::string& url, bool force) {
   const Location place = Location::parse_bucket(url);
   if (force) remove_all(client, console, place);
   client.delete_bucket({place.bucket});
-  report(console, "remove_bucket", "s3://" + place.bucket);
+  report_action(console, "remove_bucket", "s3://" + place.bucket);
 }
 
 }  // namespace crowfly::cli

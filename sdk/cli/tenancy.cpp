@@ -6,6 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "platform/text_file.h"
 #include "protocol/codec.h"
 #include "protocol/priority.h"
 #include "sdk/cli/arguments.h"
@@ -138,7 +139,7 @@ void show_audit_log(const Client& client, Console& console, uint32_t last) {
 // A number with a unit, or `word` for no limit.
 CLI::Validator limit_in(const CLI::Validator& units, const std::string& word) {
   return {[units, word](std::string& text) -> std::string {
-            if (text == word)
+            if (platform::lower_case(text) == word)
               text = std::to_string(kUnlimited);
             else if (text.find('-') != text.npos)
               return "must not be negative";
@@ -149,16 +150,12 @@ CLI::Validator limit_in(const CLI::Validator& units, const std::string& word) {
           ""};
 }
 
-CLI::Validator milliseconds() {
-  const std::map<std::string, uint64_t> units{
-      {"ms", 1}, {"s", 1'000}, {"m", 60'000}, {"h", 3'600'000}, {"d", 86'400'000}};
-  return CLI::AsNumberWithUnit(units, CLI::AsNumberWithUnit::UNIT_REQUIRED);
-}
+CLI::Validator milliseconds() { return time_count(std::chrono::milliseconds(1), {}); }
 
 void add_quota_options(CLI::App& command, std::optional<uint64_t>& bytes, std::optional<uint64_t>& objects) {
   command.add_option("--quota", bytes, "The most bytes, such as 10GiB, or none")
       ->type_name("BYTES")
-      ->transform(limit_in(CLI::AsSizeValue(true), "none"));
+      ->transform(limit_in(byte_count(), "none"));
   command.add_option("--max-objects", objects, "The most objects, or none")
       ->type_name("N")
       ->transform(limit_in(CLI::Validator(), "none"));
@@ -213,12 +210,16 @@ void define_keys(CLI::App& admin, const AddCommand& add) {
   create.add_option("--tenant", change->tenant, "Whose it is")->required();
   for (CLI::App* command : {&create, &set}) {
     command->add_option("--direct", change->direct, "Access to the pool's devices; none at first")
-        ->check(CLI::IsMember({"none", "read", "write"}));
+        ->transform(CLI::IsMember({"none", "read", "write"}, CLI::ignore_case));
     // Not bound to the field, which CLI11 would set to false for every other command.
     command->add_flag_callback(
         "--admin", [change] { change->admin = true; }, "It manages its tenant's keys and subtenants");
     const auto read_policy = [change](const std::string& file) {
-      change->policy = small_file("--policy", file);
+      try {
+        change->policy = platform::text_of_file(file, small_file("--policy", file));
+      } catch (const std::invalid_argument& error) {
+        throw CLI::ValidationError("--policy", error.what());
+      }
       if (change->policy->empty())
         throw CLI::ValidationError("--policy", file + " is empty");  // Which would lift every limit.
     };

@@ -78,6 +78,16 @@ def test_a_tree_goes_up_across_and_down(crowfly, bucket, work, path):
     assert [key for key in bucket.keys() if key.startswith("up")] == ["upper"]
 
 
+def test_small_files_of_a_tree_share_their_requests(start_gateway, work):
+    bucket = Bucket(start_gateway())
+    for number in range(200):
+        (work / str(number)).write_text(str(number))
+    copies = Command(bucket.gateway, work).json("cp", "-r", ".", bucket.uri(), "--content-type", "a/b")
+    assert {(copy["action"], copy["path"]) for copy in copies} == {("upload", "direct")} and len(copies) == 200
+    assert bucket.gateway.metric("crowfly_gateway_requests_total") < 40
+    assert (bucket.get("7"), bucket.head("7")["ContentType"]) == (b"7", "a/b")
+
+
 def test_buckets_are_made_listed_and_removed(crowfly, work):
     name = f"s3://made-{work.parent.name.replace('_', '-')}"
     crowfly("mb", name)

@@ -1,16 +1,13 @@
 """What crowfly sync may replace at the destination, and how it stores an encrypted original."""
 
 import hashlib
-import http.server
 import json
-import threading
-from contextlib import contextmanager
-from urllib.parse import urlsplit
 
 import pytest
 
 from harness.command import Command
-from harness.objects import MIB, Bucket, assert_same, etag_of, random_bytes
+from harness.objects import MIB, Bucket, assert_same, random_bytes
+from harness.other_server import other_server
 from harness.versions import set_versioning
 
 MANAGED = {"ServerSideEncryption": "AES256"}
@@ -117,56 +114,27 @@ def test_an_object_under_a_customers_key_is_kept(tls_gateway, work):
     assert (bucket.get("key"), bucket.head("key")["ServerSideEncryption"]) == (b"old", "AES256")
 
 
-@contextmanager
-def another_server(crowfly, objects, headers=(), before_get=lambda key: None):
-    """Serves `objects` as the bucket "old". Gives sync's arguments for it."""
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            key = urlsplit(self.path).path.removeprefix("/old").strip("/")
-            rows = (f"<Key>{k}</Key><ETag>{etag_of(v)}</ETag><Size>{len(v)}</Size>" for k, v in objects.items())
-            listing = "".join(f"<Contents>{row}</Contents>" for row in rows)
-            body = objects[key] if key else f"<ListBucketResult>{listing}</ListBucketResult>".encode()
-            if key and self.command == "GET":
-                before_get(key)
-            self.send_response(200)
-            for name, value in [("ETag", etag_of(body)), ("Content-Length", len(body)), *headers]:
-                self.send_header(name, value)
-            self.end_headers()
-            return body
-
-        def do_GET(self):
-            self.wfile.write(self.do_HEAD())
-
-    crowfly.environment |= {"CROWFLY_SOURCE_ACCESS_KEY_ID": "theirs", "CROWFLY_SOURCE_SECRET_ACCESS_KEY": "secret"}
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.02]).start()
-        try:
-            yield ["--source-endpoint-url", f"http://127.0.0.1:{server.server_port}", "--no-tags"]
-        finally:
-            server.shutdown()
-
-
 @pytest.mark.parametrize(("size", "count"), [(100, 3), (100, 10), (MIB + 1, 2)], ids=["few", "batch", "large"])
 def test_an_object_that_is_written_while_it_is_being_copied_is_kept(crowfly, bucket, size, count):
-    def write_first(key):
-        if key == "0":
+    def write_first(method, key):
+        if (method, key) == ("GET", "0"):
             bucket.put(key, b"newer")
 
     objects = {}
-    with another_server(crowfly, objects, before_get=write_first) as source:
+    with other_server(crowfly, objects) as server:
+        server.before = write_first
         for seed in (1, 2):  # Into an empty bucket, and then over sync's own copies.
             objects |= {str(n): random_bytes(size, seed) for n in range(count)}
-            assert kept_by(crowfly, "s3://old", bucket.uri(), *source) == ["0"]
+            assert kept_by(crowfly, "s3://old", bucket.uri(), *server.as_source) == ["0"]
             assert all(bucket.get(key) == data for key, data in (objects | {"0": b"newer"}).items())
-            crowfly("sync", "s3://old", bucket.uri(), *source, "--overwrite")
+            crowfly("sync", "s3://old", bucket.uri(), *server.as_source, "--overwrite")
             assert_same(bucket.get("0"), objects["0"])
 
 
 def test_the_same_bucket_and_key_on_another_server_is_another_original(crowfly, bucket):
-    with another_server(crowfly, {"key": b"first"}) as first, another_server(crowfly, {"key": b"other"}) as second:
-        crowfly("sync", "s3://old", bucket.uri(), *first)
-        assert kept_by(crowfly, "s3://old", bucket.uri(), *second) == ["key"]
+    with other_server(crowfly, {"key": b"first"}) as first, other_server(crowfly, {"key": b"other"}) as second:
+        crowfly("sync", "s3://old", bucket.uri(), *first.as_source)
+        assert kept_by(crowfly, "s3://old", bucket.uri(), *second.as_source) == ["key"]
     assert bucket.get("key") == b"first"
 
 
@@ -194,15 +162,15 @@ def test_an_encrypted_original_never_reaches_a_device_in_the_clear(start_gateway
 @pytest.mark.parametrize("scheme", ["AES256", "aws:kms"])
 def test_another_servers_encryption_becomes_sse_s3(crowfly, bucket, scheme):
     objects = {"large": random_bytes(MIB + 1), "small": b"data"}
-    with another_server(crowfly, objects, [("x-amz-server-side-encryption", scheme)]) as source:
-        crowfly("sync", "s3://old", bucket.uri(), *source)
+    with other_server(crowfly, objects) as server:
+        server.headers["x-amz-server-side-encryption"] = scheme
+        crowfly("sync", "s3://old", bucket.uri(), *server.as_source)
     assert encryption_in(bucket) == dict.fromkeys(objects, "AES256")
 
 
 def test_checksum_encrypts_an_earlier_copy_that_is_in_the_clear(crowfly, bucket):
-    headers = []
-    with another_server(crowfly, {"key": b"data"}, headers) as source:
-        crowfly("sync", "s3://old", bucket.uri(), *source)
-        headers.append(("x-amz-server-side-encryption", "AES256"))
-        crowfly("sync", "s3://old", bucket.uri(), *source, "--checksum")
+    with other_server(crowfly, {"key": b"data"}) as server:
+        crowfly("sync", "s3://old", bucket.uri(), *server.as_source)
+        server.headers["x-amz-server-side-encryption"] = "AES256"
+        crowfly("sync", "s3://old", bucket.uri(), *server.as_source, "--checksum")
     assert encryption_in(bucket) == {"key": "AES256"}

@@ -7,6 +7,7 @@ import pytest
 
 from harness.command import Command
 from harness.process import wait_until
+from harness.tenants import new_key
 
 
 def examine(crowfly, status=0):
@@ -49,6 +50,16 @@ def test_wrong_keys_and_a_missing_gateway_are_findings(start_gateway, work):
     gateway.stop()
     findings = examine(Command(gateway, work), status=1)
     assert levels(findings, "gateway") == ["problem"] and levels(findings, "memlock")
+
+
+def test_a_key_without_direct_access_is_told_how_to_get_it(crowfly, gateway, work):
+    key = new_key(gateway)
+    findings = examine(Command(key, work), status=1)
+    [remedy] = [one["remedy"] for one in findings if one["check"] == "gateway"]
+    assert f"crowfly admin key set --direct write {key.access_key}" in remedy
+    assert levels(findings, "rdma") == levels(examine(crowfly), "rdma") and levels(findings, "memlock") == ["ok"]
+    crowfly("admin", "key", "set", "--direct", "write", key.access_key)
+    assert levels(examine(Command(key, work)), "path") == ["ok"]
 
 
 @pytest.mark.parametrize(("ahead_s", "level", "word"), [(120, "warning", "behind"), (-3600, "problem", "ahead of")])

@@ -18,6 +18,7 @@ if(CROWFLY_FUZZ)
   parsers(gateway/recovery frames.cpp label_area.cpp seal.cpp)
   parsers(http auth/authenticate.cpp auth/aws_chunked.cpp auth/signature_v2.cpp form_parser.cpp target.cpp)
   parsers(sdk/client credentials/ini.cpp credentials/shell_words.cpp)
+  parsers(sdk/cli key_file.cpp)
   parsers(sdk/fabric address.cpp block/device_file.cpp block/lane.cpp nvme/ana.cpp nvme/handshake.cpp nvme/identity.cpp
           nvme/wire.cpp tcp/outbox.cpp tcp/tcp_link.cpp)
   parsers(target admin_commands.cpp connection.cpp controllers.cpp discovery.cpp flusher.cpp pacer.cpp stream.cpp

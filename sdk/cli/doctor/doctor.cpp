@@ -91,7 +91,7 @@ class Doctor {
     const auto has_rdma_path = [](const protocol::Device& device) {
       return !device.paths.empty() && device.paths.front().starts_with("nvme+rdma");
     };
-    tell(check_rdma(!list || std::ranges::any_of(list->devices, has_rdma_path)));
+    tell(check_rdma(list && std::ranges::any_of(list->devices, has_rdma_path)));
     if (list) check_devices(*list);
     console_.answer({fmt::format("{} problem(s), {} warning(s)", problems_, warnings_)},
                     Record().count("problems", problems_).count("warnings", warnings_));
@@ -107,8 +107,7 @@ class Doctor {
       look_at_endpoints(list->cluster.id);
       return list;
     } catch (const client::FallbackNeeded& fallback) {
-      tell(
-          {{Level::problem, "gateway", fallback.what(), "give a Crowfly gateway's URL, and a key that may go direct"}});
+      tell({{Level::problem, "gateway", fallback.what(), remedy_for(fallback)}});
     } catch (const Error& error) {
       tell({{Level::problem, "gateway", error.what(),
              error.kind() == ErrorKind::network
@@ -116,6 +115,17 @@ class Doctor {
                  : "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or the profile, and the clock"}});
     }
     return nullptr;
+  }
+
+  std::string remedy_for(const client::FallbackNeeded& fallback) const {
+    if (fallback.reason() != client::FallbackNeeded::Reason::no_permission) return "give a Crowfly gateway's URL";
+    // Temporary keys have their parent's rights.
+    const Credentials& keys = context_->config.credentials;
+    const bool is_known = !keys.access_key.empty() && keys.session_token.empty();
+    return fmt::format(
+        "this key's bytes go through the gateway; for direct access, have an admin run crowfly admin key set --direct "
+        "write {}, or --direct read",
+        is_known ? keys.access_key : "ACCESS_KEY");
   }
 
   void look_at_cluster(protocol::DeviceList& list) try {

@@ -108,7 +108,7 @@ Findings check_rdma(bool is_wanted) {
         {Level::warning, "rdma", "this node has no RDMA device",
          "load its NIC's RDMA driver, and see that rdma link lists it; a node without one uses nvme+tcp"});
   } else {
-    findings.push_back(Finding::ok("rdma", "this node has no RDMA device, and no device has an RDMA path"));
+    findings.push_back(Finding::ok("rdma", "this node has no RDMA device, and knows of no device with an RDMA path"));
   }
   for (const fs::path& device : devices) {
     for (const fs::path& port : entries_of(device / "ports")) check_port(findings, device, port);

@@ -69,6 +69,7 @@ class Get {
     if (hasher_ && hasher_->finish() != *expected_) {
       fail(ErrorKind::corrupt, fmt::format("the bytes do not match the object's {}", name(expected_->algorithm)));
     }
+    result_.matched_checksum = hasher_.has_value();
     return std::move(result_);
   }
 

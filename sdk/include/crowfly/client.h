@@ -52,6 +52,9 @@ class Client {
   DeleteObjectsResult delete_objects(const DeleteObjectsRequest& request) const;
   CopyResult copy_object(const CopyRequest& request) const;  // On the server, whatever the size.
 
+  // A URL with which anyone can make that one request with this client's rights. Nothing is sent to the endpoint.
+  std::string presign(const PresignRequest& request) const;
+
   Tags get_object_tagging(const GetTaggingRequest& request) const;
   void put_object_tagging(const PutTaggingRequest& request) const;
   void put_object_retention(const RetentionRequest& request) const;

@@ -120,6 +120,15 @@ struct GetResult {
   ObjectInfo info;
   uint64_t bytes = 0;  // Those delivered.
   Route route;
+  bool matched_checksum = false;  // On plain S3: the server gave a checksum of the whole object, and it was compared.
+};
+
+struct PresignRequest {
+  std::string bucket{};
+  std::string key{};
+  std::string method = "GET";             // Or HEAD, PUT or DELETE.
+  std::chrono::seconds expires_in{3600};  // At most 7 days. With temporary keys, the URL also ends when they do.
+  std::string version_id{};
 };
 
 struct PutRequest {

@@ -1,5 +1,6 @@
-"""crowfly sync, from a real MinIO."""
+"""crowfly sync, from and to a real MinIO."""
 
+import io
 import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ import pytest
 from botocore.config import Config
 
 import servers
-from harness.command import Command
+from harness.command import Command, files_in
 from harness.objects import MIB, Bucket, assert_same, random_bytes
 from harness.process import PATIENCE_S
 from harness.versions import set_versioning, versions_in
@@ -22,11 +23,16 @@ PARTS = [random_bytes(size) for size in (6 * MIB, 5 * MIB + 1, 12)]
 HEADERS = {"ContentType": "text/x-sample", "CacheControl": "max-age=7", "ContentEncoding": "gzip"}
 
 
+def client_of(server):
+    keys = {"aws_access_key_id": servers.ACCESS_KEY, "aws_secret_access_key": servers.SECRET_KEY}
+    config = Config(proxies={}, request_checksum_calculation="when_required")
+    return boto3.client("s3", endpoint_url=server.url, region_name="us-east-1", config=config, **keys)
+
+
 @pytest.fixture
 def minio(tmp_path):
     with servers.peer("minio", tmp_path / "minio") as server:
-        keys = {"aws_access_key_id": servers.ACCESS_KEY, "aws_secret_access_key": servers.SECRET_KEY}
-        s3 = boto3.client("s3", endpoint_url=server.url, region_name="us-east-1", config=Config(proxies={}), **keys)
+        s3 = client_of(server)
 
         def put(key):
             details = {"Metadata": {"size": str(len(OBJECTS[key]))}, "Tagging": "split=train&note=a%20b", **HEADERS}
@@ -78,3 +84,50 @@ def test_a_sync_that_is_killed_resumes_on_two_nodes_and_copies_nothing_twice(min
         assert {name: reply[name] for name in HEADERS} == HEADERS and reply["Metadata"] == {"size": str(len(data))}
         tags = bucket.get_object_tagging(Key=key)["TagSet"]
         assert {tag["Key"]: tag["Value"] for tag in tags} == {"split": "train", "note": "a b"}
+
+
+def test_a_bucket_moves_out_to_minio_and_back_though_its_etags_are_no_digests(gateway, work, tmp_path, monkeypatch):
+    bucket, crowfly = Bucket(gateway), Command(gateway, work)
+    monkeypatch.setenv("PEER_NO_COMPAT", "1")
+    objects = dict(list(OBJECTS.items())[:12]) | {"set/parts": b"".join(PARTS)}
+    for key, data in objects.items():
+        bucket.put(key, data, Metadata={"a": "b"}, Tagging="note=a%20b", **HEADERS)
+    for end in ("SOURCE", "DESTINATION"):
+        crowfly.environment[f"CROWFLY_{end}_ACCESS_KEY_ID"] = servers.ACCESS_KEY
+        crowfly.environment[f"CROWFLY_{end}_SECRET_ACCESS_KEY"] = servers.SECRET_KEY
+
+    with servers.peer("minio", tmp_path / "minio") as server:
+        s3, there = client_of(server), f"s3://{bucket.name}/set"
+        s3.create_bucket(Bucket=bucket.name)
+        out = ["sync", bucket.uri("set"), there, "--destination-endpoint-url", server.url, "--delete"]
+        assert crowfly.json(*out)[-1]["copied"] == len(objects)
+        changed, deleted = list(objects)[1:3]
+        objects[changed] = b"changed"
+        bucket.put(changed, objects[changed], Metadata={"a": "b"}, Tagging="note=a%20b", **HEADERS)
+        bucket.delete_object(Key=deleted)
+        del objects[deleted]
+        summary = crowfly.json(*out)[-1]
+        assert (summary["copied"], summary["deleted"], summary["up_to_date"]) == (1, 1, len(objects) - 1)
+
+        bucket.put("set/secret", b"data", ServerSideEncryption="AES256")
+        assert "--allow-unencrypted" in crowfly.fails(*out)  # This MinIO has no KMS.
+        source = ["--source-endpoint-url", server.url]
+        by_name = ["--destination-endpoint-url", server.url.replace("127.0.0.1", "localhost")]
+        assert "overlap" in crowfly.fails("mv", "-r", there, there, *source, *by_name, status=2)
+
+        # With no checksum of their own, unlike sync's copies.
+        for path in ("small", "large"):
+            data = random_bytes(100 if path == "small" else 9 * MIB)
+            s3.upload_fileobj(io.BytesIO(data), bucket.name, f"plain/{path}")
+        _, notes = crowfly.run("sync", f"s3://{bucket.name}/plain", "plain", *source)
+        assert "ETags of 2 objects" in notes
+        assert files_in(crowfly.folder / "plain") == {"small": random_bytes(100), "large": random_bytes(9 * MIB)}
+
+        crowfly("mv", "-r", there, bucket.uri("back/set"), *source)
+        assert s3.list_objects_v2(Bucket=bucket.name, Prefix="set/")["KeyCount"] == 0
+    assert [key for key in bucket.keys() if key.startswith("back/")] == sorted(f"back/{key}" for key in objects)
+    for key, data in objects.items():
+        reply = bucket.get_object(Key=f"back/{key}")
+        assert_same(reply["Body"].read(), data)
+        assert {name: reply[name] for name in HEADERS} == HEADERS and reply["Metadata"] == {"a": "b"}
+        assert bucket.get_object_tagging(Key=f"back/{key}")["TagSet"] == [{"Key": "note", "Value": "a b"}]

@@ -1,4 +1,4 @@
-#include "sdk/cli/sync/origin.h"
+#include "sdk/cli/transfer/origin.h"
 
 #include <fmt/core.h>
 
@@ -14,8 +14,8 @@ std::string digest_of(const std::string& text) {
 
 }  // namespace
 
-Origin::Origin(const SyncSource& source, const Original& original)
-    : identity_(source.identity_of(original)),
+Origin::Origin(const TransferSource& source, const Original& original)
+    : identity_(source.identity_of(original.name)),
       version_(
           digest_of(fmt::format("{} {} {} {}", original.size, original.modified_ns, original.etag, original.name))),
       size_(original.size) {}
@@ -25,15 +25,14 @@ std::string Origin::owner(uint64_t size) const { return digest_of(fmt::format("{
 
 std::string Origin::mark() const { return version_ + '.' + owner(size_); }
 
-bool Origin::owns(const ObjectInfo& object) const {
-  const std::string& stored = object.attributes.origin;
+bool Origin::owns(const std::string& stored, uint64_t size) const {
   // The marks of 0.4.0 and earlier have only a version, so one that differs may be of any original.
-  if (stored == version_) return object.size == size_;
-  return stored.ends_with('.' + owner(object.size));
+  if (stored == version_) return size == size_;
+  return stored.ends_with('.' + owner(size));
 }
 
-bool Origin::is_current(const ObjectInfo& object) const {
-  return object.size == size_ && owns(object) && object.attributes.origin.starts_with(version_);
+bool Origin::is_current(const std::string& stored, uint64_t size) const {
+  return size == size_ && owns(stored, size) && stored.starts_with(version_);
 }
 
 }  // namespace crowfly::cli

@@ -1,4 +1,4 @@
-#include "sdk/cli/sync/etag_check.h"
+#include "sdk/cli/transfer/etag_check.h"
 
 #include <algorithm>
 #include <charconv>
