@@ -17,7 +17,9 @@ from botocore.compat import compat_shell_split
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
+from harness import browser
 from harness.identities import Identities, in_seconds
+from harness.objects import MIB, Bucket, random_bytes
 from harness.process import PATIENCE_S, clean_environment, program, wait_until
 
 LOADER = botocore.loaders.create_loader()  # Shared, since reading the models takes longer than all else.
@@ -503,6 +505,31 @@ def test_random_commands_are_split_as_botocore_splits_them(machine):
             assert "not closed" in errors, rest
         else:
             assert (errors, words.read_text().split("|")) == ("", expected), rest
+
+
+def test_a_gateway_gives_a_role_its_keys(machine, either_gateway):
+    gateway, bucket, data = either_gateway, Bucket(either_gateway), random_bytes(2 * MIB)
+    root = f"[default]\naws_access_key_id = {gateway.access_key}\naws_secret_access_key = {gateway.secret_key}\n"
+    machine.set_up(**NO_VARIABLE, credentials=root, config="[profile job]\n" + role("job"))
+    options = ["--endpoint-url", gateway.url, *(["--ca-bundle", gateway.certificate] if gateway.certificate else [])]
+    assert machine.crowfly("admin", "status", *options) == ""
+
+    machine.profile = "job"
+    assert "AccessDenied" in machine.crowfly("admin", "status", *options)
+    (machine.folder / "data").write_bytes(data)
+    assert machine.crowfly("cp", "-q", "data", f"s3://{bucket.name}/k", "--path", "direct", *options) == ""
+    with machine.start("presign", f"s3://{bucket.name}/k", *options) as child:
+        url = child.communicate(timeout=PATIENCE_S)[0].strip()
+    assert "X-Amz-Security-Token" in url
+    assert browser.visit(gateway, "GET", url).body == data
+
+
+def test_another_servers_role_is_assumed_at_that_server(machine):
+    machine.set_up(**ENV, **TWO, config="[profile old]\n" + role("r", "a"), AWS_ENDPOINT_URL_STS="{main}")
+    other = ["--source-endpoint-url", machine.servers["other"].url, "--source-profile", "old"]
+    machine.servers["other"].faults = ["NoSuchBucket"]
+    assert "NoSuchBucket" in machine.crowfly("sync", "s3://b", "copy", *other)
+    assert calls(machine) == [("other", "AssumeRole", "a"), ("other", "S3", "r")]
 
 
 def test_a_process_leaves_standard_input_to_the_upload(machine, bucket):

@@ -6,6 +6,7 @@
 #include <boost/algorithm/string/case_conv.hpp>
 
 #include "platform/process.h"
+#include "sdk/client/config.h"
 #include "sdk/client/context.h"
 #include "sdk/client/s3/operations.h"
 
@@ -20,7 +21,7 @@ Config config_of_another(const Config& own, const OtherServer& server, const std
   const auto variable = [&start](const char* rest) { return platform::variable((start + rest).c_str()); };
   config.credentials = {variable("_ACCESS_KEY_ID"), variable("_SECRET_ACCESS_KEY"), variable("_SESSION_TOKEN")};
   if (!server.profile.empty()) {
-    const Config profile = Config::from_environment(server.profile);
+    const Config profile = client::config_of_other_server(server.profile);
     config.credentials = profile.credentials;
     config.credentials_provider = profile.credentials_provider;
     config.region = profile.region;

@@ -6,10 +6,10 @@ namespace crowfly::client::credentials {
 
 Credentials FoundProvider::operator()() const {
   if (keys_error) throw Error(*keys_error);
-  if (!source) return as_found.credentials;
+  if (!source) return settings.credentials;
   Clock clock;
   Diagnostics diagnostics(nullptr);
-  return source->get({as_found, clock, diagnostics});
+  return source->get({settings, clock, diagnostics});
 }
 
 void add_endpoint_and_keys(Config& config, const Profiles& profiles) {
@@ -28,16 +28,20 @@ void add_endpoint_and_keys(Config& config, const Profiles& profiles) {
     provider.keys_error = error;
   }
   if (!provider.source && !provider.keys_error && !provider.endpoint_error) return;
-  provider.as_found = config;
+  provider.settings = config;
   config.credentials_provider = std::move(provider);
 }
 
 void settle_provider(Config& config) {
-  const FoundProvider* found = FoundProvider::of(config);
+  auto* found = config.credentials_provider.target<FoundProvider>();
   if (found == nullptr) return;
   if (found->endpoint_error && config.endpoint.empty()) throw Error(*found->endpoint_error);
   const bool has_keys = !config.credentials.access_key.empty() || !config.credentials.secret_key.empty();
   if (found->keys_error && !has_keys) throw Error(*found->keys_error);
+  // So that a call through the client's Config goes where the client's own fetches go.
+  Config settled = config;
+  settled.credentials_provider = nullptr;
+  found->settings = std::move(settled);
   if (has_keys || !found->source) config.credentials_provider = nullptr;
 }
 

@@ -15,9 +15,9 @@ namespace crowfly::client::credentials {
 struct FoundProvider {
   static const FoundProvider* of(const Config& config) { return config.credentials_provider.target<FoundProvider>(); }
 
-  Credentials operator()() const;  // For a program that calls it. It goes by `as_found`.
+  Credentials operator()() const;  // For a caller that is not a client.
 
-  Config as_found;
+  Config settings;  // What such a call goes by.
   std::shared_ptr<Source> source;
   std::optional<Error> keys_error;
   std::optional<Error> endpoint_error;
