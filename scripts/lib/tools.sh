@@ -50,6 +50,10 @@ has_conda_clients() { has_conda_environment "$cache/conda-clients" test/e2e/clie
 
 install_conda_clients() { install_conda_environment "$cache/conda-clients" test/e2e/clients/environment.yml; }
 
+has_admin_tools() { has_conda_environment "$cache/admin-tools" test/e2e/clients/admin-tools.yml; }
+
+install_admin_tools() { install_conda_environment "$cache/admin-tools" test/e2e/clients/admin-tools.yml; }
+
 can_have_pytorch() {
   has_conda_environment "$pytorch" test/python/pytorch/environment.yml || command -v micromamba >/dev/null
 }

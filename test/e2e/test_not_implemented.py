@@ -111,5 +111,10 @@ def test_a_header_that_a_put_cannot_honour(untouched, header):
     assert untouched.request("PUT", "key", body=b"ne", headers=header).error == NOT_IMPLEMENTED
 
 
+def test_a_request_for_s3_control_is_not_taken_for_one_on_an_object(untouched):
+    reply = untouched.request("PUT", "v20180820/configuration/publicAccessBlock", headers={"x-amz-account-id": "1"})
+    assert reply.error == (405, "MethodNotAllowed") and reply.body.count(b"ErrorResponse") == 2
+
+
 def test_another_method(untouched):
     assert untouched.request("PATCH", "key", body=b"new").status in (405, 501)

@@ -44,6 +44,12 @@ bool is_for_operators(const Route& route) { return route.need.kind == Need::Kind
 
 bool is_for_sts(const Call& call) { return call.need != nullptr && call.need->kind == Need::Kind::sts; }
 
+// AWS's separate API for accounts. Its clients put the account's number before the host's name, where it looks like a
+// bucket's, so a request could be taken for one on an object.
+bool is_for_s3_control(const Call& call) {
+  return call.header("x-amz-account-id") && call.exchange.request().target.find("/v20180820/") != std::string::npos;
+}
+
 // `path` is as it would be in a path-style request.
 void parse(Call& call, const http::Target& target, const std::vector<std::string>& domains, std::string& path) {
   const http::Request& request = call.exchange.request();
@@ -163,6 +169,10 @@ Task<> Service::serve(http::Exchange& exchange) {
       call.operation = "Ready";
       const std::string why_not = co_await options_.health.unreadiness();
       call.respond(readiness_reply(why_not));
+    } else if (is_for_s3_control(call)) {
+      call.operation = "S3Control";
+      // For this code, and not for NotImplemented, Terraform goes on to use S3's own operations for a bucket's tags.
+      throw Error(Code::method_not_allowed, "Crowfly does not implement S3 Control; use S3's own operations.");
     } else {
       if (call.header("origin") && request.method != "OPTIONS")
         co_await add_cors_headers(call, std::get<S3Services>(families_));
@@ -178,8 +188,9 @@ Task<> Service::serve(http::Exchange& exchange) {
     code = error.code().name;
     if (error.code() == Code::insufficient_storage && call.rules && !call.declines_to_wait())
       options_.shortages.note_refusal(call.rules->pool);
-    http::Response response =
-        is_for_sts(call) ? sts_error_response(error, call.request_id) : error_response(error, path, call.request_id);
+    http::Response response = is_for_sts(call) || is_for_s3_control(call)
+                                  ? sts_error_response(error, call.request_id)
+                                  : error_response(error, path, call.request_id);
     is_our_fault = (response.status >= 500 && error.code() != Code::not_implemented) || exchange.has_started_response();
     // The words of a refusal may repeat what the client sent, keys included.
     if (is_our_fault) failure = error.what();

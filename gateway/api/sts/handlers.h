@@ -16,7 +16,7 @@ using StsHandler = Task<>(Call& call, const StsServices& services);
 
 StsHandler serve_sts;  // The request's Action chooses the operation.
 
-// In the form that STS's clients parse, and by STS's names.
+// In the form that the clients of STS and S3 Control parse, and by STS's names.
 http::Response sts_error_response(const Error& error, const std::string& request_id);
 
 }  // namespace crowfly::gateway::api

@@ -4,7 +4,19 @@ import itertools
 
 import pytest
 
-from harness.clients import CONDA, CURRENT_AWS, DEBIAN, Aws, Rclone, Restic, S3cmd, S5cmd, dead_end_proxy
+from harness.clients import (
+    ADMIN_TOOLS,
+    CONDA,
+    CURRENT_AWS,
+    DEBIAN,
+    Aws,
+    Mc,
+    Rclone,
+    Restic,
+    S3cmd,
+    S5cmd,
+    dead_end_proxy,
+)
 from harness.objects import Bucket
 from harness.tree import make_tree
 
@@ -21,6 +33,7 @@ RESTIC = [
     pytest.param((Restic, DEBIAN / "restic"), id="debian restic"),
     pytest.param((Restic, CONDA / "restic"), id="current restic", marks=FROM_CONDA),
 ]
+MC = [pytest.param((Mc, ADMIN_TOOLS / "bin/mc"), id="mc", marks=FROM_CONDA)]
 S3CMD = [pytest.param((S3cmd, DEBIAN / "s3cmd"), id="s3cmd")]
 S5CMD = [pytest.param((S5cmd, CONDA / "s5cmd"), id="s5cmd", marks=FROM_CONDA)]
 
@@ -58,4 +71,4 @@ def each_of(programs):
 
 
 aws, rclone, restic, s3cmd, s5cmd = map(each_of, [AWS, RCLONE, RESTIC, S3CMD, S5CMD])
-tool = each_of(AWS + RCLONE + S3CMD + S5CMD)
+tool = each_of(AWS + MC + RCLONE + S3CMD + S5CMD)

@@ -11,6 +11,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "crow
 DEBIAN = Path("/usr/bin")
 PYPI = CACHE / "pypi-clients/bin"
 CONDA = CACHE / "conda-clients/bin"
+ADMIN_TOOLS = CACHE / "admin-tools"
 CURRENT_AWS = CACHE / "awscli/bin/aws"
 WRITES = ["PutObject", "CopyObject", "CreateMultipartUpload", "DeleteObject", "DeleteObjects"]
 
@@ -149,6 +150,26 @@ class S5cmd(Client):
     def remove_bucket(self, uri):
         self("rm", f"{uri}*")
         self("rb", uri.rstrip("/"))
+
+
+class Mc(Client):
+    """It calls the gateway s3."""
+
+    def configure(self):
+        key = ":".join(filter(None, [self.gateway.access_key, self.gateway.secret_key, self.gateway.session_token]))
+        self.environment |= {"MC_HOST_s3": self.gateway.url.replace("://", f"://{key}@"), "MC_NO_COLOR": "1"}
+
+    def sync(self, source, destination):
+        places = [str(place).replace("s3://", "s3/") for place in (source, destination)]
+        self("mirror", "--overwrite", "--remove", *places)
+
+    def remove_bucket(self, uri):
+        self("rb", "--force", uri.replace("s3://", "s3/"))
+
+
+class Tofu(Client):
+    def configure(self):
+        self.environment |= {"CHECKPOINT_DISABLE": "1", "TF_INPUT": "0", "TF_CLI_ARGS": "-no-color"}
 
 
 class Restic(Client):
