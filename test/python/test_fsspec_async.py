@@ -30,6 +30,8 @@ def test_the_coroutines_move_list_and_remove_files(options, bucket, top, work):
         assert (found, type(missing)) == (DATA[2:6], FileNotFoundError)
         await fs._get(f"{top}/a/", str(work), recursive=True)
         await fs._put(f"{work}/", f"{top}/b/", recursive=True)
+        await fs._pipe({f"{top}/a/0": b"replaced", f"{top}/c": b"replaced"})
+        assert await fs._cat(f"{top}/c") == b"replaced"
         await fs._copy(f"{top}/b/0", f"{top}/c")
         await fs._rm(f"{top}/a", recursive=True)
         assert [files async for _, _, files in fs._walk(top)] == [["c"], ["0", "1", "2"]]

@@ -26,7 +26,9 @@ def may_go_direct(boto: Any) -> bool:
 def for_any_server(service_name: str, session: Any = None, **arguments: Any) -> Any:
     """Takes crowfly.client's arguments, but chooses its endpoint and treats other servers as install()'s clients do."""
     ours = arguments.pop("path", path or "auto"), arguments.pop("consistency", "strong")
-    urls = failover.beside(arguments["endpoint_url"]) if arguments.get("endpoint_url") else []
+    urls = failover.listed(arguments["endpoint_url"]) if arguments.get("endpoint_url") else []
+    if len(urls) == 1:
+        urls = failover.beside(urls[0])
     return client.new_client(InstalledStore, service_name, urls, session, *ours, arguments)
 
 

@@ -15,8 +15,8 @@ from fsspec.utils import isfilelike
 
 import crowfly
 from crowfly._core.buffers import view_of
-from crowfly._core.cuda.buffer import for_another_thread
 from crowfly._install import botocore_clients
+from crowfly.fsspec._coroutines import for_other_threads
 from crowfly.fsspec._files import CHUNK_BYTES, CompressedFile, ReadFile, WriteFile
 from crowfly.fsspec._names import Names, Path, Paths, each_of, s3_arguments
 from crowfly.fsspec._options import client_from
@@ -190,8 +190,7 @@ class CrowflyFileSystem(Names):
             file.write(view)
 
     def pipe(self, path: Path | dict[Any, Any], value: Any = None, **kwargs: Any) -> None:
-        given = path if isinstance(path, dict) else {path: value}
-        values = {name: for_another_thread(each, writable=False) for name, each in given.items()}
+        values = for_other_threads(path, value)
         for_each(lambda name: self.pipe_file(name, values[name], **kwargs), values, self._most_threads)
 
     def get_file(

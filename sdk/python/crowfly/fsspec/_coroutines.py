@@ -18,6 +18,12 @@ from crowfly._core.threads import Threads
 _THREADS = 32
 
 
+def for_other_threads(path: Any, value: Any) -> dict[Any, Any]:
+    """The values that pipe() was given, by path."""
+    given = path if isinstance(path, dict) else {path: value}
+    return {name: for_another_thread(each, writable=False) for name, each in given.items()}
+
+
 def _awaitable(method: str) -> Callable[..., Coroutine[Any, Any, Any]]:
     async def call(self: "Coroutines", /, *positional: Any, batch_size: int | None = None, **named: Any) -> Any:
         return await self._threads.run(functools.partial(getattr(self, method), *positional, **named))
@@ -67,13 +73,17 @@ class Coroutines(AsyncFileSystem):  # type: ignore[misc]
     _makedirs = _awaitable("makedirs")
     _mkdir = _awaitable("mkdir")
     _mv = _mv_file = _awaitable("mv")
-    _pipe = _awaitable("pipe")
     _put = _awaitable("put")
     _put_file = _awaitable("put_file")
     _rm = _awaitable("rm")
     _rm_file = _awaitable("rm_file")
     _rmdir = _awaitable("rmdir")
     _touch = _awaitable("touch")
+
+    # A tensor on a GPU must be taken on the thread whose stream has made it.
+    async def _pipe(self, path: Any, value: Any = None, batch_size: int | None = None, **kwargs: Any) -> None:
+        values = for_other_threads(path, value)
+        await self._threads.run(lambda: self.pipe(values, **kwargs))
 
     async def _pipe_file(self, path: Any, value: Any, mode: str = "overwrite", **kwargs: Any) -> None:
         value = for_another_thread(value, writable=False)
