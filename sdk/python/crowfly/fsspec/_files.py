@@ -1,8 +1,11 @@
 """Open files."""
 
+import atexit
 import errno
 import io
 import shutil
+import sys
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -15,6 +18,15 @@ from crowfly.fsspec._requests import Requests
 from crowfly.fsspec._tree import attributes_of, encryption_for, object_at
 
 CHUNK_BYTES = 8 << 20
+_PYARROW_PATIENCE_S = 0.1
+
+
+@atexit.register
+def _let_pyarrow_finish() -> None:
+    """Its threads drop a Python file just after a read returns. If the interpreter is ending by then, they abort the
+    process, and pyarrow has no call that waits for them."""
+    if "pyarrow" in sys.modules:
+        time.sleep(_PYARROW_PATIENCE_S)
 
 
 class ReadFile(AbstractBufferedFile):  # type: ignore[misc]
