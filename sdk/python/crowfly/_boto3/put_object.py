@@ -20,7 +20,7 @@ _LEAST_DIRECT_BYTES = 1 << 20  # Below this one plain PUT is faster than a reser
 _MAX_HELD_PART_BYTES = 256 << 20  # A part is written from memory, so one from a file is first read whole.
 _NOT_STORED = ("Bucket", "Key", "Body", "ContentLength")
 _PART_ARGUMENTS = frozenset({"Bucket", "Key", "UploadId", "PartNumber", "Body", "ContentLength", "ChecksumAlgorithm"})
-_PART_ALGORITHMS = ("CRC32", "CRC32C", "CRC64NVME", "SHA1", "SHA256")
+_PART_ALGORITHMS = ("CRC32", "CRC32C", "CRC64NVME", "SHA1", "SHA256", "SHA512", "XXHASH64", "XXHASH3", "XXHASH128")
 _MAX_PARTS = 10_000
 
 
