@@ -10,7 +10,7 @@ import pytest
 
 from harness.clients import CONDA, PYPI, Client
 from harness.command import Command
-from harness.objects import assert_same, random_bytes
+from harness.objects import MIB, assert_same, random_bytes
 from harness.tree import FILES, LARGE, assert_bucket_holds, assert_folder_holds, write_files
 
 PROGRAMS = Path(__file__).with_name("programs")
@@ -45,6 +45,20 @@ def test_pyarrow_keeps_a_partitioned_data_set(client, bucket, work):
     assert_same(
         Command(bucket.gateway, work).run("cat", "--path", "direct", bucket.uri(largest))[0], bucket.get(largest)
     )
+
+
+# Only HTTP, because rustls refuses a server's certificate that is also its authority's, as the tests' is.
+@pytest.mark.parametrize("either_gateway", ["gateway"], indirect=True)
+@pytest.mark.parametrize("library", ["deltalake", "obstore", "polars"])
+def test_a_library_with_a_client_in_rust_writes_and_reads(client, bucket, library):
+    before = bucket.gateway.payload_bytes()
+    client(Client, PYPI / "python")(PROGRAMS / f"with_{library}.py", bucket.name, AWS_ALLOW_HTTP="true")
+    assert bucket.gateway.payload_bytes() - before > 2 * MIB
+
+
+def test_duckdb_queries_partitions_that_it_wrote(client, bucket):
+    client(Client, PYPI / "python")(PROGRAMS / "with_duckdb.py", bucket.name, AWS_REGION="", AWS_DEFAULT_REGION="")
+    assert bucket.keys() == [f"set {number}/part=p%20{part}/data_0.parquet" for number in (0, 1) for part in (0, 1)]
 
 
 def safetensors(shapes):
