@@ -113,6 +113,36 @@ def test_ranks_and_their_workers_share_the_objects_evenly(client, corpus):
             assert alone == sorted(with_workers) == epoch(pickle.loads(pickled)) == objects[rank::3]
 
 
+def outcomes_of_a_rank(rank, client, bucket):
+    def is_accepted(**options):
+        try:
+            return bool(IterableDataset.from_prefix(f"s3://{bucket}/", client=client, shuffle=True, **options))
+        except RuntimeError as error:
+            assert "another's has" in str(error)
+            return False
+
+    outcomes = []
+    for seed, adds in ((0, False), (rank, False), (0, True)):
+        for turn in range(2):
+            if turn == rank:
+                if adds and rank == 1:
+                    client.put_object(Bucket=bucket, Key="late", Body=b"")
+                outcomes.append(is_accepted(seed=seed))
+            torch.distributed.barrier()
+    return outcomes
+
+
+def test_ranks_that_differ_in_their_objects_or_seed_are_stopped(client, bucket):
+    bucket.put("early", b"")
+    assert run_ranks(2, outcomes_of_a_rank, client, bucket.name) == [[True, True, True], [True, False, False]]
+
+
+def test_a_shuffled_data_set_is_shared_out_by_default(client, corpus):
+    bucket, objects = corpus
+    dataset = IterableDataset.from_prefix(bucket.uri("train/000"), transform=key_and_body, client=client, shuffle=True)
+    assert sorted(epoch(dataset, num_workers=2)) == objects[:10]
+
+
 def test_without_sharding_every_worker_reads_everything(client, corpus):
     bucket, objects = corpus
     dataset = IterableDataset.from_prefix(bucket.uri("train/000"), transform=key_and_body, client=client)

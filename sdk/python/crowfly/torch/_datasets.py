@@ -15,6 +15,7 @@ from botocore.config import Config
 
 import crowfly
 from crowfly._core.batches import Batch, Entry
+from crowfly.torch._agreement import require_agreement
 from crowfly.torch._epoch import Epoch, SharedEpoch
 from crowfly.torch._listing import Prefix, Source, Urls
 from crowfly.torch._location import checked_client, split_url
@@ -154,25 +155,29 @@ class IterableDataset(_Objects, torch.utils.data.IterableDataset[Any]):
     An item is a Sample, or what `transform` makes of it. The objects are listed once, when the data set is made.
     With `shuffle`, their order depends only on `seed` and set_epoch(). With `enable_sharding`, they are dealt out
     among the ranks of the default process group and then their DataLoader's workers, so that each is read once.
-    Without it, every worker of every rank yields them all. `reader_constructor` has no effect.
+    Without it, every worker of every rank yields them all. It is on by default if `shuffle` is, and otherwise off, as
+    in s3torchconnector. `reader_constructor` has no effect.
     """
 
     def __init__(
         self,
         source: Source,
         transform: Transform | None,
-        enable_sharding: bool = False,
+        enable_sharding: bool | None = None,
         shuffle: bool = False,
         seed: int = 0,
     ) -> None:
         self._client, self._listing, self._transform = source.client, source.listing(), transform
-        self._is_sharded = bool(enable_sharding)
+        self._is_sharded = bool(shuffle if enable_sharding is None else enable_sharding)
         self._seed = operator.index(seed) if shuffle else None
         self._epoch = SharedEpoch() if shuffle else Epoch()
         self._latest: Progress | None = None
         self._resumes = False  # The next pass goes on from `_latest`.
         self._rank, self._ranks = 0, 1
         self._note_rank()
+        if self._is_sharded and isinstance(source, Prefix):
+            order = f"{len(self._listing)} objects (digest {self._listing.digest[:16]}) and the seed {self._seed}"
+            require_agreement(f"s3://{source.bucket}/{source.prefix}", order)
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the order of the passes that begin from now on, in persistent workers too."""
