@@ -53,15 +53,15 @@ def test_an_acl_cannot_be_set(bucket, acl):
     assert bucket.get("key") == b"data"
 
 
-def test_an_object_takes_back_the_acl_that_it_has(bucket):
+def test_an_object_or_a_bucket_takes_back_the_acl_that_it_has(bucket):
     bucket.put("key", b"data")
     acl = bucket.get_object_acl(Key="key")
     policy = {"Owner": acl["Owner"], "Grants": acl["Grants"]}
     bucket.put_object_acl(Key="key", AccessControlPolicy=policy)
     bucket.put_object_acl(Key="key", ACL="bucket-owner-full-control")
     bucket.put_object_acl(Key="key", ACL="private")
-    with refused(*NO_ACLS):
-        bucket.put_bucket_acl(ACL="private")
+    bucket.put_bucket_acl(ACL="private")
+    bucket.put_bucket_acl(AccessControlPolicy=policy)
     everyone = {"Type": "Group", "URI": "http://acs.amazonaws.com/groups/global/AllUsers"}
     for change in (
         {"Grants": [*acl["Grants"], {"Grantee": everyone, "Permission": "READ"}]},

@@ -62,9 +62,11 @@ Task<> get_bucket_acl(Call& call, const S3Services& /*services*/) {
   co_return call.respond(owner_full_control(call.owner()));
 }
 
+// AWS refuses even this one, but Terraform's older modules set it on every bucket.
 Task<> put_bucket_acl(Call& call, const S3Services& /*services*/) {
-  co_await sets_owner_full_control(call);
-  throw acls_are_disabled();
+  const bool changes_nothing = co_await sets_owner_full_control(call);
+  if (!changes_nothing) throw acls_are_disabled();
+  call.respond({200});
 }
 
 Task<> get_object_acl(Call& call, const S3Services& services) {

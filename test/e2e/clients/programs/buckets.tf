@@ -67,6 +67,11 @@ resource "aws_s3_bucket_ownership_controls" "it" {
   }
 }
 
+resource "aws_s3_bucket_acl" "it" {
+  bucket = aws_s3_bucket.it.id
+  acl    = "private"
+}
+
 resource "aws_s3_bucket_cors_configuration" "it" {
   bucket = aws_s3_bucket.it.id
   cors_rule {
