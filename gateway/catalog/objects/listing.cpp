@@ -17,11 +17,13 @@ struct ListedRow {
   WallTime modified_at;
   sql::Bytes attributes;
 };
-// Enough of the attributes for the storage class. SQLite's substr() makes NULL of an empty blob.
-const std::string kListedColumns =
-    "key, size, etag, checksum, modified_at, coalesce(substr(attributes, 1, 40), attributes)";
+// The storage class is at the start of the attributes. In SQLite it costs more to cut them short than to read them.
 const sql::Scan<ListedRow(layout::BucketId, sql::Bytes)> kObjectsFrom{
-    {kObjects}, "SELECT " + kListedColumns + " FROM objects WHERE bucket = $1 AND key >= $2 ORDER BY key"};
+    {kObjects},
+    sql::Sql("SELECT key, size, etag, checksum, modified_at, attributes FROM objects WHERE bucket = $1 AND key >= $2 "
+             "ORDER BY key",
+             "SELECT key, size, etag, checksum, modified_at, substr(attributes, 1, 40) FROM objects "
+             "WHERE bucket = $1 AND key >= $2 ORDER BY key")};
 
 struct ListedVersionRow {
   sql::Bytes key;
@@ -30,7 +32,10 @@ struct ListedVersionRow {
   VersionId version{};
   VersionId row{};
 };
-const std::string kListedVersions = "SELECT " + kListedColumns + ", version, row FROM ";
+// The substr() of SQLite makes NULL of an empty blob.
+const std::string kListedVersions =
+    "SELECT key, size, etag, checksum, modified_at, coalesce(substr(attributes, 1, 40), attributes), version, row "
+    "FROM ";
 const sql::Scan<ListedVersionRow(layout::BucketId, sql::Bytes, uint64_t)> kVersionsFrom{
     {kObjects, kHistory},
     steps::merge_versions({kListedVersions + "objects WHERE bucket = $1 AND key >= $2 AND (key > $2 OR row < $3)",
