@@ -94,7 +94,7 @@ Strings seeds() {
       seed("a/b", R"("Effect":"Allow","Action":"s3:List*","Resource":"arn:aws:s3:::buc*",)"
                   R"("Condition":{"StringLike":{"s3:prefix":"a/*"},"NumericLessThan":{"s3:max-keys":10}})"),
       seed("KEY", R"("Effect":"Allow","Action":["s3:*","s3:RestoreObject","kms:Decrypt"],)"
-                  R"("Resource":"arn:aws:s3:::bucket/${aws:username, 'x'}/${*}*",)"
+                  R"("Resource":["arn:aws:s3:::bucket","arn:aws:s3:::bucket/${aws:username, 'x'}/${*}*"],)"
                   R"("Condition":{"StringEqualsIgnoreCase":{"s3:prefix":"${aws:userid}/"}})"),
       seed("10.0.0.1", denies_all + R"({"NotIpAddress":{"aws:SourceIp":["10.0.0.0/8","2001:db8::/32"]}})"),
       seed("86400", denies_all + R"({"DateGreaterThan":{"aws:CurrentTime":"2027-01-31T12:00:00Z"}})"),

@@ -20,7 +20,7 @@ constexpr seconds kShortestSession = std::chrono::minutes(15);
 constexpr seconds kUsualSession = std::chrono::hours(1);
 constexpr seconds kLongestSession = std::chrono::hours(12);
 
-XmlElement in_sts_namespace(XmlElement element) {
+XmlElement& in_sts_namespace(XmlElement& element) {
   element.set_attribute("xmlns", "https://sts.amazonaws.com/doc/2011-06-15/");
   return element;
 }

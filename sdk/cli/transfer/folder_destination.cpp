@@ -158,7 +158,7 @@ class FolderDestination final : public TransferDestination {
       }
       visit({name, static_cast<uint64_t>(status.st_size), modified_ns(status), stamp_of(status)});
     };
-    Walk{run_.options.filters, /*follows_links=*/false, add, [](const Error& error) { throw error; }}.run(top_);
+    Walk{run_.options.filters, /*follows_links=*/false, add, [](const Error& error) { throw Error(error); }}.run(top_);
   }
 
   void remove(const Original& listed) override {
