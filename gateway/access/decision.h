@@ -17,13 +17,14 @@ struct Caller {
     auth::Session session;
     std::string token;
     std::optional<Policy> policy;
-    protocol::DirectAccess parents_direct{};
+    std::shared_ptr<const Caller> parent;
   };
 
   const sigv4::AccessKey& signing_key() const { return temporary ? temporary->session.key : key; }
   bool has_policy() const { return policy || (temporary && temporary->policy); }
 
   sigv4::AccessKey key;
+  std::string edition;  // Of its secret. A temporary key ends when this changes.
   std::string old_secret;
   WallTime old_until;
   WallTime expires_at;

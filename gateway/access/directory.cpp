@@ -46,8 +46,8 @@ std::shared_ptr<BucketAccess> access_to(const BucketRules& rules, bool always_en
   access->scheme = bucket.scheme;
   access->share = share_of(rules.owner);
   access->policy_feed = rules.policy_feed;
-  access->encrypts = rules.encryption || always_encrypts;
   access->encryption = EncryptionRule::of(rules.encryption.value_or(""));
+  access->encrypts = access->encryption.encrypts || always_encrypts;
   if (rules.policy) {
     access->policy =
         stored_policy("the bucket " + bucket.name, [&] { return Policy::for_bucket(*rules.policy, bucket.name); });
@@ -64,13 +64,14 @@ std::shared_ptr<BucketAccess> access_to(const BucketRules& rules, bool always_en
 
 // The devices cannot judge by a policy, so it gets no more of them than it has a use for.
 protocol::DirectAccess most_direct_under(const Policy& policy) {
-  const auto may = [&](Action action) { return policy.at_best(nullptr, "", action) != Policy::Verdict::silent; };
-  if (may("PutObject")) return protocol::DirectAccess::write;
-  return may("GetObject") || may("GetObjectVersion") ? protocol::DirectAccess::read : protocol::DirectAccess::none;
+  if (policy.has_use_for("PutObject")) return protocol::DirectAccess::write;
+  return policy.has_use_for("GetObject") || policy.has_use_for("GetObjectVersion") ? protocol::DirectAccess::read
+                                                                                   : protocol::DirectAccess::none;
 }
 
-std::shared_ptr<Caller> narrowed(const Caller& parent, auth::Session session, std::string token) {
-  auto caller = std::make_shared<Caller>(parent);
+std::shared_ptr<Caller> narrowed(const std::shared_ptr<const Caller>& parent, auth::Session session,
+                                 std::string token) {
+  auto caller = std::make_shared<Caller>(*parent);
   caller->role = Role::user;
   caller->old_secret.clear();
   std::optional<Policy> policy;
@@ -78,7 +79,7 @@ std::shared_ptr<Caller> narrowed(const Caller& parent, auth::Session session, st
     policy = stored_policy("the temporary key " + session.key.id, [&] { return Policy::for_key(session.policy); });
     caller->direct = std::min(caller->direct, most_direct_under(*policy));
   }
-  caller->temporary = Caller::Temporary{std::move(session), std::move(token), std::move(policy), parent.direct};
+  caller->temporary = Caller::Temporary{std::move(session), std::move(token), std::move(policy), parent};
   return caller;
 }
 
@@ -117,6 +118,7 @@ std::shared_ptr<Caller> Directory::caller_of(const KeyHolder& holder) const {
     auto secret = keyring_.unseal(Keyring::Purpose::access_secret, key.sealed_secret);
     if (!secret) return nullptr;
     caller->key = {key.id, std::move(*secret)};
+    caller->edition = key.sealed_secret;
     caller->role = key.is_admin ? Role::admin : Role::user;
     caller->direct_priority = direct_priority_of(lineage);
   }
@@ -164,13 +166,13 @@ Task<std::shared_ptr<const Caller>> Directory::temporary_caller(std::string acce
         "The session token is not one that this cluster issued with that access key. A lasting key takes no token.");
   }
   const auto parent = co_await caller(session->parent_id);
-  if (!parent || !session->is_under(parent->key)) {
+  if (!parent || !session->is_under(parent->key, parent->edition)) {
     throw Error(Code::invalid_access_key_id,
-                "The temporary key has ended, because the key that made it was deleted or rotated.",
+                "The temporary key has ended, because the key that made it was deleted, was rotated or has expired.",
                 {{"AWSAccessKeyId", access_key}});
   }
   const size_t policy_bytes = token.size() + (parent->policy ? kMaxPolicyBytes : 0);
-  std::shared_ptr<const Caller> found = narrowed(*parent, std::move(*session), token);
+  std::shared_ptr<const Caller> found = narrowed(parent, std::move(*session), token);
   temporary_callers_.add(token, access_version, found, policy_bytes);
   co_return found;
 }

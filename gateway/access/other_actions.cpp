@@ -42,7 +42,15 @@ constexpr std::string_view kOtherActions =
     "updatebucketmetadatainventorytableconfiguration updatebucketmetadatajournaltableconfiguration updatejobpriority "
     "updatejobstatus updateobjectencryption updatestoragelensgroup ";
 
+constexpr std::string_view kOtherServices =
+    "account admin athena cloudwatch dynamodb ec2 ecr glue iam kms lambda logs organizations s3-object-lambda "
+    "s3-outposts s3express s3tables sagemaker secretsmanager sns sqs ssm sts";
+
 }  // namespace
+
+bool is_other_service(std::string_view name) {
+  return std::ranges::count(platform::split_list(kOtherServices, ' '), name) > 0;
+}
 
 bool matches_other_action(std::string_view pattern) {
   return std::ranges::any_of(platform::split_list(kOtherActions, ' '),

@@ -8,4 +8,7 @@ namespace crowfly::gateway::access {
 // they match no request. Knowing them is what tells them from a misspelt action.
 bool matches_other_action(std::string_view pattern);
 
+// Whether it is one of the services that a policy for S3 often also names, such as kms.
+bool is_other_service(std::string_view name);
+
 }  // namespace crowfly::gateway::access

@@ -1,5 +1,7 @@
 #include "gateway/access/policy.h"
 
+#include "gateway/access/wildcard.h"
+
 namespace crowfly::gateway::access {
 
 Policy Policy::denying_all() {
@@ -53,6 +55,32 @@ Policy::Verdict Policy::at_best(const Account* account, std::string_view access_
     verdict = std::max(verdict, statement.verdict_for(account, access_key));
   }
   return verdict;
+}
+
+bool Policy::has_use_for(Action action) const {
+  // A pattern without a ? that matches another's text matches all that the other does.
+  const auto is_denied = [&](std::string_view allowed) {
+    const auto covers = [&](const Pattern& one) {
+      return one.outline() == "*/*" ||
+             (one.outline().find('?') == std::string::npos && matches(one.outline(), allowed));
+    };
+    return std::ranges::any_of(statements_, [&](const Statement& one) {
+      return one.denies && one.actions[action.index()] && one.conditions.empty() && !one.is_for_other_resources &&
+             std::ranges::any_of(one.resources, covers);
+    });
+  };
+  return std::ranges::any_of(statements_, [&](const Statement& one) {
+    if (one.denies || !one.actions[action.index()]) return false;
+    return one.is_for_other_resources ? !is_denied("*")
+                                      : !std::ranges::all_of(one.resources, is_denied, &Pattern::outline);
+  });
+}
+
+bool Policy::denies_assume_role(const Facts& facts) const {
+  return std::ranges::any_of(statements_, [&](const Statement& one) {
+    return one.denies && one.covers_assume_role &&
+           std::ranges::all_of(one.conditions, [&](const Condition& condition) { return condition.holds(facts); });
+  });
 }
 
 }  // namespace crowfly::gateway::access

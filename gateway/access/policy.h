@@ -53,6 +53,7 @@ class Policy {
     std::vector<Pattern> resources;
     bool is_for_other_resources = false;
     std::vector<Condition> conditions;
+    bool covers_assume_role = false;
     bool is_about_other_things = false;  // All its actions, or all its resources, are ones that only AWS has.
   };
 
@@ -64,6 +65,9 @@ class Policy {
   Verdict judge(const Question& question) const;
   // The best that it could say of the action, on some resource and under some conditions.
   Verdict at_best(const Account* account, std::string_view access_key, Action action) const;
+  // For a key's policy. Whether it allows the action on something that it does not plainly deny.
+  bool has_use_for(Action action) const;
+  bool denies_assume_role(const Facts& facts) const;  // That needs no Allow, since it can only narrow.
   const std::vector<Statement>& statements() const { return statements_; }
   bool is_public() const { return is_public_; }
   bool asks_about(Fact::Kind kind) const { return (kinds_asked_ >> static_cast<unsigned>(kind) & 1U) != 0; }

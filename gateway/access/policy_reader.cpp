@@ -96,7 +96,10 @@ class Policy::Reader {
     read_principals(json, statement);
     read_actions(json, statement);
     read_resources(json, statement);
-    if (json.contains("Condition")) read_conditions(json.at("Condition"), statement);
+    // Another service's conditions have keys of its own, and nothing would ask them.
+    const bool is_judged =
+        bucket_ || !statement.is_about_other_things || (statement.denies && statement.covers_assume_role);
+    if (json.contains("Condition") && is_judged) read_conditions(json.at("Condition"), statement);
     return statement;
   }
 
@@ -137,40 +140,51 @@ class Policy::Reader {
         " is not *, an account's number, arn:aws:iam::TENANT:root or arn:aws:iam::TENANT:user/ACCESS_KEY");
   }
 
-  // A key's policy from AWS often also allows things in other services. To pass over those, or over a misspelt service,
-  // takes no protection away.
-  bool may_name_other_services(const Statement& statement, bool is_not) const {
-    return !bucket_ && !statement.denies && !is_not;
+  // A key's policy from AWS often also speaks of other services. Where a misspelt one would take protection away, only
+  // those that are known will do.
+  bool is_of_other_service(std::string_view service, bool protects) const {
+    return !bucket_ && service != "s3" && (protects ? is_other_service(service) : is_name(service));
   }
 
   void read_actions(const Json& json, Statement& statement) const {
     const auto [actions, is_not] = either(json, "Action");
+    bool lists_everything = false;
     for (const std::string& text : texts_in(*actions, "an action")) {
       const std::string pattern = platform::lower_case(text);
+      lists_everything |= pattern == "*";
+      statement.covers_assume_role |= matches(pattern, "sts:assumerole");
       Actions listed;
       for (size_t index = 0; index < kActionNames.size(); ++index)
         listed[index] = matches(pattern, "s3:" + platform::lower_case(kActionNames[index]));
       if (listed.none()) {
         const size_t colon = pattern.find(':');
-        const bool is_of_other_service =
-            colon != pattern.npos && is_name(pattern.substr(0, colon)) && !pattern.starts_with("s3:");
-        if (is_of_other_service ? may_name_other_services(statement, is_not) : matches_other_action(pattern)) continue;
+        if (colon != pattern.npos && is_of_other_service(pattern.substr(0, colon), statement.denies != is_not))
+          continue;
+        if (matches_other_action(pattern)) continue;
         throw malformed_policy("the action " + text + " is not one of S3's");
       }
       statement.actions |= listed;
       if (!is_not) statement.listed_actions.push_back(listed);
     }
     if (is_not) statement.actions.flip();
-    statement.is_about_other_things = !is_not && statement.actions.none();
+    statement.covers_assume_role = !bucket_ && statement.covers_assume_role != is_not;
+    statement.is_about_other_things = statement.actions.none() && (!is_not || (!bucket_ && !lists_everything));
   }
 
   void read_resources(const Json& json, Statement& statement) {
+    constexpr std::string_view kInAnyPartition = "arn:*:s3:::";
     const auto [resources, is_not] = either(json, "Resource");
     statement.is_for_other_resources = is_not;
-    for (const std::string& text : texts_in(*resources, "a resource")) {
-      if (text.starts_with("arn:aws:") && !text.starts_with("arn:aws:s3:") &&
-          may_name_other_services(statement, is_not))
+    bool names_a_role = false;
+    for (std::string text : texts_in(*resources, "a resource")) {
+      if (text.starts_with(kInAnyPartition)) text.replace(0, kInAnyPartition.size(), kArnPrefix);
+      const auto fields = platform::split_list(text, ':');
+      const bool is_arn = fields.size() > 2 && fields[0] == "arn" && !text.starts_with(kArnPrefix);
+      names_a_role |= text == "*" || (is_arn && fields[2] == "iam");
+      if (is_arn && (is_of_other_service(fields[2], statement.denies != is_not) ||
+                     (!bucket_ && fields.back().starts_with("accesspoint/")))) {
         continue;
+      }
       if (text != "*" && (!text.starts_with(kArnPrefix) || text == kArnPrefix)) {
         throw malformed_policy("the resource \"" + text +
                                "\" is not *, arn:aws:s3:::BUCKET or arn:aws:s3:::BUCKET/KEY");
@@ -185,7 +199,9 @@ class Policy::Reader {
       count_cost(text);
       statement.resources.push_back(std::move(resource));
     }
-    statement.is_about_other_things |= statement.resources.empty();
+    // Roles are only labels, so to deny one is to deny them all.
+    statement.covers_assume_role &= is_not || names_a_role;
+    statement.is_about_other_things |= !is_not && statement.resources.empty();
   }
 
   void read_conditions(const Json& json, Statement& statement) {

@@ -24,11 +24,22 @@ std::string resource_of(const Call& call, const BucketAccess* bucket, const Ask&
   return ask.key.empty() ? name : std::string(name).append("/").append(ask.key);
 }
 
+// A policy can tell a temporary key from its parent, and must not thereby give it more. So both must pass.
+template <class Passes>
+bool passes_with_parent(const Call& call, const BucketAccess* bucket, const Ask& ask, const Passes& passes) {
+  const auto as = [&](const access::Caller* caller) {
+    const auto facts = [&](const Fact& fact) { return fact_of(call, caller, bucket, ask, fact); };
+    return passes(caller, std::cref(facts));
+  };
+  return as(call.caller.get()) && (!call.caller || !call.caller->temporary || as(call.caller->temporary->parent.get()));
+}
+
 bool is_allowed(const Call& call, const BucketAccess* bucket, const Ask& ask) {
   const bool has_policy = (call.caller && call.caller->has_policy()) || (bucket != nullptr && bucket->policy);
-  const auto facts = [&](const Fact& fact) { return fact_of(call, bucket, ask, fact); };
-  if (!has_policy) return access::allows(call.caller.get(), bucket, ask.action, "", std::cref(facts));
-  return access::allows(call.caller.get(), bucket, action_of(ask), resource_of(call, bucket, ask), std::cref(facts));
+  const std::string resource = has_policy ? resource_of(call, bucket, ask) : "";
+  return passes_with_parent(call, bucket, ask, [&](const access::Caller* caller, const access::Facts& facts) {
+    return access::allows(caller, bucket, has_policy ? action_of(ask) : ask.action, resource, facts);
+  });
 }
 
 void require_allowed(Call& call, const BucketAccess* bucket, const Ask& ask) {
@@ -165,9 +176,17 @@ void require(Call& call, const BucketAccess& bucket, const Ask& ask) { require_a
 
 void require_not_denied(Call& call, const Ask& ask) {
   const BucketAccess* bucket = call.rules.get();
-  const auto facts = [&](const Fact& fact) { return fact_of(call, bucket, ask, fact); };
-  if (access::denies(call.caller.get(), *bucket, action_of(ask), resource_of(call, bucket, ask), std::cref(facts)))
-    throw denial(call, bucket, ask);
+  const auto is_not_denied = [&](const access::Caller* caller, const access::Facts& facts) {
+    return !access::denies(caller, *bucket, action_of(ask), resource_of(call, bucket, ask), facts);
+  };
+  if (!passes_with_parent(call, bucket, ask, is_not_denied)) throw denial(call, bucket, ask);
+}
+
+void require_may_assume_role(Call& call) {
+  const Ask nothing{"GetObject"};
+  const auto facts = [&](const Fact& fact) { return fact_of(call, call.caller.get(), nullptr, nothing, fact); };
+  if (call.caller->policy && call.caller->policy->denies_assume_role(std::cref(facts)))
+    throw lacks(call, "a key whose policy does not deny sts:AssumeRole");
 }
 
 void require_write(Call& call, std::string_view key, const Fields& headers) {

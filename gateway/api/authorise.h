@@ -65,6 +65,7 @@ bool may(const Call& call, const access::BucketAccess& bucket, const Ask& ask);
 bool may_list(const Call& call, const access::BucketAccess& bucket, std::string_view key);
 void require(Call& call, const access::BucketAccess& bucket, const Ask& ask);
 void require_not_denied(Call& call, const Ask& ask);  // For an action that needs no Allow of its own.
+void require_may_assume_role(Call& call);             // Likewise.
 // With all that its headers ask for besides: tags and locks.
 void require_write(Call& call, std::string_view key, const Fields& headers);
 // A part is judged by the encryption and tags of its upload, since its own request does not have those.

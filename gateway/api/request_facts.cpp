@@ -29,10 +29,10 @@ Values signature_age(const Call& call) {
   return {std::to_string(std::max<int64_t>(0, (call.arrived_at - signed_at).count()))};
 }
 
-Values of_caller(const Call& call, Fact::Kind kind) {
-  if (!call.caller && kind == Fact::Kind::principal_type) return {"Anonymous"};
-  if (!call.caller) return kind == Fact::Kind::principal_account ? Values{"anonymous"} : Values();
-  const access::Caller& caller = *call.caller;
+Values of_caller(const Call& call, const access::Caller* known, Fact::Kind kind) {
+  if (known == nullptr && kind == Fact::Kind::principal_type) return {"Anonymous"};
+  if (known == nullptr) return kind == Fact::Kind::principal_account ? Values{"anonymous"} : Values();
+  const access::Caller& caller = *known;
   switch (kind) {
     case Fact::Kind::principal_account:
       return {caller.account.number};
@@ -69,7 +69,8 @@ Values of_lock(const Lock& lock, Fact::Kind kind) {
 
 }  // namespace
 
-Values fact_of(const Call& call, const access::BucketAccess* bucket, const Ask& ask, const Fact& fact) {
+Values fact_of(const Call& call, const access::Caller* caller, const access::BucketAccess* bucket, const Ask& ask,
+               const Fact& fact) {
   const Fields& headers = ask.headers != nullptr ? *ask.headers : call.headers;
   const auto request_tags = [&] { return ask.request_tags != nullptr ? *ask.request_tags : tags_in(headers); };
   Values values;
@@ -90,7 +91,7 @@ Values fact_of(const Call& call, const access::BucketAccess* bucket, const Ask& 
     case Fact::Kind::time:
       return {std::to_string(platform::now().time_since_epoch().count())};
     case Fact::Kind::resource_account:
-      return {bucket != nullptr ? bucket->owner.number : call.caller->account.number};
+      return {bucket != nullptr ? bucket->owner.number : caller->account.number};
     case Fact::Kind::version_id:
       return ask.version ? Values{to_text(*ask.version)} : Values();
     case Fact::Kind::http_header:
@@ -109,7 +110,7 @@ Values fact_of(const Call& call, const access::BucketAccess* bucket, const Ask& 
       for (auto& [name, value] : request_tags()) values.push_back(std::move(name));
       return values;
     default:
-      return of_caller(call, fact.kind);
+      return of_caller(call, caller, fact.kind);
   }
 }
 

@@ -9,22 +9,22 @@ namespace {
 
 constexpr uint64_t kTokenFormat = 1;
 
-std::string check_of(const sigv4::AccessKey& parent, const sigv4::AccessKey& temporary) {
+std::string check_of(const sigv4::AccessKey& parent, std::string_view edition, const sigv4::AccessKey& temporary) {
   constexpr size_t kBytes = 16;
-  return sigv4::hmac_sha256(parent.secret, "session " + temporary.id).substr(0, kBytes);
+  return sigv4::hmac_sha256(parent.secret, ("session " + temporary.id).append(edition)).substr(0, kBytes);
 }
 
 }  // namespace
 
-Session Session::under(const sigv4::AccessKey& parent) {
+Session Session::under(const sigv4::AccessKey& parent, std::string_view edition) {
   Session session{new_access_key(), parent.id};
   session.key.id.replace(0, 2, "CT");  // To tell it from a lasting key at a glance.
-  session.parent_check = check_of(parent, session.key);
+  session.parent_check = check_of(parent, edition, session.key);
   return session;
 }
 
-bool Session::is_under(const sigv4::AccessKey& parent) const {
-  return platform::same_secret(parent_check, check_of(parent, key));
+bool Session::is_under(const sigv4::AccessKey& parent, std::string_view edition) const {
+  return platform::same_secret(parent_check, check_of(parent, edition, key));
 }
 
 std::string seal_token(const Keyring& keyring, const Session& session) {

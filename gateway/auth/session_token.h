@@ -9,10 +9,10 @@ namespace crowfly::gateway::auth {
 
 struct Session {
   // With a new id and secret.
-  static Session under(const sigv4::AccessKey& parent);
+  static Session under(const sigv4::AccessKey& parent, std::string_view edition);
 
-  // Whether the parent still has the secret that it had.
-  bool is_under(const sigv4::AccessKey& parent) const;
+  // Whether the parent still has the secret that it had, in the same edition.
+  bool is_under(const sigv4::AccessKey& parent, std::string_view edition) const;
 
   sigv4::AccessKey key;
   std::string parent_id;

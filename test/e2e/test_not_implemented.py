@@ -53,7 +53,9 @@ def test_a_feature_that_cannot_be_turned_on(untouched, name):
 
 
 @pytest.mark.parametrize(
-    "query", [{"not-yet-invented": ""}, {"Tagging": "1"}, {"versionid": "1"}, {"partNumber": "1"}], ids=str
+    "query",
+    [{"not-yet-invented": ""}, {"Tagging": "1"}, {"version_id": "1"}, {"append": "true"}, {"partNumber": "1"}],
+    ids=str,
 )
 def test_a_write_with_an_unknown_or_misspelt_subresource(gateway, untouched, query):
     for method in ("PUT", "POST", "DELETE"):
@@ -61,6 +63,15 @@ def test_a_write_with_an_unknown_or_misspelt_subresource(gateway, untouched, que
             assert untouched.request(method, key, query=query).error == NOT_IMPLEMENTED, (method, key)
     assert gateway.request("PUT", "/never-made", query=query).error == NOT_IMPLEMENTED
     assert gateway.request("HEAD", "/never-made").status == 404
+
+
+def test_a_write_that_has_lost_what_made_it_another_operation(untouched):
+    for method, name in (("PUT", "CopyObject"), ("DELETE", "AbortMultipartUpload"), ("DELETE", "DeleteObjectTagging")):
+        assert untouched.request(method, "key", query={"x-id": name}).error == NOT_IMPLEMENTED
+    assert untouched.request("DELETE", "key", query={"upload-id": "1"}).error == NOT_IMPLEMENTED
+    assert untouched.request("DELETE", query={"id": "1"}).error == NOT_IMPLEMENTED
+    for name in ("x-amz-rename-source", "x-amz-copy-source-range"):
+        assert untouched.request("PUT", "key", headers={name: "1"}).error == NOT_IMPLEMENTED
 
 
 def test_a_refusal_is_counted_under_its_own_name(gateway, bucket):

@@ -8,7 +8,7 @@ import pytest
 from harness import wire
 from harness.browser import visit
 from harness.objects import Bucket, Upload, refused
-from harness.tenants import admin, anonymous, assume, new_key, policy, seen_by, set_policy, statement
+from harness.tenants import admin, anonymous, assume, call, new_key, policy, seen_by, set_policy, statement
 
 DENIED = 403, "AccessDenied"
 MALFORMED = 400, "MalformedPolicy"
@@ -54,7 +54,11 @@ def test_actions_that_only_aws_has_are_accepted_and_match_nothing(gateway, bucke
     with refused(*MALFORMED):
         set_policy(bucket, statement("Deny", "RestoreObjects", who="*"))
     of_kms = {"Effect": "Allow", "Action": "kms:Decrypt", "Resource": "arn:aws:kms:us-east-1:111122223333:key/1"}
-    key = new_key(gateway, "root", policy=policy(of_kms, statement("Allow", "RestoreObject")))
+    of_kms["Condition"] = {"StringEquals": {"kms:ViaService": "s3.us-east-1.amazonaws.com"}}
+    access_point = statement("Allow", "*") | {"Resource": "arn:aws:s3:us-east-1:111122223333:accesspoint/a/object/*"}
+    misspelt = policy({"Effect": "Deny", "Action": "s4:*", "Resource": "*"})
+    assert call(gateway, "create-key", policy=misspelt).error == MALFORMED
+    key = new_key(gateway, "root", policy=policy(of_kms, access_point, statement("Allow", "RestoreObject")))
     assert seen_by(key, bucket).request("GET", "key").error == DENIED
     admin(gateway, "set-key", access_key=key.access_key, policy=policy(of_kms, statement("Allow", "GetObject")))
     assert seen_by(key, bucket).get("key") == b"data"

@@ -93,6 +93,48 @@ def test_a_session_policy_adds_nothing_and_the_parents_rights_are_those_of_now(g
     assert seen.request("GET", "other/a").error == DENIED
 
 
+def test_a_policy_that_tells_it_from_its_parent_gives_it_no_more(gateway, owned):
+    guest = new_key(gateway)
+    set_policy(
+        owned,
+        statement("Deny", "GetObject", who="*", Condition={"Null": {"aws:TokenIssueTime": "true"}}),
+        statement(
+            "Allow",
+            "ListBucket",
+            who=principal(guest),
+            Condition={"StringEquals": {"aws:PrincipalType": "AssumedRole"}},
+        ),
+    )
+    assert seen_by(assume(owned.gateway), owned).request("GET", "job/a").error == DENIED
+    assert seen_by(assume(guest), owned).request("GET").error == DENIED
+
+
+@pytest.mark.parametrize(
+    ("denial", "may_assume"),
+    [
+        ({"Action": "sts:AssumeRole", "Resource": "*"}, False),
+        ({"Action": "sts:*", "Resource": "arn:aws:iam::000000000001:role/job"}, False),
+        ({"NotAction": "s3:*", "NotResource": "arn:aws:s3:::bucket"}, False),
+        ({"Action": "sts:*", "Resource": "*", "Condition": {"IpAddress": {"aws:SourceIp": "192.0.2.0/24"}}}, True),
+        ({"Action": "*", "Resource": "arn:*:s3:::bucket/*"}, True),
+        ({"Action": "iam:*", "Resource": "*", "Condition": {"Null": {"iam:PolicyARN": "true"}}}, True),
+    ],
+    ids=range(6),
+)
+def test_a_keys_policy_can_deny_assuming(gateway, denial, may_assume):
+    key = new_key(gateway, policy=policy(statement("Allow", "*"), {"Effect": "Deny"} | denial))
+    assert sts_by_hand(key, Action="AssumeRole").status == (200 if may_assume else 403)
+    assert key.request("GET", "/").status == sts_by_hand(key, Action="GetCallerIdentity").status == 200
+
+
+def test_it_stays_ended_when_its_expired_parent_is_prolonged(gateway, owned):
+    seen = seen_by(assume(owned.gateway), owned)
+    for ms, status in ((3_600_000, 200), (0, 403), (3_600_000, 403)):
+        admin(gateway, "set-key", access_key=owned.gateway.access_key, expires_in_ms=ms)
+        assert seen.request("GET").status == status
+    assert seen_by(assume(owned.gateway), owned).request("GET").status == owned.request("GET").status == 200
+
+
 def test_it_has_no_admin_rights_and_cannot_assume_again(gateway, owned):
     for parent in (gateway, new_key(gateway, owned.gateway.tenant, admin=True)):
         temporary = assume(parent)
@@ -204,6 +246,9 @@ def test_it_gets_no_more_of_the_devices_than_it_can_use(gateway, owned):
         {"read"},
     )
     assert assume(gateway, job(owned, ["DeleteObject"])).request("GET", "/_crowfly/v1/devices").error == DENIED
+    assert host_names(statement("Allow", "*"), statement("Deny", "Put*")) == {"read"}
+    assert host_names(job(owned), statement("Deny", "PutObject", f"{owned.name}/*")) == {"read"}
+    assert host_names(job(owned), statement("Deny", "PutObject", f"{owned.name}/job/a*")) == {"write"}
     assert assume(new_key(gateway)).request("GET", "/_crowfly/v1/devices").error == DENIED
 
 

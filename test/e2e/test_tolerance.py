@@ -13,7 +13,16 @@ CLASSES = ["REDUCED_REDUNDANCY", "STANDARD_IA", "ONEZONE_IA", "INTELLIGENT_TIERI
 AES256 = {"ApplyServerSideEncryptionByDefault": {"SSEAlgorithm": "AES256"}}
 
 
-@pytest.mark.parametrize("query", [{"job": "7"}, {"id": "3", "prefix": "p"}, {"response-other": "x"}], ids=str)
+@pytest.mark.parametrize(
+    "query",
+    [
+        {"job": "7"},
+        {"id": "3", "prefix": "p"},
+        {"session": "a", "part": "3", "location": "eu"},
+        {"response-other": "x"},
+    ],
+    ids=str,
+)
 def test_an_applications_own_parameter_changes_nothing(bucket, query):
     assert bucket.request("PUT", "key", query=query, body=b"data").status == 200
     assert bucket.request("GET", "key", query=query).body == b"data"
@@ -22,7 +31,7 @@ def test_an_applications_own_parameter_changes_nothing(bucket, query):
     assert bucket.keys() == []
 
 
-@pytest.mark.parametrize("query", [{"1700000000": ""}, {"session": "a"}, {"part": "3"}, {"location": "eu"}], ids=str)
+@pytest.mark.parametrize("query", [{"1700000000": ""}, {"policy": ""}, {"select": "1"}, {"restore": "1"}], ids=str)
 def test_a_read_also_ignores_what_could_be_a_subresource_of_a_write(bucket, query):
     bucket.put("key", b"data")
     assert bucket.request("GET", "key", query=query).body == b"data"
@@ -155,19 +164,22 @@ def test_a_storage_class_on_the_direct_path_and_one_that_does_not_exist(bucket, 
         AES256 | {"BucketKeyEnabled": True},
         AES256 | {"BucketKeyEnabled": False, "BlockedEncryptionTypes": {"EncryptionType": ["NONE"]}},
         AES256 | {"BucketKeyEnabled": True, "BlockedEncryptionTypes": {"EncryptionType": ["SSE-C"]}},
+        {"BucketKeyEnabled": False, "BlockedEncryptionTypes": {"EncryptionType": ["NONE"]}},
     ],
-    ids=["bucket key", "none blocked", "SSE-C blocked"],
+    ids=["bucket key", "none blocked", "SSE-C blocked", "no default"],
 )
 def test_an_encryption_rule_reads_back(bucket, rule):
     bucket.put_bucket_encryption(ServerSideEncryptionConfiguration={"Rules": [rule]})
     assert bucket.get_bucket_encryption()["ServerSideEncryptionConfiguration"] == {"Rules": [rule]}
+    assert ("ServerSideEncryption" in bucket.put("key", b"")) == (rule.items() >= AES256.items())
 
 
 def test_a_bucket_that_blocks_customer_keys_takes_no_new_such_object(tls_gateway, work):
     bucket, key = Bucket(tls_gateway), {"SSECustomerAlgorithm": "AES256", "SSECustomerKey": bytes(range(32))}
     bucket.put("old", b"data", **key)
     rule = {"BlockedEncryptionTypes": {"EncryptionType": ["SSE-C"]}}
-    bucket.put_bucket_encryption(ServerSideEncryptionConfiguration={"Rules": [rule]})
+    for one in (AES256, rule):
+        bucket.put_bucket_encryption(ServerSideEncryptionConfiguration={"Rules": [one]})
     assert bucket.put("plain", b"data")["ServerSideEncryption"] == "AES256"
     for write in (
         lambda: bucket.put("new", b"data", **key),
@@ -198,6 +210,7 @@ def test_versioning_lifecycle_and_region_read_back(gateway, bucket):
 
     gateway.s3.create_bucket(Bucket=bucket.name + "-eu", CreateBucketConfiguration={"LocationConstraint": "EU"})
     assert gateway.s3.get_bucket_location(Bucket=bucket.name + "-eu")["LocationConstraint"] == "EU"
+    assert gateway.s3.head_bucket(Bucket=bucket.name + "-eu")["BucketRegion"] == "eu-west-1"
 
 
 def test_an_md5_is_a_checksum_too(bucket):

@@ -142,7 +142,13 @@ Task<> set_key(Call& call, const AdminServices& services) {
   const auto change = co_await receive_key_change(call, services);
   auto changed = services.catalog.access.change_key(change.access_key, [&](KeyRecord* key) {
     require_manager(call, key);
-    if (key != nullptr) apply(call, change, *key);
+    if (key == nullptr) return;
+    // Sealing its secret anew keeps its temporary keys from coming back to life with it.
+    if (key->expires_at <= wall_time()) {
+      const auto secret = services.keyring.unseal(Keyring::Purpose::access_secret, key->sealed_secret);
+      if (secret) key->sealed_secret = sealed(services, *secret);
+    }
+    apply(call, change, *key);
   });
   const KeyRecord key = co_await changed;
   services.host_names.limit_key(key.id, key.direct, key.expires_at, /*replaces=*/true);

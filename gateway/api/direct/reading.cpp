@@ -82,7 +82,7 @@ Task<> list_devices(Call& call, const DirectServices& services) {
       const auto record = std::ranges::find(cluster.devices, device.id, &DeviceRecord::id);
       return record == cluster.devices.end() || !reaches_pool(caller, record->pool);
     });
-    names.limit_key(caller.key.id, caller.temporary ? caller.temporary->parents_direct : caller.direct,
+    names.limit_key(caller.key.id, caller.temporary ? caller.temporary->parent->direct : caller.direct,
                     caller.expires_at, /*replaces=*/false);
   }
   const WallTime until = caller.temporary ? caller.temporary->session.expires_at : WallTime::max();

@@ -29,6 +29,8 @@ const HeaderRules kReadHeaders = kEncryptionHeaders + honours({"range", "if-*", 
 const HeaderRules kBody =
     kChecksums + honours({"x-amz-decoded-content-length", "x-amz-trailer", "x-amz-checksum-algorithm"});
 const HeaderRules kOtherConditions = refuses({"x-amz-if-*"});
+// These show that a copy or a rename was meant. Taken for a PUT, it would store an empty object.
+const HeaderRules kOfOtherPuts = refuses({"x-amz-rename-source*", "x-amz-copy-source-range", "x-amz-copy-source-if-*"});
 const HeaderRules kCopySource =
     refuses({"x-amz-copy-source-*"}) +
     honours({"x-amz-copy-source", "x-amz-copy-source-if-match", "x-amz-copy-source-if-none-match",
@@ -179,12 +181,12 @@ const std::vector<Route> kRoutes{
     s3("UploadPartCopy", "PUT", Scope::object, "uploadId", upload_part_copy, may("PutObject"), {"partNumber"},
        kCopySource + kEncryptionHeaders + kAclHeaders + honours({"x-amz-copy-source-range"})),
     s3("UploadPart", "PUT", Scope::object, "uploadId", upload_part, may("PutObject"), {"partNumber"},
-       kBody + kEncryptionHeaders + kAclHeaders),
+       kBody + kEncryptionHeaders + kAclHeaders + kOfOtherPuts),
     s3("CopyObject", "PUT", Scope::object, "", copy_object, may("PutObject"), {},
        kCopySource + kMetadataHeaders + kWriteConditions +
            honours({"x-amz-metadata-directive", "x-amz-tagging-directive", "x-amz-checksum-algorithm"})),
     s3("PutObject", "PUT", Scope::object, "", put_object, may("PutObject"), {},
-       kBody + kMetadataHeaders + kWriteConditions),
+       kBody + kMetadataHeaders + kWriteConditions + kOfOtherPuts),
     s3("CreateMultipartUpload", "POST", Scope::object, "uploads", create_multipart_upload, may("PutObject"), {},
        kMetadataHeaders + honours({"x-amz-checksum-algorithm", "x-amz-checksum-type"})),
     s3("CompleteMultipartUpload", "POST", Scope::object, "uploadId", complete_multipart_upload, may("PutObject"), {},

@@ -1,7 +1,8 @@
 #include "gateway/api/routing/routes.h"
 
 #include <algorithm>
-#include <boost/algorithm/string/predicate.hpp>
+
+#include "platform/text.h"
 
 namespace crowfly::gateway::api {
 namespace {
@@ -61,21 +62,41 @@ const Route* first_match(const Call& call) {
   return nullptr;
 }
 
+std::string loosely(std::string_view name) {
+  std::string letters = platform::lower_case(name);
+  std::erase_if(letters, [](char letter) { return letter == '-' || letter == '_'; });
+  return letters;
+}
+
+template <class Holds>
+bool any_operation(const Holds& holds) {
+  return std::ranges::any_of(kRoutes, holds) || std::ranges::any_of(kUnbuiltOperations, holds);
+}
+
 // Whether a parameter that the route does not honour may ask for another operation. Any other is ignored.
 bool may_select_another(const Route& route, const std::string& name, const std::string& value) {
   if (route.scope == Scope::crowfly) return true;
+  // Applications use these names, and with a value none selects an operation on an object.
+  static const Names kOfApplications{"events", "location", "part", "session"};
+  if (route.scope == Scope::object && !value.empty() && has_name(kOfApplications, name)) return false;
   if (route.only_reads()) {
-    const auto selects = [&](const auto& other) { return other.scope == route.scope && other.selector == name; };
-    // An application's own part=3 is not GetPart, which also names an upload.
-    return (name != "part" || value.empty()) &&
-           (std::ranges::any_of(kRoutes, selects) || std::ranges::any_of(kUnbuiltOperations, selects));
+    return any_operation([&](const auto& other) {
+      return other.scope == route.scope && other.selector == name && (value.empty() || other.method == "GET");
+    });
   }
-  // A write that is taken for another loses data. So a misspelt name counts too, and so does any that has no value, as
-  // AWS's next subresource will not.
-  const auto is_it = [&](std::string_view known) { return boost::iequals(known, name, std::locale::classic()); };
-  const auto selects = [&](const auto& other) { return other.scope != Scope::service && is_it(other.selector); };
-  return value.empty() || is_it("versionId") || is_it("partNumber") || std::ranges::any_of(kRoutes, selects) ||
-         std::ranges::any_of(kUnbuiltOperations, selects);
+  // A write that is taken for another loses data. So a name counts however it is spelt, and so does any that has no
+  // value, as AWS's next subresource will not. Other servers append.
+  static const Names kNarrowing{"versionid", "partnumber", "append"};
+  const std::string loose = loosely(name);
+  return value.empty() || has_name(kNarrowing, loose) || (route.scope == Scope::bucket && loose == "id") ||
+         any_operation(
+             [&](const auto& other) { return other.scope != Scope::service && loosely(other.selector) == loose; });
+}
+
+// AWS's newer SDKs say which operation they mean.
+bool names_another(const Route& route, const std::string& name, const std::string& value) {
+  return name == "x-id" && value != route.name && !route.only_reads() &&
+         any_operation([&](const auto& other) { return other.name == value; });
 }
 
 const std::string* foreign_subresource(const Route& route, const Call& call) {
@@ -84,6 +105,7 @@ const std::string* foreign_subresource(const Route& route, const Call& call) {
   // No subresource starts with x-. The x-amz- ones are treated as headers.
   static const Names kAnywhere{"x-*", "X-*", "AWSAccessKeyId", "Signature", "Expires", "content-type", "content-md5"};
   for (const auto& [name, value] : call.query) {
+    if (names_another(route, name, value)) return &name;
     if (name == route.selector || has_name(route.parameters, name) || has_name(kAnywhere, name)) continue;
     if (may_select_another(route, name, value)) return &name;
   }

@@ -32,14 +32,15 @@ std::string_view blocked_in(pugi::xml_node element) {
   return blocked;
 }
 
-// As on AWS, a rule that names no default leaves new objects encrypted.
-EncryptionRule parse_encryption_rule(const std::string& body) {
+// A rule that names no default leaves it as it was.
+EncryptionRule parse_encryption_rule(const std::string& body, bool encrypted) {
   const XmlRequest request(body, "ServerSideEncryptionConfiguration");
   const XmlFields fields(XmlFields(request.root(), {"Rule"}).required("Rule"),
                          {kDefaultElement, "BucketKeyEnabled", kBlockedElement});
   if (fields.size() == 0) throw malformed_xml("its Rule is empty");
   if (fields.has(kDefaultElement)) check_default(fields.required(kDefaultElement));
-  EncryptionRule rule{fields.choice("BucketKeyEnabled", "true", "false").value_or(false)};
+  EncryptionRule rule{encrypted || fields.has(kDefaultElement),
+                      fields.choice("BucketKeyEnabled", "true", "false").value_or(false)};
   if (fields.has(kBlockedElement)) rule.blocked = blocked_in(fields.required(kBlockedElement));
   return rule;
 }
@@ -47,14 +48,14 @@ EncryptionRule parse_encryption_rule(const std::string& body) {
 }  // namespace
 
 Task<> get_bucket_encryption(Call& call, const S3Services& /*services*/) {
-  if (!call.rules->encrypts) {
+  const EncryptionRule& set = call.rules->encryption;
+  if (!call.rules->encrypts && set.setting().empty()) {
     throw bucket_error(call, Code::encryption_configuration_not_found,
                        "The server side encryption configuration was not found");
   }
   XmlReply reply("ServerSideEncryptionConfiguration");
   XmlElement rule = reply.add("Rule");
-  rule.add(kDefaultElement).add("SSEAlgorithm", kAes256);
-  const EncryptionRule& set = call.rules->encryption;
+  if (call.rules->encrypts) rule.add(kDefaultElement).add("SSEAlgorithm", kAes256);
   rule.add_flag("BucketKeyEnabled", set.has_bucket_key);
   if (!set.blocked.empty()) rule.add(kBlockedElement).add("EncryptionType", set.blocked);
   co_return call.respond(reply.response());
@@ -62,7 +63,7 @@ Task<> get_bucket_encryption(Call& call, const S3Services& /*services*/) {
 
 Task<> put_bucket_encryption(Call& call, const S3Services& services) {
   const std::string body = co_await read_text(call);
-  call.audit_detail = parse_encryption_rule(body).setting();
+  call.audit_detail = parse_encryption_rule(body, call.rules->encryption.encrypts).setting();
   auto stored = services.access.put_rule(call.bucket, kEncryptionSetting, call.audit_detail);
   co_await stored;
   call.respond({200});

@@ -10,11 +10,12 @@ namespace {
 
 // S3's oldest region, where some calls behave as they always have.
 constexpr std::string_view kClassicRegion = "us-east-1";
+constexpr std::string_view kOldIreland = "EU";  // A location constraint, but not a region's name.
 constexpr const char* kMfaDeleteSetting = "mfa-delete";
 constexpr uint64_t kMaxBucketsListed = 10'000;
 
 bool is_region_name(const std::string& name) {
-  if (name == "EU") return true;  // The oldest name for Ireland.
+  if (name == kOldIreland) return true;
   return name.size() <= 63 && name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == name.npos;
 }
 
@@ -34,7 +35,8 @@ void read_configuration(const std::string& body, NewBucket& bucket) {
   }
 }
 
-const std::string& region_of(const Bucket& bucket, const S3Services& services) {
+std::string region_of(const Bucket& bucket, const S3Services& services) {
+  if (bucket.region == kOldIreland) return "eu-west-1";
   return bucket.region.empty() ? services.region : bucket.region;
 }
 
@@ -106,7 +108,7 @@ Task<> head_bucket(Call& call, const S3Services& services) {
 
 Task<> get_bucket_location(Call& call, const S3Services& services) {
   const Bucket bucket = co_await services.objects.find_bucket(call.bucket);
-  const std::string& region = region_of(bucket, services);
+  const std::string& region = bucket.region.empty() ? services.region : bucket.region;
   XmlReply reply("LocationConstraint");
   if (region != kClassicRegion) reply.set_text(region);
   call.respond(reply.response());

@@ -91,7 +91,7 @@ void read_actions(const XmlFields& fields, LifecycleRule& rule) {
     midnight_in(XmlFields(transition, {"Days", "Date", "StorageClass"}));
   }
   if (fields.has("Transition") || fields.has("NoncurrentVersionTransition")) {
-    throw not_implemented("transitions, since it has one storage class");
+    throw not_implemented("transitions, since its storage classes are only labels");
   }
 }
 

@@ -161,7 +161,6 @@ Task<> get_object(Call& call, const S3Services& services) {
   // Another object may have taken the place of the one whose tags were judged.
   if (asks_about(call.caller.get(), *call.rules, access::Fact::Kind::existing_tag))
     require(call, *call.rules, on_object("GetObject", name, resolved.object.metadata.tags));
-  if (!resolved.span && selection.kind == Kind::part) throw outside_the_object(call, selection, resolved.object);
   store.unlock(resolved, customer_key);
   http::Response response{200, headers_of(call, name, selection, resolved)};
   if (check_read_conditions(call.headers, "", resolved.object.summary)) {

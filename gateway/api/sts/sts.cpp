@@ -85,8 +85,9 @@ std::string session_arn(const access::Caller& caller, const auth::Session& sessi
 Task<> assume_role(Call& call, const StsServices& services, const Fields& parameters, XmlElement result) {
   const access::Caller& parent = *call.caller;
   if (parent.temporary) throw Error(Code::access_denied, "Access Denied: a temporary key cannot assume a role.");
+  require_may_assume_role(call);
   refuse_unbuilt(parameters);
-  auth::Session session = auth::Session::under(parent.key);
+  auth::Session session = auth::Session::under(parent.key, parent.edition);
   // MinIO's clients send neither.
   const std::string_view role_arn = find(parameters, "RoleArn").value_or("role");
   session.role = label(role_arn.substr(role_arn.find_last_of(":/") + 1).substr(0, kMaxLabelBytes), "The role's name");

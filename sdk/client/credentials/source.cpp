@@ -128,6 +128,7 @@ platform::Milliseconds parse_expiry(std::string text, std::string_view field) {
   if (const size_t date_size = sizeof "2027-01-02" - 1; text.find(' ') == date_size) text[date_size] = 'T';
   if (text.ends_with("UTC")) text.replace(text.size() - 3, 3, "Z");
   if (const auto time = platform::parse_iso_date(text)) return *time;
+  if (const auto time = platform::parse_http_date(text)) return *time;
   throw Error(ErrorKind::invalid_argument, fmt::format("{} is not a time of the form 2027-01-02T03:04:05Z", field));
 }
 
