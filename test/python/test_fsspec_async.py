@@ -43,6 +43,18 @@ def test_the_coroutines_move_list_and_remove_files(options, bucket, top, work):
     assert_same(bucket.get("c"), DATA)
 
 
+def test_a_name_is_removed_as_a_pattern_only_when_the_coroutine_is_told_to(fs, bucket, top):
+    for key in ("run1/a", "run2", "x[1]/a"):
+        bucket.put(key, b"")
+    for name, recursive in [("run[1]", True), ("run*", True), ("run?", False)]:
+        with pytest.raises(FileNotFoundError):
+            asyncio.run(fs._rm(f"{top}/{name}", recursive=recursive))
+    asyncio.run(fs._rm(f"{top}/x[1]", recursive=True))
+    assert bucket.keys() == ["run1/a", "run2"]
+    asyncio.run(fs._rm(f"{top}/run[1]", recursive=True, glob=True))
+    assert bucket.keys() == ["run2"]
+
+
 def test_no_coroutine_of_fsspecs_is_left_to_other_rules():
     ours = {name for kind in CrowflyFileSystem.__mro__ if kind.__module__.startswith("crowfly") for name in vars(kind)}
     theirs = {name for name, _ in inspect.getmembers(fsspec.asyn.AsyncFileSystem, inspect.iscoroutinefunction)}

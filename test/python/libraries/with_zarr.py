@@ -15,3 +15,7 @@ for url in (f"s3://{BUCKET}/a", f"crowfly://{BUCKET}/b"):
     array = zarr.open_array(url, mode="r")
     assert (array[5 : 1 << 20] == values[5 : 1 << 20]).all() and not array[len(values) :].any()
     assert array.nchunks_initialized > 0
+
+zarr.create_array(f"crowfly://{BUCKET}/[b]", **layout, overwrite=True)
+zarr.open_group(f"crowfly://{BUCKET}", mode="a").create_array("*", **layout, overwrite=True)
+assert zarr.open_array(url, mode="r")[:9].any()

@@ -75,10 +75,15 @@ class Coroutines(AsyncFileSystem):  # type: ignore[misc]
     _mv = _mv_file = _awaitable("mv")
     _put = _awaitable("put")
     _put_file = _awaitable("put_file")
-    _rm = _awaitable("rm")
     _rm_file = _awaitable("rm_file")
     _rmdir = _awaitable("rmdir")
     _touch = _awaitable("touch")
+
+    # zarr removes an array's path before it creates the array. As a pattern, "run[1]" would remove "run1".
+    async def _rm(
+        self, path: Any, recursive: bool = False, batch_size: int | None = None, *, glob: bool = False, **kwargs: Any
+    ) -> None:
+        await self._threads.run(lambda: self.rm(path, recursive, glob=glob, **kwargs))
 
     # A tensor on a GPU must be taken on the thread whose stream has made it.
     async def _pipe(self, path: Any, value: Any = None, batch_size: int | None = None, **kwargs: Any) -> None:

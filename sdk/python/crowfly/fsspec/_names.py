@@ -184,12 +184,15 @@ class Names(Coroutines):
         with as_os_errors(path := path_of(path)):
             self._requests.delete_object(**self._requests.changeable(object_at(path)))
 
-    def rm(self, path: Paths, recursive: bool = False, maxdepth: int | None = None, **kwargs: Any) -> None:
+    def rm(
+        self, path: Paths, recursive: bool = False, maxdepth: int | None = None, *, glob: bool = True, **kwargs: Any
+    ) -> None:
+        """Without `glob`, a path is never a pattern."""
         paths = each_of(path)
         named = [paths] if isinstance(paths, str) else paths
         if "" in named:
             raise ValueError("rm needs a bucket's name: it does not remove every bucket")
-        entries = self._entries(paths, recursive, maxdepth)
+        entries = self._entries(paths, recursive, maxdepth, glob)
         if not recursive:
             if any(is_directory(info := entries.get(as_prefix(name), {})) and not is_object(info) for name in named):
                 raise os_error(errno.EISDIR, named[0], "Is a directory (pass recursive=True)")
@@ -235,11 +238,11 @@ class Names(Coroutines):
             for_each(lambda pair: self._copy_object(pair, s3_arguments(kwargs)), pairs, self._most_threads)
             self._tree.delete(pair.source for pair in pairs)
 
-    def _selector(self, recursive: bool, depth: int | None) -> Callable[[str], Selection]:
-        return lambda path: select_remote(self._tree, self.glob, path, recursive, depth)
+    def _selector(self, recursive: bool, depth: int | None, glob: bool = True) -> Callable[[str], Selection]:
+        return lambda path: select_remote(self._tree, self.glob if glob else None, path, recursive, depth)
 
-    def _entries(self, path: Paths, recursive: bool, depth: int | None) -> Entries:
-        paths, select = each_of(path), self._selector(recursive, depth)
+    def _entries(self, path: Paths, recursive: bool, depth: int | None, glob: bool = True) -> Entries:
+        paths, select = each_of(path), self._selector(recursive, depth, glob)
         return select(paths).entries if isinstance(paths, str) else select_each(paths, select, recursive)
 
     def _copies(self, source: Paths, destination: Paths, recursive: bool, depth: int | None) -> list[Pair]:

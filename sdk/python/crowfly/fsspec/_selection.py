@@ -28,7 +28,9 @@ def is_directory(info: Info) -> bool:
     return info.get("type") == "directory"
 
 
-def select_remote(tree: Tree, glob: Callable[..., Any], path: str, recursive: bool, depth: int | None) -> Selection:
+def select_remote(
+    tree: Tree, glob: Callable[..., Any] | None, path: str, recursive: bool, depth: int | None
+) -> Selection:
     """A path that exists means itself, even if it could be read as a pattern."""
     entries = tree.below(path, depth) if recursive else {}
     if not (entries and path.endswith("/")) and (found := tree.object(path)):
@@ -37,7 +39,7 @@ def select_remote(tree: Tree, glob: Callable[..., Any], path: str, recursive: bo
         entries[as_prefix(path)] = found
     if entries:
         return Selection(entries)
-    if has_magic(path):
+    if glob and has_magic(path):
         for name, info in glob(path, maxdepth=depth, detail=True).items():
             entries[as_prefix(name) if is_directory(info) else name] = info
         if recursive and depth != 1:
