@@ -1,4 +1,5 @@
 import io
+import os
 import pickle
 import re
 import subprocess
@@ -11,7 +12,7 @@ import crowfly
 import pytest
 import torch
 from botocore.exceptions import ClientError
-from crowfly.torch import IterableDataset, MapDataset, Sample
+from crowfly.torch import IterableDataset, MapDataset, Sample, _agreement
 from ranks import run_ranks
 from s3torchconnector import S3ClientConfig, S3ReaderConstructor
 from torch.utils.data import DataLoader
@@ -118,23 +119,34 @@ def outcomes_of_a_rank(rank, client, bucket):
         try:
             return bool(IterableDataset.from_prefix(f"s3://{bucket}/", client=client, shuffle=True, **options))
         except RuntimeError as error:
-            assert "another's has" in str(error)
+            assert "but rank 0's has" in str(error)
             return False
 
-    outcomes = []
-    for seed, adds in ((0, False), (rank, False), (0, True)):
-        for turn in range(2):
-            if turn == rank:
-                if adds and rank == 1:
-                    client.put_object(Bucket=bucket, Key="late", Body=b"")
-                outcomes.append(is_accepted(seed=seed))
-            torch.distributed.barrier()
-    return outcomes
+    def add(key):
+        if rank == 0:
+            client.put_object(Bucket=bucket, Key=key, Body=b"")
+        torch.distributed.barrier()
+
+    outcomes = [is_accepted(seed=rank)]
+    torch.distributed.barrier()
+    if rank == 0:
+        outcomes.append(is_accepted())
+    add("after a data set of one rank's")
+    outcomes.append(is_accepted())
+    torch.distributed.barrier()
+
+    os.environ["TORCHELASTIC_RESTART_COUNT"] = "1"
+    _agreement._made.clear()
+    _agreement._PATIENCE_S = 0
+    if rank == 0:
+        outcomes.append(is_accepted())
+    add("between the ranks' listings")
+    return outcomes if rank == 0 else [*outcomes, is_accepted()]
 
 
-def test_ranks_that_differ_in_their_objects_or_seed_are_stopped(client, bucket):
+def test_ranks_are_stopped_only_if_they_differ_in_their_objects(client, bucket):
     bucket.put("early", b"")
-    assert run_ranks(2, outcomes_of_a_rank, client, bucket.name) == [[True, True, True], [True, False, False]]
+    assert run_ranks(2, outcomes_of_a_rank, client, bucket.name) == [[True] * 4, [True, True, False]]
 
 
 def test_a_shuffled_data_set_is_shared_out_by_default(client, corpus):

@@ -81,7 +81,7 @@ def test_set_epoch_reaches_persistent_workers(make, kind, start):
 
 def test_a_worker_that_starts_late_stays_in_its_epoch(make):
     dataset, may_start = make(), multiprocessing.Event()
-    expected = list(dataset)
+    expected = in_epoch(dataset, 0)
     batches = iter(DataLoader(dataset, 1, num_workers=2, worker_init_fn=lambda _: may_start.wait(60)))
     dataset.set_epoch(1)
     may_start.set()
@@ -140,7 +140,105 @@ def test_a_state_from_the_end_of_an_epoch_does_not_swallow_the_next(make):
     assert in_epoch(resumed, 1) == in_epoch(dataset, 1)
     dataset.set_epoch(2)
     resumed.load_state_dict(dataset.state_dict())
-    assert list(resumed) == list(dataset)
+    assert in_epoch(resumed, 2) == list(dataset)
+
+
+def test_the_next_epoch_follows_the_rest_of_the_saved_one_and_any_other_is_refused(make):
+    dataset, resumed = make(), make()
+    following, order = in_epoch(dataset, 4), in_epoch(dataset, 3)
+    next(iter(dataset))
+    state = dataset.state_dict()
+    for epoch, expected in [(3, order[1:]), (4, order[1:] + following)]:
+        resumed.load_state_dict(state)
+        resumed.set_epoch(0)
+        assert in_epoch(resumed, epoch) == expected
+    resumed.load_state_dict(state)
+    with pytest.raises(ValueError, match="middle of epoch 3, but .* epoch 5"):
+        in_epoch(resumed, 5)
+
+
+@pytest.mark.parametrize("look", [lambda dataset: next(iter(dataset)), list])
+def test_another_pass_does_not_disturb_the_state(make, look):
+    dataset = make()
+    order, loader = list(dataset), StatefulDataLoader(dataset, 4)
+    batches = iter(loader)
+    next(batches)
+    look(dataset)
+    resumed = make()
+    resumed.load_state_dict(dataset.state_dict())
+    assert rest_after(loader.state_dict(), make()) == list(resumed) == order[4:]
+    held = iter(dataset)
+    next(held)
+    assert rest_after(loader.state_dict(), make()) == order[4:]
+
+
+def train(dataset, options, checkpoint=None):
+    """The manual's loop. Gives the batches, and each checkpoint with the number of batches before it."""
+    loader, batches, saved = StatefulDataLoader(dataset, **options), [], []
+    if checkpoint:
+        loader.load_state_dict(pickle.loads(checkpoint["loader"]))
+    for epoch in range(checkpoint["epoch"] if checkpoint else 1, 3):
+        dataset.set_epoch(epoch)
+        for batch in loader:
+            batches.append((epoch, batch))
+            saved.append((len(batches), {"epoch": epoch, "loader": pickle.dumps(loader.state_dict())}))
+        saved.append((len(batches), {"epoch": epoch + 1, "loader": pickle.dumps(loader.state_dict())}))
+    return batches, saved
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"drop_last": True},
+        {"num_workers": 2, "drop_last": True},
+        {"num_workers": 2, "persistent_workers": True, "snapshot_every_n_steps": 3},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("shuffle", [True, False])
+def test_the_manuals_loop_resumes_from_each_point_of_saving(make, options, shuffle):
+    options = options | {"batch_size": 12}
+    batches, saved = train(make(shuffle=shuffle), options)
+    for done, checkpoint in saved[: len(saved) // 2 + 1]:
+        assert train(make(shuffle=shuffle), options, checkpoint)[0] == batches[done:]
+
+
+@pytest.mark.parametrize("options", [{}, {"num_workers": 2}, {"num_workers": 2, "persistent_workers": True}], ids=str)
+def test_a_state_from_an_epochs_end_may_have_either_epochs_number(make, options):
+    options = options | {"batch_size": 12 if options else len(KEYS)}
+    batches, saved = train(make(), options)
+    (_, at_last_batch), (done, after_loop) = saved[len(saved) // 2 - 2 : len(saved) // 2]
+    assert train(make(), options, after_loop | {"epoch": 1})[0] == batches[done:]
+    assert train(make(), options, at_last_batch | {"epoch": 2})[0] == batches[done:]
+
+    dataset = make()
+    loader = StatefulDataLoader(dataset, **options)
+    loader.load_state_dict(pickle.loads(after_loop["loader"]))
+    assert (in_epoch(dataset, 1, loader), sorted(keys_in(loader))) == ([], KEYS)
+
+
+def test_an_epoch_that_the_loader_would_not_read_is_reported(make):
+    dataset = make()
+    loader = StatefulDataLoader(dataset, 50)
+    loader.load_state_dict(pickle.loads(train(make(), {"batch_size": 50})[1][0][1]["loader"]))
+    assert in_epoch(dataset, 2, loader) == []
+    with pytest.raises(RuntimeError, match="nothing in epoch 2, .* last batch of epoch 1"):
+        dataset.set_epoch(3)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_state_taken_before_the_first_set_epoch_does_not_choose_the_order(make, workers):
+    dataset, resumed, expected = make(), make(), in_epoch(make(), 1)
+    loader = StatefulDataLoader(dataset, 1, num_workers=workers)
+    state = loader.state_dict()
+    if workers:
+        with pytest.raises(RuntimeError, match=r"had begun epoch 0 when set_epoch\(1\)") as caught:
+            in_epoch(dataset, 1, loader)
+        traceback.clear_frames(caught.tb)
+    assert in_epoch(dataset, 1, loader) == expected
+    resumed.set_epoch(1)
+    assert rest_after(state, resumed, workers, batch_size=1) == expected
 
 
 def state_after_a_batch(dataset, workers=0):
@@ -148,8 +246,8 @@ def state_after_a_batch(dataset, workers=0):
     return next(iter(loader)), loader.state_dict()
 
 
-def rest_after(state, dataset, workers=0):
-    loader = StatefulDataLoader(dataset, 4, num_workers=workers)
+def rest_after(state, dataset, workers=0, batch_size=4):
+    loader = StatefulDataLoader(dataset, batch_size, num_workers=workers)
     loader.load_state_dict(state)
     try:
         return keys_in(loader)
@@ -194,18 +292,19 @@ def test_the_main_processs_state_is_not_taken_for_the_workers(make):
         rest_after({}, dataset, 1)
 
 
-def interrupted_epoch_of_a_rank(_, dataset):
+def interrupted_epoch_of_a_rank(rank, datasets):
     multiprocessing.set_start_method("fork", force=True)
-    dataset.set_epoch(1)
+    dataset = datasets[rank]
+    loader = DataLoader(dataset, 4, num_workers=2, persistent_workers=True)
+    list(loader)
+    expected = in_epoch(dataset, 1, loader)
     first, state = state_after_a_batch(dataset, 2)
-    dataset.set_epoch(0)
-    return first + rest_after(state, dataset, 2), state
+    assert first + rest_after(state, dataset, 2) == expected
+    return expected, state
 
 
-def test_ranks_share_a_shuffled_epoch_and_each_resumes_its_own(make):
-    results = run_ranks(2, interrupted_epoch_of_a_rank, make())
-    order = in_epoch(make(), 1)
-    for rank, (keys, state) in enumerate(results):
-        assert sorted(keys) == sorted(order[rank::2])
-        with pytest.raises(ValueError, match="number of ranks was 2"):
-            rest_after(state, make(), 2)
+def test_ranks_share_a_shuffled_epoch_whatever_their_seeds_and_each_resumes_its_own(make):
+    (first, state), (second, _) = run_ranks(2, interrupted_epoch_of_a_rank, [make(), make(seed=8)])
+    assert (sorted(first + second), len(first)) == (KEYS, 21)
+    with pytest.raises(ValueError, match="number of ranks was 2"):
+        rest_after(state, make(), 2)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import operator
+import weakref
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
@@ -16,9 +17,10 @@ from botocore.config import Config
 import crowfly
 from crowfly._core.batches import Batch, Entry
 from crowfly.torch._agreement import require_agreement
-from crowfly.torch._epoch import Epoch, SharedEpoch
+from crowfly.torch._epoch import Epoch
 from crowfly.torch._listing import Prefix, Source, Urls
 from crowfly.torch._location import checked_client, split_url
+from crowfly.torch._pass import Pass
 from crowfly.torch._portable_errors import portable_errors
 from crowfly.torch._progress import Progress
 from crowfly.torch._samples import read_samples
@@ -170,49 +172,70 @@ class IterableDataset(_Objects, torch.utils.data.IterableDataset[Any]):
         self._client, self._listing, self._transform = source.client, source.listing(), transform
         self._is_sharded = bool(shuffle if enable_sharding is None else enable_sharding)
         self._seed = operator.index(seed) if shuffle else None
-        self._epoch = SharedEpoch() if shuffle else Epoch()
-        self._latest: Progress | None = None
+        self._epoch = Epoch()
+        self._passes: list[weakref.ref[Pass]] = []  # This epoch's, in the order of their latest use.
+        self._latest: Progress | None = None  # It outlives its pass.
         self._resumes = False  # The next pass goes on from `_latest`.
         self._rank, self._ranks = 0, 1
         self._note_rank()
         if self._is_sharded and isinstance(source, Prefix):
-            order = f"{len(self._listing)} objects (digest {self._listing.digest[:16]}) and the seed {self._seed}"
-            require_agreement(f"s3://{source.bucket}/{source.prefix}", order)
+            listing = f"{len(self._listing)} objects (digest {self._listing.digest[:16]}) and shuffle={bool(shuffle)}"
+            require_agreement(f"s3://{source.bucket}/{source.prefix}", listing)
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the order of the passes that begin from now on, in persistent workers too."""
+        latest = self._passes[-1]() if self._passes else None
+        if latest and (unread := latest.unread_epoch()) not in (None, epoch):
+            self._passes, saved = [], latest.progress.epoch or 0
+            raise RuntimeError(
+                f"the loader gave nothing in epoch {unread}, because its state was saved at the last batch of epoch "
+                f"{saved}. Resume with set_epoch({saved})"
+            )
+        if epoch != self._epoch.get():
+            self._passes = []
         self._epoch.set(epoch)
-        if self._latest and self._latest.epoch != epoch and (self._resumes or self._latest.is_over()):
-            self._latest, self._resumes = None, False
+        if self._latest and not self._resumes and (self._latest.epoch or 0) != epoch and self._latest.is_over():
+            self._latest = None
 
     def state_dict(self) -> dict[str, Any]:
-        """How far this process's latest pass has come. StatefulDataLoader asks each worker."""
-        return dataclasses.asdict(self._latest or self._start())
+        """How far this process's pass has come. Each iterator also has a state_dict() of its own."""
+        progress = self._latest or self._start()
+        held = [each for reference in self._passes if (each := reference())]
+        # A look at a few items, or a whole pass made within another, does not hide the pass that is under way.
+        if under_way := [each for each in held if not each.progress.is_over()]:
+            outer = under_way[-1]
+            if outer.progress is progress or progress.is_over() or outer.progress.yielded > progress.yielded:
+                return outer.state_dict()
+        return dataclasses.asdict(progress)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Makes the next pass the rest of the saved one, unless set_epoch() then names another epoch."""
+        """Makes the next pass begin with the rest of the saved one."""
         progress = self._start()
         progress.go_on_from(Progress.from_state(state_dict))
-        self._latest, self._resumes = progress, True
+        self._passes, self._latest, self._resumes = [], progress, True
 
-    def __iter__(self) -> Iterator[Any]:
-        # Not a generator, since StatefulDataLoader asks for the state before the first item.
-        progress = self._start()
+    def __iter__(self) -> Pass:
+        begun = Pass(self._start(), self._epoch, self._read, self._note_use)
         if self._resumes and self._latest:
-            progress.go_on_from(self._latest)
-        self._latest, self._resumes = progress, False
-        return self._rest_of(progress)
+            begun.load_state_dict(dataclasses.asdict(self._latest))
+        self._resumes = False
+        if begun.progress.workers:  # A forked worker inherits the main process's passes.
+            self._passes = []
+        self._note_use(begun)
+        return begun
 
     def __getstate__(self) -> dict[str, Any]:
         # A spawned worker has no process group to ask.
         self._note_rank()
-        return self.__dict__
+        return self.__dict__ | {"_passes": []}
 
-    def _rest_of(self, progress: Progress) -> Iterator[Any]:
-        entries = self._listing.entries(self._client, progress.share()[progress.yielded :])
-        for item in _transformed(entries, self._transform):
-            progress.yielded += 1
-            yield item
+    def _read(self, numbers: Iterable[int]) -> Iterator[Any]:
+        return _transformed(self._listing.entries(self._client, numbers), self._transform)
+
+    def _note_use(self, used: Pass) -> None:
+        if self._latest is not used.progress and not self._resumes:
+            self._passes = [each for each in self._passes if each() not in (None, used)] + [weakref.ref(used)]
+            self._latest = used.progress
 
     def _start(self) -> Progress:
         self._note_rank()

@@ -31,7 +31,7 @@ class Progress:
     ranks: int
     worker: int
     workers: int  # 0 in the main process.
-    epoch: int
+    epoch: int | None  # None before any set_epoch(). Its order is that of 0.
     yielded: int = 0
 
     @classmethod
@@ -54,15 +54,26 @@ class Progress:
     def is_over(self) -> bool:
         return self.yielded == len(self._places())
 
+    def skip_to_end(self) -> None:
+        self.yielded = len(self._places())
+
     def share(self) -> Any:
         """The numbers of its objects in the listing."""
-        places = self._places()
         if self.seed is None:
-            return places
+            return self._places()
+        order = self._permutation(b"%d %d" % (self.seed, self.epoch or 0))
+        if not self.enable_sharding:
+            return order
+        if self.ranks > 1:
+            # The seed has no part in this, so ranks whose seeds differ still read each object once between them.
+            is_ours = self._permutation(b"ranks %d" % (self.epoch or 0)) % self.ranks == self.rank
+            order = order[is_ours[order]]
+        return order[self.worker :: max(self.workers, 1)].copy()
+
+    def _permutation(self, name: bytes) -> Any:
         # Of the generators at hand, only RandomState promises the same numbers in every release.
-        digest = hashlib.sha256(b"%d %d" % (self.seed, self.epoch)).digest()
-        order = numpy.random.RandomState(numpy.frombuffer(digest, "<u4")).permutation(self.objects)
-        return order[places.start :: places.step].copy()
+        digest = hashlib.sha256(name).digest()
+        return numpy.random.RandomState(numpy.frombuffer(digest, "<u4")).permutation(self.objects)
 
     def _places(self) -> range:
         if not self.enable_sharding:
