@@ -64,6 +64,16 @@ def test_a_file_system_that_was_made_earlier_goes_direct_and_keeps_its_ways(run,
         session = await fs.set_session()
         file = await fs.open_async(f"{bucket}/parts")
         assert [await file.read(3), await file.read(0), await file.read()] == [data[:3], b"", data[3:]]
+
+        async def body(**arguments):
+            return (await fs._call_s3("get_object", Bucket=bucket, Key="parts", **arguments))["Body"]
+
+        async with await body() as stream:
+            assert (await stream.readinto(start := bytearray(5)), start, stream.tell()) == (5, data[:5], 5)
+            assert stream.readable() and await anext(stream) == data[5:1029]
+            assert b"".join([chunk async for chunk in stream.iter_chunks(1 << 20)]) == data[1029:]
+            assert not stream.readable()
+        assert await (await body(Range="bytes=0-9999")).readlines() == data[:10000].splitlines()
         await session.close()
 
     asyncio.run(main())

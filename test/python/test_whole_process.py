@@ -230,3 +230,27 @@ def test_pandas_keeps_pyarrows_client_for_another_server(run, other_server):
     """
     assert run(program, other_server.url) == ""
     assert any(path.endswith("/absent") for _, path in other_server.requests)
+
+
+def test_pandas_keeps_pyarrows_client_if_botocore_finds_no_keys(run, bucket):
+    program = """
+    import pandas
+
+    crowfly.install()
+    frame, url = pandas.DataFrame({"a": [1]}), f"s3://{bucket}/frame"
+    frame.to_parquet(url)
+    os.environ["AWS_PROFILE"] = "missing"
+    assert pandas.read_parquet(url).equals(frame)
+    for name in ("AWS_PROFILE", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        del os.environ[name]
+    assert pandas.read_parquet(url).equals(frame)
+    """
+    public = {
+        "Effect": "Allow",
+        "Principal": "*",
+        "Action": "s3:GetObject",
+        "Resource": f"arn:aws:s3:::{bucket.name}/*",
+    }
+    bucket.delete_public_access_block()
+    bucket.put_bucket_policy(Policy=json.dumps({"Version": "2012-10-17", "Statement": [public]}))
+    assert run(program) == ""

@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from crowfly._boto3.client import Path
-from crowfly._install import botocore_clients, pandas_parquet, s3fs_transfers
+from crowfly._install import botocore_clients, pandas_formats, s3fs_transfers
 from crowfly._install.import_hook import when_imported
 
 _lock = threading.Lock()
@@ -29,7 +29,8 @@ def install(*, path: Path = "auto") -> None:
         botocore_clients.patch()
         when_imported("s3fs", s3fs_transfers.patch)
         when_imported("fsspec", _stand_in_for_s3fs)
-        when_imported("pandas.io.parquet", pandas_parquet.patch)
+        when_imported("pandas.io.parquet", pandas_formats.patch_parquet)
+        when_imported("pandas.io.orc", pandas_formats.patch_orc)
 
 
 class _Inherited:

@@ -4,12 +4,14 @@ s3fs asks get_s3() for an aiobotocore client before each request. What it now ge
 an object's bytes to a drop-in client first, which has the same endpoint, settings and keys.
 """
 
+import asyncio
 import functools
+import importlib
 import inspect
 import io
 import threading
 from types import ModuleType
-from typing import Any
+from typing import Any, Self
 
 from botocore.config import Config
 from botocore.credentials import Credentials
@@ -105,7 +107,11 @@ class _Direct:
         if not self._store.is_left_alone() and threading.main_thread().is_alive():
             await self._keys.update()
             if response := await _threads.run(lambda: self._try_direct(method, arguments)):
-                return response | ({"Body": _Body(response["Body"], self._keys)} if "Body" in response else {})
+                if "Body" in response:
+                    size, streaming = response["ContentLength"], importlib.import_module("aiobotocore.response")
+                    raw = _RawResponse(response["Body"], size, self._keys, self._plain.meta.endpoint_url)
+                    response["Body"] = streaming.StreamingBody(raw, size)
+                return response
         return await getattr(self._plain, method)(**arguments)
 
     def _try_direct(self, method: str, arguments: dict[str, Any]) -> Any:
@@ -119,24 +125,43 @@ class _Direct:
             return None
 
 
-class _Body:
-    """What s3fs uses of aiobotocore's."""
+class _RawResponse:
+    """Stands for aiohttp's response, and for its content, inside aiobotocore's own StreamingBody."""
 
-    def __init__(self, body: Any, keys: _BorrowedKeys) -> None:
-        self._body, self._keys = body, keys
+    def __init__(self, body: Any, size: int, keys: _BorrowedKeys, url: str) -> None:
+        self._body, self._unread, self._keys, self.url = body, size, keys, url
         self._ahead = io.BytesIO()
 
-    async def read(self, amt: int | None = None) -> bytes:
-        if amt is None or amt < 0:
-            return self._ahead.read() + await self._fetch(None)
-        if (data := self._ahead.read(amt)) or not amt:
-            return data
-        self._ahead = io.BytesIO(await self._fetch(max(amt, _READ_BYTES)))
-        return self._ahead.read(amt)
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def content(self) -> Self:
+        return self
+
+    def at_eof(self) -> bool:
+        return not self._unread
+
+    async def read(self, n: int = -1) -> bytes:
+        data = self._ahead.read(n)
+        if n < 0:
+            data += await self._fetch(None)
+        elif n and not data:
+            self._ahead = io.BytesIO(await self._fetch(max(n, _READ_BYTES)))
+            data = self._ahead.read(n)
+        self._unread -= len(data)
+        return data
 
     async def _fetch(self, count: int | None) -> bytes:
-        await self._keys.update()
-        data: bytes = await _threads.run(lambda: self._body.read(count))
+        try:
+            await self._keys.update()
+            data: bytes = await _threads.run(lambda: self._body.read(count))
+        except asyncio.CancelledError:
+            self._ahead.close()  # The read may have taken bytes, which a later one would skip.
+            raise
         return data
 
     def close(self) -> None:
