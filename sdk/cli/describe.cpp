@@ -50,15 +50,6 @@ std::string encryption_of(const ObjectInfo& info) {
   return scheme->second == "AES256" ? "SSE-S3" : scheme->second.starts_with("aws:kms") ? "SSE-KMS" : scheme->second;
 }
 
-// A HEAD's refusal has no words of its own.
-ObjectInfo head_or_explain(const Client& client, const ObjectRequest& request) try {
-  return client.head_object(request);
-} catch (const Error& error) {
-  if (error.http_status() == 404) throw with_remedy(error, "there is no such object or bucket; ls and du take folders");
-  if (error.http_status() != 400 || !request.customer_key.empty()) throw;
-  throw with_remedy(error, "if it is encrypted with your own key, give --sse-c-key-file");
-}
-
 struct Total {
   void add(uint64_t size) {
     bytes += size;
@@ -115,10 +106,12 @@ void measure(const Client& client, Console& console, const Location& place, cons
 
 void show_object(const Client& client, Console& console, const StatOptions& options) {
   const Location object = Location::parse_object(options.url);
-  const ObjectInfo info = head_or_explain(client, {.bucket = object.bucket,
-                                                   .key = object.key,
-                                                   .version_id = options.version_id,
-                                                   .customer_key = options.customer_key});
+  const ObjectInfo info = head_or_explain(client,
+                                          {.bucket = object.bucket,
+                                           .key = object.key,
+                                           .version_id = options.version_id,
+                                           .customer_key = options.customer_key},
+                                          "ls and du take folders", "give --sse-c-key-file");
   Facts facts;
   facts.add("url", object.url());
   facts.show("size", fmt::format("{} ({})", info.size, size_text(info.size)));
@@ -132,6 +125,9 @@ void show_object(const Client& client, Console& console, const StatOptions& opti
   facts.add("content_disposition", info.attributes.content_disposition);
   facts.add("cache_control", info.attributes.cache_control);
   facts.add("expires", info.attributes.expires);
+  if (const auto label = info.headers.find("x-amz-storage-class"); label != info.headers.end()) {
+    facts.add("storage_class", label->second);
+  }
   facts.add("encryption", encryption_of(info));
   if (info.lock.mode != LockMode::none) {
     facts.add("lock_mode", info.lock.mode == LockMode::governance ? "GOVERNANCE" : "COMPLIANCE");

@@ -48,6 +48,18 @@ bool Filters::admit(const std::string& name) const {
   return last == rules.rend() || last->includes;
 }
 
+bool Filters::admit_deletion(const std::string& name) const {
+  for (size_t slash = name.find('/'); slash != std::string::npos; slash = name.find('/', slash + 1)) {
+    const std::string folder = name.substr(0, slash);
+    // An --exclude that ends in * matches what the folder holds too, so admit() weighs it.
+    const auto last = std::find_if(rules.rbegin(), rules.rend(), [&](const Rule& rule) {
+      return (rule.includes || !rule.pattern.ends_with('*')) && is_match(rule, folder);
+    });
+    if (last != rules.rend() && !last->includes) return false;
+  }
+  return admit(name);
+}
+
 bool Filters::rule_out(const std::string& name) const {
   return is_any_last_exclude(rules, [&](const Rule& rule) { return is_match(rule, name); });
 }

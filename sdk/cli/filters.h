@@ -15,6 +15,8 @@ struct Filters {
 
   void check() const;  // Throws UsageError for rules that cannot do what they seem to.
   bool admit(const std::string& name) const;
+  // Not if it is beneath a folder that an --exclude names, though that pattern matches nothing in the folder.
+  bool admit_deletion(const std::string& name) const;
   // Whether the name is excluded with no --include to follow, so that it does not matter what it is.
   bool rule_out(const std::string& name) const;
   bool rule_out_all_beneath(const std::string& folder) const;  // It ends in a slash.

@@ -70,12 +70,22 @@ bool for_each_beneath(const Client& client, const Location& folder, const Filter
 
 std::optional<ListedObject> find_in_listing(const Client& client, const Location& object,
                                             const std::stop_token& stop) try {
-  ListResult page = client.list_objects({.bucket = object.bucket, .prefix = object.key, .max_keys = 1, .stop = stop});
+  // Asked for one key, MinIO looks the prefix up as an object's name instead of listing.
+  ListResult page = client.list_objects({.bucket = object.bucket, .prefix = object.key, .max_keys = 2, .stop = stop});
   if (page.objects.empty() || page.objects[0].key != object.key) return std::nullopt;
   return std::move(page.objects[0]);
 } catch (const Error& error) {
   if (error.http_status() != 400) throw;
   return std::nullopt;
+}
+
+ObjectInfo head_or_explain(const Client& client, const ObjectRequest& request, const std::string& for_a_folder,
+                           const std::string& for_a_key) try {
+  return client.head_object(request);
+} catch (const Error& error) {
+  if (error.http_status() == 404) throw with_remedy(error, "there is no such object or bucket; " + for_a_folder);
+  if (error.http_status() != 400 || !request.customer_key.empty()) throw;
+  throw with_remedy(error, "if it is encrypted with your own key, " + for_a_key);
 }
 
 void delete_if_unchanged(const Client& client, const Location& object, const std::string& etag,
@@ -92,7 +102,7 @@ void delete_beneath(const Client& client, const Location& prefix,
   for_each_page(client, {.bucket = prefix.bucket, .prefix = prefix.key}, [&](const ListResult& page) {
     DeleteObjectsRequest request{.bucket = prefix.bucket};
     for (const ListedObject& object : page.objects) {
-      if (filters.admit(object.key.substr(prefix.key.size()))) request.keys.push_back(object.key);
+      if (filters.admit_deletion(object.key.substr(prefix.key.size()))) request.keys.push_back(object.key);
     }
     tell(request, client.delete_objects(request));
   });

@@ -48,6 +48,10 @@ bool for_each_beneath(const Client& client, const Location& folder, const Filter
 // Nothing if it is not there, or if the server refuses its name.
 std::optional<ListedObject> find_in_listing(const Client& client, const Location& object, const std::stop_token& stop);
 
+// A HEAD's refusal has no words of its own. It takes the remedies for a folder's name, and for a missing SSE-C key.
+ObjectInfo head_or_explain(const Client& client, const ObjectRequest& request, const std::string& for_a_folder,
+                           const std::string& for_a_key);
+
 // By its ETag, where the server has conditional deletes. Otherwise as the caller last saw it.
 void delete_if_unchanged(const Client& client, const Location& object, const std::string& etag,
                          const std::string& version_id = {});

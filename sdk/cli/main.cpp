@@ -126,7 +126,7 @@ class CommandLine {
 
   void define_common() {
     add_common("--endpoint-url", config_.endpoint);
-    add_common("--profile", profile_);
+    add_common("--profile", profile_)->check(not_empty());
     add_common("--region", config_.region);
     add_common("--ca-bundle", config_.ca_bundle)->transform(path_setting());
     add_common("--host-nqn", config_.host_nqn);

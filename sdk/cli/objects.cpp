@@ -104,7 +104,7 @@ void remove(const Client& client, Console& console, const RemoveOptions& options
     const Location folder = Location::parse(options.url).as_folder();
     if (!options.is_dry_run) return remove_all(client, console, folder, options.filters);
     for_each_beneath(client, folder, options.filters, {}, [&](const std::string& name, const ListedObject&) {
-      report_action(console, "would delete", folder.with(name).url());
+      if (options.filters.admit_deletion(name)) report_action(console, "would delete", folder.with(name).url());
     });
     return;
   }

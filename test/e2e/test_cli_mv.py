@@ -1,12 +1,15 @@
 """crowfly mv, and what it may remove."""
 
 import os
+import posixpath
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from harness.command import Command, files_in
 from harness.objects import MIB, Bucket, assert_same, random_bytes
 from harness.other_server import other_server
+from harness.versions import set_versioning
 
 TREE = {f"d/{n}": bytes(n) for n in range(10)} | {"a b/é": b"odd", "large": random_bytes(9 * MIB)}
 
@@ -52,6 +55,8 @@ def test_a_tree_keeps_a_customers_key(tls_gateway, work, command):
     (work / "two").write_bytes(random_bytes(32, seed=2))
     crowfly(command, "-r", "in", bucket.uri("a"), "--sse-c-key-file", "one")
     crowfly.fails("cat", bucket.uri("a/d/1"))
+    for operands in ([bucket.uri("a/d/1"), bucket.uri("k")], ["-r", bucket.uri("a/d"), bucket.uri("b")]):
+        assert "give --sse-c-source-key-file" in crowfly.fails(command, *operands, "--sse-c-key-file", "one")
     crowfly(command, "-r", bucket.uri("a"), bucket.uri("b"), "--sse-c-source-key-file=one", "--sse-c-key-file=two")
     crowfly(command, "-r", bucket.uri("b"), "out", "--sse-c-key-file", "two")
     assert files_in(work / "out") == TREE
@@ -130,3 +135,92 @@ def test_nothing_is_removed_through_a_link(crowfly, bucket, work):
     assert "not removed" in crowfly.fails("mv", "-r", "in", bucket.uri())
     assert bucket.keys() == ["file-link", "folder-link/file"]
     assert os.listdir(work / "in") == ["folder-link"] and files_in(work / "outside") == {"file": b"data"}
+
+
+@pytest.mark.parametrize("jobs", ["1", "8"])
+def test_links_move_before_what_they_lead_to(crowfly, bucket, work, jobs):
+    (work / "in/real").mkdir(parents=True)
+    (work / "in/real/file").write_bytes(b"data")
+    (work / "in/current").symlink_to("real")
+    links = {"real/link": "file", "a": "current/link", "m": "a", "z": "m", "b": "z", "y": "real/file"}
+    for name, target in links.items():
+        (work / "in" / name).symlink_to(target)
+    errors = crowfly.fails("mv", "-r", "in", bucket.uri(), "-j", jobs).splitlines()
+    assert len(errors) == 2 and all("in/current/" in error and "not removed" in error for error in errors), errors
+    assert bucket.keys() == sorted([*links, "current/file", "current/link", "real/file"])
+    assert sorted(os.listdir(work / "in")) == ["current", "real"] and os.listdir(work / "in/real") == []
+
+
+@pytest.mark.parametrize("command", ["cp", "mv"])
+def test_a_folders_name_gets_a_hint(crowfly, bucket, command):
+    bucket.put("folder/key", b"data")
+    for destination in (bucket.uri("other"), "file"):
+        assert "add --recursive" in crowfly.fails(command, bucket.uri("folder"), destination)
+
+
+def test_an_object_keeps_its_storage_class_where_the_server_has_it(crowfly, bucket, gateway):
+    for name, size in [("small", 1), ("large", 2 * MIB)]:
+        bucket.put(f"a/{name}", bytes(size), StorageClass="STANDARD_IA", Metadata={"a": "b"}, ContentType="text/x")
+    crowfly("mv", "-r", bucket.uri("a"), bucket.uri("b"))
+    keys = {"CROWFLY_SOURCE_ACCESS_KEY_ID": gateway.access_key, "CROWFLY_SOURCE_SECRET_ACCESS_KEY": gateway.secret_key}
+    crowfly.environment |= keys
+    crowfly("mv", "-r", bucket.uri("b"), bucket.uri("c"), "--source-endpoint-url", gateway.url)
+    for head in map(bucket.head, ["c/small", "c/large"]):
+        assert (head["StorageClass"], head["Metadata"], head["ContentType"]) == ("STANDARD_IA", {"a": "b"}, "text/x")
+    assert crowfly.json("stat", bucket.uri("c/small"))[0]["storage_class"] == "STANDARD_IA"
+    with other_server(crowfly, {"key": b"data"}) as server:
+        _, notes = crowfly.run("mv", bucket.uri("c/small"), "s3://old", *server.as_destination)
+        assert "no storage class STANDARD_IA" in notes
+        server.headers["x-amz-storage-class"] = "GLACIER"
+        assert "no storage class GLACIER" in crowfly.run("mv", "s3://old/key", bucket.uri(), *server.as_source)[1]
+    assert bucket.get("key") == b"data"
+
+
+def test_a_locked_object_stays(crowfly, bucket, work):
+    set_versioning(bucket, "Enabled")
+    bucket.put_object_lock_configuration(ObjectLockConfiguration={"ObjectLockEnabled": "Enabled"})
+    until = datetime.now(UTC) + timedelta(days=1)
+    bucket.put("a/held", b"data", ObjectLockLegalHoldStatus="ON")
+    bucket.put("a/retained", b"data", ObjectLockMode="GOVERNANCE", ObjectLockRetainUntilDate=until)
+    bucket.put("a/free", b"data", ObjectLockLegalHoldStatus="OFF")
+    for rest in ([bucket.uri("b"), "--dry-run"], [bucket.uri("b")], ["out"]):
+        assert crowfly.fails("mv", "-r", bucket.uri("a"), *rest).count("legal hold or a retention") == 2
+    assert (bucket.keys(), files_in(work)) == (["a/held", "a/retained", "b/free"], {})
+
+
+UNCLEAN = ["/k", "./k", "d/../k", "d//k", "d\\k", "k/."]
+
+
+def as_path(key):
+    return key and posixpath.normpath(key.replace("\\", "/")).lstrip("/")
+
+
+@pytest.mark.parametrize("command", [["mv", "-r"], ["sync", "--delete", "--overwrite"]], ids=["mv", "sync"])
+def test_a_name_that_the_server_would_change_is_refused(crowfly, bucket, command):
+    for key in [*UNCLEAN, "k"]:
+        assert bucket.request("PUT", key, body=key.encode()).status == 200
+    with other_server(crowfly, {"d/k": b"theirs"}) as server:
+        server.stored_as = as_path
+        errors = crowfly.fails(*command, bucket.uri(), "s3://old", *server.as_destination)
+        assert errors.count("exactly this name") == len(UNCLEAN)
+        assert server.objects == {"d/k": b"theirs", "k": b"k"} and set(bucket.keys()) >= set(UNCLEAN)
+
+
+def test_any_name_moves_to_a_server_that_keeps_it(crowfly, bucket):
+    objects = {key: key.encode() for key in [*UNCLEAN, "k", "k/beneath"]}
+    for key, data in objects.items():
+        assert bucket.request("PUT", key, body=data).status == 200
+    with other_server(crowfly, {}) as server:
+        crowfly("mv", "-r", bucket.uri(), "s3://old", *server.as_destination)
+        assert (server.objects, bucket.keys()) == (objects, [])
+
+
+def test_an_original_stays_if_the_server_changes_its_name_in_some_other_way(crowfly, bucket):
+    for key in ("New", "Taken"):
+        bucket.put(key, b"ours")
+    with other_server(crowfly, {"taken": b"theirs"}) as server:
+        server.stored_as = str.lower
+        crowfly.fails("mv", "-r", bucket.uri(), "s3://old", *server.as_destination)
+        assert (server.objects["taken"], bucket.keys()) == (b"theirs", ["New", "Taken"])
+        server.stored_as = as_path
+        assert "for another key" in crowfly.fails("mv", "s3://old//taken", bucket.uri(), *server.as_source)

@@ -4,13 +4,11 @@ import hashlib
 import http.server
 import os
 import threading
-import time
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
 from harness.objects import MIB, Bucket, assert_same, etag_of, multipart_etag_of, random_bytes
-from harness.process import wait_until
 
 FILES = {"empty": b"", "a b/é+%.txt": b"text", "a b/c/large": random_bytes(9 * MIB + 1), "whole": random_bytes(MIB)}
 
@@ -81,9 +79,17 @@ def test_between_buckets_metadata_and_tags_are_kept(crowfly, bucket, gateway):
     assert sync(crowfly, source.uri("d"), bucket.uri("")) == ["folder/", "key"]
     assert (bucket.head("key")["Metadata"], bucket.head("key")["ContentType"]) == ({"a": "b"}, "text/x")
     assert bucket.get_object_tagging(Key="key")["TagSet"] == [{"Key": "x", "Value": "1 2"}]
-    wait_until(lambda: time.time() > source.head("d/key")["LastModified"].timestamp() + 1, "S3's time has moved on")
-    source.put("d/key", b"data", Metadata={"a": "c"})
-    assert sync(crowfly, source.uri("d"), bucket.uri("")) == ["key"]
+
+
+def test_a_rewrite_of_the_same_bytes_is_noticed_however_soon_it_comes(crowfly, bucket, gateway):
+    source = Bucket(gateway)
+    for details in ({}, {"Metadata": {"a": "b"}}, {"Metadata": {"a": "b"}, "ServerSideEncryption": "AES256"}):
+        source.put("key", b"data", **details)
+        assert sync(crowfly, source.uri(), bucket.uri()) == ["key"]
+        assert {name: bucket.head("key")[name] for name in details} == details
+    heads = gateway.metric("crowfly_gateway_requests_total", operation="HeadObject")
+    assert sync(crowfly, source.uri(), bucket.uri()) == []
+    assert gateway.metric("crowfly_gateway_requests_total", operation="HeadObject") == heads + 1
 
 
 def test_a_copy_that_lacks_metadata_or_tags_is_made_again(crowfly, bucket, gateway):
@@ -173,4 +179,4 @@ def test_bytes_that_do_not_match_their_etag_are_not_stored(crowfly, bucket):
         finally:
             server.shutdown()
     assert bucket.keys() == ["good", "good-parts", "opaque"]
-    assert "s3://old/cut" in errors and errors.count("do not match its ETag") == 2 and "ETags of 1 objects" in errors
+    assert "s3://old/cut" in errors and errors.count("do not match its ETag") == 2 and "ETag of 1 object " in errors

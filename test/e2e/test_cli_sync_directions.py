@@ -144,7 +144,7 @@ def test_a_killed_download_leaves_the_old_file_and_the_next_run_tidies_up(crowfl
 
 def test_files_of_encrypted_objects_are_said_to_be_in_the_clear(crowfly, bucket):
     bucket.put("secret", b"data", **MANAGED)
-    assert "1 objects were encrypted" in crowfly.run("sync", bucket.uri(), "out")[1]
+    assert "1 object was encrypted" in crowfly.run("sync", bucket.uri(), "out")[1]
 
 
 NAMES = ["a.log", "a.txt", "d/b.log", "d/e/c.txt", "tmp/f.txt", "é.txt"]
@@ -226,6 +226,53 @@ def test_nothing_is_deleted_after_an_error(crowfly, bucket, work):
     assert bucket.keys() == ["mount/a.jpg", "new.jpg", "old.jpg"]
     crowfly("sync", "in", bucket.uri(), "--delete", *only_pictures, "--exclude", "mount/*")
     assert bucket.keys() == ["mount/a.jpg", "new.jpg"]
+
+
+def test_nothing_is_deleted_beneath_a_folder_that_an_exclude_names(crowfly, ends):
+    source, destination = ends
+    fill(source, "a.jpg")
+    spared = [".git/HEAD", ".git/deep/b.jpg", "d/.git/c.jpg"]
+    fill(destination, *spared, "d/old.jpg", "d/old.txt")
+    command = ["sync", source.url, destination.url, "--delete"]
+    named = ["--exclude", ".git", "--exclude", "*/.git"]
+    crowfly(*command, *named, "--exclude", "*", "--include", "*.jpg")
+    assert destination.keys() == sorted([*spared, "a.jpg", "d/old.txt"])
+    crowfly(*command, *named)
+    assert destination.keys() == sorted([*spared, "a.jpg"])
+    crowfly(*command, *named, "--include", "d/.git")
+    assert destination.keys() == [*spared[:2], "a.jpg"]
+
+
+def test_rm_spares_a_folder_that_an_exclude_names(crowfly, bucket):
+    fill(bucket, "kept/a", "other")
+    command = ["rm", "-r", bucket.uri(), "--exclude", "kept"]
+    assert [line["url"] for line in crowfly.json(*command, "--dry-run")] == [bucket.uri("other")]
+    crowfly(*command)
+    assert bucket.keys() == ["kept/a"]
+
+
+@pytest.mark.parametrize("pattern", ["vol", "vol/*", "v?l", "vol*"])
+def test_the_backup_of_an_excluded_link_that_leads_nowhere_is_kept(crowfly, bucket, work, pattern):
+    fill(bucket, "old", "vol", "vol/x")
+    fill(Folder(work / "in"), "a")
+    (work / "in/vol").symlink_to("/not/mounted")
+    crowfly("sync", "in", bucket.uri(), "--delete", "--exclude", pattern)
+    assert bucket.keys() == ["a", "vol", "vol/x"]
+
+
+def test_a_copy_to_the_folder_above_replaces_no_original(crowfly, bucket):
+    fill(bucket, "p/q/x", "p/q/q/x", "p/q/q/q/y")
+    command = ["cp", "-r", "-j1", bucket.uri("p/q"), bucket.uri("p")]
+    assert f"would replace {bucket.uri('p/q/x')}" in crowfly.fails(*command, status=2)
+    assert len(bucket.keys()) == 3
+    crowfly(*command, "--exclude", "q/x")
+    copies = {key: bucket.get(key).decode() for key in bucket.keys() if bucket.get(key) != key.encode()}
+    assert copies == {"p/x": "p/q/x", "p/q/q/y": "p/q/q/q/y"}
+
+
+def test_a_few_small_files_of_a_folder_take_the_direct_path(crowfly, bucket, work):
+    fill(Folder(work / "in"), "a", "b")
+    assert [copy["path"] for copy in crowfly.json("cp", "-r", "in", bucket.uri())] == ["direct"] * 2
 
 
 def test_what_is_written_during_the_run_is_not_deleted(crowfly, bucket):
@@ -324,7 +371,7 @@ def test_an_etag_that_only_looks_like_an_md5_gives_way_to_a_second_reading(crowf
     with other_server(crowfly, {str(n): b"data %d" % n for n in range(count)}) as server:
         server.headers, server.etag_of = headers, lambda data: etag_of(data + b"salt")[:-1] + suffix + '"'
         _, notes = crowfly.run("sync", "s3://old", bucket.uri(), *server.as_source)
-        assert f"ETags of {count} objects" in notes
+        assert ("ETag of 1 object " if count == 1 else f"ETags of {count} objects") in notes
         assert {key: bucket.get(key) for key in bucket.keys()} == server.objects
 
         server.sent = lambda key, data: os.urandom(len(data))

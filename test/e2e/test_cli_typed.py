@@ -81,3 +81,10 @@ def test_a_policy_file_is_read_as_utf_8_or_its_encoding_is_named(crowfly, gatewa
         assert "p.json is in UTF-16" in crowfly.fails(*command, status=2)
     (work / "p.json").write_bytes("".encode("utf-8-sig"))
     assert "p.json is empty" in crowfly.fails(*command, status=2)
+
+
+@pytest.mark.parametrize("end", ["", "source-", "destination-"])
+def test_an_empty_profile_is_refused(crowfly, bucket, end):
+    server = [f"--{end}endpoint-url", bucket.gateway.url, f"--{end}profile", ""]
+    errors = crowfly.fails("sync", bucket.uri("a"), bucket.uri("b"), *server, status=2)
+    assert f"--{end}profile: must not be empty" in errors

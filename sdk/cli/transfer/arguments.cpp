@@ -59,7 +59,9 @@ void add_server_options(CLI::App& command, const std::string& end, OtherServer& 
       command.add_option(start + "-endpoint-url", server.endpoint, "The " + end + "'s server; by default this one")
           ->type_name("URL")
           ->check(not_empty());
-  command.add_option(start + "-profile", server.profile, "The profile that has its keys")->needs(endpoint);
+  command.add_option(start + "-profile", server.profile, "The profile that has its keys")
+      ->check(not_empty())
+      ->needs(endpoint);
   command.add_option(start + "-region", server.region, "Its region")->needs(endpoint);
   command.add_option(start + "-ca-bundle", server.ca_bundle, "The authorities to trust for it")
       ->type_name("FILE")

@@ -1,9 +1,12 @@
+#include <fmt/core.h>
+
 #include <atomic>
 
 #include "protocol/data/put_batch.h"
 #include "sdk/cli/jobs.h"
 #include "sdk/cli/location.h"
 #include "sdk/cli/transfer/destination.h"
+#include "sdk/cli/transfer/name_check.h"
 #include "sdk/cli/transfer/servers.h"
 #include "sdk/client/context.h"
 #include "sdk/client/s3/fields.h"
@@ -26,6 +29,9 @@ class BucketDestination final : public TransferDestination {
         client_(context_),
         top_(Location::parse(options_.destination).as_folder()),
         server_(options_.copies_on_server() ? "" : server_name()) {
+    if (options_.verifies() && !keeps_every_name(options_.copies_on_server() ? server_name() : server_)) {
+      names_ = std::make_unique<NameCheck>(client_, top_, options_.is_dry_run, run_.stop);
+    }
     // So that a bucket which is not there is an error.
     if (options_.command == TransferOptions::Command::sync)
       client_.list_objects({.bucket = top_.bucket, .max_keys = 1});
@@ -34,9 +40,14 @@ class BucketDestination final : public TransferDestination {
   std::string url_of(const std::string& name) const override { return top_.with(name).url(); }
 
   bool takes(const Copy& copy) const override {
+    if (names_) names_->check_spelling(key_of(copy));
     if (!key_of(copy).empty() || copy.original.size == 0) return !key_of(copy).empty();
     throw Error(ErrorKind::invalid_argument,
                 source_.url_of(copy.original.name) + ": not copied, since its key would be empty");
+  }
+
+  void claim_name(Copy& copy) override {
+    if (names_) copy.claim = names_->claim(key_of(copy));
   }
 
   bool needs_descriptions() const override { return !options_.copies_on_server(); }
@@ -88,6 +99,11 @@ class BucketDestination final : public TransferDestination {
     const PutRequest request = request_for(copy);
     copy.stored = Stored::of(source_.open(copy.original) ? pull(copy, request) : push(copy, request));
   } catch (const Error& error) {
+    if (refuses_storage_class(error) && !storage_class_of(copy).empty()) {
+      copy.drops_storage_class = true;
+      store(copy);
+      return note_lost_class(copy);
+    }
     if (is_crowfly() || options_.copies_on_server() || error.code() != "NotImplemented") throw;
     if (must_encrypt(copy)) throw with_remedy(error, kEncryptionRemedy);
     throw with_remedy(error, "if the server has no tags, give --no-tags; if it has no conditional writes, --overwrite");
@@ -95,6 +111,15 @@ class BucketDestination final : public TransferDestination {
 
   void verify(Copy& copy) override {
     const Stored& stored = *copy.stored;
+    if (names_ && !names_->is_listed(key_of(copy))) {
+      // A later sync would take it for up to date. After a move, it could by now be another original's only copy.
+      if (options_.command == TransferOptions::Command::sync) withdraw(copy);
+      throw Error(ErrorKind::service,
+                  url_of(copy.name) +
+                      ": the server took the copy, but does not list it under this name; rename or "
+                      "exclude the original, which was kept",
+                  "NameNotKept");
+    }
     if (!copy.reading) {
       // The server made it, and may have kept the original's digest or shared its very blocks.
       if (stored.etag == copy.original.etag && head(copy, stored.etag).size == copy.original.size) return;
@@ -108,6 +133,7 @@ class BucketDestination final : public TransferDestination {
     }
     if (is_crowfly() || options_.copies_on_server()) return;
     // Some servers take what they do not support without a word.
+    if (!storage_class_of(copy).empty() && !info->headers.contains("x-amz-storage-class")) note_lost_class(copy);
     if (must_encrypt(copy) && !client::is_encrypted(*info)) {
       ignores_encryption_ = true;
       withdraw(copy);
@@ -145,6 +171,20 @@ class BucketDestination final : public TransferDestination {
 
   bool is_crowfly() const { return server_ == "Crowfly"; }
   std::string key_of(const Copy& copy) const { return top_.key + copy.name; }
+
+  std::string storage_class_of(const Copy& copy) const {
+    const bool keeps = options_.command == TransferOptions::Command::move && !copy.drops_storage_class;
+    return keeps ? copy.description.storage_class : "";
+  }
+
+  void note_lost_class(const Copy& copy) const {
+    run_.console.warn(fmt::format("{}: the server has no storage class {}, so the copy has the standard one",
+                                  url_of(copy.name), copy.description.storage_class));
+  }
+
+  static bool refuses_storage_class(const Error& error) {
+    return error.code() == "InvalidStorageClass" || error.code() == "NotImplemented";
+  }
 
   bool must_encrypt(const Copy& copy) const {
     return options_.encryption.server_side ||
@@ -193,6 +233,7 @@ class BucketDestination final : public TransferDestination {
                        copy.conditions, copy.original.size};
     request.stop = run_.stop;
     request.tags = copy.description.tags;
+    request.attributes.storage_class = storage_class_of(copy);
     if (!copy.mark.empty())
       (is_crowfly() ? request.attributes.origin : request.attributes.metadata[kMarkMetadata]) = copy.mark;
     request.encryption = options_.encryption;
@@ -272,8 +313,12 @@ class BucketDestination final : public TransferDestination {
     const Location from = Location::parse(options_.source).as_folder().with(copy.original.name);
     CopyRequest request = server_copy(options_, from, top_.with(copy.name), run_.stop);
     if (options_.verifies()) request.source_conditions.if_match = copy.original.etag;
+    if (const std::string label = storage_class_of(copy); !label.empty()) {
+      if (!request.attributes) request.attributes = copy.description.attributes;
+      request.attributes->storage_class = label;
+    }
     try {
-      copy.stored = Stored::of(client_.copy_object(request));
+      copy.stored = Stored::of(copy_or_explain(client_, request));
     } catch (const Error& error) {
       if (!is_lost_race(error)) throw;
       throw changed_meanwhile(from.url(), ErrorKind::service, error.code());
@@ -286,7 +331,8 @@ class BucketDestination final : public TransferDestination {
   const std::shared_ptr<client::Context> context_;
   const Client client_;
   const Location top_;
-  const std::string server_;  // Its name for itself.
+  const std::string server_;          // Its name for itself.
+  std::unique_ptr<NameCheck> names_;  // Null if the server keeps every name, or nothing is verified.
   std::atomic<bool> ignores_encryption_ = false;
 };
 

@@ -1,10 +1,13 @@
 #include <algorithm>
 #include <atomic>
 #include <mutex>
+#include <thread>
 
 #include "sdk/cli/location.h"
 #include "sdk/cli/transfer/etag_check.h"
+#include "sdk/cli/transfer/name_check.h"
 #include "sdk/cli/transfer/origin.h"
+#include "sdk/cli/transfer/servers.h"
 #include "sdk/cli/transfer/source.h"
 #include "sdk/client/context.h"
 #include "sdk/client/s3/fields.h"
@@ -15,10 +18,15 @@ namespace {
 constexpr size_t kSampleObjects = 8;
 constexpr uint64_t kMostSampleBytes = 64 << 20;
 
-std::string server_of(const ObjectInfo& info) {
-  const auto server = info.headers.find("server");
-  return server == info.headers.end() ? "" : server->second;
+std::string header_of(const ObjectInfo& info, const std::string& name) {
+  const auto header = info.headers.find(name);
+  return header == info.headers.end() ? "" : header->second;
 }
+
+std::string server_of(const ObjectInfo& info) { return header_of(info, "server"); }
+
+// By the server's clock. The epoch if it does not say.
+Time time_of_reply(const ObjectInfo& info) { return client::parse_http_time(header_of(info, "date")); }
 
 int64_t as_ns(Time time) { return std::chrono::nanoseconds(time.time_since_epoch()).count(); }
 
@@ -44,12 +52,19 @@ class BucketSource final : public TransferSource {
                                         [&](const std::string& name, const ListedObject& object) {
                                           visit({name, object.size, as_ns(object.last_modified), object.etag});
                                         });
-    const bool may_be_empty = top_.key.empty() && run_.options.command == TransferOptions::Command::sync;
+    const bool may_be_empty = top_.key.empty() && is_sync();
     if (!found && !may_be_empty) throw nothing_listed(top_.url());
   }
 
   Original look_up(const std::string& name) override {
     const ObjectInfo info = head(name, "");
+    // It could be another name for the destination itself.
+    if (!keeps_every_name(server_of(info)) && is_unclean_path(top_.key + name) &&
+        !find_in_listing(client_, top_.with(name), run_.stop)) {
+      throw Error(ErrorKind::service,
+                  url_of(name) + ": the server takes this for another key; give that key as ls shows it",
+                  "NameNotKept");
+    }
     return {name, info.size, as_ns(info.last_modified), info.etag};
   }
 
@@ -98,6 +113,7 @@ class BucketSource final : public TransferSource {
   void remove(const Original& original, const Description& then, const Reading& /*reading*/) override try {
     const Description now = description_of(original);
     if (now.last_modified != then.last_modified || now.version_id != then.version_id || now.tags != then.tags ||
+        now.is_encrypted != then.is_encrypted || now.storage_class != then.storage_class || now.is_locked ||
         !is_alike(now.attributes, then.attributes)) {
       throw changed_since_copied(url_of(original.name));
     }
@@ -110,18 +126,50 @@ class BucketSource final : public TransferSource {
  private:
   ObjectInfo head(const std::string& name, const std::string& etag) const {
     ObjectInfo info =
-        client_.head_object({top_.bucket, top_.key + name, Conditions{etag}, "", run_.stop, customer_key_});
+        head_or_explain(client_, {top_.bucket, top_.key + name, Conditions{etag}, "", run_.stop, customer_key_},
+                        run_.options.recursive ? "it was deleted meanwhile" : kFolderRemedy, key_remedy());
     if (etag.starts_with('"') && info.etag != etag) throw Error(ErrorKind::service, "", "PreconditionFailed", 412);
     return info;
   }
 
-  Description description_of(const Original& original) {
+  const char* key_remedy() const {
+    if (is_sync()) return "sync cannot read it, but cp can";
+    return Location::is_url(run_.options.destination) ? "give --sse-c-source-key-file" : "give --sse-c-key-file";
+  }
+
+  bool is_sync() const { return run_.options.command == TransferOptions::Command::sync; }
+
+  // S3's times are whole seconds, so a rewrite of the same bytes within the second would match the copy's mark for
+  // ever, whatever its metadata and encryption. This asks again once the server's clock has left that second.
+  ObjectInfo head_once_settled(const Original& original) const {
+    constexpr std::chrono::milliseconds kPause(50);
+    constexpr int kMostPauses = 60;  // Its clock may stand still.
+    constexpr std::chrono::seconds kSecond(1);
     ObjectInfo info = head(original.name, original.etag);
+    const Time written = Time() + std::chrono::nanoseconds(original.modified_ns);
+    if (written == Time() || std::chrono::abs(time_of_reply(info) - written) > kSecond) return info;
+    for (int pauses = 0; pauses < kMostPauses && time_of_reply(info) <= written; ++pauses) {
+      std::this_thread::sleep_for(kPause);
+      info = head(original.name, original.etag);
+    }
+    // A reply is dated after the object is looked up.
+    return head(original.name, original.etag);
+  }
+
+  Description description_of(const Original& original) {
+    ObjectInfo info = is_sync() ? head_once_settled(original) : head(original.name, original.etag);
     // Its own mark says nothing of the copy.
     info.attributes.origin.clear();
     info.attributes.metadata.erase(kMarkMetadata);
     Tags tags = tags_of(top_.key + original.name);
-    return {info.attributes, std::move(tags), client::is_encrypted(info), info.last_modified, info.version_id};
+    const std::string storage_class = header_of(info, "x-amz-storage-class");
+    return {.attributes = info.attributes,
+            .tags = std::move(tags),
+            .is_encrypted = client::is_encrypted(info),
+            .last_modified = info.last_modified,
+            .version_id = info.version_id,
+            .storage_class = storage_class == "STANDARD" ? "" : storage_class,
+            .is_locked = info.lock.legal_hold || info.lock.retain_until > time_of_reply(info)};
   }
 
   Reading fetch(const Original& original, const Sink& sink) {

@@ -100,7 +100,7 @@ class SingleCopy {
   }
 
   void copy_on_server(const Location& from, const Location& to) {
-    report("copy", from.url(), to.url(), client_.copy_object(server_copy(options_, from, to, interrupt_.token())));
+    report("copy", from.url(), to.url(), copy_or_explain(client_, server_copy(options_, from, to, interrupt_.token())));
   }
 
   void report(const char* action, const std::string& from, const std::string& to, const auto& result) {
@@ -153,7 +153,14 @@ std::string take_name(std::string& place) {
 void transfer(const Config& config, Console& console, TransferOptions options) {
   check_transfer(options);
   if (options.recursive) return transfer_all(config, console, options);
-  if (!options.verifies() && !options.is_dry_run) return SingleCopy(config, console, options).run();
+  if (!options.verifies() && !options.is_dry_run) {
+    try {
+      return SingleCopy(config, console, options).run();
+    } catch (const Error& error) {
+      if (error.code() != "NoSuchKey") throw;
+      throw with_remedy(error, kFolderRemedy);
+    }
+  }
   const std::string name = take_name(options.source);
   const std::string new_name = names_a_folder(options.destination) ? name : take_name(options.destination);
   transfer_one(config, console, options, name, new_name);

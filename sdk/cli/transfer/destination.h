@@ -29,6 +29,8 @@ struct Copy {
   std::string mark{};
   Conditions conditions{};
   bool replaces_encrypted = false;
+  bool drops_storage_class = false;  // Since the destination refused it.
+  std::shared_ptr<void> claim{};     // On its name, until the copy is over.
 
   std::optional<Reading> reading{};
   std::optional<Stored> stored{};
@@ -42,6 +44,8 @@ class TransferDestination {
   virtual std::string url_of(const std::string& name) const = 0;
   // False for a folder marker that has no counterpart here. Throws Error for a name that cannot be stored.
   virtual bool takes(const Copy& copy) const = 0;
+  // Before a copy that is to be verified. Throws Error if it would harm an object of another name, or be hidden by one.
+  virtual void claim_name(Copy& /*copy*/) {}
   virtual bool needs_descriptions() const = 0;
 
   virtual std::optional<Existing> find(const Copy& copy, const Origin& origin) = 0;

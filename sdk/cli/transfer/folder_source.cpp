@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "sdk/cli/transfer/source.h"
@@ -15,6 +16,18 @@ namespace fs = std::filesystem;
 
 constexpr uint64_t kReadBytes = 4 << 20;
 
+// How many links in a row lead from the name to its file. Those to the folders above it count as one.
+unsigned links_to(const fs::path& real_top, const std::string& name) {
+  constexpr unsigned kMostLinks = 41;  // More than Linux follows.
+  std::error_code gone;
+  fs::path path = real_top / name;
+  unsigned links = fs::canonical(path.parent_path(), gone) == path.parent_path() ? 0 : 1;
+  for (; links < kMostLinks && fs::is_symlink(path, gone); ++links) {
+    path = path.parent_path() / fs::read_symlink(path, gone);
+  }
+  return links;
+}
+
 class FolderSource final : public TransferSource {
  public:
   explicit FolderSource(const Run& run)
@@ -27,18 +40,20 @@ class FolderSource final : public TransferSource {
   }
 
   void list(const std::function<void(Original)>& visit) override {
-    const auto fail = [this](const Error& error) { run_.console.fail(error); };
-    const auto add = [&](const std::string& name) {
-      client::throw_if_stopped(run_.stop);
-      Original original;
-      try {
-        original = look_up(name);
-      } catch (const Error& error) {
-        return fail(error);
-      }
-      visit(std::move(original));
-    };
-    Walk{run_.options.filters, /*follows_links=*/true, add, fail}.run(folder_);
+    walk(/*follows_links=*/run_.options.command != TransferOptions::Command::move, visit);
+  }
+
+  std::vector<std::vector<Original>> list_links() override {
+    std::error_code left_to_the_walk;
+    const fs::path real_top = fs::canonical(folder_, left_to_the_walk);
+    std::vector<std::vector<Original>> rounds;
+    walk(/*follows_links=*/true, [&](Original original) {
+      const size_t links = links_to(real_top, original.name);
+      rounds.resize(std::max(rounds.size(), links));
+      if (links > 0) rounds[links - 1].push_back(std::move(original));
+    });
+    std::ranges::reverse(rounds);
+    return rounds;
   }
 
   Original look_up(const std::string& name) override {
@@ -54,7 +69,8 @@ class FolderSource final : public TransferSource {
     const std::string path = folder_.string() + '/' + name;
     struct stat status{};
     if (stat(path.c_str(), &status) == 0) return S_ISDIR(status.st_mode) == name.ends_with('/');
-    if (errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG) return false;
+    // A link that leads nowhere may lead to a volume that is not mounted.
+    if (errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG) return lstat(path.c_str(), &status) == 0;
     throw client::errno_error(path);
   }
 
@@ -104,6 +120,23 @@ class FolderSource final : public TransferSource {
   }
 
  private:
+  void walk(bool follows_links, const std::function<void(Original)>& visit) {
+    const auto fail = [this](const Error& error) {
+      if (reported_.insert(error.what()).second) run_.console.fail(error);
+    };
+    const auto add = [&](const std::string& name) {
+      client::throw_if_stopped(run_.stop);
+      Original original;
+      try {
+        original = look_up(name);
+      } catch (const Error& error) {
+        return fail(error);
+      }
+      visit(std::move(original));
+    };
+    Walk{run_.options.filters, follows_links, add, fail}.run(folder_);
+  }
+
   bool is_as_listed(const Original& original, const struct stat& status) const {
     return std::cmp_equal(status.st_size, original.size) &&
            (!run_.options.verifies() || modified_ns(status) == original.modified_ns);
@@ -120,6 +153,7 @@ class FolderSource final : public TransferSource {
   const Run& run_;
   const fs::path folder_;
   const fs::path absolute_folder_;
+  std::set<std::string> reported_;  // A move walks twice.
 };
 
 }  // namespace

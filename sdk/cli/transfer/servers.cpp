@@ -69,7 +69,7 @@ Servers::Servers(const Config& own, const TransferOptions& options) {
     }
     if (!server.endpoint.empty()) return std::make_shared<client::Context>(config_of_another(own, server, end));
     Config config = own;
-    if (options.command == TransferOptions::Command::sync) config.min_direct_write_bytes = 0;
+    if (options.recursive) config.min_direct_write_bytes = 0;
     if (!shared) shared = std::make_shared<client::Context>(std::move(config));
     return shared;
   };
@@ -119,6 +119,20 @@ CopyRequest server_copy(const TransferOptions& options, const Location& from, co
   request.stop = stop;
   request.source_version_id = options.version_id;
   return request;
+}
+
+CopyResult copy_or_explain(const Client& client, const CopyRequest& request) try {
+  return client.copy_object(request);
+} catch (const Error& error) {
+  if (error.http_status() != 400 || !request.source_customer_key.empty()) throw;
+  try {
+    client.head_object({request.source_bucket, request.source_key, {}, request.source_version_id, request.stop});
+  } catch (const Error& of_source) {
+    if (of_source.http_status() == 400) {
+      throw with_remedy(error, "if the source is encrypted with your own key, give --sse-c-source-key-file");
+    }
+  }
+  throw;
 }
 
 }  // namespace crowfly::cli

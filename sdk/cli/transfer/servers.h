@@ -29,5 +29,9 @@ struct Servers {
 
 CopyRequest server_copy(const TransferOptions& options, const Location& from, const Location& to,
                         const std::stop_token& stop);
+// Its errors name the option that the source needs.
+CopyResult copy_or_explain(const Client& client, const CopyRequest& request);
+
+inline constexpr const char* kFolderRemedy = "for a folder, add --recursive";
 
 }  // namespace crowfly::cli

@@ -6,6 +6,7 @@
 #include <memory>
 #include <stop_token>
 #include <string>
+#include <vector>
 
 #include "layout/checksum.h"
 #include "sdk/cli/commands.h"
@@ -35,6 +36,8 @@ struct Description {
   bool is_encrypted = false;
   Time last_modified{};
   std::string version_id{};
+  std::string storage_class{};  // Empty for the standard one.
+  bool is_locked = false;
 };
 
 // Whether they agree in all that S3 keeps as it is given. A server makes up a missing content type.
@@ -60,6 +63,8 @@ class TransferSource {
 
   // What the filters admit. It throws, or tells the console, if it may have missed anything.
   virtual void list(const std::function<void(Original)>& visit) = 0;
+  // What a move must take before it lists the rest, in rounds, since each round leads to originals of later ones.
+  virtual std::vector<std::vector<Original>> list_links() { return {}; }
   virtual Original look_up(const std::string& name) = 0;
   virtual bool has(const std::string& name) = 0;
 

@@ -67,10 +67,7 @@ class Transfer {
     const auto add = [&](std::vector<Copy> copies) {
       jobs.add([this, copies = std::move(copies)]() mutable { carry_out(std::move(copies)); });
     };
-    source_->list([&](const Original& original) {
-      is_source_empty_ = is_source_empty_ && original.is_folder_marker();
-      if (!share_.has(original.name)) return;
-      if (options_.deletes) listed_.push_back(std::hash<std::string>()(original.name));
+    const auto take = [&](const Original& original) {
       const Copy copy{original, original.name};
       if (original.size > protocol::kMaxRunBytes) return add({copy});
       group.push_back(copy);
@@ -78,9 +75,25 @@ class Transfer {
       if (group.size() < destination_->group_size() && group_bytes < kGroupBytes) return;
       add(std::exchange(group, {}));
       group_bytes = 0;
+    };
+    const auto finish_with = [&](const std::vector<Original>& originals) {
+      for (const Original& original : originals) take(original);
+      add(std::exchange(group, {}));
+      group_bytes = 0;
+      jobs.finish();
+    };
+    if (is(Command::move)) {
+      for (const std::vector<Original>& round : source_->list_links()) finish_with(round);
+    }
+    std::vector<Original> inward;  // Their copies land in the source, where the listing must not meet them.
+    source_->list([&](const Original& original) {
+      is_source_empty_ = is_source_empty_ && original.is_folder_marker();
+      if (!share_.has(original.name)) return;
+      if (options_.deletes) listed_.push_back(std::hash<std::string>()(original.name));
+      if (!way_back_.empty() && original.name.starts_with(way_back_)) return inward.push_back(original);
+      take(original);
     });
-    add(std::move(group));
-    jobs.finish();
+    finish_with(inward);
     if (options_.deletes) {
       delete_the_rest(jobs);
       defers_conflicts_ = false;
@@ -112,6 +125,25 @@ class Transfer {
                   : folder_source(run_);
     destination_ = servers_.destination ? bucket_destination(run_, *source_, servers_.destination)
                                         : folder_destination(run_, *source_);
+    if (is(Command::copy) && options_.recursive && options_.copies_on_server()) check_copy_upwards();
+  }
+
+  // A copy of p/q to p takes p/q/q/x to p/q/x, which may be an original too. To copy that one first would not do, since
+  // a second run would then replace its only copy.
+  void check_copy_upwards() {
+    const Location from = Location::parse(options_.source).as_folder();
+    const Location to = Location::parse(options_.destination).as_folder();
+    if (from.bucket != to.bucket || !from.key.starts_with(to.key)) return;
+    way_back_ = from.key.substr(to.key.size());
+    const auto check = [&](const std::string& name, const ListedObject& object) {
+      const bool is_marker = Original{name, object.size}.is_folder_marker();
+      if (is_marker || !options_.filters.admit(way_back_ + name) || !source_->has(name)) return;
+      throw UsageError(
+          fmt::format("the copy of {} would replace {}, which is in the source too; exclude {}*, or copy to "
+                      "another folder",
+                      source_->url_of(way_back_ + name), source_->url_of(name), way_back_));
+    };
+    for_each_beneath(Client(servers_.source), from.with(way_back_), {}, run_.stop, check);
   }
 
   // The copies would be listed, or would replace originals that are still to come, or be removed as originals.
@@ -164,12 +196,24 @@ class Transfer {
     // It may have waited long for its turn.
     if (!servers_.source) copy.original = source_->look_up(copy.original.name);
     if (is(Command::sync) && !is_needed(copy)) return false;
+    if (is(Command::move)) prepare_move(copy);
     if (options_.is_dry_run) {
       report_planned(copy);
       return false;
     }
-    if (destination_->needs_descriptions() || is(Command::move)) copy.description = source_->describe(copy.original);
+    if (destination_->needs_descriptions() && !is(Command::move)) copy.description = source_->describe(copy.original);
     return true;
+  }
+
+  void prepare_move(Copy& copy) {
+    copy.description = source_->describe(copy.original);
+    if (copy.description.is_locked) {
+      throw Error(ErrorKind::service,
+                  source_->url_of(copy.original.name) +
+                      ": not moved, since it has a legal hold or a retention, which a copy would lack; cp copies it",
+                  "SourceLocked");
+    }
+    destination_->claim_name(copy);
   }
 
   bool is_needed(Copy& copy) {
@@ -177,16 +221,17 @@ class Transfer {
     std::optional<Existing> existing;
     try {
       existing = destination_->find(copy, origin);
+      if (existing && !must_replace(copy, origin, *existing)) {
+        ++up_to_date_;
+        return false;
+      }
+      destination_->claim_name(copy);
     } catch (const Error& error) {
       if (error.code() != client::kPathConflict || !options_.deletes) throw;
       if (options_.is_dry_run) return true;
       if (!defers_conflicts_) throw;
       const std::lock_guard lock(mutex_);
       deferred_.push_back(copy);
-      return false;
-    }
-    if (existing && !must_replace(copy, origin, *existing)) {
-      ++up_to_date_;
       return false;
     }
     copy.mark = origin.mark();
@@ -259,7 +304,7 @@ class Transfer {
     }
     std::ranges::sort(listed_);
     destination_->list([&](const Original& entry) {
-      if (entry.name.empty() || !share_.has(entry.name)) return;
+      if (entry.name.empty() || !share_.has(entry.name) || !options_.filters.admit_deletion(entry.name)) return;
       if (std::ranges::binary_search(listed_, std::hash<std::string>()(entry.name))) return;
       jobs.add([this, entry] { attempt([&] { delete_unless_in_source(entry); }); });
     });
@@ -292,12 +337,16 @@ class Transfer {
   }
 
   void summarise() {
-    if (read_twice_ > 0) {
+    if (read_twice_ == 1) {
+      console_.warn("the ETag of 1 object is no MD5 of its bytes, so it was read twice to check it");
+    } else if (read_twice_ > 1) {
       console_.warn(fmt::format("the ETags of {} objects are no MD5 of their bytes, so each was read twice to check it",
                                 read_twice_.load()));
     }
     if (decrypted_ > 0 && options_.verifies() && !options_.allows_unencrypted) {
-      console_.warn(fmt::format("{} objects were encrypted on the server, and their files are not", decrypted_.load()));
+      console_.warn(decrypted_ == 1 ? "1 object was encrypted on the server, and its file is not"
+                                    : fmt::format("{} objects were encrypted on the server, and their files are not",
+                                                  decrypted_.load()));
     }
     if (!is(Command::sync)) return;
     const bool is_dry = options_.is_dry_run;
@@ -321,6 +370,7 @@ class Transfer {
   std::unique_ptr<TransferSource> source_;
   std::unique_ptr<TransferDestination> destination_;
 
+  std::string way_back_;  // From the destination to the source, if the one holds the other.
   bool is_source_empty_ = true;
   std::deque<size_t> listed_;  // Hashes of names, for --delete. A collision only spares a name.
   // Copies whose way is barred by a file or folder that --delete may yet remove.

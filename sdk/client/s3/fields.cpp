@@ -61,6 +61,7 @@ void add_headers(Headers& headers, const Attributes& attributes) {
   for (const auto& [name, field] : kAttributeHeaders) {
     if (!(attributes.*field).empty()) headers[name] = attributes.*field;
   }
+  if (!attributes.storage_class.empty()) headers["x-amz-storage-class"] = attributes.storage_class;
   for (const auto& [name, value] : attributes.metadata) {
     headers[std::string(kMetadataPrefix) + platform::lower_case(name)] = value;
   }

@@ -38,7 +38,8 @@ struct Attributes {
   std::string content_language{};
   std::string expires{};
   std::map<std::string, std::string> metadata{};  // Names without x-amz-meta-; they come back in lower case.
-  std::string origin{};  // What it is a copy of, as `crowfly sync` notes it. Only Crowfly keeps it.
+  std::string origin{};         // What it is a copy of, as `crowfly sync` notes it. Only Crowfly keeps it.
+  std::string storage_class{};  // For a write. A read has it in ObjectInfo::headers, as x-amz-storage-class.
 };
 
 // ETags with their quotes, or "*". One that fails is the error PreconditionFailed, or NotModified for a read.

@@ -131,3 +131,31 @@ def test_a_bucket_moves_out_to_minio_and_back_though_its_etags_are_no_digests(ga
         assert_same(reply["Body"].read(), data)
         assert {name: reply[name] for name in HEADERS} == HEADERS and reply["Metadata"] == {"a": "b"}
         assert bucket.get_object_tagging(Key=f"back/{key}")["TagSet"] == [{"Key": "note", "Value": "a b"}]
+
+
+def test_no_object_is_lost_to_a_name_that_minio_changes_or_hides(gateway, work, tmp_path):
+    bucket, crowfly = Bucket(gateway), Command(gateway, work)
+    crowfly.environment["CROWFLY_DESTINATION_ACCESS_KEY_ID"] = servers.ACCESS_KEY
+    crowfly.environment["CROWFLY_DESTINATION_SECRET_ACCESS_KEY"] = servers.SECRET_KEY
+    with servers.peer("minio", tmp_path / "minio") as server:
+        s3, there = client_of(server), ["s3://there", "--destination-endpoint-url", server.url]
+        s3.create_bucket(Bucket="there")
+
+        def listed():
+            keys = [entry["Key"] for entry in s3.list_objects_v2(Bucket="there").get("Contents", [])]
+            return {key: s3.get_object(Bucket="there", Key=key)["Body"].read() for key in keys}
+
+        for key in ("swap", "swap/below", "swap"):  # A file becomes a folder, and a file again.
+            bucket.put(key, b"data")
+            crowfly("sync", bucket.uri(), *there, "--delete")
+            assert listed() == {key: b"data"}
+            bucket.delete_object(Key=key)
+        s3.delete_object(Bucket="there", Key="swap")
+
+        objects = {key: key.encode() for key in ("/k", "k", "/only", "a", "a/b", "x//y", "d/e")} | {"d/": b""}
+        for key, data in objects.items():
+            assert bucket.request("PUT", key, body=data).status == 200
+        for command in (["sync", "--delete"], ["mv", "-r"]):
+            assert crowfly.fails(*command, bucket.uri(), *there).count("not copied") == 4
+            assert listed().items() <= objects.items() and {"k", "d/e"} < set(listed())
+        assert sorted([*bucket.keys(), *listed()]) == sorted(objects)

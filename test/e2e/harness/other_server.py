@@ -3,7 +3,7 @@
 import http.server
 import threading
 from contextlib import contextmanager, suppress
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 from harness.objects import etag_of
 
@@ -11,13 +11,13 @@ from harness.objects import etag_of
 class Handler(http.server.BaseHTTPRequestHandler):
     def answer(self):
         server, url = self.server, urlsplit(self.path)
-        key = unquote(url.path).removeprefix("/old").removeprefix("/")
+        key = server.stored_as(unquote(url.path).removeprefix("/old").removeprefix("/"))
         server.requests.append((self.path, self.headers))
         if "tagging" in url.query:
             return self.send(501, b"<Error><Code>NotImplemented</Code></Error>")
         server.before(self.command, key)
         if not key:
-            return self.send_listing(is_first="continuation-token" not in url.query)
+            return self.send_listing(parse_qs(url.query))
         if self.command == "PUT":
             server.objects[key] = self.rfile.read(int(self.headers["Content-Length"]))
             server.metadata[key] = {name: text for name, text in self.headers.items() if name.startswith("x-amz-meta-")}
@@ -29,12 +29,13 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
     do_GET = do_HEAD = do_PUT = do_DELETE = answer
 
-    def send_listing(self, is_first):
-        if not is_first:
+    def send_listing(self, query):
+        if "continuation-token" in query:
             return self.send(403, b"<Error><Code>AccessDenied</Code></Error>")
         rows = "".join(
             f"<Contents><Key>{key}</Key><ETag>{self.server.etag_of(data)}</ETag><Size>{len(data)}</Size></Contents>"
             for key, data in sorted(self.server.objects.items())
+            if key.startswith(query.get("prefix", [""])[0])
         )
         if self.server.cuts_listing:
             rows += "<IsTruncated>true</IsTruncated><NextContinuationToken>more</NextContinuationToken>"
@@ -64,6 +65,7 @@ class OtherServer(http.server.ThreadingHTTPServer):
         self.etag_of = etag_of
         self.before = lambda method, key: None
         self.sent = lambda key, data: data
+        self.stored_as = lambda key: key
         self.cuts_listing = False
 
 
