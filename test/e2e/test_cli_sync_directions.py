@@ -270,9 +270,10 @@ def test_a_copy_to_the_folder_above_replaces_no_original(crowfly, bucket):
     assert copies == {"p/x": "p/q/x", "p/q/q/y": "p/q/q/q/y"}
 
 
-def test_a_few_small_files_of_a_folder_take_the_direct_path(crowfly, bucket, work):
-    fill(Folder(work / "in"), "a", "b")
-    assert [copy["path"] for copy in crowfly.json("cp", "-r", "in", bucket.uri())] == ["direct"] * 2
+@pytest.mark.parametrize(("count", "path"), [(7, "gateway"), (8, "direct")])
+def test_small_files_take_the_direct_path_once_they_make_a_batch(crowfly, bucket, work, count, path):
+    fill(Folder(work / "in"), *map(str, range(count)))
+    assert [copy["path"] for copy in crowfly.json("cp", "-r", "in", bucket.uri())] == [path] * count
 
 
 def test_what_is_written_during_the_run_is_not_deleted(crowfly, bucket):

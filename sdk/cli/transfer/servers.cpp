@@ -69,7 +69,7 @@ Servers::Servers(const Config& own, const TransferOptions& options) {
     }
     if (!server.endpoint.empty()) return std::make_shared<client::Context>(config_of_another(own, server, end));
     Config config = own;
-    if (options.recursive) config.min_direct_write_bytes = 0;
+    if (options.command == TransferOptions::Command::sync) config.min_direct_write_bytes = 0;
     if (!shared) shared = std::make_shared<client::Context>(std::move(config));
     return shared;
   };
