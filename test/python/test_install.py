@@ -90,5 +90,5 @@ def test_a_build_names_every_missing_package_and_none_of_the_gateways(tmp_path):
     done = subprocess.run([*command, *absent], env=environment, capture_output=True, text=True)
     assert done.returncode != 0
     [packages] = re.findall("apt-get install (.*)", done.stderr)
-    names = ["fmt", "pugixml", "isal", "nvme", "json-c", "rdmacm", "ibverbs"]
+    names = ["fmt", "pugixml", "isal", "xxhash", "nvme", "json-c", "rdmacm", "ibverbs"]
     assert packages.split() == [f"lib{name}-dev" for name in names]

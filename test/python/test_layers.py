@@ -17,7 +17,7 @@ MODULES = {
     for file in [*PACKAGE.rglob("*.py"), PACKAGE / "_native.pyi"]
 }
 # Of the standard library, PyTorch, fsspec and pandas.
-OTHERS_PRIVATE_NAMES = {"_at_fork_reinit", "_replace", "_utils", "_storage_type_to_dtype_map"}
+OTHERS_PRIVATE_NAMES = {"_at_fork_reinit", "_replace", "_utils", "_storage_type_to_dtype_map", "_get_default_store"}
 OTHERS_PRIVATE_NAMES |= {"_rebuild_tensor_v2", "_rebuild_tensor_v3", "_intrans", "_config", "_get_path_or_handle"}
 FUNCTIONS = ast.FunctionDef | ast.AsyncFunctionDef
 

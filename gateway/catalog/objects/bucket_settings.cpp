@@ -73,7 +73,9 @@ Future<> AccessCatalog::put_rule(BucketName bucket, std::string_view name, std::
 Future<> ObjectCatalog::set_versioning(BucketName bucket, Versioning versioning) {
   return change_bucket(database_, std::move(bucket), [versioning](sql::Transaction& /*db*/, Bucket& found) {
     if (found.has_object_lock && versioning != Versioning::enabled) {
-      throw Error(Code::invalid_bucket_state, "The bucket has object lock, so its versioning cannot be suspended.");
+      // Terraform looks for S3's own words, and otherwise cannot destroy the bucket.
+      throw Error(Code::invalid_bucket_state,
+                  "An Object Lock configuration is present on this bucket, so the versioning state cannot be changed.");
     }
     found.versioning = versioning;
   });
