@@ -2,7 +2,7 @@
 #pragma once
 
 #include "gateway/access/encryption_rule.h"
-#include "gateway/access/policy.h"
+#include "gateway/access/policy/policy.h"
 #include "gateway/auth/session_token.h"
 #include "gateway/catalog/tenant_records.h"
 #include "sdk/engine/share.h"

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "gateway/access/policy.h"
+#include "gateway/access/policy/policy.h"
 #include "http/exchange.h"
 
 namespace crowfly::gateway::api {

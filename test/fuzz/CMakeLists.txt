@@ -11,8 +11,9 @@ endfunction()
 
 # Other presets configure this folder only so that clang-tidy can check the fuzzers.
 if(CROWFLY_FUZZ)
-  parsers(gateway/access bucket_name.cpp condition.cpp condition_check.cpp fact.cpp other_actions.cpp pattern.cpp
-          policy.cpp policy_check.cpp policy_reader.cpp resource_check.cpp wildcard.cpp)
+  parsers(gateway/access bucket_name.cpp)
+  parsers(gateway/access/policy condition.cpp condition_check.cpp fact.cpp other_actions.cpp pattern.cpp policy.cpp
+          policy_check.cpp policy_reader.cpp resource_check.cpp wildcard.cpp)
   parsers(gateway/api call.cpp conditions.cpp s3/form_policy.cpp)
   parsers(gateway/catalog changes/change_record.cpp journal/stored_forms.cpp journal_records.cpp records.cpp)
   parsers(gateway/recovery frames.cpp label_area.cpp seal.cpp)

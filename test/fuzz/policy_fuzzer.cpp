@@ -1,6 +1,6 @@
 // Bucket and key policies. The input is a line with the value of every fact, and a policy.
 
-#include "gateway/access/policy_check.h"
+#include "gateway/access/policy/policy_check.h"
 #include "test/fuzz/fuzzer.h"
 
 namespace crowfly::fuzz {

@@ -1,6 +1,6 @@
 // The routes for access keys (docs/reference/protocol.md).
 
-#include "gateway/access/policy_check.h"
+#include "gateway/access/policy/policy_check.h"
 #include "gateway/api/admin/administration.h"
 #include "gateway/api/admin/handlers.h"
 #include "gateway/auth/root_key.h"

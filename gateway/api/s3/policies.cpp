@@ -1,4 +1,4 @@
-#include "gateway/access/policy_check.h"
+#include "gateway/access/policy/policy_check.h"
 #include "gateway/access/public_access.h"
 #include "gateway/api/payload.h"
 #include "gateway/api/s3/handlers.h"

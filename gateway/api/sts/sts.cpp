@@ -1,6 +1,6 @@
 #include <array>
 
-#include "gateway/access/policy_check.h"
+#include "gateway/access/policy/policy_check.h"
 #include "gateway/api/authorise.h"
 #include "gateway/api/callers.h"
 #include "gateway/api/honoured.h"

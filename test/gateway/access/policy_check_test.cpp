@@ -1,4 +1,4 @@
-#include "gateway/access/policy_check.h"
+#include "gateway/access/policy/policy_check.h"
 
 #include "test/support/catch.h"
 

@@ -4,7 +4,7 @@
 #include <random>
 
 #include "gateway/access/decision.h"
-#include "gateway/access/wildcard.h"
+#include "gateway/access/policy/wildcard.h"
 #include "test/support/catch.h"
 
 namespace crowfly::gateway::access {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "gateway/access/pattern.h"
+#include "gateway/access/policy/pattern.h"
 
 namespace crowfly::gateway::access {
 

@@ -1,8 +1,8 @@
-#include "gateway/access/pattern.h"
+#include "gateway/access/policy/pattern.h"
 
 #include <algorithm>
 
-#include "gateway/access/wildcard.h"
+#include "gateway/access/policy/wildcard.h"
 #include "platform/text.h"
 
 namespace crowfly::gateway::access {

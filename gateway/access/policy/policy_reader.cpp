@@ -3,9 +3,9 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "gateway/access/other_actions.h"
-#include "gateway/access/policy.h"
-#include "gateway/access/wildcard.h"
+#include "gateway/access/policy/other_actions.h"
+#include "gateway/access/policy/policy.h"
+#include "gateway/access/policy/wildcard.h"
 #include "platform/text.h"
 
 namespace crowfly::gateway::access {

@@ -1,8 +1,8 @@
-#include "gateway/access/other_actions.h"
+#include "gateway/access/policy/other_actions.h"
 
 #include <algorithm>
 
-#include "gateway/access/wildcard.h"
+#include "gateway/access/policy/wildcard.h"
 #include "platform/text.h"
 
 namespace crowfly::gateway::access {

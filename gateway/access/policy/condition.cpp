@@ -1,11 +1,11 @@
-#include "gateway/access/condition.h"
+#include "gateway/access/policy/condition.h"
 
 #include <arpa/inet.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "gateway/access/wildcard.h"
+#include "gateway/access/policy/wildcard.h"
 #include "platform/dates.h"
 #include "platform/text.h"
 

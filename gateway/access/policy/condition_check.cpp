@@ -3,7 +3,7 @@
 #include <cmath>
 #include <map>
 
-#include "gateway/access/statement_checks.h"
+#include "gateway/access/policy/statement_checks.h"
 #include "platform/text.h"
 
 namespace crowfly::gateway::access {

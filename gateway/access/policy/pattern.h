@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gateway/access/fact.h"
+#include "gateway/access/policy/fact.h"
 
 namespace crowfly::gateway::access {
 

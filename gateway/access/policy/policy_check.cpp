@@ -1,6 +1,6 @@
-#include "gateway/access/policy_check.h"
+#include "gateway/access/policy/policy_check.h"
 
-#include "gateway/access/statement_checks.h"
+#include "gateway/access/policy/statement_checks.h"
 
 namespace crowfly::gateway::access {
 namespace {

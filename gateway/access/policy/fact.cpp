@@ -1,4 +1,4 @@
-#include "gateway/access/fact.h"
+#include "gateway/access/policy/fact.h"
 
 #include <algorithm>
 

@@ -2,8 +2,8 @@
 
 #include <bitset>
 
-#include "gateway/access/action.h"
-#include "gateway/access/condition.h"
+#include "gateway/access/policy/action.h"
+#include "gateway/access/policy/condition.h"
 
 namespace crowfly::gateway::access {
 

@@ -1,8 +1,8 @@
 #include <boost/algorithm/string/replace.hpp>
 
 #include "gateway/access/bucket_name.h"
-#include "gateway/access/statement_checks.h"
-#include "gateway/access/wildcard.h"
+#include "gateway/access/policy/statement_checks.h"
+#include "gateway/access/policy/wildcard.h"
 
 namespace crowfly::gateway::access {
 namespace {

@@ -1,6 +1,6 @@
-#include "gateway/access/policy.h"
+#include "gateway/access/policy/policy.h"
 
-#include "gateway/access/wildcard.h"
+#include "gateway/access/policy/wildcard.h"
 
 namespace crowfly::gateway::access {
 

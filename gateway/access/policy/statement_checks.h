@@ -5,7 +5,7 @@
 #include <set>
 #include <string_view>
 
-#include "gateway/access/policy.h"
+#include "gateway/access/policy/policy.h"
 
 namespace crowfly::gateway::access {
 

@@ -1,4 +1,4 @@
-#include "gateway/access/wildcard.h"
+#include "gateway/access/policy/wildcard.h"
 
 #include <cstring>
 

@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "gateway/access/policy.h"
+#include "gateway/access/policy/policy.h"
 
 namespace crowfly::gateway::access {
 
