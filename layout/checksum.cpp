@@ -1,7 +1,8 @@
 #include "layout/checksum.h"
 
-// Compiled in, so that no node needs the library.
+// Compiled in, so that no node needs the library. GCC cannot follow its hints at the sanitizers' level of optimisation.
 #define XXH_INLINE_ALL
+#define XXH_NO_INLINE_HINTS 1
 #include <openssl/evp.h>
 #include <xxhash.h>
 
