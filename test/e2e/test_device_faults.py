@@ -35,8 +35,9 @@ def test_a_full_pool_refuses_writes_and_recovers(start_cluster):
     for key in list(stored)[::2]:
         bucket.delete_object(Key=key)
     wait_until(lambda: gateway.space("retired") == 0, "the deleted blocks are free")
-    bucket.put("key", DATA[MIB:])
-    assert_same(bucket.get("key"), DATA[MIB:])
+    data = DATA[3 * MIB :]  # Larger than any piece, and it leaves room for the journal's share to grow.
+    bucket.put("key", data)
+    assert_same(bucket.get("key"), data)
     gateway.assert_extents_partition_devices()
 
 
