@@ -46,23 +46,28 @@ LogScan PoolReader::Device::scan(const JournalLog& log, uint64_t first_block,
 }
 
 bool PoolReader::reach(const std::vector<fabric::Address>& paths) {
-  std::vector<std::future<std::optional<Device>>> visits;
+  std::vector<std::pair<fabric::Address, std::future<std::optional<Device>>>> visits;
   for (const fabric::Address& path : rdma_first(paths)) {
     if (!tried_.insert(path.url()).second) continue;
-    visits.push_back(std::async(std::launch::async, [this, path, cluster = cluster_]() -> std::optional<Device> {
+    const auto visit = [this, path, cluster = cluster_]() -> std::optional<Device> {
       LabelledTarget target(path, connect_);
       const std::optional<layout::Label> label = target.label();
       if (!label || (!takes_any_cluster_ && label->cluster != cluster)) return std::nullopt;
       Device device{std::move(target), *label};
       read_label_area(device);
       return device;
-    }));
+    };
+    visits.emplace_back(path, std::async(std::launch::async, visit));
   }
   const size_t before = devices_.size();
-  for (auto& visit : visits) {
+  for (auto& [path, visit] : visits) {
     std::optional<Device> found;
     try {
-      if (auto device = visit.get()) found.emplace(std::move(*device));
+      if (auto device = visit.get()) {
+        found.emplace(std::move(*device));
+      } else {
+        unlabelled_.push_back(path);
+      }
     } catch (const std::runtime_error& error) {
       failures_.emplace_back(error.what());
     }
@@ -109,7 +114,11 @@ void PoolReader::for_each(const std::function<void(Device&)>& visit) {
   }
 }
 
-void PoolReader::read_label_areas() { for_each(read_label_area); }
+void PoolReader::look_again() {
+  for_each(read_label_area);
+  for (const fabric::Address& path : unlabelled_) tried_.erase(path.url());
+  reach(std::exchange(unlabelled_, {}));
+}
 
 void PoolReader::leave_out_all_but(const Anchor& anchor) {
   std::erase_if(devices_, [&anchor](const auto& entry) {
@@ -122,7 +131,7 @@ void PoolReader::raise_fences(uint64_t term) {
     layout::LabelBlock block = encode_fence(device.label.cluster, device.label.device, term);
     device.target.write_durably(kFenceBlock, block);
   });
-  read_label_areas();
+  for_each(read_label_area);
   for (const auto& [id, device] : devices_) {
     if (device.fence != term) refuse("another gateway is taking device {} over at the same time", number(id));
   }

@@ -28,7 +28,7 @@ class PoolReader {
 
   bool reach(const std::vector<fabric::Address>& paths);  // True if it found another device.
   bool reach(const Anchor& anchor);
-  void read_label_areas();                       // Again.
+  void look_again();                             // Also at the targets that lacked the cluster's label.
   void leave_out_all_but(const Anchor& anchor);  // Such as forgotten devices.
   void raise_fences(uint64_t term);
   void for_each(const std::function<void(Device&)>& visit);
@@ -48,6 +48,7 @@ class PoolReader {
   const bool takes_any_cluster_;
   const fabric::ConnectOptions connect_;
   std::set<std::string> tried_;
+  std::vector<fabric::Address> unlabelled_;
   std::map<layout::DeviceId, Device> devices_;
   std::vector<std::string> failures_;
 };

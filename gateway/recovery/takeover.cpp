@@ -119,7 +119,9 @@ Handover Takeover::read(const Position& position) {
   lock.unlock();
   const bool accepts_loss = pool && options_.accepts_loss;
   if (pool) {
-    pool->read_label_areas();
+    // Another gateway may have labelled devices, or added some, since this one connected.
+    pool->look_again();
+    pool->reach(position.anchor);
   } else {
     pool = std::make_shared<PoolReader>(connect(position.anchor, /*must_hurry=*/true));
   }

@@ -1,5 +1,6 @@
 """Any gateway serves any request."""
 
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +11,8 @@ from harness.direct import DirectClient
 from harness.fleet import ROOT_KEY
 from harness.gateway import Gateway
 from harness.objects import KIB, MIB, Bucket, Upload, assert_same, random_bytes, refused
-from harness.process import StartRefused, wait_until
+from harness.process import StartRefused, suspend, wait_until
+from harness.relays import relays_to
 from harness.tenants import admin, as_key, assume, new_tenant, seen_by, set_policy, statement
 
 
@@ -30,6 +32,22 @@ def test_gateways_that_start_together_make_one_cluster(start_fleet):
     leader.restart()
     assert leader.request("GET", "/_crowfly/v1/devices").json() == lists[0]
     assert fleet.leader() is not leader and len(leader.status()["gateways"]) == 3
+
+
+def test_a_gateway_that_saw_blank_devices_joins_the_cluster_that_another_makes_on_them(start_fleet, start_target):
+    fleet = start_fleet(0)
+    slow = start_target(size="512MiB", jbof="d")
+    with relays_to(slow, 1) as (relay,), ThreadPoolExecutor() as threads:
+        suspend(slow.process)
+        late = fleet.new_gateway("--target", f"{relay.url}/{slow.nqn}/1?jbof=d")
+        started = threads.submit(late.start)
+        wait_until(lambda: relay.received, "it looks at the targets")
+        bucket = fleet.start(1).bucket
+        slow.signal(signal.SIGCONT)
+        started.result()
+        bucket.put("key", b"shared")
+        assert seen_by(late, bucket).get("key") == b"shared"
+        late.stop()
 
 
 def test_work_begun_on_one_goes_on_at_the_others(start_fleet):

@@ -6,6 +6,8 @@ from harness.process import Server, clean_environment, program
 class Target(Server):
     """A crowfly-target on a file of its own. It keeps its port when started again."""
 
+    host = "127.0.0.1"
+
     def __init__(self, folder, *flags, size="256MiB", block_size=4096, jbof=None):
         super().__init__(folder)
         self.file = folder / "device.img"
@@ -16,7 +18,7 @@ class Target(Server):
         self.url = None
 
     def start(self):
-        command = [program("crowfly-target"), "--listen", f"127.0.0.1:{self.port}", *self.flags]
+        command = [program("crowfly-target"), "--listen", f"{self.host}:{self.port}", *self.flags]
         ready = re.search(r"nvme\+tcp://[^/]+:(\d+)/\S+", self.launch(command, clean_environment(self.folder)))
         self.url, self.port = ready[0], int(ready[1])
         return self
