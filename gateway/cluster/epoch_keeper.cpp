@@ -35,6 +35,7 @@ Task<> EpochKeeper::run_once(bool is_urgent) {
   const ClusterRecord later = co_await cluster_.cluster();
   bool has_gone_back = false;
   bool is_one_behind = false;
+  bool has_one_gone = false;  // Since the last epoch.
   for (size_t i = 0; i < epochs.size(); ++i) {
     const auto record = std::ranges::find(cluster.devices, devices_.devices[i].id, &DeviceRecord::id);
     floors_[record->id] = record->labelled_epoch;
@@ -48,12 +49,14 @@ Task<> EpochKeeper::run_once(bool is_urgent) {
       has_gone_back = true;
     }
     is_one_behind |= epochs[i] && *epochs[i] < cluster.state.epoch && !record->is_draining;
+    has_one_gone |= !epochs[i] && record->labelled_epoch == cluster.state.epoch;
     if (epochs[i] <= later.state.epoch) continue;
     co_return taken_over_(fmt::format("device {} is labelled with epoch {}, and this catalog is at {}",
                                       number(devices_.devices[i].id), *epochs[i], later.state.epoch));
   }
   // A device that has come back counts in full towards a quorum only once it has the latest epoch.
-  const bool is_due = (cluster.changes != changes_ || is_one_behind) && (is_urgent || membership_.leads());
+  const bool has_news = cluster.changes != changes_ || is_one_behind || (has_one_gone && is_urgent);
+  const bool is_due = has_news && (is_urgent || membership_.leads());
   if (!is_due && !has_gone_back) co_return;
   const Membership::LabelLock labels(membership_, std::chrono::seconds(2));
 

@@ -69,11 +69,18 @@ Task<bool> Repairer::work_on_a_batch() {
   const RepairSurvey survey = co_await parts_.maintenance.survey_repairs(raised_after_);
   // Or a drive's replacement might not be known yet, and its shards be made again in narrower segments.
   parts_.arenas.learn_of(survey.cluster);
+  const std::set<layout::DeviceId> given_up_before = circumstances_.given_up;
   RepairSetting setting = watch_devices(survey.cluster);
   const bool may_work = survey.cluster.may_allocate() && circumstances_.crew.size > 0;
   const bool leads = may_work && circumstances_.crew.is_led_here();
   if (!leads) verifications_.clear();  // Another gateway may end one, and its count then starts again.
   if (!may_work) co_return false;
+  // Until a lost device has missed an epoch it counts against the quorum, so reads would not survive the next loss.
+  const auto is_newly_lost = [&](const DeviceRecord& device) {
+    return setting.given_up.contains(device.id) && !given_up_before.contains(device.id) &&
+           device.labelled_epoch == survey.cluster.state.epoch;
+  };
+  if (leads && std::ranges::any_of(survey.cluster.devices, is_newly_lost)) co_await parts_.raise_epoch();
 
   if (leads && survey.has_untried) {
     auto search = parts_.maintenance.queued_repairs(/*untried=*/true, RepairCursor());

@@ -26,6 +26,7 @@ class Repairer {
     std::chrono::milliseconds lease;
     RepairOptions options;
     std::function<Crew()> crew;  // It shares rebuilds and drains, and its leader does the rest.
+    std::function<Task<>()> raise_epoch;
   };
 
   explicit Repairer(Parts parts) : parts_(std::move(parts)) {}

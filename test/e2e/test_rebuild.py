@@ -85,6 +85,18 @@ def test_draining_the_lost_device_makes_do_without_a_replacement(start_pool):
     pool.assert_all_read()
 
 
+def test_reads_survive_a_second_loss_right_after_a_rebuild(start_pool):
+    # Only the rebuild can raise the epoch: the lease is long, and losing a device with no log needs no snapshot.
+    pool = start_pool("abc", *AT_ONCE, "--redundancy", "copies:2", lease="30s", size="4GiB").fill()
+    for _ in range(5):
+        Bucket(pool.gateway)  # It writes only to the journal.
+    lost, second, _ = sorted(pool.targets, key=lambda number: pool.targets[number].file.stat().st_mtime_ns)
+    pool.kill(lost)
+    wait_until(lambda: pool.device(lost)["live_bytes"] == 0, "it is rebuilt")
+    pool.kill(second)
+    pool.assert_all_read()
+
+
 def test_a_rebuild_stops_short_of_filling_the_others(start_pool):
     pool = start_pool("abcd", "--redundancy", "copies:2", *AT_ONCE, size="32MiB")
     while pool.gateway.space("live") < 0.76 * 4 * 30 * MIB:
