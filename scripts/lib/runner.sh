@@ -4,7 +4,7 @@
 scratch=$(mktemp -d)
 junit=$scratch/junit.xml
 background=
-touch "$scratch"/{passed,failed,skipped,times}
+touch "$scratch"/{passed,failed,skipped,times,endings}
 trap '[[ -z $background ]] || kill -- "-$background" 2>/dev/null; rm -rf "$scratch"' EXIT
 
 # fail NAME [COUNT]
@@ -12,8 +12,14 @@ fail() { echo "${2:-1} $1" >>"$scratch/failed"; }
 
 # check NAME COMMAND...: a command that counts as one test.
 check() {
+  local output=$scratch/output.$BASHPID
   echo "-- $1"
-  if "${@:2}"; then echo 1 >>"$scratch/passed"; else fail "$1"; fi
+  if "${@:2}" 2>&1 | tee "$output"; then
+    echo 1 >>"$scratch/passed"
+  else
+    fail "$1"
+    { echo "-- how $1 ended" && tail -n 15 "$output"; } >>"$scratch/endings"
+  fi
 }
 
 # tally NAME COMMAND...: a runner that reports its tests in $junit. A test that it skips has failed.
@@ -86,6 +92,7 @@ report() {
   printf '\n%-28s %7s %9s\n' suite seconds 'CPUs busy'
   cat "$scratch/times"
   printf '%-28s %7d\n\n' 'from start to end' $SECONDS
+  cat "$scratch/endings" # The first time that they were printed may be thousands of lines back.
   sed -E 's/^[0-9]+/FAILED:/' "$scratch/failed"
   printf '%d passed, %d failed' "$(total passed)" "$(total failed)"
   if [[ -s $scratch/skipped ]]; then printf ', %d skipped' "$(total skipped)"; fi

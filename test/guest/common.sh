@@ -13,6 +13,10 @@ fail() {
   exit 1
 }
 
+# Or `set -e` would end a test without a word.
+set -E
+trap '((BASH_SUBSHELL > 0)) || echo "FAILED with status $? on line $LINENO: $BASH_COMMAND" >&2' ERR
+
 passed() { echo "[$SECONDS s] $*"; }
 
 eventually() {
