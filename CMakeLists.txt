@@ -33,8 +33,10 @@ if(CROWFLY_SDK_ONLY)
 endif()
 
 add_subdirectory(http)
+add_subdirectory(daemon)
 add_subdirectory(target)
 add_subdirectory(gateway)
+add_subdirectory(sidecar)
 add_subdirectory(test/bench EXCLUDE_FROM_ALL)
 include(cmake/Install.cmake)
 

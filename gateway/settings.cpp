@@ -1,77 +1,26 @@
 #include "gateway/settings.h"
 
-#include <fmt/core.h>
-#include <sched.h>
-#include <toml++/toml.h>
-
-#include <CLI/CLI.hpp>
 #include <boost/algorithm/string.hpp>
-#include <fstream>
-#include <functional>
-#include <sstream>
 
+#include "daemon/settings.h"
 #include "http/domains.h"
 #include "platform/path.h"
 #include "platform/quantities.h"
-#include "platform/stray_arguments.h"
 #include "platform/text.h"
-#include "platform/text_file.h"
 #include "sdk/fabric/host_nqn.h"
 
 namespace crowfly::gateway {
 namespace {
 
+using daemon::count;
+using daemon::duration;
+using daemon::is_set;
+using daemon::Setting;
+using daemon::Shape;
 using platform::expand_path;
 using std::chrono::milliseconds;
 
 constexpr std::chrono::days kYear{365};
-
-enum class Shape { one, list, flag };
-
-struct Setting {
-  std::string name;
-  std::string value_name;
-  std::string help;
-  std::function<void(const std::string&)> apply;  // Throws to refuse.
-  Shape shape = Shape::one;
-};
-
-// A setting's values, and where they came from.
-struct Given {
-  std::vector<std::string> values;
-  std::string origin;
-};
-
-milliseconds duration(const std::string& text, milliseconds least, std::chrono::hours most = std::chrono::days(1)) {
-  const std::chrono::microseconds given = platform::parse_duration(text);
-  if (given < least || given > most) {
-    throw std::invalid_argument(fmt::format("it must be from {}ms to {}h", least.count(), most.count()));
-  }
-  return std::chrono::ceil<milliseconds>(given);
-}
-
-size_t count(const std::string& text, size_t most) {
-  const auto number = platform::parse_number(platform::trimmed(text));
-  if (!number || *number == 0 || *number > most)
-    throw std::invalid_argument(fmt::format("give a number from 1 to {}", most));
-  return *number;
-}
-
-std::string as_word(const std::string& text) { return platform::lower_case(platform::trimmed(text)); }
-
-std::string one_of(const std::string& text, const std::vector<std::string>& choices) {
-  if (std::ranges::count(choices, as_word(text)) > 0) return as_word(text);
-  throw std::invalid_argument("give one of " + boost::algorithm::join(choices, ", "));
-}
-
-bool is_set(const std::string& flag) {
-  const std::string word = one_of(flag, {"true", "false", "yes", "no", "on", "off", "1", "0"});
-  return word == "true" || word == "yes" || word == "on" || word == "1";
-}
-
-std::string log_level(const std::string& text) {
-  return as_word(text) == "warning" ? "warn" : one_of(text, {"debug", "info", "warn", "error"});
-}
 
 milliseconds interval(const std::string& text) { return duration(text, milliseconds(0), kYear); }
 
@@ -87,11 +36,6 @@ fabric::Address target_at(const std::string& url) {
   address.file = expand_path(address.file.substr(lacks_slash ? 1 : 0));
   if (!address.file.starts_with('/')) throw std::invalid_argument(address.file + " is not an absolute path");
   return address;
-}
-
-size_t usable_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
 std::vector<Setting> describe(Settings& to) {
@@ -199,133 +143,23 @@ std::vector<Setting> describe(Settings& to) {
       {"hedge-after", "TIME",
        "The least that a read waits for a device before it tries another copy, or parity; 0 for never (50ms).",
        [&](Text text) { to.hedge_after = interval(text); }},
-      {"log-level", "LEVEL", "debug, which logs each request, info, warn or error (info).",
-       [&](Text text) { to.log_level = log_level(text); }},
-      {"log-format", "FORMAT", "text, or json for an object on each line (text).",
-       [&](Text text) { to.logs_json = one_of(text, {"text", "json"}) == "json"; }},
   };
-}
-
-std::string variable_of(const std::string& name) {
-  return "CROWFLY_" + boost::algorithm::replace_all_copy(boost::algorithm::to_upper_copy(name), "-", "_");
-}
-
-std::optional<Given> from_environment(const std::string& name, Shape shape) {
-  Given given{{}, variable_of(name)};
-  const char* value = std::getenv(given.origin.c_str());
-  if (value == nullptr || *value == '\0') return std::nullopt;
-  if (shape != Shape::list) given.values.emplace_back(value);
-  if (shape == Shape::list) {
-    for (const std::string_view item : platform::split_list(value, ',')) given.values.emplace_back(item);
-  }
-  return given;
-}
-
-// A string will do for anything, as on the command line.
-std::string scalar_text(const toml::node& node, const Setting& setting, const std::string& origin) {
-  const std::string& kind = setting.value_name;
-  const bool is_switch = setting.shape == Shape::flag || kind == "true|false";
-  const bool is_number = kind == "N" || kind == "SIZE" || kind == "TIME" || kind == "PRIORITY";
-  if (node.is_string()) return *node.value<std::string>();
-  if (node.is_integer() && (is_number || is_switch)) return std::to_string(*node.value<int64_t>());
-  if (node.is_boolean() && is_switch) return *node.value<bool>() ? "true" : "false";
-  if (is_switch) throw std::runtime_error(origin + " takes true or false");
-  throw std::runtime_error(origin + " takes a string in quotes" + (is_number ? ", or a whole number" : ""));
-}
-
-std::string config_path(const std::string& text) try {
-  return expand_path(text);
-} catch (const std::invalid_argument& error) {
-  throw std::runtime_error(fmt::format("--config cannot be \"{}\": {}", text, error.what()));
-}
-
-std::map<std::string, Given> from_file(const std::string& path, const std::vector<Setting>& known) try {
-  if (std::filesystem::is_directory(path)) throw std::runtime_error(path + " is a folder, not a config file");
-  std::map<std::string, Given> found;
-  const std::ifstream file(path, std::ios::binary);
-  if (!file) throw std::runtime_error("cannot read the config file " + path);
-  std::ostringstream bytes;
-  bytes << file.rdbuf();
-  const toml::table table = toml::parse(platform::text_of_file(path, bytes.str()));
-  for (const auto& [key, node] : table) {
-    const std::string name(key.str());
-    Given& given = found[name];
-    given.origin = fmt::format("{}, line {}: {}", path, key.source().begin.line, name);
-    const auto setting = std::find_if(known.begin(), known.end(), [&](const Setting& one) { return one.name == name; });
-    if (setting == known.end())
-      throw std::runtime_error(given.origin + " is not a setting; the keys are the flags' names");
-    if (node.is_array() && setting->shape == Shape::list) {
-      for (const toml::node& item : *node.as_array()) given.values.push_back(scalar_text(item, *setting, given.origin));
-    } else {
-      given.values.push_back(scalar_text(node, *setting, given.origin));
-    }
-  }
-  return found;
-} catch (const toml::parse_error& error) {
-  throw std::runtime_error(fmt::format("{}, line {}: {}", path, error.source().begin.line, error.description()));
-}
-
-void apply(const Setting& setting, const Given& given) {
-  for (const std::string& value : given.values) {
-    // Its error would show the password.
-    if (setting.name != "catalog" && (value.starts_with("postgres://") || value.starts_with("postgresql://")))
-      throw std::runtime_error(given.origin + " cannot be a database's URL; that goes in --catalog");
-    try {
-      setting.apply(value);
-    } catch (const std::exception& error) {
-      throw std::runtime_error(fmt::format("{} cannot be \"{}\": {}", given.origin, value, error.what()));
-    }
-  }
-}
-
-void declare(CLI::App& app, const Setting& setting) {
-  const std::string flag = "--" + setting.name;
-  if (setting.shape == Shape::flag) {
-    app.add_flag(flag, setting.help);
-    return;
-  }
-  CLI::Option* option = app.add_option(flag)->description(setting.help)->type_name(setting.value_name);
-  option->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
 }
 
 }  // namespace
 
 std::optional<Settings> read_settings(int argc, char** argv) {
   Settings settings;
-  settings.server.threads = std::min<size_t>(usable_cores(), 16);
-  const std::vector<Setting> known = describe(settings);
-
-  CLI::App app("Serves S3, and keeps objects as block extents on NVMe-oF targets.", "crowfly-gateway");
-  app.set_version_flag("--version", CROWFLY_VERSION);
-  for (const Setting& setting : known) declare(app, setting);
-  std::string config;
-  app.add_option("--config", config, "A TOML file whose keys are the flags' names.")
-      ->type_name("FILE")
-      ->envname("CROWFLY_CONFIG");
-  app.footer(
-      "Defaults are in brackets. Each flag has a variable, such as CROWFLY_METRICS_LISTEN; a flag wins over its\n"
-      "variable, and that over the config file. With no --target, objects go in a sparse file in DIR.\n"
-      "The root key is CROWFLY_ROOT_ACCESS_KEY and CROWFLY_ROOT_SECRET_KEY, or else is made in DIR/root-key.");
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::Success& shown) {
-    app.exit(shown);
-    return std::nullopt;
-  } catch (const CLI::ExtrasError& error) {
-    throw std::runtime_error(platform::hide_stray_passwords(error.what(), {argv, argv + argc}) + "; see --help");
-  } catch (const CLI::Error& error) {
-    throw std::runtime_error(std::string(error.what()) + "; see --help");
-  }
-
-  std::map<std::string, Given> in_file;
-  if (!config.empty()) in_file = from_file(config_path(config), known);
-  for (const Setting& setting : known) {
-    const std::string flag = "--" + setting.name;
-    const Given on_command_line{app.get_option(flag)->results(), flag};
-    apply(setting, on_command_line.values.empty()
-                       ? from_environment(setting.name, setting.shape).value_or(in_file[setting.name])
-                       : on_command_line);
-  }
+  settings.server.threads = std::min<size_t>(daemon::usable_cores(), 16);
+  const daemon::Program program{
+      .name = "crowfly-gateway",
+      .purpose = "Serves S3, and keeps objects as block extents on NVMe-oF targets.",
+      .variable_prefix = "CROWFLY_",
+      .footer =
+          "Defaults are in brackets. Each flag has a variable, such as CROWFLY_METRICS_LISTEN; a flag wins over its\n"
+          "variable, and that over the config file. With no --target, objects go in a sparse file in DIR.\n"
+          "The root key is CROWFLY_ROOT_ACCESS_KEY and CROWFLY_ROOT_SECRET_KEY, or else is made in DIR/root-key."};
+  if (!daemon::apply_settings(program, describe(settings), settings.log, argc, argv)) return std::nullopt;
   if (settings.data.empty()) throw std::runtime_error("give --data DIR, the folder to keep the catalog in; see --help");
   if (settings.master_key_file.empty()) settings.master_key_file = settings.data / "master-key";
   if (settings.server.tls_certificate_file.empty() != settings.server.tls_key_file.empty()) {

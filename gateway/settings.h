@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "daemon/log.h"
 #include "gateway/catalog/gateway_records.h"
 #include "gateway/cluster/device_registry.h"
 #include "gateway/repair/repair_options.h"
@@ -47,8 +48,7 @@ struct Settings {
   std::chrono::milliseconds lease{30'000};
   std::chrono::milliseconds device_timeout{30'000};
   std::chrono::milliseconds hedge_after{50};
-  std::string log_level = "info";
-  bool logs_json = false;
+  daemon::LogSettings log;
 };
 
 // From flags, else CROWFLY_* variables, else a config file. Nothing if it has only printed help or the version.

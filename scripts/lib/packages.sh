@@ -65,5 +65,5 @@ install_sdk_packages() {
 
 install_build_packages() {
   install_sdk_packages libspdlog-dev libcli11-dev prometheus-cpp-dev libtomlplusplus-dev libsqlite3-dev \
-    libpq-dev libsystemd-dev ibverbs-providers
+    libpq-dev libsystemd-dev libfuse3-dev fuse3 ibverbs-providers
 }

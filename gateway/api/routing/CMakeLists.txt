@@ -1,3 +1,3 @@
 crowfly_library(crowfly_routing
   PUBLIC crowfly_admin_api crowfly_direct_api crowfly_s3_api crowfly_sts_api
-  PRIVATE fmt::fmt)
+  PRIVATE crowfly_daemon fmt::fmt)

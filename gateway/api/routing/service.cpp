@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <random>
 
+#include "daemon/log.h"
 #include "gateway/api/callers.h"
 #include "gateway/api/checksums.h"
 #include "gateway/api/errors.h"
-#include "gateway/monitoring/log.h"
 #include "gateway/monitoring/monitor.h"
 #include "http/domains.h"
 #include "platform/text.h"
@@ -204,7 +204,7 @@ Task<> Service::serve(http::Exchange& exchange) {
   const auto time = std::chrono::steady_clock::now() - began;
   audit(options_.audit, call, path, code);
   options_.metrics.count_request(call.operation, call.status, time);
-  log_request({call.request_id, call.operation, path, call.status, time, failure}, is_our_fault);
+  daemon::log_request({call.request_id, call.operation, path, call.status, time, failure}, is_our_fault);
 }
 
 http::Response Service::refusal(const Error& error) {

@@ -11,6 +11,7 @@ from harness import catalogs
 from harness.command import Command
 from harness.gateway import Gateway
 from harness.objects import Bucket
+from harness.sidecar import Sidecar
 from harness.target import Target, target_flags
 
 
@@ -91,6 +92,12 @@ def start_gateway(own):
 def start_target(own):
     """start_target(size="64MiB", block_size=512) gives the test a crowfly-target of its own."""
     return lambda *flags, **options: own(Target, *flags, **options).start()
+
+
+@pytest.fixture
+def start_sidecar(own):
+    """start_sidecar(gateway, "--cache-memory", "8MiB") gives the test a crowfly-sidecar with that gateway's key."""
+    return lambda gateway, *flags, **options: own(Sidecar, gateway, *flags, **options).start()
 
 
 @pytest.fixture

@@ -33,7 +33,20 @@ def fetch(url):
         return reply.status, reply.read().decode()
 
 
-class Gateway(Server):
+class MeteredServer(Server):
+    """One that has a metrics_url."""
+
+    def scrape(self):
+        return fetch(self.metrics_url)[1]
+
+    def metric(self, name, **labels):
+        """The sum of the samples that have these labels."""
+        samples = re.findall(rf"^{name}(\{{.*\}})? (\S+)$", self.scrape(), re.MULTILINE)
+        wanted = [f'{label}="{value}"' for label, value in labels.items()]
+        return sum(float(value) for have, value in samples if all(label in have for label in wanted))
+
+
+class Gateway(MeteredServer):
     """A crowfly-gateway with a data folder of its own. It keeps its port when started again."""
 
     def __init__(self, folder, *flags, tls=False, variables=None, data=None):
@@ -130,18 +143,9 @@ class Gateway(Server):
         """Bytes that are free, reserved, live, retired, quarantined or the journal's, over all devices."""
         return sum(device[f"{state}_bytes"] for device in self.status()["devices"] for state in states)
 
-    def scrape(self):
-        return fetch(self.metrics_url)[1]
-
     def probe(self, name):
         """The status and text of "health" or "ready", on the metrics port."""
         return fetch(self.metrics_url.replace("/metrics", f"/_crowfly/{name}"))
-
-    def metric(self, name, **labels):
-        """The sum of the samples that have these labels."""
-        samples = re.findall(rf"^{name}(\{{.*\}})? (\S+)$", self.scrape(), re.MULTILINE)
-        wanted = [f'{label}="{value}"' for label, value in labels.items()]
-        return sum(float(value) for have, value in samples if all(label in have for label in wanted))
 
     def payload_bytes(self, **labels):
         return self.metric("crowfly_gateway_payload_bytes_total", **labels)

@@ -4,10 +4,15 @@
 #include <string>
 #include <string_view>
 
-namespace crowfly::gateway {
+namespace crowfly::daemon {
+
+struct LogSettings {
+  std::string level = "info";
+  bool is_json = false;
+};
 
 // Sends the log to standard error, a line for each entry.
-void start_log(const std::string& level, bool as_json);
+void start_log(const LogSettings& settings);
 
 // Never with its query or headers, which hold signatures.
 struct LoggedRequest {
@@ -20,4 +25,4 @@ struct LoggedRequest {
 };
 void log_request(const LoggedRequest& request, bool is_our_fault);
 
-}  // namespace crowfly::gateway
+}  // namespace crowfly::daemon

@@ -1,4 +1,4 @@
-#include "gateway/monitoring/log.h"
+#include "daemon/log.h"
 
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
@@ -8,7 +8,7 @@
 #include "platform/dates.h"
 #include "protocol/sigv4.h"
 
-namespace crowfly::gateway {
+namespace crowfly::daemon {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -58,10 +58,10 @@ class Lines final : public spdlog::formatter {
 
 }  // namespace
 
-void start_log(const std::string& level, bool as_json) {
-  spdlog::set_default_logger(spdlog::stderr_logger_mt("gateway"));
-  spdlog::set_formatter(std::make_unique<Lines>(as_json));
-  spdlog::set_level(spdlog::level::from_str(level));
+void start_log(const LogSettings& settings) {
+  spdlog::set_default_logger(spdlog::stderr_logger_mt("crowfly"));
+  spdlog::set_formatter(std::make_unique<Lines>(settings.is_json));
+  spdlog::set_level(spdlog::level::from_str(settings.level));
 }
 
 void log_request(const LoggedRequest& request, bool is_our_fault) {
@@ -73,4 +73,4 @@ void log_request(const LoggedRequest& request, bool is_our_fault) {
   request_being_logged = nullptr;
 }
 
-}  // namespace crowfly::gateway
+}  // namespace crowfly::daemon

@@ -1,0 +1,59 @@
+#include "sidecar/serve.h"
+
+#include <prometheus/registry.h>
+#include <spdlog/spdlog.h>
+
+#include "sdk/client/context.h"
+#include "sidecar/monitor.h"
+
+namespace crowfly::sidecar {
+namespace {
+
+using Keys = std::vector<std::shared_ptr<client::Context>>;
+
+void log_for_sdk(LogLevel level, std::string_view message) {
+  const auto as = level == LogLevel::warning ? spdlog::level::warn
+                  : level == LogLevel::info  ? spdlog::level::info
+                                             : spdlog::level::debug;
+  spdlog::log(as, "{}", message);
+}
+
+// What no setting gave comes from the environment and the profile, as for the crowfly command.
+Config config_for(const Settings& settings, const std::string& profile) {
+  const Config found = Config::from_environment(profile);
+  Config config = settings.client;
+  config.credentials = found.credentials;
+  config.credentials_provider = found.credentials_provider;
+  for (const auto field : {&Config::endpoint, &Config::region, &Config::ca_bundle, &Config::host_nqn}) {
+    if ((config.*field).empty()) config.*field = found.*field;
+  }
+  config.log = log_for_sdk;
+  return config;
+}
+
+Keys hold_keys(const Settings& settings) {
+  Keys keys;
+  for (const std::string& profile : settings.profiles) {
+    keys.push_back(std::make_shared<client::Context>(config_for(settings, profile)));
+    if (keys.back()->config.endpoint != keys.front()->config.endpoint) {
+      throw std::runtime_error("the profiles name different endpoints; a sidecar serves one cluster");
+    }
+  }
+  return keys;
+}
+
+}  // namespace
+
+void serve(const Settings& settings, const daemon::Process& process) {
+  prometheus::Registry registry;
+  const Keys keys = hold_keys(settings);
+  std::vector<std::string> served;
+
+  std::optional<Monitor> monitor;
+  if (settings.metrics_listen) {
+    served.push_back(fmt::format("metrics at {}/metrics", monitor.emplace(*settings.metrics_listen, registry).url()));
+  }
+  process.wait_for_stop(fmt::format("{}", fmt::join(served, ", ")));
+}
+
+}  // namespace crowfly::sidecar

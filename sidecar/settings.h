@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "crowfly/config.h"
+#include "daemon/log.h"
+#include "http/server.h"
+
+namespace crowfly::sidecar {
+
+struct Settings {
+  Config client{.region = ""};        // Without its keys. What is empty comes from the environment.
+  std::vector<std::string> profiles;  // One for each key, and at least one. An empty one stands for the default.
+  std::optional<http::Endpoint> metrics_listen;
+  daemon::LogSettings log;
+};
+
+// Nothing after --help or --version. Throws std::runtime_error.
+std::optional<Settings> read_settings(int argc, char** argv);
+
+}  // namespace crowfly::sidecar
