@@ -25,7 +25,9 @@ std::string Call::object_url() const {
   const http::Request& request = exchange.request();
   const std::string path = sigv4::encode_path((bucket_is_in_host ? "" : '/' + bucket) + '/' + key);
   const std::string host = platform::as_text(find(request.headers, "host").value_or(""));
-  return host.empty() ? path : (request.over_tls ? "https://" : "http://") + host + path;
+  const auto forwarded = find(request.headers, "x-forwarded-proto");
+  const bool is_https = forwarded == "https" || (request.over_tls && forwarded != "http");
+  return host.empty() ? path : (is_https ? "https://" : "http://") + host + path;
 }
 
 void Call::start_again() {
@@ -64,17 +66,8 @@ Fields merged(const Fields& headers) {
   return fields;
 }
 
-Error invalid_argument(std::string_view name, std::string_view value, const std::string& message) {
-  return {
-      Code::invalid_argument, message, {{"ArgumentName", std::string(name)}, {"ArgumentValue", std::string(value)}}};
-}
-
 Error bucket_error(const Call& call, Code code, const std::string& message) {
   return {code, message, {{"BucketName", call.bucket}}};
-}
-
-Error not_implemented(const std::string& what) {
-  return {Code::not_implemented, "Crowfly does not implement " + what + "."};
 }
 
 void check_key(const std::string& key) {

@@ -7,6 +7,7 @@
 #include "gateway/access/decision.h"
 #include "http/auth/authenticate.h"
 #include "http/exchange.h"
+#include "protocol/data/put_check.h"
 
 namespace crowfly::gateway::api {
 
@@ -42,6 +43,7 @@ struct Call {
   std::string audit_detail;
   bool only_reads = false;  // On a route that is audited since it can change something.
   bool is_partly_denied = false;
+  protocol::CheckPutReply* checked_put = nullptr;  // If set, a PUT stops short of its body, and describes itself here.
 
   std::optional<std::string_view> header(std::string_view name) const { return find(headers, name); }
   std::optional<std::string_view> parameter(std::string_view name) const { return find(query, name); }
@@ -72,9 +74,9 @@ inline platform::Seconds seconds_of(WallTime time) { return std::chrono::floor<s
 // One for each name: HTTP gives a repeated header the meaning of one with a list.
 Fields merged(const Fields& headers);
 
-Error invalid_argument(std::string_view name, std::string_view value, const std::string& message);
+using http::invalid_argument;
+using http::not_implemented;
 Error bucket_error(const Call& call, Code code, const std::string& message);
-Error not_implemented(const std::string& what);
 
 // Throws unless it could be an object's key.
 void check_key(const std::string& key);

@@ -6,16 +6,16 @@
 #include <string_view>
 
 #include "gateway/catalog/records.h"
+#include "http/checksum_headers.h"
 
 namespace crowfly::gateway::api {
 
 class XmlElement;
 
-std::optional<layout::Algorithm> algorithm_of_header(std::string_view name);
-// Of a header whose value names one.
-std::optional<layout::Algorithm> algorithm_named_in(const Fields& headers, std::string_view header);
+using http::algorithm_named_in;
+using http::algorithm_of_header;
+using http::parse_checksum;
 
-layout::Checksum parse_checksum(layout::Algorithm algorithm, std::string_view base64);
 // The one x-amz-checksum-* header, if there is one. It may end in -N, for a composite.
 std::optional<ObjectChecksum> checksum_in(const Fields& headers);
 bool is_checksum_of_nothing(std::string_view header, std::string_view value);

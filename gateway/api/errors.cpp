@@ -1,7 +1,6 @@
 #include "gateway/api/errors.h"
 
 #include "gateway/api/call.h"
-#include "gateway/api/xml.h"
 #include "sdk/engine/error.h"
 
 namespace crowfly::gateway::api {
@@ -37,19 +36,6 @@ Error to_error(const std::exception_ptr& exception) try {
   return {code_of(error.fault()), error.what()};
 } catch (const std::exception& error) {
   return {Code::internal_error, error.what()};
-}
-
-http::Response error_response(const Error& error, const std::string& resource, const std::string& request_id) {
-  XmlReply reply("Error", /*in_s3_namespace=*/false);
-  reply.add("Code", error.code().name);
-  reply.add("Message", legible(error.what()));
-  for (const auto& [name, value] : error.details()) reply.add(name.c_str(), legible(value));
-  reply.add("Resource", legible(resource));
-  reply.add("RequestId", request_id);
-  http::Response response = reply.response();
-  response.status = error.code().status;
-  response.headers.insert(response.headers.end(), error.headers().begin(), error.headers().end());
-  return response;
 }
 
 }  // namespace crowfly::gateway::api

@@ -4,13 +4,13 @@
 #include <string>
 
 #include "gateway/error.h"
-#include "http/exchange.h"
+#include "http/xml_response.h"
 
 namespace crowfly::gateway::api {
 
 // What a client is told of any layer's exception.
 Error to_error(const std::exception_ptr& exception);
 
-http::Response error_response(const Error& error, const std::string& resource, const std::string& request_id);
+using http::error_response;
 
 }  // namespace crowfly::gateway::api

@@ -1,34 +1,15 @@
 #include "gateway/api/xml.h"
 
 #include <algorithm>
-#include <boost/locale/encoding_utf.hpp>
 
 #include "platform/text.h"
 
 namespace crowfly::gateway::api {
 namespace {
 
+using http::rendered;
+
 constexpr int kMaxDepth = 16;
-
-struct TextWriter : pugi::xml_writer {
-  // pugixml leaves a carriage return as it is, and a reader would take that for a line feed.
-  void write(const void* data, size_t size) override {
-    std::string_view rest(static_cast<const char*>(data), size);
-    for (size_t at; (at = rest.find('\r')) != rest.npos; rest.remove_prefix(at + 1)) {
-      text.append(rest.substr(0, at)).append("&#13;");
-    }
-    text.append(rest);
-  }
-
-  std::string text;
-};
-
-std::string rendered(pugi::xml_node node, std::string before = {}) {
-  TextWriter writer;
-  writer.text = std::move(before);
-  node.print(writer, "", pugi::format_raw);
-  return std::move(writer.text);
-}
 
 struct DepthCheck : pugi::xml_tree_walker {
   bool for_each(pugi::xml_node& node) override { return node.type() != pugi::node_element || depth() < kMaxDepth; }
@@ -63,18 +44,9 @@ XmlReply::XmlReply(const char* root, bool in_s3_namespace) : XmlElement({}) {
 }
 
 http::Response XmlReply::response() const {
-  std::string text = rendered(node_, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n");
-  if (!rendered_tail_.empty()) text.insert(text.rfind("</"), rendered_tail_);
-  return {200, {{"Content-Type", "application/xml"}}, std::move(text)};
-}
-
-std::string legible(std::string_view text) {
-  using boost::locale::conv::utf_to_utf;
-  std::u32string characters = utf_to_utf<char32_t>(text.data(), text.data() + text.size());
-  for (char32_t& one : characters) {
-    if ((one < ' ' && one != '\t' && one != '\n' && one != '\r') || one == 0xFFFE || one == 0xFFFF) one = 0xFFFD;
-  }
-  return utf_to_utf<char>(characters);
+  http::Response response = http::xml_response(node_);
+  if (!rendered_tail_.empty()) response.body.insert(response.body.rfind("</"), rendered_tail_);
+  return response;
 }
 
 std::string xml_escaped(const std::string& text) {

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "gateway/access/policy/policy.h"
-#include "http/exchange.h"
+#include "http/xml_response.h"
 
 namespace crowfly::gateway::api {
 
@@ -41,8 +41,7 @@ class XmlReply : public XmlElement {
   pugi::xml_document document_;
 };
 
-// With U+FFFD for each character that XML cannot hold, and without what is not UTF-8. For text that is only echoed.
-std::string legible(std::string_view text);
+using http::legible;
 
 // As an element's content.
 std::string xml_escaped(const std::string& text);

@@ -82,6 +82,9 @@ void fields(Io& io, Grant& grant) {
 void fields(auto& io, CommitRequest& request) {
   io.required("blob", request.blob);
   written_fields(io, request);
+  binary_field(io, "md5", request.md5);
+  if (!request.md5.empty() && request.md5.size() != layout::digest_bytes(layout::Algorithm::md5))
+    throw layout::FormatError("\"md5\" must be 16 bytes");
 }
 
 void fields(auto& io, ReleaseRequest& request) { CROWFLY_FIELDS(io.required, request, blob, in_doubt); }

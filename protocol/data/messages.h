@@ -19,6 +19,7 @@ inline constexpr std::string_view kProtocolVersion = "1";
 inline constexpr std::string_view kLayoutHeader = "x-crowfly-layout";
 inline constexpr std::string_view kHaveHeader = "x-crowfly-have";
 inline constexpr std::string_view kDeclinedHeader = "x-crowfly-declined";
+inline constexpr std::string_view kBucketHeader = "x-crowfly-bucket";
 inline constexpr size_t kMaxLayoutHeaderBytes = 4096;
 inline constexpr size_t kMaxReportedBlobs = 1'000;
 
@@ -138,6 +139,7 @@ struct CommitRequest {
   layout::Checksum checksum;                   // Of all the bytes.
   std::map<std::string, std::string> headers;  // What a PUT would carry: metadata and conditions.
   std::string data_key;                        // That the writer chose, if the segments are encrypted.
+  std::string md5;  // Of all the bytes, raw. With it, the ETag is the one that a PUT would get.
 };
 struct CommitReply {
   std::string etag;        // With its quotes.

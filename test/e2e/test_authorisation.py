@@ -73,7 +73,7 @@ OUTSIDE_BUCKETS = {"ListBuckets", "CreateBucket"}
 ONLY_FOR_THE_OWNER = {"GetBucketPolicy", "PutBucketPolicy", "DeleteBucketPolicy"}
 
 DIRECT_READS = {"GetBatch": "GetObject", "ListBatch": "ListBucket", "Renew": "GetObject", "Hold": "GetObject"}
-DIRECT_WRITES = {"Reserve", "Extend", "Commit", "ReserveBatch", "CommitBatch"}
+DIRECT_WRITES = {"CheckPut", "Reserve", "Extend", "Commit", "ReserveBatch", "CommitBatch"}
 OF_ANY_READER = {"ListDevices", "ReportDamage"}
 OF_ANY_KEY = {"Release", "ListTenants"}
 OF_ADMINS = {"CreateTenant", "SetTenant", "DeleteTenant", "ListUsage", "SetQuota", "ReadAuditLog", "ListKeys"} | {
@@ -163,6 +163,8 @@ def test_each_s3_route_needs_its_own_action_and_no_other(gateway, routes, outsid
 
 
 def direct_message(name, server, bucket):
+    if name == "CheckPut":
+        return {"target": f"/{bucket.name}/key", "headers": server.signed("PUT", f"/{bucket.name}/key").headers}
     if name in ("Extend", "Commit", "CommitBatch"):
         route = "reserve-batch" if name == "CommitBatch" else "reserve"
         blob = admin(server, route, bucket=bucket.name, key="key", bytes=0, writes_parity=True, runs=[])["blob"]

@@ -7,6 +7,7 @@
 #include "protocol/admin/quarantine.h"
 #include "protocol/data/batch.h"
 #include "protocol/data/put_batch.h"
+#include "protocol/data/put_check.h"
 #include "test/fuzz/fuzzer.h"
 #include "test/fuzz/plans.h"
 
@@ -122,6 +123,8 @@ constexpr std::array kReaders{run_as<protocol::LayoutReply>,
                               run_as<protocol::ReserveBatchRequest>,
                               run_as<protocol::CommitBatchRequest>,
                               run_as<protocol::CommitBatchReply>,
+                              run_as<protocol::CheckPutRequest>,
+                              run_as<protocol::CheckPutReply>,
                               run_as_packed};
 
 template <class Message>
@@ -173,6 +176,8 @@ Strings seeds() {
       seed_of(protocol::RenewReply{.changed = {RowId{1}}}),
       seed_of(protocol::HoldRequest{.key = "key", .blobs = {BlobVersion{}}}),
       seed_of(protocol::HoldReply{}),
+      seed_of(protocol::CheckPutRequest{"/bucket/key", {{"host", "a"}}}),
+      seed_of(protocol::CheckPutReply{"bucket", "key", "upload", 1, "CRC32", {{"host", "a"}}}),
       seed_of(protocol::ReserveRequest{.upload_id = "id", .part_number = 1, .bytes = 2, .expected_bytes = 3}),
       seed_of(protocol::ExtendRequest{.bytes = 1, .controllers = {{DeviceId{1}, "path", "host", 2}}, .offset = 3}),
       seed_of(protocol::ReleaseRequest{.in_doubt = {DeviceId{1}}}),

@@ -106,6 +106,16 @@ std::pair<Encryption, std::string> encryption_of_object(Call& call, const Fields
   return asked;
 }
 
+std::string etag_of(const protocol::CommitRequest& request, const std::string& customer_key) {
+  if (!request.md5.empty()) {
+    const std::string md5 = platform::to_hex(request.md5);
+    return customer_key.empty() ? md5 : etag_under(customer_key, md5);
+  }
+  // Shaped like a multipart upload's, which tools know not to take for an MD5.
+  return platform::to_hex(layout::checksum(layout::Algorithm::md5, platform::bytes_of(request.blob.raw())).digest) +
+         "-1";
+}
+
 Commit commit_of(const Call& call, const DirectServices& services, protocol::CommitRequest request,
                  const Fields& headers, const std::pair<Encryption, std::string>& encryption) {
   size_t shards = 0;
@@ -113,9 +123,7 @@ Commit commit_of(const Call& call, const DirectServices& services, protocol::Com
   if (shards > layout::kMaxBlobShards) throw Error(Code::invalid_layout, "A blob has at most 32,768 data shards.");
 
   const uint64_t size = request.segments.empty() ? 0 : request.segments.back().end();
-  // Shaped like a multipart upload's, which tools know not to take for an MD5.
-  const std::string etag =
-      platform::to_hex(layout::checksum(layout::Algorithm::md5, platform::bytes_of(request.blob.raw())).digest) + "-1";
+  const std::string etag = etag_of(request, encryption.second);
   // Each part has its type's name: GCC 12 destroys one in bare braces twice if a later one throws.
   Commit commit{Destination{}, NewBlob{request.blob, std::move(request.segments)},
                 Summary{size, etag, ObjectChecksum{request.checksum}}, metadata_in(headers),

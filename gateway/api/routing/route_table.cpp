@@ -205,6 +205,7 @@ const std::vector<Route> kRoutes{
     own_post("ListBatch", "v1/list", list_batch, kDirectRead),
     own_post("Renew", "v1/renew", renew, kDirectRead),
     own_post("Hold", "v1/hold", hold, kDirectRead),
+    own_post("CheckPut", "v1/check-put", check_put, kDirectWrite),
     own_post("Reserve", "v1/reserve", reserve, kDirectWrite),
     own_post("Extend", "v1/extend", extend, kDirectWrite),
     own_post("Commit", "v1/commit", commit, kDirectWrite),

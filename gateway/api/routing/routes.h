@@ -13,8 +13,13 @@
 
 namespace crowfly::gateway::api {
 
+class Service;
+// For a request that carries another.
+using NestingHandler = Task<>(Call& call, Service& service);
+NestingHandler check_put;
+
 struct Route {
-  using Handler = std::variant<S3Handler*, DirectHandler*, AdminHandler*, StsHandler*>;
+  using Handler = std::variant<S3Handler*, DirectHandler*, AdminHandler*, StsHandler*, NestingHandler*>;
 
   std::string_view name;
   std::string_view method;

@@ -103,9 +103,13 @@ Service::Service(Options options, Families families)
 
 std::string Service::new_request_id() { return fmt::format("{:016X}", next_request_id_++); }
 
-Task<> Service::handle(Call& call, const Route& route) const {
-  const auto with_its_services = [&]<class Services>(Task<> (*handler)(Call&, const Services&)) {
-    return handler(call, std::get<Services>(families_));
+Task<> Service::handle(Call& call, const Route& route) {
+  const auto with_its_services = [&]<class Services>(Task<> (*handler)(Call&, Services&)) {
+    if constexpr (std::is_same_v<Services, Service>) {
+      return handler(call, *this);
+    } else {
+      return handler(call, std::get<std::remove_const_t<Services>>(families_));
+    }
   };
   return std::visit(with_its_services, route.handler);
 }
@@ -149,6 +153,25 @@ Task<> Service::run(Call& call, const http::Target& target, const Route* route) 
   co_await admit_and_handle(call, target, route);
 }
 
+Task<const Route*> Service::choose_route(Call& call) {
+  if (call.header("origin") && call.method() != "OPTIONS")
+    co_await add_cors_headers(call, std::get<S3Services>(families_));
+  add_headers_in_query(call);
+  const Route* route = find_route(call);
+  if (route != nullptr) call.need = &route->need;
+  co_return route;
+}
+
+Task<> Service::run_checked_put(Call& call) {
+  const http::Target target = http::Target::parse(call.exchange.request().target);
+  std::string path;
+  parse(call, target, options_.domains, path);
+  const Route* route = co_await choose_route(call);
+  if (route == nullptr || is_for_s3_control(call) || (route->name != "PutObject" && route->name != "UploadPart"))
+    throw Error(Code::invalid_request, "Only a PutObject or an UploadPart can be checked.");
+  co_await run(call, target, route);
+}
+
 Task<> Service::serve(http::Exchange& exchange) {
   const http::Request& request = exchange.request();
   Call call{options_.authority, exchange, new_request_id()};
@@ -174,11 +197,7 @@ Task<> Service::serve(http::Exchange& exchange) {
       // For this code, and not for NotImplemented, Terraform goes on to use S3's own operations for a bucket's tags.
       throw Error(Code::method_not_allowed, "Crowfly does not implement S3 Control; use S3's own operations.");
     } else {
-      if (call.header("origin") && request.method != "OPTIONS")
-        co_await add_cors_headers(call, std::get<S3Services>(families_));
-      add_headers_in_query(call);
-      const Route* route = find_route(call);
-      if (route != nullptr) call.need = &route->need;
+      const Route* route = co_await choose_route(call);
       co_await run(call, target, route);
     }
   } catch (const http::Disconnected& error) {

@@ -30,11 +30,14 @@ class Service : public http::Handler {
 
   Task<> serve(http::Exchange& exchange) override;
   http::Response refusal(const Error& error) override;
+  // Takes a PUT as far as its body. Throws what would refuse it.
+  Task<> run_checked_put(Call& call);
 
  private:
+  Task<const Route*> choose_route(Call& call);
   Task<> run(Call& call, const http::Target& target, const Route* route);
   Task<> admit_and_handle(Call& call, const http::Target& target, const Route* route);
-  Task<> handle(Call& call, const Route& route) const;
+  Task<> handle(Call& call, const Route& route);
   std::string new_request_id();
 
   const Options options_;

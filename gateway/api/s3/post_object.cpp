@@ -57,7 +57,7 @@ class FormFile : public Source {
       throw Error(Code::entity_too_small, "Your proposed upload is smaller than the minimum allowed size",
                   {{"ProposedSize", std::to_string(received_)}, {"MinSizeAllowed", std::to_string(least_allowed_)}});
     }
-    co_return co_await payload_.finish();
+    co_return co_await payload_.summarise();
   }
 
  private:

@@ -82,6 +82,14 @@ Fields headers_of(const Call& call, const ObjectName& name, const Selection& sel
   return headers;
 }
 
+// Empty for a reply of 200.
+std::string content_range(const Selection& selection, const Resolved& resolved) {
+  const auto [offset, length] = *resolved.span;
+  if (selection.kind == Kind::all || length == 0) return {};
+  return "bytes " + std::to_string(offset) + '-' + std::to_string(offset + length - 1) + '/' +
+         std::to_string(resolved.object.summary.size);
+}
+
 // Why a request that asks for a layout gets none. Empty if it gets one.
 std::string_view layout_refusal(const Call& call, std::string_view versions, const Resolved& resolved) {
   const auto offered = platform::split_list(versions, ',');
@@ -134,6 +142,7 @@ void respond_with_layout(Call& call, const S3Services& services, Resolved& resol
     if (name == "Cache-Control") name = "x-crowfly-cache-control";
   }
   headers.emplace_back("Cache-Control", "no-store");
+  if (call.bucket_is_in_host) headers.emplace_back(protocol::kBucketHeader, call.bucket);
   headers.emplace_back(protocol::kLayoutHeader, std::move(header));
   call.respond({200, std::move(headers), std::move(body)},
                is_head ? std::optional(resolved.span->length) : std::nullopt);
@@ -170,21 +179,22 @@ Task<> get_object(Call& call, const S3Services& services) {
     co_return call.respond(std::move(response));
   }
   if (!resolved.span) throw outside_the_object(call, selection, resolved.object);
+  const std::string range = content_range(selection, resolved);
 
   if (layout_versions) {
     const std::string_view refusal = layout_refusal(call, *layout_versions, resolved);
-    if (refusal.empty()) co_return respond_with_layout(call, services, resolved, std::move(response.headers), is_head);
+    if (refusal.empty()) {
+      response.headers.emplace_back("x-crowfly-range", range.empty() ? "whole" : range);
+      co_return respond_with_layout(call, services, resolved, std::move(response.headers), is_head);
+    }
     response.headers.emplace_back(protocol::kDeclinedHeader, refusal);
   }
 
-  const auto [offset, length] = *resolved.span;
-  if (selection.kind != Kind::all && length > 0) {
+  if (!range.empty()) {
     response.status = 206;
-    response.headers.emplace_back("Content-Range", "bytes " + std::to_string(offset) + '-' +
-                                                       std::to_string(offset + length - 1) + '/' +
-                                                       std::to_string(resolved.object.summary.size));
+    response.headers.emplace_back("Content-Range", range);
   }
-  call.respond(std::move(response), length);
+  call.respond(std::move(response), resolved.span->length);
   if (is_head) co_return;
   ResponseBody body(call.exchange, services.metrics);
   try {

@@ -18,7 +18,7 @@ class RequestBody : public Source {
   RequestBody(Payload& payload, Metrics& metrics) : payload_(payload), metrics_(metrics) {}
 
   uint64_t size() const override { return *payload_.size(); }
-  Task<Summary> finish() override { return payload_.finish(); }
+  Task<Summary> finish() override { return payload_.summarise(); }
   Task<> fill(std::span<std::byte> buffer) override {
     while (!buffer.empty()) {
       const size_t bytes = co_await payload_.read(buffer);
@@ -52,7 +52,7 @@ Task<> receive(Call& call, const S3Services& services, Destination destination, 
     throw Error(Code::invalid_request, "A PUT with Object Lock parameters needs Content-MD5 or x-amz-checksum-*.");
   }
   std::optional<layout::Algorithm> required;
-  if (is_part || size > kMaxUncheckedBytes || call.exchange.request().expects_continue) {
+  if (is_part || size > kMaxUncheckedBytes || call.exchange.request().expects_continue || call.checked_put != nullptr) {
     const PartRules rules = co_await services.objects.check_write(destination, condition, metadata.lock, size);
     required = rules.algorithm;
     if (is_part) metadata.encryption = rules.encryption;
@@ -60,6 +60,11 @@ Task<> receive(Call& call, const S3Services& services, Destination destination, 
   }
   const std::shared_ptr<void> counted = services.in_flight.admit(*call.rules, size > kMaxUncheckedBytes ? size : 0);
   payload.compute_for_storage(required);
+  if (call.checked_put != nullptr) {
+    *call.checked_put = {destination.bucket, destination.key, destination.upload_id, destination.part_number};
+    if (required) call.checked_put->checksum_algorithm = name(*required);
+    co_return;
+  }
 
   RequestBody body(payload, services.metrics);
   const Stored stored =

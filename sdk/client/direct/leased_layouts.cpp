@@ -66,6 +66,7 @@ LeasedLayoutPtr make_leased(const ObjectRequest& request, HttpReply reply, proto
   }
   // These describe the layout's reply, not the object.
   reply.headers.erase(std::string(protocol::kLayoutHeader));
+  reply.headers.erase("x-crowfly-range");
   reply.headers.erase("cache-control");
   if (const auto own = reply.headers.extract("x-crowfly-cache-control")) reply.headers["cache-control"] = own.mapped();
   reply.headers["content-length"] = std::to_string(message.layout.size);
