@@ -6,7 +6,6 @@ from harness.direct import DirectClient
 from harness.objects import Bucket, b64, random_bytes
 from harness.tenants import call, new_key, set_policy, statement
 
-
 FROM_A_BROWSER = {"StringEquals": {"aws:UserAgent": "browser"}}
 
 
