@@ -43,11 +43,13 @@ struct Code : WireCode {
   static constexpr WireCode content_sha256_mismatch{400, "XAmzContentSHA256Mismatch"};
   static constexpr WireCode delete_conflict{409, "DeleteConflict"};
   static constexpr WireCode encryption_configuration_not_found{404, "ServerSideEncryptionConfigurationNotFoundError"};
+  static constexpr WireCode encryption_type_mismatch{400, "EncryptionTypeMismatch"};
   static constexpr WireCode entity_already_exists{409, "EntityAlreadyExists"};
   static constexpr WireCode entity_too_large{400, "EntityTooLarge"};
   static constexpr WireCode entity_too_small{400, "EntityTooSmall"};
   static constexpr WireCode expired_token{400, "ExpiredToken"};
   static constexpr WireCode header_section_too_large{400, "RequestHeaderSectionTooLarge"};
+  static constexpr WireCode idempotency_parameter_mismatch{400, "IdempotencyParameterMismatch"};
   static constexpr WireCode illegal_versioning_configuration{400, "IllegalVersioningConfigurationException"};
   static constexpr WireCode incomplete_body{400, "IncompleteBody"};
   static constexpr WireCode insufficient_storage{507, "InsufficientStorage"};
@@ -71,6 +73,7 @@ struct Code : WireCode {
   static constexpr WireCode invalid_tag{400, "InvalidTag"};
   static constexpr WireCode invalid_token{400, "InvalidToken"};
   static constexpr WireCode invalid_uri{400, "InvalidURI"};
+  static constexpr WireCode invalid_write_offset{400, "InvalidWriteOffset"};
   static constexpr WireCode key_too_long{400, "KeyTooLongError"};
   static constexpr WireCode layout_expired{410, "LayoutExpired"};
   static constexpr WireCode malformed_acl{400, "MalformedACLError"};
@@ -111,6 +114,7 @@ struct Code : WireCode {
   static constexpr WireCode signature_does_not_match{403, "SignatureDoesNotMatch"};
   static constexpr WireCode slow_down{503, "SlowDown"};
   static constexpr WireCode too_many_buckets{400, "TooManyBuckets"};
+  static constexpr WireCode too_many_parts{400, "TooManyParts"};
   static constexpr WireCode validation_error{400, "ValidationError"};
 };
 

@@ -106,6 +106,13 @@ bool judges_by_upload(const Call& call) {
   return std::ranges::any_of(kKinds, [&](Fact::Kind kind) { return asks_about(call.caller.get(), *call.rules, kind); });
 }
 
+// Makes a write's headers say what it will really store.
+void describe(Fields& headers, const Metadata& metadata) {
+  std::erase_if(headers, [](const auto& header) { return header.first.starts_with(kEncryptionHeader); });
+  set_storage_class(headers, storage_class_of(metadata.attributes));
+  add_encryption(headers, metadata.encryption.kind);
+}
+
 }  // namespace
 
 Task<> authorise(Call& call) {
@@ -221,9 +228,7 @@ Task<> require_write(Call& call, Destination destination, Fields headers) {
       if (!tells_of_absence(error)) throw;
     }
   }
-  std::erase_if(headers, [](const auto& header) { return header.first.starts_with(kEncryptionHeader); });
-  set_storage_class(headers, storage_class_of(metadata.attributes));
-  add_encryption(headers, metadata.encryption.kind);
+  describe(headers, metadata);
   const Ask ask{.action = "PutObject",
                 .key = destination.key,
                 .headers = &headers,
@@ -231,6 +236,20 @@ Task<> require_write(Call& call, Destination destination, Fields headers) {
                 .lock = &metadata.lock,
                 .creates_object = call.method() == "POST" && scope_of(call) == Scope::object};
   require(call, *call.rules, ask);
+}
+
+void require_copy(Call& call, std::string_view source, std::string_view key, const Metadata& kept, Fields headers) {
+  const Fields none;
+  Ask read{.action = "GetObject", .key = source, .headers = &none, .existing_tags = &kept.tags};
+  describe(headers, kept);
+  Ask write{.action = "PutObject", .key = key, .headers = &headers, .request_tags = &kept.tags, .creates_object = true};
+  require(call, *call.rules, read);
+  require(call, *call.rules, write);
+  if (kept.tags.empty()) return;
+  read.action = "GetObjectTagging";
+  write.action = "PutObjectTagging";
+  require(call, *call.rules, read);
+  require(call, *call.rules, write);
 }
 
 Task<> require_lock(Call& call, Lock lock) {

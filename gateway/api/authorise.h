@@ -14,7 +14,7 @@ struct Need {
     form,            // The operation authenticates it, and then comes back for `action`.
     direct_read,     // The operation asks again, of the bucket that the body names,
     direct_write,    // as here.
-    any_key,         // It can reach only what is its own.
+    any_key,         // It can reach only what is its own, or else the operation asks again.
     lasting_key,     // Likewise, and not a temporary one.
     sts,             // The operation authenticates it.
     admin,           // Of some tenant. The operation asks of which.
@@ -70,6 +70,10 @@ void require_may_assume_role(Call& call);             // Likewise.
 void require_write(Call& call, std::string_view key, const Fields& headers);
 // A part is judged by the encryption and tags of its upload, since its own request does not have those.
 Task<> require_write(Call& call, Destination destination, Fields headers);
+// What a copy of the whole object from `source` to `key` would need, as a rename or an append makes one. It is judged
+// by the tags, encryption and storage class that the object keeps, and otherwise by `headers`. Any thread may call it,
+// while the call waits.
+void require_copy(Call& call, std::string_view source, std::string_view key, const Metadata& kept, Fields headers);
 // For PutObjectRetention and PutObjectLegalHold, once the body has said what the lock is to be.
 Task<> require_lock(Call& call, Lock lock);
 // The object's, if a policy asks about them. Otherwise, or if it is not there, none.

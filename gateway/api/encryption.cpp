@@ -76,14 +76,17 @@ std::pair<Encryption, std::string> encryption_in(Call& call, const Fields& heade
     if (find(headers, kKmsKeyHeader))
       throw Error(Code::invalid_argument, std::string(kKmsKeyHeader) + " goes only with aws:kms.");
     if (std::string key = named_customer_key(call, headers); !key.empty()) {
-      if (call.rules->encryption.blocked == access::EncryptionRule::kCustomerKeys)
-        throw Error(Code::access_denied,
-                    "Access Denied: the bucket's encryption setting blocks a customer's key (SSE-C).");
+      require_customer_keys_allowed(call);
       Encryption encryption = encryption_by(key);
       return {std::move(encryption), std::move(key)};
     }
   }
   return {Encryption{algorithm || call.rules->encrypts ? Encryption::Kind::managed : Encryption::Kind::none}, ""};
+}
+
+void require_customer_keys_allowed(const Call& call) {
+  if (call.rules->encryption.blocked != access::EncryptionRule::kCustomerKeys) return;
+  throw Error(Code::access_denied, "Access Denied: the bucket's encryption setting blocks a customer's key (SSE-C).");
 }
 
 void add_encryption(Fields& headers, Encryption::Kind kind) {

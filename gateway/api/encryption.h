@@ -18,6 +18,8 @@ std::string source_customer_key_in(const Call& call);
 // customer's key.
 std::pair<Encryption, std::string> encryption_in(Call& call, const Fields& headers);
 
+void require_customer_keys_allowed(const Call& call);  // By its bucket.
+
 void add_encryption(Fields& headers, Encryption::Kind kind);
 
 }  // namespace crowfly::gateway::api

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "gateway/api/acl_headers.h"
+#include "platform/text.h"
 
 namespace crowfly::gateway::api {
 namespace {
@@ -19,8 +20,10 @@ bool asks_for_nothing(std::string_view name, std::string_view value) {
       {"x-amz-bucket-namespace", "global"},
       {"x-amz-confirm-remove-self-bucket-access", "false"},
       {"x-amz-object-lock-event-hold", "OFF"}};
-  // Without its source a copy would store an empty object.
-  if (value.empty()) return !name.starts_with("x-amz-meta-") && !name.starts_with("x-amz-copy-source");
+  // Without its source a copy would store an empty object, and without its offset an append would replace one.
+  static const Names kNeverIdle{"x-amz-meta-*", "x-amz-copy-source*", "x-amz-rename-source*",
+                                "x-amz-write-offset-bytes"};
+  if (value.empty()) return !has_name(kNeverIdle, name);
   return std::ranges::count(kDefaults, std::pair(name, value)) > 0;
 }
 
@@ -63,6 +66,15 @@ void check_headers(const Call& call, const HeaderRules& rules, const Fields& hea
     if (is_acl_header(name) && !call.parameter("acl"))
       check_acl_header(name, value, scope_of(call) == Scope::bucket, call.owner());
   }
+}
+
+Fields headers_in_body(const Call& call, const HeaderRules& rules, std::map<std::string, std::string> given) {
+  Fields headers;
+  for (auto& [name, value] : given) headers.emplace_back(platform::lower_case(name), std::move(value));
+  headers = merged(headers);  // Or a policy could judge one spelling, and the object get another.
+  drop_ignored_headers(headers, rules);
+  check_headers(call, rules, headers);
+  return headers;
 }
 
 // S3's replies give only the canonical id, so that does as well as the account's number.

@@ -40,6 +40,12 @@ inline const HeaderRules kMetadataHeaders =
                 {"x-amz-server-side-encryption-*", "x-amz-object-lock-*", "x-amz-website-redirect-location",
                  "x-amz-write-offset-bytes"}};
 inline const HeaderRules kWriteConditions{{"if-match", "if-none-match"}};
+inline const HeaderRules kWriteOffset{{"x-amz-write-offset-bytes"}};
+inline const HeaderRules kRenameConditions{
+    {"if-match", "if-none-match", "if-modified-since", "if-unmodified-since", "x-amz-rename-source-if-match",
+     "x-amz-rename-source-if-none-match", "x-amz-rename-source-if-modified-since",
+     "x-amz-rename-source-if-unmodified-since"},
+    {"x-amz-rename-source-*"}};
 inline const HeaderRules kChecksums{
     {"x-amz-checksum-crc32", "x-amz-checksum-crc32c", "x-amz-checksum-crc64nvme", "x-amz-checksum-sha1",
      "x-amz-checksum-sha256", "x-amz-checksum-sha512", "x-amz-checksum-md5", "x-amz-checksum-xxhash64",
@@ -56,6 +62,8 @@ void drop_ignored_headers(Fields& headers, const HeaderRules& rules, bool only_r
 
 // Requires that the call is authorised. `headers` are its own, or those that its body carries. These throw Error.
 void check_headers(const Call& call, const HeaderRules& rules, const Fields& headers, bool only_reads = false);
+// Both of those, for headers that come in a body.
+Fields headers_in_body(const Call& call, const HeaderRules& rules, std::map<std::string, std::string> given);
 void check_expected_owner(const access::Account& owner, const std::string& name, std::string_view value);
 
 }  // namespace crowfly::gateway::api

@@ -47,6 +47,17 @@ void prefetch::replacement(sql::Transaction& db, const Destination& destination)
   });
 }
 
+void prefetch::commit(sql::Transaction& db, const Commit& commit) {
+  if (!commit.condition.append) return replacement(db, commit.destination);
+  destination(db, commit.destination);
+  db.then([&db, to = commit.destination] {
+    const auto current = db.get(kObjects, to.bucket.id, to.key);
+    if (!current || !db.has_room_for_parts(current->object.parts)) return;
+    db.prefetch_rows(kPieces, current->object.row);
+    db.prefetch_rows(kObjectParts, current->object.row);
+  });
+}
+
 void prefetch::version(sql::Transaction& db, const Destination& object, VersionId version) {
   const layout::RowId row{static_cast<uint64_t>(version)};
   destination(db, object);
@@ -58,10 +69,15 @@ void prefetch::version(sql::Transaction& db, const Destination& object, VersionI
   });
 }
 
-void prefetch::dropping(sql::Transaction& db, layout::RowId row) {
-  if (!db.prefetch_rows(kPieces, row)) return;
+bool prefetch::sharing(sql::Transaction& db, layout::RowId row) {
+  if (!db.prefetch_rows(kPieces, row)) return false;
   db.prefetch_rows(kObjectParts, row);
   db.prefetch_rows_by(kBlobs, kBlobsOfRow, row);
+  return true;
+}
+
+void prefetch::dropping(sql::Transaction& db, layout::RowId row) {
+  if (!sharing(db, row)) return;
   db.then([&db, row] {
     for (const PieceRow& piece : db.under(kPieces, row)) {
       if (!db.prefetch_rows(kRepairs, piece.blob)) continue;  // Copies share their blobs.

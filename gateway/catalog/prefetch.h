@@ -11,7 +11,10 @@ namespace crowfly::gateway::prefetch {
 void destination(sql::Transaction& db, const Destination& destination);
 // Those, and all that replacing or deleting it would change.
 void replacement(sql::Transaction& db, const Destination& destination);
-void version(sql::Transaction& db, const Destination& object, VersionId version);  // Likewise, for one version.
+void commit(sql::Transaction& db, const Commit& commit);  // Those, or all that appending to it would.
+void version(sql::Transaction& db, const Destination& object,
+             VersionId version);                        // As for replacement(), of one version.
+bool sharing(sql::Transaction& db, layout::RowId row);  // Its pieces, parts and blobs. False if that is nothing new.
 void dropping(sql::Transaction& db, layout::RowId row);
 void allocation(sql::Transaction& db);
 void reservation(sql::Transaction& db, const ReservationId& id);  // With its controllers.

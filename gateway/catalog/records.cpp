@@ -62,6 +62,10 @@ void set_storage_class(Fields& attributes, std::string_view storage_class) {
     attributes.emplace(attributes.begin(), kStorageClassHeader, storage_class);
 }
 
+void drop_origin(Fields& attributes) {
+  std::erase_if(attributes, [](const auto& field) { return field.first == "x-crowfly-origin"; });
+}
+
 bool etag_is_in(const std::string& etag, const std::vector<std::string>& list) {
   return std::any_of(list.begin(), list.end(), [&](const std::string& one) { return one == etag || one == "*"; });
 }

@@ -123,6 +123,9 @@ inline constexpr std::string_view kStandardStorageClass = "STANDARD";
 std::string_view storage_class_of(const Fields& attributes);
 void set_storage_class(Fields& attributes, std::string_view storage_class);
 
+// What `crowfly sync` notes on its own work, which it may replace. So a copy or a rename does not keep it.
+void drop_origin(Fields& attributes);
+
 // What a writer says of an object.
 struct Metadata {
   Fields attributes;  // Headers to serve it with: names in lower case.
@@ -169,6 +172,29 @@ struct Deleted {
   std::optional<Error> refusal;
 };
 
+// Renames in one bucket. They happen at once: each takes its source, and is judged, as things were before any of them.
+struct Renames {
+  struct Move {
+    std::string source;
+    std::string key;
+  };
+
+  BucketName bucket;
+  std::vector<Move> moves;  // No two have the same source, or the same key.
+  // Sees the current versions that a move names, or null, on another thread. It throws to refuse them all.
+  std::function<void(size_t index, const Object* source, const Object* replaced)> check;
+  // If there is a token, a repeat within an hour changes nothing and has the first one's results.
+  std::string token;
+  std::string parameters;  // Which a repeat must share.
+};
+
+// The versions are as a reply shows them.
+struct Renamed {
+  std::string etag;
+  std::optional<VersionId> version;
+  std::optional<VersionId> source_version;
+};
+
 struct Span {
   uint64_t offset = 0;
   uint64_t length = 0;
@@ -204,10 +230,18 @@ struct Destination {
   uint32_t part_number = 0;
 };
 
+// A write whose bytes go after those of the current version. At offset 0 there need be none.
+struct Append {
+  uint64_t offset = 0;
+  // Sees the current version before any condition is judged, on another thread. It throws to refuse.
+  std::function<void(const Object& current)> check;
+};
+
 struct WriteCondition {
   // Each is about the current version. "*" stands for any.
   std::vector<std::string> etag_not_in;
   std::optional<std::vector<std::string>> etag_in;
+  std::optional<Append> append{};
 };
 
 bool etag_is_in(const std::string& etag, const std::vector<std::string>& list);

@@ -126,6 +126,7 @@ void put_setting(sql::Transaction& db, layout::BucketId bucket, std::string_view
 
 // objects/rows.cpp
 layout::RowId store_content(sql::Transaction& db, const Commit& commit);
+void share_whole(sql::Transaction& db, layout::RowId row, const SharedBytes& source);
 void drop_row(sql::Transaction& db, layout::RowId row);
 
 // objects/lookups.cpp
@@ -150,6 +151,8 @@ VersionId add_version(sql::Transaction& db, const Bucket& bucket, const std::str
 // Returns the delete marker, if the bucket's versioning calls for one.
 std::optional<VersionId> delete_current(sql::Transaction& db, const Bucket& bucket, const std::string& key,
                                         WallTime now);
+// In a bucket that never had versions. The row stays, for another key to take.
+void detach_current(sql::Transaction& db, layout::BucketId bucket, const std::string& key, const Object& current);
 // Whatever its lock says.
 void delete_version(sql::Transaction& db, layout::BucketId bucket, const std::string& key, const Version& version);
 // Scans of versions, merged by key and then newest first. In each, `key {}` asks for the key $2.
@@ -163,6 +166,11 @@ PartRules check_destination(sql::Transaction& db, const Destination& destination
                             const Lock& lock);
 Stored put_object(sql::Transaction& db, const Bucket& bucket, const std::string& key, Object object,
                   const WriteCondition& condition);
+
+// objects/appends.cpp
+void check_append(sql::Transaction& db, const std::string& key, const std::optional<Version>& current, uint64_t offset);
+// Turns `object`, which has only the new bytes, into the current version with those at its end.
+void prepend_current(sql::Transaction& db, const Bucket& bucket, const Object& current, Object& object);
 
 // objects/uploads.cpp
 UploadRow find_upload(sql::Transaction& db, layout::BucketId bucket, const Destination& destination);

@@ -157,9 +157,7 @@ Task<Stored> Store::copy(CopyRequest request) {
                   Metadata{request.attributes.value_or(resolved.object.metadata.attributes),
                            request.tags.value_or(resolved.object.metadata.tags), request.lock, request.encryption},
                   request.condition};
-    // Or `crowfly sync` would take the copy for its own work, and replace it.
-    if (!request.attributes)
-      std::erase_if(commit.metadata.attributes, [](const auto& field) { return field.first == "x-crowfly-origin"; });
+    if (!request.attributes) drop_origin(commit.metadata.attributes);
     set_storage_class(commit.metadata.attributes, request.storage_class);
     if (!can_share(resolved, request, bucket.pool)) {
       if (!std::exchange(with_layout, true)) continue;

@@ -5,6 +5,7 @@
 #include "sdk/client/transfer/changing_key.h"
 #include "sdk/client/transfer/open_object.h"
 #include "sdk/client/transfer/put.h"
+#include "sdk/client/transfer/rename.h"
 #include "sdk/client/transfer/stream_upload.h"
 
 namespace crowfly {
@@ -51,6 +52,15 @@ DeleteObjectsResult Client::delete_objects(const DeleteObjectsRequest& request) 
 CopyResult Client::copy_object(const CopyRequest& request) const {
   const client::ChangingKey changing(*context_, request.bucket, request.key);
   return s3::copy_object(context_->service, request);
+}
+
+std::vector<CopyResult> Client::rename_objects(const RenameRequest& request) const {
+  std::list<client::ChangingKey> changing;
+  for (const Rename& rename : request.renames) {
+    changing.emplace_back(*context_, request.bucket, rename.source_key);
+    changing.emplace_back(*context_, request.bucket, rename.key);
+  }
+  return client::rename_objects(*context_, request);
 }
 
 Tags Client::get_object_tagging(const GetTaggingRequest& request) const {

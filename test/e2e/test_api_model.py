@@ -47,7 +47,6 @@ REFUSED = {
     "x-amz-object-lock-event-hold-duration-years",
     "x-amz-server-side-encryption-context",
     "x-amz-website-redirect-location",
-    "x-amz-write-offset-bytes",
 }
 
 

@@ -69,13 +69,14 @@ BODIES = {
     "PutObjectRetention": b"<Retention/>",
     "PutObjectTagging": b"<Tagging><TagSet/></Tagging>",
 }
+NOT_BY_ONE_ACTION = {"Preflight", "RenameObject"}  # test_rename.py has the three that a rename needs.
 OUTSIDE_BUCKETS = {"ListBuckets", "CreateBucket"}
 ONLY_FOR_THE_OWNER = {"GetBucketPolicy", "PutBucketPolicy", "DeleteBucketPolicy"}
 
 DIRECT_READS = {"GetBatch": "GetObject", "ListBatch": "ListBucket", "Renew": "GetObject", "Hold": "GetObject"}
 DIRECT_WRITES = {"CheckPut", "Reserve", "Extend", "Commit", "ReserveBatch", "CommitBatch"}
 OF_ANY_READER = {"ListDevices", "ReportDamage"}
-OF_ANY_KEY = {"Release", "ListTenants"}
+OF_ANY_KEY = {"Release", "RenameObjects", "ListTenants"}
 OF_ADMINS = {"CreateTenant", "SetTenant", "DeleteTenant", "ListUsage", "SetQuota", "ReadAuditLog", "ListKeys"} | {
     f"{verb}Key" for verb in ("Create", "Set", "Rotate", "Delete")
 }
@@ -134,7 +135,7 @@ def test_each_s3_route_needs_its_own_action_and_no_other(gateway, routes, outsid
     source.delete_public_access_block()
     set_policy(source, statement("Allow", "GetObject", who="*"))
     reads_source = statement("Allow", "GetObject", f"{source.name}/*")
-    walked = [route for route in routes if route.scope != "crowfly" and route.name != "Preflight"]
+    walked = [route for route in routes if route.scope != "crowfly" and route.name not in NOT_BY_ONE_ACTION]
     assert len(walked) > 60 and ACTIONS.keys() <= {route.name for route in walked}
 
     for route in walked:
@@ -231,7 +232,7 @@ def test_each_other_route_is_for_root_unless_it_is_listed(gateway, routes, outsi
         assert {who: lets_in(key) for who, key in keys.items()} == expected, route.name
         assert not any(lets_in(others[who]) for who in ("anonymous", "an expired key", "a wrong secret")), route.name
         assert lets_in(gateway), route.name
-        assert lets_in(of_root) == (route.name in OF_ANY_READER | {"Release"}), route.name
+        assert lets_in(of_root) == (route.name in OF_ANY_READER | {"Release", "RenameObjects"}), route.name
 
 
 def test_only_a_key_with_direct_access_gets_a_layout(gateway):

@@ -17,13 +17,12 @@ TURNING_ON = {
     "requestPayment": "<RequestPaymentConfiguration><Payer>Requester</Payer></RequestPaymentConfiguration>",
     "website": "<WebsiteConfiguration/>",
 }
-OBJECT_SUBRESOURCES = ["encryption", "renameObject", "restore", "select", "torrent"]
+OBJECT_SUBRESOURCES = ["encryption", "restore", "select", "torrent"]
 WRITE_HEADERS = {
     "x-amz-storage-class": "GLACIER",
     "x-amz-server-side-encryption": "aws:kms",
     "x-amz-server-side-encryption-context": "e30=",
     "x-amz-website-redirect-location": "/other",
-    "x-amz-write-offset-bytes": "3",
     "x-amz-object-lock-event-hold": "ON",
     "x-amz-server-side-encryption-not-yet-invented": "1",
 }

@@ -8,6 +8,7 @@
 #include "protocol/data/batch.h"
 #include "protocol/data/put_batch.h"
 #include "protocol/data/put_check.h"
+#include "protocol/data/rename.h"
 #include "test/fuzz/fuzzer.h"
 #include "test/fuzz/plans.h"
 
@@ -119,6 +120,8 @@ constexpr std::array kReaders{run_as<protocol::LayoutReply>,
                               run_as<ReleaseQuarantineRequest>,
                               run_as<protocol::BatchRequest>,
                               run_as<protocol::ListRequest>,
+                              run_as<protocol::RenameRequest>,
+                              run_as<protocol::RenameReply>,
                               run_as<protocol::BatchReply>,
                               run_as<protocol::ReserveBatchRequest>,
                               run_as<protocol::CommitBatchRequest>,
@@ -172,6 +175,8 @@ Strings seeds() {
       seed_of(protocol::BatchReply{
           .objects = sample_objects(segments), .common_prefixes = {"a/"}, .next_continuation_token = "61"}),
       raw(uint8_t{kReaders.size() - 1}) + raw(uint32_t{70'000}) + sample_objects(segments).bytes(),
+      seed_of(protocol::RenameRequest{"bucket", {{"é", "key", {{"if-match", "*"}}}}, "token"}),
+      seed_of(protocol::RenameReply{{{"etag", "version", "null"}}}),
       seed_of(protocol::RenewRequest{.bucket = "bucket"}),
       seed_of(protocol::RenewReply{.changed = {RowId{1}}}),
       seed_of(protocol::HoldRequest{.key = "key", .blobs = {BlobVersion{}}}),

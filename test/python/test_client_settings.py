@@ -98,6 +98,9 @@ def test_with_cached_consistency_a_client_reads_its_own_changes(pair):
         (lambda: s3.copy_object(**names, CopySource=source), b"copied"),
         (lambda: in_parts(s3, names, [b"part"], {}, {}), b"part"),
         (lambda: s3.upload_fileobj(io.BytesIO(b"file"), **names, **by_boto3), b"file"),
+        (lambda: s3.put_object(**names, Body=DATA, WriteOffsetBytes=len(DATA)), DATA + DATA),
+        (lambda: s3.rename_object(**names, RenameSource="source"), b"copied"),
+        (lambda: s3.rename_object(**source, RenameSource=f"/{names['Bucket']}/%6B"), None),
         (lambda: s3.delete_object(**names), None),
         (lambda: s3.delete_objects(Bucket=names["Bucket"], Delete={"Objects": [{"Key": "k"}]}), None),
     ]:

@@ -25,6 +25,8 @@ using DirectHandler = Task<>(Call& call, const DirectServices& services);
 
 // reading.cpp
 DirectHandler list_devices, get_batch, list_batch, renew, hold, report_damage;
+// rename.cpp
+DirectHandler rename_objects;
 // writing.cpp
 DirectHandler reserve, extend, commit, reserve_batch, commit_batch, release;
 

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <numeric>
 
+#include "gateway/api/appends.h"
 #include "gateway/api/authorise.h"
 #include "gateway/api/conditions.h"
 #include "gateway/api/direct/handlers.h"
@@ -60,14 +61,11 @@ Error declined(const std::string& why) {
       .with_headers({{std::string(protocol::kDeclinedHeader), why}});
 }
 
-Fields headers_in(const Call& call, std::map<std::string, std::string> given) {
-  Fields headers;
-  for (auto& [name, value] : given) headers.emplace_back(platform::lower_case(name), std::move(value));
-  headers = merged(headers);  // Or a policy could judge one spelling, and the object get another.
+// Only a write of one whole object may append.
+Fields headers_in(const Call& call, std::map<std::string, std::string> given, bool may_append) {
   static const HeaderRules kRules = kMetadataHeaders + kWriteConditions;
-  drop_ignored_headers(headers, kRules);
-  check_headers(call, kRules, headers);
-  return headers;
+  static const HeaderRules kRulesOfObject = kRules + kWriteOffset;
+  return headers_in_body(call, may_append ? kRulesOfObject : kRules, std::move(given));
 }
 
 Reserver reserver_of(const Call& call, bool is_encrypted, bool client_encrypts) {
@@ -86,9 +84,21 @@ Task<ReservedFor> enter_reservation(Call& call, const DirectServices& services, 
   co_return std::move(*reserved);
 }
 
-// A part has its upload's.
+// It refuses now what the commit would.
+Task<std::pair<Encryption, std::string>> encryption_of_append(Call& call, const DirectServices& services,
+                                                              const Destination& destination, const Fields& headers) {
+  const AppendRules rules = co_await append_rules(call, destination.key, headers);
+  WriteCondition condition = write_condition_in(headers);
+  condition.append = append_in(call, destination.key, headers, rules.encryption);
+  auto checked = services.catalog.objects.check_write(destination, std::move(condition), Lock(), 0);
+  co_await checked;
+  co_return rules.encryption;
+}
+
+// A part has its upload's, and an append its object's.
 Task<std::pair<Encryption, std::string>> encryption_at(Call& call, const DirectServices& services,
                                                        const Destination& destination, const Fields& headers) {
+  if (find(headers, kWriteOffsetHeader)) co_return co_await encryption_of_append(call, services, destination, headers);
   if (destination.upload_id.empty()) co_return encryption_in(call, headers);
   std::string customer_key = customer_key_in(call, headers);
   const PartList found = co_await services.catalog.objects.list_parts(destination, 0, 0);
@@ -150,7 +160,7 @@ std::vector<Commit> commits_of(Call& call, const DirectServices& services, proto
   commits.reserve(request.objects.size());
   for (auto& [key, segments, checksum, given, data_key] : request.objects) {
     check_key(key);
-    const Fields headers = headers_in(call, std::move(given));
+    const Fields headers = headers_in(call, std::move(given), /*may_append=*/false);
     require_write(call, key, headers);
     const layout::BlobId blob = blob_in_batch(request.reservation, commits.size());
     commits.push_back(commit_of(call, services,
@@ -173,7 +183,7 @@ Task<> reserve(Call& call, const DirectServices& services) {
   }
   check_name("bucket", request.bucket);
   co_await enter_bucket(call, request.bucket, "PutObject");
-  const Fields headers = headers_in(call, std::move(request.headers));
+  const Fields headers = headers_in(call, std::move(request.headers), request.upload_id.empty());
   const Destination destination{call.rules->name, request.key, request.upload_id, request.part_number};
   co_await require_write(call, destination, headers);
   const auto encryption = co_await encryption_at(call, services, destination, headers);
@@ -205,7 +215,7 @@ Task<> extend(Call& call, const DirectServices& services) {
 Task<> commit(Call& call, const DirectServices& services) {
   auto request = co_await receive<protocol::CommitRequest>(call);
   const ReservedFor reserved = co_await enter_reservation(call, services, request.blob);
-  const Fields asked = headers_in(call, std::move(request.headers));
+  const Fields asked = headers_in(call, std::move(request.headers), reserved.destination.upload_id.empty());
   const Destination& destination = reserved.destination;
   co_await require_write(call, destination, asked);
   std::pair<Encryption, std::string> encryption;
@@ -217,9 +227,12 @@ Task<> commit(Call& call, const DirectServices& services) {
   Commit written = commit_of(call, services, std::move(request), asked, encryption);
   written.destination = destination;
   if (!destination.upload_id.empty()) written.condition = {};  // An upload's conditions come with its Complete.
-  const Stored stored = co_await services.catalog.space.commit_reservation(call.caller->key.id, std::move(written));
-  services.metrics.count_direct_write(stored.summary.size);
+  written.condition.append = append_in(call, destination.key, asked, encryption);
+  const uint64_t bytes = written.summary.size;
   Fields headers;
+  if (written.condition.append) add_object_size(headers, written.condition.append->offset + bytes);
+  const Stored stored = co_await services.catalog.space.commit_reservation(call.caller->key.id, std::move(written));
+  services.metrics.count_direct_write(std::min(bytes, stored.summary.size));  // A retry's result has no size.
   add_expiry(headers, stored.expiry);
   add_encryption(headers, encryption.first.kind);
   respond(call, protocol::CommitReply{quoted(stored.summary.etag), version_text(stored.version)}, std::move(headers));

@@ -77,7 +77,8 @@ Error as_shown_to(Call& call, const std::exception_ptr& thrown) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    const bool is_of_the_key = call.rules && scope_of(call) == Scope::object && !call.header("x-amz-copy-source");
+    const bool is_of_the_key = call.rules && scope_of(call) == Scope::object && !call.header("x-amz-copy-source") &&
+                               call.operation != "RenameObject";
     if (is_of_the_key && tells_of_absence(error) && !may_list(call, *call.rules, call.key)) {
       return denial(call, call.rules.get(), {call.need->action, call.key});
     }

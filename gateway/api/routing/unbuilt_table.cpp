@@ -43,7 +43,6 @@ const std::vector<UnbuiltOperation> kUnbuiltOperations{
     {"DeleteObjectAnnotation", "DELETE", Scope::object, "annotation"},
     {"GetObjectTorrent", "GET", Scope::object, "torrent"},
     {"GetPart", "GET", Scope::object, "part", "uploadId"},
-    {"RenameObject", "PUT", Scope::object, "renameObject"},
     {"RestoreObject", "POST", Scope::object, "restore"},
     {"SelectObjectContent", "POST", Scope::object, "select"},
     {"UpdateObjectEncryption", "PUT", Scope::object, "encryption"},

@@ -58,6 +58,8 @@ S3Handler get_bucket_policy, get_bucket_policy_status, put_bucket_policy, delete
 S3Handler post_object;
 // reading.cpp
 S3Handler get_object;  // And HEAD.
+// rename.cpp
+S3Handler rename_object;
 // tags.cpp
 S3Handler get_object_tagging, put_object_tagging, delete_object_tagging, get_bucket_tagging, put_bucket_tagging,
     delete_bucket_tagging;

@@ -1,3 +1,4 @@
+#include "gateway/api/appends.h"
 #include "gateway/api/authorise.h"
 #include "gateway/api/checksums.h"
 #include "gateway/api/conditions.h"
@@ -34,10 +35,16 @@ class RequestBody : public Source {
 
 Task<> receive(Call& call, const S3Services& services, Destination destination, Metadata metadata) {
   const bool is_part = !destination.upload_id.empty();
-  const WriteCondition condition = write_condition_in(call.headers);
+  WriteCondition condition = write_condition_in(call.headers);
   Actor actor = actor_of(call);
+  std::optional<layout::Algorithm> joinable;
   if (is_part) {
     actor.customer_key = customer_key_in(call, call.headers);
+  } else if (call.header(kWriteOffsetHeader)) {
+    const AppendRules rules = co_await append_rules(call, call.key, call.headers);
+    condition.append = append_in(call, call.key, call.headers, rules.encryption);
+    std::tie(metadata.encryption, actor.customer_key) = rules.encryption;
+    joinable = rules.crc;
   } else {
     std::tie(metadata.encryption, actor.customer_key) = encryption_in(call, call.headers);
   }
@@ -59,6 +66,7 @@ Task<> receive(Call& call, const S3Services& services, Destination destination, 
     if (is_part) require_customer_key(rules.encryption, actor.customer_key);
   }
   const std::shared_ptr<void> counted = services.in_flight.admit(*call.rules, size > kMaxUncheckedBytes ? size : 0);
+  if (joinable && !payload.has_checksum()) required = joinable;
   payload.compute_for_storage(required);
   if (call.checked_put != nullptr) {
     *call.checked_put = {destination.bucket, destination.key, destination.upload_id, destination.part_number};
@@ -71,8 +79,12 @@ Task<> receive(Call& call, const S3Services& services, Destination destination, 
       co_await services.store.put(std::move(destination), body, std::move(metadata), condition, std::move(actor));
   http::Response response{200, {{"ETag", quoted(stored.summary.etag)}}};
   add_stored(response.headers, stored);
-  // Some clients list a part with any checksum that they are given, so a part reports only one that was asked for.
-  if (!is_part || required || payload.has_checksum()) add_checksum(response.headers, stored.summary.checksum, !is_part);
+  if (condition.append) {
+    add_object_size(response.headers, stored.summary.size);
+  } else if (!is_part || required || payload.has_checksum()) {
+    // Some clients list a part with any checksum that they are given, so a part reports only one that was asked for.
+    add_checksum(response.headers, stored.summary.checksum, !is_part);
+  }
   call.respond(std::move(response));
 }
 

@@ -16,12 +16,13 @@ constexpr size_t kBlobsPerDevice = 8;
 using PlacedBlob = std::pair<layout::BlobId, sql::Bytes>;
 
 const sql::Scan<PlacedBlob()> kLatestBegun{{kBlobs}, "SELECT id, placement FROM blobs ORDER BY id DESC"};
+// The receipts of renames must not crowd them out.
 const sql::Scan<PlacedBlob(size_t)> kLatestCommitted{
     {kReservations, kBlobs},
     sql::with_hints(
         "SELECT id, placement FROM (SELECT id AS blob, ended_at FROM reservations WHERE quarantined = 0 AND "
-        "ended_at IS NOT NULL ORDER BY ended_at DESC LIMIT $1) AS newest {} JOIN blobs ON id = blob "
-        "ORDER BY ended_at DESC",
+        "ended_at IS NOT NULL AND (bucket IS NOT NULL OR etag IS NULL) ORDER BY ended_at DESC LIMIT $1) AS newest "
+        "{} JOIN blobs ON id = blob ORDER BY ended_at DESC",
         "CROSS")};
 const sql::Scan<PlacedBlob(size_t)> kLatestRepaired{
     {kRetirements, kBlobs},

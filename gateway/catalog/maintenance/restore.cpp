@@ -23,7 +23,9 @@ const sql::Select<ReservationRow()> kUnendedReservations{{kReservations},
 // They may be millions, and no reader of the change record goes on past a restore.
 const sql::Command<void()> kDropRetirements{{kRetirements}, "DELETE FROM retirements"};
 const sql::Command<void()> kDropControllers{{kControllers}, "DELETE FROM controllers"};
-const sql::Command<void()> kDropReservations{{kReservations}, "DELETE FROM reservations"};
+// But for the receipts of renames, which are as true as the rest of the catalog.
+const sql::Command<void()> kDropReservations{{kReservations},
+                                             "DELETE FROM reservations WHERE bucket IS NOT NULL OR etag IS NULL"};
 
 // The lost catalog gave out numbers that this one knows nothing of, and clients may still have them.
 void skip_numbers(sql::Transaction& db, const Restoration& restoration) {

@@ -37,6 +37,7 @@ class ObjectCatalog {
   // Refuses now what commit() would refuse now.
   Future<PartRules> check_write(Destination destination, WriteCondition condition, Lock lock, uint64_t bytes);
   Future<Stored> commit(Commit commit);
+  Future<std::vector<Renamed>> rename_objects(Renames renames);  // All or none.
   // One that is refused does not stop the others. Each is whole, but objects of many parts take several transactions.
   Future<std::vector<Deleted>> delete_objects(BucketName bucket, std::vector<Deletion> deletions,
                                               bool bypass_governance);

@@ -35,7 +35,8 @@ struct CheckWrite {
     PartRules rules = steps::check_destination(db, destination, condition, lock);
     const Bucket bucket = steps::find_bucket(db, destination.bucket);
     const quotas::Guard quota(db, bucket.id);
-    if (quota.is_limited()) quota.foresee(quotas::growth(db, bucket, destination, bytes));
+    const uint64_t kept = condition.append ? condition.append->offset : 0;
+    if (quota.is_limited()) quota.foresee(quotas::growth(db, bucket, destination, kept + bytes));
     check_room(db, bucket.pool, bytes);
     return rules;
   }
@@ -45,7 +46,7 @@ struct CommitObject {
   Commit commit;
 
   void prefetch(sql::Transaction& db) const {
-    prefetch::replacement(db, commit.destination);
+    prefetch::commit(db, commit);
     const auto* blob = std::get_if<NewBlob>(&commit.content);
     if (blob == nullptr) return;
     const extents::Extents written = extents::of(blob->segments);
@@ -85,7 +86,7 @@ Stored steps::commit(sql::Transaction& db, const Commit& commit) {
   const Destination& destination = commit.destination;
   const Bucket bucket = find_bucket(db, destination.bucket);
   const WriteCondition& condition = commit.condition;
-  if (condition.etag_in || !condition.etag_not_in.empty() || !destination.upload_id.empty()) {
+  if (condition.etag_in || !condition.etag_not_in.empty() || condition.append || !destination.upload_id.empty()) {
     check_destination(db, destination, condition, commit.metadata.lock);
   }
   // The new references come before the old ones go, for a copy onto itself.
@@ -108,6 +109,8 @@ Stored steps::commit(sql::Transaction& db, const Commit& commit) {
   }
   if (const auto* source = std::get_if<SharedBytes>(&commit.content)) object.parts = source->parts;
   object.metadata = commit.metadata;
+  if (const auto current = condition.append ? find_current(db, bucket.id, destination.key) : std::nullopt)
+    prepend_current(db, bucket, current->object, object);
   return put_object(db, bucket, destination.key, std::move(object), commit.condition);
 }
 
@@ -122,7 +125,10 @@ PartRules steps::check_destination(sql::Transaction& db, const Destination& dest
     }
     return {upload.algorithm, upload.metadata.encryption};
   }
-  check_allowed(bucket, destination.key, find_current(db, bucket.id, destination.key), condition, lock);
+  const auto current = find_current(db, bucket.id, destination.key);
+  if (condition.append && current) condition.append->check(current->object);
+  check_allowed(bucket, destination.key, current, condition, lock);
+  if (condition.append) check_append(db, destination.key, current, condition.append->offset);
   return {};
 }
 

@@ -11,6 +11,24 @@ namespace {
 const sql::Scan<PieceRow(layout::RowId, uint64_t)> kPiecesPast{
     {kPieces}, kPieces.select() + " WHERE row = $1 AND object_end > $2 ORDER BY object_end"};
 
+void add_references(sql::Transaction& db, layout::RowId row, std::vector<PieceRow> pieces) {
+  for (const PieceRow& piece : pieces) db.prefetch_rows(kBlobs, piece.blob);
+  for (PieceRow& piece : pieces) {
+    if (!db.update(kBlobs, piece.blob, [](BlobRow& blob) { ++blob.references; })) throw SourceChanged();
+    piece.row = row;
+    db.insert(kPieces, piece);
+  }
+}
+
+void copy_parts(sql::Transaction& db, layout::RowId row, layout::RowId source) {
+  std::vector<ObjectPartRow> parts = db.under(kObjectParts, source);
+  if (parts.empty()) throw SourceChanged();
+  for (ObjectPartRow& part : parts) {
+    part.row = row;
+    db.insert(kObjectParts, part);
+  }
+}
+
 void share(sql::Transaction& db, layout::RowId row, const SharedBytes& source, uint64_t size) {
   std::vector<PieceRow> pieces;
   uint64_t shared = 0;
@@ -21,18 +39,8 @@ void share(sql::Transaction& db, layout::RowId row, const SharedBytes& source, u
     const uint64_t length = std::min(left, size - shared);
     pieces.push_back({row, shared += length, length, piece->blob, piece->blob_offset + piece->length - left});
   }
-  for (const PieceRow& piece : pieces) db.prefetch_rows(kBlobs, piece.blob);
-  for (const PieceRow& piece : pieces) {
-    if (!db.update(kBlobs, piece.blob, [](BlobRow& blob) { ++blob.references; })) throw SourceChanged();
-    db.insert(kPieces, piece);
-  }
-  if (source.parts == 0) return;
-  std::vector<ObjectPartRow> parts = db.under(kObjectParts, source.row);
-  if (parts.empty()) throw SourceChanged();
-  for (ObjectPartRow& part : parts) {
-    part.row = row;
-    db.insert(kObjectParts, part);
-  }
+  add_references(db, row, std::move(pieces));
+  if (source.parts > 0) copy_parts(db, row, source.row);
 }
 
 }  // namespace
@@ -48,6 +56,11 @@ layout::RowId steps::store_content(sql::Transaction& db, const Commit& commit) {
     db.insert(kPieces, {row, size, size, blob.id, 0});
   }
   return row;
+}
+
+void steps::share_whole(sql::Transaction& db, layout::RowId row, const SharedBytes& source) {
+  add_references(db, row, db.under(kPieces, source.row));
+  if (source.parts > 0) copy_parts(db, row, source.row);
 }
 
 void steps::drop_row(sql::Transaction& db, layout::RowId row) {

@@ -179,6 +179,12 @@ std::optional<VersionId> steps::delete_current(sql::Transaction& db, const Bucke
   return marker.version;
 }
 
+void steps::detach_current(sql::Transaction& db, BucketId bucket, const std::string& key, const Object& current) {
+  db.erase(kObjects, bucket, key);
+  tell_of(db, ObjectEvent::Kind::deleted, bucket, key, current);
+  quotas::count_stored(db, bucket, quotas::less(current.summary.size, 1));
+}
+
 void steps::delete_version(sql::Transaction& db, BucketId bucket, const std::string& key, const Version& version) {
   destroy(db, bucket, key, version);
   const auto newest = find_version(db, bucket, key, std::nullopt);

@@ -15,7 +15,7 @@ void prefetch_commits(sql::Transaction& db, const ReservationId& id, std::span<c
   prefetch::reservation(db, id);
   db.prefetch_rows(kDevices);
   extents::prefetch_reserved(db, id);
-  for (const Commit& commit : commits) prefetch::replacement(db, commit.destination);
+  for (const Commit& commit : commits) prefetch::commit(db, commit);
 }
 
 // One that is live, or that has an ETag because it was committed.

@@ -141,9 +141,10 @@ Headers as_for_put(Headers headers, const protocol::CommitReply& stored, const l
   headers.erase("cache-control");
   headers["content-length"] = "0";
   headers["etag"] = stored.etag;
+  if (!stored.version_id.empty()) headers[std::string(kVersionHeader)] = stored.version_id;
+  if (headers.contains("x-amz-object-size")) return headers;  // An append, whose checksum is not the object's.
   headers[std::string(layout::header_name(checksum.algorithm))] = platform::to_base64(checksum.digest);
   if (is_whole) headers["x-amz-checksum-type"] = "FULL_OBJECT";
-  if (!stored.version_id.empty()) headers[std::string(kVersionHeader)] = stored.version_id;
   return headers;
 }
 

@@ -106,6 +106,7 @@ void add_headers(Headers& headers, const PutRequest& request) {
   add_headers(headers, request.conditions);
   add_headers(headers, request.tags);
   add_headers(headers, request.lock);
+  if (request.write_offset) headers["x-amz-write-offset-bytes"] = std::to_string(*request.write_offset);
 }
 
 void add_checksum(Headers& headers, layout::Algorithm algorithm, std::span<const std::byte> body) {

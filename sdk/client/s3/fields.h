@@ -21,7 +21,7 @@ void add_headers(Headers& headers, const Conditions& conditions, const std::stri
 void add_headers(Headers& headers, const Tags& tags);
 void add_headers(Headers& headers, const ObjectLock& lock);
 void add_headers(Headers& headers, const Encryption& encryption);
-void add_headers(Headers& headers, const PutRequest& request);  // All five.
+void add_headers(Headers& headers, const PutRequest& request);  // All five, and its write offset.
 // Throws Error unless it is empty or 32 bytes.
 void add_customer_key(Headers& headers, const std::string& key, const std::string& prefix = "x-amz-");
 void add_checksum(Headers& headers, layout::Algorithm algorithm, std::span<const std::byte> body);

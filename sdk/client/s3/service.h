@@ -33,7 +33,8 @@ struct RetryOptions {
   std::chrono::milliseconds stall_timeout{};
   // Of the lease that the call renews, which endpoints that hang must not use up while another would answer.
   std::chrono::milliseconds lease{};
-  bool is_slow = false;  // Its stall timeout holds even if the configured one is shorter.
+  bool is_slow = false;                    // Its stall timeout holds even if the configured one is shorter.
+  std::optional<layout::Instant> until{};  // After this, an attempt that may have had its effect is not repeated.
 };
 
 // For giving up what a failed or cancelled call had begun, which must not keep its caller long. A stop makes the

@@ -2,6 +2,7 @@
 
 #include "sdk/client/direct/blob_upload.h"
 #include "sdk/client/s3/operations.h"
+#include "sdk/client/transfer/put.h"
 
 namespace crowfly::client {
 namespace {
@@ -64,8 +65,9 @@ class BlobSeries : public Upload {
 }  // namespace
 
 std::unique_ptr<Upload> open_direct_upload(Context& context, const PutRequest& request) {
-  if (request.size.value_or(0) > context.max_blob_bytes) return std::make_unique<BlobSeries>(context, request);
-  return BlobUpload::open(context, request, {});
+  if (request.size.value_or(0) <= context.max_blob_bytes) return BlobUpload::open(context, request, {});
+  if (request.write_offset) throw too_long_to_append(request, "1 TiB");
+  return std::make_unique<BlobSeries>(context, request);
 }
 
 }  // namespace crowfly::client

@@ -2,7 +2,7 @@
 #include <deque>
 
 #include "sdk/client/s3/operations.h"
-#include "sdk/client/transfer/upload.h"
+#include "sdk/client/transfer/put.h"
 
 namespace crowfly::client {
 namespace {
@@ -10,7 +10,9 @@ namespace {
 constexpr uint64_t kMaxPartBytesInFlight = 24 << 20;  // But always one part.
 constexpr size_t kPartsPerDoubling = 1000;
 
-// Copies bytes into parts and sends several at once. What fits one part goes as one PUT.
+constexpr const char* kAppendLimit = "64 MiB when it is streamed through the gateway";
+
+// Copies bytes into parts and sends several at once. What fits one part goes as one PUT, as an append must.
 class PlainUpload : public Upload {
  public:
   PlainUpload(Context& context, const PutRequest& request)
@@ -53,12 +55,14 @@ class PlainUpload : public Upload {
 
   // Parts must be few enough: those of a stream of unknown length grow as it does.
   uint64_t part_bytes() const {
+    if (request_.write_offset) return kMaxSinglePutBytes;
     const uint64_t least = context_.config.part_bytes;
     if (request_.size) return std::max(least, layout::divide_up(*request_.size, s3::kMaxParts));
     return std::min(least << (parts_.size() / kPartsPerDoubling), s3::kMaxPartBytes);
   }
 
   void send_part() {
+    if (request_.write_offset) throw too_long_to_append(request_, kAppendLimit);
     if (!upload_) upload_.emplace(context_.service, request_);
     std::vector<std::byte> spare;
     while (!in_flight_.empty() && (in_flight_.size() + 1) * part_bytes() > kMaxPartBytesInFlight)
@@ -95,6 +99,10 @@ class PlainUpload : public Upload {
 }  // namespace
 
 std::unique_ptr<Upload> open_plain_upload(Context& context, const PutRequest& request) {
+  if (request.write_offset) {
+    require_crowfly(context, object_url(request.bucket, request.key), "an append", request.stop);
+    if (request.size.value_or(0) > kMaxSinglePutBytes) throw too_long_to_append(request, kAppendLimit);
+  }
   return std::make_unique<PlainUpload>(context, request);
 }
 

@@ -49,6 +49,20 @@ void check_put(const PutRequest& request) {
   }
 }
 
+void require_crowfly(Context& context, const std::string& subject, const char* what, const std::stop_token& stop) try {
+  context.devices.list({stop});
+} catch (const FallbackNeeded& fallback) {
+  if (fallback.reason() != FallbackNeeded::Reason::not_crowfly) return;
+  throw Error(ErrorKind::service, fmt::format("{}: {} needs Crowfly, and {}", subject, what, fallback.what()),
+              "NotImplemented");
+}
+
+Error too_long_to_append(const PutRequest& request, const char* limit) {
+  return {ErrorKind::invalid_argument,
+          fmt::format("{}: an append is at most {}; make several", object_url(request.bucket, request.key), limit),
+          "EntityTooLarge"};
+}
+
 Error wrong_size(const PutRequest& request, uint64_t bytes) {
   return {ErrorKind::invalid_argument, fmt::format("{}: its size was given as {} bytes, but {} were written",
                                                    object_url(request.bucket, request.key), *request.size, bytes)};
@@ -89,7 +103,12 @@ PutResult put_buffer(Context& context, PutRequest request, std::span<const std::
   const ChangingKey changing(context, request.bucket, request.key);
   const auto direct = [&] { return write_all(request, bytes, open_direct_upload(context, request)); };
   if (auto result = try_direct(context, bytes.size(), direct)) return *std::move(result);
-  if (bytes.size() > kMaxSinglePutBytes) return write_all(request, bytes, open_plain_upload(context, request));
+  if (request.write_offset) {
+    if (bytes.size() > s3::kMaxPartBytes) throw too_long_to_append(request, "5 GiB through the gateway");
+    require_crowfly(context, object_url(request.bucket, request.key), "an append", request.stop);
+  } else if (bytes.size() > kMaxSinglePutBytes) {
+    return write_all(request, bytes, open_plain_upload(context, request));
+  }
   if (request.progress) request.progress(bytes.size(), bytes.size());
   return s3::put_object(context.service, request, bytes);
 }

@@ -26,6 +26,10 @@ PutResult pump(const Source& source, std::unique_ptr<Upload> upload, std::option
 
 // Throws Error for what either path would refuse, before any byte is sent.
 void check_put(const PutRequest& request);
+// Throws Error if the server is another, which might take `what` for something else. A server that ignored an append's
+// offset would replace the object with the new bytes.
+void require_crowfly(Context& context, const std::string& subject, const char* what, const std::stop_token& stop);
+Error too_long_to_append(const PutRequest& request, const char* limit);
 Error wrong_size(const PutRequest& request, uint64_t bytes);
 
 // Whether so many bytes go faster as a plain PUT, and may.

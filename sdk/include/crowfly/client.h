@@ -51,6 +51,8 @@ class Client {
   DeleteResult delete_object(const ObjectRequest& request, const DeleteOptions& options = {}) const;
   DeleteObjectsResult delete_objects(const DeleteObjectsRequest& request) const;
   CopyResult copy_object(const CopyRequest& request) const;  // On the server, whatever the size.
+  // All or none, and no bytes move. It needs a Crowfly gateway. The results are in order, with the sources' ETags.
+  std::vector<CopyResult> rename_objects(const RenameRequest& request) const;
 
   // A URL with which anyone can make that one request with this client's rights. Nothing is sent to the endpoint.
   std::string presign(const PresignRequest& request) const;

@@ -144,6 +144,9 @@ struct PutRequest {
   Tags tags{};
   ObjectLock lock{};
   Encryption encryption{};
+  // Appends, on a Crowfly gateway. It must be the object's size, or 0 if there is no object; use conditions.if_match
+  // too. The object keeps its attributes, tags and encryption. `size` and PutResult::bytes count only the new bytes.
+  std::optional<uint64_t> write_offset{};
 };
 
 struct PutResult {
@@ -175,6 +178,20 @@ struct CopyResult {
   std::string etag;
   std::string version_id{};
   std::string source_version_id{};
+};
+
+struct Rename {
+  std::string source_key{};
+  std::string key{};
+  Conditions source_conditions{};
+  Conditions conditions{};
+};
+
+// The renames happen at once, so two keys can swap, and each condition is about what was there before any of them.
+struct RenameRequest {
+  std::string bucket{};
+  std::vector<Rename> renames{};  // From 1 to 1,000. No two may have the same source_key, or the same key.
+  std::stop_token stop{};
 };
 
 struct DeleteOptions {

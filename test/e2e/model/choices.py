@@ -24,6 +24,9 @@ OPERATIONS = {
     "open": (2, ["sdk"]),
     "reread": (3, ["sdk"]),
     "copy": (7, BOTH),
+    "append": (6, BOTH),
+    "rename": (2, ["plain"]),
+    "rename_many": (3, ["sdk"]),
     "delete": (17, BOTH),
     "delete_many": (3, BOTH),
     "create_upload": (2, BOTH),
@@ -167,6 +170,36 @@ class Choices:
         # AWS does not say whether naming the current version, or giving only tags or a lock, counts as a change.
         current, version = self._found(name), source.get("source_version")
         return None if version and (not current or version == current.id) else given
+
+    def append(self):
+        name = self._name()
+        found = self._found(name)
+        size = len(found.data) if found else 0
+        given = name | {"data": self.pick(BODIES), "write_offset": self.pick([size] * 6 + [0, size + 1])}
+        lock = {field: value for field, value in self._tags_and_lock(name).items() if field != "tags"}
+        is_new = not found or found.marker
+        return given | lock | self._write_conditions(name) | (self._attributes() if is_new else {})
+
+    def _renames(self, count):
+        """Mostly of keys that are there, and often onto one another."""
+        bucket = self.pick(BUCKETS)
+        live = [key for key in KEYS if self.model.buckets[bucket].current(key)]
+        sources = self.random.sample(live if len(live) >= count and self._chance(0.85) else KEYS, count)
+        keys = self.random.sample(sources if self._chance(0.25) else KEYS, count)
+        renames = []
+        for source, key in zip(sources, keys, strict=True):
+            conditions = self._read_conditions({"bucket": bucket, "key": source})
+            entry = {"source_key": source, "key": key} | {f"source_{name}": etag for name, etag in conditions.items()}
+            renames.append(entry | self._write_conditions({"bucket": bucket, "key": key}))
+        return {"bucket": bucket}, renames
+
+    def rename(self):
+        bucket, [entry] = self._renames(1)
+        return bucket | entry
+
+    def rename_many(self):
+        bucket, renames = self._renames(self.pick([1, 2, 3]))
+        return bucket | {"renames": renames}
 
     def _deletion(self, name):
         name = self._versioned(name, 0.65 if self.model.buckets[name["bucket"]].versioning else 0.1)

@@ -14,6 +14,7 @@ HEADERS = {
     "source_if_match": "x-amz-copy-source-if-match",
     "source_if_none_match": "x-amz-copy-source-if-none-match",
     "content_type": "content-type",
+    "write_offset": "x-amz-write-offset-bytes",
     "mode": "x-amz-object-lock-mode",
 }
 MAX_PAGES = 2000
@@ -44,7 +45,7 @@ def document(reply):
 
 
 def headers_for(given):
-    headers = {header: given[name] for name, header in HEADERS.items() if name in given}
+    headers = {header: str(given[name]) for name, header in HEADERS.items() if name in given}
     headers |= {f"x-amz-meta-{name}": value for name, value in given.get("metadata", {}).items()}
     if given.get("tags"):
         headers["x-amz-tagging"] = urlencode(given["tags"])
@@ -133,6 +134,15 @@ class Plain:
 
     def put(self, data, **given):
         reply = self._send("PUT", given, body=data)
+        return {"etag": reply.headers["etag"]} | versions_in(reply)
+
+    append = put
+
+    def rename(self, source_key, source_if_match=None, source_if_none_match=None, **given):
+        source = {"": quote(f"/{given['bucket']}/{source_key}")}
+        source |= {"-if-match": source_if_match, "-if-none-match": source_if_none_match}
+        headers = {f"x-amz-rename-source{name}": value for name, value in source.items()}
+        reply = self._send("PUT", given, query={"renameObject": ""}, headers=headers)
         return {"etag": reply.headers["etag"]} | versions_in(reply)
 
     def head(self, **given):

@@ -40,6 +40,10 @@ def lock_fault(bucket, mode="", hold=False, **_):
     return (mode or hold) and not bucket.has_lock and INVALID_REQUEST
 
 
+def kept_of(source):
+    return {"content_type": source.content_type, "metadata": source.metadata, "tags": source.tags}
+
+
 def span_of(found, offset=None, length=None, suffix=None, part=None, **_):
     """The start and end of the bytes that a read asks for."""
     size = len(found.data)
@@ -65,6 +69,7 @@ class S3:
     def __init__(self):
         self.buckets, self.uploads, self.handles = {}, {}, {}
         self.told, self.is_direct = {}, False
+        self.newest = {}  # After a rename, the id of each key's latest version in its bucket.
         self.events = Counter()
 
     def note(self, event, happened=True):
@@ -185,11 +190,55 @@ class S3:
         faults = [write_fault(bucket, key, **given), lock_fault(bucket, **given), changes_nothing and INVALID_REQUEST]
         source, source_id = self._source_unless(faults, given)
         self.note("an old version was restored by a copy", onto_itself and source is not bucket.find(key, ""))
-        kept = {"content_type": source.content_type, "metadata": source.metadata, "tags": source.tags}
         # The gateway's copy keeps its source's ETag and parts.
         copy = Version(data=source.data, etag=source.etag, part_sizes=source.part_sizes)
-        version = self._store(bucket, key, copy, **(kept | given))
+        version = self._store(bucket, key, copy, **(kept_of(source) | given))
         return {"etag": source.etag, "version": version, "source_version": source_id}
+
+    def append(self, bucket, key, data, write_offset, **given):
+        current = self.buckets[bucket].current(key)
+        if not current:
+            refuse(write_offset and NO_KEY, lock_fault(self.buckets[bucket], **given))
+            self.note("an append made an object", not given.get("if_match"))
+            return self.put(bucket, key, data, **given)
+        bucket = self.buckets[bucket]
+        is_misplaced = write_offset != len(current.data) and (400, "InvalidWriteOffset")
+        refuse(write_fault(bucket, key, **given), lock_fault(bucket, **given), is_misplaced)
+        self.note("an object that came in parts was appended to", current.part_sizes)
+        longer = Version(data=current.data + data, etag=self.told.get("etag"))
+        version = self._store(bucket, key, longer, **(kept_of(current) | given))
+        return {"etag": Shaped(r'"[0-9a-f]{32}-1"', but_not=[current.etag]), "version": version}
+
+    def rename(self, bucket, key, **given):
+        [answer] = self._rename_all(bucket, [given | {"key": key}], [self.told])
+        return {"etag": answer["etag"], "version": answer["version"]}
+
+    def rename_many(self, bucket, renames):
+        return {"renamed": self._rename_all(bucket, renames, self.told.get("renamed", [{}] * len(renames)))}
+
+    def _rename_all(self, name, renames, told):
+        bucket, sources, faults = self.buckets[name], [], []
+        for entry in renames:
+            try:
+                sources.append(self._source_unless([write_fault(bucket, **entry)], entry | {"source_bucket": name})[0])
+            except Refusal as refusal:
+                faults += refusal.faults
+        self.note("a rename was refused for another's fault", faults and sources)
+        refuse(*faults)
+        answers, keys = [], {entry["key"] for entry in renames}
+        for entry, source, self.told in zip(renames, sources, told, strict=True):
+            version = source_version = source.id if bucket.versioning else ""
+            self.note("a key was renamed onto itself", entry["key"] == entry["source_key"])
+            if entry["key"] != entry["source_key"]:
+                self.note("a rename's source was another's destination", entry["source_key"] in keys)
+                moved = Version(data=source.data, etag=source.etag, part_sizes=source.part_sizes)
+                version = self._store(bucket, entry["key"], moved, **kept_of(source))
+            answers.append({"etag": source.etag, "version": version, "source_version": source_version})
+        # No reply names the delete markers, so the walk has listed them.
+        for source_key in (entry["source_key"] for entry in renames if entry["source_key"] not in keys):
+            self.told = {"version": self.newest.get(source_key)}
+            self.delete(name, source_key)
+        return answers
 
     def delete(self, bucket, key, version="", if_match="", bypass=False):
         bucket = self.buckets[bucket]

@@ -53,6 +53,9 @@ class Walk:
         answer = self.send(way, operation, given)
         self.history.append((way, operation, given, answer))
         self.model.told, self.model.is_direct = answer, way == "sdk"
+        if operation.startswith("rename") and "status" not in answer:
+            pages = self.send("plain", "list_versions", {"bucket": given["bucket"], "page": 1000})["pages"]
+            self.model.newest = {entry[0]: entry[3] for page in pages for entry in page["entries"] if entry[4]}
         try:
             right = getattr(self.model, operation)(**given)
         except Refusal as refusal:

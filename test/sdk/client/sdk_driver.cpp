@@ -26,6 +26,7 @@ class Arguments {
   Tags pairs(const char* name) const { return fields_.value(name, Tags{}); }
 
   Conditions conditions() const { return {text("if_match"), text("if_none_match")}; }
+  Conditions source_conditions() const { return {text("source_if_match"), text("source_if_none_match")}; }
   ObjectRequest object() const { return {text("bucket"), text("key"), conditions(), text("version")}; }
   MultipartUpload upload() const { return {text("bucket"), text("key"), text("upload")}; }
   Attributes attributes() const { return {.content_type = text("content_type"), .metadata = pairs("metadata")}; }
@@ -53,6 +54,10 @@ Json describe(const ObjectInfo& info) {
           {"hold", info.lock.legal_hold}};
 }
 
+Json describe(const CopyResult& result) {
+  return {{"etag", result.etag}, {"version", result.version_id}, {"source_version", result.source_version_id}};
+}
+
 class Driver {
  public:
   explicit Driver(const Config& config) : s3_(config) {}
@@ -60,6 +65,8 @@ class Driver {
   Json run(const Arguments& call) {
     static const std::map<std::string, Json (Driver::*)(const Arguments&)> kCalls{
         {"put", &Driver::put},
+        {"append", &Driver::put},
+        {"rename_many", &Driver::rename_many},
         {"get", &Driver::get},
         {"head", &Driver::head},
         {"open", &Driver::open},
@@ -90,6 +97,7 @@ class Driver {
     PutRequest request{call.text("bucket"), call.text("key"), call.attributes(), call.conditions()};
     request.tags = call.pairs("tags");
     request.lock = call.lock();
+    if (call.has("write_offset")) request.write_offset = call.number("write_offset");
     const PutResult result = s3_.upload_file(request, call.text("file"));
     return {{"etag", result.etag}, {"version", result.version_id}};
   }
@@ -122,13 +130,23 @@ class Driver {
   Json copy(const Arguments& call) {
     CopyRequest request{call.text("source_bucket"), call.text("source_key"), call.text("bucket"), call.text("key")};
     if (call.has("metadata")) request.attributes = call.attributes();
-    request.source_conditions = {call.text("source_if_match"), call.text("source_if_none_match")};
+    request.source_conditions = call.source_conditions();
     request.conditions = call.conditions();
     request.source_version_id = call.text("source_version");
     if (call.has("tags")) request.tags = call.pairs("tags");
     request.lock = call.lock();
-    const CopyResult result = s3_.copy_object(request);
-    return {{"etag", result.etag}, {"version", result.version_id}, {"source_version", result.source_version_id}};
+    return describe(s3_.copy_object(request));
+  }
+
+  Json rename_many(const Arguments& call) {
+    RenameRequest request{call.text("bucket")};
+    for (const Json& entry : call.at("renames")) {
+      const Arguments one(entry);
+      request.renames.push_back({one.text("source_key"), one.text("key"), one.source_conditions(), one.conditions()});
+    }
+    Json renamed = Json::array();
+    for (const CopyResult& result : s3_.rename_objects(request)) renamed.push_back(describe(result));
+    return {{"renamed", renamed}};
   }
 
   Json remove(const Arguments& call) {

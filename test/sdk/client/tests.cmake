@@ -9,7 +9,7 @@ crowfly_test(client-gateway
   SOURCES ${CMAKE_CURRENT_LIST_DIR}/gateway_process.cpp ${CMAKE_CURRENT_LIST_DIR}/objects_test.cpp
           ${CMAKE_CURRENT_LIST_DIR}/reading_test.cpp ${CMAKE_CURRENT_LIST_DIR}/writing_test.cpp
           ${CMAKE_CURRENT_LIST_DIR}/batch_leases_test.cpp ${CMAKE_CURRENT_LIST_DIR}/batch_reads_test.cpp
-          ${CMAKE_CURRENT_LIST_DIR}/batches_test.cpp
+          ${CMAKE_CURRENT_LIST_DIR}/batches_test.cpp ${CMAKE_CURRENT_LIST_DIR}/rename_append_test.cpp
           ${CMAKE_CURRENT_LIST_DIR}/versions_test.cpp ${CMAKE_CURRENT_LIST_DIR}/stops_test.cpp
           ${CMAKE_CURRENT_LIST_DIR}/put_many_test.cpp ${CMAKE_CURRENT_LIST_DIR}/read_ahead_test.cpp
   LIBRARIES crowfly_client)

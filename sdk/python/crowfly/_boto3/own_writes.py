@@ -1,6 +1,7 @@
 """Lets a client with consistency="cached" read what it has itself changed through boto3."""
 
 from typing import Any
+from urllib.parse import unquote
 
 from crowfly._core.store import Store
 
@@ -18,6 +19,10 @@ def watch(events: Any, store: Store) -> None:
         for named in [arguments, *arguments.get("Delete", {}).get("Objects", ())]:
             if "Key" in named:
                 store.forget(arguments["Bucket"], named["Key"])
+        if isinstance(source := arguments.get("RenameSource"), str):  # With or without its bucket.
+            path = unquote(source).removeprefix("/")
+            for key in {path, path.removeprefix(f"{arguments['Bucket']}/")}:
+                store.forget(arguments["Bucket"], key)
 
     events.register("before-parameter-build.s3", note)
     events.register_first("after-call.s3", forget)
