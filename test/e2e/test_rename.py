@@ -7,6 +7,7 @@ import pytest
 
 from harness.direct import DirectClient
 from harness.objects import MIB, Bucket, assert_same, random_bytes, refused
+from harness.recovery import lose, restore
 from harness.tenants import admin, anonymous, call, new_key, policy, seen_by, set_policy, statement
 from harness.versions import versioned_bucket, versions_in
 
@@ -83,13 +84,14 @@ def test_conditions_on_dates(bucket):
     assert contents(bucket) == {"new": b"old"}
 
 
-def test_a_repeat_with_the_same_token_renames_nothing_newer_even_after_a_crash(start_gateway):
-    bucket = versioned_bucket(start_gateway())
-    bucket.put("a", b"first")
+def test_a_repeat_with_the_same_token_renames_nothing_newer_even_after_a_restore(start_pool):
+    bucket = versioned_bucket(start_pool("ab").gateway)
+    bucket.put("a", b"fir")
+    bucket.put("a", b"st", WriteOffsetBytes=3)
     first = rename_all(bucket, ("a", "b"), token="t").json()
     bucket.put("a", b"second")
-    bucket.gateway.kill()
-    bucket.gateway.start()
+    lose(bucket.gateway)
+    restore(bucket.gateway)
     assert rename_all(bucket, ("a", "b"), token="t").json() == first
     rename(bucket, "a", "b", ClientToken="t")
     with refused(400, "IdempotencyParameterMismatch"):
