@@ -1,5 +1,7 @@
 #include "http/connection.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -127,6 +129,9 @@ Task<> Connection::read_head() {
     co_await receive_buffered(kHeadReadBytes);
   }
   take_head();
+  // Neither copy of a large head is needed while its request lasts.
+  parser_->get().clear();
+  if (input_.capacity() > 2 * kHeadReadBytes && input_.size() <= kHeadReadBytes) input_.shrink_to_fit();
 }
 
 void Connection::take_head() {
@@ -180,7 +185,7 @@ Task<size_t> Connection::read_chunked(std::span<std::byte> buffer) {
   for (bool starved = input_.size() == 0; body.size == buffer.size() && !parser_->is_done();) {
     if (starved) {
       if (input_.size() > kMaxHeadBytes) throw Error(Code::bad_request, "A chunk's header or trailer is over 32 KiB.");
-      co_await receive_buffered(kChunkedReadBytes);
+      co_await receive_buffered(std::clamp(buffer.size(), kHeadReadBytes, kChunkedReadBytes));
     }
     beast::error_code error;
     input_.consume(parser_->put(input_.data(), error));
@@ -192,7 +197,14 @@ Task<size_t> Connection::read_chunked(std::span<std::byte> buffer) {
   co_return buffer.size() - body.size;
 }
 
+void Connection::stop_reading() {
+  reading_stopped_ = true;
+  keep_alive_ = false;
+  socket_.check_deadline(Clock::time_point::max());
+}
+
 Task<size_t> Connection::receive(std::span<std::byte> buffer) {
+  if (reading_stopped_) throw timed_out();
   const auto result = co_await socket_.read(buffer);
   if (result.timed_out) throw timed_out();
   if (result.failed) throw Error(Code::incomplete_body, "The connection ended before the request did.");
@@ -208,7 +220,8 @@ std::string Connection::render_head() {
   const int status = response_.status;
   // What follows a body that was found wrong may be the rest of it, under too short a Content-Length.
   const bool may_be_out_of_step = status == 400 && request_.content_length > 0U && input_.size() > 0;
-  if (has_unread_body() || may_be_out_of_step || admit_) keep_alive_ = false;
+  const bool ends_by_closing = unsent_bytes_ == kUnknownLength && parser_->get().version() == 10;
+  if (has_unread_body() || may_be_out_of_step || ends_by_closing || admit_) keep_alive_ = false;
   std::string head;
   head.reserve(512);
   // Some clients that wait for 100 Continue misread whatever comes in its place on a connection that they reuse.
@@ -218,6 +231,8 @@ std::string Connection::render_head() {
   head.append("\r\nServer: Crowfly\r\nDate: ").append(platform::http_date_now());
   if (status == 204 || status == 304) {
     unsent_bytes_ = 0;
+  } else if (unsent_bytes_ == kUnknownLength) {
+    if (!ends_by_closing) head.append("\r\nTransfer-Encoding: chunked");
   } else {
     head.append("\r\nContent-Length: ").append(std::to_string(unsent_bytes_));
   }
@@ -240,9 +255,19 @@ Task<> Connection::write(std::span<const std::byte> bytes) {
     socket_.set_timeout(options_.stall_timeout, true);
   }
   if (request_.method == "HEAD") unsent_bytes_ = 0;
+  if (unsent_bytes_ == kUnknownLength) co_return co_await write_chunk(std::move(head), bytes);
   bytes = bytes.first(std::min<uint64_t>(bytes.size(), unsent_bytes_));
   co_await send(bytes_of(head), bytes);
   unsent_bytes_ -= bytes.size();
+}
+
+Task<> Connection::write_chunk(std::string head, std::span<const std::byte> bytes) {
+  const bool is_framed = parser_->get().version() > 10;
+  if (is_framed) head += fmt::format("{:x}\r\n", bytes.size());
+  co_await send(bytes_of(head), bytes);
+  const std::span<const std::byte> nothing;
+  if (is_framed) co_await send(bytes_of("\r\n"), nothing);
+  if (bytes.empty()) unsent_bytes_ = 0;
 }
 
 Task<> Connection::send(std::span<const std::byte> head, std::span<const std::byte> body) {
@@ -262,7 +287,7 @@ Task<> Connection::linger() {
   socket_.set_timeout(kLinger, false);
   input_.clear();
   for (const auto end = Clock::now() + kLinger; Clock::now() < end;) {
-    const auto result = co_await socket_.read(room(kChunkedReadBytes));
+    const auto result = co_await socket_.read(room(kHeadReadBytes));
     if (result.failed) break;
   }
 }

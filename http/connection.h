@@ -36,10 +36,14 @@ class Connection : public Exchange {
   // One timer a thread calls this for all its connections, which costs less than arming one for each read and write.
   void check_deadline(Clock::time_point now) { socket_.check_deadline(now); }
   void finish_request_and_close();
-  void cut() { socket_.cut(); }
+  void cut() {
+    socket_.cut();
+    cut_.request_stop();
+  }
 
   const Request& request() const override { return request_; }
   Task<size_t> read(std::span<std::byte> buffer) override;
+  void stop_reading() override;
   void respond(Response response, std::optional<uint64_t> length) override {
     response_ = std::move(response);
     unsent_bytes_ = length.value_or(response_.body.size());
@@ -47,6 +51,7 @@ class Connection : public Exchange {
   Task<> write(std::span<const std::byte> bytes) override;
   bool has_started_response() const override { return response_started_; }
   void claim_slot(uint64_t tenant) override;
+  std::stop_token stop_token() const override { return cut_.get_token(); }
 
  private:
   Task<bool> serve_one();
@@ -58,6 +63,7 @@ class Connection : public Exchange {
   Task<> receive_buffered(size_t bytes);
   std::string render_head();
   Task<> send(std::span<const std::byte> head, std::span<const std::byte> body);
+  Task<> write_chunk(std::string head, std::span<const std::byte> bytes);
   Task<> linger();
 
   bool has_unread_body() const { return request_.chunked ? !parser_->is_done() : unread_bytes_ > 0; }
@@ -73,6 +79,8 @@ class Connection : public Exchange {
   bool idle_ = false;
   bool keep_alive_ = true;
   bool disconnected_ = false;
+  bool reading_stopped_ = false;
+  std::stop_source cut_;
 
   std::optional<boost::beast::http::request_parser<boost::beast::http::buffer_body>> parser_;
   Request request_;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <stop_token>
 #include <string>
 
 #include "http/error.h"
@@ -38,15 +39,20 @@ class Disconnected : public std::runtime_error {
 // One request and its response.
 class Exchange {
  public:
+  static constexpr uint64_t kUnknownLength = UINT64_MAX;
+
   virtual ~Exchange() = default;
 
   virtual const Request& request() const = 0;
 
   // Some of the body, or 0 at its end. The first call sends 100 Continue, if that is expected. Throws Error.
   virtual Task<size_t> read(std::span<std::byte> buffer) = 0;
+  // Makes a read() that is waiting throw, and any later one that would. The connection closes after the response.
+  virtual void stop_reading() {}
 
   // Sets the response, replacing any that has not started to go out. With `length` the body is what write() is given;
-  // if that falls short, the connection is cut. A HEAD's body is never sent.
+  // if that falls short, the connection is cut. A body of kUnknownLength ends with an empty write(). A HEAD's body is
+  // never sent.
   virtual void respond(Response response, std::optional<uint64_t> length = std::nullopt) = 0;
   virtual Task<> write(std::span<const std::byte> bytes) = 0;  // Throws Disconnected.
   virtual bool has_started_response() const = 0;
@@ -54,6 +60,9 @@ class Exchange {
   // Says whose request it is, once that is proven. A connection that came to a full server now gets the slot of one
   // that deserves it less, or this throws Error. Without a slot it is closed after its response.
   virtual void claim_slot(uint64_t /*tenant*/) {}
+
+  // A stop is requested when the server cuts the connection, to make room or to shut down.
+  virtual std::stop_token stop_token() const { return {}; }
 };
 
 // Called on the network threads, so it must not block.

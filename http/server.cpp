@@ -13,6 +13,7 @@
 
 #include "http/certificate.h"
 #include "http/connection.h"
+#include "http/network_context.h"
 #include "platform/async/future.h"
 
 namespace crowfly::http {
@@ -149,6 +150,8 @@ std::vector<std::shared_ptr<NetworkThread>> make_threads(size_t count) {
 }
 
 }  // namespace
+
+asio::io_context& network_context() { return dynamic_cast<NetworkThread&>(*Executor::current()).context(); }
 
 class Server::Threads {
  public:

@@ -59,7 +59,7 @@ struct Call {
   engine::Share share() const { return caller ? caller->share : rules->share; }
   const access::Account& owner() const { return rules ? rules->owner : caller->account; }  // Of the bucket, if any.
 
-  // Of `key`, by the scheme, host and style of addressing that the request came with.
+  // Of `key`, by the scheme, host and style of addressing that the request came with, or came to a proxy with.
   std::string object_url() const;
 
   void respond(http::Response response, std::optional<uint64_t> length = std::nullopt);

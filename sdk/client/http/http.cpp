@@ -2,9 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <boost/beast/http/basic_parser.hpp>
 #include <cstring>
-#include <limits>
 #include <mutex>
 #include <optional>
 #include <vector>
@@ -13,6 +11,7 @@
 #include "platform/fork.h"
 #include "platform/text.h"
 #include "protocol/codec.h"
+#include "sdk/client/http/reply_parser.h"
 #include "sdk/client/http/stream.h"
 
 namespace crowfly::client {
@@ -23,44 +22,11 @@ namespace http = beast::http;
 using Stage = HttpFailure::Stage;
 
 constexpr size_t kInboxBytes = 256 << 10;
-constexpr uint32_t kMaxHeadBytes = 64 << 10;
 constexpr size_t kMaxJoinedBodyBytes = 16 << 10;  // Up to this, a body shares its head's packet.
 constexpr size_t kMaxIdleConnections = 64;
 constexpr int kMaxInterimReplies = 8;
 // Under servers' own idle limits, so that few requests meet a connection as it closes.
 constexpr std::chrono::seconds kMaxIdleTime{15};
-
-class ReplyParser : public http::basic_parser<false> {
- public:
-  explicit ReplyParser(bool to_head_request) {
-    header_limit(kMaxHeadBytes);
-    body_limit(std::numeric_limits<uint64_t>::max());
-    skip(to_head_request);
-  }
-
-  HttpReply reply;
-  std::string_view arrived;  // The body bytes of the last put(), which is not eager and so gives one run.
-
- private:
-  using Text = beast::string_view;
-  using Code = beast::error_code;
-
-  void on_request_impl(http::verb, Text, Text, int, Code&) override {}
-  void on_response_impl(int status, Text, int, Code&) override { reply.status = status; }
-  void on_field_impl(http::field, Text name, Text value, Code&) override {
-    std::string& joined = reply.headers[platform::lower_case({name.data(), name.size()})];
-    joined.append(joined.empty() ? "" : ",").append(value.data(), value.size());
-  }
-  void on_header_impl(Code&) override {}
-  void on_body_init_impl(const boost::optional<uint64_t>&, Code&) override {}
-  size_t on_body_impl(Text body, Code&) override {
-    arrived = {body.data(), body.size()};
-    return body.size();
-  }
-  void on_chunk_header_impl(uint64_t, Text, Code&) override {}
-  size_t on_chunk_body_impl(uint64_t, Text body, Code& code) override { return on_body_impl(body, code); }
-  void on_finish_impl(Code&) override {}
-};
 
 class Connection {
  public:

@@ -126,7 +126,9 @@ void Stream::set_up_tls(const Endpoint& endpoint, const Trust& trust) {
 void Stream::shake_hands(const Patience& patience) {
   try {
     for (int result = 0; (result = attempt([this] { return SSL_connect(tls_.get()); })) != 1;) {
-      if (!wait_for_tls(result, patience)) throw HttpFailure(Stage::unsent, "the server closed the connection");
+      const short awaited = awaited_by_tls(result);
+      if (awaited == 0) throw HttpFailure(Stage::unsent, "the server closed the connection");
+      wait(awaited, patience);
     }
   } catch (const HttpFailure& failure) {
     if (const long verdict = SSL_get_verify_result(tls_.get()); verdict != X509_V_OK) {
@@ -148,16 +150,14 @@ void Stream::wait(short events, const Patience& patience) const {
   throw HttpFailure(Stage::sent, fmt::format("timed out after {} ms of silence", patience.timeout.count()));
 }
 
-bool Stream::wait_for_tls(int result, const Patience& patience) const {
+short Stream::awaited_by_tls(int result) const {
   switch (SSL_get_error(tls_.get(), result)) {
     case SSL_ERROR_WANT_READ:
-      wait(POLLIN, patience);
-      return true;
+      return POLLIN;
     case SSL_ERROR_WANT_WRITE:
-      wait(POLLOUT, patience);
-      return true;
+      return POLLOUT;
     case SSL_ERROR_ZERO_RETURN:
-      return false;
+      return 0;
     case SSL_ERROR_SYSCALL:
       throw_errno();
     default:
@@ -165,35 +165,45 @@ bool Stream::wait_for_tls(int result, const Patience& patience) const {
   }
 }
 
+Stream::Step Stream::try_write(std::span<const std::byte> bytes) {
+  if (tls_) {
+    size_t sent = 0;
+    const int result = attempt([&] { return SSL_write_ex(tls_.get(), bytes.data(), bytes.size(), &sent); });
+    if (result == 1) return {sent};
+    if (const short awaited = awaited_by_tls(result)) return {0, awaited};
+    throw HttpFailure(Stage::sent, "the server closed the connection");
+  }
+  const ssize_t sent = send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  if (sent >= 0) return {static_cast<size_t>(sent)};
+  if (!would_block()) throw_errno();
+  return {0, POLLOUT};
+}
+
+Stream::Step Stream::try_read(std::span<std::byte> room) {
+  if (tls_) {
+    size_t count = 0;
+    const int result = attempt([&] { return SSL_read_ex(tls_.get(), room.data(), room.size(), &count); });
+    return result == 1 ? Step{count} : Step{0, awaited_by_tls(result)};
+  }
+  const ssize_t count = recv(socket_.get(), room.data(), room.size(), 0);
+  if (count >= 0) return {static_cast<size_t>(count)};
+  if (!would_block()) throw_errno();
+  return {0, POLLIN};
+}
+
 void Stream::write(std::span<const std::byte> bytes, const Patience& patience) {
   while (!bytes.empty()) {
-    size_t sent = 0;
-    if (tls_) {
-      const int result = attempt([&] { return SSL_write_ex(tls_.get(), bytes.data(), bytes.size(), &sent); });
-      if (result != 1 && !wait_for_tls(result, patience)) {
-        throw HttpFailure(Stage::sent, "the server closed the connection");
-      }
-    } else if (const ssize_t result = send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL); result >= 0) {
-      sent = result;
-    } else {
-      if (!would_block()) throw_errno();
-      wait(POLLOUT, patience);
-    }
-    bytes = bytes.subspan(sent);
+    const Step step = try_write(bytes);
+    if (step.awaited != 0) wait(step.awaited, patience);
+    bytes = bytes.subspan(step.bytes);
   }
 }
 
 size_t Stream::read_some(std::span<std::byte> room, const Patience& patience) {
   while (true) {
-    if (tls_) {
-      size_t count = 0;
-      const int result = attempt([&] { return SSL_read_ex(tls_.get(), room.data(), room.size(), &count); });
-      if (result == 1 || !wait_for_tls(result, patience)) return count;
-    } else {
-      if (const ssize_t count = recv(socket_.get(), room.data(), room.size(), 0); count >= 0) return count;
-      if (!would_block()) throw_errno();
-      wait(POLLIN, patience);
-    }
+    const Step step = try_read(room);
+    if (step.awaited == 0) return step.bytes;
+    wait(step.awaited, patience);
   }
 }
 

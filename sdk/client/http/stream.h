@@ -30,7 +30,7 @@ struct Patience {
   std::stop_token stop;
 };
 
-// A TCP connection, with TLS if there is a Trust. Its calls block, and throw HttpFailure.
+// A TCP connection, with TLS if there is a Trust. Its calls block unless they say otherwise, and throw HttpFailure.
 class Stream {
  public:
   Stream(const Endpoint& endpoint, const Trust* trust, const Patience& patience);
@@ -40,6 +40,15 @@ class Stream {
   void write(std::span<const std::byte> bytes, const Patience& patience);
   size_t read_some(std::span<std::byte> room, const Patience& patience);  // 0 at the end.
 
+  // What came of a call that does not block.
+  struct Step {
+    size_t bytes = 0;
+    short awaited = 0;  // The poll(2) event to wait for, before the same call is made again.
+  };
+  Step try_write(std::span<const std::byte> bytes);
+  Step try_read(std::span<std::byte> room);  // All zero at the end.
+  int descriptor() const { return socket_.get(); }
+
   // Whether the peer has said nothing, not even goodbye, since the last read.
   bool is_quiet() const;
 
@@ -47,8 +56,8 @@ class Stream {
   void set_up_tls(const Endpoint& endpoint, const Trust& trust);
   void shake_hands(const Patience& patience);
   void wait(short events, const Patience& patience) const;
-  // Waits for what a TLS call that returned `result` needs. False if the peer has closed.
-  bool wait_for_tls(int result, const Patience& patience) const;
+  // What a TLS call that returned `result` waits for. 0 if the peer has closed.
+  short awaited_by_tls(int result) const;
 
   platform::Descriptor socket_;
   std::unique_ptr<ssl_st, void (*)(ssl_st*)> tls_;
