@@ -33,6 +33,15 @@ std::unique_ptr<BlobUpload> BlobUpload::open(Context& context, const PutRequest&
   return upload;
 }
 
+std::unique_ptr<BlobUpload> BlobUpload::open_relayed(Context& context, const PutRequest& request, const PartOf& part,
+                                                     Headers headers) {
+  context.devices.list({request.stop, 1});
+  std::unique_ptr<BlobUpload> upload(new BlobUpload(context, request, part));
+  upload->relayed_headers_ = std::move(headers);
+  upload->reserve(std::min(kLeastStepBytes, *request.size), Need::optional, 1);
+  return upload;
+}
+
 BlobUpload::~BlobUpload() { await_all(); }
 
 void BlobUpload::await_all() const {
@@ -51,13 +60,14 @@ void BlobUpload::reserve_first_step() {
   }
 }
 
-void BlobUpload::reserve(uint64_t bytes, Need need) {
+void BlobUpload::reserve(uint64_t bytes, Need need, unsigned attempts) {
   protocol::ReserveRequest message{
       request_.bucket,           request_.key,           part_.upload_id,  part_.part_number, bytes,
       request_.size.value_or(0), /*writes_parity=*/true, /*encrypts=*/true};
+  message.headers = relayed_headers_;
   add_headers(message.headers, request_);
   context_.service.check_secrecy(message.headers);
-  Reserved reserved = context_.reservations.reserve(message, retry_, need);
+  Reserved reserved = context_.reservations.reserve(message, {retry_.stop, attempts}, need);
   space_->hold(std::move(reserved.first));
   if (is_requested(request_.encryption) && !reserved.second.is_encrypted) {
     throw Error(ErrorKind::protocol, subject_ + ": the gateway's grant has no cipher, though one was asked for");
@@ -97,6 +107,9 @@ void BlobUpload::adopt(protocol::Grant grant) {
     if (segment.offset % segment.chunk_bytes != 0 || segment.bytes % segment.chunk_bytes != 0) {
       throw Error(ErrorKind::protocol, subject_ + ": the gateway's grant is not whole chunks");
     }
+    chunk_bytes_ = std::max<uint64_t>(chunk_bytes_, segment.chunk_bytes);
+    if (segment.is_coded())
+      parity_bytes_ = std::max<uint64_t>(parity_bytes_, segment.parity * segment.stripe_unit_bytes);
   }
   space_->adopt(std::move(grant));
 }
@@ -114,6 +127,18 @@ void BlobUpload::write(std::span<const std::byte> bytes) {
     }
     bytes = bytes.subspan(count);
   }
+}
+
+void BlobUpload::write_chunks(std::span<const std::byte> bytes) {
+  if (bytes.size() % chunk_bytes_ != 0 && request_.size != sent_ + bytes.size()) {
+    throw Error(ErrorKind::protocol, subject_ + ": the gateway's grant has too large a chunk");
+  }
+  send(bytes);
+  await_oldest();
+}
+
+size_t BlobUpload::overhead_bytes(size_t write_bytes) const {
+  return parity_bytes_ + (space_->data_key().empty() ? 0 : write_bytes);
 }
 
 void BlobUpload::send_tail() {
@@ -203,13 +228,21 @@ PutResult BlobUpload::commit() {
 
   if (!checksum_) checksum_ = layout::Checksum::of_crc(layout::Algorithm::crc32c, space_->writer().crc32c());
   protocol::CommitRequest message{space_->reservation().blob(), space_->writer().segments(), *checksum_};
+  message.headers = relayed_headers_;
   add_headers(message.headers, request_);
   if (sent_ > 0) message.data_key = space_->data_key();
+  message.md5 = md5_;
   HttpReply reply = space_->commit("commit", message);
   context_.diagnostics.direct_write_bytes += sent_;
   const auto stored = decode_reply<protocol::CommitReply>(reply.body);
   Headers headers = as_for_put(std::move(reply.headers), stored, *checksum_, part_.upload_id.empty());
   return {stored.etag, sent_, space_->route(), stored.version_id, std::move(headers)};
+}
+
+PutResult BlobUpload::commit_relayed(layout::Checksum checksum, std::string md5) {
+  checksum_ = std::move(checksum);
+  md5_ = std::move(md5);
+  return commit();
 }
 
 Part BlobUpload::commit_part(std::optional<layout::Checksum> checksum) {

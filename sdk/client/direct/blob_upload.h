@@ -27,6 +27,16 @@ class BlobUpload : public Upload {
   // With `checksum`, if that is given, in place of the CRC32C.
   Part commit_part(std::optional<layout::Checksum> checksum = {});
 
+  // For the body of somebody else's PUT, with its `headers` and a known size. It tries once, and does not wait for
+  // room.
+  static std::unique_ptr<BlobUpload> open_relayed(Context& context, const PutRequest& request, const PartOf& part,
+                                                  Headers headers);
+  // Writes without a copy, and waits. Requires whole chunks, but for the blob's end.
+  void write_chunks(std::span<const std::byte> bytes);
+  // What such a write holds in memory besides, for parity and encryption.
+  size_t overhead_bytes(size_t write_bytes) const;
+  PutResult commit_relayed(layout::Checksum checksum, std::string md5);
+
  private:
   struct Write {
     uint64_t offset = 0;
@@ -38,7 +48,7 @@ class BlobUpload : public Upload {
   BlobUpload(Context& context, const PutRequest& request, PartOf part);
 
   void reserve_first_step();
-  void reserve(uint64_t bytes, Need need);
+  void reserve(uint64_t bytes, Need need, unsigned attempts = 0);
   void grow(uint64_t needed);
   void adopt(protocol::Grant grant);
   void send(std::span<const std::byte> bytes, std::vector<std::byte> copy = {});
@@ -59,6 +69,10 @@ class BlobUpload : public Upload {
   std::vector<std::byte> tail_;  // Bytes after `sent_` that do not yet make a whole unit.
   std::deque<Write> in_flight_;
   std::optional<layout::Checksum> checksum_;
+  Headers relayed_headers_;
+  std::string md5_;
+  uint64_t chunk_bytes_ = 1;  // These two are the largest of any segment.
+  uint64_t parity_bytes_ = 0;
 };
 
 }  // namespace crowfly::client

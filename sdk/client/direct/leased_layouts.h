@@ -48,7 +48,9 @@ class LeasedLayouts {
 
   // Returns once it is sure that none of the layout's blocks had been reused by `time`. Throws Error otherwise.
   void cover(const LeasedLayoutPtr& leased, layout::Instant time, const RetryOptions& retry);
-  // The same, and it returns `leased`; but if repair has moved the version meanwhile, it returns where to read it
+  // Whether that is sure already. It does not block.
+  bool is_covered(const LeasedLayout& leased, layout::Instant time) const { return standing(leased).lease.holds(time); }
+  // As cover(), and it returns `leased`; but if repair has moved the version meanwhile, it returns where to read it
   // again.
   LeasedLayoutPtr cover_or_follow(const LeasedLayoutPtr& leased, layout::Instant time, const RetryOptions& retry);
   // Where repair has moved a superseded layout's version to, or null. Its pins go there too.

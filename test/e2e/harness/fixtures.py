@@ -9,7 +9,7 @@ import pytest
 
 from harness import catalogs
 from harness.command import Command
-from harness.gateway import Gateway
+from harness.local_endpoint import GATEWAY, MODE
 from harness.objects import Bucket
 from harness.sidecar import Sidecar
 from harness.target import Target, target_flags
@@ -49,18 +49,21 @@ def serve(server):
 @pytest.fixture(scope="session")
 def gateway(tmp_path_factory):
     """Shared by tests that run one after another: do not stop it, and look only at your own buckets."""
-    yield from serve(Gateway(tmp_path_factory.mktemp("http")))
+    yield from serve(GATEWAY(tmp_path_factory.mktemp("http")))
 
 
 @pytest.fixture(scope="session")
 def tls_gateway(tmp_path_factory):
     """Shared like `gateway`."""
-    yield from serve(Gateway(tmp_path_factory.mktemp("https"), tls=True))
+    yield from serve(GATEWAY(tmp_path_factory.mktemp("https"), tls=True))
 
 
 @pytest.fixture(params=["gateway", "tls_gateway"], ids=["http", "https"])
 def either_gateway(request):
-    return request.getfixturevalue(request.param)
+    gateway = request.getfixturevalue(request.param)
+    yield gateway
+    if MODE:
+        gateway.check_payload()
 
 
 @pytest.fixture
@@ -85,7 +88,7 @@ def own(tmp_path):
 @pytest.fixture
 def start_gateway(own):
     """start_gateway("--lease", "1s", tls=True) gives the test a gateway of its own."""
-    return lambda *flags, **options: own(Gateway, *flags, **options).start()
+    return lambda *flags, **options: own(GATEWAY, *flags, **options).start()
 
 
 @pytest.fixture
