@@ -218,7 +218,7 @@ class Download {
     }
   }
 
-  Task<> read_blocks(client::LeasedLayoutPtr leased) {
+  Task<> read_blocks(const client::LeasedLayoutPtr& leased) {
     std::deque<Read> reads;
     std::exception_ptr failure;
     try {

@@ -80,7 +80,7 @@ Task<> send_body_and_read_head(Services& services, http::Exchange& exchange, Gat
   Future<> sent = start(relay_request_body(services, exchange, gateway, progress));
   std::exception_ptr no_reply;
   try {
-    co_await services.gateways.read_final_head(gateway, outgoing);
+    co_await services.gateways.read_head(gateway, outgoing);
   } catch (...) {
     no_reply = std::current_exception();
   }

@@ -47,6 +47,7 @@ class GatewayExchange {
   bool has_timed_out() const { return has_timed_out_; }
 
   ReplyHead head;
+  size_t endpoint = 0;  // Its place in the list.
 
  private:
   class Parser;

@@ -52,7 +52,7 @@ void Gateways::keep(size_t endpoint, std::unique_ptr<client::Stream> stream) {
   idle.push_back({std::move(stream), platform::Clock::now()});
 }
 
-Task<std::unique_ptr<client::Stream>> Gateways::connect(size_t endpoint, std::stop_token stop) {
+Task<std::unique_ptr<client::Stream>> Gateways::connect(size_t endpoint, const std::stop_token& stop) {
   std::unique_ptr<client::Stream> stream;
   // Time in the queue counts, or a gateway that drops packets would keep the last of many requests for minutes.
   const auto deadline = platform::Clock::now() + config_.connect_timeout;
@@ -74,6 +74,20 @@ Task<> Gateways::read_final_head(GatewayExchange& exchange, const Outgoing& requ
   throw client::HttpFailure(client::HttpFailure::Stage::sent, "it sends only interim replies");
 }
 
+bool Gateways::note_reply(const GatewayExchange& exchange) {
+  const bool is_available = exchange.head.status < 502 || exchange.head.status > 504;
+  is_available ? selector_.note_answer(exchange.endpoint) : selector_.note_failure(exchange.endpoint, false);
+  return is_available;
+}
+
+Task<> Gateways::read_head(GatewayExchange& exchange, const Outgoing& request) try {
+  co_await read_final_head(exchange, request);
+  note_reply(exchange);
+} catch (const client::HttpFailure&) {
+  if (exchange.has_timed_out()) selector_.note_failure(exchange.endpoint, true);
+  throw;
+}
+
 Task<std::unique_ptr<GatewayExchange>> Gateways::start(const Outgoing& request) {
   using Rest = Outgoing::Rest;
   std::vector<bool> untried(endpoints().size(), true);
@@ -91,6 +105,7 @@ Task<std::unique_ptr<GatewayExchange>> Gateways::start(const Outgoing& request) 
       exchange =
           std::make_unique<GatewayExchange>(std::move(stream), client::Patience{config_.stall_timeout, request.stop},
                                             std::bind_front(&Gateways::keep, this, endpoint));
+      exchange->endpoint = endpoint;
       const std::string text = request.render(endpoints()[endpoint]);
       co_await exchange->send(platform::bytes_of(text));
       if (request.rest == Rest::body) co_return exchange;
@@ -102,12 +117,7 @@ Task<std::unique_ptr<GatewayExchange>> Gateways::start(const Outgoing& request) 
         co_await exchange->read_head(request.is_head, config_.stall_timeout);
         exchange->resume_request();
       }
-      const int status = exchange->head.status;
-      if (status < 502 || status > 504) {
-        selector_.note_answer(endpoint);
-        co_return exchange;
-      }
-      selector_.note_failure(endpoint, false);
+      if (note_reply(*exchange)) co_return exchange;
       untried[endpoint] = false;
       if (leaves_doubt || !has_untried()) co_return exchange;
     } catch (const client::HttpFailure& failure) {

@@ -31,7 +31,8 @@ class Gateways {
   // Tries each gateway for as long as that is safe. Unless the body is to follow at once, it also reads the reply's
   // head, or the 100 Continue that a body waits for. Throws http::Error.
   Task<std::unique_ptr<GatewayExchange>> start(const Outgoing& request);
-  Task<> read_final_head(GatewayExchange& exchange, const Outgoing& request) const;
+  // Of the reply to a request whose body is being sent. Throws client::HttpFailure.
+  Task<> read_head(GatewayExchange& exchange, const Outgoing& request);
 
  private:
   struct Idle {
@@ -39,9 +40,11 @@ class Gateways {
     platform::Clock::time_point since;
   };
 
+  Task<> read_final_head(GatewayExchange& exchange, const Outgoing& request) const;
+  bool note_reply(const GatewayExchange& exchange);  // False if another gateway might do better.
   std::unique_ptr<client::Stream> take_idle(size_t endpoint);
   void keep(size_t endpoint, std::unique_ptr<client::Stream> stream);
-  Task<std::unique_ptr<client::Stream>> connect(size_t endpoint, std::stop_token stop);
+  Task<std::unique_ptr<client::Stream>> connect(size_t endpoint, const std::stop_token& stop);
 
   const Config& config_;
   client::EndpointSelector selector_;

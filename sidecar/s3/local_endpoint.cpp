@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <boost/algorithm/string/predicate.hpp>
+
 #include "daemon/log.h"
 #include "daemon/settings.h"
 #include "http/xml_response.h"
@@ -71,8 +73,15 @@ http::Response response_to(const http::Error& error, const std::string& resource
   return response;
 }
 
-std::string path_of(const http::Request& request) try {
-  return http::Target::parse(request.target).path;
+bool is_customer_key(const std::pair<std::string, std::string>& field) {
+  return !field.second.empty() &&
+         (boost::iequals(field.first, "x-amz-server-side-encryption-customer-key") ||
+          boost::iequals(field.first, "x-amz-copy-source-server-side-encryption-customer-key"));
+}
+
+// Empty if it is malformed, which is for the gateway to say.
+http::Target target_of(const http::Request& request) try {
+  return http::Target::parse(request.target);
 } catch (const http::Error&) {
   return {};
 }
@@ -98,7 +107,7 @@ class LocalEndpoint::Handler final : public http::Handler {
       failure.emplace(http::Code::internal_error, error.what());
     }
     services_.counters.failed.Increment();
-    const std::string id = new_request_id(), path = path_of(exchange.request());
+    const std::string id = new_request_id(), path = target_of(exchange.request()).path;
     const int status = failure->code().status;
     // The words of a refusal may repeat what the client sent, keys included.
     const bool is_our_fault = status >= 500;
@@ -127,14 +136,11 @@ class LocalEndpoint::Handler final : public http::Handler {
   // The gateway would refuse it too, but only once it had crossed the network in the clear.
   void refuse_to_expose_keys(const http::Request& request) const {
     if (services_.gateways.use_tls()) return;
-    for (const auto& [name, value] : request.headers) {
-      if (value.empty() || (name != "x-amz-server-side-encryption-customer-key" &&
-                            name != "x-amz-copy-source-server-side-encryption-customer-key")) {
-        continue;
-      }
-      throw http::Error(http::Code::invalid_request,
-                        "A customer's key (SSE-C) may be sent only over HTTPS, and the sidecar's gateway uses HTTP.");
-    }
+    if (std::ranges::none_of(request.headers, is_customer_key) &&
+        std::ranges::none_of(target_of(request).query, is_customer_key))
+      return;
+    throw http::Error(http::Code::invalid_request,
+                      "A customer's key (SSE-C) may be sent only over HTTPS, and the sidecar's gateway uses HTTP.");
   }
 
   HeldKeys keys_;  // First, since it keeps the contexts.

@@ -36,7 +36,7 @@ void Memory::Share::resize(size_t bytes) {
 
 Memory::Wait::Wait(Memory& memory) : memory_(memory), began_(std::chrono::steady_clock::now()) { ++memory_.waiters_; }
 
-Task<bool> Memory::Wait::again(std::stop_token stop) {
+Task<bool> Memory::Wait::again(const std::stop_token& stop) {
   const auto now = std::chrono::steady_clock::now();
   if (now - began_ > kLongestWait || now - memory_.last_progress_.load() > kLongestStandstill) co_return false;
   co_await http::pause(kWaitStep);

@@ -47,7 +47,7 @@ class Memory {
     Wait& operator=(const Wait&) = delete;
     ~Wait() { --memory_.waiters_; }
 
-    Task<bool> again(std::stop_token stop);  // After a pause. False if it is time to give up.
+    Task<bool> again(const std::stop_token& stop);  // After a pause. False if it is time to give up.
 
    private:
     Memory& memory_;

@@ -121,6 +121,20 @@ def test_a_write_is_answered_and_stored_as_by_the_gateway(gateway, bucket, near)
         assert outcome(near, query=query, headers=headers) == outcome(bucket, query=query, headers=headers)
 
 
+def test_an_append_goes_direct_and_keeps_the_objects_checksum(gateway, bucket, near):
+    outcomes = []
+    for of, passes in [(bucket, len(DATA)), (near, 0)]:
+        bucket.put("key", b"start", ChecksumAlgorithm="CRC32")
+        payload = Payload(gateway)
+        reply = of.request("PUT", "key", body=DATA, headers={"x-amz-write-offset-bytes": 5})
+        assert (reply.status, payload) == (200, passes)
+        stored = bucket.head("key", ChecksumMode="ENABLED")
+        assert reply.headers.pop("etag") == stored["ETag"]  # Each append gets a random one.
+        outcomes.append((reply.headers.keys(), reply.headers["x-amz-object-size"], stored["ChecksumCRC32"]))
+    assert outcomes[0] == outcomes[1]
+    assert_same(near.get("key"), b"start" + DATA)
+
+
 def test_signed_chunks_are_verified_before_the_commit(gateway, near):
     headers = {"x-amz-content-sha256": wire.SIGNED_CHUNKS, "x-amz-decoded-content-length": len(DATA)}
     request, payload = near.signed("PUT", "key", headers=headers), Payload(gateway)
@@ -240,6 +254,7 @@ def test_a_customers_key_is_not_sent_on_to_a_gateway_without_tls(gateway, near):
     asked = gateway.metric("crowfly_gateway_requests_total")
     headers = {"x-amz-server-side-encryption-customer-key": b64(b"k" * 32)}
     assert near.request("PUT", "key", headers=headers, body=DATA).error == (400, "InvalidRequest")
+    assert near.request("GET", "key", query=headers).error == (400, "InvalidRequest")
     assert gateway.metric("crowfly_gateway_requests_total") == asked
 
 

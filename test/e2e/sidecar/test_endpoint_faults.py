@@ -134,6 +134,14 @@ def test_another_gateway_takes_over(gateway, bucket, front, fault):
         assert gateway.payload_bytes() - before == 4
 
 
+def test_a_client_that_only_writes_leaves_a_gateway_that_is_unavailable(gateway, bucket, front):
+    with relays_to(gateway, 2) as relays:
+        _, near = front(bucket, "--endpoint-url", ",".join(relays.urls))
+        near.request("PUT", "key", body=b"data")
+        relays.take_asked()[0].spoil("unavailable")
+        assert [near.request("PUT", "key", body=b"data").status for _ in range(2)] == [503, 200]
+
+
 def test_a_forwarded_body_is_refused_before_it_is_sent(gateway, bucket, front):
     sidecar, _ = front(bucket)
     stranger = seen_by(through(sidecar, new_key(gateway)), bucket)
