@@ -59,6 +59,7 @@ void enable(int socket, int level, int option) {
 }  // namespace
 
 bool is_loopback(const Endpoint& endpoint) {
+  if (endpoint.storage.ss_family == AF_UNIX) return false;
   if (endpoint.storage.ss_family == AF_INET6) {
     return IN6_IS_ADDR_LOOPBACK(&reinterpret_cast<const sockaddr_in6*>(&endpoint.storage)->sin6_addr);
   }
@@ -108,6 +109,15 @@ Descriptor connect_tcp(Endpoint endpoint, Clock::time_point deadline, const std:
   }
   if (code == ECONNREFUSED) throw Error("connection refused; check that it is running and listens there");
   if (code != 0) throw_system_error("cannot connect", code);
+  return socket;
+}
+
+Descriptor start_connecting(Endpoint endpoint) {
+  Descriptor socket = open_socket(endpoint);
+  if (endpoint.storage.ss_family != AF_UNIX) send_without_delay(socket.get());
+  if (::connect(socket.get(), endpoint.address(), endpoint.length) != 0 && errno != EINPROGRESS) {
+    throw_system_error("cannot connect");
+  }
   return socket;
 }
 

@@ -28,7 +28,10 @@ std::vector<Endpoint> resolve(const std::string& host, uint16_t port, Clock::tim
 // A non-blocking socket that sends without delay, and that no forked child gets. Throws Error.
 Descriptor connect_tcp(Endpoint endpoint, Clock::time_point deadline, const std::stop_token& stop = {});
 
-// A non-blocking socket. Throws Error.
+// The same without the wait, to a Unix socket too. A failure may show only when the socket is used.
+Descriptor start_connecting(Endpoint endpoint);
+
+// A non-blocking socket, of any family. Throws Error.
 Descriptor listen_tcp(Endpoint endpoint);
 
 uint16_t local_port(int socket);

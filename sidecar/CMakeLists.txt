@@ -1,5 +1,9 @@
+foreach(folder IN ITEMS cache peers)
+  add_subdirectory(${folder})
+endforeach()
+
 crowfly_library(crowfly_sidecar
-  PUBLIC crowfly_client crowfly_daemon crowfly_http
+  PUBLIC crowfly_daemon crowfly_sidecar_peers
   PRIVATE PkgConfig::prometheus spdlog::spdlog)
 
 add_executable(crowfly-sidecar main.cpp)

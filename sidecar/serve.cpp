@@ -9,8 +9,6 @@
 namespace crowfly::sidecar {
 namespace {
 
-using Keys = std::vector<std::shared_ptr<client::Context>>;
-
 void log_for_sdk(LogLevel level, std::string_view message) {
   const auto as = level == LogLevel::warning ? spdlog::level::warn
                   : level == LogLevel::info  ? spdlog::level::info
@@ -31,8 +29,8 @@ Config config_for(const Settings& settings, const std::string& profile) {
   return config;
 }
 
-Keys hold_keys(const Settings& settings) {
-  Keys keys;
+Contexts hold_keys(const Settings& settings) {
+  Contexts keys;
   for (const std::string& profile : settings.profiles) {
     keys.push_back(std::make_shared<client::Context>(config_for(settings, profile)));
     if (keys.back()->config.endpoint != keys.front()->config.endpoint) {
@@ -46,8 +44,9 @@ Keys hold_keys(const Settings& settings) {
 
 void serve(const Settings& settings, const daemon::Process& process) {
   prometheus::Registry registry;
-  const Keys keys = hold_keys(settings);
-  std::vector<std::string> served;
+  const Contexts keys = hold_keys(settings);
+  const SharedCache cache(settings.sharing, keys, registry);
+  std::vector<std::string> served = cache.addresses();
 
   std::optional<Monitor> monitor;
   if (settings.metrics_listen) {

@@ -1,5 +1,7 @@
 #include "sidecar/settings.h"
 
+#include <unistd.h>
+
 #include "daemon/settings.h"
 #include "platform/path.h"
 #include "platform/quantities.h"
@@ -13,6 +15,34 @@ using daemon::Shape;
 using platform::expand_path;
 using std::chrono::milliseconds;
 
+constexpr uint64_t kLeastCacheBytes = 16 << 20;
+
+uint64_t cache_memory(const std::string& text) {
+  const uint64_t bytes = platform::parse_size(text);
+  if (bytes > 0 && bytes < (1 << 20)) throw std::invalid_argument("give 0, or at least 1MiB with a unit, as in 16GiB");
+  if (bytes > static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE)) {
+    throw std::invalid_argument("this machine has less memory than that");
+  }
+  return bytes;
+}
+
+http::Endpoint peer_at(std::string_view text) {
+  const bool has_port = !text.ends_with(']') && text.find(':') != std::string_view::npos;
+  return http::Endpoint::parse(std::string(text) + (has_port ? "" : ":0"));
+}
+
+void check_together(const SharingOptions& sharing) {
+  const auto require = [](bool holds, const char* otherwise) {
+    if (!holds) throw std::runtime_error(otherwise);
+  };
+  const CacheOptions& cache = sharing.cache;
+  require(!cache.disk_bytes || !cache.folder.empty(), "--cache-dir-size needs --cache-dir");
+  require(cache.folder.empty() || cache.memory_bytes >= kLeastCacheBytes,
+          "--cache-dir is filled from memory, so it needs a --cache-memory of at least 16MiB");
+  require(sharing.peers.empty() || sharing.peer_listen,
+          "--peer needs --peer-listen, where the peers reach this sidecar");
+}
+
 std::vector<daemon::Setting> describe(Settings& to) {
   using Text = const std::string&;
   return {
@@ -25,6 +55,29 @@ std::vector<daemon::Setting> describe(Settings& to) {
        [&](Text text) { to.client.region = text; }},
       {"ca-bundle", "FILE", "The authorities to trust for an HTTPS gateway (the system's).",
        [&](Text text) { to.client.ca_bundle = expand_path(text); }},
+      {"cache-memory", "SIZE", "The size of the cache in memory; 0 for none (1GiB).",
+       [&](Text text) { to.sharing.cache.memory_bytes = cache_memory(text); }},
+      {"cache-dir", "DIR", "Also cache on the local drive that has this folder (none).",
+       [&](Text text) { to.sharing.cache.folder = expand_path(text); }},
+      {"cache-dir-size", "SIZE", "The size of the cache in that folder (as before, or half of the free space).",
+       [&](Text text) {
+         to.sharing.cache.disk_bytes = platform::parse_size(text);
+         if (to.sharing.cache.disk_bytes < kLeastCacheBytes) throw std::invalid_argument("it must be at least 16MiB");
+       }},
+      {"socket", "PATH", "The Unix socket by which the SDK uses the cache, or off (a name that the SDK looks for).",
+       [&](Text text) {
+         to.sharing.socket = text == client::kNoSocket ? text : std::filesystem::absolute(expand_path(text)).string();
+       }},
+      {"allow-other", "", "Let the node's other users use the mounts and the socket.",
+       [&](Text text) { to.sharing.admits_other_users = daemon::is_set(text); }, Shape::flag},
+      {"peer-listen", "HOST:PORT", "Where to serve the cache to other nodes' sidecars (nowhere).",
+       [&](Text text) { to.sharing.peer_listen = http::Endpoint::parse(text); }},
+      {"peer", "HOST[:PORT]",
+       "Another sidecar, or a DNS name for many; repeat it for each. The port is --peer-listen's.",
+       [&](Text text) {
+         for (const std::string_view one : platform::split_list(text, ',')) to.sharing.peers.push_back(peer_at(one));
+       },
+       Shape::list},
       {"metrics-listen", "HOST:PORT", "Where to serve Prometheus's /metrics (nowhere).",
        [&](Text text) { to.metrics_listen = http::Endpoint::parse(text); }},
       {"host-nqn", "NQN", "This node's name, for targets with allow lists; node for /etc/nvme/hostnqn's (random).",
@@ -50,6 +103,8 @@ std::optional<Settings> read_settings(int argc, char** argv) {
           "Defaults are in brackets. Each flag has a variable, such as CROWFLY_SIDECAR_LISTEN; a flag wins over its\n"
           "variable, and that over the config file. It finds the gateway and its key as the crowfly command does."};
   if (!daemon::apply_settings(program, describe(settings), settings.log, argc, argv)) return std::nullopt;
+  check_together(settings.sharing);
+  settings.sharing.threads = settings.client.engine_threads;
   if (settings.profiles.empty()) settings.profiles.emplace_back();
   return settings;
 }

@@ -6,13 +6,14 @@
 
 #include "crowfly/config.h"
 #include "daemon/log.h"
-#include "http/server.h"
+#include "sidecar/peers/shared_cache.h"
 
 namespace crowfly::sidecar {
 
 struct Settings {
   Config client{.region = ""};        // Without its keys. What is empty comes from the environment.
   std::vector<std::string> profiles;  // One for each key, and at least one. An empty one stands for the default.
+  SharingOptions sharing;
   std::optional<http::Endpoint> metrics_listen;
   daemon::LogSettings log;
 };

@@ -58,6 +58,12 @@ std::string Keyring::seal(Purpose purpose, std::string_view secret) const {
   return sealed_by(keys_.rbegin()->first, keys_.rbegin()->second, purpose, secret);
 }
 
+std::string Keyring::derive(std::string_view name) const {
+  if (keys_.empty()) throw Error(Code::internal_error, "There is no master key.");
+  // In two steps, so that no name can spell a purpose and a salt.
+  return sigv4::hmac_sha256(sigv4::hmac_sha256(keys_.rbegin()->second, "derived"), name);
+}
+
 std::optional<std::string> Keyring::unseal(Purpose purpose, std::string_view sealed) const {
   layout::BinaryReader in(sealed);
   const auto key = keys_.find(in.number());

@@ -26,6 +26,9 @@ class Keyring {
   // Nothing if its key was under a master key that has been replaced.
   std::optional<std::string> unseal(Purpose purpose, std::string_view sealed) const;
 
+  // A secret that every gateway of the cluster works out alike, and that tells nothing of these keys.
+  std::string derive(std::string_view name) const;
+
   // By the customer's key, if there is one.
   std::string seal_data_key(std::string_view data_key, std::string_view customer_key) const;
   std::string unseal_data_key(std::string_view sealed, std::string_view customer_key) const;

@@ -288,7 +288,10 @@ class Bench {
       total.transport = std::max(total.transport, tally.transport);
     }
     if (total.transport.empty())
-      total.transport = after.tcp_bytes > 0 ? "tcp" : after.rdma_bytes > 0 ? "rdma" : "kernel";
+      total.transport = after.sidecar_bytes > 0 ? "sidecar"
+                        : after.tcp_bytes > 0   ? "tcp"
+                        : after.rdma_bytes > 0  ? "rdma"
+                                                : "kernel";
     const bool direct =
         after.direct_read_bytes + after.direct_write_bytes > before.direct_read_bytes + before.direct_write_bytes;
     const bool plain =

@@ -32,6 +32,7 @@ std::string local_time(Time time) {
 
 std::string route_text(const Route& route) {
   if (route.path != Path::direct) return "through the gateway";
+  if (route.transport == "sidecar") return "direct through the sidecar";
   if (route.transport == "kernel") return "direct through the kernel's devices";
   return route.transport == "rdma" ? "direct over NVMe/RDMA" : "direct over NVMe/TCP";
 }

@@ -152,6 +152,7 @@ class CommandLine {
     for (const auto field : {&Config::endpoint, &Config::region, &Config::ca_bundle, &Config::host_nqn}) {
       if ((config_.*field).empty()) config_.*field = found.*field;
     }
+    config_.sidecar_socket = found.sidecar_socket;
     config_.use_attached = !no_attached_;
     if (path_ != "auto") config_.path = path_ == "direct" ? Path::direct : Path::gateway;
     if (consistency_ == "cached") config_.consistency = Consistency::cached;

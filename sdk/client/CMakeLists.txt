@@ -1,5 +1,5 @@
 crowfly_library(crowfly_client
-  FOLDERS credentials direct http s3 transfer
+  FOLDERS credentials direct http s3 sidecar transfer
   PUBLIC crowfly_engine
   PRIVATE Boost::url OpenSSL::SSL fmt::fmt nlohmann_json::nlohmann_json pugixml::pugixml)
 target_include_directories(crowfly_client PUBLIC ${PROJECT_SOURCE_DIR}/sdk/include)

@@ -28,6 +28,7 @@ Config find_config(const std::string& profile_name, Variables variables) {
       first_of({variable("AWS_REGION"), variable("AWS_DEFAULT_REGION"), profile.text("region"), config.region});
   config.ca_bundle = client::credentials::expanded(first_of({variable("AWS_CA_BUNDLE"), profile.text("ca_bundle")}));
   config.host_nqn = variable("CROWFLY_HOST_NQN");
+  config.sidecar_socket = variable("CROWFLY_SIDECAR_SOCKET");
   add_endpoint_and_keys(config, profiles);
   return config;
 }

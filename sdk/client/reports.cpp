@@ -88,7 +88,8 @@ Stats Client::stats() const {
           .recovered_bytes = traffic.recovered_bytes,
           .steered_bytes = traffic.steered_bytes,
           .hedged_bytes = traffic.hedged_bytes,
-          .kernel_bytes = traffic.attached_bytes};
+          .kernel_bytes = traffic.attached_bytes,
+          .sidecar_bytes = context_->devices.sidecar().bytes_read()};
 }
 
 }  // namespace crowfly

@@ -34,6 +34,8 @@ class ChunkSource {
   virtual void fetch(const ChunkRequest& request, Done done) = 0;
   virtual uint64_t block_bytes() const { return 1; }
 
+  // What it gave did not match its checksum. A cache drops that, and gives the source to ask instead.
+  virtual ChunkSource* discard(const ChunkRequest& /*request*/) { return nullptr; }
   // A fetch failed, or what it gave did not match its checksum.
   virtual void note_failure(const layout::BlobVersion& /*blob*/, const std::exception_ptr& /*error*/) {}
 

@@ -34,6 +34,14 @@ void Engine::read(std::shared_ptr<const layout::Layout> layout, uint64_t offset,
   read({&only, 1}, std::move(layout), std::move(done), std::move(stop), share);
 }
 
+void Engine::read_stored(const StoredRead& read, Done done) {
+  for (const auto& worker : workers_) {
+    if (worker->is_this_thread()) return worker->read_stored(read, std::move(done));
+  }
+  Worker& worker = *workers_[turn_++ % workers_.size()];
+  worker.post([&worker, read, done = std::move(done)] { worker.read_stored(read, done); });
+}
+
 bool Engine::read_cached(const layout::Layout& layout, uint64_t offset, Destination destination) {
   PageCacheSource source(workers_);
   return read_inline({&layout, offset, destination}, source, *tables_);

@@ -21,7 +21,9 @@
 namespace crowfly::engine {
 
 class Channel;
+class ChunkCache;
 class ChunkSource;
+struct StoredRead;
 class Worker;
 class TableCache;
 
@@ -75,6 +77,7 @@ struct Read {
   // Null for the fabric. Several engine threads may call another at once, and it may answer on any thread. Such a read
   // must end before the engine is destroyed.
   ChunkSource* source = nullptr;
+  ChunkCache* cache = nullptr;  // In front of the fabric. The same rule holds.
 };
 
 // A run of each of a segment's shards, from a chunk that its first shard has.
@@ -106,6 +109,9 @@ class Engine {
   // Many, which end together: the first error ends them all. No two may share a layout, and `owner` keeps those alive.
   void read(std::span<const Read> reads, std::shared_ptr<const void> owner, Done done, std::stop_token stop = {},
             const Share& share = {});
+
+  // Blocks as they are stored, unverified, for a cache to keep.
+  void read_stored(const StoredRead& read, Done done);
 
   // A read on the calling thread, from local files that have a channel open. False if any of it is not in the kernel's
   // cache, or is damaged; then use read().

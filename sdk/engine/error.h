@@ -20,7 +20,8 @@ enum class Fault {
   inconsistent,    // Parity or a copy matches its checksums, but not the data.
   undeliverable,   // Sound bytes could not be copied to device memory.
   cancelled,
-  slow,  // A read should try another shard first. It never leaves the engine.
+  slow,      // A read should try another shard first. It never leaves the engine,
+  uncached,  // nor does this: a cache could not answer, and the device may.
 };
 
 class Error : public std::runtime_error {

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "layout/plan.h"
+#include "sdk/engine/cached_source.h"
 #include "sdk/engine/countdown.h"
 #include "sdk/engine/decode.h"
 #include "sdk/engine/recovery.h"
@@ -61,6 +62,7 @@ class Lane {
   std::shared_ptr<Job> job_;
   Worker* worker_ = nullptr;
   RelayedSource relay_;
+  std::optional<CachedSource> cached_;
   size_t index_ = 0;
   std::optional<TransferRead> transfer_read_;
 };
@@ -129,6 +131,7 @@ const layout::Transfer& Lane::transfer() const { return job_->transfers[index_];
 const Read& Lane::read() const { return job_->reads[index_]; }
 
 ChunkSource& Lane::source() {
+  if (read().cache != nullptr) return *cached_;
   if (read().source == nullptr) return *worker_;
   relay_.source = read().source;
   return relay_;
@@ -154,6 +157,7 @@ size_t Lane::choose_shard() {
 void Lane::take_next() {
   index_ = job_->next_transfer++;
   if (index_ >= job_->transfers.size() || job_->countdown.failed()) return end(nullptr);
+  if (read().cache != nullptr) cached_.emplace(*worker_, *read().cache);
   transfer_read_->start(reader(), transfer(), choose_shard(), read(), /*may_recover=*/transfer().segment->parity > 0,
                         [this](const std::exception_ptr& error) { arrived(error); });
 }

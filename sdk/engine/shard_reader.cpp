@@ -25,6 +25,8 @@ void ShardRead::start(const ShardReader& reader, size_t shard, uint64_t offset, 
   shard_ = shard;
   offset_ = offset;
   bytes_ = landing.first(bytes);
+  blocks_ = landing.first(layout::round_up(bytes, reader.source.block_bytes()));
+  fails_fast_ = fails_fast;
   done_ = std::move(done);
   table_ = reader.cached_table(shard);
   steps_left_ = 1;
@@ -35,15 +37,19 @@ void ShardRead::start(const ShardReader& reader, size_t shard, uint64_t offset, 
       end_step(error);
     });
   }
-  const auto blocks = landing.first(layout::round_up(bytes, reader.source.block_bytes()));
-  reader.source.fetch({reader.blob, reader.segment, shard, offset, blocks, fails_fast, reader.stop, reader.share},
+  reader.source.fetch({reader.blob, reader.segment, shard, offset, blocks_, fails_fast, reader.stop, reader.share},
                       [this](const std::exception_ptr& error) { end_step(reader_->noted(error)); });
 }
 
 void ShardRead::end_step(const std::exception_ptr& failure) {
   if (failure) error_ = failure;
   if (--steps_left_ > 0) return;
-  if (!error_) error_ = reader_->noted(reader_->verify(shard_, offset_, bytes_, table_));
+  if (const auto damage = error_ ? nullptr : reader_->verify(shard_, offset_, bytes_, table_)) {
+    if (const auto again = reader_->past_cache(shard_, offset_, blocks_)) {
+      return start(*again, shard_, offset_, bytes_.size(), blocks_, fails_fast_, std::exchange(done_, nullptr));
+    }
+    error_ = reader_->noted(damage);
+  }
   std::exchange(done_, nullptr)(std::exchange(error_, nullptr));
 }
 
@@ -65,11 +71,13 @@ void ShardReader::read_table(size_t shard, size_t holder, bool fails_fast, Table
   const uint64_t offset = holder == shard ? segment.table_offset(shard) : segment.spare_table_offset(shard);
   const layout::Extent& extent = segment.shards[holder].extent;
   const auto raw = std::make_shared<std::vector<std::byte>>(layout::round_up(bytes, source.block_bytes()));
-  auto arrived = [reader = *this, shard, &extent, offset, bytes, raw,
+  auto arrived = [reader = *this, shard, holder, fails_fast, &extent, offset, bytes, raw,
                   done = std::move(done)](std::exception_ptr error) {
     const std::string& digest = reader.segment.shards[shard].table_digest;
     const auto packed = std::span(*raw).first(bytes);
     if (!error && layout::checksum(layout::Algorithm::sha256, packed).digest != digest) {
+      if (const auto again = reader.past_cache(holder, offset, *raw))
+        return again->read_table(shard, holder, fails_fast, done);
       error = corrupt(extent, "the checksum table", offset);
     }
     if (error) return done(nullptr, reader.noted(error));
@@ -91,6 +99,12 @@ std::exception_ptr ShardReader::verify(size_t shard, uint64_t offset, std::span<
     }
   }
   return nullptr;
+}
+
+std::optional<ShardReader> ShardReader::past_cache(size_t shard, uint64_t offset, std::span<std::byte> blocks) const {
+  ChunkSource* origin = source.discard({blob, segment, shard, offset, blocks, /*fails_fast=*/false, stop, share});
+  if (origin == nullptr) return std::nullopt;
+  return ShardReader{*origin, tables, stop, blob, segment, share};
 }
 
 std::exception_ptr ShardReader::noted(std::exception_ptr error) const {

@@ -30,6 +30,9 @@ struct ShardReader {
   std::exception_ptr verify(size_t shard, uint64_t offset, std::span<const std::byte> bytes,
                             const TableCache::Table& table) const;
 
+  // After bytes failed their checksum: the reader to try them with again, if they came through a cache.
+  std::optional<ShardReader> past_cache(size_t shard, uint64_t offset, std::span<std::byte> blocks) const;
+
   // Tells the source of an error, and passes that on.
   std::exception_ptr noted(std::exception_ptr error) const;
 
@@ -56,6 +59,8 @@ class ShardRead {
   size_t shard_ = 0;
   uint64_t offset_ = 0;
   std::span<const std::byte> bytes_;
+  std::span<std::byte> blocks_;
+  bool fails_fast_ = false;
   Done done_;
   TableCache::Table table_;
   int steps_left_ = 0;

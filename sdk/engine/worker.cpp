@@ -138,6 +138,15 @@ void Worker::fetch(const ChunkRequest& request, Done done) {
                           request.stop, request.fails_fast, request.share});
 }
 
+void Worker::read_stored(const StoredRead& read, Done done) {
+  const layout::DeviceId device = read.range.device;
+  if (read.range.cluster != cluster_) {
+    return done(std::make_exception_ptr(Error(Fault::unknown_device, device, "it is another cluster's")));
+  }
+  enqueue(device,
+          {fabric::Opcode::read, read.range.device_offset(), read.into, std::move(done), read.stop, read.fails_fast});
+}
+
 void Worker::note_failure(const layout::BlobVersion& blob, const std::exception_ptr& error) {
   if (options_.on_damage && error_in(error).shows_damage()) options_.on_damage(blob);
 }
@@ -189,6 +198,7 @@ void Worker::make_room_for_a_controller() {
 }
 
 void Worker::set_devices(const protocol::DeviceList& list) {
+  cluster_ = list.cluster.id;
   std::map<layout::DeviceId, protocol::Device> devices;
   for (const auto& [id, link] : links_) devices[id] = {.id = id};  // One that is no longer listed has no paths.
   for (const protocol::Device& device : list.devices) devices[device.id] = device;

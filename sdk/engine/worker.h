@@ -12,6 +12,7 @@
 
 #include "platform/descriptor.h"
 #include "sdk/engine/bounce_pool.h"
+#include "sdk/engine/chunk_cache.h"
 #include "sdk/engine/chunk_source.h"
 #include "sdk/engine/engine.h"
 #include "sdk/engine/link.h"
@@ -20,13 +21,14 @@
 namespace crowfly::engine {
 
 // An engine thread, with a link of its own to each device, which make it the fabric's chunk source. But for post(),
-// file_of(), its priority and its totals, only that thread calls it.
+// is_this_thread(), file_of(), its priority and its totals, only that thread calls it.
 class Worker final : public ChunkSource {
  public:
   Worker(Options options, size_t index);
   ~Worker() override;
 
   void post(std::function<void()> task);
+  bool is_this_thread() const { return thread_.get_id() == std::this_thread::get_id(); }
   // Null unless its link to the device is a local file, and open.
   std::shared_ptr<const fabric::DeviceFile> file_of(layout::DeviceId device) const;
   uint64_t bytes_moved(fabric::Transport transport) const { return bytes_moved_[static_cast<size_t>(transport)]; }
@@ -37,7 +39,9 @@ class Worker final : public ChunkSource {
   uint32_t priority() const { return priority_; }
 
   void set_devices(const protocol::DeviceList& list);
+  const layout::ClusterId& cluster() const { return cluster_; }
   void enqueue(layout::DeviceId device, Io io);
+  void read_stored(const StoredRead& read, Done done);
   void open_channel(layout::DeviceId device, Link::Opened opened);
   void close_channel(const Channel& channel);
   BouncePool& bounces() { return bounces_; }
@@ -94,6 +98,7 @@ class Worker final : public ChunkSource {
   std::map<layout::DeviceId, std::shared_ptr<const fabric::DeviceFile>> files_;
 
   bool stopping_ = false;
+  layout::ClusterId cluster_;
   BouncePool bounces_;
   SlicePool slices_;
   std::map<layout::DeviceId, std::unique_ptr<Link>> links_;

@@ -6,6 +6,7 @@
 #include "layout/stored_form.h"
 #include "protocol/admin/quarantine.h"
 #include "protocol/data/batch.h"
+#include "protocol/data/chunks.h"
 #include "protocol/data/put_batch.h"
 #include "protocol/data/put_check.h"
 #include "protocol/data/rename.h"
@@ -103,7 +104,19 @@ bool run_as_packed(std::string_view packed, uint32_t seed) {
   return true;
 }
 
-constexpr std::array kReaders{run_as<protocol::LayoutReply>,
+template <class Message>
+bool run_as_binary(std::string_view bytes, uint32_t /*seed*/) try {
+  const auto wire = Input(bytes).take<typename Message::Wire>();
+  require(Message::decode(wire).encode() == wire, "a sidecar's message survives its encoding");
+  return true;
+} catch (const FormatError&) {
+  return false;
+}
+
+constexpr std::array kReaders{run_as_binary<protocol::ChunkQuery>,
+                              run_as_binary<protocol::ChunkAnswer>,
+                              run_as<protocol::PoolKeyList>,
+                              run_as<protocol::LayoutReply>,
                               run_as<protocol::CommitRequest>,
                               run_as<protocol::Grant>,
                               run_as<protocol::DeviceList>,
@@ -167,6 +180,10 @@ Strings seeds() {
       seed_of(protocol::LayoutReply{.form = protocol::LayoutReply::Form::in_body}),
       seed_of(protocol::CommitRequest{.segments = segments, .checksum = checksum, .headers = {{"x-amz-meta-a", "é"}}}),
       seed_of(protocol::DeviceList{.devices = {device}}),
+      seed_of(protocol::PoolKeyList{.pools = {{{DeviceId{1}}, "key", {"key"}}}}),
+      raw(uint8_t{0}) + raw(uint32_t{0}) +
+          raw(protocol::ChunkQuery{protocol::ChunkQuery::Kind::read, 1, {.bytes = 4096}}.encode()),
+      raw(uint8_t{1}) + raw(uint32_t{0}) + raw(protocol::ChunkAnswer{}.encode()),
       seed_of(protocol::ReserveBatchRequest{"bucket", {4096, 1}}),
       seed_of(protocol::CommitBatchRequest{.objects = {{"key", segments, checksum}}}),
       seed_of(protocol::CommitBatchReply{{{"etag", "version"}}}),

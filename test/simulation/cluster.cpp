@@ -197,7 +197,8 @@ Config Cluster::client_config(Path path, const Machine* through) const {
               fmt::format("http://{}:{}", address_of((through != nullptr ? *through : gateway).number), kGatewayPort),
           .credentials = {kKey, kKey},
           .path = path,
-          .log = [](LogLevel, std::string_view message) { trace(message); }};
+          .log = [](LogLevel, std::string_view message) { trace(message); },
+          .sidecar_socket = "off"};
 }
 
 std::string Cluster::url_of(const Machine& target) {

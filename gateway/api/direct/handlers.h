@@ -24,7 +24,7 @@ struct DirectServices {
 using DirectHandler = Task<>(Call& call, const DirectServices& services);
 
 // reading.cpp
-DirectHandler list_devices, get_batch, list_batch, renew, hold, report_damage;
+DirectHandler list_devices, pool_keys, get_batch, list_batch, renew, hold, report_damage;
 // rename.cpp
 DirectHandler rename_objects;
 // writing.cpp

@@ -1,9 +1,12 @@
 // The layout protocol's routes for readers (docs/reference/protocol.md).
 
+#include <fmt/core.h>
+
 #include "gateway/api/authorise.h"
 #include "gateway/api/direct/handlers.h"
 #include "gateway/api/json_calls.h"
 #include "gateway/api/object_names.h"
+#include "protocol/data/chunks.h"
 
 namespace crowfly::gateway::api {
 namespace {
@@ -90,6 +93,26 @@ Task<> list_devices(Call& call, const DirectServices& services) {
     if (!device.host_nqn.empty())
       device.host_nqn =
           names.issue(caller.key.id, caller.direct, is_root ? auth::HostNames::kEveryDevice : device.id, until);
+  }
+  respond(call, list);
+}
+
+Task<> pool_keys(Call& call, const DirectServices& services) {
+  const ClusterRecord cluster = co_await services.catalog.cluster.cluster();
+  std::map<PoolId, std::vector<layout::DeviceId>> pools;
+  for (const DeviceRecord& device : cluster.devices) {
+    if (reaches_pool(*call.caller, device.pool)) pools[device.pool].push_back(device.id);
+  }
+  // They change with each lease, so that a key which is revoked soon has none that is good.
+  protocol::PoolKeyList list{services.registry.cluster(), services.lease};
+  const int64_t now = std::chrono::system_clock::now().time_since_epoch() / list.period;
+  for (const auto& entry : pools) {
+    const auto key_of = [&](int64_t period) {
+      return platform::to_hex(services.keyring.derive(
+          fmt::format("pool {} of {}, period {}", static_cast<uint64_t>(entry.first), list.cluster.id.hex(), period)));
+    };
+    protocol::PoolKeys& keys = list.pools.emplace_back(entry.second, key_of(now));
+    for (int64_t period = now - 2; period <= now + 1; ++period) keys.accepted.push_back(key_of(period));
   }
   respond(call, list);
 }

@@ -203,6 +203,7 @@ const std::vector<Route> kRoutes{
     s3("PostObject", "POST", Scope::bucket, "", post_object, kForm),
 
     own_get("ListDevices", "v1/devices", list_devices, kDirectRead),
+    own_get("PoolKeys", "v1/pool-keys", pool_keys, kDirectRead),
     own_get("Status", "v1/status", status, kRoot),
     own_post("GetBatch", "v1/batch", get_batch, kDirectRead),
     own_post("ListBatch", "v1/list", list_batch, kDirectRead),

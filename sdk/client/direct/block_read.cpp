@@ -17,10 +17,14 @@ BlockRead::~BlockRead() {
 void BlockRead::start() {
   leased_ = context_.layouts.latest(std::move(leased_));
   devices_ = context_.devices.list({stop_});
+  const engine::Read read{.layout = &leased_->reply.layout,
+                          .offset = offset_,
+                          .destination = buffer_,
+                          .cache = context_.devices.cache({stop_})};
   const auto promise = std::make_shared<std::promise<Outcome>>();
   outcome_ = promise->get_future();
   context_.devices.engine().read(
-      {leased_, &leased_->reply.layout}, offset_, buffer_,
+      {&read, 1}, leased_,
       [promise, &clock = *context_.clock](const std::exception_ptr& error) {
         promise->set_value({error, clock.now()});
       },

@@ -42,7 +42,8 @@ void add_devices(DeviceSet& devices, std::span<const layout::Segment> segments) 
   }
 }
 
-Devices::Devices(const Config& config, Service& service, Fallbacks& fallbacks) : service_(service) {
+Devices::Devices(const Config& config, Service& service, Fallbacks& fallbacks)
+    : service_(service), sidecar_(config, service) {
   options_.threads = config.engine_threads;
   options_.connect.host_nqn = config.host_nqn;
   options_.connect.connect_timeout = config.connect_timeout;
@@ -127,6 +128,15 @@ engine::Engine& Devices::engine() {
 engine::Traffic Devices::traffic() const {
   const std::lock_guard lock(mutex_);
   return engine_ ? engine_->traffic() : engine::Traffic{};
+}
+
+engine::ChunkCache* Devices::cache(const RetryOptions& retry) {
+  if (own_cache_ != nullptr) return own_cache_;
+  return sidecar_.is_found(list(retry)->cluster.id, retry.stop) ? &sidecar_ : nullptr;
+}
+
+Route Devices::read_route(const DeviceSet& used) const {
+  return sidecar_.is_in_use() ? Route{Path::direct, "sidecar"} : route(used);
 }
 
 Route Devices::route(const DeviceSet& used) const {

@@ -8,6 +8,7 @@
 
 #include "sdk/client/direct/fallbacks.h"
 #include "sdk/client/s3/service.h"
+#include "sdk/client/sidecar/sidecar_cache.h"
 #include "sdk/engine/engine.h"
 #include "sdk/engine/suspects.h"
 
@@ -36,6 +37,12 @@ class Devices {
   engine::Engine& engine();  // Its threads start on first use.
   engine::Traffic traffic() const;
   Route route(const DeviceSet& used) const;
+  Route read_route(const DeviceSet& used) const;
+
+  // What reads of objects go through, or null. It is this node's sidecar, unless the process has a cache of its own.
+  engine::ChunkCache* cache(const RetryOptions& retry);
+  void use_cache(engine::ChunkCache& own) { own_cache_ = &own; }  // Before any read.
+  SidecarCache& sidecar() { return sidecar_; }
 
  private:
   std::shared_ptr<const protocol::DeviceList> current() const;
@@ -48,7 +55,9 @@ class Devices {
   std::shared_ptr<const protocol::DeviceList> list_;
   uint32_t priority_ = 0;
   std::map<layout::DeviceId, fabric::Transport> reached_by_;  // At its latest connection.
-  std::unique_ptr<engine::Engine> engine_;                    // Last, since its threads use the rest.
+  engine::ChunkCache* own_cache_ = nullptr;
+  std::unique_ptr<engine::Engine> engine_;  // Its threads use those above,
+  SidecarCache sidecar_;                    // and this one's answer to them.
 };
 
 void add_devices(DeviceSet& devices, std::span<const layout::Segment> segments);

@@ -85,10 +85,12 @@ class BatchRead : public Operation {
     return std::nullopt;
   }
 
-  void start_together(std::span<const engine::Read> job, std::shared_ptr<const void> owner, const DeviceSet& devices) {
+  void start_together(std::span<engine::Read> job, std::shared_ptr<const void> owner, const DeviceSet& devices) {
     const auto promise = std::make_shared<std::promise<Outcome>>();
     try {
       context_.devices.observe(context_.devices.list(retry_)->cluster, devices, retry_);
+      engine::ChunkCache* const cache = context_.devices.cache(retry_);
+      for (engine::Read& read : job) read.cache = cache;
       context_.devices.engine().read(
           job, std::move(owner),
           [promise, &clock = *context_.clock](const std::exception_ptr& error) {

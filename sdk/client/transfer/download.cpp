@@ -180,7 +180,7 @@ GetResult read_object(Context& context, const GetRequest& request, Delivery deli
   }
   LeasedLayoutPtr leased;
   if (context.fallbacks.try_read([&] { read_direct(context, request, delivery, leased); })) {
-    return {leased->info, delivery.done(), context.devices.route(leased->devices)};
+    return {leased->info, delivery.done(), context.devices.read_route(leased->devices)};
   }
   if (delivery.done() == 0) return read_plain(context, request, nullptr, delivery);
 

@@ -84,6 +84,9 @@ struct Config {
   // How long a Crowfly gateway that has answered this client may then refuse connections, as it does while it
   // restarts, before those count as attempts. It has no effect if max_attempts is 1, or unless all endpoints refuse.
   std::chrono::milliseconds restart_wait{60'000};
+
+  // Reads go through this node's crowfly-sidecar, if it has one. Empty to look for it, "off", or its --socket.
+  std::string sidecar_socket{};
 };
 
 }  // namespace crowfly

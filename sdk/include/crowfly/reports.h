@@ -65,6 +65,7 @@ struct Stats {
   uint64_t steered_bytes = 0;    // The same, because a device was slow.
   uint64_t hedged_bytes = 0;     // What a slow device had already been asked for, and so was read twice.
   uint64_t kernel_bytes = 0;     // As rdma_bytes, through the kernel's devices.
+  uint64_t sidecar_bytes = 0;    // And from a sidecar.
 };
 
 }  // namespace crowfly

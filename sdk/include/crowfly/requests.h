@@ -83,7 +83,8 @@ struct ObjectInfo {
 // The way that a transfer went.
 struct Route {
   Path path = Path::gateway;  // Path::direct if no byte crossed the gateway; never Path::automatic.
-  std::string transport;      // If direct: "tcp" if any device was reached by that, else "rdma", else "kernel".
+  // If direct: "sidecar" for a read through one, else "tcp" if any device was reached by that, "rdma" or "kernel".
+  std::string transport;
 };
 
 struct BucketRequest {

@@ -60,6 +60,7 @@ class Config:
     hedge_after_ms: int
     busy_poll_us: int
     use_attached: bool
+    sidecar_socket: str
     prefetch_bytes: int
     host_nqn: str
     restart_wait_ms: int

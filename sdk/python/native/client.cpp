@@ -37,6 +37,7 @@ void bind_config(nb::module_& module) {
       .def_rw("engine_threads", &Config::engine_threads)
       .def_rw("use_attached", &Config::use_attached)
       .def_rw("prefetch_bytes", &Config::prefetch_bytes)
+      .def_rw("sidecar_socket", &Config::sidecar_socket)
       .def_rw("host_nqn", &Config::host_nqn);
   def_timeout<&Config::connect_timeout>(type, "connect_timeout_ms");
   def_timeout<&Config::stall_timeout>(type, "stall_timeout_ms");
@@ -103,6 +104,7 @@ nb::tuple stats(NativeClient& client) {
   totals["steered_bytes"] = all.steered_bytes;
   totals["hedged_bytes"] = all.hedged_bytes;
   totals["kernel_bytes"] = all.kernel_bytes;
+  totals["sidecar_bytes"] = all.sidecar_bytes;
   totals["requests"] = all.requests;
   totals["retries"] = all.retries;
   totals["layouts_fetched"] = all.layouts_fetched;

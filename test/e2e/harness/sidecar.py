@@ -1,3 +1,4 @@
+import os
 import re
 
 from harness.gateway import MeteredServer
@@ -21,6 +22,18 @@ class Sidecar(MeteredServer):
         self.serves = dict(re.findall(r"(\S+) at ([^,]+)", line))
         self.url, self.metrics_url = self.serves.get("S3"), self.serves["metrics"]
         return self
+
+    def read_bytes(self, source):
+        return self.metric("crowfly_sidecar_read_bytes_total", source=source)
+
+    def spoil_cache(self):
+        """Changes a byte in each page of the cache's memory, which is the one mapping that no child would get."""
+        with open(f"/proc/{self.process.pid}/smaps") as maps:
+            found = re.findall(r"^([0-9a-f]+)-[0-9a-f]+ rw-p.*\n(?:(?!VmFlags).*\n)*VmFlags:.* dc ", maps.read(), re.M)
+        [start] = [int(address, 16) for address in found]
+        with open(f"/proc/{self.process.pid}/mem", "wb", buffering=0) as memory:
+            for page in range(0, int(self.metric("crowfly_sidecar_cached_bytes")), 4096):
+                os.pwrite(memory.fileno(), b"spoilt", start + page)
 
     def peak_memory(self):
         with open(f"/proc/{self.process.pid}/status") as status:

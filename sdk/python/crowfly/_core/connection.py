@@ -29,6 +29,7 @@ def _number_in(variable: str, least: int, most: int, default: int) -> int:
 
 def apply_variables(config: _native.Config) -> None:
     config.host_nqn = os.environ.get("CROWFLY_HOST_NQN", "")
+    config.sidecar_socket = os.environ.get("CROWFLY_SIDECAR_SOCKET", "")
     config.engine_threads = _number_in("CROWFLY_ENGINE_THREADS", 1, 256, config.engine_threads)
     config.hedge_after_ms = _number_in("CROWFLY_HEDGE_AFTER_MS", 0, 3_600_000, config.hedge_after_ms)
     config.busy_poll_us = _number_in("CROWFLY_BUSY_POLL_US", 0, 1_000_000, config.busy_poll_us)

@@ -31,6 +31,7 @@ class Stats(TypedDict):
     rdma_bytes: int
     tcp_bytes: int
     kernel_bytes: int
+    sidecar_bytes: int
     recovered_bytes: int
     steered_bytes: int
     hedged_bytes: int

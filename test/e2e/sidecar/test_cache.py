@@ -1,0 +1,186 @@
+"""The node's cache, as the SDK uses it through the sidecar's socket."""
+
+import json
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from harness.command import Command
+from harness.objects import KIB, MIB, Bucket, assert_same, random_bytes
+from harness.process import StartRefused, suspend, wait_until
+from harness.tenants import admin, new_key
+
+DATA = random_bytes(20 * MIB + 4097)
+
+
+@pytest.fixture
+def stored(start_gateway):
+    """A bucket with "big", on a gateway that no other test's sidecar serves."""
+    bucket = Bucket(start_gateway())
+    bucket.put("big", DATA)
+    return bucket
+
+
+def cat(bucket, work, key="big", **variables):
+    return Command(bucket.gateway, work, **variables).run("cat", bucket.uri(key), "--path", "direct")
+
+
+def served(sidecar):
+    return sidecar.metric("crowfly_sidecar_served_bytes_total", to="sdk")
+
+
+def about(found, size):
+    """Blocks are padded, and long shards have tables."""
+    return size <= found <= size + 256 * KIB
+
+
+def test_the_sdk_finds_the_sidecar_and_many_readers_cost_one_read(stored, start_sidecar, work):
+    sidecar = start_sidecar(stored.gateway)
+    with ThreadPoolExecutor() as pool:
+        for output, errors in pool.map(lambda _: cat(stored, work), range(6)):
+            assert_same(output, DATA)
+            assert errors == ""
+    assert about(sidecar.read_bytes("device"), len(DATA))
+    assert about(served(sidecar) / 6, len(DATA))
+    assert "through the sidecar" in Command(stored.gateway, work)("cp", stored.uri("big"), "copy")
+
+    before = served(sidecar)
+    assert_same(cat(stored, work, CROWFLY_SIDECAR_SOCKET="off")[0], DATA)
+    assert served(sidecar) == before
+
+
+def test_a_replaced_object_is_never_read_from_the_cache(stored, start_sidecar, work):
+    start_sidecar(stored.gateway)
+    for seed in range(3):
+        stored.put("key", data := random_bytes(300 * KIB, seed))
+        assert_same(cat(stored, work, "key")[0], data)
+
+
+def test_a_lost_device_is_rebuilt_from_shards_that_come_through_the_cache(start_pool, start_sidecar):
+    pool = start_pool("abc", "--redundancy", "ec:2+1", lease="30s").fill(sizes=[1, 70 * KIB, 5 * MIB + 1])
+    sidecar = start_sidecar(pool.gateway)
+    pool.targets[1].kill()
+    pool.assert_all_read(["direct"])
+    pool.targets[1].start()
+    assert served(sidecar) >= sum(map(len, pool.stored.values()))
+
+
+def test_spoilt_memory_costs_a_read_and_no_report_of_damage(stored, start_sidecar, work):
+    sidecar = start_sidecar(stored.gateway)
+    cat(stored, work)
+    sidecar.spoil_cache()
+    assert_same(cat(stored, work)[0], DATA)
+    assert sidecar.metric("crowfly_sidecar_discarded_reads_total") > 0
+    assert stored.gateway.metric("crowfly_gateway_requests_total", operation="ReportDamage") == 0
+
+
+def test_a_damaged_device_is_still_an_error_and_is_not_remembered(stored, start_sidecar, work):
+    start_sidecar(stored.gateway)
+    with stored.gateway.device_file.open("r+b") as device:
+        layout = json.loads(
+            stored.request("HEAD", "big", headers={"x-crowfly-layout": "1"}).headers["x-crowfly-layout"]
+        )
+        place = layout["pieces"][0]["segments"][0]["shards"][0]["first_block"] * 4096
+        os.pwrite(device.fileno(), b"damage", place)
+        assert "checksum" in Command(stored.gateway, work).fails("cat", stored.uri("big"), "--path", "direct")
+        assert stored.gateway.metric("crowfly_gateway_requests_total", operation="ReportDamage") > 0
+        os.pwrite(device.fileno(), DATA[:6], place)
+    assert_same(cat(stored, work)[0], DATA)
+
+
+@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_read_outlives_its_sidecar(stored, start_sidecar, work, fault):
+    stored.put("huge", data := DATA * 5)
+    sidecar = start_sidecar(stored.gateway)
+    with Command(stored.gateway, work).start("cat", stored.uri("huge"), "--path", "direct") as child:
+        first = child.stdout.read(MIB)
+        assert 0 < served(sidecar) < len(data)
+        sidecar.kill() if fault == signal.SIGKILL else suspend(sidecar.process)
+        assert_same(first + child.stdout.read(), data)
+        assert child.wait() == 0
+
+
+def test_connections_follow_the_pools_keys_as_they_change(start_gateway, start_sidecar, work):
+    bucket = Bucket(start_gateway("--lease", "1s"))
+    bucket.put("big", DATA)
+    sidecar = start_sidecar(bucket.gateway)
+
+    def keys():
+        return bucket.gateway.request("GET", "/_crowfly/v1/pool-keys").json()["pools"][0]
+
+    with Command(bucket.gateway, work).start("cat", *[bucket.uri("big")] * 3, "--path", "direct") as child:
+        assert_same(child.stdout.read(len(DATA)), DATA)
+        old = keys()["current"]
+        wait_until(lambda: old not in keys()["accepted"], "the key is no longer accepted")
+        before = served(sidecar)
+        assert_same(child.stdout.read(), DATA * 2)
+    assert served(sidecar) > before
+
+
+def test_the_drive_keeps_only_stored_bytes_and_is_warm_after_a_crash(start_gateway, start_sidecar, work, tmp_path):
+    bucket = Bucket(start_gateway(tls=True))
+    bucket.put("big", DATA, ServerSideEncryption="AES256")
+    sidecar = start_sidecar(bucket.gateway, "--cache-dir", tmp_path / "cache", "--cache-dir-size", "128MiB")
+    cat(bucket, work)
+    wait_until(lambda: sidecar.metric("crowfly_sidecar_disk_written_bytes_total") >= len(DATA), "it is on the drive")
+    sidecar.kill()
+    [file] = (tmp_path / "cache").iterdir()
+    assert file.stat().st_mode & 0o77 == 0 and file.stat().st_size <= 128 * MIB
+    assert DATA[:64] not in file.read_bytes()
+
+    sidecar.start()
+    assert_same(cat(bucket, work)[0], DATA)
+    assert sidecar.read_bytes("disk") >= len(DATA) and sidecar.read_bytes("device") < 256 * KIB
+
+
+def test_a_key_of_another_pool_reads_without_the_sidecar(start_pool, start_sidecar, work):
+    pool = start_pool("ab", "--redundancy", "none", lease="30s")
+    admin(pool.gateway, "create-pool", name="other", jbofs=["b"])
+    admin(pool.gateway, "create-tenant", name="apart", pool="other")
+    bucket = Bucket(new_key(pool.gateway, "apart", direct="read"))
+    bucket.put("big", DATA)
+    sidecar = start_sidecar(new_key(pool.gateway, direct="read"))
+    output, errors = cat(bucket, work)
+    assert_same(output, DATA)
+    assert "without the sidecar" in errors
+    assert served(sidecar) == 0 and sidecar.metric("crowfly_sidecar_refused_connections_total") > 0
+    assert new_key(pool.gateway, direct="none").request("GET", "/_crowfly/v1/pool-keys").status == 403
+
+
+def test_a_socket_at_a_path_survives_a_kill_and_is_not_taken_from_a_live_sidecar(stored, start_sidecar, work):
+    sidecar = start_sidecar(stored.gateway, "--socket", work / "s")
+    with pytest.raises(StartRefused, match="--socket .* in use"):
+        start_sidecar(stored.gateway, "--socket", work / "s")
+    sidecar.kill()
+    assert "nothing listens" in cat(stored, work, CROWFLY_SIDECAR_SOCKET="s")[1]
+    sidecar.start()
+    assert (work / "s").stat().st_mode & 0o77 == 0
+    assert_same(cat(stored, work, CROWFLY_SIDECAR_SOCKET="s")[0], DATA)
+    assert served(sidecar) >= len(DATA)
+    sidecar.stop()
+    assert not (work / "s").exists()
+
+
+def test_it_starts_before_the_gateway(stored, start_sidecar, work):
+    stored.gateway.stop()
+    sidecar = start_sidecar(stored.gateway)
+    stored.gateway.start()
+    wait_until(lambda: cat(stored, work)[0] == DATA and served(sidecar) > 0, "the SDK uses it")
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        (["--cache-memory", "16"], "with a unit"),
+        (["--cache-memory", "999TiB"], "less memory"),
+        (["--cache-dir-size", "1GiB"], "needs --cache-dir"),
+        (["--cache-dir", "/dev/null/cache"], "cannot make the cache's folder"),
+        (["--peer", "127.0.0.1"], "needs --peer-listen"),
+        (["--socket", "x" * 200], "at most 107 bytes"),
+        (["--profile", "absent"], "absent"),
+    ],
+)
+def test_a_bad_setting_is_named(gateway, start_sidecar, flags, complaint):
+    with pytest.raises(StartRefused, match=complaint):
+        start_sidecar(gateway, *flags)
