@@ -139,7 +139,7 @@ tcp::acceptor listen_on(asio::io_context& context, const Endpoint& endpoint) try
   const auto found = tcp::resolver(context).resolve(endpoint.host, std::to_string(endpoint.port));
   return {context, found.begin()->endpoint()};
 } catch (const boost::system::system_error& error) {
-  throw std::runtime_error(
+  throw CannotListen(
       fmt::format("cannot listen on {}: {}. Choose another address or port", endpoint.text(), error.code().message()));
 }
 

@@ -32,10 +32,15 @@ struct ServerOptions {
   std::chrono::milliseconds drain_timeout{30'000};
 };
 
+class CannotListen : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 // HTTP/1.1, with an event loop on each thread.
 class Server {
  public:
-  // Binds, but does not yet serve. Throws std::runtime_error.
+  // Binds, but does not yet serve. Throws CannotListen, or another std::runtime_error.
   explicit Server(ServerOptions options);
   ~Server();
 

@@ -48,6 +48,16 @@ void serve(const Settings& settings, const daemon::Process& process) {
   const SharedCache cache(settings.sharing, keys, registry);
   std::vector<std::string> served = cache.addresses();
 
+  std::optional<s3::LocalEndpoint> endpoint;
+  try {
+    if (settings.serves_s3 != Wish::no)
+      served.insert(served.begin(), "S3 at " + endpoint.emplace(settings.s3, keys, registry).url());
+  } catch (const http::CannotListen& error) {
+    // Prometheus's node exporter has the same port, and a mount should not fail for that.
+    if (settings.serves_s3 == Wish::yes) throw;
+    spdlog::warn("there is no local S3 endpoint: {} with --listen", error.what());
+  }
+
   std::optional<Monitor> monitor;
   if (settings.metrics_listen) {
     served.push_back(fmt::format("metrics at {}/metrics", monitor.emplace(*settings.metrics_listen, registry).url()));

@@ -55,6 +55,20 @@ std::vector<daemon::Setting> describe(Settings& to) {
        [&](Text text) { to.client.region = text; }},
       {"ca-bundle", "FILE", "The authorities to trust for an HTTPS gateway (the system's).",
        [&](Text text) { to.client.ca_bundle = expand_path(text); }},
+      {"listen", "HOST:PORT", "Where to serve S3, or off (127.0.0.1:9100, if that is free).",
+       [&](Text text) {
+         to.serves_s3 = text == "off" ? Wish::no : Wish::yes;
+         if (text != "off") to.s3.listen = http::Endpoint::parse(text);
+       }},
+      {"tls-cert", "FILE", "Serve S3 over HTTPS, with this certificate chain.",
+       [&](Text text) { to.s3.tls_certificate_file = expand_path(text); }},
+      {"tls-key", "FILE", "The certificate's private key.", [&](Text text) { to.s3.tls_key_file = expand_path(text); }},
+      {"threads", "N", "Network threads for S3 (one for each core, up to 8).",
+       [&](Text text) { to.s3.threads = count(text, 256); }},
+      {"max-connections", "N", "S3 clients' connections at once (1024, or 256 with HTTPS).",
+       [&](Text text) { to.s3.max_connections = count(text, 1'000'000); }},
+      {"min-direct-write", "SIZE", "The smallest PUT or part that is written directly (1MiB).",
+       [&](Text text) { to.s3.min_direct_write_bytes = std::max<uint64_t>(1, platform::parse_size(text)); }},
       {"cache-memory", "SIZE", "The size of the cache in memory; 0 for none (1GiB).",
        [&](Text text) { to.sharing.cache.memory_bytes = cache_memory(text); }},
       {"cache-dir", "DIR", "Also cache on the local drive that has this folder (none).",
@@ -68,7 +82,7 @@ std::vector<daemon::Setting> describe(Settings& to) {
        [&](Text text) {
          to.sharing.socket = text == client::kNoSocket ? text : std::filesystem::absolute(expand_path(text)).string();
        }},
-      {"allow-other", "", "Let the node's other users use the mounts and the socket.",
+      {"socket-allow-other", "", "Let the node's other users use the socket, each under a key of their own.",
        [&](Text text) { to.sharing.admits_other_users = daemon::is_set(text); }, Shape::flag},
       {"peer-listen", "HOST:PORT", "Where to serve the cache to other nodes' sidecars (nowhere).",
        [&](Text text) { to.sharing.peer_listen = http::Endpoint::parse(text); }},
@@ -104,6 +118,9 @@ std::optional<Settings> read_settings(int argc, char** argv) {
           "variable, and that over the config file. It finds the gateway and its key as the crowfly command does."};
   if (!daemon::apply_settings(program, describe(settings), settings.log, argc, argv)) return std::nullopt;
   check_together(settings.sharing);
+  if (settings.s3.tls_certificate_file.empty() != settings.s3.tls_key_file.empty()) {
+    throw std::runtime_error("give both of --tls-cert and --tls-key, or neither");
+  }
   settings.sharing.threads = settings.client.engine_threads;
   if (settings.profiles.empty()) settings.profiles.emplace_back();
   return settings;

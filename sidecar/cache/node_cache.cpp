@@ -21,7 +21,11 @@ bool is_fault(const std::exception_ptr& error, Fault fault) {
 
 struct NodeCache::Job {
   Job(const engine::StoredRead& wanted, const Origins& from, engine::Done done)
-      : read(wanted), origins(from), home(origins.peers != nullptr ? origins.peers->home_of(read.range) : nullptr), entries(ChunkKey::count_in(read.range)), countdown(entries, std::move(done)) {}
+      : read(wanted),
+        origins(from),
+        home(origins.peers != nullptr ? origins.peers->home_of(read.range) : nullptr),
+        entries(ChunkKey::count_in(read.range)),
+        countdown(entries, std::move(done)) {}
 
   ChunkKey key(size_t entry) const { return ChunkKey::of(read.range, entry); }
   std::span<std::byte> place(size_t entry) const { return read.into.subspan(entry * kEntryBytes, key(entry).bytes); }
@@ -35,8 +39,7 @@ struct NodeCache::Job {
   }
 
   bool may_wait_for(const Job& leader) const {
-    return (leader.read.fails_fast || !read.fails_fast) &&
-           (origins.peers != nullptr || !leader.home);
+    return (leader.read.fails_fast || !read.fails_fast) && (origins.peers != nullptr || !leader.home);
   }
 
   const engine::StoredRead read;
@@ -129,7 +132,8 @@ void NodeCache::read_origins(const JobPtr& job, Entries wanted, engine::ChunkCac
       if (!error) (is_peer ? from_peers_ : from_devices_).Increment(bytes);
       land(job, run, error, /*is_on_disk=*/false);
     };
-    home != nullptr ? home->fetch(part, std::move(arrived)) : job->origins.devices.read_stored(part, std::move(arrived));
+    home != nullptr ? home->fetch(part, std::move(arrived))
+                    : job->origins.devices.read_stored(part, std::move(arrived));
   }
 }
 

@@ -16,6 +16,7 @@ class Sidecar(MeteredServer):
 
     def start(self):
         command = [program("crowfly-sidecar"), "--metrics-listen", "127.0.0.1:0", *self.flags]
+        command += [] if "--listen" in self.flags else ["--listen", "off"]
         line = self.launch(command, self.gateway.client_environment() | self.variables)
         assert line.startswith("crowfly-sidecar: serving "), line
         # It names each part as "S3 at URL, metrics at URL".
