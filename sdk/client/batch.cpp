@@ -63,18 +63,23 @@ ObjectBatch Client::open_batch(const BatchRequest& request) const {
   return batch_of(context_, std::move(fetched->contents), fetched->lease);
 }
 
-ListedBatch Client::list_batch(const ListRequest& request) const {
+client::OpenListing client::open_listing(const std::shared_ptr<Context>& context, const ListRequest& request) {
   ListRequest page = request;
   page.max_keys = std::min<size_t>(page.max_keys, protocol::kMaxBatchObjects);
   const protocol::ListRequest message{
       page.bucket, page.prefix, page.delimiter, page.start_after, page.continuation_token, page.max_keys};
-  if (auto fetched = try_fetch(*context_, message, request.stop)) {
-    return {batch_of(context_, std::move(fetched->contents), fetched->lease), std::move(fetched->common_prefixes),
-            std::move(fetched->next_continuation_token)};
+  if (auto fetched = try_fetch(*context, message, request.stop)) {
+    return {std::make_shared<OpenBatch>(context, std::move(fetched->contents), fetched->lease),
+            std::move(fetched->common_prefixes), std::move(fetched->next_continuation_token)};
   }
-  ListResult listed = client::s3::list_objects(context_->service, page);
-  return {batch_of(context_, client::plain_batch(page.bucket, listed.objects)), std::move(listed.common_prefixes),
-          std::move(listed.next_continuation_token)};
+  ListResult listed = s3::list_objects(context->service, page);
+  return {std::make_shared<OpenBatch>(context, plain_batch(page.bucket, listed.objects)),
+          std::move(listed.common_prefixes), std::move(listed.next_continuation_token)};
+}
+
+ListedBatch Client::list_batch(const ListRequest& request) const {
+  client::OpenListing page = client::open_listing(context_, request);
+  return {ObjectBatch(std::move(page.batch)), std::move(page.common_prefixes), std::move(page.next_continuation_token)};
 }
 
 ObjectBatch Client::restore_batch(std::string_view saved) const {

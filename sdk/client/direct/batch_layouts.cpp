@@ -77,12 +77,12 @@ void confirm(Context& context, const BatchContents& contents, BatchLease& lease,
 }
 
 BatchLeases::Standing revived(Context& context, const BatchContents& contents, BatchLease& lease, size_t index,
-                              layout::Instant time, const RetryOptions& retry) {
+                              layout::Instant time, const RetryOptions& retry, layout::Instant since = {}) {
   BatchLeases& leases = context.layouts.batches();
   BatchLeases::Standing standing;
   const auto is_settled = [&] {
     standing = leases.standing(lease, index);
-    return standing.changed || (!standing.dropped && standing.lease.holds(time));
+    return standing.changed || (!standing.dropped && standing.lease.holds(time) && standing.lease.asked_at >= since);
   };
   if (is_settled()) return standing;
   const BatchLeases::RenewalLock renewing(leases, contents.bucket, retry.stop);
@@ -116,8 +116,9 @@ FetchedBatch fetch_batch(Context& context, const protocol::ListRequest& request,
 }
 
 std::optional<layout::Lease> lease_in_batch(Context& context, const BatchContents& contents, BatchLease& lease,
-                                            size_t index, layout::Instant time, const RetryOptions& retry) {
-  const BatchLeases::Standing standing = revived(context, contents, lease, index, time, retry);
+                                            size_t index, layout::Instant time, const RetryOptions& retry,
+                                            layout::Instant since) {
+  const BatchLeases::Standing standing = revived(context, contents, lease, index, time, retry, since);
   return !standing.changed && standing.lease.holds(time) ? std::optional(standing.lease) : std::nullopt;
 }
 

@@ -24,8 +24,10 @@ FetchedBatch fetch_batch(Context& context, const protocol::ListRequest& request,
 LeasedLayoutPtr leased_in_batch(Context& context, const BatchContents& contents, BatchLease& lease, size_t index,
                                 const RetryOptions& retry);
 
-// The batch's lease, renewed if it must be, if that keeps the object's blocks its own at `time`.
+// The batch's lease, renewed if it must be, if that keeps the object's blocks its own at `time`. It is also renewed
+// if it was asked for before `since`.
 std::optional<layout::Lease> lease_in_batch(Context& context, const BatchContents& contents, BatchLease& lease,
-                                            size_t index, layout::Instant time, const RetryOptions& retry);
+                                            size_t index, layout::Instant time, const RetryOptions& retry,
+                                            layout::Instant since = {});
 
 }  // namespace crowfly::client

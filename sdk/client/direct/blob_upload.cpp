@@ -204,6 +204,11 @@ void BlobUpload::copy_from(ReservedSpace& old, uint64_t bytes) {
   }
 }
 
+void BlobUpload::read_back(uint64_t offset, std::span<std::byte> buffer) {
+  while (!in_flight_.empty()) await_oldest();
+  space_->read_back(offset, buffer);
+}
+
 uint64_t BlobUpload::released(uint64_t wanted) {
   while (!in_flight_.empty()) {
     const Write& oldest = in_flight_.front();

@@ -26,6 +26,8 @@ class BlobUpload : public Upload {
   PutResult commit() override;
   // With `checksum`, if that is given, in place of the CRC32C.
   Part commit_part(std::optional<layout::Checksum> checksum = {});
+  // Bytes that are not committed yet, verified. Requires a range within the whole MiBs that have been written.
+  void read_back(uint64_t offset, std::span<std::byte> buffer);
 
   // For the body of somebody else's PUT, with its `headers` and a known size. It tries once, and does not wait for
   // room.

@@ -92,6 +92,7 @@ void ReservedSpace::require_lease() {
 }
 
 std::future<void> ReservedSpace::start_write(uint64_t offset, std::span<const std::byte> bytes) {
+  written_.reset();
   return as_future([&](engine::Done done) { writer_.write(offset, bytes, std::move(done)); });
 }
 

@@ -43,4 +43,13 @@ std::shared_ptr<OpenObject> OpenBatch::open(size_t index, const std::stop_token&
   return std::make_shared<OpenObject>(context_, contents_.bucket, std::move(key), std::move(info), std::move(leased));
 }
 
+std::optional<layout::Instant> OpenBatch::confirmed_at(size_t index, layout::Instant since,
+                                                       const std::stop_token& stop) try {
+  if (entry_at(index).pieces.empty()) return std::nullopt;
+  const auto lease = lease_in_batch(*context_, contents_, *lease_, index, context_->clock->now(), {stop}, since);
+  return lease && lease->asked_at >= since ? std::optional(lease->asked_at) : std::nullopt;
+} catch (const FallbackNeeded&) {
+  return std::nullopt;
+}
+
 }  // namespace crowfly::client

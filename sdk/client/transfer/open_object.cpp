@@ -18,6 +18,7 @@ namespace {
 // Each may need two chunks of the engine's memory for its ragged ends.
 constexpr size_t kMaxReadsInFlight = 256;
 constexpr uint64_t kMaxMergedBytesInFlight = 16 << 20;
+constexpr std::chrono::seconds kPlainAccessTime{1};
 
 }  // namespace
 
@@ -196,6 +197,16 @@ void OpenObject::read_ahead_of(const ReadRange& range) {
 uint64_t OpenObject::prefetch(uint64_t offset, uint64_t length) {
   check_within(offset, length);
   return prefetched_.add(offset, length);
+}
+
+void OpenObject::require_access(const std::stop_token& stop) {
+  const layout::Instant now = context_->clock->now();
+  if (leased_) {
+    context_->layouts.cover_or_follow(context_->layouts.latest(leased_), now, {stop});
+  } else if (now - admitted_at_.load() > kPlainAccessTime) {
+    s3::head_object(context_->service, {bucket_, key_, {}, version_id_, stop, customer_key_});
+    admitted_at_ = now;
+  }
 }
 
 }  // namespace crowfly::client

@@ -23,6 +23,8 @@ class OpenObject : public std::enable_shared_from_this<OpenObject> {
   std::unique_ptr<Operation> read(std::span<const ReadRange> ranges, const std::stop_token& stop);
   void read_ahead_of(const ReadRange& range);
   uint64_t prefetch(uint64_t offset, uint64_t length);
+  // For a caller that serves bytes which it read earlier: throws Error if the key lost its right to them a lease ago.
+  void require_access(const std::stop_token& stop);
 
  private:
   class Batch;
@@ -38,6 +40,7 @@ class OpenObject : public std::enable_shared_from_this<OpenObject> {
   ObjectInfo info_;
   LeasedLayoutPtr leased_;  // Null on plain S3.
   std::optional<LeasedLayouts::Pin> pin_;
+  std::atomic<layout::Instant> admitted_at_{context_->clock->now()};  // On plain S3, which has no leases.
   // Last, since its reads use the rest.
   Prefetched prefetched_{context_->prefetch_room, std::bind_front(&OpenObject::read_window, this)};
 };
