@@ -10,6 +10,7 @@ import pytest
 from harness import catalogs
 from harness.command import Command
 from harness.local_endpoint import GATEWAY, MODE
+from harness.mount import Mount
 from harness.objects import Bucket
 from harness.sidecar import Sidecar
 from harness.target import Target, target_flags
@@ -101,6 +102,18 @@ def start_target(own):
 def start_sidecar(own):
     """start_sidecar(gateway, "--cache-memory", "8MiB") gives the test a crowfly-sidecar with that gateway's key."""
     return lambda gateway, *flags, **options: own(Sidecar, gateway, *flags, **options).start()
+
+
+@pytest.fixture
+def start_mount(own):
+    """start_mount(bucket, "--mount-read-only", prefix="a/") gives a sidecar that has the bucket at its `path`."""
+    return lambda bucket, *flags, **options: own(Mount, bucket, *flags, **options).start()
+
+
+@pytest.fixture
+def mount(start_mount, bucket):
+    """The folder where `bucket` is mounted."""
+    return start_mount(bucket).path
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ dependencies:
   - numpy
   - pip
   - pip:
+      - accelerate
       - boto3[crt]>=1.40
       - fsspec
       - huggingface_hub
@@ -18,4 +19,6 @@ dependencies:
       - pytest-xdist
       - s3torchconnector[dcp]
       - safetensors
+      - tensorboard
       - torchdata
+      - transformers

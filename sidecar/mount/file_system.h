@@ -1,0 +1,50 @@
+#pragma once
+
+#include <list>
+
+#include "sidecar/mount/handles.h"
+#include "sidecar/mount/mount.h"
+#include "sidecar/mount/tree/folder_reader.h"
+#include "sidecar/mount/tree/tree.h"
+
+struct fuse_session;
+
+namespace prometheus {
+class Counter;
+}
+
+namespace crowfly::sidecar::mount {
+
+struct Counters {
+  prometheus::Counter& read_bytes;
+  prometheus::Counter& written_bytes;
+  prometheus::Counter& errors;
+};
+
+// The parts of one mount, each after those that it uses. It has one of `mounts` equal shares of the tables' memory.
+struct FileSystem {
+  FileSystem(const MountPoint& point, const std::shared_ptr<client::Context>& context, size_t mounts, Budgets& budgets,
+             Watchdog& calls, const Counters& counted)
+      : watchdog(calls),
+        counters(counted),
+        bucket{context, point.bucket},
+        inodes(point.prefix, kInodeBytes / mounts),
+        listings(bucket, kListingBytes / mounts),
+        tree(bucket, inodes, listings),
+        scans(listings, budgets.read_blocks),
+        handles(bucket, inodes, listings, scans, budgets) {}
+
+  Watchdog& watchdog;
+  const Counters counters;
+  const Bucket bucket;
+  Inodes inodes;
+  Listings listings;
+  Tree tree;
+  Scans scans;
+  Handles handles;
+  std::mutex folders_mutex;
+  std::map<const FolderReader*, std::unique_ptr<FolderReader>> open_folders;
+  fuse_session* session = nullptr;
+};
+
+}  // namespace crowfly::sidecar::mount
