@@ -124,7 +124,7 @@ def test_a_reply_that_breaks_off_is_cut_short(bucket, front):
 def test_another_gateway_takes_over(gateway, bucket, front, fault):
     bucket.put("key", DATA)
     with relays_to(gateway, 2) as relays:
-        _, near = front(bucket, "--endpoint-url", ",".join(relays.urls))
+        _, near = front(bucket, "--endpoint-url", ",".join(relays.urls), "--socket", "off")
         near.head("key")
         (first,) = relays.take_asked()
         first.spoil(fault)
