@@ -16,6 +16,7 @@ import costs
 import growth
 import loads
 import memory
+import mounts
 import rebuild
 import redundancy
 import restart
@@ -23,6 +24,7 @@ import restore
 import rivals
 import scale_out
 import shared_catalog
+import sidecars
 import tails
 import tenants
 from console import hardware, positive, print_table, run_program, say, some_of
@@ -44,6 +46,9 @@ OWN_ROWS = [
     "memory",
     "growth",
     "postgresql",
+    "mount",
+    "endpoint",
+    "crowd",
 ]
 
 
@@ -91,6 +96,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--targets", type=positive, default=8, help="the scale-out row's most (8)")
     parser.add_argument("--writers", type=positive, default=64, help="in the storm (64)")
     parser.add_argument("--tenants", type=positive, default=1000, help="the tenants row's (1000)")
+    parser.add_argument("--model-mib", type=positive, default=1024, help="read in the sidecar's three rows (1024)")
+    parser.add_argument("--files", type=positive, default=3000, help="in the mount row's folder (3000)")
+    parser.add_argument("--nodes", type=positive, default=8, help="in the crowd row (8)")
     parser.add_argument("--folder", type=Path, default="/var/tmp", help="on the disk to measure (/var/tmp)")
     parser.add_argument("--charts", type=Path, default=ROOT / "build/charts", help="where they go (build/charts)")
     arguments = parser.parse_args()
@@ -137,6 +145,12 @@ def run_own_row(row: str, arguments: argparse.Namespace, scratch: Path) -> None:
             growth.report(arguments.grow_to, keys, trials, seconds, scratch)
         case "postgresql":
             shared_catalog.report(arguments.objects, keys, trials, seconds, scratch)
+        case "mount":
+            mounts.report(arguments.servers, arguments.model_mib << 20, arguments.files, trials, seconds, scratch)
+        case "endpoint":
+            sidecars.report_endpoint(arguments.model_mib << 20, trials, seconds, scratch)
+        case "crowd":
+            sidecars.report_crowd(arguments.nodes, arguments.model_mib << 20, trials, scratch)
 
 
 def run_rows(rows: Sequence[rivals.Row], plan: rivals.Plan, arguments: argparse.Namespace, scratch: Path) -> None:

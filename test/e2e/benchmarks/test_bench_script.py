@@ -29,6 +29,9 @@ SMALL = [
     "--writers=2",
     "--tenants=3",
     "--keys=300",
+    "--model-mib=8",
+    "--files=20",
+    "--nodes=2",
 ]
 FIGURE = r"[1-9][\d,]*"
 
@@ -85,8 +88,18 @@ FIGURE = r"[1-9][\d,]*"
             [],
         ),
         ("postgresql", 1, {rf".*/s\)( \| {FIGURE}){{2}} \| -?[\d,]+\.\d \|$": 9}, []),
+        (
+            "mount,endpoint,crowd",
+            1,
+            {
+                rf"(Sequential|Random|A folder|The same).* \| {FIGURE} ": 4,
+                rf"(GET|PUT), \d at once( \| {FIGURE}){{2}} ": 3,
+                r"with(out)? peers \| .* \| [12]\.\d\d × its size ": 2,
+            },
+            [],
+        ),
     ],
-    ids=["peers", "scale", "faults", "tenants", "recovery", "postgresql"],
+    ids=["peers", "scale", "faults", "tenants", "recovery", "postgresql", "sidecar"],
 )
 def test_every_row_gets_a_figure_and_nothing_is_left(tmp_path, tmp_path_factory, rows, seconds, lines, charts):
     drawn = tmp_path_factory.mktemp("charts")
