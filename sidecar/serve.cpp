@@ -9,6 +9,8 @@
 namespace crowfly::sidecar {
 namespace {
 
+constexpr size_t kLayoutCacheBytes = 8 << 20;  // For all the keys.
+
 void log_for_sdk(LogLevel level, std::string_view message) {
   const auto as = level == LogLevel::warning ? spdlog::level::warn
                   : level == LogLevel::info  ? spdlog::level::info
@@ -25,6 +27,7 @@ Config config_for(const Settings& settings, const std::string& profile) {
   for (const auto field : {&Config::endpoint, &Config::region, &Config::ca_bundle, &Config::host_nqn}) {
     if ((config.*field).empty()) config.*field = found.*field;
   }
+  config.layout_cache_bytes = kLayoutCacheBytes / settings.profiles.size();
   config.log = log_for_sdk;
   return config;
 }
@@ -57,6 +60,11 @@ void serve(const Settings& settings, const daemon::Process& process) {
     if (settings.serves_s3 == Wish::yes) throw;
     spdlog::warn("there is no local S3 endpoint: {} with --listen", error.what());
   }
+
+  std::optional<mount::Mounts> mounts;
+  if (!settings.mounts.points.empty()) mounts.emplace(settings.mounts, keys.front(), registry);
+  for (const mount::MountPoint& point : settings.mounts.points)
+    served.push_back(fmt::format("{} at {}", point.url(), point.folder.string()));
 
   std::optional<Monitor> monitor;
   if (settings.metrics_listen) {

@@ -92,6 +92,22 @@ std::vector<daemon::Setting> describe(Settings& to) {
          for (const std::string_view one : platform::split_list(text, ',')) to.sharing.peers.push_back(peer_at(one));
        },
        Shape::list},
+      {"mount", "s3://BUCKET[/PREFIX]=FOLDER", "Shows a bucket as a folder; repeat it for each.",
+       [&](Text text) {
+         mount::MountPoint& point = to.mounts.points.emplace_back(mount::MountPoint::parse(text));
+         point.folder = expand_path(point.folder.string());
+       },
+       Shape::list},
+      {"mount-read-only", "", "Refuses changes through the mounts.",
+       [&](Text text) { to.mounts.read_only = daemon::is_set(text); }, Shape::flag},
+      {"mount-allow-other", "", "Lets every user of the machine use the mounts, with the rights of the key.",
+       [&](Text text) { to.mounts.allow_other = daemon::is_set(text); }, Shape::flag},
+      {"mount-timeout", "TIME", "How long a call on a mount may make no progress before it fails (2min).",
+       [&](Text text) { to.mounts.timeout = duration(text, milliseconds(1000)); }},
+      {"spool-dir", "FOLDER", "Where mounts keep files that are not written in order (/var/tmp).",
+       [&](Text text) { to.mounts.spool_folder = expand_path(text); }},
+      {"spool-size", "SIZE", "The most that they keep there (16GiB).",
+       [&](Text text) { to.mounts.spool_bytes = platform::parse_size(text); }},
       {"metrics-listen", "HOST:PORT", "Where to serve Prometheus's /metrics (nowhere).",
        [&](Text text) { to.metrics_listen = http::Endpoint::parse(text); }},
       {"host-nqn", "NQN", "This node's name, for targets with allow lists; node for /etc/nvme/hostnqn's (random).",

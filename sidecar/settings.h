@@ -6,6 +6,7 @@
 
 #include "crowfly/config.h"
 #include "daemon/log.h"
+#include "sidecar/mount/mount.h"
 #include "sidecar/peers/shared_cache.h"
 #include "sidecar/s3/local_endpoint.h"
 
@@ -20,6 +21,7 @@ struct Settings {
   Wish serves_s3 = Wish::if_possible;
   s3::Options s3;
   std::optional<http::Endpoint> metrics_listen;
+  mount::Options mounts;
   daemon::LogSettings log;
 };
 
