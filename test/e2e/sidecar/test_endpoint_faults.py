@@ -25,10 +25,10 @@ UNAVAILABLE = (503, "ServiceUnavailable")
 
 @pytest.fixture
 def front(start_sidecar):
-    """front(bucket) gives a new sidecar, and the bucket through it."""
+    """front(bucket) gives a new sidecar, and the bucket through it. It asks the gateway nothing unbidden."""
 
     def start(bucket, *flags):
-        sidecar = start_sidecar(bucket.gateway, *LISTEN, *flags)
+        sidecar = start_sidecar(bucket.gateway, *LISTEN, "--socket", "off", *flags)
         return sidecar, seen_by(through(sidecar), bucket)
 
     return start
@@ -124,7 +124,7 @@ def test_a_reply_that_breaks_off_is_cut_short(bucket, front):
 def test_another_gateway_takes_over(gateway, bucket, front, fault):
     bucket.put("key", DATA)
     with relays_to(gateway, 2) as relays:
-        _, near = front(bucket, "--endpoint-url", ",".join(relays.urls), "--socket", "off")
+        _, near = front(bucket, "--endpoint-url", ",".join(relays.urls))
         near.head("key")
         (first,) = relays.take_asked()
         first.spoil(fault)
