@@ -7,7 +7,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -22,6 +22,7 @@ from servers import (
     announced,
     as_jbofs,
     child,
+    cpu_seconds_of,
     crowfly,
     free_peer_port,
     gateway,
@@ -94,8 +95,15 @@ def proc_field(pid: int, file: str, name: str) -> int:
     return int(re.findall(rf"{name}:\s+(\d+)", Path(f"/proc/{pid}/{file}").read_text())[0])
 
 
-def load_together(server: Server, nodes: int, cache_bytes: int, has_peers: bool, folder: Path) -> tuple[float, int]:
-    """Each node is a new sidecar and one SDK client. Gives the seconds, and the most memory that a sidecar took."""
+@dataclass(frozen=True)
+class Loading:
+    seconds: float
+    cpu_seconds: float  # Of all the sidecars.
+    peak_bytes: int  # Of the largest.
+
+
+def load_together(server: Server, nodes: int, cache_bytes: int, has_peers: bool, folder: Path) -> Loading:
+    """Each node is a new sidecar and one SDK client."""
     port = free_peer_port()
     addresses = [f"127.0.1.{number + 1}:{port}" for number in range(nodes)]
     with ExitStack() as running:
@@ -119,7 +127,8 @@ def load_together(server: Server, nodes: int, cache_bytes: int, has_peers: bool,
             if failed := sum(reader.wait() != 0 for reader in readers):
                 raise Failure(f"{failed} of the nodes could not read the object")
             seconds = time.monotonic() - began
-        return seconds, max(proc_field(pid, "status", "VmHWM") for pid in pids) << 10
+        peak_kib = max(proc_field(pid, "status", "VmHWM") for pid in pids)
+        return Loading(seconds, sum(map(cpu_seconds_of, pids)), peak_kib << 10)
 
 
 def report_crowd(nodes: int, size: int, trials: int, scratch: Path) -> None:
@@ -131,29 +140,24 @@ def report_crowd(nodes: int, size: int, trials: int, scratch: Path) -> None:
         server = running.enter_context(gateway(folder, *as_jbofs([url for url, _ in targets]), "--redundancy=ec:2+1"))
         store_random(server, "model", size, folder)
         read: dict[bool, list[int]] = {False: [], True: []}
-        peaks: dict[bool, list[int]] = {False: [], True: []}
+        loadings: dict[bool, list[Loading]] = {False: [], True: []}
 
         def trial(has_peers: bool) -> float:
             # By the kernel's count of what the targets read from their files.
             before = sum(proc_field(process.pid, "io", "rchar") for _, process in targets)
-            seconds, peak = load_together(server, nodes, size, has_peers, folder)
+            loadings[has_peers].append(load_together(server, nodes, size, has_peers, folder))
             read[has_peers].append(sum(proc_field(process.pid, "io", "rchar") for _, process in targets) - before)
-            peaks[has_peers].append(peak)
-            return seconds
+            return loadings[has_peers][-1].seconds
 
         cases = {"without peers": False, "with peers": True}
         seconds = alternate({name: partial(trial, has_peers) for name, has_peers in cases.items()}, trials)
-    table = [
-        [
-            f"{nodes} sidecars load {size // MIB:,} MiB",
-            "seconds",
-            "sooner",
-            "read from the targets",
-            "MiB beyond the cache",
-        ]
-    ]
+    columns = ["seconds", "sooner", "read from the targets", "sidecars' CPU for a GB (s)", "MiB beyond the cache"]
+    table = [[f"{nodes} sidecars load {size // MIB:,} MiB", *columns]]
     for name, has_peers in cases.items():
         sooner, times = seconds["without peers"] / seconds[name], statistics.median(read[has_peers]) / size
-        beyond = (max(peaks[has_peers]) - size) / MIB
-        table.append([name, f"{seconds[name]:.1f}", f"{sooner:.1f}×", f"{times:.2f} × its size", f"{beyond:.0f}"])
+        cpu = statistics.median(one.cpu_seconds for one in loadings[has_peers]) / (nodes * size / 1e9)
+        beyond = (max(one.peak_bytes for one in loadings[has_peers]) - size) / MIB
+        table.append(
+            [name, f"{seconds[name]:.1f}", f"{sooner:.1f}×", f"{times:.2f} × its size", f"{cpu:.2f}", f"{beyond:.0f}"]
+        )
     print_table(table)
