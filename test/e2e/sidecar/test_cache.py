@@ -6,6 +6,7 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+
 from harness.command import Command
 from harness.objects import KIB, MIB, Bucket, assert_same, random_bytes
 from harness.process import StartRefused, suspend, wait_until
