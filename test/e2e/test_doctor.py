@@ -1,4 +1,8 @@
 import http.server
+import json
+import os
+import socket
+import subprocess
 import threading
 import time
 from email.utils import formatdate
@@ -6,8 +10,8 @@ from email.utils import formatdate
 import pytest
 
 from harness.command import Command
-from harness.process import wait_until
-from harness.tenants import new_key
+from harness.process import program, wait_until
+from harness.tenants import admin, new_key
 
 
 def examine(crowfly, status=0):
@@ -21,9 +25,26 @@ def levels(findings, check):
     return [one["level"] for one in findings if one["check"] == check]
 
 
+def only(findings, check):
+    [finding] = [one for one in findings if one["check"] == check]
+    return finding
+
+
 def test_a_sound_node_passes_every_check(crowfly):
     findings = examine(crowfly)
-    for check in ("clock", "gateway", "memlock", "reach", "label", "limits", "flush", "fence", "path"):
+    for check in (
+        "clock",
+        "gateway",
+        "memlock",
+        "reach",
+        "label",
+        "limits",
+        "flush",
+        "fence",
+        "path",
+        "sidecar",
+        "fuse",
+    ):
         assert levels(findings, check) == ["ok"], check
     assert "direct over TCP" in crowfly("admin", "doctor")
 
@@ -78,3 +99,46 @@ def test_a_skewed_clock_is_found(gateway, work, ahead_s, level, word):
         finally:
             server.shutdown()
     assert findings[0]["level"] == level and word in findings[0]["finding"]
+
+
+def test_a_sidecar_must_accept_each_pool_of_the_key(start_pool, start_sidecar, work):
+    gateway = start_pool("ab", "--redundancy", "none", lease="30s").gateway
+    admin(gateway, "create-pool", name="other", jbofs=["b"])
+    admin(gateway, "create-tenant", name="apart", pool="other")
+    near, apart = new_key(gateway, direct="read"), new_key(gateway, "apart", direct="read")
+    assert "has no sidecar" in only(examine(Command(near, work)), "sidecar")["finding"]
+
+    sidecar = start_sidecar(new_key(gateway, direct="read"))
+    accepted = only(examine(Command(near, work)), "sidecar")
+    assert accepted["level"] == "ok" and f"{sidecar.serves['SDK']}, for the pool of device 1" in accepted["finding"]
+    assert "direct access to this pool" in only(examine(Command(apart, work)), "sidecar")["remedy"]
+    assert sorted(levels(examine(Command(gateway, work)), "sidecar")) == ["ok", "warning"]
+    assert levels(examine(Command(apart, work, CROWFLY_SIDECAR_SOCKET="off")), "sidecar") == ["ok"]
+
+
+def test_a_named_socket_needs_a_sidecar_that_answers(gateway, start_sidecar, work):
+    crowfly = Command(gateway, work, CROWFLY_SIDECAR_SOCKET="socket")
+    assert "nothing listening at socket" in only(examine(crowfly), "sidecar")["finding"]
+    with socket.socket(socket.AF_UNIX) as silent:
+        silent.bind(str(work / "socket"))
+        silent.listen()
+        assert "does not answer" in only(examine(crowfly), "sidecar")["finding"]
+    assert levels(examine(crowfly), "sidecar") == ["warning"]
+    start_sidecar(gateway, "--socket", work / "socket")
+    assert "accepts this key" in only(examine(crowfly), "sidecar")["finding"]
+
+
+def test_fuse_that_cannot_be_used_is_a_warning_only_where_the_sidecar_is_installed(gateway, work):
+    def fuse(*before):
+        environment = gateway.client_environment() | {"PATH": str(work)}
+        command = [*before, program("crowfly"), "admin", "doctor", "--json"]
+        lines = subprocess.run(command, env=environment, capture_output=True, check=True).stdout.splitlines()
+        return only(map(json.loads, lines[:-1]), "fuse")
+
+    (work / "fusermount3").symlink_to("/usr/bin/fusermount3")
+    confined = ["/usr/bin/setpriv", "--bounding-set=-sys_admin" if os.geteuid() == 0 else "--no-new-privs"]
+    unwanted = fuse(*confined)
+    assert unwanted["level"] == "ok" and "cannot mount" in unwanted["finding"]
+    (work / "crowfly-sidecar").symlink_to(program("crowfly-sidecar"))
+    assert fuse(*confined)["level"] == "warning"
+    assert "may use FUSE" in fuse()["finding"]

@@ -93,6 +93,8 @@ class Doctor {
     };
     tell(check_rdma(list && std::ranges::any_of(list->devices, has_rdma_path)));
     if (list) check_devices(*list);
+    if (list) tell(check_sidecar(*context_, list->cluster.id));
+    tell({check_fuse()});
     console_.answer({fmt::format("{} problem(s), {} warning(s)", problems_, warnings_)},
                     Record().count("problems", problems_).count("warnings", warnings_));
     if (problems_ > 0) throw std::runtime_error("this node has problems; each has a remedy above");

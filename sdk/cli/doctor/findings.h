@@ -6,6 +6,10 @@
 #include "protocol/data/messages.h"
 #include "sdk/fabric/queue.h"
 
+namespace crowfly::client {
+struct Context;
+}
+
 namespace crowfly::cli {
 
 struct Finding {
@@ -29,5 +33,11 @@ Findings check_rdma(bool is_wanted);
 
 // Each of a device's paths: its reach, label, limits, Flush and fence probe. It writes nothing.
 Findings check_paths(const layout::ClusterId& cluster, const protocol::Device& device, fabric::ConnectOptions connect);
+
+// Whether the SDK would find a sidecar, and whether that accepts each of the key's pools.
+Findings check_sidecar(client::Context& context, const layout::ClusterId& cluster);
+
+// Whether this user could mount a bucket. It matters only where the sidecar is installed.
+Finding check_fuse();
 
 }  // namespace crowfly::cli
