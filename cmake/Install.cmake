@@ -12,8 +12,9 @@ install(EXPORT Crowfly NAMESPACE Crowfly:: FILE CrowflyConfig.cmake DESTINATION 
 write_basic_package_version_file(CrowflyConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/CrowflyConfigVersion.cmake DESTINATION ${package_folder} COMPONENT sdk)
 
-install(TARGETS crowfly crowfly-target crowfly-gateway RUNTIME COMPONENT programs)
+install(TARGETS crowfly crowfly-target crowfly-gateway crowfly-sidecar RUNTIME COMPONENT programs)
 install(PROGRAMS scripts/crowfly-jbof TYPE SBIN COMPONENT programs)
+install(PROGRAMS packaging/remove-dead-mounts DESTINATION libexec/crowfly COMPONENT programs)
 
 # Each page is made from the program's --help, as the program is installed.
 function(install_manual name program section)
@@ -30,12 +31,15 @@ endfunction()
 
 install_manual(crowfly $<TARGET_FILE:crowfly> 1)
 install_manual(crowfly-gateway $<TARGET_FILE:crowfly-gateway> 8)
+install_manual(crowfly-sidecar $<TARGET_FILE:crowfly-sidecar> 8)
 install_manual(crowfly-target $<TARGET_FILE:crowfly-target> 8)
 install_manual(crowfly-jbof ${PROJECT_SOURCE_DIR}/scripts/crowfly-jbof 8)
 
 install(FILES packaging/completion.zsh DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions RENAME _crowfly
         COMPONENT programs)
-install(FILES packaging/crowfly-gateway.service DESTINATION lib/systemd/system COMPONENT programs)
-install(FILES packaging/sysusers.conf DESTINATION lib/sysusers.d RENAME crowfly.conf COMPONENT programs)
-install(FILES packaging/gateway.toml monitoring/alerts.yml monitoring/dashboard.json
+install(FILES packaging/crowfly-gateway.service packaging/crowfly-sidecar.service DESTINATION lib/systemd/system
+        COMPONENT programs)
+install(FILES packaging/gateway.sysusers DESTINATION lib/sysusers.d RENAME crowfly.conf COMPONENT programs)
+install(FILES packaging/sidecar.sysusers DESTINATION lib/sysusers.d RENAME crowfly-sidecar.conf COMPONENT programs)
+install(FILES packaging/gateway.toml packaging/sidecar.toml monitoring/alerts.yml monitoring/dashboard.json
         DESTINATION ${CMAKE_INSTALL_DATADIR}/crowfly COMPONENT programs)

@@ -25,4 +25,4 @@ _crowfly() {
   mapfile -t COMPREPLY < <(compgen -W "$words" -- "$current")
 }
 
-complete -o default -F _crowfly crowfly crowfly-gateway crowfly-target crowfly-jbof
+complete -o default -F _crowfly crowfly crowfly-gateway crowfly-sidecar crowfly-target crowfly-jbof

@@ -1,4 +1,4 @@
-#compdef crowfly crowfly-gateway crowfly-target crowfly-jbof
+#compdef crowfly crowfly-gateway crowfly-sidecar crowfly-target crowfly-jbof
 # Completes Crowfly's programs from their own --help, so it is never out of date. It asks no server.
 
 local -a program=($words[1]) offered
