@@ -139,3 +139,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The gateway's certificate expires within two weeks."
+      - alert: CrowflyMountErrors
+        expr: increase(crowfly_sidecar_mount_errors_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Programs got I/O errors from a sidecar's mount. Its log has each cause."
+      - alert: CrowflySidecarFallsBack
+        expr: increase(crowfly_sidecar_s3_fallbacks_total{reason="fault"}[10m]) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "A sidecar's transfers keep going through the gateway. Run crowfly admin doctor on its node."

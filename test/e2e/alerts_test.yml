@@ -61,7 +61,12 @@ tests:
       - {series: 'crowfly_journal_failing{instance="ill"}', values: 1x90}
       - {series: 'crowfly_gateway_certificate_expiry_timestamp_seconds{instance="well"}', values: 9000000x90}
       - {series: 'crowfly_gateway_certificate_expiry_timestamp_seconds{instance="ill"}', values: 90000x90}
+      - {series: 'crowfly_sidecar_mount_errors_total{instance="well"}', values: 2x90}
+      - {series: 'crowfly_sidecar_mount_errors_total{instance="ill"}', values: 0+1x90}
+      - {series: 'crowfly_sidecar_s3_fallbacks_total{instance="well", reason="declined"}', values: 0+9x90}
+      - {series: 'crowfly_sidecar_s3_fallbacks_total{instance="well", reason="fault"}', values: 0x74 1x15}
+      - {series: 'crowfly_sidecar_s3_fallbacks_total{instance="ill", reason="fault"}', values: 0+1x90}
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 80m
-        exp_samples: [{labels: '{instance="ill"}', value: 23}]
+        exp_samples: [{labels: '{instance="ill"}', value: 25}]

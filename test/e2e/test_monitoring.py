@@ -35,12 +35,13 @@ def test_promtool_accepts_the_dashboards_queries(tmp_path):
     promtool("check", "rules", tmp_path / "rules.yml")
 
 
-def test_every_metric_and_label_in_use_exists_and_is_in_the_manual(start_gateway, start_target):
+def test_every_metric_and_label_in_use_exists_and_is_in_the_manual(start_gateway, start_target, start_mount):
     gateway = start_gateway(*target_flags([start_target()]), tls=True)
     wait_until(lambda: "crowfly_device_worn_ratio" in gateway.scrape(), "the SMART log is read")
     text = gateway.scrape()
-    promtool("check", "metrics", feed=text)
-    samples = re.findall(r"^(crowfly_\w+)(.*)", text, re.MULTILINE)
+    with_sidecar = text + start_mount(Bucket(gateway), "--listen", "127.0.0.1:0").scrape()
+    promtool("check", "metrics", feed=with_sidecar)
+    samples = re.findall(r"^(crowfly_\w+)(.*)", with_sidecar, re.MULTILINE)
     used = re.findall(
         r"(crowfly_\w+)(\{[^}]*\})?", ALERTS.read_text() + " ".join(QUERIES) + str(DASHBOARD["templating"])
     )
