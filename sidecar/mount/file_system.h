@@ -3,6 +3,7 @@
 #include <list>
 
 #include "sidecar/mount/handles.h"
+#include "sidecar/mount/kernel/locks.h"
 #include "sidecar/mount/mount.h"
 #include "sidecar/mount/tree/folder_reader.h"
 #include "sidecar/mount/tree/tree.h"
@@ -42,9 +43,13 @@ struct FileSystem {
   Tree tree;
   Scans scans;
   Handles handles;
+  Locks locks;
   std::mutex folders_mutex;
   std::map<const FolderReader*, std::unique_ptr<FolderReader>> open_folders;
   fuse_session* session = nullptr;
+  // That thread's lookups are answered from the table, and do not find that node.
+  std::atomic<pid_t> dropping_thread = -1;
+  std::atomic<uint64_t> dropped_folder = 0;
 };
 
 }  // namespace crowfly::sidecar::mount

@@ -17,11 +17,15 @@ Handle& Handles::attach(const NodePtr& node, int flags, Call& call) {
   const auto make = [this](const NodePtr& opened) {
     return std::make_shared<OpenFile>(bucket_, inodes_, listings_, budgets_, opened);
   };
-  Inodes::Opened opened = inodes_.open(node, writes(flags), (flags & O_TRUNC) != 0, make);
+  Inodes::Opened opened = inodes_.open(node, writes(flags), flags, make);
   try {
-    if (writes(flags)) opened.file->add_writer(flags, call);
+    if (writes(flags)) {
+      opened.file->add_writer(flags, call);
+    } else if (!inodes_.state(*opened.node).is_dirty) {
+      const OpenFile::Held any_preload_has_ended(opened.file, call);
+    }
   } catch (...) {
-    inodes_.close(*opened.node, /*is_writer=*/true);
+    inodes_.close(*opened.node, writes(flags));
     throw;
   }
   const std::lock_guard lock(mutex_);
@@ -50,7 +54,7 @@ void Handles::abandon(const Retry& retry, Call& call) {
   release(*retry.handle, call);
 }
 
-void Handles::load(const Handle& handle, const Scans::Found& found, const Preload& preload, const Call& call) const {
+void Handles::load(const Handle& handle, const Scans::Found& found, const Preload& preload, Call& call) const {
   const NodeState state = inodes_.state(*handle.node);
   if (state.size == 0 || state.size > kMaxScannedBytes || state.writers > 0 || state.readers > 1) return;
   if (state.version != found.seen.version) return;
@@ -58,6 +62,10 @@ void Handles::load(const Handle& handle, const Scans::Found& found, const Preloa
   const ReadRange whole{0, Call::buffer().first(state.size)};
   if (block == nullptr) found.object->read({&whole, 1}, call.stop())->finish();
   found.object->require_access(call.stop());
+  // The kernel would wait for a page that another handle is reading, and for ever if this process were killed then.
+  const OpenFile::Held no_other_open_returns(handle.file, call);
+  const NodeState latest = inodes_.state(*handle.node);
+  if (latest.readers + latest.writers > 1 || latest.version != state.version) return;
   preload(handle.node->id, {block != nullptr ? block + found.offset : whole.buffer.data(), state.size});
 }
 
@@ -86,8 +94,10 @@ Handle* Handles::open_current(const NodePtr& node, int flags, const Preload& pre
       scans_.end(call.thread());
     }
   }
-  const std::optional<Entry> entry =
-      found->object ? inodes_.observe_version(folder, name, found->seen) : inodes_.observe(folder, name, found->seen);
+  // A writer must follow what this mount has committed while the gateway was being asked.
+  const std::optional<Entry> entry = found->object && !writes(flags)
+                                         ? inodes_.observe_version(folder, name, found->seen)
+                                         : inodes_.observe(folder, name, found->seen);
   if (!entry) return nullptr;
   Handle* handle = nullptr;
   try {

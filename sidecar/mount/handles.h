@@ -48,7 +48,7 @@ class Handles {
 
   Handle& attach(const NodePtr& node, int flags, Call& call);
   Handle* open_current(const NodePtr& node, int flags, const Preload& preload, Call& call);
-  void load(const Handle& handle, const Scans::Found& found, const Preload& preload, const Call& call) const;
+  void load(const Handle& handle, const Scans::Found& found, const Preload& preload, Call& call) const;
   void abandon(const Retry& retry, Call& call);
 
   const Bucket& bucket_;

@@ -100,13 +100,17 @@ class Mounts::Running {
     while (!workers_.is_idle() && now() < until) std::this_thread::sleep_for(5ms);
     is_stopping_ = true;
     watchdog_.stop_all();
+    for (FileSystem& files : files_) files.locks.end_waits(/*all=*/true);
   }
 
  private:
   void watch() {
     watchdog_.check();
     size_t inodes = 0;
-    for (const FileSystem& files : files_) inodes += files.inodes.count();
+    for (FileSystem& files : files_) {
+      files.locks.end_waits(/*all=*/false);
+      inodes += files.inodes.count();
+    }
     inodes_.Set(static_cast<double>(inodes));
     spooled_.Set(static_cast<double>(budgets_.spool.used()));
   }
@@ -135,10 +139,11 @@ class Mounts::Running {
 
   // The kernel keeps names until it is short of memory, and each has a node here until then.
   void trim() {
+    std::call_once(trimmer_began_, give_up_descriptors);
     auto session = sessions_.begin();
     for (FileSystem& files : files_) {
-      for (const Inodes::Name& name : files.inodes.trim()) {
-        if (!is_stopping_) session->drop_name(name);
+      for (const Inodes::Folder& folder : files.inodes.trim()) {
+        if (!is_stopping_) session->drop_folder(folder);
       }
       ++session;
     }
@@ -150,6 +155,7 @@ class Mounts::Running {
   prometheus::Gauge& inodes_;
   prometheus::Gauge& spooled_;
   std::atomic<bool> is_stopping_ = false;
+  std::once_flag trimmer_began_;
   std::list<FileSystem> files_;
   std::list<Session> sessions_;
   Workers workers_;

@@ -13,6 +13,9 @@ inline constexpr size_t kMaxKeyBytes = 1024;
 
 // Whether what lies between two of a key's slashes can name a file or folder.
 bool is_file_name(std::string_view part);
+
+// TensorBoard knows its event files by this word. They only grow, and both their writers and readers keep them open.
+inline bool is_event_file(std::string_view name) { return name.find("tfevents") != std::string_view::npos; }
 // Throws Failure if no object can have the key.
 void check_key(std::string_view key);
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
+#include "sidecar/mount/names.h"
 #include "sidecar/mount/processes.h"
 #include "sidecar/mount/tree/tree.h"
 
@@ -10,6 +11,7 @@ namespace crowfly::sidecar::mount {
 namespace {
 
 constexpr Instant kLogTime = 5s;
+constexpr uint64_t kComparedBytes = 4096;
 constexpr std::string_view kChangedElsewhere = "another client has changed or removed it since it was opened";
 
 bool is_conflict(const Error& error) {
@@ -73,7 +75,8 @@ void OpenFile::read_base(uint64_t offset, std::span<std::byte> buffer, const Cal
 }
 
 void OpenFile::read(uint64_t offset, size_t length, const Deliver& deliver, const Call& call) {
-  auto held = lock(call);
+  auto held = call.lock(mutex_);
+  if (failure_ != 0 && !lost_only_appends_) throw Failure(failure_);
   const uint64_t size = draft_ ? draft_->size() : inodes_.state(*node_).version.size;
   length = std::min<uint64_t>(length, size - std::min(size, offset));
   if (length == 0) return deliver({});
@@ -96,6 +99,38 @@ void OpenFile::read(uint64_t offset, size_t length, const Deliver& deliver, cons
     held.unlock();
     read(offset, length, deliver, call);
   }
+}
+
+void OpenFile::follow(const Call& call) try {
+  if (inodes_.state(*node_).writers > 0) return;
+  const auto held = call.lock(mutex_);
+  const NodeState old = inodes_.state(*node_);
+  if (failure_ != 0 || old.writers > 0 || old.link == Link::removed) return;
+  std::string key = inodes_.key(*node_);
+  const auto object = std::make_shared<client::OpenObject>(
+      bucket_.context, ObjectRequest{.bucket = bucket_.name, .key = key, .stop = call.stop()});
+  const ObjectInfo& info = object->info();
+  if (info.size <= old.size) return;
+  auto grown = std::make_shared<ReadAhead>(object, budgets_.read_blocks);
+  // Each event has its time and a checksum, so another run's file does not have the same bytes there.
+  std::vector<std::byte> last(std::min(old.size, kComparedBytes));
+  std::vector<std::byte> found(last.size());
+  if (!last.empty()) {
+    base(call)->read_exactly(old.size - last.size(), last, call);
+    grown->read_exactly(old.size - last.size(), found, call);
+  }
+  if (found != last) return;
+  // No writer may commit through it, since the kernel may not learn its new size.
+  inodes_.make_stale(*node_);
+  inodes_.update(*node_, [&info](NodeState& state) {
+    state.version = {info.etag, info.size};
+    state.size = info.size;
+    state.modified = {std::chrono::system_clock::to_time_t(info.last_modified), 0};
+  });
+  base_key_ = std::move(key);
+  base_ = std::move(grown);
+} catch (const Error& error) {
+  if (errno_of(error) != ESTALE && !is_conflict(error)) throw;
 }
 
 void OpenFile::drop_idle_blocks() {
@@ -153,6 +188,7 @@ void OpenFile::end_draft() {
 // The kernel has pages of what is lost, so the name gets a new node.
 Failure OpenFile::lose_draft(int number, std::string_view cause) {
   failure_ = number;
+  lost_only_appends_ = draft_ && draft_->can_append();
   inodes_.make_stale(*node_);
   end_draft();
   inodes_.update(*node_, [](NodeState& state) { state.size = state.version.size; });
@@ -162,9 +198,9 @@ Failure OpenFile::lose_draft(int number, std::string_view cause) {
 
 void OpenFile::add_writer(int flags, Call& call) {
   const auto held = lock(call);
-  ++writers_;
-  // TensorFlow keeps an event file open, and only ever flushes it. TensorBoard knows them by this word.
-  is_log_ |= (flags & O_APPEND) != 0 || inodes_.place(*node_).second.find("tfevents") != std::string::npos;
+  if (writers_++ == 0) is_log_ = outlives_writer_ = false;
+  opener_ = call.thread();
+  is_log_ |= (flags & O_APPEND) != 0 || is_event_file(inodes_.place(*node_).second);
   outlives_writer_ |= is_log_;
   if ((flags & O_CREAT) != 0) {
     is_new_ = true;
@@ -228,10 +264,18 @@ void OpenFile::commit(Call& call, bool may_try_again) {
   if (inodes_.state(*node_).readers > 0) keep_readable(call);
 }
 
+// The kernel says so only after close(2) has returned, which is too late to report an error.
+bool OpenFile::is_last_close(const Call& call) const {
+  if (writers_ != 1 || call.thread() == 0) return false;
+  if (call.thread() != opener_ && process_of(call.thread()) != process_of(opener_)) return false;
+  return !may_have_open(call.thread(), inodes_.place(*node_).second);
+}
+
 void OpenFile::flush(bool was_killed, Call& call) {
   const auto held = lock(call);
   if (!draft_) return;
   if (authors_.empty()) {
+    if (!was_killed && is_last_close(call)) return commit(call);
     // The shell's `>`. A new file of a program's output is mostly wanted however the program ends.
     outlives_writer_ |= is_new_ && !was_killed;
     return;

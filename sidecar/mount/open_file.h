@@ -13,7 +13,8 @@ namespace crowfly::sidecar::mount {
 // committed. Any thread may call it.
 //
 // 1. A commit is conditional on the version that was opened or last committed, unless an open truncated the file.
-// 2. Any failure to change the file loses the draft, and is the error of every later call. So half is never committed.
+// 2. Any failure to change the file loses the draft, and is the error of every later change. So half is never
+//    committed.
 // 3. Its lock is taken before any Claim.
 class OpenFile final : private Draft::Owner {
  public:
@@ -49,7 +50,8 @@ class OpenFile final : private Draft::Owner {
   void flush(bool was_killed, Call& call);
   void sync(Call& call);
 
-  void commit_log(Call& call);  // If it is one, and has waited long enough.
+  void follow(const Call& call);  // Takes in what other clients have appended to an event file.
+  void commit_log(Call& call);    // If it is one, and has waited long enough.
   void drop_idle_blocks();
 
  private:
@@ -62,6 +64,7 @@ class OpenFile final : private Draft::Owner {
   void begin_draft(uint64_t base_size);
   void change(Call& call, const std::function<void()>& step);
   void commit(Call& call, bool may_try_again = false);
+  bool is_last_close(const Call& call) const;
   void end_draft();
   Failure lose_draft(int number, std::string_view cause);
 
@@ -78,8 +81,10 @@ class OpenFile final : private Draft::Owner {
   Instant drafted_at_{};
   std::set<pid_t> authors_;  // The processes that have changed the draft.
   pid_t last_author_ = -1;   // A thread.
+  pid_t opener_ = 0;         // The latest writer's thread.
   unsigned writers_ = 0;
   int failure_ = 0;
+  bool lost_only_appends_ = false;  // So its readers may go on.
   bool is_mapped_ = false;
   bool is_new_ = false;
   bool is_exclusive_ = false;

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include <csignal>
+#include <filesystem>
 #include <fstream>
 
 #include "platform/text.h"
@@ -46,6 +47,28 @@ bool is_dying_of_signal(pid_t thread) {
   const std::string stat = read_of_thread(thread, "stat");
   const int status = static_cast<int>(stat_field(stat, kExitCode));
   return (stat_field(stat, kFlags) & kExiting) != 0 && WIFSIGNALED(status);
+}
+
+// The links are read and never followed, which would be a call on the mount.
+bool may_have_open(pid_t thread, const std::string& name) try {
+  namespace fs = std::filesystem;
+  std::vector<fs::path> left{fmt::format("/proc/{}", thread)};
+  while (!left.empty()) {
+    const fs::path process = std::move(left.back());
+    left.pop_back();
+    std::error_code closed;
+    for (const fs::directory_entry& descriptor : fs::directory_iterator(process / "fd")) {
+      if (read_symlink(descriptor.path(), closed).filename() == name) return true;
+    }
+    for (const fs::directory_entry& task : fs::directory_iterator(process / "task")) {
+      std::ifstream children(task.path() / "children");
+      if (!children) return true;
+      for (std::string child; children >> child;) left.emplace_back("/proc/" + child);
+    }
+  }
+  return false;
+} catch (const std::filesystem::filesystem_error&) {
+  return true;
 }
 
 }  // namespace crowfly::sidecar::mount

@@ -4,6 +4,8 @@
 
 #include <sys/types.h>
 
+#include <string>
+
 namespace crowfly::sidecar::mount {
 
 pid_t process_of(pid_t thread);
@@ -11,5 +13,7 @@ pid_t process_of(pid_t thread);
 bool has_fatal_signal(pid_t thread);
 // Its files are being closed because a signal ended it.
 bool is_dying_of_signal(pid_t thread);
+// Whether its process, or one descended from it, has a descriptor of a file of that name. True if it cannot be told.
+bool may_have_open(pid_t thread, const std::string& name);
 
 }  // namespace crowfly::sidecar::mount

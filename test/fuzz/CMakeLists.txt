@@ -22,6 +22,7 @@ if(CROWFLY_FUZZ)
   parsers(sdk/cli key_file.cpp)
   parsers(sdk/fabric address.cpp block/device_file.cpp block/lane.cpp nvme/ana.cpp nvme/handshake.cpp nvme/identity.cpp
           nvme/wire.cpp tcp/outbox.cpp tcp/tcp_link.cpp)
+  parsers(sidecar/mount names.cpp)
   parsers(target admin_commands.cpp connection.cpp controllers.cpp discovery.cpp flusher.cpp pacer.cpp stream.cpp
           volume.cpp)
 endif()

@@ -1,4 +1,4 @@
-// Sizes, durations and key files, as people type them.
+// Sizes, durations, key files and mounts, as people type them.
 
 #include <optional>
 #include <stdexcept>
@@ -6,6 +6,7 @@
 #include "platform/quantities.h"
 #include "platform/text.h"
 #include "sdk/cli/key_file.h"
+#include "sidecar/mount/mount.h"
 #include "test/fuzz/fuzzer.h"
 
 namespace crowfly::fuzz {
@@ -38,7 +39,15 @@ bool run(std::string_view bytes) {
       require(again.key == file->key && again.objection.empty(), "a key round trips");
     }
   }
-  return size || time || file;
+  const auto point = accepted([&] { return sidecar::mount::MountPoint::parse(text.view()); });
+  if (point) {
+    require(!point->bucket.empty() && !point->folder.empty(), "a mount has a bucket and a folder");
+    require(point->prefix.empty() || point->prefix.ends_with('/'), "a prefix is a folder's");
+    require(bytes.ends_with('=' + point->folder.string()), "the folder is as it was typed");
+    const std::string_view place = bytes.substr(0, bytes.size() - point->folder.string().size() - 1);
+    require(point->url() == place || point->url() == std::string(place) + '/', "and so is the rest, but for a slash");
+  }
+  return size || time || file || point;
 }
 
 Strings seeds() {
@@ -46,13 +55,15 @@ Strings seeds() {
           "4096",
           "1h30m",
           "0.25 s",
+          "s3://models=mnt",
+          "s3://runs/date=2026-01-01=/mnt/a=b",
           std::string(64, 'a') + '\n',
           std::string(42, '_') + 'A',
           std::string(31, 'k') + '\n'};
 }
 
 Strings dictionary() {
-  return {"KiB", "EB", "0x", "min", "ms", "weeks", "18446744073709551615", "\xEF\xBB\xBF", "\r\n"};
+  return {"KiB", "EB", "0x", "min", "ms", "weeks", "s3://", "=/", "18446744073709551615", "\xEF\xBB\xBF", "\r\n"};
 }
 
 }  // namespace crowfly::fuzz

@@ -14,8 +14,9 @@ namespace {
 
 constexpr Call::Kind kQuery = Call::Kind::query;
 constexpr Call::Kind kChange = Call::Kind::change;
-// A node's attributes change only through the kernel. It is names that go out of date.
-constexpr double kAttributeSeconds = 3600;
+
+// Only an event file's attributes change without the kernel. Otherwise it is names that go out of date.
+double attribute_seconds(bool is_followed) { return is_followed ? 1 : 3600; }
 
 FileSystem& file_system_of(fuse_req_t request) { return *static_cast<FileSystem*>(fuse_req_userdata(request)); }
 
@@ -54,7 +55,7 @@ void serve_change(fuse_req_t request, const auto& change) {
 fuse_entry_param for_kernel(const Entry& entry) {
   return {.ino = entry.node->id,
           .attr = entry.attributes,
-          .attr_timeout = kAttributeSeconds,
+          .attr_timeout = attribute_seconds(entry.is_followed),
           .entry_timeout = std::chrono::duration<double>(entry.good_for).count()};
 }
 
@@ -78,6 +79,11 @@ void on_init(void*, fuse_conn_info* connection) {
 void on_lookup(fuse_req_t request, fuse_ino_t parent, const char* text) {
   serve(request, kQuery, [&, name = std::string(text)](FileSystem& files, Call& call) {
     const NodePtr folder = files.inodes.get(parent);
+    if (call.thread() == files.dropping_thread) {
+      const NodePtr known = files.inodes.find(*folder, name);
+      if (!known || known->id == files.dropped_folder) throw Failure(ENOENT);
+      return reply_entry(request, files, files.inodes.refer(known));
+    }
     std::optional<Entry> entry = files.handles.look_up_again(*folder, name, call.thread());
     if (!entry && files.scans.is_scanning(call.thread())) {
       // A scan's opens show whether their folders are still there.
@@ -95,11 +101,16 @@ void on_forget(fuse_req_t request, fuse_ino_t id, uint64_t references) {
 
 void reply_attributes(fuse_req_t request, const FileSystem& files, const Node& node) {
   const struct stat attributes = files.inodes.attributes(node);
-  fuse_reply_attr(request, &attributes, kAttributeSeconds);
+  fuse_reply_attr(request, &attributes, attribute_seconds(is_event_file(files.inodes.place(node).second)));
 }
 
 void on_getattr(fuse_req_t request, fuse_ino_t id, fuse_file_info*) {
-  serve(request, kQuery, [&](FileSystem& files, Call&) { reply_attributes(request, files, *files.inodes.get(id)); });
+  serve(request, kQuery, [&](FileSystem& files, Call& call) {
+    const NodePtr node = files.inodes.get(id);
+    const std::shared_ptr<OpenFile> file = files.inodes.file(*node);
+    if (file && is_event_file(files.inodes.place(*node).second)) file->follow(call);
+    reply_attributes(request, files, *node);
+  });
 }
 
 void truncate_by_name(FileSystem& files, const NodePtr& node, uint64_t size, Call& call) {
@@ -223,7 +234,17 @@ void on_fsync(fuse_req_t request, fuse_ino_t, int, fuse_file_info* info) {
 }
 
 void on_release(fuse_req_t request, fuse_ino_t, fuse_file_info* info) {
-  serve_change(request, [&](FileSystem& files, Call& call) { files.handles.release(handle_of(info), call); });
+  serve_change(request, [&](FileSystem& files, Call& call) {
+    Handle& handle = handle_of(info);
+    files.locks.release(files.inodes.attributes(*handle.node).st_ino, &handle);
+    files.handles.release(handle, call);
+  });
+}
+
+void on_flock(fuse_req_t request, fuse_ino_t, fuse_file_info* info, int operation) {
+  FileSystem& files = file_system_of(request);
+  const Handle& handle = handle_of(info);
+  files.locks.change(files.inodes.attributes(*handle.node).st_ino, &handle, operation, request);
 }
 
 void close_folder(FileSystem& files, const fuse_file_info* info) {
@@ -289,8 +310,8 @@ void on_statfs(fuse_req_t request, fuse_ino_t) {
 
 }  // namespace
 
-// Where there is no answer, the kernel does what is wanted: it keeps locks itself, copies ranges by reads and writes,
-// and says EOPNOTSUPP to extended attributes and fallocate(2).
+// Where there is no answer, the kernel does what is wanted: it keeps fcntl(2)'s locks itself, copies ranges by reads
+// and writes, and says EOPNOTSUPP to extended attributes and fallocate(2).
 const fuse_lowlevel_ops& operations() {
   static const fuse_lowlevel_ops table{
       .init = on_init,
@@ -315,6 +336,7 @@ const fuse_lowlevel_ops& operations() {
       .releasedir = on_releasedir,
       .statfs = on_statfs,
       .create = on_create,
+      .flock = on_flock,
       .readdirplus = on_readdirplus,
   };
   return table;

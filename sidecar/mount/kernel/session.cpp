@@ -4,6 +4,7 @@
 #include <fuse_lowlevel.h>
 #include <linux/fuse.h>
 #include <mntent.h>
+#include <sched.h>
 #include <spawn.h>
 #include <sys/mount.h>
 #include <sys/sysmacros.h>
@@ -14,6 +15,7 @@
 #include <array>
 #include <cstring>
 #include <fstream>
+#include <future>
 
 #include "sidecar/mount/kernel/operations.h"
 
@@ -85,7 +87,12 @@ std::filesystem::path prepare_folder(const std::filesystem::path& folder) {
   return real;
 }
 
-Session::Session(const MountPoint& point, const Options& options, FileSystem& files) : folder_(point.folder) {
+void give_up_descriptors() {
+  if (unshare(CLONE_FILES) == 0) closefrom(STDERR_FILENO + 1);
+}
+
+Session::Session(const MountPoint& point, const Options& options, FileSystem& files)
+    : folder_(point.folder), files_(files) {
   if (access("/dev/fuse", F_OK) != 0) {
     refuse_folder(folder_, "there is no /dev/fuse; run modprobe fuse, or give the container that device");
   }
@@ -127,13 +134,22 @@ void Session::process(std::span<std::byte> request) {
 void Session::widen_read_ahead() const {
   struct stat root{};
   // It returns after the kernel's first request, whose reply sets the same number.
-  if (stat(folder_.c_str(), &root) != 0) refuse_folder(folder_, std::strerror(errno));
+  const auto ask = [&] {
+    give_up_descriptors();
+    if (stat(folder_.c_str(), &root) != 0) refuse_folder(folder_, std::strerror(errno));
+  };
+  std::async(std::launch::async, ask).get();
   std::ofstream(fmt::format("/sys/class/bdi/{}:{}/read_ahead_kb", major(root.st_dev), minor(root.st_dev)))
       << (kBlockBytes >> 10);
 }
 
-void Session::drop_name(const Inodes::Name& name) {
-  fuse_lowlevel_notify_inval_entry(session_, name.folder, name.name.data(), name.name.size());
+// It looks the folder up, and is told that it is gone. A notice to the kernel would wait for the parent's lock with the
+// connection in hand, and so for ever if the process were killed while it had a request in that parent.
+void Session::drop_folder(const Inodes::Folder& folder) const {
+  files_.dropping_thread = gettid();
+  files_.dropped_folder = folder.id;
+  std::error_code gone;
+  std::ignore = symlink_status(folder_ / folder.path, gone);
 }
 
 }  // namespace crowfly::sidecar::mount

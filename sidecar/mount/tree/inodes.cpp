@@ -1,5 +1,6 @@
 #include "sidecar/mount/tree/inodes.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,6 +13,7 @@ namespace {
 
 constexpr uint64_t kNodeBytes = sizeof(Node) + 256;  // With its ETag, and its entries in the maps.
 constexpr size_t kNodesTrimmedAtOnce = 10'000;
+constexpr size_t kFoldersTrimmedAtOnce = 2000;
 constexpr Instant kIdleNodeTime = 250ms;
 
 Instant time_left(const NodeState& state) {
@@ -110,7 +112,7 @@ void Inodes::count_bytes(const Node& node, int sign) {
 Entry Inodes::entry_for(const NodePtr& node, Instant good_for) {
   if (node->references_++ == 0 && nodes_.emplace(node->id, node).second) count_bytes(*node, 1);
   node->referred_at_ = now();
-  return {node, stat_of(node->number_, node->is_folder, node->state_), good_for};
+  return {node, stat_of(node->number_, node->is_folder, node->state_), good_for, is_event_file(node->name_)};
 }
 
 // The result is not linked.
@@ -360,18 +362,24 @@ void Inodes::move(const NodePtr& node, const NodePtr& folder, std::string_view n
   if (!node->is_folder) enter_folder(*node);
 }
 
-Inodes::Opened Inodes::open(NodePtr node, bool is_writer, bool truncates, const MakeFile& make) {
+Inodes::Opened Inodes::open(NodePtr node, bool is_writer, int flags, const MakeFile& make) {
+  const bool truncates = (flags & O_TRUNC) != 0;
+  const bool overwrites = is_writer && (truncates || (flags & O_APPEND) == 0);
   const std::lock_guard lock(mutex_);
   const bool is_nameless = node->state_.link == Link::removed && node->file_;
-  if (truncates && node->state_.link != Link::linked && !is_nameless) {
+  if (is_writer && node->state_.link != Link::linked && !is_nameless) {
     const Node* current = linked(*node->parent_, node->name_);
     if (current != nullptr && current->is_folder) throw Failure(ESTALE);
-    node = current != nullptr ? nodes_.at(current->id) : add(node->parent_, node->name_, /*is_folder=*/false);
-    if (current == nullptr) link(*node);
+    if (current != nullptr) {
+      node = nodes_.at(current->id);
+    } else if (truncates) {
+      node = add(node->parent_, node->name_, /*is_folder=*/false);
+      link(*node);
+    }
   }
-  // An empty file keeps its node, since the kernel's locks are on that.
+  // An empty file keeps its node, since fcntl(2)'s locks are on that.
   if (const NodeState old = node->state_;
-      is_writer && old.link == Link::linked && old.readers > 0 && old.writers == 0 && old.size > 0) {
+      overwrites && old.link == Link::linked && old.readers > 0 && old.writers == 0 && old.size > 0) {
     const uint64_t number = node->number_;
     node = add(node->parent_, node->name_, /*is_folder=*/false);
     node->number_ = number;
@@ -414,7 +422,7 @@ std::vector<std::shared_ptr<OpenFile>> Inodes::written_files() const {
 
 // A closed file's node is simply dropped: the kernel looks its name up before it uses it again, or does so on ESTALE. A
 // folder may be a process's working folder, so only the kernel knows if it can go, and it is asked only if it must be.
-std::vector<Inodes::Name> Inodes::trim() {
+std::vector<Inodes::Folder> Inodes::trim() {
   const std::lock_guard lock(mutex_);
   const auto is_crowded = [this] { return bytes_ > max_bytes_ / 4 * 3; };
   is_trimming_ = is_trimming_ ? is_crowded() : bytes_ >= max_bytes_;
@@ -423,16 +431,17 @@ std::vector<Inodes::Name> Inodes::trim() {
     const auto child = names_.lower_bound({folder.id, ""});
     return child != names_.end() && child->first.first == folder.id;
   };
-  std::vector<Name> folders;
+  std::vector<Folder> folders;
   auto next = nodes_.upper_bound(trimmed_to_);
   for (size_t step = 0; is_trimming_ && is_crowded() && next != nodes_.end() && step < kNodesTrimmedAtOnce; ++step) {
+    if (folders.size() == kFoldersTrimmedAtOnce) break;
     Node& node = *(next++)->second;
     trimmed_to_ = node.id;
     if (node.file_ || now() - node.referred_at_ < kIdleNodeTime) continue;
     if (!node.is_folder) {
       release(node, node.references_);
     } else if (takes_folders && !has_children(node)) {
-      folders.push_back({node.parent_->id, node.name_});
+      folders.push_back({node.id, key_of(*node.parent_).substr(prefix_.size()) + node.name_});
     }
   }
   if (!is_trimming_ || next == nodes_.end()) trimmed_to_ = kRootId;

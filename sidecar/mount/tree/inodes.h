@@ -3,7 +3,7 @@
 // The files and folders that the kernel knows of.
 //
 // 1. A file's node is one version, or what is being written over that. Another version gets another node, so pages
-//    never mix, and a node's attributes change only through the kernel.
+//    never mix, and a node's attributes change only through the kernel. But an open event file grows with its object.
 // 2. A name has at most one linked node.
 // 3. What the gateway said never replaces what was learned later, nor a node with changes that are not committed.
 // 4. A node lives while it has references: the kernel's lookups, and one for each handle. A closed file's may go
@@ -97,6 +97,7 @@ struct Entry {
   NodePtr node;
   struct stat attributes{};
   Instant good_for{};
+  bool is_followed = false;  // It may grow without the kernel.
 };
 
 timespec time_of_day();
@@ -117,9 +118,9 @@ class Inodes {
     std::vector<NodePtr> nodes_;
   };
 
-  struct Name {
-    uint64_t folder = 0;
-    std::string name;
+  struct Folder {
+    uint64_t id = 0;
+    std::string path;  // From the mount's root.
   };
   struct Child {
     std::string name;
@@ -164,14 +165,15 @@ class Inodes {
   void remove(Node& node);
   void move(const NodePtr& node, const NodePtr& folder, std::string_view name);
 
-  // A writer is given a new node if this one has only readers. If it truncates, it is given the name's linked node.
-  Opened open(NodePtr node, bool is_writer, bool truncates, const MakeFile& make);
+  // A writer is given the name's linked node, or a new one if that has only readers and the writer does not just
+  // append. `flags` are open(2)'s.
+  Opened open(NodePtr node, bool is_writer, int flags, const MakeFile& make);
   void close(Node& node, bool is_writer);
   std::shared_ptr<OpenFile> file(const Node& node) const;  // Null unless it is open.
   std::vector<std::shared_ptr<OpenFile>> written_files() const;
 
   // Drops the oldest nodes if the table is full. Returns folders that the kernel should be told to drop.
-  std::vector<Name> trim();
+  std::vector<Folder> trim();
 
  private:
   using Key = std::pair<uint64_t, std::string_view>;

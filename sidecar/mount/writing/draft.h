@@ -26,6 +26,7 @@ class Draft {
 
   uint64_t size() const { return size_; }
   uint64_t kept() const { return kept_; }  // So many bytes are the base's.
+  bool can_append() const { return kept_ > 0 && kept_ == base_size_; }
   bool is_streaming() const { return stream_ != nullptr; }
 
   void write(uint64_t offset, std::span<const std::byte> bytes, Call& call);
@@ -35,7 +36,6 @@ class Draft {
   std::optional<std::string> commit(Call& call);
 
  private:
-  bool can_append() const { return kept_ > 0 && kept_ == base_size_; }
   uint64_t scratch_start() const { return kept_ + (stream_ ? stream_->size() : 0); }
   uint64_t zeros_start() const { return scratch_start() + scratch_.size(); }
 

@@ -16,7 +16,7 @@ import pytest
 from harness.mount import fails, requests, shell
 from harness.objects import KIB, MIB, Bucket, Upload, assert_same, random_bytes
 from harness.process import wait_until
-from harness.tenants import admin
+from harness.tenants import admin, new_key, set_policy, statement
 
 SPOOLED = "crowfly_sidecar_mount_spool_bytes"
 
@@ -89,6 +89,26 @@ def test_the_shell_s_ways_to_make_files(bucket, mount):
     assert shell(script, mount).split() == ["both", "dd", "emptied", "here", "new"]
     expected = {"both": b"a\nb\nc\n", "dd": b"1\n", "emptied": b"", "here": b"", "new": b""}
     wait_until(lambda: {key: bucket.get(key) for key in bucket.keys()} == expected, "all are committed")
+
+
+def test_the_last_close_of_an_empty_file_reports_its_error(gateway, start_mount):
+    bucket = Bucket(new_key(gateway))
+    bucket.put("old", b"old")
+    set_policy(bucket, statement("Deny", "PutObject", f"{bucket.name}/*", who="*"))
+    mount = start_mount(bucket).path
+    assert "Permission denied" in shell("! touch new 2>&1", mount)
+    with fails(errno.EACCES):
+        (mount / "old").write_bytes(b"")
+    assert (os.listdir(mount), (mount / "old").read_bytes()) == (["old"], b"old")
+
+
+def test_a_parent_s_close_commits_nothing_while_its_child_has_yet_to_write(bucket, mount):
+    bucket.put("file", b"old")
+    with open(mount / "file", "wb") as file:
+        child = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=file)
+    assert bucket.get("file") == b"old"
+    child.communicate(b"new")
+    assert bucket.get("file") == b"new"
 
 
 @pytest.mark.parametrize(
@@ -240,6 +260,36 @@ def test_an_open_log_is_read_here_at_once_and_elsewhere_soon(bucket, mount):
         assert bucket.get("log") == b"one\ntwo\n"
 
 
+def test_a_reader_sees_later_appends_on_its_mount_and_outlasts_one_that_fails(bucket, mount):
+    bucket.put("log", b"old\n")
+    with open(mount / "log", "rb", buffering=0) as tail:
+        assert tail.read() == b"old\n"
+        for word in ("one", "two"):
+            shell(f"echo {word} >> log", mount)
+            assert tail.read() == f"{word}\n".encode()
+        admin(bucket.gateway, "set-quota", bucket=bucket.name, quota_bytes=20)
+        with fails(errno.EDQUOT), open(mount / "log", "ab") as file:
+            file.write(bytes(100))
+        os.posix_fadvise(tail.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        assert os.pread(tail.fileno(), 200, 0) == b"old\none\ntwo\n"
+
+
+def test_an_open_event_file_grows_with_another_machine_s_appends_but_is_not_mixed_with_another(bucket, start_mount):
+    here, elsewhere = (start_mount(bucket).path for _ in range(2))
+    names = ["replaced.tfevents", "appended.tfevents"]
+    for name in names:
+        bucket.put(name, b"old")
+    with open(here / names[0], "rb", buffering=0) as replaced, open(here / names[1], "rb", buffering=0) as appended:
+        assert appended.read() == b"old"
+        bucket.put(names[0], b"another run")
+        for event in (b"one", random_bytes(2 * MIB)):
+            with open(elsewhere / names[1], "ab") as file:
+                file.write(event)
+            assert_same(wait_until(appended.read, "the reader has the event"), event)
+            os.listdir(here)
+        assert replaced.read() == b"old"
+
+
 @pytest.mark.parametrize("size", [100, 3 * MIB])
 def test_an_open_file_can_be_renamed_or_removed_or_have_its_folder_renamed(bucket, mount, size):
     data = random_bytes(size)
@@ -277,6 +327,20 @@ def test_hundreds_of_open_writers_stay_within_the_budget(bucket, start_mount):
         assert_same(bucket.get(key), data)
     if "ASAN_OPTIONS" not in os.environ and "TSAN_OPTIONS" not in os.environ:
         assert sidecar.peak_memory() - at_rest < 96 * MIB
+
+
+def test_processes_that_append_at_once_lose_no_line(bucket, mount):
+    shell("for i in 1 2 3 4 5 6; do for j in $(seq 40); do echo $i.$j >> log; done & done; wait", mount)
+    assert sorted(bucket.get("log").decode().split()) == sorted(f"{i}.{j}" for i in range(1, 7) for j in range(1, 41))
+
+
+def test_flock_holds_while_its_file_is_rewritten_and_its_waiters_take_no_threads(bucket, mount):
+    bucket.put("count", b"0")
+    shell("for i in $(seq 24); do flock count sh -c 'echo $(($(cat count) + 1)) > count' & done; wait", mount)
+    assert bucket.get("count") == b"24\n"
+    assert shell(
+        "flock -s count sh -c 'flock -sn count echo shared; flock -w 0.1 count true || echo $?'", mount
+    ).split() == ["shared", "1"]
 
 
 def test_locks_exclude_this_machine_s_processes(mount):
