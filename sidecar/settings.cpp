@@ -138,6 +138,8 @@ std::optional<Settings> read_settings(int argc, char** argv) {
     throw std::runtime_error("give both of --tls-cert and --tls-key, or neither");
   }
   settings.sharing.threads = settings.client.engine_threads;
+  // Peers read a chunk once between them, so parity that is read around a busy device is read as well, not instead.
+  if (settings.sharing.peer_listen) settings.client.hedge_after = std::chrono::seconds(1);
   if (settings.profiles.empty()) settings.profiles.emplace_back();
   return settings;
 }

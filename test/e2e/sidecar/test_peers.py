@@ -11,6 +11,7 @@ import pytest
 from harness.command import Command
 from harness.objects import MIB, assert_same, random_bytes
 from harness.process import suspend, wait_until
+from harness.target import target_flags
 from harness.tenants import admin, new_key
 
 DATA = random_bytes(48 * MIB)
@@ -58,6 +59,15 @@ def test_nodes_that_load_one_object_read_it_from_the_devices_once(nodes, lists_i
     nodes.start(*[nodes.bucket.gateway] * 4, lists_itself=lists_itself).read(0, 1, 2, 3)
     assert len(DATA) <= nodes.total("device") <= len(DATA) + MIB
     assert all(node.read_bytes("peer") > len(DATA) / 3 and node.metric("crowfly_sidecar_peers") == 3 for node in nodes)
+
+
+def test_busy_devices_do_not_make_peers_read_the_parity_as_well(start_gateway, start_target, start_sidecar, work):
+    targets = [start_target("--rate", "25MB", size="128MiB", jbof=jbof) for jbof in "abc"]
+    bucket = Bucket(start_gateway(*target_flags(targets), "--redundancy", "ec:2+1"))
+    bucket.put("big", DATA)
+    nodes = Nodes(bucket, work, start_sidecar).start(*[bucket.gateway] * 4)
+    nodes.read(0, 1, 2, 3)
+    assert nodes.total("device") <= 1.1 * len(DATA)
 
 
 def test_a_dead_peer_is_passed_over_and_is_used_again_when_it_is_back(nodes):
