@@ -100,14 +100,15 @@ class DirectPut {
   Task<bool> take_memory() {
     Memory& memory = services_.write_memory;
     const size_t bytes = std::min<uint64_t>(size_, Memory::kBlockBytes);
-    for (std::optional<Memory::Wait> wait;;) {
-      overhead_ = memory.reserve(services_.write_overhead_bytes, Memory::Claim::need);
-      for (auto& buffer : buffers_) buffer = memory.buffer(bytes, Memory::Claim::need);
+    for (Memory::Wait wait(memory);;) {
+      if (wait.is_near_the_front()) {
+        overhead_ = memory.reserve(services_.write_overhead_bytes, Memory::Claim::need);
+        for (auto& buffer : buffers_) buffer = memory.buffer(bytes, Memory::Claim::need);
+      }
       if (overhead_ && buffers_[0] && buffers_[1]) break;
       overhead_.reset();
       buffers_ = {};
-      if (!wait) wait.emplace(memory);
-      const bool is_worth_it = co_await wait->again(exchange_.stop_token());
+      const bool is_worth_it = co_await wait.again(exchange_.stop_token());
       if (!is_worth_it) co_return false;
     }
     memory.note_progress();

@@ -6,7 +6,8 @@ namespace crowfly::sidecar::s3 {
 namespace {
 
 constexpr std::chrono::milliseconds kWaitStep{5};
-constexpr std::chrono::seconds kLongestWait{10};
+constexpr std::chrono::seconds kLongestWait{25};  // Some clients give up after 30 s.
+constexpr size_t kFrontOfTheLine = 16;
 constexpr std::chrono::seconds kLongestStandstill{2};
 
 }  // namespace
@@ -34,7 +35,22 @@ void Memory::Share::resize(size_t bytes) {
   memory_->free_idle_blocks();
 }
 
-Memory::Wait::Wait(Memory& memory) : memory_(memory), began_(std::chrono::steady_clock::now()) { ++memory_.waiters_; }
+Memory::Wait::Wait(Memory& memory) : memory_(memory), began_(std::chrono::steady_clock::now()) {
+  const std::lock_guard lock(memory_.mutex_);
+  ticket_ = memory_.waiters_.empty() ? 0 : *memory_.waiters_.rbegin() + 1;
+  memory_.waiters_.insert(ticket_);
+}
+
+Memory::Wait::~Wait() {
+  const std::lock_guard lock(memory_.mutex_);
+  memory_.waiters_.erase(ticket_);
+}
+
+bool Memory::Wait::is_near_the_front() const {
+  const std::lock_guard lock(memory_.mutex_);
+  const std::set<uint64_t>& line = memory_.waiters_;
+  return line.size() <= kFrontOfTheLine || ticket_ < *std::next(line.begin(), kFrontOfTheLine);
+}
 
 Task<bool> Memory::Wait::again(const std::stop_token& stop) {
   const auto now = std::chrono::steady_clock::now();
@@ -45,7 +61,7 @@ Task<bool> Memory::Wait::again(const std::stop_token& stop) {
 
 bool Memory::charge(size_t bytes, Claim claim) {
   const size_t quarters = claim == Claim::need ? 4 : claim == Claim::speed ? 3 : 2;
-  if (used_bytes_ + bytes > budget_bytes_ / 4 * quarters || (claim != Claim::need && waiters_ > 0)) return false;
+  if (used_bytes_ + bytes > budget_bytes_ / 4 * quarters || (claim != Claim::need && !waiters_.empty())) return false;
   used_bytes_ += bytes;
   return true;
 }

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <span>
 #include <stop_token>
 #include <vector>
@@ -45,13 +46,16 @@ class Memory {
     explicit Wait(Memory& memory);
     Wait(const Wait&) = delete;
     Wait& operator=(const Wait&) = delete;
-    ~Wait() { --memory_.waiters_; }
+    ~Wait();
 
+    // Only a few are, so that a newcomer cannot take what another has long waited for.
+    bool is_near_the_front() const;
     Task<bool> again(const std::stop_token& stop);  // After a pause. False if it is time to give up.
 
    private:
     Memory& memory_;
     const std::chrono::steady_clock::time_point began_;
+    uint64_t ticket_;
   };
 
   explicit Memory(size_t budget_bytes) : budget_bytes_(budget_bytes) {}
@@ -67,9 +71,9 @@ class Memory {
   void free_idle_blocks();
 
   const size_t budget_bytes_;
-  std::atomic<size_t> waiters_ = 0;
   std::atomic<std::chrono::steady_clock::time_point> last_progress_;
   std::mutex mutex_;
+  std::set<uint64_t> waiters_;  // Their tickets.
   size_t used_bytes_ = 0;
   std::vector<engine::AlignedBytes> idle_blocks_;  // Kept, since fresh pages cost more than a copy does.
 };
