@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 pytest.register_assert_rewrite("harness")
@@ -35,6 +37,8 @@ def pytest_collection_modifyitems(config, items):
 
     def is_wanted(item):
         if ON_POSTGRES and item.get_closest_marker("sqlite_only"):
+            return False
+        if item.get_closest_marker("needs_root") and os.geteuid() != 0 and os.environ.get("CI") != "true":
             return False
         return is_in_part(item.nodeid.partition("[")[0], patterns)
 

@@ -10,7 +10,7 @@ import pytest
 
 from harness.direct import BLOCK, blocks_for, shard_bytes
 from harness.objects import KIB, MIB, Bucket, Upload, assert_same, random_bytes
-from harness.pool import PATHS
+from harness.pool import PATHS, devices_of
 from harness.process import PATIENCE_S, StartRefused, suspend, wait_until
 from harness.versions import set_versioning
 
@@ -218,6 +218,36 @@ def test_raising_a_buckets_redundancy_protects_all_that_it_holds_and_no_other_bu
     pool.stored |= {f"many/{number:03}": b"x" for number in range(300)}
     pool.assert_sound()
     assert_same(bucket.get("versioned", VersionId=old), b"".join(parts))
+
+
+def test_an_object_that_is_renamed_to_where_the_pass_has_been_is_raised_too(start_pool):
+    pool = start_pool("abc", "--redundancy", "none", "--repair-rate", "1MiB")
+    bucket = pool.bucket
+    pool.put("z", 70 * KIB)
+    with ThreadPoolExecutor(8) as threads:  # More than one batch of the pass, which its rate holds up.
+        list(threads.map(lambda number: bucket.put(f"many/{number:03}", bytes(8 * KIB)), range(260)))
+    pool.crowfly("admin", "redundancy", bucket.uri(), "survive:1")
+    wait_until(lambda: pool.repair()["rewritten_bytes"] > 0, "the pass has begun")
+    bucket.rename_object(Key="a", RenameSource=f"/{bucket.name}/z")
+    pool.stored = {"a": pool.stored["z"]}
+    wait_until_raised(pool)
+    pool.kill(devices_of(pool.segments()[0])[0])
+    pool.assert_sound()
+
+
+def test_each_piece_of_an_appended_object_is_rebuilt(start_pool):
+    pool = start_pool("abcd", "--redundancy", "ec:2+1", *AT_ONCE)
+    data = b""
+    for size in [3 * MIB + 1, 5, 70 * KIB, 2 * MIB, 1, 4 * MIB]:
+        pool.bucket.put("log", more := random_bytes(size), WriteOffsetBytes=len(data))
+        data += more
+    lost = devices_of(pool.segments("log")[0])[0]
+    pool.kill(lost)
+    pool.bucket.put("log", b"during the repair", WriteOffsetBytes=len(data))
+    pool.stored["log"] = data + b"during the repair"
+    wait_until_off(pool, lost)
+    pool.kill(min(pool.devices_in_use()))
+    pool.assert_sound()
 
 
 def test_a_copy_has_its_buckets_redundancy_when_it_is_acknowledged_and_outlives_its_source(start_pool):

@@ -2,14 +2,17 @@
 
 import json
 import os
+import shutil
 import signal
+import subprocess
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness.command import Command
 from harness.objects import KIB, MIB, Bucket, assert_same, random_bytes
-from harness.process import StartRefused, suspend, wait_until
+from harness.process import PATIENCE_S, StartRefused, program, suspend, wait_until
 from harness.tenants import admin, new_key
 
 DATA = random_bytes(20 * MIB + 4097)
@@ -161,6 +164,41 @@ def test_a_socket_at_a_path_survives_a_kill_and_is_not_taken_from_a_live_sidecar
     assert served(sidecar) >= len(DATA)
     sidecar.stop()
     assert not (work / "s").exists()
+
+
+def cat_as_nobody(key, uri, **variables):
+    with tempfile.TemporaryDirectory() as folder:  # The build's may be closed to others.
+        os.chmod(folder, 0o755)
+        os.chmod(command := shutil.copy(program("crowfly"), folder), 0o755)
+        settings = [
+            f"{name}={value}" for name, value in (key.client_environment() | {"HOME": folder} | variables).items()
+        ]
+        become = ["sudo", "-n"] * (os.geteuid() != 0) + ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+        words = [*become, "env", "-i", *settings, command, "cat", uri, "--path", "direct"]
+        return subprocess.run(words, cwd=folder, capture_output=True, timeout=PATIENCE_S, check=False)
+
+
+@pytest.mark.needs_root
+def test_another_user_has_the_cache_only_if_allowed_and_under_its_own_key(stored, start_sidecar):
+    key = new_key(stored.gateway, direct="read")
+    own = Bucket(key)
+    own.put("big", DATA)
+    closed = start_sidecar(stored.gateway)
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        at_path = start_sidecar(stored.gateway, "--socket", path := f"{folder}/s")
+        os.chmod(path, 0o666)  # So that the sidecar refuses, and not the file system.
+        for variables in ({}, {"CROWFLY_SIDECAR_SOCKET": path}):
+            assert_same(cat_as_nobody(key, own.uri("big"), **variables).stdout, DATA)
+        assert served(closed) == served(at_path) == 0
+        assert at_path.metric("crowfly_sidecar_refused_connections_total") > 0
+
+    shared = start_sidecar(stored.gateway, "--socket-allow-other")
+    assert_same(cat_as_nobody(key, own.uri("big")).stdout, DATA)
+    assert served(shared) >= len(DATA)
+    assert_same(cat_as_nobody(stored.gateway, stored.uri("big")).stdout, DATA)
+    denied = cat_as_nobody(key, stored.uri("big"))
+    assert denied.stdout == b"" and b"Denied" in denied.stderr
 
 
 def test_it_starts_before_the_gateway(stored, start_sidecar, work):
