@@ -1,6 +1,8 @@
 #include "gateway/api/callers.h"
 
 #include "gateway/api/authority.h"
+#include "http/auth/countersignature.h"
+#include "protocol/data/messages.h"
 
 namespace crowfly::gateway::api {
 namespace {
@@ -63,7 +65,11 @@ Task<> identify(Call& call, const http::Target& target) {
   co_await find_caller(call, *access_key, call.headers);
   const std::string_view bucket_in_host = call.bucket_is_in_host ? call.bucket : std::string_view();
   prove(call, [&](const sigv4::AccessKey& key) {
-    return http::authenticate(request, target, bucket_in_host, key, platform::now());
+    http::Signature signature = http::authenticate(request, target, bucket_in_host, key, platform::now());
+    const auto given = signature.presigned ? call.header(http::kCountersignatureHeader) : std::nullopt;
+    if (given && platform::same_secret(*given, http::countersign(key.secret, signature)))
+      signature.signed_headers.append(";").append(protocol::kLayoutHeader);
+    return signature;
   });
 }
 

@@ -139,7 +139,7 @@ Signature authenticate_v2(const Request& request, const Target& target, std::str
                                   : v2_claim_in_header(authorization.substr(sizeof "AWS"), request.headers, now);
   const Vintage vintage = verify(claim, request, target, bucket_in_host, key);
 
-  Signature signature{.access_key = key.id, .presigned = presigned};
+  Signature signature{.access_key = key.id, .presigned = presigned, .value = std::string(claim.signature)};
   if (!presigned) signature.time = check_request_time(request.headers, now);
   const auto payload_hash = presigned ? std::nullopt : find(request.headers, "x-amz-content-sha256");
   signature.payload_hash = payload_hash.value_or(sigv4::kUnsignedPayload);

@@ -5,6 +5,7 @@
 
 #include <deque>
 
+#include "http/auth/countersignature.h"
 #include "platform/text.h"
 #include "sdk/client/direct/protocol.h"
 #include "sidecar/s3/blocking.h"
@@ -19,12 +20,13 @@ constexpr size_t kMaxReadsInFlight = 6;
 // An object with a longer layout is read through one window after another.
 constexpr size_t kMaxLayoutBytes = 256 << 10;
 constexpr std::string_view kRangeHeader = "x-crowfly-range";
+constexpr std::string_view kCustomerKeyPrefix = "x-amz-server-side-encryption-customer-";
 
 struct ShortOfMemory : std::runtime_error {
   ShortOfMemory() : std::runtime_error("other clients hold all the buffers") {}
 };
 
-// One more header must not take a request over the gateway's limits, or change what its signature means.
+// The added headers must not take a request over the gateway's limits, or change what its signature means.
 bool may_ask_for_layout(const http::Request& request, const Caller& caller) {
   size_t bytes = request.target.size();
   for (const auto& [name, value] : request.headers) {
@@ -32,8 +34,8 @@ bool may_ask_for_layout(const http::Request& request, const Caller& caller) {
     bytes += name.size() + value.size();
   }
   return bytes < (24 << 10) && request.headers.size() + caller.target.query.size() < 400 && !request.chunked &&
-         request.content_length.value_or(0) == 0 && !caller.signature.presigned &&
-         !caller.signature.covers(protocol::kLayoutHeader);
+         request.content_length.value_or(0) == 0 && !caller.signature.covers(protocol::kLayoutHeader) &&
+         !caller.signature.covers(http::kCountersignatureHeader);
 }
 
 std::string version_in(const ReplyHead& head) {
@@ -133,7 +135,11 @@ class Download {
     client::Headers headers{{"range", fmt::format("bytes={}-{}", next_, window_end_ - 1)}, {"if-match", etag_}};
     if (is_direct_) headers.emplace(protocol::kLayoutHeader, protocol::kProtocolVersion);
     for (const auto& [name, value] : exchange_.request().headers) {
-      if (name.starts_with("x-amz-server-side-encryption-customer-") || name == "user-agent" || name == "referer")
+      if (name.starts_with(kCustomerKeyPrefix) || name == "user-agent" || name == "referer")
+        headers.emplace(name, value);
+    }
+    for (const auto& [given, value] : caller_.target.query) {
+      if (const std::string name = platform::lower_case(given); name.starts_with(kCustomerKeyPrefix))
         headers.emplace(name, value);
     }
     http::Fields query;
@@ -260,8 +266,11 @@ class Download {
       const std::span<std::byte> room = buffer->bytes();
       const auto bytes = room.first(left <= room.size() ? left : room.size() - from % layout::kChunkBytes);
       Future<> done;
-      context_.devices.engine().read({leased, &leased->reply.layout}, from, bytes, done.when_done(),
-                                     exchange_.stop_token());
+      const engine::Read read{.layout = &leased->reply.layout,
+                              .offset = from,
+                              .destination = bytes,
+                              .cache = context_.devices.cache({})};  // The sidecar's own, so this does not block.
+      context_.devices.engine().read({&read, 1}, leased, done.when_done(), exchange_.stop_token());
       reads.push_back({std::move(*buffer), bytes, done});
       from += bytes.size();
     }
@@ -318,6 +327,10 @@ Task<bool> get_directly(Services& services, http::Exchange& exchange, const Call
   // The gateway ignores this header unless the request is a GetObject, which only it can tell for sure.
   http::Fields more;
   more.emplace_back(protocol::kLayoutHeader, protocol::kProtocolVersion);
+  if (caller.signature.presigned) {
+    more.emplace_back(http::kCountersignatureHeader,
+                      http::countersign(caller.key->credentials.secret_key, caller.signature));
+  }
   const Outgoing outgoing = unchanged(services, exchange, std::move(more));
   const layout::Instant asked_at = context.clock->now();
   std::unique_ptr<GatewayExchange> reply = co_await services.gateways.start(outgoing);

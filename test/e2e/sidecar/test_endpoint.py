@@ -1,9 +1,10 @@
 """The local S3 endpoint: what goes direct, and that nothing else changes."""
 
+import hmac
 import io
 import json
 from datetime import UTC, datetime, timedelta
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
@@ -53,10 +54,18 @@ def answer(reply):
     return reply.status, headers, body
 
 
+def presign(server, operation, version="s3v4", **names):
+    return urlsplit(server.new_s3(signature_version=version).generate_presigned_url(operation, names))
+
+
+def use(server, url, method="GET", body=b"", headers=None):
+    headers = {"host": url.netloc, "content-length": len(body)} | (headers or {})
+    fields = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+    return server.send(f"{method} {url.path}?{url.query} HTTP/1.1\r\n{fields}\r\n".encode() + body)
+
+
 def presigned(server, operation, method, body=b"", **names):
-    url = urlsplit(server.new_s3(signature_version="s3v4").generate_presigned_url(operation, names))
-    head = f"{method} {url.path}?{url.query} HTTP/1.1\r\nHost: {url.netloc}\r\nContent-Length: {len(body)}\r\n\r\n"
-    return server.send(head.encode() + body)
+    return use(server, presign(server, operation, **names), method, body)
 
 
 def test_writes_of_a_mebibyte_and_all_reads_go_direct(gateway, near):
@@ -182,14 +191,60 @@ def test_a_presigned_url_gains_nothing_from_the_sidecars_signature(gateway, star
     near = Bucket(through(start_sidecar(key, *LISTEN)))
     names, payload = {"Bucket": near.name, "Key": "key"}, Payload(gateway)
     assert presigned(near.gateway, "put_object", "PUT", DATA, **names).status == 200
-    assert payload == 0
     assert_same(presigned(near.gateway, "get_object", "GET", **names).body, DATA)
+    assert payload == 0
 
     in_query = {"StringEquals": {"s3:authType": "REST-QUERY-STRING"}}
     set_policy(near, statement("Deny", ["GetObject", "PutObject"], f"{near.name}/*", "*", Condition=in_query))
     assert presigned(near.gateway, "put_object", "PUT", DATA, **names).error == (403, "AccessDenied")
     assert presigned(near.gateway, "get_object", "GET", **names).error == (403, "AccessDenied")
     assert_same(near.get("key"), DATA)
+
+
+@pytest.mark.parametrize("version", ["s3v4", "s3"])
+def test_a_presigned_download_goes_direct_and_its_holder_gets_no_layout(gateway, bucket, near, version):
+    bucket.put("key", DATA, CacheControl="max-age=5")
+    url, other = (presign(near.gateway, "get_object", version, Bucket=bucket.name, Key=key) for key in ("key", "other"))
+    for headers in ({}, {"range": "bytes=7-70000"}):
+        expected, payload = answer(use(gateway, url, headers=headers)), Payload(gateway)
+        assert (answer(use(near.gateway, url, headers=headers)), payload) == (expected, 0)
+
+    def asking(secret, of):
+        [signature] = parse_qs(of.query)["X-Amz-Signature" if version == "s3v4" else "Signature"]
+        mark = hmac.new(secret.encode(), f"x-crowfly-layout\n{signature}".encode(), "sha256").hexdigest()
+        return {"x-crowfly-layout": "1", "x-crowfly-countersignature": mark}
+
+    assert "x-crowfly-layout" in use(gateway, url, headers=asking(gateway.secret_key, url)).headers
+    for headers in ({"x-crowfly-layout": "1"}, asking("x" * 40, url), asking(gateway.secret_key, other)):
+        for server in (gateway, near.gateway):
+            reply = use(server, url, headers=headers)
+            assert reply.body == DATA and "x-crowfly-layout" not in reply.headers
+
+
+def test_a_second_download_comes_from_the_cache(sidecar, near):
+    near.put("key", DATA)
+    near.get("key")
+    before = {source: sidecar.read_bytes(source) for source in ("device", "memory")}
+    assert_same(near.get("key"), DATA)
+    assert sidecar.read_bytes("device") == before["device"]
+    assert sidecar.read_bytes("memory") >= before["memory"] + len(DATA)
+
+
+def test_an_encrypted_append_goes_direct(start_gateway, start_sidecar):
+    gateway, mark = start_gateway("--embedded-size", "64MiB", tls=True), b"must never reach a device. " * 40_000
+    bucket = Bucket(gateway)
+    near = seen_by(through(start_sidecar(gateway, *LISTEN)), bucket)
+    for key, asked, unlocking in [
+        ("managed", {"ServerSideEncryption": "AES256"}, {}),
+        ("own", CUSTOMER_KEY, CUSTOMER_KEY),
+    ]:
+        bucket.put(key, b"head", **asked)
+        payload = Payload(gateway)
+        near.put(key, mark, WriteOffsetBytes=4, **unlocking)
+        assert_same(near.get(key, **unlocking), b"head" + mark)
+        assert payload == 0
+        assert_same(bucket.get(key, **unlocking), b"head" + mark)
+    assert mark[:100] not in gateway.device_file.read_bytes()
 
 
 def test_each_held_key_goes_direct_with_its_own_rights_until_it_is_revoked(gateway, start_sidecar, tmp_path):
