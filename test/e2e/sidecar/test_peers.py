@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness.command import Command
-from harness.objects import MIB, assert_same, random_bytes
+from harness.objects import MIB, Bucket, assert_same, random_bytes
 from harness.process import suspend, wait_until
 from harness.target import target_flags
 from harness.tenants import admin, new_key
