@@ -2,6 +2,7 @@
 
 #include <fuse_lowlevel.h>
 #include <prometheus/counter.h>
+#include <unistd.h>
 
 #include <cstdio>
 
@@ -110,6 +111,14 @@ void on_getattr(fuse_req_t request, fuse_ino_t id, fuse_file_info*) {
     const std::shared_ptr<OpenFile> file = files.inodes.file(*node);
     if (file && is_event_file(files.inodes.place(*node).second)) file->follow(call);
     reply_attributes(request, files, *node);
+  });
+}
+
+// Modes are not enforced, but this is how chdir(2) is heard of.
+void on_access(fuse_req_t request, fuse_ino_t id, int wanted) {
+  serve(request, kQuery, [&](FileSystem& files, Call&) {
+    if (const NodePtr node = files.inodes.get(id); node->is_folder && wanted == X_OK) files.inodes.note_entered(*node);
+    fuse_reply_err(request, 0);
   });
 }
 
@@ -335,6 +344,7 @@ const fuse_lowlevel_ops& operations() {
       .opendir = on_opendir,
       .releasedir = on_releasedir,
       .statfs = on_statfs,
+      .access = on_access,
       .create = on_create,
       .flock = on_flock,
       .readdirplus = on_readdirplus,

@@ -14,6 +14,8 @@ namespace {
 constexpr uint64_t kNodeBytes = sizeof(Node) + 256;  // With its ETag, and its entries in the maps.
 constexpr size_t kNodesTrimmedAtOnce = 10'000;
 constexpr size_t kFoldersTrimmedAtOnce = 2000;
+// getcwd(3) fails in a folder that the kernel has been told to drop, until its name is used again.
+constexpr size_t kEnteredFoldersKept = 1000;
 constexpr Instant kIdleNodeTime = 250ms;
 
 Instant time_left(const NodeState& state) {
@@ -326,6 +328,13 @@ void Inodes::enter_folder(Node& file) {
   }
 }
 
+void Inodes::note_entered(const Node& folder) {
+  const std::lock_guard lock(mutex_);
+  std::erase(entered_, folder.id);
+  entered_.push_back(folder.id);
+  if (entered_.size() > kEnteredFoldersKept) entered_.erase(entered_.begin());
+}
+
 void Inodes::make_stale(Node& node) {
   const std::lock_guard lock(mutex_);
   unlink(node, Link::stale);
@@ -440,7 +449,7 @@ std::vector<Inodes::Folder> Inodes::trim() {
     if (node.file_ || now() - node.referred_at_ < kIdleNodeTime) continue;
     if (!node.is_folder) {
       release(node, node.references_);
-    } else if (takes_folders && !has_children(node)) {
+    } else if (takes_folders && !has_children(node) && std::ranges::count(entered_, node.id) == 0) {
       folders.push_back({node.id, key_of(*node.parent_).substr(prefix_.size()) + node.name_});
     }
   }

@@ -161,6 +161,7 @@ class Inodes {
   Entry create(const NodePtr& folder, std::string_view name, bool is_folder, mode_t mode);
   void update(Node& node, const std::function<void(NodeState&)>& change);
   void record_commit(Node& node, Version version);
+  void note_entered(const Node& folder);  // It may now be a process's working folder.
   void make_stale(Node& node);
   void remove(Node& node);
   void move(const NodePtr& node, const NodePtr& folder, std::string_view name);
@@ -204,6 +205,7 @@ class Inodes {
   std::set<Key> kept_;                       // Of names_, those that are kept.
   std::map<uint64_t, uint64_t> taken_away_;  // Numbers that have left their names, with their nodes' ids.
   std::vector<const Node*> claimed_;
+  std::vector<uint64_t> entered_;  // The latest last.
   uint64_t next_id_ = kRootId;
   uint64_t bytes_ = 0;
   uint64_t folder_bytes_ = 0;  // Of those.

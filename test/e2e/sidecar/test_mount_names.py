@@ -3,8 +3,9 @@
 import ctypes
 import errno
 import os
-import subprocess
 import shutil
+import subprocess
+import sys
 
 from harness.mount import contents, fails, put_all, shell
 from harness.objects import MIB, Bucket, assert_same, random_bytes
@@ -79,14 +80,17 @@ def test_large_folders_list_in_bounded_memory_and_rename_up_to_the_limit(start_g
 
 def test_idle_folders_are_forgotten_but_not_one_that_is_in_use(bucket, start_mount, tmp_path):
     put_all(bucket, {f"many/{number:04}/file": b"" for number in range(1500)})
-    # Twenty mounts share the table, so that a share is about 1,300 names.
-    others = [f"--mount={bucket.uri()}={tmp_path / str(n)}" for n in range(19) if not (tmp_path / str(n)).mkdir()]
+    # Forty mounts share the table, so that a share is about 750 names.
+    others = [f"--mount={bucket.uri()}={tmp_path / str(n)}" for n in range(39) if not (tmp_path / str(n)).mkdir()]
     sidecar = start_mount(bucket, *others)
     folder = sidecar.path / "many/0000"
     shell_in_it = subprocess.Popen(["sh"], cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     assert sum(path.is_dir() for path in folder.parent.iterdir()) == 1500
-    wait_until(lambda: 20 < sidecar.metric("crowfly_sidecar_mount_inodes") < 1300, "some are dropped")
-    assert shell_in_it.communicate("ls; env pwd -P")[0].split() == ["file", str(folder)]
+    wait_until(lambda: 100 < sidecar.metric("crowfly_sidecar_mount_inodes") < 900, "some are dropped")
+    assert shell_in_it.communicate(f"ls; {sys.executable} -c 'import os; print(os.getcwd())'")[0].split() == [
+        "file",
+        str(folder),
+    ]
 
 
 def test_a_folder_can_be_read_again_from_its_start(bucket, mount):

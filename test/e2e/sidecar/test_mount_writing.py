@@ -88,7 +88,7 @@ def test_the_shell_s_ways_to_make_files(bucket, mount):
     """
     assert shell(script, mount).split() == ["both", "dd", "emptied", "here", "new"]
     expected = {"both": b"a\nb\nc\n", "dd": b"1\n", "emptied": b"", "here": b"", "new": b""}
-    wait_until(lambda: {key: bucket.get(key) for key in bucket.keys()} == expected, "all are committed")
+    assert {key: bucket.get(key) for key in bucket.keys()} == expected
 
 
 def test_the_last_close_of_an_empty_file_reports_its_error(gateway, start_mount):
@@ -330,8 +330,8 @@ def test_hundreds_of_open_writers_stay_within_the_budget(bucket, start_mount):
 
 
 def test_processes_that_append_at_once_lose_no_line(bucket, mount):
-    shell("for i in 1 2 3 4 5 6; do for j in $(seq 40); do echo $i.$j >> log; done & done; wait", mount)
-    assert sorted(bucket.get("log").decode().split()) == sorted(f"{i}.{j}" for i in range(1, 7) for j in range(1, 41))
+    shell("for i in 1 2 3; do for j in $(seq 150); do echo $i.$j >> log; done & done; wait", mount)
+    assert sorted(bucket.get("log").decode().split()) == sorted(f"{i}.{j}" for i in (1, 2, 3) for j in range(1, 151))
 
 
 def test_flock_holds_while_its_file_is_rewritten_and_its_waiters_take_no_threads(bucket, mount):
