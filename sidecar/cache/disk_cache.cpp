@@ -27,7 +27,7 @@ uint64_t slot_checksum(const ChunkKey& key, std::span<const std::byte> bytes) {
   return layout::crc64nvme(bytes, key.hash());
 }
 
-const std::filesystem::path& made(const std::filesystem::path& folder) {
+std::filesystem::path made(const std::filesystem::path& folder) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) platform::throw_system_error("cannot make the cache's folder " + folder.string(), error.value());

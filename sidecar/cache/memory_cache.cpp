@@ -115,7 +115,7 @@ void MemoryCache::evict_one() {
 }
 
 bool MemoryCache::take_pages(Entry& entry) {
-  const size_t count = entry.key.bytes / kBlockBytes;
+  const auto count = static_cast<uint8_t>(entry.key.bytes / kBlockBytes);
   const std::lock_guard lock(pages_mutex_);
   if (free_pages_.size() + arena_.size() / kBlockBytes - touched_pages_ < count) return false;
   for (; entry.page_count < count; ++entry.page_count) {

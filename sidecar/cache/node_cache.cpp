@@ -85,7 +85,9 @@ void NodeCache::start(const JobPtr& job, Entries wanted) {
   Entries missing;
   std::unique_lock lock(mutex_);
   for (size_t entry = 0; entry < job->entries; ++entry) {
-    if (!wanted[entry] || (hits[entry] = memory_.find(job->key(entry)))) continue;
+    if (!wanted[entry]) continue;
+    hits[entry] = memory_.find(job->key(entry));
+    if (hits[entry]) continue;
     const auto [flight, is_new] = flights_.try_emplace(job->key(entry), Flight{job.get()});
     if (!is_new && job->may_wait_for(*flight->second.leader) && !job->read.stop.stop_requested()) {
       flight->second.waiters.push_back({job, entry});

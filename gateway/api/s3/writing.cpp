@@ -69,7 +69,8 @@ Task<> receive(Call& call, const S3Services& services, Destination destination, 
   if (joinable && !payload.has_checksum()) required = joinable;
   payload.compute_for_storage(required);
   if (call.checked_put != nullptr) {
-    *call.checked_put = {destination.bucket, destination.key, destination.upload_id, destination.part_number};
+    const std::string& bucket = destination.bucket;
+    *call.checked_put = {bucket, destination.key, destination.upload_id, destination.part_number};
     if (required) call.checked_put->checksum_algorithm = name(*required);
     co_return;
   }

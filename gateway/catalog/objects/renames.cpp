@@ -101,7 +101,8 @@ struct RenameObjects {
     db.finish_prefetching();
     size_t pieces = 0;
     for (const Object& object : objects) {
-      if ((pieces += db.under(kPieces, object.row).size()) <= kMaxPieces) continue;
+      pieces += db.under(kPieces, object.row).size();
+      if (pieces <= kMaxPieces) continue;
       throw Error(Code::too_many_parts,
                   "The objects that these renames copy or replace have over 30,000 parts; rename fewer at once.");
     }
