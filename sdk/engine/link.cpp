@@ -58,12 +58,15 @@ std::exception_ptr Link::error(Fault fault, const std::string& cause) const {
 
 void Link::retarget(const layout::ClusterId& cluster, const protocol::Device& device) {
   if (cluster == cluster_ && device == device_) return;
+  // A new access key brings a new host NQN, which only the next connection needs. Writes go on over this one.
+  device_.host_nqn = device.host_nqn;
+  const bool has_moved = cluster != cluster_ || device != device_;
   cluster_ = cluster;
   device_ = device;
   ++revision_;
   next_dial_ = {};
   down_ = nullptr;
-  disconnect("the gateway changed the paths to it");
+  if (has_moved) disconnect("the gateway changed the paths to it");
   worker_.schedule(*this);
 }
 

@@ -17,6 +17,10 @@ constexpr milliseconds kKeyPatience{5'000};
 std::vector<PoolAccess::PoolPtr> ask_for_pools(client::Context& context, const std::stop_token& stop) {
   const client::RetryOptions retry{stop, 1, kKeyPatience};
   const protocol::PoolKeyList list = client::fetch_pool_keys(context.service, retry);
+  // An embedded device admits a host NQN only while the access key that it was given to is good, and keys rotate.
+  const auto known = context.devices.list(retry);
+  if (std::ranges::any_of(known->devices, [](const protocol::Device& one) { return !one.host_nqn.empty(); }))
+    context.devices.changed_since(known, retry);
   std::vector<PoolAccess::PoolPtr> pools;
   for (const protocol::PoolKeys& keys : list.pools) {
     // Others' reads bring no layouts, from which a client would learn that the devices have changed.

@@ -26,11 +26,11 @@ std::vector<std::string> fabric_paths(const std::vector<std::string>& paths) {
   return usable;
 }
 
-// Host NQNs are left out: a gateway may sign a new one for each request, and taking it would break every channel.
 bool is_same(const protocol::DeviceList& a, const protocol::DeviceList& b) {
   return a.cluster == b.cluster &&
          std::ranges::equal(a.devices, b.devices, [](const protocol::Device& left, const protocol::Device& right) {
-           return left.id == right.id && left.blocks == right.blocks && left.paths == right.paths;
+           return left.id == right.id && left.blocks == right.blocks && left.paths == right.paths &&
+                  left.host_nqn == right.host_nqn;
          });
 }
 

@@ -367,3 +367,26 @@ def test_a_rotated_key_is_followed(gateway, start_sidecar, tmp_path):
     new = issue(timedelta(hours=1))
     wait_until(lambda: is_direct(new), "the sidecar has the new key")
     assert not is_direct(old)
+
+
+def test_the_direct_path_outlives_the_key_that_it_began_with(start_gateway, start_sidecar, tmp_path):
+    """The embedded device knows a client by a name that is good only while that key is."""
+    gateway, file = start_gateway(), tmp_path / "key.json"
+    old, new = (new_key(gateway, direct="write") for _ in range(2))
+
+    def issue(key, life):
+        document = {"Version": 1, "AccessKeyId": key.access_key, "SecretAccessKey": key.secret_key}
+        file.write_text(json.dumps(document | {"Expiration": (datetime.now(UTC) + life).isoformat()}))
+
+    (tmp_path / "config").write_text(f"[profile job]\ncredential_process = /bin/cat {file}\n")
+    issue(old, timedelta(seconds=3))
+    sidecar = start_sidecar(gateway, *LISTEN, "--profile", "job", variables={"AWS_CONFIG_FILE": f"{tmp_path}/config"})
+    issue(new, timedelta(hours=1))
+    near = Bucket(through(sidecar, new))
+    near.put("empty", b"")  # Reading it opens no connection, which would outlast the key.
+    requests = {"name": "crowfly_sidecar_s3_requests_total", "path": "direct"}
+    wait_until(lambda: near.get("empty") == b"" and sidecar.metric(**requests), "the sidecar has the new key")
+    admin(gateway, "delete-key", access_key=old.access_key)
+    near.put("key", DATA)
+    assert_same(near.get("key"), DATA)
+    assert gateway.payload_bytes() == 0
