@@ -17,6 +17,16 @@ def test_children_forked_under_load_work_and_leave_their_parent_unharmed(either_
     assert (ended.returncode, ended.stderr) == (0, "")
 
 
+@pytest.mark.release_build
+def test_children_forked_under_load_share_a_sidecar_with_their_parent(start_gateway, start_sidecar):
+    gateway = start_gateway()
+    sidecar = start_sidecar(gateway)
+    command = [program("crowfly-fork-driver"), Bucket(gateway).name, "10", "sidecar"]
+    ended = subprocess.run(command, env=gateway.client_environment(), capture_output=True, text=True, check=False)
+    assert (ended.returncode, ended.stderr) == (0, "")
+    assert sidecar.metric("crowfly_sidecar_served_bytes_total", to="sdk") > 0
+
+
 def test_the_sdk_starts_without_the_rdma_and_nvme_libraries():
     needed = subprocess.run(["ldd", program("crowfly-fork-driver")], capture_output=True, text=True, check=True).stdout
     assert "libcrowfly.so" in needed

@@ -107,7 +107,7 @@ void run(const Job& job, int children) {
 
 int main(int count, char** words) {
   must("crowfly-fork-driver", [&] {
-    require(count == 4, "give a bucket, a number of children, and rdma or tcp");
+    require(count == 4, "give a bucket, a number of children, and rdma, tcp or sidecar");
     Job job{words[1], words[3]};
     for (size_t at = 0; at < job.bytes.size(); ++at) job.bytes[at] = static_cast<std::byte>(at % 251);
     run(job, std::stoi(words[2]));
