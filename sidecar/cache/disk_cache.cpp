@@ -87,6 +87,9 @@ DiskCache::DiskCache(const std::filesystem::path& folder, std::optional<uint64_t
   if (!S_ISREG(status.st_mode) || status.st_uid != geteuid() || (status.st_mode & (S_IRWXG | S_IRWXO)) != 0) {
     throw platform::Error(path + " would hold objects' bytes, but is not this user's alone; remove it");
   }
+  if (bytes > std::filesystem::space(folder).capacity) {
+    throw platform::Error("the drive that has " + folder.string() + " is smaller than --cache-dir-size");
+  }
   if (!bytes) bytes = status.st_size > 0 ? status.st_size : std::filesystem::space(folder).available / 2;
   sets_ = std::max<uint64_t>(*bytes / kSetBytes, 1);
   if (ftruncate(file_.get(), static_cast<off_t>(size_bytes())) != 0)

@@ -89,7 +89,8 @@ class ChunkServer::Connection final : public Poller::Socket, public std::enable_
     if (!stream_) return;
     const ChunkQuery query = line.queries.front();
     line.queries.pop_front();
-    const auto answer = std::make_shared<Answer>(Answer{.tag = query.tag, .size = size, .buffer = lend(size)});
+    const bool fails_fast = query.kind == ChunkQuery::Kind::read_or_fail_fast;
+    const auto answer = std::make_shared<Answer>(Answer{query.tag, fails_fast, size, lend(size)});
     answer->body = {answer->buffer.get() + layout::kBlockBytes, query.range.bytes};
     wait_for_a_buffer(size);
     server_.note_read(+1);
@@ -102,8 +103,7 @@ class ChunkServer::Connection final : public Poller::Socket, public std::enable_
       return done(
           std::make_exception_ptr(engine::Error(engine::Fault::unknown_device, query.range.device, "not in its pool")));
     }
-    engine::StoredRead read{query.range, answer->body, query.kind == ChunkQuery::Kind::read_or_fail_fast,
-                            server_.stop_.get_token()};
+    engine::StoredRead read{query.range, answer->body, fails_fast, server_.stop_.get_token()};
     read.range.cluster = pool->cluster;
     server_.cache_.fetch(read, {pool->context->devices.engine(), server_.options_.peers}, std::move(done));
   }
@@ -119,6 +119,7 @@ class ChunkServer::Connection final : public Poller::Socket, public std::enable_
   // Its head goes just before its body, in the buffer's first block, so that one write sends both.
   struct Answer {
     uint32_t tag = 0;
+    bool fails_fast = false;
     size_t size = 0;
     engine::AlignedBytes buffer;
     std::span<std::byte> body;
@@ -185,7 +186,10 @@ class ChunkServer::Connection final : public Poller::Socket, public std::enable_
     if (error) {
       const engine::Fault fault = engine::error_in(error).fault();
       head.kind = fault == engine::Fault::slow ? ChunkAnswer::Kind::slow : ChunkAnswer::Kind::failed;
-      if (fault == engine::Fault::unknown_device || fault == engine::Fault::wrong_device) server_.pools_.refresh_soon();
+      // A restart moves an embedded device to another port. One that redundancy covers is not worth asking about.
+      const bool may_have_moved = fault == engine::Fault::unreachable && !answer.fails_fast;
+      if (may_have_moved || fault == engine::Fault::unknown_device || fault == engine::Fault::wrong_device)
+        server_.pools_.refresh_soon();
       answer.body = answer.body.first(0);
     }
     const ChunkAnswer::Wire wire = head.encode();

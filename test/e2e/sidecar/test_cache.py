@@ -201,6 +201,14 @@ def test_another_user_has_the_cache_only_if_allowed_and_under_its_own_key(stored
     assert denied.stdout == b"" and b"Denied" in denied.stderr
 
 
+def test_it_follows_an_embedded_device_to_its_new_port(start_gateway, start_sidecar, work):
+    bucket = Bucket(start_gateway("--lease", "2m"))  # So that its regular call to the gateway comes too late.
+    bucket.put("big", b"data")
+    sidecar = start_sidecar(bucket.gateway)
+    bucket.gateway.restart()
+    wait_until(lambda: cat(bucket, work)[0] == b"data" and served(sidecar) > 0, "the SDK uses it", timeout_s=30)
+
+
 def test_it_starts_before_the_gateway(stored, start_sidecar, work):
     stored.gateway.stop()
     sidecar = start_sidecar(stored.gateway)
@@ -215,6 +223,7 @@ def test_it_starts_before_the_gateway(stored, start_sidecar, work):
         (["--cache-memory", "999TiB"], "less memory"),
         (["--cache-dir-size", "1GiB"], "needs --cache-dir"),
         (["--cache-dir", "/dev/null/cache"], "cannot make the cache's folder"),
+        (["--cache-dir", "cache", "--cache-dir-size", "999TiB"], "is smaller than"),
         (["--peer", "127.0.0.1"], "needs --peer-listen"),
         (["--socket", "x" * 200], "at most 107 bytes"),
         (["--profile", "absent"], "absent"),
