@@ -35,6 +35,8 @@ x-rdma: &rdma
   environment:
     DEMO_TRANSPORT: rdma
     CROWFLY_LISTEN: 127.0.0.1:${CROWFLY_PORT:-9000}
+    # Not the usual 9100, which a node exporter may have on this host.
+    CROWFLY_SIDECAR_LISTEN: 127.0.0.1:${CROWFLY_SIDECAR_PORT:-9010}
 
 x-rdma-host: &rdma-host
   <<: *rdma
@@ -61,6 +63,7 @@ x-tcp: &tcp
     DEMO_TRANSPORT: tcp
     DEMO_PREFIX: tcp-
     CROWFLY_LISTEN: 0.0.0.0:9000
+    CROWFLY_SIDECAR_LISTEN: 127.0.0.1:9010
 
 x-tcp-jbof: &tcp-jbof
   <<: *tcp
@@ -109,12 +112,17 @@ services:
       jbof1: {condition: service_healthy}
       jbof2: {condition: service_healthy}
       jbof3: {condition: service_healthy}
+  sidecar:
+    <<: *rdma-host
+    command: [/usr/lib/crowfly/demo/sidecar]
+    healthcheck: {disable: true}
+    depends_on:
+      gateway: {condition: service_healthy}
   client:
     <<: *rdma-host
     entrypoint: [/usr/lib/crowfly/demo/client]
     healthcheck: {disable: true}
-    depends_on:
-      gateway: {condition: service_healthy}
+    depends_on: [sidecar]
 
   tcp-network:
     <<: *service
@@ -137,12 +145,17 @@ services:
       tcp-jbof1: {condition: service_healthy}
       tcp-jbof2: {condition: service_healthy}
       tcp-jbof3: {condition: service_healthy}
+  tcp-sidecar:
+    <<: *tcp
+    command: [/usr/lib/crowfly/demo/sidecar]
+    healthcheck: {disable: true}
+    depends_on:
+      tcp-gateway: {condition: service_healthy}
   tcp-client:
     <<: *tcp
     entrypoint: [/usr/lib/crowfly/demo/client]
     healthcheck: {disable: true}
-    depends_on:
-      tcp-gateway: {condition: service_healthy}
+    depends_on: [tcp-sidecar]
 
   scale-network:
     <<: *service

@@ -15,6 +15,14 @@ use_keys() {
   CROWFLY_ROOT_SECRET_KEY=$(<"$shared/secret")
 }
 
+use_gateway() {
+  use_keys
+  export AWS_ACCESS_KEY_ID=$CROWFLY_ROOT_ACCESS_KEY AWS_SECRET_ACCESS_KEY=$CROWFLY_ROOT_SECRET_KEY
+  export AWS_ENDPOINT_URL=http://127.0.0.1:${CROWFLY_LISTEN##*:} AWS_DEFAULT_REGION=us-east-1
+  # The proxy that Docker may give each container has no way to this host's loopback.
+  export NO_PROXY=127.0.0.1 no_proxy=127.0.0.1
+}
+
 # Debian keeps the server's programs off the PATH, in a folder for each release.
 use_postgres() {
   local folders=(/usr/lib/postgresql/*/bin)

@@ -12,6 +12,15 @@ show crowfly layout s3://models/model.bin
 step "Read it straight from the JBOFs"
 read_direct model.bin
 
+sidecar_url=http://$CROWFLY_SIDECAR_LISTEN
+step "Point the aws cli at the sidecar, $sidecar_url, and it reads from the JBOFs too"
+await "the sidecar" curl --silent --fail --output /dev/null "$sidecar_url/_crowfly/ready"
+AWS_ENDPOINT_URL=$sidecar_url read_past_gateway model.bin aws s3 cp s3://models/model.bin copy.bin --no-progress
+
+step "The crowfly command finds the sidecar, and shares its cache"
+read_past_gateway model.bin crowfly cp s3://models/model.bin copy.bin
+grep -q 'through the sidecar' report || fail "the read did not use the sidecar"
+
 # One that has data, so that the read must use parity.
 victim=$(crowfly layout s3://models/model.bin --json | jq -r '.extents[0].subsystem | split(":")[1]')
 step "Stop $victim, and read it again"
