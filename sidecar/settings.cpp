@@ -80,7 +80,8 @@ std::vector<daemon::Setting> describe(Settings& to) {
        }},
       {"socket", "PATH", "The Unix socket by which the SDK uses the cache, or off (a name that the SDK looks for).",
        [&](Text text) {
-         to.sharing.socket = text == client::kNoSocket ? text : std::filesystem::absolute(expand_path(text)).string();
+         to.sharing.socket =
+             text.empty() || text == client::kNoSocket ? text : std::filesystem::absolute(expand_path(text)).string();
        }},
       {"socket-allow-other", "", "Let the node's other users use the socket, each under a key of their own.",
        [&](Text text) { to.sharing.admits_other_users = daemon::is_set(text); }, Shape::flag},
