@@ -1,5 +1,6 @@
 """The sidecar's mount, beside rclone mount and s3fs on the other servers. Every trial has a new mount."""
 
+import mmap
 import os
 import random
 import subprocess
@@ -14,7 +15,7 @@ from pathlib import Path
 import loads
 from console import print_table, say
 from servers import BUCKET, PEERS, Failure, Server, Words, any_server, child, new_folder, while_starting
-from sidecars import MIB, alternate, sidecar
+from sidecars import MIB, alternate, sidecar, touch_free_memory
 
 RANDOM_BYTES = 256 << 10
 SMALL_BYTES = 110 << 10
@@ -29,15 +30,15 @@ def stamp(number: int) -> bytes:
     return number.to_bytes(8, "little")
 
 
-def checked(room: bytearray, count: int | None, number: int, expected: int) -> int:
-    if count != expected or not room.startswith(stamp(number)):
+def checked(room: mmap.mmap, count: int | None, number: int, expected: int) -> int:
+    if count != expected or room[:8] != stamp(number):
         raise Failure("a mount gave other bytes than were stored")
     return count
 
 
-def read_large(folder: Path, step: int, is_shuffled: bool) -> Iterator[int]:
-    room = bytearray(step)
-    with (folder / "large").open("rb", buffering=0) as file:
+def read_large(folder: Path, step: int, is_shuffled: bool, flags: int = 0) -> Iterator[int]:
+    room = mmap.mmap(-1, step)
+    with open(os.open(folder / "large", os.O_RDONLY | flags), "rb", buffering=0) as file:
         offsets = list(range(0, os.fstat(file.fileno()).st_size, step))
         if is_shuffled:
             random.Random(1).shuffle(offsets)
@@ -46,7 +47,7 @@ def read_large(folder: Path, step: int, is_shuffled: bool) -> Iterator[int]:
 
 
 def read_small(folder: Path, is_shuffled: bool) -> Iterator[int]:
-    room = bytearray(SMALL_BYTES + 1)
+    room = mmap.mmap(-1, SMALL_BYTES + 1)
     files = sorted((folder / "small").iterdir())
     if is_shuffled:
         random.Random(1).shuffle(files)
@@ -58,6 +59,7 @@ def read_small(folder: Path, is_shuffled: bool) -> Iterator[int]:
 
 WORKS: dict[str, Work] = {
     "Sequential, 1 MiB at a time": partial(read_large, step=MIB, is_shuffled=False),
+    "Sequential, with O_DIRECT": partial(read_large, step=MIB, is_shuffled=False, flags=os.O_DIRECT),
     "Random, 256 KiB": partial(read_large, step=RANDOM_BYTES, is_shuffled=True),
     "A folder of 110 KiB files, in order": partial(read_small, is_shuffled=False),
     "The same, shuffled": partial(read_small, is_shuffled=True),
@@ -128,12 +130,14 @@ class Entrant:
     name: str
     server: Server
     mount: Mount
+    size: int  # Of the large file.
 
     def speed(self, work: Work, seconds: int, scratch: Path) -> float:
         """In MB/s, until it has read everything once or the time is up. Opening and listing count."""
         with new_folder(scratch) as parent:
             (folder := parent / "mount").mkdir()
             with self.mount(self.server, folder), loads.background_writes(self.server):
+                touch_free_memory(3 * self.size)
                 began, total, reads = time.monotonic(), 0, work(folder)
                 for count in reads:
                     total += count
@@ -151,9 +155,9 @@ def report(kinds: Sequence[str], size: int, files: int, trials: int, seconds: in
             server = running.enter_context(any_server(kind, folder / kind))
             store_files(server, size, files, folder)
             if kind in PEERS:
-                others += [Entrant(f"{name}, on {server.name}", server, mount) for name, mount in RIVALS.items()]
+                others += [Entrant(f"{name}, on {server.name}", server, mount, size) for name, mount in RIVALS.items()]
             else:
-                own = Entrant("Crowfly", server, own_mount)
+                own = Entrant("Crowfly", server, own_mount, size)
         for title, work in WORKS.items():
             say(title)
             first = alternate({one.name: partial(one.speed, work, seconds, folder) for one in others}, 1)

@@ -1,5 +1,6 @@
 """The sidecar's local endpoint beside the gateway, and many sidecars that load one object."""
 
+import mmap
 import os
 import re
 import statistics
@@ -42,6 +43,13 @@ def sidecar(server: Server, log: Path, *flags: str) -> Iterator[Server]:
     command = [str(BIN / "crowfly-sidecar"), "--listen=127.0.0.1:0", *flags]
     with child(command, log, server.client_variables()) as process:
         yield replace(server, url=announced(r"serving S3 at ([^,\s]+)[,\s]", process, log), pid=process.pid, log=log)
+
+
+def touch_free_memory(size: int) -> None:
+    """A hypervisor may take back free pages. Their next use is then so slow that every cache fills at the same speed."""
+    with mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS) as memory:
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        memory[:: mmap.PAGESIZE] = bytes(size // mmap.PAGESIZE)
 
 
 def alternate(work: dict[str, Callable[[], float]], trials: int) -> dict[str, float]:
@@ -113,6 +121,7 @@ def load_together(server: Server, nodes: int, cache_bytes: int, has_peers: bool,
             flags += [f"--peer-listen={address}", f"--peer={','.join(addresses)}"] if has_peers else []
             pids.append(running.enter_context(sidecar(server, folder / f"sidecar-{number}.log", *flags)).pid)
         with loads.background_writes(server):
+            touch_free_memory(nodes * cache_bytes)
             began = time.monotonic()
             readers = [
                 running.enter_context(

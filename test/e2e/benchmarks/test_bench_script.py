@@ -92,7 +92,7 @@ FIGURE = r"[1-9][\d,]*"
             "mount,endpoint,crowd",
             1,
             {
-                rf"(Sequential|Random|A folder|The same).* \| {FIGURE} ": 4,
+                rf"(Sequential|Random|A folder|The same).* \| {FIGURE} ": 5,
                 rf"(GET|PUT), \d at once( \| {FIGURE}){{2}} ": 3,
                 r"with(out)? peers \| .* \| [12]\.\d\d × its size ": 2,
             },
