@@ -77,7 +77,6 @@ def store_files(server: Server, size: int, files: int, folder: Path) -> None:
 
     with ThreadPoolExecutor(8) as threads:
         list(threads.map(store, random.Random(2).sample(range(files), files)))
-    loads.exchange(server, "PUT", "small/", b"")  # Without it, s3fs does not see the folder.
 
 
 def own_mount(server: Server, folder: Path) -> AbstractContextManager[object]:
