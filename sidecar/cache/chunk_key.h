@@ -39,7 +39,8 @@ struct ChunkKey {
   uint32_t bytes = 0;
 
   struct Hash {
-    size_t operator()(const ChunkKey& key) const { return key.hash(); }
+    // The processor has an instruction for this one.
+    size_t operator()(const ChunkKey& key) const { return mixed(layout::crc32c(std::as_bytes(std::span(&key, 1)))); }
   };
 };
 static_assert(std::has_unique_object_representations_v<ChunkKey>);

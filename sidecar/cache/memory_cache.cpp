@@ -77,7 +77,7 @@ void MemoryCache::insert(const ChunkKey& key, std::span<const std::byte> bytes) 
   for (size_t page = 0; page < entry->page_count; ++page) {
     std::memcpy(page_at(entry->pages[page]), &bytes[page * kBlockBytes], kBlockBytes);
   }
-  const uint64_t hash = key.hash();
+  const uint64_t hash = ChunkKey::Hash()(key);
   lock.lock();
   entry->is_indexed = index_.emplace(key, entry).second;
   if (!entry->is_indexed) return;
@@ -109,7 +109,7 @@ void MemoryCache::evict_one() {
     entry->uses = is_small ? 0 : entry->uses - 1;
     return main_.push_back(std::move(entry));
   }
-  const uint64_t hash = entry->key.hash();
+  const uint64_t hash = ChunkKey::Hash()(entry->key);
   if (is_small) ghost_of(hash) = hash >> 32;
   index_.erase(entry->key);
 }

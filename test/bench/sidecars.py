@@ -33,8 +33,8 @@ from servers import (
 )
 
 MIB = 1 << 20
-TARGETS = 3
-TARGET_BYTES_A_SECOND = 40 * 10**6
+TARGETS = 6
+TARGET_BYTES_A_SECOND = 25 * 10**6
 
 
 @contextmanager
@@ -46,7 +46,7 @@ def sidecar(server: Server, log: Path, *flags: str) -> Iterator[Server]:
 
 
 def touch_free_memory(size: int) -> None:
-    """A hypervisor may take back free pages. Their next use is then so slow that every cache fills at the same speed."""
+    """A hypervisor may take back free pages. Their next use is then so slow that all caches fill at one speed."""
     with mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS) as memory:
         memory.madvise(mmap.MADV_HUGEPAGE)
         memory[:: mmap.PAGESIZE] = bytes(size // mmap.PAGESIZE)
@@ -146,7 +146,7 @@ def report_crowd(nodes: int, size: int, trials: int, scratch: Path) -> None:
             running.enter_context(target(folder, f"t{number}", DEVICE_BYTES, rate=TARGET_BYTES_A_SECOND))
             for number in range(TARGETS)
         ]
-        server = running.enter_context(gateway(folder, *as_jbofs([url for url, _ in targets]), "--redundancy=ec:2+1"))
+        server = running.enter_context(gateway(folder, *as_jbofs([url for url, _ in targets]), "--redundancy=ec:4+2"))
         store_random(server, "model", size, folder)
         read: dict[bool, list[int]] = {False: [], True: []}
         loadings: dict[bool, list[Loading]] = {False: [], True: []}

@@ -75,7 +75,7 @@ ONLY_FOR_THE_OWNER = {"GetBucketPolicy", "PutBucketPolicy", "DeleteBucketPolicy"
 
 DIRECT_READS = {"GetBatch": "GetObject", "ListBatch": "ListBucket", "Renew": "GetObject", "Hold": "GetObject"}
 DIRECT_WRITES = {"CheckPut", "Reserve", "Extend", "Commit", "ReserveBatch", "CommitBatch"}
-OF_ANY_READER = {"ListDevices", "ReportDamage"}
+OF_ANY_READER = {"ListDevices", "PoolKeys", "ReportDamage"}
 OF_ANY_KEY = {"Release", "RenameObjects", "ListTenants"}
 OF_ADMINS = {"CreateTenant", "SetTenant", "DeleteTenant", "ListUsage", "SetQuota", "ReadAuditLog", "ListKeys"} | {
     f"{verb}Key" for verb in ("Create", "Set", "Rotate", "Delete")
