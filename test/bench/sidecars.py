@@ -5,6 +5,7 @@ import os
 import re
 import statistics
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -115,9 +116,10 @@ def load_together(server: Server, nodes: int, cache_bytes: int, has_peers: bool,
     port = free_peer_port()
     addresses = [f"127.0.1.{number + 1}:{port}" for number in range(nodes)]
     with ExitStack() as running:
+        sockets = running.enter_context(tempfile.TemporaryDirectory())  # Their paths must be short.
         pids = []
         for number, address in enumerate(addresses):
-            flags = [f"--socket={folder}/{number}", f"--cache-memory={cache_bytes}"]
+            flags = [f"--socket={sockets}/{number}", f"--cache-memory={cache_bytes}"]
             flags += [f"--peer-listen={address}", f"--peer={','.join(addresses)}"] if has_peers else []
             pids.append(running.enter_context(sidecar(server, folder / f"sidecar-{number}.log", *flags)).pid)
         with loads.background_writes(server):
@@ -127,7 +129,7 @@ def load_together(server: Server, nodes: int, cache_bytes: int, has_peers: bool,
                 running.enter_context(
                     subprocess.Popen(
                         [BIN / "crowfly", "cat", f"s3://{BUCKET}/model", "--path=direct"],
-                        env=server.client_variables() | {"CROWFLY_SIDECAR_SOCKET": f"{folder}/{number}"},
+                        env=server.client_variables() | {"CROWFLY_SIDECAR_SOCKET": f"{sockets}/{number}"},
                         stdout=subprocess.DEVNULL,
                     )
                 )

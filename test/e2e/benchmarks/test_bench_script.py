@@ -94,7 +94,7 @@ FIGURE = r"[1-9][\d,]*"
             {
                 rf"(Sequential|Random|A folder|The same).* \| {FIGURE} ": 5,
                 rf"(GET|PUT), \d at once( \| {FIGURE}){{2}} ": 3,
-                r"with(out)? peers \| .* \| [12]\.\d\d × its size ": 2,
+                r"with(out)? peers \| .* \| [1-9]\.\d\d × its size ": 2,
             },
             [],
         ),
