@@ -49,7 +49,7 @@ def test_one_is_killed_and_another_paused_under_load(start_fleet):
         suspend(paused.process)
         wait_until(lambda: members(dead) == 2, "it is expelled")
         paused.signal(signal.SIGCONT)
-    assert "has joined again" in paused.log()
+    wait_until(lambda: "has joined again" in paused.log(), "it is back")
 
 
 def test_a_gateway_that_is_paused_in_a_transaction_holds_up_the_others_only_for_seconds(start_fleet, postgres):
@@ -71,7 +71,8 @@ def test_a_gateway_that_is_paused_in_a_transaction_holds_up_the_others_only_for_
         wait_until(lambda: postgres.sql(holder), "it has the lock")
         suspend(paused.gateway.process)
         other.put("key", b"data")
-        assert "has fallen silent" in other.gateway.log() and other.keys() == ["key"]
+        assert other.keys() == ["key"]
+        wait_until(lambda: "has fallen silent" in other.gateway.log(), "the other says why it waited")
         paused.gateway.signal(signal.SIGCONT)
         status = connection.read_head().status
     assert (status, other.keys()) in [(204, ["key", "slow"]), (503, ["key"])]
@@ -126,14 +127,25 @@ def test_upkeep_goes_on_when_the_leader_dies(start_fleet):
         assert_same(bucket.get(key), data)
 
 
-def test_every_gateway_takes_part_in_a_rebuild(start_fleet):
-    fleet = start_fleet(3, "--lease", "1s", "--redundancy", "copies:2", "--repair-after", "0")
+def test_every_gateway_takes_part_in_a_rebuild(start_fleet, postgres):
+    fleet = start_fleet(3, "--lease", "1s", "--redundancy", "copies:2", "--repair-after", "1h")
     stored = {f"{number}": random_bytes(10_000, number) for number in range(150)}
     for key, data in stored.items():
         fleet.bucket.put(key, data)
     fleet.targets[0].kill()
+
+    def reports_of_the_loss(after):
+        query = f"SELECT seen_at FROM gateways WHERE state = 2 AND lost_devices = 1 AND seen_at > {after}"
+        times = [int(row[0]) for row in postgres.sql(query, fleet.url.rsplit("/", 1)[1])]
+        return len(times) == 3 and max(times)
+
+    # Only the gateways that have lost the fewest devices share the work, so the last to report this loss would do it
+    # all meanwhile. Each learns who shares from its heartbeats. The drain then ends the wait of --repair-after.
+    reported_at = wait_until(lambda: reports_of_the_loss(after=0), "each has reported the loss")
+    wait_until(lambda: reports_of_the_loss(after=reported_at), "each has heard that the others have")
+    fleet.crowfly("admin", "drain", "1")
     wait_until(lambda: fleet.gateways[0].status()["devices"][0]["live_bytes"] == 0, "the device is rebuilt")
-    assert all(gateway.status()["repair"]["rewritten_bytes"] > 0 for gateway in fleet.gateways)
+    wait_until(lambda: all(one.status()["repair"]["rewritten_bytes"] for one in fleet.gateways), "each counts a share")
     fleet.targets[1].kill()
     assert {key: fleet.bucket.get(key) for key in stored} == stored
 
@@ -158,13 +170,12 @@ def test_two_that_both_take_themselves_for_the_leader_do_no_harm(start_fleet, po
         fleet.crowfly("admin", "drain", "1")
         wait_until(lambda: fleet.gateways[0].status()["devices"][0]["live_bytes"] == 0, "it is drained")
         wait_until(lambda: not any(key.startswith("tmp/") for key in fleet.bucket.keys()), "the rule has run")
-    assert (
-        sum(
-            gateway.status()["repair"]["rewritten_bytes"] + gateway.status()["repair"]["verified_bytes"] > 0
-            for gateway in fleet.gateways
-        )
-        > 1
-    )
+
+    def has_worked(gateway):
+        repair = gateway.status()["repair"]
+        return repair["rewritten_bytes"] + repair["verified_bytes"] > 0
+
+    wait_until(lambda: sum(map(has_worked, fleet.gateways)) > 1, "more than one has worked")
 
 
 def test_a_draining_device_is_not_taken_for_down_while_a_slow_catalog_closes_its_arena(start_fleet, postgres):
