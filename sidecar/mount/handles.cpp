@@ -8,10 +8,16 @@ namespace crowfly::sidecar::mount {
 namespace {
 
 constexpr Instant kRetryTime = 5s;
+constexpr Instant kUnseenRetryTime = 250ms;
 
 bool writes(int flags) { return (flags & O_ACCMODE) != O_RDONLY || (flags & (O_CREAT | O_TRUNC)) != 0; }
 
 }  // namespace
+
+// Callers that the sidecar cannot see all have the same id, so one may get what was opened for another.
+bool Handles::Retry::is_for(pid_t caller) const {
+  return thread == caller && (caller != 0 || now() - made_at < kUnseenRetryTime);
+}
 
 Handle& Handles::attach(const NodePtr& node, int flags, Call& call) {
   const auto make = [this](const NodePtr& opened) {
@@ -103,6 +109,7 @@ Handle* Handles::open_current(const NodePtr& node, int flags, const Preload& pre
   try {
     if (!entry->node->is_folder) handle = &attach(entry->node, flags, call);
     if (handle != nullptr && found->object) handle->file->adopt(found->object, call);
+    if (handle != nullptr) handle->is_scanned = is_scanned;
     if (is_scanned && handle != nullptr && handle->node == node) load(*handle, *found, preload, call);
   } catch (...) {
     abandon({.handle = handle}, call);
@@ -116,10 +123,9 @@ Handle* Handles::open_current(const NodePtr& node, int flags, const Preload& pre
 Handle& Handles::open(const NodePtr& node, int flags, const Preload& preload, Call& call) {
   std::optional<Retry> retry;
   std::unique_lock lock(mutex_);
-  // Callers that the sidecar cannot see all have the same id.
   const auto own = std::ranges::find_if(retries_, [&](const Retry& one) {
     const bool is_about_node = one.refused == node || (one.handle != nullptr && one.handle->node == node);
-    return one.thread == call.thread() && (one.thread != 0 || (is_about_node && one.flags == flags));
+    return one.is_for(call.thread()) && (one.thread != 0 || (is_about_node && one.flags == flags));
   });
   if (own != retries_.end()) {
     retry = std::move(*own);
@@ -128,9 +134,10 @@ Handle& Handles::open(const NodePtr& node, int flags, const Preload& preload, Ca
   lock.unlock();
   if (retry && retry->handle != nullptr && retry->handle->node == node && retry->flags == flags) return *retry->handle;
   if (retry) abandon(*retry, call);
-  // The same node again, as through /proc/self/fd, where there is no name to look up.
+  // The same node again, as through /proc/self/fd, where there is no name to look up. For an unseen caller it may as
+  // well be another process's first try, which must not get the old version.
   if (retry && retry->refused == node && inodes_.file(*node) &&
-      (!writes(flags) || inodes_.state(*node).link == Link::removed)) {
+      ((!writes(flags) && call.thread() != 0) || inodes_.state(*node).link == Link::removed)) {
     return attach(node, flags, call);
   }
 
@@ -144,7 +151,7 @@ Handle& Handles::open(const NodePtr& node, int flags, const Preload& preload, Ca
 std::optional<Entry> Handles::look_up_again(const Node& folder, const std::string& name, pid_t thread) {
   const std::lock_guard lock(mutex_);
   for (const Retry& retry : retries_) {
-    if (retry.thread != thread || retry.handle == nullptr) continue;
+    if (!retry.is_for(thread) || retry.handle == nullptr) continue;
     const auto place = inodes_.place(*retry.handle->node);
     if (place.first.get() == &folder && place.second == name) return inodes_.refer(retry.handle->node);
   }

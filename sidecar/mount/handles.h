@@ -12,6 +12,8 @@ struct Handle {
   NodePtr node;
   std::shared_ptr<OpenFile> file;
   bool is_writer = false;
+  bool is_scanned = false;
+  bool skips_flush = false;
   std::atomic<bool> was_killed = false;  // The last process that closed it.
   std::list<Handle>::iterator entry;
 };
@@ -44,6 +46,8 @@ class Handles {
     NodePtr refused;
     Handle* handle = nullptr;  // Null if there is no such file.
     Instant made_at = now();
+
+    bool is_for(pid_t caller) const;
   };
 
   Handle& attach(const NodePtr& node, int flags, Call& call);

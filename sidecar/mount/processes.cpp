@@ -6,11 +6,18 @@
 #include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <optional>
 
 #include "platform/text.h"
 
 namespace crowfly::sidecar::mount {
 namespace {
+
+// A field of /proc/PID/stat, and its PF_EXITING, PF_DUMPCORE and PF_SIGNALED.
+constexpr size_t kFlags = 9;
+constexpr uint64_t kExiting = 0x4;
+constexpr uint64_t kDumpedCore = 0x200;
+constexpr uint64_t kSignaled = 0x400;
 
 std::string read_of_thread(pid_t thread, const char* file) {
   std::string text;
@@ -25,28 +32,49 @@ uint64_t stat_field(const std::string& stat, size_t number) {
   return platform::parse_number(fields[number - 3].substr(0, fields[number - 3].find('\n'))).value_or(0);
 }
 
+std::optional<uint64_t> status_field(const std::string& status, std::string_view name, int base) {
+  const std::string label = fmt::format("\n{}:\t", name);
+  const size_t start = status.find(label);
+  if (start == std::string::npos) return std::nullopt;
+  return std::stoull(status.substr(start + label.size()), nullptr, base);
+}
+
+constexpr uint64_t bit_of(int signal) { return uint64_t{1} << (signal - 1); }
+
+// By what any user may read. PF_SIGNALED is not enough, since a normal exit ends the other threads with a SIGKILL of
+// their own. But a signal that kills a whole process at once stays on its queue, and one that dumps core leaves a flag.
+bool shows_kill(pid_t thread) {
+  constexpr uint64_t kHarmless = bit_of(SIGCHLD) | bit_of(SIGCONT) | bit_of(SIGURG) | bit_of(SIGWINCH) |
+                                 bit_of(SIGSTOP) | bit_of(SIGTSTP) | bit_of(SIGTTIN) | bit_of(SIGTTOU);
+  const uint64_t flags = stat_field(read_of_thread(thread, "stat"), kFlags);
+  if ((flags & kSignaled) == 0) return false;
+  if ((flags & kDumpedCore) != 0) return true;
+  const std::string status = read_of_thread(thread, "status");
+  const auto signals = [&status](std::string_view name) { return status_field(status, name, 16).value_or(0); };
+  return (signals("ShdPnd") & ~(kHarmless | signals("SigBlk") | signals("SigIgn") | signals("SigCgt"))) != 0;
+}
+
 }  // namespace
 
 pid_t process_of(pid_t thread) {
-  constexpr std::string_view kLabel = "\nTgid:\t";
-  const std::string status = read_of_thread(thread, "status");
-  const size_t label = status.find(kLabel);
-  return label == std::string::npos ? thread : std::stoi(status.substr(label + kLabel.size()));
+  return static_cast<pid_t>(status_field(read_of_thread(thread, "status"), "Tgid", 10).value_or(thread));
 }
 
 // The kernel turns any signal that kills into a SIGKILL for each thread.
 bool has_fatal_signal(pid_t thread) {
   constexpr size_t kPendingSignals = 31;
-  return (stat_field(read_of_thread(thread, "stat"), kPendingSignals) >> (SIGKILL - 1) & 1) != 0;
+  return (stat_field(read_of_thread(thread, "stat"), kPendingSignals) & bit_of(SIGKILL)) != 0;
 }
 
 bool is_dying_of_signal(pid_t thread) {
-  constexpr size_t kFlags = 9;
   constexpr size_t kExitCode = 52;
-  constexpr uint64_t kExiting = 4;
   const std::string stat = read_of_thread(thread, "stat");
+  if ((stat_field(stat, kFlags) & kExiting) == 0) return false;
+  // It reads as 0 without the right to trace the process.
   const int status = static_cast<int>(stat_field(stat, kExitCode));
-  return (stat_field(stat, kFlags) & kExiting) != 0 && WIFSIGNALED(status);
+  if (status != 0) return WIFSIGNALED(status);
+  // Whichever thread ends last closes the files. Of the others, only the first is sure to be still there.
+  return shows_kill(thread) || shows_kill(process_of(thread));
 }
 
 // The links are read and never followed, which would be a call on the mount.

@@ -1,66 +1,156 @@
 #include "sidecar/mount/kernel/locks.h"
 
 #include <fuse_lowlevel.h>
-#include <sys/file.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <utility>
 
 namespace crowfly::sidecar::mount {
+namespace {
 
-bool Locks::is_blocked(const Queue& queue, const Lock& wanted) {
-  return std::ranges::any_of(queue, [&](const Lock& other) {
-    return other.waiting == nullptr && other.owner != wanted.owner && (other.is_exclusive || wanted.is_exclusive);
+constexpr size_t kMaxLocks = 10'000;
+constexpr int kLongestDeadlock = 10;
+// The kernel releases a handle only after close(2) has returned, so a lock that is about to end may seem to be held.
+constexpr Instant kReleaseTime = 100ms;
+
+void reply_to_test(fuse_req* request, const Lock& found) {
+  const struct flock range{
+      .l_type = static_cast<short>(found.type),
+      .l_start = static_cast<off_t>(found.first),
+      .l_len = static_cast<off_t>(found.last == Lock::kEndOfFile ? 0 : found.last - found.first + 1),
+      .l_pid = found.process};
+  fuse_reply_lock(request, &range);
+}
+
+}  // namespace
+
+const Lock* Locks::find_conflict(const Lock& wanted) const {
+  const auto file = held_.find(wanted.file);
+  if (file == held_.end() || wanted.type == F_UNLCK) return nullptr;
+  const auto found = std::ranges::find_if(file->second, [&](const Lock& held) {
+    return held.is_flock == wanted.is_flock && held.owner != wanted.owner && held.first <= wanted.last &&
+           wanted.first <= held.last && (held.type == F_WRLCK || wanted.type == F_WRLCK);
   });
+  return found == file->second.end() ? nullptr : &*found;
 }
 
-void Locks::drop(Queue& queue, const void* owner) {
-  std::erase_if(queue, [owner](const Lock& one) { return one.owner == owner && one.waiting == nullptr; });
-}
-
-void Locks::grant(Queue& queue) {
-  for (Lock& one : queue) {
-    if (one.waiting != nullptr && !is_blocked(queue, one)) fuse_reply_err(std::exchange(one.waiting, nullptr), 0);
+bool Locks::would_deadlock(const Lock& wanted) const {
+  const Lock* holder = wanted.is_flock ? nullptr : find_conflict(wanted);
+  for (int step = 0; holder != nullptr && step < kLongestDeadlock; ++step) {
+    if (holder->owner == wanted.owner) return true;
+    const auto next = std::ranges::find_if(waiters_, [holder](const Waiter& one) {
+      return one.mode == Mode::wait && !one.wanted.is_flock && one.wanted.owner == holder->owner;
+    });
+    holder = next == waiters_.end() ? nullptr : find_conflict(next->wanted);
   }
+  return false;
 }
 
-void Locks::change(uint64_t number, const void* owner, int operation, fuse_req* request) {
-  const std::lock_guard guard(mutex_);
-  Queue& queue = files_[number];
-  drop(queue, owner);
-  const Lock wanted{owner, (operation & LOCK_EX) != 0, request};
-  if ((operation & LOCK_UN) != 0) {
-    fuse_reply_err(request, 0);
-  } else if (!is_blocked(queue, wanted)) {
-    queue.push_front(wanted);
-  } else if ((operation & LOCK_NB) != 0) {
-    fuse_reply_err(request, EWOULDBLOCK);
+// To unlock the middle of a lock makes two of it.
+bool Locks::may_add_one(const Lock& wanted) const {
+  if (wanted.type != F_UNLCK) return true;
+  const auto file = held_.find(wanted.file);
+  return file != held_.end() && std::ranges::any_of(file->second, [&](const Lock& held) {
+           return !held.is_flock && held.owner == wanted.owner && held.first < wanted.first && wanted.last < held.last;
+         });
+}
+
+// It replaces what its owner had in the range, and joins neighbours of its type.
+void Locks::apply(Lock wanted) {
+  std::list<Lock>& locks = held_[wanted.file];
+  count_ -= locks.size();
+  const Lock asked = wanted;
+  for (auto held = locks.begin(); held != locks.end();) {
+    const bool touches = held->first <= asked.last + 1 && asked.first <= held->last + 1;
+    if (held->is_flock != asked.is_flock || held->owner != asked.owner || !touches) {
+      ++held;
+      continue;
+    }
+    if (held->type == asked.type) {
+      wanted.first = std::min(wanted.first, held->first);
+      wanted.last = std::max(wanted.last, held->last);
+    } else {
+      if (held->first < asked.first) locks.insert(held, *held)->last = asked.first - 1;
+      if (held->last > asked.last) locks.insert(held, *held)->first = asked.last + 1;
+    }
+    held = locks.erase(held);
+  }
+  if (wanted.type != F_UNLCK) locks.push_back(wanted);
+  count_ += locks.size();
+  if (locks.empty()) held_.erase(wanted.file);
+}
+
+// False if it must wait on.
+bool Locks::answer(const Waiter& waiter) {
+  const Lock* conflict = find_conflict(waiter.wanted);
+  if (conflict != nullptr) {
+    if (waiter.mode == Mode::wait || now() < std::min(conflict->closed_at, waiter.asked_at) + kReleaseTime)
+      return false;
+  }
+  if (waiter.mode == Mode::test) {
+    reply_to_test(waiter.request, conflict != nullptr ? *conflict : Lock{});
+  } else if (conflict != nullptr) {
+    fuse_reply_err(waiter.request, EAGAIN);
+  } else if (count_ >= kMaxLocks && may_add_one(waiter.wanted)) {
+    fuse_reply_err(waiter.request, ENOLCK);
   } else {
-    queue.push_back(wanted);
+    apply(waiter.wanted);
+    fuse_reply_err(waiter.request, 0);
   }
-  grant(queue);
-  if (queue.empty()) files_.erase(number);
+  return true;
 }
 
-void Locks::release(uint64_t number, const void* owner) {
+// One that is granted may turn its owner's write lock into a read lock, and so let an earlier one in.
+void Locks::wake(uint64_t file) {
+  while (waiters_.remove_if([&](const Waiter& one) { return one.wanted.file == file && answer(one); }) > 0) {
+  }
+}
+
+void Locks::request(const Lock& wanted, Mode mode, fuse_req* request) {
   const std::lock_guard guard(mutex_);
-  const auto file = files_.find(number);
-  if (file == files_.end()) return;
-  drop(file->second, owner);
-  grant(file->second);
-  if (file->second.empty()) files_.erase(file);
+  // flock(2) gives up the old lock even if it cannot have the new.
+  if (wanted.is_flock) apply({.file = wanted.file, .owner = wanted.owner, .is_flock = true});
+  if (mode == Mode::wait && would_deadlock(wanted)) {
+    fuse_reply_err(request, EDEADLK);
+  } else if (const Waiter waiter{wanted, mode, request}; !answer(waiter)) {
+    waiters_.push_back(waiter);
+  }
+  wake(wanted.file);
+}
+
+bool Locks::is_locked(uint64_t file) {
+  const std::lock_guard guard(mutex_);
+  return held_.contains(file);
+}
+
+void Locks::close(uint64_t file, uint64_t owner, const void* handle) {
+  const std::lock_guard guard(mutex_);
+  const auto locks = held_.find(file);
+  if (locks == held_.end()) return;
+  for (Lock& held : locks->second) {
+    if (held.handle == handle) held.closed_at = now();
+  }
+  apply({.file = file, .owner = owner});
+  wake(file);
+}
+
+void Locks::release(uint64_t file, const void* handle) {
+  const std::lock_guard guard(mutex_);
+  const auto locks = held_.find(file);
+  if (locks == held_.end()) return;
+  count_ -= locks->second.remove_if([handle](const Lock& held) { return held.handle == handle; });
+  if (locks->second.empty()) held_.erase(locks);
+  wake(file);
 }
 
 void Locks::end_waits(bool all) {
   const std::lock_guard guard(mutex_);
-  for (auto& [number, queue] : files_) {
-    std::erase_if(queue, [all](const Lock& one) {
-      const bool ends = one.waiting != nullptr && (all || fuse_req_interrupted(one.waiting) != 0);
-      if (ends) fuse_reply_err(one.waiting, all ? ENOTCONN : EINTR);
-      return ends;
-    });
-  }
+  waiters_.remove_if([&](const Waiter& one) {
+    if (!all && one.mode != Mode::wait) return answer(one);
+    const bool ends = all || fuse_req_interrupted(one.request) != 0;
+    if (ends) fuse_reply_err(one.request, all ? ENOTCONN : EINTR);
+    return ends;
+  });
 }
 
 }  // namespace crowfly::sidecar::mount

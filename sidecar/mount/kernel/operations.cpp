@@ -2,6 +2,7 @@
 
 #include <fuse_lowlevel.h>
 #include <prometheus/counter.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -25,6 +26,10 @@ FileSystem& file_system_of(fuse_req_t request) { return *static_cast<FileSystem*
 Handle& handle_of(const fuse_file_info* info) { return *reinterpret_cast<Handle*>(info->fh); }
 FolderReader& folder_of(const fuse_file_info* info) { return *reinterpret_cast<FolderReader*>(info->fh); }
 // NOLINTEND(performance-no-int-to-ptr)
+
+uint64_t number_of(const FileSystem& files, const Handle& handle) {
+  return files.inodes.attributes(*handle.node).st_ino;
+}
 
 // `answer` either replies or throws.
 void serve(fuse_req_t request, Call::Kind kind, const auto& answer) {
@@ -68,7 +73,7 @@ void reply_entry(fuse_req_t request, FileSystem& files, const Entry& entry) {
 void describe(const Handle& handle, fuse_file_info* info) {
   info->fh = reinterpret_cast<uint64_t>(&handle);
   info->keep_cache = 1;
-  info->noflush = handle.is_writer ? 0 : 1;
+  info->noflush = handle.skips_flush ? 1 : 0;
 }
 
 void on_init(void*, fuse_conn_info* connection) {
@@ -189,6 +194,8 @@ void on_open(fuse_req_t request, fuse_ino_t id, fuse_file_info* info) {
         files.counters.read_bytes.Increment(static_cast<double>(bytes.size()));
     };
     Handle& handle = files.handles.open(files.inodes.get(id), info->flags, preload, call);
+    // A scan is spared a round trip at each close, which a reader needs only to end its process's locks.
+    handle.skips_flush = handle.is_scanned && !files.locks.is_locked(number_of(files, handle));
     describe(handle, info);
     if (fuse_reply_open(request, info) == 0) return;
     handle.was_killed = true;
@@ -229,12 +236,19 @@ void on_write(fuse_req_t request, fuse_ino_t, const char* bytes, size_t length, 
 }
 
 void on_flush(fuse_req_t request, fuse_ino_t, fuse_file_info* info) {
-  serve_change(request, [&](FileSystem&, Call& call) {
+  serve_change(request, [&](FileSystem& files, Call& call) {
     Handle& handle = handle_of(info);
-    if (!handle.is_writer) return;
+    const auto unlock = [&] { files.locks.close(number_of(files, handle), info->lock_owner, &handle); };
+    if (!handle.is_writer) return unlock();
     const bool was_killed = is_dying_of_signal(call.thread());
     handle.was_killed = was_killed;
-    handle.file->flush(was_killed, call);
+    try {
+      handle.file->flush(was_killed, call);
+    } catch (...) {
+      unlock();
+      throw;
+    }
+    unlock();
   });
 }
 
@@ -245,15 +259,37 @@ void on_fsync(fuse_req_t request, fuse_ino_t, int, fuse_file_info* info) {
 void on_release(fuse_req_t request, fuse_ino_t, fuse_file_info* info) {
   serve_change(request, [&](FileSystem& files, Call& call) {
     Handle& handle = handle_of(info);
-    files.locks.release(files.inodes.attributes(*handle.node).st_ino, &handle);
+    files.locks.release(number_of(files, handle), &handle);
     files.handles.release(handle, call);
   });
 }
 
-void on_flock(fuse_req_t request, fuse_ino_t, fuse_file_info* info, int operation) {
+void request_lock(fuse_req_t request, const fuse_file_info* info, Lock wanted, Locks::Mode mode) {
   FileSystem& files = file_system_of(request);
-  const Handle& handle = handle_of(info);
-  files.locks.change(files.inodes.attributes(*handle.node).st_ino, &handle, operation, request);
+  wanted.file = number_of(files, handle_of(info));
+  wanted.owner = info->lock_owner;
+  wanted.handle = &handle_of(info);
+  files.locks.request(wanted, mode, request);
+}
+
+Lock lock_of(const struct flock& range) {
+  const uint64_t first = range.l_start;
+  const uint64_t last = range.l_len == 0 ? Lock::kEndOfFile : first + range.l_len - 1;
+  return {.type = range.l_type, .first = first, .last = last, .process = range.l_pid};
+}
+
+void on_getlk(fuse_req_t request, fuse_ino_t, fuse_file_info* info, struct flock* range) {
+  request_lock(request, info, lock_of(*range), Locks::Mode::test);
+}
+
+void on_setlk(fuse_req_t request, fuse_ino_t, fuse_file_info* info, struct flock* range, int waits) {
+  request_lock(request, info, lock_of(*range), waits != 0 ? Locks::Mode::wait : Locks::Mode::try_once);
+}
+
+void on_flock(fuse_req_t request, fuse_ino_t, fuse_file_info* info, int operation) {
+  const int type = (operation & LOCK_EX) != 0 ? F_WRLCK : (operation & LOCK_SH) != 0 ? F_RDLCK : F_UNLCK;
+  request_lock(request, info, {.is_flock = true, .type = type},
+               (operation & LOCK_NB) != 0 ? Locks::Mode::try_once : Locks::Mode::wait);
 }
 
 void close_folder(FileSystem& files, const fuse_file_info* info) {
@@ -319,8 +355,8 @@ void on_statfs(fuse_req_t request, fuse_ino_t) {
 
 }  // namespace
 
-// Where there is no answer, the kernel does what is wanted: it keeps fcntl(2)'s locks itself, copies ranges by reads
-// and writes, and says EOPNOTSUPP to extended attributes and fallocate(2).
+// Where there is no answer, the kernel does what is wanted: it copies ranges by reads and writes, and says
+// EOPNOTSUPP to extended attributes and fallocate(2).
 const fuse_lowlevel_ops& operations() {
   static const fuse_lowlevel_ops table{
       .init = on_init,
@@ -346,6 +382,8 @@ const fuse_lowlevel_ops& operations() {
       .statfs = on_statfs,
       .access = on_access,
       .create = on_create,
+      .getlk = on_getlk,
+      .setlk = on_setlk,
       .flock = on_flock,
       .readdirplus = on_readdirplus,
   };

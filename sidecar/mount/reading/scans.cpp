@@ -8,6 +8,7 @@ namespace {
 constexpr unsigned kOpensBeforeScan = 8;
 constexpr unsigned kLeastAscending = 6;
 constexpr Instant kMaxPause = 250ms;
+constexpr Instant kConfirmedTime = 250ms;
 constexpr Instant kIdleSlotTime = 2s;
 constexpr uint64_t kScanAheadBytes = 4 << 20;
 constexpr size_t kMaxFilesAhead = 256;
@@ -26,6 +27,7 @@ bool follows_opened(const ListedFile& file) {
 }  // namespace
 
 bool Scans::is_scanning(pid_t thread) {
+  if (thread == 0) return false;
   const std::lock_guard lock(mutex_);
   const auto run = runs_.find(thread);
   return run != runs_.end() && run->second.opens > kOpensBeforeScan && now() - run->second.opened_at < kMaxPause;
@@ -116,7 +118,9 @@ std::optional<Scans::Found> Scans::open(const std::string& key, Call& call) {
   Page::Use unopened = Page::Use::unopened;
   if (!file || !file->use().compare_exchange_strong(unopened, Page::Use::opened) || !is_scan) return std::nullopt;
 
-  const auto seen = file->confirm(std::max(before.began_at, now() - kNameTime), call);
+  // Callers that the sidecar cannot see all have the same id, so this may be some other process's only open.
+  const Instant since = call.thread() == 0 ? now() : std::max(before.began_at, now() - kConfirmedTime);
+  const auto seen = file->confirm(since, call);
   // Without a layout, only a request shows that the key may read it.
   if (!seen || (*file->page)[file->index].pieces.empty()) return std::nullopt;
   Found found{*seen, file->page->batch->open(file->index, call.stop())};

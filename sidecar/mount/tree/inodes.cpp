@@ -386,7 +386,7 @@ Inodes::Opened Inodes::open(NodePtr node, bool is_writer, int flags, const MakeF
       link(*node);
     }
   }
-  // An empty file keeps its node, since fcntl(2)'s locks are on that.
+  // An empty file keeps its node, since its readers can only be waiting for what will be written.
   if (const NodeState old = node->state_;
       overwrites && old.link == Link::linked && old.readers > 0 && old.writers == 0 && old.size > 0) {
     const uint64_t number = node->number_;

@@ -4,6 +4,7 @@ import errno
 import mmap
 import os
 import random
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -143,6 +144,17 @@ def test_a_scan_sees_what_changed_before_it_or_through_the_mount(bucket, mount):
         (mount / "59").read_bytes()
     bucket.put("50", b"second open")
     assert (mount / "50").read_bytes() == b"second open"
+
+
+def test_a_running_scan_sees_a_change_that_is_a_quarter_of_a_second_old(bucket, mount):
+    put_all(bucket, {f"{number:02}": b"old" for number in range(40)})
+    *names, last = os.listdir(mount)
+    for name in names:
+        assert (mount / name).read_bytes() == b"old"
+        if name == "12":
+            bucket.put(last, b"new")
+        time.sleep(0.01)
+    assert (mount / last).read_bytes() == b"new"
 
 
 @pytest.mark.parametrize("direct", ["read", "none"])

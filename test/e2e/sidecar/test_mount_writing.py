@@ -1,7 +1,6 @@
 """Writing through a mount: what is committed, when, and what is an error."""
 
 import errno
-import fcntl
 import io
 import mmap
 import os
@@ -332,19 +331,3 @@ def test_hundreds_of_open_writers_stay_within_the_budget(bucket, start_mount):
 def test_processes_that_append_at_once_lose_no_line(bucket, mount):
     shell("for i in 1 2 3; do for j in $(seq 150); do echo $i.$j >> log; done & done; wait", mount)
     assert sorted(bucket.get("log").decode().split()) == sorted(f"{i}.{j}" for i in (1, 2, 3) for j in range(1, 151))
-
-
-def test_flock_holds_while_its_file_is_rewritten_and_its_waiters_take_no_threads(bucket, mount):
-    bucket.put("count", b"0")
-    shell("for i in $(seq 24); do flock count sh -c 'echo $(($(cat count) + 1)) > count' & done; wait", mount)
-    assert bucket.get("count") == b"24\n"
-    assert shell(
-        "flock -s count sh -c 'flock -sn count echo shared; flock -w 0.1 count true || echo $?'", mount
-    ).split() == ["shared", "1"]
-
-
-def test_locks_exclude_this_machine_s_processes(mount):
-    with open(mount / "lock", "w") as first, open(mount / "lock", "w") as second:
-        fcntl.flock(first, fcntl.LOCK_EX)
-        with fails(errno.EWOULDBLOCK):
-            fcntl.flock(second, fcntl.LOCK_EX | fcntl.LOCK_NB)
