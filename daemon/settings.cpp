@@ -80,21 +80,45 @@ std::string config_path(const std::string& text) try {
   throw std::runtime_error(fmt::format("--config cannot be \"{}\": {}", text, error.what()));
 }
 
-std::map<std::string, Given> from_file(const std::string& path, const std::vector<Setting>& known) try {
+const Setting* find_setting(const std::vector<Setting>& known, std::string_view name) {
+  const auto found = std::ranges::find(known, name, &Setting::name);
+  return found == known.end() ? nullptr : &*found;
+}
+
+// For a line that is not TOML. It never repeats the value, which may have a password.
+std::string remedy_for(std::string_view line, const std::vector<Setting>& known) {
+  const Setting* setting = find_setting(known, platform::trimmed(line.substr(0, line.find('='))));
+  if (setting == nullptr) return "write each setting as NAME = \"VALUE\"";
+  const std::string value = '"' + (setting->shape == Shape::flag ? "true" : setting->value_name) + '"';
+  return fmt::format("write it once, with its value in straight quotes, as in {} = {}", setting->name,
+                     setting->shape == Shape::list ? fmt::format("[{0}, {0}]", value) : value);
+}
+
+toml::table parse_file(const std::string& path, const std::string& text, const std::vector<Setting>& known) try {
+  return toml::parse(text);
+} catch (const toml::parse_error& error) {
+  const size_t number = error.source().begin.line;
+  std::istringstream lines(text);
+  std::string line;
+  for (size_t read = 0; read < number; ++read) std::getline(lines, line);
+  throw std::runtime_error(
+      fmt::format("{}, line {}: {}; {}", path, number, error.description(), remedy_for(line, known)));
+}
+
+std::map<std::string, Given> from_file(const std::string& path, const std::vector<Setting>& known) {
   if (std::filesystem::is_directory(path)) throw std::runtime_error(path + " is a folder, not a config file");
   std::map<std::string, Given> found;
   const std::ifstream file(path, std::ios::binary);
   if (!file) throw std::runtime_error("cannot read the config file " + path);
   std::ostringstream bytes;
   bytes << file.rdbuf();
-  const toml::table table = toml::parse(platform::text_of_file(path, bytes.str()));
+  const toml::table table = parse_file(path, platform::text_of_file(path, bytes.str()), known);
   for (const auto& [key, node] : table) {
     const std::string name(key.str());
     Given& given = found[name];
     given.origin = fmt::format("{}, line {}: {}", path, key.source().begin.line, name);
-    const auto setting = std::find_if(known.begin(), known.end(), [&](const Setting& one) { return one.name == name; });
-    if (setting == known.end())
-      throw std::runtime_error(given.origin + " is not a setting; the keys are the flags' names");
+    const Setting* setting = find_setting(known, name);
+    if (setting == nullptr) throw std::runtime_error(given.origin + " is not a setting; the keys are the flags' names");
     if (node.is_array() && setting->shape == Shape::list) {
       for (const toml::node& item : *node.as_array()) given.values.push_back(scalar_text(item, *setting, given.origin));
     } else {
@@ -102,8 +126,6 @@ std::map<std::string, Given> from_file(const std::string& path, const std::vecto
     }
   }
   return found;
-} catch (const toml::parse_error& error) {
-  throw std::runtime_error(fmt::format("{}, line {}: {}", path, error.source().begin.line, error.description()));
 }
 
 void apply(const Setting& setting, const Given& given) {

@@ -134,6 +134,23 @@ def test_an_unknown_or_ill_typed_key_is_named_with_its_line(own, line):
     assert f"gateway.toml, line 3: {line.strip('[]').split()[0]} " in refusal(gateway.start)
 
 
+@pytest.mark.parametrize(
+    ("line", "remedy"),
+    [
+        ("lease = 30s", 'lease = "TIME"'),
+        ("data = \u201c/srv\u201d", 'data = "DIR"'),
+        ("target = [nvme+tcp://127.0.0.1:1/a/1]", 'target = ["URL", "URL"]'),
+        ("catalog = postgresql://me:hunter2@127.0.0.1/x", 'catalog = "URL"'),
+        ("lease: 30s", 'NAME = "VALUE"'),
+    ],
+)
+def test_a_line_that_is_not_toml_is_shown_how_it_should_look(own, line, remedy):
+    gateway = own(Gateway, "--config", "gateway.toml")
+    (gateway.folder / "gateway.toml").write_text(f"# Settings\r\n\r\n{line}\r\nthreads = 1\r\n")
+    message = refusal(gateway.start)
+    assert "gateway.toml, line 3: " in message and remedy in message and "hunter2" not in message
+
+
 def test_the_packaged_config_works_with_its_examples_too(own):
     gateway = own(Gateway, "--config", "gateway.toml", "--host-nqn", "nqn.test", tls=True)
     gateway.flags += ["--target", f"file://{gateway.folder}/device"]
