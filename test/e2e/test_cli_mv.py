@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -9,6 +10,9 @@ import pytest
 from harness.command import Command, files_in
 from harness.objects import MIB, Bucket, assert_same, random_bytes
 from harness.other_server import other_server
+from harness.process import wait_until
+from harness.relays import relays_to
+from harness.tenants import new_key, policy, statement
 from harness.versions import set_versioning
 
 TREE = {f"d/{n}": bytes(n) for n in range(10)} | {"a b/é": b"odd", "large": random_bytes(9 * MIB)}
@@ -43,6 +47,94 @@ def test_a_tree_moves_but_for_what_is_excluded(crowfly, bucket, work):
     crowfly("mv", "-r", bucket.uri("up"), bucket.uri("across"))
     crowfly("mv", "-r", bucket.uri("across"), "out")
     assert (files_in(work / "out"), (work / "out/vacant").is_dir(), bucket.keys()) == (TREE, True, ["upper"])
+
+
+def requests_of(gateway):
+    operations = ["RenameObjects", "CopyObject", "DeleteObject"]
+    return [gateway.metric("crowfly_gateway_requests_total", operation=name) for name in operations]
+
+
+def await_requests(gateway, renames, copies, deletes):
+    wait_until(lambda: requests_of(gateway) == [renames, copies, deletes], "just those requests are counted")
+
+
+def test_within_a_bucket_objects_are_renamed_in_batches(start_gateway, work):
+    bucket = Bucket(gateway := start_gateway())
+    crowfly, objects = Command(gateway, work), TREE | {f"many/{n}": b"x" for n in range(100)}
+    set_versioning(bucket, "Enabled")
+    for name, data in (objects | {"stays.open": b""}).items():
+        bucket.put(f"a/{name}", data)
+    crowfly("mv", "-r", bucket.uri("a"), bucket.uri("b"), "--dry-run")
+    moved = crowfly.json("mv", "-r", bucket.uri("a"), bucket.uri("b"), "--exclude", "*.open")
+    assert sorted(one["source"] for one in moved) == sorted(bucket.uri(f"a/{name}") for name in objects)
+    assert bucket.keys() == sorted(["a/stays.open", *(f"b/{name}" for name in objects)])
+    await_requests(gateway, renames=2, copies=0, deletes=0)
+
+    before = bucket.head("b/large")
+    [one] = crowfly.json("mv", bucket.uri("b/large"), bucket.uri("c/"))
+    assert (one["action"], one["etag"], one["source_version_id"]) == ("move", before["ETag"], before["VersionId"])
+    assert_same(bucket.get("c/large", VersionId=one["version_id"]), TREE["large"])
+    await_requests(gateway, renames=3, copies=0, deletes=0)
+
+
+def test_what_a_rename_would_not_do_is_done_by_a_copy(start_gateway, work):
+    bucket, other = Bucket(gateway := start_gateway()), Bucket(gateway)
+    crowfly = Command(gateway, work)
+    bucket.put("first", b"data")
+    crowfly("mv", bucket.uri("first"), bucket.uri("typed"), "--content-type", "text/x")
+    crowfly("mv", bucket.uri("typed"), bucket.uri("secret"), "--sse")
+    crowfly("mv", bucket.uri("secret"), other.uri("a/secret"))
+    await_requests(gateway, renames=0, copies=3, deletes=3)
+
+    other.put("a/plain", b"data")
+    rule = {"ApplyServerSideEncryptionByDefault": {"SSEAlgorithm": "AES256"}}
+    other.put_bucket_encryption(ServerSideEncryptionConfiguration={"Rules": [rule]})
+    crowfly("mv", "-r", other.uri("a"), other.uri("b"))
+    await_requests(gateway, renames=1, copies=4, deletes=4)
+    assert {key: other.head(key)["ServerSideEncryption"] for key in other.keys()} == dict.fromkeys(
+        ["b/plain", "b/secret"], "AES256"
+    )
+    assert (bucket.keys(), other.head("b/secret")["ContentType"]) == ([], "text/x")
+
+
+def test_one_refusal_keeps_no_other_object_from_being_renamed(start_gateway, work):
+    bucket = Bucket(owner := new_key(gateway := start_gateway()))
+    for name in "xyz":
+        bucket.put(f"a/{name}", b"data")
+    rules = policy(statement("Allow", "*"), statement("Deny", "PutObject", f"{bucket.name}/b/y"))
+    crowfly = Command(new_key(gateway, owner.tenant, policy=rules), work)
+    [error] = crowfly.fails("mv", "-r", bucket.uri("a"), bucket.uri("b")).splitlines()
+    assert "b/y: AccessDenied" in error and bucket.keys() == ["a/y", "b/x", "b/z"]
+    await_requests(gateway, renames=4, copies=1, deletes=0)
+
+
+@contextmanager
+def before_renames(gateway, work, edit):
+    """A command whose renames pass through `edit` on their way."""
+    with relays_to(gateway, 1) as (relay,):
+        relay.edit = lambda data: edit(data) if data.startswith(b"POST /_crowfly/v1/rename ") else data
+        yield Command(gateway, work, AWS_ENDPOINT_URL=relay.url)
+
+
+def test_an_object_that_changes_just_before_its_rename_stays(gateway, bucket, work):
+    bucket.put("a", b"old")
+    with before_renames(gateway, work, lambda data: bucket.put("a", b"new") and data) as crowfly:
+        assert "changed meanwhile" in crowfly.fails("mv", bucket.uri("a"), bucket.uri("b"))
+    assert (bucket.keys(), bucket.get("a")) == (["a"], b"new")
+
+
+def test_a_gateway_that_cannot_rename_is_asked_once(gateway, bucket, work):
+    for name in "xyz":
+        bucket.put(f"a/{name}", b"data")
+    asked = []
+
+    def as_unknown_route(data):
+        asked.append(data)
+        return bytes(gateway.signed("POST", "/_crowfly/v1/unknown", headers={"connection": "close"}))
+
+    with before_renames(gateway, work, as_unknown_route) as crowfly:
+        crowfly("mv", "-r", bucket.uri("a"), bucket.uri("b"))
+    assert (bucket.keys(), len(asked)) == (["b/x", "b/y", "b/z"], 1)
 
 
 @pytest.mark.parametrize("command", ["cp", "mv"])

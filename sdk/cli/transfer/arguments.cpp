@@ -17,6 +17,7 @@ constexpr const char* kCopyHelp = R"(Examples:
 
 constexpr const char* kMoveHelp =
     R"(It copies as cp does, and verifies each copy. Then it removes the original, unless that has changed meanwhile.
+Within one bucket it renames each object atomically instead, where that gives the same result.
 
 Examples:
   crowfly mv s3://models/new.bin s3://models/current.bin

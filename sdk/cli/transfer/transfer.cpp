@@ -18,6 +18,7 @@
 #include "sdk/cli/jobs.h"
 #include "sdk/cli/location.h"
 #include "sdk/cli/transfer/destination.h"
+#include "sdk/cli/transfer/renamer.h"
 #include "sdk/cli/transfer/servers.h"
 #include "sdk/client/s3/fields.h"
 #include "sdk/client/transfer/local_file.h"
@@ -67,12 +68,14 @@ class Transfer {
     const auto add = [&](std::vector<Copy> copies) {
       jobs.add([this, copies = std::move(copies)]() mutable { carry_out(std::move(copies)); });
     };
+    const size_t group_size = renamer_ ? Renamer::kGroupObjects : destination_->group_size();
+    const bool moves_bytes = !renamer_ || !renamer_->takes_plain_objects();
     const auto take = [&](const Original& original) {
       const Copy copy{original, original.name};
-      if (original.size > protocol::kMaxRunBytes) return add({copy});
+      if (moves_bytes && original.size > protocol::kMaxRunBytes) return add({copy});
       group.push_back(copy);
-      group_bytes += original.size;
-      if (group.size() < destination_->group_size() && group_bytes < kGroupBytes) return;
+      if (moves_bytes) group_bytes += original.size;
+      if (group.size() < group_size && group_bytes < kGroupBytes) return;
       add(std::exchange(group, {}));
       group_bytes = 0;
     };
@@ -125,6 +128,7 @@ class Transfer {
                   : folder_source(run_);
     destination_ = servers_.destination ? bucket_destination(run_, *source_, servers_.destination)
                                         : folder_destination(run_, *source_);
+    renamer_ = Renamer::for_run(run_, servers_.destination);
     if (is(Command::copy) && options_.recursive && options_.copies_on_server()) check_copy_upwards();
   }
 
@@ -185,6 +189,10 @@ class Transfer {
       attempt([&] {
         if (plan(copy)) needed.push_back(std::move(copy));
       });
+    }
+    if (renamer_) {
+      needed =
+          renamer_->rename(std::move(needed), [&](const Copy& copy) { report(copy, action(), *copy.stored, started); });
     }
     destination_->store_together(needed);
     for (Copy& copy : needed) attempt([&] { complete(copy, started); });
@@ -369,6 +377,7 @@ class Transfer {
   const Servers servers_;
   std::unique_ptr<TransferSource> source_;
   std::unique_ptr<TransferDestination> destination_;
+  std::unique_ptr<Renamer> renamer_;  // Or null.
 
   std::string way_back_;  // From the destination to the source, if the one holds the other.
   bool is_source_empty_ = true;

@@ -14,6 +14,7 @@ class Relay:
         self.gateway = gateway
         self.fault = None
         self.received = []  # What clients sent, piece by piece.
+        self.edit = lambda data: data  # Of each such piece.
         self.listener = socket.socket()
         self.listener.bind(("127.0.0.1", 0))
         self.listener.listen()
@@ -58,7 +59,7 @@ class Relay:
                 if is_from_client:
                     self.received.append(data)
                 if self.fault is None and not has_refused:
-                    sink.sendall(data)
+                    sink.sendall(self.edit(data) if is_from_client else data)
                 elif self.fault == "unavailable" and is_from_client and not has_refused:
                     has_refused = True
                     source.sendall(UNAVAILABLE)
