@@ -19,6 +19,9 @@ constexpr std::chrono::milliseconds kLongestRest{30'000};
 // A damaged device gives bad bytes through a sound sidecar, but seldom.
 constexpr int kMostBadAnswers = 8;
 constexpr std::chrono::seconds kBadAnswerWindow{10};
+// A reader verifies an answer as it arrives. Bytes that fail later have gone bad in this node's own cache.
+constexpr std::chrono::seconds kVerifiedWithin{1};
+constexpr size_t kAnswersRemembered = 64;
 
 std::exception_ptr read_fault(engine::Fault fault, const engine::StoredRead& read) {
   const char* cause = fault == engine::Fault::cancelled ? "cancelled" : "a sidecar did not give its bytes";
@@ -50,12 +53,24 @@ void ChunkClient::discard(const engine::ChunkRange& range) {
     if (!stream_) return;
     queue({ChunkQuery::Kind::discard, 0, range});
     advance();
+    if (!take_recent_answer(range)) return;
     if (const auto now = platform::Clock::now(); now - bad_since_ > kBadAnswerWindow) {
       bad_since_ = now;
       bad_answers_ = 0;
     }
     if (++bad_answers_ >= kMostBadAnswers) fail("its bytes keep failing their checksums", /*was_slow=*/false);
   });
+}
+
+// Each answer counts once, however many readers shared it.
+bool ChunkClient::take_recent_answer(const engine::ChunkRange& range) {
+  const auto since = platform::Clock::now() - kVerifiedWithin;
+  const auto is_cause = [&](const Answered& one) {
+    return one.at >= since && one.range.blob == range.blob && one.range.device == range.device &&
+           one.range.device_offset() < range.device_offset() + range.bytes &&
+           range.device_offset() < one.range.device_offset() + one.range.bytes;
+  };
+  return std::erase_if(answered_, is_cause) > 0;
 }
 
 // Reads that were posted together share a write.
@@ -127,6 +142,8 @@ void ChunkClient::receive() {
     received_bytes_ += count;
     if (count < left) continue;
     const auto ended = sent_.extract(*std::exchange(receiving_, std::nullopt));
+    if (answered_.size() == kAnswersRemembered) answered_.pop_front();
+    answered_.push_back({ended.mapped().read.range, platform::Clock::now()});
     if (ended.mapped().done) ended.mapped().done(nullptr);
   }
 }

@@ -44,6 +44,11 @@ class ChunkClient final : public engine::ChunkCache,
     engine::Done done;  // Null once it was stopped; its answer is then skipped.
   };
 
+  struct Answered {
+    engine::ChunkRange range;
+    platform::Clock::time_point at;
+  };
+
   void advance() override;
   void tick() override;
 
@@ -53,6 +58,7 @@ class ChunkClient final : public engine::ChunkCache,
   void receive();
   void take_answer();
   void queue(const protocol::ChunkQuery& query);
+  bool take_recent_answer(const engine::ChunkRange& range);
   void end_stopped_reads();
   void close();
   void fail(const std::string& cause, bool was_slow);
@@ -80,6 +86,7 @@ class ChunkClient final : public engine::ChunkCache,
   int ticks_without_pong_ = 0;
   int ticks_without_answer_ = 0;
   std::chrono::milliseconds backoff_{};
+  std::deque<Answered> answered_;  // The latest few.
   int bad_answers_ = 0;
   platform::Clock::time_point bad_since_;
 };

@@ -4,15 +4,17 @@ import random
 import socket
 import ssl
 import struct
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness.command import Command
+from harness.local_endpoint import LISTEN, through
 from harness.objects import MIB, Bucket, assert_same, random_bytes
 from harness.process import suspend, wait_until
 from harness.target import target_flags
-from harness.tenants import admin, new_key
+from harness.tenants import admin, new_key, seen_by
 
 DATA = random_bytes(48 * MIB)
 PORT = 19101
@@ -23,12 +25,12 @@ class Nodes(list):
         self.bucket, self.work, self.start_sidecar = bucket, work, start_sidecar
         self.network = f"127.{random.randrange(1, 255)}.{random.randrange(255)}"
 
-    def start(self, *holders, lists_itself=True):
+    def start(self, *holders, lists_itself=True, more_flags=()):
         addresses = [f"{self.network}.{number + 1}" for number in range(len(holders))]
         for holder, own in zip(holders, addresses, strict=True):
             peers = ",".join(address for address in addresses if lists_itself or address != own)
             flags = ["--peer-listen", f"{own}:{PORT}", "--peer", peers, "--socket", self.work / str(len(self))]
-            self.append(self.start_sidecar(holder, *flags))
+            self.append(self.start_sidecar(holder, *flags, *more_flags))
         return self
 
     def read(self, *numbers, key="big", expected=DATA):
@@ -97,6 +99,22 @@ def test_a_peer_with_spoilt_memory_costs_only_time(nodes):
     nodes[1].spoil_cache()
     nodes.read(0)
     assert nodes[0].read_bytes("peer") > 0 and nodes[1].metric("crowfly_sidecar_discarded_reads_total") > 0
+
+
+@pytest.mark.parametrize("whose", ["own", "the peer's"])
+def test_a_peer_is_left_out_only_for_bad_bytes_that_it_sent(nodes, whose):
+    nodes.start(*[nodes.bucket.gateway] * 2, more_flags=LISTEN)
+    buckets = [seen_by(through(node), nodes.bucket) for node in nodes]
+    spoilt = 0 if whose == "own" else 1
+    assert_same(buckets[spoilt].get("big"), DATA)
+    time.sleep(1)  # For so long an answer is suspected.
+    nodes[spoilt].spoil_cache()
+    assert_same(buckets[0].get("big"), DATA)
+    assert nodes[0].metric("crowfly_sidecar_discarded_reads_total") >= 8
+    if whose == "own":
+        assert failures(nodes[0]) == 0
+    else:
+        wait_until(lambda: "keep failing their checksums" in nodes[0].log(), "the peer is left out")
 
 
 def test_a_peer_whose_key_is_revoked_is_no_longer_one(start_cluster, start_sidecar, work):
