@@ -1,21 +1,16 @@
 #include "gateway/auth/keyring.h"
 
 #include "layout/binary.h"
-#include "layout/cipher.h"
 #include "platform/random.h"
 #include "platform/text.h"
+#include "protocol/key_wrap.h"
 #include "protocol/sigv4.h"
 
 namespace crowfly::gateway {
 namespace {
 
-constexpr size_t kSaltBytes = 16;
 constexpr size_t kCheckBytes = 16;
 constexpr uint64_t kByCustomer = 0;  // In place of a wrapping key's number.
-
-std::string derived(std::string_view key, std::string_view purpose, std::string_view salt) {
-  return sigv4::hmac_sha256(key, std::string(purpose).append(salt));
-}
 
 std::string_view name_of(Keyring::Purpose purpose) {
   if (purpose == Keyring::Purpose::session) return "session";
@@ -25,33 +20,15 @@ std::string_view name_of(Keyring::Purpose purpose) {
 std::string sealed_by(uint64_t number, std::string_view key, Keyring::Purpose purpose, std::string_view secret) {
   layout::BinaryWriter out;
   out.number(number);
-  out.string(wrap(key, name_of(purpose), secret));
+  out.string(protocol::wrap(key, name_of(purpose), secret));
   return out.take();
 }
 
 std::string key_check(std::string_view customer_key, std::string_view salt) {
-  return std::string(salt) + derived(customer_key, "check", salt).substr(0, kCheckBytes);
+  return std::string(salt) + protocol::salted_key(customer_key, "check", salt).substr(0, kCheckBytes);
 }
 
 }  // namespace
-
-std::string wrap(std::string_view key, std::string_view purpose, std::string_view secret) {
-  const std::string salt = platform::random_bytes(kSaltBytes);
-  std::string body(secret.size(), '\0');
-  const layout::Tag tag = layout::Cipher(derived(key, purpose, salt))
-                              .encrypt(0, platform::bytes_of(secret), reinterpret_cast<std::byte*>(body.data()));
-  return salt + std::string(platform::chars_of(tag)) + body;
-}
-
-std::optional<std::string> unwrap(std::string_view key, std::string_view purpose, std::string_view wrapped) {
-  layout::Tag tag{};
-  if (wrapped.size() < kSaltBytes + tag.size()) return std::nullopt;
-  wrapped.copy(reinterpret_cast<char*>(tag.data()), tag.size(), kSaltBytes);
-  std::string secret(wrapped.substr(kSaltBytes + tag.size()));
-  const bool is_intact = layout::Cipher(derived(key, purpose, wrapped.substr(0, kSaltBytes)))
-                             .decrypt(0, platform::bytes_of(secret), tag, reinterpret_cast<std::byte*>(secret.data()));
-  return is_intact ? std::optional(std::move(secret)) : std::nullopt;
-}
 
 std::string Keyring::seal(Purpose purpose, std::string_view secret) const {
   if (keys_.empty()) throw Error(Code::internal_error, "There is no master key.");
@@ -68,7 +45,7 @@ std::optional<std::string> Keyring::unseal(Purpose purpose, std::string_view sea
   layout::BinaryReader in(sealed);
   const auto key = keys_.find(in.number());
   if (key == keys_.end()) return std::nullopt;
-  auto secret = unwrap(key->second, name_of(purpose), in.string());
+  auto secret = protocol::unwrap(key->second, name_of(purpose), in.string());
   if (!secret) throw Error(Code::internal_error, "A sealed key in the catalog is damaged.");
   return secret;
 }
@@ -89,7 +66,7 @@ std::string Keyring::unseal_data_key(std::string_view sealed, std::string_view c
 }
 
 Encryption encryption_by(std::string_view customer_key) {
-  return {Encryption::Kind::customer, key_check(customer_key, platform::random_bytes(kSaltBytes))};
+  return {Encryption::Kind::customer, key_check(customer_key, platform::random_bytes(protocol::kSaltBytes))};
 }
 
 void require_customer_key(const Encryption& encryption, std::string_view customer_key) {
@@ -103,12 +80,12 @@ void require_customer_key(const Encryption& encryption, std::string_view custome
                 "The object or upload is encrypted with a customer's key (SSE-C); give that key.");
   }
   const std::string_view check = encryption.key_check;
-  if (platform::same_secret(key_check(customer_key, check.substr(0, kSaltBytes)), check)) return;
+  if (platform::same_secret(key_check(customer_key, check.substr(0, protocol::kSaltBytes)), check)) return;
   throw Error(Code::invalid_argument, "The customer's key is not the one that the object or upload is encrypted with.");
 }
 
 std::string etag_under(std::string_view customer_key, const std::string& etag) {
-  return platform::to_hex(derived(customer_key, "etag", etag).substr(0, kCheckBytes));
+  return platform::to_hex(protocol::salted_key(customer_key, "etag", etag).substr(0, kCheckBytes));
 }
 
 }  // namespace crowfly::gateway

@@ -9,10 +9,6 @@
 
 namespace crowfly::gateway {
 
-// A short secret under a key, for one purpose. Opening gives nothing unless both are right, and it is intact.
-std::string wrap(std::string_view key, std::string_view purpose, std::string_view secret);
-std::optional<std::string> unwrap(std::string_view key, std::string_view purpose, std::string_view wrapped);
-
 // The keys that seal what the catalog must not hold in the clear. The master key seals these in turn, so changing that
 // rewrites only them. Any thread may call it.
 class Keyring {

@@ -13,6 +13,7 @@
 #include "platform/async/loop.h"
 #include "platform/random.h"
 #include "platform/text.h"
+#include "protocol/key_wrap.h"
 #include "protocol/sigv4.h"
 
 namespace crowfly::gateway {
@@ -21,11 +22,11 @@ namespace {
 constexpr std::string_view kPurpose = "wrapping key";
 
 WrappingKeyRecord sealed(const MasterKey& master, uint64_t id, std::string_view key) {
-  return {id, master.id(), wrap(master.derive(kPurpose), kPurpose, key)};
+  return {id, master.id(), protocol::wrap(master.derive(kPurpose), kPurpose, key)};
 }
 
 std::string opened(const MasterKey& master, const WrappingKeyRecord& record) {
-  if (auto key = unwrap(master.derive(kPurpose), kPurpose, record.sealed)) return std::move(*key);
+  if (auto key = protocol::unwrap(master.derive(kPurpose), kPurpose, record.sealed)) return std::move(*key);
   throw std::runtime_error("the catalog's wrapping keys are damaged; restore it");
 }
 

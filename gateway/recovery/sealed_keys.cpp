@@ -2,9 +2,9 @@
 
 #include <openssl/evp.h>
 
-#include "gateway/auth/keyring.h"
 #include "layout/binary.h"
 #include "platform/random.h"
+#include "protocol/key_wrap.h"
 
 namespace crowfly::gateway {
 namespace {
@@ -30,13 +30,13 @@ std::string seal_keys(const sigv4::AccessKey& root, const std::vector<MasterKey>
   out.string(root.id);
   for (const MasterKey& key : keys) out.string(key.secret());
   const std::string salt = platform::random_bytes(kStretchSaltBytes);
-  return kFormat + salt + wrap(stretched(root.secret, salt), kSealPurpose, out.take());
+  return kFormat + salt + protocol::wrap(stretched(root.secret, salt), kSealPurpose, out.take());
 }
 
 std::optional<UnsealedKeys> unseal_keys(std::string_view root_secret, std::string_view sealed) {
   if (sealed.size() <= 1 + kStretchSaltBytes || sealed[0] != kFormat) return std::nullopt;
-  const auto plain = unwrap(stretched(root_secret, sealed.substr(1, kStretchSaltBytes)), kSealPurpose,
-                            sealed.substr(1 + kStretchSaltBytes));
+  const auto plain = protocol::unwrap(stretched(root_secret, sealed.substr(1, kStretchSaltBytes)), kSealPurpose,
+                                      sealed.substr(1 + kStretchSaltBytes));
   if (!plain) return std::nullopt;
   layout::BinaryReader in(*plain);
   UnsealedKeys unsealed{std::string(in.string())};

@@ -5,13 +5,17 @@
 #include <boost/endian/arithmetic.hpp>
 
 #include "layout/plan.h"
+#include "platform/text.h"
 #include "protocol/json_codec.h"
+#include "protocol/key_wrap.h"
 
 namespace crowfly::protocol {
 namespace {
 
 using boost::endian::little_uint32_t;
 using boost::endian::little_uint64_t;
+
+constexpr std::string_view kPoolKeysPurpose = "pool keys";
 
 struct QueryFields {
   little_uint32_t kind, tag, device;
@@ -47,7 +51,20 @@ void fields(auto& io, PoolKeyList& list) {
   io.required("pools", list.pools);
 }
 
+void fields(auto& io, SealedPoolKeys& keys) { CROWFLY_FIELDS(io.required, keys, cluster, sealed); }
+
 CROWFLY_MESSAGE(PoolKeyList);
+CROWFLY_MESSAGE(SealedPoolKeys);
+
+SealedPoolKeys SealedPoolKeys::of(const PoolKeyList& list, std::string_view secret_key) {
+  return {list.cluster.id, platform::to_base64(wrap(secret_key, kPoolKeysPurpose, encode(list)))};
+}
+
+PoolKeyList SealedPoolKeys::open(std::string_view secret_key) const {
+  const auto json = unwrap(secret_key, kPoolKeysPurpose, platform::from_base64(sealed).value_or(""));
+  if (!json) throw layout::FormatError("the pool keys are damaged, or were not sealed for this access key");
+  return decode<PoolKeyList>(*json);
+}
 
 const PoolKeys* PoolKeyList::of_device(layout::DeviceId device) const {
   for (const PoolKeys& pool : pools) {

@@ -20,13 +20,21 @@ struct PoolKeys {
   std::vector<std::string> accepted;  // With that of the next period, and those of the last two.
 };
 
-// The reply to GET pool-keys.
 struct PoolKeyList {
   ClusterState cluster;
   std::chrono::milliseconds period{};  // How often the keys change.
   std::vector<PoolKeys> pools;
 
   const PoolKeys* of_device(layout::DeviceId device) const;  // Or null.
+};
+
+// The reply to GET pool-keys, which only those who know the request's secret key can open.
+struct SealedPoolKeys {
+  static SealedPoolKeys of(const PoolKeyList& list, std::string_view secret_key);
+  PoolKeyList open(std::string_view secret_key) const;  // Throws FormatError.
+
+  layout::ClusterId cluster;
+  std::string sealed;  // In base64.
 };
 
 // Whole blocks of a shard, from the start of a chunk or of a checksum table. It names the blocks as well as the blob,

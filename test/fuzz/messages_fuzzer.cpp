@@ -34,6 +34,20 @@ void change_a_number(std::string& json, std::minstd_rand& random) {
 
 void check_meaning(const auto& /*message*/, uint32_t /*seed*/) {}
 
+constexpr std::string_view kSecretKey = "secret";
+
+protocol::PoolKeyList sample_pool_keys() { return {.pools = {{{DeviceId{1}}, "key", {"key"}}}}; }
+
+void check_meaning(const protocol::SealedPoolKeys& reply, uint32_t /*seed*/) {
+  protocol::PoolKeyList list;
+  try {
+    list = reply.open(kSecretKey);
+  } catch (const FormatError&) {
+    return;
+  }
+  require(protocol::encode(list) == protocol::encode(sample_pool_keys()), "no edit changes the keys that were sealed");
+}
+
 void check_meaning(const protocol::LayoutReply& reply, uint32_t seed) { check_reads(reply.layout, seed); }
 
 void check_meaning(const protocol::BatchReply& reply, uint32_t seed) {
@@ -116,6 +130,7 @@ bool run_as_binary(std::string_view bytes, uint32_t /*seed*/) try {
 constexpr std::array kReaders{run_as_binary<protocol::ChunkQuery>,
                               run_as_binary<protocol::ChunkAnswer>,
                               run_as<protocol::PoolKeyList>,
+                              run_as<protocol::SealedPoolKeys>,
                               run_as<protocol::LayoutReply>,
                               run_as<protocol::CommitRequest>,
                               run_as<protocol::Grant>,
@@ -180,7 +195,8 @@ Strings seeds() {
       seed_of(protocol::LayoutReply{.form = protocol::LayoutReply::Form::in_body}),
       seed_of(protocol::CommitRequest{.segments = segments, .checksum = checksum, .headers = {{"x-amz-meta-a", "é"}}}),
       seed_of(protocol::DeviceList{.devices = {device}}),
-      seed_of(protocol::PoolKeyList{.pools = {{{DeviceId{1}}, "key", {"key"}}}}),
+      seed_of(sample_pool_keys()),
+      seed_of(protocol::SealedPoolKeys::of(sample_pool_keys(), kSecretKey)),
       raw(uint8_t{0}) + raw(uint32_t{0}) +
           raw(protocol::ChunkQuery{protocol::ChunkQuery::Kind::read, 1, {.bytes = 4096}}.encode()),
       raw(uint8_t{1}) + raw(uint32_t{0}) + raw(protocol::ChunkAnswer{}.encode()),

@@ -114,7 +114,9 @@ Task<> pool_keys(Call& call, const DirectServices& services) {
     protocol::PoolKeys& keys = list.pools.emplace_back(entry.second, key_of(now));
     for (int64_t period = now - 2; period <= now + 1; ++period) keys.accepted.push_back(key_of(period));
   }
-  respond(call, list);
+  const access::Caller& caller = *call.caller;
+  respond(call,
+          protocol::SealedPoolKeys::of(list, call.is_by_old_secret ? caller.old_secret : caller.signing_key().secret));
 }
 
 Task<> get_batch(Call& call, const DirectServices& services) {

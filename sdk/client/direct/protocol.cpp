@@ -18,10 +18,11 @@ bool lacks_direct_access(const Error& error) {
          (error.reply() == nullptr || error.reply()->body.find("<Action>") == std::string::npos);
 }
 
-std::string get_route(Service& service, std::string_view route, const RetryOptions& retry) {
+std::string get_route(Service& service, std::string_view route, const RetryOptions& retry, Credentials* signed_with) {
   Call call{
       .method = "GET", .path = std::string(protocol::kRoutePrefix).append(route), .subject = service.endpoint().url()};
   call.retry = retry;
+  call.signed_with = signed_with;
   HttpReply reply = service.ask(call);
   const std::string& url = call.subject;
   // A proxy may put its own name in Server, so a reply of the right shape counts too.

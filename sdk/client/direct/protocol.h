@@ -40,6 +40,7 @@ HttpReply post(Service& service, std::string_view route, const Message& message,
 bool lacks_direct_access(const Error& error);
 
 // The body of a GET. Throws FallbackNeeded if the server is not Crowfly, or denies this key the route.
-std::string get_route(Service& service, std::string_view route, const RetryOptions& retry);
+std::string get_route(Service& service, std::string_view route, const RetryOptions& retry,
+                      Credentials* signed_with = nullptr);
 
 }  // namespace crowfly::client

@@ -202,6 +202,7 @@ HttpReply Service::ask(Call& call) {
     }
     if (in_doubt && call.retry.until && clock_.now() > *call.retry.until)
       throw unknown_outcome({ErrorKind::network, call.subject + ": no answer came in time"}, 0);
+    if (call.signed_with != nullptr) *call.signed_with = keys;
     auto [reply, error, leaves_doubt, is_worth_retrying] = attempt(call, keys, retry_state);
     if (!error) return std::move(reply);
     in_doubt |= leaves_doubt;

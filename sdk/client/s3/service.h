@@ -61,6 +61,7 @@ struct Call {
   BodyHandler handler;
   // Called before each retry, to change the call. True if the last attempt got somewhere, and so does not count.
   std::function<bool(Call&)> resume;
+  Credentials* signed_with = nullptr;  // If set, it gets the keys of the last attempt.
 };
 
 // Signs requests, retries them across the endpoints, and turns refusals into errors. Any number of threads may call it

@@ -4,6 +4,7 @@
 
 #include "platform/error.h"
 #include "sdk/client/direct/protocol.h"
+#include "sdk/client/http/openssl_call.h"
 
 namespace crowfly::client {
 namespace {
@@ -14,7 +15,14 @@ constexpr std::chrono::seconds kPatienceForKeys{2};
 }  // namespace
 
 protocol::PoolKeyList fetch_pool_keys(Service& service, const RetryOptions& retry) {
-  return decode_reply<protocol::PoolKeyList>(get_route(service, "pool-keys", retry));
+  Credentials keys;
+  const auto reply = decode_reply<protocol::SealedPoolKeys>(get_route(service, "pool-keys", retry, &keys));
+  try {
+    const OpenSslCall opening;
+    return reply.open(keys.secret_key);
+  } catch (const layout::FormatError& error) {
+    throw Error(ErrorKind::protocol, std::string("the gateway's reply is not valid: ") + error.what());
+  }
 }
 
 bool SidecarCache::is_found(const layout::ClusterId& cluster, const std::stop_token& stop) {

@@ -1,5 +1,7 @@
 """The node's cache, as the SDK uses it through the sidecar's socket."""
 
+import base64
+import hmac
 import json
 import os
 import shutil
@@ -9,11 +11,12 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from harness.command import Command
 from harness.objects import KIB, MIB, Bucket, assert_same, random_bytes
 from harness.process import PATIENCE_S, StartRefused, program, suspend, wait_until
-from harness.tenants import admin, new_key
+from harness.tenants import admin, as_key, assume, new_key
 
 DATA = random_bytes(20 * MIB + 4097)
 
@@ -105,13 +108,43 @@ def test_a_read_outlives_its_sidecar(stored, start_sidecar, work, fault):
         assert child.wait() == 0
 
 
+def open_pool_keys(reply, secret_key):
+    """As docs/reference/protocol.md says."""
+    sealed = base64.b64decode(reply.json()["sealed"])
+    salt, tag, ciphertext = sealed[:16], sealed[16:32], sealed[32:]
+    key = hmac.digest(secret_key.encode(), b"pool keys" + salt, "sha256")
+    return json.loads(AESGCM(key).decrypt(bytes(12), ciphertext + tag, None))["pools"][0]
+
+
+@pytest.mark.parametrize("kind", ["root", "temporary", "old secret"])
+def test_the_pools_keys_travel_encrypted_under_the_secret_that_asked(stored, start_sidecar, work, kind):
+    gateway = caller = stored.gateway
+    if kind != "root":
+        caller = as_key(gateway, admin(gateway, "create-key", tenant="root", direct="read"))
+    if kind == "temporary":
+        caller = assume(caller)
+    if kind == "old secret":
+        admin(gateway, "rotate-key", access_key=caller.access_key, grace_ms=3_600_000)
+    replies = [caller.request("GET", "/_crowfly/v1/pool-keys") for _ in range(2)]
+    assert replies[0].body != replies[1].body
+    for reply in replies:
+        keys = open_pool_keys(reply, caller.secret_key)
+        on_the_wire = str(reply.headers).encode() + reply.body + base64.b64decode(reply.json()["sealed"])
+        assert keys["current"] in keys["accepted"]
+        assert not any(key.encode() in on_the_wire or bytes.fromhex(key) in on_the_wire for key in keys["accepted"])
+
+    sidecar = start_sidecar(caller)
+    assert_same(Command(caller, work).run("cat", stored.uri("big"), "--path", "direct")[0], DATA)
+    assert served(sidecar) >= len(DATA)
+
+
 def test_connections_follow_the_pools_keys_as_they_change(start_gateway, start_sidecar, work):
     bucket = Bucket(start_gateway("--lease", "1s"))
     bucket.put("big", DATA)
     sidecar = start_sidecar(bucket.gateway)
 
     def keys():
-        return bucket.gateway.request("GET", "/_crowfly/v1/pool-keys").json()["pools"][0]
+        return open_pool_keys(bucket.gateway.request("GET", "/_crowfly/v1/pool-keys"), bucket.gateway.secret_key)
 
     with Command(bucket.gateway, work).start("cat", *[bucket.uri("big")] * 3, "--path", "direct") as child:
         assert_same(child.stdout.read(len(DATA)), DATA)

@@ -1,3 +1,4 @@
+#include "sdk/client/sidecar/sidecar_cache.h"
 #include "test/sdk/client/driven.h"
 
 namespace crowfly::test {
@@ -58,6 +59,22 @@ TEST_CASE("a change whose answer was lost has an unknown outcome, unless a retry
     rig.put();
     CHECK(rig.http->seen.at(1).headers.at("x-amz-checksum-crc32c") == kDigitsCrc32c);
   }
+}
+
+TEST_CASE("pool keys are opened with the secret of the attempt that got them") {
+  int fetches = 0;
+  Config config;
+  config.credentials_provider = [&fetches] { return Credentials{"key", "secret " + std::to_string(++fetches)}; };
+  Plain rig(config);
+  const auto fetch_sealed_for = [&](int fetch) {
+    const protocol::PoolKeyList list{.pools = {{{layout::DeviceId{1}}, "current", {"current"}}}};
+    const auto sealed = protocol::SealedPoolKeys::of(list, "secret " + std::to_string(fetch));
+    rig.http->refuse(503, "SlowDown");
+    rig.http->reply({200, {{"server", "Crowfly"}}, protocol::encode(sealed)});
+    return client::fetch_pool_keys(rig.context->service, {});
+  };
+  CHECK(fetch_sealed_for(fetches + 2).pools.at(0).current == "current");
+  CHECK(error_of([&] { fetch_sealed_for(fetches + 1); }).kind() == ErrorKind::protocol);
 }
 
 TEST_CASE("a copy that fails after its 200 is no success") {
