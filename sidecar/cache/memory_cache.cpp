@@ -1,11 +1,5 @@
 #include "sidecar/cache/memory_cache.h"
 
-#include <sys/mman.h>
-
-#include <cstring>
-
-#include "platform/descriptor.h"
-
 namespace crowfly::sidecar {
 namespace {
 
@@ -22,33 +16,31 @@ constexpr uint8_t kMostUses = 3;
 
 class MemoryCache::Entry {
  public:
-  Entry(MemoryCache& cache, const ChunkKey& name) : owner(cache), key(name) {}
+  Entry(PagePool& pool, const ChunkKey& name) : key(name), pool_(pool) {}
   Entry(const Entry&) = delete;
   Entry& operator=(const Entry&) = delete;
-  ~Entry() { owner.give_back(*this); }
+  ~Entry() { pool_.give_back(pages()); }
 
-  MemoryCache& owner;
+  std::span<const PagePool::Page> pages() const { return std::span(pages_).first(page_count_); }
+  bool take_pages() {
+    if (pool_.take(std::span(pages_).first(key.bytes / kBlockBytes))) page_count_ = key.bytes / kBlockBytes;
+    return page_count_ > 0;
+  }
+
   const ChunkKey key;
-  std::array<uint32_t, kEntryBytes / kBlockBytes> pages{};
-  uint8_t page_count = 0;
   uint8_t uses = 0;
   bool is_indexed = false;
+
+ private:
+  uint8_t page_count_ = 0;
+  std::array<PagePool::Page, kEntryBytes / kBlockBytes> pages_{};
+  PagePool& pool_;
 };
 
 MemoryCache::MemoryCache(uint64_t bytes)
-    : most_entries_(bytes / kBytesPerEntry + kSpareEntries), ghosts_(bytes / kEntryBytes + 1) {
-  const size_t size = (bytes - bytes / kIndexShare) / kBlockBytes * kBlockBytes;
-  if (size == 0) return;
-  void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (start == MAP_FAILED) platform::throw_system_error("cannot map the cache's memory");
-  arena_ = {static_cast<std::byte*>(start), size};
-  // Huge pages make the first filling much faster. A core file or a child has no use for any of it.
-  for (const int advice : {MADV_HUGEPAGE, MADV_DONTDUMP, MADV_DONTFORK}) madvise(start, size, advice);
-}
-
-MemoryCache::~MemoryCache() {
-  if (!arena_.empty()) munmap(arena_.data(), arena_.size());
-}
+    : pool_(bytes - bytes / kIndexShare),
+      most_entries_(bytes / kBytesPerEntry + kSpareEntries),
+      ghosts_(bytes / kEntryBytes + 1) {}
 
 MemoryCache::EntryPtr MemoryCache::find(const ChunkKey& key, bool counts_as_use) {
   const std::lock_guard lock(mutex_);
@@ -58,25 +50,19 @@ MemoryCache::EntryPtr MemoryCache::find(const ChunkKey& key, bool counts_as_use)
   return found->second;
 }
 
-void MemoryCache::copy(const Entry& entry, std::span<std::byte> into) const {
-  for (size_t page = 0; page < entry.page_count; ++page) {
-    std::memcpy(&into[page * kBlockBytes], page_at(entry.pages[page]), kBlockBytes);
-  }
-}
+void MemoryCache::copy(const Entry& entry, std::span<std::byte> into) const { pool_.read(entry.pages(), into); }
 
 void MemoryCache::insert(const ChunkKey& key, std::span<const std::byte> bytes) {
-  if (bytes.size() > arena_.size()) return;
-  const auto entry = std::make_shared<Entry>(*this, key);
+  if (bytes.size() > pool_.capacity_bytes()) return;
+  const auto entry = std::make_shared<Entry>(pool_, key);
   std::unique_lock lock(mutex_);
   if (index_.contains(key)) return;
-  while (small_.size() + main_.size() >= most_entries_ || !take_pages(*entry)) {
+  while (small_.size() + main_.size() >= most_entries_ || !entry->take_pages()) {
     if (small_.empty() && main_.empty()) return;  // Readers hold all the rest.
     evict_one();
   }
   lock.unlock();
-  for (size_t page = 0; page < entry->page_count; ++page) {
-    std::memcpy(page_at(entry->pages[page]), &bytes[page * kBlockBytes], kBlockBytes);
-  }
+  pool_.write(entry->pages(), bytes);
   const uint64_t hash = ChunkKey::Hash()(key);
   lock.lock();
   entry->is_indexed = index_.emplace(key, entry).second;
@@ -92,13 +78,8 @@ void MemoryCache::erase(const ChunkKey& key) {
   if (erased) erased.mapped()->is_indexed = false;
 }
 
-uint64_t MemoryCache::used_bytes() const {
-  const std::lock_guard lock(pages_mutex_);
-  return (touched_pages_ - free_pages_.size()) * kBlockBytes;
-}
-
 void MemoryCache::evict_one() {
-  const bool is_small = main_.empty() || small_bytes_ > arena_.size() / kSmallQueueShare ||
+  const bool is_small = main_.empty() || small_bytes_ > pool_.capacity_bytes() / kSmallQueueShare ||
                         small_.size() > most_entries_ / kSmallQueueShare;
   Queue& queue = is_small ? small_ : main_;
   std::shared_ptr<Entry> entry = std::move(queue.front());
@@ -112,23 +93,6 @@ void MemoryCache::evict_one() {
   const uint64_t hash = ChunkKey::Hash()(entry->key);
   if (is_small) ghost_of(hash) = hash >> 32;
   index_.erase(entry->key);
-}
-
-bool MemoryCache::take_pages(Entry& entry) {
-  const auto count = static_cast<uint8_t>(entry.key.bytes / kBlockBytes);
-  const std::lock_guard lock(pages_mutex_);
-  if (free_pages_.size() + arena_.size() / kBlockBytes - touched_pages_ < count) return false;
-  for (; entry.page_count < count; ++entry.page_count) {
-    if (free_pages_.empty()) free_pages_.push_back(touched_pages_++);
-    entry.pages[entry.page_count] = free_pages_.back();
-    free_pages_.pop_back();
-  }
-  return true;
-}
-
-void MemoryCache::give_back(const Entry& entry) {
-  const std::lock_guard lock(pages_mutex_);
-  free_pages_.insert(free_pages_.end(), entry.pages.rend() - entry.page_count, entry.pages.rend());
 }
 
 }  // namespace crowfly::sidecar

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "sidecar/cache/chunk_key.h"
+#include "sidecar/cache/page_pool.h"
 
 namespace crowfly::sidecar {
 
@@ -19,9 +20,6 @@ namespace crowfly::sidecar {
 class MemoryCache {
  public:
   explicit MemoryCache(uint64_t bytes);  // Takes memory only as it fills. Throws platform::Error.
-  MemoryCache(const MemoryCache&) = delete;
-  MemoryCache& operator=(const MemoryCache&) = delete;
-  ~MemoryCache();
 
   class Entry;
   using EntryPtr = std::shared_ptr<const Entry>;  // Its bytes stay while this does, which must not outlive the cache.
@@ -30,23 +28,17 @@ class MemoryCache {
   void copy(const Entry& entry, std::span<std::byte> into) const;
   void insert(const ChunkKey& key, std::span<const std::byte> bytes);
   void erase(const ChunkKey& key);
-  uint64_t used_bytes() const;
+  uint64_t used_bytes() const { return pool_.used_bytes(); }
 
  private:
   using Queue = std::deque<std::shared_ptr<Entry>>;
 
-  bool take_pages(Entry& entry);
-  void give_back(const Entry& entry);
   void evict_one();
   uint32_t& ghost_of(uint64_t hash) { return ghosts_[hash % ghosts_.size()]; }
-  std::byte* page_at(uint32_t page) const { return arena_.data() + uint64_t{page} * layout::kBlockBytes; }
 
   // Entries are lists of pages, so that chunks of all lengths share the memory without gaps.
-  std::span<std::byte> arena_;
+  PagePool pool_;
   const size_t most_entries_;
-  mutable std::mutex pages_mutex_;
-  std::vector<uint32_t> free_pages_;
-  uint32_t touched_pages_ = 0;
 
   std::mutex mutex_;
   std::unordered_map<ChunkKey, std::shared_ptr<Entry>, ChunkKey::Hash> index_;

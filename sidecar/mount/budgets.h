@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "sdk/engine/aligned_bytes.h"
+#include "platform/huge_pages.h"
 #include "sidecar/mount/call.h"
 
 namespace crowfly::sidecar::mount {
@@ -59,28 +59,29 @@ class BlockPool {
     BlockPool* pool = nullptr;
     void operator()(std::byte* bytes) const {
       const std::lock_guard lock(pool->mutex_);
-      pool->free_.emplace_back(bytes);
+      pool->free_.push_back(bytes);
     }
   };
   using Block = std::unique_ptr<std::byte, GiveBack>;
 
   // Their pages take no memory until they are used.
-  explicit BlockPool(size_t count) {
-    while (free_.size() < count) free_.push_back(engine::aligned_bytes(kBlockBytes));
+  explicit BlockPool(size_t count) : memory_(count * kBlockBytes) {
+    while (count > 0) free_.push_back(&memory_.bytes()[--count * kBlockBytes]);
   }
 
   // Null unless `spared` others stay free.
   Block take(size_t spared = 0) {
     const std::lock_guard lock(mutex_);
     if (free_.size() <= spared) return {nullptr, GiveBack{this}};
-    Block block(free_.back().release(), GiveBack{this});
+    Block block(free_.back(), GiveBack{this});
     free_.pop_back();
     return block;
   }
 
  private:
+  const platform::HugePages memory_;
   std::mutex mutex_;
-  std::vector<engine::AlignedBytes> free_;
+  std::vector<std::byte*> free_;
 };
 
 using Block = BlockPool::Block;

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "platform/huge_pages.h"
+
+namespace crowfly::sidecar {
+
+// The cache's memory, in pages of one block. It takes memory only as it fills. Any thread may call it.
+class PagePool {
+ public:
+  using Page = uint32_t;
+
+  explicit PagePool(uint64_t bytes);  // Throws platform::Error.
+
+  uint64_t capacity_bytes() const { return memory_.bytes().size(); }
+  uint64_t used_bytes() const;
+  bool take(std::span<Page> pages);  // All or none.
+  void give_back(std::span<const Page> pages);
+
+  // Both take as many bytes as the pages hold.
+  void write(std::span<const Page> pages, std::span<const std::byte> bytes) const;
+  void read(std::span<const Page> pages, std::span<std::byte> into) const;
+
+ private:
+  const platform::HugePages memory_;
+  mutable std::mutex mutex_;
+  std::vector<Page> free_;
+  uint64_t touched_bytes_ = 0;
+};
+
+}  // namespace crowfly::sidecar
