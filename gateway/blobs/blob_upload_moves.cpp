@@ -49,18 +49,18 @@ bool BlobUpload::has_devices_besides(std::set<layout::DeviceId> devices) const {
 }
 
 // Closing fails what is in flight, which starts the move. An upload that cannot move goes on waiting, unless the device
-// is slow to answer pings too and the client's next attempt has somewhere else to go.
+// counts as down and the client's next attempt has somewhere else to go. One that answers pings may only be busy.
 void BlobUpload::close_stalled(const std::set<layout::DeviceId>& late) {
   const bool can_move = can_move_off(late);
   if (!can_move && !has_devices_besides(late)) return;
-  const std::set<layout::DeviceId> slow = arenas_.slow_devices();
+  const std::set<layout::DeviceId> dead = arenas_.dead_devices();
   for (const PlacedBlob* blob : {former_.get(), placed_.get()}) {
     if (blob == nullptr) continue;
     for (const auto& arena : blob->arenas()) {
       engine::Channel& channel = *arena->channel;
       // A system call on a file cannot be taken back.
       if (!arena->stall.is_stalled() || channel.broken() || channel.controller().host_nqn.empty()) continue;
-      if (!can_move && !slow.contains(arena->device())) continue;
+      if (!can_move && !dead.contains(arena->device())) continue;
       spdlog::warn("device {} has stopped completing writes, so uploads are moving to other devices",
                    number(arena->device()));
       arenas_.note_failed_write(arena->device());  // It may go on answering pings.

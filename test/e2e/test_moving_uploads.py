@@ -22,7 +22,7 @@ ENCRYPTED = {"x-amz-server-side-encryption": "AES256"}
 
 
 class FlushRelay(DelayRelay):
-    """Holds each NVMe/TCP Flush for `flush_delay_s`, and lets other commands overtake it."""
+    """Holds each NVMe/TCP Flush for `flush_delay_s`, and lets other commands overtake it. Those take `delay_s`."""
 
     flush_delay_s = 0
 
@@ -36,7 +36,7 @@ class FlushRelay(DelayRelay):
                     timer.daemon = True
                     timer.start()
                 else:
-                    held.put((0, pdu))
+                    held.put((time.monotonic() + self.delay_s, pdu))
         held.put((0, b""))
 
 
@@ -163,11 +163,26 @@ def test_an_upload_that_loses_more_than_its_parity_covers_stores_nothing(start_p
 def test_a_large_upload_without_redundancy_is_refused_promptly_and_its_retry_goes_elsewhere(start_pool):
     pool, data = start_pool("abc", "--redundancy", "none"), random_bytes(24 * MIB)
     with begun(pool, "key", data, len(data) - 1) as finish, hung(pool.targets[1]):
-        with within(MOVE_S):
+        with within(MOVE_S + 4):  # The device must first count as down.
             assert finish().error == (503, "ServiceUnavailable")
         pool.bucket.put("key", data)
         assert devices_under(pool) == {2, 3}
     assert_nothing_is_left_behind(pool)
+
+
+def test_an_upload_that_cannot_move_waits_for_a_device_that_is_only_busy(start_gateway, start_target, work):
+    targets, data = [start_target(jbof=jbof) for jbof in "abc"], random_bytes(24 * MIB)
+    with relay_before(targets[0]) as relay:
+        pool = Pool(start_gateway(*target_flags(targets), "--redundancy", "none"), targets, work)
+        with begun(pool, "key", data, len(data) - 1) as finish:
+            relay.delay_s = 0.4
+            wait_until(lambda: "device 1 takes" in pool.gateway.log(), "it counts as slow")
+            relay.flush_delay_s = 3.5
+            assert finish().status == 200
+        relay.delay_s = relay.flush_delay_s = 0
+        assert devices_under(pool) == {1, 2, 3}
+        pool.assert_all_read(["gateway"])
+        pool.gateway.stop()
 
 
 def test_an_upload_waits_when_the_other_devices_are_as_slow(start_gateway, start_target, work):
