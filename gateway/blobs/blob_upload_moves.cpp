@@ -49,21 +49,24 @@ bool BlobUpload::has_devices_besides(std::set<layout::DeviceId> devices) const {
 }
 
 // Closing fails what is in flight, which starts the move. An upload that cannot move goes on waiting, unless the device
-// counts as down and the client's next attempt has somewhere else to go. One that answers pings may only be busy.
+// counts as down and the client's next attempt has somewhere else to go. One that answers pings may only be busy, so
+// such an upload also keeps those that share its controllers from closing them.
 void BlobUpload::close_stalled(const std::set<layout::DeviceId>& late) {
   const bool can_move = can_move_off(late);
-  if (!can_move && !has_devices_besides(late)) return;
+  const bool can_retry = can_move || has_devices_besides(late);
   const std::set<layout::DeviceId> dead = arenas_.dead_devices();
   for (const PlacedBlob* blob : {former_.get(), placed_.get()}) {
     if (blob == nullptr) continue;
     for (const auto& arena : blob->arenas()) {
       engine::Channel& channel = *arena->channel;
+      if (!can_move) arena->stall.pin();
       // A system call on a file cannot be taken back.
-      if (!arena->stall.is_stalled() || channel.broken() || channel.controller().host_nqn.empty()) continue;
-      if (!can_move && !dead.contains(arena->device())) continue;
+      if (!can_retry || !arena->stall.is_stalled() || channel.broken() || channel.controller().host_nqn.empty()) continue;
+      const bool must_wait = arena->stall.is_pinned() && !dead.contains(arena->device());
+      if (can_move || !must_wait) arenas_.note_failed_write(arena->device());  // It may go on answering pings.
+      if (must_wait) continue;
       spdlog::warn("device {} has stopped completing writes, so uploads are moving to other devices",
                    number(arena->device()));
-      arenas_.note_failed_write(arena->device());  // It may go on answering pings.
       channel.close();
     }
   }

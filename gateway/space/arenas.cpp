@@ -243,11 +243,9 @@ Task<> Arenas::give_back_spare(PoolId id) {
 
 Task<> Arenas::sample_stalls() {
   std::set<layout::DeviceId> late;
-  bool has_stalled = false;
   const auto sample = [&](Arena& arena) {
     arena.stall.sample();
     if (arena.stall.was_late()) late.insert(arena.device());
-    has_stalled |= arena.stall.is_stalled();
   };
   {
     const std::lock_guard lock(mutex_);
@@ -256,7 +254,7 @@ Task<> Arenas::sample_stalls() {
       if (slot.arena) sample(*slot.arena);
     }
   }
-  if (has_stalled) stall_listeners_.notify(late);
+  if (!late.empty()) stall_listeners_.notify(late);
   co_return;
 }
 

@@ -24,7 +24,10 @@ void StallMeter::sample() {
   const int silent = std::max(writes_.sample(progress_.writes), flushes_.sample(progress_.flushes));
   late_for_ = silent > kSamplesUntilLate ? kSamplesUntilStalled : std::max(0, late_for_ - 1);
   is_stalled_ = silent > kSamplesUntilStalled;
+  if (pinned_for_ > 0) --pinned_for_;
 }
+
+void StallMeter::pin() { pinned_for_ = kSamplesUntilLate; }
 
 std::shared_ptr<void> StallListeners::add(Listener listener) {
   const std::lock_guard lock(mutex_);

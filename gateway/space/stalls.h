@@ -25,6 +25,10 @@ class StallMeter {
   bool was_late() const { return late_for_ > 0; }
   bool is_stalled() const { return is_stalled_; }
 
+  // An upload would be lost if the controller were closed. That holds for a few samples, unless it is said again.
+  void pin();
+  bool is_pinned() const { return pinned_for_ > 0; }
+
  private:
   struct Silence {
     int sample(const engine::Progress::Count& count);
@@ -38,9 +42,10 @@ class StallMeter {
   Silence flushes_;
   int late_for_ = 0;
   std::atomic<bool> is_stalled_ = false;
+  std::atomic<int> pinned_for_ = 0;
 };
 
-// Tells uploads that a controller has stalled. Any thread may call it.
+// Tells uploads that a controller is late, which comes well before it counts as stalled. Any thread may call it.
 class StallListeners {
  public:
   // It is given every device that was late recently, since those are no better to move to.

@@ -185,6 +185,22 @@ def test_an_upload_that_cannot_move_waits_for_a_device_that_is_only_busy(start_g
         pool.gateway.stop()
 
 
+def test_uploads_that_could_move_do_not_fail_one_that_cannot(start_gateway, start_target, work):
+    targets, data = [start_target(jbof=jbof) for jbof in "abc"], random_bytes(24 * MIB)
+    with relay_before(targets[0]) as relay, ThreadPoolExecutor(3) as threads:
+        pool = Pool(start_gateway(*target_flags(targets), "--redundancy", "none"), targets, work)
+        small = {key: random_bytes(8 * MIB, seed=key) for key in "abc"}
+        pool.stored |= small
+        with begun(pool, "large", data, len(data) - 1) as finish:
+            relay.flush_delay_s = 4
+            list(threads.map(pool.bucket.put, small, small.values()))
+            relay.flush_delay_s = 0
+            assert finish().status == 200
+        assert devices_under(pool, "large") == {1, 2, 3}
+        pool.assert_all_read(["gateway"])
+        pool.gateway.stop()
+
+
 def test_an_upload_waits_when_the_other_devices_are_as_slow(start_gateway, start_target, work):
     targets = [start_target(jbof=jbof) for jbof in "abc"]
     with ExitStack() as stack:
