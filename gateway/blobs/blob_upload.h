@@ -49,7 +49,7 @@ class BlobUpload {
   void keep(Write write);
   uint64_t bytes_only_on_devices() const;
   bool can_move_off(std::set<layout::DeviceId> devices) const;
-  bool has_devices_besides(std::set<layout::DeviceId> devices) const;
+  bool has_devices_besides(const std::set<layout::DeviceId>& devices) const;
   void close_stalled(const std::set<layout::DeviceId>& late);
   void shun(const std::set<layout::DeviceId>& failed);
   Task<> move(std::exception_ptr error);

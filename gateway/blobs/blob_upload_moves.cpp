@@ -40,11 +40,11 @@ bool BlobUpload::can_move_off(std::set<layout::DeviceId> devices) const {
   devices.merge(source.writer().failed_devices());
   if (!source.survives(bytes_only_on_devices(), devices)) return false;
   devices.merge(placed_->writer().failed_devices());
-  return has_devices_besides(std::move(devices));
+  devices.merge(arenas_.dead_devices());  // One whose connection was only closed can be connected to again.
+  return has_devices_besides(devices);
 }
 
-bool BlobUpload::has_devices_besides(std::set<layout::DeviceId> devices) const {
-  devices.merge(arenas_.lost_devices());
+bool BlobUpload::has_devices_besides(const std::set<layout::DeviceId>& devices) const {
   return arenas_.pool(demand_.pool)->widest(demand_.scheme, devices) > 0;
 }
 
@@ -52,16 +52,18 @@ bool BlobUpload::has_devices_besides(std::set<layout::DeviceId> devices) const {
 // counts as down and the client's next attempt has somewhere else to go. One that answers pings may only be busy, so
 // such an upload also keeps those that share its controllers from closing them.
 void BlobUpload::close_stalled(const std::set<layout::DeviceId>& late) {
-  const bool can_move = can_move_off(late);
-  const bool can_retry = can_move || has_devices_besides(late);
+  std::set<layout::DeviceId> troubled = arenas_.lost_devices();
+  troubled.insert(late.begin(), late.end());
+  const bool can_retry = has_devices_besides(troubled);
+  const bool can_move = can_retry && can_move_off(late);
   const std::set<layout::DeviceId> dead = arenas_.dead_devices();
   for (const PlacedBlob* blob : {former_.get(), placed_.get()}) {
     if (blob == nullptr) continue;
     for (const auto& arena : blob->arenas()) {
       engine::Channel& channel = *arena->channel;
       if (!can_move) arena->stall.pin();
-      // A system call on a file cannot be taken back.
-      if (!can_retry || !arena->stall.is_stalled() || channel.broken() || channel.controller().host_nqn.empty()) continue;
+      if (!can_retry || !arena->stall.is_stalled() || channel.broken()) continue;
+      if (channel.controller().host_nqn.empty()) continue;  // A system call on a file cannot be taken back.
       const bool must_wait = arena->stall.is_pinned() && !dead.contains(arena->device());
       if (can_move || !must_wait) arenas_.note_failed_write(arena->device());  // It may go on answering pings.
       if (must_wait) continue;
