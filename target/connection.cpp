@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "target/admin_commands.h"
 #include "target/capabilities.h"
@@ -17,6 +18,8 @@ using tcp::PduType;
 // Up to this size a copy is cheaper than sendfile, and lets several reads share one send.
 constexpr size_t kCopiedReadBytes = 16 << 10;
 constexpr size_t kWritePieceBytes = 256 << 10;
+// Under a rate, small commands share a turn. Otherwise each would wait for a large one of every other connection.
+constexpr size_t kTurnBytes = 256 << 10;
 
 struct Violation {
   Fault fault;
@@ -278,7 +281,9 @@ void Connection::finish_write(const nvme::Capsule& capsule, nvme::Status status)
 
 void Connection::pace(size_t bytes) {
   if (!pacer_.is_limited()) return;
-  const auto until = pacer_.book(bytes, platform::Clock::now());
+  unpaced_bytes_ += bytes;
+  if (unpaced_bytes_ < kTurnBytes) return;
+  const auto until = pacer_.book(std::exchange(unpaced_bytes_, 0), platform::Clock::now());
   while (flusher_ && flusher_->unanswered() > 0 && platform::Clock::now() < until) {
     stream_.flush();
     if (platform::wait_for(flusher_->descriptor(), POLLIN, until)) answer_ended_flushes();

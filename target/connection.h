@@ -68,6 +68,7 @@ class Connection {
   Stream stream_;
   Controllers& controllers_;
   Pacer& pacer_;
+  size_t unpaced_bytes_ = 0;
   std::atomic<bool> awaits_connect_ = true;
   uint8_t host_alignment_ = 0;
   Controller* controller_ = nullptr;

@@ -140,6 +140,20 @@ TEST_CASE("the rate holds for reads and writes of all hosts together") {
   CHECK(Clock::now() - start >= 190ms);
 }
 
+TEST_CASE("small commands count towards the rate, but do not each wait for a turn") {
+  Bytes block(4096);
+  const ServedFile stopped({.rate_bytes_per_second = 1});
+  const auto first = fabric::connect(stopped.over_tcp);
+  first->submit({Opcode::read, 0, block});
+  CHECK(await(*first, 1).front().outcome == Outcome::done);
+
+  const ServedFile served({.rate_bytes_per_second = 10 * kMiB});
+  const auto queue = fabric::connect(served.over_tcp);
+  const auto start = Clock::now();
+  for (size_t bytes = 0; bytes < 2 * kMiB; bytes += block.size()) fabric::run(*queue, {Opcode::read, 0, block});
+  CHECK(Clock::now() - start >= 190ms);
+}
+
 TEST_CASE("a wait for the rate does not hold up the target's end") {
   ServedFile served({.rate_bytes_per_second = 1});
   Bytes bytes(kMiB);
