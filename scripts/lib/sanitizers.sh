@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # The suites of scripts/test that run under sanitizers. Needs its functions, and runner.sh.
 
-# The build is most of a part's cost. These hold the gateway, the target and the SDK.
-part_targets=(crowfly-gateway crowfly-target client-gateway-test)
+# The build is most of a part's cost. These hold the gateway, the target, the sidecar and the SDK.
+part_targets=(crowfly-gateway crowfly-target crowfly-sidecar client-gateway-test)
 
 build_part() { build "$1" "${part_targets[@]}"; }
 
