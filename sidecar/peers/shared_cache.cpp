@@ -82,6 +82,8 @@ void SharedCache::listen_at_path() try {
     if (connect(probe.get(), platform::Endpoint(endpoint).address(), endpoint.length) != 0 && errno == ECONNREFUSED) {
       std::filesystem::remove(socket.name);
     }
+  } else if (std::filesystem::exists(socket.name)) {
+    throw platform::Error("it exists, and is no socket; give a path that is free");
   }
   platform::Descriptor listener = platform::listen_tcp(endpoint);
   if (options_.admits_other_users && chmod(socket.name.c_str(), 0666) != 0)
