@@ -48,7 +48,7 @@ Contexts hold_keys(const Settings& settings) {
 void serve(const Settings& settings, const daemon::Process& process) {
   prometheus::Registry registry;
   const Contexts keys = hold_keys(settings);
-  const SharedCache cache(settings.sharing, keys, registry);
+  SharedCache cache(settings.sharing, keys, registry);
   std::vector<std::string> served = cache.addresses();
 
   std::optional<s3::LocalEndpoint> endpoint;
@@ -62,7 +62,9 @@ void serve(const Settings& settings, const daemon::Process& process) {
   }
 
   std::optional<mount::Mounts> mounts;
-  if (!settings.mounts.points.empty()) mounts.emplace(settings.mounts, keys.front(), registry);
+  mount::Options mounting = settings.mounts;
+  mounting.take_from_cache = std::bind_front(&SharedCache::shrink, &cache);
+  if (!mounting.points.empty()) mounts.emplace(mounting, keys.front(), registry);
   for (const mount::MountPoint& point : settings.mounts.points)
     served.push_back(fmt::format("{} at {}", point.url(), point.folder.string()));
 

@@ -65,7 +65,7 @@ void MemoryCache::insert(const ChunkKey& key, std::span<const std::byte> bytes) 
   pool_.write(entry->pages(), bytes);
   const uint64_t hash = ChunkKey::Hash()(key);
   lock.lock();
-  entry->is_indexed = index_.emplace(key, entry).second;
+  entry->is_indexed = pool_.keeps(entry->pages()) && index_.emplace(key, entry).second;
   if (!entry->is_indexed) return;
   if (ghost_of(hash) == hash >> 32) return main_.push_back(entry);
   small_.push_back(entry);
@@ -76,6 +76,20 @@ void MemoryCache::erase(const ChunkKey& key) {
   const std::lock_guard lock(mutex_);
   const auto erased = index_.extract(key);
   if (erased) erased.mapped()->is_indexed = false;
+}
+
+bool MemoryCache::shrink(uint64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  if (!pool_.shrink(bytes)) return false;
+  for (Queue* queue : {&small_, &main_}) {
+    std::erase_if(*queue, [&](const std::shared_ptr<Entry>& entry) {
+      if (pool_.keeps(entry->pages())) return false;
+      if (queue == &small_) small_bytes_ -= entry->key.bytes;
+      if (entry->is_indexed) index_.erase(entry->key);
+      return true;
+    });
+  }
+  return true;
 }
 
 void MemoryCache::evict_one() {

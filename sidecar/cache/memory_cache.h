@@ -28,6 +28,8 @@ class MemoryCache {
   void copy(const Entry& entry, std::span<std::byte> into) const;
   void insert(const ChunkKey& key, std::span<const std::byte> bytes);
   void erase(const ChunkKey& key);
+  // Gives that much memory back to the system, for good. False if it would be left with under half of its first size.
+  bool shrink(uint64_t bytes);
   uint64_t used_bytes() const { return pool_.used_bytes(); }
 
  private:

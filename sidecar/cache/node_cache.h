@@ -50,6 +50,7 @@ class NodeCache {
 
   void fetch(const engine::StoredRead& read, const Origins& origins, engine::Done done);
   void discard(const engine::ChunkRange& range, PeerChooser* peers);
+  bool shrink(uint64_t bytes) { return memory_.shrink(bytes); }
 
  private:
   using Entries = std::bitset<layout::kMaxTransferBytes / kEntryBytes>;  // Of one read.

@@ -4,6 +4,9 @@
 #include <emmintrin.h>
 #endif
 
+#include <sys/mman.h>
+
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -20,12 +23,13 @@ PagePool::PagePool(uint64_t bytes) : memory_(bytes / kPageBytes * kPageBytes) {}
 
 uint64_t PagePool::used_bytes() const {
   const std::lock_guard lock(mutex_);
-  return touched_bytes_ - free_.size() * kPageBytes;
+  return touched_bytes_ - (free_.size() + retired_pages_) * kPageBytes;
 }
 
 bool PagePool::take(std::span<Page> pages) {
   const std::lock_guard lock(mutex_);
-  if (free_.size() + (capacity_bytes() - touched_bytes_) / kPageBytes < pages.size()) return false;
+  const uint64_t untouched_bytes = capacity_bytes() - std::min(touched_bytes_, capacity_bytes());
+  if (free_.size() + untouched_bytes / kPageBytes < pages.size()) return false;
   for (Page& page : pages) {
     if (free_.empty()) free_.push_back(std::exchange(touched_bytes_, touched_bytes_ + kPageBytes) / kPageBytes);
     page = free_.back();
@@ -36,7 +40,35 @@ bool PagePool::take(std::span<Page> pages) {
 
 void PagePool::give_back(std::span<const Page> pages) {
   const std::lock_guard lock(mutex_);
-  free_.insert(free_.end(), pages.rbegin(), pages.rend());
+  for (auto page = pages.rbegin(); page != pages.rend(); ++page) {
+    if (keeps({&*page, 1})) {
+      free_.push_back(*page);
+    } else {
+      ++retired_pages_;
+    }
+  }
+  release_tail();
+}
+
+bool PagePool::keeps(std::span<const Page> pages) const {
+  return std::ranges::all_of(pages, [this](Page page) { return page * kPageBytes < capacity_bytes(); });
+}
+
+bool PagePool::shrink(uint64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  bytes = layout::round_up(bytes, kPageBytes);
+  if (capacity_bytes() < bytes + memory_.bytes().size() / 2) return false;
+  capacity_bytes_ -= bytes;
+  retired_pages_ += std::erase_if(free_, [this](const Page& page) { return !keeps({&page, 1}); });
+  release_tail();
+  return true;
+}
+
+void PagePool::release_tail() {
+  if (retired_pages_ == 0 || touched_bytes_ != capacity_bytes() + retired_pages_ * kPageBytes) return;
+  madvise(&memory_.bytes()[capacity_bytes()], retired_pages_ * kPageBytes, MADV_DONTNEED);
+  touched_bytes_ = capacity_bytes();
+  retired_pages_ = 0;
 }
 
 void PagePool::write(std::span<const Page> pages, std::span<const std::byte> bytes) const {

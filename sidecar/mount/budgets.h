@@ -3,7 +3,9 @@
 // What all of a process's mounts share, which bounds their memory and their use of the local disk.
 
 #include <atomic>
+#include <cerrno>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -11,6 +13,7 @@
 
 #include "platform/huge_pages.h"
 #include "sidecar/mount/call.h"
+#include "sidecar/mount/errors.h"
 
 namespace crowfly::sidecar::mount {
 
@@ -46,9 +49,10 @@ class Quota {
   explicit Quota(uint64_t limit) : limit_(limit) {}
   uint64_t limit() const { return limit_; }
   uint64_t used() const { return used_; }
+  void raise(uint64_t bytes) { limit_ += bytes; }
 
  private:
-  const uint64_t limit_;
+  std::atomic<uint64_t> limit_;
   std::atomic<uint64_t> used_ = 0;
 };
 
@@ -86,19 +90,35 @@ class BlockPool {
 
 using Block = BlockPool::Block;
 
-// With a block for each worker, these come to 86 MiB. The rest of the mounts' 96 MiB is for parity and short copies.
+// With a block for each worker, these come to 118 MiB. The rest of the mounts' 128 MiB is for parity and short copies.
 inline constexpr size_t kWorkers = 16;
 inline constexpr size_t kReadBlocks = 20;
 inline constexpr size_t kWriteBlocks = 20;
 inline constexpr uint64_t kSmallFileBytes = 6 << 20;
 inline constexpr uint64_t kInodeBytes = 14 << 20;
 inline constexpr uint64_t kListingBytes = 10 << 20;
+inline constexpr uint64_t kOpenBytes = 32 << 20;
 
 struct Budgets {
-  Budgets(std::filesystem::path folder, uint64_t spool_bytes) : spool_folder(std::move(folder)), spool(spool_bytes) {}
+  Budgets(std::filesystem::path folder, uint64_t spool_bytes, std::function<bool(uint64_t)> take)
+      : spool_folder(std::move(folder)), spool(spool_bytes), take_from_cache(std::move(take)) {}
+
+  // Memory for what is open: handles, layouts and folders' pages. Throws Failure.
+  Quota::Share take_for_open(uint64_t bytes) {
+    constexpr uint64_t kStepBytes = 8 << 20;
+    Quota::Share share(open);
+    while (!share.resize(bytes)) {
+      if (!take_from_cache(kStepBytes))
+        throw Failure(ENFILE, "too many files and folders are open; raise --cache-memory to make room for more");
+      open.raise(kStepBytes);
+    }
+    return share;
+  }
 
   const std::filesystem::path spool_folder;
   Quota spool;
+  const std::function<bool(uint64_t)> take_from_cache;
+  Quota open{kOpenBytes};
   Quota small_files{kSmallFileBytes};
   BlockPool read_blocks{kReadBlocks};
   BlockPool write_blocks{kWriteBlocks};

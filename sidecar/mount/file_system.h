@@ -24,10 +24,11 @@ struct Counters {
 
 // The parts of one mount, each after those that it uses. It has one of `mounts` equal shares of the tables' memory.
 struct FileSystem {
-  FileSystem(const MountPoint& point, const std::shared_ptr<client::Context>& context, size_t mounts, Budgets& budgets,
+  FileSystem(const MountPoint& point, const std::shared_ptr<client::Context>& context, size_t mounts, Budgets& shared,
              Watchdog& calls, const Counters& counted)
       : watchdog(calls),
         counters(counted),
+        budgets(shared),
         bucket{context, point.bucket},
         inodes(point.prefix, kInodeBytes / mounts),
         listings(bucket, kListingBytes / mounts),
@@ -37,6 +38,7 @@ struct FileSystem {
 
   Watchdog& watchdog;
   const Counters counters;
+  Budgets& budgets;
   const Bucket bucket;
   Inodes inodes;
   Listings listings;

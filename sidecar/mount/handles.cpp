@@ -23,6 +23,8 @@ Handle& Handles::attach(const NodePtr& node, int flags, Call& call) {
   const auto make = [this](const NodePtr& opened) {
     return std::make_shared<OpenFile>(bucket_, inodes_, listings_, budgets_, opened);
   };
+  constexpr uint64_t kHandleBytes = 2048;  // With its file, its node and a draft.
+  Quota::Share memory = budgets_.take_for_open(kHandleBytes);
   Inodes::Opened opened = inodes_.open(node, writes(flags), flags, make);
   try {
     if (writes(flags)) {
@@ -35,7 +37,7 @@ Handle& Handles::attach(const NodePtr& node, int flags, Call& call) {
     throw;
   }
   const std::lock_guard lock(mutex_);
-  Handle& handle = handles_.emplace_back();
+  Handle& handle = handles_.emplace_back(std::move(memory));
   handle.node = std::move(opened.node);
   handle.file = std::move(opened.file);
   handle.is_writer = writes(flags);

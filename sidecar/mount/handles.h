@@ -9,6 +9,9 @@ namespace crowfly::sidecar::mount {
 
 // One open(2).
 struct Handle {
+  explicit Handle(Quota::Share share) : memory(std::move(share)) {}
+
+  const Quota::Share memory;
   NodePtr node;
   std::shared_ptr<OpenFile> file;
   bool is_writer = false;

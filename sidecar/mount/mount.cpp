@@ -77,7 +77,7 @@ Options checked(Options options, const Client& s3) {
 class Mounts::Running {
  public:
   Running(const Options& options, const std::shared_ptr<client::Context>& context, prometheus::Registry& registry)
-      : budgets_(options.spool_folder, options.spool_bytes),
+      : budgets_(options.spool_folder, options.spool_bytes, options.take_from_cache),
         watchdog_(options.timeout),
         inodes_(make_gauge(registry, "crowfly_sidecar_mount_inodes", "Files and folders that the kernel knows of.")),
         spooled_(make_gauge(registry, "crowfly_sidecar_mount_spool_bytes", "Bytes of the spool that are in use.")) {

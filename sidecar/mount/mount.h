@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -37,6 +38,7 @@ struct Options {
   std::filesystem::path spool_folder = "/var/tmp";
   uint64_t spool_bytes = uint64_t{16} << 30;
   std::chrono::microseconds timeout = std::chrono::minutes(2);  // For a call that makes no progress.
+  std::function<bool(uint64_t bytes)> take_from_cache;          // False if it can spare no more.
 };
 
 // All of a process's mounts, which share their threads and memory.

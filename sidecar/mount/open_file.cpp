@@ -13,6 +13,7 @@ namespace {
 constexpr Instant kLogTime = 5s;
 constexpr uint64_t kComparedBytes = 4096;
 constexpr std::string_view kChangedElsewhere = "another client has changed or removed it since it was opened";
+constexpr std::string_view kWriterKilled = "a signal ended its writer";
 
 bool is_conflict(const Error& error) {
   return error.code() == "PreconditionFailed" || error.code() == "NoSuchKey" || error.code() == "InvalidWriteOffset";
@@ -52,8 +53,7 @@ std::shared_ptr<ReadAhead> OpenFile::base(const Call& call) try {
                               .key = base_key_,
                               .conditions = {.if_match = inodes_.state(*node_).version.etag},
                               .stop = call.stop()};
-  const auto object = std::make_shared<client::OpenObject>(bucket_.context, request);
-  return base_ = std::make_shared<ReadAhead>(object, budgets_.read_blocks);
+  return base_ = std::make_shared<ReadAhead>(std::make_shared<client::OpenObject>(bucket_.context, request), budgets_);
 } catch (const Error& error) {
   if (is_conflict(error)) throw Failure(ESTALE, fmt::format("{}: {}", bucket_.url(base_key_), kChangedElsewhere));
   throw;
@@ -63,7 +63,7 @@ void OpenFile::adopt(std::shared_ptr<client::OpenObject> object, const Call& cal
   const auto held = lock(call);
   if (base_ || object->info().etag != inodes_.state(*node_).version.etag) return;
   base_key_ = inodes_.key(*node_);
-  base_ = std::make_shared<ReadAhead>(std::move(object), budgets_.read_blocks);
+  base_ = std::make_shared<ReadAhead>(std::move(object), budgets_);
 }
 
 void OpenFile::read_base(uint64_t offset, std::span<std::byte> buffer, const Call& call) try {
@@ -111,7 +111,7 @@ void OpenFile::follow(const Call& call) try {
       bucket_.context, ObjectRequest{.bucket = bucket_.name, .key = key, .stop = call.stop()});
   const ObjectInfo& info = object->info();
   if (info.size <= old.size) return;
-  auto grown = std::make_shared<ReadAhead>(object, budgets_.read_blocks);
+  auto grown = std::make_shared<ReadAhead>(object, budgets_);
   // Each event has its time and a checksum, so another run's file does not have the same bytes there.
   std::vector<std::byte> last(std::min(old.size, kComparedBytes));
   std::vector<std::byte> found(last.size());
@@ -178,7 +178,7 @@ void OpenFile::end_draft() {
   draft_.reset();
   authors_.clear();
   last_author_ = -1;
-  is_mapped_ = false;
+  is_mapped_ = has_killed_author_ = false;
   inodes_.update(*node_, [](NodeState& state) {
     state.is_dirty = false;
     state.checked_at = now();
@@ -198,7 +198,8 @@ Failure OpenFile::lose_draft(int number, std::string_view cause) {
 
 void OpenFile::add_writer(int flags, Call& call) {
   const auto held = lock(call);
-  if (writers_++ == 0) is_log_ = outlives_writer_ = false;
+  if (writers_++ == 0) is_log_ = outlives_writer_ = writer_reads_ = false;
+  writer_reads_ |= (flags & O_ACCMODE) == O_RDWR;
   opener_ = call.thread();
   is_log_ |= (flags & O_APPEND) != 0 || is_event_file(inodes_.place(*node_).second);
   outlives_writer_ |= is_log_;
@@ -271,31 +272,44 @@ bool OpenFile::is_last_close(const Call& call) const {
   return !may_have_open(call.thread(), inodes_.place(*node_).second);
 }
 
+// A worker that is killed must not take with it what its parent has written, or has yet to write.
+void OpenFile::note_killed(pid_t process) {
+  if (authors_.erase(process) == 0 && !is_mapped_) return;
+  has_killed_author_ = true;
+  last_author_ = -1;
+  if ((authors_.empty() || is_mapped_) && process == process_of(opener_)) throw lose_draft(EIO, kWriterKilled);
+}
+
+void OpenFile::finish(bool was_killed, Call& call) {
+  const bool is_cut_short = was_killed || (has_killed_author_ && authors_.empty());
+  if (is_cut_short && !outlives_writer_) throw lose_draft(EIO, kWriterKilled);
+  commit(call);
+}
+
 void OpenFile::flush(bool was_killed, Call& call) {
   const auto held = lock(call);
   if (!draft_) return;
+  if (was_killed && !outlives_writer_) return note_killed(process_of(call.thread()));
   if (authors_.empty()) {
-    if (!was_killed && is_last_close(call)) return commit(call);
+    if (!was_killed && is_last_close(call)) return finish(/*was_killed=*/false, call);
     // The shell's `>`. A new file of a program's output is mostly wanted however the program ends.
-    outlives_writer_ |= is_new_ && !was_killed;
+    outlives_writer_ |= is_new_ && !was_killed && !has_killed_author_;
     return;
   }
   // A child that only inherited the descriptor must not commit its parent's half.
   if (!is_mapped_ && call.thread() != last_author_ && !authors_.contains(process_of(call.thread()))) return;
-  if (was_killed && !outlives_writer_) throw lose_draft(EIO, "a signal ended its writer");
   commit(call);
 }
 
 void OpenFile::sync(Call& call) {
   const auto held = lock(call);
   commit(call);
+  if (writer_reads_) keep_readable(call);
 }
 
 void OpenFile::remove_writer(bool was_killed, Call& call) {
   const std::lock_guard held(mutex_);
-  if (--writers_ > 0 || !draft_) return;
-  if (was_killed && !outlives_writer_) throw lose_draft(EIO, "a signal ended its writer");
-  commit(call);
+  if (--writers_ == 0 && draft_) finish(was_killed, call);
 }
 
 void OpenFile::commit_log(Call& call) {

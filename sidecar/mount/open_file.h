@@ -40,7 +40,7 @@ class OpenFile final : private Draft::Owner {
   void adopt(std::shared_ptr<client::OpenObject> object, const Call& call);
   // `flags` are open(2)'s, with O_CREAT only for a new node.
   void add_writer(int flags, Call& call);
-  // The last one commits what is left, unless it was killed.
+  // The last one commits what is left, unless it was killed, or all who wrote that were.
   void remove_writer(bool was_killed, Call& call);
 
   void read(uint64_t offset, size_t length, const Deliver& deliver, const Call& call);
@@ -65,6 +65,8 @@ class OpenFile final : private Draft::Owner {
   void change(Call& call, const std::function<void()>& step);
   void commit(Call& call, bool may_try_again = false);
   bool is_last_close(const Call& call) const;
+  void note_killed(pid_t process);
+  void finish(bool was_killed, Call& call);
   void end_draft();
   Failure lose_draft(int number, std::string_view cause);
 
@@ -79,12 +81,14 @@ class OpenFile final : private Draft::Owner {
   std::string base_key_;
   std::unique_ptr<Draft> draft_;
   Instant drafted_at_{};
-  std::set<pid_t> authors_;  // The processes that have changed the draft.
+  std::set<pid_t> authors_;  // The living processes that have changed the draft.
   pid_t last_author_ = -1;   // A thread.
   pid_t opener_ = 0;         // The latest writer's thread.
   unsigned writers_ = 0;
   int failure_ = 0;
   bool lost_only_appends_ = false;  // So its readers may go on.
+  bool has_killed_author_ = false;
+  bool writer_reads_ = false;
   bool is_mapped_ = false;
   bool is_new_ = false;
   bool is_exclusive_ = false;

@@ -29,6 +29,7 @@ class SharedCache {
   ~SharedCache();
 
   std::vector<std::string> addresses() const { return addresses_; }  // As "peers at 10.0.0.1:9101".
+  bool shrink(uint64_t bytes) { return cache_.shrink(bytes); }
 
  private:
   class KeysView;

@@ -48,6 +48,23 @@ size_t hits_in(auto& cache, uint64_t first, uint64_t count) {
   return hits;
 }
 
+TEST_CASE("a full memory cache shrinks to half at the least, and what is held keeps its bytes") {
+  MemoryCache cache(8 * kMiB);
+  hits_in(cache, 0, 120);
+  MemoryCache::EntryPtr held = cache.find(key_of(119));
+  REQUIRE(cache.shrink(3 * kMiB));
+  CHECK(!cache.shrink(kMiB));
+  CHECK(!cache.find(key_of(119)));
+  CHECK(hits_in(cache, 0, 70) == 70);
+  hits_in(cache, 1000, 200);
+  Bytes bytes(kEntryBytes);
+  cache.copy(*held, bytes);
+  CHECK(bytes == contents_of(key_of(119)));
+  held.reset();
+  hits_in(cache, 2000, 200);
+  CHECK(cache.used_bytes() == 5 * kMiB - 8 * kMiB / 32);
+}
+
 TEST_CASE("the memory cache gives each key its own bytes, and stays within its size") {
   const uint64_t seed = GENERATE(1, 2, 3);
   CAPTURE(seed);

@@ -5,6 +5,8 @@ namespace {
 
 constexpr size_t kNodeBytes = 128;  // About what a container and the allocator add to an entry.
 
+}  // namespace
+
 size_t footprint(const LeasedLayout& leased) {
   size_t bytes = sizeof leased + 2 * kNodeBytes + leased.bucket.size() + leased.key.size() + leased.version_id.size();
   for (const auto& [name, value] : leased.info.headers) bytes += kNodeBytes + 2 * (name.size() + value.size());
@@ -17,8 +19,6 @@ size_t footprint(const LeasedLayout& leased) {
   }
   return bytes;
 }
-
-}  // namespace
 
 LeasedLayoutPtr LayoutCache::find(const std::string& bucket, const std::string& key, const std::string& version_id) {
   const auto found = by_name_.find({bucket, key, version_id});

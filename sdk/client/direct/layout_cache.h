@@ -11,6 +11,8 @@
 
 namespace crowfly::client {
 
+size_t footprint(const LeasedLayout& leased);  // About how much memory it takes.
+
 // The layouts that were used last, by the bucket, key and version id that were asked for, within a bound on their
 // memory. Not thread-safe.
 class LayoutCache {

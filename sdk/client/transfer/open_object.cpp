@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "sdk/client/direct/block_read.h"
+#include "sdk/client/direct/layout_cache.h"
 #include "sdk/client/s3/operations.h"
 #include "sdk/client/transfer/download.h"
 #include "sdk/client/transfer/merged_reads.h"
@@ -164,6 +165,11 @@ OpenObject::OpenObject(std::shared_ptr<Context> context, std::string bucket, std
       info_(std::move(info)),
       leased_(std::move(leased)) {
   if (leased_) pin_.emplace(context_->layouts, leased_);
+}
+
+size_t OpenObject::footprint() const {
+  constexpr size_t kInfoBytes = 2048;
+  return sizeof *this + kInfoBytes + (leased_ ? client::footprint(*leased_) : 0);
 }
 
 void OpenObject::check_within(uint64_t offset, uint64_t length) const {

@@ -20,6 +20,7 @@ class OpenObject : public std::enable_shared_from_this<OpenObject> {
              LeasedLayoutPtr leased);
 
   const ObjectInfo& info() const { return info_; }
+  size_t footprint() const;  // About how much memory it takes, with its layout.
   std::unique_ptr<Operation> read(std::span<const ReadRange> ranges, const std::stop_token& stop);
   void read_ahead_of(const ReadRange& range);
   uint64_t prefetch(uint64_t offset, uint64_t length);

@@ -299,7 +299,8 @@ void close_folder(FileSystem& files, const fuse_file_info* info) {
 
 void on_opendir(fuse_req_t request, fuse_ino_t id, fuse_file_info* info) {
   serve(request, kQuery, [&](FileSystem& files, Call&) {
-    auto reader = std::make_unique<FolderReader>(files.bucket, files.inodes, files.listings, files.inodes.get(id));
+    auto reader =
+        std::make_unique<FolderReader>(files.bucket, files.inodes, files.listings, files.budgets, files.inodes.get(id));
     const FolderReader* address = reader.get();
     info->fh = reinterpret_cast<uint64_t>(address);
     std::unique_lock lock(files.folders_mutex);

@@ -19,7 +19,10 @@ using Deliver = std::function<void(std::span<const iovec> parts)>;
 // are large and arrive out of order.
 class ReadAhead {
  public:
-  ReadAhead(std::shared_ptr<client::OpenObject> object, BlockPool& pool) : object_(std::move(object)), pool_(pool) {}
+  ReadAhead(std::shared_ptr<client::OpenObject> object, Budgets& budgets)
+      : object_(std::move(object)),
+        memory_(budgets.take_for_open(sizeof *this + object_->footprint())),
+        pool_(budgets.read_blocks) {}
 
   client::OpenObject& object() const { return *object_; }
   // Requires a range of the object that is at most a block long.
@@ -45,6 +48,7 @@ class ReadAhead {
   std::shared_ptr<Fetch> take(uint64_t offset, uint64_t length);
 
   const std::shared_ptr<client::OpenObject> object_;
+  const Quota::Share memory_;
   BlockPool& pool_;
   std::mutex mutex_;
   std::array<Run, 8> runs_{};  // Several readers may be at different places.

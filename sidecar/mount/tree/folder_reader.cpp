@@ -69,6 +69,21 @@ void FolderReader::fetch(Call& call) {
       hide(name + '/', "no folder can have that name");
     }
   }
+  count_memory();
+}
+
+void FolderReader::count_memory() try {
+  constexpr uint64_t kBytesBesides = 80;  // Of an ETag, and what the allocator adds.
+  uint64_t bytes = 2048;
+  for (const Item& item : items_) bytes += sizeof item + item.name.size() + kBytesBesides;
+  for (const std::string& name : local_names_) bytes += name.size() + kBytesBesides;
+  memory_.reset();
+  memory_ = budgets_.take_for_open(bytes);
+} catch (const Failure&) {
+  items_ = {};
+  local_names_.clear();
+  has_started_ = false;
+  throw;
 }
 
 void FolderReader::add(Item item) {
@@ -82,6 +97,7 @@ void FolderReader::seek(uint64_t position, Call& call) {
   }
   for (; first_position_ < position && at(first_position_, true, call) != nullptr; ++first_position_)
     items_.pop_front();
+  if (items_.empty()) count_memory();
 }
 
 const FolderReader::Item* FolderReader::at(uint64_t position, bool may_wait, Call& call) {

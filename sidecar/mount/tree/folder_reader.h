@@ -3,6 +3,7 @@
 #include <deque>
 #include <set>
 
+#include "sidecar/mount/budgets.h"
 #include "sidecar/mount/tree/listings.h"
 
 namespace crowfly::sidecar::mount {
@@ -16,8 +17,10 @@ class FolderReader {
     std::optional<Observation> seen{};  // Unless it is only known locally.
   };
 
-  FolderReader(const Bucket& bucket, Inodes& inodes, Listings& listings, NodePtr folder)
-      : bucket_(bucket), inodes_(inodes), listings_(listings), folder_(std::move(folder)) {}
+  FolderReader(const Bucket& bucket, Inodes& inodes, Listings& listings, Budgets& budgets, NodePtr folder)
+      : bucket_(bucket), inodes_(inodes), listings_(listings), budgets_(budgets), folder_(std::move(folder)) {
+    count_memory();
+  }
 
   const NodePtr& folder() const { return folder_; }
   // Begins a reply. Going back to the start, or further than the last reply, lists the folder again.
@@ -30,11 +33,14 @@ class FolderReader {
   void restart();
   void fetch(Call& call);
   void add(Item item);
+  void count_memory();
 
   const Bucket& bucket_;
   Inodes& inodes_;
   Listings& listings_;
+  Budgets& budgets_;
   const NodePtr folder_;
+  std::optional<Quota::Share> memory_;
   std::string key_;
   std::set<std::string> local_names_;
   std::deque<Item> items_;

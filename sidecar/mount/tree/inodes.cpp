@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "sidecar/mount/errors.h"
 #include "sidecar/mount/names.h"
@@ -161,8 +162,7 @@ void Inodes::release(Node& node, uint64_t references) {
   node.references_ -= std::min(references, node.references_);
   if (node.references_ > 0 || node.file_ || node.id == kRootId) return;
   unlink(node, Link::stale);
-  if (const auto taken = taken_away_.find(node.number_); taken != taken_away_.end() && taken->second == node.id)
-    taken_away_.erase(taken);
+  if (std::exchange(node.has_taken_number_, false) && --taken_away_[node.number_] == 0) taken_away_.erase(node.number_);
   count_bytes(node, -1);
   nodes_.erase(uint64_t{node.id});
 }
@@ -328,6 +328,14 @@ void Inodes::enter_folder(Node& file) {
   }
 }
 
+void Inodes::note_filled(Node& folder, Instant asked_at) {
+  const std::lock_guard lock(mutex_);
+  for (Node* node = &folder; node->parent_ && node->state_.kept_at < asked_at; node = node->parent_.get()) {
+    node->state_.is_kept = false;
+    if (node->state_.link == Link::linked) kept_.erase({node->parent_->id, node->name_});
+  }
+}
+
 void Inodes::note_entered(const Node& folder) {
   const std::lock_guard lock(mutex_);
   std::erase(entered_, folder.id);
@@ -340,13 +348,18 @@ void Inodes::make_stale(Node& node) {
   unlink(node, Link::stale);
 }
 
+void Inodes::take_number(Node& node) {
+  if (!std::exchange(node.has_taken_number_, true)) ++taken_away_[node.number_];
+}
+
 // A folder in a bucket ends with its last object, which `rm -r` and writers do not expect.
 void Inodes::leave_folder(Node& node) {
   unlink(node, Link::stale);
-  taken_away_.emplace(node.number_, node.id);
+  take_number(node);
   note_change(node.parent_->state_);
   for (Node* folder = node.parent_.get(); folder->parent_; folder = folder->parent_.get()) {
     folder->state_.is_kept = true;
+    folder->state_.kept_at = now();
     if (folder->state_.link == Link::linked) kept_.emplace(folder->parent_->id, folder->name_);
   }
 }
@@ -392,6 +405,7 @@ Inodes::Opened Inodes::open(NodePtr node, bool is_writer, int flags, const MakeF
     const uint64_t number = node->number_;
     node = add(node->parent_, node->name_, /*is_folder=*/false);
     node->number_ = number;
+    if (taken_away_.contains(number)) take_number(*node);
     node->state_ = old;
     node->state_.readers = 0;
     link(*node);

@@ -69,6 +69,7 @@ struct NodeState {
   uint32_t writers = 0;
   Instant checked_at{};
   Instant changed_at{};  // When a folder last gained or lost a name through this mount.
+  Instant kept_at{};     // When it, or a folder below it, last lost one.
 };
 
 class Node {
@@ -83,7 +84,8 @@ class Node {
 
   std::shared_ptr<Node> parent_;
   std::string name_;
-  uint64_t number_ = 0;  // st_ino.
+  uint64_t number_ = 0;            // st_ino.
+  bool has_taken_number_ = false;  // It is counted in taken_away_.
   uint64_t references_ = 0;
   Instant referred_at_{};
   NodeState state_;
@@ -161,6 +163,8 @@ class Inodes {
   Entry create(const NodePtr& folder, std::string_view name, bool is_folder, mode_t mode);
   void update(Node& node, const std::function<void(NodeState&)>& change);
   void record_commit(Node& node, Version version);
+  // It had an object when the gateway was asked, so neither it nor those above it need be kept.
+  void note_filled(Node& folder, Instant asked_at);
   void note_entered(const Node& folder);  // It may now be a process's working folder.
   void make_stale(Node& node);
   void remove(Node& node);
@@ -189,6 +193,7 @@ class Inodes {
   NodePtr apply(const NodePtr& folder, std::string_view name, const Observation& seen);
   void link(Node& node);
   void unlink(Node& node, Link link);
+  void take_number(Node& node);
   void leave_folder(Node& node);
   void enter_folder(Node& file);
   void release(Node& node, uint64_t references);
@@ -203,7 +208,7 @@ class Inodes {
   std::map<Key, Node*> names_;
   std::set<Node*> written_;                  // Those with writers.
   std::set<Key> kept_;                       // Of names_, those that are kept.
-  std::map<uint64_t, uint64_t> taken_away_;  // Numbers that have left their names, with their nodes' ids.
+  std::map<uint64_t, uint64_t> taken_away_;  // Numbers that have left their names, and how many nodes have each.
   std::vector<const Node*> claimed_;
   std::vector<uint64_t> entered_;  // The latest last.
   uint64_t next_id_ = kRootId;

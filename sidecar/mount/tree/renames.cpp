@@ -22,6 +22,7 @@ void Tree::rename(const NodePtr& folder, const std::string& name, const NodePtr&
     if (error.code() == "TooManyParts" || error.code() == "NotImplemented") throw Failure(EXDEV, error.what());
     throw;
   }
+  keep_only_if_emptied(folder, call);
 }
 
 void Tree::record(const Move& move) {

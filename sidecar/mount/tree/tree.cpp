@@ -66,6 +66,16 @@ Entry Tree::make_folder(const NodePtr& folder, const std::string& name, mode_t m
   return inodes_.create(folder, name, /*is_folder=*/true, mode);
 }
 
+// One that is kept would stay here after another client had removed it.
+void Tree::keep_only_if_emptied(NodePtr folder, const Call& call) try {
+  for (; inodes_.state(*folder).is_kept; folder = inodes_.place(*folder).first) {
+    const Instant asked_at = now();
+    const ListRequest below{.bucket = bucket_.name, .prefix = inodes_.key(*folder), .max_keys = 1, .stop = call.stop()};
+    if (!bucket_.s3().list_objects(below).objects.empty()) return inodes_.note_filled(*folder, asked_at);
+  }
+} catch (const Error&) {  // NOLINT(bugprone-empty-catch): the removal has been made, and the folder is only kept.
+}
+
 void Tree::remove_file(const NodePtr& folder, const std::string& name, Call& call) {
   const NodePtr node = existing(folder, name, call);
   if (node->is_folder) throw Failure(EISDIR);
@@ -77,6 +87,7 @@ void Tree::remove_file(const NodePtr& folder, const std::string& name, Call& cal
     bucket_.s3().delete_object({.bucket = bucket_.name, .key = changing.key(), .stop = call.stop()});
   }
   inodes_.remove(*node);
+  keep_only_if_emptied(folder, call);
 }
 
 std::string Tree::require_empty(const Node& folder, const Call& call) const {
@@ -100,6 +111,7 @@ void Tree::remove_folder(const NodePtr& folder, const std::string& name, Call& c
         {.bucket = bucket_.name, .key = inodes_.key(*node), .conditions = {.if_match = marker}, .stop = call.stop()});
   }
   inodes_.remove(*node);
+  keep_only_if_emptied(folder, call);
 }
 
 }  // namespace crowfly::sidecar::mount

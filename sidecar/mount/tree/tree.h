@@ -38,6 +38,7 @@ class Tree {
   void rename_folder(const Move& move, Call& call);
   std::vector<std::string> names_below(const std::string& key, Call& call) const;
   void record(const Move& move);
+  void keep_only_if_emptied(NodePtr folder, const Call& call);
 
   const Bucket& bucket_;
   Inodes& inodes_;

@@ -6,6 +6,9 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import ExitStack, nullcontext
+
+import pytest
 
 from harness.mount import contents, fails, put_all, shell
 from harness.objects import MIB, Bucket, assert_same, random_bytes
@@ -116,6 +119,48 @@ def test_mkdir_makes_a_marker_and_an_emptied_folder_stays(bucket, mount):
     (mount / "implied/deep/new").write_bytes(b"x")
     shell("rm -r made implied", mount)
     assert bucket.keys() == os.listdir(mount) == []
+
+
+@pytest.mark.parametrize("change", ["rm run/step/b", "rm run/step/*", "mv run/step/b .", "mkdir run/c; rmdir run/c"])
+def test_a_folder_that_was_not_emptied_here_goes_when_another_client_removes_it(bucket, mount, change):
+    shell("mkdir -p run/step; touch run/step/a run/step/b", mount)
+    shell(change, mount)
+    for key in bucket.keys():
+        bucket.delete_object(Key=key)
+    assert os.listdir(mount) == []
+    wait_until(lambda: not (mount / "run").exists(), "it is gone")
+    (mount / "run").mkdir()
+
+
+def test_a_renamed_file_that_is_rewritten_never_shares_a_number_with_its_old_name(start_mount, bucket):
+    sidecar = start_mount(bucket)
+    shell("echo one > a; mv a b; exec 3< b; echo two > b", sidecar.path)
+    wait_until(lambda: (sidecar.path / "b").exists() and sidecar.metric("crowfly_sidecar_mount_inodes") == 2, "it goes")
+    assert shell("echo three > a; mv a b; cat b", sidecar.path) == "three\n"
+
+
+@pytest.mark.parametrize(("cache", "all_open"), [("0", False), ("128MiB", True)])
+def test_open_folders_take_memory_from_the_cache_and_past_that_are_refused(bucket, start_mount, cache, all_open):
+    put_all(bucket, {f"{number:03}".ljust(250, "x"): b"" for number in range(500)})
+    mount = start_mount(bucket, "--cache-memory", cache).path
+    with ExitStack() as stack, nullcontext() if all_open else fails(errno.ENFILE):
+        for _ in range(250):
+            next(stack.enter_context(os.scandir(mount)))
+    assert len(os.listdir(mount)) == 500
+
+
+def test_open_files_past_their_memory_are_refused_until_some_are_closed(bucket, start_mount):
+    bucket.put("log", b"x" * 5000)
+    for number in range(1, 300):
+        bucket.put("log", b"x" * 5000, WriteOffsetBytes=5000 * number)
+    for number in range(500):
+        bucket.copy_object(Key=str(number), CopySource=f"{bucket.name}/log")
+    sidecar = start_mount(bucket, "--cache-memory", "0")
+    with ExitStack() as stack, fails(errno.ENFILE):
+        for number in range(500):
+            stack.enter_context(open(sidecar.path / str(number), "rb"))
+    assert "raise --cache-memory" in sidecar.log()
+    assert (sidecar.path / "499").read_bytes() == b"x" * 5000 * 300
 
 
 def test_keys_that_are_no_paths_are_hidden_and_never_deleted(bucket, start_mount):

@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import zipfile
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 
 import pytest
 
@@ -130,6 +130,28 @@ os.kill(os.getpid(), 9)
         assert ((mount / "file").read_bytes(), bucket.get("file")) == (left, left)
     else:
         assert (os.listdir(mount), (mount / "file").exists(), bucket.keys()) == ([], False, [])
+
+
+@pytest.mark.parametrize(("before", "after"), [(b"head ", b""), (b"", b" tail"), (b"", b"")])
+def test_a_killed_child_loses_a_shared_file_only_if_nobody_else_writes_it(bucket, mount, before, after):
+    bucket.put("file", b"old")
+    descriptor = os.open(mount / "file", os.O_WRONLY | os.O_TRUNC)
+    os.write(descriptor, before)
+    subprocess.run(["sh", "-c", "printf child; kill -9 $$"], stdout=descriptor)
+    assert bucket.get("file") == b"old"
+    os.write(descriptor, after)
+    with nullcontext() if before or after else fails(errno.EIO):
+        os.close(descriptor)
+    assert bucket.get("file") == (before + b"child" + after if before or after else b"old")
+
+
+def test_a_writer_reads_what_it_synced_after_another_client_has_replaced_it(bucket, mount):
+    data = random_bytes(2 * MIB)
+    with open(os.open(mount / "file", os.O_RDWR | os.O_CREAT | os.O_DIRECT), "r+b", 0) as file:
+        file.write(data)
+        os.fsync(file.fileno())
+        bucket.put("file", b"other")
+        assert_same(os.pread(file.fileno(), len(data), 0), data)
 
 
 def test_a_killed_program_keeps_its_redirected_output_and_one_that_exits_its_file(bucket, mount):
