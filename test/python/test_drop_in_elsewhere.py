@@ -4,7 +4,6 @@ import asyncio
 import importlib.util
 import io
 import os
-import socket
 import subprocess
 from pathlib import Path
 
@@ -66,12 +65,9 @@ def test_an_endpoint_that_is_gone_gives_boto3s_error(start_gateway):
     pair = Pair(start_gateway())
     pair.ours.put_object(**pair.names, Body=DATA)
     pair.gateway.stop()
-    with socket.socket() as keeping_the_port:
-        keeping_the_port.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        keeping_the_port.bind((pair.gateway.host, pair.gateway.port))
-        for s3 in (pair.boto, pair.ours, pair.new()):
-            assert outcome(lambda s3: s3.get_object(**pair.names), s3)[0] is EndpointConnectionError
-            assert outcome(lambda s3: s3.put_object(**pair.names, Body=DATA), s3)[0] is EndpointConnectionError
+    for s3 in (pair.boto, pair.ours, pair.new()):
+        assert outcome(lambda s3: s3.get_object(**pair.names), s3)[0] is EndpointConnectionError
+        assert outcome(lambda s3: s3.put_object(**pair.names, Body=DATA), s3)[0] is EndpointConnectionError
 
 
 def test_debians_boto3(bucket, tmp_path):

@@ -60,6 +60,7 @@ class Gateway(MeteredServer):
         self.session_token = None
 
     def start(self):
+        self.port = self.port or self.reserve_port()
         flags = ["--data", self.data, "--listen", f"127.0.0.1:{self.port}", "--metrics-listen", "127.0.0.1:0"]
         if not {str(flag).split("=")[0] for flag in self.flags} & {"--target", "--embedded-size"}:
             flags += ["--embedded-size", "2GiB"]

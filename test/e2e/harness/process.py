@@ -4,8 +4,10 @@ import os
 import re
 import select
 import signal
+import socket
 import subprocess
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3]
@@ -63,6 +65,14 @@ class Server:
         self.folder = folder
         self.log_file = folder / "stderr.log"
         self.process = None
+        self.reserved = ExitStack()
+
+    def reserve_port(self):
+        """No other test is given it while the program is down. Connections to it are then refused."""
+        holder = self.reserved.enter_context(socket.socket())
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        return holder.getsockname()[1]
 
     def launch(self, command, environment):
         """Returns the line, or raises StartRefused."""
@@ -114,6 +124,7 @@ class Server:
 
     def close(self):
         """Fails the test if the program crashed along the way, or cannot stop cleanly."""
+        self.reserved.close()
         if self.process:
             self.signal(signal.SIGCONT)
             self.stop()

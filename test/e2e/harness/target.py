@@ -18,6 +18,7 @@ class Target(Server):
         self.url = None
 
     def start(self):
+        self.port = self.port or self.reserve_port()
         command = [program("crowfly-target"), "--listen", f"{self.host}:{self.port}", *self.flags]
         ready = re.search(r"nvme\+tcp://[^/]+:(\d+)/\S+", self.launch(command, clean_environment(self.folder)))
         self.url, self.port = ready[0], int(ready[1])
