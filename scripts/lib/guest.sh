@@ -45,12 +45,11 @@ install_docker() {
 
 can_run_demo() { can_be_root && { has_compose || command -v micromamba >/dev/null; }; }
 
-prepare_demo() { once install_guest && once install_docker && once make_trees; }
-
 suite_demo() {
   if ! can_run_demo; then
     skip "This suite needs root or sudo, for debootstrap, and micromamba on the PATH, for conda-forge's docker-compose."
     return
   fi
-  prepare_demo && GUEST_TARGETS=1 GUEST_TIMEOUT_S=2400 check test/packages/demo scripts/softroce-vm test/packages/demo
+  once install_guest && once install_docker && once make_trees &&
+    GUEST_TARGETS=1 GUEST_TIMEOUT_S=2400 check test/packages/demo scripts/softroce-vm test/packages/demo
 }

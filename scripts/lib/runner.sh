@@ -67,14 +67,14 @@ run() {
   for suite; do step "$suite" "suite_${suite//-/_}"; done
 }
 
-# in_background NICENESS COMMAND...: one at a time. It has a process group of its own, so that all of it can be ended.
+# in_background COMMAND...: one at a time, at low priority. It has its own process group, so that all of it can be ended.
 in_background() {
   local junit=$scratch/background.xml step_note=' (background)'
   set -m
   (
     set +m
-    renice -n "$1" -p $BASHPID >/dev/null
-    "${@:2}"
+    renice -n 19 -p $BASHPID >/dev/null
+    "$@"
   ) </dev/null >"$scratch/background.log" 2>&1 &
   background=$!
   set +m
