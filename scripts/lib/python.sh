@@ -32,3 +32,13 @@ suite_pytorch() {
   check "mypy, with PyTorch" lint_mypy_with_pytorch
   CROWFLY_WHEEL=$wheel pytest_in "$pytorch" pytorch test/python/pytorch
 }
+
+suite_inference() {
+  if ! can_have_inference_engines; then
+    skip "This suite needs micromamba on the PATH, to install conda-forge's PyTorch in ${inference:?}."
+    return
+  fi
+  install_packages git openssl && install_python_tools && install_inference_engines && build release && build_wheel &&
+    install_wheel "$inference" "$wheel" || return
+  pytest_in "$inference" inference test/python/inference
+}

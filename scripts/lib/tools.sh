@@ -5,6 +5,7 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/crowfly
 venv=$cache/venv
 wheel_tools=$cache/wheel-tools
 pytorch=$cache/pytorch
+inference=$cache/inference
 
 with_pip() { "$1" -m pip install --quiet --upgrade "${@:2}"; }
 
@@ -59,6 +60,23 @@ can_have_pytorch() {
 }
 
 install_pytorch() { install_conda_environment "$pytorch" test/python/pytorch/environment.yml; }
+
+has_inference_engines() {
+  local folder=$root/test/python/inference
+  cat "$folder"/{environment.yml,requirements.txt,engines.txt} | cmp -s - "$inference/installed.txt"
+}
+
+can_have_inference_engines() { has_inference_engines || command -v micromamba >/dev/null; }
+
+install_inference_engines() {
+  local folder=test/python/inference
+  if has_inference_engines; then return; fi
+  install_conda_environment "$inference" $folder/environment.yml &&
+    PIP_ROOT_USER_ACTION=ignore with_pip "$inference/bin/python" uv &&
+    "$inference/bin/uv" pip install --quiet --python "$inference" --requirement "$root/$folder/requirements.txt" &&
+    "$inference/bin/uv" pip install --quiet --python "$inference" --no-deps --requirement "$root/$folder/engines.txt" &&
+    cat "$root/$folder"/{environment.yml,requirements.txt,engines.txt} >"$inference/installed.txt"
+}
 
 install_wheel_tools() {
   # OpenSSL's static libraries need the last two on some systems.
