@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "gateway/space/arenas.h"
+#include "gateway/space/evictor.h"
 
 namespace crowfly::gateway {
 namespace {
@@ -51,6 +52,7 @@ BackgroundTasks::BackgroundTasks(const Settings& settings, Storage& storage, Mem
       {engine::boot_time, settings.lease, std::bind_front(&Sweeper::reclaimed_by, &storage.sweeper),
        std::bind_front(&Snapshotter::take_one, &storage.snapshotter), std::bind_front(&Arenas::lost_devices, &arenas)});
   tasks_.emplace_back("waiting for space", std::min(pause, 100ms), [&] { return arenas.shortages().run_once(); });
+  tasks_.emplace_back("maintaining caches", pause, [&] { return maintain_caches(storage.catalog, arenas); });
   if (settings.deallocates)
     tasks_.emplace_back("deallocating", pause, [&] { return deallocate_reclaimed(storage.catalog.space, arenas); });
   tasks_.emplace_back("fencing", pause, [&] { return storage.fencer.run_once(); });

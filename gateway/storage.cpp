@@ -60,8 +60,9 @@ Storage::Storage(const Settings& settings, Startup& startup, Metrics& metrics, s
               Loop::wait_for([&] { return catalog.cluster.cluster(); }).longest_lease),
       keyring(startup.master_key.open_keyring(catalog.cluster)),
       blob_repairer(catalog.maintenance, engine, arenas, leases, buffers, window_for(startup.devices)),
-      store{catalog.objects, catalog.cluster, engine,        arenas,
-            leases,          buffers,         blob_repairer, window_for(startup.devices),
+      store{catalog.objects, catalog.cluster, catalog.caches,
+            engine,          arenas,          leases,
+            buffers,         blob_repairer,   window_for(startup.devices),
             keyring},
       lifecycle(catalog.maintenance, engine::boot_time),
       repairer({catalog.cluster, catalog.maintenance, arenas, blob_repairer, startup.suspects, engine::boot_time,
@@ -83,6 +84,11 @@ Storage::Storage(const Settings& settings, Startup& startup, Metrics& metrics, s
              snapshotter, journal, term_lease, rollbacks, settings.lease, startup.key_trouble()} {}
 
 void Storage::close() {
+  try {
+    Loop::wait_for([&] { return catalog.caches.record_uses(); });
+  } catch (const Error& error) {
+    spdlog::warn("the caches will not know of their last reads: {}", error.what());
+  }
   try {
     Loop::wait_for([&] { return arenas.close_all(); });
     Loop::wait_for([&] { return epochs.run_once(/*is_urgent=*/true); });

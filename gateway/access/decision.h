@@ -54,6 +54,9 @@ struct BucketAccess {
   bool encrypts = false;       // Its new objects, by its own setting or the gateway's.
   EncryptionRule encryption;
   std::vector<std::pair<std::string, uint64_t>> byte_quotas;  // Its own and its tenants', each with whose it is.
+  bool is_cache = false;
+
+  Claimant claimant() const { return is_cache ? Claimant::cache : Claimant::client; }
 };
 
 Account account_of(const TenantRecord& tenant);

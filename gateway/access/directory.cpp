@@ -44,6 +44,7 @@ std::shared_ptr<BucketAccess> access_to(const BucketRules& rules, bool always_en
   access->owner = account_of(rules.owner.tenant);
   access->pool = bucket.pool;
   access->scheme = bucket.scheme;
+  access->is_cache = rules.is_cache;
   access->share = share_of(rules.owner);
   access->policy_feed = rules.policy_feed;
   access->encryption = EncryptionRule::of(rules.encryption.value_or(""));

@@ -32,7 +32,7 @@ Task<> BlobUpload::extend() {
   const uint64_t placed = placed_->writer().capacity();
   if (placed_->has_too_many_shards()) throw pool_is_full(size_ - placed);
   const uint64_t bytes = std::min(size_ - placed, std::max(placed, least_segment_bytes_));
-  Shortages::Wait wait{demand_.pool, demand_.scheme, size_ - placed, waits_until_};
+  Shortages::Wait wait{demand_.pool, demand_.scheme, demand_.claimant, size_ - placed, waits_until_};
   for (;;) {
     try {
       Placement placement = co_await arenas_.place(demand_, placed, bytes);

@@ -1,6 +1,6 @@
 add_subdirectory(db)
 
 crowfly_library(crowfly_catalog
-  FOLDERS access changes cluster journal maintenance objects space
+  FOLDERS access caches changes cluster journal maintenance objects space
   PUBLIC crowfly_catalog_db
   PRIVATE spdlog::spdlog)

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "gateway/catalog/access/access_catalog.h"
+#include "gateway/catalog/caches/cache_catalog.h"
 #include "gateway/catalog/changes/feed.h"
 #include "gateway/catalog/cluster/cluster_catalog.h"
 #include "gateway/catalog/journal/journal_catalog.h"
@@ -27,7 +28,8 @@ namespace crowfly::gateway {
 //  6. No version is deleted while its lock forbids that.
 //  7. A blob that has less redundancy than a bucket which uses it is among the repairs, or the bucket is `raised`.
 //  8. A blob lies in the pool of every bucket that uses it.
-//  9. No operation raises a count of usage past its quota.
+//  9. No operation raises a count of usage past its quota, or past its cache's size.
+// 10. Each object and part of a cache bucket has a cache entry, and nothing else has one. Only those are evicted.
 class Catalog {
  public:
   // Creates or migrates the file. Throws std::runtime_error.
@@ -56,11 +58,13 @@ class Catalog {
 
  private:
   std::mutex moving_;
+  RecentUses uses_;  // Operations refer to it, so it outlives their threads.
   std::unique_ptr<Database> database_;
 
  public:
-  ObjectCatalog objects{*database_};
-  SpaceCatalog space{*database_};
+  ObjectCatalog objects{*database_, uses_};
+  SpaceCatalog space{*database_, uses_};
+  CacheCatalog caches{*database_, uses_};
   AccessCatalog access{*database_};
   ClusterCatalog cluster{*database_};
   MaintenanceCatalog maintenance{*database_};

@@ -40,9 +40,15 @@ void prefetch::replacement(sql::Transaction& db, const Destination& destination)
   db.then([&db, destination] {
     const auto bucket = db.get(kBuckets, destination.bucket.id);
     if (!destination.upload_id.empty()) {
-      if (const auto old = db.get(kParts, destination.upload_id, destination.part_number)) dropping(db, old->part.row);
+      const auto old = db.get(kParts, destination.upload_id, destination.part_number);
+      if (!old) return;
+      dropping(db, old->part.row);
+      cache_entry(db, destination.bucket.id, old->part.row);
     } else if (bucket && bucket->bucket.versioning != Versioning::enabled) {
-      if (const auto old = db.get(kObjects, destination.bucket.id, destination.key)) dropping_object(db, old->object);
+      const auto old = db.get(kObjects, destination.bucket.id, destination.key);
+      if (!old) return;
+      dropping_object(db, old->object);
+      cache_entry(db, destination.bucket.id, old->object.row);
     }
   });
 }
@@ -85,6 +91,11 @@ void prefetch::dropping(sql::Transaction& db, layout::RowId row) {
         extents::prefetch(db, extents::of(layout::decode_placement(blob->placement)));
     }
   });
+}
+
+void prefetch::cache_entry(sql::Transaction& db, layout::BucketId bucket, layout::RowId row) {
+  if (!db.is_shared()) return;
+  if (const auto found = db.get(kBuckets, bucket); found && found->is_cache()) db.prefetch_rows(kCacheEntries, row);
 }
 
 void prefetch::allocation(sql::Transaction& db) {

@@ -16,6 +16,7 @@ void version(sql::Transaction& db, const Destination& object,
              VersionId version);                        // As for replacement(), of one version.
 bool sharing(sql::Transaction& db, layout::RowId row);  // Its pieces, parts and blobs. False if that is nothing new.
 void dropping(sql::Transaction& db, layout::RowId row);
+void cache_entry(sql::Transaction& db, layout::BucketId bucket, layout::RowId row);  // Once the bucket is known.
 void allocation(sql::Transaction& db);
 void reservation(sql::Transaction& db, const ReservationId& id);  // With its controllers.
 

@@ -220,6 +220,7 @@ struct Resolved {
   std::optional<ObjectChecksum> span_checksum;
   layout::Layout layout;                 // Covers exactly `span`, if it was asked for.
   std::vector<std::string> sealed_keys;  // Of each of its pieces, if it is encrypted.
+  bool is_cached = false;                // Its bucket is a cache.
 };
 
 // An object, or with an upload id one of its parts.
@@ -448,8 +449,10 @@ ClusterStatus within_pool(ClusterStatus usage, const std::vector<DeviceRecord>& 
 
 // Where there is redundancy, a twentieth of each device is kept for repair, snapshots and the journal.
 inline constexpr uint64_t kHeadroomsPerDevice = 20;
-// Who wants the blocks. Each may use more of the headroom than the one before.
-enum class Claimant { client, repair, snapshot };
+// Who wants the blocks. Each may use more of a device than the one before.
+enum class Claimant { cache, client, repair, snapshot };
+// Beyond the headroom. It is more than the tenth below which a pool is nearly full, and a rebuild waits.
+inline uint64_t blocks_kept_from_caches(const DeviceRecord& device) { return device.blocks / 8; }
 uint64_t headroom_blocks(const DeviceRecord& device, const layout::Scheme& of_pool, uint64_t journal_reserve_blocks);
 
 // Of the devices that are not draining.

@@ -180,6 +180,7 @@ void drop_upload(sql::Transaction& db, layout::BucketId bucket, const std::strin
 // space/blobs.cpp
 void add_blob(sql::Transaction& db, const NewBlob& blob);  // With one reference.
 void drop_reference(sql::Transaction& db, const layout::BlobId& blob);
+std::vector<layout::RowId> rows_naming(sql::Transaction& db, const layout::BlobId& blob);
 bool is_live(sql::Transaction& db, const layout::BlobVersion& blob);
 
 // space/deallocation.cpp

@@ -172,7 +172,11 @@ struct BucketRow {
   std::string redundancy;
   bool is_raised = false;
   uint64_t policy_feed = 0;
+  uint64_t cache_bytes = 0;
+  uint64_t cache_clock = 0;
+  uint64_t evictions = 0;
 
+  bool is_cache() const { return cache_bytes > 0; }
   protocol::Usage usage() const {
     return {stored.bytes + pending_bytes, stored.objects + pending_objects, stored.quota_bytes, stored.quota_objects};
   }
@@ -180,7 +184,8 @@ struct BucketRow {
 inline const sql::Table<BucketRow, layout::BucketId> kBuckets{
     "buckets", kSmall,
     "id name created_at versioning object_lock default_retention has_lifecycle region scheme tenant pool bytes objects "
-    "quota_bytes quota_objects pending_bytes pending_objects redundancy raised policy_feed"};
+    "quota_bytes quota_objects pending_bytes pending_objects redundancy raised policy_feed cache_bytes cache_clock "
+    "evictions"};
 
 struct SettingRow {
   layout::BucketId bucket{};
@@ -244,6 +249,17 @@ struct PartRow {
 };
 inline const sql::Table<PartRow, std::string, uint32_t> kParts{"parts", kLarge,
                                                                "upload number row size etag checksum modified_at"};
+
+struct CacheEntryRow {
+  layout::RowId row{};
+  layout::BucketId bucket{};
+  uint64_t used = 0;
+  uint64_t size = 0;
+  sql::Blob key;
+  std::string upload_id;
+};
+inline const sql::Table<CacheEntryRow, layout::RowId> kCacheEntries{"cache_entries", kLarge,
+                                                                    "row bucket used size key upload"};
 
 // Access.
 
@@ -354,10 +370,10 @@ struct LastRecord {
 
 // All that a snapshot holds. The change record has the rows of all but the last.
 inline const std::vector<const sql::AnyTable*> kAllTables{
-    &kCluster,        &kDevices,      &kForgottenDevices, &kFormerPaths, &kPools,       &kPoolJbofs,   &kWrappingKeys,
-    &kExtents,        &kReservations, &kControllers,      &kBlobs,       &kRetirements, &kReclaimed,   &kBuckets,
-    &kBucketSettings, &kObjects,      &kHistory,          &kPieces,      &kObjectParts, &kUploads,     &kParts,
-    &kTenants,        &kAccessKeys,   &kRepairs,          &kSnapshots,   &kJournal,     &kJournalLogs, &kFeed,
-    &kChanges};
+    &kCluster,        &kDevices,      &kForgottenDevices, &kFormerPaths, &kPools,       &kPoolJbofs, &kWrappingKeys,
+    &kExtents,        &kReservations, &kControllers,      &kBlobs,       &kRetirements, &kReclaimed, &kBuckets,
+    &kBucketSettings, &kObjects,      &kHistory,          &kPieces,      &kObjectParts, &kUploads,   &kParts,
+    &kCacheEntries,   &kTenants,      &kAccessKeys,       &kRepairs,     &kSnapshots,   &kJournal,   &kJournalLogs,
+    &kFeed,           &kChanges};
 
 }  // namespace crowfly::gateway

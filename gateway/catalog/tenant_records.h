@@ -54,6 +54,7 @@ struct BucketRules {
   std::optional<std::string> policy;
   std::optional<std::string> public_access;
   std::optional<std::string> encryption;
+  bool is_cache = false;
 };
 
 // A tenant, and perhaps its subtenants. With no name, all.

@@ -84,7 +84,8 @@ Task<ClusterStatus> ClusterHealth::gather(std::map<layout::DeviceId, std::string
   if (journal.has_outside_devices()) status.journal.key_trouble = key_trouble;
   status.repair.trouble = platform::as_text(status.repair.trouble);
   const ClusterRecord cluster = co_await catalog.cluster.cluster();
-  status.pools = space_of_pools(cluster, status, arenas.shortages().refusing_pools());
+  const CachedByPool cached = co_await catalog.caches.survey();
+  status.pools = space_of_pools(cluster, status, cached, arenas.shortages().refusing_pools());
   co_return status;
 }
 

@@ -59,6 +59,7 @@ void add_pool(Samples& samples, const PoolSpace& pool) {
   const Labels labels{{"pool", pool.name}};
   samples.add("crowfly_pool_usable_bytes", "The objects that it holds when full.", pool.usable_bytes, labels);
   samples.add("crowfly_pool_writable_bytes", "The objects that it still has room for.", pool.writable_bytes, labels);
+  samples.add("crowfly_pool_cached_bytes", "The objects in its cache buckets.", pool.cached_bytes, labels);
   samples.add("crowfly_pool_full", "Whether it refuses writes for lack of space.", pool.is_full, labels);
   samples.add("crowfly_pool_rebuild_shortfall_bytes", "The objects that a rebuild would have no room for.",
               pool.rebuild_shortfall_bytes, labels);

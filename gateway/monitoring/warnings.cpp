@@ -16,8 +16,12 @@ constexpr std::chrono::seconds kLongestSilence{5};
 // Free space counts only as far as other devices have room for the rest of its segments.
 class Capacity {
  public:
-  Capacity(std::vector<DeviceStatus> devices, const layout::Scheme& scheme, uint64_t journal_reserve_bytes)
-      : devices_(std::move(devices)), scheme_(scheme), journal_reserve_bytes_(journal_reserve_bytes) {}
+  Capacity(std::vector<DeviceStatus> devices, const layout::Scheme& scheme, uint64_t journal_reserve_bytes,
+           uint64_t cached_bytes)
+      : devices_(std::move(devices)),
+        scheme_(scheme),
+        journal_reserve_bytes_(journal_reserve_bytes),
+        cached_bytes_(cached_bytes) {}
 
   uint64_t usable_bytes() const { return beyond_headroom(&DeviceStatus::all_bytes); }
   uint64_t writable_bytes() const { return beyond_headroom(&DeviceStatus::spare_bytes); }
@@ -84,6 +88,7 @@ class Capacity {
     if (width == 0 || left.widest(scheme_) < width) return 0;
     uint64_t live = 0;
     for (const DeviceStatus& one : devices_) live += one.live_bytes;
+    live -= std::min(live, cached_bytes_);  // Caches give way to a rebuild.
     const uint64_t stored = live / (width + scheme_.parity) * width;
     return stored - std::min(stored, left.usable_bytes({width, scheme_.parity, scheme_.jbofs}));
   }
@@ -91,19 +96,23 @@ class Capacity {
   const std::vector<DeviceStatus> devices_;
   const layout::Scheme scheme_;
   const uint64_t journal_reserve_bytes_;
+  const uint64_t cached_bytes_;
 };
 
 }  // namespace
 
 std::vector<PoolSpace> space_of_pools(const ClusterRecord& cluster, const ClusterStatus& status,
-                                      const std::set<PoolId>& refusing) {
+                                      const CachedByPool& cached, const std::set<PoolId>& refusing) {
   std::vector<PoolSpace> pools;
   for (const auto& [id, scheme] : cluster.pools) {
+    const uint64_t cached_bytes = cached.contains(id) ? cached.at(id).object_bytes : 0;
     const Capacity capacity(within_pool(status, cluster.devices, id).devices, scheme,
-                            id == kDefaultPool ? cluster.journal_reserve_blocks * layout::kBlockBytes : 0);
+                            id == kDefaultPool ? cluster.journal_reserve_blocks * layout::kBlockBytes : 0,
+                            cached_bytes);
     const uint64_t writable = capacity.writable_bytes();
     pools.push_back({cluster.pool_names.at(id), capacity.usable_bytes(), writable,
-                     writable < kLeastWritableBytes || refusing.contains(id), capacity.rebuild_shortfall_bytes()});
+                     writable < kLeastWritableBytes || refusing.contains(id), capacity.rebuild_shortfall_bytes(),
+                     cached_bytes});
   }
   return pools;
 }

@@ -74,11 +74,11 @@ Task<BlobRepairer::Outcome> BlobRepairer::repair(RepairJob job, RepairSetting& s
   }
 
   if (!loss.empty()) {
-    if (blob->repair_state != RepairState::unreadable) {
-      spdlog::error("blob {} cannot be read, and crowfly admin lost names its objects: {}", job.blob.hex(), loss);
-    }
-    if (blob->repair_state != RepairState::unreadable || job.scheme != blob->scheme) {
-      co_await parts_.catalog.end_repair(job, asked, RepairState::unreadable);
+    const bool is_news = blob->repair_state != RepairState::unreadable;
+    if (is_news || job.scheme != blob->scheme) {
+      const bool is_lost = co_await parts_.catalog.record_loss(job, asked);
+      if (is_lost && is_news)
+        spdlog::error("blob {} cannot be read, and crowfly admin lost names its objects: {}", job.blob.hex(), loss);
     }
     throw Unreadable(loss);
   }

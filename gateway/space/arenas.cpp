@@ -51,6 +51,7 @@ std::shared_ptr<const layout::Pool> Arenas::pool(PoolId id) {
 }
 
 Task<Placement> Arenas::place(const Demand& demand, uint64_t blob_offset, uint64_t bytes) {
+  shortages_.admit(demand.pool, demand.claimant);
   const layout::Scheme& scheme = demand.scheme;
   const uint64_t failures = failures_;
   const std::set<layout::DeviceId> lost = lost_devices();

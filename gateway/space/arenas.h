@@ -140,7 +140,7 @@ class Arenas {
   std::atomic<size_t> rotation_ = 0;
   std::atomic<uint64_t> failures_ = 0;  // How often a device has begun to be shunned for one.
   HealthMonitor health_;
-  Shortages shortages_{catalog_.cluster, catalog_.maintenance};
+  Shortages shortages_{catalog_};
   StallListeners stall_listeners_;
   std::mutex mutex_;
   std::map<layout::DeviceId, Slot> slots_;

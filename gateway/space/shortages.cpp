@@ -18,14 +18,18 @@ constexpr uint64_t kLeastReliefBytes = 1 << 20;  // Snapshots come and go too.
 struct Room {
   uint64_t free_bytes = 0;
   uint64_t retired_bytes = 0;
-  // The most that objects could get once the retired space is free. Gaps and uneven devices may leave them less.
+  // The most that objects could get once the retired and cached space is free. Gaps and uneven devices may leave them
+  // less.
   uint64_t object_bytes = 0;
+  uint64_t needed_bytes = 0;   // On the devices, for the write.
+  uint64_t lacking_bytes = 0;  // Of those, once the retired space is free.
 };
 
 Room room_for(const Shortages::Wait& wait, const ClusterStatus& usage, const ClusterRecord& cluster,
-              const std::set<layout::DeviceId>& down) {
+              const std::set<layout::DeviceId>& down, uint64_t cached_bytes) {
   Room room;
   uint64_t usable_bytes = 0;
+  uint64_t overdrawn_bytes = 0;  // Of the headroom.
   std::vector<layout::Pool::Member> members;
   for (const DeviceStatus& device : usage.devices) {
     const auto record = std::ranges::find(cluster.devices, layout::DeviceId{device.id}, &DeviceRecord::id);
@@ -33,15 +37,20 @@ Room room_for(const Shortages::Wait& wait, const ClusterStatus& usage, const Clu
     if (down.contains(record->id)) continue;
     room.free_bytes += device.free_bytes;
     room.retired_bytes += device.retired_bytes;
-    const uint64_t headroom = cluster.headroom_blocks(*record) * layout::kBlockBytes;
+    const uint64_t kept = wait.claimant == Claimant::cache ? blocks_kept_from_caches(*record) : 0;
+    const uint64_t headroom = (cluster.headroom_blocks(*record) + kept) * layout::kBlockBytes;
     const uint64_t bytes = device.free_bytes + device.retired_bytes;
-    if (bytes <= headroom) continue;
-    usable_bytes += bytes - headroom;
+    if (bytes <= headroom && cached_bytes == 0) continue;
+    (bytes > headroom ? usable_bytes : overdrawn_bytes) += std::max(bytes, headroom) - std::min(bytes, headroom);
     members.push_back({record->id, record->jbof, record->blocks});
   }
   const uint64_t width = std::min<uint64_t>(layout::Pool(std::move(members)).widest(wait.scheme),
                                             layout::divide_up(wait.bytes, layout::kStripeUnitBytes));
-  if (width > 0) room.object_bytes = usable_bytes / (width + wait.scheme.parity) * width;
+  if (width == 0) return room;
+  const uint64_t evictable_bytes = cached_bytes - std::min(cached_bytes, overdrawn_bytes);
+  room.object_bytes = (usable_bytes + evictable_bytes) / (width + wait.scheme.parity) * width;
+  room.needed_bytes = layout::divide_up(wait.bytes, width) * (width + wait.scheme.parity);
+  room.lacking_bytes = room.needed_bytes - std::min(room.needed_bytes, usable_bytes);
   return room;
 }
 
@@ -100,9 +109,11 @@ Task<> Shortages::run_once() {
   }
   ClusterStatus usage;
   SnapshotSurvey survey;
+  CachedByPool cached;
   try {
-    survey = co_await maintenance_.survey_snapshots();
-    usage = co_await cluster_.usage();
+    survey = co_await catalog_.maintenance.survey_snapshots();
+    cached = co_await catalog_.caches.survey();  // First, so that what is evicted meanwhile is not missed by both.
+    usage = co_await catalog_.cluster.usage();
   } catch (...) {
     for (Waiter& waiter : waiters) waiter.promise.deliver(std::current_exception());
     throw;
@@ -111,9 +122,9 @@ Task<> Shortages::run_once() {
   for (Waiter& waiter : waiters) {
     bool is_due = true;
     try {
-      is_due = should_retry(waiter, usage, survey);
+      is_due = should_retry(waiter, usage, survey, cached[waiter.wait->pool].most_device_bytes);
     } catch (const Error& error) {
-      if (error.code() == Code::slow_down) note_refusal(waiter.wait->pool);
+      if (error.code() == Code::slow_down && waiter.wait->claimant != Claimant::cache) note_refusal(waiter.wait->pool);
       // Delivered once this handler has ended, so that only the waiter's thread holds the exception.
       waiter.promise.outcome().fail(std::current_exception());
     }
@@ -123,16 +134,18 @@ Task<> Shortages::run_once() {
 }
 
 // False if it should go on waiting. Throws Error if it should give up.
-bool Shortages::should_retry(const Waiter& waiter, const ClusterStatus& usage, const SnapshotSurvey& survey) {
+bool Shortages::should_retry(const Waiter& waiter, const ClusterStatus& usage, const SnapshotSurvey& survey,
+                             uint64_t cached_bytes) {
   Wait& wait = *waiter.wait;
-  const Room room = room_for(wait, usage, survey.cluster, options_.lost_devices());
+  const Room room = room_for(wait, usage, survey.cluster, options_.lost_devices(), cached_bytes);
   if (room.object_bytes < wait.bytes) {
-    if (room_for(wait, usage, survey.cluster, {}).object_bytes < wait.bytes) throw pool_is_full(wait.bytes);
+    if (room_for(wait, usage, survey.cluster, {}, cached_bytes).object_bytes < wait.bytes)
+      throw pool_is_full(wait.bytes);
     throw Error(Code::service_unavailable,
                 "The devices that have room for the write are down; `crowfly admin status` names them.");
   }
   const auto tried_with = std::exchange(wait.tried_with, std::pair(room.free_bytes, room.retired_bytes));
-  if (room.retired_bytes == 0) {
+  if (room.retired_bytes == 0 && cached_bytes == 0) {
     // The last of it may have come back since the write was refused.
     if (!tried_with || tried_with->second > 0) return true;
     throw pool_is_full(wait.bytes);
@@ -140,6 +153,16 @@ bool Shortages::should_retry(const Waiter& waiter, const ClusterStatus& usage, c
 
   if (survey.keeps_space) hasten_snapshot();
   const layout::Instant now = options_.clock();
+  {
+    const std::lock_guard lock(mutex_);
+    if (wait.claimant != Claimant::cache) caches_wait_until_[wait.pool] = now + options_.lease;
+    // If it has failed with all the room that is to come, then gaps or uneven devices are the cause.
+    const bool is_stuck = room.retired_bytes == 0 && tried_with == wait.tried_with;
+    if (const uint64_t more = is_stuck ? room.needed_bytes : room.lacking_bytes; more > 0) {
+      uint64_t& wanted = wanted_[wait.pool].spare_bytes;
+      wanted = std::max(wanted, room.free_bytes + room.retired_bytes + more);
+    }
+  }
   if (now < *wait.until) return tried_with != wait.tried_with || now >= waiter.since + options_.lease / 5;
   layout::Instant free_at = options_.reclaimed_by();
   if (survey.keeps_space) free_at = std::max(free_at, (snapshot_ ? now : next_snapshot_at_) + options_.lease);
@@ -154,6 +177,27 @@ void Shortages::hasten_snapshot() {
   if (snapshot_ || now < next_snapshot_at_) return;
   next_snapshot_at_ = now + options_.lease;
   snapshot_ = options_.take_snapshot();
+}
+
+void Shortages::admit(PoolId pool, Claimant claimant) const {
+  if (claimant != Claimant::cache) return;
+  const std::lock_guard lock(mutex_);
+  const auto until = caches_wait_until_.find(pool);
+  if (until == caches_wait_until_.end() || options_.clock() >= until->second) return;
+  const auto delay = std::chrono::ceil<std::chrono::seconds>(until->second - options_.clock());
+  throw Error(Code::slow_down, "The pool is short of space, and ordinary buckets come before a cache; try again later.")
+      .with_headers({{"Retry-After", std::to_string(delay.count())}});
+}
+
+void Shortages::expect(PoolId pool, const layout::Scheme& scheme, uint64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  uint64_t& wanted = wanted_[pool].usable_bytes;
+  wanted = std::max(wanted, scheme.parity == 0 ? bytes : bytes / scheme.data * (scheme.data + scheme.parity));
+}
+
+std::map<PoolId, Shortages::Wanted> Shortages::take_wanted() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(wanted_, {});
 }
 
 void Shortages::note_refusal(PoolId pool) {

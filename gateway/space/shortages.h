@@ -13,8 +13,8 @@
 
 namespace crowfly::gateway {
 
-// Writes that found no room in their pool. One that would fit once retired space is free waits for that, within a
-// bound. Any thread may call it.
+// Writes that found no room in their pool. One that would fit once retired space is free, or once caches have given
+// way, waits for that, within a bound. Any thread may call it.
 class Shortages {
  public:
   struct Options {
@@ -29,13 +29,19 @@ class Shortages {
   struct Wait {
     PoolId pool{};
     layout::Scheme scheme;
+    Claimant claimant = Claimant::client;
     uint64_t bytes = 0;  // That it still needs.
     std::optional<layout::Instant> until{};
     std::optional<std::pair<uint64_t, uint64_t>> tried_with{};  // The pool's free and retired bytes.
   };
 
-  explicit Shortages(ClusterCatalog& cluster, MaintenanceCatalog& maintenance)
-      : cluster_(cluster), maintenance_(maintenance) {}
+  // The free and retired bytes that writes need of a pool, which its caches must make up.
+  struct Wanted {
+    uint64_t spare_bytes = 0;
+    uint64_t usable_bytes = 0;  // Beyond the headroom.
+  };
+
+  explicit Shortages(Catalog& catalog) : catalog_(catalog) {}
 
   // Writes wait only between these two, when run_once() must be called several times in each second and each lease.
   void start(Options options);
@@ -45,6 +51,12 @@ class Shortages {
   // Ready when the write should try again, which is within a third of a lease. Throws Error if it should give up.
   // `wait` must outlive it.
   Future<> wait_for_room(Wait& wait);
+
+  // Throws Error for a cache's write, if another write has waited for room in the last lease.
+  void admit(PoolId pool, Claimant claimant) const;
+  // A write of so many bytes has begun. It reserves in steps, and caches should not wait for each to run short.
+  void expect(PoolId pool, const layout::Scheme& scheme, uint64_t bytes);
+  std::map<PoolId, Wanted> take_wanted();
 
   void note_refusal(PoolId pool);
   // Those that refused a write for lack of space in the last minute, and have regained none since.
@@ -62,12 +74,12 @@ class Shortages {
   };
 
   bool must_look();
-  bool should_retry(const Waiter& waiter, const ClusterStatus& usage, const SnapshotSurvey& survey);
+  bool should_retry(const Waiter& waiter, const ClusterStatus& usage, const SnapshotSurvey& survey,
+                    uint64_t cached_bytes);
   void hasten_snapshot();
   void forget_relieved(const ClusterStatus& usage, const ClusterRecord& cluster);
 
-  ClusterCatalog& cluster_;
-  MaintenanceCatalog& maintenance_;
+  Catalog& catalog_;
   Options options_;
   std::optional<Future<>> snapshot_;
   layout::Instant next_snapshot_at_{};
@@ -77,6 +89,8 @@ class Shortages {
   bool is_started_ = false;
   std::vector<Waiter> waiters_;
   std::map<PoolId, Refusal> refusals_;
+  std::map<PoolId, Wanted> wanted_;
+  std::map<PoolId, layout::Instant> caches_wait_until_;
 };
 
 }  // namespace crowfly::gateway

@@ -21,7 +21,11 @@ std::span<std::byte> next_step(std::span<std::byte> room, uint64_t next, uint64_
 Task<std::shared_ptr<LeasedLayout>> Store::open(ObjectName name, Selection selection, bool with_layout) {
   auto leased = std::make_shared<LeasedLayout>();
   leased->leased_at = leases.now();
-  leased->resolved = co_await objects.resolve(std::move(name), selection, with_layout);
+  leased->resolved = co_await objects.resolve(name, selection, with_layout);
+  if (!leased->resolved.is_cached || leased->resolved.layout.size == 0) co_return leased;
+  auto checked = caches.evict_unreadable(std::vector(1, leased->resolved.object.row), arenas.lost_devices());
+  const std::set<layout::RowId> unreadable = co_await checked;
+  if (!unreadable.empty()) throw no_such_key(name.key);
   co_return leased;
 }
 
@@ -81,7 +85,8 @@ Task<Stored> Store::put(Destination destination, Source& source, Metadata metada
   }
   const auto [pool, scheme] = *actor.place;
   const bool is_encrypted = commit.metadata.encryption.is_on();
-  BlobUpload upload(arenas, buffers, window, Demand{.scheme = scheme, .pool = pool, .is_encrypted = is_encrypted},
+  BlobUpload upload(arenas, buffers, window,
+                    Demand{.scheme = scheme, .claimant = actor.claimant, .pool = pool, .is_encrypted = is_encrypted},
                     actor.share);
   upload.persist(engine);
   std::string sealed_key;

@@ -26,6 +26,7 @@ struct Actor {
   std::string customer_key;                                // Of the destination, if that has one.
   std::function<Task<>()> before_commit;                   // It may throw to refuse. May be null.
   std::optional<std::pair<PoolId, layout::Scheme>> place;  // The bucket's, if they are known.
+  Claimant claimant = Claimant::client;
 };
 
 struct CopyRequest {
@@ -65,6 +66,7 @@ struct CompleteRequest {
 // The operations on objects that take more than one call to the catalog. Any thread may call it, and no call blocks.
 // Refusals are thrown as Error, and faults of devices as engine::Error.
 struct Store {
+  // A cached object that cannot be read, since devices are down, is evicted and so not found.
   Task<std::shared_ptr<LeasedLayout>> open(ObjectName name, Selection selection, bool with_layout);
 
   // Puts the keys in an encrypted object's layout. Throws unless `customer_key` is right.
@@ -85,6 +87,7 @@ struct Store {
 
   ObjectCatalog& objects;
   ClusterCatalog& cluster;
+  CacheCatalog& caches;
   engine::Engine& engine;
   Arenas& arenas;
   ReadLeases& leases;

@@ -47,6 +47,7 @@ void fields(auto& io, PoolSpace& pool) {
   CROWFLY_FIELDS(io.required, pool, name, usable_bytes, writable_bytes);
   io.required("full", pool.is_full);
   io.required("rebuild_shortfall_bytes", pool.rebuild_shortfall_bytes);
+  io.optional("cached_bytes", pool.cached_bytes);
 }
 
 void fields(auto& io, RedundancyStatus& status) {

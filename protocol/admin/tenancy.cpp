@@ -53,9 +53,18 @@ void fields(auto& io, QuotaChange& value) {
   CROWFLY_FIELDS(io.optional, value, quota_bytes, quota_objects);
 }
 
+void fields(auto& io, CacheChange& value) {
+  io.required("bucket", value.bucket);
+  io.optional("size_bytes", value.size_bytes);
+}
+
 void fields(auto& io, BucketUsage& value) {
   CROWFLY_FIELDS(io.required, value, bucket, tenant, pool);
   fields(io, value.usage);
+  io.optional("cache_bytes", value.cache_bytes);
+  if (std::remove_reference_t<decltype(io)>::kReading || value.cache_bytes == 0)
+    return io.optional("evictions", value.evictions);
+  io.required("evictions", value.evictions);
 }
 
 void fields(auto& io, PoolChange& value) {
@@ -77,6 +86,7 @@ CROWFLY_MESSAGE(KeyChange);
 CROWFLY_MESSAGE(Key);
 CROWFLY_MESSAGE(Page<Key>);
 CROWFLY_MESSAGE(QuotaChange);
+CROWFLY_MESSAGE(CacheChange);
 CROWFLY_MESSAGE(BucketUsage);
 CROWFLY_MESSAGE(Page<BucketUsage>);
 CROWFLY_MESSAGE(PoolChange);

@@ -87,11 +87,19 @@ struct QuotaChange {
   std::optional<uint64_t> quota_objects;
 };
 
+// POST set-cache, answered by a BucketUsage.
+struct CacheChange {
+  std::string bucket;
+  std::optional<uint64_t> size_bytes;  // kUnlimited makes it an ordinary bucket.
+};
+
 struct BucketUsage {
   std::string bucket;
   std::string tenant;
   std::string pool;
   Usage usage;
+  uint64_t cache_bytes = 0;  // 0 for an ordinary bucket.
+  uint64_t evictions = 0;
 };
 
 // POST create-pool, extend-pool and delete-pool. These and pools are answered by a Page of every PoolStatus.

@@ -1,4 +1,4 @@
-// The commands that manage tenants, keys, quotas and pools.
+// The commands that manage tenants, keys, quotas, caches and pools.
 
 #include "protocol/admin/tenancy.h"
 
@@ -51,8 +51,10 @@ std::pair<Row, Row> columns(const protocol::Key& one) {
 }
 
 std::pair<Row, Row> columns(const protocol::BucketUsage& one) {
-  return {{"BUCKET", "TENANT", "POOL", "BYTES", "OBJECTS"},
-          {one.bucket, one.tenant, one.pool, bytes_used(one.usage), objects_used(one.usage)}};
+  const std::string cache =
+      one.cache_bytes == 0 ? "no" : fmt::format("{}, {} evicted", size_text(one.cache_bytes), one.evictions);
+  return {{"BUCKET", "TENANT", "POOL", "BYTES", "OBJECTS", "CACHE"},
+          {one.bucket, one.tenant, one.pool, bytes_used(one.usage), objects_used(one.usage), cache}};
 }
 
 std::pair<Row, Row> columns(const protocol::PoolStatus& one) {
@@ -111,6 +113,11 @@ void change_key(const Client& client, Console& console, const std::string& verb,
 void set_quota(const Client& client, Console& console, protocol::QuotaChange change) {
   change.bucket = Location::parse_bucket(change.bucket).bucket;
   show(console, std::vector{ask<protocol::BucketUsage>(client, "set-quota", change, /*is_a_change=*/false)});
+}
+
+void set_cache(const Client& client, Console& console, protocol::CacheChange change) {
+  change.bucket = Location::parse_bucket(change.bucket).bucket;
+  show(console, std::vector{ask<protocol::BucketUsage>(client, "set-cache", change, /*is_a_change=*/false)});
 }
 
 void manage_pools(const Client& client, Console& console, std::string_view route, const protocol::PoolChange& change) {
@@ -276,6 +283,16 @@ void define_tenancy(CLI::App& admin, const AddCommand& add) {
                            [quota](const Client& client, Console& console) { set_quota(client, console, *quota); });
   command.add_option("url", quota->bucket, "s3://BUCKET")->required();
   add_quota_options(command, quota->quota_bytes, quota->quota_objects);
+
+  const auto cache = std::make_shared<protocol::CacheChange>();
+  CLI::App& caching = *add(admin, "cache", "Make an empty bucket a cache, which evicts its least recently used objects",
+                           [cache](const Client& client, Console& console) { set_cache(client, console, *cache); });
+  caching.add_option("url", cache->bucket, "s3://BUCKET")->required();
+  caching
+      .add_option("--size", cache->size_bytes,
+                  "The most that it holds, such as 10TiB; or off. Without it, show the cache")
+      ->type_name("BYTES")
+      ->transform(limit_in(byte_count(), "off"));
 
   const auto tenant = std::make_shared<std::string>();
   add(admin, "usage", "Show each bucket's usage and quotas", listing<protocol::BucketUsage>("usage", tenant))

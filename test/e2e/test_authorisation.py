@@ -77,9 +77,16 @@ DIRECT_READS = {"GetBatch": "GetObject", "ListBatch": "ListBucket", "Renew": "Ge
 DIRECT_WRITES = {"CheckPut", "Reserve", "Extend", "Commit", "ReserveBatch", "CommitBatch"}
 OF_ANY_READER = {"ListDevices", "PoolKeys", "ReportDamage"}
 OF_ANY_KEY = {"Release", "RenameObjects", "ListTenants"}
-OF_ADMINS = {"CreateTenant", "SetTenant", "DeleteTenant", "ListUsage", "SetQuota", "ReadAuditLog", "ListKeys"} | {
-    f"{verb}Key" for verb in ("Create", "Set", "Rotate", "Delete")
-}
+OF_ADMINS = {
+    "CreateTenant",
+    "SetTenant",
+    "DeleteTenant",
+    "ListUsage",
+    "SetQuota",
+    "SetCache",
+    "ReadAuditLog",
+    "ListKeys",
+} | {f"{verb}Key" for verb in ("Create", "Set", "Rotate", "Delete")}
 
 
 @pytest.fixture(scope="module")

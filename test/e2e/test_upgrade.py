@@ -3,7 +3,8 @@
 To add one: CROWFLY_BIN=THAT_RELEASE/build/bin python test_upgrade.py NEW_FOLDER released/NAME.tar.gz
 A NAME that starts with "upkeep" gets a forgotten device, quarantine and a snapshot in place of many kinds of object.
 One that starts with "tenant" gets a tenant, its key, and buckets with every kind of setting, on two mirrored devices.
-The archives "tenant-0.4.0-*" were written by commit 36435b1.
+One that starts with "journal" has only two devices, whose journal ends with a new bucket and its object.
+The archives "tenant-0.4.0-*" were written by commit 36435b1, and "journal-10" by commit 12865c4.
 With CROWFLY_TEST_CATALOG=postgresql and PYTHONPATH=../bench, the folder has a dump of its database.
 """
 
@@ -206,7 +207,7 @@ def test_a_releases_store_gets_a_journal_where_it_stands(own, tmp_path):
         (data / f"{name}.img").rename(tmp_path / f"{name}.img")
     gateway = own(Gateway, *file_flags(tmp_path, "copies:2"), variables=KEY, data=data).start()
     wait_until(lambda: gateway.status()["health"] == "the master key would be lost with the data folder", "it says so")
-    gateway.variables = KEY | {"CROWFLY_ROOT_SECRET_KEY": "a secret that is long enough to seal under"}
+    gateway.variables = LONG_KEY
     gateway.restart()
     wait_until(lambda: gateway.status()["health"] == "ok", "it is healthy")
     Bucket(as_key(gateway, key), "lab").put("model", b"after the upgrade")
@@ -215,6 +216,23 @@ def test_a_releases_store_gets_a_journal_where_it_stands(own, tmp_path):
     restore(gateway)
     bucket = Bucket(as_key(gateway, key), "lab")
     assert (bucket.get("model"), bucket.get("encrypted")) == (b"after the upgrade", b"secret " * 1000)
+    assert "no problems" in Command(gateway, tmp_path)("admin", "check", "--data")
+
+
+LONG_KEY = KEY | {"CROWFLY_ROOT_SECRET_KEY": "a secret that is long enough to seal under"}
+
+
+def fill_journal(bucket):
+    admin(bucket.gateway, "snapshot")
+    Bucket(bucket.gateway, "later").put("key", b"only in the journal")
+    bucket.gateway.kill()
+
+
+def test_a_journal_of_an_earlier_format_is_replayed(own, tmp_path):
+    subprocess.run(["tar", "-xf", ARCHIVES / "journal-10.tar.gz", "--no-same-owner", "-C", tmp_path], check=True)
+    gateway = own(Gateway, *file_flags(tmp_path / "data", "copies:2"), "--restore", "pool", variables=LONG_KEY).start()
+    assert gateway.request("GET", "/later/key").body == b"only in the journal"
+    assert "cache_bytes" not in admin(gateway, "set-cache", bucket="later")
     assert "no problems" in Command(gateway, tmp_path)("admin", "check", "--data")
 
 
@@ -278,14 +296,19 @@ def test_a_later_releases_catalog_is_refused_and_left_alone(old_gateway):
 if __name__ == "__main__":
     writer = Gateway(Path(sys.argv[1]), *FLAGS, variables=KEY)
     kind = Path(sys.argv[2]).name.partition("-")[0]
-    if kind in ("upkeep", "tenant"):
-        writer.data.mkdir(parents=True)
-        subprocess.run(["truncate", "--size=16MiB", "a.img", "b.img"], cwd=writer.data, check=True)
-        writer.flags = file_flags(writer.data.resolve(), "copies:2" if kind == "tenant" else "none")
+    packed = writer.data
+    if kind in ("upkeep", "tenant", "journal"):
+        packed.mkdir(parents=True)
+        subprocess.run(["truncate", "--size=16MiB", "a.img", "b.img"], cwd=packed, check=True)
+        writer.flags = file_flags(packed.resolve(), "none" if kind == "upkeep" else "copies:2")
+    if kind == "journal":
+        writer.data, writer.variables = packed.with_name("lost"), LONG_KEY
     writer.start()
     try:
-        {"upkeep": fill_with_upkeep, "tenant": fill_as_tenant}.get(kind, fill)(Bucket(writer, "stored"))
-        writer.stop()
+        fills = {"upkeep": fill_with_upkeep, "tenant": fill_as_tenant, "journal": fill_journal}
+        fills.get(kind, fill)(Bucket(writer, "stored"))
+        if writer.process:
+            writer.stop()
         if catalogs.ON_POSTGRES:
             catalogs.dump(writer.data, writer.data / "catalog.dump")
     finally:
@@ -293,4 +316,4 @@ if __name__ == "__main__":
             writer.stop()
         catalogs.close()
     pack = ["tar", "--sparse", "--owner=0", "--group=0", "--numeric-owner", "-czf", sys.argv[2]]
-    subprocess.run([*pack, "-C", writer.data.parent, "data"], check=True)
+    subprocess.run([*pack, "-C", packed.parent, "data"], check=True)

@@ -4,6 +4,7 @@
 #include <fstream>
 #include <thread>
 
+#include "protocol/codec.h"
 #include "test/simulation/os/network.h"
 #include "test/simulation/record.h"
 
@@ -11,6 +12,7 @@ namespace crowfly::simulation {
 namespace {
 
 constexpr int kKeys = 12;
+constexpr const char* kFirstKey = "key-00";
 constexpr int kWorkersPerClient = 2;
 constexpr Time kTimeUnderFaults = 45s;
 constexpr Time kTimeToNotice = 8s;
@@ -29,7 +31,11 @@ void count_stats(const Stats& stats) {
 void Scenario::run(const std::vector<std::string>& fault_names) {
   await("the first start", [&] { return cluster_.is_serving(); });
   admin_.create_bucket({kBucket});
-  for (int n = 0; n < kKeys; ++n) ledger_.histories[fmt::format("key-{:02}", n)];
+  admin_.create_bucket({kCacheBucket});
+  set_cache(fmt::format(R"({{"bucket": "{}", "size_bytes": {}}})", kCacheBucket, kCacheBytes));
+  for (int n = 0; n < kKeys; ++n) {
+    for (const char* kind : {"key", "cached"}) ledger_.histories[fmt::format("{}-{:02}", kind, n)];
+  }
   Faults faults(cluster_, fault_names);
   ledger_.payloads.evades_checksums = !faults.includes("old image");
   work_under(faults);
@@ -38,6 +44,7 @@ void Scenario::run(const std::vector<std::string>& fault_names) {
   check_redundancy_returns(/*must_scrub=*/faults.includes("bit rot"));
   if (faults.includes("dead namespace") || faults.includes("hung disk")) check_silent_failure_is_noticed();
   if (faults.includes("lost folder")) check_upload_outlives_restore();
+  check_cache_keeps_what_is_read();
   check_space_returns();
   one_in(3) ? check_damaged_catalog_is_restored() : check_displaced_gateway_is_silent();
   check_histories();
@@ -95,7 +102,13 @@ void Scenario::read_everything() {
     const Config config = cluster_.client_config(path);
     Worker worker(Client(config), config, cluster_.settings.lease, ledger_);
     try {
-      for (const auto& [key, history] : ledger_.histories) worker.get(key);
+      for (const auto& entry : ledger_.histories) {
+        // A cached object has no redundancy, so it may fail a read before it becomes a miss.
+        if (is_cached(entry.first))
+          await("a cached object or a miss", [&] { return worker.get(entry.first), true; });
+        else
+          worker.get(entry.first);
+      }
     } catch (const Error& error) {
       fail("lost object", error.what());
     }
@@ -104,6 +117,37 @@ void Scenario::read_everything() {
 
 void Scenario::check_catalog() {
   admin_.check_catalog([](const std::string& problem) { fail("broken catalog", problem); });
+  const auto cache = set_cache(fmt::format(R"({{"bucket": "{}"}})", kCacheBucket));
+  if (cache.usage.bytes > kCacheBytes)
+    fail("wrong eviction", fmt::format("the cache holds {} bytes", cache.usage.bytes));
+  if (cache.evictions > 0) count("object evicted");
+}
+
+protocol::BucketUsage Scenario::set_cache(const std::string& change) const {
+  return protocol::decode<protocol::BucketUsage>(admin_.administer("set-cache", change, /*is_a_change=*/false));
+}
+
+// Through twice the cache's size in writes.
+void Scenario::check_cache_keeps_what_is_read() {
+  const Client client(cluster_.client_config(one_in(2) ? Path::direct : Path::gateway));
+  constexpr int kObjectsPerCache = 4;
+  Bytes bytes(kCacheBytes / kObjectsPerCache);
+  const auto put = [&](const std::string& key) {
+    await("a write", [&] { return client.put_object({.bucket = kCacheBucket, .key = key}, bytes), true; });
+  };
+  put("hot");
+  for (int n = 0; n < 2 * kObjectsPerCache; ++n) {
+    put(fmt::format("cold-{}", n));
+    try {
+      client.get_object({.bucket = kCacheBucket, .key = "hot"}, bytes);
+    } catch (const Error& error) {
+      fail("wrong eviction", std::string("an object that was being read is gone: ") + error.what());
+    }
+  }
+  check_catalog();
+  for (const ListedObject& left : client.list_objects({.bucket = kCacheBucket}).objects) {
+    if (!ledger_.histories.contains(left.key)) client.delete_object({kCacheBucket, left.key});
+  }
 }
 
 bool Scenario::is_healthy() const { return admin_.status().health == "ok"; }
@@ -127,7 +171,7 @@ void Scenario::check_redundancy_returns(bool must_scrub) {
   await("health ok, once they are back", [&] { return is_healthy(); });
   try {
     const Config config = cluster_.client_config(Path::gateway);
-    Worker(Client(config), config, cluster_.settings.lease, ledger_).put(ledger_.histories.begin()->first);
+    Worker(Client(config), config, cluster_.settings.lease, ledger_).put(kFirstKey);
   } catch (const Error& error) {
     fail("false health", std::string("a write was refused: ") + error.what());
   }
@@ -187,7 +231,7 @@ void Scenario::check_space_returns() {
   const Config config = cluster_.client_config(Path::automatic);
   {
     Worker worker(Client(config), config, cluster_.settings.lease, ledger_);
-    await("a write", [&] { return worker.put(ledger_.histories.begin()->first), true; });
+    await("a write", [&] { return worker.put(kFirstKey), true; });
     for (const auto& [key, history] : ledger_.histories) worker.remove(key);
   }
   for (const MultipartUpload& upload : ledger_.uploads) {
@@ -249,7 +293,7 @@ void Scenario::check_damaged_catalog_is_restored() {
 // off from the devices, and asked to read what its successor has changed.
 void Scenario::check_displaced_gateway_is_silent() {
   start_gateway();
-  const std::string& key = ledger_.histories.begin()->first;
+  const std::string key = kFirstKey;
   Config config = cluster_.client_config(Path::gateway);
   config.max_attempts = 1;
   config.restart_wait = 0s;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "protocol/admin/tenancy.h"
 #include "test/simulation/cluster.h"
 #include "test/simulation/faults.h"
 #include "test/simulation/worker.h"
@@ -23,6 +24,8 @@ class Scenario {
   void check_redundancy_returns(bool must_scrub);
   void check_silent_failure_is_noticed();
   void check_upload_outlives_restore();
+  protocol::BucketUsage set_cache(const std::string& change) const;
+  void check_cache_keeps_what_is_read();
   void check_space_returns();
   void check_damaged_catalog_is_restored();
   void check_displaced_gateway_is_silent();

@@ -53,3 +53,4 @@ plant_bug(early-reuse crowfly_catalog_db gateway/catalog/db/database.cpp "&& !ma
 plant_bug(no-fence-check crowfly_recovery gateway/recovery/log_set.cpp "check_fence(log, term, end_step)" "end_step(nullptr)")
 plant_bug(no-term-lease crowfly_recovery gateway/recovery/term_lease.cpp "lease_covers(confirmed_at_, now)" "true")
 plant_bug(stale-tail crowfly_catalog gateway/catalog/journal_records.cpp "!are_enough(others, strength)" "true")
+plant_bug(no-cache-uses crowfly_catalog gateway/catalog/caches/recent_uses.cpp "at = std::max(at, latest);" "")

@@ -39,7 +39,7 @@ void Worker::do_something() {
     });
   }
   try {
-    (this->*one_of(kChoices))(any_key());
+    (this->*one_of(kChoices))(any_key(one_in(4)));
     count("call succeeded");
   } catch (const Error& error) {
     trace(error.what());
@@ -55,7 +55,7 @@ void Worker::get(const std::string& key) {
   Bytes bytes;
   const auto result = find(key, [&] {
     return client_.get_object(
-        {.bucket = kBucket, .key = key, .stop = stop_},
+        {.bucket = bucket_of(key), .key = key, .stop = stop_},
         [&bytes](std::span<const std::byte> more) { bytes.insert(bytes.end(), more.begin(), more.end()); });
   });
   if (!result) return;
@@ -68,7 +68,7 @@ void Worker::get_range(const std::string& key) {
   const Time began = start_of_read();
   const auto buffer = lend(Bytes(1 + random_below(300 << 10)));
   const GetRequest request{
-      .bucket = kBucket, .key = key, .offset = random_below(8), .length = buffer.size(), .stop = stop_};
+      .bucket = bucket_of(key), .key = key, .offset = random_below(8), .length = buffer.size(), .stop = stop_};
   const auto result = find(key, [&] { return client_.get_object(request, buffer); });
   if (!result) return;
   ledger_.payloads.verify(value_in(result->info), request.offset, buffer.first(result->bytes));
@@ -77,7 +77,7 @@ void Worker::get_range(const std::string& key) {
 
 void Worker::read_slowly(const std::string& key) {
   const Time began = start_of_read();
-  const auto reader = find(key, [&] { return client_.open({.bucket = kBucket, .key = key, .stop = stop_}); });
+  const auto reader = find(key, [&] { return client_.open({.bucket = bucket_of(key), .key = key, .stop = stop_}); });
   if (!reader) return;
   const Value value = value_in(reader->info());
   note_read(key, value, began);
@@ -94,8 +94,8 @@ void Worker::read_slowly(const std::string& key) {
 
 void Worker::read_batch(const std::string& key) {
   const Time began = start_of_read();
-  const std::vector keys{key, any_key(), any_key()};
-  const ObjectBatch batch = client_.open_batch({kBucket, keys, stop_});
+  const std::vector keys{key, any_key(is_cached(key)), any_key(is_cached(key))};
+  const ObjectBatch batch = client_.open_batch({bucket_of(key), keys, stop_});
   const Time ended = now();
   for (size_t index = 0; index < keys.size(); ++index) {
     if (batch.object(index).etag.empty()) {
@@ -116,16 +116,17 @@ void Worker::read_batch(const std::string& key) {
 void Worker::put(const std::string& key) {
   const Value value = ledger_.payloads.add();
   const bool creates = one_in(6);
-  const PutRequest request{kBucket, key, naming(value), Conditions{.if_none_match = creates ? "*" : ""}, {}, {}, stop_};
+  const PutRequest request{bucket_of(key), key, naming(value), Conditions{.if_none_match = creates ? "*" : ""}, {}, {},
+                           stop_};
   write(key, creates ? Kind::create : Kind::write, value,
         [&] { return client_.put_object(request, lend(ledger_.payloads.bytes_of(value))).route.path == Path::direct; });
 }
 
 void Worker::put_two(const std::string& key) {
-  const std::string& other = any_key();
+  const std::string& other = any_key(is_cached(key));
   if (other == key) return;
   const std::array values{ledger_.payloads.add(), ledger_.payloads.add()};
-  PutObjectsRequest request{.bucket = kBucket, .stop = stop_};
+  PutObjectsRequest request{.bucket = bucket_of(key), .stop = stop_};
   request.objects.push_back({key, lend(ledger_.payloads.bytes_of(values[0])), naming(values[0])});
   request.objects.push_back({other, lend(ledger_.payloads.bytes_of(values[1])), naming(values[1])});
   std::vector<PutResult> results;
@@ -148,7 +149,8 @@ void Worker::stream(const std::string& key) {
   const Value value = ledger_.payloads.add();
   const auto bytes = lend(ledger_.payloads.bytes_of(value));
   const size_t middle = random_below(bytes.size());
-  Writer writer = client_.open_writer({.bucket = kBucket, .key = key, .attributes = naming(value), .stop = stop_});
+  Writer writer =
+      client_.open_writer({.bucket = bucket_of(key), .key = key, .attributes = naming(value), .stop = stop_});
   writer.write(bytes.first(middle));
   sleep_for(random_time(0s, one_in(4) ? 2 * lease_ : 0s));
   writer.write(bytes.subspan(middle));
@@ -158,7 +160,7 @@ void Worker::stream(const std::string& key) {
 
 void Worker::put_in_parts(const std::string& key) {
   const Value value = ledger_.payloads.add();
-  const MultipartUpload upload = client_.create_multipart_upload({kBucket, key, naming(value)});
+  const MultipartUpload upload = client_.create_multipart_upload({bucket_of(key), key, naming(value)});
   ledger_.uploads.push_back(upload);
   const Part part = client_.upload_part({upload, 1, stop_}, lend(ledger_.payloads.bytes_of(value)));
   write(key, Kind::write, value, [&] {
@@ -168,33 +170,37 @@ void Worker::put_in_parts(const std::string& key) {
 }
 
 void Worker::copy(const std::string& key) {
-  const std::string& source = any_key();
+  const std::string& source = any_key(one_in(4));
   const Time began = start_of_read();
-  const auto info = find(source, [&] { return client_.head_object({kBucket, source}); });
+  const auto info = find(source, [&] { return client_.head_object({bucket_of(source), source}); });
   if (!info) return;
   note_read(source, value_in(*info), began);
   if (source == key) return;
   write(key, Kind::write, value_in(*info), [&] {
-    client_.copy_object({kBucket, source, kBucket, key, {}, Conditions{.if_match = info->etag}});
+    client_.copy_object({bucket_of(source), source, bucket_of(key), key, {}, Conditions{.if_match = info->etag}});
     return false;
   });
 }
 
 void Worker::remove(const std::string& key) {
   write(key, Kind::write, kAbsent, [&] {
-    client_.delete_object({kBucket, key});
+    client_.delete_object({bucket_of(key), key});
     return false;
   });
 }
 
-const std::string& Worker::any_key() const {
+const std::string& Worker::any_key(bool in_cache) const {
+  const auto& all = ledger_.histories;
+  const auto ordinary = std::ranges::find_if(all, [](const auto& entry) { return !is_cached(entry.first); });
+  if (in_cache) return std::next(all.begin(), random_below(std::distance(all.begin(), ordinary)))->first;
   // The first are busy, and the last keep their objects long enough for faults to reach them.
-  return std::next(ledger_.histories.begin(), random_below(one_in(5) ? ledger_.histories.size() : 4))->first;
+  return std::next(ordinary, random_below(one_in(5) ? std::distance(ordinary, all.end()) : 4))->first;
 }
 
 Time Worker::start_of_read() const { return config_.consistency == Consistency::cached ? now() - lease_ : now(); }
 
 void Worker::note_read(const std::string& key, Value value, Time began, Time ended) {
+  if (value == kAbsent && is_cached(key)) return count("cache miss");  // Which is always allowed.
   trace(key + ": " + ledger_.histories[key].emplace_back(Operation{Kind::read, value, began, ended}).text());
 }
 
@@ -211,6 +217,9 @@ auto Worker::find(const std::string& key, const Call& call) -> std::optional<dec
 }
 
 void Worker::write(const std::string& key, Kind kind, Value value, const std::function<bool()>& call) {
+  // An eviction, at any time or never.
+  if (is_cached(key) && value != kAbsent)
+    ledger_.histories[key].push_back({Kind::write, kAbsent, now(), {}, config_.max_attempts});
   // As it will stand if this process is killed.
   Operation& operation = ledger_.histories[key].emplace_back(Operation{kind, value, now(), {}, config_.max_attempts});
   trace(key + ": " + operation.text());

@@ -9,6 +9,11 @@
 namespace crowfly::simulation {
 
 inline constexpr const char* kBucket = "bucket";
+inline constexpr const char* kCacheBucket = "cache";
+inline constexpr uint64_t kCacheBytes = 1 << 20;
+
+inline bool is_cached(const std::string& key) { return key.starts_with("cached-"); }
+inline const char* bucket_of(const std::string& key) { return is_cached(key) ? kCacheBucket : kBucket; }
 
 // What all the clients have done. It outlives those that are killed.
 struct Ledger {
@@ -38,7 +43,7 @@ class Worker {
   void put_in_parts(const std::string& key);
   void copy(const std::string& key);
 
-  const std::string& any_key() const;
+  const std::string& any_key(bool in_cache) const;
   Time start_of_read() const;
   void note_read(const std::string& key, Value value, Time began, Time ended = now());
   // Nothing, and a read of that, if the call finds no such key.

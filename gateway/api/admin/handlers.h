@@ -37,6 +37,6 @@ AdminHandler status, list_quarantine, release_quarantine, check_catalog, set_red
 // pools.cpp
 AdminHandler list_pools, create_pool, extend_pool, delete_pool;
 // tenants.cpp
-AdminHandler list_tenants, create_tenant, set_tenant, delete_tenant, list_usage, set_quota, read_audit_log;
+AdminHandler list_tenants, create_tenant, set_tenant, delete_tenant, list_usage, set_quota, set_cache, read_audit_log;
 
 }  // namespace crowfly::gateway::api

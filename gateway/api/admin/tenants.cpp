@@ -1,4 +1,4 @@
-// The routes for tenants, their quotas and their audit log (docs/reference/protocol.md).
+// The routes for tenants, their quotas, their caches and their audit log (docs/reference/protocol.md).
 
 #include "gateway/api/admin/administration.h"
 #include "gateway/api/admin/handlers.h"
@@ -97,6 +97,22 @@ Task<> set_quota(Call& call, const AdminServices& services) {
   const auto bucket = co_await services.directory.bucket(change.bucket);
   require_manager_of(call, bucket->owner.name);
   auto usage = co_await services.catalog.access.set_quota(bucket->name, std::move(change));
+  respond(call, usage);
+}
+
+Task<> set_cache(Call& call, const AdminServices& services) {
+  const auto change = co_await receive<protocol::CacheChange>(call);
+  check_name("bucket", change.bucket);
+  call.only_reads = !change.size_bytes;
+  const auto bucket = co_await services.directory.bucket(change.bucket);
+  require_manager_of(call, bucket->owner.name);
+  const uint64_t bytes = change.size_bytes.value_or(protocol::kUnlimited);
+  if (bytes == 0 || bytes > protocol::kUnlimited)
+    throw Error(Code::invalid_argument, "A cache's size is at least 1 byte, and under 8 EiB.");
+  auto done = change.size_bytes
+                  ? services.catalog.caches.set_size(bucket->name, bytes == protocol::kUnlimited ? 0 : bytes)
+                  : services.catalog.access.set_quota(bucket->name, protocol::QuotaChange());
+  auto usage = co_await done;
   respond(call, usage);
 }
 

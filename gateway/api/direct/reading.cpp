@@ -60,6 +60,22 @@ Task<> enter_to_lease(Call& call, std::string bucket) {
   throw Error(Code::access_denied, "Access Denied: the bucket is in another pool than the key's.");
 }
 
+// In a cache, an object that needs a device which is down is a miss.
+Task<> leave_out_unreadable(const DirectServices& services, protocol::BatchReply& reply) {
+  std::set<layout::DeviceId> down = services.arenas.lost_devices();
+  if (down.empty()) co_return;
+  std::vector<layout::RowId> rows;
+  for (size_t i = 0; i < reply.objects.size(); ++i) {
+    if (reply.objects[i].size > 0) rows.push_back(reply.objects[i].row);
+  }
+  auto checked = services.catalog.caches.evict_unreadable(std::move(rows), std::move(down));
+  const std::set<layout::RowId> unreadable = co_await checked;
+  const auto all = std::exchange(reply.objects, {});
+  for (size_t i = 0; i < all.size(); ++i) {
+    unreadable.contains(all[i].row) ? reply.objects.add({.key = all[i].key}) : reply.objects.add(all[i]);
+  }
+}
+
 void respond_with_batch(Call& call, const DirectServices& services, protocol::BatchReply reply) {
   uint64_t bytes = 0;
   for (size_t i = 0; i < reply.objects.size(); ++i) bytes += reply.objects[i].size;
@@ -130,6 +146,7 @@ Task<> get_batch(Call& call, const DirectServices& services) {
   auto found = services.catalog.objects.resolve_batch(call.rules->name, std::move(request.keys),
                                                       filter_for(call, services, /*is_listing=*/false));
   auto reply = co_await found;
+  if (call.rules->is_cache) co_await leave_out_unreadable(services, reply);
   respond_with_batch(call, services, std::move(reply));
 }
 
@@ -148,14 +165,14 @@ Task<> list_batch(Call& call, const DirectServices& services) {
 }
 
 // It names no keys, so it is good only while the policies are those that its layouts were given under. Otherwise the
-// client must ask about each object.
+// client must ask about each object. So it must in a cache, which learns only in that way what is still being read.
 Task<> renew(Call& call, const DirectServices& services) {
   auto request = co_await receive<protocol::RenewRequest>(call);
   const uint64_t since = request.since;
   const layout::BucketId bucket_id = request.bucket_id;
   co_await enter_to_lease(call, request.bucket);
   auto reply = co_await services.catalog.feed.renew(std::move(request));
-  if (!call.rules || call.rules->name.id != bucket_id ||
+  if (!call.rules || call.rules->name.id != bucket_id || call.rules->is_cache ||
       since < std::max(call.caller->policy_feed, call.rules->policy_feed) ||
       asks_about(call.caller.get(), *call.rules, access::Fact::Kind::time)) {
     reply = {.feed = reply.feed, .drop = true};

@@ -32,6 +32,7 @@ Task<protocol::Grant> grant_when_there_is_room(Call& call, const DirectServices&
                                                const Granting& ask, const ReservationId* renewed) {
   std::optional<Shortages::Wait> wait;
   for (;;) {
+    if (bytes > 0 && call.rules) services.arenas.shortages().admit(call.rules->pool, call.rules->claimant());
     try {
       auto granted = ask();
       protocol::Grant grant = co_await granted;
@@ -41,7 +42,7 @@ Task<protocol::Grant> grant_when_there_is_room(Call& call, const DirectServices&
       if (error.code() != Code::insufficient_storage || bytes == 0 || !call.rules || call.declines_to_wait()) throw;
     }
     if (!wait) {
-      wait = Shortages::Wait{call.rules->pool, call.rules->scheme, bytes};
+      wait = Shortages::Wait{call.rules->pool, call.rules->scheme, call.rules->claimant(), bytes};
       co_await services.arenas.give_back_spare(wait->pool);
       continue;
     }
@@ -191,6 +192,8 @@ Task<> reserve(Call& call, const DirectServices& services) {
   const Granting ask = [&] { return services.catalog.space.reserve(reserver, request, choose_devices(services)); };
   auto grant =
       co_await grant_when_there_is_room(call, services, std::max(request.bytes, request.expected_bytes), ask, nullptr);
+  if (request.expected_bytes > request.bytes)
+    services.arenas.shortages().expect(call.rules->pool, call.rules->scheme, request.expected_bytes - request.bytes);
   respond(call, grant);
 }
 

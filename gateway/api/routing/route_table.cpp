@@ -237,6 +237,7 @@ const std::vector<Route> kRoutes{
     own_post("DeleteTenant", "v1/delete-tenant", delete_tenant, audited(kAdmin)),
     own_post("ListUsage", "v1/usage", list_usage, kAdmin),
     own_post("SetQuota", "v1/set-quota", set_quota, audited(kAdmin)),
+    own_post("SetCache", "v1/set-cache", set_cache, audited(kAdmin)),
     own_post("ListKeys", "v1/keys", list_keys, kAdmin),
     own_post("CreateKey", "v1/create-key", create_key, audited(kAdmin)),
     own_post("SetKey", "v1/set-key", set_key, audited(kAdmin)),

@@ -206,7 +206,7 @@ Task<> Service::serve(http::Exchange& exchange) {
   } catch (...) {
     const Error error = as_shown_to(call, std::current_exception());
     code = error.code().name;
-    if (error.code() == Code::insufficient_storage && call.rules && !call.declines_to_wait())
+    if (error.code() == Code::insufficient_storage && call.rules && !call.rules->is_cache && !call.declines_to_wait())
       options_.shortages.note_refusal(call.rules->pool);
     http::Response response = is_for_sts(call) || is_for_s3_control(call)
                                   ? sts_error_response(error, call.request_id)

@@ -1,3 +1,5 @@
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 
 #include "gateway/api/authorise.h"
@@ -202,6 +204,11 @@ Task<> get_object(Call& call, const S3Services& services) {
   } catch (const Error& error) {
     if (error.code() != Code::layout_expired) throw;
     throw Error(Code::service_unavailable, error.what());  // Which an S3 client knows to retry.
+  } catch (const engine::Error& error) {
+    if (!resolved.is_cached || error.fault() == engine::Fault::cancelled) throw;
+    if (error.shows_damage()) spdlog::warn("evicting a cached object that is damaged: {}", error.what());
+    store.caches.evict_soon({resolved.object.row});
+    throw no_such_key(name.key);
   }
 }
 

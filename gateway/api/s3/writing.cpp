@@ -92,7 +92,8 @@ Task<> receive(Call& call, const S3Services& services, Destination destination, 
 }  // namespace
 
 Actor actor_of(Call& call) {
-  return {call.share(), "", [&call] { return confirm(call); }, std::pair(call.rules->pool, call.rules->scheme)};
+  return {call.share(), "", [&call] { return confirm(call); }, std::pair(call.rules->pool, call.rules->scheme),
+          call.rules->claimant()};
 }
 
 Task<> put_object(Call& call, const S3Services& services) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "gateway/catalog/access/access_catalog.h"
+#include "gateway/catalog/caches/eviction.h"
 #include "gateway/catalog/steps.h"
 
 namespace crowfly::gateway {
@@ -43,11 +44,12 @@ const sql::Select<std::tuple<std::string, int64_t, int64_t>(size_t)> kMiscounts{
 
 const sql::Select<protocol::BucketUsage(std::string, std::optional<TenantId>, bool, size_t)> kUsageAfter{
     {kBuckets, kTenants, kPools},
-    sql::with_hints("SELECT b.name, t.name, p.name, b.bytes + pending_bytes, b.objects + pending_objects, "
-                    "b.quota_bytes, b.quota_objects FROM buckets b {} JOIN tenants t ON t.id = tenant "
-                    "JOIN pools p ON p.id = b.pool WHERE b.name > $1 AND "
-                    "($2 IS NULL OR t.id = $2 OR ($3 = 1 AND parent = $2)) ORDER BY b.name LIMIT $4",
-                    "CROSS")};
+    sql::with_hints(
+        "SELECT b.name, t.name, p.name, b.bytes + pending_bytes, b.objects + pending_objects, "
+        "b.quota_bytes, b.quota_objects, cache_bytes, evictions FROM buckets b {} JOIN tenants t ON t.id = tenant "
+        "JOIN pools p ON p.id = b.pool WHERE b.name > $1 AND "
+        "($2 IS NULL OR t.id = $2 OR ($3 = 1 AND parent = $2)) ORDER BY b.name LIMIT $4",
+        "CROSS")};
 
 void count(sql::Transaction& db, layout::BucketId bucket, quotas::Amount amount, bool is_pending) {
   std::optional<TenantId> payer;
@@ -65,8 +67,21 @@ void count(sql::Transaction& db, layout::BucketId bucket, quotas::Amount amount,
   }
 }
 
+int64_t excess_of(uint64_t used, int64_t more, uint64_t quota) {
+  return more <= 0 || used + more <= quota ? 0 : static_cast<int64_t>(used + more - quota);
+}
+
+quotas::Amount excess_of(const protocol::Usage& usage, quotas::Amount amount) {
+  return {excess_of(usage.bytes, amount.bytes, usage.quota_bytes),
+          excess_of(usage.objects, amount.objects, usage.quota_objects)};
+}
+
+quotas::Amount difference(const protocol::Usage& was, const protocol::Usage& is) {
+  return quotas::more(is.bytes - was.bytes, is.objects - was.objects);
+}
+
 void require_within(const std::string& name, const char* unit, uint64_t used, int64_t more, uint64_t quota) {
-  if (more <= 0 || used + more <= quota) return;
+  if (excess_of(used, more, quota) == 0) return;
   throw Error(Code::quota_exceeded,
               fmt::format("The {} has a quota of {} {}, and uses {}, so there is no room for {} more. Old versions "
                           "and parts count too.",
@@ -132,13 +147,28 @@ std::vector<quotas::Guard::Level> quotas::Guard::limited_levels() const {
 
 void quotas::Guard::check() const {
   if (before_.empty()) return;
-  const protocol::Usage& was = before_.front().usage;
-  const protocol::Usage is = limited_levels().front().usage;
-  foresee(more(is.bytes - was.bytes, is.objects - was.objects));
+  const std::vector<Level> now = limited_levels();
+  for (size_t index = 0; index < now.size(); ++index)
+    require_within(now[index].name, before_[index].usage, difference(before_[index].usage, now[index].usage));
+}
+
+std::optional<quotas::Guard::Excess> quotas::Guard::first_excess() const {
+  if (before_.empty()) return std::nullopt;
+  const std::vector<Level> now = limited_levels();
+  for (size_t index = 0; index < now.size(); ++index) {
+    const Amount excess = excess_of(before_[index].usage, difference(before_[index].usage, now[index].usage));
+    if (excess.bytes > 0 || excess.objects > 0) return Excess{now[index].tenant, excess};
+  }
+  return std::nullopt;
 }
 
 void quotas::Guard::foresee(Amount amount) const {
-  for (const Level& level : before_) require_within(level.name, level.usage, amount);
+  for (const Level& level : before_) {
+    const Amount excess = excess_of(level.usage, amount);
+    if (excess.bytes == 0 && excess.objects == 0) continue;
+    const Amount cached = caches::held_by(db_, caches::giving_way_to(db_, bucket_, level.tenant));
+    if (excess.bytes > cached.bytes || excess.objects > cached.objects) require_within(level.name, level.usage, amount);
+  }
 }
 
 void quotas::Guard::check_reserving(uint64_t bytes, uint64_t times) const {
@@ -165,6 +195,12 @@ void quotas::Guard::check_reserving(uint64_t bytes, uint64_t times) const {
   }
 }
 
+protocol::BucketUsage quotas::usage_of(sql::Transaction& db, const BucketRow& row) {
+  const std::string tenant = db.at(kTenants, row.bucket.tenant).name;
+  const std::string pool = db.at(kPools, row.bucket.pool).name;
+  return {row.bucket.name, tenant, pool, row.usage(), row.cache_bytes, row.evictions};
+}
+
 std::vector<std::string> quotas::find_miscounts(sql::Transaction& db, size_t most) {
   std::vector<std::string> problems;
   for (const auto& [name, bytes, objects] : db.rows(kMiscounts, most)) {
@@ -179,9 +215,7 @@ Future<protocol::BucketUsage> AccessCatalog::set_quota(BucketName bucket, protoc
     row.stored.quota_bytes = change.quota_bytes.value_or(row.stored.quota_bytes);
     row.stored.quota_objects = change.quota_objects.value_or(row.stored.quota_objects);
     db.put(kBuckets, row);
-    const std::string tenant = db.at(kTenants, row.bucket.tenant).name;
-    const std::string pool = db.at(kPools, row.bucket.pool).name;
-    return protocol::BucketUsage{row.bucket.name, tenant, pool, row.usage()};
+    return quotas::usage_of(db, row);
   });
 }
 

@@ -30,11 +30,17 @@ Amount growth(sql::Transaction& db, const Bucket& bucket, const Destination& des
 // that whoever is over a quota can still replace and delete. Refusals are thrown as Error.
 class Guard {
  public:
+  struct Excess {
+    std::optional<TenantId> tenant;  // Nothing for the bucket.
+    Amount amount;
+  };
+
   Guard(sql::Transaction& db, layout::BucketId bucket);
 
   bool is_limited() const { return !before_.empty(); }
-  void check() const;                 // What has been counted since.
-  void foresee(Amount amount) const;  // What has not been yet.
+  void check() const;                          // What has been counted since.
+  std::optional<Excess> first_excess() const;  // That check() would refuse.
+  void foresee(Amount amount) const;           // What has not been counted yet, if caches gave way to it.
   // Reservations do not count in quotas, but together they may hold only so many times as much.
   void check_reserving(uint64_t bytes, uint64_t times) const;
 
@@ -52,6 +58,7 @@ class Guard {
   const std::vector<Level> before_;
 };
 
+protocol::BucketUsage usage_of(sql::Transaction& db, const BucketRow& row);
 std::vector<std::string> find_miscounts(sql::Transaction& db, size_t most);  // It reads every part's row.
 
 }  // namespace crowfly::gateway::quotas

@@ -7,6 +7,10 @@
 namespace crowfly::gateway {
 namespace {
 
+// Format 10 is the same, but for the last three columns of a bucket, which are 0 in an ordinary one.
+constexpr uint64_t kOldestRecordFormat = 10;
+constexpr int kBucketColumnsAdded = 3;
+
 template <class Enum>
 Enum read_enum(layout::BinaryReader& in, Enum last) {
   return static_cast<Enum>(in.number(static_cast<uint64_t>(last)));
@@ -56,7 +60,9 @@ std::string encode_row_changes(const std::vector<sql::RowChange>& changes) {
 
 std::vector<sql::RowChange> decode_row_changes(std::string_view stored, std::pmr::memory_resource& arena) {
   layout::BinaryReader in(stored);
-  if (in.number() != kRecordFormat) throw layout::UnsupportedError("the change record is of another format");
+  const uint64_t format = in.number();
+  if (format < kOldestRecordFormat || format > kRecordFormat)
+    throw layout::UnsupportedError("the change record is of another format");
   std::vector<sql::RowChange> changes;
   while (!in.at_end()) {
     sql::RowChange& change = changes.emplace_back();
@@ -73,6 +79,12 @@ std::vector<sql::RowChange> decode_row_changes(std::string_view stored, std::pmr
         value.string = in.string();
       }
       row.push_back(value);
+    }
+    if (format == kOldestRecordFormat && change.table == "buckets" && change.kind == sql::RowChange::Kind::inserted) {
+      for (int added = 0; added < kBucketColumnsAdded && row.size() < 64; ++added) {
+        change.columns |= uint64_t{1} << row.size();
+        row.push_back(sql::Value{sql::Value::Kind::integer});
+      }
     }
     change.row = sql::copy_into(arena, row);
   }

@@ -29,7 +29,7 @@ struct ObjectEvent {
 };
 
 // The SQLite format whose columns, in the order of tables.h, new records have.
-inline constexpr uint64_t kRecordFormat = 10;
+inline constexpr uint64_t kRecordFormat = 11;
 
 // The decoders throw layout::FormatError. Encoded events may be put end to end.
 std::string encode_event(const ObjectEvent& event);

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "gateway/catalog/caches/eviction.h"
 #include "gateway/catalog/cluster/cluster_catalog.h"
 #include "gateway/catalog/steps.h"
 
@@ -16,7 +17,7 @@ constexpr size_t kMaxBucketsDescribed = 1'000;
 
 const sql::Select<Scheme(PoolId)> kSchemesInPool{{kBuckets}, "SELECT DISTINCT scheme FROM buckets WHERE pool = $1"};
 const sql::Select<uint64_t(PoolId)> kBytesWithPoolsScheme{
-    {kBuckets}, "SELECT sum(bytes) FROM buckets WHERE redundancy = '' AND pool = $1"};
+    {kBuckets}, "SELECT sum(bytes) FROM buckets WHERE redundancy = '' AND cache_bytes = 0 AND pool = $1"};
 const sql::Select<BucketRow(PoolId)> kBucketsWithOwnSetting{
     {kBuckets}, kBuckets.select() + " WHERE redundancy != '' AND pool = $1"};
 const sql::Select<BucketRow(size_t)> kBucketsUnlikeCluster{
@@ -78,6 +79,9 @@ void require_room(sql::Transaction& db, PoolId pool, const Room& before) {
   };
   uint64_t live = 0;
   for (const DeviceStatus& device : after.devices) live += device.live_bytes;
+  for (const BucketRow& cache : caches::every_cache(db)) {
+    if (cache.bucket.pool == pool) live -= std::min(live, cache.usage().bytes);  // It gives way.
+  }
   if (live == 0) return;
   const uint64_t room = Space::of(after.devices).all_bytes;
   // Fewer devices may mean narrower segments, which take more blocks. Buckets count shared blocks twice.

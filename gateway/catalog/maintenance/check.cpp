@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <map>
 
-#include "gateway/catalog/access/quotas.h"
+#include "gateway/catalog/caches/eviction.h"
 #include "gateway/catalog/maintenance/maintenance_catalog.h"
 #include "gateway/catalog/space/extents.h"
 #include "gateway/catalog/steps.h"
@@ -295,8 +295,9 @@ Future<protocol::CheckReply> MaintenanceCatalog::check(protocol::CheckRequest re
     protocol::CheckReply page = steps::check(db, request);
     if (!page.problems.empty()) database_.note_damage(db.damage(page.problems.front()));
     // A wrong count of usage endangers no object, so it stops nothing.
-    if (!page.truncated)
-      std::ranges::move(quotas::find_miscounts(db, kProblemsPerPage), std::back_inserter(page.problems));
+    if (page.truncated) return page;
+    for (const auto find : {quotas::find_miscounts, caches::find_missing_entries})
+      std::ranges::move(find(db, kProblemsPerPage), std::back_inserter(page.problems));
     return page;
   });
 }

@@ -36,6 +36,8 @@ class MaintenanceCatalog {
   Future<bool> replace_segment(layout::BlobVersion blob, NewBlob replacement);
   // With no state, the blob now has the job's scheme, which stands for what was `asked`.
   Future<> end_repair(RepairJob job, layout::Scheme asked, std::optional<RepairState> state);
+  // Evicts the cached objects that use the blob. True if others do, and so are lost.
+  Future<bool> record_loss(RepairJob job, layout::Scheme asked);
   Future<LostObjects> lost_objects();  // If there are any, this scans the objects.
 
   // Lost writes.

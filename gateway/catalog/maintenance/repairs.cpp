@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "gateway/catalog/caches/eviction.h"
 #include "gateway/catalog/maintenance/maintenance_catalog.h"
 #include "gateway/catalog/steps.h"
 
@@ -222,6 +223,15 @@ Future<> MaintenanceCatalog::end_repair(RepairJob job, Scheme asked, std::option
     const auto waiting = db.get(kRepairs, job.blob);
     if (!waiting || (waiting->job.verify && !job.verify)) return;
     if (job.scheme.raised_to(asked).survives_as_much_as(waiting->job.scheme)) db.erase(kRepairs, job.blob);
+  });
+}
+
+Future<bool> MaintenanceCatalog::record_loss(RepairJob job, Scheme asked) {
+  return database_.write([job, asked](sql::Transaction& db) {
+    for (const layout::RowId row : steps::rows_naming(db, job.blob)) caches::evict_row(db, row);
+    if (!db.get(kBlobs, job.blob)) return false;
+    queue(db, {job.blob, asked, job.verify}, RepairState::unreadable);
+    return true;
   });
 }
 

@@ -38,13 +38,13 @@ Error lost_part_of(layout::RowId row) {
 }
 
 BatchPacker::BatchPacker(sql::Transaction& db, const BucketName& bucket, const BatchFilter& filter)
-    : db_(db), bucket_(steps::find_bucket(db, bucket)), filter_(filter), budget_bytes_(kMaxReplyLayoutBytes) {
-  reply_.bucket_id = bucket_.id;
+    : db_(db), bucket_(steps::bucket_row(db, bucket)), filter_(filter), budget_bytes_(kMaxReplyLayoutBytes) {
+  reply_.bucket_id = bucket_.bucket.id;
   reply_.feed = db.value(steps::kFeedNumber);
 }
 
 sql::Cursor<BatchPacker::Row> BatchPacker::scan_from(const std::string& key) {
-  return db_.rows(kPackableFrom, bucket_.id, key);
+  return db_.rows(kPackableFrom, bucket_.bucket.id, key);
 }
 
 // A batch cannot carry a customer's key.
@@ -60,18 +60,19 @@ void BatchPacker::add(const Row& object) {
   const std::string etag = fmt::format("\"{}\"", object.etag);
   // S3's other replies have whole seconds too.
   const auto modified_at = std::chrono::floor<std::chrono::seconds>(object.modified_at).time_since_epoch();
-  const auto version = bucket_.shown(object.version);
+  const auto version = bucket_.bucket.shown(object.version);
   const std::string pieces = gives_layout(object) ? pieces_of(object) : "";
   reply_.objects.add(
       {object.key, etag, object.size, modified_at, version ? to_text(*version) : "", object.row, pieces});
 }
 
-void BatchPacker::add_keys(const std::vector<std::string>& keys) {
-  for (const std::string& key : keys) db_.prefetch(kPackableAt, bucket_.id, key);
+void BatchPacker::add_keys(const std::vector<std::string>& keys, RecentUses& uses) {
+  for (const std::string& key : keys) db_.prefetch(kPackableAt, bucket_.bucket.id, key);
   for (const std::string& key : keys) {
-    auto rows = db_.rows(kPackableAt, bucket_.id, key);
+    auto rows = db_.rows(kPackableAt, bucket_.bucket.id, key);
     if (const auto object = rows.next()) {
       add(*object);
+      if (bucket_.is_cache()) uses.note(bucket_.bucket.id, bucket_.cache_clock, object->row);
     } else {
       if (filter_.gives_layout) filter_.gives_layout(key, nullptr);
       reply_.objects.add({.key = key});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "gateway/catalog/caches/recent_uses.h"
 #include "gateway/catalog/tables.h"
 
 namespace crowfly::gateway {
@@ -34,7 +35,7 @@ class BatchPacker {
 
   sql::Cursor<Row> scan_from(const std::string& key);
   void add(const Row& object);
-  void add_keys(const std::vector<std::string>& keys);
+  void add_keys(const std::vector<std::string>& keys, RecentUses& uses);
   protocol::BatchReply take() { return std::move(reply_); }
 
  private:
@@ -43,7 +44,7 @@ class BatchPacker {
   std::string pieces_of(const Row& object);
 
   sql::Transaction& db_;
-  const Bucket bucket_;
+  const BucketRow bucket_;
   const BatchFilter& filter_;
   protocol::BatchReply reply_;
   size_t budget_bytes_;

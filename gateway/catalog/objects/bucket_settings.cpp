@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include "gateway/catalog/access/access_catalog.h"
 #include "gateway/catalog/objects/object_catalog.h"
 #include "gateway/catalog/steps.h"
@@ -21,7 +23,15 @@ BucketRules rules_of(sql::Transaction& db, const BucketName& name) {
           row.policy_feed,
           setting_of(db, id, kPolicySetting),
           setting_of(db, id, kPublicAccessSetting),
-          setting_of(db, id, kEncryptionSetting)};
+          setting_of(db, id, kEncryptionSetting),
+          row.is_cache()};
+}
+
+void require_ordinary(sql::Transaction& db, const Bucket& bucket, std::string_view feature) {
+  if (!db.at(kBuckets, bucket.id).is_cache()) return;
+  throw Error(Code::invalid_bucket_state,
+              fmt::format("The bucket {} is a cache, which drops objects by itself, so it cannot have {}.", bucket.name,
+                          feature));
 }
 
 Future<> change_bucket(Database& database, BucketName name, std::function<void(sql::Transaction&, Bucket&)> change) {
@@ -71,7 +81,8 @@ Future<> AccessCatalog::put_rule(BucketName bucket, std::string_view name, std::
 }
 
 Future<> ObjectCatalog::set_versioning(BucketName bucket, Versioning versioning) {
-  return change_bucket(database_, std::move(bucket), [versioning](sql::Transaction& /*db*/, Bucket& found) {
+  return change_bucket(database_, std::move(bucket), [versioning](sql::Transaction& db, Bucket& found) {
+    require_ordinary(db, found, "versioning");
     if (found.has_object_lock && versioning != Versioning::enabled) {
       // Terraform looks for S3's own words, and otherwise cannot destroy the bucket.
       throw Error(Code::invalid_bucket_state,
@@ -82,7 +93,8 @@ Future<> ObjectCatalog::set_versioning(BucketName bucket, Versioning versioning)
 }
 
 Future<> ObjectCatalog::set_object_lock(BucketName bucket, std::optional<DefaultRetention> retention) {
-  return change_bucket(database_, std::move(bucket), [retention](sql::Transaction& /*db*/, Bucket& found) {
+  return change_bucket(database_, std::move(bucket), [retention](sql::Transaction& db, Bucket& found) {
+    require_ordinary(db, found, "object lock");
     if (found.versioning != Versioning::enabled) {
       throw Error(Code::invalid_bucket_state, "Versioning must be enabled on the bucket before object lock can be.");
     }

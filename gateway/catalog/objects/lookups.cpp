@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "gateway/catalog/caches/recent_uses.h"
 #include "gateway/catalog/objects/batch_packer.h"
 #include "gateway/catalog/objects/object_catalog.h"
 #include "gateway/catalog/steps.h"
@@ -51,12 +52,15 @@ steps::Version find_named(sql::Transaction& db, const Bucket& bucket, const Obje
   return *std::move(current);
 }
 
-Resolved find_object(sql::Transaction& db, const ObjectName& name) {
-  Resolved resolved{steps::find_bucket(db, name.bucket), db.value(steps::kFeedNumber)};
+Resolved find_object(sql::Transaction& db, RecentUses& uses, const ObjectName& name) {
+  BucketRow row = steps::bucket_row(db, name.bucket);
+  Resolved resolved{std::move(row.bucket), db.value(steps::kFeedNumber)};
   steps::Version version = find_named(db, resolved.bucket, name);
   if (!version.in_history) resolved.expiry = steps::expiry_of(db, resolved.bucket, name.key, version.object);
   resolved.object = std::move(version.object);
   resolved.layout.size = resolved.object.summary.size;
+  resolved.is_cached = row.is_cache();
+  if (resolved.is_cached) uses.note(resolved.bucket.id, row.cache_clock, resolved.object.row);
   return resolved;
 }
 
@@ -108,6 +112,7 @@ struct Resolve {
   ObjectName name;
   Selection selection;
   bool with_layout = false;
+  RecentUses& uses;
 
   // Whether all that it will ask is known before any answer is.
   bool is_foreseeable() const {
@@ -133,7 +138,7 @@ struct Resolve {
   }
 
   Resolved operator()(sql::Transaction& db) const {
-    Resolved resolved = find_object(db, name);
+    Resolved resolved = find_object(db, uses, name);
     if (with_layout && resolved.layout.size > kMaxBriefObjectBytes && db.is_brief()) {
       throw Error(Code::internal_error, "The layout is too long to load on a network thread.");
     }
@@ -156,24 +161,24 @@ layout::Layout steps::layout_of(sql::Transaction& db, const Part& part) {
 }
 
 Future<Resolved> ObjectCatalog::resolve(ObjectName name, Selection selection, bool with_layout) {
-  Resolve lookup{std::move(name), selection, with_layout};
+  Resolve lookup{std::move(name), selection, with_layout, uses_};
   if (lookup.is_foreseeable()) return database_.look_up(std::move(lookup));
   return database_.look_up([lookup = std::move(lookup)](sql::Transaction& db) { return lookup(db); });
 }
 
 Future<protocol::BatchReply> ObjectCatalog::resolve_batch(BucketName bucket, std::vector<std::string> keys,
                                                           BatchFilter filter) {
-  return database_.read(
-      [bucket = std::move(bucket), keys = std::move(keys), filter = std::move(filter)](sql::Transaction& db) {
-        BatchPacker packer(db, bucket, filter);
-        packer.add_keys(keys);
-        return packer.take();
-      });
+  return database_.read([&uses = uses_, bucket = std::move(bucket), keys = std::move(keys),
+                         filter = std::move(filter)](sql::Transaction& db) {
+    BatchPacker packer(db, bucket, filter);
+    packer.add_keys(keys, uses);
+    return packer.take();
+  });
 }
 
 Future<ObjectParts> ObjectCatalog::object_parts(ObjectName name, uint32_t after, size_t limit) {
-  return database_.read([=, name = std::move(name)](sql::Transaction& db) {
-    ObjectParts found{find_object(db, name)};
+  return database_.read([=, &uses = uses_, name = std::move(name)](sql::Transaction& db) {
+    ObjectParts found{find_object(db, uses, name)};
     for (const ObjectPartRow& row : db.rows(kObjectPartsAfter, found.resolved.object.row, after, limit + 1)) {
       found.truncated = found.parts.size() == limit;
       if (found.truncated) break;

@@ -8,11 +8,12 @@
 namespace crowfly::gateway {
 
 class Database;
+class RecentUses;
 
 // Buckets, objects and multipart uploads.
 class ObjectCatalog {
  public:
-  explicit ObjectCatalog(Database& database) : database_(database) {}
+  ObjectCatalog(Database& database, RecentUses& uses) : database_(database), uses_(uses) {}
 
   // Buckets.
   Future<bool> create_bucket(NewBucket bucket);  // False if its tenant has it already.
@@ -28,7 +29,7 @@ class ObjectCatalog {
   Future<LifecycleRules> lifecycle(BucketName bucket);
   Future<> set_lifecycle(BucketName bucket, LifecycleRules rules);
 
-  // Objects.
+  // Objects. In a cache bucket, resolving one counts as a use, as resolve_batch() does.
   Future<Resolved> resolve(ObjectName name, Selection selection, bool with_layout);
   Future<ObjectParts> object_parts(ObjectName name, uint32_t after, size_t limit);
   // `render` appends an object to the text, on another thread.
@@ -62,6 +63,7 @@ class ObjectCatalog {
 
  private:
   Database& database_;
+  RecentUses& uses_;
 };
 
 }  // namespace crowfly::gateway

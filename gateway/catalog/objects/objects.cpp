@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "gateway/catalog/access/quotas.h"
+#include "gateway/catalog/caches/room.h"
 #include "gateway/catalog/objects/object_catalog.h"
 #include "gateway/catalog/prefetch.h"
 #include "gateway/catalog/space/allocator.h"
@@ -33,9 +33,11 @@ struct CheckWrite {
 
   PartRules operator()(sql::Transaction& db) const {
     PartRules rules = steps::check_destination(db, destination, condition, lock);
-    const Bucket bucket = steps::find_bucket(db, destination.bucket);
+    const BucketRow row = steps::bucket_row(db, destination.bucket);
+    const Bucket& bucket = row.bucket;
     const quotas::Guard quota(db, bucket.id);
     const uint64_t kept = condition.append ? condition.append->offset : 0;
+    caches::require_fits(row, kept + bytes);
     if (quota.is_limited()) quota.foresee(quotas::growth(db, bucket, destination, kept + bytes));
     check_room(db, bucket.pool, bytes);
     return rules;
@@ -44,6 +46,7 @@ struct CheckWrite {
 
 struct CommitObject {
   Commit commit;
+  const RecentUses& uses;
 
   void prefetch(sql::Transaction& db) const {
     prefetch::commit(db, commit);
@@ -55,9 +58,9 @@ struct CommitObject {
   }
 
   Stored operator()(sql::Transaction& db) const {
-    const quotas::Guard quota(db, steps::bucket_id(db, commit.destination.bucket));
+    const caches::Room room(db, uses, steps::bucket_row(db, commit.destination.bucket));
     Stored stored = steps::commit(db, commit);
-    quota.check();
+    room.make(stored.summary.size, commit.destination.upload_id);
     return stored;
   }
 };
@@ -137,6 +140,8 @@ Future<PartRules> ObjectCatalog::check_write(Destination destination, WriteCondi
   return database_.look_up(CheckWrite{std::move(destination), std::move(condition), lock, bytes});
 }
 
-Future<Stored> ObjectCatalog::commit(Commit commit) { return database_.write(CommitObject{std::move(commit)}); }
+Future<Stored> ObjectCatalog::commit(Commit commit) {
+  return caches::write(database_, uses_, CommitObject{std::move(commit), uses_});
+}
 
 }  // namespace crowfly::gateway

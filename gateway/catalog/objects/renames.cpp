@@ -1,6 +1,6 @@
 // Renaming: copies that share their sources' bytes, and the deletion of those sources, in one transaction.
 
-#include "gateway/catalog/access/quotas.h"
+#include "gateway/catalog/caches/room.h"
 #include "gateway/catalog/objects/object_catalog.h"
 #include "gateway/catalog/prefetch.h"
 #include "gateway/catalog/steps.h"
@@ -46,6 +46,7 @@ std::vector<Renamed> decode_results(std::string_view stored) {
 
 struct RenameObjects {
   Renames renames;
+  const RecentUses& uses;
   std::string digest = platform::to_hex(digest_of(renames.parameters));
 
   size_t keys() const { return 2 * renames.moves.size(); }
@@ -110,7 +111,7 @@ struct RenameObjects {
 
   std::vector<Renamed> move_all(sql::Transaction& db, const BucketRow& row) const {
     const Bucket& bucket = row.bucket;
-    const quotas::Guard quota(db, bucket.id);
+    const caches::Room room(db, uses, row);
     std::vector<Object> objects = check_all(db, bucket);
     std::set<std::string_view> destinations;
     for (const auto& move : renames.moves) destinations.insert(move.key);
@@ -146,7 +147,7 @@ struct RenameObjects {
       if (row.is_raised) steps::queue_weak_blobs(db, object.row, bucket.scheme);
       results[i].version = bucket.shown(steps::put_object(db, bucket, key, std::move(object), {}).version);
     }
-    quota.check();
+    room.make(0);
     return results;
   }
 };
@@ -154,7 +155,7 @@ struct RenameObjects {
 }  // namespace
 
 Future<std::vector<Renamed>> ObjectCatalog::rename_objects(Renames renames) {
-  return database_.write(RenameObjects{std::move(renames)});
+  return caches::write(database_, uses_, RenameObjects{std::move(renames), uses_});
 }
 
 }  // namespace crowfly::gateway

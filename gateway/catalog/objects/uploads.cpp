@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "gateway/catalog/access/quotas.h"
+#include "gateway/catalog/caches/room.h"
 #include "gateway/catalog/objects/object_catalog.h"
 #include "gateway/catalog/plain_parts.h"
 #include "gateway/catalog/prefetch.h"
@@ -34,7 +34,10 @@ void require_encrypted(sql::Transaction& db, const std::string& upload, const st
 // Gives the parts' pieces to the object's row, end to end.
 void join_parts(sql::Transaction& db, const UploadRow& upload, const std::vector<Part>& parts, Object& object) {
   db.prefetch_rows(kParts, upload.id);
-  for (const Part& part : parts) db.prefetch_rows(kPieces, part.row);
+  for (const Part& part : parts) {
+    db.prefetch_rows(kPieces, part.row);
+    prefetch::cache_entry(db, upload.bucket, part.row);
+  }
   db.finish_prefetching();
   uint64_t offset = 0;
   for (const Part& part : parts) {
@@ -43,6 +46,7 @@ void join_parts(sql::Transaction& db, const UploadRow& upload, const std::vector
       throw Error(Code::invalid_part, fmt::format("Part {} was uploaded again meanwhile.", part.number));
     }
     db.erase(kParts, upload.id, part.number);
+    caches::drop_entry(db, upload.bucket, part.row);
     for (const PieceRow& piece : db.under(kPieces, part.row)) {
       db.insert(kPieces, {object.row, offset + piece.object_end, piece.length, piece.blob, piece.blob_offset});
     }
@@ -58,7 +62,34 @@ void drop_part(sql::Transaction& db, layout::BucketId bucket, const PartRow& row
   steps::drop_row(db, row.part.row);
   quotas::count_pending(db, bucket, quotas::less(row.part.summary.size));
   db.erase(kParts, row.upload_id, row.part.number);
+  caches::drop_entry(db, bucket, row.part.row);
 }
+
+struct CompleteUpload {
+  Destination to;
+  std::vector<Part> parts;
+  Summary summary;
+  WriteCondition condition;
+  const RecentUses& uses;
+
+  void prefetch(sql::Transaction& db) const { prefetch::replacement(db, {to.bucket, to.key}); }
+
+  Stored operator()(sql::Transaction& db) const {
+    const BucketRow bucket_row = steps::bucket_row(db, to.bucket);
+    const Bucket& bucket = bucket_row.bucket;
+    const caches::Room room(db, uses, bucket_row);
+    const UploadRow row = steps::find_upload(db, bucket.id, to);
+    if (row.metadata.encryption.kind == Encryption::Kind::managed) require_encrypted(db, row.id, parts);
+    Object object{steps::new_row(db), kNullVersion, summary, 0, row.id, row.metadata};
+    object.summary.modified_at = wall_time();
+    join_parts(db, row, parts, object);
+    steps::drop_upload(db, bucket.id, to.key, row.id);
+    steps::queue_weak_blobs(db, object.row, bucket.scheme);
+    Stored stored = steps::put_object(db, bucket, to.key, std::move(object), condition);
+    room.make(summary.size);
+    return stored;
+  }
+};
 
 }  // namespace
 
@@ -82,11 +113,15 @@ void steps::put_part(sql::Transaction& db, UploadRow upload, const Part& part, c
   if (const auto old = db.get(kParts, upload.id, part.number)) drop_part(db, upload.bucket, *old);
   quotas::count_pending(db, upload.bucket, quotas::more(part.summary.size));
   db.insert(kParts, {upload.id, part});
+  caches::add_entry(db, {part.row, upload.bucket, 0, part.summary.size, upload.key, upload.id});
 }
 
 void steps::drop_upload(sql::Transaction& db, layout::BucketId bucket, const std::string& key, const std::string& id) {
   const std::vector<PartRow> parts = db.under(kParts, id);
-  for (const PartRow& row : parts) prefetch::dropping(db, row.part.row);
+  for (const PartRow& row : parts) {
+    prefetch::dropping(db, row.part.row);
+    prefetch::cache_entry(db, bucket, row.part.row);
+  }
   for (const PartRow& row : parts) drop_part(db, bucket, row);
   db.erase(kUploads, bucket, key, id);
   count_other_change(db);
@@ -122,23 +157,9 @@ Future<PartList> ObjectCatalog::list_parts(Destination upload, uint32_t after, s
 
 Future<Stored> ObjectCatalog::complete_upload(Destination upload, std::vector<Part> parts, Summary summary,
                                               WriteCondition condition) {
-  return database_.write([to = std::move(upload), parts = std::move(parts), summary = std::move(summary),
-                          condition = std::move(condition)](sql::Transaction& db) {
-    prefetch::replacement(db, {to.bucket, to.key});
-    db.finish_prefetching();
-    const Bucket bucket = steps::find_bucket(db, to.bucket);
-    const quotas::Guard quota(db, bucket.id);
-    const UploadRow row = steps::find_upload(db, bucket.id, to);
-    if (row.metadata.encryption.kind == Encryption::Kind::managed) require_encrypted(db, row.id, parts);
-    Object object{steps::new_row(db), kNullVersion, summary, 0, row.id, row.metadata};
-    object.summary.modified_at = wall_time();
-    join_parts(db, row, parts, object);
-    steps::drop_upload(db, bucket.id, to.key, row.id);
-    steps::queue_weak_blobs(db, object.row, bucket.scheme);
-    Stored stored = steps::put_object(db, bucket, to.key, std::move(object), condition);
-    quota.check();
-    return stored;
-  });
+  return caches::write(
+      database_, uses_,
+      CompleteUpload{std::move(upload), std::move(parts), std::move(summary), std::move(condition), uses_});
 }
 
 Future<> ObjectCatalog::abort_upload(Destination upload) {

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "gateway/catalog/access/quotas.h"
+#include "gateway/catalog/caches/eviction.h"
 #include "gateway/catalog/objects/object_catalog.h"
 #include "gateway/catalog/prefetch.h"
 #include "gateway/catalog/steps.h"
@@ -45,6 +45,7 @@ void destroy(sql::Transaction& db, BucketId bucket, const std::string& key, cons
   tell_of(db, kind, bucket, key, version.object);
   if (version.is_marker()) return steps::count_other_change(db);
   quotas::count_stored(db, bucket, quotas::less(version.object.summary.size, 1));
+  caches::drop_entry(db, bucket, version.object.row);
   steps::drop_row(db, version.object.row);
 }
 
@@ -159,6 +160,7 @@ VersionId steps::add_version(sql::Transaction& db, const Bucket& bucket, const s
                              const std::optional<Version>& current) {
   supersede(db, bucket, key, current, object);
   quotas::count_stored(db, bucket.id, quotas::more(object.summary.size, 1));
+  caches::add_entry(db, {.row = object.row, .bucket = bucket.id, .size = object.summary.size, .key = key});
   const VersionId id = object.version;
   db.insert(kObjects, {bucket.id, key, std::move(object)});
   return id;
@@ -183,6 +185,7 @@ void steps::detach_current(sql::Transaction& db, BucketId bucket, const std::str
   db.erase(kObjects, bucket, key);
   tell_of(db, ObjectEvent::Kind::deleted, bucket, key, current);
   quotas::count_stored(db, bucket, quotas::less(current.summary.size, 1));
+  caches::drop_entry(db, bucket, current.row);
 }
 
 void steps::delete_version(sql::Transaction& db, BucketId bucket, const std::string& key, const Version& version) {

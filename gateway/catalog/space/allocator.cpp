@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "gateway/catalog/caches/eviction.h"
 #include "gateway/catalog/steps.h"
 
 namespace crowfly::gateway {
@@ -23,8 +24,9 @@ uint64_t usable_blocks(sql::Transaction& db, DeviceId device, Claimant claimant)
   if (!row) return 0;
   const uint64_t reserve = row->device.pool == kDefaultPool ? db.at(kJournal).reserve_blocks : 0;
   uint64_t kept = claimant == Claimant::repair ? reserve * 2 / 3 : reserve / 16;
-  if (claimant == Claimant::client)
+  if (claimant <= Claimant::client)
     kept = headroom_blocks(row->device, db.at(kPools, row->device.pool).scheme, reserve);
+  if (claimant == Claimant::cache) kept += blocks_kept_from_caches(row->device);
   return row->free_blocks - std::min(row->free_blocks, kept);
 }
 
@@ -33,8 +35,8 @@ uint64_t usable_blocks(sql::Transaction& db, DeviceId device, Claimant claimant)
 extents::Extents find_room(sql::Transaction& db, DeviceId device, uint64_t least_blocks, uint64_t blocks,
                            Claimant claimant) {
   const uint64_t from_headroom =
-      claimant == Claimant::client ? 0 : std::min(least_blocks, usable_blocks(db, device, claimant));
-  blocks = std::min(blocks, std::max(usable_blocks(db, device, Claimant::client), from_headroom));
+      claimant <= Claimant::client ? 0 : std::min(least_blocks, usable_blocks(db, device, claimant));
+  blocks = std::min(blocks, std::max(usable_blocks(db, device, std::min(claimant, Claimant::client)), from_headroom));
   return blocks == 0 ? extents::Extents() : extents::find_free(db, device, std::min(least_blocks, blocks), blocks);
 }
 
@@ -43,7 +45,11 @@ void check_room(sql::Transaction& db, PoolId pool, uint64_t bytes) {
   const uint64_t needed = bytes / layout::kBlockBytes;
   uint64_t free = 0;
   for (const auto& [device, free_blocks] : db.every(kDevices)) free += device.pool == pool ? free_blocks : 0;
-  if (needed > free && needed > free + db.value(kBlocksThatMayComeFree, pool)) throw pool_is_full(bytes);
+  if (needed <= free) return;
+  for (const BucketRow& cache : caches::every_cache(db)) {
+    if (cache.bucket.pool == pool) free += caches::most_device_bytes(cache) / layout::kBlockBytes;
+  }
+  if (needed > free + db.value(kBlocksThatMayComeFree, pool)) throw pool_is_full(bytes);
 }
 
 Allocator::Allocator(sql::Transaction& db, const ReservationId& id, const Terms& terms, DeviceChoice choice)
@@ -73,7 +79,7 @@ std::optional<layout::Segment> Allocator::take(uint64_t offset, uint64_t bytes) 
     }
   }
   for (; const auto device = placer.next_device(); ++choice_.rotation) {
-    for (const Extent& extent : find_room(db_, *device, placer.blocks_each(), placer.blocks_each(), Claimant::client)) {
+    for (const Extent& extent : find_room(db_, *device, placer.blocks_each(), placer.blocks_each(), terms_.claimant)) {
       placer.take_offer(extent);
     }
   }

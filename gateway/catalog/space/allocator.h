@@ -12,7 +12,7 @@ extents::Extents find_room(sql::Transaction& db, layout::DeviceId device, uint64
 
 // Below this, finding out that the pool is full costs less than adding up its free space.
 inline constexpr uint64_t kLeastBytesChecked = 32 << 20;
-// Throws if they surely will not fit, even once reserved and retired space is free.
+// Throws if they surely will not fit, even once reserved, retired and cached space is free.
 void check_room(sql::Transaction& db, PoolId pool, uint64_t bytes);
 
 // Takes segments for one reservation out of free space.
@@ -22,6 +22,7 @@ class Allocator {
     layout::Scheme scheme;
     bool is_encrypted = false;
     PoolId pool{};
+    Claimant claimant = Claimant::client;
   };
 
   Allocator(sql::Transaction& db, const ReservationId& id, const Terms& terms, DeviceChoice choice);

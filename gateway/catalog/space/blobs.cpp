@@ -115,7 +115,7 @@ struct ReplaceSegment {
     ++row->blob.generation;
     row->placement = layout::encode_placement(segments);
     db.put(kBlobs, *row);
-    for (const layout::RowId moved : db.all(kRowsNamingBlob, blob.id)) {
+    for (const layout::RowId moved : steps::rows_naming(db, blob.id)) {
       steps::add_event(db, {.kind = ObjectEvent::Kind::moved, .row = moved});
     }
     return true;
@@ -153,6 +153,10 @@ Task<> hold_unless_live(Database& database, AreAllLive held) {
 }
 
 }  // namespace
+
+std::vector<layout::RowId> steps::rows_naming(sql::Transaction& db, const BlobId& blob) {
+  return db.all(kRowsNamingBlob, blob);
+}
 
 bool steps::is_live(sql::Transaction& db, const BlobVersion& blob) { return db.value(kIsLive, blob); }
 

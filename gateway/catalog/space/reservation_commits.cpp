@@ -1,6 +1,6 @@
 // Turning what a client wrote into its reservation into objects.
 
-#include "gateway/catalog/access/quotas.h"
+#include "gateway/catalog/caches/room.h"
 #include "gateway/catalog/prefetch.h"
 #include "gateway/catalog/space/extents.h"
 #include "gateway/catalog/space/space_catalog.h"
@@ -49,11 +49,12 @@ void admit(const NewBlob& blob, bool is_encrypted, const std::set<layout::Device
 }
 
 // Stores each in turn, and frees the rest of the reservation.
-std::vector<Stored> commit_all(sql::Transaction& db, const ReservationRow& reservation,
+std::vector<Stored> commit_all(sql::Transaction& db, const RecentUses& uses, const ReservationRow& reservation,
                                std::span<const Commit> commits) {
   const Destination reserved_for = steps::destination_of(db, reservation);
-  const Bucket bucket = steps::find_bucket(db, reserved_for.bucket);
-  const quotas::Guard quota(db, bucket.id);
+  const BucketRow bucket_row = steps::bucket_row(db, reserved_for.bucket);
+  const Bucket& bucket = bucket_row.bucket;
+  const caches::Room room(db, uses, bucket_row);
   const auto recorded = steps::devices_with_controllers(db, reservation.id);
   const auto pool = db.memoize(static_cast<uint64_t>(bucket.pool), [&] {
     std::vector<DeviceRecord> devices = steps::devices(db);
@@ -76,13 +77,14 @@ std::vector<Stored> commit_all(sql::Transaction& db, const ReservationRow& reser
     row.etag = stored.at(0).summary.etag;
     row.version = stored.at(0).version;
   });
-  quota.check();
+  room.make(stored.back().summary.size, reservation.upload_id);
   return stored;
 }
 
 struct CommitReservation {
   std::string access_key;
   Commit commit;
+  const RecentUses& uses;
 
   const ReservationId& id() const { return std::get<NewBlob>(commit.content).id; }
   void prefetch(sql::Transaction& db) const { prefetch_commits(db, id(), {&commit, 1}); }
@@ -90,7 +92,7 @@ struct CommitReservation {
   Stored operator()(sql::Transaction& db) const {
     const ReservationRow reservation = find_for_commit(db, id(), access_key, /*is_batch=*/false);
     if (reservation.etag) return {Summary{.etag = *reservation.etag}, reservation.version.value_or(kNullVersion)};
-    return commit_all(db, reservation, {&commit, 1}).front();
+    return commit_all(db, uses, reservation, {&commit, 1}).front();
   }
 };
 
@@ -98,6 +100,7 @@ struct CommitRuns {
   std::string access_key;
   ReservationId id;
   std::vector<Commit> commits;
+  const RecentUses& uses;
 
   void prefetch(sql::Transaction& db) const { prefetch_commits(db, id, commits); }
   size_t keys() const { return commits.size(); }
@@ -105,7 +108,7 @@ struct CommitRuns {
   // Each commit takes the next row, whose number is its version. So for a retry the first one's tells them all.
   std::vector<VersionId> operator()(sql::Transaction& db) const {
     const ReservationRow reservation = find_for_commit(db, id, access_key, /*is_batch=*/true);
-    const auto stored = reservation.etag ? std::vector<Stored>() : commit_all(db, reservation, commits);
+    const auto stored = reservation.etag ? std::vector<Stored>() : commit_all(db, uses, reservation, commits);
     const VersionId first = stored.empty() ? reservation.version.value_or(kNullVersion) : stored.front().version;
     std::vector<VersionId> versions(commits.size());
     for (size_t i = 0; i < versions.size() && first != kNullVersion; ++i) {
@@ -120,12 +123,12 @@ struct CommitRuns {
 }  // namespace
 
 Future<Stored> SpaceCatalog::commit_reservation(std::string access_key, Commit commit) {
-  return database_.write(CommitReservation{std::move(access_key), std::move(commit)});
+  return caches::write(database_, uses_, CommitReservation{std::move(access_key), std::move(commit), uses_});
 }
 
 Future<std::vector<VersionId>> SpaceCatalog::commit_batch(std::string access_key, ReservationId id,
                                                           std::vector<Commit> commits) {
-  return database_.write(CommitRuns{std::move(access_key), id, std::move(commits)});
+  return caches::write(database_, uses_, CommitRuns{std::move(access_key), id, std::move(commits), uses_});
 }
 
 }  // namespace crowfly::gateway

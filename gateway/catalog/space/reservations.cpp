@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "gateway/catalog/access/quotas.h"
+#include "gateway/catalog/caches/eviction.h"
 #include "gateway/catalog/prefetch.h"
 #include "gateway/catalog/space/allocator.h"
 #include "gateway/catalog/space/space_catalog.h"
@@ -46,10 +46,14 @@ void check_size(uint64_t had, uint64_t more) {
   throw Error(Code::entity_too_large, "One write is at most 1 TiB; use a multipart upload.");
 }
 
+Allocator::Terms terms_of(const BucketRow& bucket, const layout::Scheme& scheme, bool is_encrypted) {
+  return {scheme, is_encrypted, bucket.bucket.pool, bucket.is_cache() ? Claimant::cache : Claimant::client};
+}
+
 // Adds segments for `bytes` to those that a reservation has.
-std::vector<layout::Segment> grow(sql::Transaction& db, ReservationRow& reservation, PoolId pool, uint64_t bytes,
-                                  const DeviceChoice& choice) {
-  Allocator allocator(db, reservation.id, {reservation.scheme, reservation.is_encrypted, pool}, choice);
+std::vector<layout::Segment> grow(sql::Transaction& db, ReservationRow& reservation, const BucketRow& bucket,
+                                  uint64_t bytes, const DeviceChoice& choice) {
+  Allocator allocator(db, reservation.id, terms_of(bucket, reservation.scheme, reservation.is_encrypted), choice);
   std::vector<layout::Segment> segments;
   for (const uint64_t end = reservation.bytes + layout::round_up(bytes, layout::kChunkBytes);
        reservation.bytes < end;) {
@@ -84,13 +88,15 @@ struct Reserve {
     if (!request.writes_parity) {
       throw Error(Code::access_denied, "This client does not write parity. Upgrade it, or use plain S3.");
     }
-    const Bucket bucket = steps::find_bucket(db, reserver.bucket);
+    const BucketRow row = steps::bucket_row(db, reserver.bucket);
+    const Bucket& bucket = row.bucket;
+    caches::require_fits(row, request.expected_bytes);
     ReservationRow reservation = new_reservation(reserver, destination(), bucket);
     check_size(0, request.bytes);
     check_quotas(db, bucket, reservation, request.bytes, std::min(request.expected_bytes, layout::kMaxBlobBytes));
     check_room(db, bucket.pool, request.expected_bytes);
     protocol::Grant grant{.blob = reservation.id, .is_encrypted = reserver.is_encrypted};
-    grant.segments = grow(db, reservation, bucket.pool, request.bytes, choice);
+    grant.segments = grow(db, reservation, row, request.bytes, choice);
     db.insert(kReservations, reservation);
     return grant;
   }
@@ -107,13 +113,14 @@ struct ReserveRuns {
   }
 
   protocol::Grant operator()(sql::Transaction& db) const {
-    const Bucket bucket = steps::find_bucket(db, reserver.bucket);
+    const BucketRow row = steps::bucket_row(db, reserver.bucket);
+    const Bucket& bucket = row.bucket;
     const ReservationRow reservation = new_reservation(reserver, {}, bucket);
     protocol::Grant grant{.blob = reservation.id, .is_each_encrypted = reserver.is_encrypted};
     const uint64_t all_bytes = std::reduce(runs.begin(), runs.end());
     check_quotas(db, bucket, reservation, all_bytes, all_bytes);
     // Each object of a run has its own key, and its tags in its layout.
-    Allocator allocator(db, grant.blob, {.scheme = bucket.scheme, .pool = bucket.pool}, choice);
+    Allocator allocator(db, grant.blob, terms_of(row, bucket.scheme, /*is_encrypted=*/false), choice);
     for (const uint64_t bytes : runs) {
       auto segment = allocator.take(grant.segments.empty() ? 0 : grant.segments.back().end(), bytes);
       if (!segment || segment->bytes < bytes) {
@@ -161,9 +168,10 @@ struct Extend {
     check_size(reservation->bytes, request.bytes);
     protocol::Grant grant{.blob = request.blob, .is_encrypted = reservation->is_encrypted};
     if (request.bytes > 0) {
-      const Bucket bucket = steps::find_bucket(db, steps::destination_of(db, *reservation).bucket);
-      check_quotas(db, bucket, *reservation, request.bytes, 0);
-      grant.segments = grow(db, *reservation, bucket.pool, request.bytes, choice);
+      const BucketRow row = steps::bucket_row(db, steps::destination_of(db, *reservation).bucket);
+      caches::require_fits(row, reservation->bytes);  // It asks for more only once it has need of those.
+      check_quotas(db, row.bucket, *reservation, request.bytes, 0);
+      grant.segments = grow(db, *reservation, row, request.bytes, choice);
     }
     ++reservation->renewals;
     db.put(kReservations, *reservation);

@@ -9,11 +9,12 @@
 namespace crowfly::gateway {
 
 class Database;
+class RecentUses;
 
 // Who holds each block: reservations, arenas, quarantine, and what waits to be reclaimed.
 class SpaceCatalog {
  public:
-  explicit SpaceCatalog(Database& database) : database_(database) {}
+  SpaceCatalog(Database& database, const RecentUses& uses) : database_(database), uses_(uses) {}
 
   // Clients' reservations. A grant's `lease` and `cluster` are left for the caller.
   Future<protocol::Grant> reserve(Reserver reserver, protocol::ReserveRequest request, DeviceChoice choice);
@@ -60,6 +61,7 @@ class SpaceCatalog {
 
  private:
   Database& database_;
+  const RecentUses& uses_;
 };
 
 }  // namespace crowfly::gateway

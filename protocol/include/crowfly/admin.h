@@ -51,6 +51,7 @@ struct PoolSpace {
   uint64_t writable_bytes = 0;
   bool is_full = false;                  // It has no room, or has just refused a write for lack of it.
   uint64_t rebuild_shortfall_bytes = 0;  // What would not fit on the others, if a drive or a JBOF were lost.
+  uint64_t cached_bytes = 0;             // In cache buckets, which give way to other writes.
 };
 
 // What the cluster's setting, or a bucket's own, comes to on this hardware (see docs/operating/durability.md).

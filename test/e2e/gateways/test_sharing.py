@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from harness.caches import new_cache
 from harness.command import Command
 from harness.direct import DirectClient
 from harness.fleet import ROOT_KEY
@@ -277,3 +278,16 @@ def test_a_temporary_key_costs_no_write_and_works_and_ends_at_every_gateway(star
     elsewhere.put("key", b"data")
     admin(first, "rotate-key", access_key=key["access_key"])
     assert elsewhere.request("GET", "key").error == (403, "InvalidAccessKeyId")
+
+
+def test_a_read_at_one_keeps_an_object_in_a_cache_that_another_fills(start_fleet, postgres):
+    fleet = start_fleet(2, "--lease", "1s")
+    writer, reader = fleet.gateways
+    cache = new_cache(writer, 3)
+    for key in "abc":
+        cache.put(key, b"x")
+    seen_by(reader, cache).get("a")
+    query = "SELECT key FROM cache_entries ORDER BY used DESC LIMIT 1"
+    wait_until(lambda: postgres.sql(query, database_of(fleet)) == [[r"\x61"]], "the read is stored")
+    cache.put("d", b"x")
+    assert cache.keys() == ["a", "c", "d"]

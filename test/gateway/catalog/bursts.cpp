@@ -46,12 +46,13 @@ class Bursts {
     for (uint32_t id = 1; id <= kDevices; ++id) {
       wait([&] { return catalog_.cluster.record_device({layout::DeviceId{id}, "jbof", kDeviceBlocks}); });
     }
-    for (const char* name : {"plain", "limited", "versioned"}) {
+    for (const char* name : {"plain", "limited", "versioned", "cache"}) {
       wait([&] { return catalog_.objects.create_bucket({name}); });
       buckets_.emplace_back(name, wait([&] { return catalog_.objects.find_bucket(name); }).id);
     }
     wait([&] { return catalog_.access.set_quota(buckets_[1], {.quota_objects = kKeys + 6}); });
     wait([&] { return catalog_.objects.set_versioning(buckets_[2], Versioning::enabled); });
+    wait([&] { return catalog_.caches.set_size(buckets_[3], 250); });
     arena_ = wait([&] { return catalog_.space.open_arena({}); });
     room_ =
         wait([&] { return catalog_.space.refill_arena(arena_, layout::DeviceId{1}, {}, 1, kDeviceBlocks / 4); }).at(0);
@@ -219,6 +220,7 @@ class Bursts {
 
   // Prints what is stored, and learns of the rows that later writes can name.
   Task<> look() {
+    if (below(3) == 0) co_await catalog_.caches.record_uses();
     for (size_t key = 0; key < kKeys; ++key) {
       try {
         auto resolved = catalog_.objects.resolve({buckets_[bucket_], fmt::format("key{}", key)}, {}, true);
@@ -247,7 +249,8 @@ class Bursts {
     }
     auto listed = catalog_.access.list_usage({}, "", buckets_.size());
     const std::vector<protocol::BucketUsage> all = co_await listed;
-    for (const protocol::BucketUsage& one : all) fmt::print("usage {} {}\n", one.usage.bytes, one.usage.objects);
+    for (const protocol::BucketUsage& one : all)
+      fmt::print("usage {} {} {}\n", one.usage.bytes, one.usage.objects, one.evictions);
   }
 
   Catalog& catalog_;

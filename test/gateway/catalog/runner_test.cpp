@@ -166,7 +166,7 @@ TEST_CASE_METHOD(RunnerRig, "each table is described as the schema has it, and a
   }
   // Records give columns by their places. If these change, so must kRecordFormat and formats.md.
   const uint32_t order = layout::crc32c(platform::bytes_of(fmt::format("{}", fmt::join(described, ","))));
-  CHECK(fmt::format("{} {:08x}", kRecordFormat, order) == "10 2ad1fcb6");
+  CHECK(fmt::format("{} {:08x}", kRecordFormat, order) == "11 85a51b57");
   std::ranges::sort(described);
   CHECK(described == read([&](sql::Transaction& db) { return db.all(kept); }));
 }

@@ -80,6 +80,7 @@ struct Rig {
           blob_repairer(rig.catalog.maintenance, engine, arenas, leases, buffers, kWindow),
           store{rig.catalog.objects,
                 rig.catalog.cluster,
+                rig.catalog.caches,
                 engine,
                 arenas,
                 leases,
