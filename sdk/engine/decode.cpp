@@ -58,23 +58,14 @@ std::exception_ptr deliver(const layout::Transfer& transfer, const Read& read, c
   if (transfer.segment->is_encrypted && !read.tags.empty()) {
     copy_tags(transfer, chunks, read.tags);
   } else if (transfer.segment->is_encrypted) {
-    std::byte* const out = read.destination.is_host() && count == chunks.bytes.size() ? place : scratch;
+    std::byte* const out = count == chunks.bytes.size() ? place : scratch;
     if (auto error = decrypt(transfer, chunks, out)) return error;
     decoded = out;
   }
 
-  const std::span wanted(decoded + (first - chunks.shard_offset), count);
-  if (read.destination.is_host()) {
-    if (place != wanted.data()) std::memcpy(place, wanted.data(), count);
-    return nullptr;
-  }
-  try {
-    read.destination.device->copy_in(place, wanted);
-    return nullptr;
-  } catch (const std::exception& error) {
-    return std::make_exception_ptr(Error(Fault::undeliverable, chunks.device,
-                                         std::string("its bytes were read, but not copied: ") + error.what()));
-  }
+  const std::byte* const wanted = decoded + (first - chunks.shard_offset);
+  if (place != wanted) std::memcpy(place, wanted, count);
+  return nullptr;
 }
 
 void TransferRead::start(const ShardReader& reader, const layout::Transfer& transfer, size_t shard, const Read& read,
@@ -82,10 +73,10 @@ void TransferRead::start(const ShardReader& reader, const layout::Transfer& tran
   transfer_ = &transfer;
   read_ = &read;
   device_ = transfer.segment->shards[shard].extent.device;
-  is_deferred_ = may_recover && defers(transfer, read);
+  is_deferred_ = may_recover && defers(transfer);
   done_ = std::move(done);
   const uint64_t fetched = layout::round_up(transfer.bytes, reader.source.block_bytes());
-  if (read.destination.is_host() && transfer.wanted == fetched) {
+  if (transfer.wanted == fetched) {
     landing_ = place_of(transfer, read);
   } else {
     if (bounce_.bytes.size() < fetched) bounce_ = bounces_.take(fetched);

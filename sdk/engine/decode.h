@@ -1,6 +1,6 @@
 #pragma once
 
-// The decode stage, through which every read passes, whatever its source and destination: verify (shard_reader.h),
+// The decode stage, through which every read passes, whatever its source: verify (shard_reader.h),
 // rebuild what failed (recovery.h), and then decrypt and deliver.
 
 #include <exception>
@@ -13,15 +13,9 @@
 
 namespace crowfly::engine {
 
-// Whether a transfer's blocks are exactly a run of host memory that the read names. Only such a one can help to rebuild
-// the rest of its stripe without being fetched again.
-inline bool is_in_place(const layout::Transfer& transfer, const Read& read) {
-  return transfer.in_place() && read.destination.is_host();
-}
-
 // Where a transfer's bytes belong.
 inline std::span<std::byte> place_of(const layout::Transfer& transfer, const Read& read) {
-  return read.destination.bytes.subspan(transfer.buffer_offset, transfer.wanted);
+  return read.destination.subspan(transfer.buffer_offset, transfer.wanted);
 }
 
 // Whole chunks of a transfer, as they are stored, that match their checksums.
@@ -49,8 +43,8 @@ class TransferRead {
 
   // Whether, with `may_recover`, a transfer is left in place as ciphertext, since its stripe may yet be rebuilt from
   // that. The caller delivers it once the stripe is whole.
-  static bool defers(const layout::Transfer& transfer, const Read& read) {
-    return transfer.segment->is_encrypted && transfer.segment->is_coded() && is_in_place(transfer, read);
+  static bool defers(const layout::Transfer& transfer) {
+    return transfer.segment->is_encrypted && transfer.segment->is_coded() && transfer.in_place();
   }
   const TableCache::Table& table() const { return shard_read_.table(); }  // Once it has succeeded.
 

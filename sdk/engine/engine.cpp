@@ -28,8 +28,8 @@ void Engine::set_devices(const protocol::DeviceList& list) {
   for (const auto& worker : workers_) worker->post([&worker = *worker, list] { worker.set_devices(list); });
 }
 
-void Engine::read(std::shared_ptr<const layout::Layout> layout, uint64_t offset, Destination destination, Done done,
-                  std::stop_token stop, const Share& share) {
+void Engine::read(std::shared_ptr<const layout::Layout> layout, uint64_t offset, std::span<std::byte> destination,
+                  Done done, std::stop_token stop, const Share& share) {
   const Read only{layout.get(), offset, destination};
   read({&only, 1}, std::move(layout), std::move(done), std::move(stop), share);
 }
@@ -42,7 +42,7 @@ void Engine::read_stored(const StoredRead& read, Done done) {
   worker.post([&worker, read, done = std::move(done)] { worker.read_stored(read, done); });
 }
 
-bool Engine::read_cached(const layout::Layout& layout, uint64_t offset, Destination destination) {
+bool Engine::read_cached(const layout::Layout& layout, uint64_t offset, std::span<std::byte> destination) {
   PageCacheSource source(workers_);
   return read_inline({&layout, offset, destination}, source, *tables_);
 }

@@ -13,7 +13,6 @@
 
 #include "layout/lease.h"
 #include "protocol/data/messages.h"
-#include "sdk/engine/destination.h"
 #include "sdk/engine/error.h"
 #include "sdk/engine/share.h"
 #include "sdk/fabric/queue.h"
@@ -70,7 +69,7 @@ struct Traffic {
 struct Read {
   const layout::Layout* layout = nullptr;
   uint64_t offset = 0;
-  Destination destination;
+  std::span<std::byte> destination;
   // For a reader without the key: if this has room for each chunk's tag, it gets those, and the destination gets
   // ciphertext. Requires a range of one blob's whole chunks.
   std::span<layout::Tag> tags{};
@@ -103,7 +102,7 @@ class Engine {
   // Fills the destination with verified bytes of the object from `offset` on; after an error its contents are
   // undefined. What one shard cannot give comes from the others, as far as its segment has parity. Requires a valid
   // layout that covers the range. A stop ends it soon, as Fault::cancelled.
-  void read(std::shared_ptr<const layout::Layout> layout, uint64_t offset, Destination destination, Done done,
+  void read(std::shared_ptr<const layout::Layout> layout, uint64_t offset, std::span<std::byte> destination, Done done,
             std::stop_token stop = {}, const Share& share = {});
 
   // Many, which end together: the first error ends them all. No two may share a layout, and `owner` keeps those alive.
@@ -115,7 +114,7 @@ class Engine {
 
   // A read on the calling thread, from local files that have a channel open. False if any of it is not in the kernel's
   // cache, or is damaged; then use read().
-  bool read_cached(const layout::Layout& layout, uint64_t offset, Destination destination);
+  bool read_cached(const layout::Layout& layout, uint64_t offset, std::span<std::byte> destination);
 
   // Reads shards of the layout's first segment and verifies their checksums. If it has all the data shards, it also
   // works out the parity and compares it, or the copies. Of several faults it gives damage first, then inconsistency.

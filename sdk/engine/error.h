@@ -18,7 +18,6 @@ enum class Fault {
   no_space,        // What backs a thin device is full.
   corrupt,         // Bytes do not match their checksums. After a lease ran out, they may only have been reused.
   inconsistent,    // Parity or a copy matches its checksums, but not the data.
-  undeliverable,   // Sound bytes could not be copied to device memory.
   cancelled,
   slow,      // A read should try another shard first. It never leaves the engine,
   uncached,  // nor does this: a cache could not answer, and the device may.

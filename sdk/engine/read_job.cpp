@@ -72,7 +72,7 @@ struct Plan {
     transfers.reserve(all.size());
     reads.reserve(all.size());
     for (const Read& read : all) {
-      const size_t bytes = read.destination.bytes.size();
+      const size_t bytes = read.destination.size();
       if (bytes > 0) layout::plan(*read.layout, read.offset, bytes, transfers);
       reads.resize(transfers.size(), read);
     }
@@ -165,9 +165,8 @@ void Lane::take_next() {
 void Lane::arrived(const std::exception_ptr& error) {
   if (transfer().segment->parity == 0) return go_on(error);
   if (error) {
-    const Fault fault = error_in(error).fault();
-    if (fault == Fault::cancelled || fault == Fault::undeliverable) return end(error);
-  } else if (TransferRead::defers(transfer(), read())) {
+    if (error_in(error).fault() == Fault::cancelled) return end(error);
+  } else if (TransferRead::defers(transfer())) {
     job_->deferred_tables[index_] = transfer_read_->table();
   }
 
@@ -184,7 +183,7 @@ std::exception_ptr Lane::deliver_deferred() const {
   const Job::Stripe& stripe = *job_->stripe_of[index_];
   for (size_t index = stripe.first; index < stripe.first + stripe.count; ++index) {
     const layout::Transfer& one = job_->transfers[index];
-    if (job_->errors[index] || !TransferRead::defers(one, read())) continue;
+    if (job_->errors[index] || !TransferRead::defers(one)) continue;
     const std::span<std::byte> place = place_of(one, read());
     const VerifiedChunks chunks{place, one.shard_offset, job_->deferred_tables[index], one.shard().extent.device};
     if (auto error = deliver(one, read(), chunks, place.data())) return error;
@@ -223,7 +222,7 @@ bool read_inline(const Read& read, ChunkSource& source, TableCache& tables) {
   thread_local BouncePool bounces;
   const std::stop_token no_stop;
   TransferRead transfer_read(bounces);
-  for (const layout::Transfer& transfer : layout::plan(*read.layout, read.offset, read.destination.bytes.size())) {
+  for (const layout::Transfer& transfer : layout::plan(*read.layout, read.offset, read.destination.size())) {
     bool succeeded = false;
     transfer_read.start({source, tables, no_stop, *transfer.blob, *transfer.segment}, transfer, first_choice(transfer),
                         read, /*may_recover=*/false,

@@ -62,7 +62,7 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
         continue;
       if (errors_[index]) {
         shard.lost = &transfer;
-      } else if (is_in_place(transfer, read_)) {
+      } else if (transfer.in_place()) {
         shard.bytes = place_of(transfer, read_).subspan(start_ - transfer.shard_offset, length);
         shard.is_known = true;
       }
@@ -250,7 +250,7 @@ class Recovery : public std::enable_shared_from_this<Recovery> {
     outputs.reserve(wanted.size());
     for (const size_t index : wanted) {
       const layout::Transfer& lost = *shards_[index].lost;
-      const bool fits = is_in_place(lost, read_) && length_of(index) == length;
+      const bool fits = lost.in_place() && length_of(index) == length;
       outputs.push_back(fits ? &place_of(lost, read_)[start_ - lost.shard_offset] : storage_of(shards_[index]).data());
       shards_[index].bytes = {outputs.back(), length_of(index)};
     }

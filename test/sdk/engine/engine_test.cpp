@@ -223,7 +223,6 @@ TEST_CASE_METHOD(Rig, "reads that are made together fill their own buffers, from
   }
   REQUIRE(!wait_for([&](const engine::Done& done) { engine->read(reads, nullptr, done); }));
   for (const engine::Read& one : reads) {
-    CHECK(
-        std::ranges::equal(one.destination.bytes, std::span(bytes).subspan(one.offset, one.destination.bytes.size())));
+    CHECK(std::ranges::equal(one.destination, std::span(bytes).subspan(one.offset, one.destination.size())));
   }
 }
