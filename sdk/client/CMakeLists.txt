@@ -1,7 +1,7 @@
 crowfly_library(crowfly_client
-  FOLDERS credentials direct http s3 sidecar transfer
+  FOLDERS credentials direct gpu http s3 sidecar transfer
   PUBLIC crowfly_engine
-  PRIVATE Boost::url OpenSSL::SSL fmt::fmt nlohmann_json::nlohmann_json pugixml::pugixml)
+  PRIVATE Boost::url OpenSSL::SSL fmt::fmt nlohmann_json::nlohmann_json pugixml::pugixml ${CMAKE_DL_LIBS})
 target_include_directories(crowfly_client PUBLIC ${PROJECT_SOURCE_DIR}/sdk/include)
 target_compile_definitions(crowfly_client PRIVATE CROWFLY_VERSION="${PROJECT_VERSION}")
 

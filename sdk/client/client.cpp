@@ -86,6 +86,10 @@ PutResult Client::put_object(const PutRequest& request, std::span<const std::byt
   return client::put_buffer(*context_, request, bytes);
 }
 
+PutResult Client::put_object(const PutRequest& request, ConstGpuSpan bytes) const {
+  return client::put_gpu_buffer(*context_, request, bytes);
+}
+
 PutResult Client::put_object(const PutRequest& request, const Source& source) const {
   return client::pump(source, std::make_unique<client::StreamUpload>(context_, request), request.size);
 }

@@ -32,6 +32,7 @@ struct Context {
   LeasedLayouts layouts;
   Reservations reservations;
   TaskPool tasks;
+  TaskPool gpu_reads;  // Apart, since each may wait for tasks.
   // Anything larger is written as a multipart upload.
   uint64_t max_blob_bytes = layout::kMaxBlobBytes;
   std::atomic<uint64_t> prefetch_room = config.prefetch_bytes;

@@ -8,8 +8,8 @@ namespace {
 const char* code_of(ErrorKind kind) {
   constexpr std::array kCodes{"ServiceError",  "NetworkError", "OutcomeUnknown", "InvalidArgument",
                               "ProtocolError", "NoDirectPath", "DeviceError",    "Corrupt",
-                              "Expired",       "FileError",    "Cancelled"};
-  static_assert(kCodes.size() == static_cast<size_t>(ErrorKind::cancelled) + 1);
+                              "Expired",       "FileError",    "Cancelled",      "GpuError"};
+  static_assert(kCodes.size() == static_cast<size_t>(ErrorKind::gpu) + 1);
   return kCodes.at(static_cast<size_t>(kind));
 }
 

@@ -1,5 +1,6 @@
 #include "crowfly/streams.h"
 
+#include "sdk/client/transfer/gpu_read.h"
 #include "sdk/client/transfer/open_object.h"
 #include "sdk/client/transfer/stream_upload.h"
 
@@ -57,6 +58,15 @@ Pending Reader::read_async(std::span<const ReadRange> ranges, const std::stop_to
   return Pending(object_->read(ranges, stop));
 }
 
+void Reader::read(uint64_t offset, GpuSpan buffer) const {
+  const GpuReadRange range{offset, buffer};
+  client::read_to_gpu(*object_, {&range, 1}, {}, {});
+}
+
+Pending Reader::read_async(std::span<const GpuReadRange> ranges, const std::stop_token& stop) const {
+  return Pending(client::start_read_to_gpu(object_, ranges, stop));
+}
+
 Writer::Writer(std::shared_ptr<client::StreamUpload> upload) noexcept : upload_(std::move(upload)) {}
 Writer::Writer(Writer&& other) noexcept = default;
 
@@ -71,6 +81,8 @@ Writer& Writer::operator=(Writer&& other) noexcept {
 Writer::~Writer() { abort(); }
 
 void Writer::write(std::span<const std::byte> bytes) { write_async(bytes).wait(); }
+
+void Writer::write(ConstGpuSpan bytes) { upload_->write(bytes); }
 
 Pending Writer::write_async(std::span<const std::byte> bytes) {
   auto write = std::make_unique<PendingWrite>(upload_);

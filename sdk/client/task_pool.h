@@ -11,7 +11,7 @@
 
 namespace crowfly::client {
 
-// Threads for plain S3 requests that run side by side. They start as they are needed.
+// Threads for blocking calls that run side by side, such as plain S3 requests. They start as they are needed.
 class TaskPool {
  public:
   ~TaskPool();  // Runs what is queued first.

@@ -145,6 +145,16 @@ def test_transfers_leave_another_threads_graph_capture_whole(s3, stored, bucket)
     assert counter.item() == 3
 
 
+def test_a_call_on_the_stream_that_is_being_captured_is_refused_and_leaves_the_graph_whole(s3, stored):
+    tensor, counter, graph = zeros(16), zeros(1), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        counter += 1
+        with pytest.raises(RuntimeError, match="being captured"):
+            s3.get_into(**stored, Buffer=tensor, Length=16)
+    graph.replay()
+    assert counter.item() == 1
+
+
 def test_damaged_bytes_never_reach_the_device(connect, start_gateway):
     gateway = start_gateway("--embedded-size", "128MiB")
     bucket, data = Bucket(gateway), DATA[: 9 * MIB]

@@ -69,10 +69,14 @@ def gpu():
         "calls",
         "copies",
         "streams",
+        "events",
         "synchronisations",
         "fail_copy",
         "interrupt_until",
         "capturing_elsewhere",
+        "ruined_captures",
+        "stalled",
+        "unready_polls",
     ):
         gpu[name] = 0
     gpu.set_context(-1)

@@ -1,5 +1,6 @@
 """GPU memory, against a mock of the driver and the real gateway."""
 
+import asyncio
 import mmap
 import multiprocessing
 import subprocess
@@ -8,9 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import crowfly
 import pytest
-from crowfly._core.cuda import stages, transfer
+from crowfly import aio
+from crowfly._boto3.plain_reads import PlainHandle
+from crowfly._boto3.plain_writes import PlainUpload
 from crowfly._core.cuda.buffer import device_buffer
 from crowfly._core.handles import Name
+from crowfly._core.reader import read_into
+from crowfly._core.writer import Writer
 from mock_cuda import PROGRAMS_OWN_CONTEXT, SECOND_DEVICE, Array, gpu  # noqa: F401
 
 from harness.objects import KIB, MIB, Bucket, assert_same, random_bytes
@@ -30,7 +35,7 @@ def stored(gateway):
 
 def assert_at_rest(gpu, context=-1):
     assert (gpu["queued"], gpu.context(), gpu.capture_mode()) == (0, context, 0)
-    assert all(stage.owner is None for stage in stages.pool._stages)
+    assert (gpu["streams"], gpu["events"], gpu["ruined_captures"]) == (0, 0, 0)
 
 
 @pytest.mark.parametrize("path", ["direct", "gateway"])
@@ -45,7 +50,6 @@ def test_an_object_larger_than_the_stages_goes_to_the_device_and_back(gpu, conne
         writer.write(b"tail")
     assert_same(bucket.get("copy"), b"head" + DATA + b"tail")
     assert_at_rest(gpu)
-    assert gpu["streams"] == 0
 
 
 def test_a_range_fills_the_start_of_the_buffer_and_no_more(gpu, s3, stored):
@@ -82,7 +86,7 @@ def test_small_ranges_on_several_devices_share_a_stage(gpu, s3, stored):
         reader.read_ranges_into([*arrays.items(), (3, on_host), (0, Array(0))])
     assert all(array.memory == DATA[offset : offset + len(array.memory)] for offset, array in arrays.items())
     assert on_host == DATA[3:103]
-    assert gpu["synchronisations"] == 3 * 3, "in each context: the caller's stream, one stage, and the end"
+    assert gpu["synchronisations"] == 3, "one stage, in each context"
     assert_at_rest(gpu, SECOND_DEVICE)
 
 
@@ -99,36 +103,61 @@ def test_work_that_the_callers_stream_holds_comes_first(gpu, s3, stored, bucket,
     assert (gpu["queued"], array.memory) == (0, DATA[:100])
 
 
-class Watched:
-    """A handle or an upload that notes how many copies had been made when each of its operations started and ended."""
-
-    def __init__(self, real, gpu):
-        self.real, self.gpu, self.started, self.ended = real, gpu, [], []
-
-    def start(self, what):
-        self.started.append(self.gpu["copies"])
-        pending, watched = self.real.start(what), self
-
-        class Pending:
-            cancel = pending.cancel
-
-            def wait(self):
-                pending.wait()
-                watched.ended.append(watched.gpu["copies"])
-
-        return Pending()
+@pytest.mark.parametrize("path", ["direct", "gateway"])
+def test_reads_that_were_started_may_be_awaited_in_any_order_or_cancelled(gpu, connect, gateway, stored, path):
+    handle = connect(gateway, path=path)._store.open(Name(*stored.values()))
+    arrays, on_host = [Array(17 * MIB) for _ in range(5)], bytearray(100)
+    cancelled, *others = [handle.start([(at, device_buffer(array, True))]) for at, array in enumerate(arrays)]
+    mixed = handle.start([(9, memoryview(on_host)), (7, device_buffer(small := Array(10), True))])
+    cancelled.cancel()
+    arrays[0].memory[:] = bytes(17 * MIB)
+    for pending in (mixed, *reversed(others)):
+        pending.wait()
+    assert (on_host, small.memory) == (DATA[9:109], DATA[7:17])
+    for at, array in enumerate(arrays):
+        assert_same(array.memory, DATA[at : at + 17 * MIB] if at else bytes(17 * MIB))
+    assert_at_rest(gpu)
 
 
-def test_copies_overlap_a_bounded_amount_of_io(gpu, s3, stored, bucket):
-    buffer = device_buffer(Array(len(DATA)), True)
-    reads = Watched(s3._store.open(Name(*stored.values())), gpu)
-    transfer.read_into(reads, [(0, buffer)])
-    assert (reads.started, reads.ended) == ([0] * 8 + [1, 2, 3], list(range(11)))
-    gpu["copies"] = 0
-    writes = Watched(s3._store.create(bucket.name, "copy", None, {}), gpu)
-    transfer.write_from(writes, buffer)
-    writes.real.abort()
-    assert (writes.started, writes.ended) == (list(range(1, 12)), [8, 9, 10] + [11] * 8)
+def test_a_cancelled_task_stops_waiting_for_a_busy_stream(gpu, gateway, stored):
+    array = Array(100)
+    keys = {"aws_access_key_id": gateway.access_key, "aws_secret_access_key": gateway.secret_key}
+
+    async def run():
+        async with aio.client("s3", endpoint_url=gateway.url, **keys) as s3:
+            task = asyncio.create_task(s3.get_into(**stored, Buffer=array, Length=100))
+            while not gpu["unready_polls"] and not task.done():
+                await asyncio.sleep(0.01)
+            task.cancel()
+            with pytest.raises(asyncio.CancelledError):
+                await task
+            assert (gpu["copies"], gpu["queued"]) == (0, 1)
+            gpu["stalled"] = 0
+            await s3.get_into(**stored, Buffer=array, Length=100)
+
+    gpu["stalled"] = 1
+    gpu.launch_fill(None, 0, array.address, 100, 0)
+    asyncio.run(run())
+    assert array.memory == DATA[:100]
+
+
+def test_boto3s_handles_and_uploads_take_gpu_memory_too(gpu, connect, gateway, bucket, stored):
+    s3, array = connect(gateway, path="gateway"), Array(20 * MIB + 1)
+    handle = PlainHandle(s3._store, Name(*stored.values()))
+    gpu["capturing_elsewhere"] = 1
+    gpu.launch_fill(None, 0, array.address, 100, 0)
+    read_into(handle, [(3, device_buffer(array, True))])
+    gpu.launch_fill(None, 0, array.address, 100, ord("k"))
+    with Writer(PlainUpload(s3._store, None, {"Bucket": bucket.name, "Key": "copy"}), "copy") as writer:
+        writer.write(b"head")
+        writer.write(array)
+    assert_same(bucket.get("copy"), b"head" + b"k" * 100 + DATA[103 : 20 * MIB + 4])
+    with pytest.raises(ValueError, match="knows no memory"):
+        read_into(handle, [(0, device_buffer(Array(4, data=(8, False)), True))])
+    gpu["fail_copy"] = gpu["copies"] + 1
+    with pytest.raises(RuntimeError, match="CUDA_ERROR_ILLEGAL_ADDRESS"):
+        read_into(handle, [(0, device_buffer(array, True))])
+    assert_at_rest(gpu)
 
 
 def test_damaged_bytes_never_reach_the_device(gpu, connect, start_gateway):

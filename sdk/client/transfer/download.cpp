@@ -10,6 +10,7 @@
 #include "layout/plan.h"
 #include "sdk/client/direct/block_read.h"
 #include "sdk/client/s3/operations.h"
+#include "sdk/client/transfer/gpu_read.h"
 #include "sdk/engine/aligned_bytes.h"
 
 namespace crowfly {
@@ -19,6 +20,18 @@ namespace {
 constexpr uint64_t kWindowBytes = 4 << 20;
 constexpr uint64_t kBytesInFlight = 24 << 20;
 constexpr size_t kMostWindows = 8;
+
+void check_get(const GetRequest& request) {
+  check_names(request.bucket, request.key);
+  if (request.length == uint64_t{0}) {
+    throw Error(ErrorKind::invalid_argument, object_url(request.bucket, request.key) + ": the range is empty");
+  }
+}
+
+Error too_short(const GetRequest& request, uint64_t buffer_bytes, uint64_t bytes) {
+  return {ErrorKind::invalid_argument, fmt::format("{}: a buffer of {} bytes is too short for {}",
+                                                   object_url(request.bucket, request.key), buffer_bytes, bytes)};
+}
 
 // Where a download's bytes go, a sink or else a buffer, and how far it has got.
 class Delivery {
@@ -51,10 +64,7 @@ class Delivery {
 
  private:
   void require_room(uint64_t bytes) const {
-    if (has_room_for(bytes)) return;
-    throw Error(ErrorKind::invalid_argument,
-                fmt::format("{}: a buffer of {} bytes is too short for {}", object_url(request_.bucket, request_.key),
-                            buffer_.size(), done_ + bytes));
+    if (!has_room_for(bytes)) throw too_short(request_, buffer_.size(), done_ + bytes);
   }
 
   const GetRequest& request_;
@@ -69,6 +79,14 @@ std::optional<uint64_t> length_asked(const GetRequest& request, uint64_t size) {
   if (request.offset == 0 && !request.length) return size;
   if (request.offset >= size) return std::nullopt;
   return std::min(request.length.value_or(size), size - request.offset);
+}
+
+uint64_t require_length(const GetRequest& request, uint64_t size) {
+  if (const auto length = length_asked(request, size)) return *length;
+  throw Error(ErrorKind::service,
+              fmt::format("{}: InvalidRange: the range starts at {}, but the object has {} bytes",
+                          object_url(request.bucket, request.key), request.offset, size),
+              "InvalidRange", 416);
 }
 
 // Reads a range of one layout, some windows ahead of what has been delivered.
@@ -155,15 +173,9 @@ void read_direct(Context& context, const GetRequest& request, Delivery& delivery
       {request.bucket, request.key, request.conditions, request.version_id, {}, request.customer_key}, known, retry);
   if (leased != known) reads.reset();
 
-  const auto length = length_asked(request, leased->info.size);
-  if (!length) {
-    throw Error(ErrorKind::service,
-                fmt::format("{}: InvalidRange: the range starts at {}, but the object has {} bytes",
-                            object_url(request.bucket, request.key), request.offset, leased->info.size),
-                "InvalidRange", 416);
-  }
+  const uint64_t length = require_length(request, leased->info.size);
   delivery.expect(length);
-  if (!reads) reads.emplace(context, leased, request.offset, *length, delivery, request.stop);
+  if (!reads) reads.emplace(context, leased, request.offset, length, delivery, request.stop);
   reads->deliver_all();
 }
 
@@ -174,10 +186,7 @@ GetResult read_plain(Context& context, const GetRequest& request, const ObjectIn
 }
 
 GetResult read_object(Context& context, const GetRequest& request, Delivery delivery) {
-  check_names(request.bucket, request.key);
-  if (request.length == uint64_t{0}) {
-    throw Error(ErrorKind::invalid_argument, object_url(request.bucket, request.key) + ": the range is empty");
-  }
+  check_get(request);
   LeasedLayoutPtr leased;
   if (context.fallbacks.try_read([&] { read_direct(context, request, delivery, leased); })) {
     return {leased->info, delivery.done(), context.devices.read_route(leased->devices)};
@@ -207,6 +216,18 @@ GetResult Client::get_object(const GetRequest& request, std::span<std::byte> buf
 
 GetResult Client::get_object(const GetRequest& request, const Sink& sink) const {
   return client::read_object(*context_, request, client::Delivery(request, &sink, {}));
+}
+
+GetResult Client::get_object(const GetRequest& request, GpuSpan buffer) const {
+  client::check_get(request);
+  const ObjectRequest name{request.bucket,     request.key,  request.conditions,
+                           request.version_id, request.stop, request.customer_key};
+  const auto object = std::make_shared<client::OpenObject>(context_, name);
+  const uint64_t length = client::require_length(request, object->info().size);
+  if (length > buffer.size) throw client::too_short(request, buffer.size, length);
+  const GpuReadRange range{request.offset, GpuSpan(buffer.data, length, buffer.stream)};
+  client::read_to_gpu(*object, {&range, 1}, request.stop, request.progress);
+  return {object->info(), length, object->route()};
 }
 
 }  // namespace crowfly

@@ -105,6 +105,7 @@ class OpenObject::Batch : public Operation {
   }
 
   std::future<void> start_plain(const ReadRange& range) {
+    object_.has_read_plain_ = true;
     GetRequest request{object_.bucket_, object_.key_, range.offset, range.buffer.size()};
     request.version_id = object_.version_id_;
     request.customer_key = object_.customer_key_;
@@ -165,6 +166,10 @@ OpenObject::OpenObject(std::shared_ptr<Context> context, std::string bucket, std
       info_(std::move(info)),
       leased_(std::move(leased)) {
   if (leased_) pin_.emplace(context_->layouts, leased_);
+}
+
+Route OpenObject::route() const {
+  return leased_ && !has_read_plain_ ? context_->devices.read_route(leased_->devices) : Route{};
 }
 
 size_t OpenObject::footprint() const {

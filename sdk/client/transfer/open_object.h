@@ -20,6 +20,9 @@ class OpenObject : public std::enable_shared_from_this<OpenObject> {
              LeasedLayoutPtr leased);
 
   const ObjectInfo& info() const { return info_; }
+  Context& context() const { return *context_; }
+  Route route() const;  // Direct only if every read so far has been.
+  void check_within(uint64_t offset, uint64_t length) const;
   size_t footprint() const;  // About how much memory it takes, with its layout.
   std::unique_ptr<Operation> read(std::span<const ReadRange> ranges, const std::stop_token& stop);
   void read_ahead_of(const ReadRange& range);
@@ -30,7 +33,6 @@ class OpenObject : public std::enable_shared_from_this<OpenObject> {
  private:
   class Batch;
 
-  void check_within(uint64_t offset, uint64_t length) const;
   std::unique_ptr<Operation> read_window(const ReadRange& range, const std::stop_token& stop);
 
   const std::shared_ptr<Context> context_;
@@ -42,6 +44,7 @@ class OpenObject : public std::enable_shared_from_this<OpenObject> {
   LeasedLayoutPtr leased_;  // Null on plain S3.
   std::optional<LeasedLayouts::Pin> pin_;
   std::atomic<layout::Instant> admitted_at_{context_->clock->now()};  // On plain S3, which has no leases.
+  std::atomic<bool> has_read_plain_ = false;
   // Last, since its reads use the rest.
   Prefetched prefetched_{context_->prefetch_room, std::bind_front(&OpenObject::read_window, this)};
 };

@@ -9,6 +9,7 @@
 #include "sdk/client/s3/fields.h"
 #include "sdk/client/s3/operations.h"
 #include "sdk/client/transfer/changing_key.h"
+#include "sdk/client/transfer/gpu_write.h"
 
 namespace crowfly::client {
 namespace {
@@ -35,6 +36,16 @@ PutResult write_all(const PutRequest& request, std::span<const std::byte> bytes,
     if (request.progress) request.progress(done, bytes.size());
   }
   return upload->commit();
+}
+
+// `send` writes request.size bytes and commits, each time that it is called.
+PutResult put_by_either_path(Context& context, const PutRequest& request,
+                             const std::function<PutResult(std::unique_ptr<Upload>)>& send) {
+  check_put(request);
+  const ChangingKey changing(context, request.bucket, request.key);
+  const auto direct = [&] { return send(open_direct_upload(context, request)); };
+  if (auto result = try_direct(context, *request.size, direct)) return *std::move(result);
+  return send(open_plain_upload(context, request));
 }
 
 }  // namespace
@@ -113,6 +124,16 @@ PutResult put_buffer(Context& context, PutRequest request, std::span<const std::
   return s3::put_object(context.service, request, bytes);
 }
 
+PutResult put_gpu_buffer(Context& context, PutRequest request, ConstGpuSpan bytes) {
+  if (request.size && *request.size != bytes.size) throw wrong_size(request, bytes.size);
+  request.size = bytes.size;
+  GpuWrite staged(bytes, request.stop);
+  return put_by_either_path(context, request, [&](std::unique_ptr<Upload> upload) {
+    staged.append_to(*upload, 0, request.progress);
+    return upload->commit();
+  });
+}
+
 Part put_part(Context& context, const UploadPartRequest& request, std::span<const std::byte> bytes) {
   const PutRequest whole{.bucket = request.upload.bucket,
                          .key = request.upload.key,
@@ -137,11 +158,9 @@ Part put_part(Context& context, const UploadPartRequest& request, std::span<cons
 }
 
 PutResult put_replayable(Context& context, const PutRequest& request, const std::function<Source()>& from_start) {
-  check_put(request);
-  const ChangingKey changing(context, request.bucket, request.key);
-  const auto direct = [&] { return pump(from_start(), open_direct_upload(context, request), request.size); };
-  if (auto result = try_direct(context, *request.size, direct)) return *std::move(result);
-  return pump(from_start(), open_plain_upload(context, request), request.size);
+  return put_by_either_path(context, request, [&](std::unique_ptr<Upload> upload) {
+    return pump(from_start(), std::move(upload), request.size);
+  });
 }
 
 PutResult pump(const Source& source, std::unique_ptr<Upload> upload, std::optional<uint64_t> size) {

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "crowfly/batch.h"
+#include "crowfly/gpu.h"
 #include "sdk/client/transfer/upload.h"
 
 namespace crowfly::client {
@@ -14,6 +15,7 @@ namespace crowfly::client {
 inline constexpr uint64_t kMaxSinglePutBytes = 64 << 20;
 
 PutResult put_buffer(Context& context, PutRequest request, std::span<const std::byte> bytes);
+PutResult put_gpu_buffer(Context& context, PutRequest request, ConstGpuSpan bytes);
 Part put_part(Context& context, const UploadPartRequest& request, std::span<const std::byte> bytes);
 // `from_start` gives a source of exactly request.size bytes, each time that it is called.
 PutResult put_replayable(Context& context, const PutRequest& request, const std::function<Source()>& from_start);

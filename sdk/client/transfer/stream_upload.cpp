@@ -1,6 +1,7 @@
 #include "sdk/client/transfer/stream_upload.h"
 
 #include "sdk/client/transfer/changing_key.h"
+#include "sdk/client/transfer/gpu_write.h"
 #include "sdk/client/transfer/put.h"
 
 namespace crowfly::client {
@@ -50,6 +51,11 @@ void StreamUpload::write(std::span<const std::byte> bytes) {
     }
     if (request_.progress) request_.progress(written_, request_.size);
   });
+}
+
+void StreamUpload::write(ConstGpuSpan bytes) {
+  std::optional<GpuWrite> staged;  // Outlasts the upload, which an error ends.
+  guarded([&] { staged.emplace(bytes, request_.stop).append_to(*this, written_, {}); });
 }
 
 uint64_t StreamUpload::released(uint64_t wanted) {

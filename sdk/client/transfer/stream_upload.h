@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "crowfly/gpu.h"
 #include "sdk/client/transfer/upload.h"
 
 namespace crowfly::client {
@@ -15,6 +16,7 @@ class StreamUpload : public Upload {
   StreamUpload(std::shared_ptr<Context> context, PutRequest request);
 
   void write(std::span<const std::byte> bytes) override;
+  void write(ConstGpuSpan bytes);  // Returns when they may be reused.
   uint64_t released(uint64_t wanted) override;
   PutResult commit() override;
   void abort() noexcept;

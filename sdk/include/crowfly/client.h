@@ -16,6 +16,7 @@
 #include "crowfly/batch.h"
 #include "crowfly/config.h"
 #include "crowfly/error.h"
+#include "crowfly/gpu.h"
 #include "crowfly/memory.h"
 #include "crowfly/reports.h"
 #include "crowfly/requests.h"
@@ -67,9 +68,12 @@ class Client {
   GetResult get_object(const GetRequest& request, std::span<std::byte> buffer) const;
   // Gives the bytes in order, each once. On plain S3 their checksum is known to match only when this returns.
   GetResult get_object(const GetRequest& request, const Sink& sink) const;
+  // As for a buffer, but plain S3 is asked for ranges.
+  GetResult get_object(const GetRequest& request, GpuSpan buffer) const;
 
   // `bytes` must not change during the call.
   PutResult put_object(const PutRequest& request, std::span<const std::byte> bytes) const;
+  PutResult put_object(const PutRequest& request, ConstGpuSpan bytes) const;
   // Commits when the source ends, and not if it throws.
   PutResult put_object(const PutRequest& request, const Source& source) const;
   // Small objects share their requests. The results are in the same order. After an error, any of the objects may have

@@ -20,6 +20,7 @@ enum class ErrorKind {
   expired,           // A lease ran out: the version being read is gone, or the reservation being written has ended.
   file,              // A local file could not be read or written, or changed while it was read.
   cancelled,         // The request's stop token was triggered.
+  gpu,               // The CUDA driver did not load, or failed a call.
 };
 
 // What every call of the SDK throws. An exception from one of the caller's callbacks passes through as it is.

@@ -8,6 +8,7 @@
 #include <span>
 #include <stop_token>
 
+#include "crowfly/gpu.h"
 #include "crowfly/requests.h"
 
 namespace crowfly {
@@ -40,6 +41,11 @@ struct ReadRange {
   std::span<std::byte> buffer{};  // Filled whole. Any alignment will do.
 };
 
+struct GpuReadRange {
+  uint64_t offset = 0;
+  GpuSpan buffer;  // Filled whole.
+};
+
 // One version of an object. If it has a version id it is readable while the bucket keeps it, whatever the key comes to
 // mean. On the direct path it stays readable for up to an hour after it is overwritten or deleted, while this process
 // runs and reaches the gateway; else reads fail as ErrorKind::expired. On plain S3 they fail at once, as
@@ -65,6 +71,11 @@ class Reader {
   // or the server is silent. wait() then throws ErrorKind::cancelled, unless every read had ended.
   Pending read_async(std::span<const ReadRange> ranges, const std::stop_token& stop = {}) const;
 
+  // The same, into GPU memory. The ranges may be on several GPUs. read_async goes on in the background, up to 16 calls
+  // of a Client at once, and its copies come after the work that the streams held when it was called.
+  void read(uint64_t offset, GpuSpan buffer) const;
+  Pending read_async(std::span<const GpuReadRange> ranges, const std::stop_token& stop = {}) const;
+
  private:
   std::shared_ptr<client::OpenObject> object_;
 };
@@ -82,6 +93,7 @@ class Writer {
 
   // Returns when `bytes` may be reused.
   void write(std::span<const std::byte> bytes);
+  void write(ConstGpuSpan bytes);
   // Returns at once while under 32 MiB are in flight. On the direct path, whole MiBs of the object are not copied.
   Pending write_async(std::span<const std::byte> bytes);
 

@@ -19,6 +19,7 @@ using NativeReader = Owned<Reader>;
 void bind_blocking(nb::module_& module);
 void bind_errors(nb::module_& module);
 void bind_memory(nb::module_& module);
+void bind_gpu(nb::module_& module);
 void bind_client(nb::module_& module);
 void bind_endpoints(nb::module_& module);
 void bind_reading(nb::module_& module);

@@ -20,6 +20,7 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
+    if (error.kind() == ErrorKind::gpu) return PyErr_SetObject(PyExc_RuntimeError, lenient_text(error.what()).ptr());
     PyErr_SetObject(error_type, error_object(error).ptr());
   }
 }

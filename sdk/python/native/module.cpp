@@ -8,6 +8,7 @@ NB_MODULE(_native, module) {
   bind_blocking(module);
   bind_errors(module);
   bind_memory(module);
+  bind_gpu(module);
   bind_client(module);
   bind_endpoints(module);
   bind_reading(module);

@@ -8,6 +8,7 @@
 
 #include "sdk/python/native/bindings.h"
 #include "sdk/python/native/client.h"
+#include "sdk/python/native/gpu.h"
 #include "sdk/python/native/memory.h"
 
 namespace crowfly::python {
@@ -23,8 +24,33 @@ struct Ranges {
     memory.push_back(std::move(target));
   }
 
+  void add_on_gpu(uint64_t offset, const nb::object& buffer) {
+    gpu_ranges.push_back({offset, gpu_span(buffer)});
+    gpu_memory.push_back(buffer);
+  }
+
   std::vector<Memory> memory;
   std::vector<ReadRange> ranges;
+  std::vector<nb::object> gpu_memory;
+  std::vector<GpuReadRange> gpu_ranges;
+};
+
+// The reads of both kinds of memory.
+class Reads {
+ public:
+  void start(const Reader& reader, const Ranges& wanted, const std::stop_token& stop) {
+    if (!wanted.gpu_ranges.empty()) to_gpu_ = reader.read_async(wanted.gpu_ranges, stop);
+    to_host_ = reader.read_async(wanted.ranges, stop);
+  }
+
+  void wait() {
+    to_host_.wait();
+    to_gpu_.wait();
+  }
+
+ private:
+  Pending to_gpu_;
+  Pending to_host_;
 };
 
 // Bytes are verified where they land, so two reads of one place would look like damage.
@@ -39,14 +65,20 @@ void refuse_overlap(std::vector<ReadRange> ranges) {
 
 Ranges ranges_of(const Targets& targets) {
   Ranges result;
-  for (const auto& [offset, buffer] : targets) result.add(offset, Memory::writable(buffer));
+  for (const auto& [offset, buffer] : targets) {
+    is_on_gpu(buffer) ? result.add_on_gpu(offset, buffer) : result.add(offset, Memory::writable(buffer));
+  }
   refuse_overlap(result.ranges);
   return result;
 }
 
 void read_now(const Reader& reader, const Ranges& wanted) {
   const std::stop_source stop;
-  run_blocking(stop, [&] { reader.read_async(wanted.ranges, stop.get_token()).wait(); });
+  run_blocking(stop, [&] {
+    Reads reads;
+    reads.start(reader, wanted, stop.get_token());
+    reads.wait();
+  });
 }
 
 nb::list read_bytes(NativeReader& reader, const std::vector<std::pair<uint64_t, size_t>>& offsets_and_lengths) {
@@ -68,9 +100,9 @@ uint64_t prefetch(NativeReader& reader, uint64_t offset, uint64_t length) {
 class Read {
  public:
   Read(const Reader& reader, const Targets& targets)
-      : flight_(new Flight{ranges_of(targets), Owned(std::make_unique<Stoppable<Pending>>())}) {
+      : flight_(new Flight{ranges_of(targets), Owned(std::make_unique<Stoppable<Reads>>())}) {
     auto& [pending, stop] = *flight_->pending;
-    run_blocking(stop, [&] { pending = reader.read_async(flight_->wanted.ranges, stop.get_token()); });
+    run_blocking(stop, [&] { pending.start(reader, flight_->wanted, stop.get_token()); });
   }
 
   void wait() {
@@ -85,7 +117,7 @@ class Read {
  private:
   struct Flight {
     Ranges wanted;
-    Owned<Stoppable<Pending>> pending;
+    Owned<Stoppable<Reads>> pending;
   };
 
   std::unique_ptr<Flight> flight_;

@@ -10,6 +10,7 @@
 
 #include "sdk/python/native/bindings.h"
 #include "sdk/python/native/client.h"
+#include "sdk/python/native/gpu.h"
 #include "sdk/python/native/memory.h"
 
 namespace crowfly::python {
@@ -38,6 +39,11 @@ class SharedWriter {
     const std::lock_guard lock(mutex_);
     writes_.push_back(writer_.write_async(bytes));
     return ended_ + writes_.size();
+  }
+
+  void write(ConstGpuSpan bytes) {
+    const std::lock_guard lock(mutex_);
+    writer_.write(bytes);
   }
 
   void wait(uint64_t count) {
@@ -83,6 +89,11 @@ class NativeWriter {
     run([&](SharedWriter& writer) { ticket = writer.start(memory.span()); });
     in_use_.emplace(ticket, std::move(memory));
     return ticket;
+  }
+
+  void write_from_gpu(nb::handle buffer) {
+    const GpuSpan source = gpu_span(buffer);
+    run([&](SharedWriter& writer) { writer.write(source); });
   }
 
   void wait(uint64_t ticket) {
@@ -201,6 +212,7 @@ void bind_writing(nb::module_& module) {
   nb::class_<NativeWriter>(module, "Writer")
       .def(nb::init<NativeClient&, PutRequest>())
       .def("start", &NativeWriter::start)
+      .def("write_from_gpu", &NativeWriter::write_from_gpu)
       .def("wait", &NativeWriter::wait)
       .def("commit", &NativeWriter::commit)
       .def("abort", &NativeWriter::abort);

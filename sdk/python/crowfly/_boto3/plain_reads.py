@@ -9,14 +9,18 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
+from crowfly import _native
 from crowfly._boto3.errors import Error
 from crowfly._boto3.store import BotoStore
 from crowfly._core.batches import Batch, Entry, Fetch, naming
+from crowfly._core.buffers import View
+from crowfly._core.cuda.buffer import DeviceBuffer
 from crowfly._core.handles import Handle, Name, Pending
 
 _RANGE_BYTES = 8 << 20
 _COPY_BYTES = 1 << 20
 _MAX_RANGES_IN_FLIGHT = 64
+_MAX_GPU_RANGES_IN_FLIGHT = 8  # Each is held in host memory.
 
 
 class PlainHandle(Handle):
@@ -41,7 +45,7 @@ class PlainHandle(Handle):
             raise Error(f"{self._arguments['Key']!r}: the server sent another version or range than was asked for")
         return response["Body"]
 
-    def start(self, targets: Sequence[tuple[int, memoryview]]) -> Pending:
+    def start(self, targets: Sequence[tuple[int, View]]) -> Pending:
         for offset, view in targets:
             if not 0 <= offset <= self.size - len(view):
                 key = self._arguments["Key"]
@@ -54,21 +58,28 @@ class PlainHandle(Handle):
         # Requests may outlast a cancellation, but then copy nothing more.
         copying, cancelled = threading.Lock(), threading.Event()
 
-        def fill(offset: int, view: memoryview) -> None:
+        def fill(offset: int, view: View) -> tuple[DeviceBuffer, bytes] | None:
+            """Returns what is left to copy to a GPU, once boto3 has checked all of it."""
             with closing(self._get(offset, len(view))) as body:
+                if not isinstance(view, memoryview):
+                    data = body.read()
+                    self._store.count_plain(read=len(data))
+                    return view, data
                 done = 0
                 while piece := body.read(_COPY_BYTES):
                     with copying:
                         if cancelled.is_set():
-                            return
+                            return None
                         view[done : done + len(piece)] = piece
                     done += len(piece)
             self._store.count_plain(read=done)
+            return None
 
         def wait() -> None:
             try:
                 while running:
-                    running.popleft().result()
+                    if copy := running.popleft().result():
+                        _native.copy_to_gpu(*copy)
                     running.extend(islice(starting, 1))
             finally:
                 cancel()
@@ -81,7 +92,8 @@ class PlainHandle(Handle):
                 running.pop().cancel()
 
         starting = (self._store.pool().submit(fill, *one) for one in waiting)
-        running = deque(islice(starting, _MAX_RANGES_IN_FLIGHT))
+        is_on_host = all(isinstance(view, memoryview) for _, view in targets)
+        running = deque(islice(starting, _MAX_RANGES_IN_FLIGHT if is_on_host else _MAX_GPU_RANGES_IN_FLIGHT))
         return Pending(wait, cancel)
 
 

@@ -8,8 +8,10 @@ from typing import Any
 
 from botocore.exceptions import ParamValidationError
 
+from crowfly import _native
 from crowfly._boto3.store import BotoStore
-from crowfly._core.handles import Headers, Pending
+from crowfly._core.buffers import View
+from crowfly._core.handles import FINISHED, Headers, Pending
 
 _FIRST_PART_BYTES = 8 << 20
 _MAX_PARTS = 10_000
@@ -93,18 +95,20 @@ class PlainUpload:
         if not is_right_size:
             raise ValueError(f"the object's size was given as {self._size} bytes, but {self._written} were written")
 
-    def start(self, source: memoryview) -> Pending:
+    def start(self, source: View) -> Pending:
         try:
             self._written += len(source)
             self._require(self._size is None or self._written <= self._size)
             while source:
                 if self._filling.tell() == self._part_bytes():
                     self._send_part()
-                source = source[self._filling.write(source[: self._part_bytes() - self._filling.tell()]) :]
+                piece = source[: min(_MAX_COPIED_BYTES, self._part_bytes() - self._filling.tell())]
+                self._filling.write(piece if isinstance(piece, memoryview) else _native.copy_from_gpu(piece))
+                source = source[len(piece) :]
         except BaseException:
             self.abort()
             raise
-        return Pending(lambda: None, lambda: None)  # The bytes have been copied.
+        return FINISHED  # The bytes have been copied.
 
     def commit(self) -> Headers:
         try:

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
+from crowfly._core.buffers import View
+
 Headers = dict[str, str]  # As a server's reply has them, with names in lower case.
 
 
@@ -27,6 +29,9 @@ class Pending(NamedTuple):
     cancel: Callable[[], object]
 
 
+FINISHED = Pending(lambda: None, lambda: None)
+
+
 class Handle(ABC):
     """One version of an object. Ranges must lie within it. Any thread may use it, and so may a forked child."""
 
@@ -35,9 +40,9 @@ class Handle(ABC):
     version_id: str
 
     @abstractmethod
-    def start(self, targets: Sequence[tuple[int, memoryview]]) -> Pending: ...
+    def start(self, targets: Sequence[tuple[int, View]]) -> Pending: ...
 
-    def read_into(self, targets: Sequence[tuple[int, memoryview]]) -> None:
+    def read_into(self, targets: Sequence[tuple[int, View]]) -> None:
         self.start(targets).wait()
 
     def read_ranges(self, offsets_and_lengths: Sequence[tuple[int, int]]) -> list[bytes]:
@@ -56,8 +61,8 @@ class Handle(ABC):
 class Upload(Protocol):
     """An object that one thread at a time writes in order, but no forked child. An error or a cancel aborts it."""
 
-    def start(self, source: memoryview) -> Pending:
-        """Blocks while 32 MiB are in flight."""
+    def start(self, source: View) -> Pending:
+        """Blocks while 32 MiB are in flight, and until GPU memory may be reused."""
 
     def commit(self) -> Headers: ...
     def abort(self) -> None: ...

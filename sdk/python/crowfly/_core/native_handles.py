@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 
 from crowfly import _native
 from crowfly._core import fork
+from crowfly._core.buffers import View
 from crowfly._core.connection import Connect, Connection
-from crowfly._core.handles import Handle, Headers, Name, Pending
+from crowfly._core.handles import FINISHED, Handle, Headers, Name, Pending
 
 
 def _pending(connection: Connection, operation: str, wait: Callable[[], None], cancel: Callable[[], None]) -> Pending:
@@ -48,12 +49,12 @@ class NativeHandle(Handle):
         """As a GET of the whole object has them."""
         return self._reader()[1].headers
 
-    def start(self, targets: Sequence[tuple[int, memoryview]]) -> Pending:
+    def start(self, targets: Sequence[tuple[int, View]]) -> Pending:
         connection, reader = self._reader()
         read = connection.call("GetObject", reader.start, targets)
         return _pending(connection, "GetObject", read.wait, read.cancel)
 
-    def read_into(self, targets: Sequence[tuple[int, memoryview]]) -> None:
+    def read_into(self, targets: Sequence[tuple[int, View]]) -> None:
         connection, reader = self._reader()
         connection.call("GetObject", reader.read_into, targets)
 
@@ -71,7 +72,10 @@ class NativeUpload:
         self._connection = connection
         self._writer = connection.call("PutObject", _native.Writer, connection.native, request)
 
-    def start(self, source: memoryview) -> Pending:
+    def start(self, source: View) -> Pending:
+        if not isinstance(source, memoryview):
+            self._connection.call("PutObject", self._writer.write_from_gpu, source)
+            return FINISHED
         ticket = self._connection.call("PutObject", self._writer.start, source)
         return _pending(self._connection, "PutObject", lambda: self._writer.wait(ticket), self.abort)
 

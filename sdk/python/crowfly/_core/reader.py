@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from crowfly._core import fork, window_memory
 from crowfly._core.buffers import View, view_of
-from crowfly._core.cuda import transfer
 from crowfly._core.handles import Handle, Pending
 
 _FIRST_WINDOW_BYTES = 64 << 10
@@ -30,11 +29,8 @@ class _Window(NamedTuple):
 
 
 def read_into(handle: Handle, targets: Iterable[tuple[int, View]]) -> None:
-    targets = list(targets)
-    if on_host := [(offset, view) for offset, view in targets if isinstance(view, memoryview)]:
-        handle.read_into(on_host)
-    if on_device := [(offset, view) for offset, view in targets if not isinstance(view, memoryview)]:
-        transfer.read_into(handle, on_device)
+    if targets := list(targets):
+        handle.read_into(targets)
 
 
 class Reader(io.BufferedIOBase):

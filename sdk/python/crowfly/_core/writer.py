@@ -5,7 +5,6 @@ from typing import Any
 
 from crowfly._core import fork
 from crowfly._core.buffers import view_of
-from crowfly._core.cuda import transfer
 from crowfly._core.handles import Upload
 from crowfly._core.output import Output
 from crowfly._core.write_queue import WriteQueue
@@ -60,7 +59,7 @@ class Writer(Output):
                 view = view_of(buffer, writable=False)
                 if not isinstance(view, memoryview):
                     queue.flush()
-                    transfer.write_from(queue.upload, view)
+                    queue.upload.start(view).wait()
                 elif len(view) > _MAX_COPIED_BYTES:
                     queue.add(view)
                     queue.finish()

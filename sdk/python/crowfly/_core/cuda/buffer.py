@@ -6,7 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from crowfly._core.cuda.driver import STREAM_LEGACY, STREAM_PER_THREAD
+# As in cuda.h.
+_STREAM_LEGACY = 1
+_STREAM_PER_THREAD = 2
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -102,4 +104,4 @@ def _item_bytes(typestr: str) -> int:
 
 def _from_any_thread(stream: int | None) -> int:
     # Waiting for the legacy default stream also waits for each thread's default stream.
-    return STREAM_LEGACY if not stream or stream == STREAM_PER_THREAD else stream
+    return _STREAM_LEGACY if not stream or stream == _STREAM_PER_THREAD else stream
