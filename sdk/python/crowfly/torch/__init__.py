@@ -11,7 +11,7 @@ if importlib.util.find_spec("torch") is None:
 from crowfly.torch._checkpoint_reader import StorageReader
 from crowfly.torch._checkpoint_writer import StorageWriter
 from crowfly.torch._datasets import IterableDataset, MapDataset
-from crowfly.torch._safetensors import iter_safetensors, load_safetensors
+from crowfly.torch._safetensors import iter_safetensors, lazy_safetensors, load_safetensors
 from crowfly.torch._samples import Sample
 
 __all__ = [
@@ -21,5 +21,6 @@ __all__ = [
     "StorageReader",
     "StorageWriter",
     "iter_safetensors",
+    "lazy_safetensors",
     "load_safetensors",
 ]

@@ -1,8 +1,9 @@
-"""Loads safetensors models, whole or a tensor at a time."""
+"""Loads safetensors models, whole, a tensor at a time or on demand."""
 
 import functools
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import torch
@@ -10,6 +11,7 @@ import torch
 import crowfly
 from crowfly import _native
 from crowfly._core.handles import Handle
+from crowfly.torch._lazy_tensor import LazyTensor, ResolveAssignments
 from crowfly.torch._location import Location
 from crowfly.torch._safetensors_header import MOST_JSON_BYTES, parse_json_object, read_header
 from crowfly.torch._stored_tensor import StoredTensor
@@ -149,6 +151,19 @@ def iter_safetensors(
     if read_ahead < 0:
         raise ValueError(f"read_ahead is {read_ahead}, and cannot be negative")
     return _stream(deque(_find(Location.of(url, client), names)), device, read_ahead)
+
+
+@contextmanager
+def lazy_safetensors(
+    url: str, *, names: Names = None, client: crowfly.Client | None = None
+) -> Iterator[dict[str, torch.Tensor]]:
+    """As load_safetensors, but gives CPU tensors that are read only when they are used, within the `with` block.
+
+    `parameter.copy_(tensor.narrow(...))` reads only that slice, straight into the parameter.
+    """
+    found = _find(Location.of(url, client), names)
+    with ResolveAssignments():
+        yield {tensor.name: LazyTensor.of(tensor.file, tensor.source) for tensor in found}
 
 
 def _stream(

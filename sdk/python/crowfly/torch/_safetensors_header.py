@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -78,8 +79,30 @@ def _tensor_of(name: str, entry: object, data_offset: int) -> StoredTensor:
     return tensor
 
 
-def read_header(file: Handle) -> dict[str, StoredTensor]:
-    """The file's tensors, in the order in which they are stored. Raises ValueError unless they fill it exactly."""
+def dtype_name(dtype: torch.dtype) -> str:
+    for name, attribute in _DTYPES.items():
+        if getattr(torch, attribute, None) == dtype:
+            return name
+    raise ValueError(f"safetensors cannot hold {dtype}")
+
+
+def header_of(tensors: Mapping[str, torch.Tensor], metadata: Mapping[str, str] | None) -> bytes:
+    """For a file that has the tensors in this order. It is padded so that they start at a multiple of 8 bytes."""
+    entries: dict[str, Any] = {"__metadata__": dict(metadata)} if metadata else {}
+    end = 0
+    for name, tensor in tensors.items():
+        kind, shape = dtype_name(tensor.dtype), list(tensor.shape)
+        if kind == "F4":
+            shape[-1] *= 2
+        entries[name] = {"dtype": kind, "shape": shape, "data_offsets": [end, end + tensor.nbytes]}
+        end += tensor.nbytes
+    text = json.dumps(entries, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    return len(text).to_bytes(8, "little") + text
+
+
+def read_header_bytes(file: Handle) -> bytes:
+    """All that comes before the first tensor."""
     if file.size < 8:
         raise ValueError(f"it has only {file.size} bytes")
     start = file.read(0, min(file.size, _FIRST_READ_BYTES))
@@ -90,16 +113,24 @@ def read_header(file: Handle) -> dict[str, StoredTensor]:
         raise ValueError(f"its header claims {length} bytes; the file has {file.size}, and the limit is 100 MB")
     if 8 + length > len(start):
         start += file.read(len(start), 8 + length - len(start))
+    return start[: 8 + length]
 
-    entries = parse_json_object(start[8 : 8 + length])
+
+def read_header(file: Handle) -> dict[str, StoredTensor]:
+    return parse_header(read_header_bytes(file), file.size)
+
+
+def parse_header(header: bytes, file_size: int) -> dict[str, StoredTensor]:
+    """The file's tensors, in the order in which they are stored. Raises ValueError unless they fill it exactly."""
+    entries = parse_json_object(header[8:])
     entries.pop("__metadata__", None)
-    end = 8 + length
+    end = len(header)
     tensors = [(name, _tensor_of(name, entry, end)) for name, entry in entries.items()]
     tensors.sort(key=lambda pair: (pair[1].offset, pair[1].nbytes))
     for name, tensor in tensors:
         if tensor.offset != end:
             raise ValueError(f"{name!r} {'overlaps another tensor' if tensor.offset < end else 'follows a gap'}")
         end += tensor.nbytes
-    if end != file.size:
-        raise ValueError(f"its tensors end at byte {end}, and the file at byte {file.size}")
+    if end != file_size:
+        raise ValueError(f"its tensors end at byte {end}, and the file at byte {file_size}")
     return dict(tensors)
