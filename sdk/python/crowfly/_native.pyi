@@ -178,6 +178,9 @@ def put_part(
 ) -> _Stored:
     """`upload` is the bucket, key and upload id, and `key` any customer's key."""
 
+def rename_objects(client: Client, bucket: str, renames: Sequence[tuple[str, str, str, str]], /) -> None:
+    """All or none. Each has a source, a destination, and that destination's If-Match and If-None-Match."""
+
 class Batch:
     def keys_and_sizes(self) -> tuple[list[str], list[int]]:
         """A missing key's size is -1."""

@@ -174,6 +174,18 @@ nb::dict put_part(NativeClient& client, const std::array<std::string, 3>& upload
   return stored(part.etag, {}, part.headers);
 }
 
+void rename_objects(NativeClient& client, std::string bucket, const std::vector<std::array<std::string, 4>>& renames) {
+  const std::stop_source stop;
+  RenameRequest request{std::move(bucket), {}, stop.get_token()};
+  for (const auto& [source, key, if_match, if_none_match] : renames) {
+    Rename& rename = request.renames.emplace_back();
+    rename.source_key = source;
+    rename.key = key;
+    rename.conditions = Conditions{if_match, if_none_match};
+  }
+  run_blocking(stop, [&, &sdk = *client.sdk] { sdk.rename_objects(request); });
+}
+
 void retain(PutRequest& request, bool compliance, int64_t until_ms) {
   request.lock.mode = compliance ? LockMode::compliance : LockMode::governance;
   request.lock.retain_until = Time(std::chrono::milliseconds(until_ms));
@@ -219,6 +231,7 @@ void bind_writing(nb::module_& module) {
   module.def("put", put);
   module.def("put_many", put_many);
   module.def("put_part", put_part);
+  module.def("rename_objects", rename_objects);
 }
 
 }  // namespace crowfly::python

@@ -75,6 +75,10 @@ class InstalledStore(RoutingStore):
             return False
         return bool(self._obstacle) or time.monotonic() < max(self._server.is_other_until, self._is_unanswered_until)
 
+    def is_unanswered(self) -> bool:
+        """Whether serves_endpoint() said no only because its question failed."""
+        return not self._server.is_gateway and time.monotonic() < self._is_unanswered_until
+
     def serves_endpoint(self) -> bool:
         if not self._server.is_gateway and not self.is_left_alone():
             with self._server.asking:

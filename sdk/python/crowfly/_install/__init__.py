@@ -7,8 +7,8 @@ from types import ModuleType
 from typing import Any
 
 from crowfly._boto3.client import Path
+from crowfly._import_hook import when_imported
 from crowfly._install import botocore_clients, pandas_formats, s3fs_transfers
-from crowfly._install.import_hook import when_imported
 
 _lock = threading.Lock()
 

@@ -1,4 +1,4 @@
-"""Checks that the ranks which share out a data set have listed the same objects."""
+"""Checks that the ranks which share out a data set or a model have listed the same objects."""
 
 import os
 import time
@@ -10,6 +10,30 @@ _PATIENCE_S = 30.0
 _POLL_S = 0.05
 
 _made: Counter[str] = Counter()
+_versions: dict[str, list[str]] = {}
+
+
+def _scope_of(url: str) -> str | None:
+    """What starts the URL's keys in the group's store. None if there is no other rank."""
+    if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
+        return None
+    ranks = torch.distributed.get_world_size()
+    # torchrun's store outlives the processes that it restarts.
+    return f"crowfly/{os.environ.get('TORCHELASTIC_RESTART_COUNT', '0')}/{ranks}/{url}" if ranks > 1 else None
+
+
+def require_same_version(url: str, digest: str) -> None:
+    """Compares a model's digest with that of the first rank to load as many versions of it. It waits for no rank."""
+    if (scope := _scope_of(url)) is None:
+        return
+    loaded = _versions.setdefault(scope, [])
+    if loaded[-1:] != [digest]:
+        loaded.append(digest)
+    store = torch.distributed.distributed_c10d._get_default_store()
+    if store.compare_set(f"{scope}/version {len(loaded)}", "", digest).decode() != digest:
+        raise RuntimeError(
+            f"{url} was replaced while the ranks started, and they found different versions: start again"
+        )
 
 
 def require_agreement(url: str, listing: str) -> None:
@@ -17,13 +41,9 @@ def require_agreement(url: str, listing: str) -> None:
 
     It uses the group's store, not a collective, which would hang if only some ranks made the data set.
     """
-    if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
+    if (scope := _scope_of(url)) is None:
         return
-    rank, ranks = torch.distributed.get_rank(), torch.distributed.get_world_size()
-    if ranks == 1:
-        return
-    # torchrun's store outlives the processes that it restarts.
-    scope = f"crowfly/{os.environ.get('TORCHELASTIC_RESTART_COUNT', '0')}/{ranks}/{url}"
+    rank = torch.distributed.get_rank()
     _made[scope] += 1
     store = torch.distributed.distributed_c10d._get_default_store()
     store.set(f"{scope}/{rank} {listing}", "listed")

@@ -7,14 +7,12 @@
 4. PyTorch's saves without collectives have metadata for each rank. Those are checkpoints too, until a save commits.
 """
 
-import logging
 import os
 import re
 import uuid
-from collections.abc import Collection
 
 import torch
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import ClientError
 from torch.distributed.checkpoint.filesystem import _StorageInfo
 
 import crowfly
@@ -30,8 +28,6 @@ _RANK_METADATA = re.compile(r"__[0-9]+\.metadata")
 _LOST_RACE = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
 # An attribute that we add to PyTorch's record of an item, and that PyTorch ignores. Another meaning needs another name.
 _ELEMENTS = "crowfly_elements_v1"
-
-_log = logging.getLogger("crowfly")
 
 
 def new_data_file(rank: int) -> str:
@@ -105,7 +101,7 @@ class Save:
         if abandoned:
             # Bytes after a pickle's end mean nothing, but they change the ETag.
             self._replace_metadata(metadata + uuid.uuid4().bytes)
-            self._delete(abandoned)
+            self._folder.delete(abandoned)
 
     def commit(self, metadata: bytes, data_files: set[str]) -> None:
         listed, of_ranks = self._list()
@@ -114,8 +110,8 @@ class Save:
         if of_ranks and not self._overwrite:
             raise self._occupied()
         self._replace_metadata(metadata)
-        self._delete(of_ranks)
-        self._delete(listed - data_files)
+        self._folder.delete(of_ranks)
+        self._folder.delete(listed - data_files)
 
     def _list(self) -> tuple[set[str], list[str]]:
         """The data files, and the metadata of ranks."""
@@ -143,15 +139,3 @@ class Save:
 
     def _overtaken(self) -> RuntimeError:
         return RuntimeError(f"this save was not committed: something else changed {self._folder} while it ran")
-
-    def _delete(self, names: Collection[str]) -> None:
-        """What cannot be deleted costs only space, and the next save tries again."""
-        objects = [{"Key": self._folder.prefix + name} for name in sorted(names)]
-        for first in range(0, len(objects), 1000):
-            request = {"Objects": objects[first : first + 1000], "Quiet": True}
-            try:
-                problem = self._folder.client.delete_objects(Bucket=self._folder.bucket, Delete=request).get("Errors")
-            except (ClientError, BotoCoreError) as error:
-                problem = [error]
-            if problem:
-                _log.warning("could not delete the files of earlier saves in %s: %s", self._folder, problem[0])

@@ -1,10 +1,14 @@
 """A URL together with the client that reaches it."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
+
+from botocore.exceptions import BotoCoreError, ClientError
 
 import crowfly
+from crowfly._core.connection import log
 from crowfly._core.handles import Handle
 
 _SCHEMES = ("s3", "crowfly")
@@ -25,6 +29,11 @@ def checked_client(client: crowfly.Client | None) -> crowfly.Client:
     if not isinstance(client, crowfly.Client):
         raise TypeError(f"client must come from crowfly.client(), and this is a {type(client).__name__}")
     return client
+
+
+class Listed(NamedTuple):
+    size: int
+    etag: str
 
 
 @dataclass(frozen=True)
@@ -54,12 +63,31 @@ class Location:
     def parent(self) -> Self:
         return replace(self, key=self.key[: self.key.rfind("/") + 1])
 
+    def contents(self) -> tuple[dict[str, Listed], list[str]]:
+        """The objects directly in this folder, and the names of its subfolders, which end in a slash."""
+        objects: dict[str, Listed] = {}
+        folders, start = [], len(self.prefix)
+        paginator = self.client.get_paginator("list_objects_v2")
+        for page in paginator.paginate(Bucket=self.bucket, Prefix=self.prefix, Delimiter="/"):
+            objects |= {each["Key"][start:]: Listed(each["Size"], each["ETag"]) for each in page.get("Contents", [])}
+            folders += [each["Prefix"][start:] for each in page.get("CommonPrefixes", [])]
+        return objects, folders
+
     def names(self) -> list[str]:
         """The objects directly in this folder."""
-        pages = self.client.get_paginator("list_objects_v2").paginate(
-            Bucket=self.bucket, Prefix=self.prefix, Delimiter="/"
-        )
-        return [entry["Key"].removeprefix(self.prefix) for page in pages for entry in page.get("Contents", [])]
+        return list(self.contents()[0])
+
+    def delete(self, names: Collection[str]) -> None:
+        """For what earlier saves left. What cannot be deleted costs only space, and the next save tries again."""
+        objects = [{"Key": self.prefix + name} for name in sorted(names)]
+        for first in range(0, len(objects), 1000):
+            request = {"Objects": objects[first : first + 1000], "Quiet": True}
+            try:
+                problem = self.client.delete_objects(Bucket=self.bucket, Delete=request).get("Errors")
+            except (ClientError, BotoCoreError) as error:
+                problem = [error]
+            if problem:
+                log.warning("could not delete the files of earlier saves in %s: %s", self, problem[0])
 
     def open_all(self, names: list[str]) -> dict[str, Handle]:
         """Snapshots of those of this folder's `names` that exist, as they are now, whatever the client has cached."""

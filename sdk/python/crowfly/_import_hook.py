@@ -1,4 +1,4 @@
-"""Runs a function on a module once that has been imported, so that install() need not import what is never used."""
+"""Runs a function on a module once that has been imported, so that nothing is imported only to be patched."""
 
 import sys
 from collections.abc import Callable, Sequence
