@@ -56,7 +56,7 @@ lint_mypy() {
   local file typed=()
   while IFS= read -r -d '' file; do
     case $file in
-      sdk/python/* | test/bench/*libraries* | test/bench/gpu.py) ;;
+      sdk/python/* | test/bench/*libraries* | test/bench/compare_inference.py | test/bench/gpu.py) ;;
       test/bench/*) typed+=("$file") ;;
       test/*) ;;
       *) typed+=("$file") ;;

@@ -16,7 +16,7 @@ from pathlib import Path
 import crowfly
 import torch
 import torch.distributed.checkpoint as dcp
-from crowfly.torch import StorageReader, StorageWriter, load_safetensors
+from crowfly.torch import StorageReader, StorageWriter, lazy_safetensors, load_safetensors
 
 import loads
 import servers
@@ -89,6 +89,14 @@ class Trials:
         self._check(torch.cat([found[name] for name in as_state(memory)]))
         return seconds
 
+    def parameters(self, memory: torch.Tensor) -> float:
+        def load() -> None:
+            with lazy_safetensors(f"s3://{BUCKET}/{MODEL}", client=self._s3) as weights:
+                for name, parameter in as_state(memory).items():
+                    parameter.copy_(weights[name])
+
+        return self._fill(memory, load)
+
     def _put(self, key: str, *parts: bytes | torch.Tensor) -> None:
         with self._s3.open_writer(Bucket=BUCKET, Key=key) as writer:
             for part in parts:
@@ -126,6 +134,7 @@ def measure(s3: crowfly.Client, size: int, count: int) -> None:
         "`get_into`": trials.get_into,
         "`read_ranges_into`, 512 KiB each, shuffled": trials.read_ranges,
         "`load_safetensors`": trials.safetensors,
+        "`lazy_safetensors` into parameters, as in vLLM": trials.parameters,
         "Checkpoint load": trials.load,
         "A writer's `write`": trials.write,
         "Checkpoint save": trials.save,
@@ -135,8 +144,9 @@ def measure(s3: crowfly.Client, size: int, count: int) -> None:
         table.append([title, f"{on_gpu:,.0f}", f"{on_host:,.0f}", f"{on_gpu / on_host:.2f}×"])
     print_table(table)
     copies = {"to the GPU": partial(timed, lambda: gpu.copy_(host)), "back": partial(timed, lambda: host.copy_(gpu))}
-    there, back = median_rates(copies, size, count)
+    there, back, loader = median_rates(copies | {"the loader": partial(trials.parameters, gpu)}, size, count)
     print(f"A plain copy of pinned memory: {there:,.0f} MB/s to the GPU, and {back:,.0f} back.")
+    print(f"vLLM's loader fills parameters on the GPU at {loader:,.0f} MB/s, which is {loader / there:.2f}× that copy.")
 
 
 def main() -> None:
