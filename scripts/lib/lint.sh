@@ -37,7 +37,7 @@ tidy_units() {
     --program "$(clang_tidy)" --jobs "$(job_count)" --build build --build build/python
 }
 
-# The tests compile it themselves, so it has no compile command.
+# Against NVIDIA's header, as the Python tests compile it.
 tidy_mock_driver() {
   local cuda
   cuda=$("$venv/bin/python" -c 'import nvidia.cuda_runtime as package; print(package.__path__[0])') &&

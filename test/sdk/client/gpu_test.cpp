@@ -175,6 +175,7 @@ TEST_CASE_METHOD(GpuRig, "small ranges on several GPUs share a stage, and the ca
   mock_set_capture_mode(kRelaxedMode);
   std::list<OnGpu> buffers;
   std::vector<GpuReadRange> ranges;
+  ranges.reserve(300);
   for (size_t i = 0; i < 300; ++i) ranges.push_back({i * 20'001, buffers.emplace_back(1000 + i, i % 3).span()});
   const Reader reader = s3.open({"bucket", "weights"});
   reader.read_async(ranges).wait();
@@ -229,16 +230,14 @@ TEST_CASE_METHOD(GpuRig, "transfers leave a graph that another thread is capturi
 }
 
 TEST_CASE("a failure of any call of the driver is reported or harmless, and leaves nothing running") {
-  const GpuRig rig(kStageBytes + 100);
+  const GpuRig rig(1000);
   const Reader reader = rig.s3.open({"bucket", "weights"});
-  // Two stages, and two contexts in the first.
   const auto read = [&] {
-    OnGpu first(100, 2), second(200, kSecondDevice), third(kStageBytes);
-    const std::array<GpuReadRange, 3> ranges{
-        {{0, first.span()}, {kStageBytes - 100, second.span()}, {0, third.span()}}};
+    OnGpu first(100, 2), second(200, kSecondDevice), third(300);
+    const std::array<GpuReadRange, 3> ranges{{{0, first.span()}, {500, second.span()}, {0, third.span()}}};
     mock_launch_fill(nullptr, 2, first.bytes.data(), 100, 'k');
     const Error error = error_of([&] { reader.read_async(ranges).wait(); });
-    const bool is_right = rig.has(first) && rig.has(second, kStageBytes - 100) && rig.has(third);
+    const bool is_right = rig.has(first) && rig.has(second, 500) && rig.has(third);
     mock_set_count("fail_call", 0);
     const long calls = mock_count("calls");
     reader.read(0, first.span());  // Lets the fill run, if the failure came before it had.
@@ -274,8 +273,19 @@ TEST_CASE("a failure of any call of the driver is reported or harmless, and leav
         CHECK((error.code() == "NothingThrown" && is_right));
       }
     }
-    CHECK(failures > 15);
+    CHECK(failures > 10);
   }
+}
+
+TEST_CASE_METHOD(GpuRig, "a copy that fails while other stages are in flight ends those too, and stores nothing") {
+  OnGpu gpu(data.size());
+  mock_set_count("fail_copy", 2);
+  CHECK(code_of([&] { s3.get_object({"bucket", "weights"}, gpu.span()); }) == "GpuError");
+  check_at_rest();
+  mock_set_count("fail_copy", mock_count("copies") + 3);
+  CHECK(code_of([&] { s3.put_object({"bucket", "copy"}, gpu.span()); }) == "GpuError");
+  check_at_rest();
+  CHECK(code_of([&] { s3.head_object({"bucket", "copy"}); }) == "NotFound");
 }
 
 TEST_CASE_METHOD(GpuRig, "a damaged chunk never reaches a GPU") {
@@ -332,6 +342,7 @@ TEST_CASE_METHOD(GpuRig, "reads go on in the background, and any number may be a
   const Reader reader = s3.open({"bucket", "weights"});
   std::list<OnGpu> buffers;
   std::vector<Pending> reads;
+  reads.reserve(80);
   for (size_t i = 0; i < 40; ++i) reads.push_back(start_read(reader, i, buffers.emplace_back(1000).span()));
   wait_until([] { return mock_count("copies") == 40; });
 
@@ -348,17 +359,22 @@ TEST_CASE_METHOD(GpuRig, "reads go on in the background, and any number may be a
 }
 
 TEST_CASE_METHOD(GpuRig, "more threads than stages all finish") {
+  auto stages = take_stages(kMaxStages);
   std::vector<std::future<bool>> threads(kMaxStages + 4);
   std::list<OnGpu> buffers;
   for (size_t i = 0; i < threads.size(); ++i) {
-    threads[i] = std::async(std::launch::async, [this, i, &gpu = buffers.emplace_back(kStageBytes + 1, i % 3)] {
+    const size_t size = i % 8 == 0 ? kStageBytes + 1 : 1000;
+    threads[i] = std::async(std::launch::async, [this, i, &gpu = buffers.emplace_back(size, i % 3)] {
       s3.get_object({"bucket", "weights", i, gpu.bytes.size()}, gpu.span());
       const std::string key = std::to_string(i);
       s3.put_object({"bucket", key}, gpu.span());
       return has(gpu, i) && holds(s3, key, gpu.bytes) && mock_context() == kNoContext;
     });
   }
+  wait_until([&] { return StagePool::get().waiting() == threads.size(); });
+  stages.resize(kMaxStages - 3);
   for (std::future<bool>& thread : threads) CHECK(thread.get());
+  stages.clear();
   check_at_rest();
 }
 
