@@ -30,7 +30,7 @@ struct Packing {
   uint64_t bytes = 0;
 };
 
-// The bytes of all the runs.
+// The bytes of all the runs. Objects that are whole chunks need no padding, and so are written from where they are.
 struct Image {
   struct Sealed {
     std::string key;
@@ -38,8 +38,10 @@ struct Image {
   };
 
   Image(std::span<const Member> members, const Packing& packing, bool encrypts)
-      : bytes(packing.bytes), sealed(members.size()) {
-    for (size_t i = 0; i < members.size(); ++i) {
+      : is_in_place(!encrypts && std::ranges::all_of(members, is_whole_chunks)),
+        bytes(is_in_place ? 0 : packing.bytes),
+        sealed(members.size()) {
+    for (size_t i = 0; i < members.size() && !is_in_place; ++i) {
       std::byte* place = bytes.data() + packing.offsets[i];
       if (encrypts && !members[i].bytes.empty()) {
         sealed[i] = encrypt(members[i].bytes, place);
@@ -47,6 +49,10 @@ struct Image {
         std::copy_n(members[i].bytes.data(), members[i].bytes.size(), place);
       }
     }
+  }
+
+  static bool is_whole_chunks(const Member& member) {
+    return !member.bytes.empty() && member.bytes.size() % layout::kChunkBytes == 0;
   }
 
   // Each object is a blob, with a key of its own.
@@ -60,11 +66,12 @@ struct Image {
     return made;
   }
 
+  bool is_in_place;
   std::vector<std::byte> bytes;
   std::vector<Sealed> sealed;
 };
 
-void write_runs(ReservedSpace& space, const Image& image, const Packing& packing) {
+void write_runs(ReservedSpace& space, std::span<const Member> members, const Image& image, const Packing& packing) {
   struct Writes {
     ~Writes() {
       for (const std::future<void>& write : pending) {
@@ -74,12 +81,14 @@ void write_runs(ReservedSpace& space, const Image& image, const Packing& packing
 
     std::vector<std::future<void>> pending;
   } writes;
-  writes.pending.reserve(packing.runs.size());
+  const size_t count = image.is_in_place ? members.size() : packing.runs.size();
+  writes.pending.reserve(count);
   uint64_t offset = 0;
-  for (const uint64_t run : packing.runs) {
+  for (size_t i = 0; i < count; ++i) {
+    const auto bytes = image.is_in_place ? members[i].bytes : std::span(image.bytes).subspan(offset, packing.runs[i]);
     space.require_lease();
-    writes.pending.push_back(space.start_write(offset, std::span(image.bytes).subspan(offset, run)));
-    offset += run;
+    writes.pending.push_back(space.start_write(offset, bytes));
+    offset += bytes.size();
   }
   for (std::future<void>& write : writes.pending) space.await(std::move(write));
 }
@@ -115,7 +124,7 @@ protocol::CommitBatchRequest commit_for(const protocol::Grant& grant, std::span<
     add_headers(object.headers, members[i].request);
     if (bytes.empty()) continue;
     const layout::Segment& run = layout::touching(grant.segments, packing.offsets[i], 1).front();
-    const auto stored = std::span(image.bytes).subspan(packing.offsets[i], bytes.size());
+    const auto stored = image.is_in_place ? bytes : std::span(image.bytes).subspan(packing.offsets[i], bytes.size());
     object.segments.push_back(cut_from(run, packing.offsets[i], stored, image.sealed[i].tags));
     object.data_key = image.sealed[i].key;
   }
@@ -153,7 +162,7 @@ bool upload_batch(Context& context, std::span<const Member> members, const std::
   }
   space.adopt(grant);
   const Image image(members, packing, grant.is_each_encrypted);
-  write_runs(space, image, packing);
+  write_runs(space, members, image, packing);
   space.flush(packing.bytes);
 
   const protocol::CommitBatchRequest commit = commit_for(grant, members, packing, image);

@@ -185,6 +185,8 @@ class Batch:
     def keys_and_sizes(self) -> tuple[list[str], list[int]]:
         """A missing key's size is -1."""
     def open(self, index: int, /) -> Reader: ...
+    def read_each(self, targets: Sequence[tuple[int, Sequence[memoryview]]], /) -> list[Error | None]:
+        """Fills each index's buffers with that object's bytes, in order, and gives its error if it has one."""
     def save(self) -> bytes:
         """A forked child may call this."""
 

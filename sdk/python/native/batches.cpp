@@ -92,6 +92,39 @@ class Fetch {
   std::unique_ptr<Flight> flight_;
 };
 
+// Fills each object's buffers with its bytes, in order. One object's failure does not end the others' reads.
+nb::list read_each(NativeBatch& batch, const std::vector<std::pair<size_t, std::vector<nb::object>>>& targets) {
+  std::vector<Memory> memory;
+  std::vector<std::vector<ReadRange>> ranges(targets.size());
+  for (size_t i = 0; i < targets.size(); ++i) {
+    uint64_t offset = 0;
+    for (const nb::object& buffer : targets[i].second) {
+      ranges[i].push_back({offset, memory.emplace_back(Memory::writable(buffer)).span()});
+      offset += ranges[i].back().buffer.size();
+    }
+  }
+  std::vector<std::optional<Error>> failures(targets.size());
+  const auto each = [&failures](const auto& step) {
+    for (size_t i = 0; i < failures.size(); ++i) {
+      try {
+        if (!failures[i]) step(i);
+      } catch (const Error& error) {
+        failures[i] = error;
+      }
+    }
+  };
+  const std::stop_source stop;
+  run_blocking(stop, [&, &sdk = *batch] {
+    const std::stop_token token = stop.get_token();
+    std::vector<Pending> reads(targets.size());
+    each([&](size_t i) { reads[i] = sdk.open(targets[i].first, token).read_async(ranges[i], token); });
+    each([&](size_t i) { reads[i].wait(); });
+  });
+  nb::list results;
+  for (const auto& failure : failures) results.append(failure ? error_object(*failure) : nb::none());
+  return results;
+}
+
 NativeBatch open_batch(NativeClient& client, const std::string& bucket, const std::vector<std::string>& keys) {
   return made([&, &sdk = *client.sdk](const std::stop_token& stop) { return sdk.open_batch({bucket, keys, stop}); });
 }
@@ -139,6 +172,7 @@ void bind_batches(nb::module_& module) {
   nb::class_<NativeBatch>(module, "Batch")
       .def("keys_and_sizes", keys_and_sizes)
       .def("open", open_entry)
+      .def("read_each", read_each)
       .def("save", save);
   nb::class_<Fetch>(module, "Fetch")
       .def(nb::init<const std::vector<std::pair<NativeBatch*, size_t>>&>())
