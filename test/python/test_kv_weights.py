@@ -96,6 +96,15 @@ def test_weights_that_changed_after_the_start_are_unknown(model, restart, tmp_pa
         weights_digest(link)
 
 
+def test_a_containers_first_write_near_the_model_is_no_change(model, restart, tmp_path):
+    image = tmp_path / "image"
+    baked_in = shutil.copytree(model, image / "home/model")
+    os.utime(image, (0, 0))
+    restart()
+    os.utime(image / "home", (0, 0))  # As overlayfs leaves a folder that it has copied up.
+    assert weights_digest(baked_in) == weights_digest(model)
+
+
 def test_a_folder_without_weights_says_nothing_about_them(model, restart):
     for name in ("model.safetensors", "model.index.json"):
         (model / name).unlink()

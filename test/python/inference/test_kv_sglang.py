@@ -100,6 +100,7 @@ def test_flat_pages_are_kept_apart_from_those_in_place(start_rank, bucket):
     assert storage.set("aa", page) and storage.exists("aa") and not start_rank(bucket).exists("aa")
     assert torch.equal(storage.get("aa", torch.zeros_like(page)), page)
     assert storage.batch_get(["absent"], [torch.zeros_like(page)]) == [None]
+    assert storage.batch_set_v1(["bb"], tokens_of(0)) == [False]
 
 
 def test_other_pools_limit_the_usable_prefix(start_rank, bucket):

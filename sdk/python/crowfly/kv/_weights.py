@@ -18,6 +18,7 @@ from crowfly.kv._digest import digest
 _SLICE_BYTES = 256 << 20
 _READ_BYTES = 1 << 20
 _MAX_THREADS = 16
+_TICK_S = 0.01  # Of the clock that dates files.
 _NOT_OF_THE_MODEL = (".md", ".log")
 
 
@@ -46,7 +47,7 @@ def weights_digest(model: str | os.PathLike[str]) -> str:
         signature = {name: _signature(file) for name, file in files.items()}
         result = _remembered(path, signature, partial(_hash_files, files))
         check_unchanged(path, *files.values())
-    except OSError as error:
+    except (OSError, RuntimeError) as error:  # The second is for a loop of links.
         raise UnknownWeightsError(f"the model's files cannot be read: {error}") from None
     return result
 
@@ -55,12 +56,18 @@ def check_unchanged(*paths: Path) -> None:
     """That each path means what it did when this process started, and has the same contents."""
     started = _process_start()
     for path in paths:
-        for step in (*_steps_to(path), path.resolve()):
+        target = path.resolve(strict=True)
+        for step in (*_steps_to(path), target):
             status = step.lstat()
-            # A new entry in a folder above sets both its times. Moving that folder into place sets only the first.
-            is_mere_entry = stat.S_ISDIR(status.st_mode) and status.st_ctime_ns == status.st_mtime_ns
-            if status.st_ctime > started and (step == path.resolve() or not is_mere_entry):
+            is_folder_above = stat.S_ISDIR(status.st_mode) and step != target
+            if status.st_ctime > started and (not is_folder_above or _was_moved(step.resolve())):
                 raise UnknownWeightsError(f"{step} has changed since this process started")
+
+
+def _was_moved(folder: Path) -> bool:
+    """A move sets its ctime and its parent's mtime. A new entry sets its own mtime too, and a copy-up no mtime."""
+    status = folder.stat()
+    return status.st_ctime_ns != status.st_mtime_ns and folder.parent.stat().st_mtime > status.st_ctime - _TICK_S
 
 
 def _steps_to(path: Path) -> Iterator[Path]:
@@ -68,7 +75,6 @@ def _steps_to(path: Path) -> Iterator[Path]:
     for step in (path, *path.parents):
         yield step
         if step.is_symlink():
-            step.stat()  # A loop of links is an error.
             yield from _steps_to(step.parent / step.readlink())
 
 

@@ -1,5 +1,6 @@
 """A storage back end for SGLang's HiCache. SGLang calls it on threads of its own, which wait for the results."""
 
+import builtins
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
@@ -19,6 +20,7 @@ from sglang.srt.mem_cache.hicache_storage import (
 
 from crowfly import _native
 from crowfly.kv import _settings
+from crowfly.kv._counters import log
 from crowfly.kv._digest import digest
 from crowfly.kv._sglang_identity import identity_of, weights_updated
 
@@ -40,14 +42,15 @@ class CrowflyStorage(HiCacheStorage):
             raise ValueError("Crowfly's back end does not support HiCache's unified key scheme")
         extra = storage_config.extra_config or {}
         # SGLang looks at this next. Without it, every page is copied once more, and in another order.
-        in_place = bool(extra.setdefault("interface_v1", 1))
-        namespace = "sglang", identity_of(storage_config, extra.get("weights")), in_place
+        self._is_in_place = bool(extra.setdefault("interface_v1", 1)) and not storage_config.kv_sharded_store
+        namespace = "sglang", identity_of(storage_config, extra.get("weights")), self._is_in_place
         # SGLang keeps settings of its own here too, so unknown ones are no error.
         settings = {name: extra[name] for name in _settings.NAMES if name in extra}
         self._cache = _settings.open_cache(settings, namespace, "--hicache-storage-backend-extra-config")
         self._put: _Move = partial(self._cache.put, replace=False)
         self._pools: dict[str, Any] = {}
         self._folders: dict[str, str] = {}
+        self._refusing: builtins.set[str] = set()
 
     def register_mem_pool_host(self, mem_pool_host: Any) -> None:
         super().register_mem_pool_host(mem_pool_host)
@@ -84,10 +87,10 @@ class CrowflyStorage(HiCacheStorage):
         return PoolTransferResult(max(lengths, default=0), hits, sorted(lengths))
 
     def batch_get_v1(self, keys: list[str], host_indices: torch.Tensor, extra_info: object = None) -> list[bool]:
-        return self._move(self._cache.get, _KV, keys, self._pages(_KV, host_indices, len(keys)))
+        return self._move_in_place(self._cache.get, _KV, keys, host_indices)
 
     def batch_set_v1(self, keys: list[str], host_indices: torch.Tensor, extra_info: object = None) -> list[bool]:
-        return self._move(self._put, _KV, keys, self._pages(_KV, host_indices, len(keys)))
+        return self._move_in_place(self._put, _KV, keys, host_indices)
 
     def batch_get_v2(self, transfers: list[PoolTransfer], extra_info: object = None) -> dict[str, list[bool]]:
         return self._move_pools(self._cache.get, transfers)
@@ -141,14 +144,25 @@ class CrowflyStorage(HiCacheStorage):
     def _move_pools(self, move: _Move, transfers: Sequence[PoolTransfer]) -> dict[str, list[bool]]:
         results: dict[str, list[bool]] = {}
         for transfer in transfers:
-            keys = transfer.keys or []
-            pages = self._pages(transfer.name, transfer.host_indices, len(keys))
-            results.setdefault(transfer.name, []).extend(self._move(move, transfer.name, keys, pages))
+            flags = self._move_in_place(move, transfer.name, transfer.keys or [], transfer.host_indices)
+            results.setdefault(transfer.name, []).extend(flags)
         return results
+
+    def _move_in_place(self, move: _Move, pool: str, keys: Sequence[str], indices: torch.Tensor | None) -> list[bool]:
+        try:
+            pages = self._pages(pool, indices, len(keys))
+        except Exception as error:  # Some pools refuse some layouts, and an exception would end SGLang's thread.
+            if pool not in self._refusing:
+                self._refusing.add(pool)
+                log.error("The pool %s does not say where its pages are, so Crowfly cannot cache them: %r", pool, error)
+            return [False] * len(keys)
+        return self._move(move, pool, keys, pages)
 
     def _pages(self, name: str, indices: torch.Tensor | None, count: int) -> list[list[_native.Region]]:
         """Each page's pieces in the pool: its keys and its values, say, or those of each layer."""
         pool = self._pools[name]
+        if name == _KV and not self._is_in_place:
+            raise ValueError("its pages are stored flat, which is in another order")
         if count == 0 or getattr(pool, "kv_buffer", True) is None:  # Such a pool only numbers the others' pages.
             return [[] for _ in range(count)]
         addresses, sizes = pool.get_page_buffer_meta(indices)
