@@ -117,6 +117,17 @@ def test_a_damaged_chunk_is_a_miss_until_it_is_put_again(start_gateway, open_cac
     assert (cache.stats()["stored"], cache.stats()["outages"]) == (4, 0)
 
 
+def test_chunks_are_hits_within_their_redundancy_and_misses_beyond_it(start_cluster, open_cache):
+    bucket, (first, *others) = start_cluster("--redundancy", "ec:2+1")
+    cache, keys, chunks = open_cache(bucket), list("abcdefghijkl"), chunks_of(320 * KIB, 12)
+    assert all(flags(cache.put(keys, chunks)))
+    first.kill()
+    assert fetched(cache, keys, 320 * KIB) == chunks
+    for target in others:
+        target.kill()
+    assert fetched(cache, keys[:1], 320 * KIB) == [None]
+
+
 def test_a_full_pool_fails_puts_and_nothing_else(start_gateway, open_cache):
     cache = open_cache(Bucket(start_gateway("--embedded-size", "64MiB")))
     assert flags(cache.put(["a"], [b"1"])) + flags(cache.put(["large"], [bytes(80 * MIB)])) == [True, False]
@@ -152,6 +163,8 @@ def test_a_read_from_a_hung_device_ends_and_leaves_its_buffer_alone(start_cluste
     target.signal(signal.SIGCONT)
     wait_until(lambda: fetched(cache, ["a"], MIB) == [data], "the cache answers again")
     assert buffer == bytes(MIB)
+    wait_until(lambda: flags(cache.put(["a"], [data], replace=False)) == [True], "it is put again")
+    assert cache.stats()["stored"] == 1  # It might have been on a device that never comes back.
 
 
 def test_a_full_queue_gives_misses_and_holds_up_no_other_kind_of_call(start_cluster, open_cache, monkeypatch):

@@ -14,12 +14,13 @@ from crowfly.kv import UnknownWeightsError, _weights
 from crowfly.kv._vllm_identity import Identity
 from huggingface_hub import ResolvedRevision
 from kv_caches import damage, point_at
-from vllm import SamplingParams
+from vllm import ModelRegistry, SamplingParams
 from vllm.config import KVTransferConfig
 from vllm.distributed.kv_transfer.kv_connector.factory import KVConnectorFactory
 from vllm.distributed.kv_transfer.kv_connector.v1.base import KVConnectorRole
 from vllm.engine.arg_utils import EngineArgs
 from vllm.lora.request import LoRARequest
+from vllm.model_executor.models.llama import LlamaForCausalLM
 from vllm.v1.engine.core import EngineCore
 from vllm.v1.kv_cache_interface import FullAttentionSpec, KVCacheConfig, KVCacheGroupSpec, KVCacheTensor
 from vllm.v1.kv_offload.base import LookupResult, make_offload_key
@@ -33,6 +34,8 @@ LLAMA = {"architectures": ["LlamaForCausalLM"], "model_type": "llama", "hidden_s
 LLAMA |= {"num_hidden_layers": 1, "max_position_embeddings": 1024, "dtype": "bfloat16"}
 KEYS = [make_offload_key(bytes([number]) * 32, 0) for number in range(3)]
 HIT, MISS = LookupResult.HIT, LookupResult.MISS
+
+ModelRegistry.register_model("LlamaForCausalLM", LlamaForCausalLM)  # Spares a process that inspects it.
 
 
 @pytest.fixture

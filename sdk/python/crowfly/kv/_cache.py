@@ -98,7 +98,7 @@ class Cache:
         return self._submit(self._gets, chunks, self._start_reads)
 
     def put(self, keys: Sequence[str], buffers: Sequence[object], *, replace: bool = True) -> Future[list[bool]]:
-        """Stores each chunk. Without `replace` it leaves one that is there, unless get() has found it unreadable."""
+        """Stores each chunk. Without `replace` it leaves one that is there, unless get() has failed to read it."""
         chunks = self._chunks(keys, buffers, writable=False)
         self._counters.add(puts=len(chunks))
         return self._submit(self._puts, chunks, partial(self._start_writes, replace))
@@ -214,6 +214,7 @@ class Cache:
                 job.flags[chunk.position] = True
             elif _is_outage(error):
                 self._breaker.trip(error)
+                self._distrust(chunk)  # Its device may never answer again.
             else:
                 self._note_unreadable(chunk, _kind_of(error), cause_of(error))
         hits = [chunk.size for chunk in group if job.flags[chunk.position]]
@@ -222,6 +223,9 @@ class Cache:
     def _note_unreadable(self, chunk: Chunk, kind: str, cause: str) -> None:
         self._counters.add(unreadable=1)
         self._counters.warn_once(f"unreadable {kind}", f"a chunk cannot be read, so it is a miss: {cause}")
+        self._distrust(chunk)
+
+    def _distrust(self, chunk: Chunk) -> None:
         with self._lock:
             self._unreadable[chunk.key] = None
             if len(self._unreadable) > _REMEMBERED_UNREADABLE:
