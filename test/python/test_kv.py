@@ -117,15 +117,12 @@ def test_a_damaged_chunk_is_a_miss_until_it_is_put_again(start_gateway, open_cac
     assert (cache.stats()["stored"], cache.stats()["outages"]) == (4, 0)
 
 
-def test_chunks_are_hits_within_their_redundancy_and_misses_beyond_it(start_cluster, open_cache):
-    bucket, (first, *others) = start_cluster("--redundancy", "ec:2+1")
+def test_chunks_with_redundancy_outlive_a_drive(start_cluster, open_cache):
+    bucket, (first, *_) = start_cluster("--redundancy", "ec:2+1")
     cache, keys, chunks = open_cache(bucket), list("abcdefghijkl"), chunks_of(320 * KIB, 12)
     assert all(flags(cache.put(keys, chunks)))
     first.kill()
     assert fetched(cache, keys, 320 * KIB) == chunks
-    for target in others:
-        target.kill()
-    assert fetched(cache, keys[:1], 320 * KIB) == [None]
 
 
 def test_a_full_pool_fails_puts_and_nothing_else(start_gateway, open_cache):

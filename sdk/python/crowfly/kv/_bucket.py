@@ -54,11 +54,11 @@ class _ImpatientStore(Store):
 
     def __init__(self, endpoint_url: str | None, path: str, timeout_s: float) -> None:
         super().__init__(path)
-        self._endpoint_url, self._timeout_ms = endpoint_url, max(1, round(1000 * timeout_s))
+        self._gateways, self._timeout_ms = endpoint_url, max(1, round(1000 * timeout_s))
 
     def _completed(self, config: _native.Config) -> _native.Config:
         config = super()._completed(config)
-        config.endpoint = self._endpoint_url or config.endpoint
+        config.endpoint = self._gateways or config.endpoint
         config.connect_timeout_ms = config.stall_timeout_ms = self._timeout_ms
         config.max_attempts, config.restart_wait_ms = 1, 0
         return config
