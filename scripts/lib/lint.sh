@@ -56,7 +56,8 @@ lint_mypy() {
   local file typed=()
   while IFS= read -r -d '' file; do
     case $file in
-      sdk/python/* | test/bench/*libraries* | test/bench/compare_inference.py | test/bench/gpu.py) ;;
+      sdk/python/* | test/bench/*libraries* | test/bench/compare_inference.py | test/bench/gpu*.py) ;;
+      test/bench/first_token.py | test/bench/vllm_program.py) ;;
       test/bench/*) typed+=("$file") ;;
       test/*) ;;
       *) typed+=("$file") ;;
@@ -65,9 +66,10 @@ lint_mypy() {
   "$venv/bin/mypy" "${typed[@]}"
 }
 
-lint_mypy_with_pytorch() {
+# The inference suite's environment has all the libraries that the package and the benchmarks import.
+lint_mypy_with_engines() {
   source_files 'sdk/python/*.py' 'sdk/python/*.pyi' 'test/bench/*.py' |
-    xargs -0 "$venv/bin/mypy" --python-executable "${pytorch:?}/bin/python" --cache-dir .mypy_cache/pytorch
+    xargs -0 "$venv/bin/mypy" --python-executable "${inference:?}/bin/python" --cache-dir .mypy_cache/inference
 }
 
 suite_lint() {

@@ -29,7 +29,6 @@ suite_pytorch() {
   # The clients' environment has a newer Python, and another PyTorch, to try the same wheel on.
   install_packages git openssl && install_python_tools && install_pytorch && install_conda_clients &&
     build release && build_wheel && install_wheel "$pytorch" "$wheel" || return
-  check "mypy, with PyTorch" lint_mypy_with_pytorch
   CROWFLY_WHEEL=$wheel pytest_in "$pytorch" pytorch test/python/pytorch
 }
 
@@ -40,5 +39,6 @@ suite_inference() {
   fi
   install_packages git openssl && install_python_tools && install_inference_engines && build release && build_wheel &&
     install_wheel "$inference" "$wheel" || return
+  check "mypy, with PyTorch and the engines" lint_mypy_with_engines
   pytest_in "$inference" inference test/python/inference
 }

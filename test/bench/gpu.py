@@ -18,6 +18,7 @@ import torch
 import torch.distributed.checkpoint as dcp
 from crowfly.torch import StorageReader, StorageWriter, lazy_safetensors, load_safetensors
 
+import gpu_kv
 import loads
 import servers
 from console import hardware, positive, print_table, run_program, say
@@ -167,6 +168,7 @@ def main() -> None:
         os.environ.update(server.client_variables())
         with loads.background_writes(server):
             measure(crowfly.client("s3", endpoint_url=server.url, path="direct"), arguments.mib << 20, arguments.trials)
+            gpu_kv.measure(server, arguments.mib << 20, arguments.trials, timed, median_rates)
         print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}.")
         print(loads.background_summary(), hardware(scratch), sep="\n")
 

@@ -7,7 +7,7 @@ import torch
 from crowfly.kv import Cache
 
 from console import print_table, say
-from servers import BUCKET, Failure, Server
+from servers import CACHE_BUCKET, Failure, Server
 
 CHUNK_BYTES = (512 << 10, 6 << 20, 32 << 20)
 
@@ -50,7 +50,8 @@ class Trials:
 def measure(server: Server, size: int, count: int, timed: Timer, median_rates: MedianRates) -> None:
     """Prints medians of `count` trials of about `size` bytes. The keys must be in the environment."""
     table = [["KV chunks", "GPU memory (MB/s)", "host memory (MB/s)", "ratio", "a plain pinned copy (MB/s)"]]
-    with Cache(f"s3://{BUCKET}/kv", "bench", endpoint_url=server.url, timeout_s=60) as cache:
+    server.make_cache(2 * max(size, *CHUNK_BYTES))
+    with Cache(f"s3://{CACHE_BUCKET}", "bench", endpoint_url=server.url, timeout_s=60) as cache:
         for chunk_bytes in CHUNK_BYTES:
             whole = max(1, size // chunk_bytes) * chunk_bytes
             trials = Trials(cache, timed, chunk_bytes, whole)

@@ -22,6 +22,7 @@ BIN = Path(os.environ.get("CROWFLY_BIN") or ROOT / "build/bin").resolve()
 PEERS = {"minio": "MinIO", "seaweedfs": "SeaweedFS", "garage": "Garage"}
 PEERS_THAT_SYNC = {"MinIO", "Garage"}
 BUCKET = "bench"
+CACHE_BUCKET = "bench-cache"
 REGION = "us-east-1"
 # In the shape that Garage insists on.
 ACCESS_KEY = "GK" + secrets.token_hex(12)
@@ -76,6 +77,10 @@ class Server:
     def admin(self, *arguments: str) -> str:
         """With the root key."""
         return replace(self, keys=(ACCESS_KEY, SECRET_KEY)).crowfly("admin", *arguments)
+
+    def make_cache(self, size: int) -> None:
+        self.crowfly("mb", f"s3://{CACHE_BUCKET}")
+        self.admin("cache", f"s3://{CACHE_BUCKET}", f"--size={size}")
 
     def as_new_tenant(self, name: str, flag: str, *key_flags: str) -> "Server":
         """With a key that may go direct, and a bucket of the tenant's name."""

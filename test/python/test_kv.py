@@ -14,6 +14,7 @@ from crowfly.kv import Cache, _jobs
 from kv_caches import damage, open_cache  # noqa: F401
 from mock_cuda import Array, gpu  # noqa: F401
 
+from harness.caches import new_cache
 from harness.objects import KIB, MIB, Bucket, assert_same, random_bytes
 from harness.process import PATIENCE_S, suspend, wait_until
 
@@ -123,6 +124,16 @@ def test_chunks_with_redundancy_outlive_a_drive(start_cluster, open_cache):
     assert all(flags(cache.put(keys, chunks)))
     first.kill()
     assert fetched(cache, keys, 320 * KIB) == chunks
+
+
+def test_in_a_cache_bucket_the_chunks_that_are_looked_up_stay(gateway, open_cache):
+    cache, chunks = open_cache(new_cache(gateway, 2 * MIB)), chunks_of(512 * KIB)
+    assert flags(cache.put(KEYS, chunks)) == [True] * 3
+    for turn in range(4):
+        assert flags(cache.exists(["a"])) == [True]
+        assert flags(cache.put([f"{turn}-{key}" for key in KEYS], chunks)) == [True] * 3
+    assert fetched(cache, [*KEYS, "3-c"], 512 * KIB) == [chunks[0], None, None, chunks[2]]
+    assert cache.stats()["errors"] == 0
 
 
 def test_a_full_pool_fails_puts_and_nothing_else(start_gateway, open_cache):

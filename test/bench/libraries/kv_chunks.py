@@ -15,11 +15,9 @@ from crowfly.kv import Cache
 from obstore.store import S3Store
 
 from libraries.trials import Line, Row, Way, Ways, WrongBytes, in_new_process
-from servers import BUCKET, Failure, Server
+from servers import BUCKET, CACHE_BUCKET, Failure, Server
 
 MIB = 1 << 20
-CHUNK_BYTES = (MIB // 2, 6 * MIB, 32 * MIB)
-LOOKUP_CHUNKS = 1000
 LEAST_TIME_S = 0.5
 MOST_BATCHES = 10
 
@@ -72,7 +70,7 @@ class ObstoreObjects:
 
 class CrowflyChunks:
     def __init__(self, server: Server) -> None:
-        self.cache = Cache(f"s3://{BUCKET}/kv", "bench", endpoint_url=server.url, timeout_s=60)
+        self.cache = Cache(f"s3://{CACHE_BUCKET}", "bench", endpoint_url=server.url, timeout_s=60)
 
     def read(self, keys: Sequence[str], buffers: Sequence[memoryview]) -> Sequence[memoryview]:
         self._check(self.cache.get(keys, buffers).result())
@@ -163,7 +161,7 @@ def read_rate(chunk_bytes: int, count: int, kind: Kind, server: Server) -> float
 
 
 def write_rate(chunk_bytes: int, count: int, kind: Kind, server: Server) -> float:
-    """Each batch has new keys, as a cache's do."""
+    """Each batch has new keys, as a cache's do. In Crowfly they evict older ones, and elsewhere those are deleted later."""
     batch, chunks, written = Batch(chunk_bytes, count), kind(server), []
     batch.fill()
 
@@ -173,8 +171,9 @@ def write_rate(chunk_bytes: int, count: int, kind: Kind, server: Server) -> floa
 
     seconds = mean_seconds(write)
     batch.timed_read(chunks, written[-1])
-    store = ObstoreObjects(server).store
-    store.delete([entry["path"] for entry in store.list().collect() if "new-" in entry["path"]])
+    if not isinstance(chunks, CrowflyChunks):
+        store = ObstoreObjects(server).store
+        store.delete([entry["path"] for entry in store.list().collect() if "new-" in entry["path"]])
     return batch.size / seconds / 1e6
 
 
@@ -202,7 +201,7 @@ def peers(rate: Callable[[Kind, Server], float], reads: bool = False) -> dict[st
     return {"boto3": in_threads(Boto3Objects), "obstore": in_threads(ObstoreObjects) | (uncopied if reads else {})}
 
 
-def lookup_summary(server: Server, lookups: int = LOOKUP_CHUNKS) -> str:
+def lookup_summary(server: Server, lookups: int) -> str:
     """A sentence on the time and the requests that Crowfly's lookup takes."""
 
     def measure(server: Server) -> str:
@@ -217,7 +216,7 @@ def lookup_summary(server: Server, lookups: int = LOOKUP_CHUNKS) -> str:
     return in_new_process(measure, server)
 
 
-def rows(batch_mib: int = 192, lookups: int = LOOKUP_CHUNKS, sizes: Sequence[int] = CHUNK_BYTES) -> list[Row]:
+def rows(batch_mib: int, lookups: int, sizes: Sequence[int]) -> list[Row]:
     """Reads and writes of each size of chunk, and then lookups. The other libraries are boto3 and obstore."""
     made = []
     for size in sizes:

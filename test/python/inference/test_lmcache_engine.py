@@ -7,10 +7,12 @@ from comparing import crossing
 from huggingface_hub import snapshot_download
 
 from cached_engine import CHUNK_TOKENS, MODEL, cached_engine, long_prompt
+from harness.caches import new_cache
 
 
 @pytest.mark.timeout(1200)
-def test_after_both_restart_a_prefix_comes_straight_from_the_devices(bucket, tmp_path):
+def test_after_both_restart_a_prefix_comes_straight_from_the_devices(gateway, tmp_path):
+    bucket = new_cache(gateway, 1 << 30)
     model = snapshot_download(MODEL, allow_patterns=["*.json", "*.txt", "model.safetensors"])
     on_another_node = shutil.copytree(model, tmp_path / "copy")
     prompt, settings = long_prompt(60), (f"s3://{bucket.name}", bucket.gateway.client_environment())
