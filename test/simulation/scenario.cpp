@@ -4,6 +4,7 @@
 #include <fstream>
 #include <thread>
 
+#include "layout/label.h"
 #include "protocol/codec.h"
 #include "test/simulation/os/network.h"
 #include "test/simulation/record.h"
@@ -187,7 +188,9 @@ void Scenario::check_silent_failure_is_noticed() {
   };
   sleep_for(4 * cluster_.settings.lease +
             cluster_.settings.snapshot_every.value_or(0s));  // Until reclaim has nothing left to write.
-  const bool hangs = one_in(2);
+  const bool hangs = one_in(3);
+  // As if its target had the labels in a cache.
+  if (one_in(2)) target.process()->bytes_still_readable = layout::kLabelAreaBlocks * layout::kBlockBytes;
   trace(fmt::format("the drive of {} {}", target.name, hangs ? "hangs" : "fails"));
   (hangs ? target.process()->disk_hangs_until : target.process()->disk_fails_until) = now() + 1h;
   sleep_for(kTimeToNotice);

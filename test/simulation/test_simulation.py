@@ -27,7 +27,6 @@ RARE_PATHS = [
     "damage found",
     "start with a device down",
     "write refused after a failed sync",
-    "write landed in quarantine",
     "unsynced page lost",
     "drive replaced",
     "lost writes noticed",
@@ -40,11 +39,12 @@ RARE_PATHS = [
     "gateway displaced",
     "upload outlived a restore",
 ]
+LATE_WRITES = ["--faults", "isolation,late link"]
 # What each must show itself as, and the faults that one needs which a random few would seldom bring together.
 PLANTED_BUGS = {
     "no-flush": ({"wrong bytes", "lost object"}, ["--faults", "power cut everywhere"]),
     "early-reclaim": ({"wrong bytes"}, []),
-    "no-quarantine": ({"unfenced write"}, []),
+    "no-quarantine": ({"unfenced write"}, LATE_WRITES),
     "no-lease-check": ({"wrong bytes"}, ["--faults", "late link,late thread"]),
     "no-log-rewrite": ({"lost commit", "not linearizable"}, ["--faults", "failed sync,power cut"]),
     "no-delete-event": ({"wrong change record"}, []),
@@ -76,6 +76,10 @@ def passing(seed, *flags):
 def test_a_quick_batch_passes_and_takes_the_rare_paths():
     counters = sum((Counter(passing(seed)["counters"]) for seed in QUICK_BATCH), Counter())
     assert [path for path in RARE_PATHS if not counters[path]] == []
+
+
+def test_a_late_write_lands_in_quarantine():
+    assert any(passing(seed, *LATE_WRITES)["counters"].get("write landed in quarantine") for seed in QUICK_BATCH)
 
 
 def test_a_seed_replays():

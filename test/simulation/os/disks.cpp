@@ -120,10 +120,10 @@ void remount(const fs::path& folder) {
 
 bool is_cached(int descriptor) { return file_of(descriptor) == nullptr || (!one_in(4) && !is_disk_failing()); }
 
-bool before_read(int descriptor) {
+bool before_read(int descriptor, uint64_t offset) {
   if (file_of(descriptor) == nullptr) return true;
   take_time(5us, 100us);
-  return !is_disk_failing();
+  return !is_disk_failing() || offset < this_process().bytes_still_readable;
 }
 
 bool before_write(int descriptor, uint64_t offset, uint64_t bytes) {

@@ -23,7 +23,7 @@ void remount(const std::filesystem::path& folder);
 bool is_cached(int descriptor);
 
 // For the system calls. Each waits for as long as the disk takes, and is false if the call must fail.
-bool before_read(int descriptor);
+bool before_read(int descriptor, uint64_t offset);
 bool before_write(int descriptor, uint64_t offset, uint64_t bytes);
 bool sync_file(int descriptor);
 

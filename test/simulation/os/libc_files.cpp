@@ -13,7 +13,7 @@ using namespace crowfly::simulation;
 extern "C" {
 
 ssize_t pread(int file, void* room, size_t size, off_t offset) {
-  return before_read(file) ? REAL(pread)(file, room, size, offset) : fail_with(EIO);
+  return before_read(file, offset) ? REAL(pread)(file, room, size, offset) : fail_with(EIO);
 }
 
 // Only ever called with RWF_NOWAIT. The real cache would differ from run to run.

@@ -34,6 +34,7 @@ struct Process {
   Time paused_until{};
   Time disk_hangs_until{};
   Time disk_fails_until{};
+  uint64_t bytes_still_readable = 0;  // At the start of each file, while the disk fails.
   bool fails_next_sync = false;
   bool has_failed_sync = false;
   std::set<int> descriptors;
