@@ -453,6 +453,9 @@ inline constexpr uint64_t kHeadroomsPerDevice = 20;
 enum class Claimant { cache, client, repair, snapshot };
 // Beyond the headroom. It is more than the tenth below which a pool is nearly full, and a rebuild waits.
 inline uint64_t blocks_kept_from_caches(const DeviceRecord& device) { return device.blocks / 8; }
+inline uint64_t least_device_bytes(const layout::Scheme& scheme, uint64_t object_bytes) {
+  return object_bytes + object_bytes / scheme.data * scheme.parity;
+}
 uint64_t headroom_blocks(const DeviceRecord& device, const layout::Scheme& of_pool, uint64_t journal_reserve_blocks);
 
 // Of the devices that are not draining.

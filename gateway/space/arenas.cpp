@@ -126,7 +126,8 @@ Task<Arenas::Offer> Arenas::offer(layout::DeviceId device, uint64_t blocks, Clai
   }
   if (failures_ > failures) co_return Offer();
   if (slot.arena && is_spent(*slot.arena)) set_aside(slot);
-  if (slot.arena && slot.free.lower_bound(blocks) != slot.free.end()) co_return carve(slot, blocks);
+  const bool may_carve = claimant != Claimant::cache || slot.is_open_to_caches;
+  if (slot.arena && may_carve && slot.free.lower_bound(blocks) != slot.free.end()) co_return carve(slot, blocks);
 
   slot.busy = true;
   const bool is_open = slot.arena != nullptr;
@@ -183,6 +184,7 @@ Task<> Arenas::refill(Slot& slot, uint64_t least_blocks, Claimant claimant) {
   }
   const std::lock_guard lock(mutex_);
   slot.has_taken_space = true;
+  slot.is_open_to_caches = claimant == Claimant::cache && !error;
   for (const layout::Extent& extent : extents) slot.free.emplace(extent.blocks, extent.first_block);
   if (error) std::rethrow_exception(error);
 }

@@ -111,6 +111,7 @@ class Arenas {
     std::vector<Future<>::Promise> waiters;
     bool lost = false;
     bool has_taken_space = false;
+    bool is_open_to_caches = false;  // Its space was reserved within what caches may take.
     std::chrono::steady_clock::time_point shunned_until{};
     std::exception_ptr down;  // Why it could not be opened.
   };

@@ -7,9 +7,9 @@ namespace {
 
 constexpr int kEvictionsPerRun = 50;
 
-// The free and retired bytes that caches leave in the pool. 0 if that many are free.
-uint64_t spare_bytes_due(const ClusterRecord& cluster, PoolId pool, const std::set<layout::DeviceId>& down,
-                         const Shortages::Wanted& wanted) {
+// What caches leave in the pool. Nothing if that much is free.
+std::optional<SpareGoal> goal_for(const ClusterRecord& cluster, PoolId pool, const std::set<layout::DeviceId>& down,
+                                  const Shortages::Wanted& wanted) {
   uint64_t free = 0;
   uint64_t headroom = 0;
   uint64_t margin = 0;
@@ -20,8 +20,8 @@ uint64_t spare_bytes_due(const ClusterRecord& cluster, PoolId pool, const std::s
     // Half as much again as they may not take, so that they can be written while evicted blocks wait.
     margin += blocks_kept_from_caches(device) * 3 / 2 * layout::kBlockBytes;
   }
-  const uint64_t due = std::max(headroom + std::max(margin, wanted.usable_bytes), wanted.spare_bytes);
-  return free < due ? due : 0;
+  const SpareGoal goal{wanted.spare_bytes, headroom + std::max(margin, wanted.usable_bytes)};
+  return free < std::max(goal.bytes, goal.bytes_with_arenas) ? std::optional(goal) : std::nullopt;
 }
 
 }  // namespace
@@ -37,10 +37,11 @@ Task<> maintain_caches(Catalog& catalog, Arenas& arenas) {
     const PoolId pool = entry.first;
     bool has_more = entry.second.has_oversized;
     for (int batch = 0; batch < kEvictionsPerRun && has_more; ++batch) has_more = co_await catalog.caches.trim();
-    const uint64_t due = spare_bytes_due(cluster, pool, down, wanted[pool]);
-    has_more = due > 0 && entry.second.object_bytes > 0;
+    const std::optional<SpareGoal> goal = goal_for(cluster, pool, down, wanted[pool]);
+    if (!goal) continue;
+    has_more = entry.second.object_bytes > 0;
     for (int batch = 0; batch < kEvictionsPerRun && has_more; ++batch) {
-      auto given = catalog.caches.give_way(pool, due, down);
+      auto given = catalog.caches.give_way(pool, *goal, down);
       has_more = co_await given;
     }
   }

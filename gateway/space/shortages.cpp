@@ -12,18 +12,11 @@ using namespace std::chrono_literals;
 // Under the read timeouts of common clients, while three attempts outlast the default lease.
 constexpr auto kLongestWait = 12s;
 constexpr auto kRefusalRememberedFor = 1min;
+constexpr uint64_t kLeastExpectedBytes = 8 << 20;
+constexpr uint64_t kLargeWritesPerPool = 16;
 constexpr uint64_t kLeastReliefBytes = 1 << 20;  // Snapshots come and go too.
 
-// A pool's space on the devices that take writes.
-struct Room {
-  uint64_t free_bytes = 0;
-  uint64_t retired_bytes = 0;
-  // The most that objects could get once the retired and cached space is free. Gaps and uneven devices may leave them
-  // less.
-  uint64_t object_bytes = 0;
-  uint64_t needed_bytes = 0;   // On the devices, for the write.
-  uint64_t lacking_bytes = 0;  // Of those, once the retired space is free.
-};
+using Room = Shortages::Room;
 
 Room room_for(const Shortages::Wait& wait, const ClusterStatus& usage, const ClusterRecord& cluster,
               const std::set<layout::DeviceId>& down, uint64_t cached_bytes) {
@@ -35,6 +28,7 @@ Room room_for(const Shortages::Wait& wait, const ClusterStatus& usage, const Clu
     const auto record = std::ranges::find(cluster.devices, layout::DeviceId{device.id}, &DeviceRecord::id);
     if (record == cluster.devices.end() || record->pool != wait.pool || record->is_draining) continue;
     if (down.contains(record->id)) continue;
+    room.all_bytes += device.all_bytes();
     room.free_bytes += device.free_bytes;
     room.retired_bytes += device.retired_bytes;
     const uint64_t kept = wait.claimant == Claimant::cache ? blocks_kept_from_caches(*record) : 0;
@@ -153,21 +147,30 @@ bool Shortages::should_retry(const Waiter& waiter, const ClusterStatus& usage, c
 
   if (survey.keeps_space) hasten_snapshot();
   const layout::Instant now = options_.clock();
-  {
-    const std::lock_guard lock(mutex_);
-    if (wait.claimant != Claimant::cache) caches_wait_until_[wait.pool] = now + options_.lease;
-    // If it has failed with all the room that is to come, then gaps or uneven devices are the cause.
-    const bool is_stuck = room.retired_bytes == 0 && tried_with == wait.tried_with;
-    if (const uint64_t more = is_stuck ? room.needed_bytes : room.lacking_bytes; more > 0) {
-      uint64_t& wanted = wanted_[wait.pool].spare_bytes;
-      wanted = std::max(wanted, room.free_bytes + room.retired_bytes + more);
-    }
-  }
+  ask_caches(wait, room, cached_bytes, /*has_failed_with_it=*/tried_with == wait.tried_with);
   if (now < *wait.until) return tried_with != wait.tried_with || now >= waiter.since + options_.lease / 5;
   layout::Instant free_at = options_.reclaimed_by();
   if (survey.keeps_space) free_at = std::max(free_at, (snapshot_ ? now : next_snapshot_at_) + options_.lease);
   const auto delay = std::chrono::ceil<std::chrono::seconds>(std::max(free_at, now) - now) + 1s;
   throw space_is_returning(wait.bytes, room.retired_bytes, delay, survey.keeps_space);
+}
+
+void Shortages::ask_caches(const Wait& wait, const Room& room, uint64_t cached_bytes, bool has_failed_with_it) {
+  const layout::Instant now = options_.clock();
+  const std::lock_guard lock(mutex_);
+  uint64_t more = room.lacking_bytes;
+  if (has_failed_with_it && room.retired_bytes == 0) more = room.needed_bytes;  // For gaps, or uneven devices.
+  if (wait.claimant != Claimant::cache) {
+    caches_wait_until_[wait.pool] = now + options_.lease;
+    // Unless one large write explains the shortage, many are coming, and nothing says how many. Evicting for a few in
+    // each lease would outlast their clients' retries.
+    const Expected& largest = largest_writes_[wait.pool];
+    const uint64_t most_bytes = std::max(room.needed_bytes, now < largest.until ? largest.bytes : 0);
+    if (has_failed_with_it && most_bytes < room.all_bytes / kLargeWritesPerPool) more = cached_bytes;
+  }
+  if (more == 0) return;
+  uint64_t& wanted = wanted_[wait.pool].spare_bytes;
+  wanted = std::max(wanted, room.free_bytes + room.retired_bytes + more);
 }
 
 // At most one in each lease, so that a pool which stays short does not spend its time on snapshots.
@@ -189,10 +192,16 @@ void Shortages::admit(PoolId pool, Claimant claimant) const {
       .with_headers({{"Retry-After", std::to_string(delay.count())}});
 }
 
-void Shortages::expect(PoolId pool, const layout::Scheme& scheme, uint64_t bytes) {
+void Shortages::expect(PoolId pool, const layout::Scheme& scheme, Claimant claimant, uint64_t bytes) {
+  if (bytes < kLeastExpectedBytes || claimant == Claimant::cache) return;
   const std::lock_guard lock(mutex_);
+  if (!is_started_) return;
+  bytes = least_device_bytes(scheme, bytes);
   uint64_t& wanted = wanted_[pool].usable_bytes;
-  wanted = std::max(wanted, scheme.parity == 0 ? bytes : bytes / scheme.data * (scheme.data + scheme.parity));
+  wanted = std::max(wanted, bytes);
+  const layout::Instant now = options_.clock();
+  Expected& largest = largest_writes_[pool];
+  if (bytes >= largest.bytes || now >= largest.until) largest = {bytes, now + 2 * options_.lease + kLongestWait};
 }
 
 std::map<PoolId, Shortages::Wanted> Shortages::take_wanted() {

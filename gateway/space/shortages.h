@@ -35,6 +35,18 @@ class Shortages {
     std::optional<std::pair<uint64_t, uint64_t>> tried_with{};  // The pool's free and retired bytes.
   };
 
+  // A pool's space on the devices that take writes.
+  struct Room {
+    uint64_t all_bytes = 0;
+    uint64_t free_bytes = 0;
+    uint64_t retired_bytes = 0;
+    // The most that objects could get once the retired and cached space is free. Gaps and uneven devices may leave them
+    // less.
+    uint64_t object_bytes = 0;
+    uint64_t needed_bytes = 0;   // On the devices, for the write.
+    uint64_t lacking_bytes = 0;  // Of those, once the retired space is free.
+  };
+
   // The free and retired bytes that writes need of a pool, which its caches must make up.
   struct Wanted {
     uint64_t spare_bytes = 0;
@@ -55,7 +67,7 @@ class Shortages {
   // Throws Error for a cache's write, if another write has waited for room in the last lease.
   void admit(PoolId pool, Claimant claimant) const;
   // A write of so many bytes has begun. It reserves in steps, and caches should not wait for each to run short.
-  void expect(PoolId pool, const layout::Scheme& scheme, uint64_t bytes);
+  void expect(PoolId pool, const layout::Scheme& scheme, Claimant claimant, uint64_t bytes);
   std::map<PoolId, Wanted> take_wanted();
 
   void note_refusal(PoolId pool);
@@ -73,9 +85,15 @@ class Shortages {
     std::optional<uint64_t> spare_bytes;  // Of the pool, just after.
   };
 
+  struct Expected {
+    uint64_t bytes = 0;
+    layout::Instant until{};
+  };
+
   bool must_look();
   bool should_retry(const Waiter& waiter, const ClusterStatus& usage, const SnapshotSurvey& survey,
                     uint64_t cached_bytes);
+  void ask_caches(const Wait& wait, const Room& room, uint64_t cached_bytes, bool has_failed_with_it);
   void hasten_snapshot();
   void forget_relieved(const ClusterStatus& usage, const ClusterRecord& cluster);
 
@@ -90,6 +108,7 @@ class Shortages {
   std::vector<Waiter> waiters_;
   std::map<PoolId, Refusal> refusals_;
   std::map<PoolId, Wanted> wanted_;
+  std::map<PoolId, Expected> largest_writes_;
   std::map<PoolId, layout::Instant> caches_wait_until_;
 };
 

@@ -44,7 +44,7 @@ std::string space_text(const ClusterStatus& status) {
 std::string pool_line(const PoolSpace& pool) {
   std::string line =
       fmt::format("pool        {} has room for {} of objects", pool.name, size_text(pool.writable_bytes));
-  if (pool.cached_bytes > 0) line += fmt::format(", and {} more once caches give way", size_text(pool.cached_bytes));
+  if (pool.cached_bytes > 0) line += fmt::format("; caches hold {}, and give way", size_text(pool.cached_bytes));
   if (pool.rebuild_shortfall_bytes > 0) {
     line += fmt::format("; to fit a rebuild, delete {} or add devices", size_text(pool.rebuild_shortfall_bytes));
   }

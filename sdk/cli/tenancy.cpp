@@ -151,7 +151,7 @@ CLI::Validator limit_in(const CLI::Validator& units, const std::string& word) {
             else if (text.find('-') != text.npos)
               return "must not be negative";
             else if (std::string problem = units(text); !problem.empty())
-              return problem;
+              return problem + "; or give " + word;
             return CLI::Range(uint64_t{0}, kUnlimited)(text);
           },
           ""};

@@ -96,6 +96,18 @@ def test_a_layout_from_a_cache_is_not_renewed_so_that_its_reader_is_seen_again(g
         assert direct.renew(direct.layout("key")).get("drop", False) == is_dropped
 
 
+def test_what_is_read_by_way_of_a_listing_is_kept_too(gateway, start_mount):
+    bucket = new_cache(gateway, 30)
+    for n in range(20):
+        bucket.put(f"hot/{n:02}", b"x")
+    [listed, *_] = batch_in(DirectClient(bucket).call("list", bucket=bucket.name))["objects"]
+    assert (listed["key"], listed["pieces"]) == ("hot/00", None)
+    bucket.put("cold", bytes(10))
+    assert [file.read_bytes() for file in sorted((start_mount(bucket).path / "hot").iterdir())] == [b"x"] * 20
+    bucket.put("new", bytes(10))
+    assert bucket.keys() == [*(f"hot/{n:02}" for n in range(20)), "new"]
+
+
 def test_a_reader_of_an_evicted_object_still_gets_its_bytes(gateway):
     bucket, data = new_cache(gateway, MIB), random_bytes(MIB)
     bucket.put("old", data)

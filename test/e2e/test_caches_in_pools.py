@@ -1,10 +1,13 @@
 """Cache buckets in a pool that is short of space, or that loses a drive."""
 
+import json
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from harness.batches import batch_in
 from harness.caches import described, new_cache
-from harness.direct import DirectClient, shards_of
+from harness.direct import DirectClient, reserving, shards_of
 from harness.objects import KIB, MIB, assert_same, random_bytes, refused
 from harness.pool import PATHS, devices_of
 from harness.process import wait_until
@@ -94,9 +97,30 @@ def test_a_cache_that_is_larger_than_its_pool_turns_over_and_raises_no_alarm(sta
 def test_it_gives_way_to_an_ordinary_write_of_most_of_the_pool(start_pool, path):
     pool = start_pool("abc", size="32MiB")
     cache, _, _ = fill(pool, 64, MIB)
-    (pool.work / "large").write_bytes(bytes(100 * MIB))
+    (pool.work / "large").write_bytes(bytes(62 * MIB))
     assert "InsufficientStorage" in pool.crowfly.fails("cp", "large", pool.bucket.uri("large"), "--path", "direct")
     assert described(cache)["objects"] > 56
     pool.put("ordinary", 26 * MIB, path)
     assert 0 < described(cache)["objects"] < 40
     pool.assert_sound()
+
+
+def test_it_leaves_room_for_other_writes_even_in_the_gateways_arenas(start_pool):
+    pool = start_pool("abc", size="32MiB", lease="100s")
+    cache = new_cache(pool.gateway, 1 << 40)
+    wanted = json.dumps(reserving(cache, "key", 256 * KIB)).encode()
+    while (
+        cache.gateway.request("POST", "/_crowfly/v1/reserve", body=wanted, headers={"prefer": "wait=0"}).status == 200
+    ):
+        pass
+    for n in range(6):
+        pool.bucket.put(f"key{n}", bytes(64 * KIB))
+    assert cache.request("PUT", "key", body=b"x").error == (507, "InsufficientStorage")
+
+
+def test_it_all_gives_way_to_a_flood_of_writes_whose_end_is_not_known(start_pool):
+    pool = start_pool("abc", size="32MiB", lease="5s")
+    cache, _, _ = fill(pool, 16, 4 * MIB)
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(lambda n: pool.bucket.put(f"key{n}", bytes(2 * MIB)), range(12)))
+    assert described(cache)["objects"] == 0

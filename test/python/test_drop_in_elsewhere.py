@@ -61,7 +61,8 @@ def test_asyncio_against_another_server(elsewhere, bucket):
     assert comparable(asyncio.run(main())) == comparable(DATA)
 
 
-def test_an_endpoint_that_is_gone_gives_boto3s_error(start_gateway):
+def test_an_endpoint_that_is_gone_gives_boto3s_error(start_gateway, monkeypatch):
+    monkeypatch.setenv("CROWFLY_RESTART_WAIT_S", "1")
     pair = Pair(start_gateway())
     pair.ours.put_object(**pair.names, Body=DATA)
     pair.gateway.stop()

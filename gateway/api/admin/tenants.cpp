@@ -108,7 +108,8 @@ Task<> set_cache(Call& call, const AdminServices& services) {
   require_manager_of(call, bucket->owner.name);
   const uint64_t bytes = change.size_bytes.value_or(protocol::kUnlimited);
   if (bytes == 0 || bytes > protocol::kUnlimited)
-    throw Error(Code::invalid_argument, "A cache's size is at least 1 byte, and under 8 EiB.");
+    throw Error(Code::invalid_argument,
+                "A cache's size is at least 1 byte, and under 8 EiB. To make it an ordinary bucket, give --size off.");
   auto done = change.size_bytes
                   ? services.catalog.caches.set_size(bucket->name, bytes == protocol::kUnlimited ? 0 : bytes)
                   : services.catalog.access.set_quota(bucket->name, protocol::QuotaChange());

@@ -27,6 +27,8 @@ ListQuery query_of(protocol::ListRequest request) {
 BatchFilter filter_for(const Call& call, const DirectServices& services, bool is_listing) {
   BatchFilter filter;
   const access::BucketAccess& bucket = *call.rules;
+  // A cache must hear of each object that is read, and a listing does not say which will be.
+  if (is_listing && bucket.is_cache) return {.gives_layout = [](std::string_view, const Fields*) { return false; }};
   const bool is_reachable = reaches_pool(*call.caller, bucket.pool);
   if (call.caller->has_policy() || bucket.policy || !is_reachable ||
       !could_allow(call.caller.get(), bucket, "GetObject")) {

@@ -192,8 +192,8 @@ Task<> reserve(Call& call, const DirectServices& services) {
   const Granting ask = [&] { return services.catalog.space.reserve(reserver, request, choose_devices(services)); };
   auto grant =
       co_await grant_when_there_is_room(call, services, std::max(request.bytes, request.expected_bytes), ask, nullptr);
-  if (request.expected_bytes > request.bytes)
-    services.arenas.shortages().expect(call.rules->pool, call.rules->scheme, request.expected_bytes - request.bytes);
+  services.arenas.shortages().expect(call.rules->pool, call.rules->scheme, call.rules->claimant(),
+                                     std::min(request.expected_bytes, layout::kMaxBlobBytes));
   respond(call, grant);
 }
 

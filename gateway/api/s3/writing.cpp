@@ -75,6 +75,7 @@ Task<> receive(Call& call, const S3Services& services, Destination destination, 
     co_return;
   }
 
+  services.store.arenas.shortages().expect(call.rules->pool, call.rules->scheme, actor.claimant, size);
   RequestBody body(payload, services.metrics);
   const Stored stored =
       co_await services.store.put(std::move(destination), body, std::move(metadata), condition, std::move(actor));

@@ -22,6 +22,11 @@ constexpr uint64_t kAgesPerCache = 16;
 const sql::Select<bool(layout::BucketId)> kHasUploads{{kUploads}, "SELECT 1 FROM uploads WHERE bucket = $1 LIMIT 1"};
 const sql::Select<bool(layout::BucketId)> kHasWriters{
     {kReservations}, "SELECT 1 FROM reservations WHERE quarantined = 0 AND ended_at IS NULL AND bucket = $1 LIMIT 1"};
+const sql::Select<std::pair<layout::DeviceId, uint64_t>()> kClientsBlocks{
+    {kReservations, kExtents},
+    sql::with_hints("SELECT device, sum(blocks) FROM reservations r {} JOIN extents e {} ON state = 'reserved' AND "
+                    "owner = r.id WHERE quarantined = 0 AND ended_at IS NULL AND bucket IS NOT NULL GROUP BY device",
+                    "CROSS", "INDEXED BY reserved_extents")};
 const sql::Select<uint64_t(layout::BucketId)> kOldestUse{
     {kCacheEntries}, "SELECT used FROM cache_entries WHERE bucket = $1 ORDER BY used LIMIT 1"};
 const sql::Select<sql::Bytes(layout::RowId)> kPlacementsOfRow{
@@ -149,14 +154,20 @@ Future<bool> CacheCatalog::trim() {
   return database_.write(work, Job::Priority::deletion);
 }
 
-Future<bool> CacheCatalog::give_way(PoolId pool, uint64_t spare_bytes, std::set<layout::DeviceId> down) {
-  const auto work = [&uses = uses_, pool, spare_bytes, down = std::move(down)](sql::Transaction& db) {
-    caches::Shortfall shortfall;
-    shortfall.device_bytes = static_cast<int64_t>(spare_bytes);
+Future<bool> CacheCatalog::give_way(PoolId pool, SpareGoal goal, std::set<layout::DeviceId> down) {
+  const auto work = [&uses = uses_, pool, goal, down = std::move(down)](sql::Transaction& db) {
+    std::map<layout::DeviceId, uint64_t> clients_blocks;
+    for (const auto& [device, blocks] : db.rows(kClientsBlocks)) clients_blocks[device] = blocks;
+    uint64_t spare = 0;
+    uint64_t in_arenas = 0;
     for (const DeviceStatus& device : within_pool(steps::usage(db), steps::devices(db), pool).devices) {
       if (device.draining || down.contains(layout::DeviceId{device.id})) continue;
-      shortfall.device_bytes -= static_cast<int64_t>(device.free_bytes + device.retired_bytes);
+      spare += device.free_bytes + device.retired_bytes;
+      in_arenas += device.reserved_bytes - clients_blocks[layout::DeviceId{device.id}] * layout::kBlockBytes;
     }
+    caches::Shortfall shortfall;
+    shortfall.device_bytes = std::max(static_cast<int64_t>(goal.bytes - spare),
+                                      static_cast<int64_t>(goal.bytes_with_arenas - spare - in_arenas));
     for (const BucketRow& cache : caches::every_cache(db)) {
       if (cache.bucket.pool == pool && cache.usage().bytes > 0) shortfall.buckets.push_back(cache.bucket.id);
     }

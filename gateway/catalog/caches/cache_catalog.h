@@ -16,6 +16,13 @@ struct CachedSpace {
 };
 using CachedByPool = std::map<PoolId, CachedSpace>;
 
+// What is to be free or retired on the devices of a pool that take writes.
+struct SpareGoal {
+  uint64_t bytes = 0;
+  // Counting what gateways have reserved too, since they borrow blocks that have just come free, to deallocate them.
+  uint64_t bytes_with_arenas = 0;
+};
+
 // Cache buckets. A write makes its own room, so this has the rest: their settings, and the other causes of eviction.
 class CacheCatalog {
  public:
@@ -30,8 +37,7 @@ class CacheCatalog {
 
   // Each of these two is a bounded batch, and true if there may be more.
   Future<bool> trim();  // What holds more than its size.
-  // Until so many bytes are free or retired on the pool's devices that take writes.
-  Future<bool> give_way(PoolId pool, uint64_t spare_bytes, std::set<layout::DeviceId> down);
+  Future<bool> give_way(PoolId pool, SpareGoal goal, std::set<layout::DeviceId> down);
 
   // Nothing waits for the eviction of these cached rows, so that a miss is quick even while nothing can be changed.
   void evict_soon(std::set<layout::RowId> rows);

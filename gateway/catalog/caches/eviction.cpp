@@ -77,7 +77,7 @@ void choose_victims(const BucketRow& cache, std::vector<CacheEntryRow>& page, ca
 void caches::require_fits(const BucketRow& bucket, uint64_t bytes) {
   if (!bucket.is_cache() || bytes <= bucket.cache_bytes) return;
   throw Error(Code::entity_too_large,
-              fmt::format("The bucket {} is a cache of {} bytes, so it cannot hold an object of {}.",
+              fmt::format("The bucket {} is a cache of {} bytes, so it cannot hold an object of {} or more.",
                           bucket.bucket.name, bucket.cache_bytes, bytes),
               {{"ProposedSize", std::to_string(bytes)}, {"MaxSizeAllowed", std::to_string(bucket.cache_bytes)}});
 }

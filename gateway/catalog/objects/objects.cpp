@@ -28,7 +28,7 @@ struct CheckWrite {
 
   void prefetch(sql::Transaction& db) const {
     prefetch::destination(db, destination);
-    if (bytes >= kLeastBytesChecked) db.prefetch_rows(kDevices);
+    if (bytes >= kLeastBytesChecked) prefetch::allocation(db);
   }
 
   PartRules operator()(sql::Transaction& db) const {
@@ -39,7 +39,7 @@ struct CheckWrite {
     const uint64_t kept = condition.append ? condition.append->offset : 0;
     caches::require_fits(row, kept + bytes);
     if (quota.is_limited()) quota.foresee(quotas::growth(db, bucket, destination, kept + bytes));
-    check_room(db, bucket.pool, bytes);
+    check_room(db, bucket, bytes);
     return rules;
   }
 };

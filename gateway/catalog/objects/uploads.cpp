@@ -96,7 +96,11 @@ struct CompleteUpload {
 UploadRow steps::find_upload(sql::Transaction& db, layout::BucketId bucket, const Destination& destination) {
   auto row = db.get(kUploads, bucket, destination.key, destination.upload_id);
   if (row) return *std::move(row);
-  throw Error(Code::no_such_upload, "The specified upload does not exist; it may have been aborted or completed.",
+  throw Error(Code::no_such_upload,
+              db.at(kBuckets, bucket).is_cache()
+                  ? "The specified upload does not exist; it may have been aborted or completed, or evicted from this "
+                    "cache for lack of room."
+                  : "The specified upload does not exist; it may have been aborted or completed.",
               {{"UploadId", destination.upload_id}});
 }
 

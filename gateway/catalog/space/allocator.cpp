@@ -40,16 +40,18 @@ extents::Extents find_room(sql::Transaction& db, DeviceId device, uint64_t least
   return blocks == 0 ? extents::Extents() : extents::find_free(db, device, std::min(least_blocks, blocks), blocks);
 }
 
-void check_room(sql::Transaction& db, PoolId pool, uint64_t bytes) {
+void check_room(sql::Transaction& db, const Bucket& bucket, uint64_t bytes) {
   if (bytes < kLeastBytesChecked) return;
-  const uint64_t needed = bytes / layout::kBlockBytes;
-  uint64_t free = 0;
-  for (const auto& [device, free_blocks] : db.every(kDevices)) free += device.pool == pool ? free_blocks : 0;
-  if (needed <= free) return;
+  const uint64_t needed =
+      least_device_bytes(bucket.scheme, std::min(bytes, layout::kMaxObjectBytes)) / layout::kBlockBytes;
+  uint64_t usable = 0;
+  for (const DeviceRow& row : db.every(kDevices))
+    usable += row.device.pool == bucket.pool ? usable_blocks(db, row.device.id, Claimant::client) : 0;
+  if (needed <= usable) return;
   for (const BucketRow& cache : caches::every_cache(db)) {
-    if (cache.bucket.pool == pool) free += caches::most_device_bytes(cache) / layout::kBlockBytes;
+    if (cache.bucket.pool == bucket.pool) usable += caches::most_device_bytes(cache) / layout::kBlockBytes;
   }
-  if (needed > free + db.value(kBlocksThatMayComeFree, pool)) throw pool_is_full(bytes);
+  if (needed > usable + db.value(kBlocksThatMayComeFree, bucket.pool)) throw pool_is_full(bytes);
 }
 
 Allocator::Allocator(sql::Transaction& db, const ReservationId& id, const Terms& terms, DeviceChoice choice)

@@ -13,7 +13,7 @@ extents::Extents find_room(sql::Transaction& db, layout::DeviceId device, uint64
 // Below this, finding out that the pool is full costs less than adding up its free space.
 inline constexpr uint64_t kLeastBytesChecked = 32 << 20;
 // Throws if they surely will not fit, even once reserved, retired and cached space is free.
-void check_room(sql::Transaction& db, PoolId pool, uint64_t bytes);
+void check_room(sql::Transaction& db, const Bucket& bucket, uint64_t bytes);
 
 // Takes segments for one reservation out of free space.
 class Allocator {

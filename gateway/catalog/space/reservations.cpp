@@ -94,7 +94,7 @@ struct Reserve {
     ReservationRow reservation = new_reservation(reserver, destination(), bucket);
     check_size(0, request.bytes);
     check_quotas(db, bucket, reservation, request.bytes, std::min(request.expected_bytes, layout::kMaxBlobBytes));
-    check_room(db, bucket.pool, request.expected_bytes);
+    check_room(db, bucket, request.expected_bytes);
     protocol::Grant grant{.blob = reservation.id, .is_encrypted = reserver.is_encrypted};
     grant.segments = grow(db, reservation, row, request.bytes, choice);
     db.insert(kReservations, reservation);
