@@ -13,5 +13,5 @@ def open_cache(settings: Mapping[str, Any], namespace: object, where: str) -> Ca
     if unknown := settings.keys() - NAMES:
         raise ValueError(f"Crowfly has no setting {min(unknown)!r} in {where}. It has {', '.join(NAMES)}")
     if "url" not in settings:
-        raise ValueError(f'Crowfly needs a "url" in {where}, such as "s3://kv"')
+        raise ValueError(f'Crowfly needs a "url" in {where}, such as "s3://kv-cache"')
     return Cache(namespace=namespace, **settings)
