@@ -19,7 +19,11 @@ MODULES = {
 # Of the standard library, PyTorch, fsspec and pandas.
 OTHERS_PRIVATE_NAMES = {"_at_fork_reinit", "_replace", "_utils", "_storage_type_to_dtype_map", "_get_default_store"}
 OTHERS_PRIVATE_NAMES |= {"_rebuild_tensor_v2", "_rebuild_tensor_v3", "_intrans", "_config", "_get_path_or_handle"}
-OTHERS_PRIVATE_NAMES |= {"_make_wrapper_subclass"}
+OTHERS_PRIVATE_NAMES |= {
+    "_make_wrapper_subclass",
+    "_set_throw_on_mutable_data_ptr",
+    "_has_compatible_shallow_copy_type",
+}
 OTHERS_PRIVATE_NAMES |= {"_name_or_path", "_commit_hash"}  # Of a model's config in Transformers.
 FUNCTIONS = ast.FunctionDef | ast.AsyncFunctionDef
 

@@ -61,7 +61,7 @@ QUARTERS = {
     "heads": lambda w: copied(w.view(4, -1, 1024).unbind()[2].unsqueeze(0)),
     "transposed": lambda w: copied(w.t().narrow(1, 128, 128)),
     "as bytes": lambda w: copied(w.view(torch.uint8)[128:256].view(torch.int16)),
-    "unchanged": lambda w: copied(w.contiguous().to("cpu", torch.float32).float().reshape(4, -1)[1]),
+    "unchanged": lambda w: w.contiguous().reshape(4, -1)[1].to("cpu", torch.float32).float(),
     "another dtype": lambda w: copied(w[:128], torch.bfloat16),
     "converted": lambda w: w[128:256].to(torch.float16, non_blocking=True),
     "reordered": lambda w: w[128:256].T.reshape(-1),
@@ -181,6 +181,30 @@ def test_mistakes_raise_what_pytorch_raises(lazy):
         lazy["weight"].narrow(0, 500, 13)
     with pytest.raises(RuntimeError, match="leaf Variable"):
         torch.zeros(1024, requires_grad=True).copy_(lazy["weight"][0])
+
+
+def test_a_conversion_that_changes_nothing_gives_an_ordinary_tensor(s3, bucket):
+    bucket.put("model.safetensors", save(TENSORS))
+    with lazy_safetensors(bucket.uri(), client=s3) as lazy:
+        kept = [lazy["weight"].to("cpu"), lazy["weight"].cpu(), lazy["weight"].float()]
+    for tensor in kept:
+        assert type(tensor) is torch.Tensor
+        assert torch.equal(given_as_data(tensor), WEIGHT[5:7])
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+@pytest.mark.parametrize("is_read", [False, True])
+def test_what_would_take_memory_that_is_not_there_raises(lazy, is_read, mode):
+    def assign():
+        with mode():
+            torch.nn.Parameter(torch.zeros(1)).data = lazy["weight"]
+
+    if is_read:
+        lazy["weight"].sum()
+    with ThreadPoolExecutor(1) as pool, pytest.raises(RuntimeError, match="incompatible tensor type"):
+        pool.submit(assign).result()
+    with pytest.raises(RuntimeError, match="Cannot access data pointer"):
+        torch.utils.dlpack.to_dlpack(lazy["weight"])
 
 
 def test_threads_read_a_whole_tensor_once(lazy, bytes_read):

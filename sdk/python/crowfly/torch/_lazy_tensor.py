@@ -2,8 +2,10 @@
 
 1. A view of a lazy tensor is lazy, and reads nothing.
 2. A function that is known only to copy its arguments reads just their elements. It is done when it returns.
+   A conversion is such a copy, even if it changes nothing.
 3. Any other function reads the whole stored tensor, once. From then on every view of that tensor stands for that
    memory, so writes and aliasing are as they would be for an ordinary tensor.
+4. A few functions take a tensor's memory without asking its class. They raise, since there is none.
 """
 
 import threading
@@ -47,6 +49,7 @@ _VIEW_ARGUMENTS = {int, slice, NoneType, EllipsisType, torch.Size, torch.dtype}
 _CONVERSION_ARGUMENTS = {int, bool, str, NoneType, torch.device, torch.dtype}
 _COPIES = _functions("clone") | {torch.cat, torch.concat, torch.stack}
 _ASSIGNMENTS = {Tensor.copy_, Tensor.__setitem__}
+_ON_CPU = torch.empty(0, device="cpu")
 _SET_DATA = vars(torch.Tensor.__base__)["data"].__set__
 
 
@@ -96,9 +99,11 @@ class LazyTensor(Tensor):
 
     def __new__(cls, storage: _Storage, view: Tensor) -> Self:
         offset = view.storage_offset()
+        # Rule 4. `tensor.data = ...` refuses a tensor that was made on the meta device, whichever device it reports.
         made: Self = Tensor._make_wrapper_subclass(
-            cls, view.shape, view.stride(), offset, dtype=view.dtype, device=torch.device("cpu")
+            cls, view.shape, view.stride(), offset, dtype=view.dtype, device=torch.device("meta"), dispatch_device=True
         )
+        torch._C._set_throw_on_mutable_data_ptr(made)  # For to_dlpack.
         made._storage, made._view = storage, view
         return made
 
@@ -108,7 +113,7 @@ class LazyTensor(Tensor):
 
     def resolved(self) -> Tensor:
         """The ordinary tensor that this stands for, by rule 3."""
-        with _unobserved():
+        with _unobserved(), torch.inference_mode(False):
             if (view := self._view).is_meta:
                 memory = self._storage.read().untyped_storage()
                 place = view.storage_offset(), view.shape, view.stride()
@@ -138,10 +143,6 @@ class LazyTensor(Tensor):
             return tree_map_only(Tensor, lambda view: LazyTensor(self._storage, view), result)
         return function(self.read(), *arguments, **named)
 
-    def _converted(self, function: Function, arguments: Sequence[Any], named: dict[str, Any]) -> Any:
-        empty = torch.empty(0, dtype=self._view.dtype, device="cpu")
-        return self if function(empty, *arguments, **named) is empty else function(self.read(), *arguments, **named)
-
     @classmethod
     def __torch_function__(
         cls, function: Function, types: Any, arguments: Sequence[Any] = (), named: dict[str, Any] | None = None
@@ -149,7 +150,9 @@ class LazyTensor(Tensor):
         named = named or {}
         first, rest = arguments[0] if arguments else None, arguments[1:]
         is_copied = function in _ASSIGNMENTS and not isinstance(first, cls)
-        if function in _PLACE or (is_copied and all(each._is_unread() for each in rest if isinstance(each, cls))):
+        if function in _PLACE:
+            return function(_ON_CPU)
+        if is_copied and all(each._is_unread() for each in rest if isinstance(each, cls)):
             with torch._C.DisableTorchFunctionSubclass():
                 return function(*arguments, **named)
         if isinstance(first, cls):
@@ -160,7 +163,7 @@ class LazyTensor(Tensor):
                 if function in _VIEWS and kinds <= _VIEW_ARGUMENTS:
                     return first._viewed(function, rest, named)
                 if function in _CONVERSIONS and kinds <= _CONVERSION_ARGUMENTS:
-                    return first._converted(function, rest, named)
+                    return function(first.read(), *rest, **named)
             # torch.nn.Parameter() calls these two, and insists on the type that it was given.
             if function in (Tensor.detach, Tensor.requires_grad_):
                 view = function(first.resolved(), *rest, **named)
@@ -174,6 +177,10 @@ class LazyTensor(Tensor):
         cls, function: Function, types: Any, arguments: Sequence[Any] = (), named: dict[str, Any] | None = None
     ) -> Any:
         """Copies come here, once autograd and any modes have seen them. So does whatever evades the method above."""
+        if function is torch.ops.prim.device.default:
+            return _ON_CPU.device
+        if function is torch.ops.aten._has_compatible_shallow_copy_type.default:
+            return False  # Rule 4. In inference mode, `tensor.data = ...` asks here.
         if function is torch.ops.aten.copy_.default and not isinstance(target := arguments[0], cls):
             source = arguments[1]
             with _unobserved():
