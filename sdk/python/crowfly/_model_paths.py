@@ -16,6 +16,12 @@ def folder_of(path: object) -> str | None:
     return match[1] if match else None
 
 
+def refuse_revision(url: str, revision: object) -> None:
+    """Libraries ignore the revision of a local folder, and would load whatever the URL holds."""
+    if revision not in (None, "", "main"):
+        raise ValueError(f"cannot load revision {revision!r} of {url}, as a folder has no revisions: give its own URL")
+
+
 def divert_safe_open(module: Any) -> None:
     """Makes the module's safetensors.safe_open read from Crowfly, for those files whose tensors are there."""
     original = module.safe_open

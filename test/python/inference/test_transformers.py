@@ -8,9 +8,11 @@ from pathlib import Path
 
 import huggingface_hub.constants
 import pytest
+import safetensors.torch
 import torch
 import transformers
-from crowfly.torch import _model_version
+from crowfly.torch import _model_folder, _model_version
+from crowfly.torch._location import Location
 from crowfly.transformers import from_pretrained, save_pretrained
 from safetensors import SafetensorError, safe_open
 from tiny_models import assert_same_tensors, bytes_under, download, new_model, new_tokenizer, upload
@@ -137,9 +139,13 @@ def test_a_models_own_code_runs_only_if_it_is_trusted(load, save, bucket, tmp_pa
     assert_same_tensors(model, original)
 
 
-def test_what_cannot_be_loaded_is_named(load, save, bucket):
+def test_what_cannot_be_loaded_is_named(load, save, s3, bucket):
     with pytest.raises(FileNotFoundError, match="/m is not a folder"):
         load()
+    with pytest.raises(FileNotFoundError, match="s3://absent/m: there is no bucket"):
+        from_pretrained("s3://absent/m", client=s3)
+    with pytest.raises(ValueError, match="revision 'v2'"):
+        load(revision="v2")
     bucket.put("m/pytorch_model.bin", b"pickle")
     bucket.put("m/README.md", b"")
     with pytest.raises(FileNotFoundError, match=r"no \.safetensors files.*pytorch_model\.bin"):
@@ -159,8 +165,7 @@ def test_what_cannot_be_loaded_is_named(load, save, bucket):
             load()
 
 
-def test_only_small_files_are_fetched_and_only_into_a_private_folder(load, save, bucket, cache, monkeypatch):
-    monkeypatch.setattr(_model_version, "SMALL_FILE_BYTES", 5000)
+def test_only_needed_files_are_fetched_and_only_into_a_private_folder(load, save, bucket, cache):
     save(new_model(), new_tokenizer())
     kept = names_in(bucket) | {"1_Pooling/config.json", ".crowfly.json"}
     odd = [
@@ -187,6 +192,84 @@ def test_only_small_files_are_fetched_and_only_into_a_private_folder(load, save,
         load()
 
 
+def test_what_a_library_may_read_by_itself_is_whole_or_the_load_is_refused(load, save, bucket, monkeypatch):
+    monkeypatch.setattr(_model_version, "SMALL_FILE_BYTES", 10)
+    monkeypatch.setattr(_model_folder, "_PIECE_BYTES", 100)
+    save(new_model(), new_tokenizer())
+    layer = safetensors.torch.save({"linear.weight": torch.ones(8, 8)})
+    names = ["3_Dense/model.safetensors", "2_Dense/pytorch_model.bin", "head.safetensors", "head.pth", "a/b/c/am.mvn"]
+    files = dict.fromkeys(names, layer) | {"modules.json": b"[]", "scratch.safetensors": b""}
+    for name, data in files.items():
+        bucket.put(f"m/{name}", data)
+    tokenizer = load()[1]
+    assert tokenizer("the crow").input_ids == [1, 2]
+    assert {name: Path(tokenizer.name_or_path, name).read_bytes() for name in files} == files
+
+    monkeypatch.setattr(_model_folder, "_MOST_FETCHED_BYTES", 50_000)
+    bucket.put("m/3_Dense/model.safetensors", bytes(50_000))
+    with pytest.raises(ValueError, match=r"The largest is 3_Dense/model\.safetensors"):
+        load()
+
+
+def test_only_what_affects_the_model_names_its_folder_or_fails_a_load(load, save, bucket, monkeypatch):
+    def folder(*positional):
+        return Path(load(*positional)[1].name_or_path)
+
+    def write_others():
+        for name in ("train.log", "LICENSE", "eval/results.json", "scores/mmlu.json", "notes.txt"):
+            bucket.put(f"m/{name}", os.urandom(8))
+
+    def contents_then_write(where):
+        listed = contents(where)
+        if where.prefix == "m/":
+            write_others()
+        return listed
+
+    save(new_model(), new_tokenizer())
+    names, contents = [folder().name], Location.contents
+    with monkeypatch.context() as patch:
+        patch.setattr(Location, "contents", contents_then_write)
+        assert folder().name == names[0]
+    bucket.put("m/chat_template.jinja", b"new")
+    assert (load()[1].chat_template, folder().name) == ("new", names[0])
+    assert (folder() / "notes.txt").read_bytes() == bucket.get("m/notes.txt")
+    # Once a model has code, there is no telling what it reads.
+    for name in ("1_Pooling/config.json", "mask.pt", "quant_config.json", "own.py", "notes.txt"):
+        bucket.put(f"m/{name}", b"{}")
+        names.append(folder().name)
+    assert len(set(names)) == len(names)
+
+
+def test_changes_to_the_local_folder_are_set_aside(load, save, cache):
+    save(new_model(), new_tokenizer())
+    tokenizer = load()[1]
+    size, tokenizer.chat_template = len(tokenizer), "mine"
+    tokenizer.add_tokens(["rook"])
+    tokenizer.save_pretrained(tokenizer.name_or_path)
+    for _ in range(2):
+        again = load()[1]
+        assert (len(again), again.chat_template) == (size, None)
+    [aside] = cache.rglob("changed-*")
+    assert len(AutoTokenizer.from_pretrained(aside)) == size + 1
+
+
+def test_a_folder_with_two_versions_or_part_of_one_is_refused(load, save, bucket, tmp_path):
+    save(new_model())
+    (new := new_model(seed=1)).save_pretrained(tmp_path / "new", **SHARDED)
+    upload(tmp_path / "new", bucket)
+    with pytest.raises(ValueError, match=r"both model\.safetensors and .*index.*--overwrite --delete"):
+        load()
+    bucket.request("DELETE", "m/model.safetensors.index.json")
+    with pytest.raises(ValueError, match=r"both model\.safetensors and model-0"):
+        load()
+    bucket.request("DELETE", "m/model.safetensors")
+    upload(tmp_path / "new", bucket)
+    assert_same_tensors(load()[0], new)
+    bucket.request("DELETE", shard := next(key for key in bucket.keys() if "00002-of" in key))
+    with pytest.raises(FileNotFoundError, match=f"there is no {bucket.uri(shard)}"):
+        load()
+
+
 def test_loads_that_start_together_share_a_folder_and_complete_it(load, save):
     save(original := new_model(), new_tokenizer(), **SHARDED)
 
@@ -207,17 +290,29 @@ def test_a_save_removes_what_it_supersedes_and_nothing_else(load, save, bucket, 
         bucket.put_bucket_versioning(VersioningConfiguration={"Status": "Enabled"})
     save(new_model(), new_tokenizer({"default": TEMPLATE, "tools": "old"}), **SHARDED)
     assert {"model.safetensors.index.json", "additional_chat_templates/tools.jinja"} < names_in(bucket)
-    for name in ("pytorch_model.bin", "consolidated.safetensors", "params.json", "README.md", "training_args.bin"):
-        bucket.put(f"m/{name}", b"old")
-    others = {"config.json", "generation_config.json", "README.md", "training_args.bin"}
+    others = {"README.md", "training_args.bin", "model.bin", "pytorch_model.bin", "quantize_config.json"}
+    others |= {"data.tiktoken", "tokenizer.model.bak", "vocab.txt", "model-1-of-2.safetensors"}
+    for name in (*others, "consolidated.safetensors", "params.json", "added_tokens.json"):
+        bucket.put(f"m/{name}", safetensors.torch.save({}))
+    others |= {"config.json", "generation_config.json"}
     others |= {"tokenizer.json", "tokenizer_config.json"}
 
     save(new_model(seed=1), new_tokenizer())
     assert names_in(bucket) == others | {"model.safetensors"}
+    bucket.put("m/params.json", b"{}")  # With no weights of Mistral's, it is somebody else's.
+    others.add("params.json")
     save(last := new_model(seed=2), max_shard_size="500KB")
     shards = {f"model-0000{number}-of-00002.safetensors" for number in (1, 2)}
     assert names_in(bucket) == others | shards | {"model.safetensors.index.json"}
     assert_same_tensors(load()[0], last)
+
+
+@pytest.mark.parametrize("name", ["hf_quant_config.json", "consolidated.backup.safetensors", "tekken.json"])
+def test_a_save_is_refused_beside_a_file_that_would_spoil_it(save, bucket, name):
+    bucket.put(f"m/{name}", b"{}")
+    with pytest.raises(FileExistsError, match=name):
+        save(new_model(), new_tokenizer())
+    assert names_in(bucket) == {name}
 
 
 def test_a_save_that_fails_or_dies_leaves_the_old_model(load, save, s3, bucket):

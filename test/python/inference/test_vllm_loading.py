@@ -14,6 +14,7 @@ from unittest import mock
 
 import huggingface_hub.constants
 import pytest
+import safetensors.torch
 import torch
 from crowfly.torch import _agreement
 from crowfly.transformers import save_pretrained
@@ -22,6 +23,8 @@ from tiny_models import bytes_under, download, new_model, new_tokenizer, upload
 from vllm import EngineArgs, ModelRegistry, distributed
 from vllm.config import VllmConfig, set_current_vllm_config
 from vllm.model_executor.model_loader import get_model_loader
+from vllm.model_executor.model_loader.reload.inplace import reload_weights
+from vllm.model_executor.models.adapters import _load_st_projector
 from vllm.utils.torch_utils import set_default_torch_dtype
 
 FOLDER_NAME = re.compile(r"crowfly-[0-9a-f]{32}")
@@ -157,6 +160,34 @@ def test_weights_can_be_read_again_for_a_reload(save):
     torch.testing.assert_close(weights, dict(model.state_dict()), rtol=0, atol=0)
 
 
+def test_a_reload_of_a_replaced_model_raises_before_vllm_drops_its_weights(save):
+    config = configure(save(original := new_model()))
+    model = loaded(config)
+    begun = get_model_loader(config.load_config).get_all_weights(config.model_config, model)
+    save(new_model(seed=1))
+    with set_current_vllm_config(config), pytest.raises(RuntimeError, match="has changed since"):
+        reload_weights(config, model, None, None, True)
+    assert torch.equal(model.lm_head.weight, original.lm_head.weight)
+    torch.testing.assert_close(dict(begun), dict(original.state_dict()), rtol=0, atol=0)
+
+
+def test_an_embedding_model_gets_its_large_dense_layer(save, bucket, monkeypatch):
+    monkeypatch.setattr("crowfly.torch._model_version.SMALL_FILE_BYTES", 10)
+    url, weight = save(new_model()), torch.randn(4, 128)
+    bucket.put("m/modules.json", json.dumps([{"path": "2_Dense", "type": "sentence_transformers.models.Dense"}]))
+    bucket.put("m/2_Dense/config.json", json.dumps({"in_features": 128, "out_features": 4, "bias": False}))
+    bucket.put("m/2_Dense/model.safetensors", safetensors.torch.save({"linear.weight": weight}))
+    config = types.SimpleNamespace(model=configure(url).model_config.model, revision=None, head_dtype=torch.float32)
+    [layer] = _load_st_projector(config)
+    assert torch.equal(layer.weight, weight)
+
+
+def test_a_generation_config_may_have_a_url_of_its_own(save, bucket):
+    bucket.put("sampling/generation_config.json", json.dumps({"do_sample": True, "temperature": 0.25}))
+    config = configure(save(new_model()), generation_config=bucket.uri("sampling"))
+    assert config.model_config.try_get_generation_config()["temperature"] == 0.25
+
+
 def test_the_folder_is_named_for_the_weights_and_config_and_the_model_is_served_as_its_url(save, bucket, monkeypatch):
     def name_of(url):
         config = EngineArgs(model=url).create_model_config()
@@ -220,14 +251,16 @@ def test_ranks_that_listed_different_versions_do_not_both_load(save, monkeypatch
         load_as_a_new_rank(second)
 
 
-def test_other_servers_and_other_loaders_are_left_to_vllm(save, other_server, monkeypatch):
+def test_other_servers_and_other_loaders_are_left_to_vllm(save, other_server, monkeypatch, caplog):
     def assert_left(**arguments):
         with pytest.raises(NotImplementedError, match=f"left to Run:ai: {url}"):
             configure(url, **arguments)
 
     url = save(new_model())
     assert_left(load_format="runai_streamer")
+    monkeypatch.setattr(logging.getLogger("vllm.crowfly"), "handlers", [caplog.handler])
     assert_left(model_loader_extra_config={"concurrency": 16})
+    assert f"leaves {url} to vLLM, as the loader's extra config has concurrency" in caplog.text
     monkeypatch.setenv("AWS_ENDPOINT_URL", other_server.url)
     assert_left()
     assert [path.startswith("/_crowfly/") for _, path in other_server.requests] == [True]
@@ -250,7 +283,7 @@ def test_a_gateway_that_does_not_answer_is_named(monkeypatch, caplog):
     assert f"{endpoint} could not be asked" in caplog.text
 
 
-def test_what_cannot_be_loaded_is_named(bucket):
+def test_what_cannot_be_loaded_is_named(save, bucket):
     with pytest.raises(FileNotFoundError, match="/m is not a folder"):
         configure(bucket.uri("m"))
     bucket.put("m/config.json", new_model().config.to_json_string())
@@ -258,6 +291,13 @@ def test_what_cannot_be_loaded_is_named(bucket):
         configure(bucket.uri("m"))
     with pytest.raises(ValueError, match="the load format is pt"):
         configure(f"crowfly://{bucket.name}/m", load_format="pt")
+    url = save(new_model())
+    for name in ("revision", "tokenizer_revision"):
+        with pytest.raises(ValueError, match="revision 'v2'"):
+            configure(url, **{name: "v2"})
+    bucket.put("m/model.safetensors", b"old")
+    with pytest.raises(ValueError, match="two versions of the weights"):
+        configure(url)
 
 
 def test_a_vllm_with_other_internals_is_left_alone(save, monkeypatch):

@@ -1,11 +1,11 @@
 """Gives libraries a model's weights through the calls of safetensors.safe_open."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import torch
 
@@ -14,6 +14,8 @@ from crowfly._core.handles import Handle
 from crowfly.torch._lazy_tensor import LazyTensor
 from crowfly.torch._model_folder import version_in
 from crowfly.torch._safetensors_header import parse_header, parse_json_object
+
+Item = TypeVar("Item")
 
 
 class _Load(NamedTuple):
@@ -80,8 +82,28 @@ def loading(folder: str, client: crowfly.Client, *, is_lazy: bool) -> Iterator[N
     version.require_unchanged(client)
 
 
+def reloading(folder: str, weights: Iterable[Item]) -> Iterable[Item]:
+    """Opens every file now, so that a model which has been replaced raises before `weights` is first used."""
+    if (load := _load.get()) and load.folder == folder:
+        return weights
+    version = version_in(folder)
+    return _during(_Load(folder, version.open(version.new_client(), version.weights), is_lazy=False), iter(weights))
+
+
+def _during(load: _Load, items: Iterator[Item]) -> Iterator[Item]:
+    while True:
+        earlier = _load.set(load)
+        try:
+            item = next(items)
+        except StopIteration:
+            return
+        finally:
+            _load.reset(earlier)
+        yield item
+
+
 def open_weights(folder: str, path: str | os.PathLike[str]) -> WeightsFile | None:
-    """None if the local file is whole. Outside a load, as when vLLM reloads its weights, tensors are not lazy."""
+    """None if the local file is whole. Outside a load, tensors are not lazy."""
     name = os.path.relpath(path, folder)
     if (load := _load.get()) is None or load.folder != folder:
         version = version_in(folder)

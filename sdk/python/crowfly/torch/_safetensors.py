@@ -39,7 +39,7 @@ def _tensors_in(where: Location, file: Handle | None) -> list[_Found]:
         raise ValueError(f"cannot load {where} as safetensors: {error}") from error
 
 
-def _read_index(where: Location, file: Handle | None) -> dict[str, str]:
+def read_index(where: Location, file: Handle | None) -> dict[str, str]:
     if file is None:
         raise FileNotFoundError(f"there is no {where}")
     try:
@@ -54,7 +54,7 @@ def _read_index(where: Location, file: Handle | None) -> dict[str, str]:
 
 
 def _find_by_index(where: Location, file: Handle | None, is_wanted: Callable[[str], bool]) -> list[_Found]:
-    shard_of = {name: shard for name, shard in _read_index(where, file).items() if is_wanted(name)}
+    shard_of = {name: shard for name, shard in read_index(where, file).items() if is_wanted(name)}
     shards = sorted(set(shard_of.values()))
     files = where.parent.open_all(shards)
     found = [

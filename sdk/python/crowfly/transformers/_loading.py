@@ -11,11 +11,12 @@ import huggingface_hub.constants
 import transformers
 
 import crowfly
-from crowfly._model_paths import divert_safe_open
+from crowfly._model_paths import divert_safe_open, refuse_revision
 from crowfly.torch._location import Location
+from crowfly.torch._model_files import TOKENIZER_FILE
 from crowfly.torch._model_folder import fetch_folder
 from crowfly.torch._model_load import loading
-from crowfly.torch._model_version import TOKENIZER_FILE, ModelVersion
+from crowfly.torch._model_version import ModelVersion
 
 _READERS = ("modeling_utils", "integrations.accelerate", "quantizers.quantizer_torchao")
 
@@ -66,11 +67,13 @@ def from_pretrained(
         where /= subfolder
     if kwargs.get("gguf_file") or kwargs.get("use_safetensors") is False:
         raise ValueError("Crowfly loads only safetensors, so it takes neither gguf_file nor use_safetensors=False")
+    for named in (kwargs, tokenizer_kwargs or {}):
+        refuse_revision(url, named.get("revision"))
     _refuse_offloading(kwargs.get("device_map"))
     kwargs["disable_mmap"] = False  # Otherwise Transformers would read the local files itself.
 
     version = ModelVersion.current(where)
-    version.require_weights()
+    version.require_weights(variant=kwargs.get("variant"))
     if "config.json" not in version.files and not (model_class and kwargs.get("config")):
         raise FileNotFoundError(f"{version.url} has no config.json: give the model's folder, or model_class and config")
     cache = Path(kwargs.get("cache_dir") or huggingface_hub.constants.HF_HOME).expanduser()

@@ -48,12 +48,13 @@ class Replacement:
         self._unwanted.append(self._staging + name)
         return self._folder / (self._staging + name)
 
-    def commit(self, is_superseded: Callable[[str], bool]) -> None:
+    def commit(self, superseded: Callable[[list[str]], list[str]]) -> None:
+        """`superseded` chooses, from the folder's other files, those to remove."""
         folder, client = self._folder, self._folder.client
         marker = self.add(_MARKER)
         client.put_object(Bucket=marker.bucket, Key=marker.key, Body=self._id.encode())
         listed = [*folder.names(), *self._all_in("additional_chat_templates/")]
-        stale = [name for name in listed if name not in self.names and is_superseded(name)]
+        stale = superseded([name for name in listed if name not in self.names])
         abandoned = [name for name in self._all_in(_STAGING) if not name.startswith(self._staging)]
 
         prefix, staging = folder.prefix, folder.prefix + self._staging

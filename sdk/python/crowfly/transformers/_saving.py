@@ -2,10 +2,10 @@
 
 import functools
 import importlib
+import json
 import os
-import re
 import tempfile
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Mapping
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -14,18 +14,9 @@ import torch
 
 import crowfly
 from crowfly.torch._location import Location
-from crowfly.torch._model_version import TOKENIZER_FILE
 from crowfly.torch._safetensors_writer import write_safetensors
 from crowfly.transformers._replacement import Replacement
-
-# A whole file or a shard, or else an index. Either may be of a variant, such as fp16.
-_WEIGHTS = re.compile(
-    r"(?P<stem>[^/]+?)(?:(?:\.safetensors)?-[0-9]+-of-[0-9]+)?\.(?:safetensors|bin)"
-    r"(?:\.index(?P<variant>\.[^./]+)?\.json)?"
-)
-# Loaders would take these in place of, or as well as, a model that was saved without them.
-_OTHER_STEMS = {"pytorch_model", "consolidated"}
-_OTHER_CONFIGS = {"generation_config.json", "params.json", "hf_quant_config.json", "quantize_config.json"}
+from crowfly.transformers._superseded import superseded
 
 _saving: ContextVar[tuple[str, Replacement] | None] = ContextVar("saving", default=None)
 
@@ -45,21 +36,6 @@ def _patch() -> None:
             original(tensors, filename, metadata=metadata, **named)
 
     module.safe_save_file = save_file
-
-
-def _stem_of(name: str) -> str | None:
-    match = _WEIGHTS.fullmatch(name)
-    return match["stem"] + (match["variant"] or "") if match else None
-
-
-def _superseded_by(saved: Collection[str]) -> Callable[[str], bool]:
-    stems = set(filter(None, map(_stem_of, saved)))
-    configs = _OTHER_CONFIGS if "model" in stems else set()
-    stems |= _OTHER_STEMS if "model" in stems else set()
-    has_tokenizer = any(map(TOKENIZER_FILE.fullmatch, saved))
-    return lambda name: (
-        _stem_of(name) in stems or name in configs or bool(has_tokenizer and TOKENIZER_FILE.fullmatch(name))
-    )
 
 
 def save_pretrained(
@@ -86,4 +62,6 @@ def save_pretrained(
         for path in filter(Path.is_file, sorted(Path(folder).rglob("*"))):
             staged = replacement.add(str(path.relative_to(folder)))
             staged.client.upload_file(path, staged.bucket, staged.key)
-        replacement.commit(_superseded_by(replacement.names))
+        config = Path(folder, "config.json")
+        is_quantized = config.exists() and bool(json.loads(config.read_bytes()).get("quantization_config"))
+        replacement.commit(lambda listed: superseded(url, listed, replacement.names, is_quantized=is_quantized))

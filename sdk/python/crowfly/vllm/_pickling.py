@@ -4,7 +4,7 @@ from typing import Any
 
 from crowfly._model_paths import folder_of
 
-_PATH_FIELDS = ("model", "tokenizer", "hf_config_path")
+_PATH_FIELDS = ("model", "tokenizer", "hf_config_path", "generation_config")
 
 
 def patch(module: Any) -> None:

@@ -1,5 +1,6 @@
 """Decides whether a URL is in Crowfly, and fetches its small files."""
 
+import fnmatch
 import importlib
 from contextlib import closing
 from pathlib import Path
@@ -51,8 +52,8 @@ def _client_for_s3_url() -> crowfly.Client | None:
     return None
 
 
-def fetch(url: str, needs_weights: bool) -> str | None:
-    """The model's local folder, or None if the URL is another server's."""
+def fetch(url: str, load_format: str | None) -> str | None:
+    """The model's local folder, or None if the URL is another server's. Without a format, it needs no weights."""
     client = _client_for_s3_url() if url.startswith("s3://") else _client_for_crowfly_url(url)
     if client is None:
         return None
@@ -62,6 +63,8 @@ def fetch(url: str, needs_weights: bool) -> str | None:
 
     with closing(client):
         version = ModelVersion.current(Location.of(url, client))
-        if needs_weights:
-            version.require_weights()
+        if load_format not in (None, "dummy"):
+            has_mistrals = bool(fnmatch.filter(version.files, "consolidated*.safetensors"))
+            is_mistrals = load_format == "mistral" or (load_format == "auto" and has_mistrals)
+            version.require_weights("consolidated" if is_mistrals else "model")
         return str(fetch_folder(version, cache_folder(), client))

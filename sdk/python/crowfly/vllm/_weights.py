@@ -3,6 +3,7 @@
 import functools
 import importlib
 import logging
+from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
@@ -54,3 +55,20 @@ def patch(module: Any) -> None:
         return result
 
     module.DefaultModelLoader.load_weights = load_weights
+    if get := getattr(module.DefaultModelLoader, "get_all_weights", None):
+        module.DefaultModelLoader.get_all_weights = _opening_first(get)
+
+
+def _opening_first(get: Callable[..., Any]) -> Callable[..., Any]:
+    """To reload, vLLM calls this, drops the weights that it has, and only then iterates. An error then is fatal."""
+
+    @functools.wraps(get)
+    def get_all_weights(loader: Any, model_config: Any, *positional: Any, **named: Any) -> Any:
+        weights = get(loader, model_config, *positional, **named)
+        if (folder := folder_of(getattr(model_config, "model", None))) is None:
+            return weights
+        from crowfly.torch._model_load import reloading
+
+        return reloading(folder, weights)
+
+    return get_all_weights
