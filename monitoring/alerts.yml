@@ -92,7 +92,7 @@ groups:
         annotations:
           summary: "The pool {{ $labels.pool }} refuses writes. Delete objects, or add devices."
       - alert: CrowflyNearlyFull
-        expr: crowfly_pool_writable_bytes / crowfly_pool_usable_bytes < 0.1
+        expr: (crowfly_pool_writable_bytes + crowfly_pool_cached_bytes) / crowfly_pool_usable_bytes < 0.1
         for: 15m
         labels: {severity: warning}
         annotations:

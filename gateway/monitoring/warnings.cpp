@@ -143,7 +143,7 @@ std::vector<std::string> warnings(const ClusterStatus& status) {
   for (const PoolSpace& pool : status.pools) {
     const std::string name = status.pools.size() == 1 ? "the pool" : "the pool " + pool.name;
     note(pool.is_full, name + (pool.usable_bytes == 0 ? " has too few devices" : " refuses writes for lack of space"));
-    note(!pool.is_full && pool.writable_bytes < pool.usable_bytes / 10, name + " is nearly full");
+    note(!pool.is_full && pool.writable_bytes + pool.cached_bytes < pool.usable_bytes / 10, name + " is nearly full");
     note(pool.rebuild_shortfall_bytes > 0, name + " has no room for a rebuild");
   }
   note(!status.snapshot.trouble.empty(), "snapshots fail");

@@ -43,8 +43,10 @@ tests:
       - {series: 'crowfly_pool_full{instance="ill"}', values: 1x90}
       - {series: 'crowfly_pool_usable_bytes{instance="well"}', values: 100x90}
       - {series: 'crowfly_pool_usable_bytes{instance="ill"}', values: 100x90}
-      - {series: 'crowfly_pool_writable_bytes{instance="well"}', values: 20x90}
+      - {series: 'crowfly_pool_writable_bytes{instance="well"}', values: 5x90}
       - {series: 'crowfly_pool_writable_bytes{instance="ill"}', values: 5x90}
+      - {series: 'crowfly_pool_cached_bytes{instance="well"}', values: 15x90}
+      - {series: 'crowfly_pool_cached_bytes{instance="ill"}', values: 0x90}
       - {series: 'crowfly_pool_rebuild_shortfall_bytes{instance="well"}', values: 0x90}
       - {series: 'crowfly_pool_rebuild_shortfall_bytes{instance="ill"}', values: 9x90}
       - {series: 'crowfly_gateway_quarantined_bytes{instance="well"}', values: 9x90}
