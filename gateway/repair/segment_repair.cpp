@@ -91,8 +91,10 @@ bool SegmentRepair::are_the_others_in_order() const {
 void SegmentRepair::require_readable() const {
   if (segment_.shards_on(setting_.down) <= segment_.parity) return;
   // An operator may delete what is said to be lost, so a broken connection is not proof enough.
-  if (segment_.shards_on(parts_.arenas.unreachable_devices()) > segment_.parity)
-    throw Unreadable("too many of its devices are down");
+  std::set<DeviceId> gone = parts_.arenas.unreachable_devices();
+  // A drive may have died behind a target that still takes connections.
+  std::ranges::set_intersection(parts_.arenas.dead_devices(), setting_.given_up, std::inserter(gone, gone.end()));
+  if (segment_.shards_on(gone) > segment_.parity) throw Unreadable("too many of its devices are down");
   throw Error(Code::service_unavailable, "The connection to a device is being made again.");
 }
 

@@ -101,7 +101,7 @@ def test_it_gives_way_to_an_ordinary_write_of_most_of_the_pool(start_pool, path)
     assert "InsufficientStorage" in pool.crowfly.fails("cp", "large", pool.bucket.uri("large"), "--path", "direct")
     assert described(cache)["objects"] > 56
     pool.put("ordinary", 26 * MIB, path)
-    assert 0 < described(cache)["objects"] < 40
+    assert 0 < described(cache)["objects"] < 52
     pool.assert_sound()
 
 

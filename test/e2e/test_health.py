@@ -57,6 +57,14 @@ def test_a_drive_that_dies_with_no_traffic_goes_down_and_is_rebuilt(start_pool, 
     pool.assert_all_read()
 
 
+def test_without_redundancy_what_a_dead_drive_behind_a_working_target_held_is_named(start_pool):
+    pool = start_pool("abc", "--redundancy", "none", "--repair-after", "1s")
+    pool.put("striped", 3 << 20)
+    fail_all_but_the_label(pool.targets[2])
+    wait_until(lambda: pool.repair()["unreadable_blobs"], "it is lost")
+    assert [one["key"] for one in pool.gateway.request("GET", "/_crowfly/v1/lost").json()["objects"]] == ["striped"]
+
+
 def test_a_device_that_hung_is_up_once_it_answers(start_pool):
     pool = start_pool("a")
     pool.put("key", 1)  # Before the gateway has connected, a hang would show as a connection that times out.
