@@ -190,15 +190,18 @@ void Scenario::check_silent_failure_is_noticed() {
             cluster_.settings.snapshot_every.value_or(0s));  // Until reclaim has nothing left to write.
   const bool hangs = one_in(3);
   // As if its target had the labels in a cache.
-  if (one_in(2)) target.process()->bytes_still_readable = layout::kLabelAreaBlocks * layout::kBlockBytes;
+  const bool spares_labels = one_in(2);
+  if (spares_labels) target.process()->bytes_still_readable = layout::kLabelAreaBlocks * layout::kBlockBytes;
   trace(fmt::format("the drive of {} {}", target.name, hangs ? "hangs" : "fails"));
   (hangs ? target.process()->disk_hangs_until : target.process()->disk_fails_until) = now() + 1h;
   sleep_for(kTimeToNotice);
-  if (device().reachable || is_healthy()) fail("false health", "nobody noticed that " + target.name + " has no drive");
+  // With its labels, it may have been taken for a drive that has lost writes, which is not rebuilt.
+  if ((device().reachable && !spares_labels) || is_healthy())
+    fail("false health", "nobody noticed that " + target.name + " has no drive");
   const auto has_ended = [&] {
     return device().live_bytes == 0 || admin_.status().repair.trouble.find("needs a replacement") != std::string::npos;
   };
-  if (cluster_.parity > 0) await("a rebuild that nobody asked for", has_ended);
+  if (cluster_.parity > 0 && !device().reachable) await("a rebuild that nobody asked for", has_ended);
   count("silent failure noticed");
   target.kill(1s, false);
   await("health ok, once it is back", [&] { return is_healthy(); });

@@ -161,7 +161,7 @@ def read_rate(chunk_bytes: int, count: int, kind: Kind, server: Server) -> float
 
 
 def write_rate(chunk_bytes: int, count: int, kind: Kind, server: Server) -> float:
-    """Each batch has new keys, as a cache's do. In Crowfly they evict older ones, and elsewhere those are deleted later."""
+    """Each batch has new keys, as a cache's do. In Crowfly they evict older ones; elsewhere they are deleted."""
     batch, chunks, written = Batch(chunk_bytes, count), kind(server), []
     batch.fill()
 
