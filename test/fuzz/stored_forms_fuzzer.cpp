@@ -52,6 +52,12 @@ bool run_record(Kind kind, std::string_view stored) try {
   if (kind == Kind::row_changes) {
     std::pmr::monotonic_buffer_resource arena;
     again = gateway::encode_row_changes(gateway::decode_row_changes(stored, arena));
+    // An older format's record is read as one of today's.
+    if (again.front() != stored.front()) {
+      require(gateway::encode_row_changes(gateway::decode_row_changes(again, arena)) == again,
+              "an older change record converts to a sound one");
+      return true;
+    }
   } else {
     for (const gateway::ObjectEvent& event : gateway::decode_events(stored)) again += gateway::encode_event(event);
   }
@@ -82,6 +88,8 @@ Strings seeds() {
   for (const Segment& segment : sample_segments()) all.push_back(head + encode_placement({&segment, 1}));
   const auto values = gateway::sql::encode(3, std::optional<int>(), -1, std::string("a"));
   all.push_back(raw(Kind::row_changes) + gateway::encode_row_changes({{"objects", {}, 0b111, values}}));
+  all.push_back(raw(Kind::row_changes) + '\x0a' +
+                gateway::encode_row_changes({{"buckets", {}, 0b111, values}}).substr(1));
   all.push_back(raw(Kind::events) + gateway::encode_event({.key = "key", .is_marker = true}));
   return all;
 }
